@@ -1,0 +1,67 @@
+"""Share sensitive tables safely: differentially private synthetic data, from the raw file on."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tabtrust.datasets import adult
+    from tabtrust.errors import BudgetError, InputError, TabtrustError
+    from tabtrust.privacy.ledger import Ledger
+    from tabtrust.synthesis.aim import AIM
+    from tabtrust.synthesis.chow_liu import chow_liu
+    from tabtrust.synthesis.job import dry_run, synth
+    from tabtrust.synthesis.marginals import marginals
+    from tabtrust.synthesis.model import SyntheticModel, load_model
+    from tabtrust.synthesis.mst import MST
+    from tabtrust.synthesis.release import Release, sample
+    from tabtrust.table.delimited import Layout
+    from tabtrust.table.drafting import schema
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `tabtrust --help` does not wait for numba and polars.
+_HOMES = {
+    "datasets": ("adult",),
+    "errors": ("BudgetError", "InputError", "TabtrustError"),
+    "privacy.ledger": ("Ledger",),
+    "synthesis.aim": ("AIM",),
+    "synthesis.chow_liu": ("chow_liu",),
+    "synthesis.job": ("dry_run", "synth"),
+    "synthesis.marginals": ("marginals",),
+    "synthesis.model": ("SyntheticModel", "load_model"),
+    "synthesis.mst": ("MST",),
+    "synthesis.release": ("Release", "sample"),
+    "table.delimited": ("Layout",),
+    "table.drafting": ("schema",),
+}
+
+__all__ = [
+    "AIM",
+    "MST",
+    "BudgetError",
+    "InputError",
+    "Layout",
+    "Ledger",
+    "Release",
+    "SyntheticModel",
+    "TabtrustError",
+    "adult",
+    "chow_liu",
+    "dry_run",
+    "load_model",
+    "marginals",
+    "sample",
+    "schema",
+    "synth",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"tabtrust.{module}"), name)
+    raise AttributeError(f"module 'tabtrust' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from tabtrust.cli.main import main
+
+main()

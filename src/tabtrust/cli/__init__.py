@@ -1,0 +1,1 @@
+"""The command line: parse, call, display. Heavy imports wait until a command runs."""

@@ -1,0 +1,103 @@
+"""`tabtrust synth`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import tabtrust
+from tabtrust.cli import display, options
+from tabtrust.errors import InputError
+
+
+def synth(
+    data: options.Data,
+    epsilon: Annotated[
+        float,
+        Option(metavar="E", help="The privacy loss allowed. Smaller is more private; 1 is common."),
+    ],
+    output: Annotated[Path | None, options.TABLE_OUT] = None,
+    delta: Annotated[
+        float, Option(metavar="D", help="The chance that the guarantee may fail.")
+    ] = 1e-9,
+    schema: Annotated[
+        Path | None, Option(metavar="FILE", help="What is public about the columns, and any rules.")
+    ] = None,
+    method: Annotated[str, Option(metavar="auto|aim|mst", help="How tables are chosen.")] = "auto",
+    rows: options.Rows = None,
+    target: Annotated[
+        str | None, Option(metavar="COL", help="A column that a model will learn to predict.")
+    ] = None,
+    person: Annotated[
+        str | None, Option(metavar="COL", help="The column that says which rows are one person's.")
+    ] = None,
+    rows_per_person: Annotated[
+        int, Option(metavar="K", help="The most rows to use of each person. Noise grows K-fold.")
+    ] = 1,
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="Also save the model, to draw more rows later.")
+    ] = None,
+    ledger: Annotated[
+        Path | None, Option(metavar="FILE", help="Add this release to a data set's total.")
+    ] = None,
+    ledger_cap: Annotated[
+        float | None, Option(metavar="E", help="The most epsilon that a new ledger allows in all.")
+    ] = None,
+    ledger_delta: Annotated[
+        float | None, Option(metavar="D", help="A new ledger's delta, if not that of this run.")
+    ] = None,
+    max_memory: Annotated[
+        int, Option(metavar="MB", help="The most memory that the graphical model may take.")
+    ] = 80,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say how common a value must be to survive; spend nothing.")
+    ] = False,
+    header_row: options.HeaderRow = None,
+    no_header: options.NoHeader = False,
+    encoding: options.Encoding = "utf-8",
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Make a differentially private synthetic table from a real one."""
+    from tabtrust.files import check_outputs
+    from tabtrust.synthesis.publication import receipt_path
+    from tabtrust.table.writing import check_format
+
+    if output is None and not dry_run:
+        raise InputError("Say where the synthetic table should go, as in -o synthetic.csv.")
+    if ledger is None and (ledger_cap, ledger_delta) != (None, None):
+        raise InputError(
+            "--ledger-cap and --ledger-delta describe a ledger. Give --ledger FILE too."
+        )
+    written = [output, output and receipt_path(output), model, report]
+    # Checked before anything is spent, though writing checks again.
+    check_outputs([*written, ledger], [data, schema])
+    if output is not None:
+        check_format(output)
+    settings: dict[str, Any] = {
+        "epsilon": epsilon,
+        "delta": delta,
+        "schema": schema,
+        "person": person,
+        "rows_per_person": rows_per_person,
+        "ledger": ledger and tabtrust.Ledger(ledger, ledger_cap, ledger_delta),
+        "layout": tabtrust.Layout(header_row=header_row, no_header=no_header, encoding=encoding),
+    }
+    if dry_run or output is None:
+        forecast = tabtrust.dry_run(data, **settings)
+        if report is not None:
+            forecast.save(report)
+        display.show(forecast, as_json, [report])
+        return
+    with display.progress() as progress:
+        release = tabtrust.synth(
+            data,
+            method=method,
+            rows=rows,
+            target=target,
+            max_memory=max_memory,
+            progress=progress,
+            **settings,
+        )
+        release.write(output, model=model, report=report)
+    display.show(release, as_json, written)

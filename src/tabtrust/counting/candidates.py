@@ -1,0 +1,165 @@
+"""Many marginals that are scored together: a few finest tables and their coarser versions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tabtrust.arrays import Flags, Ints
+from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.kernels import in_threads, kernel, slices
+
+_NO_CAP = 2**62
+
+
+class Candidates:
+    """The tables `bases` and, if `coarser`, each of them at every combination of coarser levels.
+
+    Candidates are numbered base by base; `family[i]` is the base that candidate i comes from.
+    Only the bases are ever counted.
+    """
+
+    def __init__(self, domain: Domain, bases: Sequence[Marginal], coarser: bool = False):
+        self.domain = domain
+        self.bases = list(bases)
+        width = max(map(len, bases), default=1)
+        padded = [[*base, *[(-1, 0)] * (width - len(base))] for base in bases]
+        axes = np.array(padded, dtype=np.int64).reshape(len(bases), width, 2)
+        # Short bases are padded with column -1, a last column that has one level of one group.
+        self.columns = np.ascontiguousarray(axes[:, :, 0])
+        self._levels = np.ascontiguousarray(axes[:, :, 1])
+        self._sizes, self._parents, self._parent_starts = _flatten(domain)
+        levels = np.array([*map(len, domain.sizes), 1])
+        self._depths = (
+            levels[self.columns] - self._levels if coarser else np.ones_like(self._levels)
+        )
+        self._starts = _starts(self._sizes[self.columns, self._levels].prod(axis=1))
+        self._firsts = _starts(self._depths.prod(axis=1))
+        self.family = np.repeat(np.arange(len(bases)), np.diff(self._firsts))
+        self.cells = self._count_cells()
+
+    def __len__(self) -> int:
+        return len(self.family)
+
+    def marginal(self, index: int) -> Marginal:
+        """The axes of one candidate."""
+        family = self.family[index]
+        steps = np.unravel_index(index - self._firsts[family], self._depths[family])
+        return tuple(
+            (column, level + int(step))
+            for (column, level), step in zip(self.bases[family], steps, strict=False)
+        )
+
+    def sharing(self, columns: Sequence[int], at_least: int) -> Flags:
+        """Which candidates hold `at_least` of these columns."""
+        shared: Flags = np.isin(self.columns, columns).sum(axis=1) >= at_least
+        return shared[self.family]
+
+    def norms(self, tables: Ints, cap: int = _NO_CAP) -> Ints:
+        """For each candidate, the sum of min(|cell|, cap), given integer tables for the bases."""
+        if tables.shape != (self._starts[-1],):
+            raise ValueError("the tables do not match the bases")
+        norms = np.zeros(len(self), dtype=np.int64)
+        hierarchy = (self._sizes, self._parents, self._parent_starts)
+
+        def fill(part: slice) -> None:
+            axes = (self.columns[part], self._levels[part], self._depths[part])
+            _norms(tables, self._starts[part], *axes, *hierarchy, cap, self._firsts[part], norms)
+
+        in_threads(fill, slices(len(self.bases), tables.size > 100_000))
+        return norms
+
+    def _count_cells(self) -> Ints:
+        cells = np.ones(len(self), dtype=np.int64)
+        rank = np.arange(len(self)) - self._firsts[self.family]
+        for position in reversed(range(self.columns.shape[1])):
+            rank, step = np.divmod(rank, self._depths[self.family, position])
+            level = self._levels[self.family, position] + step
+            cells *= self._sizes[self.columns[self.family, position], level]
+        return cells
+
+
+def _starts(lengths: Ints) -> Ints:
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def _flatten(domain: Domain) -> tuple[Ints, Ints, Ints]:
+    """Sizes by (column, level), and each group's parent at the next level, as plain arrays."""
+    sizes = np.ones((len(domain) + 1, max(map(len, domain.sizes))), dtype=np.int64)
+    starts = np.zeros_like(sizes)
+    parents: list[Ints] = [np.zeros(1, dtype=np.int64)]
+    position = 1
+    for column, levels in enumerate(domain.sizes):
+        sizes[column, : len(levels)] = levels
+        for level in range(len(levels) - 1):
+            starts[column, level] = position
+            parents.append(domain.coarsening(column, level, level + 1))
+            position += levels[level]
+    return sizes, np.concatenate(parents), starts
+
+
+@kernel
+def _norms(
+    tables: Ints,
+    starts: Ints,
+    columns: Ints,
+    levels: Ints,
+    depths: Ints,
+    sizes: Ints,
+    parents: Ints,
+    parent_starts: Ints,
+    cap: int,
+    firsts: Ints,
+    norms: Ints,
+) -> None:
+    """Turn the levels like an odometer, so each version is summed from one a step finer."""
+    width = columns.shape[1]
+    steps = np.empty(width, dtype=np.int64)
+    for base in range(columns.shape[0]):
+        column, level = columns[base], levels[base]
+        cells = 1
+        for axis in range(width):
+            steps[axis] = 0
+            cells *= sizes[column[axis], level[axis]]
+        # Row a holds the table with the axes up to a at their present levels, the rest finest.
+        work = np.empty((width + 1, cells), dtype=np.int64)
+        source = tables[starts[base] :]
+        turned = 0
+        candidate = firsts[base]
+        while turned >= 0:
+            for axis in range(turned, width):
+                copy = work[axis]
+                for cell in range(cells):
+                    copy[cell] = source[cell]
+            norm = 0
+            for cell in range(cells):
+                norm += min(abs(source[cell]), cap)
+            norms[candidate] = norm
+            candidate += 1
+
+            turned = width - 1
+            while turned >= 0 and steps[turned] + 1 == depths[base, turned]:
+                steps[turned] = 0
+                turned -= 1
+            if turned < 0:
+                break
+            before = after = 1
+            for axis in range(width):
+                if axis < turned:
+                    before *= sizes[column[axis], level[axis] + steps[axis]]
+                elif axis > turned:
+                    after *= sizes[column[axis], level[axis]]
+            at = level[turned] + steps[turned]
+            fine, coarse = sizes[column[turned], at], sizes[column[turned], at + 1]
+            parent = parents[parent_starts[column[turned], at] :]
+            steps[turned] += 1
+            cells = before * coarse * after
+            source = work[width]
+            for cell in range(cells):
+                source[cell] = 0
+            finer = work[turned]
+            for outer in range(before):
+                for group in range(fine):
+                    origin = np.uint64((outer * fine + group) * after)
+                    target = np.uint64((outer * coarse + parent[group]) * after)
+                    for inner in range(np.uint64(after)):
+                        source[target + inner] += finer[origin + inner]

@@ -1,0 +1,84 @@
+"""Counting coded rows into many tables at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tabtrust.arrays import Codes, Ints
+from tabtrust.counting.domain import Axis, Domain, Marginal
+from tabtrust.kernels import in_threads, kernel, slices
+
+_BLOCK_BYTES = 2**25
+_WORTH_THREADS = 2_000_000
+
+
+def count(domain: Domain, codes: Codes, marginals: Sequence[Marginal]) -> Ints:
+    """The tables of counts for `marginals`, flat and end to end."""
+    axes = {axis: at for at, axis in enumerate({axis for each in marginals for axis in each})}
+    width = max(map(len, marginals), default=0)
+    layout = np.array(
+        [[axes[axis] for axis in each] + [-1] * (width - len(each)) for each in marginals],
+        dtype=np.int64,
+    ).reshape(len(marginals), width)
+    sizes = np.array([*domain.shape(tuple(axes)), 1])
+    starts = np.concatenate([[0], sizes[layout].prod(axis=1).cumsum()])
+    counts = np.zeros(starts[-1], dtype=np.int64)
+
+    def add(grouped: Codes) -> None:
+        parts = slices(len(layout), len(layout) * grouped.shape[1] > _WORTH_THREADS)
+        in_threads(lambda part: _add(grouped, layout[part], sizes, starts[part], counts), parts)
+
+    block = max(1, min(2**16, _BLOCK_BYTES // (2 * len(axes) + 1)))
+    for start in range(0, codes.shape[1], block):
+        add(regroup(domain, codes[:, start : start + block], list(axes)))
+    return counts
+
+
+def regroup(domain: Domain, codes: Codes, axes: Sequence[Axis]) -> Codes:
+    """Each row's group along each axis, shaped (axes, rows)."""
+    grouped = np.empty((len(axes), codes.shape[1]), dtype=np.uint16)
+    for (column, level), out in zip(axes, grouped, strict=True):
+        _look_up(domain.groups[column][level], codes[column], out)
+    return grouped
+
+
+def locate(domain: Domain, codes: Codes, marginal: Marginal) -> Ints:
+    """The cell of `marginal` that each row falls in."""
+    cells = np.zeros(codes.shape[1], dtype=np.int64)
+    for column, level in marginal:
+        _append_digit(
+            cells, domain.sizes[column][level], domain.groups[column][level], codes[column]
+        )
+    return cells
+
+
+@kernel
+def _look_up(groups: Ints, codes: Codes, out: Codes) -> None:
+    for row in range(codes.size):
+        out[row] = groups[codes[row]]
+
+
+@kernel
+def _append_digit(cells: Ints, base: int, groups: Ints, codes: Codes) -> None:
+    for row in range(codes.size):
+        cells[row] = cells[row] * base + groups[codes[row]]
+
+
+@kernel
+def _add(grouped: Codes, layout: Ints, sizes: Ints, starts: Ints, counts: Ints) -> None:
+    rows = grouped.shape[1]
+    # Unsigned indices spare numba its check for negative ones, and let the first loop vectorise.
+    cells = np.empty(rows, dtype=np.uint32)
+    for table in range(layout.shape[0]):
+        for row in range(rows):
+            cells[row] = 0
+        for position in range(layout.shape[1]):
+            axis = layout[table, position]
+            if axis >= 0:
+                size = np.uint32(sizes[axis])
+                groups = grouped[axis]
+                for row in range(rows):
+                    cells[row] = cells[row] * size + groups[row]
+        out = counts[starts[table] :]
+        for row in range(rows):
+            out[cells[row]] += 1

@@ -1,0 +1,33 @@
+"""The errors that tabtrust raises on purpose. Each message gives the cause and the next step."""
+
+import difflib
+from collections.abc import Sequence
+
+
+class TabtrustError(Exception):
+    """Base of every error that the command line shows as one line, with exit code 2."""
+
+
+class InputError(TabtrustError, ValueError):
+    """A file, table or setting cannot be used."""
+
+
+class BudgetError(TabtrustError):
+    """A step would spend more privacy than is left."""
+
+
+def require_column(name: str, columns: Sequence[str], asked_by: str) -> int:
+    """Return the position of `name`, or raise an error that suggests the nearest column."""
+    if name in columns:
+        return columns.index(name)
+    folded = {column.casefold(): column for column in columns}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    advice = f"Did you mean {folded[nearest[0]]!r}?" if nearest else "Check the table's header."
+    raise InputError(f"{asked_by} names the column {name!r}, which the table lacks. {advice}")
+
+
+def require_whole(name: str, value: object, low: int, high: int) -> None:
+    """Refuse anything but a whole number from `low` to `high`."""
+    whole = hasattr(value, "__index__") and not isinstance(value, bool)
+    if not whole or not low <= value <= high:  # type: ignore[operator]
+        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")

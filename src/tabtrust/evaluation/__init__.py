@@ -1,0 +1,1 @@
+"""How useful a released table is. This reads the real rows, so its results are not private."""

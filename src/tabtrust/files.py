@@ -1,0 +1,80 @@
+"""Writing files so that a failure leaves nothing half written and no input is overwritten."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from tabtrust.errors import InputError
+
+FilePath = str | os.PathLike[str]
+Writer = Callable[[Path], object]
+
+
+def require_file(path: FilePath) -> Path:
+    """Return `path` if it is a file that can be read."""
+    file = Path(path)
+    if file.is_dir():
+        raise InputError(f"{file} is a folder. Give the path of a file.")
+    if not file.exists():
+        raise InputError(f"{file} does not exist. Check the path.")
+    if not file.is_file() or not os.access(file, os.R_OK):
+        raise InputError(f"{file} is not a readable file. Check its permissions, or save a copy.")
+    return file
+
+
+def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[object] = ()) -> None:
+    """Refuse outputs that cannot be written, or that would replace an input or each other."""
+    sources = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
+    earlier: list[Path] = []
+    for path in (Path(output) for output in outputs if output is not None):
+        if any(_same_file(path, source) for source in sources):
+            raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
+        if any(_same_file(path, other) for other in earlier):
+            raise InputError(f"{path} is named for two outputs. Give each its own name.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not an ordinary file. Give the name of a file to write.")
+        folder = path.resolve().parent
+        if not folder.is_dir():
+            raise InputError(f"The folder {path.parent} does not exist. Create it first.")
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"The folder {path.parent} is not writable. Choose another.")
+        earlier.append(path)
+
+
+def write_together(writers: Mapping[Path, Writer]) -> None:
+    """Let each writer fill a temporary file, then move them all into place."""
+    check_outputs(writers)
+    staged: dict[Path, Path] = {}
+    try:
+        for path, write in writers.items():
+            target = path.resolve()
+            draft = target.with_name(f".tabtrust-{secrets.token_hex(6)}.part")
+            staged[draft] = target
+            try:
+                # A file that its owner has locked down stays locked down.
+                draft.touch(target.stat().st_mode & 0o777 | 0o200 if target.exists() else 0o666)
+                write(draft)
+                with draft.open("rb+") as written:
+                    os.fsync(written.fileno())
+            except OSError as error:
+                reason = error.strerror or str(error)
+                raise InputError(
+                    f"{path} could not be written ({reason}). Check the disk and try again."
+                ) from None
+        for draft, target in staged.items():
+            draft.replace(target)
+    finally:
+        for draft in staged:
+            draft.unlink(missing_ok=True)
+
+
+def text_writer(text: str) -> Writer:
+    """A writer of `text` as UTF-8."""
+    return lambda path: path.write_text(text, encoding="utf-8")
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()

@@ -1,0 +1,136 @@
+"""Fitting a graphical model to noisy marginals.
+
+The aim is Private-PGM's (McKenna, Sheldon and Miklau 2019): the model of greatest entropy that is
+close to the measurements. The solver is iterative scaling with a Gaussian prior on each table's
+log-weights, so a cell that the noise drowns falls back on what the other tables say of it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabtrust._tune import P
+from tabtrust.arrays import Floats
+from tabtrust.counting.domain import Domain
+from tabtrust.graphical.consistency import Measurement, Reconciler
+from tabtrust.graphical.model import Factor, GraphicalModel
+from tabtrust.kernels import kernel
+
+_LARGEST_LOG_WEIGHT = 25.0
+
+
+@dataclass
+class _Term:
+    """A measurement, the prior's scale for it, and the log-weights fitted so far."""
+
+    measurement: Measurement
+    freedom: float
+    log_weights: Floats
+
+
+class Estimator:
+    """Keeps a model fitted to a growing list of measurements, starting from the `base` factors."""
+
+    def __init__(self, domain: Domain, base: Sequence[Factor]):
+        self._base = list(base)
+        self._terms: list[_Term] = []
+        self._reconciler = Reconciler(domain)
+        self.model = GraphicalModel(domain, base)
+        self.total = 0.0
+        self._fitted = 0
+
+    def add(self, measurement: Measurement, freedom: float) -> None:
+        """Add a table. `freedom` is the prior standard deviation of its log-weights."""
+        self._terms.append(_Term(measurement, freedom, np.zeros(measurement.counts.size)))
+        self._reconciler.add(measurement)
+
+    def factors(self) -> list[Factor]:
+        """The factors whose product is the fitted model."""
+        fitted = [
+            Factor(term.measurement.marginal, np.exp(term.log_weights)) for term in self._terms
+        ]
+        return self._base + fitted
+
+    def fit(self, sweeps: int) -> list[float]:
+        """Walk the tree `sweeps` times from the present weights, rescaling at each table.
+
+        Returns how far, in L1 distance and rows, each table added since the last fit has moved.
+        """
+        targets = self._reconciler.tables()
+        self.total = float(targets[0].sum())
+        total = max(self.total, 1.0)
+        model = GraphicalModel(self.model.domain, self.factors(), self.model.projections)
+        self.model = model
+        residents = [[] for _ in model.cliques]
+        for term, target in zip(self._terms, targets, strict=True):
+            home = model.home(term.measurement.marginal)
+            residents[home].append((term, target, model.link(home, term.measurement.marginal)))
+
+        def rescale(clique: int) -> None:
+            table = model.tables[clique]
+            for term, target, link in residents[clique]:
+                scale = link.sum(table)
+                _solve(
+                    scale,
+                    total,
+                    target,
+                    term.measurement.sigmas,
+                    term.freedom,
+                    term.log_weights,
+                    P.get("floor", 0.5),
+                )
+                link.multiply(table, scale)
+
+        fresh = [term.measurement.marginal for term in self._terms[self._fitted :]]
+        before = [model.marginal(marginal) for marginal in fresh]
+        for _ in range(sweeps):
+            model.walk(rescale)
+        model.settle()
+        self._fitted = len(self._terms)
+        moves = zip(fresh, before, strict=True)
+        return [total * float(np.abs(model.marginal(each) - old).sum()) for each, old in moves]
+
+
+@kernel
+def _solve(
+    shares: Floats,
+    total: float,
+    target: Floats,
+    sigmas: Floats,
+    freedom: float,
+    logs: Floats,
+    floor: float,
+) -> None:
+    """Update `logs` by x, and overwrite the model's `shares` with e^x, normalised.
+
+    With model count m, target y and log-weight t, x solves m e^x + slack (t + x) = y. The slack
+    is the prior's pull: it is large where m is small beside the noise.
+    """
+    mass = 0.0
+    for cell in range(shares.size):
+        mass += shares[cell]
+    new_mass = 0.0
+    for cell in range(shares.size):
+        count = total * shares[cell] / mass
+        step = 0.0
+        if count > 0:
+            sigma = max(sigmas[cell], 1e-3)
+            slack = sigma * sigma / (freedom * freedom * (count + floor * sigma))
+            goal = target[cell] - slack * logs[cell]
+            # The left side is convex, so Newton's method falls straight to the root from above.
+            step = max(0.0, np.log(max(goal, 1e-300) / count))
+            for _ in range(40):
+                moved = count * np.exp(step)
+                change = (moved + slack * step - goal) / (moved + slack)
+                step -= change
+                if change < 1e-4:
+                    break
+            step = (
+                min(max(logs[cell] + step, -_LARGEST_LOG_WEIGHT), _LARGEST_LOG_WEIGHT) - logs[cell]
+            )
+        logs[cell] += step
+        new_mass += shares[cell] * np.exp(step)
+        shares[cell] = np.exp(step)
+    for cell in range(shares.size):
+        shares[cell] /= new_mass

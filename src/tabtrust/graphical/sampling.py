@@ -1,0 +1,232 @@
+"""Drawing rows from a graphical model, one clique at a time from the root down.
+
+Until its last clique is drawn, a column's code is a stand-in cell for the group reached so far.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from tabtrust._tune import P
+from tabtrust.arrays import Codes, Floats, Ints
+from tabtrust.counting.counts import locate, regroup
+from tabtrust.counting.domain import Axis, Domain, Marginal
+from tabtrust.graphical.model import GraphicalModel
+from tabtrust.kernels import in_threads, kernel
+
+_CHUNK = 2**14
+
+
+@dataclass(frozen=True)
+class _Step:
+    """Refining one column to `level`, given the axes in `context`.
+
+    `weights` is shaped (context cells, groups), with the groups sorted so that the options of a
+    row whose present code is c are the run from `first[c]` to `last[c]`, exclusive.
+    """
+
+    column: int
+    level: int
+    context: Marginal
+    weights: Floats
+    first: Ints
+    last: Ints
+    members: Ints
+
+
+def sample(model: GraphicalModel, rows: int, rng: np.random.Generator, finest: int = 0) -> Codes:
+    """Independent rows. Detail below the level `finest` is left out where that saves a step."""
+    steps = _steps(model, finest)
+
+    def draw(job: tuple[int, np.random.Generator]) -> Codes:
+        size, source = job
+        codes = np.zeros((len(model.domain), size), dtype=np.uint16)
+        for step in steps:
+            contexts = locate(model.domain, codes, step.context)
+            options = (step.weights, step.first, step.last, step.members)
+            _draw(codes[step.column], contexts, *options, source.random(size))
+        return codes
+
+    sizes = [min(_CHUNK, rows - start) for start in range(0, max(rows, 1), _CHUNK)]
+    return np.concatenate(in_threads(draw, list(zip(sizes, rng.spawn(len(sizes)), strict=True))), 1)
+
+
+def balanced_sample(
+    model: GraphicalModel, rows: int, rng: np.random.Generator, effort: int
+) -> Codes:
+    """Rows whose low-order marginals are closer to the model's than independent rows' would be.
+
+    Each step keeps, for up to `effort` small tables, how far each cell has run ahead of its
+    expectation, and tilts the next draw towards the values that have fallen behind.
+    """
+    domain = model.domain
+    codes = np.zeros((len(domain), rows), dtype=np.uint16)
+    reached: dict[int, int] = {}
+    for step in _steps(model, 0):
+        contexts = locate(domain, codes, step.context)
+        options = (step.weights, step.first, step.last, step.members)
+        groups = step.weights.shape[1]
+        axes, pairs = _watched(domain, step, reached, rows, effort, rng)
+        sizes = np.array([*domain.shape(tuple(axes)), 1])
+        seen = np.zeros((rows, len(axes) + 1), dtype=np.uint16)
+        seen[:, :-1] = regroup(domain, codes, axes).T
+        starts = step.weights.size + groups * np.cumsum([0, *sizes[pairs].prod(axis=1)])
+        leads = np.zeros(starts[-1], dtype=np.float32)
+        tilt = P.get("tilt", 4.0) / np.sqrt(len(pairs) + 1)
+        watch = (seen, pairs, sizes, starts, leads, tilt)
+        _draw_balanced(codes[step.column], contexts, *options, rng.random(rows), *watch)
+        reached[step.column] = step.level
+    # Later rows make up for earlier ones, so the order is shuffled.
+    return codes[:, rng.permutation(rows)]
+
+
+def _steps(model: GraphicalModel, finest: int) -> list[_Step]:
+    domain = model.domain
+    contexts = {axis for clique in model.cliques for axis in clique.separator}
+    steps = []
+    for clique, table in zip(model.cliques[1:], model.tables[1:], strict=True):
+        column = clique.column
+        level, known = dict(clique.scope)[column], dict(clique.separator).get(column)
+        if known is not None and known <= finest and (column, level) not in contexts:
+            continue
+        if known is None:
+            parents = np.zeros(domain.sizes[column][level], dtype=np.int64)
+            present = np.zeros(domain.sizes[column][0], dtype=np.int64)
+        else:
+            parents, present = domain.coarsening(column, level, known), domain.groups[column][known]
+        order = np.argsort(parents, kind="stable")
+        shaped = table.reshape(domain.shape(clique.scope))
+        weights = np.moveaxis(shaped, clique.scope.index((column, level)), -1).take(order, axis=-1)
+        steps.append(
+            _Step(
+                column=column,
+                level=level,
+                context=tuple(axis for axis in clique.scope if axis[0] != column),
+                weights=np.ascontiguousarray(weights).reshape(-1, len(order)),
+                first=np.searchsorted(parents[order], present, side="left"),
+                last=np.searchsorted(parents[order], present, side="right"),
+                members=domain.member(column, level)[order],
+            )
+        )
+    return steps
+
+
+def _watched(
+    domain: Domain,
+    step: _Step,
+    reached: dict[int, int],
+    rows: int,
+    effort: int,
+    rng: np.random.Generator,
+) -> tuple[list[Axis], Ints]:
+    """The axes to balance against, and the tables as pairs of them; -1 stands for no axis."""
+    axes = []
+    for column, level in reached.items():
+        sizes = domain.sizes[column]
+        level = next(
+            (at for at in range(level, len(sizes)) if sizes[at] <= P.get("wmax", 128)), None
+        )
+        if column != step.column and level is not None and sizes[level] > 1:
+            axes.append((column, level))
+    near = {column for column, _ in step.context}
+    axes = [axes[index] for index in rng.permutation(len(axes))]
+    axes = sorted(axes, key=lambda axis: axis[0] not in near)[: effort - 1]
+    sizes = list(domain.shape(tuple(axes)))
+    singles = [(-1, -1), *((index, -1) for index in range(len(axes)))]
+    room = P.get("wroom", 4) * rows / step.weights.shape[1]
+    doubles = [
+        pair
+        for pair in combinations(range(len(axes)), 2)
+        if sizes[pair[0]] * sizes[pair[1]] <= room
+    ]
+    doubles = [doubles[index] for index in rng.permutation(len(doubles))]
+    return axes, np.array([*singles, *doubles][:effort], dtype=np.int64)
+
+
+@kernel
+def _draw(
+    codes: Codes,
+    contexts: Ints,
+    weights: Floats,
+    first: Ints,
+    last: Ints,
+    members: Ints,
+    uniforms: Floats,
+) -> None:
+    for row in range(codes.size):
+        start, stop = first[codes[row]], last[codes[row]]
+        odds = weights[contexts[row], start:stop]
+        total = 0.0
+        for option in range(odds.size):
+            total += odds[option]
+        # Counting, rather than stopping at the pick, leaves no branch to mispredict.
+        point = (1.0 - uniforms[row]) * total
+        passed, running = 0, 0.0
+        for option in range(odds.size - 1):
+            running += odds[option]
+            passed += running < point
+        codes[row] = members[start + passed]
+
+
+@kernel
+def _draw_balanced(
+    codes: Codes,
+    contexts: Ints,
+    weights: Floats,
+    first: Ints,
+    last: Ints,
+    members: Ints,
+    uniforms: Floats,
+    seen: Codes,
+    pairs: Ints,
+    sizes: Ints,
+    starts: Ints,
+    leads: Floats,
+    tilt: float,
+) -> None:
+    """`leads` holds the step's own table and then, from `starts`, one for each pair of axes."""
+    groups = weights.shape[1]
+    tables = pairs.shape[0] + 1
+    places = np.empty(tables, dtype=np.uint64)
+    surplus = np.empty(groups, dtype=np.float32)
+    odds = np.empty(groups)
+    for row in range(codes.size):
+        start = first[codes[row]]
+        options = last[codes[row]] - start
+        chances = weights[contexts[row], start:]
+        total, likeliest = 0.0, 0
+        for option in range(options):
+            total += chances[option]
+            if chances[option] > chances[likeliest]:
+                likeliest = option
+        if chances[likeliest] >= total:
+            codes[row] = members[start + likeliest]
+            continue
+        places[0] = contexts[row] * groups + start
+        for table in range(tables - 1):
+            one, other = pairs[table, 0], pairs[table, 1]
+            cell = seen[row, one] * sizes[other] + seen[row, other]
+            places[table + 1] = starts[table] + cell * groups + start
+        least = np.inf
+        for option in range(options):
+            lead = np.float32(0.0)
+            for table in range(tables):
+                lead += leads[places[table] + np.uint64(option)]
+            odds[option] = lead
+            if chances[option] > 0:
+                least = min(least, lead)
+        running = 0.0
+        for option in range(options):
+            running += chances[option] * np.exp(tilt * min(least - odds[option], 0.0))
+            odds[option] = running
+        point = (1.0 - uniforms[row]) * running
+        pick = 0
+        for option in range(options - 1):
+            pick += odds[option] < point
+        codes[row] = members[start + pick]
+        for option in range(options):
+            surplus[option] = (option == pick) - chances[option] / total
+        for table in range(tables):
+            for option in range(np.uint64(options)):
+                leads[places[table] + option] += surplus[option]

@@ -1,0 +1,60 @@
+"""How hot loops are compiled and spread over cores.
+
+Kernels are serial and release the GIL; threads come from here. numba's own `parallel=True`
+kills forked children and aborts on concurrent calls. A kernel never calls one in another file,
+because numba's cache would not notice when that file changes.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., object])
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_USABLE = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+THREADS = min(_USABLE or 1, 8)
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, and keep the result on disk where a folder is writable."""
+    try:
+        compiled = numba.njit(nogil=True, error_model="numpy", cache=True)(function)
+    except RuntimeError:
+        compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    return cast(Function, compiled)
+
+
+def in_threads(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """Map `work` over `items`, in order. No pool outlives the call, so forking stays safe."""
+    if len(items) < 2 or THREADS < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(work, items))
+
+
+def slices(length: int, worth_splitting: bool) -> list[slice]:
+    """Cut `range(length)` into a few parts for each thread, or leave a small job whole."""
+    parts = max(1, min(length, 3 * THREADS if worth_splitting else 1))
+    return [slice(length * part // parts, length * (part + 1) // parts) for part in range(parts)]
+
+
+@contextmanager
+def on_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` whenever a kernel has to be compiled rather than loaded from the cache."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: object) -> None:
+            notify()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):  # type: ignore[no-untyped-call]
+        yield

@@ -1,0 +1,92 @@
+"""What noisy counts have shown of one column so far."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.privacy.mechanisms import NoisyCounts
+from tabtrust.table.column import Column
+
+UNSEEN = 1e12
+"""The sigma of a count that nothing has measured."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A noisy count and its standard deviation for each cell."""
+
+    counts: Floats
+    sigmas: Floats
+
+    @classmethod
+    def unseen(cls, size: int) -> "Evidence":
+        """No knowledge of `size` cells."""
+        return cls(np.zeros(size), np.full(size, UNSEEN))
+
+    @classmethod
+    def of(cls, noisy: NoisyCounts) -> "Evidence":
+        """One measurement."""
+        return cls(noisy.counts, np.full(noisy.counts.size, noisy.sigma))
+
+    @classmethod
+    def join(cls, *parts: "Evidence") -> "Evidence":
+        """The cells of each part, end to end."""
+        return cls(*np.concatenate([[part.counts, part.sigmas] for part in parts], axis=1))
+
+    def __getitem__(self, cells: slice | Ints) -> "Evidence":
+        return Evidence(self.counts[cells], self.sigmas[cells])
+
+    def merged(self, groups: Ints) -> "Evidence":
+        """The sums over groups of cells."""
+        return Evidence(
+            np.bincount(groups, self.counts), np.bincount(groups, self.sigmas**2) ** 0.5
+        )
+
+    def given(self, earlier: "Evidence", parents: Ints | None = None) -> "Evidence":
+        """Combine by least squares with independent evidence on these cells, or on their `parents`."""
+        parents = np.arange(self.counts.size) if parents is None else parents
+        sums = self.merged(parents)
+        variances = self.sigmas**2
+        spread = (sums.sigmas**2 + earlier.sigmas**2)[parents]
+        # Written so that nothing cancels when one side is unseen.
+        rest = (sums.sigmas[parents] ** 2 - variances).clip(min=0) + earlier.sigmas[parents] ** 2
+        counts = self.counts + variances / spread * (earlier.counts - sums.counts)[parents]
+        return Evidence(counts, np.sqrt(variances * rest / spread))
+
+
+class Origin(StrEnum):
+    """Where a column's cells came from."""
+
+    DECLARED = "declared"
+    PARTLY_DECLARED = "partly declared"
+    DISCOVERED = "discovered"
+    WITHHELD = "withheld"
+    IDENTIFIER = "identifier"
+
+
+@dataclass(frozen=True)
+class Found:
+    """A column's cells with the evidence on them.
+
+    `threshold` is the noisy count that a value needed to be named. A `closed` column never
+    writes "other", and a `required` one is never missing.
+    """
+
+    column: Column
+    evidence: Evidence
+    origin: Origin
+    threshold: int | None = None
+    closed: bool = False
+    required: bool = False
+    unclear_dates: bool = False
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether the column is left empty, and so needs no budget."""
+        return self.origin in (Origin.WITHHELD, Origin.IDENTIFIER)
+
+    def measured(self, noisy: NoisyCounts) -> "Found":
+        """With one more measurement of every cell."""
+        return replace(self, evidence=Evidence.of(noisy).given(self.evidence))

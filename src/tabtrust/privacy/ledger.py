@@ -1,0 +1,153 @@
+"""A file that adds up the privacy spent on one data set across releases, and enforces a cap."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from tabtrust.errors import BudgetError, InputError
+from tabtrust.files import FilePath, check_outputs, text_writer, write_together
+from tabtrust.privacy.accounting import epsilon_to_rho, rho_to_epsilon
+from tabtrust.privacy.budget import Budget, check_guarantee
+from tabtrust.report.content import Finding, counted
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Charge:
+    """One charge. It says nothing of the rows."""
+
+    time: str
+    epsilon: float
+    rho: float
+    discovery_delta: float
+
+
+@dataclass(frozen=True)
+class Account:
+    """The content of a ledger. `unit` is "row" or "person"; `cap` is an epsilon, if there is one."""
+
+    unit: str
+    cap: float | None
+    delta: float
+    releases: tuple[Charge, ...] = ()
+
+    @property
+    def rho(self) -> float:
+        """The sum over all releases."""
+        return math.fsum(release.rho for release in self.releases)
+
+    @property
+    def spare_delta(self) -> float:
+        """The part of delta that discovery has left for converting rho to epsilon."""
+        return self.delta - math.fsum(release.discovery_delta for release in self.releases)
+
+    @property
+    def epsilon(self) -> float:
+        """The guarantee of all releases together, at the ledger's delta."""
+        return rho_to_epsilon(self.rho, self.spare_delta)
+
+    def standing(self) -> Finding:
+        """The total in one sentence."""
+        cap = "it has no cap" if self.cap is None else f"its cap is {self.cap:g}"
+        return Finding(
+            f"With this one the ledger holds {counted(len(self.releases), 'release')}, which "
+            f"together come to epsilon {self.epsilon:.3g} at delta {self.delta:g}; {cap}."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The totals, without the times of the releases."""
+        totals = {"epsilon": self.epsilon, "delta": self.delta, "rho": self.rho}
+        return totals | {"cap": self.cap, "unit": self.unit, "releases": len(self.releases)}
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The ledger at `path`. A new one takes `cap` and `delta`; an old one keeps its own."""
+
+    path: FilePath
+    cap: float | None = None
+    delta: float | None = None
+
+    def preview(self, budget: Budget, unit: str) -> Account:
+        """The account as it would be after this release, or the error that would refuse it."""
+        before = self._open(budget, unit)
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        release = Charge(now, budget.epsilon, budget.rho, budget.discovery_delta)
+        after = replace(before, releases=(*before.releases, release))
+        if after.spare_delta <= 1e-6 * after.delta:
+            raise BudgetError(
+                f"The ledger {self.path} has too little of its delta of {after.delta:g} left to "
+                "discover values again. Give a smaller --delta, or declare every column's values."
+            )
+        if after.cap is not None and after.epsilon > after.cap:
+            spare = epsilon_to_rho(after.cap, after.spare_delta) - before.rho
+            most = math.floor(1e3 * rho_to_epsilon(spare, budget.delta - budget.discovery_delta))
+            advice = f"The most that fits is --epsilon {most / 1e3:g}." if most else "None is left."
+            raise BudgetError(
+                f"This release would take the ledger {self.path} from epsilon {before.epsilon:.4g} "
+                f"to {after.epsilon:.4g}, which is {after.epsilon - after.cap:.3g} over its cap of "
+                f"{after.cap:g}. {advice}"
+            )
+        return after
+
+    def charge(self, budget: Budget, unit: str) -> Account:
+        """Record the whole budget, for good. Two runs at once take turns."""
+        from filelock import FileLock
+
+        check_outputs([self.path])
+        path = Path(self.path).resolve()
+        with FileLock(path.with_name(f".{path.name}.lock")):
+            account = self.preview(budget, unit)
+            document = {"format": "tabtrust ledger", "version": _VERSION, **asdict(account)}
+            write_together({path: text_writer(json.dumps(document, indent=2) + "\n")})
+        return account
+
+    def _open(self, budget: Budget, unit: str) -> Account:
+        delta = budget.delta if self.delta is None else self.delta
+        check_guarantee(1 if self.cap is None else self.cap, delta, "The ledger's ")
+        if not Path(self.path).exists():
+            return Account(unit, self.cap, delta)
+        account = read_ledger(self.path)
+        for name, given, held in (
+            ("cap", self.cap, account.cap),
+            ("delta", self.delta, account.delta),
+        ):
+            if given is not None and given != held:
+                raise InputError(
+                    f"The ledger {self.path} was created with {'no' if held is None else 'the'} "
+                    f"{name}{'' if held is None else f' {held:g}'}, which cannot change. "
+                    f"Leave out --ledger-{name}."
+                )
+        if account.unit != unit:
+            advice = "Give --person." if unit == "row" else "Leave out --person."
+            raise InputError(
+                f"The ledger {self.path} counts privacy per {account.unit}, and this release is "
+                f"per {unit}: the two cannot be added. {advice}"
+            )
+        return account
+
+
+def read_ledger(path: FilePath) -> Account:
+    """What a ledger holds now."""
+    try:
+        document = json.loads(Path(path).read_bytes())
+        newer = document["format"] == "tabtrust ledger" and document["version"] > _VERSION
+        if not newer:
+            releases = tuple(Charge(**release) for release in document["releases"])
+            account = Account(document["unit"], document["cap"], document["delta"], releases)
+            check_guarantee(1 if account.cap is None else account.cap, account.delta)
+            sound = all(0 < each.rho < math.inf and each.discovery_delta >= 0 for each in releases)
+            if sound and account.spare_delta > 0:
+                return account
+    except (OSError, ValueError, LookupError, TypeError):
+        newer = False
+    if newer:
+        raise InputError(f"The ledger {path} was written by a newer tabtrust. Upgrade tabtrust.")
+    raise InputError(
+        f"{path} is not a tabtrust ledger, or is damaged. Restore it from a backup: "
+        "a new ledger would forget what has been spent."
+    )

@@ -1,0 +1,170 @@
+"""Cutting a column of numbers or dates into ranges, from noisy histograms alone.
+
+The first look uses a grid that does not depend on the data. Each later look drops the empty ends
+and cuts the full cells finer. No delta is spent: every cell is noised, full or empty.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tabtrust._tune import P
+from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.privacy.curator import Curator
+from tabtrust.privacy.evidence import Evidence
+from tabtrust.table.column import Column
+from tabtrust.table.notation import Dates, Grid, Notation
+
+Bounds = tuple[float | None, float | None]
+
+_MOST_LOOKS = 4
+_MOST_PIECES = 32
+# The first grid has up to 160 cells, and a false one far out would wreck every mean.
+_FIRST_PROOF, _LATER_PROOF, _NEIGHBOUR_PROOF = 4.8, 3.5, 2.2
+
+
+def find_ranges(
+    curator: Curator, column: Column, evidence: Evidence, bounds: Bounds, rho: float
+) -> tuple[Column, Evidence]:
+    """Add ranges around the spikes that `column` already has. Each look costs `rho`."""
+    assert column.notation is not None
+    notation, spikes = column.notation, column.low
+    points = np.concatenate([spikes, _caps(notation.grid, bounds)])
+    first = _cut(replace(column, listed=False), *_first_grid(notation, bounds), points)
+    known = Evidence.unseen(first.size)
+    cells = np.concatenate(
+        [np.searchsorted(first.low, spikes), np.arange(first.ranges, first.size)]
+    )
+    known.counts[cells], known.sigmas[cells] = evidence.counts, evidence.sigmas
+
+    finer, parents = first, np.arange(first.size)
+    for look in range(_MOST_LOOKS):
+        noisy = curator.histogram(finer, rho, "find the ranges")
+        seen = Evidence.of(noisy).given(known, parents)
+        body = seen[: finer.ranges]
+        proven = body.counts > (_LATER_PROOF if look else _FIRST_PROOF) * body.sigmas
+        proven |= np.isin(finer.low, spikes)
+        column, known = _tidy(finer, seen, proven, points, bounds)
+        rows = float(known.counts[: column.ranges].sum())
+        # After the second look, only a cell that holds a good part of the column earns another.
+        worth = max(P.get("piece", 3) * noisy.sigma, rows / 100)
+        least = max(2 * worth, rows / 8 if look else 0)
+        finer = _split(column, known.counts, worth, least)
+        if finer.ranges == column.ranges and (look or bounds[1] is None):
+            break
+        inside = np.searchsorted(column.low, finer.low, side="right") - 1
+        parents = np.concatenate([inside, np.arange(column.ranges, column.size)])
+    return column, known
+
+
+def _first_grid(notation: Notation, bounds: Bounds) -> tuple[Floats, float]:
+    """The starts of the cells, and the end of the last: decades of years, or 1, 2, 5, 10, ..."""
+    if isinstance(notation, Dates):
+        years = [1000, 1700, 1800, *range(1900, 2101, 10), 2200, 10_000]
+        days = (np.array(years) - 1970).astype("datetime64[Y]").astype("datetime64[D]")
+        cuts = days.astype(np.float64) * notation.per_day
+    else:
+        # Floats hold 15 digits, which limits how far a fine grid can reach.
+        reach = 15 - max(notation.decimals or 0, 0)
+        sizes = [float(f"{digit}e{power}") for power in range(-12, reach) for digit in (1, 2, 5)]
+        cuts = np.array([*(-size for size in reversed(sizes)), 0.0, *sizes])
+        cuts = np.append(cuts, notation.grid.above(np.zeros(1)))
+    low, high = bounds
+    end = float(notation.grid.below(cuts.max(keepdims=True))[0]) if high is None else high
+    start = min(float(cuts.min()), end) if low is None else low
+    return np.append(cuts[cuts > start], start), max(start, end)
+
+
+def _caps(grid: Grid, bounds: Bounds) -> list[float]:
+    """Values are often capped at a bound, or at the row of nines below it, so those get cells."""
+    caps = [bound for bound in bounds if bound is not None]
+    low, high = bounds
+    if high is not None and high >= 100 and math.log10(high).is_integer() and grid.step:
+        caps.append(max(high - 1, -math.inf if low is None else low))
+    return caps
+
+
+def _cut(column: Column, starts: Floats, end: float, points: Floats) -> Column:
+    """The column with a range from each start, and a cell of its own for each point."""
+    assert column.notation is not None
+    grid = column.notation.grid
+    low = np.concatenate([grid.at_or_above(starts), grid.above(points)])
+    low = np.unique(np.concatenate([low[low <= end], points]))
+    high = np.append(grid.below(low[1:]), grid.below(grid.above(np.array([end]))))
+    return replace(column, low=low, high=np.where(np.isin(low, points), low, np.maximum(low, high)))
+
+
+def _tidy(
+    column: Column, seen: Evidence, proven: Flags, points: Floats, bounds: Bounds
+) -> tuple[Column, Evidence]:
+    """Drop the empty ends that no bound vouches for, and merge runs of empty cells inside."""
+    body = seen[: column.ranges]
+    if not proven.any():
+        pairs = (body.counts[1:] + body.counts[:-1]) / np.hypot(body.sigmas[1:], body.sigmas[:-1])
+        proven = np.convolve(pairs > _FIRST_PROOF - 0.5, [1, 1]) > 0 if pairs.size else proven
+    if proven.any():
+        first, last = (
+            _reach(column, body, edge, way)
+            for edge, way in zip(np.flatnonzero(proven)[[0, -1]], (-1, 1), strict=True)
+        )
+    elif None in bounds:
+        first, last = 0, -1
+    else:
+        first, last = 0, column.ranges - 1
+    cells = np.arange(column.ranges)
+    empty = (body.counts < 1.5 * body.sigmas) & (cells > first) & (cells < last)
+    empty &= proven.any() & ~np.isin(column.low, points)
+    if last >= first:
+        cells = cells[first if bounds[0] is None else 0 : last + 1 if bounds[1] is None else None]
+    else:
+        cells = cells[:0]
+    opens = ~(empty & np.roll(empty, 1))[cells]
+    closes = np.roll(opens, -1)
+    tidied = replace(column, low=column.low[cells][opens], high=column.high[cells][closes])
+    return tidied, Evidence.join(body[cells].merged(np.cumsum(opens) - 1), seen[column.ranges :])
+
+
+def _reach(column: Column, body: Evidence, edge: int, way: int) -> int:
+    """Move an end outward while the next cell or two seem to hold rows. Zero is not crossed."""
+    while True:
+        for length in (1, 2):
+            cells: Ints = edge + way * np.arange(1, length + 1)
+            if not 0 <= cells[-1] < column.ranges or (column.low[cells[-1]] < 0) != (
+                column.low[edge] < 0
+            ):
+                return edge
+            if body.counts[cells].sum() > _NEIGHBOUR_PROOF * np.linalg.norm(body.sigmas[cells]):
+                edge = int(cells[-1])
+                break
+        else:
+            return edge
+
+
+def _split(column: Column, counts: Floats, worth: float, least: float) -> Column:
+    """Cut each range of at least `least` rows, at round numbers, into pieces of about `worth`."""
+    assert column.notation is not None
+    grid = column.notation.grid
+    unit = column.notation.per_day if isinstance(column.notation, Dates) else 1
+    starts = [column.low]
+    for low, high, count in zip(column.low, column.high, counts, strict=False):
+        if count < least or high - low <= 1e-12 * abs(high) + 1e-100:
+            continue
+        width = (high - low + grid.step) / min(count / worth, _MOST_PIECES)
+        step = unit * _round_width(width / unit) if width >= unit else _round_width(width)
+        step = grid.step if width <= 2 * grid.step else step
+        cuts = Grid(step if step >= 1 else 10.0 ** math.floor(math.log10(step) + 1e-9))
+        raw = np.arange(math.floor(low / step) + 1, math.floor(high / step + 1e-9) + 1) * step
+        inner = grid.at_or_above(cuts.point(cuts.index(raw)))
+        starts.append(inner[(inner > low) & (inner <= high)])
+    low = np.unique(np.concatenate(starts))
+    limits = column.high[np.searchsorted(column.low, low, side="right") - 1]
+    high = np.minimum(np.maximum(low, np.append(grid.below(low[1:]), np.inf)[: low.size]), limits)
+    return replace(column, low=low, high=high)
+
+
+def _round_width(width: float) -> float:
+    """The nearest of 1, 2 and 5 times a power of ten."""
+    power = math.floor(math.log10(width))
+    options = [float(f"{digit}e{power}") for digit in (1, 2, 5, 10)]
+    return min(options, key=lambda option: abs(math.log(option / width)))

@@ -1,0 +1,124 @@
+"""The guarantee of one release in plain words, following NIST SP 800-226."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from tabtrust.privacy.budget import Budget, Step
+from tabtrust.report.content import Finding, Section, Table, counted
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What was promised and how it was spent. It holds only settings and noised decisions."""
+
+    epsilon: float
+    delta: float
+    rho: float
+    discovery_delta: float
+    person: str | None
+    rows_per_person: int
+    steps: tuple[Step, ...]
+
+    @classmethod
+    def of(cls, budget: Budget, person: str | None, rows_per_person: int) -> "Receipt":
+        """The receipt for all that `budget` has paid for."""
+        limits = budget.epsilon, budget.delta, budget.rho, budget.discovery_delta
+        return cls(*limits, person, rows_per_person, tuple(budget.steps))
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Receipt":
+        """The inverse of `to_dict`."""
+        steps = tuple(
+            Step(**(step | {"columns": tuple(step["columns"])})) for step in fields["steps"]
+        )
+        return cls(**(fields | {"steps": steps}))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values."""
+        steps = [vars(step) | {"columns": list(step.columns)} for step in self.steps]
+        return vars(self) | {"steps": steps}
+
+    def promise(self) -> Finding:
+        """The guarantee in one sentence."""
+        unit = (
+            "each row, taken as one person"
+            if self.person is None
+            else f"each person in {self.person!r}, with at most {counted(self.rows_per_person, 'row')} used"
+        )
+        weak = self.epsilon > 10
+        return Finding(
+            f"Differentially private with epsilon {self.epsilon:g} and delta {self.delta:g}, for {unit}."
+            + (" An epsilon above 10 promises little: do not rely on it." if weak else ""),
+            warning=weak,
+        )
+
+    def meaning(self) -> Section:
+        """What the guarantee says, and what it does not."""
+        odds = f"{math.exp(self.epsilon):,.3g}" if self.epsilon < 6 else f"e^{self.epsilon:g}"
+        person = (
+            "Each row was taken to be a different person. Someone with several rows is less well "
+            "protected; --person covers them."
+            if self.person is None
+            else f"A person is everyone with the same value of {self.person!r}; rows with no value "
+            f"count as one person. At most {counted(self.rows_per_person, 'row')} of each were "
+            "used, and the column itself is left empty."
+        )
+        return Section(
+            "What this means",
+            [
+                Finding(
+                    "Had any one person been added to the table or removed from it, with all their "
+                    f"rows, no result could have become more than {odds} times as likely, apart "
+                    f"from a chance of {self.delta:g}. This holds whatever else an attacker knows."
+                ),
+                Finding(person),
+                Finding(
+                    "Covered: the synthetic rows and their number, the model file, any further "
+                    "rows drawn from it, and this receipt."
+                ),
+                Finding(
+                    "Not covered: the column names and the file's layout, the settings and all "
+                    "that a schema declares, which are taken to be public; the time and memory "
+                    "that the run took; and other releases about the same people, whose costs add "
+                    "to this one."
+                ),
+            ],
+        )
+
+    def spending(self) -> Section:
+        """The budget, step by step."""
+        by_purpose: dict[str, list[float]] = defaultdict(list)
+        for step in self.steps:
+            by_purpose[step.purpose].append(step.rho)
+        by_purpose["total"] = [step.rho for step in self.steps]
+        rows = [
+            [
+                purpose,
+                f"{len(rhos):,}",
+                f"{math.fsum(rhos):.3g}",
+                f"{math.fsum(rhos) / self.rho:.1%}",
+            ]
+            for purpose, rhos in by_purpose.items()
+        ]
+        discovery = (
+            f" Of delta, {self.discovery_delta:g} was set aside for naming undeclared values."
+            if self.discovery_delta
+            else ""
+        )
+        return Section(
+            "How the budget was spent",
+            [
+                Finding(
+                    f"The limit was rho = {self.rho:.6g} in zero-concentrated differential privacy, "
+                    f"converted by the bound of Canonne, Kamath and Steinke.{discovery} Neighbouring "
+                    "tables differ by adding or removing one person."
+                ),
+                Table(["step", "uses", "rho", "share"], rows, numeric=(1, 2, 3)),
+                Finding(
+                    "The noise came from OpenDP's exact discrete Gaussian and noisy maximum, which "
+                    "take no seed. OpenDP marks both as contributed code that is not fully vetted."
+                ),
+            ],
+        )

@@ -1,0 +1,1 @@
+"""Synthetic tables: select marginals, measure them with noise, fit a model, draw rows."""

@@ -1,0 +1,87 @@
+"""The baseline without privacy: Chow and Liu's tree of greatest mutual information (1968)."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from tabtrust.arrays import Floats
+from tabtrust.counting.counts import count
+from tabtrust.counting.domain import Domain, Marginal, at_level
+from tabtrust.errors import InputError
+from tabtrust.files import FilePath
+from tabtrust.graphical.model import Factor, ratio
+from tabtrust.synthesis.model import SyntheticModel
+from tabtrust.synthesis.mst import components
+from tabtrust.synthesis.release import Release, sample
+from tabtrust.table.binning import exact_column
+from tabtrust.table.delimited import Layout
+from tabtrust.table.reading import open_table
+from tabtrust.table.schema import load_schema
+
+_BINS = 32
+_MOST_LABELS = 1_000
+
+
+def chow_liu(
+    data: Any,
+    *,
+    schema: FilePath | Mapping[str, Any] | None = None,
+    rows: int | None = None,
+    seed: int | None = None,
+    layout: Layout | None = None,
+) -> Release:
+    """Rows from the best tree of column pairs, fitted to exact counts. **This is not private.**
+
+    It shows what a tree can do with no noise at all. Undeclared numbers are cut into at most 32
+    ranges, and undeclared text keeps its 1,000 commonest values.
+    """
+    source = open_table(data, layout)
+    declared, table = load_schema(schema, source.names), source.read()
+    if not len(table):
+        raise InputError("The table has no rows, so there is no tree to fit. Give it some.")
+    complete = {name: field.column for name, field in declared.fields.items() if field.complete}
+    columns = [
+        complete.get(name) or exact_column(table, name, _BINS, _MOST_LABELS)
+        for name in source.names
+    ]
+    domain = Domain(
+        [column.size for column in columns], [[np.arange(column.size)] for column in columns]
+    )
+    codes = np.array([table.map(column.name, column.encode) for column in columns], dtype=np.uint16)
+
+    def shares(marginal: Marginal) -> Floats:
+        return count(domain, codes, [marginal]).reshape(domain.shape(marginal)) / len(table)
+
+    pairs = [at_level(pair) for pair in combinations(range(len(columns)), 2)]
+    tree: list[Marginal] = []
+    for pair in sorted(pairs, key=lambda pair: -mutual_information(shares(pair))):
+        if len({*components(len(columns), tree)[[column for column, _ in pair]]}) == 2:
+            tree.append(pair)
+    singles = [Factor(((column, 0),), shares(((column, 0),))) for column in range(len(columns))]
+    model = SyntheticModel(
+        method="chow-liu",
+        rows=len(table),
+        columns=tuple(columns),
+        summaries=(),
+        domain=domain,
+        factors=(*singles, *(Factor(pair, _lift(shares(pair)).ravel()) for pair in tree)),
+        measurements=(),
+        rules=declared.rules,
+        receipt=None,
+        delimiter=source.delimiter,
+        library=source.library,
+    )
+    return replace(sample(model, rows=rows, seed=seed), protected=(data, schema))
+
+
+def mutual_information(joint: Floats) -> float:
+    """In nats, from a matrix of probabilities."""
+    seen = joint > 0
+    return float(joint[seen] @ np.log(_lift(joint)[seen]))
+
+
+def _lift(joint: Floats) -> Floats:
+    return ratio(joint, np.outer(joint.sum(axis=1), joint.sum(axis=0)))

@@ -1,0 +1,154 @@
+"""From a fitted model to rows: conditions, rules, values, batches."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from tabtrust._tune import P
+from tabtrust.arrays import Codes, Flags, Floats
+from tabtrust.counting.domain import Domain
+from tabtrust.errors import InputError
+from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
+from tabtrust.graphical.sampling import balanced_sample
+from tabtrust.table.column import Column
+from tabtrust.table.rules import Condition, Rule
+
+_BATCH_CELLS = 2**22
+_REDRAWS = 30
+_LEAST_SUCCESS = 1e-3
+
+
+class Drawer:
+    """Draws rows that meet the `where` conditions and break no rule."""
+
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        domain: Domain,
+        factors: Sequence[Factor],
+        rules: Sequence[Rule],
+        where: Sequence[Condition],
+    ):
+        self._columns, self._rules = list(columns), rules
+        self._position = {column.name: index for index, column in enumerate(columns)}
+        self._where = [(self._position[condition.name], condition) for condition in where]
+        evidence = []
+        for index, condition in self._where:
+            condition.check(columns[index])
+            evidence.append(Factor(((index, 0),), condition.shares(columns[index])))
+        try:
+            self._model = GraphicalModel(domain, [*factors, *evidence])
+        except ImpossibleError:
+            raise InputError(self._why_impossible(domain, factors)) from None
+
+    def batches(
+        self, rows: int, seed: np.random.SeedSequence, as_text: bool
+    ) -> Iterator[pl.DataFrame]:
+        """At least one frame. The same seed gives the same values, as text or typed."""
+        rng = np.random.default_rng(seed)
+        batches = max(1, -(-rows * len(self._columns) // _BATCH_CELLS))
+        # Balancing pays on a table about as long as the real one, not on a flood of rows.
+        effort = int(
+            np.clip(
+                P.get("effort", 2e7) / max(rows * len(self._columns), 1), 2, P.get("maxeffort", 100)
+            )
+        )
+        for batch in range(batches):
+            codes, values = self._draw(
+                rows * (batch + 1) // batches - rows * batch // batches, rng, effort
+            )
+            spell = Column.text if as_text else Column.typed
+            yield pl.DataFrame(
+                {
+                    each.name: spell(each, *cells)
+                    for each, *cells in zip(self._columns, codes, values, strict=True)
+                }
+            )
+
+    def _draw(self, rows: int, rng: np.random.Generator, effort: int) -> tuple[Codes, Floats]:
+        """Rows that no choice of values within their cells can save are replaced by new ones."""
+        parts: list[tuple[Codes, Floats]] = []
+        kept = tried = 0
+        while kept < rows or not parts:
+            asked = (
+                rows
+                if not tried
+                else min(max(rows, 10_000), 100 + 2 * (rows - kept) * tried // (kept + 1))
+            )
+            codes = balanced_sample(self._model, asked, rng, effort)
+            values, good = self._fill(codes, rng)
+            parts.append((codes[:, good], values[:, good]) if not good.all() else (codes, values))
+            kept, tried = kept + int(good.sum()), tried + asked
+            if tried > 20_000 and kept < _LEAST_SUCCESS * tried:
+                raise InputError(
+                    "Hardly any row keeps the schema's rules and meets the conditions. Loosen them."
+                )
+        if len(parts) > 1:
+            parts = [
+                (
+                    np.hstack([codes for codes, _ in parts]),
+                    np.hstack([values for _, values in parts]),
+                )
+            ]
+        return parts[0][0][:, :rows], parts[0][1][:, :rows]
+
+    def _fill(self, codes: Codes, rng: np.random.Generator) -> tuple[Floats, Flags]:
+        values = np.array([self._values(index, cells, rng) for index, cells in enumerate(codes)])
+        ruled = sorted({self._position[name] for rule in self._rules for name in rule.names})
+        bad = np.flatnonzero(self._broken(codes, values))
+        for _ in range(_REDRAWS):
+            if not bad.size:
+                break
+            for index in ruled:
+                values[index, bad] = self._values(index, codes[index, bad], rng)
+            bad = bad[self._broken(codes[:, bad], values[:, bad])]
+        good = np.ones(codes.shape[1], dtype=bool)
+        good[bad] = False
+        return values, good
+
+    def _values(self, index: int, codes: Codes, rng: np.random.Generator) -> Floats:
+        """Values within the cells, narrowed to the part of each that a condition allows."""
+        column = self._columns[index]
+        condition = next((condition for at, condition in self._where if at == index), None)
+        if condition is None or column.notation is None:
+            return column.draw(codes, rng)
+        values = np.full(codes.size, np.nan)
+        hits = np.zeros(codes.size)
+        for low, high in condition.spans(column):
+            narrowed = replace(
+                column, low=np.maximum(column.low, low), high=np.minimum(column.high, high)
+            )
+            inside = np.append(
+                narrowed.low <= narrowed.high, np.zeros(column.size - column.ranges, dtype=bool)
+            )[codes]
+            hits += inside
+            # Several listed values in one cell each get an equal chance.
+            take = np.flatnonzero(inside & (rng.random(codes.size) * hits < 1))
+            values[take] = narrowed.draw(codes[take], rng)
+        return values
+
+    def _broken(self, codes: Codes, values: Floats) -> Flags:
+        broken = np.zeros(codes.shape[1], dtype=bool)
+        for rule in self._rules:
+            at = [self._position[name] for name in rule.names]
+            broken |= rule.broken([self._columns[index] for index in at], codes[at], values[at])
+        return broken
+
+    def _why_impossible(self, domain: Domain, factors: Sequence[Factor]) -> str:
+        model = GraphicalModel(domain, factors)
+        for index, condition in self._where:
+            column, chances = self._columns[index], model.marginal(((index, 0),))
+            if not chances @ condition.shares(column):
+                known = [
+                    name
+                    for name, chance in zip(column.cell_names(), chances, strict=True)
+                    if chance
+                ]
+                shown = known if len(known) <= 12 else [*known[:5], "...", *known[-5:]]
+                return (
+                    f"The model has no rows that meet the condition on {column.name!r}. "
+                    f"Its values are: {', '.join(shown)}."
+                )
+        return "The model has no rows that meet all of these conditions at once. Drop one."

@@ -1,0 +1,251 @@
+"""`synth`, from settings to release, and its dry run."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tabtrust.errors import InputError, require_column, require_whole
+from tabtrust.files import FilePath
+from tabtrust.graphical.consistency import Measurement
+from tabtrust.graphical.junction import BYTES_PER_CELL
+from tabtrust.privacy.budget import DEFAULT_DELTA, Budget, check_guarantee
+from tabtrust.privacy.curator import Curator
+from tabtrust.privacy.discovery import Allowance, discover, open_columns
+from tabtrust.privacy.ledger import Ledger
+from tabtrust.privacy.receipt import Receipt
+from tabtrust.synthesis import loop
+from tabtrust.synthesis.aim import AIM
+from tabtrust.synthesis.auto import Auto
+from tabtrust.synthesis.forecast import Forecast
+from tabtrust.synthesis.loop import Method, Setting, Workload
+from tabtrust.synthesis.model import MAX_MEMORY_MB, SyntheticModel
+from tabtrust.synthesis.mst import MST
+from tabtrust.synthesis.publication import Progress
+from tabtrust.synthesis.release import Release, check_rows
+from tabtrust.synthesis.summary import ColumnSummary
+from tabtrust.table.column import Column
+from tabtrust.table.delimited import Layout
+from tabtrust.table.reading import Source, open_table
+from tabtrust.table.schema import Field, Schema, load_schema
+
+DEFAULT_MEMORY_MB = 80
+_METHODS = {method.name: method for method in (Auto, AIM, MST)}
+_ROW_COUNT_SHARE = 0.002
+_MOST_WORKLOAD_COLUMNS = 8
+# The model is already random. A fixed seed makes the rows a function of it alone.
+_FIRST_SAMPLE_SEED = 2**64
+
+
+def synth(
+    data: Any,
+    *,
+    epsilon: float,
+    delta: float = DEFAULT_DELTA,
+    schema: FilePath | Mapping[str, Any] | None = None,
+    method: str | Method = "auto",
+    rows: int | None = None,
+    target: str | None = None,
+    workload: Sequence[Sequence[str]] | Mapping[tuple[str, ...], float] = (),
+    person: str | None = None,
+    rows_per_person: int = 1,
+    ledger: FilePath | Ledger | None = None,
+    max_memory: int = DEFAULT_MEMORY_MB,
+    layout: Layout | None = None,
+    progress: Progress | None = None,
+) -> Release:
+    """Make a differentially private synthetic table.
+
+    Args:
+        data: A CSV, TSV or Parquet file, or a pandas, polars or Arrow table.
+        epsilon: The privacy loss allowed. Smaller is more private; 1 is a common choice.
+        delta: The chance that the guarantee may fail.
+        schema: What is public about the columns, and any rules. The rest is discovered privately.
+        method: "auto", "aim" or "mst", or an `AIM` or `MST` with options.
+        rows: How many rows to draw. The default is a noisy count of the real ones.
+        target: A column that a model will be trained to predict from the result.
+        workload: Sets of columns whose joint counts matter most, optionally with weights.
+        person: The column that says which rows are one person's. It comes out empty.
+        rows_per_person: The most rows to use of each person. Noise grows in proportion.
+        ledger: A file that adds up the privacy spent on this data set.
+        max_memory: The most megabytes that the graphical model may take.
+        layout: The header row and encoding of a text file.
+        progress: Called now and then with the stage and the share of the work done.
+    """
+    check_rows(rows)
+    job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
+    names, budget = job.source.names, job.budget
+    strategy = _method(method)
+    require_whole("The memory limit in MB", max_memory, 1, MAX_MEMORY_MB)
+    setting = Setting(
+        names=names,
+        budget=budget,
+        rows_per_person=job.rows_per_person,
+        rows=math.nan,
+        max_cells=int(max_memory * 1e6 / BYTES_PER_CELL),
+        workload=_workload(workload, names),
+        target=_target(target, job),
+    )
+    strategy.check(setting)
+
+    def stage(name: str) -> Callable[[], None]:
+        tick = lambda: progress(name, budget.share_spent) if progress else None  # noqa: E731
+        tick()
+        return tick
+
+    stage("Reading the table")
+    curator = Curator(job.source.read(), budget, person, job.rows_per_person)
+    book = _ledger(ledger)
+    account = book.charge(budget, job.unit) if book else None
+    setting = replace(
+        setting, rows=float(curator.row_count(_ROW_COUNT_SHARE * budget.rho).counts[0])
+    )
+    found = discover(curator, names, job.schema, setting.rows, stage("Discovering the columns"))
+    state = loop.fit(
+        curator, strategy, setting, found, job.schema.rules, stage("Choosing and measuring tables")
+    )
+    stage("Drawing rows")
+    model = _model(job, strategy, state)
+    protected = (data, schema, book and book.path)
+    length = model.rows if rows is None else int(rows)
+    return Release(model, length, _FIRST_SAMPLE_SEED, account=account, protected=protected)
+
+
+def dry_run(
+    data: Any,
+    *,
+    epsilon: float,
+    delta: float = DEFAULT_DELTA,
+    schema: FilePath | Mapping[str, Any] | None = None,
+    person: str | None = None,
+    rows_per_person: int = 1,
+    ledger: FilePath | Ledger | None = None,
+    layout: Layout | None = None,
+) -> Forecast:
+    """Say how common a value must be to survive `synth`, from the header alone. Nothing is spent."""
+    job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
+    names, book = job.source.names, _ledger(ledger)
+    unknown = len(open_columns(names, job.schema))
+    allowance = Allowance.of(job.budget, names, job.schema)
+    threshold, noise = allowance.threshold(job.rows_per_person) if unknown else (None, None)
+    return Forecast(
+        receipt=Receipt.of(job.budget, person, job.rows_per_person),
+        columns=len(names),
+        undeclared=unknown,
+        threshold=threshold,
+        noise=noise,
+        account=book.preview(job.budget, job.unit) if book else None,
+    )
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The checked settings. No row has been read."""
+
+    source: Source
+    schema: Schema
+    budget: Budget
+    person: str | None
+    rows_per_person: int
+
+    @property
+    def unit(self) -> str:
+        return "row" if self.person is None else "person"
+
+
+def _prepare(
+    data: Any,
+    epsilon: float,
+    delta: float,
+    declared: FilePath | Mapping[str, Any] | None,
+    person: str | None,
+    rows_per_person: int,
+    layout: Layout | None,
+) -> _Job:
+    check_guarantee(epsilon, delta)
+    require_whole("--rows-per-person", rows_per_person, 1, 10_000)
+    if person is None and rows_per_person != 1:
+        raise InputError("--rows-per-person needs --person, to say which rows are one person's.")
+    source = open_table(data, layout)
+    schema = load_schema(declared, source.names)
+    if person is not None:
+        require_column(person, source.names, "--person")
+        known = schema.fields.get(person)
+        withheld = Field(
+            Column(person, known and known.column.notation), complete=True, withheld=True
+        )
+        schema = replace(schema, fields={**schema.fields, person: withheld})
+    for rule in schema.rules:
+        # Rules are checked again after discovery, but by then the budget would be gone.
+        if all(name in schema.fields for name in rule.names):
+            rule.check([schema.fields[name].column for name in rule.names])
+    budget = Budget(epsilon, delta, discovers_values=bool(open_columns(source.names, schema)))
+    return _Job(source, schema, budget, person, int(rows_per_person))
+
+
+def _method(method: str | Method) -> Method:
+    if isinstance(method, Method):
+        return method
+    if method not in _METHODS:
+        raise InputError(f"There is no method {method!r}. Choose from {', '.join(_METHODS)}.")
+    return _METHODS[method]()
+
+
+def _ledger(ledger: FilePath | Ledger | None) -> Ledger | None:
+    return ledger if ledger is None or isinstance(ledger, Ledger) else Ledger(ledger)
+
+
+def _target(target: str | None, job: _Job) -> int | None:
+    if target is None:
+        return None
+    if target in job.schema.fields and job.schema.fields[target].withheld:
+        raise InputError(
+            f"The target {target!r} identifies people and is left empty. Choose another."
+        )
+    return require_column(target, job.source.names, "--target")
+
+
+def _workload(
+    given: Sequence[Sequence[str]] | Mapping[tuple[str, ...], float], names: Sequence[str]
+) -> Workload:
+    workload = []
+    for columns, weight in (
+        given.items() if isinstance(given, Mapping) else ((each, 1.0) for each in given)
+    ):
+        if isinstance(columns, str) or not 1 <= len(set(columns)) <= _MOST_WORKLOAD_COLUMNS:
+            raise InputError(
+                f"{columns!r} cannot be in a workload. Give lists of 1 to {_MOST_WORKLOAD_COLUMNS} "
+                "columns, as in [('age', 'sex'), ('age', 'income', 'race')]."
+            )
+        if not isinstance(weight, int | float) or not 0 < weight < math.inf:
+            raise InputError(
+                f"The weight of {columns!r} must be a positive number, not {weight!r}."
+            )
+        workload.append(
+            (
+                tuple(sorted({require_column(name, names, "The workload") for name in columns})),
+                weight,
+            )
+        )
+    return workload
+
+
+def _model(job: _Job, method: Method, state: loop.State) -> SyntheticModel:
+    own_counts = [
+        Measurement(((index, 0),), each.found.evidence.counts, each.found.evidence.sigmas)
+        for index, each in enumerate(state.one_ways)
+        if not each.found.is_blank
+    ]
+    return SyntheticModel(
+        method=method.name,
+        rows=max(0, round(state.estimator.total)),
+        columns=tuple(each.column for each in state.one_ways),
+        summaries=tuple(map(ColumnSummary.of, state.one_ways)),
+        domain=state.domain,
+        factors=tuple(state.estimator.factors()),
+        measurements=(*own_counts, *state.measurements),
+        rules=job.schema.rules,
+        receipt=Receipt.of(job.budget, job.person, job.rows_per_person),
+        delimiter=job.source.delimiter,
+        library=job.source.library,
+    )

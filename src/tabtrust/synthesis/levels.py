@@ -1,0 +1,82 @@
+"""Coarser versions of a column, made from its noisy counts."""
+
+import heapq
+
+import numpy as np
+
+from tabtrust._tune import P
+from tabtrust.arrays import Floats, Ints
+from tabtrust.synthesis.one_way import OneWay
+
+
+def without_rare(one_way: OneWay) -> list[Ints]:
+    """One level, as in MST: the cells whose noisy count is under three sigmas are merged."""
+    noisy = one_way.found.evidence
+    common = (noisy.counts >= 3 * noisy.sigmas) & (one_way.counts > 0)
+    rare = ~common & (one_way.counts > 0)
+    groups = np.cumsum(common) - 1
+    # Cells that are never drawn need no group of their own.
+    return [
+        np.where(common, groups, common.sum() if rare.any() else groups[one_way.counts.argmax()])
+    ]
+
+
+def halvings(one_way: OneWay, smallest: float) -> list[Ints]:
+    """Levels from the finest worth having down to two groups, each about half the one before.
+
+    Starting from one group, the heaviest is split again and again: an ordered column near its
+    median, any other by taking off its commonest value. No group falls below `smallest` rows.
+    """
+    column, counts = one_way.column, one_way.counts
+    unordered = np.arange(column.ranges, column.size)
+    order = np.concatenate(
+        [np.arange(column.ranges), unordered[np.argsort(-counts[unordered], kind="stable")]]
+    )
+    cumulative = np.concatenate([[0], counts[order].cumsum()])
+    cuts: list[int] = []
+    queue: list[tuple[float, int, int, int]] = []
+
+    def offer(start: int, stop: int) -> None:
+        cut = _best_cut(cumulative, start, stop, column.ranges, smallest)
+        if cut is not None:
+            lighter = min(cumulative[cut] - cumulative[start], cumulative[stop] - cumulative[cut])
+            whole = cumulative[stop] - cumulative[start]
+            heapq.heappush(queue, (-(lighter * (whole - lighter) / whole), start, cut, stop))
+
+    offer(0, column.size)
+    while queue and len(cuts) < 255:
+        _, start, cut, stop = heapq.heappop(queue)
+        cuts.append(cut)
+        offer(start, cut)
+        offer(cut, stop)
+    finest = len(cuts) + 1
+    sizes = [
+        finest,
+        *(
+            size
+            for size in P.get("ladder", (128, 64, 32, 16, 8, 4, 2))
+            if size * P.get("gap", 1.2) < finest
+        ),
+    ]
+    positions = np.argsort(order)
+    return [np.searchsorted(np.sort(cuts[: size - 1]), positions, side="right") for size in sizes]
+
+
+def _best_cut(
+    cumulative: Floats, start: int, stop: int, ordered: int, smallest: float
+) -> int | None:
+    """Where to split the cells from `start` to `stop`, of which those before `ordered` have an order."""
+    before = cumulative[start + 1 : stop] - cumulative[start]
+    lighter = np.minimum(before, cumulative[stop] - cumulative[start] - before)
+    possible = lighter >= smallest
+    if not possible.any():
+        return None
+    if start >= ordered:
+        return start + 1 + int(possible.argmax())
+    if (
+        ordered < stop
+        and possible[ordered - start - 1]
+        and lighter[ordered - start - 1] > 0.2 * lighter.max()
+    ):
+        return ordered
+    return start + 1 + int(lighter.argmax())

@@ -1,0 +1,224 @@
+"""Select, measure, estimate: the one loop that every private method runs on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from tabtrust._tune import P
+from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.counting.counts import count
+from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.graphical.consistency import Measurement, pooled_total
+from tabtrust.graphical.estimation import Estimator
+from tabtrust.graphical.junction import Triangulation
+from tabtrust.graphical.model import Factor
+from tabtrust.graphical.sampling import sample
+from tabtrust.privacy.budget import Budget
+from tabtrust.privacy.curator import Contest, Curator
+from tabtrust.privacy.evidence import Evidence, Found
+from tabtrust.synthesis.constraints import rule_factors
+from tabtrust.synthesis.one_way import OneWay, estimate
+from tabtrust.table.rules import Rule
+
+_ONE_WAY_FREEDOM = 3.0
+
+Workload = Sequence[tuple[tuple[int, ...], float]]
+"""Sets of columns whose marginals matter, each with its weight."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The public facts that a method plans with. `rows` is a noisy count."""
+
+    names: Sequence[str]
+    budget: Budget
+    rows_per_person: int
+    rows: float
+    max_cells: int
+    workload: Workload = ()
+    target: int | None = None
+
+    def sigma(self, rho: float) -> float:
+        """The noise on a table that is measured with `rho`."""
+        return float(self.rows_per_person / np.sqrt(2 * rho))
+
+
+@dataclass
+class State:
+    """All that has been learnt so far. None of it is private."""
+
+    setting: Setting
+    one_ways: list[OneWay]
+    estimator: Estimator
+    measurements: list[Measurement] = field(default_factory=list)
+    shifts: list[float] = field(default_factory=list)
+    # Samples of the model only serve to score candidates, so they need no secret randomness.
+    rng: np.random.Generator = field(default_factory=partial(np.random.default_rng, 0))
+
+    @property
+    def domain(self) -> Domain:
+        """The columns and their levels."""
+        return self.estimator.model.domain
+
+    @property
+    def varying(self) -> list[int]:
+        """The columns that have more than one group, and so can be related to others."""
+        return [column for column, sizes in enumerate(self.domain.sizes) if sizes[1] > 1]
+
+    def model_counts(self, marginal: Marginal) -> Floats:
+        """The model's exact counts for a marginal."""
+        return self.estimator.model.marginal(marginal) * max(self.estimator.total, 1)
+
+    def sampled_counts(self, marginals: Sequence[Marginal], rows: int) -> Floats:
+        """The model's counts for many marginals, end to end, read off a sample of `rows`."""
+        codes = sample(self.estimator.model, rows, self.rng, finest=1)
+        return count(self.domain, codes, marginals) * (max(self.estimator.total, 1) / rows)
+
+
+@dataclass(frozen=True)
+class Round:
+    """Choose `picks` tables after the `fixed` ones, then measure them all.
+
+    `eligible` and `shares` are given the tables chosen so far; `shares` says how `measure_rho`
+    is split among them.
+    """
+
+    contest: Contest | None
+    picks: int
+    choice_rho: float
+    measure_rho: float
+    max_cells: float
+    eligible: Callable[[Sequence[Marginal]], Flags]
+    shares: Callable[[Sequence[Marginal]], Sequence[float]] = lambda chosen: [1.0] * len(chosen)
+    fixed: Sequence[Marginal] = ()
+
+
+class Method(ABC):
+    """A way to spend the budget on marginals."""
+
+    name: ClassVar[str]
+    freedom: ClassVar[float]
+    """The prior standard deviation of a measured table's log-weights."""
+    sweeps: ClassVar[tuple[int, int]] = (3, 25)
+    """Passes of the solver after each round, and after the last."""
+
+    def check(self, setting: Setting) -> None:  # noqa: B027
+        """Refuse, before anything is spent, options that do not suit the table."""
+
+    @abstractmethod
+    def one_way_rhos(self, setting: Setting, found: Sequence[Found]) -> Sequence[float]:
+        """What to spend on each column's own counts."""
+
+    @abstractmethod
+    def levels(self, setting: Setting, one_way: OneWay) -> list[Ints]:
+        """A column's coarser versions, at least one. Tables use these, never the bare cells."""
+
+    @abstractmethod
+    def rounds(self, state: State) -> Iterator[Round]:
+        """The rounds, each planned once the one before has been fitted."""
+
+
+def fit(
+    curator: Curator,
+    method: Method,
+    setting: Setting,
+    found: Sequence[Found],
+    rules: Sequence[Rule],
+    tick: Callable[[], None],
+) -> State:
+    """Spend the rest of the budget, and return the fitted model."""
+    state = _start(curator, method, setting, found, rules)
+    for plan in method.rounds(state) if len(state.varying) > 1 else ():
+        chosen = _select(curator, state, plan)
+        if not chosen:
+            break
+        shares = np.array(plan.shares(chosen), dtype=np.float64)
+        _measure(curator, state, method, chosen, plan.measure_rho * shares / shares.sum())
+        tick()
+    if setting.budget.share_spent < 0.995:
+        # There was nothing to relate, or no room to: the columns' own counts get the rest.
+        singles = [((column, 0),) for column, each in enumerate(found) if not each.is_blank] or [()]
+        rhos = np.full(len(singles), setting.budget.left / len(singles))
+        _measure(curator, state, method, singles, rhos)
+    state.estimator.fit(P.get("final", method.sweeps[1]))
+    return state
+
+
+def _start(
+    curator: Curator,
+    method: Method,
+    setting: Setting,
+    found: Sequence[Found],
+    rules: Sequence[Rule],
+) -> State:
+    """Measure each column, and begin from the model in which they are independent."""
+    live = [each for each in found if not each.is_blank]
+    rhos = dict(
+        zip((each.column.name for each in live), method.one_way_rhos(setting, live), strict=True)
+    )
+    found = [
+        each.measured(curator.histogram(each.column, rhos[each.column.name], "count each column"))
+        if rhos.get(each.column.name)
+        else each
+        for each in found
+    ]
+    sums = [(each.evidence.counts, each.evidence.sigmas) for each in found]
+    total = pooled_total(sums) if live else setting.rows
+    one_ways = [estimate(each, total) for each in found]
+    columns = [each.column for each in found]
+    domain = Domain(
+        [column.size for column in columns], [method.levels(setting, each) for each in one_ways]
+    )
+    curator.encode(columns, domain)
+    base = [Factor(((index, 0),), each.counts) for index, each in enumerate(one_ways)]
+    estimator = Estimator(domain, base + rule_factors(domain, one_ways, rules, setting.max_cells))
+    for factor, each in zip(base, one_ways, strict=True):
+        if not each.found.is_blank or not live:
+            sigmas = (
+                each.sigmas
+                if each.sigmas.any()
+                else np.where(each.counts > 0, max(total, 1.0), 0.0)
+            )
+            estimator.add(
+                Measurement(factor.marginal, each.counts, sigmas), P.get("free1", _ONE_WAY_FREEDOM)
+            )
+    estimator.fit(method.sweeps[0] if rules else 0)
+    return State(setting, one_ways, estimator)
+
+
+def _select(curator: Curator, state: State, plan: Round) -> list[Marginal]:
+    chosen = list(plan.fixed)
+    for _ in range(plan.picks):
+        assert plan.contest is not None
+        tree = Triangulation(
+            state.domain, [*state.estimator.model.triangulation.marginals, *chosen]
+        )
+        fits = partial(tree.fits, limit=min(plan.max_cells, state.setting.max_cells))
+        eligible = plan.eligible(chosen)
+        winner = (
+            curator.choose(plan.contest, eligible, fits, plan.choice_rho)
+            if eligible.any()
+            else None
+        )
+        if winner is None:
+            break
+        chosen.append(winner)
+    return chosen
+
+
+def _measure(
+    curator: Curator, state: State, method: Method, marginals: Sequence[Marginal], rhos: Floats
+) -> None:
+    for marginal, rho in zip(marginals, rhos, strict=True):
+        noisy = Evidence.of(curator.measure(marginal, rho, "measure a table"))
+        measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
+        state.measurements.append(measurement)
+        state.estimator.add(
+            measurement, P.get("free", method.freedom) if len(marginal) > 1 else _ONE_WAY_FREEDOM
+        )
+    moved = state.estimator.fit(P.get("sweeps", method.sweeps[0]))
+    state.shifts = moved[-len(marginals) :]

@@ -1,0 +1,80 @@
+"""The noisy counts that a model was fitted to, as a table that can be published."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from tabtrust.files import FilePath
+from tabtrust.graphical.consistency import Measurement
+from tabtrust.privacy.evidence import UNSEEN
+from tabtrust.report.content import Finding, counted
+from tabtrust.synthesis.model import SyntheticModel, load_model
+from tabtrust.synthesis.publication import Publication
+from tabtrust.table.rows import escape
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NoisyMarginals(Publication):
+    """One row for each noisy count, with its `standard_error`. `table` numbers the measurements.
+
+    The real table's columns name the cell, and are null in a measurement that does not involve
+    them. Counts are not clipped at zero, which would bias their sums.
+    """
+
+    def batches(self, as_text: bool = False) -> Iterator[pl.DataFrame]:
+        frame = self._frame
+        yield frame.with_columns(
+            escape(cells) for cells in frame if as_text and cells.dtype == pl.String
+        )
+
+    def headline(self) -> Finding:
+        tables = counted(len(self.model.measurements), "table")
+        return Finding(
+            f"{counted(len(self), 'noisy count')} in {tables}, each with its standard error."
+        )
+
+    def __len__(self) -> int:
+        return self._frame.height
+
+    @cached_property
+    def _frame(self) -> pl.DataFrame:
+        own = [column.name for column in self.model.columns]
+        table, count, error = (_unused(name, own) for name in ("table", "count", "standard_error"))
+        types = {
+            table: pl.Int64,
+            **dict.fromkeys(own, pl.String),
+            count: pl.Float64,
+            error: pl.Float64,
+        }
+        frames = [
+            pl.DataFrame(
+                {**self._cells(each), count: each.counts.round(2), error: each.sigmas.round(2)}
+            )
+            .with_columns(pl.lit(number, pl.Int64).alias(table))
+            .filter(each.sigmas < UNSEEN / 1e3)
+            for number, each in enumerate(self.model.measurements, start=1)
+        ]
+        return pl.concat([pl.DataFrame(schema=types), *frames], how="diagonal")
+
+    def _cells(self, measurement: Measurement) -> dict[str, pl.Series]:
+        domain, cells = self.model.domain, {}
+        for index, level in measurement.marginal:
+            column, groups = self.model.columns[index], domain.groups[index][level]
+            names = pl.Series(column.group_names(groups))
+            cells[column.name] = names.gather(
+                domain.cell_map(measurement.marginal, ((index, level),))
+            )
+        return cells
+
+
+def marginals(model: SyntheticModel | FilePath) -> NoisyMarginals:
+    """The noisy marginals of a model or a model file, at no cost in privacy."""
+    return NoisyMarginals(
+        model if isinstance(model, SyntheticModel) else load_model(model), protected=(model,)
+    )
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    return _unused(f"_{name}", taken) if name in taken else name

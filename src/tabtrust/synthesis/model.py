@@ -1,0 +1,142 @@
+"""A fitted synthesizer: everything needed to draw more rows, and nothing private."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tabtrust.archive import Arrays, read_archive, write_archive
+from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.files import FilePath, Writer, write_together
+from tabtrust.graphical.consistency import Measurement
+from tabtrust.graphical.junction import BYTES_PER_CELL, Triangulation
+from tabtrust.graphical.model import Factor, GraphicalModel
+from tabtrust.privacy.receipt import Receipt
+from tabtrust.synthesis.summary import ColumnSummary
+from tabtrust.table.column import Column
+from tabtrust.table.frames import Library
+from tabtrust.table.rules import Rule, parse_rule
+
+KIND = "synthesizer"
+MAX_MEMORY_MB = 4_000
+MAX_ROWS = 10**12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SyntheticModel:
+    """The columns, the factors of the graphical model, the noisy tables and the receipt.
+
+    `rows` is the noisy length of the real table. Only the Chow-Liu baseline has no `receipt`.
+    """
+
+    method: str
+    rows: int
+    columns: tuple[Column, ...]
+    summaries: tuple[ColumnSummary, ...]
+    domain: Domain
+    factors: tuple[Factor, ...]
+    measurements: tuple[Measurement, ...]
+    rules: tuple[Rule, ...]
+    receipt: Receipt | None
+    delimiter: str = ","
+    library: Library = "polars"
+
+    def __repr__(self) -> str:
+        return f"<SyntheticModel: {self.method}, {len(self.columns)} columns, about {self.rows:,} rows>"
+
+    def save(self, path: FilePath) -> None:
+        """Write the model file. It is covered by the same guarantee as the rows."""
+        write_together({Path(path): self.writer()})
+
+    def writer(self) -> Writer:
+        """What `save` writes with."""
+        content = {
+            "method": self.method,
+            "rows": self.rows,
+            "delimiter": self.delimiter,
+            "columns": [column.to_json() for column in self.columns],
+            "summaries": [asdict(summary) for summary in self.summaries],
+            "levels": [len(levels) - 1 for levels in self.domain.groups],
+            "factors": [factor.marginal for factor in self.factors],
+            "measurements": [measurement.marginal for measurement in self.measurements],
+            "rules": [rule.to_json() for rule in self.rules],
+            "receipt": self.receipt and self.receipt.to_dict(),
+        }
+        nothing = np.zeros(0)
+        arrays = {
+            "groups": np.concatenate(
+                [level for levels in self.domain.groups for level in levels[1:]]
+            ),
+            "weights": np.concatenate([factor.weights for factor in self.factors]),
+            "counts": np.concatenate([nothing, *(each.counts for each in self.measurements)]),
+            "sigmas": np.concatenate([nothing, *(each.sigmas for each in self.measurements)]),
+        }
+        return lambda path: write_archive(path, KIND, content, arrays)
+
+
+def load_model(path: FilePath) -> SyntheticModel:
+    """Read a file written by `synth --model` or `SyntheticModel.save`."""
+    return read_archive(path, KIND, _build)
+
+
+def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
+    columns = tuple(map(Column.from_json, content["columns"]))
+    names = [column.name for column in columns]
+    depths = list(zip(columns, content["levels"], strict=True))
+    if len(set(names)) != len(names) or not all(0 < depth < 32 for _, depth in depths):
+        raise ValueError("not a list of columns")
+    levels = iter(
+        _pieces(arrays["groups"], [column.size for column, depth in depths for _ in range(depth)])
+    )
+    domain = Domain(
+        [column.size for column in columns],
+        [[next(levels) for _ in range(depth)] for _, depth in depths],
+    )
+    scopes, measured = (
+        [_marginal(domain, axes) for axes in content[key]] for key in ("factors", "measurements")
+    )
+    weights = _pieces(
+        arrays["weights"].astype(np.float64), [domain.cells(scope) for scope in scopes]
+    )
+    counts, sigmas = (
+        _pieces(arrays[key], [domain.cells(each) for each in measured])
+        for key in ("counts", "sigmas")
+    )
+    sound = np.isfinite(arrays["weights"]).all() and arrays["weights"].min() >= 0
+    if not sound or Triangulation(domain, scopes).cells() * BYTES_PER_CELL > MAX_MEMORY_MB * 1e6:
+        raise ValueError("not a model")
+    if not 0 <= int(content["rows"]) <= MAX_ROWS or content["delimiter"] not in tuple(",;\t|"):
+        raise ValueError("not a table")
+    model = SyntheticModel(
+        method=str(content["method"]),
+        rows=int(content["rows"]),
+        columns=columns,
+        summaries=tuple(ColumnSummary(**summary) for summary in content["summaries"]),
+        domain=domain,
+        factors=tuple(map(Factor, scopes, weights)),
+        measurements=tuple(map(Measurement, measured, counts, sigmas)),
+        rules=tuple(parse_rule(rule, names) for rule in content["rules"]),
+        receipt=content["receipt"] and Receipt.from_dict(content["receipt"]),
+        delimiter=content["delimiter"],
+    )
+    GraphicalModel(domain, model.factors)
+    return model
+
+
+def _marginal(domain: Domain, axes: Any) -> Marginal:
+    marginal = tuple((int(column), int(level)) for column, level in axes)
+    in_range = all(
+        0 <= column < len(domain) and 0 <= level < len(domain.sizes[column])
+        for column, level in marginal
+    )
+    if not in_range or marginal != tuple(sorted(dict(marginal).items())):
+        raise ValueError("not a marginal")
+    return marginal
+
+
+def _pieces(array: Any, sizes: list[int]) -> list[Any]:
+    if sum(sizes) != array.size:
+        raise ValueError("an array has the wrong length")
+    return np.split(array, np.cumsum(sizes, dtype=np.int64))[:-1]

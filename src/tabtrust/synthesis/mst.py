@@ -1,0 +1,119 @@
+"""MST: McKenna, Miklau and Sheldon, "Winning the NIST Contest" (2021)."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import ClassVar
+
+import numpy as np
+
+from tabtrust.arrays import Flags, Ints
+from tabtrust.counting.candidates import Candidates
+from tabtrust.counting.domain import Marginal, at_level
+from tabtrust.errors import InputError, require_column
+from tabtrust.graphical.junction import Triangulation
+from tabtrust.privacy.curator import Contest
+from tabtrust.privacy.evidence import Found
+from tabtrust.synthesis.levels import without_rare
+from tabtrust.synthesis.loop import Method, Round, Setting, State
+from tabtrust.synthesis.one_way import OneWay
+
+LARGEST_PAIR = 250_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class MST(Method):
+    """Measures a spanning tree of column pairs.
+
+    `pairs` are measured whatever is chosen. `weights` scales the precision of a pair if it is
+    measured: a weight of 2 halves its noise relative to a pair with the default of 1.
+    """
+
+    pairs: Sequence[tuple[str, str]] = ()
+    weights: Mapping[tuple[str, str], float] = field(default_factory=dict)
+
+    name: ClassVar[str] = "mst"
+    freedom: ClassVar[float] = 1.0
+    sweeps: ClassVar[tuple[int, int]] = (1, 20)
+
+    def check(self, setting: Setting) -> None:
+        if setting.workload or setting.target is not None:
+            raise InputError(
+                "MST has no workload or target. Use the default method, or give MST fixed pairs."
+            )
+        for pair in (*self.pairs, *self.weights):
+            _positions(pair, setting.names)
+        for pair, weight in self.weights.items():
+            if not isinstance(weight, int | float) or not 1e-3 <= weight <= 1e3:
+                raise InputError(
+                    f"The weight of {pair!r} must be from 0.001 to 1,000, not {weight!r}."
+                )
+
+    def one_way_rhos(self, setting: Setting, found: Sequence[Found]) -> Sequence[float]:
+        return [setting.budget.left / 3 / len(found) for _ in found]
+
+    def levels(self, setting: Setting, one_way: OneWay) -> list[Ints]:
+        return without_rare(one_way)
+
+    def rounds(self, state: State) -> Iterator[Round]:
+        domain, setting = state.domain, state.setting
+        fixed = list(
+            dict.fromkeys(at_level(_positions(pair, setting.names), 1) for pair in self.pairs)
+        )
+        tree = Triangulation(domain, [*state.estimator.model.triangulation.marginals, *fixed])
+        if fixed and tree.cells() > setting.max_cells:
+            raise InputError("The fixed pairs need more memory than allowed. Raise max_memory.")
+        weights = {
+            at_level(_positions(pair, setting.names), 1): w for pair, w in self.weights.items()
+        }
+        pairs = [at_level(pair, 1) for pair in combinations(state.varying, 2)]
+        candidates = Candidates(
+            domain, [pair for pair in pairs if domain.cells(pair) <= LARGEST_PAIR]
+        )
+        picks = (
+            len(set(components(len(domain), fixed)[state.varying])) - 1 if len(candidates) else 0
+        )
+
+        def joins_two_components(chosen: Sequence[Marginal]) -> Flags:
+            first, second = components(len(domain), chosen)[candidates.columns].T
+            joins: Flags = first != second
+            return joins
+
+        share = setting.budget.left / 2
+        yield Round(
+            contest=_against_independence(state, candidates) if picks else None,
+            picks=picks,
+            choice_rho=share / max(picks, 1),
+            measure_rho=share if picks else 2 * share,
+            max_cells=math.inf,
+            eligible=joins_two_components,
+            shares=lambda chosen: [weights.get(pair, 1.0) ** 2 for pair in chosen],
+            fixed=fixed,
+        )
+
+
+def components(columns: int, pairs: Sequence[Marginal]) -> Ints:
+    """A label for each column, equal for those that the pairs connect."""
+    labels = np.arange(columns)
+    for (first, _), (second, _) in pairs:
+        labels[labels == labels[first]] = labels[second]
+    return labels
+
+
+def _against_independence(state: State, candidates: Candidates) -> Contest:
+    counts = {column: state.model_counts(((column, 1),)) for column in state.varying}
+    expected = [
+        np.outer(counts[a], counts[b]).ravel() / counts[b].sum()
+        for (a, _), (b, _) in candidates.bases
+    ]
+    none = np.zeros(len(candidates))
+    return Contest(candidates, np.concatenate(expected), np.ones(len(candidates)), none, none)
+
+
+def _positions(pair: Sequence[str], names: Sequence[str]) -> list[int]:
+    if isinstance(pair, str) or len(set(pair)) != 2 or len(pair) != 2:
+        raise InputError(
+            f"{pair!r} is not a pair. Name two different columns, as in ('age', 'sex')."
+        )
+    return [require_column(name, names, "MST") for name in pair]

@@ -1,0 +1,138 @@
+"""A table made from a model, together with the receipt that goes wherever it goes."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tabtrust.files import FilePath, Writer, check_outputs, write_together
+from tabtrust.privacy.ledger import Account
+from tabtrust.report.content import Finding, Report, Result, Section, Table
+from tabtrust.synthesis.model import SyntheticModel
+from tabtrust.synthesis.summary import columns_section, losses
+from tabtrust.table.frames import from_polars
+from tabtrust.table.writing import table_writer
+
+Progress = Callable[[str, float], None]
+"""Is told the stage and the share of it that is done. Neither says anything private."""
+
+_NOT_PRIVATE = Finding(
+    "NOT PRIVATE: this baseline was fitted to exact counts, with no noise. Treat its rows as you "
+    "would the real ones.",
+    warning=True,
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Publication(Result):
+    """`account` is the ledger after this release. No output may replace a `protected` file."""
+
+    model: SyntheticModel
+    _: KW_ONLY
+    account: Account | None = None
+    protected: tuple[object, ...] = ()
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of rows."""
+
+    @abstractmethod
+    def batches(self, as_text: bool = False) -> Iterator[pl.DataFrame]:
+        """The rows as one or more polars frames of bounded size."""
+
+    @abstractmethod
+    def headline(self) -> Finding:
+        """What the table is, in one sentence."""
+
+    @cached_property
+    def table(self) -> Any:
+        """The rows, in the kind of table that came in (polars for a file)."""
+        return from_polars(pl.concat(self.batches(), rechunk=True), self.model.library)
+
+    def write(
+        self,
+        path: FilePath,
+        *,
+        model: FilePath | None = None,
+        report: FilePath | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """Stream the rows to `path`, with the receipt beside it. All files appear, or none does."""
+        check_outputs([path, receipt_path(path), model, report], self.protected)
+
+        def watched(as_text: bool) -> Iterator[pl.DataFrame]:
+            done = 0
+            for batch in self.batches(as_text):
+                yield batch
+                done += batch.height
+                if progress is not None:
+                    progress("Drawing rows", done / max(len(self), 1))
+
+        writers: dict[Path, Writer] = {
+            Path(path): table_writer(path, watched, self.model.delimiter),
+            receipt_path(path): self.report_writer(receipt_path(path)),
+        }
+        if model is not None:
+            writers[Path(model)] = self.model.writer()
+        if report is not None:
+            writers[Path(report)] = self.report_writer(report)
+        write_together(writers)
+
+    def report(self) -> Report:
+        model = self.model
+        made = self.headline()
+        if model.receipt is None:
+            return Report("Synthetic table without privacy", [_NOT_PRIVATE, made])
+        warnings = losses(model.summaries, model.rows)
+        summary = [*warnings, made, model.receipt.promise()]
+        if self.account is not None:
+            summary.append(self.account.standing())
+        sections = [
+            model.receipt.meaning(),
+            columns_section(model.summaries),
+            model.receipt.spending(),
+        ]
+        return Report("Privacy receipt", summary, sections + self._tables_section())
+
+    def to_dict(self) -> dict[str, Any]:
+        model = self.model
+        return {
+            "method": model.method,
+            "rows": len(self),
+            "private": model.receipt is not None,
+            "warnings": [
+                part.text
+                for part in self.report().summary
+                if isinstance(part, Finding) and part.warning
+            ],
+            "columns": [asdict(summary) for summary in model.summaries],
+            **({"ledger": self.account.to_dict()} if self.account else {}),
+            **(model.receipt.to_dict() if model.receipt else {}),
+        }
+
+    def _tables_section(self) -> list[Section]:
+        model = self.model
+        rows = [
+            [
+                ", ".join(model.columns[column].name for column, _ in each.marginal),
+                " x ".join(map(str, model.domain.shape(each.marginal))),
+                f"{each.sigmas[0]:,.1f}",
+            ]
+            for each in model.measurements
+            if len(each.marginal) > 1
+        ]
+        explanation = Finding(
+            "The model learnt how columns go together from these noisy tables only. Other "
+            "relations hold only as far as they follow from these. Noise is in rows a cell."
+        )
+        table = Table(["columns", "groups", "noise"], rows, numeric=(2,))
+        return [Section("Relations that were measured", [explanation, table])] if rows else []
+
+
+def receipt_path(output: FilePath) -> Path:
+    """Where the receipt for an output goes."""
+    return Path(f"{Path(output)}.receipt.txt")

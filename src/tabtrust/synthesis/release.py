@@ -1,0 +1,78 @@
+"""Synthetic rows: what `synth` and `sample` return."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tabtrust.errors import require_column, require_whole
+from tabtrust.files import FilePath
+from tabtrust.report.content import Finding, counted, listed
+from tabtrust.synthesis.drawing import Drawer
+from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel, load_model
+from tabtrust.synthesis.publication import Publication
+from tabtrust.table.rules import Condition
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Release(Publication):
+    """Rows drawn from a `model`. They are made when asked for, and are the same each time."""
+
+    rows: int
+    seed: int
+    where: tuple[Condition, ...] = ()
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def batches(self, as_text: bool = False) -> Iterator[pl.DataFrame]:
+        return self._drawer.batches(self.rows, np.random.SeedSequence(self.seed), as_text)
+
+    def headline(self) -> Finding:
+        size = (
+            f"{counted(self.rows, 'synthetic row')} of {counted(len(self.model.columns), 'column')}"
+        )
+        limited = f", given {listed([each.name for each in self.where])}" if self.where else ""
+        return Finding(f"{size}{limited}, made with the method {self.model.method}.")
+
+    @cached_property
+    def _drawer(self) -> Drawer:
+        model = self.model
+        return Drawer(model.columns, model.domain, model.factors, model.rules, self.where)
+
+
+def sample(
+    model: SyntheticModel | FilePath,
+    *,
+    rows: int | None = None,
+    seed: int | None = None,
+    where: Mapping[str, Any] | None = None,
+) -> Release:
+    """Draw more rows from a model or a model file, at no cost in privacy.
+
+    `rows` defaults to the noisy length of the real table. `where` maps columns to a value, a list
+    of values, or `{"minimum": ..., "maximum": ...}`; rows then follow the model's conditional
+    distribution.
+    """
+    check_rows(rows)
+    if seed is not None:
+        require_whole("The seed", seed, 0, 2**64 - 1)
+    fitted = model if isinstance(model, SyntheticModel) else load_model(model)
+    for name in where or {}:
+        require_column(name, [column.name for column in fitted.columns], "The condition")
+    conditions = tuple(Condition.parse(name, test) for name, test in (where or {}).items())
+    seed = int(np.random.default_rng().integers(2**63)) if seed is None else int(seed)
+    release = Release(
+        fitted, fitted.rows if rows is None else int(rows), seed, conditions, protected=(model,)
+    )
+    release.batches()  # An impossible condition is refused now, not on first use.
+    return release
+
+
+def check_rows(rows: int | None) -> None:
+    """Refuse a number of rows that cannot be drawn."""
+    if rows is not None:
+        require_whole("The number of rows", rows, 0, MAX_ROWS)

@@ -1,0 +1,160 @@
+"""Telling the user what survived of each column, from noisy counts alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabtrust.privacy.evidence import Origin
+from tabtrust.report.content import Finding, Section, Table, counted, listed
+from tabtrust.synthesis.one_way import OneWay
+from tabtrust.table.column import OTHER, Column
+from tabtrust.table.notation import Dates
+
+_WORTH_A_WORD = 0.02
+_DRAFT = "`tabtrust schema DATA -o schema.json` drafts one to review; pass it with --schema."
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """`values` and `ranges` count the cells that can be drawn. Shares are of all rows."""
+
+    name: str
+    type: str
+    origin: str
+    values: int
+    ranges: int
+    other_share: float
+    missing_share: float
+    threshold: int | None = None
+    unclear_dates: bool = False
+
+    @classmethod
+    def of(cls, one_way: OneWay) -> "ColumnSummary":
+        """From the noisy counts of one column."""
+        found, column, counts = one_way.found, one_way.column, one_way.counts
+        wide = int(((column.low < column.high) & (counts[: column.ranges] > 0)).sum())
+        noisy = found.evidence[column.other : column.other + 2]
+        # A closed column never writes "other", but its owner must still hear that rows fell there.
+        other, missing = np.where(noisy.counts > 5 * noisy.sigmas, noisy.counts, 0) * [
+            found.closed,
+            found.required,
+        ]
+        shares = (
+            np.minimum((counts[-2:] + [other + missing, 0]) / counts.sum(), 1).round(4).tolist()
+        )
+        values = int(np.count_nonzero(counts[: column.other])) - wide
+        return cls(
+            column.name,
+            type_name(column),
+            found.origin.value,
+            values,
+            wide,
+            *shares,
+            found.threshold,
+            found.unclear_dates,
+        )
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether the column is left empty on purpose."""
+        return self.origin in (Origin.WITHHELD, Origin.IDENTIFIER)
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether discovery could name none of its values."""
+        return not (self.is_blank or self.values or self.ranges)
+
+
+def type_name(column: Column) -> str:
+    """The type that a column comes out as."""
+    if column.boolean or column.is_text:
+        return "boolean" if column.boolean else "text"
+    if isinstance(column.notation, Dates):
+        return "datetime" if column.notation.clock else "date"
+    return "integer" if getattr(column.notation, "integer", False) else "number"
+
+
+def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
+    """What did not come through, and how to bring it back. The gravest comes first."""
+    searched = [each for each in summaries if each.threshold and not each.is_blank]
+    threshold = max((each.threshold or 0 for each in searched), default=0)
+    lost = [each for each in searched if each.is_lost]
+    thinned = sorted(
+        (each for each in searched if not each.is_lost and each.other_share >= _WORTH_A_WORD),
+        key=lambda each: -each.other_share,
+    )
+    findings = []
+    if searched and threshold > rows / 10:
+        damaged = len(lost) + len(thinned)
+        findings.append(
+            f"Little can survive in a table this small without a schema: a value had to be in about "
+            f"{threshold:,} of its roughly {counted(rows, 'row')} to be kept. Of "
+            f"{counted(len(searched), 'undeclared column')}, {len(lost)} kept no value, "
+            f"{damaged - len(lost)} lost a visible share, and the rest may have lost rarer values "
+            f"unnoticed. Declare the columns in a schema: {_DRAFT}"
+        )
+    if unclear := [each.name for each in searched if each.unclear_dates]:
+        findings.append(
+            f"Treated as text, because day and month could not be told apart: {listed(unclear)}. "
+            'Declare the "format" in a schema.'
+        )
+    if lost:
+        findings.append(
+            f"Not reproduced, because no value is common enough to be safe: {listed([each.name for each in lost])}. "
+            f"Free text and identifiers end this way, as {OTHER} or empty. If these are "
+            "categories or amounts, declare them in a schema."
+        )
+    if identifiers := [each.name for each in summaries if each.origin == Origin.IDENTIFIER]:
+        findings.append(
+            f"Left empty, as identifiers: {listed(identifiers)}. If one names people with several "
+            "rows, give it as --person; if it is an amount, declare its type in a schema."
+        )
+    if thinned:
+        shares = listed([f"{each.name} ({each.other_share:.0%})" for each in thinned])
+        findings.append(
+            f"Rare values became {OTHER}, or empty among numbers, in {shares}. Declaring a "
+            "column's values in a schema brings them back."
+        )
+    strays = [
+        each
+        for each in summaries
+        if each.origin == Origin.DECLARED and each.other_share >= _WORTH_A_WORD
+    ]
+    if strays:
+        shares = listed([f"{each.name} ({each.other_share:.0%})" for each in strays])
+        findings.append(
+            f"Rows hold values that the schema does not allow in {shares}. Check the schema."
+        )
+    return [Finding(text, warning=True) for text in findings]
+
+
+def columns_section(summaries: Sequence[ColumnSummary]) -> Section:
+    """Where each column's cells came from."""
+    rows = [
+        [
+            each.name,
+            each.type,
+            each.origin,
+            "left empty" if each.is_blank else _kept(each),
+            f"{each.other_share:.1%}" if each.other_share else "",
+            f"{each.threshold:,}" if each.threshold else "",
+        ]
+        for each in summaries
+    ]
+    return Section(
+        "Columns",
+        [
+            Finding(
+                "What was declared came from the schema and is outside the guarantee. What was "
+                "discovered is inside it. The threshold is the noisy count that a value needed in "
+                "order to be named; numbers below it fall into ranges. All figures here are noisy."
+            ),
+            Table(["column", "type", "origin", "kept", OTHER, "threshold"], rows, numeric=(4, 5)),
+        ],
+    )
+
+
+def _kept(summary: ColumnSummary) -> str:
+    parts = ((summary.values, "value"), (summary.ranges, "range"))
+    return ", ".join(counted(number, noun) for number, noun in parts if number) or "nothing"

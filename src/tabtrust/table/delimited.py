@@ -1,0 +1,198 @@
+"""Reading CSV and TSV as text. No message quotes a cell: the file may be private."""
+
+import csv
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from tabtrust.errors import InputError, require_whole
+from tabtrust.table.forms import Kind, kinds
+from tabtrust.table.rows import Rows, unescape
+
+_DELIMITERS = ",;\t|"
+_LONGEST_HEADER = 2**20
+_SETTLE_HEADER = "Give --header-row with the header's line number, or --no-header if there is none."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """What a text file does not say of itself. `header_row` counts lines from 1."""
+
+    header_row: int | None = None
+    no_header: bool = False
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        if self.header_row is not None:
+            require_whole("--header-row", self.header_row, 1, 10_000)
+            if self.no_header:
+                raise InputError("--header-row and --no-header contradict each other. Give one.")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise InputError(
+                f"{self.encoding!r} is not an encoding. Try utf-8, cp1252 or utf-16."
+            ) from None
+
+
+class DelimitedFile:
+    """A text table. The delimiter and the names come from the header line alone."""
+
+    def __init__(self, path: Path, layout: Layout):
+        self._path, self._layout = path, layout
+        self._settled = layout.no_header or layout.header_row is not None
+        with self._open() as file:
+            lines = enumerate(iter(lambda: file.readline(_LONGEST_HEADER), ""), start=1)
+            lines_left = itertools.islice(lines, (layout.header_row or 1) - 1, None)
+            self._line, header = next(
+                (each for each in lines_left if each[1].strip(_DELIMITERS + ' \r\n\ufeff"')),
+                (0, ""),
+            )
+            if not header:
+                raise InputError(
+                    f"{path} has no header line. The first line must name the columns."
+                )
+            if len(header) == _LONGEST_HEADER or "\0" in header:
+                raise InputError(
+                    f"{path} does not look like a text table. Save it as CSV, or give --encoding."
+                )
+            header = header.removeprefix("\ufeff")
+            self._end_of_line = "\r" if header.endswith("\r") else "\n"
+            self.delimiter = _delimiter(header, path)
+            with self._explaining():
+                cells = next(self._records(itertools.chain([header], file)))
+        self._fields = self._name(cells)
+        self.names = tuple(name for name in self._fields if name)
+
+    def read(self) -> Rows:
+        """All rows, as text. Blank lines are not rows."""
+        with self._explaining():
+            frame = pl.read_csv(
+                self._path,
+                encoding=self._layout.encoding.replace("utf-8", "utf8"),
+                has_header=False,
+                separator=self.delimiter,
+                eol_char=self._end_of_line,
+                skip_lines=self._line - 1,
+                infer_schema=False,
+                glob=False,
+            )
+        if frame.width != len(self._fields):
+            raise self._fault()
+        frame = frame.slice(0 if self._layout.no_header else 1)
+        if not self._fields[-1] and (frame.to_series(-1).str.strip_chars() != "").any():
+            raise self._unnamed(len(self._fields))
+        frame = pl.DataFrame(
+            {name: cells for name, cells in zip(self._fields, frame, strict=True) if name}
+        )
+        if len(self._fields) > 1:
+            frame = frame.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
+        if not self._settled:
+            for position, cells in enumerate(frame, start=1):
+                if (cells.str.strip_chars() == cells.name).any():
+                    raise self._looks_like_data(position, "also a value of that column")
+        return Rows(frame, escaped=True)
+
+    def _name(self, cells: list[str]) -> list[str]:
+        """The name of each field; "" for a pandas index or what follows a trailing delimiter."""
+        if self._layout.no_header:
+            return [f"column_{position}" for position in range(1, len(cells) + 1)]
+        texts = unescape(pl.Series(cells, dtype=pl.String).str.strip_chars())
+        # Q1 or V57 is a fair name, but 007 is not.
+        numerals = texts.str.contains("^[0-9]+$")
+        for position, (kind, numeral) in enumerate(zip(kinds(texts), numerals, strict=True), 1):
+            if not self._settled and (numeral or kind in (Kind.NUMBER, Kind.DATE)):
+                raise self._looks_like_data(position, "a date" if kind == Kind.DATE else "a number")
+        names: list[str] = texts.to_list()
+        if names[0] == "Unnamed: 0" and len(names) > 1:
+            names[0] = ""
+        first_use: dict[str, int] = {}
+        for position, name in enumerate(names, start=1):
+            if not name and 1 < position < len(names):
+                raise self._unnamed(position)
+            if name and first_use.setdefault(name, position) != position:
+                raise InputError(
+                    f"{self._path}, line {self._line}: columns {first_use[name]} and {position} have "
+                    "the same name. Rename one, or give --no-header if this line is not a header."
+                )
+        return names
+
+    def _unnamed(self, position: int) -> InputError:
+        return InputError(
+            f"{self._path}, line {self._line}: column {position} has no name. If this line is "
+            "the header, name the column; if it is a title, give --header-row."
+        )
+
+    def _looks_like_data(self, position: int, what: str) -> InputError:
+        return InputError(
+            f"{self._path}, line {self._line} may be a person rather than a header: the name of "
+            f"column {position} is {what}. {_SETTLE_HEADER}"
+        )
+
+    def _open(self) -> TextIO:
+        return self._path.open(encoding=self._layout.encoding, errors="replace", newline="")
+
+    def _records(self, lines: Iterator[str]) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """The parsers' own messages quote cells and give no line, so they are never shown."""
+        try:
+            yield
+        except (pl.exceptions.PolarsError, csv.Error, UnicodeError):
+            raise self._fault() from None
+
+    def _fault(self) -> InputError:
+        raw, encoding = self._path.read_bytes(), self._layout.encoding
+        try:
+            raw.decode(encoding)
+        except UnicodeDecodeError as error:
+            line = raw[: error.start].decode(encoding).count(self._end_of_line) + 1
+            return InputError(
+                f"{self._path}, line {line} is not {encoding} text. Save the file as UTF-8, or "
+                "give --encoding (cp1252 is usual for Excel on Windows)."
+            )
+        with self._open() as file:
+            return InputError(f"{self._path}, {_first_fault(file, self._line, self.delimiter)}")
+
+
+def _delimiter(header: str, path: Path) -> str:
+    unquoted = "".join(header.split('"')[::2])
+    if "\t" in unquoted or (path.suffix.lower() == ".tsv" and not set(unquoted) & set(_DELIMITERS)):
+        return "\t"
+    return max(_DELIMITERS, key=unquoted.count)
+
+
+def _first_fault(file: TextIO, header_line: int, delimiter: str) -> str:
+    """Where the file first breaks the rules of CSV, and what to do about it."""
+    width, column, start, state = 0, 1, header_line, "fresh"
+    for number, line in enumerate(itertools.islice(file, header_line - 1, None), header_line):
+        for character in line.removeprefix("\ufeff"):
+            if state == "quoted":
+                state = "closed" if character == '"' else state
+            elif character == delimiter:
+                column, state = column + 1, "fresh"
+            elif character == '"' and state != "bare":
+                state = "quoted"
+            elif character == '"' or (state == "closed" and character not in "\r\n"):
+                return (
+                    f"line {number}, column {column} has a stray quotation mark. Put the cell in "
+                    'quotes, with no space before them, and write each quote inside it as "".'
+                )
+            else:
+                state = "bare"
+        if state != "quoted":
+            width = width or column
+            if column > width:
+                return (
+                    f"line {start} has {column} cells but the header has {width}. Quote cells "
+                    f"that hold the delimiter; if line {header_line} is a title, give --header-row."
+                )
+            column, start, state = 1, number + 1, "fresh"
+    return f"line {start}, column {column} opens a quotation that never closes. Close it."

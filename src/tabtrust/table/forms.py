@@ -1,0 +1,232 @@
+"""The fixed lists of forms that a cell can take, and how a tally of them names a column's type.
+
+Each cell votes alone, and the lists do not depend on the data, so the tallies can be noised.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.table.notation import CLOCK, Dates, Numbers
+
+MISSING_WORDS = ("NA", "N/A", "n/a", "?", "NaN", "nan", "NULL", "null", "None", "#N/A", ".", "-")
+"""In a column of numbers or dates these mean missing. In a column of text they are values."""
+
+CODE_SHARE = 0.005
+"""A column of numerals is one of codes once this share of it can be nothing else."""
+
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[^a-z])(id|uuid|guid|ssn|mrn|iban|phone)([^a-z]|$))|[a-z](Id|ID)$|(?i:^(account|applicant"
+    r"|case|client|customer|employee|member|patient|person|phone|policy)[ _-]?(id|key|no|nbr|nr|num|number)?$)"
+)
+
+
+class Kind(IntEnum):
+    """What a cell is. A code is a numeral that is no amount: 007, V57, or 16 digits and more."""
+
+    TEXT = 0
+    CODE = 1
+    NUMBER = 2
+    DATE = 3
+    MISSING_WORD = 4
+
+
+_MARKS = {
+    (".", ""): r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?",
+    (".", ","): r"[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?",
+    (",", ""): r"[0-9]+,[0-9]+",
+    (",", "."): r"[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]+)?",
+}
+_AFFIXES = (("", ""), ("$", ""), ("€", ""), ("£", ""), ("", "%"), ("", " €"))
+_NUMBER_STYLES = [
+    Numbers(decimal_mark=decimal, group_mark=group, prefix=prefix, suffix=suffix)
+    for prefix, suffix in _AFFIXES
+    for decimal, group in _MARKS
+]
+_CODE = r"^(?:0[0-9]+(?:\.[0-9]+)?|[0-9]{16,}|[A-Z]{1,2}[0-9][0-9.]*)$"
+_NUMBER = rf"^[+-]?(?:[$€£] ?-?)?(?:{'|'.join(_MARKS.values())})(?: ?[%€])?$"
+_DATE = (
+    r"^(?:[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.](?:[0-9]{2}){1,2}"
+    r"|[0-9]{1,2}[- ][A-Za-z]{3}[- ](?:[0-9]{2}){1,2}|[A-Za-z]{3} [0-9]{1,2}, [0-9]{4})"
+    rf"(?:{CLOCK}|$)"
+)
+
+_PLAIN_CALENDARS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y"),
+    *("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%b %d, %Y"),
+)
+_RIVAL_CALENDARS = [
+    (f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}") for mark in "/-" for year in ("%Y", "%y")
+]
+_CALENDARS = (*_PLAIN_CALENDARS, *(each for rivals in _RIVAL_CALENDARS for each in rivals))
+_CLOCKS = {
+    " %I:%M:%S %p": r":.*:.*[AaPp][Mm]$",
+    " %I:%M %p": r"[AaPp][Mm]$",
+    "T%H:%M:%SZ": r":.*Z$",
+    "T%H:%M:%S%:z": r"T.*:.*[+-]",
+    " %H:%M:%S%:z": r":.*[+-]",
+    "T%H:%M:%S": r"T.*:.*:",
+    "T%H:%M": r"T.*:",
+    " %H:%M:%S": r":.*:",
+    " %H:%M": r":",
+    "": r"",
+}
+
+# (decimals, padding), from coarse to fine. Round amounts have negative decimals; 39.0 is whole.
+_PRECISIONS = (
+    *((decimals, 0) for decimals in range(-4, 1)),
+    *((0, padding) for padding in (1, 2)),
+    *((decimals, decimals) for decimals in range(1, 7)),
+    (None, 0),
+)
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """A question put to each cell of a column. Cells that are `settled` or null abstain."""
+
+    name: str
+    options: int
+    answer: Callable[[pl.Series], Ints]
+    settled: Sequence[str] = ()
+
+    @property
+    def size(self) -> int:
+        """The last code is for abstaining."""
+        return self.options + 1
+
+    def encode(self, texts: pl.Series) -> Ints:
+        """Each cell's answer."""
+        abstains = texts.is_in(list(self.settled)).fill_null(True).to_numpy()
+        return np.where(abstains, self.options, self.answer(texts.fill_null("")))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Votes for each option, each within about `sigma` of the truth."""
+
+    votes: Floats
+    sigma: float
+
+    def clear(self, share: float = 0.0) -> Flags:
+        """The options with too many votes to be noise, and at least `share` of the winner's."""
+        return self.votes > max(4.5 * self.sigma, share * self.votes.max())
+
+    def leader(self, default: int) -> int:
+        """The option with most votes, or `default` if even that could be noise."""
+        return int(self.votes.argmax()) if self.votes.max() > 2.5 * self.sigma else default
+
+
+Poll = Callable[[int, Callable[[pl.Series], Ints]], Tally]
+"""Puts a question with so many options to a column."""
+
+
+def kinds(texts: pl.Series) -> Ints:
+    """The `Kind` of each text."""
+    tests = [
+        (Kind.MISSING_WORD, texts.is_in(MISSING_WORDS).to_numpy()),
+        *(
+            (kind, _matches(texts, pattern))
+            for kind, pattern in ((Kind.CODE, _CODE), (Kind.NUMBER, _NUMBER), (Kind.DATE, _DATE))
+        ),
+    ]
+    return np.select([test for _, test in tests], [int(kind) for kind, _ in tests], int(Kind.TEXT))
+
+
+def missing_word(poll: Poll) -> str:
+    """How the column spells a missing value."""
+    tests = lambda texts: [(texts == word).to_numpy() for word in MISSING_WORDS]  # noqa: E731
+    return MISSING_WORDS[poll(len(MISSING_WORDS), lambda texts: _first(tests(texts))).leader(0)]
+
+
+def number_style(poll: Poll) -> Numbers:
+    """The marks and the unit with which the column's numbers are written."""
+    tally = poll(len(_NUMBER_STYLES), _number_styles)
+    affix = tally.leader(0) // len(_MARKS)
+    # A cell votes for the first marks that read it, so any clear vote for later ones decides.
+    _, grouped, comma, comma_grouped = tally.clear(0.001).reshape(-1, len(_MARKS))[affix]
+    marks = 3 if comma_grouped else 2 if comma else 1 if grouped else 0
+    return _NUMBER_STYLES[affix * len(_MARKS) + marks]
+
+
+def precision(poll: Poll, style: Numbers) -> Numbers:
+    """`style` with the finest precision that is in common use."""
+    tally = poll(len(_PRECISIONS), lambda texts: _precisions(style.bare(texts)))
+    common = np.flatnonzero(tally.clear(0.02))
+    finest = int(common[-1]) if common.size else tally.leader(_PRECISIONS.index((0, 0)))
+    decimals, padding = _PRECISIONS[finest]
+    if decimals and decimals > 0:
+        # Where shorter spellings are in use, the shortest of them shows how far zeros are added.
+        padding = min(_PRECISIONS[index][1] for index in (*common, finest))
+    return replace(style, decimals=decimals, padding=padding)
+
+
+def date_style(poll: Poll) -> Dates | None:
+    """How the column's dates are written, or None if day and month cannot be told apart."""
+    calendar = poll(len(_CALENDARS), _calendars)
+    clock = poll(
+        len(_CLOCKS), lambda texts: _first([_matches(texts, end) for end in _CLOCKS.values()])
+    )
+    if not calendar.clear().any():
+        return None
+    timed = clock.clear(0.02)[:-1].any()
+    return Dates(
+        _CALENDARS[calendar.leader(0)],
+        list(_CLOCKS)[int(clock.votes[:-1].argmax()) if timed else -1],
+    )
+
+
+def _matches(texts: pl.Series, pattern: str) -> Flags:
+    return texts.str.contains(pattern).to_numpy()
+
+
+def _first(tests: Sequence[Flags]) -> Ints:
+    """The first test that each cell passes; one past the last, to abstain, if none."""
+    return np.select(tests, list(range(len(tests))), len(tests))
+
+
+def _number_styles(texts: pl.Series) -> Ints:
+    bare = texts.str.replace_all(r"^[+-]?(?:[$€£] ?-?)?| ?[%€]$", "")
+    marks = _first([_matches(bare, f"^(?:{pattern})$") for pattern in _MARKS.values()])
+    units = ("^[^$€£%]*$", r"\$", "€.", "£", "%$", "€$")
+    affixes = _first([_matches(texts, unit) for unit in units])
+    return np.where(_matches(texts, _NUMBER), affixes * len(_MARKS) + marks, len(_NUMBER_STYLES))
+
+
+def _precisions(bare: pl.Series) -> Ints:
+    parts = bare.str.extract_groups(r"^[+-]?(?:[0-9]*?)(0*)(?:\.([0-9]*))?$").struct.unnest()
+    zeros, written = (part.str.len_bytes().fill_null(0).cast(pl.Int64).to_numpy() for part in parts)
+    whole = _matches(bare, r"^[^.]*\.?0*$")
+    values = Numbers().parse(bare)
+    unit = _PRECISIONS.index((0, 0))
+    return np.select(
+        [
+            np.isnan(values) | (values == 0),
+            _matches(bare, "[eE]") | (written > 6) & ~whole,
+            written == 0,
+            whole,
+        ],
+        [
+            len(_PRECISIONS),
+            len(_PRECISIONS) - 1,
+            unit - zeros.clip(max=4),
+            unit + written.clip(max=2),
+        ],
+        unit + 2 + written,
+    )
+
+
+def _calendars(texts: pl.Series) -> Ints:
+    """A date such as 01/02/2024, which reads both ways, abstains."""
+    dates = texts.str.replace(CLOCK, "")
+    shaped = _matches(dates, _DATE)
+    reads = {each: shaped & ~np.isnan(Dates(each).parse(dates)) for each in _CALENDARS}
+    for day_first, month_first in _RIVAL_CALENDARS:
+        both = reads[day_first] & reads[month_first]
+        reads[day_first], reads[month_first] = reads[day_first] & ~both, reads[month_first] & ~both
+    return _first(list(reads.values()))

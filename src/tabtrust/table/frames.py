@@ -1,0 +1,85 @@
+"""To and from the caller's kind of table: pandas, polars or Arrow."""
+
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from tabtrust.errors import InputError
+from tabtrust.table.rows import spell
+
+Library = Literal["polars", "pandas", "pyarrow"]
+
+
+def library_of(table: Any) -> Library:
+    """Which library a table belongs to, found without importing any of them."""
+    for kind in type(table).__mro__:
+        match kind.__module__.partition(".")[0], kind.__name__:
+            case "polars", "DataFrame" | "LazyFrame":
+                return "polars"
+            case "pandas", "DataFrame":
+                return "pandas"
+            case "pyarrow", "Table" | "RecordBatch":
+                return "pyarrow"
+    raise InputError(
+        f"A {type(table).__name__} is not a table. Give a path, or a pandas, polars or Arrow table."
+    )
+
+
+def to_polars(table: Any) -> pl.DataFrame:
+    """The same cells as a polars frame. A pandas index is kept only if it is named."""
+    match library_of(table):
+        case "polars":
+            frame: pl.DataFrame = table.lazy().collect()
+            return frame
+        case "pyarrow":
+            _require_distinct(table.schema.names)
+            return pl.DataFrame(table)
+        case "pandas":
+            named = [name for name in table.index.names if name not in (None, *table.columns)]
+            table = table.reset_index(named) if named else table
+            _require_distinct([str(name) for name in table.columns])
+            return pl.DataFrame({str(name): _from_pandas(cells) for name, cells in table.items()})
+
+
+def from_polars(frame: pl.DataFrame, library: Library) -> Any:
+    """A polars frame as a table of `library`."""
+    match library:
+        case "polars":
+            return frame
+        case "pyarrow":
+            return frame.to_arrow()
+        case "pandas":
+            import pandas
+
+            return pandas.DataFrame({cells.name: _to_pandas(cells) for cells in frame})
+
+
+def _require_distinct(names: list[str]) -> None:
+    for position, name in enumerate(names):
+        if name in names[:position]:
+            raise InputError(f"Two columns are named {name!r}. Give each its own name.")
+
+
+# polars' own conversions to and from pandas need pyarrow, and reject columns of mixed objects.
+def _from_pandas(cells: Any) -> pl.Series:
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biufm":
+        return pl.Series(cells.to_numpy())
+    if cells.dtype.kind == "M" and hasattr(cells.dt, "tz"):
+        naive = cells.dt.tz_convert(None) if cells.dt.tz else cells
+        moments = pl.Series(naive.to_numpy(dtype="datetime64[us]"))
+        return moments.dt.replace_time_zone("UTC") if cells.dt.tz else moments
+    objects = cells.astype(object).where(cells.notna(), None).tolist()
+    texts = [cell if cell is None or type(cell) is str else spell(cell) for cell in objects]
+    return pl.Series(texts, dtype=pl.String)
+
+
+def _to_pandas(cells: pl.Series) -> Any:
+    import pandas
+
+    if cells.has_nulls() and cells.dtype in (pl.Int64, pl.Boolean):
+        return pandas.array(
+            cells.to_list(), dtype="Int64" if cells.dtype == pl.Int64 else "boolean"
+        )
+    converted = pandas.Series(cells.to_numpy())
+    return converted.dt.tz_localize("UTC") if getattr(cells.dtype, "time_zone", None) else converted

@@ -1,0 +1,64 @@
+"""Writing a table batch by batch, in the format that its extension names."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import polars as pl
+
+from tabtrust.errors import InputError
+from tabtrust.files import FilePath, Writer
+from tabtrust.table.reading import PARQUET_SUFFIXES, TEXT_SUFFIXES
+from tabtrust.table.rows import escape
+
+Batches = Callable[[bool], Iterator[pl.DataFrame]]
+"""Yields at least one frame: of text if asked with True, else typed."""
+
+
+def check_format(path: FilePath) -> None:
+    """Refuse an extension that cannot be written."""
+    if Path(path).suffix.lower() not in (*TEXT_SUFFIXES, *PARQUET_SUFFIXES):
+        raise InputError(
+            f"{path} has an extension that tabtrust does not write. End it in .csv, .tsv or .parquet."
+        )
+
+
+def table_writer(path: FilePath, batches: Batches, delimiter: str = ",") -> Writer:
+    """A writer for `path`. A .csv file keeps the input's `delimiter`, unless that is a tab."""
+    check_format(path)
+    suffix = Path(path).suffix.lower()
+    if suffix in PARQUET_SUFFIXES:
+        return lambda draft: _write_parquet(draft, batches(False))
+    delimiter = {".tsv": "\t", ".csv": delimiter.replace("\t", ",")}.get(suffix, delimiter)
+    return lambda draft: _write_text(draft, batches(True), delimiter)
+
+
+def _write_text(path: Path, batches: Iterator[pl.DataFrame], delimiter: str) -> None:
+    with path.open("wb") as file:
+        for number, batch in enumerate(batches):
+            batch.columns = escape(pl.Series(batch.columns)).to_list()
+            # A lone empty cell is quoted, or most readers would skip its line.
+            blank = '""' if batch.width == 1 else ""
+            batch.write_csv(file, include_header=not number, separator=delimiter, null_value=blank)
+
+
+def _write_parquet(path: Path, batches: Iterator[pl.DataFrame]) -> None:
+    from polars.io.plugins import register_io_source
+
+    first = next(batches)
+    failures: list[BaseException] = []
+
+    def stream(*_: object) -> Iterator[pl.DataFrame]:
+        yield first
+        try:
+            yield from batches
+        except BaseException as failure:
+            # polars would wrap it in an error of its own.
+            failures.append(failure)
+
+    try:
+        with path.open("wb") as file:
+            register_io_source(stream, schema=first.schema).sink_parquet(file)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(str(error).partition("\n")[0]) from None
+    if failures:
+        raise failures[0]
