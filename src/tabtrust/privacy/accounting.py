@@ -5,6 +5,7 @@ A mechanism is rho-zCDP if it is (order, order * rho)-Renyi private at every ord
 
 import math
 from collections.abc import Callable
+from decimal import ROUND_CEILING, Context
 from typing import Literal
 
 Conversion = Literal["tight", "simple"]
@@ -35,6 +36,11 @@ def epsilon_to_rho(epsilon: float, delta: float, conversion: Conversion = "tight
     """The largest rho that is (epsilon, delta)-private, rounded down past any floating error."""
     rho = _last_true(lambda rho: rho_to_epsilon(rho, delta, conversion) <= epsilon, 1e-30, 1e12)
     return rho * (1 - 1e-12)
+
+
+def rounded_up(bound: float, digits: int = 3) -> str:
+    """A bound on privacy loss as text. Rounding to the nearest would promise more than holds."""
+    return f"{float(Context(digits, ROUND_CEILING).create_decimal(repr(bound))):,.{digits + 4}g}"
 
 
 def _best_order(rho: float, delta: float, conversion: Conversion) -> float:

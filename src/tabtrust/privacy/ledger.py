@@ -9,11 +9,11 @@ from typing import Any
 
 from tabtrust.errors import BudgetError, InputError
 from tabtrust.files import FilePath, check_outputs, text_writer, write_together
-from tabtrust.privacy.accounting import epsilon_to_rho, rho_to_epsilon
+from tabtrust.privacy.accounting import epsilon_to_rho, rho_to_epsilon, rounded_up
 from tabtrust.privacy.budget import Budget, check_guarantee
 from tabtrust.report.content import Finding, counted
 
-_VERSION = 1
+_FORMAT, _VERSION = "tabtrust ledger", 1
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Charge:
 
 @dataclass(frozen=True)
 class Account:
-    """The content of a ledger. `unit` is "row" or "person"; `cap` is an epsilon, if there is one."""
+    """The content of a ledger. `unit` is "row" or "person"; `cap` is an epsilon, or None."""
 
     unit: str
     cap: float | None
@@ -55,7 +55,7 @@ class Account:
         cap = "it has no cap" if self.cap is None else f"its cap is {self.cap:g}"
         return Finding(
             f"With this one the ledger holds {counted(len(self.releases), 'release')}, which "
-            f"together come to epsilon {self.epsilon:.3g} at delta {self.delta:g}; {cap}."
+            f"together come to epsilon {rounded_up(self.epsilon)} at delta {self.delta:g}; {cap}."
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -86,11 +86,11 @@ class Ledger:
         if after.cap is not None and after.epsilon > after.cap:
             spare = epsilon_to_rho(after.cap, after.spare_delta) - before.rho
             most = math.floor(1e3 * rho_to_epsilon(spare, budget.delta - budget.discovery_delta))
-            advice = f"The most that fits is --epsilon {most / 1e3:g}." if most else "None is left."
+            fitting = f"The most that fits is --epsilon {most / 1e3:.10g}."
             raise BudgetError(
                 f"This release would take the ledger {self.path} from epsilon {before.epsilon:.4g} "
                 f"to {after.epsilon:.4g}, which is {after.epsilon - after.cap:.3g} over its cap of "
-                f"{after.cap:g}. {advice}"
+                f"{after.cap:g}. {fitting if most else 'None is left.'}"
             )
         return after
 
@@ -100,17 +100,24 @@ class Ledger:
 
         check_outputs([self.path])
         path = Path(self.path).resolve()
-        with FileLock(path.with_name(f".{path.name}.lock")):
-            account = self.preview(budget, unit)
-            document = {"format": "tabtrust ledger", "version": _VERSION, **asdict(account)}
-            write_together({path: text_writer(json.dumps(document, indent=2) + "\n")})
+        lock = path.with_name(f".{path.name}.lock")
+        try:
+            with FileLock(lock):
+                account = self.preview(budget, unit)
+                document = {"format": _FORMAT, "version": _VERSION, **asdict(account)}
+                write_together({path: text_writer(json.dumps(document, indent=2) + "\n")})
+        except OSError as error:
+            raise InputError(
+                f"The ledger {self.path} could not be charged ({error.strerror}). Check that both "
+                f"it and {lock} are files that you may write."
+            ) from None
         return account
 
     def _open(self, budget: Budget, unit: str) -> Account:
         delta = budget.delta if self.delta is None else self.delta
         check_guarantee(1 if self.cap is None else self.cap, delta, "The ledger's ")
         if not Path(self.path).exists():
-            return Account(unit, self.cap, delta)
+            return Account(unit, None if self.cap is None else float(self.cap), float(delta))
         account = read_ledger(self.path)
         for name, given, held in (
             ("cap", self.cap, account.cap),
@@ -135,15 +142,17 @@ def read_ledger(path: FilePath) -> Account:
     """What a ledger holds now."""
     try:
         document = json.loads(Path(path).read_bytes())
-        newer = document["format"] == "tabtrust ledger" and document["version"] > _VERSION
-        if not newer:
+        ours = document["format"] == _FORMAT
+        newer = ours and document["version"] > _VERSION
+        if ours and not newer and document["unit"] in ("row", "person"):
             releases = tuple(Charge(**release) for release in document["releases"])
             account = Account(document["unit"], document["cap"], document["delta"], releases)
             check_guarantee(1 if account.cap is None else account.cap, account.delta)
             sound = all(0 < each.rho < math.inf and each.discovery_delta >= 0 for each in releases)
-            if sound and account.spare_delta > 0:
+            # A ledger is only ever written with a charge, so an empty one has lost some.
+            if sound and account.rho > 0 and account.spare_delta > 0:
                 return account
-    except (OSError, ValueError, LookupError, TypeError):
+    except (OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
         newer = False
     if newer:
         raise InputError(f"The ledger {path} was written by a newer tabtrust. Upgrade tabtrust.")

@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from tabtrust.privacy.accounting import rounded_up
 from tabtrust.privacy.budget import Budget, Step
 from tabtrust.report.content import Finding, Section, Table, counted
 
@@ -33,7 +34,7 @@ class Receipt:
         steps = tuple(
             Step(**(step | {"columns": tuple(step["columns"])})) for step in fields["steps"]
         )
-        return cls(**(fields | {"steps": steps}))
+        return replace(cls(**fields), steps=steps)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values."""
@@ -42,21 +43,23 @@ class Receipt:
 
     def promise(self) -> Finding:
         """The guarantee in one sentence."""
+        rows = counted(self.rows_per_person, "row")
         unit = (
             "each row, taken as one person"
             if self.person is None
-            else f"each person in {self.person!r}, with at most {counted(self.rows_per_person, 'row')} used"
+            else f"each person in {self.person!r}, with at most {rows} used"
         )
         weak = self.epsilon > 10
         return Finding(
-            f"Differentially private with epsilon {self.epsilon:g} and delta {self.delta:g}, for {unit}."
+            f"Differentially private with epsilon {self.epsilon:g} and delta {self.delta:g}, "
+            f"for {unit}."
             + (" An epsilon above 10 promises little: do not rely on it." if weak else ""),
             warning=weak,
         )
 
     def meaning(self) -> Section:
         """What the guarantee says, and what it does not."""
-        odds = f"{math.exp(self.epsilon):,.3g}" if self.epsilon < 6 else f"e^{self.epsilon:g}"
+        odds = rounded_up(math.exp(self.epsilon)) if self.epsilon < 6 else f"e^{self.epsilon:g}"
         person = (
             "Each row was taken to be a different person. Someone with several rows is less well "
             "protected; --person covers them."
@@ -81,8 +84,8 @@ class Receipt:
                 Finding(
                     "Not covered: the column names and the file's layout, the settings and all "
                     "that a schema declares, which are taken to be public; the time and memory "
-                    "that the run took; and other releases about the same people, whose costs add "
-                    "to this one."
+                    "that the run took; any error that refused the file; and other releases about "
+                    "the same people, whose costs add to this one."
                 ),
             ],
         )
@@ -111,9 +114,9 @@ class Receipt:
             "How the budget was spent",
             [
                 Finding(
-                    f"The limit was rho = {self.rho:.6g} in zero-concentrated differential privacy, "
-                    f"converted by the bound of Canonne, Kamath and Steinke.{discovery} Neighbouring "
-                    "tables differ by adding or removing one person."
+                    f"The limit was rho = {self.rho:.6g} in zero-concentrated differential "
+                    f"privacy, converted by the bound of Canonne, Kamath and Steinke.{discovery} "
+                    "Neighbouring tables differ by adding or removing one person."
                 ),
                 Table(["step", "uses", "rho", "share"], rows, numeric=(1, 2, 3)),
                 Finding(
