@@ -1,0 +1,113 @@
+"""The replay is only worth something if it catches the bugs that broke other synthesizers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from clinic import EPSILON, ORDINARY, frequent_visitor, visits, write_csv
+from replaying import LeakError, record, replay
+
+from tabtrust.privacy import mechanisms, noise
+from tabtrust.privacy.curator import Curator
+from tabtrust.synthesis import job
+from tabtrust.table.rows import Rows
+
+pytestmark = pytest.mark.usefixtures("seeded_noise")
+
+
+@pytest.fixture
+def check(tmp_path):
+    def replay_with(added):
+        table = write_csv(tmp_path / "a.csv", visits())
+        settings = {"epsilon": EPSILON, "method": "mst", "person": "patient", "rows_per_person": 2}
+        replay(record(table, **settings), write_csv(tmp_path / "b.csv", visits() + added))
+
+    return replay_with
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Replace a function by `bug`, which is given the sound one as its first argument."""
+
+    def planted(owner, name, bug):
+        sound = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, **named: bug(sound, *given, **named))
+
+    return planted
+
+
+@pytest.fixture
+def stolen(plant):
+    """The rows that each curator was given."""
+    tables = []
+
+    def steal(sound, curator, rows, *rest):
+        tables.append(rows)
+        sound(curator, rows, *rest)
+
+    plant(Curator, "__init__", steal)
+    return tables
+
+
+def test_categories_read_from_the_rows_are_caught(check, plant, stolen):
+    def raw_towns(sound, curator, name, *rest):
+        common = sound(curator, name, *rest)
+        if name != "town":
+            return common
+        towns = tuple(sorted(stolen[-1].distinct(name)[0]))
+        return replace(common, values=towns, counts=np.full(len(towns), 100.0))
+
+    plant(Curator, "common_values", raw_towns)
+    with pytest.raises(LeakError, match="differ"):
+        check([ORDINARY | {"patient": "new", "town": "Aberdeen"}])
+
+
+def test_an_output_of_the_exact_length_is_caught(check, plant, stolen):
+    def exact_length(sound, data, **settings):
+        return replace(sound(data, **settings), rows=len(stolen[-1]))
+
+    plant(job, "synth", exact_length)
+    with pytest.raises(LeakError, match="outputs differ"):
+        check(frequent_visitor())
+
+
+def test_a_missing_cap_on_rows_is_caught(check, plant):
+    plant(Rows, "at_most", lambda sound, rows, *limit: rows)
+    with pytest.raises(LeakError, match="beyond its sensitivity"):
+        check(frequent_visitor())
+
+
+def test_a_curator_that_halves_the_sensitivity_is_caught(check, plant):
+    def understate(sound, curator, *given):
+        sound(curator, *given)
+        curator.rows_per_person //= 2
+
+    plant(Curator, "__init__", understate)
+    with pytest.raises(LeakError, match="beyond its sensitivity"):
+        check(frequent_visitor())
+
+
+@pytest.mark.parametrize("name", ["gaussian", "exponential"])
+def test_a_mechanism_that_halves_the_sensitivity_is_caught(check, plant, name):
+    def halve(sound, budget, request, values, sensitivity, *rest):
+        return sound(budget, request, values, sensitivity // 2, *rest)
+
+    plant(mechanisms, name, halve)
+    with pytest.raises(LeakError, match="too little noise"):
+        check(frequent_visitor())
+
+
+def test_less_noise_than_was_paid_for_is_caught(check, plant):
+    def quieter(sound, budget, request, counts, sensitivity):
+        noisy = sound(budget, request, counts, sensitivity)
+        return replace(noisy, counts=noise.add_gaussian(counts, noisy.sigma / 2).astype(float))
+
+    plant(mechanisms, "gaussian", quieter)
+    with pytest.raises(LeakError, match="too little noise"):
+        check(frequent_visitor())
+
+
+def test_a_low_threshold_is_caught(check, plant):
+    plant(mechanisms, "threshold", lambda sound, *given: sound(*given) * 9 // 10)
+    with pytest.raises(LeakError, match="threshold is too low"):
+        check(frequent_visitor())
