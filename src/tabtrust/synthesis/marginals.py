@@ -24,9 +24,14 @@ class NoisyMarginals(Publication):
     """
 
     def batches(self, as_text: bool = False) -> Iterator[pl.DataFrame]:
-        frame = self._frame
-        yield frame.with_columns(
-            escape(cells) for cells in frame if as_text and cells.dtype == pl.String
+        # The names are set aside, because polars takes one such as ^a$ for a pattern.
+        yield pl.DataFrame(
+            {
+                cells.name: escape(cells.alias(""))
+                if as_text and cells.dtype == pl.String
+                else cells
+                for cells in self._frame
+            }
         )
 
     def headline(self) -> Finding:

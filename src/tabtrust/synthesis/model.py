@@ -16,6 +16,7 @@ from tabtrust.graphical.model import Factor, GraphicalModel
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.synthesis.summary import ColumnSummary
 from tabtrust.table.column import Column
+from tabtrust.table.delimited import DELIMITERS
 from tabtrust.table.frames import Library
 from tabtrust.table.rules import Rule, parse_rule
 
@@ -44,7 +45,8 @@ class SyntheticModel:
     library: Library = "polars"
 
     def __repr__(self) -> str:
-        return f"<SyntheticModel: {self.method}, {len(self.columns)} columns, about {self.rows:,} rows>"
+        size = f"{len(self.columns)} columns, about {self.rows:,} rows"
+        return f"<SyntheticModel: {self.method}, {size}>"
 
     def save(self, path: FilePath) -> None:
         """Write the model file. It is covered by the same guarantee as the rows."""
@@ -107,7 +109,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
     sound = np.isfinite(arrays["weights"]).all() and arrays["weights"].min() >= 0
     if not sound or Triangulation(domain, scopes).cells() * BYTES_PER_CELL > MAX_MEMORY_MB * 1e6:
         raise ValueError("not a model")
-    if not 0 <= int(content["rows"]) <= MAX_ROWS or content["delimiter"] not in tuple(",;\t|"):
+    if not 0 <= int(content["rows"]) <= MAX_ROWS or content["delimiter"] not in tuple(DELIMITERS):
         raise ValueError("not a table")
     model = SyntheticModel(
         method=str(content["method"]),

@@ -1,7 +1,9 @@
 """Reading CSV and TSV as text. No message quotes a cell: the file may be private."""
 
 import csv
+import io
 import itertools
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +16,10 @@ from tabtrust.errors import InputError, require_whole
 from tabtrust.table.forms import Kind, kinds
 from tabtrust.table.rows import Rows, unescape
 
-_DELIMITERS = ",;\t|"
-_LONGEST_HEADER = 2**20
+DELIMITERS = ",;\t|"
+_LONGEST_HEADER = _CHUNK = 2**20
+_BLANK = re.compile(rf'(?:[{DELIMITERS} \n\ufeff]|"")*+')
+_OPEN_NAME = re.compile(r'"(?:[^"]|"")*+')
 _SETTLE_HEADER = "Give --header-row with the header's line number, or --no-header if there is none."
 
 
@@ -33,8 +37,8 @@ class Layout:
             if self.no_header:
                 raise InputError("--header-row and --no-header contradict each other. Give one.")
         try:
-            "".encode(self.encoding)
-        except LookupError:
+            "".encode(self.encoding, "replace")
+        except (LookupError, ValueError):
             raise InputError(
                 f"{self.encoding!r} is not an encoding. Try utf-8, cp1252 or utf-16."
             ) from None
@@ -45,13 +49,14 @@ class DelimitedFile:
 
     def __init__(self, path: Path, layout: Layout):
         self._path, self._layout = path, layout
+        self.delimiter = ","
         self._settled = layout.no_header or layout.header_row is not None
-        with self._open() as file:
+        # Decoding runs ahead of the header, and a fault in a row is not the header's.
+        with self._explaining(), self._open(errors="replace") as file:
             lines = enumerate(iter(lambda: file.readline(_LONGEST_HEADER), ""), start=1)
             lines_left = itertools.islice(lines, (layout.header_row or 1) - 1, None)
             self._line, header = next(
-                (each for each in lines_left if each[1].strip(_DELIMITERS + ' \r\n\ufeff"')),
-                (0, ""),
+                (each for each in lines_left if not _BLANK.fullmatch(each[1])), (0, "")
             )
             if not header:
                 raise InputError(
@@ -62,44 +67,60 @@ class DelimitedFile:
                     f"{path} does not look like a text table. Save it as CSV, or give --encoding."
                 )
             header = header.removeprefix("\ufeff")
-            self._end_of_line = "\r" if header.endswith("\r") else "\n"
-            self.delimiter = _delimiter(header, path)
-            with self._explaining():
-                cells = next(self._records(itertools.chain([header], file)))
+            header_lines = [header]
+            # The first name may hold line breaks, and the delimiter only shows after it.
+            while _OPEN_NAME.fullmatch("".join(header_lines)) and len(header_lines) < 10:
+                header_lines.append(file.readline(_LONGEST_HEADER))
+            self.delimiter = _delimiter("".join(header_lines), path)
+            records = csv.reader(
+                itertools.chain(header_lines, file),
+                delimiter=self.delimiter,
+                skipinitialspace=True,
+                # Or a quotation that never closes would make every row part of a name.
+                strict=header.count('"') % 2 == 1,
+            )
+            cells = next(records)
+        self._lines_above = self._line - 1 + (0 if layout.no_header else records.line_num)
         self._fields = self._name(cells)
         self.names = tuple(name for name in self._fields if name)
 
     def read(self) -> Rows:
-        """All rows, as text. Blank lines are not rows."""
+        """All rows, as text. A blank line is a row only in a table of one column."""
         with self._explaining():
-            frame = pl.read_csv(
-                self._path,
-                encoding=self._layout.encoding.replace("utf-8", "utf8"),
-                has_header=False,
-                separator=self.delimiter,
-                eol_char=self._end_of_line,
-                skip_lines=self._line - 1,
-                infer_schema=False,
-                glob=False,
-            )
-        if frame.width != len(self._fields):
-            raise self._fault()
-        frame = frame.slice(0 if self._layout.no_header else 1)
-        if not self._fields[-1] and (frame.to_series(-1).str.strip_chars() != "").any():
-            raise self._unnamed(len(self._fields))
-        frame = pl.DataFrame(
-            {name: cells for name, cells in zip(self._fields, frame, strict=True) if name}
-        )
-        if len(self._fields) > 1:
+            body = self._body()
+            if not _is_well_quoted(body, self.delimiter):
+                raise self._fault()
+            frame = pl.read_csv(body, separator=self.delimiter, infer_schema=False)
+        if frame.width > 1:
             frame = frame.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
-        if not self._settled:
-            for position, cells in enumerate(frame, start=1):
-                if (cells.str.strip_chars() == cells.name).any():
-                    raise self._looks_like_data(position, "also a value of that column")
-        return Rows(frame, escaped=True)
+        columns: dict[str, pl.Series] = {}
+        for position, (name, cells) in enumerate(zip(self._fields, frame, strict=True), start=1):
+            if not name:
+                if position > 1 and cells.str.contains(r"\S").any():
+                    raise self._unnamed(position)
+            elif not self._settled and (cells.str.strip_chars() == name).any():
+                raise self._looks_like_data(position, "also a value of that column")
+            else:
+                columns[name] = cells
+        return Rows(pl.DataFrame(columns), escaped=True)
+
+    def _body(self) -> bytes:
+        """The rows as UTF-8 with one kind of line end, under a header of plain numbers.
+
+        polars takes a name such as ^a$ for a pattern, and a file that starts with x^ for a zip.
+        """
+        body = io.BytesIO()
+        body.write(self.delimiter.join(map(str, range(len(self._fields)))).encode() + b"\n")
+        with self._open() as file:
+            for _ in range(self._lines_above):
+                file.readline()
+            body.write(file.readline().removeprefix("\ufeff").encode())
+            while chunk := file.read(_CHUNK):
+                body.write(chunk.encode())
+        return body.getvalue()
 
     def _name(self, cells: list[str]) -> list[str]:
-        """The name of each field; "" for a pandas index or what follows a trailing delimiter."""
+        """The name of each field; "" for a pandas index or what follows trailing delimiters."""
         if self._layout.no_header:
             return [f"column_{position}" for position in range(1, len(cells) + 1)]
         texts = unescape(pl.Series(cells, dtype=pl.String).str.strip_chars())
@@ -113,12 +134,13 @@ class DelimitedFile:
             names[0] = ""
         first_use: dict[str, int] = {}
         for position, name in enumerate(names, start=1):
-            if not name and 1 < position < len(names):
+            if not name and position > 1 and any(names[position:]):
                 raise self._unnamed(position)
             if name and first_use.setdefault(name, position) != position:
                 raise InputError(
-                    f"{self._path}, line {self._line}: columns {first_use[name]} and {position} have "
-                    "the same name. Rename one, or give --no-header if this line is not a header."
+                    f"{self._path}, line {self._line}: columns {first_use[name]} and {position} "
+                    "have the same name. Rename one, or give --no-header if this line is not a "
+                    "header."
                 )
         return names
 
@@ -134,11 +156,8 @@ class DelimitedFile:
             f"column {position} is {what}. {_SETTLE_HEADER}"
         )
 
-    def _open(self) -> TextIO:
-        return self._path.open(encoding=self._layout.encoding, errors="replace", newline="")
-
-    def _records(self, lines: Iterator[str]) -> Iterator[list[str]]:
-        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+    def _open(self, errors: str = "strict") -> TextIO:
+        return self._path.open(encoding=self._layout.encoding, errors=errors)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -151,22 +170,38 @@ class DelimitedFile:
     def _fault(self) -> InputError:
         raw, encoding = self._path.read_bytes(), self._layout.encoding
         try:
-            raw.decode(encoding)
-        except UnicodeDecodeError as error:
-            line = raw[: error.start].decode(encoding).count(self._end_of_line) + 1
+            io.TextIOWrapper(io.BytesIO(raw), encoding).read()
+        except UnicodeError as error:
+            sound = raw[: getattr(error, "start", 0)].decode(encoding, "replace")
+            lines = re.split(r"\r\n?|\n", sound)
+            column = _unquoted(lines[-1]).count(self.delimiter) + 1
             return InputError(
-                f"{self._path}, line {line} is not {encoding} text. Save the file as UTF-8, or "
-                "give --encoding (cp1252 is usual for Excel on Windows)."
+                f"{self._path}, line {len(lines)}, column {column} is not {encoding} text. Save "
+                "the file as UTF-8, or give --encoding (cp1252 is usual for Excel on Windows)."
             )
         with self._open() as file:
             return InputError(f"{self._path}, {_first_fault(file, self._line, self.delimiter)}")
 
 
+def _unquoted(line: str) -> str:
+    return "".join(line.split('"')[::2])
+
+
 def _delimiter(header: str, path: Path) -> str:
-    unquoted = "".join(header.split('"')[::2])
-    if "\t" in unquoted or (path.suffix.lower() == ".tsv" and not set(unquoted) & set(_DELIMITERS)):
+    unquoted = _unquoted(header)
+    if "\t" in unquoted or (path.suffix.lower() == ".tsv" and not set(unquoted) & set(DELIMITERS)):
         return "\t"
-    return max(_DELIMITERS, key=unquoted.count)
+    return max(DELIMITERS, key=unquoted.count)
+
+
+def _is_well_quoted(body: bytes, delimiter: str) -> bool:
+    """polars does not always notice a stray quote, and may then drop text or join two rows."""
+    if b'"' not in body:
+        return True
+    plain = f'[^"{delimiter}\\n]'
+    cell = f'(?:"(?:[^"]|"")*"|{plain}(?:{plain}|"{plain}*")*)?'
+    text = pl.Series([body]).cast(pl.String)
+    return bool(text.str.contains(rf"\A{cell}(?:[{delimiter}\n]{cell})*\z")[0])
 
 
 def _first_fault(file: TextIO, header_line: int, delimiter: str) -> str:
@@ -180,7 +215,7 @@ def _first_fault(file: TextIO, header_line: int, delimiter: str) -> str:
                 column, state = column + 1, "fresh"
             elif character == '"' and state != "bare":
                 state = "quoted"
-            elif character == '"' or (state == "closed" and character not in "\r\n"):
+            elif character == '"' or (state == "closed" and character != "\n"):
                 return (
                     f"line {number}, column {column} has a stray quotation mark. Put the cell in "
                     'quotes, with no space before them, and write each quote inside it as "".'

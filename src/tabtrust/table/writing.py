@@ -7,6 +7,7 @@ import polars as pl
 
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, Writer
+from tabtrust.table.delimited import DELIMITERS
 from tabtrust.table.reading import PARQUET_SUFFIXES, TEXT_SUFFIXES
 from tabtrust.table.rows import escape
 
@@ -18,7 +19,8 @@ def check_format(path: FilePath) -> None:
     """Refuse an extension that cannot be written."""
     if Path(path).suffix.lower() not in (*TEXT_SUFFIXES, *PARQUET_SUFFIXES):
         raise InputError(
-            f"{path} has an extension that tabtrust does not write. End it in .csv, .tsv or .parquet."
+            f"{path} has an extension that tabtrust does not write. "
+            "End it in .csv, .tsv or .parquet."
         )
 
 
@@ -35,10 +37,20 @@ def table_writer(path: FilePath, batches: Batches, delimiter: str = ",") -> Writ
 def _write_text(path: Path, batches: Iterator[pl.DataFrame], delimiter: str) -> None:
     with path.open("wb") as file:
         for number, batch in enumerate(batches):
-            batch.columns = escape(pl.Series(batch.columns)).to_list()
+            if not number:
+                file.write(_header(batch.columns, delimiter).encode())
             # A lone empty cell is quoted, or most readers would skip its line.
             blank = '""' if batch.width == 1 else ""
-            batch.write_csv(file, include_header=not number, separator=delimiter, null_value=blank)
+            batch.write_csv(file, include_header=False, separator=delimiter, null_value=blank)
+
+
+def _header(names: list[str], delimiter: str) -> str:
+    """A name that holds any delimiter is quoted, since a reader finds the true one on this line."""
+    cells = (
+        '"' + name.replace('"', '""') + '"' if set(name) & set(DELIMITERS + '"\r\n') else name
+        for name in escape(pl.Series(names))
+    )
+    return delimiter.join(cells) + "\n"
 
 
 def _write_parquet(path: Path, batches: Iterator[pl.DataFrame]) -> None:
