@@ -92,14 +92,17 @@ class Column:
         high = np.concatenate([self.high, beyond])[codes]
         wide = np.flatnonzero(values < high)
         if wide.size and self.notation is not None:
-            values[wide] = _spread(self.notation, values[wide], high[wide], rng.random(wide.size))
+            uniforms = rng.random(wide.size)
+            # What overflows near the largest float is clipped back into its range.
+            with np.errstate(over="ignore"):
+                values[wide] = _spread(self.notation, values[wide], high[wide], uniforms)
         return values
 
     def typed(self, codes: Ints, values: Floats) -> pl.Series:
         """The column for a frame or a Parquet file."""
         if self.boolean:
             truths = [label in self.true_labels for label in self.labels]
-            return pl.Series(self.name, [*truths, None, None], dtype=pl.Boolean).gather(codes)
+            return pl.Series([*truths, None, None], dtype=pl.Boolean).gather(codes).alias(self.name)
         if self.notation is None or self.is_text:
             return self._spell(codes, values, pl.Series(self.labels, dtype=pl.String), None)
         return self.notation.typed(values).alias(self.name)
@@ -141,7 +144,8 @@ class Column:
             key: tuple(map(str, fields[key])) for key in ("labels", "true_labels", "missing_words")
         }
         notation = notation_from(fields["notation"])
-        column = cls(**(fields | texts | {"low": low, "high": high, "notation": notation}))
+        parts: dict[str, Any] = {**fields, **texts, "low": low, "high": high, "notation": notation}
+        column = cls(**parts)
         if column.size > 2**16 or not np.isfinite([low, high]).all() or (low > high).any():
             raise ValueError("not a column")
         return column

@@ -21,8 +21,9 @@ CODE_SHARE = 0.005
 """A column of numerals is one of codes once this share of it can be nothing else."""
 
 IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|uuid|guid|ssn|mrn|iban|phone)([^a-z]|$))|[a-z](Id|ID)$|(?i:^(account|applicant"
-    r"|case|client|customer|employee|member|patient|person|phone|policy)[ _-]?(id|key|no|nbr|nr|num|number)?$)"
+    r"(?i:(^|[^a-z])(id|uuid|guid|ssn|mrn|iban|phone)([^a-z]|$))|[a-z](Id|ID)$"
+    r"|(?i:^(account|applicant|case|client|customer|employee|member|patient|person|phone|policy)"
+    r"[ _-]?(id|key|no|nbr|nr|num|number)?$)"
 )
 
 
@@ -41,6 +42,7 @@ _MARKS = {
     (".", ","): r"[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?",
     (",", ""): r"[0-9]+,[0-9]+",
     (",", "."): r"[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]+)?",
+    (",", " "): r"[1-9][0-9]{0,2}(?:\s[0-9]{3})+(?:,[0-9]+)?",
 }
 _AFFIXES = (("", ""), ("$", ""), ("€", ""), ("£", ""), ("", "%"), ("", " €"))
 _NUMBER_STYLES = [
@@ -67,7 +69,7 @@ _CALENDARS = (*_PLAIN_CALENDARS, *(each for rivals in _RIVAL_CALENDARS for each 
 _CLOCKS = {
     " %I:%M:%S %p": r":.*:.*[AaPp][Mm]$",
     " %I:%M %p": r"[AaPp][Mm]$",
-    "T%H:%M:%SZ": r":.*Z$",
+    "T%H:%M:%SZ": r":.*(?:Z|UTC)$",
     "T%H:%M:%S%:z": r"T.*:.*[+-]",
     " %H:%M:%S%:z": r":.*[+-]",
     "T%H:%M:%S": r"T.*:.*:",
@@ -140,8 +142,7 @@ def kinds(texts: pl.Series) -> Ints:
 
 def missing_word(poll: Poll) -> str:
     """How the column spells a missing value."""
-    tests = lambda texts: [(texts == word).to_numpy() for word in MISSING_WORDS]  # noqa: E731
-    return MISSING_WORDS[poll(len(MISSING_WORDS), lambda texts: _first(tests(texts))).leader(0)]
+    return MISSING_WORDS[poll(len(MISSING_WORDS), _missing_words).leader(0)]
 
 
 def number_style(poll: Poll) -> Numbers:
@@ -149,8 +150,8 @@ def number_style(poll: Poll) -> Numbers:
     tally = poll(len(_NUMBER_STYLES), _number_styles)
     affix = tally.leader(0) // len(_MARKS)
     # A cell votes for the first marks that read it, so any clear vote for later ones decides.
-    _, grouped, comma, comma_grouped = tally.clear(0.001).reshape(-1, len(_MARKS))[affix]
-    marks = 3 if comma_grouped else 2 if comma else 1 if grouped else 0
+    in_use = np.flatnonzero(tally.clear(0.001).reshape(-1, len(_MARKS))[affix])
+    marks = int(in_use.max(initial=0))
     return _NUMBER_STYLES[affix * len(_MARKS) + marks]
 
 
@@ -188,6 +189,10 @@ def _matches(texts: pl.Series, pattern: str) -> Flags:
 def _first(tests: Sequence[Flags]) -> Ints:
     """The first test that each cell passes; one past the last, to abstain, if none."""
     return np.select(tests, list(range(len(tests))), len(tests))
+
+
+def _missing_words(texts: pl.Series) -> Ints:
+    return _first([(texts == word).to_numpy() for word in MISSING_WORDS])
 
 
 def _number_styles(texts: pl.Series) -> Ints:

@@ -63,14 +63,23 @@ def _require_distinct(names: list[str]) -> None:
 
 # polars' own conversions to and from pandas need pyarrow, and reject columns of mixed objects.
 def _from_pandas(cells: Any) -> pl.Series:
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biufm":
+    kind = cells.dtype.kind
+    if kind == "f":
+        narrow = cells.dtype.itemsize <= 4
+        return pl.Series(cells.to_numpy(np.float32 if narrow else np.float64, na_value=np.nan))
+    if kind == "m":
+        return pl.Series(cells.to_numpy("timedelta64[us]"))
+    if isinstance(cells.dtype, np.dtype) and kind in "biu":
         return pl.Series(cells.to_numpy())
-    if cells.dtype.kind == "M" and hasattr(cells.dt, "tz"):
-        naive = cells.dt.tz_convert(None) if cells.dt.tz else cells
-        moments = pl.Series(naive.to_numpy(dtype="datetime64[us]"))
-        return moments.dt.replace_time_zone("UTC") if cells.dt.tz else moments
+    if isinstance(cells.dtype, np.dtype) and kind == "M":
+        return pl.Series(cells.to_numpy("datetime64[us]"))
+    if getattr(cells.dtype, "tz", None):
+        return _from_pandas(cells.dt.tz_convert(None)).dt.replace_time_zone("UTC")
     objects = cells.astype(object).where(cells.notna(), None).tolist()
-    texts = [cell if cell is None or type(cell) is str else spell(cell) for cell in objects]
+    texts = [
+        cell if cell is None or (type(cell) is str and cell.isascii()) else spell(cell)
+        for cell in objects
+    ]
     return pl.Series(texts, dtype=pl.String)
 
 

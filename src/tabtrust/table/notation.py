@@ -12,8 +12,10 @@ from tabtrust.table.rows import spell
 
 SECONDS_A_DAY = 86_400
 _FIRST_DAY, _LAST_DAY = -354_285, 2_932_896  # 1000-01-01 and 9999-12-31
-_TIME_OF_DAY = r"[T ]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:\.[0-9]+)?)?(?: ?([AaPp])[Mm])?"
-_ZONE = r"(?:Z| ?([+-])([0-9]{2}):?([0-9]{2})?)?$"
+_TIME_OF_DAY = (
+    r"[T ]([01]?[0-9]|2[0-4]):([0-5][0-9])(?::([0-5][0-9]|60)(?:\.[0-9]+)?)?(?: ?([AaPp])[Mm])?"
+)
+_ZONE = r"(?:Z| UTC| ?([+-])([0-9]{2}):?([0-9]{2})?)?$"
 CLOCK = _TIME_OF_DAY + _ZONE
 
 
@@ -78,7 +80,11 @@ class Numbers:
         if self.prefix or self.suffix:
             texts = texts.str.replace_all(r"[$€£%\s]", "")
         if self.group_mark:
-            texts = texts.str.replace_all(self.group_mark, "", literal=True)
+            # Only between groups of digits, or a stray 1,5 would be read as 15.
+            mark = r"\s" if self.group_mark == " " else f"[{self.group_mark}]"
+            groups = f"^[+-]?[1-9][0-9]*(?:{mark}[0-9]{{2,3}})*{mark}[0-9]{{3}}"
+            grouped = texts.str.contains(f"{groups}(?:[{self.decimal_mark}][0-9]*)?$")
+            texts = texts.str.replace_all(mark, "").zip_with(grouped.fill_null(False), texts)
         if self.decimal_mark != ".":
             texts = texts.str.replace(self.decimal_mark, ".", literal=True)
         return texts
@@ -86,7 +92,7 @@ class Numbers:
     def parse(self, texts: pl.Series) -> Floats:
         """NaN wherever the text is not a finite number."""
         values = self.bare(texts).cast(pl.Float64, strict=False).to_numpy()
-        return np.where(np.isfinite(values), values, np.nan)
+        return np.where(np.isfinite(values), values + 0.0, np.nan)
 
     def typed(self, values: Floats) -> pl.Series:
         """The values as a column of a frame, with NaN as null."""
@@ -140,7 +146,11 @@ class Dates:
         values = days.cast(pl.Int32).cast(pl.Float64).to_numpy()
         # %Y would otherwise read the 24 of 01/02/24 as a year in antiquity.
         values = np.where((values >= _FIRST_DAY) & (values <= _LAST_DAY), values, np.nan)
-        return values * SECONDS_A_DAY + _seconds(texts) if self.clock else values
+        if not self.clock:
+            return values
+        # A zone can push the last day of the calendar over its end.
+        moments: Floats = values * SECONDS_A_DAY + _seconds(texts)
+        return moments.clip(_FIRST_DAY * SECONDS_A_DAY, (_LAST_DAY + 1) * SECONDS_A_DAY - 1)
 
     def typed(self, values: Floats) -> pl.Series:
         """The values as a column of a frame, with NaN as null."""

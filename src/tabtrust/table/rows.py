@@ -6,6 +6,7 @@ integers into floats. So each cell is spelt as text on its own, and the type is 
 
 import datetime
 import decimal
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,10 @@ from tabtrust.errors import InputError
 
 # Text that a spreadsheet would run. A sign that is followed only by digits and the like is safe.
 FORMULA = r"(?s)'*(?:[=@].|[+-].*[A-Za-z(=|!])"
+
+_TRAILING_ZEROS = r"\.0*$|(\.[0-9]*[1-9])0+$"
+_UNITS_A_DAY = {"day": 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_CALENDAR = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 
 
 class Rows:
@@ -89,14 +94,23 @@ def as_text(cells: pl.Series) -> pl.Series:
         digits = cell.cast(pl.Int64, strict=False).cast(pl.String)
         text = pl.when(whole).then(digits).otherwise(cell.fill_nan(None).cast(pl.String))
     elif cells.dtype == pl.Decimal:
-        text = cell.cast(pl.String).str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "${1}")
-    elif isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
-        text = cell.dt.convert_time_zone("UTC").dt.to_string("%Y-%m-%dT%H:%M:%SZ")
-    elif cells.dtype == pl.Datetime:
-        text = cell.dt.to_string("%Y-%m-%d %H:%M:%S").str.strip_suffix(" 00:00:00")
+        text = cell.cast(pl.String).str.replace(_TRAILING_ZEROS, "${1}")
+    elif cells.dtype in (pl.Date, pl.Datetime):
+        text = _spell_moments(cells.dtype)
     else:
         text = cell.cast(pl.String).str.strip_chars().replace("", None)
     return cells.to_frame().select(text.alias(cells.name)).to_series()
+
+
+def _spell_moments(dtype: pl.DataType) -> pl.Expr:
+    """Databases store "never" as the largest integer, on which polars' formatting panics."""
+    per_day = _UNITS_A_DAY[getattr(dtype, "time_unit", "day")]
+    cell = pl.when((pl.first().to_physical() // per_day).is_between(*_CALENDAR)).then(pl.first())
+    if getattr(dtype, "time_zone", None):
+        return cell.dt.convert_time_zone("UTC").dt.to_string("%Y-%m-%dT%H:%M:%SZ")
+    if dtype == pl.Date:
+        return cell.cast(pl.String)
+    return cell.dt.to_string("%Y-%m-%d %H:%M:%S").str.strip_suffix(" 00:00:00")
 
 
 def spell(cell: object) -> str:
@@ -104,14 +118,18 @@ def spell(cell: object) -> str:
     if isinstance(cell, bool | np.bool_):
         return str(cell).lower()
     if isinstance(cell, float | np.floating):
-        return str(int(cell)) if float(cell).is_integer() and abs(cell) < 1e18 else str(cell)
+        if float(cell).is_integer() and abs(float(cell)) < 1e18:
+            return str(int(cell))
+        # Python and polars turn to exponents at different sizes, and write them differently.
+        return str(as_text(pl.Series([float(str(cell))]))[0]) if "e" in str(cell) else str(cell)
     if isinstance(cell, decimal.Decimal):
-        return format(cell.normalize(), "f")
-    if isinstance(cell, datetime.datetime) and cell.tzinfo:
-        return f"{cell.astimezone(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
+        return re.sub(_TRAILING_ZEROS, r"\1", format(cell, "f"))
     if isinstance(cell, datetime.datetime):
-        return f"{cell:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
-    return str(cell).strip()
+        if cell.tzinfo and datetime.MINYEAR < cell.year < datetime.MAXYEAR:
+            cell = cell.astimezone(datetime.UTC)
+        plain = cell.replace(tzinfo=None).isoformat("T" if cell.tzinfo else " ", "seconds")
+        return f"{plain}Z" if cell.tzinfo else plain.removesuffix(" 00:00:00")
+    return str(cell).strip().encode(errors="replace").decode()
 
 
 def escape(texts: pl.Series) -> pl.Series:

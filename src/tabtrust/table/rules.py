@@ -71,7 +71,7 @@ class Condition:
             step = column.notation.grid.step or 1e-9 * (column.high - column.low) + 1e-300
             for low, high in self.spans(column):
                 inside = np.minimum(column.high, high) - np.maximum(column.low, low)
-                share = (inside + step) / (column.high - column.low + step)
+                share = (inside.clip(min=0) + step) / (column.high - column.low + step)
                 shares[: column.ranges] += np.where(inside >= 0, share, 0)
         return shares.clip(max=1)
 
