@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tabtrust.files import FilePath, Writer, text_writer, write_together
+from tabtrust.files import FilePath, Writer, check_outputs, text_writer, write_together
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class Report:
 
 
 class Result(ABC):
-    """What every job returns."""
+    """What every job returns. No output may replace a `protected` file."""
+
+    protected: tuple[object, ...] = ()
 
     @abstractmethod
     def report(self) -> Report:
@@ -57,6 +59,7 @@ class Result(ABC):
 
     def save(self, path: FilePath) -> None:
         """Write the report: a self-contained page, or plain text if `path` ends in .txt."""
+        check_outputs([path], self.protected)
         write_together({Path(path): self.report_writer(path)})
 
     def report_writer(self, path: FilePath) -> Writer:

@@ -29,7 +29,7 @@ _NOT_PRIVATE = Finding(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Publication(Result):
-    """`account` is the ledger after this release. No output may replace a `protected` file."""
+    """`account` is the ledger after this release."""
 
     model: SyntheticModel
     _: KW_ONLY

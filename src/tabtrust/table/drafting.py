@@ -20,20 +20,25 @@ from tabtrust.table.forms import MISSING_WORDS, Kind, Tally
 from tabtrust.table.notation import Dates, Grid, Notation
 from tabtrust.table.reading import open_table
 from tabtrust.table.rows import Rows
-from tabtrust.table.schema import DRAFT_MARKER, LISTED_RANGE
+from tabtrust.table.schema import DRAFT_MARKER, LARGEST, LISTED_RANGE
 
 COMMON = 11
 """A draft names a value only if at least this many rows hold it."""
 
 _MOST_LISTED_NUMBERS = 64
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True, repr=False)
 class Draft(Result):
-    """A Frictionless Table Schema that `synth` refuses until it is reviewed."""
+    """A Frictionless Table Schema that `synth` refuses until it is reviewed.
+
+    `doubts` say where the draft may have misread a column.
+    """
 
     fields: tuple[dict[str, Any], ...]
-    source: object = None
+    doubts: tuple[str, ...] = ()
+    protected: tuple[object, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         instruction = (
@@ -48,7 +53,7 @@ class Draft(Result):
 
     def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
         """Write the draft as JSON."""
-        check_outputs([path, report], [self.source])
+        check_outputs([path, report], self.protected)
         text = json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"
         extra = {} if report is None else {Path(report): self.report_writer(report)}
         write_together({Path(path): text_writer(text), **extra})
@@ -64,6 +69,7 @@ class Draft(Result):
                     warning=True,
                 ),
                 Table(["column", "type", "declares"], rows),
+                *(Finding(doubt, warning=True) for doubt in self.doubts),
                 Finding(
                     f"Values in fewer than {COMMON} rows are left out, and bounds are rounded "
                     f'outward. Correct the file, delete its "{DRAFT_MARKER}" line, and pass it to '
@@ -76,7 +82,8 @@ class Draft(Result):
 def schema(data: Any, *, layout: Layout | None = None) -> Draft:
     """Draft a schema for a table. This reads the real rows and is not private."""
     rows = open_table(data, layout).read()
-    return Draft(tuple(_field(rows, name) for name in rows.names), data)
+    fields, doubts = zip(*(_field(rows, name) for name in rows.names), strict=True)
+    return Draft(fields, tuple(filter(None, doubts)), (data,))
 
 
 def present(rows: Rows, name: str) -> tuple[pl.Series, Ints]:
@@ -93,32 +100,48 @@ def exact_notation(texts: pl.Series, counts: Ints) -> Notation | None:
         return Tally(np.bincount(answer(texts), counts, options + 1)[:options].astype(float), 0.0)
 
     votes = poll(len(Kind), forms.kinds).votes[: Kind.MISSING_WORD]
-    if votes[Kind.DATE] > 0.9 * votes.sum():
+    if votes[Kind.DATE] > _NEARLY_ALL * votes.sum():
         return forms.date_style(poll)
-    if votes[Kind.NUMBER] <= 0.9 * votes.sum() or votes[Kind.CODE] > forms.CODE_SHARE * votes.sum():
+    if (
+        votes[Kind.NUMBER] <= _NEARLY_ALL * votes.sum()
+        or votes[Kind.CODE] > forms.CODE_SHARE * votes.sum()
+    ):
         return None
     numbers = forms.precision(poll, forms.number_style(poll))
-    return numbers.holding(numbers.parse(texts))
+    values = numbers.parse(texts)
+    return None if np.isnan(values).all() else numbers.holding(values)
 
 
-def _field(rows: Rows, name: str) -> dict[str, Any]:
+def _field(rows: Rows, name: str) -> tuple[dict[str, Any], str]:
+    """The column's entry, and any doubt about it."""
     texts, counts = present(rows, name)
     notation = None if rows.frame.schema[name] == pl.Boolean else exact_notation(texts, counts)
+    doubt = ""
     if notation is None:
         field, limits = _text(texts, counts)
         filled = counts.sum()
+        if counts[forms.kinds(texts) == Kind.DATE].sum() > _NEARLY_ALL * filled:
+            doubt = (
+                f"{name} is drafted as text, because day and month cannot be told apart. Give it "
+                'the "type" date and a "format" such as %d/%m/%Y.'
+            )
     else:
         values = notation.parse(texts)
         read = ~np.isnan(values)
         values, positions = np.unique(values[read], return_inverse=True)
         field = _describe(notation, stored_as_float=rows.frame.schema[name].is_float())
         limits = _limits(name, notation, values, np.bincount(positions, counts[read]))
+        if strays := counts[~read & ~texts.is_in(MISSING_WORDS).to_numpy()].sum():
+            doubt = (
+                f"{name} has {counted(strays, 'cell')} that cannot be read as its type, and will "
+                "come out empty. Look for a stray word, or a row of totals or units."
+            )
         if words := [word for word in MISSING_WORDS if word in texts]:
             field["missingValues"] = [*words, ""]
         filled = counts[read].sum()
     if 0 < filled == len(rows):
         limits = {"required": True} | limits
-    return {"name": name} | field | ({"constraints": limits} if limits else {})
+    return {"name": name} | field | ({"constraints": limits} if limits else {}), doubt
 
 
 def _text(texts: pl.Series, counts: Ints) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -148,7 +171,7 @@ def _describe(notation: Notation, stored_as_float: bool) -> dict[str, Any]:
     }
 
 
-def _limits(name: str, notation: Notation, values: Floats, counts: Floats) -> dict[str, Any]:
+def _limits(name: str, notation: Notation, values: Floats, counts: Floats | Ints) -> dict[str, Any]:
     if isinstance(notation, Dates):
         years = (
             (values[[0, -1]] // notation.per_day).astype("datetime64[D]").astype("datetime64[Y]")
@@ -157,6 +180,7 @@ def _limits(name: str, notation: Notation, values: Floats, counts: Floats) -> di
             "minimum": f"{years[0]}-01-01",
             "maximum": f"{years[1]}-12-31{' 23:59:59' if notation.clock else ''}",
         }
+    values = values.clip(-LARGEST, LARGEST)
     span = values[-1] - values[0]
     numbered = span < 2 * len(values) or forms.IDENTIFIER_NAME.search(name)
     if notation.integer and len(values) >= 100 and counts.max() == 1 and numbered:
@@ -169,11 +193,12 @@ def _limits(name: str, notation: Notation, values: Floats, counts: Floats) -> di
         and counts[common].sum() >= 0.99 * counts.sum()
     ):
         return {"enum": [_plain(value) for value in values[common]]}
-    unit = max(10.0 ** math.floor(math.log10(span / 2 or abs(values[0]) or 1)), notation.grid.step)
+    magnitude = math.floor(math.log10(span / 2 or abs(values[0]) or 1))
+    unit = max(10.0**magnitude, notation.grid.step, 1e-15)
     # An end that many rows share is no secret; a rare one is moved out to a round number.
     low = values[0] if common[0] else -Grid(unit).at_or_above(-values[:1])[0]
     high = values[-1] if common[-1] else Grid(unit).at_or_above(values[-1:])[0]
-    low, high = np.clip([low, high], -(2**53), 2**53)
+    low, high = np.clip([low, high], -LARGEST, LARGEST)
     return {"minimum": _plain(low), "maximum": _plain(high)}
 
 

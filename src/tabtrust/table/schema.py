@@ -23,6 +23,7 @@ from tabtrust.table.rules import Rule, parse_rule
 
 DRAFT_MARKER = "unreviewedDraft"
 LISTED_RANGE = 128
+LARGEST = 2.0**53
 _TRUE, _FALSE = ["true", "True", "TRUE", "1"], ["false", "False", "FALSE", "0"]
 _TEXT_TYPES = ("string", "time", "yearmonth", "duration")
 _TYPES = ("integer", "number", "boolean", "date", "datetime", "year", "any", *_TEXT_TYPES)
@@ -81,14 +82,15 @@ def load_schema(source: FilePath | Mapping[str, Any] | None, names: Sequence[str
 
 
 def _read_json(path: FilePath) -> Any:
+    content = require_file(path).read_bytes()
     try:
-        return json.loads(require_file(path).read_bytes())
+        return json.loads(content)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}. "
             "Check the commas and quotes there."
         ) from None
-    except (UnicodeError, RecursionError):
+    except (ValueError, RecursionError):
         raise InputError(f"{path} is not a JSON file in UTF-8. Save it as one.") from None
 
 
@@ -154,12 +156,20 @@ def _field(entry: Mapping[str, Any], missing: tuple[str, ...], is_key: bool) -> 
     )
     if listing:
         points = np.unique([_point(notation, value) for value in listing])
+        if kind != "number" and (points % 1).any():
+            raise InputError('it lists a fraction. Remove it, or make the "type" number.')
         column = replace(column, low=points, high=points, listed=True)
         return Field(column, complete=True, required=required)
     low, high = (None if end is None else _point(notation, end) for end in bounds)
+    if low is not None and high is not None and low > high:
+        raise InputError("its minimum is above its maximum. Swap them.")
+    if low is not None:
+        low = float(notation.grid.at_or_above(np.array([low]))[0])
+    if high is not None:
+        high = 0.0 - float(notation.grid.at_or_above(np.array([-high]))[0])
     if low is not None and high is not None:
         if low > high:
-            raise InputError("its minimum is above its maximum. Swap them.")
+            raise InputError("no value of its type lies between its bounds. Widen them.")
         if notation.grid.step == 1 and high - low < LISTED_RANGE:
             points = np.arange(low, high + 1)
             return Field(replace(column, low=points, high=points), True, required=required)
@@ -180,10 +190,10 @@ def _notation(entry: Mapping[str, Any], kind: str) -> Notation | None:
         marks = _part(entry, "decimalChar", str, "."), _part(entry, "groupChar", str, "")
         if marks[0] not in (".", ",") or marks[1] not in {"", ".", ",", " ", "'"} - {marks[0]}:
             raise InputError('its "decimalChar" must be . or , and its "groupChar" another mark.')
-        units = _part(entry, "prefix", str, ""), _part(entry, "suffix", str, "")
-        if not re.fullmatch("[$€£% ]*", "".join(units)):
+        affixes = _part(entry, "prefix", str, ""), _part(entry, "suffix", str, "")
+        if not re.fullmatch("[$€£% ]*", "".join(affixes)):
             raise InputError('its "prefix" and "suffix" may hold only $, €, £ or %.')
-        return Numbers(decimals, max(decimals or 0, 0), *marks, *units, integer=kind != "number")
+        return Numbers(decimals, max(decimals or 0, 0), *marks, *affixes, integer=kind != "number")
     if kind not in ("date", "datetime"):
         return None
     pattern = _part(entry, "format", str, "default")
@@ -193,7 +203,8 @@ def _notation(entry: Mapping[str, Any], kind: str) -> Notation | None:
         r"((?:%[YymdbB]|[-/., ])+?)([T ]%[HI]:%M(?::%S)?(?: ?%p)?(?:Z|%:?z)?)?",
         re.sub(r"\.%f|%\.f", "", pattern),
     )
-    if parts is None or not all(re.search(unit, parts[1]) for unit in ("%[Yy]", "%[mbB]", "%d")):
+    units = ("%[Yy]", "%[mbB]", "%d")
+    if parts is None or any(len(re.findall(unit, parts[1])) != 1 for unit in units):
         raise InputError(
             f"the format {pattern!r} is not supported. It needs a year, a month and a day, "
             "as in %d/%m/%Y or %Y-%m-%d %H:%M."
@@ -203,7 +214,7 @@ def _notation(entry: Mapping[str, Any], kind: str) -> Notation | None:
 
 def _point(notation: Notation, value: Any) -> float:
     point = value_of(notation, value)
-    if np.isnan(point) or abs(point) > 2**53:
+    if np.isnan(point) or abs(point) > LARGEST:
         raise InputError(f"{value!r} is not a value of its type, or is too large. Correct it.")
     return point
 
