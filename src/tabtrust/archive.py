@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -18,6 +19,7 @@ from tabtrust.files import FilePath, require_file
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2**30
 _DOCUMENT = "model.json"
+_PACKINGS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
 
 Arrays = Mapping[str, NDArray[Any]]
 Loaded = TypeVar("Loaded")
@@ -43,6 +45,8 @@ def read_archive(path: FilePath, kind: str, build: Callable[[Any, Arrays], Loade
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError("larger than any model")
+            if {member.compress_type for member in archive.infolist()} - _PACKINGS:
+                raise ValueError("packed in a way that tabtrust does not use")
             document = json.loads(archive.read(_DOCUMENT))
             _check_heading(file, document, kind)
             arrays = {
@@ -66,12 +70,14 @@ class _WrongModelError(InputError):
 _SIGNS_OF_DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
+    tokenize.TokenError,
     ArithmeticError,
     AttributeError,
     EOFError,
     LookupError,
     OSError,
     RuntimeError,
+    SyntaxError,
     TypeError,
     ValueError,
 )

@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from tabtrust.errors import InputError
@@ -14,10 +15,11 @@ Writer = Callable[[Path], object]
 def require_file(path: FilePath) -> Path:
     """Return `path` if it is a file that can be read."""
     file = Path(path)
-    if file.is_dir():
-        raise InputError(f"{file} is a folder. Give the path of a file.")
-    if not file.exists():
-        raise InputError(f"{file} does not exist. Check the path.")
+    with _explaining(file, "read"):
+        if file.is_dir():
+            raise InputError(f"{file} is a folder. Give the path of a file.")
+        if not file.exists():
+            raise InputError(f"{file} does not exist. Check the path.")
     if not file.is_file() or not os.access(file, os.R_OK):
         raise InputError(f"{file} is not a readable file. Check its permissions, or save a copy.")
     return file
@@ -32,11 +34,14 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[object] =
             raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
         if any(_same_file(path, other) for other in earlier):
             raise InputError(f"{path} is named for two outputs. Give each its own name.")
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is not an ordinary file. Give the name of a file to write.")
-        folder = path.resolve().parent
-        if not folder.is_dir():
-            raise InputError(f"The folder {path.parent} does not exist. Create it first.")
+        with _explaining(path, "written"):
+            if path.exists() and not path.is_file():
+                raise InputError(
+                    f"{path} is not an ordinary file. Give the name of a file to write."
+                )
+            folder = _real(path).parent
+            if not folder.is_dir():
+                raise InputError(f"The folder {path.parent} does not exist. Create it first.")
         if not os.access(folder, os.W_OK):
             raise InputError(f"The folder {path.parent} is not writable. Choose another.")
         earlier.append(path)
@@ -48,22 +53,18 @@ def write_together(writers: Mapping[Path, Writer]) -> None:
     staged: dict[Path, Path] = {}
     try:
         for path, write in writers.items():
-            target = path.resolve()
+            target = _real(path)
             draft = target.with_name(f".tabtrust-{secrets.token_hex(6)}.part")
             staged[draft] = target
-            try:
+            with _explaining(path, "written"):
                 # A file that its owner has locked down stays locked down.
                 draft.touch(target.stat().st_mode & 0o777 | 0o200 if target.exists() else 0o666)
                 write(draft)
                 with draft.open("rb+") as written:
                     os.fsync(written.fileno())
-            except OSError as error:
-                reason = error.strerror or str(error)
-                raise InputError(
-                    f"{path} could not be written ({reason}). Check the disk and try again."
-                ) from None
         for draft, target in staged.items():
-            draft.replace(target)
+            with _explaining(target, "written"):
+                draft.replace(target)
     finally:
         for draft in staged:
             draft.unlink(missing_ok=True)
@@ -74,7 +75,24 @@ def text_writer(text: str) -> Writer:
     return lambda path: path.write_text(text, encoding="utf-8")
 
 
+@contextmanager
+def _explaining(path: Path, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or str(error)
+        raise InputError(
+            f"{path} could not be {verb} ({reason}). Check the path and the disk, and try again."
+        ) from None
+
+
+def _real(path: Path) -> Path:
+    """Unlike `Path.resolve`, this does not raise on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def _same_file(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists():
+    try:
         return first.samefile(second)
-    return first.resolve() == second.resolve()
+    except OSError:
+        return _real(first) == _real(second)

@@ -25,7 +25,7 @@ def show(result: Result, as_json: bool, written: Sequence[Path | None] = ()) -> 
 
 
 def show_parts(parts: Sequence[Finding | Table]) -> None:
-    """Print findings and tables, wrapped to the terminal. Piped text keeps a finding on one line."""
+    """Print findings and tables, wrapped to the terminal. In a pipe a finding is one line."""
     from tabtrust.report.render import blocks_of
 
     width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else sys.maxsize

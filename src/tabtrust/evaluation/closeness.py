@@ -11,6 +11,7 @@ import numpy as np
 from tabtrust.arrays import Codes
 from tabtrust.counting.counts import locate
 from tabtrust.counting.domain import Domain, Marginal, at_level
+from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import FilePath
 from tabtrust.report.content import Finding, Table
 from tabtrust.table.binning import exact_column
@@ -21,6 +22,7 @@ from tabtrust.table.schema import load_schema
 
 _MOST_MARGINALS = 2_000
 _LARGEST_DENSE = 2**22
+_WIDEST = 4  # The cells of more columns could outnumber a 64-bit integer.
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,10 @@ class Yardstick:
 
     def code(self, table: Any) -> Codes:
         """Another table with the same columns, in the same cells."""
-        return _encode(self.columns, open_table(table).read())
+        source = open_table(table)
+        for column in self.columns:
+            require_column(column.name, source.names, "The real table")
+        return _encode(self.columns, source.read())
 
     def resampled(self, rng: np.random.Generator) -> Codes:
         """Real rows drawn with replacement: the error of sampling alone."""
@@ -57,15 +62,12 @@ class Yardstick:
 
     def error(self, other: Codes, way: int) -> float:
         """The mean total variation over all `way`-column marginals, or a fixed 2,000 of them."""
-        domain = Domain([column.size for column in self.columns])
-        return float(
-            np.mean(
-                [
-                    _distance(domain, self.codes, other, each)
-                    for each in _marginals(len(domain), way)
-                ]
-            )
+        require_whole(
+            "The number of columns in a marginal", way, 1, min(len(self.columns), _WIDEST)
         )
+        domain = Domain([column.size for column in self.columns])
+        marginals = _marginals(len(domain), way)
+        return float(np.mean([_distance(domain, self.codes, other, each) for each in marginals]))
 
 
 def _deciles(rows: Rows, name: str) -> Column:
@@ -77,6 +79,8 @@ def _deciles(rows: Rows, name: str) -> Column:
 
 
 def _encode(columns: tuple[Column, ...], rows: Rows) -> Codes:
+    if not len(rows):
+        raise InputError("A table with no rows cannot be compared. Give one with rows.")
     return np.array([rows.map(column.name, column.encode) for column in columns], dtype=np.uint16)
 
 
@@ -107,6 +111,7 @@ def compare(real: Any, synthetic: Any) -> list[Finding | Table]:
     rows = [
         [view, *(f"{yardstick.error(table, way):.1%}" for table in tables)]
         for way, view in views.items()
+        if way <= len(yardstick.columns)
     ]
     return [
         Finding(

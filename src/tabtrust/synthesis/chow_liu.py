@@ -47,10 +47,15 @@ def chow_liu(
         complete.get(name) or exact_column(table, name, _BINS, _MOST_LABELS)
         for name in source.names
     ]
+    for rule in declared.rules:
+        rule.check([columns[source.names.index(name)] for name in rule.names])
     domain = Domain(
         [column.size for column in columns], [[np.arange(column.size)] for column in columns]
     )
     codes = np.array([table.map(column.name, column.encode) for column in columns], dtype=np.uint16)
+    for column, cells in zip(columns, codes, strict=True):
+        if column.name in complete and declared.fields[column.name].withheld:
+            cells[:] = column.missing
 
     def shares(marginal: Marginal) -> Floats:
         return count(domain, codes, [marginal]).reshape(domain.shape(marginal)) / len(table)

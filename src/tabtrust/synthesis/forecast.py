@@ -36,14 +36,16 @@ class Forecast(Result):
         else:
             findings += [
                 Finding(
-                    f"With {self.undeclared} of {counted(self.columns, 'column')} to discover, a value must "
-                    f"be in about {self.threshold:,} rows to survive, and in {self.safe_count:,} to be sure. "
-                    "Rarer text becomes (other), though the columns that lose most get a second, "
-                    "closer look. Rarer numbers and dates fall into ranges."
+                    f"With {self.undeclared} of {counted(self.columns, 'column')} to discover, a "
+                    f"value must be in about {self.threshold:,} rows to survive, and in "
+                    f"{self.safe_count:,} to be sure. Rarer text becomes (other), though the "
+                    "columns that lose most get a second, closer look. Rarer numbers and dates "
+                    "fall into ranges."
                 ),
                 Finding(
-                    f"If the table has fewer than about {10 * self.threshold:,} rows, or rare values "
-                    "matter, declare the columns: `tabtrust schema DATA -o schema.json` drafts a schema."
+                    f"If the table has fewer than about {10 * self.threshold:,} rows, or rare "
+                    "values matter, declare the columns: `tabtrust schema DATA -o schema.json` "
+                    "drafts a schema."
                 ),
             ]
         findings.append(Finding(f"The release would be: {self.receipt.promise().text}"))
