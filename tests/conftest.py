@@ -1,0 +1,94 @@
+from collections import namedtuple
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tabtrust.cli.main import run
+
+Outcome = namedtuple("Outcome", ["code", "out", "err"])
+
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def seeded_noise(monkeypatch):
+    """Repeatable noise of the right scale in place of OpenDP's, which takes no seed."""
+    source = np.random.default_rng(1)
+
+    def add_gaussian(counts, scale):
+        noise = np.rint(source.normal(0, scale, len(counts))).astype(np.int64)
+        return np.asarray(counts, dtype=np.int64) + noise
+
+    def noisy_argmax(scores, scale):
+        return int(np.argmax(np.asarray(scores) / scale + source.gumbel(size=len(scores))))
+
+    monkeypatch.setattr("tabtrust.privacy.noise.add_gaussian", add_gaussian)
+    monkeypatch.setattr("tabtrust.privacy.noise.noisy_argmax", noisy_argmax)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder, so that messages hold short paths."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def cli(folder, capsys):
+    """Runs a command line, and any further arguments as they are, in this process."""
+
+    def call(line, *arguments):
+        code = run([*line.split(), *map(str, arguments)])
+        return Outcome(code, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def refused(cli, folder):
+    """Runs a command that must fail with one line and touch no file. Gives that line."""
+
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    def call(line, *arguments):
+        before = contents()
+        code, out, err = cli(line, *arguments)
+        (message,) = (each for each in err.splitlines() if not each.startswith("Compiling"))
+        assert (code, out) == (2, "")
+        assert message.startswith("Error: ")
+        assert contents() == before
+        return message
+
+    return call
+
+
+@pytest.fixture
+def people(folder, rng):
+    """people.csv: 3,000 rows, in which only those of 40 and over earn >50K."""
+    age = rng.integers(18, 80, 3000)
+    frame = pl.DataFrame(
+        {
+            "age": age,
+            "town": rng.choice(["Köln", "Lyon", "York"], 3000),
+            "zip": rng.choice(["01234", "90210"], 3000),
+            "income": np.where(age >= 40, ">50K", "<=50K"),
+        }
+    )
+    frame.write_csv(folder / "people.csv")
+    return frame
