@@ -1,6 +1,9 @@
 """Writing a table batch by batch, in the format that its extension names."""
 
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 from pathlib import Path
 
 import polars as pl
@@ -58,19 +61,23 @@ def _write_parquet(path: Path, batches: Iterator[pl.DataFrame]) -> None:
 
     first = next(batches)
     failures: list[BaseException] = []
+    stopped = threading.Event()
 
     def stream(*_: object) -> Iterator[pl.DataFrame]:
         yield first
         try:
-            yield from batches
+            yield from takewhile(lambda _: not stopped.is_set(), batches)
         except BaseException as failure:
             # polars would wrap it in an error of its own.
             failures.append(failure)
 
-    try:
-        with path.open("wb") as file:
-            register_io_source(stream, schema=first.schema).sink_parquet(file)
-    except pl.exceptions.PolarsError as error:
-        raise OSError(str(error).partition("\n")[0]) from None
+    # Python handles no signal while its main thread is inside polars, so that thread only waits.
+    with path.open("wb") as file, ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(register_io_source(stream, schema=first.schema).sink_parquet, file).result()
+        except pl.exceptions.PolarsError as error:
+            raise OSError(str(error).partition("\n")[0]) from None
+        finally:
+            stopped.set()
     if failures:
         raise failures[0]
