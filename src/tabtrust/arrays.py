@@ -1,4 +1,4 @@
-"""Names for the kinds of array that cross module boundaries."""
+"""Names for the kinds of array that cross module boundaries, and a typed `bincount`."""
 
 from typing import Any
 
@@ -11,3 +11,8 @@ Flags = NDArray[np.bool_]
 
 Codes = NDArray[np.uint16]
 """Coded rows, shaped (columns, rows) so that each column is contiguous."""
+
+
+def sums_by(groups: Ints, values: Floats, size: int = 0) -> Floats:
+    """The sum of the `values` in each group, for at least `size` groups."""
+    return np.bincount(groups, values, size).astype(np.float64, copy=False)

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,12 +25,16 @@ def require_file(path: FilePath) -> Path:
     return file
 
 
-def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[object] = ()) -> None:
+def paths_among(*inputs: object) -> tuple[Path, ...]:
+    """The inputs that are files. A result keeps these, and must never keep a table itself."""
+    return tuple(Path(each).absolute() for each in inputs if isinstance(each, str | os.PathLike))
+
+
+def check_outputs(outputs: Iterable[FilePath | None], inputs: Sequence[Path] = ()) -> None:
     """Refuse outputs that cannot be written, or that would replace an input or each other."""
-    sources = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
     earlier: list[Path] = []
     for path in (Path(output) for output in outputs if output is not None):
-        if any(_same_file(path, source) for source in sources):
+        if any(_same_file(path, source) for source in inputs):
             raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
         if any(_same_file(path, other) for other in earlier):
             raise InputError(f"{path} is named for two outputs. Give each its own name.")

@@ -20,6 +20,9 @@ HeaderRow = Annotated[
     int | None, Option(metavar="LINE", help="The line of a text file that names the columns.")
 ]
 NoHeader = Annotated[bool, Option("--no-header", help="The text file has no line of names.")]
+Delimiter = Annotated[
+    str | None, Option(metavar="CHAR", help="What separates cells, if no header line shows it.")
+]
 Encoding = Annotated[str, Option(metavar="NAME", help="The text file's encoding.")]
 TABLE_OUT = Option(
     "--output", "-o", metavar="OUT", help="The table to write: .csv, .tsv or .parquet."

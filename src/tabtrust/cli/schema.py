@@ -16,12 +16,15 @@ def schema(
     ],
     header_row: options.HeaderRow = None,
     no_header: options.NoHeader = False,
+    delimiter: options.Delimiter = None,
     encoding: options.Encoding = "utf-8",
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Draft a schema from the real rows, for you to review. Not private."""
-    layout = tabtrust.Layout(header_row=header_row, no_header=no_header, encoding=encoding)
+    layout = tabtrust.Layout(
+        header_row=header_row, no_header=no_header, delimiter=delimiter, encoding=encoding
+    )
     draft = tabtrust.schema(data, layout=layout)
     draft.write(output, report=report)
     display.show(draft, as_json, [output, report])

@@ -54,12 +54,13 @@ def synth(
     ] = False,
     header_row: options.HeaderRow = None,
     no_header: options.NoHeader = False,
+    delimiter: options.Delimiter = None,
     encoding: options.Encoding = "utf-8",
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Make a differentially private synthetic table from a real one."""
-    from tabtrust.files import check_outputs
+    from tabtrust.files import check_outputs, paths_among
     from tabtrust.synthesis.publication import receipt_path
     from tabtrust.table.writing import check_format
 
@@ -71,17 +72,23 @@ def synth(
         )
     written = [output, output and receipt_path(output), model, report]
     # Checked before anything is spent, though writing checks again.
-    check_outputs([*written, ledger], [data, schema])
+    check_outputs([*written, ledger], paths_among(data, schema))
     if output is not None:
         check_format(output)
     settings: dict[str, Any] = {
         "epsilon": epsilon,
         "delta": delta,
         "schema": schema,
+        "method": method,
+        "rows": rows,
+        "target": target,
+        "max_memory": max_memory,
         "person": person,
         "rows_per_person": rows_per_person,
         "ledger": ledger and tabtrust.Ledger(ledger, ledger_cap, ledger_delta),
-        "layout": tabtrust.Layout(header_row=header_row, no_header=no_header, encoding=encoding),
+        "layout": tabtrust.Layout(
+            header_row=header_row, no_header=no_header, delimiter=delimiter, encoding=encoding
+        ),
     }
     if dry_run or output is None:
         forecast = tabtrust.dry_run(data, **settings)
@@ -90,14 +97,6 @@ def synth(
         display.show(forecast, as_json, [report])
         return
     with display.progress() as progress:
-        release = tabtrust.synth(
-            data,
-            method=method,
-            rows=rows,
-            target=target,
-            max_memory=max_memory,
-            progress=progress,
-            **settings,
-        )
+        release = tabtrust.synth(data, progress=progress, **settings)
         release.write(output, model=model, report=report)
     display.show(release, as_json, written)

@@ -14,8 +14,8 @@ _NO_CAP = 2**62
 class Candidates:
     """The tables `bases` and, if `coarser`, each of them at every combination of coarser levels.
 
-    Candidates are numbered base by base; `family[i]` is the base that candidate i comes from.
-    Only the bases are ever counted.
+    Candidates are numbered base by base; `family[i]` is the base that candidate i comes from,
+    and `levels[i]` has the level of each of that base's `columns`. Only the bases are ever counted.
     """
 
     def __init__(self, domain: Domain, bases: Sequence[Marginal], coarser: bool = False):
@@ -35,23 +35,24 @@ class Candidates:
         self._starts = _starts(self._sizes[self.columns, self._levels].prod(axis=1))
         self._firsts = _starts(self._depths.prod(axis=1))
         self.family = np.repeat(np.arange(len(bases)), np.diff(self._firsts))
-        self.cells = self._count_cells()
+        self.levels = self._all_levels()
+        self.cells: Ints = self._sizes[self.columns[self.family], self.levels].prod(axis=1)
 
     def __len__(self) -> int:
         return len(self.family)
 
     def marginal(self, index: int) -> Marginal:
         """The axes of one candidate."""
-        family = self.family[index]
-        steps = np.unravel_index(index - self._firsts[family], self._depths[family])
-        return tuple(
-            (column, level + int(step))
-            for (column, level), step in zip(self.bases[family], steps, strict=False)
+        axes = zip(
+            self.columns[self.family[index]].tolist(), self.levels[index].tolist(), strict=True
         )
+        return tuple(axis for axis in axes if axis[0] >= 0)
 
-    def sharing(self, columns: Sequence[int], at_least: int) -> Flags:
-        """Which candidates hold `at_least` of these columns."""
-        shared: Flags = np.isin(self.columns, columns).sum(axis=1) >= at_least
+    def sharing_a_pair(self, marginal: Marginal) -> Flags:
+        """Which candidates have two or more columns in common with `marginal`."""
+        member = np.zeros(len(self.domain) + 1, dtype=np.int8)
+        member[[column for column, _ in marginal]] = 1
+        shared: Flags = member[self.columns].sum(axis=1) >= 2
         return shared[self.family]
 
     def norms(self, tables: Ints, cap: int = _NO_CAP) -> Ints:
@@ -68,14 +69,13 @@ class Candidates:
         in_threads(fill, slices(len(self.bases), tables.size > 100_000))
         return norms
 
-    def _count_cells(self) -> Ints:
-        cells = np.ones(len(self), dtype=np.int64)
+    def _all_levels(self) -> Ints:
+        levels = self._levels[self.family]
         rank = np.arange(len(self)) - self._firsts[self.family]
         for position in reversed(range(self.columns.shape[1])):
             rank, step = np.divmod(rank, self._depths[self.family, position])
-            level = self._levels[self.family, position] + step
-            cells *= self._sizes[self.columns[self.family, position], level]
-        return cells
+            levels[:, position] += step
+        return levels
 
 
 def _starts(lengths: Ints) -> Ints:

@@ -5,6 +5,7 @@ for the tables that need no more. Cliques then hold most columns at low resoluti
 memory takes far more tables than a tree over whole columns would.
 """
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -35,20 +36,23 @@ class Triangulation:
 
     def __init__(self, domain: Domain, marginals: Iterable[Marginal]):
         self.domain = domain
-        whole_columns = [((column, 0),) for column in range(len(domain))]
-        self.marginals = _maximal([*marginals, *whole_columns])
         self._sizes = np.ones((len(domain), _ABSENT + 1))
         for column, sizes in enumerate(domain.sizes):
             self._sizes[column, : len(sizes)] = sizes
-        self._factors = self._as_rows(self.marginals)
+        whole_columns = [((column, 0),) for column in range(len(domain))]
+        self._factors = self._as_rows(_maximal([*marginals, *whole_columns]))
+
+    def including(self, extra: Marginal) -> "Triangulation":
+        """The same as starting afresh with `extra` among the marginals, but far quicker."""
+        if self.covers(extra):
+            return self
+        larger, row = copy.copy(self), self._as_rows([extra])
+        larger._factors = np.concatenate([self._factors[~(row <= self._factors).all(axis=1)], row])
+        return larger
 
     def cells(self, extra: Marginal = ()) -> float:
         """The number of cells in the tree once `extra` is added."""
-        factors = self._factors
-        if extra and not self.covers(extra):
-            row = self._as_rows([extra])
-            factors = np.concatenate([factors[~(row <= factors).all(axis=1)], row])
-        return self._eliminate(factors)[0]
+        return self._eliminate(self.including(extra)._factors)[0]
 
     def fits(self, extra: Marginal, limit: float) -> bool:
         """Whether `extra` can be added without the tree growing beyond `limit` cells."""

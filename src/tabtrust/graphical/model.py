@@ -52,6 +52,11 @@ class GraphicalModel:
         self._separators = [np.ones(1)] * len(self.cliques)
         self._calibrate(factors)
 
+    @property
+    def cells(self) -> int:
+        """The size of the junction tree."""
+        return sum(table.size for table in self.tables[1:])
+
     def home(self, marginal: Marginal) -> int:
         """The smallest clique that covers `marginal`, which must lie within a factor."""
         return self._homes.smallest(marginal)

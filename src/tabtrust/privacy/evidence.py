@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from tabtrust.arrays import Floats, Ints
+from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.privacy.mechanisms import NoisyCounts
 from tabtrust.table.column import Column
 
@@ -40,12 +40,24 @@ class Evidence:
 
     def merged(self, groups: Ints) -> "Evidence":
         """The sums over groups of cells."""
-        return Evidence(
-            np.bincount(groups, self.counts), np.bincount(groups, self.sigmas**2) ** 0.5
-        )
+        return Evidence(sums_by(groups, self.counts), np.sqrt(sums_by(groups, self.sigmas**2)))
+
+    def total(self) -> "Evidence":
+        """The sum over all cells."""
+        return self.merged(np.zeros(self.counts.size, dtype=np.int64))
+
+    def less(self, parts: Floats, sigma: float) -> "Evidence":
+        """One count without some `parts` of it, each measured with noise `sigma`."""
+        return Evidence(self.counts - parts.sum(), np.hypot(self.sigmas, sigma * parts.size**0.5))
+
+    def placed(self, cells: Ints, size: int) -> "Evidence":
+        """This evidence at the given `cells` of a longer, otherwise unseen column."""
+        longer = Evidence.unseen(size)
+        longer.counts[cells], longer.sigmas[cells] = self.counts, self.sigmas
+        return longer
 
     def given(self, earlier: "Evidence", parents: Ints | None = None) -> "Evidence":
-        """Combine by least squares with independent evidence on these cells, or on their `parents`."""
+        """Combine by least squares with independent evidence on these cells or their `parents`."""
         parents = np.arange(self.counts.size) if parents is None else parents
         sums = self.merged(parents)
         variances = self.sigmas**2

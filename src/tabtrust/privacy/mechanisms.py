@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from statistics import NormalDist
 
 import numpy as np
@@ -11,6 +12,8 @@ import polars as pl
 from tabtrust.arrays import Floats, Ints
 from tabtrust.privacy import noise
 from tabtrust.privacy.budget import Budget, Step, exact_cost, scale_for
+
+_LEADERS = 12
 
 
 @dataclass(frozen=True)
@@ -63,17 +66,14 @@ def exponential(
     admissible indices, and so does discarding any inadmissible ones beforehand.
     """
     scale = _charge(budget, request, "exponential", sensitivity)
+    admissible = cache(admissible)
     scores = scores + np.rint(log_prior * scale).astype(np.int64)
-    running = np.ones(len(scores), dtype=bool)
-    for index in np.argsort(-scores):
-        if admissible(int(index)):
-            break
-        running[index] = False
-    while running.any():
-        index = np.flatnonzero(running)[noise.noisy_argmax(scores[running], scale)]
+    running = np.arange(len(scores))
+    while running.size:
+        index = running[noise.noisy_argmax(scores[running], scale)]
         if admissible(int(index)):
             return int(index)
-        running[index] = False
+        running = _weeded(running[running != index], scores, admissible)
     return None
 
 
@@ -111,6 +111,17 @@ def threshold(scale: float, delta: float, rows_per_person: int) -> int:
     """
     margin = -NormalDist().inv_cdf(delta / rows_per_person) * scale
     return ignored_up_to(scale) + rows_per_person + 1 + math.ceil(margin)
+
+
+def _weeded(running: Ints, scores: Ints, admissible: Callable[[int], bool]) -> Ints:
+    """Without the inadmissible among the leaders. Asking is far cheaper than drawing again."""
+    kept, passed = np.ones(running.size, dtype=bool), 0
+    for position in np.argsort(-scores[running]):
+        kept[position] = admissible(int(running[position]))
+        passed += kept[position]
+        if passed == _LEADERS:
+            break
+    return running[kept]
 
 
 def _charge(budget: Budget, request: Request, mechanism: str, sensitivity: int) -> float:

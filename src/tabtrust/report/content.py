@@ -47,7 +47,7 @@ class Report:
 class Result(ABC):
     """What every job returns. No output may replace a `protected` file."""
 
-    protected: tuple[object, ...] = ()
+    protected: tuple[Path, ...] = ()
 
     @abstractmethod
     def report(self) -> Report:

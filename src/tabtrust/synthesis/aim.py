@@ -58,23 +58,26 @@ class AIM(Method):
         setting, budget = state.setting, state.setting.budget
         candidates, weights = _candidates(state, setting.workload or _default_workload(state))
         rho = budget.left / (self.rounds_per_column - _MEASURING) / len(state.domain)
-        sample_size = int(np.clip(2 * state.estimator.total, 20_000, 200_000))
+        sample_size = int(np.clip(2 * state.rows, 20_000, 200_000))
         last = not len(candidates)
         while not last:
             last = budget.left < 2 * rho
             rho = budget.left if last else rho
             noise = _MEAN_NOISE * setting.sigma(_MEASURING * rho)
             expected = state.sampled_counts(candidates.bases, sample_size)
+            measured = len(state.measurements)
             yield Round(
                 contest=Contest(
-                    candidates, expected, weights, noise * candidates.cells, 0 * weights
+                    candidates, expected, weights, noise * candidates.cells, np.zeros_like(weights)
                 ),
                 picks=1,
                 choice_rho=(1 - _MEASURING) * rho,
                 measure_rho=_MEASURING * rho,
                 max_cells=setting.max_cells * (budget.share_spent + rho / budget.rho),
-                eligible=lambda _: np.ones(len(candidates), dtype=bool),
+                eligible=np.ones(len(candidates), dtype=bool),
             )
+            if len(state.measurements) == measured:
+                return
             if state.shifts[0] <= noise * state.measurements[-1].counts.size:
                 rho *= 4
 

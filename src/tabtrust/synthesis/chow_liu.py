@@ -11,7 +11,7 @@ from tabtrust.arrays import Floats
 from tabtrust.counting.counts import count
 from tabtrust.counting.domain import Domain, Marginal, at_level
 from tabtrust.errors import InputError
-from tabtrust.files import FilePath
+from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.model import Factor, ratio
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.mst import components
@@ -79,7 +79,7 @@ def chow_liu(
         delimiter=source.delimiter,
         library=source.library,
     )
-    return replace(sample(model, rows=rows, seed=seed), protected=(data, schema))
+    return replace(sample(model, rows=rows, seed=seed), protected=paths_among(data, schema))
 
 
 def mutual_information(joint: Floats) -> float:

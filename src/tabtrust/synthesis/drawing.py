@@ -52,7 +52,7 @@ class Drawer:
         # Balancing pays on a table about as long as the real one, not on a flood of rows.
         effort = int(
             np.clip(
-                P.get("effort", 2e7) / max(rows * len(self._columns), 1), 2, P.get("maxeffort", 100)
+                P.get("effort", 4e7) / max(rows * len(self._columns), 1), 2, P.get("maxeffort", 100)
             )
         )
         for batch in range(batches):

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tabtrust.errors import InputError, require_column, require_whole
-from tabtrust.files import FilePath
+from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.junction import BYTES_PER_CELL
 from tabtrust.privacy.budget import DEFAULT_DELTA, Budget, check_guarantee
 from tabtrust.privacy.curator import Curator
-from tabtrust.privacy.discovery import Allowance, discover, open_columns
+from tabtrust.privacy.discovery.allowance import Allowance, open_columns
+from tabtrust.privacy.discovery.survey import discover
+from tabtrust.privacy.evidence import Evidence
 from tabtrust.privacy.ledger import Ledger
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.synthesis import loop
@@ -29,9 +31,11 @@ from tabtrust.table.delimited import Layout
 from tabtrust.table.reading import Source, open_table
 from tabtrust.table.schema import Field, Schema, load_schema
 
+Sets = Sequence[Sequence[str]] | Mapping[tuple[str, ...], float]
+
 DEFAULT_MEMORY_MB = 80
 _METHODS = {method.name: method for method in (Auto, AIM, MST)}
-_ROW_COUNT_SHARE = 0.002
+_ROW_COUNT_SHARE = 0.005
 _MOST_WORKLOAD_COLUMNS = 8
 # The model is already random. A fixed seed makes the rows a function of it alone.
 _FIRST_SAMPLE_SEED = 2**64
@@ -46,7 +50,7 @@ def synth(
     method: str | Method = "auto",
     rows: int | None = None,
     target: str | None = None,
-    workload: Sequence[Sequence[str]] | Mapping[tuple[str, ...], float] = (),
+    workload: Sets = (),
     person: str | None = None,
     rows_per_person: int = 1,
     ledger: FilePath | Ledger | None = None,
@@ -74,22 +78,14 @@ def synth(
     """
     check_rows(rows)
     job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
+    strategy, setting = _plan(job, method, target, workload, max_memory)
     names, budget = job.source.names, job.budget
-    strategy = _method(method)
-    require_whole("The memory limit in MB", max_memory, 1, MAX_MEMORY_MB)
-    setting = Setting(
-        names=names,
-        budget=budget,
-        rows_per_person=job.rows_per_person,
-        rows=math.nan,
-        max_cells=int(max_memory * 1e6 / BYTES_PER_CELL),
-        workload=_workload(workload, names),
-        target=_target(target, job),
-    )
-    strategy.check(setting)
 
     def stage(name: str) -> Callable[[], None]:
-        tick = lambda: progress(name, budget.share_spent) if progress else None  # noqa: E731
+        def tick() -> None:
+            if progress is not None:
+                progress(name, budget.share_spent)
+
         tick()
         return tick
 
@@ -97,18 +93,17 @@ def synth(
     curator = Curator(job.source.read(), budget, person, job.rows_per_person)
     book = _ledger(ledger)
     account = book.charge(budget, job.unit) if book else None
-    setting = replace(
-        setting, rows=float(curator.row_count(_ROW_COUNT_SHARE * budget.rho).counts[0])
-    )
-    found = discover(curator, names, job.schema, setting.rows, stage("Discovering the columns"))
+    length = Evidence.of(curator.row_count(_ROW_COUNT_SHARE * budget.rho))
+    setting = replace(setting, rows=float(length.counts[0]))
+    found = discover(curator, names, job.schema, length, stage("Discovering the columns"))
     state = loop.fit(
         curator, strategy, setting, found, job.schema.rules, stage("Choosing and measuring tables")
     )
     stage("Drawing rows")
     model = _model(job, strategy, state)
-    protected = (data, schema, book and book.path)
-    length = model.rows if rows is None else int(rows)
-    return Release(model, length, _FIRST_SAMPLE_SEED, account=account, protected=protected)
+    inputs = paths_among(data, schema, book and book.path)
+    rows = model.rows if rows is None else int(rows)
+    return Release(model, rows, _FIRST_SAMPLE_SEED, account=account, protected=inputs)
 
 
 def dry_run(
@@ -117,13 +112,23 @@ def dry_run(
     epsilon: float,
     delta: float = DEFAULT_DELTA,
     schema: FilePath | Mapping[str, Any] | None = None,
+    method: str | Method = "auto",
+    rows: int | None = None,
+    target: str | None = None,
+    workload: Sets = (),
     person: str | None = None,
     rows_per_person: int = 1,
     ledger: FilePath | Ledger | None = None,
+    max_memory: int = DEFAULT_MEMORY_MB,
     layout: Layout | None = None,
 ) -> Forecast:
-    """Say how common a value must be to survive `synth`, from the header alone. Nothing is spent."""
+    """Check the settings of `synth`, and say how common a value must be to survive it.
+
+    Only the header is read, and nothing is spent.
+    """
+    check_rows(rows)
     job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
+    _plan(job, method, target, workload, max_memory)
     names, book = job.source.names, _ledger(ledger)
     unknown = len(open_columns(names, job.schema))
     allowance = Allowance.of(job.budget, names, job.schema)
@@ -172,7 +177,7 @@ def _prepare(
         require_column(person, source.names, "--person")
         known = schema.fields.get(person)
         withheld = Field(
-            Column(person, known and known.column.notation), complete=True, withheld=True
+            Column(person, known.column.notation if known else None), complete=True, withheld=True
         )
         schema = replace(schema, fields={**schema.fields, person: withheld})
     for rule in schema.rules:
@@ -181,6 +186,24 @@ def _prepare(
             rule.check([schema.fields[name].column for name in rule.names])
     budget = Budget(epsilon, delta, discovers_values=bool(open_columns(source.names, schema)))
     return _Job(source, schema, budget, person, int(rows_per_person))
+
+
+def _plan(
+    job: _Job, method: str | Method, target: str | None, workload: Sets, max_memory: int
+) -> tuple[Method, Setting]:
+    strategy = _method(method)
+    require_whole("The memory limit in MB", max_memory, 1, MAX_MEMORY_MB)
+    setting = Setting(
+        names=job.source.names,
+        budget=job.budget,
+        rows_per_person=job.rows_per_person,
+        rows=math.nan,
+        max_cells=int(max_memory * 1e6 / BYTES_PER_CELL),
+        workload=_workload(workload, job.source.names),
+        target=_target(target, job),
+    )
+    strategy.check(setting)
+    return strategy, setting
 
 
 def _method(method: str | Method) -> Method:
@@ -205,9 +228,7 @@ def _target(target: str | None, job: _Job) -> int | None:
     return require_column(target, job.source.names, "--target")
 
 
-def _workload(
-    given: Sequence[Sequence[str]] | Mapping[tuple[str, ...], float], names: Sequence[str]
-) -> Workload:
+def _workload(given: Sets, names: Sequence[str]) -> Workload:
     workload = []
     for columns, weight in (
         given.items() if isinstance(given, Mapping) else ((each, 1.0) for each in given)

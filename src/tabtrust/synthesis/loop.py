@@ -1,9 +1,10 @@
 """Select, measure, estimate: the one loop that every private method runs on."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -11,10 +12,9 @@ import numpy as np
 from tabtrust._tune import P
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.counting.counts import count
-from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.counting.domain import Domain, Marginal, at_level
 from tabtrust.graphical.consistency import Measurement, pooled_total
 from tabtrust.graphical.estimation import Estimator
-from tabtrust.graphical.junction import Triangulation
 from tabtrust.graphical.model import Factor
 from tabtrust.graphical.sampling import sample
 from tabtrust.privacy.budget import Budget
@@ -65,34 +65,41 @@ class State:
         return self.estimator.model.domain
 
     @property
+    def rows(self) -> float:
+        """The best estimate of the number of rows, and at least one."""
+        return max(self.estimator.total, 1.0)
+
+    @cached_property
     def varying(self) -> list[int]:
         """The columns that have more than one group, and so can be related to others."""
         return [column for column, sizes in enumerate(self.domain.sizes) if sizes[1] > 1]
 
     def model_counts(self, marginal: Marginal) -> Floats:
         """The model's exact counts for a marginal."""
-        return self.estimator.model.marginal(marginal) * max(self.estimator.total, 1)
+        counts: Floats = self.estimator.model.marginal(marginal) * self.rows
+        return counts
 
     def sampled_counts(self, marginals: Sequence[Marginal], rows: int) -> Floats:
         """The model's counts for many marginals, end to end, read off a sample of `rows`."""
         codes = sample(self.estimator.model, rows, self.rng, finest=1)
-        return count(self.domain, codes, marginals) * (max(self.estimator.total, 1) / rows)
+        return count(self.domain, codes, marginals) * (self.rows / rows)
 
 
 @dataclass(frozen=True)
 class Round:
     """Choose `picks` tables after the `fixed` ones, then measure them all.
 
-    `eligible` and `shares` are given the tables chosen so far; `shares` says how `measure_rho`
-    is split among them.
+    Given the tables chosen so far, `rules_out` says which candidates are no longer `eligible`, and
+    `shares` how `measure_rho` is split. A choice keeps the junction tree within `max_cells`.
     """
 
-    contest: Contest | None
+    contest: Contest
+    eligible: Flags
     picks: int
     choice_rho: float
     measure_rho: float
-    max_cells: float
-    eligible: Callable[[Sequence[Marginal]], Flags]
+    max_cells: float = math.inf
+    rules_out: Callable[[Sequence[Marginal]], Flags | bool] = lambda chosen: False
     shares: Callable[[Sequence[Marginal]], Sequence[float]] = lambda chosen: [1.0] * len(chosen)
     fixed: Sequence[Marginal] = ()
 
@@ -135,13 +142,14 @@ def fit(
     for plan in method.rounds(state) if len(state.varying) > 1 else ():
         chosen = _select(curator, state, plan)
         if not chosen:
-            break
+            continue
         shares = np.array(plan.shares(chosen), dtype=np.float64)
         _measure(curator, state, method, chosen, plan.measure_rho * shares / shares.sum())
         tick()
     if setting.budget.share_spent < 0.995:
         # There was nothing to relate, or no room to: the columns' own counts get the rest.
-        singles = [((column, 0),) for column, each in enumerate(found) if not each.is_blank] or [()]
+        live = [column for column, each in enumerate(found) if not each.is_blank]
+        singles = [at_level([column]) for column in live or [0]]
         rhos = np.full(len(singles), setting.budget.left / len(singles))
         _measure(curator, state, method, singles, rhos)
     state.estimator.fit(P.get("final", method.sweeps[1]))
@@ -157,9 +165,8 @@ def _start(
 ) -> State:
     """Measure each column, and begin from the model in which they are independent."""
     live = [each for each in found if not each.is_blank]
-    rhos = dict(
-        zip((each.column.name for each in live), method.one_way_rhos(setting, live), strict=True)
-    )
+    names = [each.column.name for each in live]
+    rhos = dict(zip(names, method.one_way_rhos(setting, live) if live else (), strict=True))
     found = [
         each.measured(curator.histogram(each.column, rhos[each.column.name], "count each column"))
         if rhos.get(each.column.name)
@@ -191,22 +198,21 @@ def _start(
 
 
 def _select(curator: Curator, state: State, plan: Round) -> list[Marginal]:
-    chosen = list(plan.fixed)
+    chosen, eligible = list(plan.fixed), plan.eligible
+    tree = state.estimator.model.triangulation
+    for marginal in chosen:
+        tree = tree.including(marginal)
     for _ in range(plan.picks):
-        assert plan.contest is not None
-        tree = Triangulation(
-            state.domain, [*state.estimator.model.triangulation.marginals, *chosen]
-        )
+        if chosen:
+            eligible = eligible & np.logical_not(plan.rules_out(chosen))
+        if not eligible.any():
+            break
         fits = partial(tree.fits, limit=min(plan.max_cells, state.setting.max_cells))
-        eligible = plan.eligible(chosen)
-        winner = (
-            curator.choose(plan.contest, eligible, fits, plan.choice_rho)
-            if eligible.any()
-            else None
-        )
+        winner = curator.choose(plan.contest, eligible, fits, plan.choice_rho)
         if winner is None:
             break
         chosen.append(winner)
+        tree = tree.including(winner)
     return chosen
 
 

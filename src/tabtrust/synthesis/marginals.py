@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from tabtrust.files import FilePath
+from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.evidence import UNSEEN
 from tabtrust.report.content import Finding, counted
@@ -77,7 +77,8 @@ class NoisyMarginals(Publication):
 def marginals(model: SyntheticModel | FilePath) -> NoisyMarginals:
     """The noisy marginals of a model or a model file, at no cost in privacy."""
     return NoisyMarginals(
-        model if isinstance(model, SyntheticModel) else load_model(model), protected=(model,)
+        model if isinstance(model, SyntheticModel) else load_model(model),
+        protected=paths_among(model),
     )
 
 

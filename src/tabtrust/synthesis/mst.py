@@ -1,8 +1,8 @@
 """MST: McKenna, Miklau and Sheldon, "Winning the NIST Contest" (2021)."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import combinations
 from typing import ClassVar
 
@@ -61,7 +61,7 @@ class MST(Method):
         fixed = list(
             dict.fromkeys(at_level(_positions(pair, setting.names), 1) for pair in self.pairs)
         )
-        tree = Triangulation(domain, [*state.estimator.model.triangulation.marginals, *fixed])
+        tree = reduce(Triangulation.including, fixed, state.estimator.model.triangulation)
         if fixed and tree.cells() > setting.max_cells:
             raise InputError("The fixed pairs need more memory than allowed. Raise max_memory.")
         weights = {
@@ -75,19 +75,19 @@ class MST(Method):
             len(set(components(len(domain), fixed)[state.varying])) - 1 if len(candidates) else 0
         )
 
-        def joins_two_components(chosen: Sequence[Marginal]) -> Flags:
+        def closes_a_cycle(chosen: Sequence[Marginal]) -> Flags:
             first, second = components(len(domain), chosen)[candidates.columns].T
-            joins: Flags = first != second
-            return joins
+            closes: Flags = first == second
+            return closes
 
         share = setting.budget.left / 2
         yield Round(
-            contest=_against_independence(state, candidates) if picks else None,
+            contest=_against_independence(state, candidates),
+            eligible=np.ones(len(candidates), dtype=bool),
             picks=picks,
             choice_rho=share / max(picks, 1),
             measure_rho=share if picks else 2 * share,
-            max_cells=math.inf,
-            eligible=joins_two_components,
+            rules_out=closes_a_cycle,
             shares=lambda chosen: [weights.get(pair, 1.0) ** 2 for pair in chosen],
             fixed=fixed,
         )
@@ -108,7 +108,9 @@ def _against_independence(state: State, candidates: Candidates) -> Contest:
         for (a, _), (b, _) in candidates.bases
     ]
     none = np.zeros(len(candidates))
-    return Contest(candidates, np.concatenate(expected), np.ones(len(candidates)), none, none)
+    return Contest(
+        candidates, np.concatenate([none[:0], *expected]), np.ones(len(candidates)), none, none
+    )
 
 
 def _positions(pair: Sequence[str], names: Sequence[str]) -> list[int]:

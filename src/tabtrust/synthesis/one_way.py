@@ -35,6 +35,8 @@ class OneWay:
 def estimate(found: Found, total: float) -> OneWay:
     """Shrink the noisy counts to non-negative ones that add up to `total`."""
     column, noisy = found.column, found.evidence
+    if not found.closed:
+        noisy = _with_remainder(noisy, column.other, total)
     counts, sigmas = np.zeros((2, column.size))
     if not found.is_blank:
         counts, sigmas = np.where(
@@ -57,6 +59,13 @@ def estimate(found: Found, total: float) -> OneWay:
         counts[column.missing if found.is_blank or not column.other else slice(column.other)] = 1.0
     sigmas = np.where(counts > 0, sigmas, 0.0)
     return OneWay(found, _with_total(counts, sigmas, max(total, 1.0)), sigmas)
+
+
+def _with_remainder(noisy: Evidence, other: int, total: float) -> Evidence:
+    """Rows that the other cells do not account for are further evidence of "other"."""
+    rest = noisy[np.delete(np.arange(noisy.counts.size), other)].total()
+    remainder = Evidence(total - rest.counts, rest.sigmas)
+    return noisy.given(remainder.placed(np.array([other]), noisy.counts.size))
 
 
 def _shrink(noisy: Evidence, smooth: bool) -> tuple[Floats, Floats]:

@@ -34,7 +34,7 @@ class Publication(Result):
     model: SyntheticModel
     _: KW_ONLY
     account: Account | None = None
-    protected: tuple[object, ...] = ()
+    protected: tuple[Path, ...] = ()
 
     @abstractmethod
     def __len__(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.errors import require_column, require_whole
-from tabtrust.files import FilePath
+from tabtrust.files import FilePath, paths_among
 from tabtrust.report.content import Finding, counted, listed
 from tabtrust.synthesis.drawing import Drawer
 from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel, load_model
@@ -66,7 +66,11 @@ def sample(
     conditions = tuple(Condition.parse(name, test) for name, test in (where or {}).items())
     seed = int(np.random.default_rng().integers(2**63)) if seed is None else int(seed)
     release = Release(
-        fitted, fitted.rows if rows is None else int(rows), seed, conditions, protected=(model,)
+        fitted,
+        fitted.rows if rows is None else int(rows),
+        seed,
+        conditions,
+        protected=paths_among(model),
     )
     release.batches()  # An impossible condition is refused now, not on first use.
     return release

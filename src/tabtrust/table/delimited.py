@@ -29,9 +29,12 @@ class Layout:
 
     header_row: int | None = None
     no_header: bool = False
+    delimiter: str | None = None
     encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
+        if self.delimiter not in (None, *DELIMITERS):
+            raise InputError(f"--delimiter must be one of , ; | and a tab, not {self.delimiter!r}.")
         if self.header_row is not None:
             require_whole("--header-row", self.header_row, 1, 10_000)
             if self.no_header:
@@ -71,7 +74,7 @@ class DelimitedFile:
             # The first name may hold line breaks, and the delimiter only shows after it.
             while _OPEN_NAME.fullmatch("".join(header_lines)) and len(header_lines) < 10:
                 header_lines.append(file.readline(_LONGEST_HEADER))
-            self.delimiter = _delimiter("".join(header_lines), path)
+            self.delimiter = _delimiter("".join(header_lines), path, layout)
             records = csv.reader(
                 itertools.chain(header_lines, file),
                 delimiter=self.delimiter,
@@ -187,8 +190,19 @@ def _unquoted(line: str) -> str:
     return "".join(line.split('"')[::2])
 
 
-def _delimiter(header: str, path: Path) -> str:
+def _delimiter(header: str, path: Path, layout: Layout) -> str:
     unquoted = _unquoted(header)
+    if layout.delimiter is not None:
+        return layout.delimiter
+    if layout.no_header:
+        # The first line is a person, who must not decide how everyone else is read.
+        usual = "\t" if path.suffix.lower() == ".tsv" else ","
+        if usual not in unquoted and set(unquoted) & set(DELIMITERS):
+            raise InputError(
+                f"{path} has no header, and its first line is not separated by {usual!r}. "
+                "Give --delimiter."
+            )
+        return usual
     if "\t" in unquoted or (path.suffix.lower() == ".tsv" and not set(unquoted) & set(DELIMITERS)):
         return "\t"
     return max(DELIMITERS, key=unquoted.count)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.files import FilePath, check_outputs, text_writer, write_together
+from tabtrust.files import FilePath, check_outputs, paths_among, text_writer, write_together
 from tabtrust.report.content import Finding, Report, Result, Table, counted, listed
 from tabtrust.table import forms
 from tabtrust.table.column import MAX_CELLS
@@ -38,7 +38,7 @@ class Draft(Result):
 
     fields: tuple[dict[str, Any], ...]
     doubts: tuple[str, ...] = ()
-    protected: tuple[object, ...] = ()
+    protected: tuple[Path, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         instruction = (
@@ -83,7 +83,7 @@ def schema(data: Any, *, layout: Layout | None = None) -> Draft:
     """Draft a schema for a table. This reads the real rows and is not private."""
     rows = open_table(data, layout).read()
     fields, doubts = zip(*(_field(rows, name) for name in rows.names), strict=True)
-    return Draft(fields, tuple(filter(None, doubts)), (data,))
+    return Draft(fields, tuple(filter(None, doubts)), paths_among(data))
 
 
 def present(rows: Rows, name: str) -> tuple[pl.Series, Ints]:

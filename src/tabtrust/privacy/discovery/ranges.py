@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabtrust._tune import P
-from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.arrays import Flags, Floats
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.evidence import Evidence
 from tabtrust.table.column import Column
@@ -21,7 +20,7 @@ Bounds = tuple[float | None, float | None]
 _MOST_LOOKS = 4
 _MOST_PIECES = 32
 # The first grid has up to 160 cells, and a false one far out would wreck every mean.
-_FIRST_PROOF, _LATER_PROOF, _NEIGHBOUR_PROOF = 4.8, 3.5, 2.2
+_FIRST_PROOF, _LATER_PROOF, _NEIGHBOUR_PROOF = 4.8, 3.5, 2.4
 
 
 def find_ranges(
@@ -32,11 +31,10 @@ def find_ranges(
     notation, spikes = column.notation, column.low
     points = np.concatenate([spikes, _caps(notation.grid, bounds)])
     first = _cut(replace(column, listed=False), *_first_grid(notation, bounds), points)
-    known = Evidence.unseen(first.size)
     cells = np.concatenate(
         [np.searchsorted(first.low, spikes), np.arange(first.ranges, first.size)]
     )
-    known.counts[cells], known.sigmas[cells] = evidence.counts, evidence.sigmas
+    known = evidence.placed(cells, first.size)
 
     finer, parents = first, np.arange(first.size)
     for look in range(_MOST_LOOKS):
@@ -48,9 +46,10 @@ def find_ranges(
         column, known = _tidy(finer, seen, proven, points, bounds)
         rows = float(known.counts[: column.ranges].sum())
         # After the second look, only a cell that holds a good part of the column earns another.
-        worth = max(P.get("piece", 3) * noisy.sigma, rows / 100)
+        worth = max(3 * noisy.sigma, rows / 100)
         least = max(2 * worth, rows / 8 if look else 0)
         finer = _split(column, known.counts, worth, least)
+        # Declared bounds leave long, thin tails, which need a second look in any case.
         if finer.ranges == column.ranges and (look or bounds[1] is None):
             break
         inside = np.searchsorted(column.low, finer.low, side="right") - 1
@@ -99,46 +98,40 @@ def _tidy(
     column: Column, seen: Evidence, proven: Flags, points: Floats, bounds: Bounds
 ) -> tuple[Column, Evidence]:
     """Drop the empty ends that no bound vouches for, and merge runs of empty cells inside."""
-    body = seen[: column.ranges]
-    if not proven.any():
-        pairs = (body.counts[1:] + body.counts[:-1]) / np.hypot(body.sigmas[1:], body.sigmas[:-1])
-        proven = np.convolve(pairs > _FIRST_PROOF - 0.5, [1, 1]) > 0 if pairs.size else proven
-    if proven.any():
-        first, last = (
-            _reach(column, body, edge, way)
-            for edge, way in zip(np.flatnonzero(proven)[[0, -1]], (-1, 1), strict=True)
-        )
-    elif None in bounds:
-        first, last = 0, -1
-    else:
-        first, last = 0, column.ranges - 1
-    cells = np.arange(column.ranges)
-    empty = (body.counts < 1.5 * body.sigmas) & (cells > first) & (cells < last)
-    empty &= proven.any() & ~np.isin(column.low, points)
-    if last >= first:
-        cells = cells[first if bounds[0] is None else 0 : last + 1 if bounds[1] is None else None]
-    else:
-        cells = cells[:0]
+    body, cells = seen[: column.ranges], np.arange(column.ranges)
+    occupied = _occupied(column, body, proven)
+    empty = occupied & (body.counts < 1.5 * body.sigmas) & ~np.isin(column.low, points)
+    after_first, before_last = occupied.cumsum() > 0, occupied[::-1].cumsum()[::-1] > 0
+    cells = cells[(after_first | (bounds[0] is not None)) & (before_last | (bounds[1] is not None))]
     opens = ~(empty & np.roll(empty, 1))[cells]
-    closes = np.roll(opens, -1)
-    tidied = replace(column, low=column.low[cells][opens], high=column.high[cells][closes])
-    return tidied, Evidence.join(body[cells].merged(np.cumsum(opens) - 1), seen[column.ranges :])
+    opens[:1] = True
+    low, high = column.low[cells][opens], column.high[cells][np.roll(opens, -1)]
+    evidence = Evidence.join(body[cells].merged(np.cumsum(opens) - 1), seen[column.ranges :])
+    return replace(column, low=low, high=high), evidence
 
 
-def _reach(column: Column, body: Evidence, edge: int, way: int) -> int:
-    """Move an end outward while the next cell or two seem to hold rows. Zero is not crossed."""
-    while True:
-        for length in (1, 2):
-            cells: Ints = edge + way * np.arange(1, length + 1)
-            if not 0 <= cells[-1] < column.ranges or (column.low[cells[-1]] < 0) != (
-                column.low[edge] < 0
-            ):
-                return edge
-            if body.counts[cells].sum() > _NEIGHBOUR_PROOF * np.linalg.norm(body.sigmas[cells]):
-                edge = int(cells[-1])
-                break
-        else:
-            return edge
+def _occupied(column: Column, body: Evidence, proven: Flags) -> Flags:
+    """The cells from the first to the last that seem to hold rows."""
+    if not proven.any() and column.ranges > 1:
+        # In a small table, two neighbours may prove together what neither can alone.
+        pairs = (body.counts[1:] + body.counts[:-1]) / np.hypot(body.sigmas[1:], body.sigmas[:-1])
+        proven = np.convolve(pairs > _FIRST_PROOF - 0.5, [1, 1]) > 0
+    occupied = np.zeros(column.ranges, dtype=bool)
+    if proven.any():
+        first, last = np.flatnonzero(proven)[[0, -1]]
+        # Noise must not give a column of counts negative values, so zero is never crossed.
+        negative = column.low < 0
+        below = np.flatnonzero(negative[:first] == negative[first])[::-1]
+        above = last + 1 + np.flatnonzero(negative[last + 1 :] == negative[last])
+        occupied[first - _reach(body[below]) : last + 1 + _reach(body[above])] = True
+    return occupied
+
+
+def _reach(tail: Evidence) -> int:
+    """How many cells of a tail, taken together, hold more than noise would give them."""
+    scores = np.append(0, np.cumsum(tail.counts / tail.sigmas))
+    length = int(np.argmax(scores - 0.7 * np.arange(scores.size)))
+    return length if scores[length] > _NEIGHBOUR_PROOF * math.sqrt(length) else 0
 
 
 def _split(column: Column, counts: Floats, worth: float, least: float) -> Column:

@@ -1,0 +1,43 @@
+"""What discovery may spend. It follows from the header and the settings alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tabtrust.privacy import mechanisms
+from tabtrust.privacy.budget import Budget, scale_for
+from tabtrust.table.schema import Schema
+
+# Shares of one column's allowance. A column that needs every step takes under three quarters.
+COMMON_VALUES = 0.18
+DECLARED_SPIKES = 0.06
+TYPE_VOTE = 0.03
+SPELLING_VOTE = 0.025
+RANGE_LOOK = 0.09
+
+SECOND_LOOK = 0.10
+"""The share of the whole budget for the text columns that lose most to "other"."""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """One column's `rho`, and the `delta` for each of its two searches for common values."""
+
+    rho: float
+    delta: float
+
+    @classmethod
+    def of(cls, budget: Budget, names: Sequence[str], schema: Schema) -> "Allowance":
+        """Columns that are declared in full leave a little more for the others."""
+        unknown = max(len(open_columns(names, schema)), 1)
+        boost = min((len(names) / unknown) ** 0.4, 3)
+        return cls(budget.rho / len(names) * boost, budget.discovery_delta / unknown / 2.000001)
+
+    def threshold(self, rows_per_person: int) -> tuple[int, float]:
+        """The count at which a value has an even chance on the first look, and the noise on it."""
+        scale = scale_for(rows_per_person, COMMON_VALUES * self.rho)
+        return mechanisms.threshold(scale, self.delta, rows_per_person), scale
+
+
+def open_columns(names: Sequence[str], schema: Schema) -> list[str]:
+    """The columns whose cells have to be discovered."""
+    return [name for name in names if name not in schema.fields or not schema.fields[name].complete]

@@ -1,0 +1,90 @@
+"""One column's common values, and votes among the cells that they leave unnamed."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Floats, Ints, sums_by
+from tabtrust.privacy.curator import Curator
+from tabtrust.privacy.discovery import allowance as share
+from tabtrust.privacy.discovery.allowance import Allowance
+from tabtrust.privacy.evidence import Evidence
+from tabtrust.table import forms
+from tabtrust.table.column import Column
+from tabtrust.table.forms import Ballot, Kind, Tally
+
+Question = Callable[[pl.Series], Ints]
+
+_VOTE_PRECISION = 150
+"""A vote needs no less noise than its voters over this."""
+
+
+class Inquiry:
+    """Starts by releasing the common values of `column`. `rows` is the table's noisy length."""
+
+    def __init__(self, curator: Curator, allowance: Allowance, column: Column, rows: Evidence):
+        self.curator, self.allowance, self.name = curator, allowance, column.name
+        part = share.COMMON_VALUES if column.notation is None else share.DECLARED_SPIKES
+        self.common = curator.common_values(column.name, part * allowance.rho, allowance.delta)
+        self.values = pl.Series(self.common.values, dtype=pl.String)
+        self._settled = (*self.common.values, *column.missing_words)
+        self.unnamed = rows.less(
+            np.append(self.common.counts, self.common.missing), self.common.sigma
+        )
+        """The number of rows that hold neither a common value nor nothing."""
+        self.unnamed_missing = 0.0
+        """Those of them that spell a missing value, as NA does."""
+        self.has_missing_words = False
+
+    @property
+    def has_unnamed(self) -> bool:
+        """Whether there seem to be such rows."""
+        return bool(self.unnamed.counts[0] > 2 * self.unnamed.sigmas[0])
+
+    def kind(self) -> Kind:
+        """What most of the column's cells are. This also sharpens `unnamed`."""
+        votes = self._vote(len(Kind), forms.kinds, share.TYPE_VOTE, "vote on the type")
+        counted, named = votes.clear(), self._named(len(Kind), forms.kinds)
+        mass = np.where(counted, votes.votes, 0.0) + named
+        valued = slice(Kind.MISSING_WORD)
+        guess = Tally(votes.votes[valued], votes.sigma).leader(Kind.TEXT)
+        kind = Kind(int(mass[valued].argmax()) if mass[valued].any() else guess)
+        counted[kind] = True
+        voters = Evidence(votes.votes, np.full(len(Kind), votes.sigma))[np.flatnonzero(counted)]
+        self.unnamed = voters.total().given(self.unnamed)
+        self.unnamed_missing = mass[Kind.MISSING_WORD] - named[Kind.MISSING_WORD]
+        self.has_missing_words = mass[Kind.MISSING_WORD] > max(self.common.missing, 0)
+        return Kind.CODE if kind == Kind.NUMBER and self._are_codes(votes, named) else kind
+
+    def poll(self, options: int, question: Question) -> Tally:
+        """Ask about spelling. Common values answer for free, and their answers are never noise."""
+        named = self._named(options, question)
+        if not self.has_unnamed:
+            return Tally(named, 0.0)
+        enough = (_VOTE_PRECISION * self.curator.rows_per_person / self.unnamed.counts[0]) ** 2 / 2
+        part = min(enough / self.allowance.rho, share.SPELLING_VOTE)
+        votes = self._vote(options, question, part, "vote on the spelling")
+        return Tally(votes.votes + named + 8 * votes.sigma * (named > 0), votes.sigma)
+
+    def _are_codes(self, votes: Tally, named: Floats) -> bool:
+        """Whether numerals such as 428 are codes, as an 007 or V57 among them would show."""
+        enough = forms.CODE_SHARE * (votes.votes[Kind.NUMBER] + named[Kind.NUMBER])
+        if named[Kind.CODE] > enough:
+            return True
+        if votes.votes[Kind.CODE] < max(1.5 * votes.sigma, enough / 2):
+            return False
+        # Taking amounts for codes would lose the column, so a hint is checked with less noise.
+        again = self._vote(len(Kind), forms.kinds, 3 * share.TYPE_VOTE, "vote on the type")
+        codes = (votes.votes[Kind.CODE] + 3 * again.votes[Kind.CODE]) / 4
+        return bool(codes > max(4.2 * votes.sigma / 2, enough))
+
+    def _vote(self, options: int, question: Question, part: float, purpose: str) -> Tally:
+        ballot = Ballot(self.name, options, question, self._settled)
+        noisy = self.curator.histogram(ballot, part * self.allowance.rho, purpose)
+        return Tally(noisy.counts[:options], noisy.sigma)
+
+    def _named(self, options: int, question: Question) -> Floats:
+        if not self.common.values:
+            return np.zeros(options)
+        return sums_by(question(self.values), self.common.counts, options + 1)[:options]

@@ -1,0 +1,100 @@
+"""The cells of a column of numbers or dates: spikes at its common values, ranges between."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tabtrust.arrays import Floats
+from tabtrust.privacy.discovery import allowance as share
+from tabtrust.privacy.discovery.inquiry import Inquiry
+from tabtrust.privacy.discovery.labels import laid_on
+from tabtrust.privacy.discovery.ranges import Bounds, find_ranges
+from tabtrust.privacy.evidence import Evidence
+from tabtrust.table import forms
+from tabtrust.table.column import OTHER, Column
+from tabtrust.table.forms import MISSING_WORDS, Kind
+from tabtrust.table.notation import Notation, Numbers
+
+_MOST_SPIKES = 2_000
+
+
+def declared_cells(inquiry: Inquiry, column: Column, bounds: Bounds) -> tuple[Column, Evidence]:
+    """For a column whose type is known. Common values outside the bounds get no cell."""
+    notation = column.notation
+    assert notation is not None
+    if isinstance(notation, Numbers) and notation.decimals is None:
+        notation = forms.precision(inquiry.poll, notation)
+    values = _readings(inquiry, column, notation)
+    low, high = (
+        side * np.inf if bound is None else bound
+        for side, bound in zip((-1, 1), bounds, strict=True)
+    )
+    allowed = (values >= low) & (values <= high)
+    if isinstance(notation, Numbers) and notation.integer:
+        allowed &= (values == values.round()) & (np.abs(values) < 2**53)
+    column = _with_spikes(
+        inquiry, replace(column, notation=notation), np.where(allowed, values, np.nan)
+    )
+    return _with_ranges(inquiry, column, laid_on(column, inquiry.common), bounds)
+
+
+def discovered_cells(
+    inquiry: Inquiry, column: Column, notation: Notation
+) -> tuple[Column, Evidence]:
+    """For a column whose cells voted for `notation`. Other common text is kept as labels."""
+    column = replace(
+        column,
+        missing_words=(*column.missing_words, *MISSING_WORDS),
+        blank=forms.missing_word(inquiry.poll) if inquiry.has_missing_words else "",
+    )
+    values = _readings(inquiry, column, notation)
+    values[forms.kinds(inquiry.values) == Kind.CODE] = np.nan
+    words = set(inquiry.values.filter(np.isnan(values))) - {OTHER, *column.missing_words}
+    notation = notation.holding(values) if isinstance(notation, Numbers) else notation
+    column = _with_spikes(
+        inquiry,
+        replace(column, notation=notation, labels=tuple(sorted(words))[:_MOST_SPIKES]),
+        values,
+    )
+    evidence = laid_on(column, inquiry.common)
+    evidence.counts[column.missing] += inquiry.unnamed_missing
+    if not inquiry.has_unnamed and values.size <= _MOST_SPIKES:
+        return column, evidence
+    return _with_ranges(inquiry, column, evidence, (None, None))
+
+
+def is_identifier(inquiry: Inquiry, column: Column, evidence: Evidence) -> bool:
+    """Whole numbers that are named like ids, or that repeat far less than chance would have."""
+    notation = column.notation
+    if inquiry.common.values or not (isinstance(notation, Numbers) and notation.integer):
+        return False
+    counts = evidence.counts[: column.ranges].clip(min=0)
+    room = (column.high - column.low) / notation.grid.step + 1
+    if room.sum() >= 200 and forms.IDENTIFIER_NAME.search(column.name):
+        return True
+    by_chance = float((counts + room * np.expm1(-counts / room)).sum())
+    least = (12 * inquiry.curator.rows_per_person / max(by_chance, 1)) ** 2 / 2
+    most = share.SPELLING_VOTE * inquiry.allowance.rho
+    if room.sum() < counts.sum() / 2 or least > most:
+        return False
+    repeats = inquiry.curator.repeats(column.name, min(16 * least, most))
+    return bool(repeats.counts[0] < by_chance / 5)
+
+
+def _readings(inquiry: Inquiry, column: Column, notation: Notation) -> Floats:
+    """The common values as numbers; NaN for those that are none, or that stand for missing."""
+    missing = inquiry.values.is_in(list(column.missing_words)).to_numpy()
+    return np.where(missing, np.nan, notation.parse(inquiry.values))
+
+
+def _with_spikes(inquiry: Inquiry, column: Column, values: Floats) -> Column:
+    by_count = values[np.argsort(-inquiry.common.counts, kind="stable")]
+    spikes = np.unique(by_count[~np.isnan(by_count)][:_MOST_SPIKES])
+    return replace(column, low=spikes, high=spikes, listed=True)
+
+
+def _with_ranges(
+    inquiry: Inquiry, column: Column, evidence: Evidence, bounds: Bounds
+) -> tuple[Column, Evidence]:
+    rho = share.RANGE_LOOK * inquiry.allowance.rho
+    return find_ranges(inquiry.curator, column, evidence, bounds, rho)

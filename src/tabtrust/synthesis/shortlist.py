@@ -1,0 +1,78 @@
+"""The tables that the default method considers in a round, picked from public values alone."""
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from math import prod
+
+from tabtrust._tune import P
+from tabtrust.counting.candidates import Candidates
+from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.synthesis.loop import State
+
+Columns = tuple[int, ...]
+
+_WIDEST = 5
+_TRIPLES_PER_COLUMN, _WIDER_PER_COLUMN = 25, 10
+_MOST_CELLS = 2**24
+
+
+def shortlist(state: State, signal: float) -> Candidates:
+    """Every pair, and a number of wider sets that grows only in step with the columns.
+
+    Relations cluster, so a wider set is a set that was measured plus one more column. `signal` is
+    the number of rows over the noise on a cell; tables of many more cells than that are all noise.
+    """
+    varying, setting = state.varying, state.setting
+    measured = [tuple(column for column, _ in each.marginal) for each in state.measurements]
+    pairs = list(combinations(varying, 2))
+    most = P.get("trip", _TRIPLES_PER_COLUMN) * len(varying)
+    seeds = {pair for columns in measured for pair in combinations(columns, 2)}
+    if len(pairs) * (len(varying) - 2) <= P.get("alltrip", 6) * most:
+        seeds = set(pairs)
+    elif setting.target in varying:
+        seeds |= {pair for pair in pairs if setting.target in pair}
+    triples = _grown(state, sorted(seeds), most)
+    wide = sorted({columns for columns in measured if 3 <= len(columns) < _WIDEST})
+    wider = _grown(state, wide, P.get("big", _WIDER_PER_COLUMN) * len(varying))
+    asked = [
+        part
+        for columns, _ in setting.workload
+        for width in range(3, _WIDEST + 1)
+        for part in combinations([column for column in columns if column in varying], width)
+    ]
+    sets: list[Columns] = list(
+        dict.fromkeys([*pairs, *triples, *wider, *_some(state, asked, 4 * most)])
+    )
+    largest = max(min(P.get("largest", 4) * signal, _MOST_CELLS / len(sets)), P.get("lmin", 256))
+    return Candidates(state.domain, _finest(state.domain, sets, largest), coarser=True)
+
+
+def _grown(state: State, seeds: Sequence[Columns], most: int) -> list[Columns]:
+    """At most `most` sets, each a seed and another column."""
+    varying = state.varying
+    options = len(seeds) * len(varying)
+    draws = state.rng.choice(options, min(options, 4 * most), replace=False)
+    extended = (
+        (seeds[draw // len(varying)], varying[draw % len(varying)]) for draw in draws.tolist()
+    )
+    grown = (tuple(sorted((*seed, column))) for seed, column in extended if column not in seed)
+    return list(dict.fromkeys(grown))[:most]
+
+
+def _some(state: State, sets: Sequence[Columns], most: int) -> list[Columns]:
+    return [sets[index] for index in state.rng.permutation(len(sets))[:most]]
+
+
+def _finest(domain: Domain, sets: Iterable[Columns], largest: float) -> list[Marginal]:
+    """Each set at the finest levels within `largest` cells, the larger columns giving way first."""
+    marginals = []
+    for columns in sets:
+        levels = [1] * len(columns)
+        sizes = [domain.sizes[column][1] for column in columns]
+        limit = largest if len(columns) <= 3 else largest / P.get("widediv", 4)
+        while prod(sizes) > limit and max(sizes) > 2:
+            axis = sizes.index(max(sizes))
+            levels[axis] += 1
+            sizes[axis] = domain.sizes[columns[axis]][levels[axis]]
+        marginals.append(tuple(zip(columns, levels, strict=True)))
+    return marginals
