@@ -49,12 +49,12 @@ def slices(length: int, worth_splitting: bool) -> list[slice]:
 def on_compile(notify: Callable[[], None]) -> Iterator[None]:
     """Call `notify` whenever a kernel has to be compiled rather than loaded from the cache."""
 
-    class Listener(event.Listener):
+    class Listener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
             notify()
 
         def on_end(self, _: object) -> None:
             pass
 
-    with event.install_listener("numba:compile", Listener()):  # type: ignore[no-untyped-call]
+    with event.install_listener("numba:compile", Listener()):
         yield

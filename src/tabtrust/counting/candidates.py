@@ -48,10 +48,15 @@ class Candidates:
         )
         return tuple(axis for axis in axes if axis[0] >= 0)
 
-    def sharing_a_pair(self, marginal: Marginal) -> Flags:
-        """Which candidates have two or more columns in common with `marginal`."""
+    @property
+    def siblings(self) -> Ints:
+        """For each candidate, how many come from its base."""
+        return np.diff(self._firsts)[self.family]
+
+    def sharing_a_pair(self, marginals: Sequence[Marginal]) -> Flags:
+        """Which candidates have two or more columns in common with the last of `marginals`."""
         member = np.zeros(len(self.domain) + 1, dtype=np.int8)
-        member[[column for column, _ in marginal]] = 1
+        member[[column for column, _ in marginals[-1]]] = 1
         shared: Flags = member[self.columns].sum(axis=1) >= 2
         return shared[self.family]
 

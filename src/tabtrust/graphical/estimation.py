@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabtrust._tune import P
 from tabtrust.arrays import Floats
 from tabtrust.counting.domain import Domain
 from tabtrust.graphical.consistency import Measurement, Reconciler
 from tabtrust.graphical.model import Factor, GraphicalModel
+from tabtrust.graphical.projection import Projection
 from tabtrust.kernels import kernel
 
-_LARGEST_LOG_WEIGHT = 25.0
+_LARGEST_LOG = 25.0
 
 
 @dataclass
@@ -26,7 +26,7 @@ class _Term:
 
     measurement: Measurement
     freedom: float
-    log_weights: Floats
+    logs: Floats
 
 
 class Estimator:
@@ -47,9 +47,7 @@ class Estimator:
 
     def factors(self) -> list[Factor]:
         """The factors whose product is the fitted model."""
-        fitted = [
-            Factor(term.measurement.marginal, np.exp(term.log_weights)) for term in self._terms
-        ]
+        fitted = [Factor(term.measurement.marginal, np.exp(term.logs)) for term in self._terms]
         return self._base + fitted
 
     def fit(self, sweeps: int) -> list[float]:
@@ -62,7 +60,7 @@ class Estimator:
         total = max(self.total, 1.0)
         model = GraphicalModel(self.model.domain, self.factors(), self.model.projections)
         self.model = model
-        residents = [[] for _ in model.cliques]
+        residents: list[list[tuple[_Term, Floats, Projection]]] = [[] for _ in model.cliques]
         for term, target in zip(self._terms, targets, strict=True):
             home = model.home(term.measurement.marginal)
             residents[home].append((term, target, model.link(home, term.measurement.marginal)))
@@ -71,15 +69,7 @@ class Estimator:
             table = model.tables[clique]
             for term, target, link in residents[clique]:
                 scale = link.sum(table)
-                _solve(
-                    scale,
-                    total,
-                    target,
-                    term.measurement.sigmas,
-                    term.freedom,
-                    term.log_weights,
-                    P.get("floor", 0.5),
-                )
+                _solve(scale, total, target, term.measurement.sigmas, term.freedom, term.logs)
                 link.multiply(table, scale)
 
         fresh = [term.measurement.marginal for term in self._terms[self._fitted :]]
@@ -94,13 +84,7 @@ class Estimator:
 
 @kernel
 def _solve(
-    shares: Floats,
-    total: float,
-    target: Floats,
-    sigmas: Floats,
-    freedom: float,
-    logs: Floats,
-    floor: float,
+    shares: Floats, total: float, target: Floats, sigmas: Floats, freedom: float, logs: Floats
 ) -> None:
     """Update `logs` by x, and overwrite the model's `shares` with e^x, normalised.
 
@@ -116,7 +100,7 @@ def _solve(
         step = 0.0
         if count > 0:
             sigma = max(sigmas[cell], 1e-3)
-            slack = sigma * sigma / (freedom * freedom * (count + floor * sigma))
+            slack = sigma * sigma / (freedom * freedom * (count + sigma / 2))
             goal = target[cell] - slack * logs[cell]
             # The left side is convex, so Newton's method falls straight to the root from above.
             step = max(0.0, np.log(max(goal, 1e-300) / count))
@@ -126,9 +110,7 @@ def _solve(
                 step -= change
                 if change < 1e-4:
                     break
-            step = (
-                min(max(logs[cell] + step, -_LARGEST_LOG_WEIGHT), _LARGEST_LOG_WEIGHT) - logs[cell]
-            )
+            step = min(max(logs[cell] + step, -_LARGEST_LOG), _LARGEST_LOG) - logs[cell]
         logs[cell] += step
         new_mass += shares[cell] * np.exp(step)
         shares[cell] = np.exp(step)

@@ -8,7 +8,6 @@ from itertools import combinations
 
 import numpy as np
 
-from tabtrust._tune import P
 from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.counting.counts import locate, regroup
 from tabtrust.counting.domain import Axis, Domain, Marginal
@@ -16,6 +15,8 @@ from tabtrust.graphical.model import GraphicalModel
 from tabtrust.kernels import in_threads, kernel
 
 _CHUNK = 2**14
+_TILT = 4.0
+"""How hard a lead of one row pushes back. At 0 the rows would be independent."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def balanced_sample(
         seen[:, :-1] = regroup(domain, codes, axes).T
         starts = step.weights.size + groups * np.cumsum([0, *sizes[pairs].prod(axis=1)])
         leads = np.zeros(starts[-1], dtype=np.float32)
-        tilt = P.get("tilt", 4.0) / np.sqrt(len(pairs) + 1)
+        tilt = _TILT / np.sqrt(len(pairs) + 1)
         watch = (seen, pairs, sizes, starts, leads, tilt)
         _draw_balanced(codes[step.column], contexts, *options, rng.random(rows), *watch)
         reached[step.column] = step.level
@@ -90,6 +91,8 @@ def _steps(model: GraphicalModel, finest: int) -> list[_Step]:
         level, known = dict(clique.scope)[column], dict(clique.separator).get(column)
         if known is not None and known <= finest and (column, level) not in contexts:
             continue
+        parents: Ints
+        present: Ints
         if known is None:
             parents = np.zeros(domain.sizes[column][level], dtype=np.int64)
             present = np.zeros(domain.sizes[column][0], dtype=np.int64)
@@ -121,24 +124,23 @@ def _watched(
     rng: np.random.Generator,
 ) -> tuple[list[Axis], Ints]:
     """The axes to balance against, and the tables as pairs of them; -1 stands for no axis."""
+    # Tables with many more cells than rows cannot be balanced, and would only take memory.
+    room = 4 * rows / step.weights.shape[1]
     axes = []
-    for column, level in reached.items():
-        sizes = domain.sizes[column]
-        level = next(
-            (at for at in range(level, len(sizes)) if sizes[at] <= P.get("wmax", 128)), None
-        )
-        if column != step.column and level is not None and sizes[level] > 1:
-            axes.append((column, level))
+    for column, finest in reached.items():
+        sizes = enumerate(domain.sizes[column])
+        levels = [level for level, size in sizes if level >= finest and 1 < size <= min(room, 128)]
+        if column != step.column and levels:
+            axes.append((column, levels[0]))
     near = {column for column, _ in step.context}
     axes = [axes[index] for index in rng.permutation(len(axes))]
     axes = sorted(axes, key=lambda axis: axis[0] not in near)[: effort - 1]
-    sizes = list(domain.shape(tuple(axes)))
+    shape = domain.shape(tuple(axes))
     singles = [(-1, -1), *((index, -1) for index in range(len(axes)))]
-    room = P.get("wroom", 4) * rows / step.weights.shape[1]
     doubles = [
         pair
         for pair in combinations(range(len(axes)), 2)
-        if sizes[pair[0]] * sizes[pair[1]] <= room
+        if shape[pair[0]] * shape[pair[1]] <= room
     ]
     doubles = [doubles[index] for index in rng.permutation(len(doubles))]
     return axes, np.array([*singles, *doubles][:effort], dtype=np.int64)
@@ -215,7 +217,7 @@ def _draw_balanced(
                 lead += leads[places[table] + np.uint64(option)]
             odds[option] = lead
             if chances[option] > 0:
-                least = min(least, lead)
+                least = min(least, odds[option])
         running = 0.0
         for option in range(options):
             running += chances[option] * np.exp(tilt * min(least - odds[option], 0.0))

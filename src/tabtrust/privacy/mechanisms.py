@@ -68,7 +68,7 @@ def exponential(
     scale = _charge(budget, request, "exponential", sensitivity)
     admissible = cache(admissible)
     scores = scores + np.rint(log_prior * scale).astype(np.int64)
-    running = np.arange(len(scores))
+    running: Ints = np.arange(len(scores))
     while running.size:
         index = running[noise.noisy_argmax(scores[running], scale)]
         if admissible(int(index)):

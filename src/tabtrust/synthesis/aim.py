@@ -66,10 +66,9 @@ class AIM(Method):
             noise = _MEAN_NOISE * setting.sigma(_MEASURING * rho)
             expected = state.sampled_counts(candidates.bases, sample_size)
             measured = len(state.measurements)
+            penalties: Floats = noise * candidates.cells.astype(np.float64)
             yield Round(
-                contest=Contest(
-                    candidates, expected, weights, noise * candidates.cells, np.zeros_like(weights)
-                ),
+                contest=Contest(candidates, expected, weights, penalties, np.zeros_like(weights)),
                 picks=1,
                 choice_rho=(1 - _MEASURING) * rho,
                 measure_rho=_MEASURING * rho,
@@ -96,7 +95,7 @@ def _default_workload(state: State) -> Workload:
 
 
 def _candidates(state: State, workload: Workload) -> tuple[Candidates, Floats]:
-    """Every subset of the workload's marginals, weighted by the columns that it shares with them."""
+    """Every subset of the workload's marginals, weighted by the columns it shares with them."""
     demand = np.zeros(len(state.domain) + 1)
     varying = set(state.varying)
     subsets: set[tuple[int, ...]] = set()

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from tabtrust._tune import P
 from tabtrust.arrays import Codes, Flags, Floats
 from tabtrust.counting.domain import Domain
 from tabtrust.errors import InputError
@@ -16,6 +15,7 @@ from tabtrust.table.column import Column
 from tabtrust.table.rules import Condition, Rule
 
 _BATCH_CELLS = 2**22
+_BALANCING_WORK = 4e7
 _REDRAWS = 30
 _LEAST_SUCCESS = 1e-3
 
@@ -50,11 +50,7 @@ class Drawer:
         rng = np.random.default_rng(seed)
         batches = max(1, -(-rows * len(self._columns) // _BATCH_CELLS))
         # Balancing pays on a table about as long as the real one, not on a flood of rows.
-        effort = int(
-            np.clip(
-                P.get("effort", 4e7) / max(rows * len(self._columns), 1), 2, P.get("maxeffort", 100)
-            )
-        )
+        effort = int(np.clip(_BALANCING_WORK / max(rows * len(self._columns), 1), 2, 100))
         for batch in range(batches):
             codes, values = self._draw(
                 rows * (batch + 1) // batches - rows * batch // batches, rng, effort

@@ -95,7 +95,8 @@ def synth(
     account = book.charge(budget, job.unit) if book else None
     length = Evidence.of(curator.row_count(_ROW_COUNT_SHARE * budget.rho))
     setting = replace(setting, rows=float(length.counts[0]))
-    found = discover(curator, names, job.schema, length, stage("Discovering the columns"))
+    focused = target is not None or bool(setting.workload)
+    found = discover(curator, names, job.schema, length, focused, stage("Discovering the columns"))
     state = loop.fit(
         curator, strategy, setting, found, job.schema.rules, stage("Choosing and measuring tables")
     )

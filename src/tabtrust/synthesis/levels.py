@@ -4,9 +4,11 @@ import heapq
 
 import numpy as np
 
-from tabtrust._tune import P
 from tabtrust.arrays import Floats, Ints
 from tabtrust.synthesis.one_way import OneWay
+
+_MOST_GROUPS = 256
+_LADDER = (128, 64, 32, 16, 8, 4, 2)
 
 
 def without_rare(one_way: OneWay) -> list[Ints]:
@@ -44,7 +46,7 @@ def halvings(one_way: OneWay, smallest: float) -> list[Ints]:
             heapq.heappush(queue, (-(lighter * (whole - lighter) / whole), start, cut, stop))
 
     offer(0, column.size)
-    while queue and len(cuts) < 255:
+    while queue and len(cuts) + 1 < _MOST_GROUPS:
         _, start, cut, stop = heapq.heappop(queue)
         cuts.append(cut)
         offer(start, cut)
@@ -52,11 +54,7 @@ def halvings(one_way: OneWay, smallest: float) -> list[Ints]:
     finest = len(cuts) + 1
     sizes = [
         finest,
-        *(
-            size
-            for size in P.get("ladder", (128, 64, 32, 16, 8, 4, 2))
-            if size * P.get("gap", 1.2) < finest
-        ),
+        *(size for size in _LADDER if size * 1.2 < finest),
     ]
     positions = np.argsort(order)
     return [np.searchsorted(np.sort(cuts[: size - 1]), positions, side="right") for size in sizes]
@@ -65,7 +63,7 @@ def halvings(one_way: OneWay, smallest: float) -> list[Ints]:
 def _best_cut(
     cumulative: Floats, start: int, stop: int, ordered: int, smallest: float
 ) -> int | None:
-    """Where to split the cells from `start` to `stop`, of which those before `ordered` have an order."""
+    """Where to split the cells from `start` to `stop`. Those before `ordered` have an order."""
     before = cumulative[start + 1 : stop] - cumulative[start]
     lighter = np.minimum(before, cumulative[stop] - cumulative[start] - before)
     possible = lighter >= smallest
@@ -73,6 +71,7 @@ def _best_cut(
         return None
     if start >= ordered:
         return start + 1 + int(possible.argmax())
+    # Missing values and labels part from the numbers first, unless they are few.
     if (
         ordered < stop
         and possible[ordered - start - 1]

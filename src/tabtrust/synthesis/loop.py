@@ -9,7 +9,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from tabtrust._tune import P
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.counting.counts import count
 from tabtrust.counting.domain import Domain, Marginal, at_level
@@ -82,15 +81,16 @@ class State:
     def sampled_counts(self, marginals: Sequence[Marginal], rows: int) -> Floats:
         """The model's counts for many marginals, end to end, read off a sample of `rows`."""
         codes = sample(self.estimator.model, rows, self.rng, finest=1)
-        return count(self.domain, codes, marginals) * (self.rows / rows)
+        return np.multiply(count(self.domain, codes, marginals), self.rows / rows, dtype=np.float64)
 
 
 @dataclass(frozen=True)
 class Round:
     """Choose `picks` tables after the `fixed` ones, then measure them all.
 
-    Given the tables chosen so far, `rules_out` says which candidates are no longer `eligible`, and
-    `shares` how `measure_rho` is split. A choice keeps the junction tree within `max_cells`.
+    After each choice, `rules_out` is given the tables so far and says which further candidates
+    are no longer `eligible`. A choice keeps the junction tree within `max_cells`. `measure_rho`
+    is split in proportion to each table's `share`.
     """
 
     contest: Contest
@@ -100,7 +100,7 @@ class Round:
     measure_rho: float
     max_cells: float = math.inf
     rules_out: Callable[[Sequence[Marginal]], Flags | bool] = lambda chosen: False
-    shares: Callable[[Sequence[Marginal]], Sequence[float]] = lambda chosen: [1.0] * len(chosen)
+    share: Callable[[Marginal], float] = lambda marginal: 1.0
     fixed: Sequence[Marginal] = ()
 
 
@@ -143,7 +143,7 @@ def fit(
         chosen = _select(curator, state, plan)
         if not chosen:
             continue
-        shares = np.array(plan.shares(chosen), dtype=np.float64)
+        shares = np.array([plan.share(marginal) for marginal in chosen])
         _measure(curator, state, method, chosen, plan.measure_rho * shares / shares.sum())
         tick()
     if setting.budget.share_spent < 0.995:
@@ -152,7 +152,7 @@ def fit(
         singles = [at_level([column]) for column in live or [0]]
         rhos = np.full(len(singles), setting.budget.left / len(singles))
         _measure(curator, state, method, singles, rhos)
-    state.estimator.fit(P.get("final", method.sweeps[1]))
+    state.estimator.fit(method.sweeps[1])
     return state
 
 
@@ -190,9 +190,7 @@ def _start(
                 if each.sigmas.any()
                 else np.where(each.counts > 0, max(total, 1.0), 0.0)
             )
-            estimator.add(
-                Measurement(factor.marginal, each.counts, sigmas), P.get("free1", _ONE_WAY_FREEDOM)
-            )
+            estimator.add(Measurement(factor.marginal, each.counts, sigmas), _ONE_WAY_FREEDOM)
     estimator.fit(method.sweeps[0] if rules else 0)
     return State(setting, one_ways, estimator)
 
@@ -223,8 +221,6 @@ def _measure(
         noisy = Evidence.of(curator.measure(marginal, rho, "measure a table"))
         measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
         state.measurements.append(measurement)
-        state.estimator.add(
-            measurement, P.get("free", method.freedom) if len(marginal) > 1 else _ONE_WAY_FREEDOM
-        )
-    moved = state.estimator.fit(P.get("sweeps", method.sweeps[0]))
+        state.estimator.add(measurement, method.freedom if len(marginal) > 1 else _ONE_WAY_FREEDOM)
+    moved = state.estimator.fit(method.sweeps[0])
     state.shifts = moved[-len(marginals) :]

@@ -88,7 +88,7 @@ class MST(Method):
             choice_rho=share / max(picks, 1),
             measure_rho=share if picks else 2 * share,
             rules_out=closes_a_cycle,
-            shares=lambda chosen: [weights.get(pair, 1.0) ** 2 for pair in chosen],
+            share=lambda pair: weights.get(pair, 1.0) ** 2,
             fixed=fixed,
         )
 

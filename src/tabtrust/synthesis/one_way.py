@@ -1,21 +1,20 @@
 """The best guess at each column's own distribution, from its noisy counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabtrust._tune import P
 from tabtrust.arrays import Floats
 from tabtrust.privacy.evidence import Evidence, Found, Origin
+from tabtrust.synthesis.shrinkage import shrink
 from tabtrust.table.column import Column
+from tabtrust.table.notation import Numbers
 
-_PROOF = 3.3
-"""Sigmas that "other", "missing" or a capped value must show before any row is given them."""
+_PROOF = 3.5
+"""Sigmas that a cell which may well be empty must show before any row is given it."""
 
-_MULTIPLES = np.concatenate([[0.0], 2.0 ** np.arange(-4, 5, 0.5), 2.0 ** np.arange(5, 11)])
-_SPREADS = np.where(_MULTIPLES < 32, 0.17, 0.4)
-_BANDWIDTHS = (1.0, 2.5, 6.0)
-_TAIL_RATIO = 0.35
+_TAIL_RATIO, _TAIL_DECAY, _TAIL_DOUBT = 0.33, 0.8, 0.6
+_STEEPEST = 4.0
 
 
 @dataclass(frozen=True)
@@ -34,31 +33,35 @@ class OneWay:
 
 def estimate(found: Found, total: float) -> OneWay:
     """Shrink the noisy counts to non-negative ones that add up to `total`."""
-    column, noisy = found.column, found.evidence
-    if not found.closed:
-        noisy = _with_remainder(noisy, column.other, total)
-    counts, sigmas = np.zeros((2, column.size))
-    if not found.is_blank:
-        counts, sigmas = np.where(
-            noisy.counts > _PROOF * noisy.sigmas, [noisy.counts, noisy.sigmas], 0.0
-        )
-        if found.closed or (found.required and not column.is_text):
-            counts[column.other] = 0.0
-        if found.required:
-            counts[column.missing] = 0.0
-        if found.origin is Origin.DECLARED:
-            cells = slice(column.other)
-            counts[cells], sigmas[cells] = _shrink(noisy[cells], smooth=column.ranges > 8)
-        else:
-            cells = slice(column.other)
-            counts[cells] = np.where(noisy.counts > noisy.sigmas, noisy.counts, 0.0)[cells]
-            sigmas[cells] = noisy.sigmas[cells]
-            if found.origin is Origin.PARTLY_DECLARED and column.ranges:
-                _thin_tails(column, noisy, counts, sigmas)
+    column = found.column
+    counts, sigmas = np.zeros((2, column.size)) if found.is_blank else _denoised(found, total)
     if not counts.any():
         counts[column.missing if found.is_blank or not column.other else slice(column.other)] = 1.0
     sigmas = np.where(counts > 0, sigmas, 0.0)
+    if isinstance(column.notation, Numbers) and (column.low < column.high).any():
+        found = replace(found, column=replace(column, slopes=_slopes(column, counts)))
     return OneWay(found, _with_total(counts, sigmas, max(total, 1.0)), sigmas)
+
+
+def _denoised(found: Found, total: float) -> tuple[Floats, Floats]:
+    column = found.column
+    noisy = found.evidence if found.closed else _with_remainder(found.evidence, column.other, total)
+    # A range lies between values that are known to exist, so it needs less proof than the rest.
+    proof = np.where(np.arange(column.size) < column.ranges, 1.0, _PROOF)
+    counts, sigmas = (
+        np.where(noisy.counts > proof * noisy.sigmas, noisy.counts, 0.0),
+        noisy.sigmas.copy(),
+    )
+    if found.closed or (found.required and not column.is_text):
+        counts[column.other] = 0.0
+    if found.required:
+        counts[column.missing] = 0.0
+    if found.origin is Origin.DECLARED:
+        own = slice(column.other)
+        counts[own], sigmas[own] = shrink(noisy[own], smooth=column.ranges > 8)
+    elif found.origin is Origin.PARTLY_DECLARED:
+        _thin_tails(column, noisy, counts, sigmas)
+    return counts, sigmas
 
 
 def _with_remainder(noisy: Evidence, other: int, total: float) -> Evidence:
@@ -68,76 +71,45 @@ def _with_remainder(noisy: Evidence, other: int, total: float) -> Evidence:
     return noisy.given(remainder.placed(np.array([other]), noisy.counts.size))
 
 
-def _shrink(noisy: Evidence, smooth: bool) -> tuple[Floats, Floats]:
-    """Empirical Bayes: each count is a guess times a multiple whose spread is fitted to the column.
-
-    The guess is the column's mean or, for ordered cells, an average of the neighbours at one of a
-    few bandwidths. Guesses are weighed by how well they explain the counts, so smoothing does no
-    harm to codes that only look ordered.
-    """
-    counts, sigmas = noisy.counts, noisy.sigmas
-    unit = 2 * float(np.median(sigmas))
-    squashed = np.arcsinh(counts / unit)
-    guesses = [np.full(counts.size, squashed.mean())]
-    for bandwidth in _BANDWIDTHS if smooth else ():
-        window = np.exp(-0.5 * (np.arange(-20, 21) / bandwidth) ** 2)
-        window[20] = 0
-        sums, weights = (
-            np.convolve(each, window)[20:-20] for each in (squashed, np.ones(counts.size))
-        )
-        guesses.append(sums / weights)
-    means = (unit * np.sinh(guesses).clip(min=P.get("gfloor", 0.1)))[:, :, None] * _MULTIPLES
-    prior = (means * _SPREADS) ** 2
-    variances = prior + sigmas[:, None] ** 2
-    likelihood = np.exp(-0.5 * (counts[:, None] - means) ** 2 / variances) / np.sqrt(variances)
-    # A count that no multiple explains stands as it was measured.
-    outlier = 1e-4 / (np.abs(counts) + sigmas)
-    mixture = np.full((len(guesses), _MULTIPLES.size, 1), 1 / _MULTIPLES.size)
-    for _ in range(int(P.get("em", 12))):
-        evidence = likelihood @ mixture + outlier[:, None]
-        votes = (
-            mixture * (likelihood.transpose(0, 2, 1) @ (1 / evidence))
-            + P.get("pseudo", 3) / _MULTIPLES.size
-        )
-        mixture = votes / votes.sum(axis=1, keepdims=True)
-    evidence = likelihood @ mixture + outlier[:, None]
-    fit = np.log(evidence).sum(axis=(1, 2))
-    belief = np.exp(fit - fit.max()) / np.exp(fit - fit.max()).sum()
-    posterior = belief[:, None, None] * likelihood * mixture.transpose(0, 2, 1) / evidence
-    centres = means + prior / variances * (counts[:, None] - means)
-    unexplained = (1 - posterior.sum(axis=(0, 2))).clip(min=0)
-    mean = (posterior * centres).sum(axis=(0, 2)) + unexplained * counts
-    deviations = (centres - mean[:, None]) ** 2 + prior * sigmas[:, None] ** 2 / variances
-    variance = (posterior * deviations).sum(axis=(0, 2)) + unexplained * sigmas**2
-    return mean.clip(min=1e-3 * unit), np.sqrt(variance).clip(min=0.02 * unit)
-
-
 def _thin_tails(column: Column, noisy: Evidence, counts: Floats, sigmas: Floats) -> None:
     """Beyond the last clear range, expect each to hold a fraction of the one before, in place.
 
     Those ranges run to the declared bounds, where a few false rows would swamp the mean.
     """
-    clear = np.flatnonzero(
-        (noisy.counts > _PROOF * noisy.sigmas)[: column.ranges] & (column.low < column.high)
-    )
-    if not clear.size:
-        clear = np.flatnonzero((noisy.counts > _PROOF * noisy.sigmas)[: column.ranges])
-    if not clear.size:
+    clear = (noisy.counts > _PROOF * noisy.sigmas)[: column.ranges]
+    wide = column.low < column.high
+    edges = np.flatnonzero(clear & wide if (clear & wide).any() else clear)
+    if not edges.size:
         return
-    for edge, tail in (
-        (clear[0], range(clear[0] - 1, -1, -1)),
-        (clear[-1], range(clear[-1] + 1, column.ranges)),
-    ):
-        expected = noisy.counts[edge]
-        for cell in tail:
+    for edge, way, end in ((edges[0], -1, -1), (edges[-1], 1, column.ranges)):
+        expected, ratio = noisy.counts[edge], _TAIL_RATIO
+        for cell in range(edge + way, end, way):
             count, sigma = noisy.counts[cell], noisy.sigmas[cell]
-            if column.low[cell] == column.high[cell]:
-                counts[cell] = count if count > (_PROOF - 0.5) * sigma else 0.0
+            if not wide[cell]:
+                counts[cell] = count if count > _PROOF * sigma else 0.0
                 continue
-            expected *= P.get("tail", _TAIL_RATIO)
-            trust = 1 / (1 + (sigma / max(P.get("tailsd", 0.6) * expected, 1e-9)) ** 2)
+            expected, ratio = expected * ratio, ratio * _TAIL_DECAY
+            trust = 1 / (1 + (sigma / max(_TAIL_DOUBT * expected, 1e-9)) ** 2)
             expected = max(expected + trust * (count - expected), 0.0)
             counts[cell], sigmas[cell] = expected, sigma * trust**0.5
+
+
+def _slopes(column: Column, counts: Floats) -> tuple[float, ...]:
+    """How the density falls or rises across each wide range, judged from its neighbours.
+
+    A range is only wide where rows are thin. Filling it evenly would overstate a skewed mean.
+    """
+    assert column.notation is not None
+    slopes = np.zeros(column.ranges)
+    for near, far in ((column.low, column.high), (-column.high, -column.low)):
+        cells = np.flatnonzero((near > 0) & (near < far) & (far / 12 <= near))
+        if cells.size > 1:
+            width = (far - near)[cells] + column.notation.grid.step
+            density = np.log(counts[cells] + 1e-4 * counts.sum()) - np.log(width)
+            spacing = np.gradient(np.log(near[cells]) + np.log(far[cells])) / 2
+            steep = np.gradient(density) / np.where(spacing == 0, np.inf, spacing)
+            slopes[cells] = np.where(far[cells] / 1.2 > near[cells], steep, 0.0)
+    return tuple(slopes.clip(-_STEEPEST, _STEEPEST).round(2).tolist())
 
 
 def _with_total(counts: Floats, sigmas: Floats, total: float) -> Floats:

@@ -13,7 +13,7 @@ from tabtrust.files import FilePath, Writer, check_outputs, write_together
 from tabtrust.privacy.ledger import Account
 from tabtrust.report.content import Finding, Report, Result, Section, Table
 from tabtrust.synthesis.model import SyntheticModel
-from tabtrust.synthesis.summary import columns_section, losses
+from tabtrust.synthesis.summary import columns_section, idle_rules, losses
 from tabtrust.table.frames import from_polars
 from tabtrust.table.writing import table_writer
 
@@ -87,7 +87,7 @@ class Publication(Result):
         made = self.headline()
         if model.receipt is None:
             return Report("Synthetic table without privacy", [_NOT_PRIVATE, made])
-        warnings = losses(model.summaries, model.rows)
+        warnings = losses(model.summaries, model.rows) + idle_rules(model.rules, model.columns)
         summary = [*warnings, made, model.receipt.promise()]
         if self.account is not None:
             summary.append(self.account.standing())

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from math import prod
 
-from tabtrust._tune import P
 from tabtrust.counting.candidates import Candidates
 from tabtrust.counting.domain import Domain, Marginal
 from tabtrust.synthesis.loop import State
@@ -25,15 +24,15 @@ def shortlist(state: State, signal: float) -> Candidates:
     varying, setting = state.varying, state.setting
     measured = [tuple(column for column, _ in each.marginal) for each in state.measurements]
     pairs = list(combinations(varying, 2))
-    most = P.get("trip", _TRIPLES_PER_COLUMN) * len(varying)
+    most = _TRIPLES_PER_COLUMN * len(varying)
     seeds = {pair for columns in measured for pair in combinations(columns, 2)}
-    if len(pairs) * (len(varying) - 2) <= P.get("alltrip", 6) * most:
+    if len(pairs) * (len(varying) - 2) <= 6 * most:
         seeds = set(pairs)
     elif setting.target in varying:
         seeds |= {pair for pair in pairs if setting.target in pair}
     triples = _grown(state, sorted(seeds), most)
     wide = sorted({columns for columns in measured if 3 <= len(columns) < _WIDEST})
-    wider = _grown(state, wide, P.get("big", _WIDER_PER_COLUMN) * len(varying))
+    wider = _grown(state, wide, _WIDER_PER_COLUMN * len(varying))
     asked = [
         part
         for columns, _ in setting.workload
@@ -43,7 +42,7 @@ def shortlist(state: State, signal: float) -> Candidates:
     sets: list[Columns] = list(
         dict.fromkeys([*pairs, *triples, *wider, *_some(state, asked, 4 * most)])
     )
-    largest = max(min(P.get("largest", 4) * signal, _MOST_CELLS / len(sets)), P.get("lmin", 256))
+    largest = max(min(4 * signal, _MOST_CELLS / len(sets)), 256)
     return Candidates(state.domain, _finest(state.domain, sets, largest), coarser=True)
 
 
@@ -69,7 +68,7 @@ def _finest(domain: Domain, sets: Iterable[Columns], largest: float) -> list[Mar
     for columns in sets:
         levels = [1] * len(columns)
         sizes = [domain.sizes[column][1] for column in columns]
-        limit = largest if len(columns) <= 3 else largest / P.get("widediv", 4)
+        limit = largest if len(columns) <= 3 else largest / 4
         while prod(sizes) > limit and max(sizes) > 2:
             axis = sizes.index(max(sizes))
             levels[axis] += 1

@@ -1,7 +1,7 @@
 """Telling the user what survived of each column, from noisy counts alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tabtrust.report.content import Finding, Section, Table, counted, listed
 from tabtrust.synthesis.one_way import OneWay
 from tabtrust.table.column import OTHER, Column
 from tabtrust.table.notation import Dates
+from tabtrust.table.rules import Rule
 
 _WORTH_A_WORD = 0.02
 _DRAFT = "`tabtrust schema DATA -o schema.json` drafts one to review; pass it with --schema."
@@ -34,25 +35,22 @@ class ColumnSummary:
         """From the noisy counts of one column."""
         found, column, counts = one_way.found, one_way.column, one_way.counts
         wide = int(((column.low < column.high) & (counts[: column.ranges] > 0)).sum())
-        noisy = found.evidence[column.other : column.other + 2]
-        # A closed column never writes "other", but its owner must still hear that rows fell there.
-        other, missing = np.where(noisy.counts > 5 * noisy.sigmas, noisy.counts, 0) * [
-            found.closed,
-            found.required,
-        ]
-        shares = (
-            np.minimum((counts[-2:] + [other + missing, 0]) / counts.sum(), 1).round(4).tolist()
+        # Rows that the schema rules out are never written, but their owner must hear of them.
+        noisy = found.evidence[column.other :]
+        ruled_out = np.where(
+            (noisy.counts > 5 * noisy.sigmas) & (counts[-2:] == 0), noisy.counts, 0
         )
-        values = int(np.count_nonzero(counts[: column.other])) - wide
+        other, missing = (counts[-2] + ruled_out.sum(), counts[-1]) / counts.sum()
         return cls(
-            column.name,
-            type_name(column),
-            found.origin.value,
-            values,
-            wide,
-            *shares,
-            found.threshold,
-            found.unclear_dates,
+            name=column.name,
+            type=type_name(column),
+            origin=found.origin.value,
+            values=int(np.count_nonzero(counts[: column.other])) - wide,
+            ranges=wide,
+            other_share=round(min(float(other), 1.0), 4),
+            missing_share=round(float(missing), 4),
+            threshold=found.threshold,
+            unclear_dates=found.unclear_dates,
         )
 
     @property
@@ -86,13 +84,12 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
     )
     findings = []
     if searched and threshold > rows / 10:
-        damaged = len(lost) + len(thinned)
         findings.append(
-            f"Little can survive in a table this small without a schema: a value had to be in about "
-            f"{threshold:,} of its roughly {counted(rows, 'row')} to be kept. Of "
+            "Little can survive in a table this small without a schema: a value had to be in "
+            f"about {threshold:,} of its roughly {counted(rows, 'row')} to be kept. Of "
             f"{counted(len(searched), 'undeclared column')}, {len(lost)} kept no value, "
-            f"{damaged - len(lost)} lost a visible share, and the rest may have lost rarer values "
-            f"unnoticed. Declare the columns in a schema: {_DRAFT}"
+            f"{len(thinned)} lost a visible share, and the rest may have lost rarer values "
+            f"unnoticed. Declare the columns: {_DRAFT}"
         )
     if unclear := [each.name for each in searched if each.unclear_dates]:
         findings.append(
@@ -100,8 +97,9 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
             'Declare the "format" in a schema.'
         )
     if lost:
+        names = listed([each.name for each in lost], most=12)
         findings.append(
-            f"Not reproduced, because no value is common enough to be safe: {listed([each.name for each in lost])}. "
+            f"Not reproduced, because no value is common enough to be safe: {names}. "
             f"Free text and identifiers end this way, as {OTHER} or empty. If these are "
             "categories or amounts, declare them in a schema."
         )
@@ -127,6 +125,24 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
             f"Rows hold values that the schema does not allow in {shares}. Check the schema."
         )
     return [Finding(text, warning=True) for text in findings]
+
+
+def idle_rules(rules: Sequence[Rule], columns: Sequence[Column]) -> list[Finding]:
+    """Values that a rule names and its column lacks: a misspelling would forbid nothing."""
+    texts = {column.name: column for column in columns if column.notation is None}
+    unknown = [
+        f"{value!r} in {condition.name}"
+        for rule in rules
+        for condition in getattr(rule, "conditions", ())
+        for value in condition.values
+        if condition.name in texts
+        and not replace(condition, values=(value,)).shares(texts[condition.name]).any()
+    ]
+    advice = "It may be rare or misspelt; that part of the rule forbids nothing."
+    return [
+        Finding(f"A rule names {each}, which is not among its values. {advice}", warning=True)
+        for each in unknown
+    ]
 
 
 def columns_section(summaries: Sequence[ColumnSummary]) -> Section:

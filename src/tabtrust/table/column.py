@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.table.notation import Notation, Numbers, notation_from
+from tabtrust.table.notation import Grid, Notation, notation_from
 from tabtrust.table.rows import escape
 
 OTHER = "(other)"
@@ -25,6 +25,7 @@ class Column:
     Range i runs from `low[i]` to `high[i]`, both included; a spike has them equal. A number
     outside every range joins the range before it (or the first), unless the ranges are a
     `listed` set of values, when it is "other". `blank` is how text files spell a missing value.
+    Inside range i, the density of drawn values goes as their size to the power `slopes[i]`.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Column:
     true_labels: tuple[str, ...] = ()
     missing_words: tuple[str, ...] = ()
     blank: str = ""
+    slopes: tuple[float, ...] = ()
 
     @property
     def ranges(self) -> int:
@@ -92,10 +94,10 @@ class Column:
         high = np.concatenate([self.high, beyond])[codes]
         wide = np.flatnonzero(values < high)
         if wide.size and self.notation is not None:
-            uniforms = rng.random(wide.size)
+            slopes = np.array(self.slopes or [0.0] * self.ranges)[codes[wide]]
             # What overflows near the largest float is clipped back into its range.
             with np.errstate(over="ignore"):
-                values[wide] = _spread(self.notation, values[wide], high[wide], uniforms)
+                values[wide] = _spread(self.notation.grid, values[wide], high[wide], slopes, rng)
         return values
 
     def typed(self, codes: Ints, values: Floats) -> pl.Series:
@@ -145,7 +147,12 @@ class Column:
         }
         notation = notation_from(fields["notation"])
         parts: dict[str, Any] = {**fields, **texts, "low": low, "high": high, "notation": notation}
+        parts["slopes"] = tuple(map(float, fields["slopes"]))
         column = cls(**parts)
+        if len(column.slopes) not in (0, column.ranges) or not all(
+            abs(slope) <= 10 for slope in column.slopes
+        ):
+            raise ValueError("not the slopes of these ranges")
         if column.size > 2**16 or not np.isfinite([low, high]).all() or (low > high).any():
             raise ValueError("not a column")
         return column
@@ -161,18 +168,15 @@ class Column:
         return spelt.alias(self.name)
 
 
-def _spread(notation: Notation, low: Floats, high: Floats, uniforms: Floats) -> Floats:
-    """Evenly over a narrow range; over a wide range of amounts, evenly in the logarithm.
-
-    A range is only wide where rows are thin, and thin tails fall away from zero.
-    """
-    grid = notation.grid
+def _spread(
+    grid: Grid, low: Floats, high: Floats, slopes: Floats, rng: np.random.Generator
+) -> Floats:
+    uniforms = rng.random(low.size)
     start, stop = low - grid.step / 2, high + grid.step / 2
     values = start * (1 - uniforms) + stop * uniforms
-    if isinstance(notation, Numbers):
-        near, far = np.sort(np.abs([start, stop]), axis=0)
-        tail = ((start > 0) | (stop < 0)) & (far > 1.5 * near)
-        values[tail] = (
-            np.sign(start[tail]) * near[tail] * (far[tail] / near[tail]) ** uniforms[tail]
-        )
+    bent = np.flatnonzero((slopes != 0) & ((start > 0) | (stop < 0)))
+    # The inverse of a power law's distribution function, which has a pole at a slope of -1.
+    power = np.where(slopes[bent] == -1, 1e-6, slopes[bent] + 1)
+    rise = (stop[bent] / start[bent]) ** power - 1
+    values[bent] = start[bent] * (1 + uniforms[bent] * rise) ** (1 / power)
     return np.clip(grid.point(grid.index(values)) if grid.step else values, low, high)

@@ -84,7 +84,10 @@ class Condition:
 
     def check(self, column: Column) -> None:
         """Refuse bounds that the column's values cannot be compared with."""
-        if not self.values and (column.notation is None or np.isnan(self.spans(column)).any()):
+        unreadable = (
+            column.labels if column.notation is None else np.isnan(self.spans(column)).any()
+        )
+        if unreadable and not self.values:
             raise InputError(
                 f"The bounds for {self.name!r} are not of that column's type. Bounds are for "
                 "numbers and dates; list the values of any other column."
@@ -156,7 +159,9 @@ class Order:
     def check(self, columns: Sequence[Column]) -> None:
         """Refuse a rule that cannot be applied to its `columns`."""
         first, second = (column.notation for column in columns)
-        if first is None or type(first) is not type(second):
+        if any(column.labels and column.notation is None for column in columns) or (
+            first and second and type(first) is not type(second)
+        ):
             raise InputError(
                 f"The rule that {self.names[0]!r} is at most {self.names[1]!r} needs two columns "
                 'of numbers or two of dates. Check their "type" in the schema.'

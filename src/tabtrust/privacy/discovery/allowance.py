@@ -12,10 +12,10 @@ COMMON_VALUES = 0.18
 DECLARED_SPIKES = 0.06
 TYPE_VOTE = 0.03
 SPELLING_VOTE = 0.025
-RANGE_LOOK = 0.09
+RANGE_LOOK = 0.08
 
-SECOND_LOOK = 0.10
-"""The share of the whole budget for the text columns that lose most to "other"."""
+SECOND_LOOK = 0.7
+"""The most of the remaining budget that goes to text columns that lose much to "other"."""
 
 
 @dataclass(frozen=True)

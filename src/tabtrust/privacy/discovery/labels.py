@@ -40,30 +40,43 @@ def laid_on(column: Column, common: CommonValues) -> Evidence:
     return Evidence(counts, np.where(parts, common.sigma * np.sqrt(parts), UNSEEN))
 
 
-def second_look(curator: Curator, allowance: Allowance, found: Sequence[Found]) -> list[Found]:
-    """Search again, with less noise, the few text columns that have most left over.
+def second_look(
+    curator: Curator, allowance: Allowance, found: Sequence[Found], focused: bool
+) -> list[Found]:
+    """Search again, with less noise, the text columns that lose most to "other".
 
-    A column with no common value at all is free text or an identifier, and would gain nothing.
+    The more of the table is lost that way, the more of the remaining budget goes to it;
+    less if the release is `focused` on a target or a workload.
     """
-    leftovers = {
-        index: each.evidence.counts[each.column.other] / each.threshold
-        for index, each in enumerate(found)
-        if each.threshold
-        and each.column.labels
-        and not (each.column.notation or each.column.boolean)
-    }
-    first_rho, total = share.COMMON_VALUES * allowance.rho, share.SECOND_LOOK * curator.budget.rho
-    fullest = sorted(
-        (index for index in leftovers if leftovers[index] > 1), key=leftovers.__getitem__
-    )
-    chosen = fullest[::-1][: int(total / (2 * first_rho))]
-    rho = min(total / max(len(chosen), 1), 6 * first_rho)
+    losses = np.array([_recoverable(each) for each in found])
+    part = min(share.SECOND_LOOK, 14 * losses.mean() ** 0.8) / (3 if focused else 1)
+    rhos = np.zeros(len(found))
+    # A look that is not much sharper than the first finds nothing new.
+    for least in np.unique(losses[losses > 0]):
+        kept = np.where(losses >= least, losses, 0.0)
+        offers = part * curator.budget.left * kept / kept.sum()
+        if offers[kept > 0].min() >= 2 * share.COMMON_VALUES * allowance.rho:
+            rhos = offers
+            break
     return [
         _extended(each, curator.common_values(each.column.name, rho, allowance.delta))
-        if index in chosen
+        if rho
         else each
-        for index, each in enumerate(found)
+        for each, rho in zip(found, rhos.tolist(), strict=True)
     ]
+
+
+def _recoverable(found: Found) -> float:
+    """The share of rows that more values might name.
+
+    Where the first look named next to nothing, the column is free text and the second would too.
+    """
+    column, counts = found.column, found.evidence.counts.clip(min=0)
+    if found.threshold is None or column.notation is not None or column.boolean:
+        return 0.0
+    if counts[column.other] < found.threshold:
+        return 0.0
+    return float(min(counts[column.other], 5 * counts[: column.other].sum()) / counts.sum())
 
 
 def _extended(before: Found, common: CommonValues) -> Found:

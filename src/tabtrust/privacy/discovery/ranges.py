@@ -29,7 +29,8 @@ def find_ranges(
     """Add ranges around the spikes that `column` already has. Each look costs `rho`."""
     assert column.notation is not None
     notation, spikes = column.notation, column.low
-    points = np.concatenate([spikes, _caps(notation.grid, bounds)])
+    caps = _caps(notation.grid, bounds)
+    points = np.concatenate([spikes, caps])
     first = _cut(replace(column, listed=False), *_first_grid(notation, bounds), points)
     cells = np.concatenate(
         [np.searchsorted(first.low, spikes), np.arange(first.ranges, first.size)]
@@ -54,6 +55,10 @@ def find_ranges(
             break
         inside = np.searchsorted(column.low, finer.low, side="right") - 1
         parents = np.concatenate([inside, np.arange(column.ranges, column.size)])
+    # A cap such as 99999 can carry half of a mean, so a doubtful one is worth a closer look.
+    scores = (known.counts / known.sigmas)[: column.ranges][np.isin(column.low, caps)]
+    if ((scores > 2) & (scores < 7)).any():
+        known = Evidence.of(curator.histogram(column, 2 * rho, "find the ranges")).given(known)
     return column, known
 
 

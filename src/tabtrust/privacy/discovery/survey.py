@@ -16,9 +16,14 @@ from tabtrust.table.schema import Field, Schema
 
 
 def discover(
-    curator: Curator, names: Sequence[str], schema: Schema, rows: Evidence, tick: Callable[[], None]
+    curator: Curator,
+    names: Sequence[str],
+    schema: Schema,
+    rows: Evidence,
+    focused: bool,
+    tick: Callable[[], None],
 ) -> list[Found]:
-    """Every column's cells. `rows` is the noisy number of rows."""
+    """Every column's cells. `rows` is the noisy number of rows; see `second_look` for `focused`."""
     allowance = Allowance.of(curator.budget, names, schema)
     found = []
     for name in names:
@@ -31,7 +36,7 @@ def discover(
         else:
             found.append(_partly_declared(Inquiry(curator, allowance, field.column, rows), field))
         tick()
-    return second_look(curator, allowance, found)
+    return second_look(curator, allowance, found, focused)
 
 
 def _declared(field: Field) -> Found:
