@@ -9,13 +9,13 @@ BINS = 32
 MOST_VALUES = 100
 
 
-def code_table(raw: Path, folder: Path, drop: tuple[str, ...] = ()) -> Path:
+def code_table(raw: Path, folder: Path) -> Path:
     """Write `folder/<name>.parquet` and its domain file, and return the first.
 
     A number with more than 32 values is cut into 32 bins of equal width. Any other column's
     values are numbered in sorted order, the rarest merged beyond 100. Missing is a last code.
     """
-    table = pl.read_parquet(raw).drop(drop)
+    table = pl.read_parquet(raw)
     coded = pl.DataFrame([_code(column) for column in table])
     path = folder / raw.name
     coded.write_parquet(path)

@@ -69,11 +69,10 @@ class AIM(Method):
             penalties: Floats = noise * candidates.cells.astype(np.float64)
             yield Round(
                 contest=Contest(candidates, expected, weights, penalties, np.zeros_like(weights)),
-                picks=1,
                 choice_rho=(1 - _MEASURING) * rho,
                 measure_rho=_MEASURING * rho,
                 max_cells=setting.max_cells * (budget.share_spent + rho / budget.rho),
-                eligible=np.ones(len(candidates), dtype=bool),
+                entrants=[np.ones(len(candidates), dtype=bool)],
             )
             if len(state.measurements) == measured:
                 return

@@ -27,6 +27,7 @@ _TABLES, _ROUNDS, _TREE_CELLS = 63, 9, 600_000
 _COUNTING_COLUMNS, _CHOOSING = 1 / 3, 0.12
 
 _MOST_ROUNDS = 16
+_HEAT = 2_000
 _OFF_TARGET, _OFF_WORKLOAD = 0.3, 0.1
 _FINE = 64
 """Expected counts are rounded to 1/_FINE of a row for the integer kernel that sums them."""
@@ -71,9 +72,10 @@ class Auto(Method):
             candidates = shortlist(state, state.rows / sigma)
             yield Round(
                 contest=_contest(state, candidates, sigma),
-                eligible=_eligible(state, candidates, sigma, room, number),
+                entrants=_heats(
+                    state, candidates, _eligible(state, candidates, sigma, room, number), picks
+                ),
                 rules_out=candidates.sharing_a_pair,
-                picks=picks,
                 choice_rho=choosing * rho,
                 measure_rho=(1 - choosing) * rho * picks,
                 share=lambda marginal: state.domain.cells(marginal) ** 0.4,
@@ -94,7 +96,7 @@ def _contest(state: State, candidates: Candidates, sigma: float) -> Contest:
     """Score a table by the model's error on it, less the error that measuring it would leave."""
     # Enough rows that sampling error is small beside the noise, as far as time allows.
     ample = (state.rows / sigma) ** 2
-    rows = min(ample, max(ample / 16, 40_000), 200_000, 4e8 / len(candidates.bases))
+    rows = min(ample, max(ample / 16, 40_000), 200_000, 2.5e8 / len(candidates.bases))
     expected = state.sampled_counts(candidates.bases, int(max(rows, 5_000)))
     # Estimation shrinks away most of the noise in cells that the model holds to be empty.
     exposed = candidates.norms((expected * _FINE).astype(np.int64), int(sigma * _FINE)) / _FINE
@@ -113,6 +115,13 @@ def _eligible(state: State, candidates: Candidates, sigma: float, room: float, t
     on_turn = (candidates.siblings < 20) | (candidates.levels.sum(axis=1) % 3 == turn % 3)
     eligible: Flags = above_noise & affordable & on_turn
     return eligible
+
+
+def _heats(state: State, candidates: Candidates, eligible: Flags, picks: int) -> list[Flags]:
+    """Split a large field at random, so that each choice is among a part of it."""
+    heats = min(picks, 1 + int(eligible.sum()) // _HEAT)
+    heat = state.rng.integers(heats, size=len(candidates.bases))[candidates.family]
+    return [eligible & (heat == pick % heats) for pick in range(picks)]
 
 
 def _importance(setting: Setting, columns: Ints) -> Floats:

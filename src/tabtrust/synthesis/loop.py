@@ -86,16 +86,15 @@ class State:
 
 @dataclass(frozen=True)
 class Round:
-    """Choose `picks` tables after the `fixed` ones, then measure them all.
+    """After the `fixed` tables, choose one from each set of `entrants`, then measure them all.
 
     After each choice, `rules_out` is given the tables so far and says which further candidates
-    are no longer `eligible`. A choice keeps the junction tree within `max_cells`. `measure_rho`
+    are out of the running. A choice keeps the junction tree within `max_cells`. `measure_rho`
     is split in proportion to each table's `share`.
     """
 
     contest: Contest
-    eligible: Flags
-    picks: int
+    entrants: Sequence[Flags]
     choice_rho: float
     measure_rho: float
     max_cells: float = math.inf
@@ -196,21 +195,24 @@ def _start(
 
 
 def _select(curator: Curator, state: State, plan: Round) -> list[Marginal]:
-    chosen, eligible = list(plan.fixed), plan.eligible
+    chosen = list(plan.fixed)
+    running = np.ones(len(plan.contest.candidates), dtype=bool)
     tree = state.estimator.model.triangulation
     for marginal in chosen:
         tree = tree.including(marginal)
-    for _ in range(plan.picks):
+    for entrants in plan.entrants:
         if chosen:
-            eligible = eligible & np.logical_not(plan.rules_out(chosen))
-        if not eligible.any():
-            break
+            running &= np.logical_not(plan.rules_out(chosen))
+        eligible = entrants & running
         fits = partial(tree.fits, limit=min(plan.max_cells, state.setting.max_cells))
-        winner = curator.choose(plan.contest, eligible, fits, plan.choice_rho)
-        if winner is None:
-            break
-        chosen.append(winner)
-        tree = tree.including(winner)
+        winner = (
+            curator.choose(plan.contest, eligible, fits, plan.choice_rho)
+            if eligible.any()
+            else None
+        )
+        if winner is not None:
+            chosen.append(winner)
+            tree = tree.including(winner)
     return chosen
 
 

@@ -83,8 +83,7 @@ class MST(Method):
         share = setting.budget.left / 2
         yield Round(
             contest=_against_independence(state, candidates),
-            eligible=np.ones(len(candidates), dtype=bool),
-            picks=picks,
+            entrants=[np.ones(len(candidates), dtype=bool)] * picks,
             choice_rho=share / max(picks, 1),
             measure_rho=share if picks else 2 * share,
             rules_out=closes_a_cycle,

@@ -1,0 +1,38 @@
+"""Time tabtrust beside its installed peers, and score both with the same measure."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import coded
+import raw
+from harness import HERE, Bench
+
+SUITES = {
+    "speed": coded.speed,
+    "accuracy": coded.accuracy,
+    "held-out": coded.held_out,
+    "curve": coded.curve,
+    "schema": raw.price_of_no_schema,
+    "means": raw.skewed_means,
+    "target": raw.target,
+    "scale": raw.scale,
+}
+
+
+def main() -> None:
+    installed = HERE / ".peers/dpmm/bin/python"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of tables; see docs/benchmarks.md")
+    parser.add_argument("--suite", action="append", choices=SUITES, help="default: speed")
+    parser.add_argument("--runs", type=int, default=5, help="runs of ours behind each figure")
+    parser.add_argument("--dpmm", type=Path, default=installed, help="a Python that has dpmm")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        peer = options.dpmm if options.dpmm.exists() else None
+        for suite in options.suite or ["speed"]:
+            SUITES[suite](Bench(options.data, Path(scratch), peer, options.runs))
+
+
+if __name__ == "__main__":
+    main()
