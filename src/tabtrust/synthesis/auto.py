@@ -7,6 +7,7 @@ error is flat around each of them.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, pairwise
 from typing import ClassVar
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.counting.candidates import Candidates
+from tabtrust.counting.domain import Marginal
 from tabtrust.graphical.growth import growth
 from tabtrust.privacy.curator import Contest
 from tabtrust.privacy.evidence import Found
@@ -59,6 +61,8 @@ class Auto(Method):
         setting, width = state.setting, len(state.varying)
         signal, choosing = _signal(setting, state.rows), _CHOOSING * _thrift(setting)
         tables = round(_TABLES * (width / 14) ** 0.7 * min(signal, 1) ** 0.3)
+        if setting.workload and setting.target is None:
+            tables = min(tables, width + 3 * len(setting.workload))
         tables = int(np.clip(tables, 1, width * (width - 1)))
         rounds = min(tables, _MOST_ROUNDS, round(_ROUNDS * max(width / 14, 1) ** 0.7))
         most_cells = min(_TREE_CELLS * max(signal, 1) ** 1.2, setting.max_cells)
@@ -78,7 +82,7 @@ class Auto(Method):
                 rules_out=candidates.sharing_a_pair,
                 choice_rho=choosing * rho,
                 measure_rho=(1 - choosing) * rho * picks,
-                share=lambda marginal: state.domain.cells(marginal) ** 0.4,
+                share=partial(_share, state),
                 max_cells=max_cells,
             )
 
@@ -122,6 +126,12 @@ def _heats(state: State, candidates: Candidates, eligible: Flags, picks: int) ->
     heats = min(picks, 1 + int(eligible.sum()) // _HEAT)
     heat = state.rng.integers(heats, size=len(candidates.bases))[candidates.family]
     return [eligible & (heat == pick % heats) for pick in range(picks)]
+
+
+def _share(state: State, marginal: Marginal) -> float:
+    """A larger table needs more budget for the same error, and a more important one earns it."""
+    columns = np.array([[column for column, _ in marginal]])
+    return float(state.domain.cells(marginal) ** 0.4 * _importance(state.setting, columns)[0])
 
 
 def _importance(setting: Setting, columns: Ints) -> Floats:

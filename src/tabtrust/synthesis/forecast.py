@@ -1,65 +1,85 @@
 """What a dry run has to say."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from tabtrust.privacy.budget import Budget
+from tabtrust.privacy.discovery.allowance import COMMON_VALUES, SECOND_LOOK, Allowance, open_columns
 from tabtrust.privacy.ledger import Account
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.report.content import Finding, Report, Result, counted
+from tabtrust.table.schema import Schema
+
+
+@dataclass(frozen=True)
+class Survival:
+    """How many rows must hold an undeclared value. The counts are None if all is declared.
+
+    At `threshold` it has an even chance, and at `safe_count` 99 in 100. No second look can
+    bring the threshold below `lowest_threshold`.
+    """
+
+    columns: int
+    undeclared: int
+    threshold: int | None = None
+    safe_count: int | None = None
+    lowest_threshold: int | None = None
+
+    @classmethod
+    def of(
+        cls, budget: Budget, names: Sequence[str], schema: Schema, rows_per_person: int
+    ) -> "Survival":
+        """From the header and the settings alone."""
+        undeclared = len(open_columns(names, schema))
+        if not undeclared:
+            return cls(len(names), 0)
+        allowance = Allowance.of(budget, names, schema)
+        threshold, noise = allowance.threshold(COMMON_VALUES * allowance.rho, rows_per_person)
+        lowest, _ = allowance.threshold(SECOND_LOOK * budget.rho, rows_per_person)
+        return cls(len(names), undeclared, threshold, threshold + math.ceil(2.33 * noise), lowest)
+
+    def findings(self) -> list[Finding]:
+        """The counts in words."""
+        if self.threshold is None:
+            return [Finding("Every column is declared, so no value has to be common to survive.")]
+        return [
+            Finding(
+                f"With {self.undeclared} of {counted(self.columns, 'column')} to discover, a value "
+                f"must be in about {self.threshold:,} rows to survive, and in {self.safe_count:,} "
+                "to be sure. Rarer numbers and dates fall into ranges. Rarer text becomes (other), "
+                "though columns that lose much get a second look, which at best reaches values in "
+                f"{self.lowest_threshold:,} rows."
+            ),
+            Finding(
+                f"If the table has fewer than about {10 * self.threshold:,} rows, or rare values "
+                "matter, declare the columns. `tabtrust schema DATA -o schema.json` drafts that."
+            ),
+        ]
 
 
 @dataclass(frozen=True, repr=False)
 class Forecast(Result):
-    """A value in `threshold` rows has an even chance to survive; `noise` is the spread of that."""
+    """The guarantee that a run would give, what would survive it, and the ledger after it."""
 
     receipt: Receipt
-    columns: int
-    undeclared: int
-    threshold: int | None
-    noise: float | None
+    survival: Survival
     account: Account | None
 
-    @property
-    def safe_count(self) -> int | None:
-        """The count at which a value survives 99 times in 100."""
-        if self.threshold is None or self.noise is None:
-            return None
-        return self.threshold + math.ceil(2.33 * self.noise)
-
     def report(self) -> Report:
-        findings = [Finding("Dry run: only the header was read, and no privacy was spent.")]
-        if self.threshold is None:
-            findings.append(
-                Finding("Every column is declared, so no value has to be common to survive.")
-            )
-        else:
-            findings += [
+        return Report(
+            "Dry run",
+            [
                 Finding(
-                    f"With {self.undeclared} of {counted(self.columns, 'column')} to discover, a "
-                    f"value must be in about {self.threshold:,} rows to survive, and in "
-                    f"{self.safe_count:,} to be sure. Rarer text becomes (other), though the "
-                    "columns that lose most get a second, closer look. Rarer numbers and dates "
-                    "fall into ranges."
+                    "Dry run: only the header was read, and no privacy was spent. A run would give:"
                 ),
-                Finding(
-                    f"If the table has fewer than about {10 * self.threshold:,} rows, or rare "
-                    "values matter, declare the columns: `tabtrust schema DATA -o schema.json` "
-                    "drafts a schema."
-                ),
-            ]
-        findings.append(Finding(f"The release would be: {self.receipt.promise().text}"))
-        if self.account is not None:
-            findings.append(self.account.standing())
-        return Report("Dry run", findings)
+                self.receipt.promise(),
+                *self.survival.findings(),
+                *([self.account.standing()] if self.account else []),
+            ],
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "dry_run": True,
-            "columns": self.columns,
-            "undeclared": self.undeclared,
-            "threshold": self.threshold,
-            "safe_count": self.safe_count,
-            **({"ledger": self.account.to_dict()} if self.account else {}),
-            **self.receipt.to_dict(),
-        }
+        ledger = {"ledger": self.account.to_dict()} if self.account else {}
+        return {"dry_run": True, **asdict(self.survival), **ledger, **self.receipt.to_dict()}

@@ -11,7 +11,7 @@ from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.junction import BYTES_PER_CELL
 from tabtrust.privacy.budget import DEFAULT_DELTA, Budget, check_guarantee
 from tabtrust.privacy.curator import Curator
-from tabtrust.privacy.discovery.allowance import Allowance, open_columns
+from tabtrust.privacy.discovery.allowance import open_columns
 from tabtrust.privacy.discovery.survey import discover
 from tabtrust.privacy.evidence import Evidence
 from tabtrust.privacy.ledger import Ledger
@@ -19,7 +19,7 @@ from tabtrust.privacy.receipt import Receipt
 from tabtrust.synthesis import loop
 from tabtrust.synthesis.aim import AIM
 from tabtrust.synthesis.auto import Auto
-from tabtrust.synthesis.forecast import Forecast
+from tabtrust.synthesis.forecast import Forecast, Survival
 from tabtrust.synthesis.loop import Method, Setting, Workload
 from tabtrust.synthesis.model import MAX_MEMORY_MB, SyntheticModel
 from tabtrust.synthesis.mst import MST
@@ -130,16 +130,10 @@ def dry_run(
     check_rows(rows)
     job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
     _plan(job, method, target, workload, max_memory)
-    names, book = job.source.names, _ledger(ledger)
-    unknown = len(open_columns(names, job.schema))
-    allowance = Allowance.of(job.budget, names, job.schema)
-    threshold, noise = allowance.threshold(job.rows_per_person) if unknown else (None, None)
+    book = _ledger(ledger)
     return Forecast(
         receipt=Receipt.of(job.budget, person, job.rows_per_person),
-        columns=len(names),
-        undeclared=unknown,
-        threshold=threshold,
-        noise=noise,
+        survival=Survival.of(job.budget, job.source.names, job.schema, job.rows_per_person),
         account=book.preview(job.budget, job.unit) if book else None,
     )
 

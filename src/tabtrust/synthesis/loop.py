@@ -148,7 +148,7 @@ def fit(
     if setting.budget.share_spent < 0.995:
         # There was nothing to relate, or no room to: the columns' own counts get the rest.
         live = [column for column, each in enumerate(found) if not each.is_blank]
-        singles = [at_level([column]) for column in live or [0]]
+        singles = [at_level([column], 1) for column in live] or [at_level([])]
         rhos = np.full(len(singles), setting.budget.left / len(singles))
         _measure(curator, state, method, singles, rhos)
     state.estimator.fit(method.sweeps[1])

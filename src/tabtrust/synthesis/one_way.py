@@ -34,7 +34,7 @@ class OneWay:
 def estimate(found: Found, total: float) -> OneWay:
     """Shrink the noisy counts to non-negative ones that add up to `total`."""
     column = found.column
-    counts, sigmas = np.zeros((2, column.size)) if found.is_blank else _denoised(found, total)
+    counts, sigmas = np.zeros((2, column.size)) if found.is_blank else _denoised(found)
     if not counts.any():
         counts[column.missing if found.is_blank or not column.other else slice(column.other)] = 1.0
     sigmas = np.where(counts > 0, sigmas, 0.0)
@@ -43,9 +43,8 @@ def estimate(found: Found, total: float) -> OneWay:
     return OneWay(found, _with_total(counts, sigmas, max(total, 1.0)), sigmas)
 
 
-def _denoised(found: Found, total: float) -> tuple[Floats, Floats]:
-    column = found.column
-    noisy = found.evidence if found.closed else _with_remainder(found.evidence, column.other, total)
+def _denoised(found: Found) -> tuple[Floats, Floats]:
+    column, noisy = found.column, found.evidence
     # A range lies between values that are known to exist, so it needs less proof than the rest.
     proof = np.where(np.arange(column.size) < column.ranges, 1.0, _PROOF)
     counts, sigmas = (
@@ -62,13 +61,6 @@ def _denoised(found: Found, total: float) -> tuple[Floats, Floats]:
     elif found.origin is Origin.PARTLY_DECLARED:
         _thin_tails(column, noisy, counts, sigmas)
     return counts, sigmas
-
-
-def _with_remainder(noisy: Evidence, other: int, total: float) -> Evidence:
-    """Rows that the other cells do not account for are further evidence of "other"."""
-    rest = noisy[np.delete(np.arange(noisy.counts.size), other)].total()
-    remainder = Evidence(total - rest.counts, rest.sigmas)
-    return noisy.given(remainder.placed(np.array([other]), noisy.counts.size))
 
 
 def _thin_tails(column: Column, noisy: Evidence, counts: Floats, sigmas: Floats) -> None:

@@ -32,9 +32,9 @@ class Allowance:
         boost = min((len(names) / unknown) ** 0.4, 3)
         return cls(budget.rho / len(names) * boost, budget.discovery_delta / unknown / 2.000001)
 
-    def threshold(self, rows_per_person: int) -> tuple[int, float]:
-        """The count at which a value has an even chance on the first look, and the noise on it."""
-        scale = scale_for(rows_per_person, COMMON_VALUES * self.rho)
+    def threshold(self, rho: float, rows_per_person: int) -> tuple[int, float]:
+        """The count at which a value has an even chance in a search with `rho`, and its noise."""
+        scale = scale_for(rows_per_person, rho)
         return mechanisms.threshold(scale, self.delta, rows_per_person), scale
 
 

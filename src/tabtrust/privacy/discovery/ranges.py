@@ -46,10 +46,11 @@ def find_ranges(
         proven |= np.isin(finer.low, spikes)
         column, known = _tidy(finer, seen, proven, points, bounds)
         rows = float(known.counts[: column.ranges].sum())
-        # After the second look, only a cell that holds a good part of the column earns another.
         worth = max(3 * noisy.sigma, rows / 100)
-        least = max(2 * worth, rows / 8 if look else 0)
-        finer = _split(column, known.counts, worth, least)
+        # After the second look, another is only earned if much of the column is still too coarse.
+        body = known[: column.ranges]
+        coarse = body.counts[(column.low < column.high) & (body.counts > 4 * worth)].sum()
+        finer = _split(column, body.counts, worth) if coarse > rows / 8 or not look else column
         # Declared bounds leave long, thin tails, which need a second look in any case.
         if finer.ranges == column.ranges and (look or bounds[1] is None):
             break
@@ -139,16 +140,18 @@ def _reach(tail: Evidence) -> int:
     return length if scores[length] > _NEIGHBOUR_PROOF * math.sqrt(length) else 0
 
 
-def _split(column: Column, counts: Floats, worth: float, least: float) -> Column:
-    """Cut each range of at least `least` rows, at round numbers, into pieces of about `worth`."""
+def _split(column: Column, counts: Floats, worth: float) -> Column:
+    """Cut the ranges, at round numbers, into pieces of about `worth` rows."""
     assert column.notation is not None
     grid = column.notation.grid
     unit = column.notation.per_day if isinstance(column.notation, Dates) else 1
     starts = [column.low]
     for low, high, count in zip(column.low, column.high, counts, strict=False):
-        if count < least or high - low <= 1e-12 * abs(high) + 1e-100:
+        if count < 2 * worth or high - low <= 1e-12 * abs(high) + 1e-100:
             continue
-        width = (high - low + grid.step) / min(count / worth, _MOST_PIECES)
+        # The values may stop anywhere inside an outer range, so those are cut finer.
+        pieces = count / worth * (2 if low in column.low[[0, -1]] else 1)
+        width = (high - low + grid.step) / min(pieces, _MOST_PIECES)
         step = unit * _round_width(width / unit) if width >= unit else _round_width(width)
         step = grid.step if width <= 2 * grid.step else step
         cuts = Grid(step if step >= 1 else 10.0 ** math.floor(math.log10(step) + 1e-9))
