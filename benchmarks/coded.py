@@ -21,10 +21,9 @@ HELD_OUT = (
     "insurance_bemtpl97",
     "law_school",
     "nist_acs_national2018",
-    "resume_callbacks",
 )
 EPSILONS = (0.1, 0.5, 1, 10)
-QUICK_AIM = ("--method", "aim", "--steps", 100)
+PEER_EPSILONS = (0.1, 0.25, 0.5, 1)
 
 
 def speed(bench: Bench) -> None:
@@ -49,51 +48,50 @@ def speed(bench: Bench) -> None:
     del os.environ["NUMBA_CACHE_DIR"]
     print_row("tabtrust auto, first run", f"{run.seconds:.2f}", f"{run.megabytes:.0f}", "", "")
     for method in ("mst", "aim") if bench.dpmm else ():
-        run = dpmm(bench, adult, bench.scratch / "peer.parquet", "--method", method, "--epsilon", 1)
+        run = dpmm(bench, adult, bench.scratch / "peer.parquet", method, 1)
         errors = error(adult, run.output, 2), error(adult, run.output)
         _speed_row(f"dpmm {method}", run.seconds, run.megabytes, *errors)
 
 
 def accuracy(bench: Bench) -> None:
     tables = [bench.data / f"coded/{name}.parquet" for name in REFERENCE]
-    _against_aim(bench, "Tables with a reference figure", tables, list(REFERENCE.values()))
+    _beside_aim(bench, "Tables with a reference figure", tables, list(REFERENCE.values()))
 
 
 def held_out(bench: Bench) -> None:
     tables = [code_table(bench.data / f"{name}.parquet", bench.scratch) for name in HELD_OUT]
-    peer = [_peer_error(bench, table, 1, *QUICK_AIM) for table in tables] if bench.dpmm else None
-    _against_aim(bench, "Tables kept out of tuning", tables, peer)
+    _beside_aim(bench, "Tables kept out of tuning", tables, None)
 
 
 def curve(bench: Bench) -> None:
     """Error against epsilon on coded/adult, drawn to docs/error-by-epsilon.svg."""
-    import matplotlib.pyplot as plt
-
-    adult, epsilons = bench.data / "coded/adult.parquet", (0.1, 0.25, 0.5, 1, 2, 4)
+    adult, epsilons = bench.data / "coded/adult.parquet", (*PEER_EPSILONS, 3, 10)
     lines = {
-        f"tabtrust {method}": [mean_error(bench, adult, method, each) for each in epsilons]
+        ("tabtrust", method): [mean_error(bench, adult, method, each) for each in epsilons]
         for method in ("auto", "aim", "mst")
     }
-    for name, options in (
-        {"aim": QUICK_AIM, "mst": ("--method", "mst")}.items() if bench.dpmm else ()
-    ):
-        lines[f"dpmm {name}"] = [_peer_error(bench, adult, each, *options) for each in epsilons]
+    for method in ("aim", "mst") if bench.dpmm else ():
+        lines["dpmm", method] = [_peer_error(bench, adult, method, each) for each in PEER_EPSILONS]
     print_header("coded/adult, 3-way error by epsilon", "", *map(str, epsilons))
+    for name, errors in lines.items():
+        print_row(" ".join(name), *(f"{each:.4f}" for each in errors))
+    _plot(epsilons, lines)
+
+
+def _plot(epsilons: tuple[float, ...], lines: dict[tuple[str, str], list[float]]) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams["svg.fonttype"] = "none"
     figure, axes = plt.subplots(figsize=(7, 4.2), layout="constrained")
     colours = {"auto": "#0072b2", "aim": "#d55e00", "mst": "#666666"}
-    for name, errors in lines.items():
-        print_row(name, *(f"{each:.4f}" for each in errors))
-        owner, method = name.split()
+    for (owner, method), errors in lines.items():
         style = "o-" if owner == "tabtrust" else "s--"
-        axes.plot(
-            epsilons,
-            errors,
-            style,
-            color=colours[method],
-            label=name,
-            markersize=4,
-            linewidth=2.5 if method == "auto" else 1.3,
-        )
+        look = {
+            "color": colours[method],
+            "markersize": 4,
+            "linewidth": 2.5 if method == "auto" else 1.3,
+        }
+        axes.plot(epsilons[: len(errors)], errors, style, label=f"{owner} {method}", **look)
     axes.set(xscale="log", xlabel="epsilon", ylabel="mean 3-way total variation", ylim=0)
     axes.set_xticks(epsilons, map(str, epsilons))
     axes.minorticks_off()
@@ -105,23 +103,27 @@ def curve(bench: Bench) -> None:
     )
 
 
-def _against_aim(bench: Bench, title: str, tables: list[Path], peer: list[float] | None) -> None:
-    print_header(title, "3-way error", *(table.stem for table in tables), "over dpmm's AIM at 1")
-    if peer:
-        print_row("dpmm aim, epsilon 1", *(f"{each:.4f}" for each in peer), "1")
-    for epsilon in EPSILONS:
-        for method in ("auto", "aim") if epsilon != 0.5 else ("auto",):
-            errors = [mean_error(bench, table, method, epsilon) for table in tables]
-            ratio = f"{geometric_mean(errors) / geometric_mean(peer):.2f}" if peer else ""
-            print_row(f"{method}, epsilon {epsilon}", *(f"{each:.4f}" for each in errors), ratio)
+def _beside_aim(bench: Bench, title: str, tables: list[Path], peer: list[float] | None) -> None:
+    """The last column compares with the peer's AIM at epsilon 1 or, failing that, with ours."""
+    runs = [
+        (method, each)
+        for each in EPSILONS
+        for method in ("auto", "aim")
+        if (method, each) != ("aim", 0.5)
+    ]
+    errors = {run: [mean_error(bench, table, *run) for table in tables] for run in runs}
+    bar = geometric_mean(peer or errors["aim", 1])
+    print_header(title, "method", "epsilon", *(table.stem for table in tables), "ratio")
+    for run, row in ({("dpmm aim", 1): peer} | errors if peer else errors).items():
+        print_row(*run, *(f"{each:.4f}" for each in row), f"{geometric_mean(row) / bar:.2f}")
 
 
-def _peer_error(bench: Bench, table: Path, epsilon: float, *options: object) -> float:
+def _peer_error(bench: Bench, table: Path, method: str, epsilon: float) -> float:
     """One run. The peer takes minutes, so where it is not being timed its output is kept."""
-    output = HERE / ".peers" / f"{table.stem} {epsilon} {' '.join(map(str, options))}.parquet"
+    output = HERE / ".peers" / f"{table.stem}-{method}-{epsilon}.parquet"
     if not output.exists():
         output.parent.mkdir(exist_ok=True)
-        dpmm(bench, table, output, "--epsilon", epsilon, *options)
+        dpmm(bench, table, output, method, epsilon)
     return error(table, output)
 
 

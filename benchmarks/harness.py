@@ -52,7 +52,8 @@ def ours_coded(bench: Bench, coded: Path, method: str, epsilon: float) -> Run:
     )
 
 
-def dpmm(bench: Bench, coded: Path, output: Path, *options: object) -> Run:
+def dpmm(bench: Bench, coded: Path, output: Path, method: str, epsilon: float) -> Run:
+    options = "--method", method, "--epsilon", epsilon
     return _timed(
         [bench.dpmm, HERE / "run_dpmm.py", coded, domain_of(coded), output, *options], output
     )

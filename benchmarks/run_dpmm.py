@@ -1,4 +1,4 @@
-"""Synthesise one coded table with dpmm. Runs in dpmm's own environment, not in ours."""
+"""Synthesise one coded table with dpmm's defaults. Runs in dpmm's own environment."""
 
 import argparse
 import json
@@ -14,13 +14,11 @@ parser.add_argument("domain", type=Path)
 parser.add_argument("output")
 parser.add_argument("--method", choices=["mst", "aim"], required=True)
 parser.add_argument("--epsilon", type=float, required=True)
-parser.add_argument("--steps", type=int, help="estimation steps a round (default: dpmm's own)")
 options = parser.parse_args()
 
 real = pd.read_parquet(options.table)
-settings = {"n_iters": options.steps, "n_jobs": 1} if options.steps else {}
 model = {"mst": MSTGM, "aim": AIMGM}[options.method](
-    epsilon=options.epsilon, delta=1e-9, domain=json.loads(options.domain.read_text()), **settings
+    epsilon=options.epsilon, delta=1e-9, domain=json.loads(options.domain.read_text())
 )
 model.fit(real)
 model.generate(n_records=len(real)).to_parquet(options.output)
