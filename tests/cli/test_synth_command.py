@@ -155,3 +155,16 @@ def test_a_progress_bar_leaves_standard_output_to_the_json(cli, monkeypatch):
     _, out, err = cli(SYNTH, "--json")
     assert json.loads(out)["epsilon"] == 5
     assert "Drawing rows" in err
+
+
+def test_no_output_replaces_another_runs_ledger(cli, refused):
+    assert cli("synth people.csv --epsilon 1 -o a.csv --ledger old.ledger").code == 0
+    assert "is a ledger" in refused("synth people.csv --epsilon 1 -o b.csv --model old.ledger")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("c,x,3\na,1\nb,2\n", "line 2 has 2 cells"), ("a;1\nb;2\n", "--delimiter")]
+)
+def test_without_a_header_the_first_person_cannot_decide_the_layout(text, cause, folder, refused):
+    (folder / "bare.csv").write_text(text)
+    assert cause in refused("synth bare.csv --no-header --epsilon 1 -o out.csv")

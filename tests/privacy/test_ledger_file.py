@@ -35,7 +35,7 @@ def budget(epsilon=1, discovers=True):
 def test_rhos_and_discovery_deltas_are_summed_and_converted_once(path):
     budgets = budget(1), budget(2), budget(0.5, discovers=False)
     for each in budgets:
-        account = Ledger(path).charge(each, "row")
+        account = Ledger(path).charge(each, None)
     assert account == read_ledger(path)
     expected = rho_to_epsilon(sum(each.rho for each in budgets), 1e-9 - 2e-10)
     assert account.epsilon == pytest.approx(expected, rel=1e-12)
@@ -43,10 +43,10 @@ def test_rhos_and_discovery_deltas_are_summed_and_converted_once(path):
 
 @pytest.mark.parametrize("cap", [0.001, 0.3, 1, np.float32(2.5), np.int64(10)])
 def test_one_release_may_take_the_whole_cap_and_then_none_is_left(path, cap):
-    assert Ledger(path, cap).charge(budget(cap), "row").epsilon <= cap
+    assert Ledger(path, cap).charge(budget(cap), None).epsilon <= cap
     before = path.read_bytes()
     with pytest.raises(BudgetError, match=r"over its cap.*None is left"):
-        Ledger(path).charge(budget(cap), "row")
+        Ledger(path).charge(budget(cap), None)
     assert path.read_bytes() == before
 
 
@@ -57,22 +57,22 @@ def test_the_epsilon_that_a_refusal_suggests_is_the_most_that_fits(
 ):
     cap = 10**power
     ledger = Ledger(tmp_path_factory.mktemp("ledger") / "ledger.json", cap, delta)
-    ledger.charge(budget(used * cap), "row")
+    ledger.charge(budget(used * cap), None)
     with pytest.raises(BudgetError) as refusal:
-        ledger.charge(budget(5 * cap, discovers), "row")
+        ledger.charge(budget(5 * cap, discovers), None)
     suggested = float(re.search(r"--epsilon (\S+)\.$", str(refusal.value))[1])
     with pytest.raises(BudgetError):
-        ledger.preview(budget(suggested + 0.0011, discovers), "row")
-    assert ledger.charge(budget(suggested, discovers), "row").epsilon <= cap
+        ledger.preview(budget(suggested + 0.0011, discovers), None)
+    assert ledger.charge(budget(suggested, discovers), None).epsilon <= cap
 
 
 def test_discovery_is_refused_before_it_uses_up_the_ledgers_delta(path):
     ledger = Ledger(path, delta=2.5e-10)
-    ledger.charge(budget(), "row")
-    ledger.charge(budget(), "row")
+    ledger.charge(budget(), None)
+    ledger.charge(budget(), None)
     with pytest.raises(BudgetError, match="too little of its delta"):
-        ledger.charge(budget(), "row")
-    assert len(ledger.charge(budget(discovers=False), "row").releases) == 3
+        ledger.charge(budget(), None)
+    assert len(ledger.charge(budget(discovers=False), None).releases) == 3
 
 
 @pytest.mark.parametrize(
@@ -80,13 +80,14 @@ def test_discovery_is_refused_before_it_uses_up_the_ledgers_delta(path):
     [({"cap": 2}, {"cap": 9}), ({}, {"cap": 9}), ({}, {"delta": 1e-6})],
 )
 def test_a_ledger_keeps_the_limits_that_it_was_created_with(path, created, later):
-    Ledger(path, **created).charge(budget(), "row")
+    Ledger(path, **created).charge(budget(), None)
     with pytest.raises(InputError, match="cannot change"):
-        Ledger(path, **later).charge(budget(), "row")
+        Ledger(path, **later).charge(budget(), None)
 
 
 @pytest.mark.parametrize(
-    ("held", "person", "advice"), [("row", "id", "Leave out --person"), ("person", None, "Give")]
+    ("held", "person", "advice"),
+    [(None, "id", "Leave out --person"), ("id", None, "Give"), ("household", "id", "Give")],
 )
 def test_releases_per_row_and_per_person_are_not_mixed(path, held, person, advice):
     Ledger(path).charge(budget(), held)
@@ -109,7 +110,7 @@ DAMAGE = {
     "a list": lambda text: "[]",
     "nested without end": lambda text: "[" * 100_000,
     "another format": with_fields(format="notes"),
-    "an unknown unit": with_fields(unit="household"),
+    "an unknown unit": with_fields(person=7),
     "a cap that compares with nothing": with_fields(cap=float("nan")),
     "no releases": with_fields(releases=[]),
     "a refund": with_rho(-1),
@@ -120,11 +121,11 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_ledger_is_refused_and_left_as_it_is(path, damage):
-    Ledger(path, cap=5).charge(budget(), "row")
+    Ledger(path, cap=5).charge(budget(), None)
     damaged = DAMAGE[damage](path.read_text())
     path.write_text(damaged)
     with pytest.raises(InputError, match="damaged"):
-        Ledger(path).charge(budget(), "row")
+        Ledger(path).charge(budget(), None)
     assert path.read_text() == damaged
 
 
@@ -137,7 +138,7 @@ def test_a_ledger_from_a_newer_version_asks_for_an_upgrade(path):
 def test_a_lock_that_cannot_be_taken_is_explained(path):
     path.with_name(f".{path.name}.lock").mkdir()
     with pytest.raises(InputError, match="could not be charged"):
-        Ledger(path).charge(budget(), "row")
+        Ledger(path).charge(budget(), None)
 
 
 def test_the_charge_precedes_the_first_draw_and_outlives_a_failed_run(path, monkeypatch):
@@ -162,7 +163,7 @@ def test_the_charge_precedes_the_first_draw_and_outlives_a_failed_run(path, monk
 )
 def test_a_dry_or_refused_run_draws_writes_and_charges_nothing(path, monkeypatch, options, code):
     monkeypatch.setattr(noise, "add_gaussian", lambda *_: pytest.fail("noise was drawn"))
-    Ledger(path, cap=2).charge(budget(), "row")
+    Ledger(path, cap=2).charge(budget(), None)
     data = write_csv(path.with_name("in.csv"), patients(10))
     before = {file: file.read_bytes() for file in path.parent.glob("[!.]*")}
     files = [str(data), "-o", str(path.with_name("out.csv")), "--ledger", str(path)]
@@ -192,7 +193,7 @@ print("ready", flush=True)
 sys.stdin.read()
 for _ in range(3):
     try:
-        SlowLedger(sys.argv[1], cap=2.4).charge(Budget(1, 1e-9, False), "row")
+        SlowLedger(sys.argv[1], cap=2.4).charge(Budget(1, 1e-9, False), None)
         print("granted")
     except BudgetError:
         print("refused")

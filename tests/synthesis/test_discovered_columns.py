@@ -156,4 +156,69 @@ def test_the_mean_of_a_skewed_amount_survives_wide_declared_bounds(rng):
     real = rng.lognormal(8, 1.2, ROWS).astype(int)
     field = {"name": "x", "type": "integer", "constraints": {"minimum": 0, "maximum": 10**9}}
     means = [synthesise(real, schema={"fields": [field]}, epsilon=0.25)[0].mean() for _ in range(5)]
-    assert means == pytest.approx([real.mean()] * 5, rel=0.15)
+    errors = np.abs(np.array(means) / real.mean() - 1)
+    assert errors.mean() < 0.1
+    assert errors.max() < 0.25
+
+
+def beside_others(values, epsilon=1):
+    """With the little budget that one column of a 20-column table gets."""
+    return synthesise(values, epsilon=epsilon / 20**0.5)[0]
+
+
+def test_a_score_out_of_ten_does_not_spill_into_the_teens(rng):
+    scores = rng.choice(np.arange(1, 11), 6_000, p=[*[0.105] * 9, 0.055])
+    assert np.median([(beside_others(scores) > 10).sum() for _ in range(5)]) == 0
+
+
+def test_a_thin_negative_tail_is_kept(rng):
+    balances = np.append(rng.lognormal(6.5, 1.3, 6_000), -rng.lognormal(5, 1.3, 500)).astype(int)
+    shares = [(beside_others(balances) < 0).mean() for _ in range(5)]
+    assert np.median(shares) == pytest.approx(500 / 6_500, abs=0.025)
+
+
+def test_a_thin_lower_tail_does_not_pile_up_on_the_first_value_kept(rng):
+    out = beside_others(np.append(rng.integers(10, 90, 20_000), rng.integers(0, 10, 450)))
+    assert (out < 10).sum() > 200
+    assert (out == 10).sum() < 450
+
+
+def test_a_weak_vote_never_gives_counts_a_decimal_point_or_a_unit(rng):
+    counts = np.append(np.zeros(6_000, dtype=int), rng.integers(1, 12, 400))
+    for _ in range(12):
+        _, release = synthesise(counts, epsilon=0.2)
+        assert next(release.batches(as_text=True))["x"].str.contains("^[0-9]+$").all()
+
+
+def test_dates_stored_as_integers_stay_valid_and_stay_integers(rng):
+    days = pl.Series(rng.integers(19_000, 19_700, ROWS)).cast(pl.Date)
+    out, _ = synthesise(days.dt.to_string("%Y%m%d").cast(pl.Int64))
+    assert out.dtype == pl.Int64
+    assert not out.cast(pl.String).str.to_date("%Y%m%d", strict=False).has_nulls()
+
+
+def test_amounts_in_brackets_are_negative(rng):
+    amounts = rng.normal(0, 300, ROWS)
+    out, _ = synthesise([f"{each:.2f}" if each > 0 else f"({-each:.2f})" for each in amounts])
+    assert (out < 0).sum() / len(out) == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_blank_column_does_not_shorten_the_table(rng):
+    real = pl.DataFrame(
+        {"id": range(ROWS), "a": rng.integers(1, 6, ROWS), "b": rng.integers(1, 6, ROWS)}
+    )
+    assert tabtrust.synth(real, epsilon=1, person="id").rows == pytest.approx(ROWS, abs=100)
+
+
+def test_the_summary_says_what_may_be_lost_unseen_and_what_range_was_kept():
+    release = tabtrust.synth(tabtrust.adult().head(4_000).select("age", "sex"), epsilon=1)
+    assert any("may be gone without trace" in part.text for part in release.report().summary)
+    least, most = map(int, release.model.summaries[0].span.split(" to "))
+    assert least <= release.table["age"].min() <= release.table["age"].max() <= most
+
+
+def test_a_wrong_declared_format_is_named_as_the_cause():
+    schema = {"fields": [{"name": "x", "type": "date", "format": "%d/%m/%Y"}]}
+    _, release = synthesise(["2024-01-31"] * 3_000, schema=schema)
+    (warning,) = release.to_dict()["warnings"]
+    assert "Check the type, format" in warning

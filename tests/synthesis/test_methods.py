@@ -172,3 +172,33 @@ def test_standard_errors_of_the_marginals_are_the_spread_of_their_noise(rng):
         scores += ((cells["count"] - cells["len"]) / cells["standard_error"]).to_list()
     assert len(scores) > 300
     assert (np.mean(scores), np.std(scores)) == pytest.approx((0, 1), abs=0.15)
+
+
+def test_short_samples_draw_rare_values_no_more_often_than_the_model_does(rng):
+    real = pl.DataFrame((rng.random((4_000, 8)) < 0.02).astype(int))
+    release = tabtrust.synth(real, epsilon=100, schema=dict.fromkeys(real.columns, 2), method="mst")
+    samples = [tabtrust.sample(release, rows=10, seed=seed).table.to_numpy() for seed in range(60)]
+    assert np.mean(samples) == pytest.approx(0.02, abs=0.008)
+
+
+@pytest.mark.parametrize("method", ["mst", "aim", "auto"])
+def test_scoring_in_blocks_chooses_the_same_tables(method, rng, monkeypatch):
+    real, domain = chain(rng)
+
+    def chosen():
+        monkeypatch.setattr("tabtrust.privacy.noise.add_gaussian", lambda counts, _: counts)
+        monkeypatch.setattr(
+            "tabtrust.privacy.noise.noisy_argmax", lambda scores, _: scores.argmax()
+        )
+        return measured(tabtrust.synth(real, epsilon=1, schema=domain, method=method))
+
+    whole = chosen()
+    monkeypatch.setattr("tabtrust.counting.candidates._BLOCK_CELLS", 40)
+    assert chosen() == whole
+
+
+def test_the_user_hears_when_no_relation_fits_in_memory(rng):
+    real, _ = chain(rng)
+    domain = dict.fromkeys(real.columns, 10_000)
+    release = tabtrust.synth(real, epsilon=1, schema=domain, method="mst", max_memory=1)
+    assert any("independent of each other" in each for each in release.to_dict()["warnings"])

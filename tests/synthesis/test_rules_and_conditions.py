@@ -1,5 +1,7 @@
 """Rules and `where`, from the schema to the rows."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
@@ -85,3 +87,32 @@ def test_a_condition_that_a_rule_forbids_is_refused(stays):
     model = tabtrust.synth(stays, epsilon=1, schema={"rules": [NO_MARRIED_CHILD]}).model
     with pytest.raises(tabtrust.InputError, match=r"at once|Hardly any"):
         tabtrust.sample(model, where={"age": 6, "status": "married"}).table  # noqa: B018
+
+
+def test_a_long_chain_of_order_rules_on_large_columns_can_be_drawn(rng):
+    real = pl.DataFrame(np.sort(rng.integers(0, 500, (5_000, 8)), axis=1))
+    fields = [{"name": name, "constraints": {"enum": list(range(500))}} for name in real.columns]
+    rules = [{"order": list(pair)} for pair in pairwise(real.columns)]
+    table = tabtrust.synth(real, epsilon=0.3, schema={"fields": fields, "rules": rules}).table
+    assert table.height > 4_000
+    assert (np.diff(table.to_numpy()) >= 0).all()
+
+
+def test_a_draft_proposes_the_order_of_its_dates_and_a_release_without_it_says_so(stays):
+    orders = [rule["order"] for rule in tabtrust.schema(stays).reviewed()["rules"]]
+    assert orders == [["start", "end"], ["start", "review"], ["end", "review"]]
+    assert "Nothing keeps start, end and review in order" in repr(tabtrust.synth(stays, epsilon=1))
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ({"fields": [], "Rules": [NO_MARRIED_CHILD]}, 'Did you mean "rules"'),
+        ({"fields": [{"name": "age", "maximum": 65}]}, 'Move it into "constraints"'),
+        ({"fields": [{"name": "age", "constraints": {"max": 65}}]}, 'Did you mean "maximum"'),
+        ({"rules": [{"forbid": {"age": {"maximum": "x2"}}}]}, "neither numbers nor dates"),
+    ],
+)
+def test_a_schema_that_would_silently_do_nothing_fails_the_dry_run(schema, cause, stays):
+    with pytest.raises(tabtrust.InputError, match=cause):
+        tabtrust.dry_run(stays, epsilon=1, schema=schema)

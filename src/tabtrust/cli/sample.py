@@ -42,18 +42,18 @@ def _conditions(clauses: list[str]) -> dict[str, Any]:
     values: dict[str, list[str]] = {}
     bounds: dict[str, dict[str, str]] = {}
     for clause in clauses:
-        # The first = ends the name, so income=<=50K asks for the value <=50K.
+        # The first = or == ends the name, so income=<=50K asks for the value <=50K.
         name, equals, value = clause.partition("=")
-        if not equals:
+        if not equals or name.endswith("!"):
             raise InputError(
-                f"--where {clause!r} has no =. Write COL=VALUE, COL>=VALUE or COL<=VALUE."
+                f"--where {clause!r} is not understood. Write COL=VALUE, COL>=VALUE or COL<=VALUE."
             )
         if name.endswith((">", "<")):
             bounds.setdefault(name[:-1].strip(), {})[
                 "minimum" if name[-1] == ">" else "maximum"
             ] = value
         else:
-            values.setdefault(name.strip(), []).append(value.strip())
+            values.setdefault(name.strip(), []).append(value.removeprefix("=").strip())
     for name in values.keys() & bounds.keys():
         raise InputError(f"--where gives {name!r} both values and bounds. Give one or the other.")
     return {**values, **bounds}

@@ -61,6 +61,7 @@ def synth(
 ) -> None:
     """Make a differentially private synthetic table from a real one."""
     from tabtrust.files import check_outputs, paths_among
+    from tabtrust.privacy.ledger import spare_ledgers
     from tabtrust.synthesis.publication import receipt_path
     from tabtrust.table.writing import check_format
 
@@ -73,6 +74,7 @@ def synth(
     written = [output, output and receipt_path(output), model, report]
     # Checked before anything is spent, though writing checks again.
     check_outputs([*written, ledger], paths_among(data, schema))
+    spare_ledgers(written)
     if output is not None:
         check_format(output)
     settings: dict[str, Any] = {

@@ -1,6 +1,7 @@
 """Many marginals that are scored together: a few finest tables and their coarser versions."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from tabtrust.counting.domain import Domain, Marginal
 from tabtrust.kernels import in_threads, kernel, slices
 
 _NO_CAP = 2**62
+_BLOCK_CELLS = 2**21
+_ALL = slice(None)
 
 
 class Candidates:
@@ -53,25 +56,42 @@ class Candidates:
         """For each candidate, how many come from its base."""
         return np.diff(self._firsts)[self.family]
 
-    def sharing_a_pair(self, marginals: Sequence[Marginal]) -> Flags:
-        """Which candidates have two or more columns in common with the last of `marginals`."""
+    def sharing_a_pair(self, marginal: Marginal) -> Flags:
+        """Which candidates have two or more columns in common with `marginal`."""
         member = np.zeros(len(self.domain) + 1, dtype=np.int8)
-        member[[column for column, _ in marginals[-1]]] = 1
+        member[[column for column, _ in marginal]] = 1
         shared: Flags = member[self.columns].sum(axis=1) >= 2
         return shared[self.family]
 
-    def norms(self, tables: Ints, cap: int = _NO_CAP) -> Ints:
-        """For each candidate, the sum of min(|cell|, cap), given integer tables for the bases."""
-        if tables.shape != (self._starts[-1],):
+    def blocks(self) -> list[slice]:
+        """Runs of bases whose tables are small enough to hold at once."""
+        cuts = np.flatnonzero(np.diff(self._starts[:-1] // _BLOCK_CELLS)) + 1
+        return [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(self.bases)])]
+
+    def extent(self, block: slice) -> slice:
+        """Where a block's cells lie among those of all bases, end to end."""
+        start, stop, _ = block.indices(len(self.bases))
+        return slice(self._starts[start], self._starts[stop])
+
+    def norms(self, tables: Ints, cap: int = _NO_CAP, block: slice = _ALL) -> Ints:
+        """For each candidate of a block, the sum of min(|cell|, cap), given its bases' tables."""
+        start, stop, _ = block.indices(len(self.bases))
+        starts, firsts = (
+            each[start : stop + 1] - each[start] for each in (self._starts, self._firsts)
+        )
+        if tables.shape != (starts[-1],):
             raise ValueError("the tables do not match the bases")
-        norms = np.zeros(len(self), dtype=np.int64)
+        norms = np.zeros(firsts[-1], dtype=np.int64)
         hierarchy = (self._sizes, self._parents, self._parent_starts)
 
         def fill(part: slice) -> None:
-            axes = (self.columns[part], self._levels[part], self._depths[part])
-            _norms(tables, self._starts[part], *axes, *hierarchy, cap, self._firsts[part], norms)
+            axes = (each[block][part] for each in (self.columns, self._levels, self._depths))
+            columns, levels, depths = axes
+            _norms(
+                tables, starts[part], columns, levels, depths, *hierarchy, cap, firsts[part], norms
+            )
 
-        in_threads(fill, slices(len(self.bases), tables.size > 100_000))
+        in_threads(fill, slices(stop - start, tables.size > 100_000))
         return norms
 
     def _all_levels(self) -> Ints:

@@ -1,6 +1,5 @@
 """Making noisy tables agree where they overlap, by least squares."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -68,12 +67,6 @@ class Reconciler:
             np.concatenate([cells for _, cells in sharers]),
         )
         return np.split(counts, starts[1:-1])
-
-
-def pooled_total(tables: Sequence[tuple[Floats, Floats]]) -> float:
-    """The inverse-variance mean of the sums of tables given as (counts, sigmas)."""
-    weights = [1 / max(float(sigmas @ sigmas), 1e-12) for _, sigmas in tables]
-    return float(np.average([counts.sum() for counts, _ in tables], weights=weights))
 
 
 @kernel

@@ -21,7 +21,7 @@ UNIT = 1024
 """Scores are integers in 1/UNIT of a row, so that their sensitivity is exact."""
 
 _WEIGHT_STEPS = 64
-_CACHED_CELLS = 2**25
+_CACHED_CELLS = 2**24
 
 
 class Coder(Protocol):
@@ -40,11 +40,11 @@ class Coder(Protocol):
 class Contest:
     """A public way to score candidates: weight * (L1 distance from `expected` - penalty).
 
-    `expected` holds the model's counts for the candidates' bases. Weights are relative.
+    `expected` gives the model's counts for a block of the candidates' bases. Weights are relative.
     """
 
     candidates: Candidates
-    expected: Floats
+    expected: Callable[[slice], Floats]
     weights: Floats
     penalties: Floats
     log_prior: Floats
@@ -61,7 +61,12 @@ class Curator:
         self._codes: Codes = np.zeros((0, 0), dtype=np.uint16)
         self._domain = Domain([])
         self._counted: dict[Marginal, Ints] = {}
+        self._counted_cells = 0
         self._scored: tuple[Contest, Ints] | None = None
+
+    def rho_for(self, sigma: float) -> float:
+        """What counts with noise `sigma` would cost."""
+        return (self.rows_per_person / sigma) ** 2 / 2
 
     def row_count(self, rho: float) -> NoisyCounts:
         """The noisy number of rows."""
@@ -122,20 +127,27 @@ class Curator:
         return None if winner is None else contest.candidates.marginal(entrants[winner])
 
     def _score(self, contest: Contest) -> Ints:
-        real = self._real_counts(contest.candidates.bases)
-        distances = contest.candidates.norms(real * UNIT - _in_units(contest.expected))
+        candidates = contest.candidates
+
+        def distances_in(block: slice) -> Ints:
+            real = self._real_counts(candidates.bases[block])
+            return candidates.norms(real * UNIT - _in_units(contest.expected(block)), block=block)
+
+        distances = np.concatenate([distances_in(block) for block in candidates.blocks()])
         weights = np.ceil(_WEIGHT_STEPS * np.abs(contest.weights) / np.abs(contest.weights).max())
         scores: Ints = weights.astype(np.int64) * (distances - _in_units(contest.penalties))
         return scores
 
     def _real_counts(self, marginals: Sequence[Marginal]) -> Ints:
-        if sum(table.size for table in self._counted.values()) > _CACHED_CELLS:
-            self._counted.clear()
         new = [marginal for marginal in marginals if marginal not in self._counted]
         ends = np.cumsum([self._domain.cells(marginal) for marginal in new], dtype=np.int64)
-        tables = np.split(count(self._domain, self._codes, new), ends)
-        self._counted.update(zip(new, tables, strict=False))
-        return np.concatenate([self._counted[marginal] for marginal in marginals])
+        fresh = dict(zip(new, np.split(count(self._domain, self._codes, new), ends), strict=False))
+        if self._counted_cells < _CACHED_CELLS:
+            self._counted.update(fresh)
+            self._counted_cells += int(ends[-1]) if new else 0
+        return np.concatenate(
+            [(fresh if each in fresh else self._counted)[each] for each in marginals]
+        )
 
     def _release(self, request: Request, counts: Ints) -> NoisyCounts:
         # A row adds at most one to one count, and all of a person's rows may add to the same.

@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -28,9 +30,9 @@ class Charge:
 
 @dataclass(frozen=True)
 class Account:
-    """The content of a ledger. `unit` is "row" or "person"; `cap` is an epsilon, or None."""
+    """A ledger's content. `person` is the column that names people, if any; `cap` is an epsilon."""
 
-    unit: str
+    person: str | None
     cap: float | None
     delta: float
     releases: tuple[Charge, ...] = ()
@@ -61,7 +63,7 @@ class Account:
     def to_dict(self) -> dict[str, Any]:
         """The totals, without the times of the releases."""
         totals = {"epsilon": self.epsilon, "delta": self.delta, "rho": self.rho}
-        return totals | {"cap": self.cap, "unit": self.unit, "releases": len(self.releases)}
+        return totals | {"cap": self.cap, "person": self.person, "releases": len(self.releases)}
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,9 @@ class Ledger:
     cap: float | None = None
     delta: float | None = None
 
-    def preview(self, budget: Budget, unit: str) -> Account:
+    def preview(self, budget: Budget, person: str | None) -> Account:
         """The account as it would be after this release, or the error that would refuse it."""
-        before = self._open(budget, unit)
+        before = self._open(budget, person)
         now = datetime.now(UTC).isoformat(timespec="seconds")
         release = Charge(now, budget.epsilon, budget.rho, budget.discovery_delta)
         after = replace(before, releases=(*before.releases, release))
@@ -88,13 +90,14 @@ class Ledger:
             most = math.floor(1e3 * rho_to_epsilon(spare, budget.delta - budget.discovery_delta))
             fitting = f"The most that fits is --epsilon {most / 1e3:.10g}."
             raise BudgetError(
-                f"This release would take the ledger {self.path} from epsilon {before.epsilon:.4g} "
-                f"to {after.epsilon:.4g}, which is {after.epsilon - after.cap:.3g} over its cap of "
+                f"This release would take the ledger {self.path} from epsilon "
+                f"{rounded_up(before.epsilon)} to {rounded_up(after.epsilon)}, which is "
+                f"{after.epsilon - after.cap:.3g} over its cap of {after.cap:g}. "
                 f"{after.cap:g}. {fitting if most else 'None is left.'}"
             )
         return after
 
-    def charge(self, budget: Budget, unit: str) -> Account:
+    def charge(self, budget: Budget, person: str | None) -> Account:
         """Record the whole budget, for good. Two runs at once take turns."""
         from filelock import FileLock
 
@@ -103,7 +106,7 @@ class Ledger:
         lock = path.with_name(f".{path.name}.lock")
         try:
             with FileLock(lock):
-                account = self.preview(budget, unit)
+                account = self.preview(budget, person)
                 document = {"format": _FORMAT, "version": _VERSION, **asdict(account)}
                 write_together({path: text_writer(json.dumps(document, indent=2) + "\n")})
         except OSError as error:
@@ -113,11 +116,11 @@ class Ledger:
             ) from None
         return account
 
-    def _open(self, budget: Budget, unit: str) -> Account:
+    def _open(self, budget: Budget, person: str | None) -> Account:
         delta = budget.delta if self.delta is None else self.delta
         check_guarantee(1 if self.cap is None else self.cap, delta, "The ledger's ")
         if not Path(self.path).exists():
-            return Account(unit, None if self.cap is None else float(self.cap), float(delta))
+            return Account(person, None if self.cap is None else float(self.cap), float(delta))
         account = read_ledger(self.path)
         for name, given, held in (
             ("cap", self.cap, account.cap),
@@ -129,13 +132,29 @@ class Ledger:
                     f"{name}{'' if held is None else f' {held:g}'}, which cannot change. "
                     f"Leave out --ledger-{name}."
                 )
-        if account.unit != unit:
-            advice = "Give --person." if unit == "row" else "Leave out --person."
+        if account.person != person:
+            unit, asked = (
+                "row" if each is None else f"person in {each!r}"
+                for each in (account.person, person)
+            )
+            advice = (
+                "Leave out --person." if account.person is None else "Give that column as --person."
+            )
             raise InputError(
-                f"The ledger {self.path} counts privacy per {account.unit}, and this release is "
-                f"per {unit}: the two cannot be added. {advice}"
+                f"The ledger {self.path} counts privacy per {unit}, and this release is per "
+                f"{asked}: the two cannot be added. {advice}"
             )
         return account
+
+
+def spare_ledgers(outputs: Iterable[FilePath | None]) -> None:
+    """Refuse an output that would replace any ledger, whose record could not be rebuilt."""
+    for path in (Path(output) for output in outputs if output is not None):
+        with suppress(OSError), path.open("rb") as file:
+            if b'"format": "tabtrust ledger"' in file.read(64):
+                raise InputError(
+                    f"{path} is a ledger, and would be overwritten. Choose another name."
+                )
 
 
 def read_ledger(path: FilePath) -> Account:
@@ -144,9 +163,9 @@ def read_ledger(path: FilePath) -> Account:
         document = json.loads(Path(path).read_bytes())
         ours = document["format"] == _FORMAT
         newer = ours and document["version"] > _VERSION
-        if ours and not newer and document["unit"] in ("row", "person"):
+        if ours and not newer and isinstance(document["person"], str | None):
             releases = tuple(Charge(**release) for release in document["releases"])
-            account = Account(document["unit"], document["cap"], document["delta"], releases)
+            account = Account(document["person"], document["cap"], document["delta"], releases)
             check_guarantee(1 if account.cap is None else account.cap, account.delta)
             sound = all(0 < each.rho < math.inf and each.discovery_delta >= 0 for each in releases)
             # A ledger is only ever written with a charge, so an empty one has lost some.

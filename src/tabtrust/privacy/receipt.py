@@ -62,7 +62,7 @@ class Receipt:
         odds = rounded_up(math.exp(self.epsilon)) if self.epsilon < 6 else f"e^{self.epsilon:g}"
         person = (
             "Each row was taken to be a different person. Someone with several rows is less well "
-            "protected; --person covers them."
+            "protected, unless the run is told which column names the person."
             if self.person is None
             else f"A person is everyone with the same value of {self.person!r}; rows with no value "
             f"count as one person. At most {counted(self.rows_per_person, 'row')} of each were "

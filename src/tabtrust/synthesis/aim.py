@@ -15,8 +15,7 @@ from tabtrust.errors import InputError, require_whole
 from tabtrust.privacy.curator import Contest
 from tabtrust.privacy.evidence import Found
 from tabtrust.synthesis.levels import without_rare
-from tabtrust.synthesis.loop import Method, Round, Setting, State, Workload
-from tabtrust.synthesis.mst import LARGEST_PAIR
+from tabtrust.synthesis.loop import LARGEST_TABLE, Method, Round, Setting, State, Workload
 from tabtrust.synthesis.one_way import OneWay
 
 MOST_COLUMNS = 50
@@ -64,7 +63,7 @@ class AIM(Method):
             last = budget.left < 2 * rho
             rho = budget.left if last else rho
             noise = _MEAN_NOISE * setting.sigma(_MEASURING * rho)
-            expected = state.sampled_counts(candidates.bases, sample_size)
+            expected = state.sampled_counts(candidates, sample_size)
             measured = len(state.measurements)
             penalties: Floats = noise * candidates.cells.astype(np.float64)
             yield Round(
@@ -84,7 +83,7 @@ def _default_workload(state: State) -> Workload:
     """All pairs and all small triples; with a target, those that hold it count far more."""
     small = [
         columns
-        for width, limit in ((2, LARGEST_PAIR), (3, _LARGEST_TRIPLE))
+        for width, limit in ((2, LARGEST_TABLE), (3, _LARGEST_TRIPLE))
         for columns in combinations(state.varying, width)
         if state.domain.cells(at_level(columns, 1)) <= limit
     ]
@@ -106,6 +105,6 @@ def _candidates(state: State, workload: Workload) -> tuple[Candidates, Floats]:
         )
     marginals = (at_level(columns, 1) for columns in sorted(subsets))
     candidates = Candidates(
-        state.domain, [each for each in marginals if state.domain.cells(each) <= LARGEST_PAIR]
+        state.domain, [each for each in marginals if state.domain.cells(each) <= LARGEST_TABLE]
     )
     return candidates, demand[candidates.columns].sum(axis=1)

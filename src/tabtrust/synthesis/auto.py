@@ -48,6 +48,8 @@ class Auto(Method):
         cells = [max(each.column.other, 1) for each in found]
         weights = np.array(cells) ** (2 / 3)
         share = _COUNTING_COLUMNS * min(1, weights.mean() / 10) ** 0.5 * _thrift(setting)
+        asked = {setting.names[column] for columns, _ in setting.workload for column in columns}
+        weights *= [3 if each.column.name in asked else 1 for each in found]
         wanted = share * setting.budget.rho * weights / weights.sum()
         noise = [each.evidence.sigmas[:size].max() for each, size in zip(found, cells, strict=True)]
         had = (setting.rows_per_person / np.array(noise)) ** 2 / 2
@@ -65,13 +67,14 @@ class Auto(Method):
             tables = min(tables, width + 3 * len(setting.workload))
         tables = int(np.clip(tables, 1, width * (width - 1)))
         rounds = min(tables, _MOST_ROUNDS, round(_ROUNDS * max(width / 14, 1) ** 0.7))
-        most_cells = min(_TREE_CELLS * max(signal, 1) ** 1.2, setting.max_cells)
+        base = state.estimator.model.cells
+        spare = min(_TREE_CELLS * max(signal, 1) ** 1.2, setting.max_cells - base)
         ends = np.linspace(0, tables, rounds + 1).round().astype(int).tolist()
         for number, (done, after) in enumerate(pairwise(ends)):
             picks, rho = after - done, setting.budget.left / (tables - done)
             sigma = setting.sigma((1 - choosing) * rho)
             # Room is released round by round, or the first tables would take it all.
-            max_cells = most_cells * after / tables
+            max_cells = base + spare * after / tables
             room = max(max_cells - state.estimator.model.cells, 0) / picks
             candidates = shortlist(state, state.rows / sigma)
             yield Round(
@@ -79,7 +82,7 @@ class Auto(Method):
                 entrants=_heats(
                     state, candidates, _eligible(state, candidates, sigma, room, number), picks
                 ),
-                rules_out=candidates.sharing_a_pair,
+                rules_out=partial(_repeats_the_last, candidates),
                 choice_rho=choosing * rho,
                 measure_rho=(1 - choosing) * rho * picks,
                 share=partial(_share, state),
@@ -101,13 +104,16 @@ def _contest(state: State, candidates: Candidates, sigma: float) -> Contest:
     # Enough rows that sampling error is small beside the noise, as far as time allows.
     ample = (state.rows / sigma) ** 2
     rows = min(ample, max(ample / 16, 40_000), 200_000, 2.5e8 / len(candidates.bases))
-    expected = state.sampled_counts(candidates.bases, int(max(rows, 5_000)))
+    expected = state.sampled_counts(candidates, int(max(rows, 5_000)))(slice(None))
     # Estimation shrinks away most of the noise in cells that the model holds to be empty.
     exposed = candidates.norms((expected * _FINE).astype(np.int64), int(sigma * _FINE)) / _FINE
     penalties = 0.27 * exposed + 0.03 * sigma * candidates.cells
     weights = _importance(state.setting, candidates.columns)[candidates.family]
     # A set of columns gets no better odds for having more resolutions.
-    return Contest(candidates, expected, weights, penalties, -np.log(candidates.siblings))
+    log_prior = -np.log(candidates.siblings)
+    return Contest(
+        candidates, lambda block: expected[candidates.extent(block)], weights, penalties, log_prior
+    )
 
 
 def _eligible(state: State, candidates: Candidates, sigma: float, room: float, turn: int) -> Flags:
@@ -126,6 +132,11 @@ def _heats(state: State, candidates: Candidates, eligible: Flags, picks: int) ->
     heats = min(picks, 1 + int(eligible.sum()) // _HEAT)
     heat = state.rng.integers(heats, size=len(candidates.bases))[candidates.family]
     return [eligible & (heat == pick % heats) for pick in range(picks)]
+
+
+def _repeats_the_last(candidates: Candidates, chosen: Sequence[Marginal]) -> Flags:
+    """Until the model is refitted, these would win on an error that is about to be mended."""
+    return candidates.sharing_a_pair(chosen[-1])
 
 
 def _share(state: State, marginal: Marginal) -> float:

@@ -30,7 +30,10 @@ class Drawer:
         factors: Sequence[Factor],
         rules: Sequence[Rule],
         where: Sequence[Condition],
+        real_rows: int,
     ):
+        # Balancing can be a row out on each rare value, which would bias a much shorter sample.
+        self._least_drawn = int(np.clip(0.9 * real_rows, 1_000, 20_000))
         self._columns, self._rules = list(columns), rules
         self._position = {column.name: index for index, column in enumerate(columns)}
         self._where = [(self._position[condition.name], condition) for condition in where]
@@ -50,7 +53,9 @@ class Drawer:
         rng = np.random.default_rng(seed)
         batches = max(1, -(-rows * len(self._columns) // _BATCH_CELLS))
         # Balancing pays on a table about as long as the real one, not on a flood of rows.
-        effort = int(np.clip(_BALANCING_WORK / max(rows * len(self._columns), 1), 2, 100))
+        effort = int(
+            np.clip(_BALANCING_WORK / (max(rows, self._least_drawn) * len(self._columns)), 2, 100)
+        )
         for batch in range(batches):
             codes, values = self._draw(
                 rows * (batch + 1) // batches - rows * batch // batches, rng, effort
@@ -73,7 +78,9 @@ class Drawer:
                 if not tried
                 else min(max(rows, 10_000), 100 + 2 * (rows - kept) * tried // (kept + 1))
             )
-            codes = balanced_sample(self._model, asked, rng, effort)
+            codes = balanced_sample(self._model, max(asked, self._least_drawn), rng, effort)[
+                :, :asked
+            ]
             values, good = self._fill(codes, rng)
             parts.append((codes[:, good], values[:, good]) if not good.all() else (codes, values))
             kept, tried = kept + int(good.sum()), tried + asked
@@ -81,14 +88,8 @@ class Drawer:
                 raise InputError(
                     "Hardly any row keeps the schema's rules and meets the conditions. Loosen them."
                 )
-        if len(parts) > 1:
-            parts = [
-                (
-                    np.hstack([codes for codes, _ in parts]),
-                    np.hstack([values for _, values in parts]),
-                )
-            ]
-        return parts[0][0][:, :rows], parts[0][1][:, :rows]
+        all_codes, all_values = zip(*parts, strict=True)
+        return np.hstack(all_codes)[:, :rows], np.hstack(all_values)[:, :rows]
 
     def _fill(self, codes: Codes, rng: np.random.Generator) -> tuple[Floats, Flags]:
         values = np.array([self._values(index, cells, rng) for index, cells in enumerate(codes)])

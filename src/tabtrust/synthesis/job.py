@@ -92,9 +92,9 @@ def synth(
     stage("Reading the table")
     curator = Curator(job.source.read(), budget, person, job.rows_per_person)
     book = _ledger(ledger)
-    account = book.charge(budget, job.unit) if book else None
+    account = book.charge(budget, person) if book else None
     length = Evidence.of(curator.row_count(_ROW_COUNT_SHARE * budget.rho))
-    setting = replace(setting, rows=float(length.counts[0]))
+    setting = replace(setting, length=length)
     focused = target is not None or bool(setting.workload)
     found = discover(curator, names, job.schema, length, focused, stage("Discovering the columns"))
     state = loop.fit(
@@ -134,7 +134,7 @@ def dry_run(
     return Forecast(
         receipt=Receipt.of(job.budget, person, job.rows_per_person),
         survival=Survival.of(job.budget, job.source.names, job.schema, job.rows_per_person),
-        account=book.preview(job.budget, job.unit) if book else None,
+        account=book.preview(job.budget, person) if book else None,
     )
 
 
@@ -147,10 +147,6 @@ class _Job:
     budget: Budget
     person: str | None
     rows_per_person: int
-
-    @property
-    def unit(self) -> str:
-        return "row" if self.person is None else "person"
 
 
 def _prepare(
@@ -179,6 +175,9 @@ def _prepare(
         # Rules are checked again after discovery, but by then the budget would be gone.
         if all(name in schema.fields for name in rule.names):
             rule.check([schema.fields[name].column for name in rule.names])
+        for condition in getattr(rule, "conditions", ()):
+            if condition.name not in schema.fields:
+                condition.check_undeclared()
     budget = Budget(epsilon, delta, discovers_values=bool(open_columns(source.names, schema)))
     return _Job(source, schema, budget, person, int(rows_per_person))
 
@@ -192,7 +191,6 @@ def _plan(
         names=job.source.names,
         budget=job.budget,
         rows_per_person=job.rows_per_person,
-        rows=math.nan,
         max_cells=int(max_memory * 1e6 / BYTES_PER_CELL),
         workload=_workload(workload, job.source.names),
         target=_target(target, job),
@@ -216,11 +214,12 @@ def _ledger(ledger: FilePath | Ledger | None) -> Ledger | None:
 def _target(target: str | None, job: _Job) -> int | None:
     if target is None:
         return None
+    position = require_column(target, job.source.names, "--target")
     if target in job.schema.fields and job.schema.fields[target].withheld:
         raise InputError(
             f"The target {target!r} identifies people and is left empty. Choose another."
         )
-    return require_column(target, job.source.names, "--target")
+    return position
 
 
 def _workload(given: Sets, names: Sequence[str]) -> Workload:

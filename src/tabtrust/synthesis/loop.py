@@ -4,15 +4,16 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import ClassVar
 
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.counting.candidates import Candidates
 from tabtrust.counting.counts import count
 from tabtrust.counting.domain import Domain, Marginal, at_level
-from tabtrust.graphical.consistency import Measurement, pooled_total
+from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.estimation import Estimator
 from tabtrust.graphical.model import Factor
 from tabtrust.graphical.sampling import sample
@@ -24,6 +25,8 @@ from tabtrust.synthesis.one_way import OneWay, estimate
 from tabtrust.table.rules import Rule
 
 _ONE_WAY_FREEDOM = 3.0
+LARGEST_TABLE = 250_000
+"""No method measures more cells at once: drawing their noise takes seconds."""
 
 Workload = Sequence[tuple[tuple[int, ...], float]]
 """Sets of columns whose marginals matter, each with its weight."""
@@ -31,15 +34,20 @@ Workload = Sequence[tuple[tuple[int, ...], float]]
 
 @dataclass(frozen=True)
 class Setting:
-    """The public facts that a method plans with. `rows` is a noisy count."""
+    """The public facts that a method plans with."""
 
     names: Sequence[str]
     budget: Budget
     rows_per_person: int
-    rows: float
     max_cells: int
     workload: Workload = ()
     target: int | None = None
+    length: Evidence = field(default_factory=partial(Evidence.unseen, 1))
+
+    @property
+    def rows(self) -> float:
+        """The noisy number of rows; 0 until they have been counted."""
+        return float(self.length.counts[0])
 
     def sigma(self, rho: float) -> float:
         """The noise on a table that is measured with `rho`."""
@@ -78,10 +86,12 @@ class State:
         counts: Floats = self.estimator.model.marginal(marginal) * self.rows
         return counts
 
-    def sampled_counts(self, marginals: Sequence[Marginal], rows: int) -> Floats:
-        """The model's counts for many marginals, end to end, read off a sample of `rows`."""
-        codes = sample(self.estimator.model, rows, self.rng, finest=1)
-        return np.multiply(count(self.domain, codes, marginals), self.rows / rows, dtype=np.float64)
+    def sampled_counts(self, candidates: Candidates, rows: int) -> Callable[[slice], Floats]:
+        """Gives the model's counts for any block of the bases, read off one sample of `rows`."""
+        codes, weight = sample(self.estimator.model, rows, self.rng, finest=1), self.rows / rows
+        return lambda block: (
+            count(self.domain, codes, candidates.bases[block]).astype(np.float64) * weight
+        )
 
 
 @dataclass(frozen=True)
@@ -137,7 +147,7 @@ def fit(
     tick: Callable[[], None],
 ) -> State:
     """Spend the rest of the budget, and return the fitted model."""
-    state = _start(curator, method, setting, found, rules)
+    state = _start(curator, method, setting, _count_columns(curator, method, setting, found), rules)
     for plan in method.rounds(state) if len(state.varying) > 1 else ():
         chosen = _select(curator, state, plan)
         if not chosen:
@@ -155,41 +165,43 @@ def fit(
     return state
 
 
+def _count_columns(
+    curator: Curator, method: Method, setting: Setting, found: Sequence[Found]
+) -> list[OneWay]:
+    live = [each for each in found if not each.is_blank]
+    rhos = method.one_way_rhos(setting, live) if live else ()
+    counted = {
+        each.column.name: each.measured(curator.histogram(each.column, rho, "count each column"))
+        if rho
+        else each
+        for each, rho in zip(live, rhos, strict=True)
+    }
+    total = reduce(
+        Evidence.given, (each.evidence.total() for each in counted.values()), setting.length
+    )
+    return [estimate(counted.get(each.column.name, each), float(total.counts[0])) for each in found]
+
+
 def _start(
     curator: Curator,
     method: Method,
     setting: Setting,
-    found: Sequence[Found],
+    one_ways: list[OneWay],
     rules: Sequence[Rule],
 ) -> State:
-    """Measure each column, and begin from the model in which they are independent."""
-    live = [each for each in found if not each.is_blank]
-    names = [each.column.name for each in live]
-    rhos = dict(zip(names, method.one_way_rhos(setting, live) if live else (), strict=True))
-    found = [
-        each.measured(curator.histogram(each.column, rhos[each.column.name], "count each column"))
-        if rhos.get(each.column.name)
-        else each
-        for each in found
-    ]
-    sums = [(each.evidence.counts, each.evidence.sigmas) for each in found]
-    total = pooled_total(sums) if live else setting.rows
-    one_ways = [estimate(each, total) for each in found]
-    columns = [each.column for each in found]
-    domain = Domain(
-        [column.size for column in columns], [method.levels(setting, each) for each in one_ways]
-    )
+    """Fix the levels, and begin from the model in which the columns are independent."""
+    columns = [each.column for each in one_ways]
+    levels = [method.levels(setting, each) for each in one_ways]
+    domain = Domain([column.size for column in columns], levels)
     curator.encode(columns, domain)
-    base = [Factor(((index, 0),), each.counts) for index, each in enumerate(one_ways)]
+    base = [Factor(at_level([index]), each.counts) for index, each in enumerate(one_ways)]
     estimator = Estimator(domain, base + rule_factors(domain, one_ways, rules, setting.max_cells))
+    total = one_ways[0].counts.sum(keepdims=True)
+    estimator.add(Measurement((), total, setting.length.sigmas), _ONE_WAY_FREEDOM)
     for factor, each in zip(base, one_ways, strict=True):
-        if not each.found.is_blank or not live:
-            sigmas = (
-                each.sigmas
-                if each.sigmas.any()
-                else np.where(each.counts > 0, max(total, 1.0), 0.0)
-            )
-            estimator.add(Measurement(factor.marginal, each.counts, sigmas), _ONE_WAY_FREEDOM)
+        # A blank column, or one that noise has drowned, says nothing about the rows.
+        if each.sigmas.any():
+            estimator.add(Measurement(factor.marginal, each.counts, each.sigmas), _ONE_WAY_FREEDOM)
     estimator.fit(method.sweeps[0] if rules else 0)
     return State(setting, one_ways, estimator)
 

@@ -10,8 +10,8 @@ from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.evidence import UNSEEN
 from tabtrust.report.content import Finding, counted
-from tabtrust.synthesis.model import SyntheticModel, load_model
-from tabtrust.synthesis.publication import Publication
+from tabtrust.synthesis.model import SyntheticModel
+from tabtrust.synthesis.publication import Publication, model_in
 from tabtrust.table.rows import escape
 
 
@@ -74,10 +74,10 @@ class NoisyMarginals(Publication):
         return cells
 
 
-def marginals(model: SyntheticModel | FilePath) -> NoisyMarginals:
-    """The noisy marginals of a model or a model file, at no cost in privacy."""
+def marginals(model: SyntheticModel | Publication | FilePath) -> NoisyMarginals:
+    """The noisy marginals of a model, a model file or a release, at no cost in privacy."""
     return NoisyMarginals(
-        model if isinstance(model, SyntheticModel) else load_model(model),
+        model_in(model),
         protected=paths_among(model),
     )
 

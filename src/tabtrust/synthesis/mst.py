@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Ints
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.counting.candidates import Candidates
 from tabtrust.counting.domain import Marginal, at_level
 from tabtrust.errors import InputError, require_column
@@ -16,10 +16,8 @@ from tabtrust.graphical.junction import Triangulation
 from tabtrust.privacy.curator import Contest
 from tabtrust.privacy.evidence import Found
 from tabtrust.synthesis.levels import without_rare
-from tabtrust.synthesis.loop import Method, Round, Setting, State
+from tabtrust.synthesis.loop import LARGEST_TABLE, Method, Round, Setting, State
 from tabtrust.synthesis.one_way import OneWay
-
-LARGEST_PAIR = 250_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +67,7 @@ class MST(Method):
         }
         pairs = [at_level(pair, 1) for pair in combinations(state.varying, 2)]
         candidates = Candidates(
-            domain, [pair for pair in pairs if domain.cells(pair) <= LARGEST_PAIR]
+            domain, [pair for pair in pairs if domain.cells(pair) <= LARGEST_TABLE]
         )
         picks = (
             len(set(components(len(domain), fixed)[state.varying])) - 1 if len(candidates) else 0
@@ -102,14 +100,17 @@ def components(columns: int, pairs: Sequence[Marginal]) -> Ints:
 
 def _against_independence(state: State, candidates: Candidates) -> Contest:
     counts = {column: state.model_counts(((column, 1),)) for column in state.varying}
-    expected = [
-        np.outer(counts[a], counts[b]).ravel() / counts[b].sum()
-        for (a, _), (b, _) in candidates.bases
-    ]
+
+    def expected(block: slice) -> Floats:
+        pairs = (
+            (counts[first], counts[second]) for (first, _), (second, _) in candidates.bases[block]
+        )
+        return np.concatenate(
+            [np.outer(first, second).ravel() / second.sum() for first, second in pairs]
+        )
+
     none = np.zeros(len(candidates))
-    return Contest(
-        candidates, np.concatenate([none[:0], *expected]), np.ones(len(candidates)), none, none
-    )
+    return Contest(candidates, expected, np.ones(len(candidates)), none, none)
 
 
 def _positions(pair: Sequence[str], names: Sequence[str]) -> list[int]:

@@ -10,7 +10,7 @@ from tabtrust.synthesis.shrinkage import shrink
 from tabtrust.table.column import Column
 from tabtrust.table.notation import Numbers
 
-_PROOF = 3.5
+_PROOF = 3.8
 """Sigmas that a cell which may well be empty must show before any row is given it."""
 
 _TAIL_RATIO, _TAIL_DECAY, _TAIL_DOUBT = 0.33, 0.8, 0.6

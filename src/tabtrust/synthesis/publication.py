@@ -10,19 +10,24 @@ from typing import Any
 import polars as pl
 
 from tabtrust.files import FilePath, Writer, check_outputs, write_together
-from tabtrust.privacy.ledger import Account
+from tabtrust.privacy.ledger import Account, spare_ledgers
 from tabtrust.report.content import Finding, Report, Result, Section, Table
-from tabtrust.synthesis.model import SyntheticModel
-from tabtrust.synthesis.summary import columns_section, idle_rules, losses
+from tabtrust.synthesis.model import SyntheticModel, load_model
+from tabtrust.synthesis.summary import caveats, columns_section, idle_rules, losses
 from tabtrust.table.frames import from_polars
 from tabtrust.table.writing import table_writer
 
 Progress = Callable[[str, float], None]
-"""Is told the stage and the share of it that is done. Neither says anything private."""
+"""Is told the stage and the share done, of the budget or the rows. Neither is private."""
 
 _NOT_PRIVATE = Finding(
     "NOT PRIVATE: this baseline was fitted to exact counts, with no noise. Treat its rows as you "
     "would the real ones.",
+    warning=True,
+)
+_UNRELATED = Finding(
+    "The columns are independent of each other: no relation fitted in the memory allowed. Raise "
+    "--max-memory, or use the default method.",
     warning=True,
 )
 
@@ -63,6 +68,7 @@ class Publication(Result):
     ) -> None:
         """Stream the rows to `path`, with the receipt beside it. All files appear, or none does."""
         check_outputs([path, receipt_path(path), model, report], self.protected)
+        spare_ledgers([path, model, report])
 
         def watched(as_text: bool) -> Iterator[pl.DataFrame]:
             done = 0
@@ -88,7 +94,11 @@ class Publication(Result):
         if model.receipt is None:
             return Report("Synthetic table without privacy", [_NOT_PRIVATE, made])
         warnings = losses(model.summaries, model.rows) + idle_rules(model.rules, model.columns)
+        varying = sum(sizes[1] > 1 for sizes in model.domain.sizes)
+        if varying > 1 and all(len(each.marginal) < 2 for each in model.measurements):
+            warnings.append(_UNRELATED)
         summary = [*warnings, made, model.receipt.promise()]
+        summary += caveats(model.summaries, model.rows, model.rules)
         if self.account is not None:
             summary.append(self.account.standing())
         sections = [
@@ -131,6 +141,13 @@ class Publication(Result):
         )
         table = Table(["columns", "groups", "noise"], rows, numeric=(2,))
         return [Section("Relations that were measured", [explanation, table])] if rows else []
+
+
+def model_in(source: SyntheticModel | Publication | FilePath) -> SyntheticModel:
+    """The model itself, however the caller gave it."""
+    if isinstance(source, Publication):
+        return source.model
+    return source if isinstance(source, SyntheticModel) else load_model(source)
 
 
 def receipt_path(output: FilePath) -> Path:

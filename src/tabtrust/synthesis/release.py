@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tabtrust.errors import require_column, require_whole
+from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import FilePath, paths_among
 from tabtrust.report.content import Finding, counted, listed
 from tabtrust.synthesis.drawing import Drawer
-from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel, load_model
-from tabtrust.synthesis.publication import Publication
+from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel
+from tabtrust.synthesis.publication import Publication, model_in
 from tabtrust.table.rules import Condition
 
 
@@ -41,17 +41,19 @@ class Release(Publication):
     @cached_property
     def _drawer(self) -> Drawer:
         model = self.model
-        return Drawer(model.columns, model.domain, model.factors, model.rules, self.where)
+        return Drawer(
+            model.columns, model.domain, model.factors, model.rules, self.where, model.rows
+        )
 
 
 def sample(
-    model: SyntheticModel | FilePath,
+    model: SyntheticModel | Publication | FilePath,
     *,
     rows: int | None = None,
     seed: int | None = None,
     where: Mapping[str, Any] | None = None,
 ) -> Release:
-    """Draw more rows from a model or a model file, at no cost in privacy.
+    """Draw more rows from a model, a model file or a release, at no cost in privacy.
 
     `rows` defaults to the noisy length of the real table. `where` maps columns to a value, a list
     of values, or `{"minimum": ..., "maximum": ...}`; rows then follow the model's conditional
@@ -60,7 +62,9 @@ def sample(
     check_rows(rows)
     if seed is not None:
         require_whole("The seed", seed, 0, 2**64 - 1)
-    fitted = model if isinstance(model, SyntheticModel) else load_model(model)
+    if not isinstance(where, Mapping | None):
+        raise InputError('`where` maps columns to conditions, as in {"age": {"minimum": 65}}.')
+    fitted = model_in(model)
     for name in where or {}:
         require_column(name, [column.name for column in fitted.columns], "The condition")
     conditions = tuple(Condition.parse(name, test) for name, test in (where or {}).items())

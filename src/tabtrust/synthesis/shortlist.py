@@ -6,7 +6,7 @@ from math import prod
 
 from tabtrust.counting.candidates import Candidates
 from tabtrust.counting.domain import Domain, Marginal
-from tabtrust.synthesis.loop import State
+from tabtrust.synthesis.loop import LARGEST_TABLE, State
 
 Columns = tuple[int, ...]
 
@@ -15,11 +15,11 @@ _TRIPLES_PER_COLUMN, _WIDER_PER_COLUMN = 25, 10
 _MOST_CELLS = 2**24
 
 
-def shortlist(state: State, signal: float) -> Candidates:
+def shortlist(state: State, noise_cells: float) -> Candidates:
     """Every pair, and a number of wider sets that grows only in step with the columns.
 
-    Relations cluster, so a wider set is a set that was measured plus one more column. `signal` is
-    the number of rows over the noise on a cell; tables of many more cells than that are all noise.
+    Relations cluster, so a wider set is a set that was measured plus one more column. A table of
+    `noise_cells` cells has as much noise as rows, so much larger ones are not worth counting.
     """
     varying, setting = state.varying, state.setting
     measured = [tuple(column for column, _ in each.marginal) for each in state.measurements]
@@ -42,7 +42,8 @@ def shortlist(state: State, signal: float) -> Candidates:
     sets: list[Columns] = list(
         dict.fromkeys([*pairs, *triples, *wider, *_some(state, asked, 4 * most)])
     )
-    largest = max(min(4 * signal, _MOST_CELLS / len(sets)), 256)
+    useful = max(min(4 * noise_cells, state.rows, LARGEST_TABLE), 256)
+    largest = min(useful, max(_MOST_CELLS / len(sets), 16))
     return Candidates(state.domain, _finest(state.domain, sets, largest), coarser=True)
 
 

@@ -10,7 +10,7 @@ from tabtrust.report.content import Finding, Section, Table, counted, listed
 from tabtrust.synthesis.one_way import OneWay
 from tabtrust.table.column import OTHER, Column
 from tabtrust.table.notation import Dates
-from tabtrust.table.rules import Rule
+from tabtrust.table.rules import Order, Rule
 
 _WORTH_A_WORD = 0.02
 _DRAFT = "`tabtrust schema DATA -o schema.json` drafts one to review; pass it with --schema."
@@ -18,7 +18,10 @@ _DRAFT = "`tabtrust schema DATA -o schema.json` drafts one to review; pass it wi
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """`values` and `ranges` count the cells that can be drawn. Shares are of all rows."""
+    """`values` and `ranges` count the cells that can be drawn. Shares are of all rows.
+
+    `span` runs from the least number or date that can be drawn to the greatest.
+    """
 
     name: str
     type: str
@@ -29,12 +32,14 @@ class ColumnSummary:
     missing_share: float
     threshold: int | None = None
     unclear_dates: bool = False
+    span: str | None = None
 
     @classmethod
     def of(cls, one_way: OneWay) -> "ColumnSummary":
         """From the noisy counts of one column."""
         found, column, counts = one_way.found, one_way.column, one_way.counts
         wide = int(((column.low < column.high) & (counts[: column.ranges] > 0)).sum())
+        drawn = np.flatnonzero(counts[: column.ranges])
         # Rows that the schema rules out are never written, but their owner must hear of them.
         noisy = found.evidence[column.other :]
         ruled_out = np.where(
@@ -51,12 +56,19 @@ class ColumnSummary:
             missing_share=round(float(missing), 4),
             threshold=found.threshold,
             unclear_dates=found.unclear_dates,
+            span=column.cell_span(drawn[0], drawn[-1]) if drawn.size > 1 or wide else None,
         )
 
     @property
     def is_blank(self) -> bool:
         """Whether the column is left empty on purpose."""
         return self.origin in (Origin.WITHHELD, Origin.IDENTIFIER)
+
+    @property
+    def is_stray(self) -> bool:
+        """Whether many rows are not what the schema declares."""
+        typed = self.origin == Origin.PARTLY_DECLARED and self.type != "text"
+        return (typed or self.origin == Origin.DECLARED) and self.other_share >= _WORTH_A_WORD
 
     @property
     def is_lost(self) -> bool:
@@ -75,7 +87,10 @@ def type_name(column: Column) -> str:
 
 def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
     """What did not come through, and how to bring it back. The gravest comes first."""
-    searched = [each for each in summaries if each.threshold and not each.is_blank]
+    strays = [each for each in summaries if each.is_stray]
+    searched = [
+        each for each in summaries if each.threshold and not (each.is_blank or each.is_stray)
+    ]
     threshold = max((each.threshold or 0 for each in searched), default=0)
     lost = [each for each in searched if each.is_lost]
     thinned = sorted(
@@ -103,6 +118,16 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
             f"Free text and identifiers end this way, as {OTHER} or empty. If these are "
             "categories or amounts, declare them in a schema."
         )
+    constant = [
+        each.name
+        for each in searched
+        if each.values == 1 and not (each.ranges or each.other_share or each.missing_share)
+    ]
+    if constant and threshold > rows / 50:
+        findings.append(
+            f"Came out with a single value: {listed(constant, most=12)}. Any others were too rare "
+            "to be seen; declaring them in a schema brings them back."
+        )
     if identifiers := [each.name for each in summaries if each.origin == Origin.IDENTIFIER]:
         findings.append(
             f"Left empty, as identifiers: {listed(identifiers)}. If one names people with several "
@@ -114,17 +139,38 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
             f"Rare values became {OTHER}, or empty among numbers, in {shares}. Declaring a "
             "column's values in a schema brings them back."
         )
-    strays = [
-        each
-        for each in summaries
-        if each.origin == Origin.DECLARED and each.other_share >= _WORTH_A_WORD
-    ]
     if strays:
         shares = listed([f"{each.name} ({each.other_share:.0%})" for each in strays])
         findings.append(
-            f"Rows hold values that the schema does not allow in {shares}. Check the schema."
+            f"Rows hold values that the schema does not allow in {shares}. Check the "
+            "type, format and values that it declares."
         )
     return [Finding(text, warning=True) for text in findings]
+
+
+def caveats(summaries: Sequence[ColumnSummary], rows: int, rules: Sequence[Rule]) -> list[Finding]:
+    """What may be wrong although no noisy count can show it."""
+    findings = []
+    undeclared = [each for each in summaries if each.origin == Origin.DISCOVERED]
+    threshold = max((each.threshold or 0 for each in undeclared), default=0)
+    if 0 < threshold <= rows / 10:
+        findings.append(
+            Finding(
+                f"Undeclared values in fewer than about {threshold:,} rows "
+                f"({threshold / rows:.1%}) may be gone without trace, as may the thin ends of "
+                "numbers. The receipt lists what each column kept.",
+                warning=threshold > rows / 50,
+            )
+        )
+    dates = [each.name for each in summaries if each.type.startswith("date") and each.span]
+    if len(dates) > 1 and not any(isinstance(rule, Order) for rule in rules):
+        findings.append(
+            Finding(
+                f"Nothing keeps {listed(dates)} in order. If one always follows another, declare "
+                'it in a schema: "rules": [{"order": [FIRST, SECOND]}].'
+            )
+        )
+    return findings
 
 
 def idle_rules(rules: Sequence[Rule], columns: Sequence[Column]) -> list[Finding]:
@@ -173,4 +219,5 @@ def columns_section(summaries: Sequence[ColumnSummary]) -> Section:
 
 def _kept(summary: ColumnSummary) -> str:
     parts = ((summary.values, "value"), (summary.ranges, "range"))
-    return ", ".join(counted(number, noun) for number, noun in parts if number) or "nothing"
+    cells = ", ".join(counted(number, noun) for number, noun in parts if number) or "nothing"
+    return f"{summary.span} ({cells})" if summary.span else cells

@@ -122,6 +122,10 @@ class Column:
             names = [low if low == high else f"{low} to {high}" for low, high in ends]
         return [*names, *self.labels, OTHER, "(missing)"]
 
+    def cell_span(self, first: int, last: int) -> str:
+        """The ranges from `first` to `last`, in words."""
+        return replace(self, low=self.low[[first]], high=self.high[[last]]).cell_names()[0]
+
     def group_names(self, groups: Ints) -> list[str]:
         """Each group of cells in words, with neighbouring ranges run together."""
         of_ranges = groups[: self.ranges]

@@ -93,6 +93,8 @@ class DelimitedFile:
             body = self._body()
             if not _is_well_quoted(body, self.delimiter):
                 raise self._fault()
+            if self._layout.no_header:
+                self._require_equal_rows(body)
             frame = pl.read_csv(body, separator=self.delimiter, infer_schema=False)
         if frame.width > 1:
             frame = frame.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
@@ -107,6 +109,17 @@ class DelimitedFile:
                 columns[name] = cells
         return Rows(pl.DataFrame(columns), escaped=True)
 
+    def _require_equal_rows(self, body: bytes) -> None:
+        """Without a header, the first person would otherwise decide the number of columns."""
+        records = csv.reader(io.StringIO(body.decode()), delimiter=self.delimiter)
+        for cells in records:
+            if len(cells) != len(self._fields) and any(map(str.strip, cells)):
+                raise InputError(
+                    f"{self._path}, line {records.line_num - 1 + self._lines_above} has "
+                    f"{len(cells)} cells but the first has {len(self._fields)}. Without a header, "
+                    "every line needs the same number."
+                )
+
     def _body(self) -> bytes:
         """The rows as UTF-8 with one kind of line end, under a header of plain numbers.
 
@@ -117,9 +130,9 @@ class DelimitedFile:
         with self._open() as file:
             for _ in range(self._lines_above):
                 file.readline()
-            body.write(file.readline().removeprefix("\ufeff").encode())
             while chunk := file.read(_CHUNK):
-                body.write(chunk.encode())
+                # From every row, or a person's cell would depend on whether they came first.
+                body.write(chunk.replace("\ufeff", "").encode())
         return body.getvalue()
 
     def _name(self, cells: list[str]) -> list[str]:

@@ -1,9 +1,11 @@
 """Drafting a schema from the real rows, for their owner to correct. Nothing here is private."""
 
+import copy
 import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,7 @@ class Draft(Result):
     """
 
     fields: tuple[dict[str, Any], ...]
+    rules: tuple[dict[str, Any], ...] = ()
     doubts: tuple[str, ...] = ()
     protected: tuple[Path, ...] = ()
 
@@ -45,11 +48,12 @@ class Draft(Result):
             "Made from the real rows. Correct each field from what is publicly known, add the "
             "values that were too rare to list, then delete this line."
         )
-        return {DRAFT_MARKER: instruction, "fields": list(self.fields)}
+        return {DRAFT_MARKER: instruction, **self.reviewed()}
 
     def reviewed(self) -> dict[str, Any]:
         """The schema without the draft's marker. Calling this says that all it holds is public."""
-        return {"fields": json.loads(json.dumps(self.fields))}
+        rules = {"rules": list(self.rules)} if self.rules else {}
+        return copy.deepcopy({"fields": list(self.fields), **rules})
 
     def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
         """Write the draft as JSON."""
@@ -69,6 +73,14 @@ class Draft(Result):
                     warning=True,
                 ),
                 Table(["column", "type", "declares"], rows),
+                *(
+                    Finding(
+                        "Drafted a rule, as every row keeps it: {} is never after {}.".format(
+                            *rule["order"]
+                        )
+                    )
+                    for rule in self.rules
+                ),
                 *(Finding(doubt, warning=True) for doubt in self.doubts),
                 Finding(
                     f"Values in fewer than {COMMON} rows are left out, and bounds are rounded "
@@ -83,7 +95,8 @@ def schema(data: Any, *, layout: Layout | None = None) -> Draft:
     """Draft a schema for a table. This reads the real rows and is not private."""
     rows = open_table(data, layout).read()
     fields, doubts = zip(*(_field(rows, name) for name in rows.names), strict=True)
-    return Draft(fields, tuple(filter(None, doubts)), paths_among(data))
+    dates = [field["name"] for field in fields if field["type"] in ("date", "datetime")]
+    return Draft(fields, _orders(rows, dates), tuple(filter(None, doubts)), paths_among(data))
 
 
 def present(rows: Rows, name: str) -> tuple[pl.Series, Ints]:
@@ -144,6 +157,22 @@ def _field(rows: Rows, name: str) -> tuple[dict[str, Any], str]:
     return {"name": name} | field | ({"constraints": limits} if limits else {}), doubt
 
 
+def _orders(rows: Rows, dates: list[str]) -> tuple[dict[str, Any], ...]:
+    """A rule for each pair of date columns that is always in order, where chance could upset it."""
+    days = {}
+    for name in dates:
+        notation = exact_notation(*present(rows, name))
+        assert isinstance(notation, Dates)
+        days[name] = rows.map(name, notation.parse) / notation.per_day
+    return tuple(
+        {"order": [first, second]}
+        for first, second in permutations(dates, 2)
+        if (days[first] < days[second]).sum() >= COMMON
+        and not (days[first] > days[second]).any()
+        and np.nanmax(days[first]) > np.nanmin(days[second])
+    )
+
+
 def _text(texts: pl.Series, counts: Ints) -> tuple[dict[str, Any], dict[str, Any]]:
     if len(texts) and texts.str.to_lowercase().is_in(["true", "false"]).all():
         return {"type": "boolean"}, {}
@@ -182,8 +211,9 @@ def _limits(name: str, notation: Notation, values: Floats, counts: Floats | Ints
         }
     values = values.clip(-LARGEST, LARGEST)
     span = values[-1] - values[0]
-    numbered = span < 2 * len(values) or forms.IDENTIFIER_NAME.search(name)
-    if notation.integer and len(values) >= 100 and counts.max() == 1 and numbered:
+    numbered = counts.max() == 1 and span < 2 * len(values)
+    named = len(values) > counts.sum() / COMMON and forms.IDENTIFIER_NAME.search(name)
+    if notation.integer and len(values) >= 100 and (numbered or named):
         return {"unique": True}
     common = counts >= COMMON
     scattered = not notation.integer or span >= LISTED_RANGE or 2 * len(values) < span

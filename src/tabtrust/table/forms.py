@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.table.notation import CLOCK, Dates, Numbers
+from tabtrust.table.notation import CLOCK, COMPACT, Dates, Numbers, unbracketed
 
 MISSING_WORDS = ("NA", "N/A", "n/a", "?", "NaN", "nan", "NULL", "null", "None", "#N/A", ".", "-")
 """In a column of numbers or dates these mean missing. In a column of text they are values."""
@@ -54,12 +54,13 @@ _CODE = r"^(?:0[0-9]+(?:\.[0-9]+)?|[0-9]{16,}|[A-Z]{1,2}[0-9][0-9.]*)$"
 _NUMBER = rf"^[+-]?(?:[$€£] ?-?)?(?:{'|'.join(_MARKS.values())})(?: ?[%€])?$"
 _DATE = (
     r"^(?:[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.](?:[0-9]{2}){1,2}"
+    r"|(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])"
     r"|[0-9]{1,2}[- ][A-Za-z]{3}[- ](?:[0-9]{2}){1,2}|[A-Za-z]{3} [0-9]{1,2}, [0-9]{4})"
     rf"(?:{CLOCK}|$)"
 )
 
 _PLAIN_CALENDARS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y"),
+    *("%Y-%m-%d", "%Y/%m/%d", COMPACT, "%d.%m.%Y", "%d.%m.%y"),
     *("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%b %d, %Y"),
 )
 _RIVAL_CALENDARS = [
@@ -119,9 +120,9 @@ class Tally:
         """The options with too many votes to be noise, and at least `share` of the winner's."""
         return self.votes > max(4.5 * self.sigma, share * self.votes.max())
 
-    def leader(self, default: int) -> int:
+    def leader(self, default: int, proof: float = 3.9) -> int:
         """The option with most votes, or `default` if even that could be noise."""
-        return int(self.votes.argmax()) if self.votes.max() > 2.5 * self.sigma else default
+        return int(self.votes.argmax()) if self.votes.max() > proof * self.sigma else default
 
 
 Poll = Callable[[int, Callable[[pl.Series], Ints]], Tally]
@@ -133,8 +134,8 @@ def kinds(texts: pl.Series) -> Ints:
     tests = [
         (Kind.MISSING_WORD, texts.is_in(MISSING_WORDS).to_numpy()),
         *(
-            (kind, _matches(texts, pattern))
-            for kind, pattern in ((Kind.CODE, _CODE), (Kind.NUMBER, _NUMBER), (Kind.DATE, _DATE))
+            (kind, _matches(unbracketed(texts) if kind == Kind.NUMBER else texts, pattern))
+            for kind, pattern in ((Kind.CODE, _CODE), (Kind.DATE, _DATE), (Kind.NUMBER, _NUMBER))
         ),
     ]
     return np.select([test for _, test in tests], [int(kind) for kind, _ in tests], int(Kind.TEXT))
@@ -196,6 +197,7 @@ def _missing_words(texts: pl.Series) -> Ints:
 
 
 def _number_styles(texts: pl.Series) -> Ints:
+    texts = unbracketed(texts)
     bare = texts.str.replace_all(r"^[+-]?(?:[$€£] ?-?)?| ?[%€]$", "")
     marks = _first([_matches(bare, f"^(?:{pattern})$") for pattern in _MARKS.values()])
     units = ("^[^$€£%]*$", r"\$", "€.", "£", "%$", "€$")

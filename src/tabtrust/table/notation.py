@@ -11,6 +11,7 @@ from tabtrust.arrays import Floats
 from tabtrust.table.rows import spell
 
 SECONDS_A_DAY = 86_400
+COMPACT = "%Y%m%d"
 _FIRST_DAY, _LAST_DAY = -354_285, 2_932_896  # 1000-01-01 and 9999-12-31
 _TIME_OF_DAY = (
     r"[T ]([01]?[0-9]|2[0-4]):([0-5][0-9])(?::([0-5][0-9]|60)(?:\.[0-9]+)?)?(?: ?([AaPp])[Mm])?"
@@ -70,6 +71,12 @@ class Numbers:
         """The values that can be drawn."""
         return Grid(0.0 if self.decimals is None else float(f"1e{-self.decimals}"))
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the most that can be drawn exactly."""
+        most = 1e15 * min(self.grid.step or 1, 1)
+        return -most, most
+
     def holding(self, values: Floats) -> "Numbers":
         """This notation, as one of integers if both its grid and `values` are whole."""
         whole = np.isnan(values) | (values == np.floor(values)) & (np.abs(values) < 2**53)
@@ -77,6 +84,7 @@ class Numbers:
 
     def bare(self, texts: pl.Series) -> pl.Series:
         """The texts as a programming language would write them."""
+        texts = unbracketed(texts)
         if self.prefix or self.suffix:
             texts = texts.str.replace_all(r"[$€£%\s]", "")
         if self.group_mark:
@@ -140,6 +148,11 @@ class Dates:
         """The number of units in a day."""
         return SECONDS_A_DAY if self.clock else 1
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The first and the last that can be written."""
+        return _FIRST_DAY * self.per_day, (_LAST_DAY + 1) * self.per_day - self.grid.step
+
     def parse(self, texts: pl.Series) -> Floats:
         """NaN wherever the text is not such a date. Any spelling of the time of day is read."""
         days = texts.str.replace(CLOCK, "").str.to_date(self.calendar, strict=False)
@@ -150,22 +163,31 @@ class Dates:
             return values
         # A zone can push the last day of the calendar over its end.
         moments: Floats = values * SECONDS_A_DAY + _seconds(texts)
-        return moments.clip(_FIRST_DAY * SECONDS_A_DAY, (_LAST_DAY + 1) * SECONDS_A_DAY - 1)
+        return moments.clip(*self.limits)
 
     def typed(self, values: Floats) -> pl.Series:
-        """The values as a column of a frame, with NaN as null."""
+        """The values as a column of a frame, with NaN as null. 20240131 stays an integer."""
+        compact = self == Dates(COMPACT)
+        return self.text(values).cast(pl.Int64) if compact else self._moments(values)
+
+    def text(self, values: Floats) -> pl.Series:
+        """The values as they would be written in a text file."""
+        return self._moments(values).dt.to_string(self.calendar + self.clock)
+
+    def _moments(self, values: Floats) -> pl.Series:
         units = pl.Series(values, nan_to_null=True).cast(pl.Int64)
         if not self.clock:
             return units.cast(pl.Int32).cast(pl.Date)
         zone = "UTC" if re.search("[Zz]$", self.clock) else None
         return (units * 1_000_000).cast(pl.Datetime("us", zone))
 
-    def text(self, values: Floats) -> pl.Series:
-        """The values as they would be written in a text file."""
-        return self.typed(values).dt.to_string(self.calendar + self.clock)
-
 
 Notation = Numbers | Dates
+
+
+def unbracketed(texts: pl.Series) -> pl.Series:
+    """An accountant's (12.50) as -12.50."""
+    return texts.str.replace(r"^\((.+)\)$", "-${1}")
 
 
 def value_of(notation: Notation, value: object) -> float:

@@ -10,7 +10,7 @@ import polars as pl
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError, require_column
 from tabtrust.table.column import OTHER, Column
-from tabtrust.table.notation import value_of
+from tabtrust.table.notation import Dates, Numbers, value_of
 from tabtrust.table.rows import spell
 
 _EXAMPLE = '{"order": ["start", "end"]} or {"forbid": {"age": {"maximum": 15}, "married": "yes"}}'
@@ -91,6 +91,15 @@ class Condition:
             raise InputError(
                 f"The bounds for {self.name!r} are not of that column's type. Bounds are for "
                 "numbers and dates; list the values of any other column."
+            )
+
+    def check_undeclared(self) -> None:
+        """Refuse bounds that no column could be compared with, however it turns out."""
+        guesses = (Column(self.name, notation) for notation in (Numbers(), Dates()))
+        if all(np.isnan(self.spans(column)).any() for column in guesses):
+            raise InputError(
+                f"The bounds for {self.name!r} are neither numbers nor dates. Write them as in "
+                "1500.5 or 2024-01-31."
             )
 
     def _named_cells(self, column: Column) -> Flags:

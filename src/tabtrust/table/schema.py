@@ -4,6 +4,7 @@ A schema is a Frictionless Table Schema for some or all columns, with optional `
 private-pgm's `{column: size}` file.
 """
 
+import difflib
 import json
 import os
 import re
@@ -25,6 +26,12 @@ DRAFT_MARKER = "unreviewedDraft"
 LISTED_RANGE = 128
 LARGEST = 2.0**53
 _TRUE, _FALSE = ["true", "True", "TRUE", "1"], ["false", "False", "FALSE", "0"]
+_CONSTRAINTS = ("minimum", "maximum", "enum", "required", "unique")
+_FIELD_KEYS = (
+    *("name", "type", "format", "constraints", "categories", "missingValues", "trueValues"),
+    *("falseValues", "decimals", "decimalChar", "groupChar", "prefix", "suffix"),
+)
+_UNUSED_KEYS = ("categoriesOrdered", "fieldsMatch", "rdfType", "uniqueKeys")
 _TEXT_TYPES = ("string", "time", "yearmonth", "duration")
 _TYPES = ("integer", "number", "boolean", "date", "datetime", "year", "any", *_TEXT_TYPES)
 
@@ -59,6 +66,10 @@ def load_schema(source: FilePath | Mapping[str, Any] | None, names: Sequence[str
     if source is None:
         return Schema()
     document = _read_json(source) if isinstance(source, str | os.PathLike) else source
+    if hasattr(document, "reviewed"):
+        raise InputError(
+            "The schema is a draft made from the real rows. Check it, then pass its .reviewed()."
+        )
     if not isinstance(document, Mapping):
         raise InputError(
             'A schema is a JSON object with "fields". Draft one with `tabtrust schema`.'
@@ -101,6 +112,7 @@ def _coded(name: str, size: int) -> Field:
 
 
 def _table_schema(document: Mapping[str, Any], names: Sequence[str]) -> Schema:
+    _refuse_near_misses(document, ("fields", "rules", "missingValues", "primaryKey"))
     missing = _texts(_part(document, "missingValues", list, []))
     keys = _part(document, "primaryKey", list | str, [])
     fields: dict[str, Field] = {}
@@ -125,6 +137,10 @@ def _table_schema(document: Mapping[str, Any], names: Sequence[str]) -> Schema:
 
 def _field(entry: Mapping[str, Any], missing: tuple[str, ...], is_key: bool) -> Field | None:
     limits = _part(entry, "constraints", Mapping, {})
+    for key in entry.keys() & set(_CONSTRAINTS):
+        raise InputError(f'"{key}" would have no effect here. Move it into "constraints".')
+    _refuse_near_misses(entry, _FIELD_KEYS)
+    _refuse_near_misses(limits, _CONSTRAINTS)
     listing = _plain(_part(entry, "categories", list, None) or _part(limits, "enum", list, []))
     values = _texts(listing)
     bounds = [limits.get("minimum"), limits.get("maximum")]
@@ -174,6 +190,18 @@ def _field(entry: Mapping[str, Any], missing: tuple[str, ...], is_key: bool) -> 
             points = np.arange(low, high + 1)
             return Field(replace(column, low=points, high=points), True, required=required)
     return Field(column, required=required, minimum=low, maximum=high)
+
+
+def _refuse_near_misses(holder: Mapping[str, Any], known: Sequence[str]) -> None:
+    """Frictionless allows any other key, but a misspelt one would silently do nothing."""
+    spellings = {key.lower(): key for key in known}
+    for key in sorted(holder.keys() - {*known, *_UNUSED_KEYS}, key=str):
+        plain = str(key).lower().replace("_", "")
+        cut_short = [each for each in spellings if len(plain) >= 3 and each.startswith(plain)]
+        for meant in difflib.get_close_matches(plain, spellings, 1, 0.8) or cut_short:
+            raise InputError(
+                f'"{key}" is not a key of a schema. Did you mean "{spellings[meant]}"?'
+            )
 
 
 def _implied_type(values: Sequence[Any]) -> str:

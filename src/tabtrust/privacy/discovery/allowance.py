@@ -7,12 +7,12 @@ from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget, scale_for
 from tabtrust.table.schema import Schema
 
-# Shares of one column's allowance. A column that needs every step takes under three quarters.
+# Shares of one column's allowance. A column that needs every step takes under nine tenths.
 COMMON_VALUES = 0.18
 DECLARED_SPIKES = 0.06
 TYPE_VOTE = 0.03
 SPELLING_VOTE = 0.025
-RANGE_LOOK = 0.08
+RANGE_LOOK = 0.075
 
 SECOND_LOOK = 0.7
 """The most of the remaining budget that goes to text columns that lose much to "other"."""

@@ -1,5 +1,6 @@
 """One column's common values, and votes among the cells that they leave unnamed."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,9 @@ Question = Callable[[pl.Series], Ints]
 
 _VOTE_PRECISION = 150
 """A vote needs no less noise than its voters over this."""
+_CERTAIN = 8
+"""Sigmas added to an answer that a common value gives, so that it never passes for noise."""
+_CODE_PROOF = 4.2
 
 
 class Inquiry:
@@ -48,7 +52,7 @@ class Inquiry:
         counted, named = votes.clear(), self._named(len(Kind), forms.kinds)
         mass = np.where(counted, votes.votes, 0.0) + named
         valued = slice(Kind.MISSING_WORD)
-        guess = Tally(votes.votes[valued], votes.sigma).leader(Kind.TEXT)
+        guess = Tally(votes.votes[valued], votes.sigma).leader(Kind.TEXT, proof=2.5)
         kind = Kind(int(mass[valued].argmax()) if mass[valued].any() else guess)
         counted[kind] = True
         voters = Evidence(votes.votes, np.full(len(Kind), votes.sigma))[np.flatnonzero(counted)]
@@ -62,10 +66,10 @@ class Inquiry:
         named = self._named(options, question)
         if not self.has_unnamed:
             return Tally(named, 0.0)
-        enough = (_VOTE_PRECISION * self.curator.rows_per_person / self.unnamed.counts[0]) ** 2 / 2
+        enough = self.curator.rho_for(self.unnamed.counts[0] / _VOTE_PRECISION)
         part = min(enough / self.allowance.rho, share.SPELLING_VOTE)
         votes = self._vote(options, question, part, "vote on the spelling")
-        return Tally(votes.votes + named + 8 * votes.sigma * (named > 0), votes.sigma)
+        return Tally(votes.votes + named + _CERTAIN * votes.sigma * (named > 0), votes.sigma)
 
     def _are_codes(self, votes: Tally, named: Floats) -> bool:
         """Whether numerals such as 428 are codes, as an 007 or V57 among them would show."""
@@ -77,7 +81,7 @@ class Inquiry:
         # Taking amounts for codes would lose the column, so a hint is checked with less noise.
         again = self._vote(len(Kind), forms.kinds, 3 * share.TYPE_VOTE, "vote on the type")
         codes = (votes.votes[Kind.CODE] + 3 * again.votes[Kind.CODE]) / 4
-        return bool(codes > max(4.2 * votes.sigma / 2, enough))
+        return bool(codes > max(_CODE_PROOF * votes.sigma / math.sqrt(1 + 3), enough))
 
     def _vote(self, options: int, question: Question, part: float, purpose: str) -> Tally:
         ballot = Ballot(self.name, options, question, self._settled)

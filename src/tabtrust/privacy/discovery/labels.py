@@ -49,6 +49,7 @@ def second_look(
     less if the release is `focused` on a target or a workload.
     """
     losses = np.array([_recoverable(each) for each in found])
+    # Fitted on public tables: a sixth of what is left if 0.4% of all cells are lost, most at 2%.
     part = min(share.SECOND_LOOK, 14 * losses.mean() ** 0.8) / (3 if focused else 1)
     rhos = np.zeros(len(found))
     # A look that is not much sharper than the first finds nothing new.

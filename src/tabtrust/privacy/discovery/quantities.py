@@ -9,6 +9,7 @@ from tabtrust.privacy.discovery import allowance as share
 from tabtrust.privacy.discovery.inquiry import Inquiry
 from tabtrust.privacy.discovery.labels import laid_on
 from tabtrust.privacy.discovery.ranges import Bounds, find_ranges
+from tabtrust.privacy.discovery.tails import with_tails
 from tabtrust.privacy.evidence import Evidence
 from tabtrust.table import forms
 from tabtrust.table.column import OTHER, Column
@@ -59,6 +60,7 @@ def discovered_cells(
     evidence = laid_on(column, inquiry.common)
     evidence.counts[column.missing] += inquiry.unnamed_missing
     if not inquiry.has_unnamed and values.size <= _MOST_SPIKES:
+        evidence.sigmas[column.other] = inquiry.unnamed.sigmas[0]
         return column, evidence
     return _with_ranges(inquiry, column, evidence, (None, None))
 
@@ -73,7 +75,8 @@ def is_identifier(inquiry: Inquiry, column: Column, evidence: Evidence) -> bool:
     if room.sum() >= 200 and forms.IDENTIFIER_NAME.search(column.name):
         return True
     by_chance = float((counts + room * np.expm1(-counts / room)).sum())
-    least = (12 * inquiry.curator.rows_per_person / max(by_chance, 1)) ** 2 / 2
+    # Without noise this far below the repeats that chance gives, an amount could pass for an id.
+    least = inquiry.curator.rho_for(max(by_chance, 1) / 12)
     most = share.SPELLING_VOTE * inquiry.allowance.rho
     if room.sum() < counts.sum() / 2 or least > most:
         return False
@@ -97,4 +100,5 @@ def _with_ranges(
     inquiry: Inquiry, column: Column, evidence: Evidence, bounds: Bounds
 ) -> tuple[Column, Evidence]:
     rho = share.RANGE_LOOK * inquiry.allowance.rho
-    return find_ranges(inquiry.curator, column, evidence, bounds, rho)
+    column, evidence = find_ranges(inquiry.curator, column, evidence, bounds, rho)
+    return with_tails(inquiry.curator, column, evidence, bounds, rho)
