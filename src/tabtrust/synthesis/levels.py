@@ -7,8 +7,8 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints
 from tabtrust.synthesis.one_way import OneWay
 
-_MOST_GROUPS = 256
-_LADDER = (128, 64, 32, 16, 8, 4, 2)
+_MOST_GROUPS = 512
+_LADDER = (256, 128, 64, 32, 16, 8, 4, 2)
 
 
 def without_rare(one_way: OneWay) -> list[Ints]:

@@ -1,6 +1,6 @@
 """The tables that the default method considers in a round, picked from public values alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from math import prod
 
@@ -42,9 +42,11 @@ def shortlist(state: State, noise_cells: float) -> Candidates:
     sets: list[Columns] = list(
         dict.fromkeys([*pairs, *triples, *wider, *_some(state, asked, 4 * most)])
     )
-    useful = max(min(4 * noise_cells, state.rows, LARGEST_TABLE), 256)
-    largest = min(useful, max(_MOST_CELLS / len(sets), 16))
-    return Candidates(state.domain, _finest(state.domain, sets, largest), coarser=True)
+    useful = max(min(4 * noise_cells, 8 * state.rows, LARGEST_TABLE), 256)
+    # In a very wide table, a set is only counted finely once a coarse count has had it chosen.
+    affordable, chosen = min(useful, max(_MOST_CELLS / len(sets), 16)), set(measured)
+    bases = [_finest(state.domain, each, useful if each in chosen else affordable) for each in sets]
+    return Candidates(state.domain, bases, coarser=True)
 
 
 def _grown(state: State, seeds: Sequence[Columns], most: int) -> list[Columns]:
@@ -63,16 +65,13 @@ def _some(state: State, sets: Sequence[Columns], most: int) -> list[Columns]:
     return [sets[index] for index in state.rng.permutation(len(sets))[:most]]
 
 
-def _finest(domain: Domain, sets: Iterable[Columns], largest: float) -> list[Marginal]:
-    """Each set at the finest levels within `largest` cells, the larger columns giving way first."""
-    marginals = []
-    for columns in sets:
-        levels = [1] * len(columns)
-        sizes = [domain.sizes[column][1] for column in columns]
-        limit = largest if len(columns) <= 3 else largest / 4
-        while prod(sizes) > limit and max(sizes) > 2:
-            axis = sizes.index(max(sizes))
-            levels[axis] += 1
-            sizes[axis] = domain.sizes[columns[axis]][levels[axis]]
-        marginals.append(tuple(zip(columns, levels, strict=True)))
-    return marginals
+def _finest(domain: Domain, columns: Columns, largest: float) -> Marginal:
+    """The finest levels within `largest` cells, the larger columns giving way first."""
+    levels = [1] * len(columns)
+    sizes = [domain.sizes[column][1] for column in columns]
+    limit = largest if len(columns) <= 3 else largest / 4
+    while prod(sizes) > limit and max(sizes) > 2:
+        axis = sizes.index(max(sizes))
+        levels[axis] += 1
+        sizes[axis] = domain.sizes[columns[axis]][levels[axis]]
+    return tuple(zip(columns, levels, strict=True))
