@@ -222,3 +222,17 @@ def test_a_wrong_declared_format_is_named_as_the_cause():
     _, release = synthesise(["2024-01-31"] * 3_000, schema=schema)
     (warning,) = release.to_dict()["warnings"]
     assert "Check the type, format" in warning
+
+
+def test_a_small_table_with_a_reviewed_schema_keeps_its_columns_and_gets_no_warning():
+    real = tabtrust.adult().head(1_000).select("age", "fnlwgt", "sex", "race", "income")
+    release = tabtrust.synth(real, epsilon=1, schema=tabtrust.schema(real).reviewed())
+    assert release.to_dict()["warnings"] == []
+    for measure in (
+        pl.col("fnlwgt").mean(),
+        pl.col("age").mean(),
+        (pl.col("sex") == "Male").mean(),
+    ):
+        assert release.table.select(measure).item() == pytest.approx(
+            real.select(measure).item(), rel=0.12
+        )

@@ -91,18 +91,22 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
     searched = [
         each for each in summaries if each.threshold and not (each.is_blank or each.is_stray)
     ]
-    threshold = max((each.threshold or 0 for each in searched), default=0)
+    # A number or date of declared type gets ranges, and needs no value to be common.
+    undeclared = [
+        each for each in searched if each.origin == Origin.DISCOVERED or each.type == "text"
+    ]
+    threshold = max((each.threshold or 0 for each in undeclared), default=0)
     lost = [each for each in searched if each.is_lost]
     thinned = sorted(
         (each for each in searched if not each.is_lost and each.other_share >= _WORTH_A_WORD),
         key=lambda each: -each.other_share,
     )
     findings = []
-    if searched and threshold > rows / 10:
+    if threshold > rows / 10:
         findings.append(
             "Little can survive in a table this small without a schema: a value had to be in "
             f"about {threshold:,} of its roughly {counted(rows, 'row')} to be kept. Of "
-            f"{counted(len(searched), 'undeclared column')}, {len(lost)} kept no value, "
+            f"{counted(len(undeclared), 'undeclared column')}, {len(lost)} kept no value, "
             f"{len(thinned)} lost a visible share, and the rest may have lost rarer values "
             f"unnoticed. Declare the columns: {_DRAFT}"
         )
