@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PEERS ?= dpmm anonymeter
+NEEDS_dpmm := dpmm==0.1.9 'pyarrow<18'
+NEEDS_anonymeter := anonymeter==1.1.0 'pyarrow<18'
 
 .PHONY: demo test lint benchmark
 
@@ -15,12 +18,12 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/.benchmarks benchmarks/.peers/dpmm/.installed
+benchmark: .venv/.benchmarks $(PEERS:%=benchmarks/.peers/%/.installed)
 	$(BIN)/python benchmarks/run.py $(DATA) $(addprefix --suite ,$(SUITES))
 
-benchmarks/.peers/dpmm/.installed:
+benchmarks/.peers/%/.installed:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet dpmm==0.1.9 'pyarrow<18'
+	$(@D)/bin/pip install --quiet $(NEEDS_$*)
 	touch $@
 
 .venv/.base: pyproject.toml

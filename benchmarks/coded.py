@@ -47,7 +47,7 @@ def speed(bench: Bench) -> None:
     run = ours_coded(bench, adult, "auto", 1)
     del os.environ["NUMBA_CACHE_DIR"]
     print_row("tabtrust auto, first run", f"{run.seconds:.2f}", f"{run.megabytes:.0f}", "", "")
-    for method in ("mst", "aim") if bench.dpmm else ():
+    for method in ("mst", "aim") if bench.python_of("dpmm") else ():
         run = dpmm(bench, adult, bench.scratch / "peer.parquet", method, 1)
         errors = error(adult, run.output, 2), error(adult, run.output)
         _speed_row(f"dpmm {method}", run.seconds, run.megabytes, *errors)
@@ -70,7 +70,7 @@ def curve(bench: Bench) -> None:
         ("tabtrust", method): [mean_error(bench, adult, method, each) for each in epsilons]
         for method in ("auto", "aim", "mst")
     }
-    for method in ("aim", "mst") if bench.dpmm else ():
+    for method in ("aim", "mst") if bench.python_of("dpmm") else ():
         lines["dpmm", method] = [_peer_error(bench, adult, method, each) for each in PEER_EPSILONS]
     print_header("coded/adult, 3-way error by epsilon", "", *map(str, epsilons))
     for name, errors in lines.items():
@@ -120,7 +120,7 @@ def _beside_aim(bench: Bench, title: str, tables: list[Path], peer: list[float] 
 
 def _peer_error(bench: Bench, table: Path, method: str, epsilon: float) -> float:
     """One run. The peer takes minutes, so where it is not being timed its output is kept."""
-    output = HERE / ".peers" / f"{table.stem}-{method}-{epsilon}.parquet"
+    output = bench.peers / f"{table.stem}-{method}-{epsilon}.parquet"
     if not output.exists():
         output.parent.mkdir(exist_ok=True)
         dpmm(bench, table, output, method, epsilon)

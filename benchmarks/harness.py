@@ -6,24 +6,28 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import polars as pl
 
-from tabtrust.evaluation.closeness import Yardstick
+from tabtrust.evaluation.usefulness import closeness
 
 HERE = Path(__file__).parent
 
 
 @dataclass(frozen=True)
 class Bench:
-    """The folder of tables, a scratch folder, dpmm's Python if it is installed, and runs a mean."""
+    """The folders of tables, of scratch files and of peers, and the runs behind a mean."""
 
     data: Path
     scratch: Path
-    dpmm: Path | None
+    peers: Path
     runs: int
+
+    def python_of(self, peer: str) -> Path | None:
+        """The interpreter of a peer's own environment, if that is installed."""
+        python = self.peers / peer / "bin/python"
+        return python if python.exists() else None
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ def domain_of(coded: Path) -> Path:
 def ours(bench: Bench, table: Path, *options: object) -> Run:
     """`tabtrust synth`, drawing as many rows as the real table has."""
     output, rows = bench.scratch / "ours.parquet", pl.read_parquet(table).height
-    return _timed(
+    return timed(
         [sys.executable, "-m", "tabtrust", "synth", table, "--rows", rows, "-o", output, *options],
         output,
     )
@@ -54,15 +58,15 @@ def ours_coded(bench: Bench, coded: Path, method: str, epsilon: float) -> Run:
 
 def dpmm(bench: Bench, coded: Path, output: Path, method: str, epsilon: float) -> Run:
     options = "--method", method, "--epsilon", epsilon
-    return _timed(
-        [bench.dpmm, HERE / "run_dpmm.py", coded, domain_of(coded), output, *options], output
+    return timed(
+        [bench.python_of("dpmm"), HERE / "run_dpmm.py", coded, domain_of(coded), output, *options],
+        output,
     )
 
 
 def error(real: Path, synthetic: Path, way: int = 3) -> float:
     """Mean total variation. A coded table keeps its codes; raw numbers are cut at real deciles."""
-    yardstick = _yardstick(real)
-    return yardstick.error(yardstick.code(synthetic), way)
+    return closeness.mean_error(real, synthetic, way, coded=domain_of(real).exists())
 
 
 def mean_error(bench: Bench, coded: Path, method: str, epsilon: float) -> float:
@@ -82,12 +86,7 @@ def print_header(title: str, *cells: str) -> None:
     print("|" + "---|" * len(cells))
 
 
-@cache
-def _yardstick(real: Path) -> Yardstick:
-    return Yardstick.of(real, domain_of(real) if domain_of(real).exists() else None)
-
-
-def _timed(command: Sequence[object], output: Path) -> Run:
+def timed(command: Sequence[object], output: Path) -> Run:
     """A child's peak memory starts from its parent's, so a small process does the launching."""
     report = output.with_suffix(".usage")
     start = time.perf_counter()

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import coded
+import leaks
 import raw
 from harness import HERE, Bench
 
@@ -17,21 +18,23 @@ SUITES = {
     "means": raw.skewed_means,
     "target": raw.target,
     "scale": raw.scale,
+    "leaks": leaks.planted,
+    "false-alarms": leaks.false_alarms,
+    "anonymeter": leaks.beside_anonymeter,
+    "judging": leaks.scale,
 }
 
 
 def main() -> None:
-    installed = HERE / ".peers/dpmm/bin/python"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of tables; see docs/benchmarks.md")
     parser.add_argument("--suite", action="append", choices=SUITES, help="default: speed")
     parser.add_argument("--runs", type=int, default=5, help="runs of ours behind each figure")
-    parser.add_argument("--dpmm", type=Path, default=installed, help="a Python that has dpmm")
+    parser.add_argument("--peers", type=Path, default=HERE / ".peers", help="the peers' folders")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        peer = options.dpmm if options.dpmm.exists() else None
         for suite in options.suite or ["speed"]:
-            SUITES[suite](Bench(options.data, Path(scratch), peer, options.runs))
+            SUITES[suite](Bench(options.data, Path(scratch), options.peers, options.runs))
 
 
 if __name__ == "__main__":

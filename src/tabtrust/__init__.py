@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tabtrust.datasets import adult
     from tabtrust.errors import BudgetError, InputError, TabtrustError
+    from tabtrust.evaluation.holdout import Split, split
+    from tabtrust.evaluation.job import Evaluation, evaluate
+    from tabtrust.evaluation.risk.assessment import Assessment
+    from tabtrust.evaluation.risk.job import risk
     from tabtrust.privacy.ledger import Ledger
     from tabtrust.synthesis.aim import AIM
     from tabtrust.synthesis.chow_liu import chow_liu
@@ -23,6 +27,10 @@ __version__ = "0.1.0"
 _HOMES = {
     "datasets": ("adult",),
     "errors": ("BudgetError", "InputError", "TabtrustError"),
+    "evaluation.holdout": ("Split", "split"),
+    "evaluation.job": ("Evaluation", "evaluate"),
+    "evaluation.risk.assessment": ("Assessment",),
+    "evaluation.risk.job": ("risk",),
     "privacy.ledger": ("Ledger",),
     "synthesis.aim": ("AIM",),
     "synthesis.chow_liu": ("chow_liu",),
@@ -38,20 +46,26 @@ _HOMES = {
 __all__ = [
     "AIM",
     "MST",
+    "Assessment",
     "BudgetError",
+    "Evaluation",
     "InputError",
     "Layout",
     "Ledger",
     "Release",
+    "Split",
     "SyntheticModel",
     "TabtrustError",
     "adult",
     "chow_liu",
     "dry_run",
+    "evaluate",
     "load_model",
     "marginals",
+    "risk",
     "sample",
     "schema",
+    "split",
     "synth",
 ]
 

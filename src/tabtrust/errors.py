@@ -31,3 +31,11 @@ def require_whole(name: str, value: object, low: int, high: int) -> None:
     whole = hasattr(value, "__index__") and not isinstance(value, bool)
     if not whole or not low <= value <= high:  # type: ignore[operator]
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
+
+
+def column_names(names: str | Sequence[str] | None, asked_by: str) -> tuple[str, ...]:
+    """One name or several, as a tuple with no repeats."""
+    given = (names,) if isinstance(names, str) else tuple(() if names is None else names)
+    if not all(isinstance(name, str) for name in given):
+        raise InputError(f'{asked_by} takes the names of columns, as in ["sex", "race"].')
+    return tuple(dict.fromkeys(given))

@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from tabtrust.errors import InputError
@@ -72,6 +73,17 @@ def write_together(writers: Mapping[Path, Writer]) -> None:
     finally:
         for draft in staged:
             draft.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Confidential:
+    """A writer whose file only its owner can read."""
+
+    write: Writer
+
+    def __call__(self, path: Path) -> object:
+        path.chmod(0o600)
+        return self.write(path)
 
 
 def text_writer(text: str) -> Writer:

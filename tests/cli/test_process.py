@@ -52,12 +52,13 @@ def test_a_terminal_without_unicode_gets_escapes():
     assert "K\\xf6ln" in done.stdout
 
 
-def test_the_demo_synthesises_adult_and_says_how_close_it_is(folder):
+def test_the_demo_synthesises_adult_and_ends_with_the_report(folder):
     done = process("demo", "-o", "shown")
     assert done.returncode == 0, done.stderr
     assert "triples of columns" in done.stdout
     assert pl.read_csv(folder / "shown/synthetic.csv").columns == tabtrust.adult().columns
-    assert tabtrust.load_model(folder / "shown/adult.model").rows == pytest.approx(48_842, rel=0.05)
+    assert tabtrust.load_model(folder / "shown/adult.model").rows == pytest.approx(39_000, rel=0.05)
+    assert "Verdict:" in (folder / "shown/report.html").read_text("utf-8")
 
 
 def test_the_demo_refuses_a_folder_that_is_a_file(refused, folder):

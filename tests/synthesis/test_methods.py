@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import tabtrust
-from tabtrust.evaluation.closeness import Yardstick
+from tabtrust.evaluation.usefulness.closeness import mean_error
 from tabtrust.graphical.junction import BYTES_PER_CELL, Triangulation
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
@@ -28,8 +28,7 @@ def chain(rng, columns=5, size=4, rows=20_000):
 
 
 def error(real, release, way):
-    yardstick = Yardstick.of(real)
-    return yardstick.error(yardstick.code(release.table), way)
+    return mean_error(real, release.table, way)
 
 
 def test_mst_with_a_huge_budget_finds_the_true_tree_and_its_exact_counts(rng):
@@ -133,12 +132,11 @@ def test_a_workload_is_answered_better_than_without_one(method, rng):
     asked = ["c0", "c2", "c5"]
 
     def miss(**settings):
-        yardstick = Yardstick.of(real[asked])
         runs = (
             tabtrust.synth(real, epsilon=1, schema=domain, method=method, **settings)
             for _ in range(2)
         )
-        return sum(yardstick.error(yardstick.code(run.table[asked]), 3) for run in runs)
+        return sum(mean_error(real[asked], run.table[asked], 3) for run in runs)
 
     assert miss(workload=[asked]) < 0.8 * miss()
 

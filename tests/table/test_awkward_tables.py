@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from table_samples import AWKWARD, cell_texts, strings
 
 import tabtrust
-from tabtrust.evaluation.closeness import Yardstick
+from tabtrust.evaluation.usefulness.closeness import mean_error
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 
@@ -20,8 +20,7 @@ def assert_comes_through(frame):
         assert len(tabtrust.marginals(release.model).table) == len(
             tabtrust.marginals(release.model)
         )
-    yardstick = Yardstick.of(frame)
-    assert yardstick.error(yardstick.code(frame), 1) == pytest.approx(0)
+    assert mean_error(frame, frame, 1) == 0
 
 
 @pytest.mark.parametrize("usual", ["{}", "{}.25", "2020-01-{:02}", "2020-01-13 10:{:02}", "w{}"])

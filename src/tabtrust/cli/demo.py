@@ -19,44 +19,63 @@ def demo(
         Path, Option("--output", "-o", metavar="DIR", help="The folder to write into.")
     ] = Path("tabtrust-demo"),
 ) -> None:
-    """Synthesise the Adult census table, and see how close the result is."""
+    """Synthesise the Adult census table, and judge the result."""
     from tabtrust.datasets import CREDIT
-    from tabtrust.evaluation.closeness import compare
     from tabtrust.files import write_together
 
-    real, synthetic, model, page = (
-        output / name for name in ("adult.csv", "synthetic.csv", "adult.model", "receipt.html")
-    )
     try:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
             f"{output} cannot be made a folder ({error.strerror}). Choose another with -o."
         ) from None
-    write_together({real: tabtrust.adult().write_csv})
-    display.show_parts(
-        [
-            Finding(f"The real table: {CREDIT}."),
-            Finding(f"$ tabtrust synth {real} --epsilon 1 -o {synthetic}"),
-        ]
+    real, train, holdout, synthetic = (
+        output / f"{name}.csv" for name in ("adult", "train", "holdout", "synthetic")
     )
+    write_together({real: tabtrust.adult().write_csv})
+    _say(Finding(f"The real table: {CREDIT}."))
+
+    _say(Finding(f"$ tabtrust split {real} --train {train} --holdout {holdout}"))
+    parts = tabtrust.split(real)
+    parts.write(train, holdout)
+    _say(parts.report().summary[0])
+
+    _say(Finding(f"$ tabtrust synth {train} --epsilon 1 --target income -o {synthetic}"))
     with display.progress() as progress:
         start = time.perf_counter()
-        release = tabtrust.synth(real, epsilon=1, progress=progress)
-        release.write(synthetic, model=model, report=page)
+        release = tabtrust.synth(train, epsilon=1, target="income", progress=progress)
+        release.write(synthetic, model=output / "adult.model", report=output / "receipt.html")
         seconds = time.perf_counter() - start
-        progress("Comparing with the real rows", 1)
-        closeness = compare(real, synthetic)
-        glimpse = next(release.batches(as_text=True)).select(_GLIMPSE).head(5).fill_null("")
-    print()
-    display.show_parts(
-        [
-            *release.report().summary,
-            Finding(f"That took {seconds:.1f} s. A glimpse of the synthetic rows:"),
-            Table(glimpse.columns, glimpse.rows()),
-            *closeness,
-            Finding(
-                f"Open {page} for the receipt. For more rows: tabtrust sample {model} -o more.csv"
-            ),
-        ]
+    glimpse = next(release.batches(as_text=True)).select(_GLIMPSE).head(5).fill_null("")
+    _say(
+        *release.report().summary,
+        Finding(f"That took {seconds:.1f} s. A glimpse of the synthetic rows:"),
+        Table(glimpse.columns, glimpse.rows()),
     )
+
+    page = output / "report.html"
+    _say(
+        Finding(
+            f"$ tabtrust evaluate {train} {synthetic} --holdout {holdout} --target income "
+            f"--groups sex,race --report {page}"
+        )
+    )
+    with display.progress() as progress:
+        evaluation = tabtrust.evaluate(
+            train,
+            synthetic,
+            holdout=holdout,
+            target="income",
+            groups=["sex", "race"],
+            progress=progress,
+        )
+    evaluation.save(page)
+    _say(*evaluation.report().brief())
+    display.show_parts(
+        [Finding(f"Open {page} for the report, and {output / 'receipt.html'} for the guarantee.")]
+    )
+
+
+def _say(*parts: Finding | Table) -> None:
+    display.show_parts(parts)
+    print()

@@ -10,18 +10,22 @@ from pathlib import Path
 
 import typer
 
-from tabtrust.report.content import Finding, Result, Table, listed
+from tabtrust.report.content import Finding, Result, Table
+from tabtrust.report.words import listed
 
 _COMPILING = "Compiling the fast loops. This takes some seconds, on the first run only."
 
 
-def show(result: Result, as_json: bool, written: Sequence[Path | None] = ()) -> None:
-    """Print a result's summary and the files that were written, or its JSON."""
+def show(
+    result: Result, as_json: bool, written: Sequence[Path | None] = (), advice: str = ""
+) -> None:
+    """Print a result's summary, the files that were written and any `advice`; or its JSON."""
     if as_json:
         typer.echo(json.dumps(result.to_dict(), indent=2))
         return
     paths = [str(path) for path in written if path is not None]
-    show_parts([*result.report().summary, *([Finding(f"Wrote {listed(paths)}.")] if paths else [])])
+    endings = [f"Wrote {listed(paths)}." if paths else "", advice]
+    show_parts([*result.report().brief(), *(Finding(text) for text in endings if text)])
 
 
 def show_parts(parts: Sequence[Finding | Table]) -> None:

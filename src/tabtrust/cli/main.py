@@ -9,12 +9,15 @@ from typing import Annotated, NoReturn
 import typer
 
 from tabtrust import __version__
-from tabtrust.cli import demo, marginals, sample, schema, synth
+from tabtrust.cli import demo, evaluate, marginals, risk, sample, schema, split, synth
 from tabtrust.errors import TabtrustError
-from tabtrust.report.content import printable
+from tabtrust.report.words import printable
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo.demo, synth.synth, schema.schema, sample.sample, marginals.marginals):
+for command in (
+    *(demo.demo, schema.schema, split.split, synth.synth, sample.sample, marginals.marginals),
+    *(evaluate.evaluate, risk.risk),
+):
     app.command()(command)
 
 
@@ -23,7 +26,7 @@ def overview(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
 ) -> None:
-    """Share a sensitive table safely, as differentially private synthetic data.
+    """Share a sensitive table as differentially private synthetic data, and judge the result.
 
     Start with `tabtrust demo`, then `tabtrust synth DATA --epsilon 1 -o OUT`.
     """

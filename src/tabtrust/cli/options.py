@@ -1,9 +1,13 @@
 """Options that mean the same in every command."""
 
+import csv
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+import tabtrust
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV or Parquet file.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `synth --model`.")]
@@ -27,3 +31,51 @@ Encoding = Annotated[str, Option(metavar="NAME", help="The text file's encoding.
 TABLE_OUT = Option(
     "--output", "-o", metavar="OUT", help="The table to write: .csv, .tsv or .parquet."
 )
+Real = Annotated[Path, Argument(metavar="REAL", help="The rows that the release was made from.")]
+Holdout = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Real people whom the release never saw; see `tabtrust split`."),
+]
+Person = Annotated[
+    str | None, Option(metavar="COL", help="The column that says which rows are one person's.")
+]
+Groups = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Columns whose groups get figures of their own.")
+]
+Ignore = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")]
+MinCell = Annotated[
+    int, Option(metavar="N", help="Hide values and cells of fewer people. 1 shows all.")
+]
+Exposed = Annotated[
+    Path | None,
+    Option(metavar="FILE.csv", help="List the most exposed people by row number. Confidential."),
+]
+
+
+def names(given: list[str] | None) -> list[str]:
+    """Column names, parted by commas. A name that holds a comma goes in double quotes."""
+    records = csv.reader([each.replace("\n", " ") for each in given or ()], skipinitialspace=True)
+    return [name.strip() for record in records for name in record if name.strip()]
+
+
+def layout(
+    header_row: int | None, no_header: bool, delimiter: str | None, encoding: str
+) -> "tabtrust.Layout":
+    """The options that describe a text file."""
+    return tabtrust.Layout(
+        header_row=header_row, no_header=no_header, delimiter=delimiter, encoding=encoding
+    )
+
+
+def check(
+    tables: Sequence[Path | None], others: Sequence[Path | None], inputs: Sequence[Path | None]
+) -> None:
+    """Refuse outputs that could not be written, before any work is done."""
+    from tabtrust.files import check_outputs, paths_among
+    from tabtrust.privacy.ledger import spare_ledgers
+    from tabtrust.table.writing import check_format
+
+    check_outputs([*tables, *others], paths_among(*inputs))
+    spare_ledgers([*tables, *others])
+    for path in filter(None, tables):
+        check_format(path)

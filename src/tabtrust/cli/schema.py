@@ -22,9 +22,7 @@ def schema(
     as_json: options.Json = False,
 ) -> None:
     """Draft a schema from the real rows, for you to review. Not private."""
-    layout = tabtrust.Layout(
-        header_row=header_row, no_header=no_header, delimiter=delimiter, encoding=encoding
-    )
+    layout = options.layout(header_row, no_header, delimiter, encoding)
     draft = tabtrust.schema(data, layout=layout)
     draft.write(output, report=report)
     display.show(draft, as_json, [output, report])

@@ -9,6 +9,11 @@ import tabtrust
 from tabtrust.cli import display, options
 from tabtrust.errors import InputError
 
+_NEXT = (
+    "`tabtrust evaluate` measures how useful the result is. To measure its risk too, it needs "
+    "people whom `tabtrust split` set aside before synthesis."
+)
+
 
 def synth(
     data: options.Data,
@@ -28,9 +33,7 @@ def synth(
     target: Annotated[
         str | None, Option(metavar="COL", help="A column that a model will learn to predict.")
     ] = None,
-    person: Annotated[
-        str | None, Option(metavar="COL", help="The column that says which rows are one person's.")
-    ] = None,
+    person: options.Person = None,
     rows_per_person: Annotated[
         int, Option(metavar="K", help="The most rows to use of each person. Noise grows K-fold.")
     ] = 1,
@@ -59,7 +62,10 @@ def synth(
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
-    """Make a differentially private synthetic table from a real one."""
+    """Make a differentially private synthetic table from a real one.
+
+    To measure its risk afterwards, first set a holdout aside with `tabtrust split`.
+    """
     from tabtrust.files import check_outputs, paths_among
     from tabtrust.privacy.ledger import spare_ledgers
     from tabtrust.synthesis.publication import receipt_path
@@ -88,9 +94,7 @@ def synth(
         "person": person,
         "rows_per_person": rows_per_person,
         "ledger": ledger and tabtrust.Ledger(ledger, ledger_cap, ledger_delta),
-        "layout": tabtrust.Layout(
-            header_row=header_row, no_header=no_header, delimiter=delimiter, encoding=encoding
-        ),
+        "layout": options.layout(header_row, no_header, delimiter, encoding),
     }
     if dry_run or output is None:
         forecast = tabtrust.dry_run(data, **settings)
@@ -101,4 +105,4 @@ def synth(
     with display.progress() as progress:
         release = tabtrust.synth(data, progress=progress, **settings)
         release.write(output, model=model, report=report)
-    display.show(release, as_json, written)
+    display.show(release, as_json, written, _NEXT)

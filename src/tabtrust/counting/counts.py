@@ -1,6 +1,6 @@
 """Counting coded rows into many tables at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from tabtrust.counting.domain import Axis, Domain, Marginal
 from tabtrust.kernels import in_threads, kernel, slices
 
 _BLOCK_BYTES = 2**25
+_BATCH_CELLS = 2**20
 _WORTH_THREADS = 2_000_000
 
 
@@ -32,6 +33,23 @@ def count(domain: Domain, codes: Codes, marginals: Sequence[Marginal]) -> Ints:
     for start in range(0, codes.shape[1], block):
         add(regroup(domain, codes[:, start : start + block], list(axes)))
     return counts
+
+
+def count_in_batches(
+    domain: Domain, tables: Sequence[Codes], marginals: Sequence[Marginal]
+) -> Iterator[tuple[slice, Ints, Ints]]:
+    """Count several tables' rows in bounded memory.
+
+    Each batch is some of the `marginals`, where each starts, and counts shaped (tables, cells).
+    """
+    bounds = np.cumsum([0, *map(domain.cells, marginals)])
+    first = 0
+    while first < len(marginals):
+        last = max(int(np.searchsorted(bounds, bounds[first] + _BATCH_CELLS)) - 1, first + 1)
+        part = slice(first, last)
+        counts = np.array([count(domain, codes, marginals[part]) for codes in tables])
+        yield part, bounds[part] - bounds[first], counts
+        first = last
 
 
 def regroup(domain: Domain, codes: Codes, axes: Sequence[Axis]) -> Codes:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -86,6 +86,17 @@ class Domain:
 def at_level(columns: Iterable[int], level: int = 0) -> Marginal:
     """The marginal over `columns`, all at one level."""
     return tuple((column, level) for column in sorted(columns))
+
+
+def some_marginals(columns: int, way: int, most: int) -> list[Marginal]:
+    """All marginals over `way` of the columns or, if that is too many, a fixed sample of them."""
+    if math.comb(columns, way) <= most:
+        return [at_level(each) for each in combinations(range(columns), way)]
+    rng = np.random.default_rng(0)
+    drawn: dict[Marginal, None] = {}
+    while len(drawn) < most:
+        drawn[at_level(rng.choice(columns, way, replace=False).tolist())] = None
+    return list(drawn)
 
 
 def covers(outer: Marginal, inner: Marginal) -> bool:

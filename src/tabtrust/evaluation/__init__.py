@@ -1,1 +1,1 @@
-"""How useful a released table is. This reads the real rows, so its results are not private."""
+"""How useful and how risky a released table is. This reads real rows, and is not private."""

@@ -13,7 +13,8 @@ from tabtrust.errors import BudgetError, InputError
 from tabtrust.files import FilePath, check_outputs, text_writer, write_together
 from tabtrust.privacy.accounting import epsilon_to_rho, rho_to_epsilon, rounded_up
 from tabtrust.privacy.budget import Budget, check_guarantee
-from tabtrust.report.content import Finding, counted
+from tabtrust.report.content import Finding
+from tabtrust.report.words import counted
 
 _FORMAT, _VERSION = "tabtrust ledger", 1
 

@@ -7,7 +7,9 @@ from typing import Any
 
 from tabtrust.privacy.accounting import rounded_up
 from tabtrust.privacy.budget import Budget, Step
-from tabtrust.report.content import Finding, Section, Table, counted
+from tabtrust.report.charts import Bars
+from tabtrust.report.content import Finding, Section, Table
+from tabtrust.report.words import counted
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ class Receipt:
         by_purpose: dict[str, list[float]] = defaultdict(list)
         for step in self.steps:
             by_purpose[step.purpose].append(step.rho)
+        shares = {purpose: math.fsum(rhos) / self.rho for purpose, rhos in by_purpose.items()}
         by_purpose["total"] = [step.rho for step in self.steps]
         rows = [
             [
@@ -118,6 +121,7 @@ class Receipt:
                     f"privacy, converted by the bound of Canonne, Kamath and Steinke.{discovery} "
                     "Neighbouring tables differ by adding or removing one person."
                 ),
+                Bars("Share of the budget", list(shares), {"share": list(shares.values())}),
                 Table(["step", "uses", "rho", "share"], rows, numeric=(1, 2, 3)),
                 Finding(
                     "The noise came from OpenDP's exact discrete Gaussian and noisy maximum, which "

@@ -1,21 +1,33 @@
 """What a result has to say, apart from how it is drawn."""
 
-import unicodedata
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 from tabtrust.files import FilePath, Writer, check_outputs, text_writer, write_together
+from tabtrust.report.charts import Chart
+
+Progress = Callable[[str, float], None]
+"""Is told the stage and the share done. In a private job, neither is private."""
+
+
+def silent(stage: str, done: float) -> None:
+    """Progress that nobody watches."""
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A few plain sentences. A `warning` is something that the reader should act on."""
+    """A few plain sentences, after a `lead` that stands out. A `warning` asks for action."""
 
     text: str
     warning: bool = False
+    lead: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.lead} {self.text}".strip()
 
 
 @dataclass(frozen=True)
@@ -27,21 +39,37 @@ class Table:
     numeric: Sequence[int] = ()
 
 
+Part = Finding | Table | Chart
+
+
 @dataclass(frozen=True)
 class Section:
-    """A heading over findings and tables."""
+    """A heading over findings, tables and charts. Only a page shows the charts."""
 
     heading: str
-    parts: Sequence[Finding | Table]
+    parts: Sequence[Part]
 
 
 @dataclass(frozen=True)
 class Report:
-    """The `summary` is what a terminal shows; a file has the `sections` as well."""
+    """A file has the `summary` and the `sections`.
+
+    A terminal has the summary and the `digest`: those of the sections' tables that matter most.
+    """
 
     title: str
     summary: Sequence[Finding | Table]
     sections: Sequence[Section] = ()
+    subtitle: str = ""
+    digest: Sequence[Table] = ()
+
+    def brief(self) -> list[Finding | Table]:
+        """What a terminal shows."""
+        return [*self.summary, *self.digest]
+
+    def warnings(self) -> list[str]:
+        """The warnings of the summary."""
+        return [str(part) for part in self.summary if isinstance(part, Finding) and part.warning]
 
 
 class Result(ABC):
@@ -59,8 +87,13 @@ class Result(ABC):
 
     def save(self, path: FilePath) -> None:
         """Write the report: a self-contained page, or plain text if `path` ends in .txt."""
-        check_outputs([path], self.protected)
-        write_together({Path(path): self.report_writer(path)})
+        self.write_with({}, path)
+
+    def write_with(self, writers: Mapping[Path, Writer], report: FilePath | None) -> None:
+        """Write some files and perhaps the report. All appear, or none does."""
+        check_outputs([*writers, report], self.protected)
+        page = {} if report is None else {Path(report): self.report_writer(report)}
+        write_together({**writers, **page})
 
     def report_writer(self, path: FilePath) -> Writer:
         """What `save` writes with."""
@@ -68,38 +101,25 @@ class Result(ABC):
 
         return text_writer((as_text if Path(path).suffix == ".txt" else as_html)(self.report()))
 
+    @classmethod
+    def plain(cls, value: Any) -> Any:
+        """Records as dicts, tuples as lists, and None for a number that JSON cannot hold."""
+        if is_dataclass(value):
+            value = {field.name: getattr(value, field.name) for field in fields(value)}
+        if isinstance(value, Mapping):
+            return {key: cls.plain(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [cls.plain(each) for each in value]
+        value = value.item() if hasattr(value, "item") else value
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
     def __repr__(self) -> str:
         from tabtrust.report.render import as_text
 
         report = self.report()
-        return as_text(Report(report.title, report.summary))
+        return as_text(Report(report.title, report.brief()))
 
     def _repr_html_(self) -> str:
         from tabtrust.report.render import as_html
 
         return as_html(self.report(), whole_page=False)
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, with which a name could drive a terminal or forge a line."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(character)[1:-1]
-        if unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp")
-        else character
-        for character in text
-    )
-
-
-def counted(number: float, noun: str) -> str:
-    """For example "1 row" or "1,200 rows"."""
-    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
-
-
-def listed(items: Sequence[str], most: int = 6) -> str:
-    """For example "a, b and c", or "a, b and 7 more"."""
-    shown = (
-        [*items] if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
-    )
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -9,7 +9,8 @@ from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.discovery.allowance import COMMON_VALUES, SECOND_LOOK, Allowance, open_columns
 from tabtrust.privacy.ledger import Account
 from tabtrust.privacy.receipt import Receipt
-from tabtrust.report.content import Finding, Report, Result, counted
+from tabtrust.report.content import Finding, Report, Result
+from tabtrust.report.words import counted
 from tabtrust.table.schema import Schema
 
 
@@ -76,6 +77,10 @@ class Forecast(Result):
                 ),
                 self.receipt.promise(),
                 *self.survival.findings(),
+                Finding(
+                    "To measure the release's risk afterwards, first set a holdout aside with "
+                    "`tabtrust split`, and make the release from the rest."
+                ),
                 *([self.account.standing()] if self.account else []),
             ],
         )

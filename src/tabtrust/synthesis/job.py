@@ -16,6 +16,7 @@ from tabtrust.privacy.discovery.survey import discover
 from tabtrust.privacy.evidence import Evidence
 from tabtrust.privacy.ledger import Ledger
 from tabtrust.privacy.receipt import Receipt
+from tabtrust.report.content import Progress
 from tabtrust.synthesis import loop
 from tabtrust.synthesis.aim import AIM
 from tabtrust.synthesis.auto import Auto
@@ -23,7 +24,6 @@ from tabtrust.synthesis.forecast import Forecast, Survival
 from tabtrust.synthesis.loop import Method, Setting, Workload
 from tabtrust.synthesis.model import MAX_MEMORY_MB, SyntheticModel
 from tabtrust.synthesis.mst import MST
-from tabtrust.synthesis.publication import Progress
 from tabtrust.synthesis.release import Release, check_rows
 from tabtrust.synthesis.summary import ColumnSummary
 from tabtrust.table.column import Column

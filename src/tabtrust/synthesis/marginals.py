@@ -9,7 +9,8 @@ import polars as pl
 from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.evidence import UNSEEN
-from tabtrust.report.content import Finding, counted
+from tabtrust.report.content import Finding
+from tabtrust.report.words import counted
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.publication import Publication, model_in
 from tabtrust.table.rows import escape

@@ -1,7 +1,7 @@
 """A table made from a model, together with the receipt that goes wherever it goes."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +11,11 @@ import polars as pl
 
 from tabtrust.files import FilePath, Writer, check_outputs, write_together
 from tabtrust.privacy.ledger import Account, spare_ledgers
-from tabtrust.report.content import Finding, Report, Result, Section, Table
+from tabtrust.report.content import Finding, Progress, Report, Result, Section, Table
 from tabtrust.synthesis.model import SyntheticModel, load_model
 from tabtrust.synthesis.summary import caveats, columns_section, idle_rules, losses
 from tabtrust.table.frames import from_polars
 from tabtrust.table.writing import table_writer
-
-Progress = Callable[[str, float], None]
-"""Is told the stage and the share done, of the budget or the rows. Neither is private."""
 
 _NOT_PRIVATE = Finding(
     "NOT PRIVATE: this baseline was fitted to exact counts, with no noise. Treat its rows as you "
@@ -114,11 +111,7 @@ class Publication(Result):
             "method": model.method,
             "rows": len(self),
             "private": model.receipt is not None,
-            "warnings": [
-                part.text
-                for part in self.report().summary
-                if isinstance(part, Finding) and part.warning
-            ],
+            "warnings": self.report().warnings(),
             "columns": [asdict(summary) for summary in model.summaries],
             **({"ledger": self.account.to_dict()} if self.account else {}),
             **(model.receipt.to_dict() if model.receipt else {}),

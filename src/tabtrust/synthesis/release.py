@@ -10,7 +10,8 @@ import polars as pl
 
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import FilePath, paths_among
-from tabtrust.report.content import Finding, counted, listed
+from tabtrust.report.content import Finding
+from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.drawing import Drawer
 from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel
 from tabtrust.synthesis.publication import Publication, model_in

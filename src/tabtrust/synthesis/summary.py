@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabtrust.privacy.evidence import Origin
-from tabtrust.report.content import Finding, Section, Table, counted, listed
+from tabtrust.report.content import Finding, Section, Table
+from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.one_way import OneWay
 from tabtrust.table.column import OTHER, Column
 from tabtrust.table.notation import Dates

@@ -13,19 +13,18 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.files import FilePath, check_outputs, paths_among, text_writer, write_together
-from tabtrust.report.content import Finding, Report, Result, Table, counted, listed
+from tabtrust.files import FilePath, paths_among, text_writer
+from tabtrust.report.content import Finding, Report, Result, Table
+from tabtrust.report.words import counted, listed
 from tabtrust.table import forms
 from tabtrust.table.column import MAX_CELLS
 from tabtrust.table.delimited import Layout
 from tabtrust.table.forms import MISSING_WORDS, Kind, Tally
 from tabtrust.table.notation import Dates, Grid, Notation
+from tabtrust.table.people import SMALLEST_CELL
 from tabtrust.table.reading import open_table
 from tabtrust.table.rows import Rows
 from tabtrust.table.schema import DRAFT_MARKER, LARGEST, LISTED_RANGE
-
-COMMON = 11
-"""A draft names a value only if at least this many rows hold it."""
 
 _MOST_LISTED_NUMBERS = 64
 _NEARLY_ALL = 0.9
@@ -57,10 +56,8 @@ class Draft(Result):
 
     def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
         """Write the draft as JSON."""
-        check_outputs([path, report], self.protected)
         text = json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"
-        extra = {} if report is None else {Path(report): self.report_writer(report)}
-        write_together({Path(path): text_writer(text), **extra})
+        self.write_with({Path(path): text_writer(text)}, report)
 
     def report(self) -> Report:
         rows = [[field["name"], field["type"], _in_words(field)] for field in self.fields]
@@ -83,9 +80,9 @@ class Draft(Result):
                 ),
                 *(Finding(doubt, warning=True) for doubt in self.doubts),
                 Finding(
-                    f"Values in fewer than {COMMON} rows are left out, and bounds are rounded "
-                    f'outward. Correct the file, delete its "{DRAFT_MARKER}" line, and pass it to '
-                    "synth with --schema."
+                    f"Values in fewer than {SMALLEST_CELL} rows are left out, and bounds are "
+                    f'rounded outward. Correct the file, delete its "{DRAFT_MARKER}" line, and '
+                    "pass it to synth with --schema."
                 ),
             ],
         )
@@ -167,7 +164,7 @@ def _orders(rows: Rows, dates: list[str]) -> tuple[dict[str, Any], ...]:
     return tuple(
         {"order": [first, second]}
         for first, second in permutations(dates, 2)
-        if (days[first] < days[second]).sum() >= COMMON
+        if (days[first] < days[second]).sum() >= SMALLEST_CELL
         and not (days[first] > days[second]).any()
         and np.nanmax(days[first]) > np.nanmin(days[second])
     )
@@ -176,7 +173,7 @@ def _orders(rows: Rows, dates: list[str]) -> tuple[dict[str, Any], ...]:
 def _text(texts: pl.Series, counts: Ints) -> tuple[dict[str, Any], dict[str, Any]]:
     if len(texts) and texts.str.to_lowercase().is_in(["true", "false"]).all():
         return {"type": "boolean"}, {}
-    common = texts.filter(counts >= COMMON).head(MAX_CELLS).to_list()
+    common = texts.filter(counts >= SMALLEST_CELL).head(MAX_CELLS).to_list()
     unique = len(texts) >= 100 and counts.max() == 1
     return {"type": "string"}, {"unique": True} if unique else {"enum": common} if common else {}
 
@@ -212,10 +209,10 @@ def _limits(name: str, notation: Notation, values: Floats, counts: Floats | Ints
     values = values.clip(-LARGEST, LARGEST)
     span = values[-1] - values[0]
     numbered = counts.max() == 1 and span < 2 * len(values)
-    named = len(values) > counts.sum() / COMMON and forms.IDENTIFIER_NAME.search(name)
+    named = len(values) > counts.sum() / SMALLEST_CELL and forms.IDENTIFIER_NAME.search(name)
     if notation.integer and len(values) >= 100 and (numbered or named):
         return {"unique": True}
-    common = counts >= COMMON
+    common = counts >= SMALLEST_CELL
     scattered = not notation.integer or span >= LISTED_RANGE or 2 * len(values) < span
     if (
         scattered

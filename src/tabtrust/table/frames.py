@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from tabtrust.arrays import Flags
 from tabtrust.errors import InputError
 from tabtrust.table.rows import spell
 
@@ -53,6 +54,11 @@ def from_polars(frame: pl.DataFrame, library: Library) -> Any:
             import pandas
 
             return pandas.DataFrame({cells.name: _to_pandas(cells) for cells in frame})
+
+
+def rows_where(table: Any, chosen: Flags) -> Any:
+    """Some rows of a table, in its own library and types."""
+    return table[chosen] if library_of(table) == "pandas" else table.filter(chosen)
 
 
 def _require_distinct(names: list[str]) -> None:

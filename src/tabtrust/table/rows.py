@@ -73,6 +73,16 @@ class Rows:
         kept = keys.select(pl.col("digest").rank("ordinal").over("id") <= limit).to_series()
         return Rows(self.frame.filter(kept), self._escaped)
 
+    def stored(self, as_text: bool) -> pl.DataFrame:
+        """The cells as they came, with formulas escaped only if they go to a text file."""
+
+        def text(cells: pl.Series) -> pl.Series:
+            plain = unescape(cells) if self._escaped else cells
+            return escape(plain.cast(pl.String)) if as_text else plain
+
+        texts = pl.String, pl.Categorical, pl.Enum
+        return pl.DataFrame([text(each) if each.dtype in texts else each for each in self.frame])
+
     def _column(self, name: str) -> pl.Series:
         cells = self.frame.get_column(name).alias("cell")
         if cells.dtype.is_float():

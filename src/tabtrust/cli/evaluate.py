@@ -1,0 +1,50 @@
+"""`tabtrust evaluate`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import tabtrust
+from tabtrust.cli import display, options
+
+
+def evaluate(
+    real: options.Real,
+    synthetic: Annotated[Path, Argument(metavar="SYNTHETIC", help="The released table.")],
+    target: Annotated[
+        str | None, Option(metavar="COL", help="Train a model on each table to predict this.")
+    ] = None,
+    groups: options.Groups = None,
+    holdout: options.Holdout = None,
+    person: options.Person = None,
+    ignore: options.Ignore = None,
+    min_cell: options.MinCell = 11,
+    exposed: options.Exposed = None,
+    header_row: options.HeaderRow = None,
+    no_header: options.NoHeader = False,
+    delimiter: options.Delimiter = None,
+    encoding: options.Encoding = "utf-8",
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure how useful a released table is and, with a holdout, how risky."""
+    if exposed is not None and holdout is None:
+        raise tabtrust.InputError("--exposed lists who is at risk, so it needs --holdout too.")
+    options.check(tables=[exposed], others=[report], inputs=[real, synthetic, holdout])
+    with display.progress() as progress:
+        result = tabtrust.evaluate(
+            real,
+            synthetic,
+            target=target,
+            groups=options.names(groups),
+            holdout=holdout,
+            person=person,
+            ignore=options.names(ignore),
+            min_cell=min_cell,
+            layout=options.layout(header_row, no_header, delimiter, encoding),
+            progress=progress,
+        )
+    lists = {exposed: result.risk.exposed_writer(exposed)} if exposed and result.risk else {}
+    result.write_with(lists, report)
+    display.show(result, as_json, [report, exposed])

@@ -1,0 +1,43 @@
+"""`tabtrust risk`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import tabtrust
+from tabtrust.cli import display, options
+
+
+def risk(
+    real: options.Real,
+    released: Annotated[Path, Argument(metavar="RELEASED", help="The released table.")],
+    holdout: options.Holdout = None,
+    groups: options.Groups = None,
+    person: options.Person = None,
+    ignore: options.Ignore = None,
+    min_cell: options.MinCell = 11,
+    exposed: options.Exposed = None,
+    header_row: options.HeaderRow = None,
+    no_header: options.NoHeader = False,
+    delimiter: options.Delimiter = None,
+    encoding: options.Encoding = "utf-8",
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Attack a released table, to see whom it exposes. Needs --holdout."""
+    options.check(tables=[exposed], others=[report], inputs=[real, released, holdout])
+    with display.progress() as progress:
+        result = tabtrust.risk(
+            real,
+            released,
+            holdout=holdout,
+            groups=options.names(groups),
+            person=person,
+            ignore=options.names(ignore),
+            min_cell=min_cell,
+            layout=options.layout(header_row, no_header, delimiter, encoding),
+            progress=progress,
+        )
+    result.write_with({exposed: result.exposed_writer(exposed)} if exposed else {}, report)
+    display.show(result, as_json, [report, exposed])

@@ -1,0 +1,120 @@
+"""`split`: set people aside before a release is made, so that its risk can be measured."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Flags
+from tabtrust.errors import InputError, require_column, require_whole
+from tabtrust.files import FilePath, Writer, check_outputs, paths_among
+from tabtrust.report.content import Finding, Report, Result
+from tabtrust.report.words import counted, listed
+from tabtrust.table.delimited import Layout
+from tabtrust.table.forms import IDENTIFIER_NAME
+from tabtrust.table.frames import rows_where
+from tabtrust.table.reading import open_table
+from tabtrust.table.rows import Rows
+from tabtrust.table.writing import table_writer
+
+_FEW = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Split(Result):
+    """`train` and `holdout` are of the kind that came in, and polars for a path."""
+
+    train: Any
+    holdout: Any
+    person: str | None
+    _rows: Rows
+    _held: Flags
+    _delimiter: str
+    protected: tuple[Path, ...] = ()
+
+    def write(self, train: FilePath, holdout: FilePath, *, report: FilePath | None = None) -> None:
+        """Write both parts, with every cell as it was."""
+        check_outputs([train, holdout])
+        sides = {Path(train): ~self._held, Path(holdout): self._held}
+        self.write_with({path: self._writer(path, side) for path, side in sides.items()}, report)
+
+    def report(self) -> Report:
+        sizes = self.to_dict()
+        by = "" if self.person is None else f", keeping each {self.person} on one side"
+        summary = [
+            Finding(
+                f"{counted(sizes['train_rows'], 'row')} to make the release from, and "
+                f"{sizes['holdout_rows']:,} held out{by}. Both are real rows: keep them private."
+            ),
+            Finding(
+                "Make the release from the first part only, and keep both: another split will "
+                "differ. Then run `tabtrust evaluate TRAIN SYNTHETIC --holdout HOLDOUT`"
+                + ("." if self.person is None else ", with the same --person.")
+            ),
+        ]
+        if self.person is None and (repeating := self._repeating_identifiers()):
+            text = (
+                f"Values of {listed(repeating)} recur. If that names a person, split again with "
+                "--person, or the same people will be on both sides."
+            )
+            summary.insert(0, Finding(text, warning=True))
+        if sizes["holdout_rows"] < _FEW:
+            text = (
+                f"With under {_FEW} people held out, the risk verdict will likely be inconclusive."
+            )
+            summary.append(Finding(text, warning=True))
+        return Report("Holdout", summary)
+
+    def to_dict(self) -> dict[str, Any]:
+        held = int(self._held.sum())
+        return {"train_rows": self._held.size - held, "holdout_rows": held, "person": self.person}
+
+    def _writer(self, path: Path, side: Flags) -> Writer:
+        return table_writer(
+            path, lambda as_text: iter([self._rows.stored(as_text).filter(side)]), self._delimiter
+        )
+
+    def _repeating_identifiers(self) -> list[str]:
+        named = (name for name in self._rows.names if IDENTIFIER_NAME.search(name))
+        tallies = {name: self._rows.frame[name].drop_nulls().unique_counts() for name in named}
+        return [name for name, each in tallies.items() if each.sum() / 50 < len(each) < each.sum()]
+
+
+def split(
+    data: Any,
+    *,
+    share: float = 0.2,
+    person: str | None = None,
+    seed: int | None = None,
+    layout: Layout | None = None,
+) -> Split:
+    """Hold out each row, or each `person` with all their rows, with the chance `share`.
+
+    Each gets a coin of their own. With a fixed number held out, or a seed that others know, one
+    person's presence would move others across, and weaken a private release made from the rest.
+    """
+    if not isinstance(share, int | float) or not 0 < share < 1:
+        raise InputError(f"--share must be between 0 and 1, such as 0.2, not {share!r}.")
+    if seed is not None:
+        require_whole("The seed", seed, 0, 2**64 - 1)
+    source = open_table(data, layout)
+    if person is not None:
+        require_column(person, source.names, "--person")
+    rows, rng = source.read(), np.random.default_rng(seed)
+    if person is None:
+        held = rng.random(len(rows)) < share
+    else:
+        ranks = rows.map(person, lambda texts: texts.rank("dense").fill_null(0).to_numpy())
+        held = (rng.random(len(rows) + 1) < share)[ranks.astype(np.int64)]
+    if held.all() or not held.any():
+        raise InputError(
+            "The table has too few people to split: one side came out empty. Give a longer "
+            "table, or a --share nearer to 0.5."
+        )
+    paths = paths_among(data)
+    whole: Any = rows.stored(as_text=False) if paths else data
+    whole = whole.collect() if isinstance(whole, pl.LazyFrame) else whole
+    train, holdout = rows_where(whole, ~held), rows_where(whole, held)
+    return Split(train, holdout, person, rows, held, source.delimiter, paths)

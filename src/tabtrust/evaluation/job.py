@@ -1,0 +1,93 @@
+"""`evaluate`: one page on what a released table is good for, and what it gives away."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tabtrust.evaluation.risk import wording as risk_wording
+from tabtrust.evaluation.risk.assessment import Assessment
+from tabtrust.evaluation.risk.doubts import SPLIT
+from tabtrust.evaluation.risk.job import assess
+from tabtrust.evaluation.tables import Scope, Tables
+from tabtrust.evaluation.usefulness import wording
+from tabtrust.evaluation.usefulness.measures import Usefulness, measure
+from tabtrust.report.content import Finding, Progress, Report, Result, Section, silent
+from tabtrust.table.delimited import Layout
+from tabtrust.table.people import SMALLEST_CELL
+
+_NO_RISK = Finding(f"That needs --holdout. {SPLIT}", lead="Risk was not measured.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Result):
+    """There is a `risk` if there was a holdout."""
+
+    scope: Scope
+    usefulness: Usefulness
+    risk: Assessment | None
+    protected: tuple[Path, ...] = ()
+
+    def report(self) -> Report:
+        useful, risk = self.usefulness, self.risk
+        findings, scores = wording.findings(useful, self.scope), [wording.score_table(useful)]
+        charts, tables = wording.chart_sections(useful), wording.table_sections(useful, self.scope)
+        methods = [wording.method_section(useful)]
+        if risk is None:
+            findings.append(_NO_RISK)
+        else:
+            findings[:0] = risk_wording.findings(risk)
+            scores.append(risk_wording.attack_table(risk))
+            charts.insert(0, risk_wording.chart_section(risk))
+            tables += risk_wording.table_sections(risk)
+            methods.append(risk_wording.method_section(risk))
+        sections = [*charts, Section("Scores", scores), *tables, *methods, self.scope.section()]
+        title = "What this release is good for" + (", and what it gives away" if risk else "")
+        return Report(title, findings, sections, self.scope.subtitle(), digest=scores)
+
+    def to_dict(self) -> dict[str, Any]:
+        risk = {} if self.risk is None else self.risk.to_dict()
+        return {
+            **self.plain(self.usefulness),
+            **{key: risk[key] for key in ("verdict", "risks") if risk},
+            "risk": risk or None,
+            "warnings": self.report().warnings(),
+            "scope": self.plain(self.scope),
+        }
+
+
+def evaluate(
+    real: Any,
+    synthetic: Any,
+    *,
+    target: str | None = None,
+    groups: Sequence[str] = (),
+    holdout: Any = None,
+    person: str | None = None,
+    ignore: Sequence[str] = (),
+    min_cell: int = SMALLEST_CELL,
+    layout: Layout | None = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Measure how well any released table stands in for the real one.
+
+    With a `target`, a model is trained to predict that column. With a `holdout`, the model is
+    tested on it, and all that `risk` measures is included.
+    """
+    progress("Reading the tables", 0)
+    tables = Tables.open(
+        [real, synthetic] if holdout is None else [real, synthetic, holdout],
+        person=person,
+        ignore=ignore,
+        smallest_cell=min_cell,
+        layout=layout,
+    )
+    predicted = None if target is None else tables.column(target, "--target")
+    groupings, share = tables.groupings(groups), 1 if holdout is None else 0.5
+    usefulness = measure(
+        tables, predicted, groupings, lambda stage, done: progress(stage, done * share)
+    )
+    risk = None
+    if holdout is not None:
+        risk = assess(tables, groupings, lambda stage, done: progress(stage, (1 + done) / 2))
+    return Evaluation(tables.scope, usefulness, risk, tables.paths)

@@ -1,0 +1,112 @@
+"""What `risk` returns, and how its verdict follows from the figures."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from tabtrust.evaluation.risk import wording
+from tabtrust.evaluation.risk.cohort import Risk
+from tabtrust.evaluation.risk.doubts import Doubt
+from tabtrust.evaluation.risk.exposure import ColumnRisk, GroupRisk
+from tabtrust.evaluation.tables import Scope
+from tabtrust.files import Confidential, FilePath, Writer
+from tabtrust.report.content import Report, Result, Section
+from tabtrust.table.writing import table_writer
+
+Verdict = Literal["leak", "no leak found", "inconclusive"]
+
+MUST_SEE = 0.05
+"""No release is cleared unless copying this share of its people would have been noticed."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The strongest attack of one kind, and the risk that it showed."""
+
+    method: str
+    columns: tuple[tuple[str, ...], ...]
+    risk: Risk
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment(Result):
+    """`smallest_leak` is the least share of people whose copied rows would have been found.
+
+    `exposed` lists people by row number. It is confidential, and is in no report.
+    """
+
+    scope: Scope
+    risks: Mapping[str, Outcome]
+    copies: Risk
+    plainly_copied: bool
+    smallest_leak: float | None
+    doubts: tuple[Doubt, ...]
+    rows_attacked: tuple[int, int]
+    columns: tuple[ColumnRisk, ...]
+    groups: tuple[GroupRisk, ...]
+    exposed: pl.DataFrame
+    protected: tuple[Path, ...] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        """A holdout that overlaps can only hide a leak; one from elsewhere can also fake it."""
+        risks = [each.risk for each in self.risks.values()] + [each.risk for each in self.groups]
+        found = any(each.found for each in [self.copies, *risks])
+        found |= any(each.found for each in self.columns)
+        if found and all(doubt.kind != "population" for doubt in self.doubts):
+            return "leak"
+        if any(doubt.grave for doubt in self.doubts):
+            return "leak" if self.plainly_copied else "inconclusive"
+        return "no leak found" if self.sees_enough else "inconclusive"
+
+    @property
+    def sees_enough(self) -> bool:
+        """Whether the planted leak was found."""
+        return self.smallest_leak is not None and self.smallest_leak <= MUST_SEE
+
+    def report(self) -> Report:
+        scores = [wording.attack_table(self)]
+        sections = [
+            wording.chart_section(self),
+            Section("Scores", scores),
+            *wording.table_sections(self),
+            wording.method_section(self),
+            self.scope.section(),
+        ]
+        title, subtitle = "What this release gives away", self.scope.subtitle()
+        return Report(title, wording.findings(self), sections, subtitle, digest=scores)
+
+    def to_dict(self) -> dict[str, Any]:
+        risks = {
+            name: {**asdict(each.risk), "method": each.method, "columns": each.columns}
+            for name, each in self.risks.items()
+        }
+        return dict(
+            self.plain(
+                {
+                    "verdict": self.verdict,
+                    "risks": risks,
+                    "copies": self.copies,
+                    "smallest_leak": self.smallest_leak,
+                    "warnings": [doubt.text for doubt in self.doubts],
+                    "doubts": [doubt.kind for doubt in self.doubts],
+                    "rows_attacked": dict(
+                        zip(("real", "holdout"), self.rows_attacked, strict=True)
+                    ),
+                    "columns": self.columns,
+                    "groups": self.groups,
+                    "scope": self.scope,
+                }
+            )
+        )
+
+    def write_exposed(self, path: FilePath, *, report: FilePath | None = None) -> None:
+        """Write `exposed` to a file that only its owner can read, and perhaps the report too."""
+        self.write_with({Path(path): self.exposed_writer(path)}, report)
+
+    def exposed_writer(self, path: FilePath) -> Writer:
+        """What `write_exposed` writes with."""
+        return Confidential(table_writer(path, lambda as_text: iter([self.exposed])))

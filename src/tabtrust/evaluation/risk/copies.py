@@ -1,0 +1,71 @@
+"""Rows that are in the release word for word, and how few of them could have been noticed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabtrust.arrays import Flags, Ints
+from tabtrust.counting.keys import Keys, renumber
+from tabtrust.evaluation.risk.cohort import Cohort, Risk
+
+_PLANTS = (1, 0.5, 0.2, 0.1, 0.05, 0.04, 0.03, 0.02, 0.01, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4)
+_TRIALS, _MISSES_ALLOWED = 10, 1
+
+
+@dataclass(frozen=True, eq=False)
+class Copies:
+    """`kinds` numbers the cohort's distinct rows, and `released` counts each in the release."""
+
+    kinds: Ints
+    released: Ints
+    cohort: Cohort
+
+    @classmethod
+    def of(cls, people: Keys, released: Keys, cohort: Cohort) -> "Copies":
+        """From the keys of whole rows."""
+        kinds, size = renumber(np.concatenate([people, released]))
+        return cls(kinds[: people.size], np.bincount(kinds[people.size :], minlength=size), cohort)
+
+    @property
+    def found(self) -> Flags:
+        """The people's rows that the release holds."""
+        found: Flags = self.released[self.kinds] > 0
+        return found
+
+    def risk(self) -> Risk:
+        """Nothing is chosen here, so everyone counts."""
+        return self.cohort.everyone.score(self.found).risk()
+
+    def beyond_coincidence(self) -> bool:
+        """Whether the real table alone proves copying, for when the holdout cannot be trusted.
+
+        By Good and Turing's estimate, a fresh sample as long as the real table repeats about
+        twice as many of its unique rows as it has pairs of equal rows.
+        """
+        real = self.kinds[self.cohort.everyone.members]
+        times = np.bincount(real, minlength=self.released.size)
+        expected = 2 * ((times == 2).sum() + 3) * self.released.sum() / real.size
+        return bool(((times == 1) & (self.released > 0)).sum() > 2 * expected + 10)
+
+    def smallest_visible(self) -> float | None:
+        """The least share of people whose planted rows are found in nine trials of ten.
+
+        Membership is first dealt out afresh, so that the plant is the only leak.
+        """
+        rng, actual = np.random.default_rng(0), self.risk()
+        # Copies that are there already would hide the plant; only coincidences are left in.
+        innocent = actual.holdout_rate / actual.member_rate if actual.found else 1
+        present = (self.released > 0) & (rng.random(self.released.size) < innocent)
+        misses = np.zeros(len(_PLANTS))
+        for _ in range(_TRIALS):
+            cohort = self.cohort.relabelled(rng)
+            turn = np.full(cohort.member.size, np.inf)
+            turn[cohort.member] = (rng.permutation(actual.members) + 1) / actual.members
+            planted_at = np.where(present, 0, np.inf)
+            np.minimum.at(planted_at, self.kinds, turn[cohort.owner])
+            of_rows = planted_at[self.kinds]
+            misses += [
+                not cohort.everyone.score(of_rows <= each).beats_chance() for each in _PLANTS
+            ]
+        seen = int(np.logical_and.accumulate(misses <= _MISSES_ALLOWED).sum())
+        return float(_PLANTS[seen - 1]) if seen else None

@@ -1,0 +1,105 @@
+"""Where the risk lies: in which columns, in which groups, and with whom."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Flags, Ints
+from tabtrust.evaluation.risk.attacks import Attack, inferences
+from tabtrust.evaluation.risk.cohort import FALSE_ALARMS, Cohort, Risk
+from tabtrust.evaluation.risk.isolation import Isolator
+from tabtrust.evaluation.risk.neighbours import Neighbours
+from tabtrust.evaluation.tables import HOLDOUT, REAL
+from tabtrust.table.bands import Groups
+
+RARE_EXPOSURE = 0.01
+
+
+@dataclass(frozen=True)
+class ColumnRisk:
+    """Of guessing the column from the others, and of singling someone out by it alone."""
+
+    column: str
+    inference: Risk
+    singling_out: Risk
+
+    @property
+    def found(self) -> bool:
+        """Whether either is beyond chance."""
+        return self.inference.found or self.singling_out.found
+
+
+@dataclass(frozen=True)
+class GroupRisk:
+    """The `attack` with the most evidence behind it, against holdout people of the same group."""
+
+    columns: tuple[str, ...]
+    group: tuple[str, ...]
+    attack: str
+    risk: Risk
+
+
+def by_column(isolator: Isolator, neighbours: Neighbours) -> tuple[ColumnRisk, ...]:
+    """The most exposed first. The intervals allow for the number of columns."""
+    names, everyone = [each.name for each in isolator.features], isolator.cohort.everyone
+    tail = FALSE_ALARMS / (2 * len(names))
+    risks = [
+        ColumnRisk(
+            names[at],
+            everyone.score(guess.successes).risk(tail),
+            everyone.score(isolator.successes(isolator.alone(at))).risk(tail),
+        )
+        for at, guess in enumerate(inferences(neighbours, names))
+    ]
+
+    def exposure(each: ColumnRisk) -> tuple[float, float]:
+        return each.inference.low + each.singling_out.low, each.inference.value
+
+    return tuple(sorted(risks, key=exposure, reverse=True))
+
+
+def by_group(
+    groupings: Sequence[Groups], attacks: Mapping[str, Attack], cohort: Cohort, smallest: int
+) -> tuple[GroupRisk, ...]:
+    """The groups with enough people on both sides. The intervals allow for their number."""
+    panels = []
+    for groups in groupings:
+        of_rows = np.concatenate([groups.rows[REAL], groups.rows[HOLDOUT]])[cohort.rows]
+        of_rows = np.where(cohort.scout[cohort.owner], len(groups), of_rows)
+        for at in np.flatnonzero(np.bincount(of_rows)[: len(groups)] >= 2 * smallest):
+            if min((panel := cohort.panel(of_rows == at)).sizes) >= smallest:
+                panels.append((groups.columns, groups.values[at], panel))
+    tail = FALSE_ALARMS / max(len(panels) * len(attacks), 1)
+    found = []
+    for columns, values, panel in panels:
+        risks = {name: panel.score(each.successes).risk(tail) for name, each in attacks.items()}
+        name = max(risks, key=lambda name: (risks[name].low, -risks[name].high))
+        found.append(GroupRisk(columns, values, name, risks[name]))
+    return tuple(found)
+
+
+def by_person(
+    attacks: Mapping[str, Attack],
+    copied: Flags,
+    neighbours: Neighbours,
+    released_rows: Ints,
+    cohort: Cohort,
+) -> pl.DataFrame:
+    """The real rows that are more exposed than all but 1% of the holdout's, worst first."""
+    hits = {"copied": copied} | {name: each.successes >= 0.5 for name, each in attacks.items()}
+    exposure = np.sum([*hits.values()], axis=0) * 2**16 - neighbours.distances[0]
+    outsiders = np.sort(exposure[cohort.everyone.holdout])
+    rivals = 1 - np.searchsorted(outsiders, exposure) / outsiders.size
+    people = pl.DataFrame(
+        {
+            "row": cohort.rows + 1,
+            "released_row": released_rows[neighbours.nearest] + 1,
+            **hits,
+            "holdout_as_exposed": rivals.round(6),
+        }
+    )
+    members = cohort.everyone.members
+    members = members[(rivals[members] <= RARE_EXPOSURE) & (exposure[members] > 0)]
+    return people.gather(members[np.argsort(-exposure[members], kind="stable")])

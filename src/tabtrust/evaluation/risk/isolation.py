@@ -1,0 +1,129 @@
+"""Singling out: a description that fits one released row, and one person in all the real rows.
+
+A description gives some columns' values, with numbers exact or as ranges. Each choice of columns
+and widths is one attack. It cuts the table into cells, so trying it takes one pass over the rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabtrust.arrays import Flags, Ints
+from tabtrust.counting.keys import Keys, renumber, salts
+from tabtrust.evaluation.risk.cohort import Cohort
+from tabtrust.evaluation.risk.features import Feature
+from tabtrust.kernels import in_threads, kernel
+
+UNUSED, EXACT = 0, -1
+_RANGES = (256, 32, 8)
+_RANDOM_STARTS = 24
+_MOST_STEPS = 4
+
+Recipe = tuple[int, ...]
+"""For each column `UNUSED`, `EXACT`, or the number of ranges that its numbers are cut into."""
+
+
+@dataclass(frozen=True, eq=False)
+class Isolator:
+    """Tries recipes on a cohort."""
+
+    features: Sequence[Feature]
+    cohort: Cohort
+
+    def successes(self, recipe: Recipe) -> Flags:
+        """The rows that the recipe singles out."""
+        return self._isolated(self._keys(recipe))
+
+    def alone(self, column: int) -> Recipe:
+        """The recipe of one column's exact value."""
+        return tuple(EXACT if at == column else UNUSED for at in range(len(self.features)))
+
+    def strongest(self) -> Recipe:
+        """The best of many starts on the scouts, then improved a column at a time."""
+        starts = self._starts()
+        promises = in_threads(lambda recipe: self._promise(self._keys(recipe)), starts)
+        best, recipe = max(promises), starts[int(np.argmax(promises))]
+        for _ in range(_MOST_STEPS):
+            moves = self._moves(recipe, best)
+            if not moves:
+                break
+            for column, width in moves:
+                changed = (*recipe[:column], width, *recipe[column + 1 :])
+                if (promise := self._promise(self._keys(changed))) > best:
+                    best, recipe = promise, changed
+        return recipe
+
+    def _starts(self) -> list[Recipe]:
+        count, rng = len(self.features), np.random.default_rng(0)
+        sizes = rng.integers(2, 13, _RANDOM_STARTS)
+        subsets = [set(range(count)), *({*rng.permutation(count)[:size]} for size in sizes)]
+        starts = [
+            tuple(self._fitting(at, width) if at in subset else UNUSED for at in range(count))
+            for number, subset in enumerate(subsets)
+            for width in ((EXACT, _RANGES[-1]) if number else (EXACT, *_RANGES, UNUSED))
+        ]
+        return [
+            each for each in dict.fromkeys([*starts, *map(self.alone, range(count))]) if any(each)
+        ]
+
+    def _fitting(self, column: int, width: int) -> int:
+        """Text has no ranges, nor do numbers need more of them than they have values."""
+        numbers = len(self.features[column].places)
+        return width if numbers > max(width, 0) else EXACT
+
+    def _moves(self, recipe: Recipe, to_beat: float) -> list[tuple[int, int]]:
+        """The changes of one column that help, best first."""
+        keys = self._keys(recipe)
+
+        def best_move(column: int) -> tuple[float, int, int]:
+            rest = keys - self._column_keys(column, recipe[column])
+            widths = {UNUSED, *(self._fitting(column, width) for width in (EXACT, *_RANGES))}
+            return max(
+                (self._promise(rest + self._column_keys(column, width)), column, width)
+                for width in widths - {recipe[column]}
+            )
+
+        moves = sorted(in_threads(best_move, range(len(recipe))), reverse=True)
+        return [(column, width) for promise, column, width in moves[:16] if promise > to_beat]
+
+    def _promise(self, keys: Keys) -> float:
+        return self.cohort.scouts.score(self._isolated(keys)).promise()
+
+    def _isolated(self, keys: Keys) -> Flags:
+        return _isolated(*renumber(keys), self.cohort.owner)
+
+    def _keys(self, recipe: Recipe) -> Keys:
+        keys = self._column_keys(0, UNUSED)
+        for column, width in enumerate(recipe):
+            if width != UNUSED:
+                keys += self._column_keys(column, width)
+        return keys
+
+    def _column_keys(self, column: int, width: int) -> Keys:
+        """For the people's rows, then the released ones."""
+        feature = self.features[column]
+        if width == UNUSED:
+            return np.zeros(feature.people.size + feature.released.size, dtype=np.uint64)
+        salt = salts(feature.size, column)
+        if width != EXACT:
+            ranges = (feature.places * width).astype(np.int64).clip(max=width - 1)
+            salt[: len(ranges)] = salt[ranges]
+        keys: Keys = salt[np.concatenate([feature.people, feature.released])]
+        return keys
+
+
+@kernel
+def _isolated(cells: Ints, size: int, owner: Ints) -> Flags:
+    nobody, several = -1, -2
+    occupant = np.full(size, nobody, dtype=np.int32)
+    for row in range(owner.size):
+        before = occupant[cells[row]]
+        occupant[cells[row]] = owner[row] if before == nobody or before == owner[row] else several
+    released = np.zeros(size, dtype=np.int32)
+    for row in range(owner.size, cells.size):
+        released[cells[row]] += 1
+    isolated = np.empty(owner.size, dtype=np.bool_)
+    for row in range(owner.size):
+        isolated[row] = (occupant[cells[row]] != several) & (released[cells[row]] == 1)
+    return isolated

@@ -1,0 +1,99 @@
+"""`risk`: attack a released table, and say whether it treats members unlike outsiders."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tabtrust.errors import InputError
+from tabtrust.evaluation.risk import attacks, exposure
+from tabtrust.evaluation.risk.assessment import Assessment, Outcome
+from tabtrust.evaluation.risk.cohort import Cohort
+from tabtrust.evaluation.risk.copies import Copies
+from tabtrust.evaluation.risk.doubts import SPLIT, doubts
+from tabtrust.evaluation.risk.features import Feature, distinct_rows, row_keys
+from tabtrust.evaluation.risk.isolation import Isolator
+from tabtrust.evaluation.risk.neighbours import Neighbours
+from tabtrust.evaluation.tables import REAL, Tables
+from tabtrust.report.content import Progress, silent
+from tabtrust.table.bands import Bands, Groups
+from tabtrust.table.delimited import Layout
+from tabtrust.table.people import SMALLEST_CELL
+
+MOST_ATTACKED = 100_000
+"""Rows of the real table, and of the holdout. The release is always searched whole."""
+
+
+def risk(
+    real: Any,
+    released: Any,
+    *,
+    holdout: Any,
+    groups: Sequence[str] = (),
+    person: str | None = None,
+    ignore: Sequence[str] = (),
+    min_cell: int = SMALLEST_CELL,
+    layout: Layout | None = None,
+    progress: Progress = silent,
+) -> Assessment:
+    """Measure singling out, linkability, inference and membership in any released table.
+
+    `real` holds the rows that `released` was made from. `holdout` holds other people from the same
+    population, whom the release never saw. Values and cells of under `min_cell` people are hidden.
+    """
+    if holdout is None:
+        raise InputError(f"Risk is measured against a holdout, so give --holdout. {SPLIT}")
+    progress("Reading the tables", 0)
+    tables = Tables.open(
+        [real, released, holdout],
+        person=person,
+        ignore=ignore,
+        smallest_cell=min_cell,
+        layout=layout,
+    )
+    return assess(tables, tables.groupings(groups), progress)
+
+
+def assess(tables: Tables, groupings: Sequence[Sequence[Bands]], progress: Progress) -> Assessment:
+    """Run every attack on tables that are open already."""
+    people_keys, released_keys = row_keys(tables.columns)
+    persons = None if tables.person is None else np.concatenate(tables.person.ids)
+    everyone = Cohort.of(people_keys, tables.rows(REAL), persons)
+    copies = Copies.of(people_keys, released_keys, everyone)
+
+    cohort = everyone.at_most(MOST_ATTACKED)
+    released_rows, repeats = distinct_rows(released_keys)
+    # By name, so that the order of the columns changes nothing.
+    columns = sorted(tables.columns, key=lambda column: column.name)
+    features = [Feature.of(column, cohort.rows, released_rows) for column in columns]
+    names, isolator = [column.name for column in columns], Isolator(features, cohort)
+    progress("Singling out", 0.1)
+    chosen = {"singling_out": attacks.singling_out(isolator)}
+    neighbours = Neighbours.search(
+        features, repeats, lambda done: progress("Searching the released rows", 0.3 + 0.6 * done)
+    )
+    chosen["linkability"] = attacks.linkability(neighbours, names, cohort)
+    chosen["inference"] = attacks.inference(neighbours, names, cohort)
+    chosen["membership"] = attacks.membership(neighbours, names, cohort)
+
+    progress("Checking the holdout, and planting a leak", 0.9)
+    return Assessment(
+        scope=tables.scope,
+        risks={
+            name: Outcome(each.method, each.columns, cohort.judges.score(each.successes).risk())
+            for name, each in chosen.items()
+        },
+        copies=copies.risk(),
+        plainly_copied=copies.beyond_coincidence(),
+        smallest_leak=copies.smallest_visible(),
+        doubts=doubts(tables, everyone),
+        rows_attacked=(cohort.everyone.members.size, cohort.everyone.holdout.size),
+        columns=exposure.by_column(isolator, neighbours),
+        groups=exposure.by_group(
+            [*map(Groups.of, groupings)], chosen, cohort, tables.scope.smallest_cell
+        ),
+        exposed=exposure.by_person(
+            chosen, copies.found[cohort.rows], neighbours, released_rows, cohort
+        ),
+        protected=tables.paths,
+    )

@@ -1,0 +1,224 @@
+"""An assessment in sentences, charts and tables."""
+
+from typing import TYPE_CHECKING
+
+from tabtrust.evaluation.risk.attacks import FALSE_POSITIVES
+from tabtrust.evaluation.risk.cohort import FALSE_ALARMS, Risk
+from tabtrust.evaluation.risk.neighbours import NEAR_ENOUGH
+from tabtrust.evaluation.tables import HOLDOUT, REAL
+from tabtrust.report.charts import Interval, Intervals
+from tabtrust.report.content import Finding, Section, Table
+from tabtrust.report.words import counted, listed, percent
+from tabtrust.table.bands import describe
+
+if TYPE_CHECKING:
+    from tabtrust.evaluation.risk.assessment import Assessment
+
+_NAMES = {
+    "copies": "exact copies",
+    "singling_out": "singling out",
+    "linkability": "linkability",
+    "inference": "inference",
+    "membership": "membership",
+}
+_DEEDS = {
+    "copies": "find the exact row of",
+    "singling_out": "single out",
+    "linkability": "link two records of",
+    "inference": "guess {} for",
+    "membership": "recognise",
+}
+_QUESTIONS = {
+    "singling_out": "Does a description of one released row fit exactly one real person?",
+    "linkability": "Can two separate records about a person be joined through the release?",
+    "inference": "Can something unknown about a person be read off the release?",
+    "membership": "Can one tell that a person was in the real table?",
+}
+
+
+def findings(result: "Assessment") -> list[Finding]:
+    """The verdict, then whatever weakens it."""
+    doubts = [Finding(doubt.text, warning=True) for doubt in result.doubts]
+    if result.verdict == "leak":
+        return [_leak(result), *_places(result), *doubts, Finding(_sight(result))]
+    if result.verdict == "inconclusive":
+        grave = any(doubt.grave for doubt in result.doubts)
+        why = (
+            f"The attacks cannot be trusted on these tables, as explained below. {_sight(result)}"
+            if grave
+            else f"No attack succeeded, but that says little. {_sight(result)} A larger holdout "
+            "helps, unless the table has so few distinct rows that copies look like coincidences."
+        )
+        return [Finding(why, warning=True, lead="Verdict: inconclusive."), *doubts]
+    text = (
+        "No attack did better, beyond chance, on the people behind the release than on people it "
+        f"never saw. {_sight(result)} This is evidence about these attacks, and no proof that "
+        "every attack fails."
+    )
+    return [Finding(text, lead="Verdict: no leak found."), *doubts]
+
+
+def attack_table(result: "Assessment") -> Table:
+    """Each attack's success on both sides."""
+    rows = [
+        [_NAMES[name], percent(risk.member_rate), percent(risk.holdout_rate), *_risk_cells(risk)]
+        for name, risk in _risks(result).items()
+    ]
+    header = ["attack", "works on members", "on holdout", "risk", "interval"]
+    return Table(header, rows, numeric=(1, 2, 3, 4))
+
+
+def chart_section(result: "Assessment") -> Section:
+    """The risks with their intervals."""
+    intervals = [
+        Interval(_NAMES[name], risk.value, risk.low, risk.high, risk.found)
+        for name, risk in _risks(result).items()
+    ]
+    explanation = Finding(
+        "Members are the people whom the release was made from. The holdout are people like them "
+        "whom it never saw, so an attack that works on the holdout only uses what is true of "
+        "everyone. Risk is the share of the remaining people who fall to the attack because they "
+        "are members: 0% for a release that ignores them, 100% for a copy. An interval that "
+        "stays clear of zero, marked with a square, is a leak."
+    )
+    chart = Intervals("Risk from each attack, with its interval", intervals, format=".2%")
+    return Section("Risk", [explanation, chart])
+
+
+def table_sections(result: "Assessment") -> list[Section]:
+    """The risk in each column, and in each group."""
+    rows = [
+        [
+            each.column,
+            percent(each.inference.member_rate),
+            percent(each.inference.holdout_rate),
+            *_risk_cells(each.inference),
+            percent(each.singling_out.value) + " (leak)" * each.singling_out.found,
+        ]
+        for each in result.columns[:30]
+    ]
+    header = ["column", "guessed for members", "for holdout", "risk", "interval", "singles out"]
+    note = (
+        "How often each column is guessed from the others, most exposed first, and the risk of "
+        "being singled out by its value alone. "
+        + ("" if any(each.found for each in result.columns) else "None stands out from chance. ")
+        + (f"These are the first {len(rows)} columns." if len(rows) < len(result.columns) else "")
+    )
+    sections = [Section("Risk by column", [Finding(note), Table(header, rows, (1, 2, 3, 4, 5))])]
+    if result.groups:
+        rows = [
+            [
+                describe(each.columns, each.group),
+                f"{each.risk.members:,}",
+                f"{each.risk.holdout:,}",
+                _NAMES[each.attack],
+                *_risk_cells(each.risk),
+            ]
+            for each in result.groups
+        ]
+        note = (
+            "Each group is compared with holdout people of the same group, by the attack that "
+            f"gives the clearest answer. Groups with fewer than {result.scope.smallest_cell} "
+            "people on either side are not listed."
+        )
+        header = ["group", "members", "holdout", "attack", "risk", "interval"]
+        sections.append(
+            Section("Risk by group", [Finding(note), Table(header, rows, (1, 2, 4, 5))])
+        )
+    return sections
+
+
+def method_section(result: "Assessment") -> Section:
+    """Enough for a reader to judge the verdict."""
+    lengths = tuple(result.scope.inputs[table].rows for table in (REAL, HOLDOUT))
+    real, holdout = (counted(rows, "row") for rows in result.rows_attacked)
+    attacked = (
+        f"Every row was attacked: {real} of members and {holdout} of the holdout."
+        if result.rows_attacked == lengths
+        else f"A random sample was attacked: {real} of members and {holdout} of the holdout. "
+        "Exact copies were sought among all rows."
+    )
+    return Section(
+        "How risk was measured",
+        [
+            *(
+                Finding(
+                    f"{_QUESTIONS[name]} In the strongest attack found, one {each.method}.",
+                    lead=f"{_NAMES[name].capitalize()}.",
+                )
+                for name, each in result.risks.items()
+            ),
+            Finding(
+                f"{attacked} Many attacks of each kind were tried on a third of the people, and "
+                "the strongest was measured on the others. No attack knows who is a member. A "
+                f"number counts as guessed within {NEAR_ENOUGH:.0%} of its column's scale, and "
+                f"the membership attack is set to accuse {FALSE_POSITIVES:.0%} of outsiders."
+            ),
+            Finding(
+                "Risk = (rate on members - rate on holdout) / (1 - rate on holdout), as in Giomi "
+                f"et al. (2023). Intervals are {1 - 2 * FALSE_ALARMS:.1%} score intervals, and "
+                "wider for columns and groups, so that a release which gives nothing away is "
+                "called a leak about once in a hundred times, or less."
+            ),
+            Finding(
+                "The first three risks are those that the Article 29 Working Party's Opinion "
+                "05/2014 names. No law sets a limit for them, and this page draws no legal "
+                "conclusion. It compares members with outsiders, so it does not count what the "
+                "release reveals about a whole population."
+            ),
+        ],
+    )
+
+
+def _risks(result: "Assessment") -> dict[str, Risk]:
+    return {name: each.risk for name, each in result.risks.items()} | {"copies": result.copies}
+
+
+def _risk_cells(risk: Risk) -> list[str]:
+    value = percent(risk.value) + " (leak)" * risk.found
+    return [value, f"{percent(risk.low)} to {percent(risk.high)}"]
+
+
+def _leak(result: "Assessment") -> Finding:
+    risks = _risks(result)
+    name = max(risks, key=lambda name: risks[name].low)
+    if any(doubt.kind == "population" for doubt in result.doubts) or (
+        result.plainly_copied and not risks[name].found
+    ):
+        text = (
+            f"The release holds the exact rows of {percent(result.copies.member_rate)} of the "
+            "people it was made from, far more than coincidence gives."
+        )
+    elif risks[name].found:
+        deed = _DEEDS[name].format(*result.risks["inference"].columns[0])
+        others = [_NAMES[each] for each, risk in risks.items() if risk.found and each != name]
+        text = (
+            f"An attacker can {deed} {percent(risks[name].member_rate)} of the people behind the "
+            f"release, against {percent(risks[name].holdout_rate)} of people it never saw."
+            + (f" The leak also shows in {listed(others)}." if others else "")
+        )
+    else:
+        text = "The attacks fail on the table as a whole, but succeed on part of it."
+    advice = "Do not share it as it is. --exposed FILE lists the people most at risk."
+    return Finding(f"{text} {advice}", warning=True, lead="Verdict: leak.")
+
+
+def _places(result: "Assessment") -> list[Finding]:
+    columns = [each.column for each in result.columns if each.found]
+    exposed = sorted((each for each in result.groups if each.risk.found), key=lambda g: -g.risk.low)
+    groups = [f"{describe(g.columns, g.group)} ({percent(g.risk.value)})" for g in exposed[:3]]
+    return [
+        Finding(f"Most exposed {what}: {names}.")
+        for what, names in (("columns", listed(columns)), ("groups", "; ".join(groups)))
+        if names
+    ]
+
+
+def _sight(result: "Assessment") -> str:
+    if result.smallest_leak is None:
+        return "Even a planted copy of every row would have gone unnoticed."
+    people = round(result.smallest_leak * result.copies.members)
+    return (
+        f"The smallest leak that this test could have seen is a copy of "
+        f"{percent(result.smallest_leak)} of the members, or {people:,} people."
+    )

@@ -1,0 +1,217 @@
+"""The real table, the released one and any holdout, with their columns lined up."""
+
+import datetime
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tabtrust
+from tabtrust.arrays import Flags, Ints
+from tabtrust.errors import InputError, column_names, require_column, require_whole
+from tabtrust.files import paths_among
+from tabtrust.kernels import in_threads
+from tabtrust.report.content import Finding, Section, Table
+from tabtrust.report.words import counted, listed
+from tabtrust.table.bands import Bands
+from tabtrust.table.coding import Coded
+from tabtrust.table.column import OTHER
+from tabtrust.table.delimited import Layout
+from tabtrust.table.reading import open_table
+
+REAL, RELEASED, HOLDOUT = range(3)
+_ROLES = "real", "released", "holdout"
+_MOST_GROUP_COLUMNS = 4
+_MOST_BANDS = 30
+
+
+@dataclass(frozen=True)
+class Input:
+    """One table. Only a file has a name and a hash."""
+
+    role: str
+    rows: int
+    file: str | None = None
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What was looked at. It holds no value from any row."""
+
+    inputs: tuple[Input, ...]
+    columns: tuple[str, ...]
+    blank: tuple[str, ...]
+    ignored: tuple[str, ...]
+    person: str | None
+    smallest_cell: int
+    date: str
+
+    def subtitle(self) -> str:
+        """The two tables and the date, for the top of a page."""
+        real, released = (each.file or f"a {each.role} table" for each in self.inputs[:HOLDOUT])
+        return f"{released} against {real} · {self.date} · tabtrust {tabtrust.__version__}"
+
+    def section(self) -> Section:
+        """Enough to tell later which files a page was about."""
+        rows = [
+            [each.role, each.file or "in memory", f"{each.rows:,}", (each.sha256 or "")[:24]]
+            for each in self.inputs
+        ]
+        notes = [
+            f"Compared on {counted(len(self.columns), 'column')}.",
+            f"Empty in the released table: {listed(self.blank, 30)}." * bool(self.blank),
+            f"Left out on request: {listed(self.ignored, 30)}." * bool(self.ignored),
+            f"Rows with the same {self.person} are one person."
+            if self.person
+            else "Each row was taken to be a different person.",
+        ]
+        hidden = (
+            f"Values and cells of fewer than {self.smallest_cell} people are hidden, and so are "
+            "the smallest and largest values."
+            if self.smallest_cell > 1
+            else "Small cells are shown, on request."
+        )
+        return Section(
+            "What was compared",
+            [
+                Table(["table", "file", "rows", "SHA-256 begins"], rows, numeric=(2,)),
+                Finding(" ".join(filter(None, notes))),
+                Finding(
+                    f"{hidden} This page is still made from the real rows, without noise: it is "
+                    "not differentially private, whatever the release is.",
+                    warning=self.smallest_cell <= 1,
+                ),
+            ],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """`columns` hold something in the release, and the `blank` ones do not.
+
+    `person` numbers the people of the real table and of the holdout together.
+    """
+
+    columns: tuple[Coded, ...]
+    blank: tuple[Coded, ...]
+    person: Coded | None
+    scope: Scope
+    paths: tuple[Path, ...]
+
+    @classmethod
+    def open(
+        cls,
+        data: Sequence[Any],
+        *,
+        person: str | None,
+        ignore: Sequence[str],
+        smallest_cell: int,
+        layout: Layout | None,
+    ) -> "Tables":
+        """`data` is the real table, the released one and perhaps a holdout."""
+        require_whole("--min-cell", smallest_cell, 1, 10**6)
+        sources = [open_table(each, layout) for each in data]
+        ignored = column_names(ignore, "--ignore")
+        names = _shared_names([source.names for source in sources], ignored, person)
+        tables = [source.read() for source in sources]
+        for role, rows in zip(_ROLES, tables, strict=False):
+            if not len(rows):
+                raise InputError(f"The {role} table has no rows. Give one with rows.")
+        coded = in_threads(lambda name: Coded.of(name, tables), names)
+        blank = tuple(filter(_is_blank, coded))
+        columns = tuple(column for column in coded if column not in blank)
+        if not columns:
+            raise InputError("Every column of the released table is empty. Check the file.")
+        scope = Scope(
+            tuple(map(_input, _ROLES, data, map(len, tables))),
+            tuple(column.name for column in columns),
+            tuple(column.name for column in blank),
+            ignored,
+            person,
+            smallest_cell,
+            datetime.date.today().isoformat(),
+        )
+        people = None if person is None else Coded.of(person, tables[::HOLDOUT])
+        return cls(columns, blank, people, scope, paths_among(*data))
+
+    def rows(self, table: int) -> int:
+        """The length of one table."""
+        return self.scope.inputs[table].rows
+
+    def persons(self, table: int) -> Ints | None:
+        """Who each row of the real table or the holdout belongs to, if rows are not people."""
+        return None if self.person is None else self.person.ids[table // HOLDOUT]
+
+    def column(self, name: str, asked_by: str) -> Coded:
+        """A column that an option names."""
+        if name in (*self.scope.blank, *self.scope.ignored):
+            why = "is empty in the released table" if name in self.scope.blank else "is ignored"
+            raise InputError(f"{asked_by} names the column {name!r}, which {why}. Choose another.")
+        return self.columns[require_column(name, self.scope.columns, asked_by)]
+
+    def bands(self, column: Coded, most: int) -> Bands:
+        """A column in bands whose names may be shown."""
+        return Bands.of(column, self.persons(REAL), most, self.scope.smallest_cell)
+
+    def groupings(self, names: Sequence[str]) -> list[list[Bands]]:
+        """Each named column alone, then all of them together."""
+        names = column_names(names, "--groups")
+        if len(names) > _MOST_GROUP_COLUMNS:
+            raise InputError(
+                f"--groups names {len(names)} columns, and the limit is {_MOST_GROUP_COLUMNS}. "
+                "Keep the ones that matter most."
+            )
+        bands = [self.bands(self.column(name, "--groups"), _MOST_BANDS) for name in names]
+        return [[each] for each in bands] + ([bands] if len(bands) > 1 else [])
+
+
+def says_nothing(column: Coded) -> Flags:
+    """The ids of "missing" and of the mark that `synth` puts in place of a rare value."""
+    marks = (column.labels == OTHER).to_numpy()
+    return np.concatenate([np.zeros(len(column.numbers), dtype=bool), marks, [True]])
+
+
+def _is_blank(column: Coded) -> bool:
+    said = column.counts[:, ~says_nothing(column)]
+    return bool(said[REAL].any() and not said[RELEASED].any())
+
+
+def _shared_names(
+    headers: Sequence[Sequence[str]], ignored: Sequence[str], person: str | None
+) -> list[str]:
+    for name in ignored:
+        require_column(name, [each for header in headers for each in header], "--ignore")
+    if person is not None:
+        for header in headers[::HOLDOUT]:
+            require_column(person, header, "--person")
+        if person not in headers[RELEASED]:
+            ignored = [*ignored, person]
+    real, *others = ([name for name in header if name not in ignored] for header in headers)
+    for role, names in zip(_ROLES[1:], others, strict=False):
+        only = {
+            "real": [name for name in real if name not in names],
+            role: [name for name in names if name not in real],
+        }
+        if differences := [
+            f"only the {owner} table has {listed([*map(repr, own)], 12)}"
+            for owner, own in only.items()
+            if own
+        ]:
+            raise InputError(
+                f"The tables' columns differ: {', and '.join(differences)}. Rename them to match, "
+                "or leave them out with --ignore."
+            )
+    if not real:
+        raise InputError("--ignore leaves no column to compare. Ignore fewer.")
+    return real
+
+
+def _input(role: str, data: Any, rows: int) -> Input:
+    for path in paths_among(data):
+        with path.open("rb") as file:
+            return Input(role, rows, path.name, hashlib.file_digest(file, "sha256").hexdigest())
+    return Input(role, rows)

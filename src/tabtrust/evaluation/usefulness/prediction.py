@@ -1,0 +1,166 @@
+"""Train on synthetic rows and test on real ones, beside a model trained on real rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.errors import InputError
+from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
+from tabtrust.evaluation.usefulness.samples import Between
+from tabtrust.kernels import THREADS
+from tabtrust.table.coding import Coded
+
+MOST_TRAINING_ROWS = 200_000
+_MOST_CLASSES = 30
+_MOST_NUMERIC_CLASSES = 5
+_MOST_LABELS = 250
+_FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The first of the `metrics` is the main one. Each `resampled` is the model on real rows."""
+
+    target: str
+    tested_on: str
+    test_rows: int
+    metrics: dict[str, Between]
+
+
+@dataclass(frozen=True, eq=False)
+class _Examples:
+    features: NDArray[np.float32]
+    outcomes: Floats
+
+    def __getitem__(self, rows: Any) -> "_Examples":
+        return _Examples(self.features[rows], self.outcomes[rows])
+
+    def known(self) -> "_Examples":
+        return self[~np.isnan(self.outcomes)]
+
+
+def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Prediction:
+    """Without a holdout, a quarter of the real people are kept from the model on real rows."""
+    outcomes, classes = _outcomes(target)
+    features = [column for column in columns if column is not target]
+    if not features:
+        raise InputError(f"--target needs other columns from which to predict {target.name!r}.")
+    lookups = [_feature(column) for column in features]
+    examples = [
+        _Examples(
+            np.stack([at[each.ids[table]] for at, each in zip(lookups, features, strict=True)], 1),
+            outcomes[ids],
+        )
+        for table, ids in enumerate(target.ids)
+    ]
+    rng, has_holdout = np.random.default_rng(0), len(examples) > HOLDOUT
+    if has_holdout:
+        real, test = examples[REAL].known(), examples[HOLDOUT].known()
+    else:
+        persons = tables.persons(REAL)
+        owners = np.arange(tables.rows(REAL)) if persons is None else persons
+        kept = rng.random(owners.max() + 1)[owners] < 0.75
+        real, test = examples[REAL][kept].known(), examples[REAL][~kept].known()
+    synthetic = examples[RELEASED].known()
+    if min(len(each.outcomes) for each in (real, synthetic, test)) < _FEWEST_ROWS:
+        raise InputError(
+            f"Too few rows have a known {target.name!r} to train and test a model: each needs "
+            f"{_FEWEST_ROWS}. Leave out --target, or choose another column."
+        )
+    texts = [at for at, column in enumerate(features) if not len(column.numbers)]
+    # Shuffled columns say nothing of the target, so the best model of them is a constant.
+    guesses = [
+        _fit_and_guess(real, test, texts, classes, rng),
+        _fit_and_guess(synthetic, test, texts, classes, rng),
+        _constant(real.outcomes, classes, len(test.outcomes)),
+    ]
+    scores = [_metrics(test.outcomes, guess, classes) for guess in guesses]
+    return Prediction(
+        target.name,
+        "holdout" if has_holdout else "real",
+        len(test.outcomes),
+        {name: Between(*(each[name] for each in scores)) for name in scores[0]},
+    )
+
+
+def area_under_curve(positive: NDArray[np.bool_], scores: Floats) -> float:
+    """The chance that a positive outscores a negative, with ties counting half."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    positives, negatives = (np.bincount(ranks, side) for side in (positive, ~positive))
+    wins = positives @ (negatives.cumsum() - negatives / 2)
+    return float(wins / (positives.sum() * negatives.sum()))
+
+
+def _outcomes(target: Coded) -> tuple[Floats, int]:
+    """Each id's class, or its amount if there are 0 classes. NaN is unknown."""
+    held = np.flatnonzero(target.counts[REAL][:-1])
+    outcomes = np.full(target.size, np.nan)
+    if (held < len(target.numbers)).sum() > _MOST_NUMERIC_CLASSES:
+        outcomes[: len(target.numbers)] = target.numbers
+        return outcomes, 0
+    if not 2 <= len(held) <= _MOST_CLASSES:
+        raise InputError(
+            f"--target needs an amount, or from 2 to {_MOST_CLASSES} classes, but {target.name!r} "
+            f"has {len(held):,}. Choose another column."
+        )
+    outcomes[held] = np.arange(len(held))
+    return outcomes, len(held)
+
+
+def _feature(column: Coded) -> NDArray[np.float32]:
+    """Trees only use the order of numbers, and their ids keep that in any precision."""
+    if not len(column.numbers):
+        return column.cells(column.counts[REAL], 1, _MOST_LABELS).astype(np.float32)
+    ids = np.arange(column.size, dtype=np.float32)
+    ids[len(column.numbers) :] = np.nan
+    return ids
+
+
+def _fit_and_guess(
+    training: _Examples, test: _Examples, texts: list[int], classes: int, rng: np.random.Generator
+) -> Floats:
+    """LightGBM with its defaults. A guess is an amount, or a row of probabilities."""
+    import lightgbm
+
+    if len(training.outcomes) > MOST_TRAINING_ROWS:
+        training = training[rng.choice(len(training.outcomes), MOST_TRAINING_ROWS, replace=False)]
+    settings: dict[str, Any] = {"verbose": -1, "num_threads": THREADS, "deterministic": True}
+    settings |= {"force_row_wise": True, "objective": "binary" if classes else "regression"}
+    if classes > 2:
+        # Without a penalty, the leaves of a rare class run away.
+        settings |= {"objective": "multiclass", "num_class": classes, "lambda_l2": 1}
+    # LightGBM keeps outcomes in single precision.
+    centre, unit = (0, 1) if classes else (training.outcomes.mean(), training.outcomes.std() or 1)
+    rows = lightgbm.Dataset(
+        training.features, (training.outcomes - centre) / unit, categorical_feature=texts
+    )
+    guess = np.asarray(lightgbm.train(settings, rows).predict(test.features)) * unit + centre
+    return np.stack([1 - guess, guess], axis=1) if classes == 2 else guess
+
+
+def _constant(outcomes: Floats, classes: int, rows: int) -> Floats:
+    if not classes:
+        return np.full(rows, outcomes.mean())
+    return np.tile(np.bincount(outcomes.astype(int), minlength=classes) / len(outcomes), (rows, 1))
+
+
+def _metrics(truth: Floats, guess: Floats, classes: int) -> dict[str, float]:
+    if not classes:
+        return {"r_squared": float(1 - ((truth - guess) ** 2).mean() / (truth.var() or 1))}
+    actual: Ints = truth.astype(int)
+    chosen, present = guess.argmax(axis=1), np.unique(actual)
+    f1 = [
+        2
+        * ((actual == each) & (chosen == each)).sum()
+        / ((actual == each).sum() + (chosen == each).sum())
+        for each in present
+    ]
+    metrics = {"accuracy": float((chosen == actual).mean()), "macro_f1": float(np.mean(f1))}
+    if len(present) < 2:
+        return metrics
+    areas = [area_under_curve(actual == each, guess[:, each]) for each in present]
+    return {"auc": float(np.mean(areas)), **metrics}

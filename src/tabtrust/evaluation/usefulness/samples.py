@@ -1,0 +1,63 @@
+"""The real rows and their three rivals: a resample, the synthetic rows, and shuffled columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabtrust.arrays import Codes, Ints
+from tabtrust.counting.domain import Domain
+from tabtrust.evaluation.tables import REAL, RELEASED
+from tabtrust.table.coding import Coded
+
+DECILES = 10
+
+
+@dataclass(frozen=True)
+class Between:
+    """A figure for the synthetic table, between those of the two yardsticks."""
+
+    resampled: float
+    synthetic: float
+    shuffled: float
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.resampled, self.synthetic, self.shuffled))
+
+    @property
+    def kept(self) -> float | None:
+        """How far the figure is from shuffled (0) towards resampled (1), if those two differ."""
+        gap = self.resampled - self.shuffled
+        if abs(gap) < max(0.005, 0.1 * min(abs(self.resampled), abs(1 - self.resampled))):
+            return None
+        return min(max((self.synthetic - self.shuffled) / gap, 0.0), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Four tables in the same cells: the real one, then those of a `Between`."""
+
+    domain: Domain
+    tables: tuple[Codes, ...]
+
+    @classmethod
+    def of(cls, columns: Sequence[Coded], labels: int) -> "Samples":
+        """Numbers are cut at the real deciles, and text keeps its commonest `labels`."""
+        cells = [column.cells(column.counts[REAL], DECILES, labels) for column in columns]
+        coded = [
+            [of_id.astype(np.uint16)[ids] for ids in rivals(column)]
+            for of_id, column in zip(cells, columns, strict=True)
+        ]
+        sizes = [int(of_id.max()) + 1 for of_id in cells]
+        return cls(Domain(sizes), tuple(map(np.array, zip(*coded, strict=True))))
+
+
+def rivals(column: Coded) -> tuple[Ints, Ints, Ints, Ints]:
+    """A column of each of the four tables. The yardsticks are as long as the synthetic table.
+
+    Every column's resample takes the same real rows, and its shuffle has an order of its own.
+    """
+    real, synthetic = column.ids[REAL], column.ids[RELEASED]
+    resampled = real[np.random.default_rng(0).integers(real.size, size=synthetic.size)]
+    shuffled = np.random.default_rng([1, *column.name.encode()]).permutation(resampled)
+    return real, resampled, synthetic, shuffled

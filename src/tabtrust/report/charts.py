@@ -1,0 +1,68 @@
+"""The kinds of chart that a result can list. They hold figures and names, and no geometry."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Shares of a whole, with a bar of each series for each label. None is a hidden share."""
+
+    title: str
+    labels: Sequence[str]
+    series: Mapping[str, Sequence[float | None]]
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """A figure between the best and the worst that could be expected of it."""
+
+    label: str
+    best: float
+    value: float
+    worst: float
+    format: str = ".1%"
+
+
+@dataclass(frozen=True)
+class Gauges:
+    """Each gauge on a track of its own. `ends` says what the best and the worst are."""
+
+    title: str
+    gauges: Sequence[Gauge]
+    ends: tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate. A `marked` one is drawn in another shape and colour."""
+
+    label: str
+    value: float
+    low: float
+    high: float
+    marked: bool = False
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Estimates on one axis, with a line at the `reference`."""
+
+    title: str
+    intervals: Sequence[Interval]
+    reference: float = 0.0
+    format: str = ".1%"
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """A level, counted from 0, for each pair of labels. The `marked` pairs get a dot."""
+
+    title: str
+    labels: Sequence[str]
+    levels: Sequence[Sequence[int]]
+    legend: Sequence[str]
+    marked: frozenset[tuple[int, int]] = frozenset()
+
+
+Chart = Bars | Gauges | Intervals | HeatMap

@@ -1,0 +1,179 @@
+"""Drawing charts as inline SVG.
+
+Elements are built as a tree and serialised by the standard library, so no name can become markup.
+The colours are Okabe and Ito's, and no meaning rests on hue alone.
+"""
+
+import math
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from tabtrust.report.charts import Bars, Chart, Gauges, HeatMap, Intervals
+from tabtrust.report.words import printable
+
+_BLUE, _ORANGE, _RED, _GREY, _PALE = "#0072b2", "#e69f00", "#d55e00", "#6b7280", "#e5e7eb"
+_SHADES = ("#f1f5f9", "#bcd9ee", "#5aa2d0", "#084c81")
+_WIDE, _NARROW = 800, 390
+_LETTER = 6.6
+"""The width of an average character, by which labels are cut to fit."""
+
+
+def as_svg(chart: Chart) -> str:
+    """The chart, without its title, which the page sets as a caption."""
+    match chart:
+        case Bars():
+            canvas = _bars(chart)
+        case Gauges():
+            canvas = _gauges(chart)
+        case Intervals():
+            canvas = _intervals(chart)
+        case HeatMap():
+            canvas = _heat_map(chart)
+    canvas.root.set("aria-label", printable(chart.title))
+    return tostring(canvas.root, encoding="unicode")
+
+
+def is_narrow(chart: Chart) -> bool:
+    """Whether two fit side by side."""
+    return isinstance(chart, Bars | HeatMap)
+
+
+class _Canvas:
+    def __init__(self, width: float, height: float):
+        self.root = Element("svg", viewBox=f"0 0 {width:g} {height:g}", role="img")
+
+    def add(self, tag: str, **attributes: float | str) -> Element:
+        spelt = {
+            key.replace("_", "-"): value if isinstance(value, str) else f"{round(value, 1):g}"
+            for key, value in attributes.items()
+        }
+        return SubElement(self.root, tag, spelt)
+
+    def text(
+        self, x: float, y: float, words: str, anchor: str = "start", room: float = _WIDE
+    ) -> Element:
+        """`y` is the middle of the line. What does not fit the `room` shows on hovering."""
+        words, most = printable(words), int(room / _LETTER)
+        element = self.add("text", x=x, y=y + 4, text_anchor=anchor)
+        element.text = words
+        if len(words) > most:
+            element.text = f"{words[: most - 1]}…"
+            SubElement(element, "title").text = words
+        return element
+
+    def note(self, x: float, y: float, words: str, anchor: str = "start") -> None:
+        self.text(x, y, words, anchor).set("class", "quiet")
+
+    def line(self, x1: float, y1: float, x2: float, y2: float, colour: str, width: float) -> None:
+        self.add("line", x1=x1, y1=y1, x2=x2, y2=y2, stroke=colour, stroke_width=width)
+
+    def legend(self, x: float, y: float, entries: dict[str, str]) -> None:
+        for name, colour in entries.items():
+            self.add("rect", x=x, y=y - 5, width=10, height=10, fill=colour)
+            self.note(x + 14, y, name)
+            x += 24 + len(name) * _LETTER
+
+
+def _bars(chart: Bars) -> _Canvas:
+    left, top, bar = 160, 20 * (len(chart.series) > 1), 10
+    step = bar * len(chart.series) + 6
+    canvas = _Canvas(_NARROW, top + step * len(chart.labels) + 2)
+    colours = dict(zip(chart.series, (_BLUE, _ORANGE, _GREY), strict=False))
+    if top:
+        canvas.legend(left, 8, colours)
+    longest = max(share or 0 for shares in chart.series.values() for share in shares) or 1
+    for row, label in enumerate(chart.labels):
+        y = top + row * step + 3
+        canvas.text(left - 8, y + step / 2 - 3, label, "end", left - 8)
+        for name, shares in chart.series.items():
+            share = shares[row]
+            width = (share or 0) / longest * (_NARROW - left - 48)
+            canvas.add("rect", x=left, y=y, width=width, height=bar - 1, fill=colours[name])
+            words = "hidden" if share is None else f"{share:.1%}"
+            canvas.text(left + width + 4, y + 4, words).set("class", "quiet small")
+            y += bar
+    return canvas
+
+
+def _gauges(chart: Gauges) -> _Canvas:
+    left, right, step = 350.0, _WIDE - 90.0, 40
+    canvas = _Canvas(_WIDE, 24 + step * len(chart.gauges))
+    canvas.note(left, 9, chart.ends[0], "middle")
+    canvas.note(right, 9, chart.ends[1], "middle")
+    for row, gauge in enumerate(chart.gauges):
+        y = 48 + row * step
+        canvas.text(0, y, gauge.label, room=left - 70)
+        canvas.line(left, y, right, y, _PALE, 6)
+        for x, value, shift, anchor in (
+            (left, gauge.best, -16, "end"),
+            (right, gauge.worst, 16, "start"),
+        ):
+            canvas.line(x, y - 7, x, y + 7, _GREY, 2)
+            canvas.note(x + shift, y, f"{value:{gauge.format}}", anchor)
+        # Ends that coincide leave a track of no length, on which any difference is off the scale.
+        along = (gauge.value - gauge.best) / (gauge.worst - gauge.best or 1e-12)
+        x = left + (right - left) * min(max(along, -0.02), 1.02)
+        canvas.add("circle", cx=x, cy=y, r=6, fill=_BLUE)
+        canvas.text(x, y - 16, f"{gauge.value:{gauge.format}}", "middle").set("class", "strong")
+    return canvas
+
+
+def _intervals(chart: Intervals) -> _Canvas:
+    left, right, step = 240, _WIDE - 190, 26
+    bottom = step * len(chart.intervals) + 4
+    canvas = _Canvas(_WIDE, bottom + 22)
+    ends = [end for each in chart.intervals for end in (each.low, each.value, each.high)]
+    finite = [0.0, chart.reference, *filter(math.isfinite, ends)]
+    ticks = list(_ticks(min(finite), max(finite)))
+
+    def place(value: float) -> float:
+        return left + (right - left) * min((value - ticks[0]) / (ticks[-1] - ticks[0]), 1)
+
+    for tick in ticks:
+        canvas.line(place(tick), 0, place(tick), bottom, _PALE, 1)
+        words = f"{100 * tick:g}%" if chart.format.endswith("%") else f"{tick:g}"
+        canvas.note(place(tick), bottom + 11, words, "middle")
+    canvas.line(place(chart.reference), 0, place(chart.reference), bottom, _GREY, 1.5)
+    for row, each in enumerate(chart.intervals):
+        x, y, colour = place(each.value), 15 + row * step, _RED if each.marked else _BLUE
+        canvas.text(0, y, each.label, room=left - 10)
+        canvas.line(place(each.low), y, place(each.high), y, colour, 2.5)
+        if each.marked:
+            canvas.add("rect", x=x - 5, y=y - 5, width=10, height=10, fill=colour)
+        else:
+            canvas.add("circle", cx=x, cy=y, r=4.5, fill=colour)
+        canvas.text(right + 66, y, f"{each.value:{chart.format}}", "end").set("class", "strong")
+        canvas.note(right + 76, y, f"{each.low:{chart.format}} to {each.high:{chart.format}}")
+    return canvas
+
+
+def _ticks(low: float, high: float) -> Iterator[float]:
+    """Round numbers that reach from `low` to `high` in at most six steps."""
+    rough = (high - low) / 5 or 0.01
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * each for each in (1, 2, 5, 10) if power * each >= rough * (1 - 1e-9))
+    first = math.floor(low / step + 1e-9)
+    last = max(math.ceil(high / step - 1e-9), first + 1)
+    return (each * step for each in range(first, last + 1))
+
+
+def _heat_map(chart: HeatMap) -> _Canvas:
+    """The triangle below the diagonal, with each name beside its row and under its column."""
+    margin, count = 116, len(chart.labels) - 1
+    side = min((_NARROW - margin) / max(count, 1), 28)
+    bottom = 22 + side * count
+    canvas = _Canvas(_NARROW, bottom + margin)
+    canvas.legend(0, 8, dict(zip(chart.legend, _SHADES, strict=True)))
+    for row in range(1, count + 1):
+        y = 22 + (row - 1) * side
+        canvas.text(margin - 5, y + side / 2, chart.labels[row], "end", margin - 5)
+        under = canvas.text(0, 0, chart.labels[row - 1], "end", margin - 5)
+        x = margin + (row - 0.5) * side
+        under.set("transform", f"translate({x:.1f} {bottom + 5:.1f}) rotate(-90)")
+        for column in range(row):
+            x, shade = margin + column * side, _SHADES[chart.levels[row][column]]
+            canvas.add("rect", x=x, y=y, width=side - 1, height=side - 1, fill=shade)
+            if (column, row) in chart.marked:
+                middle = {"cx": x + side / 2 - 0.5, "cy": y + side / 2 - 0.5}
+                canvas.add("circle", r=side / 5, fill=_RED, stroke="white", **middle)
+    return canvas

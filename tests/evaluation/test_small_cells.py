@@ -1,0 +1,89 @@
+"""What a page may not show."""
+
+import json
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tabtrust
+from tabtrust.table.bands import Bands
+from tabtrust.table.coding import Coded
+from tabtrust.table.rows import Rows
+
+
+def everything(result):
+    return re.sub("<svg[^>]*>|<(?:rect|line|circle|text)[^>]*>", "", result._repr_html_()) + (
+        json.dumps(result.to_dict())
+    )
+
+
+@pytest.fixture
+def clinic(rng):
+    return pl.DataFrame(
+        {
+            "illness": ["flu"] * 600 + ["gout"] * 390 + ["kuru"] * 10,
+            "town": ["York", "Hull"] * 500,
+            "salary": [*rng.integers(20_000, 90_000, 999) * 10 + 7, 98_765_431],
+        }
+    )
+
+
+def test_rare_values_and_exact_amounts_are_hidden_even_in_a_copy(clinic):
+    result = tabtrust.evaluate(clinic, clinic, holdout=clinic[::2], groups=["illness", "salary"])
+    shown = everything(result).replace(",", "")
+    assert "gout" in shown
+    assert "kuru" not in shown
+    assert not set(re.findall(r"(?<![0-9.])[0-9]+", shown)) & set(clinic["salary"].cast(pl.String))
+
+
+def test_a_hidden_share_cannot_be_had_by_subtraction(clinic):
+    cells = tabtrust.evaluate(clinic, clinic).usefulness.profiles[0].cells
+    assert [(each.values[0], each.real, each.synthetic) for each in cells] == [
+        ("flu", 0.61, 0.61),
+        ("gout", 0.39, 0.39),
+        ("(other)", None, None),
+    ]
+
+
+def test_the_limit_can_be_lowered(clinic):
+    assert "kuru" in everything(tabtrust.evaluate(clinic, clinic, min_cell=10))
+
+
+def test_many_rows_of_one_person_are_still_one_person(clinic):
+    visits = pl.concat([clinic.with_row_index("id")] * 5)
+    assert "kuru" in everything(tabtrust.evaluate(visits, visits))
+    assert "kuru" not in everything(tabtrust.evaluate(visits, visits, person="id"))
+
+
+def test_the_exposed_are_in_no_report(clinic):
+    result = tabtrust.risk(clinic[::2], clinic[::2], holdout=clinic[1::2])
+    assert result.exposed.height
+    assert "released_row" not in everything(result)
+    assert "anonym" not in everything(result).lower()
+
+
+def fits(value, name):
+    ends = [float(each.replace(",", "")) for each in re.findall(r"-?[0-9][0-9,.e+-]*", name)]
+    if name.startswith("under"):
+        return value < ends[0]
+    if name.endswith("over"):
+        return value >= ends[0]
+    if " to " in name:
+        return ends[0] <= value and (value < ends[1] if "under" in name else value <= ends[1])
+    return name == "any number" or value == pytest.approx(ends[0])
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 30, 400]), st.integers(-3, 6), st.booleans())
+def test_every_number_lies_in_the_band_that_names_it(seed, rows, power, whole):
+    rng = np.random.default_rng(seed)
+    values = rng.lognormal(size=rows) * 10.0**power * rng.choice([0, -1, 1, 1], rows)
+    values = values.round() if whole else values
+    bands = Bands.of(Coded.of("x", [Rows(pl.DataFrame({"x": values}))]), None, 12, 11)
+    assert all(
+        fits(value, bands.names[at]) for value, at in zip(values, bands.rows(0), strict=True)
+    )
+    assert len(bands.names) == 1 or np.bincount(bands.rows(0)).min() >= 11

@@ -1,0 +1,128 @@
+from collections import Counter
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+import pytest
+from populations import adult, thirds
+from scipy import stats
+
+import tabtrust
+from tabtrust.evaluation.usefulness.closeness import mean_error
+from tabtrust.evaluation.usefulness.prediction import area_under_curve
+
+
+def naive_error(first, second, way):
+    distances = []
+    for names in combinations(first.columns, way):
+        one, other = (Counter(frame.select(names).rows()) for frame in (first, second))
+        gaps = (one[cell] / first.height - other[cell] / second.height for cell in {*one, *other})
+        distances.append(sum(map(abs, gaps)) / 2)
+    return np.mean(distances)
+
+
+def naive_v(frame, pair):
+    counts = stats.contingency.crosstab(*(frame[name].fill_null("?") for name in pair)).count
+    n, (r, k) = counts.sum(), counts.shape
+    chi_square = stats.chi2_contingency(counts, correction=False).statistic
+    phi_square = max(0, chi_square / n - (r - 1) * (k - 1) / (n - 1))
+    return (phi_square / (min(r - (r - 1) ** 2 / (n - 1), k - (k - 1) ** 2 / (n - 1)) - 1)) ** 0.5
+
+
+def shuffled(frame):
+    return frame.select(pl.col(name).shuffle(seed=at) for at, name in enumerate(frame.columns))
+
+
+@pytest.mark.parametrize("labels", [3, 200])
+def test_the_errors_equal_a_naive_total_variation(labels, rng):
+    words = [None, *(f"word {number}" for number in range(labels))]
+    real, other = (
+        pl.DataFrame({name: rng.permutation(words * times).tolist() for name in "abcd"})
+        for times in (9, 5)
+    )
+    other = other.head(other.height - 3)
+    for each in tabtrust.evaluate(real, other).usefulness.closeness:
+        expected = pytest.approx(naive_error(real, other, each.way))
+        assert each.error.synthetic == expected
+        assert mean_error(real, other, each.way) == expected
+
+
+@pytest.mark.parametrize(("value", "moved"), [(10, 0), (-5, 0), (10.5, 0.01), (None, 0.01)])
+def test_numbers_are_compared_by_the_real_deciles(value, moved):
+    real = pl.DataFrame({"x": np.arange(1.0, 101)})
+    other = pl.DataFrame({"x": [value, *range(2, 101)]}, schema={"x": pl.Float64})
+    assert mean_error(real, other, 1) == pytest.approx(moved)
+
+
+def test_associations_equal_the_formula_on_scipys_chi_square():
+    real, other, _ = thirds(500, table=adult().select(pl.selectors.string()))
+    found = tabtrust.evaluate(real, other).usefulness.associations
+    pairs = list(combinations(range(real.width), 2))
+    expected = np.array(
+        [
+            [naive_v(frame, [real.columns[at] for at in pair]) for pair in pairs]
+            for frame in (real, other)
+        ]
+    )
+    actual = [
+        [matrix[row][column] for row, column in pairs] for matrix in (found.real, found.synthetic)
+    ]
+    assert np.array(actual) == pytest.approx(expected)
+    levels = np.digitize(expected, [0.1, 0.3, 0.5])
+    assert found.agreement.synthetic == pytest.approx((levels[0] == levels[1]).mean())
+
+
+def test_the_area_under_the_curve_is_mann_whitneys(rng):
+    positive, scores = rng.random(300) < 0.3, rng.integers(9, size=300).astype(float)
+    statistic = stats.mannwhitneyu(scores[positive], scores[~positive]).statistic
+    expected = statistic / positive.sum() / (~positive).sum()
+    assert area_under_curve(positive, scores) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("target", "metric"), [("income", "auc"), ("relationship", "auc"), ("age", "r_squared")]
+)
+def test_strangers_score_like_a_resample_and_shuffled_rows_like_the_other_yardstick(target, metric):
+    real, strangers, _ = thirds(3000)
+    good, bad = (
+        tabtrust.evaluate(real, each, target=target).usefulness
+        for each in (strangers, shuffled(real))
+    )
+    assert good.prediction.metrics[metric].kept > 0.9 > 0.25 > bad.prediction.metrics[metric].kept
+    assert good.associations.agreement.kept > 0.7 > 0.15 > bad.associations.agreement.kept
+    assert bad.closeness[0].error.synthetic == 0
+    assert bad.closeness[1].worst[0].columns == ("education", "education-num")
+
+
+def test_a_release_with_one_class_predicts_like_a_blind_guess():
+    real, strangers, _ = thirds(500)
+    released = strangers.with_columns(income=pl.lit("<=50K"))
+    metrics = tabtrust.evaluate(real, released, target="income").usefulness.prediction.metrics
+    assert metrics["auc"].synthetic == 0.5
+    assert metrics["accuracy"].synthetic == metrics["accuracy"].shuffled
+
+
+def test_a_groups_error_is_that_of_its_own_rows():
+    real, other, _ = thirds(table=adult().select("sex", "race", "occupation", "income"))
+    groups = tabtrust.evaluate(real, other, groups=["sex", "race"]).usefulness.groups
+    found = next(each for each in groups if each.cell.values == ("Female", "Black"))
+    theirs = [each.filter(sex="Female", race="Black").drop("sex", "race") for each in (real, other)]
+    assert found.cell.real == pytest.approx(theirs[0].height / real.height)
+    assert found.one_way.synthetic == pytest.approx(naive_error(*theirs, 1))
+    assert found.two_way.synthetic == pytest.approx(naive_error(*theirs, 2))
+
+
+def test_a_group_that_vanished_is_named():
+    real, other, _ = thirds()
+    result = tabtrust.evaluate(real, other.filter(pl.col("race") != "Black"), groups="race")
+    assert "race: Black, which has no synthetic rows" in " ".join(result.report().warnings())
+
+
+def test_identifiers_and_empty_columns_are_left_out_and_named():
+    real, other, _ = (
+        each.select("age", "sex", "race", name=pl.format("n{}-{}", pl.int_range(pl.len()), at))
+        for at, each in enumerate(thirds(300))
+    )
+    result = tabtrust.evaluate(real, other.with_columns(race=pl.lit("(other)")))
+    assert (result.scope.blank, result.usefulness.identifiers) == (("race",), ("name",))
+    assert [each.column for each in result.usefulness.profiles] == ["age", "sex"]
