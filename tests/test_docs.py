@@ -19,15 +19,18 @@ def blocks(page, language):
     return found
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/reference.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/guide.md", "docs/judging.md", "docs/reference.md"]
+)
 def test_the_python_examples_run(page, folder):
     for block in blocks(page, "python"):
         exec(block, {})
 
 
-def test_the_guides_commands_run_in_order(cli):
+@pytest.mark.parametrize("page", ["docs/guide.md", "docs/judging.md"])
+def test_a_guides_commands_run_in_order(page, cli):
     tabtrust.adult().select("age", "sex", "income").write_csv("patients.csv")
-    for line in "".join(blocks("docs/guide.md", "sh")).splitlines():
+    for line in "".join(blocks(page, "sh")).splitlines():
         arguments = shlex.split(line.replace("1000000", "1000"))[1:]
         assert cli("", *arguments).code == 0, line
 

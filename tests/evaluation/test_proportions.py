@@ -20,4 +20,6 @@ def test_fishers_test_equals_scipys(a, b, c, d):
 @given(st.floats(0, 3000), st.integers(1, 2000))
 def test_the_chi_square_tail_equals_scipys(statistic, freedom):
     expected = stats.chi2.sf(statistic, freedom)
-    assert proportions.chi_square_tail(statistic, freedom) == pytest.approx(expected, rel=1e-9, abs=1e-200)
+    assert proportions.chi_square_tail(statistic, freedom) == pytest.approx(
+        expected, rel=1e-9, abs=1e-200
+    )

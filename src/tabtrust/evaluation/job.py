@@ -42,7 +42,7 @@ class Evaluation(Result):
             tables += risk_wording.table_sections(risk)
             methods.append(risk_wording.method_section(risk))
         sections = [*charts, Section("Scores", scores), *tables, *methods, self.scope.section()]
-        title = "What this release is good for" + (", and what it gives away" if risk else "")
+        title = f"Usefulness {'and risk ' if risk else ''}of a release"
         return Report(title, findings, sections, self.scope.subtitle(), digest=scores)
 
     def to_dict(self) -> dict[str, Any]:

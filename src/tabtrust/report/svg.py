@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from tabtrust.report.charts import Bars, Chart, Gauges, HeatMap, Intervals
-from tabtrust.report.words import printable
+from tabtrust.report.words import percent, printable
 
 _BLUE, _ORANGE, _RED, _GREY, _PALE = "#0072b2", "#e69f00", "#d55e00", "#6b7280", "#e5e7eb"
 _SHADES = ("#f1f5f9", "#bcd9ee", "#5aa2d0", "#084c81")
@@ -89,7 +89,7 @@ def _bars(chart: Bars) -> _Canvas:
             share = shares[row]
             width = (share or 0) / longest * (_NARROW - left - 48)
             canvas.add("rect", x=left, y=y, width=width, height=bar - 1, fill=colours[name])
-            words = "hidden" if share is None else f"{share:.1%}"
+            words = "hidden" if share is None else percent(share)
             canvas.text(left + width + 4, y + 4, words).set("class", "quiet small")
             y += bar
     return canvas

@@ -26,8 +26,8 @@ class Bands:
     def of(cls, column: Coded, persons: Ints | None, most: int, smallest: int) -> "Bands":
         """At most about `most` bands of the first table. No name is of under `smallest` people.
 
-        Numbers are cut at round values near their quantiles, and the outer ranges are left open,
-        since a minimum or a maximum is somebody's own. Rare labels share a band.
+        Numbers are cut at round values, and the outer ranges are left open, since a
+        minimum or a maximum is somebody's own. Rare labels share a band.
         """
         people = head_count(column.ids[0], column.size, persons)
         common, split = people >= max(smallest, 1), len(column.numbers)
@@ -96,13 +96,10 @@ def _cuts(column: Coded, people: Ints, ranges: int, most: int, smallest: int) ->
         shown = np.flatnonzero(people >= smallest)
         if people[shown].sum() >= 0.9 * total:
             return values[shown[1:]]
-    ranges = min(ranges, total // (2 * smallest))
-    cuts = []
-    for step in range(1, ranges):
-        low, high = np.searchsorted(cumulative, total * (step + np.array([-0.4, 0.4])) / ranges)
-        if low < high:
-            cuts.append(_roundest(values[low], values[high], column.dates))
-    for spike in np.flatnonzero(people >= max(total / 8, smallest)):
+    spikes = people >= max(total / 8, smallest)
+    rest = people[~spikes]
+    cuts = _spread(values[~spikes], rest, min(ranges, rest.sum() // (2 * smallest)), column.dates)
+    for spike in np.flatnonzero(spikes):
         cuts.append(values[spike])
         if spike + 1 < len(values):
             beyond = min(values[spike + 1], values[spike] + 1)
@@ -115,6 +112,32 @@ def _cuts(column: Coded, people: Ints, ranges: int, most: int, smallest: int) ->
             kept.append(cut)
             before = below
     return np.array(kept)
+
+
+def _spread(values: Floats, people: Ints, ranges: int, dates: bool) -> list[float]:
+    """Round cuts: evenly spaced, or near the quantiles if the values are too skewed for that."""
+    if ranges < 2:
+        return []
+    cumulative = people.cumsum()
+
+    def quantile(share: float) -> float:
+        return float(values[np.searchsorted(cumulative, cumulative[-1] * share)])
+
+    low, high = quantile(0.02), quantile(0.98)
+    rough = (high - low) / ranges
+    if (
+        not dates
+        and max(1e-9 * abs(high), 1e-300) < rough < quantile(0.75) / 2 - quantile(0.25) / 2
+    ):
+        power = 10.0 ** math.floor(math.log10(rough))
+        step = next(power * each for each in (1, 2, 5, 10, 20) if power * each >= rough)
+        step = max(step, 1) if (values == np.floor(values)).all() else step
+        multiples = range(math.floor(low / step) + 1, math.floor(high / step) + 1)
+        return [float(f"{each * step:.14g}") for each in multiples]
+    windows = (
+        (quantile((at - 0.4) / ranges), quantile((at + 0.4) / ranges)) for at in range(1, ranges)
+    )
+    return [_roundest(low, high, dates) for low, high in windows if low < high]
 
 
 def _roundest(low: float, high: float, dates: bool) -> float:

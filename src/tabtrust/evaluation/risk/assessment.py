@@ -76,7 +76,7 @@ class Assessment(Result):
             wording.method_section(self),
             self.scope.section(),
         ]
-        title, subtitle = "What this release gives away", self.scope.subtitle()
+        title, subtitle = "Risk of a release", self.scope.subtitle()
         return Report(title, wording.findings(self), sections, subtitle, digest=scores)
 
     def to_dict(self) -> dict[str, Any]:

@@ -220,5 +220,5 @@ def _sight(result: "Assessment") -> str:
     people = round(result.smallest_leak * result.copies.members)
     return (
         f"The smallest leak that this test could have seen is a copy of "
-        f"{percent(result.smallest_leak)} of the members, or {people:,} people."
+        f"{100 * result.smallest_leak:g}% of the real table's people, which is {people:,} of them."
     )

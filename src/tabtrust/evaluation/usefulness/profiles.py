@@ -14,7 +14,7 @@ from tabtrust.table.bands import Bands, Groups
 from tabtrust.table.coding import Coded
 from tabtrust.table.people import head_count
 
-_MOST_BARS = 12
+_MOST_BARS = 16
 _MOST_GROUPS = 40
 _PAIRS_IN_A_GROUP = 200
 

@@ -28,7 +28,7 @@ class Between:
     def kept(self) -> float | None:
         """How far the figure is from shuffled (0) towards resampled (1), if those two differ."""
         gap = self.resampled - self.shuffled
-        if abs(gap) < max(0.005, 0.1 * min(abs(self.resampled), abs(1 - self.resampled))):
+        if abs(gap) < 0.005:
             return None
         return min(max((self.synthetic - self.shuffled) / gap, 0.0), 1.0)
 

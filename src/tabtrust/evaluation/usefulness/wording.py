@@ -164,7 +164,7 @@ def _columns(result: Usefulness) -> Finding:
     text += f" Far off: {listed(poor)}." if poor else ""
     grade = "well" if excess < 0.03 else "partly" if excess < _NOTICEABLE else "poorly"
     subject = "Most single columns" if poor and grade == "well" else "Single columns"
-    return Finding(text, grade == "poorly", f"{subject} are kept {grade}.")
+    return Finding(text, grade == "poorly", f"{subject} are {grade} kept.")
 
 
 def _relations(result: Usefulness) -> Finding | None:
@@ -179,11 +179,16 @@ def _relations(result: Usefulness) -> Finding | None:
     if pairs.worst:
         first = pairs.worst[0]
         text += f", and most for {' with '.join(first.columns)} ({first.error.synthetic:.0%})"
-    kept = [each for each in (agreement.kept, pairs.error.kept) if each is not None]
+    # Where shuffling does little more harm than chance, a place between the two means nothing.
+    telling = (
+        agreement.kept if 1 - agreement.shuffled > 2 * (1 - agreement.resampled) else None,
+        pairs.error.kept if pairs.error.shuffled > 2 * pairs.error.resampled else None,
+    )
+    kept = [each for each in telling if each is not None]
     if not kept:
-        return Finding(f"{text}.", lead="The real columns are hardly related.")
+        return Finding(f"{text}.", lead="The real table shows too few relations to judge by.")
     grade = _grade(float(np.mean(kept)))
-    return Finding(f"{text}.", grade == "poorly", f"Relations between columns are kept {grade}.")
+    return Finding(f"{text}.", grade == "poorly", f"Relations between columns are {grade} kept.")
 
 
 def _model(prediction: Prediction | None) -> Finding | None:
