@@ -1,11 +1,52 @@
 """Comparing two proportions. Counts may be fractional unless a function says otherwise."""
 
 import math
+from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
 from tabtrust.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its interval. All three are NaN where it is not defined."""
+
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+
+    @property
+    def defined(self) -> bool:
+        """Whether there is a figure."""
+        return not math.isnan(self.value)
+
+
+Z95 = 1.959963984540054
+
+
+def normal_tail(z: float) -> float:
+    """The chance of a normal deviate above `z`."""
+    return math.erfc(z / math.sqrt(2)) / 2
+
+
+def effective_size(hits: float, misses: float, hit_squares: float, miss_squares: float) -> float:
+    """How many unweighted people would give a proportion as exactly, from sums of weights."""
+    total = hits + misses
+    if not hits or not misses:
+        return total**2 / (hit_squares + miss_squares) if total else 0.0
+    return total**2 / (hit_squares * (misses / hits) + miss_squares * (hits / misses))
+
+
+def wilson(rate: float, size: float, z: float = Z95) -> Estimate:
+    """A proportion of `size` people, with Wilson's score interval."""
+    if not size:
+        return Estimate()
+    pull = z * z / size
+    middle = (rate + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * max(rate * (1 - rate), 0) + pull**2 / 4) / (1 + pull)
+    return Estimate(rate, middle - reach if rate > 0 else 0.0, middle + reach if rate < 1 else 1.0)
 
 
 def critical_value(tail: float) -> float:
@@ -53,13 +94,24 @@ def ratio_interval(
 def fisher_greater(hits: int, size: int, base_hits: int, base: int) -> float:
     """Fisher's exact p-value for the first proportion being the greater."""
     least, chances = _hypergeometric(size, base, hits + base_hits)
-    return min(float(chances[hits - least :].sum()), 1.0)
+    return min(float(chances[max(hits - least, 0) :].sum()), 1.0)
+
+
+def fisher_two_sided(hits: int, size: int, base_hits: int, base: int) -> float:
+    """The chance of all tables that are no likelier than this one."""
+    least, chances = _hypergeometric(size, base, hits + base_hits)
+    if not least <= hits < least + len(chances):
+        return 0.0
+    return min(float(chances[chances <= chances[hits - least] * (1 + 1e-7)].sum()), 1.0)
 
 
 def _hypergeometric(size: int, base: int, total: int) -> tuple[int, Floats]:
-    """The fewest of `total` hits that can fall in the first group, and the chances from there."""
-    least = max(0, total - base)
-    hits = np.arange(least, min(size, total), dtype=np.float64)
+    """The fewest of `total` hits worth reckoning in the first group, and the chances from there."""
+    mean = size * total / max(size + base, 1)
+    # Further out the chances are below 1e-300, and counts may run to billions.
+    reach = 40 * math.sqrt(mean) + 500
+    least = max(0, total - base, math.floor(mean - reach))
+    hits = np.arange(least, min(size, total, math.ceil(mean + reach)), dtype=np.float64)
     steps = (size - hits) * (total - hits) / ((hits + 1) * (base - total + hits + 1))
     logs = np.append(0, np.log(steps).cumsum())
     chances = np.exp(logs - logs.max())

@@ -54,6 +54,7 @@ def test_the_exposed_go_to_a_file_that_only_its_owner_reads(job, cli, files, fol
         ("evaluate real.csv released.parquet --groups sex --ignore sex", "is ignored"),
         ("evaluate real.csv released.parquet --exposed who.csv", "needs --holdout"),
         ("evaluate real.csv released.parquet --report real.csv", "is an input"),
+        ("evaluate real.csv released.parquet --report page.pdf", "end page.pdf in .html"),
         ("risk real.csv real.csv --holdout holdout.csv --exposed who.doc", "extension"),
         ("split real.csv --train a.csv --holdout a.csv", "two outputs"),
         ("split real.csv --train real.csv --holdout b.csv", "is an input"),

@@ -114,6 +114,62 @@ def test_people_with_many_rows_count_once():
     assert (result.copies.members, set(verdicts)) == (400, {"no leak found"})
 
 
+def with_names(table, offset):
+    number = pl.int_range(pl.len()) + 10_000 * offset
+    return table.with_columns(name=pl.format("n{}", number), email=pl.format("{}@x.org", number))
+
+
+@pytest.mark.parametrize("others", [0, 2000])
+def test_a_few_rows_with_names_are_a_leak_however_small_the_holdout(others):
+    real, strangers, holdout = map(with_names, thirds(), range(3))
+    released = pl.concat([real[:3], strangers[:others]])
+    assert tabtrust.risk(real, released, holdout=holdout[:300]).verdict == "leak"
+
+
+def test_the_file_before_the_split_is_a_leak_with_or_without_a_holdout():
+    real, _, holdout = thirds()
+    whole = pl.concat([real, holdout])
+    result = tabtrust.risk(real, whole, holdout=holdout)
+    assert result.verdict == "leak"
+    assert "should never have seen" in " ".join(result.report().warnings())
+    assert "real people's rows" in tabtrust.evaluate(real, whole).report().warnings()[0]
+
+
+def test_coincidences_in_a_table_without_repeats_prove_nothing(rng):
+    table = pl.DataFrame({name: rng.integers(20, size=9000) for name in "abc"})
+    real, strangers, _ = thirds(3000, table=table)
+    assert not tabtrust.evaluate(real.unique(), strangers).copying.proven
+
+
+@pytest.mark.parametrize("disguise", [lambda x: x * 100, lambda x: x + 3, lambda x: x.exp()])
+def test_shifted_and_rescaled_copies_are_found(disguise, rng):
+    real, _, holdout = thirds(table=pl.DataFrame(rng.normal(5, 1, (6000, 5))))
+    assert tabtrust.risk(real, real.select(disguise(pl.all())), holdout=holdout).verdict == "leak"
+
+
+def test_a_nudged_copy_is_found_among_results_below_a_limit(rng):
+    real, _, holdout = thirds(table=pl.DataFrame(rng.normal(9, 4, (6000, 4))))
+    low = pl.when(pl.all() >= 5).then(pl.all().cast(pl.String)).otherwise(pl.lit("<5"))
+    real, released, holdout = (each.select(low) for each in (real, real + 0.01, holdout))
+    assert tabtrust.risk(real, released, holdout=holdout).verdict == "leak"
+
+
+def test_mixed_case_fakes_no_leak(rng):
+    names = [
+        f"{'NAME' if rng.random() < 0.3 else 'name'}{at}" for at in rng.integers(6000, size=9000)
+    ]
+    real, strangers, holdout = thirds(
+        3000, table=pl.DataFrame({"name": names, "x": rng.random(9000)})
+    )
+    assert tabtrust.risk(real, strangers, holdout=holdout).verdict == "no leak found"
+
+
+def test_a_released_column_that_was_ignored_is_named_beside_the_verdict():
+    real, strangers, holdout = thirds(500)
+    warnings = tabtrust.risk(real, strangers, holdout=holdout, ignore="age").report().warnings()
+    assert "not checked: age" in warnings[0]
+
+
 class TestFaultsOfAnonymeter:
     def test_a_copy_singles_out_without_a_column_of_unique_values(self):
         real, _, holdout = thirds(table=adult().drop("fnlwgt"))

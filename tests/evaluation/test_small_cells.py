@@ -43,10 +43,29 @@ def test_rare_values_and_exact_amounts_are_hidden_even_in_a_copy(clinic):
 def test_a_hidden_share_cannot_be_had_by_subtraction(clinic):
     cells = tabtrust.evaluate(clinic, clinic).usefulness.profiles[0].cells
     assert [(each.values[0], each.real, each.synthetic) for each in cells] == [
-        ("flu", 0.61, 0.61),
-        ("gout", 0.39, 0.39),
-        ("(other)", None, None),
+        ("flu", 0.605, 0.605),
+        ("gout", 0.385, 0.385),
+        ("(all the rest)", None, None),
     ]
+
+
+def test_neither_a_margin_nor_the_error_gives_a_hidden_count():
+    def shown(rare):
+        kinds = ["a"] * (300 - rare) + ["b"] * rare + ["a", "b"] * 100
+        real = pl.DataFrame({"kind": kinds, "sex": ["F"] * 300 + ["M"] * 200, "x": 0})
+        result = tabtrust.evaluate(real, real, groups=["sex", "kind"]).usefulness
+        lost = tabtrust.evaluate(real[:300], real[:300].with_columns(kind=pl.lit("a"))).usefulness
+        women = [each.cell for each in result.groups if each.cell.values[0] == "F"]
+        return women, lost.profiles[0].error.synthetic
+
+    assert shown(2) == shown(4)
+
+
+def test_one_person_with_many_amounts_gets_no_range_of_their_own(rng):
+    amounts = [*rng.normal(50, 9, 600), *rng.normal(987_654, 9, 300)]
+    visits = pl.DataFrame({"id": [*range(600), *[600] * 300], "amount": amounts})
+    cells = tabtrust.evaluate(visits, visits, person="id").usefulness.profiles[0].cells
+    assert all(each.real is not None for each in cells)
 
 
 def test_the_limit_can_be_lowered(clinic):
@@ -82,8 +101,9 @@ def test_every_number_lies_in_the_band_that_names_it(seed, rows, power, whole):
     rng = np.random.default_rng(seed)
     values = rng.lognormal(size=rows) * 10.0**power * rng.choice([0, -1, 1, 1], rows)
     values = values.round() if whole else values
-    bands = Bands.of(Coded.of("x", [Rows(pl.DataFrame({"x": values}))]), None, 12, 11)
+    column = Coded.of("x", [Rows(pl.DataFrame({"x": values}))])
+    bands = Bands.of(column, column.counts[0], 11, numbers=12, labels=12)
     assert all(
         fits(value, bands.names[at]) for value, at in zip(values, bands.rows(0), strict=True)
     )
-    assert len(bands.names) == 1 or np.bincount(bands.rows(0)).min() >= 11
+    assert bands.ranges == 1 or np.bincount(bands.rows(0)).min() >= 11

@@ -94,6 +94,19 @@ def test_strangers_score_like_a_resample_and_shuffled_rows_like_the_other_yardst
     assert bad.closeness[1].worst[0].columns == ("education", "education-num")
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_unit_of_the_target_changes_no_score(unit):
+    real, other, _ = thirds(300)
+    scores = [
+        tabtrust.evaluate(
+            *(each.with_columns(pl.col("age") * by) for each in (real, other)), target="age"
+        )
+        for by in (1, unit)
+    ]
+    first, second = (list(each.usefulness.prediction.metrics["r_squared"]) for each in scores)
+    assert first == pytest.approx(second, abs=1e-3)
+
+
 def test_a_release_with_one_class_predicts_like_a_blind_guess():
     real, strangers, _ = thirds(500)
     released = strangers.with_columns(income=pl.lit("<=50K"))
@@ -104,7 +117,7 @@ def test_a_release_with_one_class_predicts_like_a_blind_guess():
 
 def test_a_groups_error_is_that_of_its_own_rows():
     real, other, _ = thirds(table=adult().select("sex", "race", "occupation", "income"))
-    groups = tabtrust.evaluate(real, other, groups=["sex", "race"]).usefulness.groups
+    groups = tabtrust.evaluate(real, other, groups=["sex", "race"], min_cell=1).usefulness.groups
     found = next(each for each in groups if each.cell.values == ("Female", "Black"))
     theirs = [each.filter(sex="Female", race="Black").drop("sex", "race") for each in (real, other)]
     assert found.cell.real == pytest.approx(theirs[0].height / real.height)
@@ -115,7 +128,8 @@ def test_a_groups_error_is_that_of_its_own_rows():
 def test_a_group_that_vanished_is_named():
     real, other, _ = thirds()
     result = tabtrust.evaluate(real, other.filter(pl.col("race") != "Black"), groups="race")
-    assert "race: Black, which has no synthetic rows" in " ".join(result.report().warnings())
+    assert "race: Black (no synthetic rows)" in " ".join(result.report().warnings())
+    assert "No synthetic row has race Black" in " ".join(result.report().warnings())
 
 
 def test_identifiers_and_empty_columns_are_left_out_and_named():

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import tabtrust
 from tabtrust.cli import display, options
+from tabtrust.report.content import SMALLEST_CELL
 
 
 def evaluate(
@@ -19,7 +20,7 @@ def evaluate(
     holdout: options.Holdout = None,
     person: options.Person = None,
     ignore: options.Ignore = None,
-    min_cell: options.MinCell = 11,
+    min_cell: options.MinCell = SMALLEST_CELL,
     exposed: options.Exposed = None,
     header_row: options.HeaderRow = None,
     no_header: options.NoHeader = False,
@@ -31,7 +32,7 @@ def evaluate(
     """Measure how useful a released table is and, with a holdout, how risky."""
     if exposed is not None and holdout is None:
         raise tabtrust.InputError("--exposed lists who is at risk, so it needs --holdout too.")
-    options.check(tables=[exposed], others=[report], inputs=[real, synthetic, holdout])
+    options.check(tables=[exposed], report=report, inputs=[real, synthetic, holdout])
     with display.progress() as progress:
         result = tabtrust.evaluate(
             real,

@@ -68,14 +68,19 @@ def layout(
 
 
 def check(
-    tables: Sequence[Path | None], others: Sequence[Path | None], inputs: Sequence[Path | None]
+    tables: Sequence[Path | None],
+    report: Path | None,
+    inputs: Sequence[Path | None],
+    others: Sequence[Path | None] = (),
 ) -> None:
     """Refuse outputs that could not be written, before any work is done."""
     from tabtrust.files import check_outputs, paths_among
     from tabtrust.privacy.ledger import spare_ledgers
+    from tabtrust.report.content import check_report_name
     from tabtrust.table.writing import check_format
 
-    check_outputs([*tables, *others], paths_among(*inputs))
-    spare_ledgers([*tables, *others])
+    check_outputs([*tables, report, *others], paths_among(*inputs))
+    spare_ledgers([*tables, report, *others])
     for path in filter(None, tables):
         check_format(path)
+    check_report_name(report)

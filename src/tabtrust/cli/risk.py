@@ -7,6 +7,7 @@ from typer import Argument
 
 import tabtrust
 from tabtrust.cli import display, options
+from tabtrust.report.content import SMALLEST_CELL
 
 
 def risk(
@@ -16,7 +17,7 @@ def risk(
     groups: options.Groups = None,
     person: options.Person = None,
     ignore: options.Ignore = None,
-    min_cell: options.MinCell = 11,
+    min_cell: options.MinCell = SMALLEST_CELL,
     exposed: options.Exposed = None,
     header_row: options.HeaderRow = None,
     no_header: options.NoHeader = False,
@@ -26,7 +27,7 @@ def risk(
     as_json: options.Json = False,
 ) -> None:
     """Attack a released table, to see whom it exposes. Needs --holdout."""
-    options.check(tables=[exposed], others=[report], inputs=[real, released, holdout])
+    options.check(tables=[exposed], report=report, inputs=[real, released, holdout])
     with display.progress() as progress:
         result = tabtrust.risk(
             real,
@@ -40,4 +41,5 @@ def risk(
             progress=progress,
         )
     result.write_with({exposed: result.exposed_writer(exposed)} if exposed else {}, report)
-    display.show(result, as_json, [report, exposed])
+    advice = "--exposed FILE lists the people most at risk." if result.verdict == "leak" else ""
+    display.show(result, as_json, [report, exposed], "" if exposed else advice)

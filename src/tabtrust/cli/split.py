@@ -28,7 +28,7 @@ def split(
     as_json: options.Json = False,
 ) -> None:
     """Set a holdout aside before synthesis, so that risk can be measured after it."""
-    options.check(tables=[train, holdout], others=[report], inputs=[data])
+    options.check(tables=[train, holdout], report=report, inputs=[data])
     layout = options.layout(header_row, no_header, delimiter, encoding)
     parts = tabtrust.split(data, share=share, person=person, seed=seed, layout=layout)
     parts.write(train, holdout, report=report)

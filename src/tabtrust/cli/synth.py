@@ -68,6 +68,7 @@ def synth(
     """
     from tabtrust.files import check_outputs, paths_among
     from tabtrust.privacy.ledger import spare_ledgers
+    from tabtrust.report.content import check_report_name
     from tabtrust.synthesis.publication import receipt_path
     from tabtrust.table.writing import check_format
 
@@ -83,6 +84,7 @@ def synth(
     spare_ledgers(written)
     if output is not None:
         check_format(output)
+    check_report_name(report)
     settings: dict[str, Any] = {
         "epsilon": epsilon,
         "delta": delta,

@@ -1,5 +1,6 @@
 """`split`: set people aside before a release is made, so that its risk can be measured."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import polars as pl
 
 from tabtrust.arrays import Flags
 from tabtrust.errors import InputError, require_column, require_whole
-from tabtrust.files import FilePath, Writer, check_outputs, paths_among
+from tabtrust.files import Confidential, FilePath, Writer, check_outputs, paths_among
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted, listed
 from tabtrust.table.delimited import Layout
@@ -35,7 +36,7 @@ class Split(Result):
     protected: tuple[Path, ...] = ()
 
     def write(self, train: FilePath, holdout: FilePath, *, report: FilePath | None = None) -> None:
-        """Write both parts, with every cell as it was."""
+        """Write both parts, with every cell as it was, to files that only their owner can read."""
         check_outputs([train, holdout])
         sides = {Path(train): ~self._held, Path(holdout): self._held}
         self.write_with({path: self._writer(path, side) for path, side in sides.items()}, report)
@@ -72,9 +73,10 @@ class Split(Result):
         return {"train_rows": self._held.size - held, "holdout_rows": held, "person": self.person}
 
     def _writer(self, path: Path, side: Flags) -> Writer:
-        return table_writer(
-            path, lambda as_text: iter([self._rows.stored(as_text).filter(side)]), self._delimiter
-        )
+        def batches(as_text: bool) -> Iterator[pl.DataFrame]:
+            yield self._rows.stored(as_text).filter(side)
+
+        return Confidential(table_writer(path, batches, self._delimiter))
 
     def _repeating_identifiers(self) -> list[str]:
         named = (name for name in self._rows.names if IDENTIFIER_NAME.search(name))

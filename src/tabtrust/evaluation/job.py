@@ -5,16 +5,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tabtrust.evaluation.copying import Copying
 from tabtrust.evaluation.risk import wording as risk_wording
 from tabtrust.evaluation.risk.assessment import Assessment
 from tabtrust.evaluation.risk.doubts import SPLIT
 from tabtrust.evaluation.risk.job import assess
-from tabtrust.evaluation.tables import Scope, Tables
+from tabtrust.evaluation.tables import REAL, Scope, Tables
 from tabtrust.evaluation.usefulness import wording
 from tabtrust.evaluation.usefulness.measures import Usefulness, measure
-from tabtrust.report.content import Finding, Progress, Report, Result, Section, silent
+from tabtrust.report.content import (
+    SMALLEST_CELL,
+    Finding,
+    Progress,
+    Report,
+    Result,
+    Section,
+    silent,
+)
+from tabtrust.report.words import percent
 from tabtrust.table.delimited import Layout
-from tabtrust.table.people import SMALLEST_CELL
 
 _NO_RISK = Finding(f"That needs --holdout. {SPLIT}", lead="Risk was not measured.")
 
@@ -25,6 +34,7 @@ class Evaluation(Result):
 
     scope: Scope
     usefulness: Usefulness
+    copying: Copying
     risk: Assessment | None
     protected: tuple[Path, ...] = ()
 
@@ -35,13 +45,25 @@ class Evaluation(Result):
         methods = [wording.method_section(useful)]
         if risk is None:
             findings.append(_NO_RISK)
+            if self.copying.proven:
+                text = (
+                    f"The exact rows of {percent(self.copying.share)} of the real table are in it, "
+                    "which coincidence cannot explain. Do not share it as it is."
+                )
+                findings.insert(0, Finding(text, True, "The release holds real people's rows."))
         else:
             findings[:0] = risk_wording.findings(risk)
             scores.append(risk_wording.attack_table(risk))
             charts.insert(0, risk_wording.chart_section(risk))
-            tables += risk_wording.table_sections(risk)
+            tables += [Section("Risk in figures", scores[1:]), *risk_wording.table_sections(risk)]
             methods.append(risk_wording.method_section(risk))
-        sections = [*charts, Section("Scores", scores), *tables, *methods, self.scope.section()]
+        sections = [
+            *charts,
+            Section("Usefulness in figures", scores[:1]),
+            *tables,
+            *methods,
+            self.scope.section(),
+        ]
         title = f"Usefulness {'and risk ' if risk else ''}of a release"
         return Report(title, findings, sections, self.scope.subtitle(), digest=scores)
 
@@ -50,6 +72,7 @@ class Evaluation(Result):
         return {
             **self.plain(self.usefulness),
             **{key: risk[key] for key in ("verdict", "risks") if risk},
+            "copying": self.plain(self.copying),
             "risk": risk or None,
             "warnings": self.report().warnings(),
             "scope": self.plain(self.scope),
@@ -90,4 +113,6 @@ def evaluate(
     risk = None
     if holdout is not None:
         risk = assess(tables, groupings, lambda stage, done: progress(stage, (1 + done) / 2))
-    return Evaluation(tables.scope, usefulness, risk, tables.paths)
+    return Evaluation(
+        tables.scope, usefulness, Copying.of(tables.columns, REAL), risk, tables.paths
+    )

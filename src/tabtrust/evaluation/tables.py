@@ -16,15 +16,15 @@ from tabtrust.files import paths_among
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed
-from tabtrust.table.bands import Bands
+from tabtrust.table.bands import Bands, require_few_columns
 from tabtrust.table.coding import Coded
 from tabtrust.table.column import OTHER
 from tabtrust.table.delimited import Layout
+from tabtrust.table.people import head_shares
 from tabtrust.table.reading import open_table
 
 REAL, RELEASED, HOLDOUT = range(3)
 _ROLES = "real", "released", "holdout"
-_MOST_GROUP_COLUMNS = 4
 _MOST_BANDS = 30
 
 
@@ -40,12 +40,13 @@ class Input:
 
 @dataclass(frozen=True)
 class Scope:
-    """What was looked at. It holds no value from any row."""
+    """What was looked at. `unchecked` are those of the `ignored` columns that were released."""
 
     inputs: tuple[Input, ...]
     columns: tuple[str, ...]
     blank: tuple[str, ...]
     ignored: tuple[str, ...]
+    unchecked: tuple[str, ...]
     person: str | None
     smallest_cell: int
     date: str
@@ -70,8 +71,8 @@ class Scope:
             else "Each row was taken to be a different person.",
         ]
         hidden = (
-            f"Values and cells of fewer than {self.smallest_cell} people are hidden, and so are "
-            "the smallest and largest values."
+            f"Values and cells of fewer than {self.smallest_cell} people are hidden, and the "
+            "shares beside them are rounded."
             if self.smallest_cell > 1
             else "Small cells are shown, on request."
         )
@@ -121,7 +122,7 @@ class Tables:
         for role, rows in zip(_ROLES, tables, strict=False):
             if not len(rows):
                 raise InputError(f"The {role} table has no rows. Give one with rows.")
-        coded = in_threads(lambda name: Coded.of(name, tables), names)
+        coded = in_threads(lambda name: Coded.of(name, tables, loose=RELEASED), names)
         blank = tuple(filter(_is_blank, coded))
         columns = tuple(column for column in coded if column not in blank)
         if not columns:
@@ -131,6 +132,7 @@ class Tables:
             tuple(column.name for column in columns),
             tuple(column.name for column in blank),
             ignored,
+            tuple(name for name in ignored if name in sources[RELEASED].names),
             person,
             smallest_cell,
             datetime.date.today().isoformat(),
@@ -155,16 +157,13 @@ class Tables:
 
     def bands(self, column: Coded, most: int) -> Bands:
         """A column in bands whose names may be shown."""
-        return Bands.of(column, self.persons(REAL), most, self.scope.smallest_cell)
+        people = head_shares(column.ids[REAL], column.size, self.persons(REAL))
+        return Bands.of(column, people, self.scope.smallest_cell, numbers=most, labels=most)
 
     def groupings(self, names: Sequence[str]) -> list[list[Bands]]:
         """Each named column alone, then all of them together."""
         names = column_names(names, "--groups")
-        if len(names) > _MOST_GROUP_COLUMNS:
-            raise InputError(
-                f"--groups names {len(names)} columns, and the limit is {_MOST_GROUP_COLUMNS}. "
-                "Keep the ones that matter most."
-            )
+        require_few_columns(names)
         bands = [self.bands(self.column(name, "--groups"), _MOST_BANDS) for name in names]
         return [[each] for each in bands] + ([bands] if len(bands) > 1 else [])
 

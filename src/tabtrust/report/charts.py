@@ -1,5 +1,6 @@
 """The kinds of chart that a result can list. They hold figures and names, and no geometry."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -46,12 +47,16 @@ class Interval:
 
 @dataclass(frozen=True)
 class Intervals:
-    """Estimates on one axis, with a line at the `reference`."""
+    """Estimates on one axis, with a line at the `reference`. Intervals run off it past `most`.
+
+    Without a `format` they are percentages.
+    """
 
     title: str
     intervals: Sequence[Interval]
     reference: float = 0.0
-    format: str = ".1%"
+    format: str = ""
+    most: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -65,4 +70,25 @@ class HeatMap:
     marked: frozenset[tuple[int, int]] = frozenset()
 
 
-Chart = Bars | Gauges | Intervals | HeatMap
+@dataclass(frozen=True)
+class Point:
+    """A height with its interval."""
+
+    x: float
+    y: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Shares against `x`, for up to six series. The `diagonal` marks where the two are equal."""
+
+    title: str
+    series: Mapping[str, Sequence[Point]]
+    x: str
+    y: str
+    diagonal: bool = False
+
+
+Chart = Bars | Gauges | Intervals | HeatMap | Curves

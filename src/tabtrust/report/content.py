@@ -7,8 +7,12 @@ from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from tabtrust.errors import InputError
 from tabtrust.files import FilePath, Writer, check_outputs, text_writer, write_together
 from tabtrust.report.charts import Chart
+
+SMALLEST_CELL = 11
+"""By default, nothing that is read from real rows is shown for fewer people than this."""
 
 Progress = Callable[[str, float], None]
 """Is told the stage and the share done. In a private job, neither is private."""
@@ -38,6 +42,18 @@ class Table:
     rows: Sequence[Sequence[str]]
     numeric: Sequence[int] = ()
 
+    @classmethod
+    def of_columns(
+        cls,
+        header: Sequence[str],
+        names: Sequence[Sequence[str]],
+        figures: Mapping[str, Sequence[str]],
+    ) -> "Table":
+        """Rows of `names` under a `header`, beside those columns of `figures` that hold any."""
+        filled = {title: cells for title, cells in figures.items() if any(cells)}
+        rows = [[*own, *cells] for own, *cells in zip(names, *filled.values(), strict=True)]
+        return cls([*header, *filled], rows, range(len(header), len(header) + len(filled)))
+
 
 Part = Finding | Table | Chart
 
@@ -61,7 +77,7 @@ class Report:
     summary: Sequence[Finding | Table]
     sections: Sequence[Section] = ()
     subtitle: str = ""
-    digest: Sequence[Table] = ()
+    digest: Sequence[Finding | Table] = ()
 
     def brief(self) -> list[Finding | Table]:
         """What a terminal shows."""
@@ -70,6 +86,14 @@ class Report:
     def warnings(self) -> list[str]:
         """The warnings of the summary."""
         return [str(part) for part in self.summary if isinstance(part, Finding) and part.warning]
+
+
+def check_report_name(path: FilePath | None) -> None:
+    """Refuse a name that promises another format."""
+    if path is not None and Path(path).suffix.lower() not in (".html", ".htm", ".txt"):
+        raise InputError(
+            f"A report is a web page, so end {path} in .html. A browser prints it to PDF."
+        )
 
 
 class Result(ABC):
@@ -99,6 +123,7 @@ class Result(ABC):
         """What `save` writes with."""
         from tabtrust.report.render import as_html, as_text
 
+        check_report_name(path)
         return text_writer((as_text if Path(path).suffix == ".txt" else as_html)(self.report()))
 
     @classmethod

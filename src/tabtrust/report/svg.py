@@ -6,16 +6,19 @@ The colours are Okabe and Ito's, and no meaning rests on hue alone.
 
 import math
 from collections.abc import Iterator
+from itertools import accumulate
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from tabtrust.report.charts import Bars, Chart, Gauges, HeatMap, Intervals
+from tabtrust.report.charts import Bars, Chart, Curves, Gauges, HeatMap, Intervals
 from tabtrust.report.words import percent, printable
 
 _BLUE, _ORANGE, _RED, _GREY, _PALE = "#0072b2", "#e69f00", "#d55e00", "#6b7280", "#e5e7eb"
 _SHADES = ("#f1f5f9", "#bcd9ee", "#5aa2d0", "#084c81")
+_LINES = (
+    *((_BLUE, "none"), (_RED, "6 3"), ("#009e73", "2 2")),
+    *(("#cc79a7", "9 3 2 3"), (_ORANGE, "12 4"), ("#1a1f27", "1 4")),
+)
 _WIDE, _NARROW = 800, 390
-_LETTER = 6.6
-"""The width of an average character, by which labels are cut to fit."""
 
 
 def as_svg(chart: Chart) -> str:
@@ -29,13 +32,24 @@ def as_svg(chart: Chart) -> str:
             canvas = _intervals(chart)
         case HeatMap():
             canvas = _heat_map(chart)
+        case Curves():
+            canvas = _curves(chart)
     canvas.root.set("aria-label", printable(chart.title))
     return tostring(canvas.root, encoding="unicode")
 
 
 def is_narrow(chart: Chart) -> bool:
     """Whether two fit side by side."""
-    return isinstance(chart, Bars | HeatMap)
+    return isinstance(chart, Bars | HeatMap | Curves)
+
+
+def _width(character: str) -> float:
+    """About what a character takes in a wide typeface, by which labels are cut to fit."""
+    if character in " .,:;'-ijlft()":
+        return 4.2
+    return (
+        12 if character in "mwMW" or character > "\u2e7f" else 8.6 if character.isupper() else 7.4
+    )
 
 
 class _Canvas:
@@ -53,11 +67,12 @@ class _Canvas:
         self, x: float, y: float, words: str, anchor: str = "start", room: float = _WIDE
     ) -> Element:
         """`y` is the middle of the line. What does not fit the `room` shows on hovering."""
-        words, most = printable(words), int(room / _LETTER)
+        words = printable(words)
+        most = sum(reach <= room for reach in accumulate(map(_width, words)))
         element = self.add("text", x=x, y=y + 4, text_anchor=anchor)
         element.text = words
         if len(words) > most:
-            element.text = f"{words[: most - 1]}…"
+            element.text = f"{words[: most - 2]}…"
             SubElement(element, "title").text = words
         return element
 
@@ -71,11 +86,11 @@ class _Canvas:
         for name, colour in entries.items():
             self.add("rect", x=x, y=y - 5, width=10, height=10, fill=colour)
             self.note(x + 14, y, name)
-            x += 24 + len(name) * _LETTER
+            x += 24 + sum(map(_width, name))
 
 
 def _bars(chart: Bars) -> _Canvas:
-    left, top, bar = 160, 20 * (len(chart.series) > 1), 10
+    left, top, bar = 180, 20 * (len(chart.series) > 1), 10
     step = bar * len(chart.series) + 6
     canvas = _Canvas(_NARROW, top + step * len(chart.labels) + 2)
     colours = dict(zip(chart.series, (_BLUE, _ORANGE, _GREY), strict=False))
@@ -124,14 +139,15 @@ def _intervals(chart: Intervals) -> _Canvas:
     canvas = _Canvas(_WIDE, bottom + 22)
     ends = [end for each in chart.intervals for end in (each.low, each.value, each.high)]
     finite = [0.0, chart.reference, *filter(math.isfinite, ends)]
-    ticks = list(_ticks(min(finite), max(finite)))
+    furthest = max(chart.most, *(each.value for each in chart.intervals))
+    ticks = list(_ticks(min(finite), min(max(finite), furthest)))
 
     def place(value: float) -> float:
         return left + (right - left) * min((value - ticks[0]) / (ticks[-1] - ticks[0]), 1)
 
     for tick in ticks:
         canvas.line(place(tick), 0, place(tick), bottom, _PALE, 1)
-        words = f"{100 * tick:g}%" if chart.format.endswith("%") else f"{tick:g}"
+        words = f"{tick:g}" if chart.format else f"{100 * tick:g}%"
         canvas.note(place(tick), bottom + 11, words, "middle")
     canvas.line(place(chart.reference), 0, place(chart.reference), bottom, _GREY, 1.5)
     for row, each in enumerate(chart.intervals):
@@ -142,8 +158,50 @@ def _intervals(chart: Intervals) -> _Canvas:
             canvas.add("rect", x=x - 5, y=y - 5, width=10, height=10, fill=colour)
         else:
             canvas.add("circle", cx=x, cy=y, r=4.5, fill=colour)
-        canvas.text(right + 66, y, f"{each.value:{chart.format}}", "end").set("class", "strong")
-        canvas.note(right + 76, y, f"{each.low:{chart.format}} to {each.high:{chart.format}}")
+        value, low, high = (
+            f"{end:{chart.format}}" if chart.format else percent(end)
+            for end in (each.value, each.low, each.high)
+        )
+        canvas.text(right + 66, y, value, "end").set("class", "strong")
+        canvas.note(right + 76, y, f"{low} to {high}" if each.low < each.high else "")
+    return canvas
+
+
+def _curves(chart: Curves) -> _Canvas:
+    left, right, top = 44, _NARROW - 24, 26 + 16 * ((len(chart.series) + 1) // 2)
+    bottom = top + 230
+    canvas = _Canvas(_NARROW, bottom + 40)
+    points = [point for line in chart.series.values() for point in line]
+    across, highest = [point.x for point in points], max(point.high for point in points)
+    up = list(_ticks(0, max(highest, *across) if chart.diagonal else highest))
+    along = up if chart.diagonal else list(_ticks(min(across), max(across)))
+
+    def place(x: float, y: float) -> tuple[float, float]:
+        share = (x - along[0]) / (along[-1] - along[0])
+        return left + (right - left) * share, bottom - (bottom - top) * y / up[-1]
+
+    canvas.note(0, top - 16, chart.y)
+    canvas.note((left + right) / 2, bottom + 30, chart.x, "middle")
+    for tick in up:
+        canvas.line(*place(along[0], tick), *place(along[-1], tick), _PALE, 1)
+        canvas.note(left - 6, place(0, tick)[1], f"{100 * tick:g}%", "end")
+    for tick in along:
+        words = f"{100 * tick:g}%" if chart.diagonal else f"{tick:g}"
+        canvas.note(place(tick, 0)[0], bottom + 12, words, "middle")
+    if chart.diagonal:
+        canvas.line(left, bottom, right, top, _GREY, 1)
+    for at, (name, line) in enumerate(chart.series.items()):
+        colour, dashes = _LINES[at]
+        pen = {"fill": "none", "stroke": colour, "stroke_width": "2", "stroke_dasharray": dashes}
+        x, y = at % 2 * _NARROW / 2, 8 + at // 2 * 16
+        canvas.add("path", d=f"M{x} {y}h26", **pen)
+        canvas.text(x + 31, y, name, room=_NARROW / 2 - 36)
+        path = (f"{x:.1f},{y:.1f}" for x, y in (place(point.x, point.y) for point in line))
+        canvas.add("polyline", points=" ".join(path), **pen)
+        for point in line:
+            canvas.line(*place(point.x, point.low), *place(point.x, point.high), colour, 0.7)
+            cx, cy = place(point.x, point.y)
+            canvas.add("circle", cx=cx, cy=cy, r=2.5, fill=colour)
     return canvas
 
 

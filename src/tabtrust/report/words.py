@@ -21,12 +21,12 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
 
 
-def listed(items: Sequence[str], most: int = 6) -> str:
+def listed(items: Sequence[str], most: int = 6, joint: str = "and") -> str:
     """For example "a, b and c", or "a, b and 7 more"."""
     shown = (
         [*items] if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
     )
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return f" {joint} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def percent(share: float) -> str:
@@ -36,3 +36,24 @@ def percent(share: float) -> str:
     if 0 < share < 0.00005:
         return "<0.01%"
     return ">99.9%" if 0.9995 <= share < 1 else f"{share:.{2 if abs(share) < 0.001 else 1}%}"
+
+
+def people(number: int) -> str:
+    """For example "1 person" or "1,200 people"."""
+    return f"{number:,} {'person' if number == 1 else 'people'}"
+
+
+def p_value(value: float | None) -> str:
+    """For a cell of a table. No value just under 0.05 is rounded up to it."""
+    if value is None:
+        return ""
+    return (
+        "<0.001"
+        if value < 0.001
+        else f"{value:.{2 if value >= 0.1 else 4 if 0.049 < value < 0.05 else 3}f}"
+    )
+
+
+def chance(value: float) -> str:
+    """For example "p = 0.23" or "p < 0.001"."""
+    return "p < 0.001" if value < 0.001 else f"p = {p_value(value)}"

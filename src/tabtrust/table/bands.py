@@ -3,48 +3,99 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.errors import InputError
 from tabtrust.table.coding import Coded
 from tabtrust.table.column import OTHER
-from tabtrust.table.people import head_count
+from tabtrust.table.notation import SECONDS_A_DAY
 
-MISSING = "(missing)"
+MISSING, REST = "(missing)", "(all the rest)"
+_RANGES = 10
+_MOST_GROUP_COLUMNS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """`of_id` gives each value's band."""
+    """The bands are, in order: ranges of numbers, `labels`, the rest and "missing".
+
+    Each of the `cuts` starts a range. `common` marks the values that may be named.
+    """
 
     column: Coded
-    names: tuple[str, ...]
+    cuts: Floats
+    labels: tuple[str, ...]
     of_id: Ints
+    common: Flags
 
     @classmethod
-    def of(cls, column: Coded, persons: Ints | None, most: int, smallest: int) -> "Bands":
-        """At most about `most` bands of the first table. No name is of under `smallest` people.
+    def of(
+        cls,
+        column: Coded,
+        people: Floats,
+        smallest: int,
+        *,
+        numbers: int,
+        labels: int,
+        cuts: Floats | None = None,
+    ) -> "Bands":
+        """No name is of fewer than `smallest` of the `people` who have each value.
 
-        Numbers are cut at round values, and the outer ranges are left open, since a
-        minimum or a maximum is somebody's own. Rare labels share a band.
+        Up to so many `numbers` and `labels` keep a band each. More numbers are cut at about ten
+        round values, with the outer ranges left open, since a maximum is somebody's own.
         """
-        people = head_count(column.ids[0], column.size, persons)
-        common, split = people >= max(smallest, 1), len(column.numbers)
-        cuts = _cuts(column, people[:split], min(most, 10), most, max(smallest, 1))
-        of_id = np.empty(column.size, dtype=np.int64)
+        common, split = people >= smallest, len(column.numbers)
+        cuts = round_cuts(column, people, smallest, numbers) if cuts is None else cuts
+        commonest = np.argsort(-people[split:-1], kind="stable")[:labels]
+        kept = commonest[common[split:-1][commonest]]
+        # The mark that `synth` leaves for a rare value is nobody's own.
+        kept = np.append(
+            kept, np.setdiff1d(np.flatnonzero((column.labels == OTHER).to_numpy()), kept)
+        )
+        ranges = len(cuts) + 1 if split else 0
+        of_id = np.full(column.size, ranges + len(kept))
         of_id[:split] = np.searchsorted(cuts, column.numbers, side="right")
-        names = _range_names(column, cuts, common) if split else []
-        commonest = np.argsort(-people[split:-1], kind="stable")[:most]
-        kept = [at for at in commonest.tolist() if common[split + at]]
-        kept = [at for at in kept if column.labels[at] != OTHER]
-        of_id[split:] = len(names) + len(kept)
-        of_id[split + np.array(kept, dtype=np.int64)] = len(names) + np.arange(len(kept))
+        of_id[split + kept] = ranges + np.arange(len(kept))
         of_id[-1] += 1
-        names += [*(column.labels[at] for at in kept), OTHER, MISSING]
-        used = np.bincount(of_id, column.counts.sum(axis=0), len(names)) > 0
-        renumbered = (used.cumsum() - 1).clip(min=0)
-        return cls(column, tuple(np.array(names, dtype=object)[used]), renumbered[of_id])
+        return cls(column, cuts, tuple(column.labels.gather(kept)), of_id, common)
+
+    @property
+    def ranges(self) -> int:
+        """The number of ranges."""
+        return len(self.cuts) + 1 if len(self.column.numbers) else 0
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Each band in words."""
+        return (*(self.span(at, at + 1) for at in range(self.ranges)), *self.labels, REST, MISSING)
+
+    def span(self, start: int, stop: int) -> str:
+        """The ranges from `start` up to `stop`, which is not included, in words."""
+        numbers, dates = self.column.numbers, self.column.dates
+        low, high = np.concatenate([[-np.inf], self.cuts, [np.inf]])[[start, stop]]
+        first, last = np.searchsorted(numbers, [low, high])
+        if last - first == 1 and self.common[first]:
+            return _spelt(numbers[first], dates).replace(",", "")
+        below, onward = ("before", "and later") if dates else ("under", "and over")
+        if stop == self.ranges:
+            return (
+                f"{_spelt(low, dates)} {onward}" if start else "any date" if dates else "any number"
+            )
+        if not start:
+            return f"{below} {_spelt(high, dates)}"
+        if dates and (years := _years(low, high)):
+            return years
+        whole = self._whole and low % 1 == high % 1 == 0
+        end = _spelt(high - 1, dates) if whole else f"{below} {_spelt(high, dates)}"
+        return f"{_spelt(low, dates)} to {end}"
+
+    @cached_property
+    def _whole(self) -> bool:
+        numbers = self.column.numbers
+        return bool(((numbers == np.floor(numbers)) & (abs(numbers) < 1e14)).all())
 
     def over(self, ids: Sequence[Ints]) -> "Bands":
         """The same bands, for other tables of the same values."""
@@ -82,14 +133,23 @@ class Groups:
         return len(self.values)
 
 
+def require_few_columns(names: Sequence[str]) -> None:
+    """Refuse more columns of groups than anyone could read the intersections of."""
+    if len(names) > _MOST_GROUP_COLUMNS:
+        raise InputError(
+            f"--groups names {len(names)} columns, and the limit is {_MOST_GROUP_COLUMNS}. "
+            "Keep the ones that matter most."
+        )
+
+
 def describe(columns: Sequence[str], values: Sequence[str]) -> str:
     """For example "sex: Female, age: under 30"."""
     return ", ".join(f"{name}: {value}" for name, value in zip(columns, values, strict=True))
 
 
-def _cuts(column: Coded, people: Ints, ranges: int, most: int, smallest: int) -> Floats:
-    """Where each range but the first starts."""
-    held = np.flatnonzero(people)
+def round_cuts(column: Coded, people: Floats, smallest: int, most: int) -> Floats:
+    """Where each range but the first starts. Up to `most` numbers keep a range each."""
+    held = np.flatnonzero(people[: len(column.numbers)])
     values, people = column.numbers[held], people[held]
     total, cumulative = people.sum(), people.cumsum()
     if len(values) <= most:
@@ -98,23 +158,25 @@ def _cuts(column: Coded, people: Ints, ranges: int, most: int, smallest: int) ->
             return values[shown[1:]]
     spikes = people >= max(total / 8, smallest)
     rest = people[~spikes]
-    cuts = _spread(values[~spikes], rest, min(ranges, rest.sum() // (2 * smallest)), column.dates)
+    cuts = _spread(
+        values[~spikes], rest, int(min(_RANGES, rest.sum() // (2 * smallest))), column.dates
+    )
     for spike in np.flatnonzero(spikes):
         cuts.append(values[spike])
         if spike + 1 < len(values):
             beyond = min(values[spike + 1], values[spike] + 1)
             cuts.append(_roundest(values[spike], beyond, column.dates))
     # A range of too few people joins its neighbour.
-    kept, before = [], 0
+    kept, before, running = [], 0.0, np.append(0, cumulative)
     for cut in sorted({cut for cut in cuts if not math.isnan(cut)}):
-        below = int(np.append(0, cumulative)[np.searchsorted(values, cut)])
+        below = running[np.searchsorted(values, cut)]
         if min(below - before, total - below) >= smallest:
             kept.append(cut)
             before = below
     return np.array(kept)
 
 
-def _spread(values: Floats, people: Ints, ranges: int, dates: bool) -> list[float]:
+def _spread(values: Floats, people: Floats, ranges: int, dates: bool) -> list[float]:
     """Round cuts: evenly spaced, or near the quantiles if the values are too skewed for that."""
     if ranges < 2:
         return []
@@ -159,27 +221,16 @@ def _roundest(low: float, high: float, dates: bool) -> float:
     return math.nan
 
 
-def _range_names(column: Coded, cuts: Floats, common: Flags) -> list[str]:
-    numbers = column.numbers
-    whole = bool((numbers == np.floor(numbers)).all() and (cuts == np.floor(cuts)).all())
-    starts = [0, *np.searchsorted(numbers, cuts), len(numbers)]
+def _years(low: float, high: float) -> str | None:
+    """For example "2019 to 2021", if both ends are New Year's Days."""
+    first, beyond = (_spelt(each, True).removesuffix("-01-01") for each in (low, high))
+    if not (first + beyond).isdigit():
+        return None
+    return first if int(beyond) == int(first) + 1 else f"{first} to {int(beyond) - 1}"
 
-    def spelt(value: float) -> str:
-        if column.dates:
-            moment = np.datetime64(round(value * 86_400), "s")
-            return str(moment).replace("T", " ").removesuffix(" 00:00:00")
-        return f"{value:,.14g}" if abs(value) >= 10_000 else f"{value:.14g}"
 
-    below, onward = ("before", "and later") if column.dates else ("under", "and over")
-    names = []
-    for at in range(len(cuts) + 1):
-        if starts[at + 1] - starts[at] == 1 and common[starts[at]]:
-            names.append(spelt(numbers[starts[at]]))
-        elif not len(cuts):
-            names.append("any date" if column.dates else "any number")
-        elif at in (0, len(cuts)):
-            names.append(f"{spelt(cuts[-1])} {onward}" if at else f"{below} {spelt(cuts[0])}")
-        else:
-            end = spelt(cuts[at] - 1) if whole else f"{below} {spelt(cuts[at])}"
-            names.append(f"{spelt(cuts[at - 1])} to {end}")
-    return names
+def _spelt(value: float, date: bool) -> str:
+    if date:
+        moment = np.datetime64(round(value * SECONDS_A_DAY), "s")
+        return str(moment).replace("T", " ").removesuffix(" 00:00:00")
+    return f"{value:,.14g}" if abs(value) >= 10_000 else f"{value:.14g}"

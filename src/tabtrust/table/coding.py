@@ -13,6 +13,9 @@ from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Dates, Notation, Numbers
 from tabtrust.table.rows import Rows
 
+# Words keep their own ids beside numbers, so a column of "<5", 7.2 and 9.1 loses nothing.
+_ENOUGH_NUMBERS = 0.3
+
 
 @dataclass(frozen=True, eq=False)
 class Coded:
@@ -28,14 +31,22 @@ class Coded:
     dates: bool = False
 
     @classmethod
-    def of(cls, name: str, tables: Sequence[Rows]) -> "Coded":
-        """The first table decides whether the column holds numbers, dates or text."""
+    def of(cls, name: str, tables: Sequence[Rows], loose: int | None = None) -> "Coded":
+        """The first table decides whether the column holds numbers, dates or text.
+
+        A label of the `loose` table that is new but for its case is taken for the old one.
+        """
         first = _Spelling.of(tables[0], name)
         spellings = [first, *(first.follower(rows) for rows in tables[1:])]
-        numbers = np.unique(np.concatenate([each.numbers for each in spellings]))
-        numbers = numbers[~np.isnan(numbers)]
+        if loose is not None:
+            others = [each.labels for at, each in enumerate(spellings) if at != loose]
+            spellings[loose] = spellings[loose].recased(pl.concat(others).drop_nulls().sort())
+        numbers, ranks = _ranked(np.concatenate([each.numbers for each in spellings]))
         labels = pl.concat([each.labels for each in spellings]).drop_nulls().unique().sort()
-        ids = tuple(each.ids(numbers, labels) for each in spellings)
+        parts = np.split(ranks, np.cumsum([len(each.numbers) for each in spellings])[:-1])
+        ids = tuple(
+            each.ids(own, len(numbers), labels) for each, own in zip(spellings, parts, strict=True)
+        )
         return cls(name, numbers, labels, ids, isinstance(first.notation, Dates))
 
     @property
@@ -73,11 +84,27 @@ class Coded:
         return np.unique(cells, return_inverse=True)[1]
 
 
+def numbers_in(rows: Rows, name: str) -> tuple[Floats, str | None]:
+    """Each row's number, NaN where it is missing, and the commonest text that is neither."""
+    if (numbers := _plain_numbers(rows.frame[name], any_size=True)) is not None:
+        return numbers, None
+    column = Coded.of(name, [rows])
+    if column.dates:
+        return np.zeros(0), "a date"
+    values = np.append(column.numbers, np.full(len(column.labels) + 1, np.nan))
+    strays = (
+        column.counts[0, len(column.numbers) : -1] * ~column.labels.is_in(MISSING_WORDS).to_numpy()
+    )
+    return values[column.ids[0]], repr(
+        column.labels[int(strays.argmax())]
+    ) if strays.any() else None
+
+
 @dataclass(frozen=True, eq=False)
 class _Spelling:
     """How one table writes a column. Each of its `texts` is a number, a label or neither.
 
-    A column that is stored as numbers has no texts, and a number for each row.
+    A column of plain numbers has no texts, and a number for each row.
     """
 
     rows: Rows
@@ -89,16 +116,14 @@ class _Spelling:
 
     @classmethod
     def of(cls, rows: Rows, name: str) -> "_Spelling":
-        if _holds_amounts(rows.frame[name]):
-            numbers = rows.frame[name].cast(pl.Float64).to_numpy()
-            numbers = np.where(np.isfinite(numbers), numbers + 0.0, np.nan)
+        if (numbers := _plain_numbers(rows.frame[name])) is not None:
             return cls(rows, name, Numbers(), None, numbers, pl.Series("cell", [], pl.String))
-        return cls._read(rows, name, exact_notation(*present(rows, name)))
+        return cls._read(rows, name, exact_notation(*present(rows, name), _ENOUGH_NUMBERS))
 
     def follower(self, rows: Rows) -> "_Spelling":
         """Another table's column as the same kind of thing, however that table spells it."""
         if self.notation is None:
-            return self._recased(self._read(rows, self.name, None))
+            return self._read(rows, self.name, None)
         own = self.of(rows, self.name)
         if isinstance(self.notation, Numbers) and isinstance(own.notation, Numbers):
             return own
@@ -108,13 +133,14 @@ class _Spelling:
         readings = [self._read(rows, self.name, notation) for notation in notations]
         return min(readings, key=lambda reading: reading.labels.count())
 
-    def ids(self, numbers: Floats, labels: pl.Series) -> Ints:
-        missing = len(numbers) + len(labels)
-        ids = np.where(np.isnan(self.numbers), missing, np.searchsorted(numbers, self.numbers))
+    def ids(self, ranks: Ints, numbers: int, labels: pl.Series) -> Ints:
+        """`ranks` place this table's own numbers among all of them, with NaN last."""
+        missing = numbers + len(labels)
+        ids = np.where(ranks == numbers, np.int32(missing), ranks.astype(np.int32, copy=False))
         if self.texts is None:
-            return ids.astype(np.int32)
+            return ids
         named = self.labels.is_not_null().to_numpy()
-        ids[named] = len(numbers) + labels.search_sorted(self.labels.drop_nulls()).to_numpy()
+        ids[named] = numbers + labels.search_sorted(self.labels.drop_nulls()).to_numpy()
         known, lookup = self.texts, np.append(ids, missing).astype(np.int32)
 
         def look_up(texts: pl.Series) -> Ints:
@@ -127,29 +153,64 @@ class _Spelling:
     def _read(cls, rows: Rows, name: str, notation: Notation | None) -> "_Spelling":
         texts, _ = present(rows, name)
         if notation is None:
-            return cls(rows, name, None, texts, np.full(len(texts), np.nan), texts)
+            folded = texts.str.to_lowercase()
+            labels = folded if folded.is_in(["true", "false"]).all() else texts
+            return cls(rows, name, None, texts, np.full(len(texts), np.nan), labels)
         numbers = notation.parse(texts) / getattr(notation, "per_day", 1)
         unread = pl.Series(np.isnan(numbers)) & ~texts.is_in(MISSING_WORDS)
         return cls(rows, name, notation, texts, numbers, texts.set(~unread, None))
 
-    def _recased(self, other: "_Spelling") -> "_Spelling":
-        """A label that is new but for its case is the old one: True and true, or SMITH."""
-        known = other.labels.is_in(self.labels.implode())
-        if known.all():
-            return other
-        old = pl.DataFrame({"folded": self.labels.str.to_lowercase(), "label": self.labels})
+    def recased(self, known: pl.Series) -> "_Spelling":
+        exact = self.labels.is_in(known.implode())
+        if exact.all() or not len(known):
+            return self
+        old = pl.DataFrame({"folded": known.str.to_lowercase(), "label": known})
         old = old.unique("folded", keep="first")
-        matched = other.labels.str.to_lowercase().replace_strict(
+        matched = self.labels.str.to_lowercase().replace_strict(
             old["folded"], old["label"], default=None, return_dtype=pl.String
         )
-        return replace(other, labels=other.labels.zip_with(known | matched.is_null(), matched))
+        return replace(self, labels=self.labels.zip_with(exact | matched.is_null(), matched))
 
 
-def _holds_amounts(cells: pl.Series) -> bool:
-    """Whether stored numbers need no reading. As text, 20240131 is a date, and 16 digits a code."""
-    if not (cells.dtype.is_integer() or cells.dtype == pl.Float64) or not cells.count():
-        return False
-    sizes = cells.cast(pl.Float64).fill_nan(None).abs()
-    return not (sizes >= 1e15).any() and bool(
-        sizes.is_between(19e6, 21e6).sum() < sizes.count() / 2
+def _plain_numbers(cells: pl.Series, any_size: bool = False) -> Floats | None:
+    """The numbers of a column that needs no vote on its notation, which is slow."""
+    if cells.dtype == pl.String:
+        if _has_words(cells.head(50)) or _has_words(cells):
+            return None
+        if not any_size and cells.str.contains(r"^\s*0[0-9]").any():
+            return None
+        cells = cells.str.strip_chars()
+    elif not (cells.dtype.is_integer() or cells.dtype.is_float()):
+        return None
+    # By way of text, single precision gives the 0.7 that a CSV file would, and not 0.699999988.
+    cells = cells.cast(pl.String) if cells.dtype == pl.Float32 else cells
+    numbers = cells.cast(pl.Float64, strict=False).to_numpy()
+    numbers = np.where(np.isfinite(numbers), numbers + 0.0, np.nan)
+    sizes, filled = abs(numbers), np.count_nonzero(numbers == numbers)
+    # As text, 20240131 is a date, and 16 digits are a code.
+    unclear = (sizes >= 1e15).any() or np.count_nonzero(
+        (sizes > 19e6) & (sizes < 21e6)
+    ) > filled / 2
+    return numbers if filled and (any_size or not unclear) else None
+
+
+def _has_words(cells: pl.Series) -> bool:
+    texts = cells.str.strip_chars()
+    unread = texts.filter(texts.cast(pl.Float64, strict=False).is_null()).drop_nulls()
+    return not unread.is_in(["", *MISSING_WORDS]).all()
+
+
+def _ranked(values: Floats) -> tuple[Floats, Ints]:
+    """The distinct numbers in order, and each value's position among them, with NaN last."""
+    numbers = np.unique(values)
+    numbers = numbers[~np.isnan(numbers)]
+    short = (
+        len(numbers) and abs(numbers[[0, -1]]).max() < 1e15 and np.ptp(numbers) < 2 * len(values)
     )
+    if not short or (numbers != np.floor(numbers)).any():
+        return numbers, np.unique(values, return_inverse=True)[1]
+    # Whole numbers in a short span are looked up, which is far quicker than sorting the rows.
+    places = (np.fmin(values, numbers[-1] + 1) - numbers[0]).astype(np.int32)
+    lookup = np.full(int(numbers[-1] - numbers[0]) + 2, len(numbers), dtype=np.int32)
+    lookup[(numbers - numbers[0]).astype(np.int64)] = np.arange(len(numbers))
+    return numbers, lookup[places]

@@ -14,14 +14,13 @@ import polars as pl
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.files import FilePath, paths_among, text_writer
-from tabtrust.report.content import Finding, Report, Result, Table
+from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Result, Table
 from tabtrust.report.words import counted, listed
 from tabtrust.table import forms
 from tabtrust.table.column import MAX_CELLS
 from tabtrust.table.delimited import Layout
 from tabtrust.table.forms import MISSING_WORDS, Kind, Tally
 from tabtrust.table.notation import Dates, Grid, Notation
-from tabtrust.table.people import SMALLEST_CELL
 from tabtrust.table.reading import open_table
 from tabtrust.table.rows import Rows
 from tabtrust.table.schema import DRAFT_MARKER, LARGEST, LISTED_RANGE
@@ -103,17 +102,17 @@ def present(rows: Rows, name: str) -> tuple[pl.Series, Ints]:
     return texts.gather(order), counts[order]
 
 
-def exact_notation(texts: pl.Series, counts: Ints) -> Notation | None:
-    """How a column is written if it holds numbers or dates, by an exact vote of its cells."""
+def exact_notation(texts: pl.Series, counts: Ints, enough: float = _NEARLY_ALL) -> Notation | None:
+    """How a column is written if `enough` of it is numbers or dates, by an exact vote."""
 
     def poll(options: int, answer: Callable[[pl.Series], Ints]) -> Tally:
         return Tally(np.bincount(answer(texts), counts, options + 1)[:options].astype(float), 0.0)
 
     votes = poll(len(Kind), forms.kinds).votes[: Kind.MISSING_WORD]
-    if votes[Kind.DATE] > _NEARLY_ALL * votes.sum():
+    if votes[Kind.DATE] > enough * votes.sum():
         return forms.date_style(poll)
     if (
-        votes[Kind.NUMBER] <= _NEARLY_ALL * votes.sum()
+        votes[Kind.NUMBER] <= enough * votes.sum()
         or votes[Kind.CODE] > forms.CODE_SHARE * votes.sum()
     ):
         return None

@@ -1,5 +1,6 @@
 """To and from the caller's kind of table: pandas, polars or Arrow."""
 
+import sys
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from tabtrust.errors import InputError
 from tabtrust.table.rows import spell
 
 Library = Literal["polars", "pandas", "pyarrow"]
+_TABLE_KINDS = "DataFrame", "LazyFrame", "Table", "RecordBatch"
 
 
 def library_of(table: Any) -> Library:
@@ -25,6 +27,11 @@ def library_of(table: Any) -> Library:
     raise InputError(
         f"A {type(table).__name__} is not a table. Give a path, or a pandas, polars or Arrow table."
     )
+
+
+def is_table(value: Any) -> bool:
+    """Whether one of the libraries made it, and it has columns."""
+    return any(kind.__name__ in _TABLE_KINDS for kind in type(value).__mro__)
 
 
 def to_polars(table: Any) -> pl.DataFrame:
@@ -56,6 +63,31 @@ def from_polars(frame: pl.DataFrame, library: Library) -> Any:
             return pandas.DataFrame({cells.name: _to_pandas(cells) for cells in frame})
 
 
+def to_series(cells: Any, asked_by: str) -> pl.Series:
+    """A list, an array or a column of any of the libraries, as a polars column."""
+    if isinstance(cells, pl.Series):
+        return cells
+    library = type(cells).__module__.partition(".")[0]
+    if library == "pyarrow":
+        return pl.Series(cells)
+    if library == "pandas" and cells.ndim == 1:
+        return _from_pandas(sys.modules["pandas"].Series(cells))
+    array = np.asarray(cells, dtype=None if hasattr(cells, "dtype") else object)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    if array.ndim != 1:
+        raise InputError(
+            f"{asked_by} needs one value for each row, but has the shape {array.shape}. Of "
+            "predict_proba's result, give the column [:, 1]."
+        )
+    if array.dtype.kind != "O":
+        return pl.Series(array)
+    return pl.Series([None if _is_absent(cell) else spell(cell) for cell in array], dtype=pl.String)
+
+
+def _is_absent(cell: object) -> bool:
+    return cell is None or (not isinstance(cell, str) and str(cell) in ("nan", "<NA>", "NaT"))
+
+
 def rows_where(table: Any, chosen: Flags) -> Any:
     """Some rows of a table, in its own library and types."""
     return table[chosen] if library_of(table) == "pandas" else table.filter(chosen)
@@ -81,6 +113,9 @@ def _from_pandas(cells: Any) -> pl.Series:
         return pl.Series(cells.to_numpy("datetime64[us]"))
     if getattr(cells.dtype, "tz", None):
         return _from_pandas(cells.dt.tz_convert(None)).dt.replace_time_zone("UTC")
+    if cells.dtype.name in ("category", "str", "string"):
+        codes, values = cells.factorize()
+        return pl.Series([*map(spell, values), None], dtype=pl.String).gather(codes)
     objects = cells.astype(object).where(cells.notna(), None).tolist()
     texts = [
         cell if cell is None or (type(cell) is str and cell.isascii()) else spell(cell)

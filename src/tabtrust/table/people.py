@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from tabtrust.arrays import Ints
-
-SMALLEST_CELL = 11
-"""By default, nothing that is read from real rows is shown for fewer people than this."""
+from tabtrust.arrays import Floats, Ints, sums_by
 
 
 def head_count(cells: Ints, size: int, persons: Ints | None) -> Ints:
@@ -13,3 +10,9 @@ def head_count(cells: Ints, size: int, persons: Ints | None) -> Ints:
     if persons is not None:
         cells = np.unique(persons.astype(np.int64) * size + cells) % size
     return np.bincount(cells, minlength=size)
+
+
+def head_shares(cells: Ints, size: int, persons: Ints | None) -> Floats:
+    """The people in each cell, with each one split among their rows, so that cells can be added."""
+    shares = np.ones(cells.size) if persons is None else 1 / np.bincount(persons)[persons]
+    return sums_by(cells, shares, size) + 1e-9 * (np.bincount(cells, minlength=size) > 0)

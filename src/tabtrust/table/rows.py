@@ -7,7 +7,7 @@ integers into floats. So each cell is spelt as text on its own, and the type is 
 import datetime
 import decimal
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,10 @@ class Rows:
         keys = pl.DataFrame({"id": self._spell(self._column(person)), "digest": digest})
         kept = keys.select(pl.col("digest").rank("ordinal").over("id") <= limit).to_series()
         return Rows(self.frame.filter(kept), self._escaped)
+
+    def beside(self, columns: Mapping[str, pl.Series]) -> "Rows":
+        """These rows with further columns."""
+        return Rows(pl.DataFrame({**self.frame.to_dict(), **columns}), self._escaped)
 
     def stored(self, as_text: bool) -> pl.DataFrame:
         """The cells as they came, with formulas escaped only if they go to a text file."""

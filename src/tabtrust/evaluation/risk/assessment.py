@@ -35,13 +35,15 @@ class Outcome:
 class Assessment(Result):
     """`smallest_leak` is the least share of people whose copied rows would have been found.
 
-    `exposed` lists people by row number. It is confidential, and is in no report.
+    `plainly_copied` says, of the real table and of the holdout, whether that table alone proves
+    that its rows were copied. `exposed` lists people by row number.
+    It is confidential, and is in no report.
     """
 
     scope: Scope
     risks: Mapping[str, Outcome]
     copies: Risk
-    plainly_copied: bool
+    plainly_copied: tuple[bool, ...]
     smallest_leak: float | None
     doubts: tuple[Doubt, ...]
     rows_attacked: tuple[int, int]
@@ -53,14 +55,23 @@ class Assessment(Result):
     @property
     def verdict(self) -> Verdict:
         """A holdout that overlaps can only hide a leak; one from elsewhere can also fake it."""
-        risks = [each.risk for each in self.risks.values()] + [each.risk for each in self.groups]
-        found = any(each.found for each in [self.copies, *risks])
-        found |= any(each.found for each in self.columns)
-        if found and all(doubt.kind != "population" for doubt in self.doubts):
+        if any(self.plainly_copied) or (self.beats_chance and not self.is_confounded):
             return "leak"
-        if any(doubt.grave for doubt in self.doubts):
-            return "leak" if self.plainly_copied else "inconclusive"
-        return "no leak found" if self.sees_enough else "inconclusive"
+        doubtful = any(doubt.grave for doubt in self.doubts)
+        return "no leak found" if self.sees_enough and not doubtful else "inconclusive"
+
+    @property
+    def beats_chance(self) -> bool:
+        """Whether any attack does: on everyone, in a group, or on a column."""
+        risks = [each.risk for each in self.risks.values()] + [each.risk for each in self.groups]
+        return any(each.found for each in [self.copies, *risks]) or any(
+            each.found for each in self.columns
+        )
+
+    @property
+    def is_confounded(self) -> bool:
+        """Whether members and holdout differ in more than membership."""
+        return any(doubt.kind == "population" for doubt in self.doubts)
 
     @property
     def sees_enough(self) -> bool:
@@ -71,7 +82,7 @@ class Assessment(Result):
         scores = [wording.attack_table(self)]
         sections = [
             wording.chart_section(self),
-            Section("Scores", scores),
+            Section("Risk in figures", scores),
             *wording.table_sections(self),
             wording.method_section(self),
             self.scope.section(),
@@ -91,7 +102,7 @@ class Assessment(Result):
                     "risks": risks,
                     "copies": self.copies,
                     "smallest_leak": self.smallest_leak,
-                    "warnings": [doubt.text for doubt in self.doubts],
+                    "warnings": [str(each) for each in wording.findings(self) if each.warning],
                     "doubts": [doubt.kind for doubt in self.doubts],
                     "rows_attacked": dict(
                         zip(("real", "holdout"), self.rows_attacked, strict=True)

@@ -36,17 +36,6 @@ class Copies:
         """Nothing is chosen here, so everyone counts."""
         return self.cohort.everyone.score(self.found).risk()
 
-    def beyond_coincidence(self) -> bool:
-        """Whether the real table alone proves copying, for when the holdout cannot be trusted.
-
-        By Good and Turing's estimate, a fresh sample as long as the real table repeats about
-        twice as many of its unique rows as it has pairs of equal rows.
-        """
-        real = self.kinds[self.cohort.everyone.members]
-        times = np.bincount(real, minlength=self.released.size)
-        expected = 2 * ((times == 2).sum() + 3) * self.released.sum() / real.size
-        return bool(((times == 1) & (self.released > 0)).sum() > 2 * expected + 10)
-
     def smallest_visible(self) -> float | None:
         """The least share of people whose planted rows are found in nine trials of ten.
 

@@ -10,7 +10,7 @@ from tabtrust.counting.counts import count
 from tabtrust.counting.domain import Domain, some_marginals
 from tabtrust.counting.keys import renumber
 from tabtrust.evaluation.risk.cohort import Cohort
-from tabtrust.evaluation.risk.features import people_ids, row_keys
+from tabtrust.evaluation.risk.features import people_ids, people_keys
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables, says_nothing
 from tabtrust.proportions import chi_square_tail
 from tabtrust.report.words import listed, percent
@@ -32,8 +32,9 @@ class Doubt:
 
 def doubts(tables: Tables, cohort: Cohort) -> tuple[Doubt, ...]:
     """All that is wrong with the three tables."""
+    people = _shared_people(tables)
     found = (
-        _shared_people(tables) or _shared_rows(tables),
+        people if people and people.grave else _shared_rows(tables) or people,
         _other_population(tables, cohort),
         _other_spelling(tables),
     )
@@ -57,7 +58,7 @@ def _shared_people(tables: Tables) -> Doubt | None:
 
 def _shared_rows(tables: Tables) -> Doubt | None:
     """In a fair split, equal rows fall on the two sides independently."""
-    kinds, size = renumber(row_keys(tables.columns + tables.blank)[0])
+    kinds, size = renumber(people_keys(tables.columns + tables.blank))
     rows = tables.rows(HOLDOUT)
     times, held = np.bincount(kinds), np.bincount(kinds[-rows:], minlength=size)
     times, held, share = times[times > 1], held[times > 1], rows / kinds.size
@@ -144,6 +145,6 @@ def _other_spelling(tables: Tables) -> Doubt | None:
         return None
     return Doubt(
         "spelling",
-        f"The release writes {listed(foreign)} in words that the real table does not use, so the "
-        "attacks could not read them. Recode the real table and the holdout in the same way.",
+        f"The release writes {listed(foreign)} with values that the real table does not use, so "
+        "the attacks could not read them. Recode the real table and the holdout in the same way.",
     )

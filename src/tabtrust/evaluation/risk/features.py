@@ -1,13 +1,18 @@
 """The columns as an attacker sees them: exact values, and for numbers also how far apart."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.counting.keys import Keys, renumber, salts
+from tabtrust.counting.keys import Keys
+from tabtrust.evaluation.copying import entropy, keys_of
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED
 from tabtrust.table.coding import Coded
+
+_FAR_APART = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +33,14 @@ class Feature:
     def of(cls, column: Coded, people: Ints, released: Ints) -> "Feature":
         """Nothing here may treat members and holdout differently, so their counts are pooled."""
         pooled = column.counts[REAL] + column.counts[HOLDOUT]
-        shares = pooled[pooled > 0] / pooled.sum()
+        meaning = _realigned(pooled, column.counts[RELEASED], len(column.numbers))
         return cls(
             column.name,
             column.size,
             people_ids(column)[people],
-            column.ids[RELEASED][released],
+            meaning[column.ids[RELEASED][released]],
             _places(column.numbers, pooled[: len(column.numbers)]),
-            float(-(shares * np.log(shares)).sum()),
+            entropy(pooled),
         )
 
 
@@ -44,22 +49,27 @@ def people_ids(column: Coded) -> Ints:
     return np.concatenate([column.ids[REAL], column.ids[HOLDOUT]])
 
 
-def row_keys(columns: tuple[Coded, ...]) -> tuple[Keys, Keys]:
-    """A key for each whole row: of the real table and the holdout, and of the release."""
-    keys = [np.zeros(ids.size, dtype=np.uint64) for ids in columns[0].ids]
-    for column in columns:
-        salt = salts(column.size, *column.name.encode())
-        for total, ids in zip(keys, column.ids, strict=True):
-            total += salt[ids]
-    return np.concatenate([keys[REAL], keys[HOLDOUT]]), keys[RELEASED]
+def people_keys(columns: Sequence[Coded]) -> Keys:
+    """A key for each whole row of the real table, then of the holdout."""
+    return np.concatenate([keys_of(columns, REAL), keys_of(columns, HOLDOUT)])
 
 
 def distinct_rows(keys: Keys) -> tuple[Ints, Ints]:
-    """The first row with each key, and how many have it."""
-    numbers, size = renumber(keys)
-    first = np.empty(size, dtype=np.int64)
-    first[numbers[::-1]] = np.arange(keys.size)[::-1]
-    return first, np.bincount(numbers)
+    """The first row with each key, and how many have it, in an order that is not the table's."""
+    _, first, repeats = np.unique(keys, return_index=True, return_counts=True)
+    return first, repeats
+
+
+def _realigned(pooled: Ints, released: Ints, numbers: int) -> Ints:
+    """What each released id stands for. Shifted or rescaled numbers are put back by rank."""
+    ids = np.arange(len(pooled))
+    real, theirs = pooled[:numbers].cumsum(), released[:numbers].cumsum()
+    if numbers and real[-1] and theirs[-1]:
+        apart = abs(real / real[-1] - theirs / theirs[-1]).max()
+        if apart > max(_FAR_APART, 3 / math.sqrt(min(real[-1], theirs[-1]))):
+            ranks = (theirs - released[:numbers] / 2) / theirs[-1]
+            ids[:numbers] = np.searchsorted(real / real[-1], ranks)
+    return ids
 
 
 def _places(numbers: Floats, counts: Ints) -> Floats:

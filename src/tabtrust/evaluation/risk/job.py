@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from tabtrust.errors import InputError
+from tabtrust.evaluation.copying import Copying, keys_of
 from tabtrust.evaluation.risk import attacks, exposure
 from tabtrust.evaluation.risk.assessment import Assessment, Outcome
 from tabtrust.evaluation.risk.cohort import Cohort
 from tabtrust.evaluation.risk.copies import Copies
 from tabtrust.evaluation.risk.doubts import SPLIT, doubts
-from tabtrust.evaluation.risk.features import Feature, distinct_rows, row_keys
+from tabtrust.evaluation.risk.features import Feature, distinct_rows, people_keys
 from tabtrust.evaluation.risk.isolation import Isolator
 from tabtrust.evaluation.risk.neighbours import Neighbours
-from tabtrust.evaluation.tables import REAL, Tables
-from tabtrust.report.content import Progress, silent
+from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
+from tabtrust.report.content import SMALLEST_CELL, Progress, silent
 from tabtrust.table.bands import Bands, Groups
 from tabtrust.table.delimited import Layout
-from tabtrust.table.people import SMALLEST_CELL
 
 MOST_ATTACKED = 100_000
 """Rows of the real table, and of the holdout. The release is always searched whole."""
@@ -56,10 +56,10 @@ def risk(
 
 def assess(tables: Tables, groupings: Sequence[Sequence[Bands]], progress: Progress) -> Assessment:
     """Run every attack on tables that are open already."""
-    people_keys, released_keys = row_keys(tables.columns)
+    keys, released_keys = people_keys(tables.columns), keys_of(tables.columns, RELEASED)
     persons = None if tables.person is None else np.concatenate(tables.person.ids)
-    everyone = Cohort.of(people_keys, tables.rows(REAL), persons)
-    copies = Copies.of(people_keys, released_keys, everyone)
+    everyone = Cohort.of(keys, tables.rows(REAL), persons)
+    copies = Copies.of(keys, released_keys, everyone)
 
     cohort = everyone.at_most(MOST_ATTACKED)
     released_rows, repeats = distinct_rows(released_keys)
@@ -84,7 +84,7 @@ def assess(tables: Tables, groupings: Sequence[Sequence[Bands]], progress: Progr
             for name, each in chosen.items()
         },
         copies=copies.risk(),
-        plainly_copied=copies.beyond_coincidence(),
+        plainly_copied=tuple(Copying.of(tables.columns, each).proven for each in (REAL, HOLDOUT)),
         smallest_leak=copies.smallest_visible(),
         doubts=doubts(tables, everyone),
         rows_attacked=(cohort.everyone.members.size, cohort.everyone.holdout.size),

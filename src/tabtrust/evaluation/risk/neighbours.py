@@ -23,6 +23,7 @@ KEPT = 10
 _SPLITS = ((0, 1), (0, 2), (0, 3))
 _LANES = 1024
 _TILE = 8
+_CROWD = 2048
 _MOST = 2**16 - 1
 
 
@@ -143,7 +144,7 @@ def _scan(
             row, closest = first + at, least[at].min()
             for split in range(3):
                 slack[row, split] = closest - halves[at, split] - halves[at, 5 - split]
-            rivals = _within(totals[at], least[at], closest + far)
+            rivals = _within(totals[at], least[at], closest, far)
             nearest[row, 0] = _rank(totals[at], rivals, closest + far, distances[row])
             _guess(
                 people[row],
@@ -185,15 +186,21 @@ def _add_up(sums: Codes, totals: Codes, least: Codes, halves: Codes) -> None:
 
 
 @kernel
-def _within(totals: Codes, least: Codes, bound: int) -> list[int]:
-    """Without any one column, only a row within `far` of the nearest can be nearest."""
-    return [
-        row
-        for lane in range(_LANES)
-        if least[lane] <= bound
-        for row in range(lane, totals.size, _LANES)
-        if totals[row] <= bound
-    ]
+def _within(totals: Codes, least: Codes, closest: int, far: int) -> list[int]:
+    """Without any one column, only a row within `far` of the nearest can be nearest.
+
+    Of a crowd of such rows a part will do, if it has the nearest.
+    """
+    rivals = [0][:0]
+    for with_nearest in (True, False):
+        for lane in range(_LANES):
+            if least[lane] <= closest + far and (least[lane] == closest) == with_nearest:
+                for row in range(lane, totals.size, _LANES):
+                    if totals[row] <= closest + far:
+                        rivals.append(row)
+                if len(rivals) >= _CROWD:
+                    return rivals
+    return rivals
 
 
 @kernel

@@ -8,7 +8,7 @@ from tabtrust.evaluation.risk.neighbours import NEAR_ENOUGH
 from tabtrust.evaluation.tables import HOLDOUT, REAL
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Section, Table
-from tabtrust.report.words import counted, listed, percent
+from tabtrust.report.words import counted, listed, people, percent
 from tabtrust.table.bands import describe
 
 if TYPE_CHECKING:
@@ -38,30 +38,36 @@ _QUESTIONS = {
 
 def findings(result: "Assessment") -> list[Finding]:
     """The verdict, then whatever weakens it."""
-    doubts = [Finding(doubt.text, warning=True) for doubt in result.doubts]
-    if result.verdict == "leak":
-        return [_leak(result), *_places(result), *doubts, Finding(_sight(result))]
-    if result.verdict == "inconclusive":
-        grave = any(doubt.grave for doubt in result.doubts)
-        why = (
-            f"The attacks cannot be trusted on these tables, as explained below. {_sight(result)}"
-            if grave
-            else f"No attack succeeded, but that says little. {_sight(result)} A larger holdout "
-            "helps, unless the table has so few distinct rows that copies look like coincidences."
+    doubts = [doubt.text for doubt in result.doubts]
+    if result.plainly_copied[1] and all(doubt.kind != "overlap" for doubt in result.doubts):
+        doubts.append(
+            "The release holds rows of the holdout, which it should never have seen, so the risks "
+            "below are too low. Make the release from the first part of the split alone."
         )
-        return [Finding(why, warning=True, lead="Verdict: inconclusive."), *doubts]
+    if unchecked := result.scope.unchecked:
+        doubts.append(f"In the release, but ignored and so not checked: {listed(unchecked, 12)}.")
+    warnings = [Finding(text, warning=True) for text in doubts]
+    if result.verdict == "leak":
+        return [_leak(result), *_places(result), *warnings, Finding(_sight(result))]
+    if result.verdict == "inconclusive":
+        return [_inconclusive(result), *warnings, *_coincidences(result)]
     text = (
         "No attack did better, beyond chance, on the people behind the release than on people it "
         f"never saw. {_sight(result)} This is evidence about these attacks, and no proof that "
         "every attack fails."
     )
-    return [Finding(text, lead="Verdict: no leak found."), *doubts]
+    return [Finding(text, lead="Verdict: no leak found."), *warnings, *_coincidences(result)]
 
 
 def attack_table(result: "Assessment") -> Table:
     """Each attack's success on both sides."""
     rows = [
-        [_NAMES[name], percent(risk.member_rate), percent(risk.holdout_rate), *_risk_cells(risk)]
+        [
+            _NAMES[name],
+            percent(risk.member_rate),
+            percent(risk.holdout_rate),
+            *_risk_cells(risk, result),
+        ]
         for name, risk in _risks(result).items()
     ]
     header = ["attack", "works on members", "on holdout", "risk", "interval"]
@@ -81,7 +87,7 @@ def chart_section(result: "Assessment") -> Section:
         "are members: 0% for a release that ignores them, 100% for a copy. An interval that "
         "stays clear of zero, marked with a square, is a leak."
     )
-    chart = Intervals("Risk from each attack, with its interval", intervals, format=".2%")
+    chart = Intervals("Risk from each attack, with its interval", intervals)
     return Section("Risk", [explanation, chart])
 
 
@@ -92,8 +98,8 @@ def table_sections(result: "Assessment") -> list[Section]:
             each.column,
             percent(each.inference.member_rate),
             percent(each.inference.holdout_rate),
-            *_risk_cells(each.inference),
-            percent(each.singling_out.value) + " (leak)" * each.singling_out.found,
+            *_risk_cells(each.inference, result),
+            _marked(each.singling_out, result),
         ]
         for each in result.columns[:30]
     ]
@@ -112,14 +118,15 @@ def table_sections(result: "Assessment") -> list[Section]:
                 f"{each.risk.members:,}",
                 f"{each.risk.holdout:,}",
                 _NAMES[each.attack],
-                *_risk_cells(each.risk),
+                *_risk_cells(each.risk, result),
             ]
             for each in result.groups
         ]
         note = (
             "Each group is compared with holdout people of the same group, by the attack that "
             f"gives the clearest answer. Groups with fewer than {result.scope.smallest_cell} "
-            "people on either side are not listed."
+            "people on either side are not listed. The counts are of the two thirds on whom "
+            "attacks are measured."
         )
         header = ["group", "members", "holdout", "attack", "risk", "interval"]
         sections.append(
@@ -174,21 +181,24 @@ def _risks(result: "Assessment") -> dict[str, Risk]:
     return {name: each.risk for name, each in result.risks.items()} | {"copies": result.copies}
 
 
-def _risk_cells(risk: Risk) -> list[str]:
-    value = percent(risk.value) + " (leak)" * risk.found
-    return [value, f"{percent(risk.low)} to {percent(risk.high)}"]
+def _risk_cells(risk: Risk, result: "Assessment") -> list[str]:
+    return [_marked(risk, result), f"{percent(risk.low)} to {percent(risk.high)}"]
+
+
+def _marked(risk: Risk, result: "Assessment") -> str:
+    return percent(risk.value) + (" (leak?)" if result.is_confounded else " (leak)") * risk.found
 
 
 def _leak(result: "Assessment") -> Finding:
-    risks = _risks(result)
+    risks, copies = _risks(result), result.copies
     name = max(risks, key=lambda name: risks[name].low)
-    if any(doubt.kind == "population" for doubt in result.doubts) or (
-        result.plainly_copied and not risks[name].found
-    ):
-        text = (
-            f"The release holds the exact rows of {percent(result.copies.member_rate)} of the "
-            "people it was made from, far more than coincidence gives."
+    if any(result.plainly_copied) and (result.is_confounded or not risks[name].found):
+        whose = (
+            f"{percent(copies.member_rate)} of the real table"
+            if result.plainly_copied[0]
+            else f"{percent(copies.holdout_rate)} of the holdout"
         )
+        text = f"The release holds the exact rows of {whose}, which coincidence cannot explain."
     elif risks[name].found:
         deed = _DEEDS[name].format(*result.risks["inference"].columns[0])
         others = [_NAMES[each] for each, risk in risks.items() if risk.found and each != name]
@@ -199,8 +209,41 @@ def _leak(result: "Assessment") -> Finding:
         )
     else:
         text = "The attacks fail on the table as a whole, but succeed on part of it."
-    advice = "Do not share it as it is. --exposed FILE lists the people most at risk."
-    return Finding(f"{text} {advice}", warning=True, lead="Verdict: leak.")
+    return Finding(f"{text} Do not share it as it is.", warning=True, lead="Verdict: leak.")
+
+
+def _inconclusive(result: "Assessment") -> Finding:
+    if result.beats_chance:
+        text = (
+            "Attacks succeed, but the holdout may be to blame. Do not share the release until a "
+            "sound one clears it."
+        )
+    elif any(doubt.grave for doubt in result.doubts):
+        text = "The attacks cannot be trusted on these tables, as explained below."
+    else:
+        text = (
+            "No attack succeeded, but that says little. A larger holdout helps, unless the table "
+            "has so few distinct rows that copies look like coincidences."
+        )
+    return Finding(f"{text} {_sight(result)}", warning=True, lead="Verdict: inconclusive.")
+
+
+def _coincidences(result: "Assessment") -> list[Finding]:
+    """Copies too few to prove anything are still somebody's rows."""
+    copies = result.copies
+    text = (
+        f"The release holds the exact rows of {percent(copies.member_rate)} of the real table, and "
+        f"of {percent(copies.holdout_rate)} of the holdout."
+    )
+    if copies.found or not copies.member_rate:
+        return []
+    if copies.member_rate > 3 * copies.holdout_rate:
+        return [
+            Finding(
+                f"{text} That could be chance, but look at those rows: --exposed lists them.", True
+            )
+        ]
+    return [Finding(f"{text} That is what coincidence gives.")]
 
 
 def _places(result: "Assessment") -> list[Finding]:
@@ -217,8 +260,10 @@ def _places(result: "Assessment") -> list[Finding]:
 def _sight(result: "Assessment") -> str:
     if result.smallest_leak is None:
         return "Even a planted copy of every row would have gone unnoticed."
-    people = round(result.smallest_leak * result.copies.members)
+    copied = round(result.smallest_leak * result.copies.members)
+    sound = "With sound tables, the" if any(each.grave for each in result.doubts) else "The"
     return (
-        f"The smallest leak that this test could have seen is a copy of "
-        f"{100 * result.smallest_leak:g}% of the real table's people, which is {people:,} of them."
+        f"{sound} smallest leak that this test could have seen is an exact copy of "
+        f"{100 * result.smallest_leak:g}% of the real table ({people(copied)}). Altered or partial "
+        "copies are harder to see."
     )

@@ -30,7 +30,7 @@ class Fault:
 
     columns: tuple[str, ...]
     error: Between
-    cell: Cell
+    cell: Cell | None
 
 
 @dataclass(frozen=True)
@@ -100,14 +100,16 @@ def measure(
         closeness,
         _associations(columns) if len(columns) > 1 else None,
         prediction,
-        tuple(
-            Profile(column.name, Between(*error), tuple(profiles.cells(tables, [column])))
-            for column, error in zip(columns, errors, strict=True)
-        ),
+        tuple(_profile(tables, *each) for each in zip(columns, errors, strict=True)),
         tuple(
             each for bands in groups for each in profiles.by_group(tables, samples, names, bands)
         ),
     )
+
+
+def _profile(tables: Tables, column: Coded, error: Sequence[float]) -> Profile:
+    cells = tuple(profiles.cells(tables, [column]))
+    return Profile(column.name, profiles.blurred(tables, Between(*error), cells), cells)
 
 
 def _identifies(column: Coded, tables: Tables) -> bool:
@@ -125,9 +127,10 @@ def _closeness(tables: Tables, columns: Sequence[Coded], samples: Samples, way: 
     for at in np.argsort(-excess, kind="stable")[: min(_WORST, (excess > 0).sum())]:
         theirs = [columns[column] for column, _ in marginals[at]]
         names = tuple(column.name for column in theirs)
-        worst.append(
-            Fault(names, Between(*errors[at].tolist()), profiles.widest_gap(tables, theirs))
+        own = profiles.blurred(
+            tables, Between(*errors[at].tolist()), profiles.cells(tables, theirs)
         )
+        worst.append(Fault(names, own, profiles.widest_gap(tables, theirs)))
     error = Between(*errors.mean(axis=0).tolist())
     return Closeness(way, len(marginals), comb(len(columns), way), error, tuple(worst))
 

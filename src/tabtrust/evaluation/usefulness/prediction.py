@@ -13,6 +13,7 @@ from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness.samples import Between
 from tabtrust.kernels import THREADS
 from tabtrust.table.coding import Coded
+from tabtrust.table.people import head_count
 
 MOST_TRAINING_ROWS = 200_000
 _MOST_CLASSES = 30
@@ -45,7 +46,7 @@ class _Examples:
 
 def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Prediction:
     """Without a holdout, a quarter of the real people are kept from the model on real rows."""
-    outcomes, classes = _outcomes(target)
+    outcomes, classes = _outcomes(target, tables)
     features = [column for column in columns if column is not target]
     if not features:
         raise InputError(f"--target needs other columns from which to predict {target.name!r}.")
@@ -95,17 +96,21 @@ def area_under_curve(positive: NDArray[np.bool_], scores: Floats) -> float:
     return float(wins / (positives.sum() * negatives.sum()))
 
 
-def _outcomes(target: Coded) -> tuple[Floats, int]:
+def _outcomes(target: Coded, tables: Tables) -> tuple[Floats, int]:
     """Each id's class, or its amount if there are 0 classes. NaN is unknown."""
     held = np.flatnonzero(target.counts[REAL][:-1])
     outcomes = np.full(target.size, np.nan)
     if (held < len(target.numbers)).sum() > _MOST_NUMERIC_CLASSES:
-        outcomes[: len(target.numbers)] = target.numbers
+        outcomes[: len(target.numbers)] = target.numbers / abs(target.numbers).max()
         return outcomes, 0
+    # A score on a class of a few people would describe them.
+    people = head_count(target.ids[REAL], target.size, tables.persons(REAL))
+    held = held[people[held] >= tables.scope.smallest_cell]
     if not 2 <= len(held) <= _MOST_CLASSES:
         raise InputError(
-            f"--target needs an amount, or from 2 to {_MOST_CLASSES} classes, but {target.name!r} "
-            f"has {len(held):,}. Choose another column."
+            f"--target needs an amount, or from 2 to {_MOST_CLASSES} classes of at least "
+            f"{tables.scope.smallest_cell} people, but {target.name!r} has {len(held):,}. Choose "
+            "another column."
         )
     outcomes[held] = np.arange(len(held))
     return outcomes, len(held)
@@ -116,7 +121,7 @@ def _feature(column: Coded) -> NDArray[np.float32]:
     if not len(column.numbers):
         return column.cells(column.counts[REAL], 1, _MOST_LABELS).astype(np.float32)
     ids = np.arange(column.size, dtype=np.float32)
-    ids[len(column.numbers) :] = np.nan
+    ids[column.missing] = np.nan
     return ids
 
 

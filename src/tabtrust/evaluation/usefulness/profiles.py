@@ -43,11 +43,18 @@ def cells(tables: Tables, columns: Sequence[Coded]) -> list[Cell]:
     return _cells(tables, Groups.of([tables.bands(each, _MOST_BARS) for each in columns]))
 
 
-def widest_gap(tables: Tables, columns: Sequence[Coded]) -> Cell:
-    """The cell in which the tables differ most."""
-    return max(
-        cells(tables, columns), key=lambda cell: abs((cell.real or 0) - (cell.synthetic or 0))
-    )
+def widest_gap(tables: Tables, columns: Sequence[Coded]) -> Cell | None:
+    """Of the cells that may be shown, the one in which the tables differ most."""
+    shown = [cell for cell in cells(tables, columns) if cell.synthetic is not None]
+    return max(shown, key=lambda cell: abs((cell.real or 0) - (cell.synthetic or 0)), default=None)
+
+
+def blurred(tables: Tables, error: Between, found: Sequence[Cell]) -> Between:
+    """A column's error can be just the share of its hidden people, so then it is rounded."""
+    if all(cell.real is not None for cell in found):
+        return error
+    unit = tables.scope.smallest_cell / tables.rows(REAL)
+    return Between(*(min(round(each / unit) * unit, 1.0) for each in error))
 
 
 def by_group(
@@ -86,19 +93,15 @@ def _cells(tables: Tables, groups: Groups) -> list[Cell]:
         np.bincount(groups.rows[at], minlength=len(groups)) for at in (REAL, RELEASED)
     )
     people = head_count(groups.rows[REAL], len(groups), tables.persons(REAL))
+    few = (people < smallest) & (smallest > 1)
+    # Beside a hidden cell the others are rounded, or a subtraction would give it away.
+    unit = smallest if (few & (people > 0)).any() else 1
     # The release may be a copy, so where it could be showing those few people it is hidden too.
-    few = (people > 0) & (people < smallest)
-    shares = (
-        _shares(real, few, smallest),
-        _shares(synthetic, few & (synthetic < smallest + real), smallest),
-    )
+    shares = _shares(real, few, unit), _shares(synthetic, few & (synthetic < smallest + real), unit)
     return [Cell(*each) for each in zip(groups.values, *shares, strict=True)]
 
 
-def _shares(counts: Ints, hidden: Flags, smallest: int) -> list[float | None]:
-    """If the hidden cells are few even together, the largest takes them, or a sum would tell."""
-    shown = np.where(hidden, 0, counts)
-    if hidden.sum() == 1 or counts[hidden].sum() < smallest:
-        shown[np.where(hidden, -1, counts).argmax()] += counts[hidden].sum()
-    shares = (shown / counts.sum()).tolist()
+def _shares(counts: Ints, hidden: Flags, unit: int) -> list[float | None]:
+    rounded = np.where(counts > 0, (np.rint(counts / unit) * unit).clip(min=unit), 0)
+    shares = (rounded / counts.sum()).clip(max=1).tolist()
     return [None if hide else share for hide, share in zip(hidden, shares, strict=True)]

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from tabtrust.evaluation.tables import Scope
+from tabtrust.evaluation.tables import RELEASED, Scope
 from tabtrust.evaluation.usefulness import association
 from tabtrust.evaluation.usefulness.measures import Associations, Usefulness
 from tabtrust.evaluation.usefulness.prediction import MOST_TRAINING_ROWS, Prediction
@@ -21,16 +21,22 @@ _METRICS = {
     "auc": ("AUC", ".3f"),
     "accuracy": ("accuracy", ".1%"),
     "macro_f1": ("macro F1", ".3f"),
-    "r_squared": ("R²", ".3f"),
+    "r_squared": ("R²", "z.3f"),
 }
 _RIVALS = "real rows resampled", "synthetic", "columns shuffled"
 _MOST_CHARTS = 60
 _NOTICEABLE = 0.1
+_FEWEST_ROWS = 50
 
 
 def findings(result: Usefulness, scope: Scope) -> list[Finding]:
     """What the table is good for, and where it is not."""
-    found = [_columns(result), _relations(result), _model(result.prediction), _groups(result)]
+    rows = scope.inputs[RELEASED].rows
+    if rows < _FEWEST_ROWS:
+        text = f"With {counted(rows, 'row')}, chance alone makes its figures far off."
+        return [Finding(text, True, "The release is too small to judge.")]
+    found = [_columns(result), _lost(result, rows), _relations(result)]
+    found += [_model(result.prediction), _groups(result)]
     if scope.blank:
         text = f"{listed(scope.blank)} came out empty. The figures cover the other columns."
         found.append(Finding(text, lead="Not in the release."))
@@ -75,16 +81,16 @@ def table_sections(result: Usefulness, scope: Scope) -> list[Section]:
             ", ".join(fault.columns),
             percent(fault.error.synthetic),
             percent(fault.error.resampled),
-            ", ".join(fault.cell.values),
-            *_shares(fault.cell),
+            *([", ".join(fault.cell.values), *_shares(fault.cell)] if fault.cell else [""] * 3),
         ]
         for closeness in result.closeness
         for fault in closeness.worst
     ]
     header = ["columns", "error", "if resampled", "largest gap", "real", "synthetic"]
     note = Finding(
-        "The single columns, pairs and triples whose error most exceeds that of resampling, each "
-        "with the cell in which the two tables differ most. Do not rely on counts like these."
+        "A marginal counts the rows for each combination of a few columns. These are the ones "
+        "whose error most exceeds that of resampling, each with the cell in which the tables "
+        "differ most. Do not rely on counts like these."
     )
     sections = (
         [Section("Worst marginals", [note, Table(header, rows, (1, 2, 4, 5))])] if rows else []
@@ -126,7 +132,13 @@ def method_section(result: Usefulness) -> Section:
         text = (
             f"LightGBM with 100 trees, on at most {MOST_TRAINING_ROWS:,} rows. The left yardstick "
             "is trained on the real rows. Shuffled columns predict nothing, so the right one is a "
-            f"constant guess. All are tested on {counted(model.test_rows, 'row')}: {tested}."
+            f"constant guess. All are tested on {counted(model.test_rows, 'row')}: {tested}. "
+            + (
+                "R² is the share of the target's variation that a model explains."
+                if "r_squared" in model.metrics
+                else "AUC is the chance that a model ranks two people of different classes "
+                "rightly. Macro F1 scores each class from 0 to 1, and averages them."
+            )
         )
         parts.append(Finding(text, lead="Model."))
     return Section("How usefulness was measured", parts)
@@ -167,6 +179,18 @@ def _columns(result: Usefulness) -> Finding:
     return Finding(text, grade == "poorly", f"{subject} are {grade} kept.")
 
 
+def _lost(result: Usefulness, rows: int) -> Finding | None:
+    """Values that chance would not have left out of so many `rows`."""
+    lost = sorted(
+        (-cell.real, f"{each.column} {cell.values[0]} ({percent(cell.real)})")
+        for each in result.profiles
+        for cell in each.cells
+        if cell.synthetic == 0 and cell.real and cell.real >= max(0.005, 10 / rows)
+    )
+    text = f"{listed([name for _, name in lost])}. The share of real rows is in brackets."
+    return Finding(text, True, "No synthetic row has") if lost else None
+
+
 def _relations(result: Usefulness) -> Finding | None:
     if result.associations is None:
         return None
@@ -186,7 +210,7 @@ def _relations(result: Usefulness) -> Finding | None:
     )
     kept = [each for each in telling if each is not None]
     if not kept:
-        return Finding(f"{text}.", lead="The real table shows too few relations to judge by.")
+        return Finding(f"{text}.", lead="Relations are too weak, for so few rows, to be judged.")
     grade = _grade(float(np.mean(kept)))
     return Finding(f"{text}.", grade == "poorly", f"Relations between columns are {grade} kept.")
 
@@ -218,20 +242,21 @@ def _groups(result: Usefulness) -> Finding | None:
         return None
     ranked = sorted(result.groups, key=lambda each: -_excess(each.one_way))
     poor = [each for each in ranked if _excess(each.one_way) >= _NOTICEABLE]
-    worst = ranked[0]
-    text = (
-        f"The worst is {_name(worst)}, whose columns are off by "
-        f"{percent(worst.one_way.synthetic)}, where chance alone gives "
-        f"{percent(worst.one_way.resampled)}."
-    )
-    if worst.cell.synthetic == 0:
-        text = f"The worst is {_name(worst)}, which has no synthetic rows."
-    lead = (
-        f"Poorly kept: {len(poor)} of {counted(len(ranked), 'group')}."
-        if poor
-        else "No group is far off."
-    )
-    return Finding(text, bool(poor), lead)
+    if not poor:
+        text = f"In none does the error exceed chance by {100 * _NOTICEABLE:.0f} points."
+        return Finding(text, lead="No group is far off.")
+    names = [
+        f"{_name(each)} ("
+        + (
+            "no synthetic rows"
+            if each.cell.synthetic == 0
+            else f"off by {each.one_way.synthetic:.0%}"
+        )
+        + ")"
+        for each in poor[:4]
+    ]
+    lead = f"Poorly kept: {len(poor)} of {counted(len(ranked), 'group')}."
+    return Finding(f"{'The worst are ' * (len(poor) > 4)}{'; '.join(names)}.", True, lead)
 
 
 def _name(group: GroupFidelity) -> str:
@@ -267,10 +292,10 @@ def _column_section(result: Usefulness) -> Section:
         shown = sorted(shown, key=lambda each: -_excess(each.error))[:_MOST_CHARTS]
         note += f" These are the {_MOST_CHARTS} columns that are furthest off."
     if any(cell.real is None for each in shown for cell in each.cells):
-        note += " Where a few people are hidden, the longest bar includes them."
+        note += " A hidden bar has few real people, or none."
     charts = [
         Bars(
-            f"{each.column} (error {percent(each.error.synthetic)})",
+            each.column,
             [cell.values[0] for cell in each.cells],
             {
                 "real": [cell.real for cell in each.cells],
@@ -290,7 +315,10 @@ def _group_section(result: Usefulness, scope: Scope) -> Section:
         return [percent(error.synthetic), f"{percent(error.resampled)} / {percent(error.shuffled)}"]
 
     rows = [
-        [_name(each), *_shares(each.cell), *cells(each.one_way), *cells(each.two_way)]
+        [
+            _name(each) + " (poor)" * (_excess(each.one_way) >= _NOTICEABLE),
+            *(*_shares(each.cell), *cells(each.one_way), *cells(each.two_way)),
+        ]
         for each in result.groups
     ]
     between = "resampled / shuffled"
