@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PEERS ?= dpmm anonymeter
+PEERS ?= dpmm anonymeter mcgrad
 NEEDS_dpmm := dpmm==0.1.9 'pyarrow<18'
 NEEDS_anonymeter := anonymeter==1.1.0 'pyarrow<18'
+NEEDS_mcgrad := torch==2.13.0 mcgrad==0.1.5 pyarrow
 
 .PHONY: demo test lint benchmark
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import coded
 import leaks
 import raw
+import subgroups
 from harness import HERE, Bench
 
 SUITES = {
@@ -22,6 +23,10 @@ SUITES = {
     "false-alarms": leaks.false_alarms,
     "anonymeter": leaks.beside_anonymeter,
     "judging": leaks.scale,
+    "calibrated": subgroups.false_alarms,
+    "planted": subgroups.planted,
+    "fairlearn": subgroups.beside_fairlearn,
+    "mcgrad": subgroups.beside_mcgrad,
 }
 
 

@@ -1,4 +1,4 @@
-"""Share sensitive tables safely: differentially private synthetic data, from the raw file on."""
+"""Share sensitive tables safely, and find the groups that a model treats wrongly."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,11 @@ if TYPE_CHECKING:
     from tabtrust.evaluation.job import Evaluation, evaluate
     from tabtrust.evaluation.risk.assessment import Assessment
     from tabtrust.evaluation.risk.job import risk
+    from tabtrust.fairness.audit.job import audit
+    from tabtrust.fairness.audit.result import Audit
+    from tabtrust.fairness.impact.job import impact
+    from tabtrust.fairness.impact.nyc import NYC
+    from tabtrust.fairness.impact.result import Impact
     from tabtrust.privacy.ledger import Ledger
     from tabtrust.synthesis.aim import AIM
     from tabtrust.synthesis.chow_liu import chow_liu
@@ -31,6 +36,11 @@ _HOMES = {
     "evaluation.job": ("Evaluation", "evaluate"),
     "evaluation.risk.assessment": ("Assessment",),
     "evaluation.risk.job": ("risk",),
+    "fairness.audit.job": ("audit",),
+    "fairness.audit.result": ("Audit",),
+    "fairness.impact.job": ("impact",),
+    "fairness.impact.nyc": ("NYC",),
+    "fairness.impact.result": ("Impact",),
     "privacy.ledger": ("Ledger",),
     "synthesis.aim": ("AIM",),
     "synthesis.chow_liu": ("chow_liu",),
@@ -46,9 +56,12 @@ _HOMES = {
 __all__ = [
     "AIM",
     "MST",
+    "NYC",
     "Assessment",
+    "Audit",
     "BudgetError",
     "Evaluation",
+    "Impact",
     "InputError",
     "Layout",
     "Ledger",
@@ -57,9 +70,11 @@ __all__ = [
     "SyntheticModel",
     "TabtrustError",
     "adult",
+    "audit",
     "chow_liu",
     "dry_run",
     "evaluate",
+    "impact",
     "load_model",
     "marginals",
     "risk",

@@ -9,14 +9,25 @@ from typing import Annotated, NoReturn
 import typer
 
 from tabtrust import __version__
-from tabtrust.cli import demo, evaluate, marginals, risk, sample, schema, split, synth
+from tabtrust.cli import (
+    audit,
+    demo,
+    evaluate,
+    impact,
+    marginals,
+    risk,
+    sample,
+    schema,
+    split,
+    synth,
+)
 from tabtrust.errors import TabtrustError
 from tabtrust.report.words import printable
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(demo.demo, schema.schema, split.split, synth.synth, sample.sample, marginals.marginals),
-    *(evaluate.evaluate, risk.risk),
+    *(evaluate.evaluate, risk.risk, impact.impact, audit.audit),
 ):
     app.command()(command)
 
@@ -26,7 +37,7 @@ def overview(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
 ) -> None:
-    """Share a sensitive table as differentially private synthetic data, and judge the result.
+    """Share a sensitive table safely, and find the groups that a model treats wrongly.
 
     Start with `tabtrust demo`, then `tabtrust synth DATA --epsilon 1 -o OUT`.
     """

@@ -50,6 +50,37 @@ Exposed = Annotated[
     Path | None,
     Option(metavar="FILE.csv", help="List the most exposed people by row number. Confidential."),
 ]
+Decision = Annotated[str | None, Option(metavar="COL", help="A column of yes-or-no decisions.")]
+Score = Annotated[str | None, Option(metavar="COL", help="A column of scores.")]
+Positive = Annotated[
+    list[str] | None,
+    Option(
+        metavar="VALUE", help="A value that means yes, unless it is 1, true or yes. Repeatable."
+    ),
+]
+Cutoff = Annotated[float | None, Option(metavar="X", help="A score of X or more is a yes.")]
+Favourable = Annotated[
+    str,
+    Option(metavar="high|low", help="Which end of the score or decision is good for the person."),
+]
+Count = Annotated[str | None, Option(metavar="COL", help="How many people each row stands for.")]
+Weight = Annotated[str | None, Option(metavar="COL", help="A column of sampling weights.")]
+Cut = Annotated[
+    list[str] | None, Option(metavar="COL=40,60", help="Where a group column's ranges start.")
+]
+
+
+def pairs(given: list[str] | None, option: str, example: str) -> dict[str, str]:
+    """Options of the form KEY=VALUE."""
+    if any("=" not in each for each in given or ()):
+        raise tabtrust.InputError(f"{option} needs an equals sign, as in {option} {example}.")
+    return dict(each.rsplit("=", 1) for each in given or ())
+
+
+def cuts(given: list[str] | None) -> dict[str, list[str]] | None:
+    """The values of --cut."""
+    found = pairs(given, "--cut", "age=40,60")
+    return {name: values.split(",") for name, values in found.items()} or None
 
 
 def names(given: list[str] | None) -> list[str]:

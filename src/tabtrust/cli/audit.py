@@ -1,0 +1,70 @@
+"""`tabtrust audit`"""
+
+from typing import Annotated
+
+from typer import Option
+
+import tabtrust
+from tabtrust.cli import display, options
+from tabtrust.report.content import SMALLEST_CELL
+
+
+def audit(
+    data: options.Data,
+    label: Annotated[str, Option(metavar="COL", help="The outcome that really followed.")],
+    score: options.Score = None,
+    decision: options.Decision = None,
+    groups: options.Groups = None,
+    positive: options.Positive = None,
+    cutoff: options.Cutoff = None,
+    favourable: options.Favourable = "high",
+    count: options.Count = None,
+    weight: options.Weight = None,
+    cut: options.Cut = None,
+    features: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The columns to search, if not all others.")
+    ] = None,
+    ignore: options.Ignore = None,
+    no_search: Annotated[
+        bool, Option("--no-search", help="Measure the named groups only.")
+    ] = False,
+    bin_width: Annotated[
+        float, Option(metavar="W", help="The width of a band of scores (lambda).")
+    ] = 0.1,
+    gamma: Annotated[
+        float, Option(metavar="SHARE", help="The smallest group that multicalibration covers.")
+    ] = 0.01,
+    min_cell: options.MinCell = SMALLEST_CELL,
+    header_row: options.HeaderRow = None,
+    no_header: options.NoHeader = False,
+    delimiter: options.Delimiter = None,
+    encoding: options.Encoding = "utf-8",
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure errors and calibration by group, and find where a score is most wrong."""
+    options.check(tables=[], report=report, inputs=[data])
+    with display.progress() as progress:
+        result = tabtrust.audit(
+            data,
+            label=label,
+            score=score,
+            decision=decision,
+            groups=options.names(groups),
+            features=options.names(features) if features else None,
+            ignore=options.names(ignore),
+            positive=positive,
+            cutoff=cutoff,
+            favourable=favourable,
+            count=count,
+            weight=weight,
+            cuts=options.cuts(cut),
+            search=not no_search,
+            bin_width=bin_width,
+            gamma=gamma,
+            min_cell=min_cell,
+            layout=options.layout(header_row, no_header, delimiter, encoding),
+            progress=progress,
+        )
+    result.write_with({}, report)
+    display.show(result, as_json, [report])

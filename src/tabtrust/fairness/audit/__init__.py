@@ -1,0 +1,1 @@
+"""Errors and calibration by group, and the search for where a score is most wrong."""

@@ -1,0 +1,61 @@
+"""The audited rows in one fixed order, so that the order they came in changes nothing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.fairness.outcomes import Weights
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """The usable `rows` of the input, by rising score. Without a score, the decision is the score."""
+
+    rows: Ints
+    label: Flags
+    score: Floats
+    decision: Flags | None
+    weights: Weights
+    has_score: bool
+
+    @classmethod
+    def of(
+        cls,
+        usable: Flags,
+        label: Flags,
+        score: Floats | None,
+        decision: Flags | None,
+        weights: Weights,
+    ) -> "Cases":
+        """At least one of `score` and `decision` is given."""
+        values = np.asarray(decision, dtype=np.float64) if score is None else score
+        rows = np.flatnonzero(usable)
+        kinds = label[rows] * np.uint8(2) + (0 if decision is None else decision[rows])
+        rows = rows[_order(values[rows], kinds.astype(np.uint8), weights[rows])]
+        made = None if decision is None else decision[rows]
+        return cls(rows, label[rows], values[rows], made, weights[rows], score is not None)
+
+    @property
+    def is_probability(self) -> bool:
+        """Whether the score can be read as the chance of the outcome."""
+        return self.has_score and bool(self.score[0] >= 0 and self.score[-1] <= 1)
+
+    @cached_property
+    def residual(self) -> Floats:
+        """The outcome less the score."""
+        return self.label - self.score
+
+
+def _order(scores: Floats, kinds: Ints, weights: Weights) -> Ints:
+    if weights.sampled or weights.people.max() > 1:
+        return np.lexsort((weights.people, weights.total, kinds, scores))
+    # Two quick sorts in place of that slow one. The second is of rows that are nearly in order.
+    order = scores.argsort()
+    rises = np.diff(scores[order], prepend=scores[order[0]]) > 0
+    if rises[1:].all():
+        return order
+    blocks = rises.cumsum() * 4 + kinds[order]
+    narrow = blocks.astype(np.uint16) if blocks[-1] < 2**16 - 4 else blocks
+    return order.take(np.argsort(narrow, kind="stable"))

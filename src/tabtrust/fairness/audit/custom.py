@@ -1,0 +1,86 @@
+"""A user's own metric, by group, with a bootstrap interval."""
+
+import contextlib
+import inspect
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tabtrust.arrays import Ints
+from tabtrust.errors import InputError
+from tabtrust.fairness.audit.cases import Cases
+from tabtrust.proportions import Estimate
+
+Metric = Callable[..., Any]
+
+_RESAMPLES = 200
+_MOST_RESAMPLED = 5_000
+_SCORE_NAMES = {"y_score", "y_prob", "y_proba", "score", "scores", "p"}
+
+
+class CustomMetric:
+    """Calls `function(y_true, y_pred)` as scikit-learn's metrics are called.
+
+    It is given the score if that is what its second parameter is named for, or if there is no
+    decision. It is given `sample_weight` if the rows have weights or counts.
+    """
+
+    def __init__(self, name: str, function: Metric, cases: Cases):
+        if not callable(function):
+            raise InputError(f"The metric {name!r} must be a function of (y_true, y_pred).")
+        parameters = inspect.signature(function).parameters
+        wants_score = bool(_SCORE_NAMES & {*list(parameters)[1:2]})
+        if wants_score and not cases.has_score:
+            raise InputError(f"The metric {name!r} takes a score, so give one.")
+        self._weighted = cases.weights.sampled or bool(cases.weights.people.max() > 1)
+        open_ended = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+        if self._weighted and "sample_weight" not in parameters and not open_ended:
+            raise InputError(
+                f"The rows have weights, so the metric {name!r} must take sample_weight."
+            )
+        self._function, self._cases = function, cases
+        self._guess = (
+            cases.score
+            if wants_score or cases.decision is None
+            else cases.decision.astype(np.int64)
+        )
+        # On everyone, an error is a fault of the function and not of a small group, so it shows.
+        self._call(np.arange(len(cases.rows)), cases.weights.total)
+
+    def of(self, rows: Ints) -> Estimate:
+        """A large group is resampled at a smaller size, and the spread is scaled to match."""
+        weights, rng = self._cases.weights[rows], np.random.default_rng(0)
+        value, people = self._attempt(rows, weights.total), weights.people.sum()
+        size, each = int(min(people, _MOST_RESAMPLED)), weights.total / weights.people
+        if math.isnan(value) or size < 2:
+            return Estimate(value)
+        running = weights.people.cumsum()
+        draws = (
+            np.searchsorted(running, rng.random(size) * people, "right") for _ in range(_RESAMPLES)
+        )
+        values = np.array([self._attempt(rows[at], each[at]) for at in draws])
+        if np.isnan(values).mean() > 0.5:
+            return Estimate(value)
+        low, middle, high = np.nanquantile(values, [0.025, 0.5, 0.975])
+        if size == people:
+            return Estimate(value, float(low), float(high))
+        scale = math.sqrt(size / people)
+        return Estimate(value, *(float(value + (end - middle) * scale) for end in (low, high)))
+
+    def _attempt(self, rows: Ints, weights: Any) -> float:
+        """A metric may be undefined on a rare group, such as one with a single class."""
+        with (
+            warnings.catch_warnings(action="ignore"),
+            contextlib.suppress(ValueError, ZeroDivisionError),
+        ):
+            return self._call(rows, weights)
+        return math.nan
+
+    def _call(self, rows: Ints, weights: Any) -> float:
+        extra = {"sample_weight": weights} if self._weighted else {}
+        return float(
+            self._function(self._cases.label[rows].astype(np.int64), self._guess[rows], **extra)
+        )

@@ -1,0 +1,247 @@
+"""`audit`: how well a score or a decision does for each group, named or not."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.errors import InputError, column_names, require_column, require_whole
+from tabtrust.fairness import grouping, outcomes
+from tabtrust.fairness.audit import parity
+from tabtrust.fairness.audit.cases import Cases
+from tabtrust.fairness.audit.conditions import Axis
+from tabtrust.fairness.audit.custom import CustomMetric, Metric
+from tabtrust.fairness.audit.metrics import GroupMetrics
+from tabtrust.fairness.audit.parity import GroupTable
+from tabtrust.fairness.audit.result import Audit, Reading
+from tabtrust.fairness.audit.search import search as search_subgroups
+from tabtrust.fairness.audit.sums import Sums, Terms
+from tabtrust.fairness.outcomes import Classes, Weights, YesNo
+from tabtrust.fairness.records import Records
+from tabtrust.files import paths_among
+from tabtrust.kernels import in_threads
+from tabtrust.report.content import SMALLEST_CELL, Progress, silent
+from tabtrust.table.bands import Groups
+from tabtrust.table.coding import Coded
+from tabtrust.table.delimited import Layout
+from tabtrust.table.rows import Rows
+
+_MOST_LEVELS = 20
+
+
+def audit(
+    data: Any = None,
+    *,
+    label: Any,
+    score: Any = None,
+    decision: Any = None,
+    groups: Any = None,
+    predicates: Mapping[str, Callable[[Any], Any]] | None = None,
+    features: Any = None,
+    ignore: Sequence[str] = (),
+    positive: Any = None,
+    cutoff: float | None = None,
+    favourable: str = "high",
+    count: Any = None,
+    weight: Any = None,
+    cuts: Mapping[str, Sequence[Any]] | None = None,
+    metrics: Mapping[str, Metric] | None = None,
+    search: bool = True,
+    bin_width: float = 0.1,
+    gamma: float = 0.01,
+    min_cell: int = SMALLEST_CELL,
+    layout: Layout | None = None,
+    progress: Progress = silent,
+) -> Audit:
+    """Measure a score or a decision against the outcome in `label`, by group and intersection.
+
+    Each role names a column of `data`, or is an array. `predicates` define further groups, by
+    functions from the table to a mask. A score that is a probability is also searched, over the
+    `features`, for the subgroups where it is most wrong. `bin_width` and `gamma` are the lambda and
+    gamma of multicalibration.
+    """
+    _check(label, score, decision, cutoff, bin_width, gamma)
+    outcomes.require_end(favourable)
+    require_whole("--min-cell", min_cell, 1, 10**6)
+    records = Records.open(data, layout)
+    given = {"label": label, "score": score, "decision": decision, "count": count, "weight": weight}
+    roles = {role: name for role, each in given.items() if (name := records.one(role, each))}
+    named = records.several("groups", groups)
+    searched = _searched(records, features, named, ignore, roles)
+    progress("Reading the table", 0)
+    rows = records.read()
+    chosen = records.masks(predicates, rows)
+    rows = rows.beside(chosen)
+
+    weights = Weights.read(rows, roles.get("count"), roles.get("weight"))
+    cases, reading = _cases(rows, roles, weights, positive, cutoff, favourable, min_cell)
+    searching = search and cases.is_probability
+    wanted = [
+        *dict.fromkeys([*named, *chosen, *((*searched, roles["score"]) if searching else ())])
+    ]
+    progress("Measuring the groups", 0.1)
+    columns = dict(
+        zip(wanted, in_threads(lambda name: Coded.of(name, [rows]), wanted), strict=True)
+    )
+    bands = grouping.named_bands([columns[name] for name in named], weights.people, cuts)
+    groupings = grouping.intersections(bands)
+    groupings += [
+        Groups.of([grouping.each_value(columns[name], weights.people, "predicates", 2)])
+        for name in chosen
+    ]
+    overall, *tables = _tables(
+        cases, groupings, _band_cuts(cases, bin_width), metrics or {}, reading
+    )
+
+    found = None
+    if searching:
+        # By name, so that the order of the columns changes nothing.
+        names = sorted({*searched, *chosen, roles["score"]})
+        axes = in_threads(
+            lambda name: Axis.of(columns[name], cases.rows, cases.weights.people, min_cell), names
+        )
+        found = search_subgroups(
+            cases, [each for each in axes if each is not None], min_cell, progress
+        )
+    everything = [overall, *tables]
+    return Audit(
+        overall.rows[0],
+        tuple(tables),
+        parity.multiaccuracy(everything, gamma) if cases.is_probability else None,
+        parity.multicalibration(everything, gamma, bin_width) if cases.is_probability else None,
+        found,
+        replace(reading, bin_width=bin_width, gamma=gamma, own_metrics=tuple(metrics or ())),
+        tuple(grouping.lookalikes(bands)),
+        records.subtitle(),
+        records.library,
+        paths_among(data),
+    )
+
+
+def _check(label: Any, score: Any, decision: Any, cutoff: Any, width: float, gamma: float) -> None:
+    if label is None:
+        raise InputError(
+            "An audit needs the true outcome as --label. Without one, use `tabtrust impact`."
+        )
+    if score is None and decision is None:
+        raise InputError("Say what to audit: give --score COL or --decision COL.")
+    if cutoff is not None and (score is None or decision is not None):
+        raise InputError("--cutoff turns a --score into a decision. Give it without --decision.")
+    for name, value, least in (("--bin-width", width, 0.01), ("--gamma", gamma, 0)):
+        if not isinstance(value, int | float) or not least <= value <= 1:
+            raise InputError(f"{name} must be from {least} to 1, not {value!r}.")
+
+
+def _searched(
+    records: Records,
+    features: Any,
+    named: Sequence[str],
+    ignore: Sequence[str],
+    roles: Mapping[str, str],
+) -> list[str]:
+    ignored = column_names(ignore, "--ignore")
+    for name in ignored:
+        require_column(name, records.names, "--ignore")
+    names = records.names if features is None else records.several("features", features)
+    if roles["label"] in named:
+        raise InputError(f"--groups names the label, {roles['label']!r}. Leave it out.")
+    return [name for name in (*names, *named) if name not in (*ignored, *roles.values())]
+
+
+def _cases(
+    rows: Rows,
+    roles: Mapping[str, str],
+    weights: Weights,
+    positive: Any,
+    cutoff: float | None,
+    favourable: str,
+    min_cell: int,
+) -> tuple[Cases, Reading]:
+    classes = {
+        role: Classes.of(rows, roles[role], role) for role in ("label", "decision") if role in roles
+    }
+    wanted = outcomes.positives(positive, list(classes.values()))
+    label = YesNo.of(classes["label"], "label", wanted)
+    scores = outcomes.amounts(rows, roles["score"], "score") if "score" in roles else None
+    decision, assumed = None, False
+    if "decision" in classes:
+        decision = YesNo.of(classes["decision"], "decision", wanted)
+    elif scores is not None:
+        assumed = cutoff is None and bool(np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1)
+        if assumed or cutoff is not None:
+            decision = YesNo.at_or_above(scores, roles["score"], 0.5 if cutoff is None else cutoff)
+    usable = label.known & (weights.squares > 0)
+    usable &= (True if scores is None else ~np.isnan(scores)) & (
+        True if decision is None else decision.known
+    )
+    if not usable.any():
+        raise InputError(
+            "No row has a label, a weight above 0, and a score or decision. Check the file."
+        )
+    if label.yes[usable].all() or not label.yes[usable].any():
+        which = label.meaning if label.yes[usable].any() else label.otherwise
+        raise InputError(
+            f"The label has a single class: {which} in every row. An audit needs both outcomes, so "
+            "check --label and --positive, or use `tabtrust impact`, which needs none."
+        )
+    cases = Cases.of(usable, label.yes, scores, None if decision is None else decision.yes, weights)
+    return cases, Reading(
+        outcome=label.meaning,
+        decision=None if decision is None else decision.meaning,
+        cutoff_assumed=assumed,
+        score=roles.get("score"),
+        is_probability=cases.is_probability,
+        favourable=favourable,
+        weight=roles.get("weight"),
+        left_out=round(weights.people[~usable].sum()),
+        min_cell=min_cell,
+    )
+
+
+def _band_cuts(cases: Cases, width: float) -> Floats:
+    """Even bands of a probability; else each level of the score, or its deciles if it has many."""
+    if cases.is_probability:
+        cuts = (np.arange(1, np.ceil(1 / width) + 1) * width).round(12)
+        return cuts[cuts < 1]
+    levels = cases.score[1:][np.diff(cases.score) > 0]
+    if len(levels) < _MOST_LEVELS:
+        return levels
+    running = cases.weights.total.cumsum()
+    return np.unique(cases.score[np.searchsorted(running, running[-1] * np.arange(1, 10) / 10)])
+
+
+def _tables(
+    cases: Cases,
+    groupings: Sequence[Groups],
+    cuts: Floats,
+    metrics: Mapping[str, Metric],
+    reading: Reading,
+) -> list[GroupTable]:
+    """Everyone, as a table of one group, and then each grouping."""
+    terms, everyone = Terms.of(cases, cuts), float(cases.weights.total.sum())
+    own = {name: CustomMetric(name, function, cases) for name, function in metrics.items()}
+
+    def gather(groups: Groups | None) -> tuple[Ints, Sums]:
+        of_cases = (
+            np.zeros(len(cases.rows), np.int32)
+            if groups is None
+            else groups.rows[0].astype(np.int32)[cases.rows]
+        )
+        return of_cases, Sums.of(terms, of_cases, 1 if groups is None else len(groups))
+
+    tables = []
+    for groups, (of_cases, sums) in zip(
+        [None, *groupings], in_threads(gather, [None, *groupings]), strict=True
+    ):
+        rows = []
+        for at, values in enumerate([()] if groups is None else groups.values):
+            if sums.cells[at].any():
+                rows.append(row := GroupMetrics.of(values, sums[at], cases, everyone))
+                row.metrics.update(
+                    {name: each.of(np.flatnonzero(of_cases == at)) for name, each in own.items()}
+                )
+        gaps = parity.gaps(rows, reading.min_cell, reading.favourable == "high")
+        tables.append(GroupTable(() if groups is None else groups.columns, tuple(rows), gaps))
+    return tables

@@ -1,0 +1,294 @@
+"""An audit as charts and tables, and how it was made."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from tabtrust.fairness.audit.findings import points
+from tabtrust.fairness.audit.metrics import GroupMetrics
+from tabtrust.fairness.audit.parity import GroupTable, WorstCell
+from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES
+from tabtrust.proportions import Estimate
+from tabtrust.report.charts import Curves, Interval, Intervals, Point
+from tabtrust.report.content import Finding, Part, Section, Table
+from tabtrust.report.words import listed, p_value, percent
+from tabtrust.table.bands import describe
+
+if TYPE_CHECKING:
+    from tabtrust.fairness.audit.result import Audit
+
+_MOST_ROWS = 100
+_MOST_CURVES = 4
+_FEWEST_IN_A_POINT = 20
+_ERRORS = {
+    "outcome_rate": "had the outcome",
+    "false_positive_rate": "false positive rate",
+    "false_negative_rate": "false negative rate",
+    "error_rate": "error rate",
+}
+_PREDICTIONS = {
+    "selection_rate": "flagged",
+    "positive_predictive_value": "right when flagged (PPV)",
+    "negative_predictive_value": "right when not (NPV)",
+}
+_SCORES = {"auc": "AUC", "ks": "KS", "log_loss": "log loss", "bias": "score less outcome"}
+_GAPS = {
+    "demographic_parity": "share flagged (demographic parity)",
+    "equal_opportunity": "false negative rate (equal opportunity)",
+    "false_positive_parity": "false positive rate",
+    "equalised_odds": "the larger of those two (equalised odds)",
+    "predictive_parity": "right when flagged (predictive parity)",
+    "error_parity": "error rate",
+}
+_PLAIN_NUMBERS = "auc", "ks", "log_loss"
+
+
+def sections(result: "Audit") -> list[Section]:
+    """Charts, then tables, then the method."""
+    singles = [table for table in result.tables if len(table.columns) == 1]
+    everyone = GroupTable((), (result.overall,), {})
+    found = [
+        _subgroup_chart(result),
+        _calibration_charts(result, singles or [everyone]),
+        _error_charts(result, singles),
+        _subgroup_table(result),
+        *(
+            Section(_heading(table), list(_parts(result, table)))
+            for table in (everyone, *result.tables)
+        ),
+        _definitions(result),
+        _method(result),
+    ]
+    return [section for section in found if section is not None]
+
+
+def digest(result: "Audit") -> list[Finding | Table]:
+    """One short table for each named column."""
+    metrics = _ERRORS | {"positive_predictive_value": "PPV", "auc": "AUC"}
+    del metrics["error_rate"]
+    parts: list[Finding | Table] = []
+    for table in result.tables:
+        if len(table.columns) == 1:
+            parts += [
+                _table(result, table, metrics, 20, exact=False),
+                *_omissions(result, table, 20),
+            ]
+    return parts
+
+
+def _heading(table: GroupTable) -> str:
+    return f"By {' and '.join(table.columns)}" if table.columns else "Everyone"
+
+
+def _shown(result: "Audit", table: GroupTable, most: int) -> list[GroupMetrics]:
+    return result.veil(table).largest(table.rows, most)
+
+
+def _omissions(result: "Audit", table: GroupTable, most: int) -> list[Finding]:
+    return result.veil(table).notes(most)
+
+
+def _parts(result: "Audit", table: GroupTable) -> Iterator[Part]:
+    own = {name: name for name in result.reading.own_metrics}
+    for metrics in (_ERRORS, _PREDICTIONS, _SCORES, own):
+        if metrics.keys() & result.overall.metrics.keys():
+            yield _table(result, table, metrics, _MOST_ROWS, exact=True)
+    yield from _omissions(result, table, _MOST_ROWS)
+    if table.gaps:
+        rows = [[words, _estimate(table.gaps[name], name)] for name, words in _GAPS.items()]
+        side = "flagged" if result.reading.favourable == "high" else "not flagged"
+        rows.append(
+            [
+                f"share {side}, lowest over highest (impact ratio)",
+                _estimate(table.gaps["impact_ratio"], "auc"),
+            ]
+        )
+        yield Table(["gap between the groups", "highest less lowest"], rows, numeric=(1,))
+
+
+def _table(
+    result: "Audit", table: GroupTable, metrics: Mapping[str, str], most: int, exact: bool
+) -> Table:
+    rows, veil = _shown(result, table, most), result.veil(table)
+    figures = {"people": [veil.count(row.group, row.count) for row in rows]}
+    for name, title in metrics.items():
+        if name in result.overall.metrics:
+            kind = "auc" if name in result.reading.own_metrics else name
+            figures[title] = [_estimate(row.metrics[name], kind, exact) for row in rows]
+    if "bias" in metrics:
+        figures["binless (p)"] = [
+            f"{row.binless.statistic:.1f} ({p_value(row.binless.p_value)})" if row.binless else ""
+            for row in rows
+        ]
+    return Table.of_columns(table.columns, [row.group for row in rows], figures)
+
+
+def _estimate(estimate: Estimate, metric: str, with_interval: bool = True) -> str:
+    if not estimate.defined:
+        return "undefined"
+    plain = metric in _PLAIN_NUMBERS
+    value = f"{estimate.value:z.3f}" if plain else f"{estimate.value:z.1%}"
+    if not with_interval or estimate.low != estimate.low:
+        return value
+    digits = 2 if plain else 0 if estimate.high - estimate.low > 0.03 else 1
+    low, high = (
+        f"{end * (1 if plain else 100):z.{digits}f}" for end in (estimate.low, estimate.high)
+    )
+    return f"{value} ({low} to {high})"
+
+
+def _subgroup_chart(result: "Audit") -> Section | None:
+    intervals = [
+        Interval(f"{number}. {each.rule}", each.gap.value, each.gap.low, each.gap.high, True)
+        for number, each in enumerate(result.subgroups, 1)
+    ]
+    note = Finding(
+        "Observed less predicted. Right of the line, the outcome is more common than the score "
+        "says. The gaps and their 95% intervals allow for having been picked as the worst."
+    )
+    return (
+        Section(
+            "Where the score is wrong", [note, Intervals("The gap in each subgroup", intervals)]
+        )
+        if intervals
+        else None
+    )
+
+
+def _subgroup_table(result: "Audit") -> Section | None:
+    rows = [
+        [
+            f"{number}. {each.rule}",
+            f"{each.count:,}",
+            *map(percent, (each.predicted, each.observed)),
+            _estimate(each.gap, "bias"),
+            p_value(each.p_value),
+        ]
+        for number, each in enumerate(result.subgroups, 1)
+    ]
+    header = ["subgroup", "people", "predicted", "observed", "gap, deflated", "p"]
+    return Section("Subgroups", [Table(header, rows, range(1, 6))]) if rows else None
+
+
+def _calibration_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | None:
+    reading, charts = result.reading, []
+    if reading.score is None:
+        return None
+    for table in tables:
+        series = {
+            ", ".join(row.group) or "everyone": [
+                Point(band.predicted, band.observed.value, band.observed.low, band.observed.high)
+                for band in row.curve
+                if band.count >= max(reading.min_cell, _FEWEST_IN_A_POINT)
+            ]
+            for row in _shown(result, table, _MOST_CURVES)
+        }
+        if series := {name: line for name, line in series.items() if line}:
+            charts.append(
+                Curves(
+                    _heading(table),
+                    series,
+                    reading.score,
+                    "had the outcome",
+                    reading.is_probability,
+                )
+            )
+    note = Finding(
+        "How often the outcome followed each level of the score, for the largest groups, with 95% "
+        "intervals. Where the lines lie together, a score means the same for each group."
+        + " On the diagonal, it means what it says."
+        * reading.is_probability
+    )
+    return Section("Calibration", [note, *charts]) if charts else None
+
+
+def _error_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | None:
+    charts = [
+        Intervals(
+            f"{_ERRORS[name].capitalize()}, by {table.columns[0]}",
+            intervals,
+            result.overall.metrics[name].value,
+        )
+        for table in tables
+        for name in ("false_positive_rate", "false_negative_rate")
+        if name in result.overall.metrics
+        and (
+            intervals := [
+                Interval(row.group[0], rate.value, rate.low, rate.high)
+                for row in _shown(result, table, 20)
+                if (rate := row.metrics[name]).defined
+            ]
+        )
+    ]
+    note = Finding(
+        "A false positive is flagged and does not have the outcome. A false negative has it and is "
+        "not flagged. The intervals are 95%, and the line is the rate for everyone."
+    )
+    return Section("Errors", [note, *charts]) if charts else None
+
+
+def _definitions(result: "Audit") -> Section | None:
+    if result.multiaccuracy is None or result.multicalibration is None:
+        return None
+    reading = result.reading
+
+    def row(name: str, cell: WorstCell) -> list[str]:
+        if cell.count < reading.min_cell:
+            return [name, points(cell.alpha), "a cell too small to show", "", ""]
+        scores = "" if cell.scores is None else ", scores of {:g} to {:g}".format(*cell.scores)
+        where = (describe(cell.columns, cell.group) or "everyone") + scores
+        return [name, points(cell.alpha), where, f"{cell.count:,}", _estimate(cell.bias, "bias")]
+
+    rows = [
+        row("multiaccuracy", result.multiaccuracy),
+        row("multicalibration", result.multicalibration),
+    ]
+    note = Finding(
+        "The least alpha for which the score meets each definition of Hébert-Johnson et al. "
+        f"(2018), over the named groups with at least {100 * reading.gamma:g}% of the people and "
+        "bins of "
+        f"width {reading.bin_width:g}. Each is the worst of many cells, so chance alone keeps it "
+        "above zero."
+    )
+    header = ["error", "alpha", "set by", "people", "score less outcome"]
+    return Section("Multiaccuracy and multicalibration", [note, Table(header, rows, (1, 3, 4))])
+
+
+def _method(result: "Audit") -> Section:
+    reading = result.reading
+    parts = [
+        Finding(
+            "All are 95%: Wilson's for rates, and from DeLong's variance for AUC. Those of a "
+            "gap hold for all its groups at once. A missing value is a group of its own."
+            + f" Rows are weighted by {reading.weight}, and variances use the squared weights."
+            * bool(reading.weight),
+            lead="Intervals.",
+        )
+    ]
+    if reading.score is not None:
+        text = (
+            "KS is the widest gap between the scores of those with the outcome and those without."
+        )
+        if reading.is_probability:
+            text += (
+                " The binless statistic is the range of the running sum of outcome less score, by "
+                "rising score, in standard deviations. Its p-value is for one group, taken alone."
+            )
+        parts.append(Finding(text, lead="Measures."))
+    if (search := result.search) is not None:
+        partial = f" Triples were sought among the {MOST_IN_TRIPLES} most suspect columns." * (
+            not search.exhaustive
+        )
+        text = (
+            f"Every rule on up to three of these columns was tried, if at least {reading.min_cell} "
+            f"people meet it: {listed(search.columns, 60)}.{partial} Each rule has a fixed share "
+            "of a 5% chance of any false finding, with more for simpler ones. A rule gains a "
+            "column "
+            "only if that helps significantly, and is listed only if the earlier ones do not "
+            "explain it. People are taken to be independent, and new to the model."
+        )
+        parts.append(Finding(text, lead="The search."))
+    text = (
+        "The outcome is taken as recorded. If it is recorded unequally for some groups, every "
+        "figure here shares that bias."
+    )
+    return Section("Method", [*parts, Finding(text, lead="A limit.")])

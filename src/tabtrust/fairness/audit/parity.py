@@ -1,0 +1,128 @@
+"""How far apart the groups of one table are, and the two errors of Hebert-Johnson et al. (2018)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tabtrust.fairness.audit.metrics import RATES, GroupMetrics
+from tabtrust.proportions import Estimate, critical_value, wilson
+
+GAPS = {
+    "demographic_parity": "selection_rate",
+    "equal_opportunity": "true_positive_rate",
+    "false_positive_parity": "false_positive_rate",
+    "predictive_parity": "positive_predictive_value",
+    "error_parity": "error_rate",
+}
+
+
+@dataclass(frozen=True)
+class GroupTable:
+    """The groups of some columns. `gaps` are the highest rate less the lowest."""
+
+    columns: tuple[str, ...]
+    rows: tuple[GroupMetrics, ...]
+    gaps: dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class WorstCell:
+    """The least `alpha` that the definition is met with, and the cell that sets it.
+
+    `bias` is the score less the outcome there.
+    """
+
+    alpha: float
+    columns: tuple[str, ...]
+    group: tuple[str, ...]
+    count: int
+    bias: Estimate
+    scores: tuple[float, float] | None = None
+
+
+def gaps(rows: Sequence[GroupMetrics], smallest: int, high_is_good: bool) -> dict[str, Estimate]:
+    """Among groups of at least `smallest` people. An interval holds for all of them at once."""
+    rows = [row for row in rows if row.count >= smallest and RATES.keys() <= row.metrics.keys()]
+    if len(rows) < 2:
+        return {}
+    found = {}
+    for name, metric in GAPS.items():
+        rates = _together(rows, metric)
+        found[name] = _range(rates) if len(rates) > 1 else Estimate()
+    both = found["equal_opportunity"], found["false_positive_parity"]
+    odds = zip(*((each.value, each.low, each.high) for each in both), strict=True)
+    found["equalised_odds"] = (
+        Estimate(*map(max, odds)) if all(each.defined for each in both) else Estimate()
+    )
+    rates = _together(rows, "selection_rate")
+    if not high_is_good:
+        rates = [Estimate(1 - each.value, 1 - each.high, 1 - each.low) for each in rates]
+    return found | {"impact_ratio": _ratio(rates)}
+
+
+def multiaccuracy(tables: Sequence[GroupTable], gamma: float) -> WorstCell:
+    """The largest bias in any group with at least the share `gamma` of the weight."""
+    cells = (
+        WorstCell(
+            abs(row.metrics["bias"].value), table.columns, row.group, row.count, row.metrics["bias"]
+        )
+        for table in tables
+        for row in table.rows
+        if row.share >= gamma * (1 - 1e-12)
+    )
+    return max(cells, key=lambda cell: cell.alpha)
+
+
+def multicalibration(tables: Sequence[GroupTable], gamma: float, width: float) -> WorstCell:
+    """A cell only has to be within alpha if it holds the share alpha x `width` of its group."""
+    cells = (
+        WorstCell(
+            min(abs(band.predicted - band.observed.value), band.share / width),
+            table.columns,
+            row.group,
+            band.count,
+            Estimate(
+                *(
+                    band.predicted - each
+                    for each in (band.observed.value, band.observed.high, band.observed.low)
+                )
+            ),
+            (round(band.band * width, 12), min(round((band.band + 1) * width, 12), 1)),
+        )
+        for table in tables
+        for row in table.rows
+        if row.share >= gamma * (1 - 1e-12)
+        for band in row.curve
+    )
+    return max(cells, key=lambda cell: cell.alpha)
+
+
+def _together(rows: Sequence[GroupMetrics], metric: str) -> list[Estimate]:
+    z = critical_value(0.025 / len(rows))
+    return [
+        wilson(row.metrics[metric].value, row.sizes[metric], z) for row in rows if row.sizes[metric]
+    ]
+
+
+def _ends(rates: Sequence[Estimate]) -> tuple[list[float], list[float], list[float]]:
+    return (
+        [each.value for each in rates],
+        [each.low for each in rates],
+        [each.high for each in rates],
+    )
+
+
+def _range(rates: Sequence[Estimate]) -> Estimate:
+    values, lows, highs = _ends(rates)
+    return Estimate(
+        max(values) - min(values), max(max(lows) - min(highs), 0), max(highs) - min(lows)
+    )
+
+
+def _ratio(rates: Sequence[Estimate]) -> Estimate:
+    values, lows, highs = _ends(rates)
+    if not max(values):
+        return Estimate(math.nan)
+    return Estimate(
+        min(values) / max(values), min(lows) / max(highs), min(min(highs) / max(lows), 1)
+    )

@@ -1,0 +1,99 @@
+"""What `audit` returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tabtrust.fairness.audit import findings, pages
+from tabtrust.fairness.audit.metrics import GroupMetrics
+from tabtrust.fairness.audit.parity import GroupTable, WorstCell
+from tabtrust.fairness.audit.search import Search, Subgroup
+from tabtrust.fairness.grouping import Veil
+from tabtrust.report.content import Finding, Report, Result
+from tabtrust.table.frames import Library, from_polars
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the input was read. `outcome` and `decision` say in words when each is yes."""
+
+    outcome: str
+    decision: str | None
+    cutoff_assumed: bool
+    score: str | None
+    is_probability: bool
+    favourable: str
+    weight: str | None
+    left_out: int
+    min_cell: int
+    bin_width: float = 0.1
+    gamma: float = 0.01
+    own_metrics: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Result):
+    """`tables` and the JSON have every group, and pages hide the small ones.
+
+    The two errors and the `search` need a score that is a probability.
+    """
+
+    overall: GroupMetrics
+    tables: tuple[GroupTable, ...]
+    multiaccuracy: WorstCell | None
+    multicalibration: WorstCell | None
+    search: Search | None
+    reading: Reading
+    notes: tuple[Finding, ...]
+    subtitle: str
+    library: Library
+    protected: tuple[Path, ...] = ()
+
+    @property
+    def subgroups(self) -> tuple[Subgroup, ...]:
+        """Where the score is significantly wrong, strongest first."""
+        return () if self.search is None else self.search.subgroups
+
+    @property
+    def table(self) -> Any:
+        """A row for each group and metric, in the kind of table that came in."""
+        groups = [
+            ((), self.overall),
+            *((each.columns, row) for each in self.tables for row in each.rows),
+        ]
+        rows = [
+            {"columns": ", ".join(columns), "group": ", ".join(row.group), "count": row.count}
+            | {"metric": name, **self.plain(estimate)}
+            for columns, row in groups
+            for name, estimate in row.metrics.items()
+        ]
+        return from_polars(pl.DataFrame(rows, infer_schema_length=None), self.library)
+
+    def veil(self, table: GroupTable) -> Veil:
+        """What a page hides of one table."""
+        return Veil(table.rows, self.reading.min_cell)
+
+    def report(self) -> Report:
+        title = f"Audit of {'a score' if self.reading.score else 'a decision'}"
+        return Report(
+            title, findings.summary(self), pages.sections(self), self.subtitle, pages.digest(self)
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        search = {} if self.search is None else vars(self.search)
+        calibration = {
+            "p_value": search.get("p_value"),
+            "multiaccuracy": self.multiaccuracy,
+            "multicalibration": self.multicalibration,
+            "binless": self.overall.binless,
+            "search": {
+                key: search[key]
+                for key in ("columns", "rules", "exhaustive", "cut_short")
+                if search
+            },
+        }
+        parts = {"overall": self.overall, "tables": self.tables, "calibration": calibration}
+        parts |= {"subgroups": self.subgroups, "reading": self.reading}
+        return {**self.plain(parts), "warnings": self.report().warnings()}

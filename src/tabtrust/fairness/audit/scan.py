@@ -1,0 +1,281 @@
+"""The most suspect rule on every set of up to three columns, from sums per cell.
+
+Each set's rows are added into a table once. Running sums then give any box of ranges at no cost
+in rows. Rules are ranked by Bernstein's bound on their residuals, less their cost.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from tabtrust.arrays import Codes, Floats, Ints
+from tabtrust.counting.keys import renumber
+from tabtrust.fairness.audit.conditions import Axis
+from tabtrust.kernels import in_threads, kernel
+
+Rule = tuple[tuple[int, int], ...]
+"""The conditions that must all hold: each an axis and one of its conditions, in the axes' order."""
+
+DEPTH = 3
+MOST_IN_TRIPLES = 60
+_CELLS_AT_ONCE = 2**17
+# Bernstein's bound is the more cautious, so a rule that is this far short may still be significant.
+_FLOOR = -4.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Dimension:
+    """One side of a table. `rules` gives the conditions behind each span."""
+
+    codes: Codes | Ints
+    size: int
+    spans: Ints
+    costs: Floats
+    rules: Sequence[Rule]
+
+
+class Scanner:
+    """Covers every rule that the `axes` allow, for groups of at least `smallest` people."""
+
+    def __init__(self, axes: Sequence[Axis], people: Floats, smallest: int):
+        self._axes, self._people, self._smallest = axes, people, smallest
+        # One more axis, on which all rows are alike, stands in for the columns that a rule lacks.
+        self._codes = np.stack([*(axis.codes for axis in axes), np.zeros(len(people), np.uint16)])
+        self._sides = [
+            _Dimension(
+                codes,
+                axis.size,
+                axis.spans,
+                axis.costs,
+                [((at, each),) for each in range(len(axis.spans))],
+            )
+            for at, (axis, codes) in enumerate(zip(axes, self._codes, strict=False))
+        ]
+        self._sides.append(_Dimension(self._codes[-1], 1, np.array([[0, 1]]), np.zeros(1), [()]))
+
+    def cost(self, rule: Rule) -> float:
+        """Minus the logarithm of the rule's share of all false findings. The shares add up to 1."""
+        return self._set_cost(len(rule)) + sum(
+            float(self._axes[at].costs[each]) for at, each in rule
+        )
+
+    def rules(self) -> int:
+        """How many there are, counting those with too few people."""
+        by_depth = [1, 0, 0, 0]
+        for axis in self._axes:
+            for depth in range(DEPTH, 0, -1):
+                by_depth[depth] += by_depth[depth - 1] * len(axis.spans)
+        return sum(by_depth)
+
+    def suspects(
+        self, residuals: Floats, variances: Floats, step: float
+    ) -> list[tuple[float, Rule]]:
+        """The best rule of each set of columns, strongest first. `step` is a typical weight."""
+        values, none = np.stack([residuals, variances, self._people], axis=1), len(self._axes)
+
+        def scan(sets: Iterator[tuple[int, int, list[int]]]) -> list[tuple[float, Rule]]:
+            tasks = list(sets)
+            found = in_threads(lambda task: self._scan(*task, values, step), tasks)
+            return [each for part in found for each in part]
+
+        # Narrow axes come first, so that the widest is the one that changes along a row of cells.
+        order = sorted(range(none), key=lambda at: self._axes[at].size)
+        found = scan(
+            (none, first, [none, *order[place + 1 :]]) for place, first in enumerate(order)
+        )
+        if none > MOST_IN_TRIPLES:
+            strength = np.full(none, -np.inf)
+            for score, rule in found:
+                np.maximum.at(strength, [at for at, _ in rule], score)
+            kept = set(np.argsort(-strength, kind="stable")[:MOST_IN_TRIPLES].tolist())
+            order = [at for at in order if at in kept]
+        pairs = combinations(range(len(order) - 1), 2)
+        found += scan((order[first], order[second], order[second + 1 :]) for first, second in pairs)
+        return sorted(
+            ((score, rule) for score, rule in found if score > _FLOOR),
+            key=lambda each: (-each[0], each[1]),
+        )
+
+    def _set_cost(self, depth: int) -> float:
+        return math.log((min(len(self._axes), DEPTH) + 1) * math.comb(len(self._axes), depth))
+
+    def _scan(
+        self, first: int, second: int, thirds: list[int], values: Floats, step: float
+    ) -> list[tuple[float, Rule]]:
+        sides, found = self._sides, []
+        base, dense = sides[first].size * sides[second].size, []
+        for third in thirds:
+            if base * sides[third].size <= max(_CELLS_AT_ONCE // 4, len(values)):
+                dense.append(third)
+            else:
+                merged = self._merged([first, second, third])
+                table = _table(merged, values)
+                found.append(self._best(table, merged, [first, second, third], step))
+        while dense:
+            sizes = np.array([sides[third].size for third in dense])
+            count = max(int((base * sizes.cumsum() <= _CELLS_AT_ONCE).sum()), 1)
+            batch, dense, sizes = dense[:count], dense[count:], sizes[:count]
+            starts = np.append(0, sizes.cumsum())
+            tables = np.zeros((sides[first].size, sides[second].size, starts[-1], 4))
+            _add_rows(
+                self._codes[first],
+                self._codes[second],
+                self._codes,
+                np.array(batch),
+                starts,
+                values,
+                tables,
+            )
+            for third, start, stop in zip(batch, starts, starts[1:], strict=False):
+                chosen = [first, second, third]
+                table = np.ascontiguousarray(tables[:, :, start:stop])
+                found.append(self._best(table, [sides[at] for at in chosen], chosen, step))
+        return found
+
+    def _best(
+        self, table: Floats, sides: Sequence[_Dimension], chosen: Sequence[int], step: float
+    ) -> tuple[float, Rule]:
+        cost = self._set_cost(sum(at < len(self._axes) for at in chosen))
+        # Pairs are scored in full where they decide which columns go into triples.
+        floor = (
+            -np.inf if len(self._axes) > MOST_IN_TRIPLES and len(self._axes) in chosen else _FLOOR
+        )
+        spans, costs = tuple(side.spans for side in sides), tuple(side.costs for side in sides)
+        score, *best = _best_box(table, spans, costs, self._smallest, step / 3, floor + cost)
+        if best[0] < 0:
+            return -np.inf, ()
+        return score - cost, tuple(
+            sorted(each for side, at in zip(sides, best, strict=True) for each in side.rules[at])
+        )
+
+    def _merged(self, chosen: Sequence[int]) -> list[_Dimension]:
+        """For a table that would be mostly empty: its columns of text as one, of the cells in use."""
+        texts = [at for at in chosen if at < len(self._axes) and self._axes[at].is_text]
+        if len(texts) < 2:
+            return [self._sides[at] for at in chosen]
+        keys = np.zeros(len(self._people), dtype=np.int64)
+        for at in texts:
+            keys = keys * self._sides[at].size + self._codes[at]
+        cells, size = renumber(keys)
+        example = np.empty(size, dtype=np.int64)
+        example[cells] = np.arange(cells.size)
+        full = np.bincount(cells, self._people) >= self._smallest
+        conditions = []
+        for at in texts:
+            of_code = np.full(self._sides[at].size, -1)
+            of_code[self._sides[at].spans[:, 0]] = np.arange(len(self._sides[at].spans))
+            conditions.append(of_code[self._codes[at][example]])
+            full &= conditions[-1] >= 0
+        kept = np.flatnonzero(full)
+        costs = sum(
+            self._sides[at].costs[each[kept]] for at, each in zip(texts, conditions, strict=True)
+        )
+        rules = [
+            tuple(zip(texts, each, strict=True)) for each in np.array(conditions).T[kept].tolist()
+        ]
+        spans = np.stack([np.arange(len(kept)), np.arange(len(kept)) + 1], axis=1)
+        codes = np.where(full, full.cumsum() - 1, len(kept))[cells]
+        rest = [self._sides[at] for at in chosen if at not in texts] + [self._sides[-1]] * 2
+        return [_Dimension(codes, len(kept) + 1, spans, np.asarray(costs), rules), *rest[:2]]
+
+
+def _table(sides: Sequence[_Dimension], values: Floats) -> Floats:
+    shape = [side.size for side in sides]
+    cells = np.ravel_multi_index([side.codes for side in sides], shape)
+    table = np.zeros((math.prod(shape), 4))
+    for at in range(values.shape[1]):
+        table[:, at] = np.bincount(cells, values[:, at], len(table))
+    return table.reshape(*shape, 4)
+
+
+@kernel
+def _add_rows(
+    first: Codes,
+    second: Codes,
+    codes: Codes,
+    thirds: Ints,
+    starts: Ints,
+    values: Floats,
+    tables: Floats,
+) -> None:
+    flat, width, length = tables.reshape(-1), np.uint32(tables.shape[1]), np.uint32(tables.shape[2])
+    base = np.empty(512, dtype=np.uint32)
+    for start in range(0, first.size, base.size):
+        stop = min(start + base.size, first.size)
+        for row in range(start, stop):
+            base[row - start] = (first[row] * width + second[row]) * length
+        block = values[start:stop]
+        for at in range(thirds.size):
+            third, table = codes[thirds[at], start:stop], flat[4 * starts[at] :]
+            for row in range(third.size):
+                cell = np.uint64(base[row] + third[row]) * np.uint64(4)
+                residual, variance, people = block[row, 0], block[row, 1], block[row, 2]
+                table[cell] += residual
+                table[cell + np.uint64(1)] += variance
+                table[cell + np.uint64(2)] += people
+
+
+@kernel
+def _best_box(
+    table: Floats,
+    spans: tuple[Ints, ...],
+    costs: tuple[Floats, ...],
+    smallest: int,
+    slope: float,
+    floor: float,
+) -> tuple[float, int, int, int]:
+    (spans_a, spans_b, spans_c), (costs_a, costs_b, costs_c) = spans, costs
+    height, width, depth = table.shape[:3]
+    sums = table.reshape(height, width * depth * 4)
+    for a in range(1, height):
+        for cell in range(sums.shape[1]):
+            sums[a, cell] += sums[a - 1, cell]
+    plane, line = np.zeros((width + 1, depth * 4)), np.zeros((depth + 1, 3))
+    best, cheapest = (floor, -1, -1, -1), costs_c.min()
+    for a in range(len(spans_a)):
+        top, bottom = spans_a[a, 1] - 1, spans_a[a, 0] - 1
+        for b in range(width):
+            for cell in range(depth * 4):
+                at = b * depth * 4 + cell
+                own = sums[top, at] - sums[bottom, at] if bottom >= 0 else sums[top, at]
+                plane[b + 1, cell] = plane[b, cell] + own
+        for b in range(len(spans_b)):
+            upper, lower, cost = plane[spans_b[b, 1]], plane[spans_b[b, 0]], costs_a[a] + costs_b[b]
+            # No run of cells can score more than all the cells of one sign, each on its own.
+            above = below = 0.0
+            for c in range(depth):
+                residual, variance = (
+                    upper[4 * c] - lower[4 * c],
+                    upper[4 * c + 1] - lower[4 * c + 1],
+                )
+                term = (
+                    residual
+                    * residual
+                    / (2 * (variance + slope * abs(residual)) + 1e-9 * slope * slope)
+                )
+                above, below = above + term * (residual > 0), below + term * (residual < 0)
+            if max(above, below) - cost - cheapest <= best[0]:
+                continue
+            for c in range(depth):
+                for which in range(3):
+                    line[c + 1, which] = (
+                        line[c, which] + upper[4 * c + which] - lower[4 * c + which]
+                    )
+            for c in range(len(spans_c)):
+                start, stop = spans_c[c]
+                if line[stop, 2] - line[start, 2] >= smallest:
+                    residual, variance = (
+                        line[stop, 0] - line[start, 0],
+                        line[stop, 1] - line[start, 1],
+                    )
+                    score = (
+                        residual * residual / (2 * (variance + slope * abs(residual)))
+                        - cost
+                        - costs_c[c]
+                    )
+                    if score > best[0] + 1e-9:
+                        best = (score, a, b, c)
+    return best

@@ -1,0 +1,158 @@
+"""The groups that the user names, and which of them a page may show."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from tabtrust.arrays import Floats, sums_by
+from tabtrust.errors import InputError
+from tabtrust.report.content import Finding
+from tabtrust.report.words import counted
+from tabtrust.table.bands import Bands, Groups, require_few_columns
+from tabtrust.table.coding import Coded
+from tabtrust.table.notation import Dates, Numbers, value_of
+
+MOST_GROUPS = 5_000
+_MOST_NUMBERS = 30
+
+
+def people_with(column: Coded, people: Floats) -> Floats:
+    """How many have each of a column's values."""
+    return sums_by(column.ids[0], people, column.size)
+
+
+def named_bands(
+    columns: Sequence[Coded], people: Floats, cuts: Mapping[str, Sequence[Any]] | None
+) -> list[Bands]:
+    """Every text is a group, and so is missing. Many numbers are cut into ranges."""
+    require_few_columns([column.name for column in columns])
+    for name in cuts or {}:
+        if not any(each.name == name and len(each.numbers) for each in columns):
+            raise InputError(
+                f"--cut names {name!r}, which is not a --groups column of numbers or dates."
+            )
+    return [
+        each_value(
+            column, people, "--groups", _MOST_NUMBERS, _cuts(column, (cuts or {}).get(column.name))
+        )
+        for column in columns
+    ]
+
+
+def each_value(
+    column: Coded, people: Floats, asked_by: str, numbers: int, cuts: Floats | None = None
+) -> Bands:
+    """A band for every text, and for every number unless there are more than `numbers`."""
+    if len(column.labels) > MOST_GROUPS:
+        raise InputError(
+            f"{asked_by} names {column.name!r}, which has {len(column.labels):,} values; the limit "
+            f"is {MOST_GROUPS:,}. Choose a column of categories."
+        )
+    tally = people_with(column, people)
+    if cuts is None and len(column.numbers) <= numbers:
+        cuts = column.numbers[1:]
+    # A group with nobody in it keeps its name: published counts have such rows.
+    return Bands.of(column, tally.clip(min=1), 1, numbers=0, labels=MOST_GROUPS, cuts=cuts)
+
+
+def intersections(bands: Sequence[Bands]) -> list[Groups]:
+    """The groups of each column, then of every set of two or more."""
+    sets = (each for size in range(len(bands)) for each in combinations(bands, size + 1))
+    found = []
+    for chosen in sets:
+        found.append(groups := Groups.of(chosen))
+        if len(groups) > MOST_GROUPS:
+            raise InputError(
+                f"{' and '.join(groups.columns)} make {len(groups):,} groups, and the limit is "
+                f"{MOST_GROUPS:,}. Name fewer columns in --groups, or coarser ones."
+            )
+    return found
+
+
+def lookalikes(bands: Sequence[Bands]) -> list[Finding]:
+    """Values that differ only in case are separate groups, which is rarely meant."""
+    return [
+        Finding(
+            f"{each.column.name} has values that differ only in case. They are counted as separate "
+            "groups; spell them alike if they are one.",
+            warning=True,
+        )
+        for each in bands
+        if len({label.casefold() for label in each.labels}) < len(each.labels)
+    ]
+
+
+class Counted(Protocol):
+    """A row of a table of groups."""
+
+    @property
+    def group(self) -> tuple[str, ...]: ...
+
+    @property
+    def count(self) -> int: ...
+
+
+Row = TypeVar("Row", bound=Counted)
+
+
+class Veil:
+    """Which groups of one table a page hides, and whose counts it rounds so as to protect those.
+
+    Without the rounding, a hidden group could be had by subtracting from a coarser table.
+    """
+
+    def __init__(self, rows: Sequence[Counted], smallest: int):
+        groups, counts = [row.group for row in rows], [row.count for row in rows]
+        self.hidden = {
+            group for group, count in zip(groups, counts, strict=True) if count < smallest
+        }
+        self._smallest, self._groups = smallest, len(rows)
+        lines = defaultdict(list)
+        for group, count in zip(groups, counts, strict=True):
+            for at in range(len(group)):
+                lines[at, group[:at], group[at + 1 :]].append((count, group))
+        self.rounded = {
+            min(shown)[1]
+            for line in lines.values()
+            if len(line[0][1]) > 1
+            and 0 < sum(count for count, _ in line if count < smallest) < smallest
+            and (shown := [each for each in line if each[0] >= smallest])
+        }
+
+    def count(self, group: tuple[str, ...], people: int) -> str:
+        """A group's size as the page gives it."""
+        return f"about {round(people, -1):,}" if group in self.rounded else f"{people:,}"
+
+    def largest(self, rows: Sequence[Row], most: int) -> list[Row]:
+        """The largest of the table's `rows` that may be shown, in their own order."""
+        shown = [row for row in rows if row.group not in self.hidden]
+        kept = {row.group for row in sorted(shown, key=lambda row: -row.count)[:most]}
+        return [row for row in shown if row.group in kept]
+
+    def notes(self, most: int) -> list[Finding]:
+        """What a table of at most so many rows leaves out."""
+        texts = []
+        if self.hidden:
+            texts.append(
+                f"Not shown: {counted(len(self.hidden), 'group')} of fewer than {self._smallest} "
+                "people. The JSON has every group, and so does --min-cell 1."
+            )
+        if self._groups - len(self.hidden) > most:
+            texts.append(f"These are the {most} largest groups. The JSON has them all.")
+        return [Finding(text) for text in texts]
+
+
+def _cuts(column: Coded, given: Sequence[Any] | None) -> Floats | None:
+    if given is None:
+        return None
+    notation = Dates() if column.dates else Numbers()
+    cuts = np.unique([value_of(notation, each) for each in np.ravel(np.array(given, dtype=object))])
+    if np.isnan(cuts).any():
+        raise InputError(
+            f"--cut needs {'dates' if column.dates else 'numbers'} for {column.name!r}, as in "
+            f"{column.name}={'2024-01-01' if column.dates else '40,60'}."
+        )
+    return cuts

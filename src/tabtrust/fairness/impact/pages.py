@@ -1,0 +1,281 @@
+"""The impact ratios as charts and tables, and the choices behind them."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from tabtrust.fairness.impact.findings import ratio_text
+from tabtrust.fairness.impact.rates import Rate, RateTable
+from tabtrust.fairness.law import legal_note
+from tabtrust.proportions import Estimate
+from tabtrust.report.charts import Interval, Intervals
+from tabtrust.report.content import Finding, Part, Section, Table
+from tabtrust.report.words import counted, p_value, people, percent
+
+if TYPE_CHECKING:
+    from tabtrust.fairness.impact.result import Impact
+
+_MOST_ROWS = 200
+_MOST_IN_A_CHART = 30
+
+
+def sections(result: "Impact") -> list[Section]:
+    """Charts, then tables, then the method."""
+    charts = [chart for table in result.tables if (chart := _chart(result, table))]
+    note = Finding(
+        f"Each group's {result.choices.rate_name} over that of the reference, with a 95% interval. "
+        f"The line is at {result.choices.threshold:g}, and a square marks a ratio below it."
+    )
+    found = [Section("About this audit", [details(result)])] if result.nyc else []
+    found += [Section("Ratios", [note, *charts])] if charts else []
+    found += [Section(heading(table), list(_parts(result, table))) for table in result.tables]
+    found.append(Section("Where every row went", [accounts(result)]))
+    if result.nyc:
+        found.append(Section("How the spellings were read", [readings(result)]))
+    law = legal_note("nyc" if result.nyc else "four_fifths")
+    return [*found, Section("Choices and method", [*choices(result), law])]
+
+
+def digest(result: "Impact") -> list[Finding | Table]:
+    """The main tables, and under the NYC rule all that it leaves open."""
+    parts: list[Finding | Table] = []
+    for table in result.tables:
+        parts += [Finding("", lead=f"{heading(table)}:"), _rates(result, table, 40)]
+        parts += _omissions(result, table, 40)
+    return [*parts, accounts(result), readings(result), *choices(result)] if result.nyc else parts
+
+
+def heading(table: RateTable) -> str:
+    """For example "By sex and race"."""
+    return f"By {' and '.join(table.columns)}" + (f", class {table.label}" if table.label else "")
+
+
+def shown(result: "Impact", table: RateTable, most: int = _MOST_ROWS) -> list[Rate]:
+    """The largest groups that may be shown, in the table's order."""
+    return result.veil(table).largest(table.rows, most)
+
+
+def details(result: "Impact") -> Table:
+    """What the rule wants published beside the tables."""
+    assert result.nyc is not None
+    given = result.nyc.details
+    facts = {
+        "Date of the audit": given.audit_date,
+        "Date the tool was first used": given.first_used,
+        "Source of the data": given.source,
+        "Explanation of the data": given.explanation,
+    }
+    rows = [[name, str(text or "TO BE SUPPLIED")] for name, text in facts.items()]
+    if reason := result.choices.exclusion_reason:
+        rows.append(["Why categories of under 2% are left out of the ratios", reason])
+    return Table(["item", "statement"], rows)
+
+
+def accounts(result: "Impact") -> Table:
+    """For each table, figures that add up to everyone in the input."""
+    choices = result.choices
+    rows = {
+        table.columns: [sum(row.count for row in table.rows), table.unknown or 0]
+        for table in result.tables
+    }
+    header = [
+        "table",
+        "in a group",
+        "of unknown category",
+        f"with no {choices.basis}",
+        "in the input",
+    ]
+    cells = [
+        [
+            " and ".join(columns),
+            *(f"{each:,}" for each in (*counts, choices.without_outcome, choices.people)),
+        ]
+        for columns, counts in rows.items()
+    ]
+    return Table(header, cells, numeric=(1, 2, 3, 4))
+
+
+def readings(result: "Impact") -> Table:
+    """Each spelling of the export, and its category."""
+    assert result.nyc is not None
+    rows = [
+        [
+            each.column,
+            each.spelling or "(blank)",
+            each.category + " (mapped)" * each.mapped,
+            f"{each.count:,}",
+        ]
+        for each in result.nyc.readings
+    ]
+    return Table(["column", "spelling", "read as", "people"], rows, numeric=(3,))
+
+
+def choices(result: "Impact") -> list[Finding]:
+    """Everything that could have been decided otherwise."""
+    made = result.choices
+    fixed = ", ".join(f"{name} {value}" for name, value in made.fixed_reference.items())
+    reference = f"It is fixed at {fixed}; otherwise it" if fixed else "It"
+    texts = {
+        "Unit.": (
+            f"The {counted(made.rows, 'row')} stand for {people(made.people)}, by {made.count}."
+            if made.count
+            else "Each row is one person, and repeated applications are not merged."
+        )
+        + f" Rates are weighted by {made.weight}, and exact tests are not given."
+        * bool(made.weight),
+        "Selected.": f"Those for whom {made.rule}. "
+        * bool(made.rule)
+        + "The median is that of everyone with a score, whatever their category, and a score equal "
+        "to it is not past it. "
+        * (made.median is not None)
+        + f"People with no {made.basis} are left out.",
+        "Reference.": f"{reference} is the group with the highest rate, or of two such the larger. "
+        "People of unknown group are never the reference. If nobody is selected, or a group is "
+        "empty, the ratio is undefined. Ratios are computed and screened before any rounding.",
+        "Small groups.": (
+            "Groups with under 2% of the people in their table are left out of the ratios, and are "
+            f"never the reference. The reason given: {made.exclusion_reason}"
+            if made.exclusion_reason
+            else "None is left out of the ratios, however small."
+        ),
+    }
+    if result.nyc:
+        texts["Categories."] = (
+            "Nothing is inferred. Someone of known race and unknown sex stays in the table of "
+            "race, and the other way round. A sex other than male or female has no EEO-1 "
+            "category and "
+            "counts as unknown. Several races listed count as Two or More Races, unless one is "
+            "Hispanic."
+        )
+        if column := result.nyc.columns.get("ethnicity"):
+            texts["Hispanic or Latino."] = (
+                f"{column} overrides race, and where it is unanswered the race stands. Those whose "
+                f"race says Hispanic while it says not ({people(result.nyc.conflicts)}) are of "
+                "unknown race."
+            )
+        texts["Bounds."] = (
+            "However the people of unknown category were placed among the categories that have a "
+            "ratio, each ratio would stay within its bounds."
+        )
+    texts["Statistics."] = (
+        "Intervals are Koopman's for ratios and Woolf's for odds ratios. Tests are two-sided: the "
+        "pooled z test and Fisher's exact test, which decides where they disagree. None allows for "
+        "the number of groups, or for a reference picked as the highest. The shortfall is against "
+        "the reference's rate. The standardised difference is Cohen's d of the scores."
+    )
+    return [Finding(text, lead=lead) for lead, text in texts.items()]
+
+
+def _chart(result: "Impact", table: RateTable) -> Intervals | None:
+    intervals = [
+        Interval(
+            ", ".join(row.group) + " (reference)" * row.reference,
+            row.ratio,
+            *(row.ratio_interval or (1.0, 1.0)),
+            bool(row.below_threshold),
+        )
+        for row in shown(result, table, _MOST_IN_A_CHART)
+        if row.ratio is not None
+    ]
+    if len(intervals) < 2:
+        return None
+    return Intervals(heading(table), intervals, result.choices.threshold, ".2f", most=2)
+
+
+def _parts(result: "Impact", table: RateTable) -> Iterator[Part]:
+    yield _rates(result, table, _MOST_ROWS)
+    yield from _omissions(result, table, _MOST_ROWS)
+    compared = [row for row in shown(result, table) if row.z is not None]
+    if compared:
+        yield _tests(table, compared)
+    if any(row.stratified for row in compared):
+        yield Finding(f"Within each {result.choices.strata}, by Mantel and Haenszel's method:")
+        yield _within_strata(table, compared)
+
+
+def _omissions(result: "Impact", table: RateTable, most: int) -> list[Finding]:
+    notes = result.veil(table).notes(most)
+    if table.unknown:
+        notes.append(
+            Finding(f"Of unknown category, and not in this table: {people(table.unknown)}.")
+        )
+    return notes
+
+
+def _rates(result: "Impact", table: RateTable, most: int) -> Table:
+    veil, choices = result.veil(table), result.choices
+    bounded = bool(table.unknown)
+
+    def cells(row: Rate) -> list[str]:
+        ratio = "" if row.ratio is None else ratio_text(row.ratio, choices.threshold, 3)
+        remark = (
+            "reference"
+            if row.reference
+            else "under 2%, left out"
+            if row.excluded
+            else "undefined"
+            if row.ratio is None
+            else f"below {choices.threshold:g}" * bool(row.below_threshold)
+        )
+        return [
+            *row.group,
+            veil.count(row.group, row.count),
+            "" if row.group in veil.rounded else f"{row.selected:,}",
+            ""
+            if row.rate is None
+            else f"{row.rate:.0%}"
+            if row.group in veil.rounded
+            else percent(row.rate),
+            ratio,
+            _between(row.ratio_interval),
+            *([_between(row.ratio_bounds)] if bounded else []),
+            remark,
+        ]
+
+    figures = ["people", "selected", choices.rate_name, "impact ratio", "95% interval"]
+    figures += ["bounds"] * bounded
+    first = len(table.columns)
+    rows = [cells(row) for row in shown(result, table, most)]
+    return Table([*table.columns, *figures, ""], rows, range(first, first + len(figures)))
+
+
+def _tests(table: RateTable, rows: list[Rate]) -> Table:
+    figures = {
+        "z": [f"{row.z:.2f}" for row in rows],
+        "p of z": [p_value(row.z_p_value) for row in rows],
+        "p, Fisher": [p_value(row.fisher_p_value) for row in rows],
+        "shortfall": [f"{row.shortfall:,.0f}" for row in rows],
+        "odds ratio": [_estimate(row.odds_ratio) for row in rows],
+        "standardised difference": [_estimate(row.standardised_mean_difference) for row in rows],
+    }
+    return _beside_groups(table, rows, figures)
+
+
+def _within_strata(table: RateTable, rows: list[Rate]) -> Table:
+    found = [row.stratified for row in rows if row.stratified]
+    figures = {
+        "ratio": [_estimate(each.ratio) for each in found],
+        "odds ratio": [_estimate(each.odds_ratio) for each in found],
+        "p": [p_value(each.mantel_haenszel.p_value) for each in found],
+        "behind in": [f"{each.behind} of {each.strata}" for each in found],
+        "p, Breslow-Day": [
+            p_value(each.breslow_day.p_value if each.breslow_day else None) for each in found
+        ],
+    }
+    return _beside_groups(table, [row for row in rows if row.stratified], figures)
+
+
+def _beside_groups(table: RateTable, rows: list[Rate], figures: dict[str, list[str]]) -> Table:
+    return Table.of_columns(table.columns, [row.group for row in rows], figures)
+
+
+def _between(ends: tuple[float, float] | None) -> str:
+    return "" if ends is None else f"{ends[0]:.2f} to {ends[1]:.2f}"
+
+
+def _estimate(estimate: Estimate | None) -> str:
+    if estimate is None or not estimate.defined:
+        return ""
+    interval = (
+        f" ({_between((estimate.low, estimate.high))})" if estimate.low == estimate.low else ""
+    )
+    return f"{estimate.value:.2f}{interval}"

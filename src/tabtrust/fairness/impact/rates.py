@@ -1,0 +1,184 @@
+"""Each group's rate against that of a reference group."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from tabtrust import proportions
+from tabtrust.fairness.impact.selection import Tally
+from tabtrust.fairness.impact.strata import Stratified
+from tabtrust.proportions import Z95, Estimate
+from tabtrust.table.bands import MISSING
+
+SMALL_SHARE = Fraction(2, 100)
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Rate:
+    """One group. Intervals are 95%, tests are two-sided, and None is undefined.
+
+    `shortfall` is how many more would be selected at the reference's rate, and
+    `needed` how many more would pass the screen. `ratio_bounds` allow for people of unknown
+    category.
+    """
+
+    group: tuple[str, ...]
+    count: int
+    selected: int
+    rate: float | None = None
+    rate_interval: Interval | None = None
+    ratio: float | None = None
+    ratio_interval: Interval | None = None
+    below_threshold: bool | None = None
+    reference: bool = False
+    excluded: bool = False
+    z: float | None = None
+    z_p_value: float | None = None
+    fisher_p_value: float | None = None
+    fisher_one_sided_p_value: float | None = None
+    shortfall: float | None = None
+    needed: int | None = None
+    odds_ratio: Estimate | None = None
+    standardised_mean_difference: Estimate | None = None
+    ratio_bounds: Interval | None = None
+    stratified: Stratified | None = None
+
+    @property
+    def p_value(self) -> float | None:
+        """Fisher's, unless the rows have sampling weights."""
+        return self.z_p_value if self.fisher_p_value is None else self.fisher_p_value
+
+    @property
+    def significant(self) -> bool:
+        """Whether the difference from the reference passes the 5% level."""
+        return self.p_value is not None and self.p_value < 0.05
+
+
+@dataclass(frozen=True)
+class RateTable:
+    """`label` names the class that counts as selected, if each has its own tables."""
+
+    columns: tuple[str, ...]
+    rows: tuple[Rate, ...]
+    label: str | None = None
+    unknown: int | None = None
+
+    @property
+    def reference(self) -> Rate | None:
+        """The group that the others are compared with."""
+        return next((row for row in self.rows if row.reference), None)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How groups are compared. `fixed` gives the reference's value in some columns."""
+
+    threshold: Fraction
+    fixed: Mapping[str, str]
+    exclude_small: bool
+    sampled: bool
+
+    def rates(
+        self, columns: Sequence[str], groups: Sequence[tuple[str, ...]], tallies: Sequence[Tally]
+    ) -> tuple[Rate, ...]:
+        """The reference has the highest rate among those allowed, and then the most people."""
+        everyone = sum(tally.count for tally in tallies)
+        rows = [
+            _alone(group, tally, self.exclude_small and 0 < tally.count < SMALL_SHARE * everyone)
+            for group, tally in zip(groups, tallies, strict=True)
+        ]
+        compared = [at for at, row in enumerate(rows) if row.rate is not None and not row.excluded]
+        allowed = [
+            at
+            for at in compared
+            if all(
+                value == self.fixed[name] if name in self.fixed else value != MISSING
+                for name, value in zip(columns, groups[at], strict=True)
+            )
+        ]
+        if not allowed:
+            return tuple(rows)
+        best = max(allowed, key=lambda at: (_exact_rate(tallies[at]), tallies[at].count))
+        if not tallies[best].weights[0]:
+            return tuple(rows)
+        for at in compared:
+            rows[at] = (
+                replace(rows[at], ratio=1.0, below_threshold=False, reference=True)
+                if at == best
+                else self._against(rows[at], tallies[at], tallies[best])
+            )
+        return tuple(rows)
+
+    def _against(self, row: Rate, own: Tally, base: Tally) -> Rate:
+        rate, base_rate = _exact_rate(own), _exact_rate(base)
+        ratio, counts = rate / base_rate, (*_effective(own), *_effective(base))
+        z = proportions.ratio_score(*counts, 1) if ratio != 1 else 0.0
+        # Sums of weights are rounded, so they get the benefit of the last digits.
+        screen = self.threshold * (1 - Fraction(self.sampled, 10**12))
+        row = replace(
+            row,
+            ratio=float(ratio),
+            ratio_interval=proportions.ratio_interval(*counts, Z95),
+            below_threshold=ratio < screen,
+            z=z,
+            z_p_value=2 * proportions.normal_tail(abs(z)),
+            shortfall=float(max(base_rate - rate, Fraction(0)) * own.count),
+            needed=max(math.ceil((screen * base_rate - rate) * own.count), 0),
+            odds_ratio=_odds_ratio(*counts),
+            standardised_mean_difference=_standardised_difference(own, base),
+        )
+        if self.sampled:
+            return row
+        whole = base.selected, base.count, own.selected, own.count
+        return replace(
+            row,
+            fisher_p_value=proportions.fisher_two_sided(*whole),
+            fisher_one_sided_p_value=proportions.fisher_greater(*whole),
+        )
+
+
+def _alone(group: tuple[str, ...], tally: Tally, excluded: bool) -> Rate:
+    if not sum(tally.weights):
+        return Rate(group, tally.count, tally.selected)
+    rate = proportions.wilson(float(_exact_rate(tally)), _effective(tally)[1])
+    interval = rate.low, rate.high
+    return Rate(group, tally.count, tally.selected, rate.value, interval, excluded=excluded)
+
+
+def _exact_rate(tally: Tally) -> Fraction:
+    hits, misses = map(Fraction, tally.weights)
+    return hits / (hits + misses)
+
+
+def _effective(tally: Tally) -> tuple[float, float]:
+    """The selected and the size of an unweighted group that would say as much."""
+    size = proportions.effective_size(*tally.weights, *tally.squares)
+    return float(_exact_rate(tally)) * size, size
+
+
+def _odds_ratio(hits: float, size: float, base_hits: float, base: float) -> Estimate | None:
+    """With Woolf's interval. It is left undefined if a cell is empty."""
+    cells = hits, size - hits, base_hits, base - base_hits
+    if min(cells) <= 0:
+        return None
+    odds = cells[0] / cells[1] / (cells[2] / cells[3])
+    factor = math.exp(min(Z95 * math.sqrt(sum(1 / cell for cell in cells)), 700))
+    return Estimate(odds, odds / factor, odds * factor)
+
+
+def _standardised_difference(own: Tally, base: Tally) -> Estimate | None:
+    """Cohen's d, with the pooled standard deviation."""
+    if own.scores is None or base.scores is None:
+        return None
+    sizes = [sum(each.weights) ** 2 / sum(each.squares) for each in (own, base)]
+    if not own.scores[0] or not base.scores[0] or sum(sizes) <= 2:
+        return None
+    spreads = [spread / mass for mass, _, spread in (own.scores, base.scores)]
+    variance = (spreads[0] * sizes[0] + spreads[1] * sizes[1]) / (sum(sizes) - 2)
+    if variance <= 1e-24 * own.scores[1] ** 2:
+        return None
+    d = (own.scores[1] - base.scores[1]) / math.sqrt(variance)
+    reach = Z95 * math.sqrt(1 / sizes[0] + 1 / sizes[1] + d**2 / (2 * sum(sizes)))
+    return Estimate(d, d - reach, d + reach)

@@ -1,0 +1,91 @@
+"""What `impact` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tabtrust.fairness.grouping import Veil
+from tabtrust.fairness.impact import findings, pages, sheets
+from tabtrust.fairness.impact.nyc import Filing
+from tabtrust.fairness.impact.rates import RateTable
+from tabtrust.files import FilePath
+from tabtrust.report.content import Finding, Report, Result
+from tabtrust.report.workbook import workbook_writer
+from tabtrust.table.frames import Library, from_polars
+
+_FLAT = "count", "selected", "rate", "ratio", "below_threshold", "reference", "p_value", "shortfall"
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The settings, and where the rows went. `rule` says who counts as selected."""
+
+    rule: str | None
+    basis: str
+    favourable: str
+    median: float | None
+    threshold: float
+    fixed_reference: Mapping[str, str]
+    exclusion_reason: str | None
+    count: str | None
+    weight: str | None
+    strata: str | None
+    min_cell: int
+    rows: int
+    people: int
+    without_outcome: int
+
+    @property
+    def rate_name(self) -> str:
+        """What the rules call the rate."""
+        return "selection rate" if self.median is None else "scoring rate"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Impact(Result):
+    """`tables` and the JSON have every group. Pages and workbooks hide the small ones."""
+
+    tables: tuple[RateTable, ...]
+    choices: Choices
+    nyc: Filing | None
+    notes: tuple[Finding, ...]
+    subtitle: str
+    library: Library
+    protected: tuple[Path, ...] = ()
+
+    @property
+    def passes(self) -> bool:
+        """Whether no group is below the threshold."""
+        return not any(row.below_threshold for table in self.tables for row in table.rows)
+
+    @property
+    def table(self) -> Any:
+        """The main figures of all groups, in the kind of table that came in."""
+        rows = [
+            {"columns": ", ".join(table.columns), "group": ", ".join(row.group)}
+            | ({} if table.label is None else {"class": table.label})
+            | {name: getattr(row, name) for name in _FLAT}
+            for table in self.tables
+            for row in table.rows
+        ]
+        return from_polars(pl.DataFrame(rows, infer_schema_length=None), self.library)
+
+    def veil(self, table: RateTable) -> Veil:
+        """What a page hides of one table. The NYC rule wants every category, even an empty one."""
+        return Veil(table.rows, 0 if self.choices.min_cell == 1 else self.choices.min_cell)
+
+    def report(self) -> Report:
+        title = "Summary of a bias audit under Local Law 144" if self.nyc else "Impact ratios"
+        sections, digest = pages.sections(self), pages.digest(self)
+        return Report(title, findings.summary(self), sections, self.subtitle, digest)
+
+    def to_dict(self) -> dict[str, Any]:
+        parts = {"tables": self.tables, "choices": self.choices, "nyc": self.nyc}
+        return {**self.plain(parts), "warnings": self.report().warnings()}
+
+    def write_excel(self, path: FilePath, *, report: FilePath | None = None) -> None:
+        """Write the tables as a workbook, and perhaps the report too."""
+        self.write_with({Path(path): workbook_writer(path, sheets.sheets(self))}, report)

@@ -1,0 +1,71 @@
+"""The impact ratios as the sheets of a workbook, with figures as numbers."""
+
+from typing import TYPE_CHECKING
+
+from tabtrust.fairness.impact import findings, pages
+from tabtrust.fairness.impact.rates import Rate, RateTable
+from tabtrust.report.content import Table
+from tabtrust.report.workbook import Sheet, Value
+
+if TYPE_CHECKING:
+    from tabtrust.fairness.impact.result import Impact
+
+_NYC_NAMES = {("sex",): "Sex", ("race",): "Race and ethnicity", ("sex", "race"): "Intersections"}
+
+
+def sheets(result: "Impact") -> list[Sheet]:
+    """A summary, a sheet for each set of columns, and the account of the rows."""
+    about = [*findings.summary(result), *pages.choices(result)]
+    facts = pages.details(result).rows if result.nyc else []
+    summary = [*facts, *([each.lead.rstrip(".:"), each.text] for each in about)]
+    found = [Sheet("Summary", ["item", "statement"], summary, {})]
+    roles = {name: role for role, name in result.nyc.columns.items()} if result.nyc else {}
+    for number, columns in enumerate(dict.fromkeys(table.columns for table in result.tables), 1):
+        name = _NYC_NAMES.get(tuple(roles.get(each, "") for each in columns), f"Table {number}")
+        found.append(
+            _rates(result, name, [each for each in result.tables if each.columns == columns])
+        )
+    found.append(_counts("Rows", pages.accounts(result)))
+    return [*found, _counts("Spellings", pages.readings(result))] if result.nyc else found
+
+
+def _rates(result: "Impact", name: str, tables: list[RateTable]) -> Sheet:
+    rows: list[list[Value]] = []
+    for table in tables:
+        veil, label = result.veil(table), [] if table.label is None else [table.label]
+        for row in pages.shown(result, table, len(table.rows)):
+            figures = _figures(row)
+            if row.group in veil.rounded:
+                figures[:3] = veil.count(row.group, row.count), None, round(row.rate or 0, 2)
+            rows.append([*label, *row.group, *figures])
+        if table.unknown is not None:
+            rows.append([*label, *["Unknown"] * len(table.columns), table.unknown, *[None] * 8])
+    rate = result.choices.rate_name
+    ratios = "impact ratio", "95% low", "95% high", "p"
+    header = ["people", "selected", rate, *ratios, "shortfall", "note"]
+    formats = {rate: "0.0%", "shortfall": "0.0"} | dict.fromkeys(ratios, "0.000")
+    classes = [] if tables[0].label is None else ["class"]
+    return Sheet(name, [*classes, *tables[0].columns, *header], rows, formats)
+
+
+def _figures(row: Rate) -> list[Value]:
+    note = "reference" if row.reference else "under 2%, left out" if row.excluded else None
+    interval = row.ratio_interval or (None, None)
+    return [
+        row.count,
+        row.selected,
+        row.rate,
+        row.ratio,
+        *interval,
+        row.p_value,
+        row.shortfall,
+        note,
+    ]
+
+
+def _counts(name: str, table: Table) -> Sheet:
+    rows = [
+        [int(cell.replace(",", "")) if at in table.numeric else cell for at, cell in enumerate(row)]
+        for row in table.rows
+    ]
+    return Sheet(name, table.header, rows, {})

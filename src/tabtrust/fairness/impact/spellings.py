@@ -1,0 +1,91 @@
+"""From the spellings of applicant-tracking systems to the EEO-1 categories.
+
+A spelling is understood whole or not at all. Searching for a word would make every
+"White (Not Hispanic or Latino)" Hispanic.
+"""
+
+import re
+import unicodedata
+
+UNKNOWN = "Unknown"
+SEXES = "Male", "Female"
+HISPANIC, NOT_HISPANIC, SEVERAL = (
+    "Hispanic or Latino",
+    "Not Hispanic or Latino",
+    "Two or More Races",
+)
+
+_LATIN = r"(?:hispanic|latin(?:o|a|x|e|oa|ao|o a|a o|o a x))"
+_HISPANIC = rf"{_LATIN}(?: {_LATIN})*(?: spanish)?(?: origin)?(?: (?:of )?any race)?"
+_NOT_HISPANIC = rf"(?:not|non) ?(?:of )?{_HISPANIC}"
+_PATTERNS = {
+    HISPANIC: _HISPANIC,
+    "White": "white|caucasian|white caucasian|caucasian white",
+    "Black or African American": "black|african american|black african american|african american black",
+    "Native Hawaiian or Pacific Islander": (
+        "(?:native )?hawaiian(?: (?:other )?pac(?:ific)? island(?:er)?)?|(?:other )?pacific "
+        "islander|nho?pi"
+    ),
+    "Asian": "asian(?: american)?",
+    "Native American or Alaska Native": (
+        "(?:native american|american indian)(?: alaskan?(?: native)?| native alaskan)?"
+        "|alaskan? native|aian"
+    ),
+    SEVERAL: "(?:two|2)(?: more)? races?|(?:two|2) more|(?:multi|bi) ?racial|(?:mixed|multiple|multi)(?: races?)?",
+}
+RACES = tuple(_PATTERNS)
+_SEXES = {"Male": "m|male|man|men", "Female": "f|female|woman|women"}
+_OTHER_SEXES = "x|non ?binary|gender ?queer|gender non ?conforming"
+_UNANSWERED = (
+    r"(?:i )?(?:(?:do ?n ?o?t|did ?n ?o?t|would rather not|rather not|prefers? not|cho?oses? not|opt(?:ed)? out"
+    r"|declined?|declines|refused?)(?: .*)?)"
+    r"|(?:not|non) (?:declared|specified|disclosed|provided|answered|available|reported|stated|known"
+    r"|applicable|identified|indicated|given)"
+    r"|no (?:answer|response|data)|un(?:known|disclosed|specified|declared|identified)"
+    r"|u|unk|n ?a|nan|null|none|blank|missing|"
+)
+
+
+def sex(text: str) -> str | None:
+    """One of `SEXES`, or `UNKNOWN`; None if the spelling is not understood."""
+    words = _words(text)
+    return UNKNOWN if re.fullmatch(f"{_OTHER_SEXES}|{_UNANSWERED}", words) else _find(_SEXES, words)
+
+
+def race(text: str) -> str | None:
+    """One of `RACES`, or `UNKNOWN`. A list is Hispanic if any part is, and else several races."""
+    if (whole := _one_race(text)) is not None:
+        return whole
+    parts = {_one_race(part) for part in re.split(r"[;|,]| and | & |\+", text)}
+    known = parts - {UNKNOWN}
+    if None in parts or not known:
+        return None
+    return HISPANIC if HISPANIC in known else known.pop() if len(known) == 1 else SEVERAL
+
+
+def ethnicity(text: str) -> str | None:
+    """What a separate Hispanic column says: `HISPANIC`, `NOT_HISPANIC` or `UNKNOWN`."""
+    answers = {
+        HISPANIC: f"y|yes|true|1|(?:yes )?{_HISPANIC}",
+        NOT_HISPANIC: f"n|no|false|0|(?:no )?{_NOT_HISPANIC}",
+        UNKNOWN: _UNANSWERED,
+    }
+    return _find(answers, _words(text))
+
+
+def _one_race(text: str) -> str | None:
+    words = " ".join(re.sub(rf"\b{_NOT_HISPANIC}\b", "", _words(text)).split())
+    if re.fullmatch(_UNANSWERED, words):
+        return UNKNOWN
+    return _find(_PATTERNS, words.removesuffix(" alone"))
+
+
+def _words(text: str) -> str:
+    """Lower-case words, without "or" or the country that some systems add."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    text = re.sub(r"\((?:united states(?: of america)?|usa?)\)", "", text)
+    return " ".join(word for word in re.findall(r"[^\W_]+", text) if word != "or")
+
+
+def _find(patterns: dict[str, str], words: str) -> str | None:
+    return next((name for name, pattern in patterns.items() if re.fullmatch(pattern, words)), None)

@@ -1,0 +1,118 @@
+"""Comparing like with like: Mantel and Haenszel's (1959) test across jobs, sites or periods."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabtrust.arrays import Floats
+from tabtrust.proportions import Z95, Estimate, chi_square_tail
+
+
+@dataclass(frozen=True)
+class Test:
+    """A chi-square statistic."""
+
+    statistic: float
+    p_value: float
+
+    @classmethod
+    def of(cls, statistic: float, freedom: int = 1) -> "Test":
+        """With its p-value."""
+        return cls(float(statistic), chi_square_tail(float(statistic), freedom))
+
+
+@dataclass(frozen=True)
+class Stratified:
+    """A group against the reference, in the `strata` that have both.
+
+    It has the lower rate in `behind` of them. `mantel_haenszel` has the continuity correction.
+    Breslow and Day's test asks whether the odds ratio differs between strata.
+    """
+
+    strata: int
+    behind: int
+    ratio: Estimate
+    odds_ratio: Estimate
+    mantel_haenszel: Test
+    mantel_haenszel_uncorrected: Test
+    breslow_day: Test | None
+    breslow_day_tarone: Test | None
+
+    @classmethod
+    def of(cls, weights: Floats, squares: Floats) -> "Stratified | None":
+        """Both are shaped (the group or the reference, stratum, selected or not)."""
+        shared = (weights.sum(axis=2) > 0).all(axis=0)
+        if not shared.any():
+            return None
+        weights, squares = weights[:, shared], squares[:, shared]
+        # Estimates use the weights; their errors use counts shrunk to the effective size.
+        counts = weights * (weights.sum(axis=2) / squares.sum(axis=2))[:, :, None]
+        rates = weights[:, :, 0] / weights.sum(axis=2)
+        return cls(
+            int(shared.sum()),
+            int((rates[0] < rates[1]).sum()),
+            _around(_common_ratio(weights)[0], _common_ratio(counts)[1]),
+            _around(_common_odds(weights)[0], _common_odds(counts)[1]),
+            *_mantel_haenszel(counts),
+            *_breslow_day(counts),
+        )
+
+
+def _cells(counts: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    return counts[0, :, 0], counts[0, :, 1], counts[1, :, 0], counts[1, :, 1]
+
+
+def _around(value: float, log_variance: float) -> Estimate:
+    factor = math.exp(min(Z95 * math.sqrt(log_variance), 700)) if log_variance >= 0 else math.nan
+    return Estimate(value, value / factor, value * factor)
+
+
+def _common_odds(counts: Floats) -> tuple[float, float]:
+    """With the variance of its logarithm by Robins, Breslow and Greenland (1986)."""
+    a, b, c, d = _cells(counts)
+    n = a + b + c + d
+    r, s, p = a * d / n, b * c / n, (a + d) / n
+    top, bottom = float(r.sum()), float(s.sum())
+    if not top or not bottom:
+        return (0.0 if bottom else math.inf if top else math.nan), math.nan
+    mixed = (p @ s + (1 - p) @ r) / (top * bottom)
+    return top / bottom, float(p @ r / top**2 + mixed + (1 - p) @ s / bottom**2) / 2
+
+
+def _common_ratio(counts: Floats) -> tuple[float, float]:
+    """With the variance of its logarithm by Greenland and Robins (1985)."""
+    a, b, c, d = _cells(counts)
+    own, base = a + b, c + d
+    n = own + base
+    top, bottom = float((a * base / n).sum()), float((c * own / n).sum())
+    if not top or not bottom:
+        return (0.0 if bottom else math.nan), math.nan
+    return top / bottom, max(float(((own * base * (a + c) - a * c * n) / n**2).sum()), 0) / (
+        top * bottom
+    )
+
+
+def _mantel_haenszel(counts: Floats) -> tuple[Test, Test]:
+    a, b, c, d = _cells(counts)
+    n = a + b + c + d
+    gap = abs(float((a - (a + b) * (a + c) / n).sum()))
+    variance = float(((a + b) * (c + d) * (a + c) * (b + d) / (n**2 * (n - 1))).sum()) or math.inf
+    return Test.of(max(gap - 0.5, 0) ** 2 / variance), Test.of(gap**2 / variance)
+
+
+def _breslow_day(counts: Floats) -> tuple[Test | None, Test | None]:
+    """A stratum in which all or none were selected says nothing, and is left out."""
+    a, b, c, d = _cells(counts[:, (counts.sum(axis=0) > 0).all(axis=1)])
+    odds = _common_odds(counts)[0]
+    if len(a) < 2 or not 0 < odds < math.inf:
+        return None, None
+    linear, constant = d - a + odds * (2 * a + b + c), odds * (a + b) * (a + c)
+    # The root of the quadratic for the expected count, in the form that holds at odds of 1.
+    expected = 2 * constant / (linear + np.sqrt(linear**2 + 4 * (1 - odds) * constant))
+    gap = a - expected
+    variance = 1 / (1 / expected + 1 / (b + gap) + 1 / (c + gap) + 1 / (d - gap))
+    statistic, freedom = (gap**2 / variance).sum(), len(a) - 1
+    return Test.of(statistic, freedom), Test.of(
+        statistic - gap.sum() ** 2 / variance.sum(), freedom
+    )

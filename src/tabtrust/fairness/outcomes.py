@@ -1,0 +1,195 @@
+"""Reading labels, decisions, scores and weights, or saying why they cannot be read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tabtrust.arrays import Flags, Floats
+from tabtrust.errors import InputError
+from tabtrust.report.words import listed
+from tabtrust.table.coding import Coded, numbers_in
+from tabtrust.table.forms import MISSING_WORDS
+from tabtrust.table.rows import Rows, spell
+
+_YES, _NO = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
+_MOST_VALUES = 100
+_MOST_PEOPLE = 10**11
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """A column of a few `values`. `ids` runs one past them for a missing cell."""
+
+    name: str
+    values: tuple[str, ...]
+    ids: Any
+
+    @classmethod
+    def of(cls, rows: Rows, name: str, role: str) -> "Classes":
+        """Numbers are spelt as briefly as they can be, so that 1.0 is 1."""
+        column = Coded.of(name, [rows])
+        if column.missing > _MOST_VALUES:
+            advice = "If it is a score, give it as --score." if role != "label" else "Recode it."
+            raise InputError(
+                f"--{role} needs a column of a few values, but {name!r} has {column.missing:,}. "
+                f"{advice}"
+            )
+        return cls(name, (*map(spell, column.numbers), *column.labels), column.ids[0])
+
+    def matches(self, wanted: Sequence[str]) -> list[str]:
+        """The values that are `wanted`, whatever their case."""
+        folded = {each.casefold() for each in wanted}
+        return [each for each in self.values if each.casefold() in folded]
+
+    def where(self, values: Sequence[str], missing: bool = False) -> Flags:
+        """The rows with one of the `values`."""
+        flags: Flags = np.array([*(each in values for each in self.values), missing])[self.ids]
+        return flags
+
+
+@dataclass(frozen=True, eq=False)
+class YesNo:
+    """`meaning` says in words when it is yes, and `otherwise` when it is no."""
+
+    yes: Flags
+    known: Flags
+    meaning: str
+    otherwise: str
+
+    @classmethod
+    def of(cls, column: Classes, role: str, positive: Sequence[str], hint: str = "") -> "YesNo":
+        """Values other than the `positive` ones are no. Without any, the spelling must be plain."""
+        yes = column.matches(positive)
+        given = [each for each in column.values if each in yes or each not in MISSING_WORDS]
+        if not given:
+            raise InputError(f"The {role} column {column.name!r} is empty. Check the file.")
+        if not yes:
+            if {each.casefold() for each in given} - _YES - _NO:
+                raise InputError(
+                    f"The {role} column {column.name!r} holds {listed([*map(repr, given)], 8)}. "
+                    f"Say which of these mean yes with --positive VALUE{hint}."
+                )
+            yes = column.matches([*_YES])
+        no = [each for each in given if each not in yes]
+        # A column of ticks and blanks has no other way to say no.
+        known = column.where(given) | (not no)
+        meaning = f"{column.name} is {listed(yes or ['yes'], joint='or')}"
+        otherwise = f"{column.name} is {listed(no or ['blank'], joint='or')}"
+        return cls(column.where(yes), known, meaning, otherwise)
+
+    @classmethod
+    def at_or_above(cls, scores: Floats, name: str, cutoff: float) -> "YesNo":
+        """The decision that a cut-off makes."""
+        if (
+            isinstance(cutoff, bool)
+            or not isinstance(cutoff, int | float)
+            or not np.isfinite(cutoff)
+        ):
+            raise InputError(f"--cutoff must be a number, not {cutoff!r}.")
+        words = f"{name} is {spell(cutoff)} or more", f"{name} is under {spell(cutoff)}"
+        return cls(scores >= cutoff, ~np.isnan(scores), *words)
+
+    def __invert__(self) -> "YesNo":
+        return YesNo(~self.yes, self.known, self.otherwise, self.meaning)
+
+
+def positives(positive: Any, columns: Sequence[Classes]) -> list[str]:
+    """The values of --positive, each of which must occur in one of the `columns`."""
+    given = (
+        []
+        if positive is None
+        else positive
+        if isinstance(positive, list | tuple | set)
+        else [positive]
+    )
+
+    def occurs(value: str) -> bool:
+        return any(column.matches([value]) for column in columns)
+
+    wanted = []
+    for value in map(spell, given):
+        for part in [value] if occurs(value) else map(str.strip, value.split(",")):
+            brief = part.removesuffix(".0")
+            if not occurs(part) and not occurs(brief):
+                held = [
+                    f"{each.name} holds {listed([*map(repr, each.values)], 8)}" for each in columns
+                ]
+                raise InputError(
+                    f"--positive names {part!r}, which no row has: "
+                    f"{'; '.join(held) or 'it is for a label or a decision'}. Check the spelling."
+                )
+            wanted += [part, brief]
+    return wanted
+
+
+def amounts(rows: Rows, name: str, role: str) -> Floats:
+    """A column of numbers, with NaN where one is missing."""
+    numbers, stray = numbers_in(rows, name)
+    if stray is not None:
+        advice = "If it holds decisions, give it as --decision." if role == "score" else ""
+        raise InputError(
+            f"--{role} needs numbers, but {name!r} holds {stray}. Correct or blank such cells. {advice}".strip()
+        )
+    if np.isnan(numbers).all():
+        raise InputError(f"The {role} column {name!r} is empty. Check the file.")
+    return numbers
+
+
+def frequencies(rows: Rows, name: str, role: str) -> Floats:
+    """A column of whole numbers of people."""
+    numbers = _never_negative(rows, name, role)
+    if (numbers % 1).any() or numbers.sum() > _MOST_PEOPLE:
+        raise InputError(
+            f"--{role} needs whole numbers of people, up to {_MOST_PEOPLE:,} in all, but {name!r} "
+            "holds others. Give sampling weights as --weight."
+        )
+    return numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """For each row: the `people` in it, their `total` weight, and the sum of its `squares`."""
+
+    people: Floats
+    total: Floats
+    squares: Floats
+    sampled: bool
+
+    @classmethod
+    def of(cls, people: Floats, weight: Floats | None) -> "Weights":
+        """Sampling weights are scaled to at most 1, which changes no rate and cannot overflow."""
+        if weight is None:
+            return cls(people, people, people, False)
+        weight = weight / (weight.max() or 1)
+        return cls(people, people * weight, people * weight**2, True)
+
+    @classmethod
+    def read(cls, rows: Rows, count: str | None, weight: str | None) -> "Weights":
+        """From the columns of --count and --weight, either of which may be absent."""
+        people = np.ones(len(rows)) if count is None else frequencies(rows, count, "count")
+        return cls.of(people, None if weight is None else _never_negative(rows, weight, "weight"))
+
+    def __getitem__(self, rows: Any) -> "Weights":
+        people = self.people[rows]
+        if not self.sampled:
+            return Weights(people, people, people, False)
+        return Weights(people, self.total[rows], self.squares[rows], True)
+
+
+def require_end(favourable: str) -> None:
+    """Refuse anything but the two ends of a score."""
+    if favourable not in ("high", "low"):
+        raise InputError(f"--favourable must be high or low, not {favourable!r}.")
+
+
+def _never_negative(rows: Rows, name: str, role: str) -> Floats:
+    numbers = amounts(rows, name, role)
+    if (bad := np.flatnonzero(~(numbers >= 0))).size:
+        what = "blank" if np.isnan(numbers[bad[0]]) else "negative"
+        raise InputError(
+            f"--{role} needs a number of 0 or more in every row, but {name!r} is {what} in row "
+            f"{bad[0] + 1:,}. Correct it, or remove the row."
+        )
+    return numbers

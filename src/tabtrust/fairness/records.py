@@ -1,0 +1,136 @@
+"""The user's table, or their separate arrays, as one table whose columns have roles."""
+
+import datetime
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import tabtrust
+from tabtrust.errors import InputError, column_names, require_column
+from tabtrust.files import paths_among
+from tabtrust.table.coding import numbers_in
+from tabtrust.table.delimited import Layout
+from tabtrust.table.frames import Library, is_table, to_polars, to_series
+from tabtrust.table.reading import Source, open_table
+from tabtrust.table.rows import Rows
+
+
+@dataclass
+class Records:
+    """Gathers the columns of a job. Names are checked before any row is read."""
+
+    data: Any
+    source: Source | None
+    arrays: dict[str, pl.Series] = field(default_factory=dict)
+
+    @classmethod
+    def open(cls, data: Any, layout: Layout | None) -> "Records":
+        """`data` may be None, if every role is given as an array."""
+        return cls(data, None if data is None else open_table(data, layout))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The table's own columns."""
+        return () if self.source is None else self.source.names
+
+    @property
+    def library(self) -> Library:
+        """The kind of table to give back."""
+        return "polars" if self.source is None else self.source.library
+
+    def one(self, role: str, given: Any) -> str | None:
+        """The column for a role, which was `given` by name, as an array, or not at all."""
+        if given is None:
+            return None
+        if not isinstance(given, str):
+            return self._add(role, given, role)
+        if self.source is None:
+            raise InputError(f"{role}={given!r} names a column, so give the table as well.")
+        require_column(given, self.names, f"--{role}")
+        return given
+
+    def several(self, role: str, given: Any) -> tuple[str, ...]:
+        """The columns for a role: names, a table, a mapping to arrays, or one array or matrix."""
+        if given is None or isinstance(given, str) or self._are_names(given):
+            return tuple(str(self.one(role, name)) for name in column_names(given, f"--{role}"))
+        if is_table(given):
+            given = to_polars(given).to_dict()
+        elif getattr(given, "ndim", 1) == 2:
+            given = {f"{role}[{at}]": cells for at, cells in enumerate(np.asarray(given).T)}
+        elif not isinstance(given, Mapping):
+            given = {getattr(given, "name", None) or role.removesuffix("s"): given}
+        return tuple(self._add(str(name), cells, role) for name, cells in given.items())
+
+    def read(self) -> Rows:
+        """The table's rows, with the arrays beside them."""
+        rows = Rows(pl.DataFrame()) if self.source is None else self.source.read()
+        lengths = {name: len(cells) for name, cells in self.arrays.items()}
+        lengths |= {} if self.source is None else {"the table": len(rows)}
+        if len(set(lengths.values())) > 1:
+            sizes = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
+            raise InputError(f"The inputs differ in length: {sizes}. Give one value for each row.")
+        rows = rows.beside(self.arrays)
+        if not len(rows):
+            raise InputError("The table has no rows. Give one with rows.")
+        return rows
+
+    def masks(
+        self, predicates: Mapping[str, Callable[[Any], Any]] | None, rows: Rows
+    ) -> dict[str, pl.Series]:
+        """Each predicate's answer for each row. It is given the user's own table, or else polars."""
+        if not predicates:
+            return {}
+        table = self.data if is_table(self.data) else _with_numbers(rows)
+        masks = {}
+        for name, predicate in predicates.items():
+            mask = (
+                to_series(predicate(table), f"The predicate {name!r}")
+                if callable(predicate)
+                else None
+            )
+            spelt = (
+                mask is not None
+                and mask.cast(pl.String).drop_nulls().is_in(["true", "false"]).all()
+            )
+            if mask is None or not spelt or len(mask) != len(rows) or name in rows.names:
+                raise InputError(
+                    f"The predicate {name!r} must be a function that gives true or false for each "
+                    "row, under a name that no column has."
+                )
+            masks[name] = mask
+        return masks
+
+    def subtitle(self) -> str:
+        """The file and the date, for the top of a page."""
+        files = [path.name for path in paths_among(self.data)]
+        return " · ".join([*files, str(datetime.date.today()), f"tabtrust {tabtrust.__version__}"])
+
+    def _are_names(self, given: Any) -> bool:
+        if not isinstance(given, Sequence):
+            return False
+        return not given or (
+            self.source is not None and all(isinstance(each, str) for each in given)
+        )
+
+    def _add(self, name: str, cells: Any, role: str) -> str:
+        series = to_series(cells, role)
+        if name in self.arrays and self.arrays[name].equals(series):
+            return name
+        while name in (*self.names, *self.arrays):
+            name += "_"
+        self.arrays[name] = series
+        return name
+
+
+def _with_numbers(rows: Rows) -> pl.DataFrame:
+    """A text file's cells, with columns of numbers as numbers."""
+    frame = rows.stored(as_text=False)
+    read = {cells.name: numbers_in(rows, cells.name) for cells in frame if cells.dtype == pl.String}
+    return frame.with_columns(
+        pl.Series(name, numbers, nan_to_null=True)
+        for name, (numbers, stray) in read.items()
+        if stray is None
+    )
