@@ -1,4 +1,4 @@
-"""Time MCGrad's calibration error over its first thousand subgroups. Runs in its own environment."""
+"""Time MCGrad's calibration error over its first thousand subgroups."""
 
 import sys
 import time

@@ -92,7 +92,7 @@ def planted(bench: Bench) -> None:
 
 
 def beside_fairlearn(bench: Bench) -> None:
-    """fairlearn gives no intervals here, and the intersection only. We give both, and each column."""
+    """fairlearn gives the intersection, without intervals. We add those, and all coarser tables."""
     from fairlearn import metrics as theirs
     from sklearn import metrics as sklearn
 

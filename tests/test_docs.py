@@ -20,15 +20,21 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/guide.md", "docs/judging.md", "docs/reference.md"]
+    "page",
+    ["README.md", "docs/guide.md", "docs/judging.md", "docs/auditing.md", "docs/reference.md"],
 )
 def test_the_python_examples_run(page, folder):
     for block in blocks(page, "python"):
         exec(block, {})
 
 
-@pytest.mark.parametrize("page", ["docs/guide.md", "docs/judging.md"])
-def test_a_guides_commands_run_in_order(page, cli):
+@pytest.mark.parametrize("page", ["docs/guide.md", "docs/judging.md", "docs/auditing.md"])
+def test_a_guides_commands_run_in_order(page, cli, rng):
+    people = tabtrust.adult().head(3000).select("age", "sex", "race", job="occupation")
+    score = rng.random(3000)
+    people.with_columns(score=score, hired=score > 0.6, stayed=rng.random(3000) < score).write_csv(
+        "applicants.csv"
+    )
     tabtrust.adult().select("age", "sex", "income").write_csv("patients.csv")
     for line in "".join(blocks(page, "sh")).splitlines():
         arguments = shlex.split(line.replace("1000000", "1000"))[1:]

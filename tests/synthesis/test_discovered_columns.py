@@ -236,3 +236,10 @@ def test_a_small_table_with_a_reviewed_schema_keeps_its_columns_and_gets_no_warn
         assert release.table.select(measure).item() == pytest.approx(
             real.select(measure).item(), rel=0.12
         )
+
+
+def test_text_that_spells_true_stays_text_unless_a_text_file_had_no_other_way(folder):
+    frame = pl.DataFrame({"passed": ["TRUE", "FALSE"] * 500, "sat": [True, False] * 500})
+    frame.write_csv("exam.csv")
+    assert tabtrust.synth(frame, epsilon=10).table.schema == frame.schema
+    assert tabtrust.synth("exam.csv", epsilon=10).table.dtypes == [pl.Boolean] * 2

@@ -128,9 +128,9 @@ def amounts(rows: Rows, name: str, role: str) -> Floats:
     """A column of numbers, with NaN where one is missing."""
     numbers, stray = numbers_in(rows, name)
     if stray is not None:
-        advice = "If it holds decisions, give it as --decision." if role == "score" else ""
+        advice = " If it holds decisions, give it as --decision." if role == "score" else ""
         raise InputError(
-            f"--{role} needs numbers, but {name!r} holds {stray}. Correct or blank such cells. {advice}".strip()
+            f"--{role} needs numbers, but {name!r} holds {stray}. Correct such cells.{advice}"
         )
     if np.isnan(numbers).all():
         raise InputError(f"The {role} column {name!r} is empty. Check the file.")

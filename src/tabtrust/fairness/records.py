@@ -80,7 +80,7 @@ class Records:
     def masks(
         self, predicates: Mapping[str, Callable[[Any], Any]] | None, rows: Rows
     ) -> dict[str, pl.Series]:
-        """Each predicate's answer for each row. It is given the user's own table, or else polars."""
+        """Each predicate's answers. It is given the user's own table, or else a polars one."""
         if not predicates:
             return {}
         table = self.data if is_table(self.data) else _with_numbers(rows)

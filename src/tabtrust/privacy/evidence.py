@@ -94,6 +94,12 @@ class Found:
     required: bool = False
     unclear_dates: bool = False
 
+    def as_stored(self) -> "Found":
+        """In a table with types, booleans are spelt in lower case, so TRUE can only be text."""
+        if self.origin != Origin.DISCOVERED or {*self.column.labels} <= {"true", "false"}:
+            return self
+        return replace(self, column=replace(self.column, boolean=False, true_labels=()))
+
     @property
     def is_blank(self) -> bool:
         """Whether the column is left empty, and so needs no budget."""

@@ -97,6 +97,8 @@ def synth(
     setting = replace(setting, length=length)
     focused = target is not None or bool(setting.workload)
     found = discover(curator, names, job.schema, length, focused, stage("Discovering the columns"))
+    if not job.source.is_text:
+        found = [each.as_stored() for each in found]
     state = loop.fit(
         curator, strategy, setting, found, job.schema.rules, stage("Choosing and measuring tables")
     )

@@ -29,6 +29,7 @@ class Source:
     read: Callable[[], Rows]
     library: Library = "polars"
     delimiter: str = ","
+    is_text: bool = False
 
 
 def open_table(data: Any, layout: Layout | None = None) -> Source:
@@ -53,7 +54,7 @@ def _open_file(path: Path, layout: Layout) -> Source:
     suffix = path.suffix.lower()
     if suffix in TEXT_SUFFIXES:
         file = DelimitedFile(path, layout)
-        return Source(file.names, file.read, delimiter=file.delimiter)
+        return Source(file.names, file.read, delimiter=file.delimiter, is_text=True)
     if suffix in PARQUET_SUFFIXES:
         names = _without_index(_read_parquet(path, rows=0).columns)
         return Source(names, lambda: Rows(_read_parquet(path)[list(names)]))

@@ -11,7 +11,7 @@ from tabtrust.fairness.outcomes import Weights
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """The usable `rows` of the input, by rising score. Without a score, the decision is the score."""
+    """The usable `rows` of the input, by rising score. Without one, the decision is the score."""
 
     rows: Ints
     label: Flags

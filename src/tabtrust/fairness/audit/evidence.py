@@ -20,7 +20,7 @@ _PEOPLE, _WEIGHT, _SQUARES, _PREDICTED, _OBSERVED, _SQUARED_GAP, _SQUARED_ERROR 
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """The rows of a rule, as sums for each kind of row. Rows of a kind have like scores and weights."""
+    """A rule's rows, as sums for each kind. Rows of a kind have like scores and weights."""
 
     kinds: Floats
     sampled: bool
@@ -47,7 +47,7 @@ class Slice:
 
     @property
     def error(self) -> float:
-        """The standard error of the `gap`: from the residuals, and no less than the scores imply."""
+        """The `gap`'s standard error: from the residuals, but no less than the scores imply."""
         return math.sqrt(max(self._variance_seen, self._variance_due)) / self._total[_WEIGHT]
 
     @cached_property
@@ -114,7 +114,7 @@ class Slice:
 
     @cached_property
     def _binomials(self) -> tuple[Floats, Floats, Floats]:
-        """Each kind as so many trials, of one weight and chance, with the same mean and variance."""
+        """Each kind as trials of one weight and chance, with the same mean and variance."""
         kinds = self.kinds[(self.kinds[:, _PEOPLE] > 0.5) & (self.kinds[:, _SQUARES] > 0)]
         step = kinds[:, _SQUARES] / kinds[:, _WEIGHT]
         chance = (kinds[:, _PREDICTED] / kinds[:, _WEIGHT]).clip(1e-15, 1 - 1e-15)

@@ -152,7 +152,7 @@ class Scanner:
         )
 
     def _merged(self, chosen: Sequence[int]) -> list[_Dimension]:
-        """For a table that would be mostly empty: its columns of text as one, of the cells in use."""
+        """For a table that would be mostly empty: its text columns as one, of the cells in use."""
         texts = [at for at in chosen if at < len(self._axes) and self._axes[at].is_text]
         if len(texts) < 2:
             return [self._sides[at] for at in chosen]

@@ -49,7 +49,10 @@ class Subgroup:
 
 @dataclass(frozen=True)
 class Search:
-    """`p_value` is for the score being right in all `rules` at once. `cut_short` says more exist."""
+    """`p_value` is for the score being right in all `rules` at once.
+
+    If the list is `cut_short`, more subgroups were left to find.
+    """
 
     p_value: float
     subgroups: tuple[Subgroup, ...]

@@ -24,7 +24,7 @@ class Terms:
 
     @classmethod
     def of(cls, cases: Cases, cuts: Floats) -> "Terms":
-        """Each of the `cuts` starts a band. A certain and wrong score costs what scikit-learn charges."""
+        """Each cut starts a band. A certain and wrong score has scikit-learn's loss."""
         ends = np.searchsorted(cases.score, cuts)
         lengths = np.diff(ends, prepend=0, append=len(cases.score))
         loss = np.zeros(0)
@@ -39,7 +39,7 @@ class Terms:
 class Sums:
     """By group:
 
-    - `cells[band, label, decision]`: the sums of `WEIGHT`, `SQUARES`, `PEOPLE` and weighted `SCORE`;
+    - `cells[band, label, decision]`: sums of `WEIGHT`, `SQUARES`, `PEOPLE` and weighted `SCORE`;
     - `means[GAP, LOSS or BRIER]`: the sums of w x, of w² x and of w² x²;
     - `places[label]`: the same three sums of the weight of the other class that scores lower;
     - `apart`: the two classes' distribution functions where they are furthest apart;

@@ -21,7 +21,7 @@ _NOT_HISPANIC = rf"(?:not|non) ?(?:of )?{_HISPANIC}"
 _PATTERNS = {
     HISPANIC: _HISPANIC,
     "White": "white|caucasian|white caucasian|caucasian white",
-    "Black or African American": "black|african american|black african american|african american black",
+    "Black or African American": "black(?: african american)?|african american(?: black)?",
     "Native Hawaiian or Pacific Islander": (
         "(?:native )?hawaiian(?: (?:other )?pac(?:ific)? island(?:er)?)?|(?:other )?pacific "
         "islander|nho?pi"
@@ -31,16 +31,19 @@ _PATTERNS = {
         "(?:native american|american indian)(?: alaskan?(?: native)?| native alaskan)?"
         "|alaskan? native|aian"
     ),
-    SEVERAL: "(?:two|2)(?: more)? races?|(?:two|2) more|(?:multi|bi) ?racial|(?:mixed|multiple|multi)(?: races?)?",
+    SEVERAL: (
+        "(?:two|2)(?: more)? races?|(?:two|2) more|(?:multi|bi) ?racial"
+        "|(?:mixed|multiple|multi)(?: races?)?"
+    ),
 }
 RACES = tuple(_PATTERNS)
 _SEXES = {"Male": "m|male|man|men", "Female": "f|female|woman|women"}
 _OTHER_SEXES = "x|non ?binary|gender ?queer|gender non ?conforming"
 _UNANSWERED = (
-    r"(?:i )?(?:(?:do ?n ?o?t|did ?n ?o?t|would rather not|rather not|prefers? not|cho?oses? not|opt(?:ed)? out"
-    r"|declined?|declines|refused?)(?: .*)?)"
-    r"|(?:not|non) (?:declared|specified|disclosed|provided|answered|available|reported|stated|known"
-    r"|applicable|identified|indicated|given)"
+    r"(?:i )?(?:(?:do ?n ?o?t|did ?n ?o?t|would rather not|rather not|prefers? not"
+    r"|cho?oses? not|opt(?:ed)? out|declined?|declines|refused?)(?: .*)?)"
+    r"|(?:not|non) (?:declared|specified|disclosed|provided|answered|available|reported|stated"
+    r"|known|applicable|identified|indicated|given)"
     r"|no (?:answer|response|data)|un(?:known|disclosed|specified|declared|identified)"
     r"|u|unk|n ?a|nan|null|none|blank|missing|"
 )
