@@ -46,7 +46,9 @@ def prepared(table, names):
     cases = Cases.of(
         np.ones(table.height, bool), table["y"].to_numpy(), table["score"].to_numpy(), None, weights
     )
-    axes = [Axis.of(Coded.of(name, [rows]), cases.rows, weights.people, 11) for name in names]
+    axes = [
+        Axis.of(Coded.of(name, [rows]).at_rows(cases.rows), weights.people, 11) for name in names
+    ]
     return cases, axes
 
 

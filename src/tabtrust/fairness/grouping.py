@@ -9,8 +9,9 @@ import numpy as np
 
 from tabtrust.arrays import Floats, sums_by
 from tabtrust.errors import InputError
+from tabtrust.kernels import in_threads
 from tabtrust.report.content import Finding
-from tabtrust.report.words import counted
+from tabtrust.report.words import counted, listed
 from tabtrust.table.bands import Bands, Groups, require_few_columns
 from tabtrust.table.coding import Coded
 from tabtrust.table.notation import Dates, Numbers, value_of
@@ -60,16 +61,16 @@ def each_value(
 
 def intersections(bands: Sequence[Bands]) -> list[Groups]:
     """The groups of each column, then of every set of two or more."""
-    sets = (each for size in range(len(bands)) for each in combinations(bands, size + 1))
-    found = []
-    for chosen in sets:
-        found.append(groups := Groups.of(chosen))
-        if len(groups) > MOST_GROUPS:
-            raise InputError(
-                f"{' and '.join(groups.columns)} make {len(groups):,} groups, and the limit is "
-                f"{MOST_GROUPS:,}. Name fewer columns in --groups, or coarser ones."
-            )
-    return found
+    if not bands:
+        return []
+    finest = Groups.of(bands)
+    if len(finest) > MOST_GROUPS:
+        raise InputError(
+            f"{listed(finest.columns)} make {len(finest):,} groups, and the limit is "
+            f"{MOST_GROUPS:,}. Name fewer columns in --groups, or coarser ones."
+        )
+    sets = [each for size in range(len(bands)) for each in combinations(bands, size + 1)]
+    return in_threads(finest.coarser, sets)
 
 
 def lookalikes(bands: Sequence[Bands]) -> list[Finding]:

@@ -103,7 +103,7 @@ class Bands:
 
     def rows(self, table: int) -> Ints:
         """The band of each row."""
-        return self.of_id[self.column.ids[table]]
+        return self.of_id.take(self.column.ids[table])
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,10 +124,20 @@ class Groups:
             size = len(each.names)
             cells = cells * size + np.concatenate([each.rows(at) for at in range(len(lengths))])
             used = np.bincount(cells) > 0
-            cells = (used.cumsum() - 1)[cells]
+            cells = (used.cumsum() - 1).take(cells)
             values = [(*values[at // size], each.names[at % size]) for at in np.flatnonzero(used)]
         names = tuple(each.column.name for each in bands)
         return cls(names, tuple(values), tuple(np.split(cells, np.cumsum(lengths)[:-1])))
+
+    def coarser(self, bands: Sequence[Bands]) -> "Groups":
+        """The groups of only some of the columns, found without counting the rows again."""
+        columns = tuple(each.column.name for each in bands)
+        places = [{name: at for at, name in enumerate(each.names)} for each in bands]
+        own = [tuple(group[self.columns.index(name)] for name in columns) for group in self.values]
+        values = sorted(set(own), key=lambda group: [*map(dict.get, places, group)])
+        numbers = {group: at for at, group in enumerate(values)}
+        lookup = np.array([numbers[group] for group in own], dtype=np.int32)
+        return Groups(columns, tuple(values), tuple(lookup.take(rows) for rows in self.rows))
 
     def __len__(self) -> int:
         return len(self.values)

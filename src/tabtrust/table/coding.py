@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.table.drafting import exact_notation, present
+from tabtrust.table.drafting import exact_notation
 from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Dates, Notation, Numbers
 from tabtrust.table.rows import Rows
@@ -37,7 +37,7 @@ class Coded:
         A label of the `loose` table that is new but for its case is taken for the old one.
         """
         first = _Spelling.of(tables[0], name)
-        spellings = [first, *(first.follower(rows) for rows in tables[1:])]
+        spellings = [first, *(first.follower(rows, name) for rows in tables[1:])]
         if loose is not None:
             others = [each.labels for at, each in enumerate(spellings) if at != loose]
             spellings[loose] = spellings[loose].recased(pl.concat(others).drop_nulls().sort())
@@ -63,6 +63,10 @@ class Coded:
     def counts(self) -> Ints:
         """The rows with each value, shaped (tables, ids)."""
         return np.array([np.bincount(ids, minlength=self.size) for ids in self.ids])
+
+    def at_rows(self, rows: Ints) -> "Coded":
+        """Some rows of the first table, in the order given."""
+        return replace(self, ids=(self.ids[0].take(rows),))
 
     def cells(self, counts: Ints, ranges: int, labels: int) -> Ints:
         """For each id, one of at most `ranges` + `labels` + 2 cells, numbered without gaps.
@@ -95,73 +99,72 @@ def numbers_in(rows: Rows, name: str) -> tuple[Floats, str | None]:
     strays = (
         column.counts[0, len(column.numbers) : -1] * ~column.labels.is_in(MISSING_WORDS).to_numpy()
     )
-    return values[column.ids[0]], repr(
-        column.labels[int(strays.argmax())]
-    ) if strays.any() else None
+    stray = repr(column.labels[int(strays.argmax())]) if strays.any() else None
+    return values[column.ids[0]], stray
 
 
 @dataclass(frozen=True, eq=False)
 class _Spelling:
     """How one table writes a column. Each of its `texts` is a number, a label or neither.
 
-    A column of plain numbers has no texts, and a number for each row.
+    `codes` gives each row's text. A column of plain numbers has none, and a number for each row.
     """
 
-    rows: Rows
-    name: str
     notation: Notation | None
-    texts: pl.Series | None
     numbers: Floats
     labels: pl.Series
+    texts: pl.Series | None = None
+    codes: Ints | None = None
 
     @classmethod
     def of(cls, rows: Rows, name: str) -> "_Spelling":
         if (numbers := _plain_numbers(rows.frame[name])) is not None:
-            return cls(rows, name, Numbers(), None, numbers, pl.Series("cell", [], pl.String))
-        return cls._read(rows, name, exact_notation(*present(rows, name), _ENOUGH_NUMBERS))
+            return cls(Numbers(), numbers, pl.Series("cell", [], pl.String))
+        texts, codes = rows.factorised(name)
+        counts = np.bincount(codes, minlength=len(texts))[texts.is_not_null().to_numpy()]
+        notation = exact_notation(texts.drop_nulls(), counts, _ENOUGH_NUMBERS)
+        return cls._read(texts, codes, notation)
 
-    def follower(self, rows: Rows) -> "_Spelling":
+    def follower(self, rows: Rows, name: str) -> "_Spelling":
         """Another table's column as the same kind of thing, however that table spells it."""
         if self.notation is None:
-            return self._read(rows, self.name, None)
-        own = self.of(rows, self.name)
+            return self._read(*rows.factorised(name), None)
+        own = self.of(rows, name)
         if isinstance(self.notation, Numbers) and isinstance(own.notation, Numbers):
             return own
         notations: list[Notation] = [self.notation]
         if isinstance(self.notation, Dates) and isinstance(own.notation, Dates):
             notations.insert(0, replace(own.notation, clock=self.notation.clock))
-        readings = [self._read(rows, self.name, notation) for notation in notations]
+        cells = (
+            rows.factorised(name)
+            if own.texts is None or own.codes is None
+            else (own.texts, own.codes)
+        )
+        readings = [self._read(*cells, notation) for notation in notations]
         return min(readings, key=lambda reading: reading.labels.count())
 
     def ids(self, ranks: Ints, numbers: int, labels: pl.Series) -> Ints:
         """`ranks` place this table's own numbers among all of them, with NaN last."""
-        missing = numbers + len(labels)
-        ids = np.where(ranks == numbers, np.int32(missing), ranks.astype(np.int32, copy=False))
-        if self.texts is None:
+        missing = np.int32(numbers + len(labels))
+        ids = np.where(ranks == numbers, missing, ranks.astype(np.int32, copy=False))
+        if self.codes is None:
             return ids
         named = self.labels.is_not_null().to_numpy()
         ids[named] = numbers + labels.search_sorted(self.labels.drop_nulls()).to_numpy()
-        known, lookup = self.texts, np.append(ids, missing).astype(np.int32)
-
-        def look_up(texts: pl.Series) -> Ints:
-            places = known.search_sorted(texts.fill_null("")).to_numpy()
-            return lookup[np.where(texts.is_null().to_numpy(), -1, places.astype(np.int64))]
-
-        return self.rows.map(self.name, look_up)
+        return ids.take(self.codes)
 
     @classmethod
-    def _read(cls, rows: Rows, name: str, notation: Notation | None) -> "_Spelling":
-        texts, _ = present(rows, name)
+    def _read(cls, texts: pl.Series, codes: Ints, notation: Notation | None) -> "_Spelling":
         if notation is None:
             folded = texts.str.to_lowercase()
             labels = folded if folded.is_in(["true", "false"]).all() else texts
-            return cls(rows, name, None, texts, np.full(len(texts), np.nan), labels)
+            return cls(None, np.full(len(texts), np.nan), labels, texts, codes)
         numbers = notation.parse(texts) / getattr(notation, "per_day", 1)
-        unread = pl.Series(np.isnan(numbers)) & ~texts.is_in(MISSING_WORDS)
-        return cls(rows, name, notation, texts, numbers, texts.set(~unread, None))
+        unread = pl.Series(np.isnan(numbers)) & ~texts.is_in(MISSING_WORDS).fill_null(True)
+        return cls(notation, numbers, texts.set(~unread, None), texts, codes)
 
     def recased(self, known: pl.Series) -> "_Spelling":
-        exact = self.labels.is_in(known.implode())
+        exact = self.labels.is_in(known.implode()).fill_null(True)
         if exact.all() or not len(known):
             return self
         old = pl.DataFrame({"folded": known.str.to_lowercase(), "label": known})

@@ -64,6 +64,27 @@ class Rows:
             return results.repeat(len(cells))
         return cells.replace_strict(stored, pl.Series(results)).to_numpy()
 
+    def factorised(self, name: str) -> tuple[pl.Series, Ints]:
+        """The text of each distinct stored cell, and which of them each row has.
+
+        The texts are in no order, and two cells may have the same text.
+        """
+        cells = self._column(name)
+        if cells.dtype == pl.Boolean:
+            stored = cells.unique().drop_nulls().sort()
+            places = cells.cast(pl.UInt8) * (len(stored) - 1)
+        else:
+            stored = cells.unique().drop_nulls()
+            places = (
+                cells.cast(pl.Enum(stored)).to_physical()
+                if cells.dtype == pl.String
+                else cells.replace_strict(
+                    stored, pl.int_range(len(stored), eager=True), default=None
+                )
+            )
+        codes = places.cast(pl.Int32).fill_null(len(stored)).to_numpy()
+        return self._spell(stored).extend_constant(None, 1), codes
+
     def at_most(self, limit: int, person: str) -> "Rows":
         """Keep each person's `limit` rows of smallest content hash. Missing ids are one person."""
         digest = np.zeros(len(self), dtype=np.uint64)

@@ -31,9 +31,9 @@ class Axis:
     band_of: Ints
 
     @classmethod
-    def of(cls, column: Coded, rows: Ints, people: Floats, smallest: int) -> "Axis | None":
+    def of(cls, column: Coded, people: Floats, smallest: int) -> "Axis | None":
         """Each value that enough people have, and any run of ranges. None if there is no choice."""
-        ids = column.ids[0][rows]
+        ids = column.ids[0]
         tally = sums_by(ids, people, column.size)
         coarse = round_cuts(column, tally, smallest, _FINE_RANGES)
         # Whole numbers may be codes, each of which deserves a rule of its own.
@@ -60,7 +60,7 @@ class Axis:
         inner = [start > 0 and stop < bands.ranges and (stop - start > 1) for start, stop in spans]
         kinds, within = len(set(inner)), sum(inner)
         costs = [math.log(kinds * (within if each else len(inner) - within)) for each in inner]
-        codes = (used.cumsum() - 1).astype(np.uint16)[bands.of_id][ids]
+        codes = (used.cumsum() - 1).astype(np.uint16)[bands.of_id].take(ids)
         return cls(column.name, codes, len(sizes), np.array(spans), np.array(costs), bands, band_of)
 
     @property

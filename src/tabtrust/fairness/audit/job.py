@@ -78,18 +78,14 @@ def audit(
     weights = Weights.read(rows, roles.get("count"), roles.get("weight"))
     cases, reading = _cases(rows, roles, weights, positive, cutoff, favourable, min_cell)
     searching = search and cases.is_probability
-    wanted = [
-        *dict.fromkeys([*named, *chosen, *((*searched, roles["score"]) if searching else ())])
-    ]
+    wanted = {*named, *chosen, *((*searched, roles["score"]) if searching else ())}
     progress("Measuring the groups", 0.1)
-    columns = dict(
-        zip(wanted, in_threads(lambda name: Coded.of(name, [rows]), wanted), strict=True)
-    )
-    bands = grouping.named_bands([columns[name] for name in named], weights.people, cuts)
+    coded = in_threads(lambda name: Coded.of(name, [rows]).at_rows(cases.rows), sorted(wanted))
+    columns, people = {column.name: column for column in coded}, cases.weights.people
+    bands = grouping.named_bands([columns[name] for name in named], people, cuts)
     groupings = grouping.intersections(bands)
     groupings += [
-        Groups.of([grouping.each_value(columns[name], weights.people, "predicates", 2)])
-        for name in chosen
+        Groups.of([grouping.each_value(columns[name], people, "predicates", 2)]) for name in chosen
     ]
     overall, *tables = _tables(
         cases, groupings, _band_cuts(cases, bin_width), metrics or {}, reading
@@ -99,9 +95,7 @@ def audit(
     if searching:
         # By name, so that the order of the columns changes nothing.
         names = sorted({*searched, *chosen, roles["score"]})
-        axes = in_threads(
-            lambda name: Axis.of(columns[name], cases.rows, cases.weights.people, min_cell), names
-        )
+        axes = in_threads(lambda name: Axis.of(columns[name], people, min_cell), names)
         found = search_subgroups(
             cases, [each for each in axes if each is not None], min_cell, progress
         )
@@ -227,7 +221,7 @@ def _tables(
         of_cases = (
             np.zeros(len(cases.rows), np.int32)
             if groups is None
-            else groups.rows[0].astype(np.int32)[cases.rows]
+            else groups.rows[0].astype(np.int32, copy=False)
         )
         return of_cases, Sums.of(terms, of_cases, 1 if groups is None else len(groups))
 

@@ -22,6 +22,7 @@ Rule = tuple[tuple[int, int], ...]
 DEPTH = 3
 MOST_IN_TRIPLES = 60
 _CELLS_AT_ONCE = 2**17
+_CELLS_KEPT = 2**22
 # Bernstein's bound is the more cautious, so a rule that is this far short may still be significant.
 _FLOOR = -4.0
 
@@ -55,6 +56,12 @@ class Scanner:
             for at, (axis, codes) in enumerate(zip(axes, self._codes, strict=False))
         ]
         self._sides.append(_Dimension(self._codes[-1], 1, np.array([[0, 1]]), np.zeros(1), [()]))
+        # While they are small, the tables are kept, and only rows that change are added again.
+        keeps = (
+            _products([axis.size for axis in axes]) <= _CELLS_KEPT and len(axes) <= MOST_IN_TRIPLES
+        )
+        self._tables: dict[tuple[int, int, int], Floats] | None = {} if keeps else None
+        self._values = np.zeros((len(people), 3))
 
     def cost(self, rule: Rule) -> float:
         """Minus the logarithm of the rule's share of all false findings. The shares add up to 1."""
@@ -64,21 +71,24 @@ class Scanner:
 
     def rules(self) -> int:
         """How many there are, counting those with too few people."""
-        by_depth = [1, 0, 0, 0]
-        for axis in self._axes:
-            for depth in range(DEPTH, 0, -1):
-                by_depth[depth] += by_depth[depth - 1] * len(axis.spans)
-        return sum(by_depth)
+        return _products([len(axis.spans) for axis in self._axes])
 
     def suspects(
         self, residuals: Floats, variances: Floats, step: float
     ) -> list[tuple[float, Rule]]:
         """The best rule of each set of columns, strongest first. `step` is a typical weight."""
         values, none = np.stack([residuals, variances, self._people], axis=1), len(self._axes)
+        news = self._codes, values
+        if self._tables:
+            changed = np.flatnonzero(
+                (residuals != self._values[:, 0]) | (variances != self._values[:, 1])
+            )
+            news = self._codes.take(changed, axis=1), values[changed] - self._values[changed]
+        self._values = values
 
         def scan(sets: Iterator[tuple[int, int, list[int]]]) -> list[tuple[float, Rule]]:
             tasks = list(sets)
-            found = in_threads(lambda task: self._scan(*task, values, step), tasks)
+            found = in_threads(lambda task: self._scan(*task, news, step), tasks)
             return [each for part in found for each in part]
 
         # Narrow axes come first, so that the widest is the one that changes along a row of cells.
@@ -103,9 +113,9 @@ class Scanner:
         return math.log((min(len(self._axes), DEPTH) + 1) * math.comb(len(self._axes), depth))
 
     def _scan(
-        self, first: int, second: int, thirds: list[int], values: Floats, step: float
+        self, first: int, second: int, thirds: list[int], news: tuple[Codes, Floats], step: float
     ) -> list[tuple[float, Rule]]:
-        sides, found = self._sides, []
+        sides, values, found = self._sides, self._values, []
         base, dense = sides[first].size * sides[second].size, []
         for third in thirds:
             if base * sides[third].size <= max(_CELLS_AT_ONCE // 4, len(values)):
@@ -120,18 +130,12 @@ class Scanner:
             batch, dense, sizes = dense[:count], dense[count:], sizes[:count]
             starts = np.append(0, sizes.cumsum())
             tables = np.zeros((sides[first].size, sides[second].size, starts[-1], 4))
-            _add_rows(
-                self._codes[first],
-                self._codes[second],
-                self._codes,
-                np.array(batch),
-                starts,
-                values,
-                tables,
-            )
+            if self._tables is not None:
+                tables = self._tables.setdefault((first, second, batch[0]), tables)
+            _add_rows(news[0], first, second, np.array(batch), starts, news[1], tables)
             for third, start, stop in zip(batch, starts, starts[1:], strict=False):
                 chosen = [first, second, third]
-                table = np.ascontiguousarray(tables[:, :, start:stop])
+                table = tables[:, :, start:stop].copy()
                 found.append(self._best(table, [sides[at] for at in chosen], chosen, step))
         return found
 
@@ -182,6 +186,15 @@ class Scanner:
         return [_Dimension(codes, len(kept) + 1, spans, np.asarray(costs), rules), *rest[:2]]
 
 
+def _products(sizes: Sequence[int]) -> int:
+    """The sum, over every set of up to three of the `sizes`, of its product."""
+    by_depth = [1, 0, 0, 0]
+    for size in sizes:
+        for depth in range(DEPTH, 0, -1):
+            by_depth[depth] += by_depth[depth - 1] * size
+    return sum(by_depth)
+
+
 def _table(sides: Sequence[_Dimension], values: Floats) -> Floats:
     shape = [side.size for side in sides]
     cells = np.ravel_multi_index([side.codes for side in sides], shape)
@@ -193,14 +206,9 @@ def _table(sides: Sequence[_Dimension], values: Floats) -> Floats:
 
 @kernel
 def _add_rows(
-    first: Codes,
-    second: Codes,
-    codes: Codes,
-    thirds: Ints,
-    starts: Ints,
-    values: Floats,
-    tables: Floats,
+    codes: Codes, one: int, other: int, thirds: Ints, starts: Ints, values: Floats, tables: Floats
 ) -> None:
+    first, second = codes[one], codes[other]
     flat, width, length = tables.reshape(-1), np.uint32(tables.shape[1]), np.uint32(tables.shape[2])
     base = np.empty(512, dtype=np.uint32)
     for start in range(0, first.size, base.size):
