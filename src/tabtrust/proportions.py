@@ -23,6 +23,7 @@ class Estimate:
         return not math.isnan(self.value)
 
 
+LEVEL = 0.05
 Z95 = 1.959963984540054
 
 

@@ -89,7 +89,7 @@ def fits(value, name):
     ends = [float(each.replace(",", "")) for each in re.findall(r"-?[0-9][0-9,.e+-]*", name)]
     if name.startswith("under"):
         return value < ends[0]
-    if name.endswith("over"):
+    if name.endswith("more"):
         return value >= ends[0]
     if " to " in name:
         return ends[0] <= value and (value < ends[1] if "under" in name else value <= ends[1])

@@ -213,6 +213,46 @@ class TestFaultsOfPeers:
         assert audit(scored).to_dict() == before
 
 
+@pytest.mark.parametrize(
+    ("truth", "words"),
+    [
+        (lambda score, third: score, "is similarly calibrated by group"),
+        (lambda score, third: np.where(third, score * 0.7, score), "is not equally calibrated"),
+        (lambda score, third: np.where(third, 0.5, score), "one way or the other"),
+    ],
+)
+def test_any_pair_of_groups_can_deny_that_calibration_is_similar(truth, words, rng):
+    score, groups = rng.random(9000), np.repeat(["Ann", "Bob", "Cy"], [4000, 4000, 1000])
+    label = rng.random(9000) < truth(score, groups == "Cy")
+    told = " ".join(
+        map(str, tabtrust.audit(label=label, score=score, groups=groups).report().summary)
+    )
+    assert words in told
+    assert ("similarly calibrated by" in told) == ("similarly" in words)
+
+
+def test_rare_errors_are_compared_too():
+    cells = {"groups": ["a"] * 3 + ["b"] * 2, "label": [0, 0, 1, 0, 1], "decision": [0, 1, 1, 1, 1]}
+    result = tabtrust.audit(**cells, count=[4950, 50, 500, 60, 20])
+    assert "are unequal" in " ".join(result.report().warnings())
+
+
+def test_a_metric_gets_the_weights_as_given_and_cannot_replace_ours(scored):
+    def total(y_true, y_pred, sample_weight):
+        return sample_weight.sum()
+
+    result = audit(scored, groups=None, weight="w", metrics={"total": total})
+    assert result.overall.metrics["total"].value == pytest.approx(scored["w"].sum())
+    with pytest.raises(tabtrust.InputError, match="another name"):
+        audit(scored, metrics={"bias": total})
+
+
+def test_a_matrix_is_a_table_of_features_and_no_name_is_a_pattern(scored, rng):
+    result = tabtrust.audit(rng.normal(size=(1500, 2)), label=scored["y"], score=scored["score"])
+    assert result.search.columns == ("features[0]", "features[1]", "score")
+    assert "^r.*$" in audit(scored.rename({"race": "^r.*$"}), groups="sex").search.columns
+
+
 def test_a_score_that_is_no_probability_gets_the_rest_and_a_note(cli, scored):
     scored.with_columns(pl.col("score") * 600 + 300).write_csv("credit.csv")
     line = "audit credit.csv --label y --score score --groups sex"

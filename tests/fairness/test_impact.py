@@ -87,7 +87,7 @@ def test_counts_and_row_order_change_nothing(applicants):
 @pytest.mark.parametrize(("end", "selected"), [("high", 2), ("low", 1)])
 def test_the_scoring_rate_is_strictly_past_the_whole_samples_median(end, selected):
     groups, scores = ["a", "a", "a", "a", None, "b", "b"], [1, 3, 4, 5, 2, 3, None]
-    result = tabtrust.impact(groups=groups, score=scores, favourable=end)
+    result = tabtrust.impact(groups=groups, score=scores, favourable=end, min_cell=1)
     assert (result.choices.median, result.choices.without_outcome) == (3, 1)
     assert (rows_of(result)["a"].selected, rows_of(result)["b"].selected) == (selected, 0)
     assert f"A {end} score is taken to be good" in str(result.report().summary[0])
@@ -130,7 +130,7 @@ def test_ranges_can_be_given_and_each_class_gets_its_tables(cli, applicants):
     line = "impact applicants.csv --groups age --cut age=40 --decision stage --each-class --json"
     tables = json.loads(cli(line).out)["tables"]
     assert [each["label"] for each in tables] == ["interview", "offer", "rejected"]
-    assert [row["group"] for row in tables[0]["rows"]] == [["under 40"], ["40 and over"]]
+    assert [row["group"] for row in tables[0]["rows"]] == [["under 40"], ["40 or more"]]
     assert sum(row["selected"] for each in tables for row in each["rows"]) == 900
 
 
@@ -139,6 +139,65 @@ def test_ticks_and_blanks_are_yes_and_no():
         groups=["a"] * 4, decision=["Hired", None, "", "Hired"], positive="hired"
     )
     assert rows_of(result)["a"].rate == 0.5
+
+
+def test_other_decisions_are_no_unless_left_out_and_the_page_says_which():
+    given = {
+        "groups": ["a"] * 50,
+        "decision": ["Offer", "Withdrawn", "None", "-", "No"] * 10,
+        "positive": "Offer",
+    }
+    assert rows_of(tabtrust.impact(**given))["a"].rate == 0.2
+    result = tabtrust.impact(**given, leave_out="withdrawn")
+    assert (rows_of(result)["a"].rate, result.choices.without_outcome) == (0.25, 10)
+    assert "not selected if decision is -, No or None" in result._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ([("F", "a", 100), ("M", "a", 200), ("F", "b", 200), ("M", "b", 100)], "from 0.50 in job"),
+        ([("F", "a", 100), ("M", "b", 200)], "No job has both"),
+    ],
+)
+def test_strata_that_cancel_or_never_meet_are_warned_of(rows, words):
+    table = pl.DataFrame(rows, schema=["sex", "job", "k"], orient="row").with_columns(n=500)
+    result = tabtrust.impact(table, groups="sex", count="n", selected="k", strata="job")
+    assert words in " ".join(result.report().warnings())
+
+
+def test_weighted_strata_have_intervals_that_cover(rng):
+    groups, site = np.tile([0, 1], 1050), np.repeat([0, 1], [100, 2000])
+    covered = 0
+    for _ in range(100):
+        given = {"decision": rng.random(2100) < 0.4, "weight": np.where(site, 0.01, 1)}
+        ratio = (
+            tabtrust.impact(groups=groups, strata=site, reference=0, **given)
+            .tables[0]
+            .rows[1]
+            .stratified.ratio
+        )
+        covered += ratio.low < 1 < ratio.high
+    assert covered >= 90
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"score": [np.inf, 1.0] * 3000}, "finite numbers"),
+        ({"decision": [0, 1] * 3000, "strata": np.arange(6000)}, "the limit is 5,000"),
+        ({"decision": [0, 1] * 3000, "weight": [1, 1e-170] * 3000}, "powers of ten"),
+    ],
+)
+def test_what_would_be_silently_misread_is_refused(given, cause):
+    with pytest.raises(tabtrust.InputError, match=cause):
+        tabtrust.impact(groups=["a", "b"] * 3000, **given)
+
+
+def test_a_pandas_column_in_another_order_is_refused(applicants):
+    frame = applicants.to_pandas()
+    with pytest.raises(tabtrust.InputError, match="another order"):
+        tabtrust.impact(frame, groups="race", score=frame["score"].sort_values())
 
 
 def test_only_a_threshold_that_the_user_set_fails_the_command(cli, applicants):
@@ -164,7 +223,7 @@ def test_a_page_hides_small_groups_and_rounds_the_count_that_would_give_one_away
     page = tabtrust.impact(table, groups=["sex", "faith"], count="n", selected="yes")._repr_html_()
     assert ">X<" not in page
     assert ">43<" not in page
-    assert "about 40" in page
+    assert "~40" in page
 
 
 @pytest.mark.parametrize(

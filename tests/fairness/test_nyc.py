@@ -36,6 +36,14 @@ HISPANIC, WHITE, BLACK, PACIFIC, ASIAN, NATIVE, SEVERAL = RACES
         ("Not Hispanic or Latino", UNKNOWN),
         ("N/A", UNKNOWN),
         ("Asian or Pacific Islander", None),
+        ("Asian & Pacific Islander", None),
+        ("Asian, White, not Hispanic, Latino or Spanish origin", SEVERAL),
+        ("White (Not Hispanic and Latino)", WHITE),
+        ("Declined; White", WHITE),
+        ("Hispanic, Latinx or of Spanish Origin", HISPANIC),
+        ("Native Hawaiian/Oth Pac Island", PACIFIC),
+        ("1 - White", WHITE),
+        ("2 or more races", SEVERAL),
         ("Non-White", None),
         ("Indian", None),
         ("Other", None),
@@ -103,9 +111,10 @@ def test_a_spelling_that_is_not_understood_is_refused_until_mapped(cli, refused,
     assert cli(line, "--map", "martian=Unknown").code == 0
 
 
-def test_a_yes_or_no_column_is_hispanic_only_if_it_says_so():
-    columns = {"race": ["White", "Asian"], "veteran": ["Yes", "No"]}
-    with pytest.raises(tabtrust.InputError, match="veteran"):
+@pytest.mark.parametrize("name", ["veteran", "non_hispanic", "ethnic_minority"])
+def test_a_yes_or_no_column_is_hispanic_only_if_it_says_so(name):
+    columns = {"race": ["White", "Asian"], name: ["Yes", "No"]}
+    with pytest.raises(tabtrust.InputError, match=name):
         tabtrust.impact(groups=columns, decision=[1, 0], nyc=True)
 
 
@@ -122,6 +131,14 @@ def test_the_bounds_hold_for_every_placing_of_the_unknown():
             possible = [each[at].ratio for each in placed]
             assert row.ratio_bounds[0] == pytest.approx(min(possible))
             assert row.ratio_bounds[1] >= max(possible)
+
+
+def test_published_counts_may_not_say_how_many_of_the_unknown_were_selected():
+    given = {"groups": {"sex": ["Male", "Female", "Unknown"]}, "count": [100, 100, 50]}
+    (table,) = tabtrust.impact(**given, selected=[50, 40, None], nyc=True).tables
+    assert (table.unknown, table.rows[1].ratio_bounds) == (50, pytest.approx((0.4, 1)))
+    with pytest.raises(tabtrust.InputError, match="blank for sex: Female"):
+        tabtrust.impact(**given, selected=[50, None, 0], nyc=True)
 
 
 def test_the_workbook_has_numbers_as_numbers_and_no_formula(cli, export):

@@ -161,6 +161,26 @@ def test_the_strata_of_statsmodels_examples():
     assert [*vars(within.breslow_day).values()] == pytest.approx([18.83297, 0.002064786], rel=1e-5)
 
 
+def test_compas_deciles_are_similarly_calibrated_with_unequal_errors():
+    """ProPublica's two-year file, counted by race, outcome and decile."""
+    counted = {
+        ("African-American", 0): [307, 274, 201, 208, 189, 169, 163, 114, 111, 59],
+        ("African-American", 1): [91, 119, 145, 177, 176, 215, 237, 245, 269, 227],
+        ("Caucasian", 0): [539, 248, 180, 172, 130, 83, 55, 32, 30, 19],
+        ("Caucasian", 1): [142, 113, 93, 113, 111, 111, 88, 82, 68, 45],
+    }
+    rows = [(*key, decile, n) for key, own in counted.items() for decile, n in enumerate(own, 1)]
+    table = pl.DataFrame(rows, schema=["race", "recid", "decile", "n"], orient="row")
+    result = tabtrust.audit(
+        table, label="recid", score="decile", cutoff=5, groups="race", count="n"
+    )
+    assert [each.lead for each in result.report().summary[2:]] == [
+        "The score is similarly calibrated by race.",
+        "Yet error rates by race are unequal.",
+        "Both can be true at once.",
+    ]
+
+
 def test_propublicas_compas_tables_and_what_they_mean(cli):
     published = {
         "Black": (990, 805, 532, 1369),

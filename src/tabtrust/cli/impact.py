@@ -20,6 +20,10 @@ def impact(
     decision: options.Decision = None,
     score: options.Score = None,
     positive: options.Positive = None,
+    leave_out: Annotated[
+        list[str] | None,
+        Option(metavar="VALUE", help="A decision that is neither yes nor no, such as Withdrawn."),
+    ] = None,
     cutoff: options.Cutoff = None,
     favourable: options.Favourable = "high",
     each_class: Annotated[
@@ -92,6 +96,7 @@ def impact(
         score=score,
         selected=selected,
         positive=positive,
+        leave_out=leave_out,
         each_class=each_class,
         cutoff=cutoff,
         favourable=favourable,

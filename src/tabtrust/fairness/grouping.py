@@ -1,6 +1,5 @@
 """The groups that the user names, and which of them a page may show."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any, Protocol, TypeVar
@@ -47,9 +46,9 @@ def each_value(
     column: Coded, people: Floats, asked_by: str, numbers: int, cuts: Floats | None = None
 ) -> Bands:
     """A band for every text, and for every number unless there are more than `numbers`."""
-    if len(column.labels) > MOST_GROUPS:
+    if len(column.labels) > MOST_GROUPS or len(column.numbers) > numbers >= MOST_GROUPS:
         raise InputError(
-            f"{asked_by} names {column.name!r}, which has {len(column.labels):,} values; the limit "
+            f"{asked_by} names {column.name!r}, which has {column.missing:,} values; the limit "
             f"is {MOST_GROUPS:,}. Choose a column of categories."
         )
     tally = people_with(column, people)
@@ -100,32 +99,22 @@ Row = TypeVar("Row", bound=Counted)
 
 
 class Veil:
-    """Which groups of one table a page hides, and whose counts it rounds so as to protect those.
-
-    Without the rounding, a hidden group could be had by subtracting from a coarser table.
-    """
+    """Which groups of one table a page hides. Counts beside them are rounded."""
 
     def __init__(self, rows: Sequence[Counted], smallest: int):
-        groups, counts = [row.group for row in rows], [row.count for row in rows]
-        self.hidden = {
-            group for group, count in zip(groups, counts, strict=True) if count < smallest
-        }
+        self.hidden = {row.group for row in rows if row.count < smallest}
+        self.rounds = any(0 < row.count < smallest for row in rows)
         self._smallest, self._groups = smallest, len(rows)
-        lines = defaultdict(list)
-        for group, count in zip(groups, counts, strict=True):
-            for at in range(len(group)):
-                lines[at, group[:at], group[at + 1 :]].append((count, group))
-        self.rounded = {
-            min(shown)[1]
-            for line in lines.values()
-            if len(line[0][1]) > 1
-            and 0 < sum(count for count, _ in line if count < smallest) < smallest
-            and (shown := [each for each in line if each[0] >= smallest])
-        }
 
-    def count(self, group: tuple[str, ...], people: int) -> str:
-        """A group's size as the page gives it."""
-        return f"about {round(people, -1):,}" if group in self.rounded else f"{people:,}"
+    def count(self, people: int) -> int:
+        """A number of people as the page gives it."""
+        return round(people, -1) if self.rounds else people
+
+    def spelt(self, people: int) -> str:
+        """The same, for a cell of a table."""
+        if self.rounds and people <= 10:
+            return "10 or fewer"
+        return f"{'~' * self.rounds}{self.count(people):,}"
 
     def largest(self, rows: Sequence[Row], most: int) -> list[Row]:
         """The largest of the table's `rows` that may be shown, in their own order."""
@@ -139,11 +128,18 @@ class Veil:
         if self.hidden:
             texts.append(
                 f"Not shown: {counted(len(self.hidden), 'group')} of fewer than {self._smallest} "
-                "people. The JSON has every group, and so does --min-cell 1."
+                f"people{', so the counts are rounded' * self.rounds}. The JSON has every group, "
+                "and so does --min-cell 1."
             )
         if self._groups - len(self.hidden) > most:
             texts.append(f"These are the {most} largest groups. The JSON has them all.")
         return [Finding(text) for text in texts]
+
+
+def too_few(smallest: int) -> Finding:
+    """All that a page may say of a table that is itself a small cell."""
+    text = f"The table has fewer than {smallest} people. Give --min-cell 1 or --json to see them."
+    return Finding(text, True, "No figures are shown.")
 
 
 def _cuts(column: Coded, given: Sequence[Any] | None) -> Floats | None:

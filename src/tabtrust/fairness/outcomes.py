@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
 from tabtrust.report.words import listed
+from tabtrust.table.bands import spelt
 from tabtrust.table.coding import Coded, numbers_in
 from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.rows import Rows, spell
@@ -16,6 +17,8 @@ from tabtrust.table.rows import Rows, spell
 _YES, _NO = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
 _MOST_VALUES = 100
 _MOST_PEOPLE = 10**11
+_LARGEST = 1e100
+_WIDEST_WEIGHTS = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +27,7 @@ class Classes:
 
     name: str
     values: tuple[str, ...]
-    ids: Any
+    ids: Ints
 
     @classmethod
     def of(cls, rows: Rows, name: str, role: str) -> "Classes":
@@ -36,12 +39,19 @@ class Classes:
                 f"--{role} needs a column of a few values, but {name!r} has {column.missing:,}. "
                 f"{advice}"
             )
-        return cls(name, (*map(spell, column.numbers), *column.labels), column.ids[0])
+        numbers = (spelt(each, True) if column.dates else spell(each) for each in column.numbers)
+        return cls(name, (*numbers, *column.labels), column.ids[0])
 
     def matches(self, wanted: Sequence[str]) -> list[str]:
         """The values that are `wanted`, whatever their case."""
         folded = {each.casefold() for each in wanted}
         return [each for each in self.values if each.casefold() in folded]
+
+    def without(self, values: Sequence[str]) -> "Classes":
+        """With some values made missing."""
+        kept = tuple(each for each in self.values if each not in values)
+        places = [kept.index(each) if each in kept else len(kept) for each in (*self.values, None)]
+        return Classes(self.name, kept, np.array(places)[self.ids])
 
     def where(self, values: Sequence[str], missing: bool = False) -> Flags:
         """The rows with one of the `values`."""
@@ -62,21 +72,22 @@ class YesNo:
     def of(cls, column: Classes, role: str, positive: Sequence[str], hint: str = "") -> "YesNo":
         """Values other than the `positive` ones are no. Without any, the spelling must be plain."""
         yes = column.matches(positive)
-        given = [each for each in column.values if each in yes or each not in MISSING_WORDS]
-        if not given:
-            raise InputError(f"The {role} column {column.name!r} is empty. Check the file.")
-        if not yes:
-            if {each.casefold() for each in given} - _YES - _NO:
+        given = [each for each in column.values if each not in MISSING_WORDS]
+        if {each.casefold() for each in given} - _YES - _NO or set(yes) - set(given):
+            given = list(column.values)
+            if not yes:
                 raise InputError(
                     f"The {role} column {column.name!r} holds {listed([*map(repr, given)], 8)}. "
                     f"Say which of these mean yes with --positive VALUE{hint}."
                 )
-            yes = column.matches([*_YES])
+        if not given:
+            raise InputError(f"The {role} column {column.name!r} is empty. Check the file.")
+        yes = yes or column.matches([*_YES])
         no = [each for each in given if each not in yes]
-        # A column of ticks and blanks has no other way to say no.
-        known = column.where(given) | (not no)
-        meaning = f"{column.name} is {listed(yes or ['yes'], joint='or')}"
-        otherwise = f"{column.name} is {listed(no or ['blank'], joint='or')}"
+        # A column of ticks and blanks has no other way to say no. A blank outcome is just unknown.
+        known = column.where(given, missing=not no and role == "decision")
+        meaning = f"{column.name} is {listed(yes or ['yes'], 12, 'or')}"
+        otherwise = f"{column.name} is {listed(no or ['blank'], 12, 'or')}"
         return cls(column.where(yes), known, meaning, otherwise)
 
     @classmethod
@@ -95,8 +106,8 @@ class YesNo:
         return YesNo(~self.yes, self.known, self.otherwise, self.meaning)
 
 
-def positives(positive: Any, columns: Sequence[Classes]) -> list[str]:
-    """The values of --positive, each of which must occur in one of the `columns`."""
+def positives(positive: Any, columns: Sequence[Classes], option: str = "--positive") -> list[str]:
+    """The values of an `option`, each of which must occur in one of the `columns`."""
     given = (
         []
         if positive is None
@@ -117,7 +128,7 @@ def positives(positive: Any, columns: Sequence[Classes]) -> list[str]:
                     f"{each.name} holds {listed([*map(repr, each.values)], 8)}" for each in columns
                 ]
                 raise InputError(
-                    f"--positive names {part!r}, which no row has: "
+                    f"{option} names {part!r}, which no row has: "
                     f"{'; '.join(held) or 'it is for a label or a decision'}. Check the spelling."
                 )
             wanted += [part, brief]
@@ -132,15 +143,20 @@ def amounts(rows: Rows, name: str, role: str) -> Floats:
         raise InputError(
             f"--{role} needs numbers, but {name!r} holds {stray}. Correct such cells.{advice}"
         )
+    if (huge := np.flatnonzero(abs(numbers) > _LARGEST)).size:
+        raise InputError(
+            f"--{role} needs finite numbers up to {_LARGEST:g}, but {name!r} has "
+            f"{numbers[huge[0]]:g} in row {huge[0] + 1:,}. Cap such values."
+        )
     if np.isnan(numbers).all():
         raise InputError(f"The {role} column {name!r} is empty. Check the file.")
     return numbers
 
 
-def frequencies(rows: Rows, name: str, role: str) -> Floats:
-    """A column of whole numbers of people."""
-    numbers = _never_negative(rows, name, role)
-    if (numbers % 1).any() or numbers.sum() > _MOST_PEOPLE:
+def frequencies(rows: Rows, name: str, role: str, blanks: bool = False) -> Floats:
+    """A column of whole numbers of people, with NaN for `blanks` if those are allowed."""
+    numbers = _never_negative(rows, name, role, blanks)
+    if (numbers % 1 > 0).any() or np.nansum(numbers) > _MOST_PEOPLE:
         raise InputError(
             f"--{role} needs whole numbers of people, up to {_MOST_PEOPLE:,} in all, but {name!r} "
             "holds others. Give sampling weights as --weight."
@@ -156,14 +172,18 @@ class Weights:
     total: Floats
     squares: Floats
     sampled: bool
+    unit: float = 1.0
 
     @classmethod
     def of(cls, people: Floats, weight: Floats | None) -> "Weights":
-        """Sampling weights are scaled to at most 1, which changes no rate and cannot overflow."""
+        """Sampling weights are measured in the `unit` of the largest, so that none overflows."""
         if weight is None:
             return cls(people, people, people, False)
-        weight = weight / (weight.max() or 1)
-        return cls(people, people * weight, people * weight**2, True)
+        unit = float(weight.max()) or 1.0
+        weight = weight / unit
+        if ((weight > 0) & (weight < 1 / _WIDEST_WEIGHTS)).any():
+            raise InputError("The weights differ by over 30 powers of ten. Set the tiny ones to 0.")
+        return cls(people, people * weight, people * weight**2, True, unit)
 
     @classmethod
     def read(cls, rows: Rows, count: str | None, weight: str | None) -> "Weights":
@@ -175,7 +195,13 @@ class Weights:
         people = self.people[rows]
         if not self.sampled:
             return Weights(people, people, people, False)
-        return Weights(people, self.total[rows], self.squares[rows], True)
+        return Weights(people, self.total[rows], self.squares[rows], True, self.unit)
+
+
+def require_lone_score(cutoff: Any, score: Any, decision: Any) -> None:
+    """Refuse a cut-off that has no score to cut, or a decision to contradict."""
+    if cutoff is not None and (score is None or decision is not None):
+        raise InputError("--cutoff turns a --score into a decision. Give it without --decision.")
 
 
 def require_end(favourable: str) -> None:
@@ -184,9 +210,9 @@ def require_end(favourable: str) -> None:
         raise InputError(f"--favourable must be high or low, not {favourable!r}.")
 
 
-def _never_negative(rows: Rows, name: str, role: str) -> Floats:
+def _never_negative(rows: Rows, name: str, role: str, blanks: bool = False) -> Floats:
     numbers = amounts(rows, name, role)
-    if (bad := np.flatnonzero(~(numbers >= 0))).size:
+    if (bad := np.flatnonzero(numbers < 0 if blanks else ~(numbers >= 0))).size:
         what = "blank" if np.isnan(numbers[bad[0]]) else "negative"
         raise InputError(
             f"--{role} needs a number of 0 or more in every row, but {name!r} is {what} in row "

@@ -25,6 +25,7 @@ class Records:
     data: Any
     source: Source | None
     arrays: dict[str, pl.Series] = field(default_factory=dict)
+    indexed: list[Any] = field(default_factory=list)
 
     @classmethod
     def open(cls, data: Any, layout: Layout | None) -> "Records":
@@ -57,6 +58,7 @@ class Records:
         if given is None or isinstance(given, str) or self._are_names(given):
             return tuple(str(self.one(role, name)) for name in column_names(given, f"--{role}"))
         if is_table(given):
+            self._check_order(given, role)
             given = to_polars(given).to_dict()
         elif getattr(given, "ndim", 1) == 2:
             given = {f"{role}[{at}]": cells for at, cells in enumerate(np.asarray(given).T)}
@@ -115,7 +117,22 @@ class Records:
             self.source is not None and all(isinstance(each, str) for each in given)
         )
 
+    def _check_order(self, given: Any, role: str) -> None:
+        """Rows are matched by position, where pandas would have matched them by their index."""
+        indexes = (getattr(each, "index", None) for each in (given, self.data, *self.indexed))
+        own, *others = (each if hasattr(each, "is_unique") else None for each in indexes)
+        for other in others:
+            if own is None or other is None or len(own) != len(other) or own.equals(other):
+                continue
+            if own.isin(other).all() and other.isin(own).all():
+                raise InputError(
+                    f"{role} has the same index as another input, in another order. Reindex it to "
+                    "match, or give its .to_numpy() if the rows are meant to match by position."
+                )
+        self.indexed.append(given)
+
     def _add(self, name: str, cells: Any, role: str) -> str:
+        self._check_order(cells, role)
         series = to_series(cells, role)
         if name in self.arrays and self.arrays[name].equals(series):
             return name

@@ -134,7 +134,8 @@ def _gauges(chart: Gauges) -> _Canvas:
 
 
 def _intervals(chart: Intervals) -> _Canvas:
-    left, right, step = 240, _WIDE - 190, 26
+    longest = max(sum(map(_width, each.label)) for each in chart.intervals)
+    left, right, step = min(max(longest + 20, 200), 370), _WIDE - 190, 26
     bottom = step * len(chart.intervals) + 4
     canvas = _Canvas(_WIDE, bottom + 22)
     ends = [end for each in chart.intervals for end in (each.low, each.value, each.high)]

@@ -1,6 +1,7 @@
 """A column's values in a few bands, with names that give no rare value away."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from tabtrust.table.notation import SECONDS_A_DAY
 
 MISSING, REST = "(missing)", "(all the rest)"
 _RANGES = 10
+_BARE = r"[-0-9(]|under |before |(?:true|false|yes|no|.)$"
 _MOST_GROUP_COLUMNS = 4
 
 
@@ -55,11 +57,12 @@ class Bands:
         kept = np.append(
             kept, np.setdiff1d(np.flatnonzero((column.labels == OTHER).to_numpy()), kept)
         )
+        kept = kept[~column.labels.gather(kept).is_in([MISSING, REST]).to_numpy()]
         ranges = len(cuts) + 1 if split else 0
         of_id = np.full(column.size, ranges + len(kept))
         of_id[:split] = np.searchsorted(cuts, column.numbers, side="right")
         of_id[split + kept] = ranges + np.arange(len(kept))
-        of_id[-1] += 1
+        of_id[split:] += np.append((column.labels == MISSING).to_numpy(), True)
         return cls(column, cuts, tuple(column.labels.gather(kept)), of_id, common)
 
     @property
@@ -78,19 +81,19 @@ class Bands:
         low, high = np.concatenate([[-np.inf], self.cuts, [np.inf]])[[start, stop]]
         first, last = np.searchsorted(numbers, [low, high])
         if last - first == 1 and self.common[first]:
-            return _spelt(numbers[first], dates).replace(",", "")
-        below, onward = ("before", "and later") if dates else ("under", "and over")
+            return spelt(numbers[first], dates).replace(",", "")
+        below, onward = ("before", "or later") if dates else ("under", "or more")
         if stop == self.ranges:
             return (
-                f"{_spelt(low, dates)} {onward}" if start else "any date" if dates else "any number"
+                f"{spelt(low, dates)} {onward}" if start else "any date" if dates else "any number"
             )
         if not start:
-            return f"{below} {_spelt(high, dates)}"
+            return f"{below} {spelt(high, dates)}"
         if dates and (years := _years(low, high)):
             return years
         whole = self._whole and low % 1 == high % 1 == 0
-        end = _spelt(high - 1, dates) if whole else f"{below} {_spelt(high, dates)}"
-        return f"{_spelt(low, dates)} to {end}"
+        end = spelt(high - 1, dates) if whole else f"{below} {spelt(high, dates)}"
+        return f"{spelt(low, dates)} to {end}"
 
     @cached_property
     def _whole(self) -> bool:
@@ -150,6 +153,14 @@ def require_few_columns(names: Sequence[str]) -> None:
             f"--groups names {len(names)} columns, and the limit is {_MOST_GROUP_COLUMNS}. "
             "Keep the ones that matter most."
         )
+
+
+def in_a_sentence(columns: Sequence[str], values: Sequence[str]) -> str:
+    """A group by its values alone, unless one means nothing without its column: "SEX 2"."""
+    return ", ".join(
+        f"{name} {value}" if re.match(_BARE, value, re.IGNORECASE) else value
+        for name, value in zip(columns, values, strict=True)
+    )
 
 
 def describe(columns: Sequence[str], values: Sequence[str]) -> str:
@@ -233,13 +244,14 @@ def _roundest(low: float, high: float, dates: bool) -> float:
 
 def _years(low: float, high: float) -> str | None:
     """For example "2019 to 2021", if both ends are New Year's Days."""
-    first, beyond = (_spelt(each, True).removesuffix("-01-01") for each in (low, high))
+    first, beyond = (spelt(each, True).removesuffix("-01-01") for each in (low, high))
     if not (first + beyond).isdigit():
         return None
     return first if int(beyond) == int(first) + 1 else f"{first} to {int(beyond) - 1}"
 
 
-def _spelt(value: float, date: bool) -> str:
+def spelt(value: float, date: bool) -> str:
+    """A number, or a date given as days since 1970."""
     if date:
         moment = np.datetime64(round(value * SECONDS_A_DAY), "s")
         return str(moment).replace("T", " ").removesuffix(" 00:00:00")

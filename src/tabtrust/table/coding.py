@@ -177,6 +177,7 @@ class _Spelling:
 
 def _plain_numbers(cells: pl.Series, any_size: bool = False) -> Floats | None:
     """The numbers of a column that needs no vote on its notation, which is slow."""
+    cells = cells.alias("cell")
     if cells.dtype == pl.String:
         if _has_words(cells.head(50)) or _has_words(cells):
             return None
@@ -188,7 +189,7 @@ def _plain_numbers(cells: pl.Series, any_size: bool = False) -> Floats | None:
     # By way of text, single precision gives the 0.7 that a CSV file would, and not 0.699999988.
     cells = cells.cast(pl.String) if cells.dtype == pl.Float32 else cells
     numbers = cells.cast(pl.Float64, strict=False).to_numpy()
-    numbers = np.where(np.isfinite(numbers), numbers + 0.0, np.nan)
+    numbers = numbers + 0.0 if any_size else np.where(np.isfinite(numbers), numbers + 0.0, np.nan)
     sizes, filled = abs(numbers), np.count_nonzero(numbers == numbers)
     # As text, 20240131 is a date, and 16 digits are a code.
     unclear = (sizes >= 1e15).any() or np.count_nonzero(

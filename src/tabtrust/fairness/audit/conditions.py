@@ -71,6 +71,8 @@ class Axis:
     def value(self, condition: int) -> str:
         """For example "Female" or "under 30"."""
         start, stop = self.spans[condition].tolist()
+        if (start, stop) == (0, self.bands.ranges) and len(self.bands.column.numbers) > 1:
+            return "given"
         if stop <= self.bands.ranges:
             return self.bands.span(start, stop)
         return (*self.bands.labels, REST, MISSING)[int(self.band_of[start]) - self.bands.ranges]

@@ -12,13 +12,14 @@ import numpy as np
 from tabtrust.arrays import Ints
 from tabtrust.errors import InputError
 from tabtrust.fairness.audit.cases import Cases
+from tabtrust.fairness.audit.metrics import RATES
 from tabtrust.proportions import Estimate
 
 Metric = Callable[..., Any]
 
 _RESAMPLES = 200
 _MOST_RESAMPLED = 5_000
-_SCORE_NAMES = {"y_score", "y_prob", "y_proba", "score", "scores", "p"}
+_SCORE_NAMES = {"y_score", "y_prob", "y_proba"}
 
 
 class CustomMetric:
@@ -29,6 +30,8 @@ class CustomMetric:
     """
 
     def __init__(self, name: str, function: Metric, cases: Cases):
+        if name in (*RATES, "auc", "ks", "bias", "log_loss", "brier"):
+            raise InputError(f"The audit has its own {name!r}. Give your metric another name.")
         if not callable(function):
             raise InputError(f"The metric {name!r} must be a function of (y_true, y_pred).")
         parameters = inspect.signature(function).parameters
@@ -80,7 +83,7 @@ class CustomMetric:
         return math.nan
 
     def _call(self, rows: Ints, weights: Any) -> float:
-        extra = {"sample_weight": weights} if self._weighted else {}
+        extra = {"sample_weight": weights * self._cases.weights.unit} if self._weighted else {}
         return float(
             self._function(self._cases.label[rows].astype(np.int64), self._guess[rows], **extra)
         )

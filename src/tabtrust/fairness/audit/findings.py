@@ -1,31 +1,38 @@
 """What an audit found, in sentences for a reader who is no statistician."""
 
-import math
 from collections.abc import Iterator
 from itertools import combinations
 from typing import TYPE_CHECKING
 
+from tabtrust.fairness.audit.contrasts import Contrast
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable
-from tabtrust.fairness.audit.search import LEVEL, Subgroup
-from tabtrust.proportions import Z95, critical_value, ratio_score
+from tabtrust.fairness.audit.search import Subgroup
+from tabtrust.proportions import LEVEL, critical_value
 from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
+from tabtrust.table.bands import MISSING, in_a_sentence
 
 if TYPE_CHECKING:
     from tabtrust.fairness.audit.result import Audit
 
-_ERRORS = "false_positive_rate", "false_negative_rate"
-_SIMILAR = 0.05
-_MOST_COMPARED = 20
+_SIMILAR_SCORES, _SIMILAR_DECISIONS = 0.05, 0.075
+_MOST_COMPARED = 30
+_BOTH = "Both can be true at once."
 
 
 def summary(result: "Audit") -> list[Finding]:
     """How the input was read, each named column, and then the search."""
     found = [_reading(result), *_cautions(result)]
-    for table in result.tables:
-        if len(table.columns) == 1:
-            found += _by_column(result, table)
+    if not _runs_backwards(result):
+        for table in result.tables:
+            if len(table.columns) == 1:
+                explained = any(each.lead == _BOTH for each in found)
+                found += [
+                    each
+                    for each in _by_column(result, table)
+                    if not (explained and each.lead == _BOTH)
+                ]
     return [*found, *_search(result), *result.notes]
 
 
@@ -56,135 +63,115 @@ def _reading(result: "Audit") -> Finding:
     return Finding(text)
 
 
+def _runs_backwards(result: "Audit") -> bool:
+    return result.reading.score is not None and result.overall.metrics["auc"].high < 0.5
+
+
 def _cautions(result: "Audit") -> Iterator[Finding]:
     reading = result.reading
-    if reading.score is None:
-        return
-    if result.overall.metrics["auc"].high < 0.5:
+    if _runs_backwards(result):
         text = (
-            "High scores go with not having the outcome. If they predict the other class, name "
-            "it with --positive."
+            f"High scores go with the other outcome ({reading.otherwise}), so the figures below "
+            "are upside down. Run again with that value as --positive."
         )
         yield Finding(text, True, "The score runs backwards.")
-    if not reading.is_probability:
+    if reading.score is not None and not reading.is_probability:
         text = (
             "It has values outside 0 to 1, so log loss, the calibration errors and the search for "
             "subgroups are left out. Give probabilities to get those."
         )
         text += " For error rates, give --cutoff." * (reading.decision is None)
         yield Finding(text, lead=f"{reading.score} is not a probability.")
+    if (
+        reading.cutoff_assumed
+        and not 0.02 < (rate := result.overall.metrics["selection_rate"].value) < 0.98
+    ):
+        text = f"A cut-off of 0.5 flags {percent(rate)} of people, so the error rates say little."
+        yield Finding(f"{text} Give the one in use with --cutoff.", warning=True)
 
 
 def _by_column(result: "Audit", table: GroupTable) -> Iterator[Finding]:
-    """Calibration and errors for the same two groups, since they pull against each other."""
-    (column,), hidden = table.columns, result.veil(table).hidden
-    rows = sorted(
-        (row for row in table.rows if row.group not in hidden), key=lambda row: -row.count
-    )
-    pairs = list(combinations(rows[:_MOST_COMPARED], 2))
+    """Test every pair of the larger groups, and tell the clearest difference of each kind."""
+    (column,), rows = table.columns, result.veil(table).largest(table.rows, _MOST_COMPARED)
+    rows.sort(key=lambda row: (row.group == (MISSING,), -row.count))
+    pairs = [Contrast.of(*pair) for pair in combinations(rows, 2)]
     if not pairs:
         return
-    bar = critical_value(LEVEL / 2 / (len(pairs) * len(_ERRORS)))
-    judged = result.reading.decision is not None
-    first, second = max(
-        pairs, key=lambda pair: _error_gap(*pair) if judged else abs(_at_equal_scores(*pair)[1])
-    )
-    unequal = judged and _error_gap(first, second) > bar
-    if not unequal:
-        first, second = max(pairs, key=lambda pair: abs(_at_equal_scores(*pair)[1]))
-    names = first.group[0], second.group[0]
-    gap, z = _at_equal_scores(first, second)
-    what = "score" if result.reading.score else "decision"
-    widest = (
-        max(abs(first.metrics[each].value - second.metrics[each].value) for each in _ERRORS)
-        if unequal
-        else 0
-    )
-    alike = abs(gap) <= max(_SIMILAR, widest / 3)
-    text = (
-        f"Among people with the same {what}, the outcome is {points(gap)} "
-        f"{'more' if gap > 0 else 'less'} common for {names[0]} than for {names[1]}."
-    )
-    if not {band.band for band in first.curve} & {band.band for band in second.curve}:
-        text = f"{names[0]} and {names[1]} have no {what}s in common."
-        yield Finding(text, lead=f"Calibration by {column} cannot be compared.")
-    elif alike:
-        meaning = f" So a given {what} means about the same for both."
-        yield Finding(text + meaning, lead=f"The {what} is similarly calibrated by {column}.")
-    elif abs(z) > bar:
-        meaning = f" So the same {what} means different things for them."
-        yield Finding(text + meaning, True, f"The {what} is not equally calibrated by {column}.")
-    else:
-        yield Finding(f"{text} That could be chance.", lead=f"Calibration by {column} is unclear.")
+    level, what = LEVEL / len(pairs), "score" if result.reading.score else "decision"
+    # A decision has two levels, each of which mixes people of different risk.
+    most = _SIMILAR_SCORES if result.reading.score else _SIMILAR_DECISIONS
+    unequal = [each for each in pairs if each.error_z > critical_value(level / 4)]
+    apart = [each for each in pairs if each.p_value < level and each.size > each.margin(most)]
+    focus = max(unequal, key=lambda each: each.error_z, default=pairs[0])
+    alike = focus not in apart and focus.size + focus.gap_error <= 1.5 * focus.margin(most)
+    if alike:
+        scope = "for {} and {}".format(*_names(column, focus)) if apart else f"by {column}"
+        text = f"{_at_equal(column, focus, what)} So a given {what} means about the same for both."
+        yield Finding(text, lead=f"The {what} is similarly calibrated {scope}.")
+    if apart:
+        worst = min(apart, key=lambda each: (each.p_value, -each.size))
+        text = (
+            f"{_at_equal(column, worst, what)} So the same {what} means different things for them."
+        )
+        scope = "for {} and {}".format(*_names(column, worst)) if alike else f"by {column}"
+        yield Finding(text, True, f"The {what} is not equally calibrated {scope}.")
+    elif not alike:
+        text = (
+            f"Too few people have like {what}s to tell whether one means the same for each group."
+        )
+        yield Finding(text, lead=f"Calibration by {column} is unclear.")
     if unequal:
-        yield from _unequal_errors(column, first, second, alike)
-    elif judged:
-        yield Finding("No two groups differ beyond chance.", lead=f"Error rates by {column}:")
+        yield from _unequal_errors(column, focus, alike)
+    elif result.reading.decision is not None:
+        among = "" if len(rows) == len(table.rows) else f" of the {len(rows)} largest"
+        yield Finding(
+            f"No two{among} groups differ beyond chance.", lead=f"Error rates by {column}:"
+        )
 
 
-def _unequal_errors(
-    column: str, first: GroupMetrics, second: GroupMetrics, alike: bool
-) -> Iterator[Finding]:
+def _names(column: str, pair: Contrast) -> tuple[str, str]:
+    return in_a_sentence([column], pair.first.group), in_a_sentence([column], pair.second.group)
+
+
+def _at_equal(column: str, pair: Contrast, what: str) -> str:
+    first, second = _names(column, pair)
+    if pair.size > max(2 * abs(pair.gap), 0.02):
+        return (
+            f"Among people with the same {what}, how common the outcome is for {first} and for "
+            f"{second} differs by about {points(pair.size)}, one way or the other."
+        )
+    return (
+        f"Among people with the same {what}, the outcome is {points(pair.gap)} "
+        f"{'more' if pair.gap > 0 else 'less'} common for {first} than for {second}."
+    )
+
+
+def _unequal_errors(column: str, pair: Contrast, alike: bool) -> Iterator[Finding]:
+    groups: tuple[GroupMetrics, ...] = pair.first, pair.second
+
     def both(metric: str) -> str:
-        rates = (row.metrics[metric] for row in (first, second))
+        rates = (row.metrics[metric] for row in groups)
         return " and ".join(
-            f"{f'{rate.value:.0%}' if rate.defined else 'none'} in the {row.group[0]} group"
-            for rate, row in zip(rates, (first, second), strict=True)
+            f"{percent(rate.value) if rate.defined else 'undefined'} for {name}"
+            for rate, name in zip(rates, _names(column, pair), strict=True)
         )
 
     yield Finding(
-        f"Of people who did not have the outcome, {both('false_positive_rate')} were wrongly "
-        f"flagged (false positives). Of those who had it, {both('false_negative_rate')} were "
-        "missed (false negatives).",
+        "Of people who did not have the outcome, the share wrongly predicted to have it (false "
+        f"positives) is {both('false_positive_rate')}. Of those who had it, the share missed "
+        f"(false negatives) is {both('false_negative_rate')}.",
         True,
         f"{'Yet error' if alike else 'Error'} rates by {column} are unequal.",
     )
-    rates = [row.metrics["outcome_rate"] for row in (first, second)]
+    rates = [row.metrics["outcome_rate"] for row in groups]
     if alike and (rates[0].low > rates[1].high or rates[1].low > rates[0].high):
         yield Finding(
-            f"In these records, {both('outcome_rate')} had the outcome. Where it is more common, a "
-            "calibrated score flags more people, and so more of those who turn out not to have it. "
-            "No imperfect score can then be equal in both ways (Chouldechova 2017), and which "
-            "matters more is a choice that the data cannot make.",
-            lead="Both can be true at once.",
+            f"In these records, the share who had the outcome is {both('outcome_rate')}. Where it "
+            "is more common, a calibrated score flags more people, and so more of those who turn "
+            "out not to have it. No imperfect score can then be equal in both ways (Chouldechova "
+            "2017), and which matters more is a choice that the data cannot make.",
+            lead=_BOTH,
         )
-
-
-def _error_gap(first: GroupMetrics, second: GroupMetrics) -> float:
-    """The larger of the two error rates' differences, in standard errors."""
-    scores = [0.0]
-    for metric in _ERRORS:
-        sizes = first.sizes[metric], second.sizes[metric]
-        rates = first.metrics[metric].value, second.metrics[metric].value
-        # The normal test needs a few expected errors on either side.
-        if all(sizes):
-            pooled = (rates[0] * sizes[0] + rates[1] * sizes[1]) / sum(sizes)
-            if min(sizes) * min(pooled, 1 - pooled) >= 3:
-                scores.append(
-                    abs(
-                        ratio_score(rates[0] * sizes[0], sizes[0], rates[1] * sizes[1], sizes[1], 1)
-                    )
-                )
-    return max(scores)
-
-
-def _at_equal_scores(first: GroupMetrics, second: GroupMetrics) -> tuple[float, float]:
-    """The difference in outcomes within bands of the score, and the same in standard errors."""
-    others = {band.band: band for band in second.curve}
-    total = gap = variance = 0.0
-    for own in first.curve:
-        if (other := others.get(own.band)) is not None:
-            weight = 1 / (1 / (own.share * first.share) + 1 / (other.share * second.share))
-            difference = own.observed.value - other.observed.value
-            if first.binless is not None:
-                # Within a band, one group's probabilities may be the higher.
-                difference -= own.predicted - other.predicted
-            total, gap = total + weight, gap + weight * difference
-            variance += sum(
-                (weight * (each.observed.high - each.observed.low) / (2 * Z95)) ** 2
-                for each in (own, other)
-            )
-    return (gap / total, gap / math.sqrt(variance)) if total else (0.0, 0.0)
 
 
 def _search(result: "Audit") -> Iterator[Finding]:
@@ -224,5 +211,8 @@ def _subgroup(found: Subgroup) -> Finding:
         f"{people(found.count)}."
     )
     if abs(found.observed - found.predicted - found.gap.value) >= 0.005:
-        text += f" Allowing for the search, the gap is about {points(found.gap.value)}."
+        text += (
+            " Luck helps the worst of many, so the true gap is more likely "
+            f"{points(found.gap.value)}."
+        )
     return Finding(text, lead=f"{found.rule}:")

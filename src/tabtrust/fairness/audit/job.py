@@ -62,7 +62,10 @@ def audit(
     `features`, for the subgroups where it is most wrong. `bin_width` and `gamma` are the lambda and
     gamma of multicalibration.
     """
-    _check(label, score, decision, cutoff, bin_width, gamma)
+    _check(label, score, decision, bin_width, gamma)
+    outcomes.require_lone_score(cutoff, score, decision)
+    if features is None and isinstance(data, np.ndarray):
+        data, features = None, data
     outcomes.require_end(favourable)
     require_whole("--min-cell", min_cell, 1, 10**6)
     records = Records.open(data, layout)
@@ -114,15 +117,13 @@ def audit(
     )
 
 
-def _check(label: Any, score: Any, decision: Any, cutoff: Any, width: float, gamma: float) -> None:
+def _check(label: Any, score: Any, decision: Any, width: float, gamma: float) -> None:
     if label is None:
         raise InputError(
             "An audit needs the true outcome as --label. Without one, use `tabtrust impact`."
         )
     if score is None and decision is None:
         raise InputError("Say what to audit: give --score COL or --decision COL.")
-    if cutoff is not None and (score is None or decision is not None):
-        raise InputError("--cutoff turns a --score into a decision. Give it without --decision.")
     for name, value, least in (("--bin-width", width, 0.01), ("--gamma", gamma, 0)):
         if not isinstance(value, int | float) or not least <= value <= 1:
             raise InputError(f"{name} must be from {least} to 1, not {value!r}.")
@@ -183,6 +184,7 @@ def _cases(
     cases = Cases.of(usable, label.yes, scores, None if decision is None else decision.yes, weights)
     return cases, Reading(
         outcome=label.meaning,
+        otherwise=label.otherwise,
         decision=None if decision is None else decision.meaning,
         cutoff_assumed=assumed,
         score=roles.get("score"),

@@ -26,10 +26,11 @@ RATES = {
 
 @dataclass(frozen=True)
 class Band:
-    """The people of a group with like scores. `share` is their part of the group's weight."""
+    """The people of a group with like scores. `size` is their effective number."""
 
     band: int
     count: int
+    size: float
     share: float
     predicted: float
     observed: Estimate
@@ -161,9 +162,9 @@ def _ks(apart: Floats, classes: Floats) -> Estimate:
 def _curve(by_band_and_label: Floats, total: float) -> Iterator[Band]:
     for band, (no, yes) in enumerate(by_band_and_label.tolist()):
         if weight := no[WEIGHT] + yes[WEIGHT]:
-            observed, _ = _rate(yes[WEIGHT], no[WEIGHT], yes[SQUARES], no[SQUARES])
+            observed, size = _rate(yes[WEIGHT], no[WEIGHT], yes[SQUARES], no[SQUARES])
             count, predicted = round(no[PEOPLE] + yes[PEOPLE]), (no[SCORE] + yes[SCORE]) / weight
-            yield Band(band, count, weight / total, predicted, observed)
+            yield Band(band, count, size, weight / total, predicted, observed)
 
 
 def _drift(sums: Floats, total: float, one_square: float) -> Drift:

@@ -30,7 +30,8 @@ _PREDICTIONS = {
     "positive_predictive_value": "right when flagged (PPV)",
     "negative_predictive_value": "right when not (NPV)",
 }
-_SCORES = {"auc": "AUC", "ks": "KS", "log_loss": "log loss", "bias": "score less outcome"}
+_SCORES = {"auc": "AUC", "ks": "KS", "log_loss": "log loss"}
+_CALIBRATION = {"bias": "score less outcome"}
 _GAPS = {
     "demographic_parity": "share flagged (demographic parity)",
     "equal_opportunity": "false negative rate (equal opportunity)",
@@ -89,7 +90,7 @@ def _omissions(result: "Audit", table: GroupTable, most: int) -> list[Finding]:
 
 def _parts(result: "Audit", table: GroupTable) -> Iterator[Part]:
     own = {name: name for name in result.reading.own_metrics}
-    for metrics in (_ERRORS, _PREDICTIONS, _SCORES, own):
+    for metrics in (_ERRORS, _PREDICTIONS, _SCORES, _CALIBRATION, own):
         if metrics.keys() & result.overall.metrics.keys():
             yield _table(result, table, metrics, _MOST_ROWS, exact=True)
     yield from _omissions(result, table, _MOST_ROWS)
@@ -98,7 +99,7 @@ def _parts(result: "Audit", table: GroupTable) -> Iterator[Part]:
         side = "flagged" if result.reading.favourable == "high" else "not flagged"
         rows.append(
             [
-                f"share {side}, lowest over highest (impact ratio)",
+                f"impact ratio (lowest share over highest), if it is good to be {side}",
                 _estimate(table.gaps["impact_ratio"], "auc"),
             ]
         )
@@ -109,13 +110,13 @@ def _table(
     result: "Audit", table: GroupTable, metrics: Mapping[str, str], most: int, exact: bool
 ) -> Table:
     rows, veil = _shown(result, table, most), result.veil(table)
-    figures = {"people": [veil.count(row.group, row.count) for row in rows]}
+    figures = {"people": [veil.spelt(row.count) for row in rows]}
     for name, title in metrics.items():
         if name in result.overall.metrics:
             kind = "auc" if name in result.reading.own_metrics else name
             figures[title] = [_estimate(row.metrics[name], kind, exact) for row in rows]
     if "bias" in metrics:
-        figures["binless (p)"] = [
+        figures["drift in standard deviations (p)"] = [
             f"{row.binless.statistic:.1f} ({p_value(row.binless.p_value)})" if row.binless else ""
             for row in rows
         ]
@@ -165,7 +166,7 @@ def _subgroup_table(result: "Audit") -> Section | None:
         ]
         for number, each in enumerate(result.subgroups, 1)
     ]
-    header = ["subgroup", "people", "predicted", "observed", "gap, deflated", "p"]
+    header = ["subgroup", "people", "predicted", "observed", "gap, allowing for luck", "p"]
     return Section("Subgroups", [Table(header, rows, range(1, 6))]) if rows else None
 
 
@@ -270,8 +271,9 @@ def _method(result: "Audit") -> Section:
         )
         if reading.is_probability:
             text += (
-                " The binless statistic is the range of the running sum of outcome less score, by "
-                "rising score, in standard deviations. Its p-value is for one group, taken alone."
+                " The drift, or binless statistic, is the range of the running sum of outcome "
+                "less score, by rising score, in standard deviations. Its p-value is for one "
+                "group, taken alone."
             )
         parts.append(Finding(text, lead="Measures."))
     if (search := result.search) is not None:

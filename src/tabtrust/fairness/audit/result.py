@@ -10,7 +10,7 @@ from tabtrust.fairness.audit import findings, pages
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable, WorstCell
 from tabtrust.fairness.audit.search import Search, Subgroup
-from tabtrust.fairness.grouping import Veil
+from tabtrust.fairness.grouping import Veil, too_few
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.table.frames import Library, from_polars
 
@@ -20,6 +20,7 @@ class Reading:
     """How the input was read. `outcome` and `decision` say in words when each is yes."""
 
     outcome: str
+    otherwise: str
     decision: str | None
     cutoff_assumed: bool
     score: str | None
@@ -77,6 +78,8 @@ class Audit(Result):
 
     def report(self) -> Report:
         title = f"Audit of {'a score' if self.reading.score else 'a decision'}"
+        if self.overall.count < self.reading.min_cell:
+            return Report(title, [too_few(self.reading.min_cell)], subtitle=self.subtitle)
         return Report(
             title, findings.summary(self), pages.sections(self), self.subtitle, pages.digest(self)
         )

@@ -6,15 +6,16 @@ in rows. Rules are ranked by Bernstein's bound on their residuals, less their co
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
 
 import numpy as np
 
 from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.counting.keys import renumber
+from tabtrust.fairness.audit.boxes import add_rows, best_box
 from tabtrust.fairness.audit.conditions import Axis
-from tabtrust.kernels import in_threads, kernel
+from tabtrust.kernels import in_threads
 
 Rule = tuple[tuple[int, int], ...]
 """The conditions that must all hold: each an axis and one of its conditions, in the axes' order."""
@@ -121,9 +122,9 @@ class Scanner:
             if base * sides[third].size <= max(_CELLS_AT_ONCE // 4, len(values)):
                 dense.append(third)
             else:
-                merged = self._merged([first, second, third])
-                table = _table(merged, values)
-                found.append(self._best(table, merged, [first, second, third], step))
+                chosen = [first, second, third]
+                parts = _in_parts(self._merged(chosen), values)
+                found.append(max(self._best(*each, chosen, step) for each in parts))
         while dense:
             sizes = np.array([sides[third].size for third in dense])
             count = max(int((base * sizes.cumsum() <= _CELLS_AT_ONCE).sum()), 1)
@@ -132,7 +133,7 @@ class Scanner:
             tables = np.zeros((sides[first].size, sides[second].size, starts[-1], 4))
             if self._tables is not None:
                 tables = self._tables.setdefault((first, second, batch[0]), tables)
-            _add_rows(news[0], first, second, np.array(batch), starts, news[1], tables)
+            add_rows(news[0], first, second, np.array(batch), starts, news[1], tables)
             for third, start, stop in zip(batch, starts, starts[1:], strict=False):
                 chosen = [first, second, third]
                 table = tables[:, :, start:stop].copy()
@@ -147,8 +148,10 @@ class Scanner:
         floor = (
             -np.inf if len(self._axes) > MOST_IN_TRIPLES and len(self._axes) in chosen else _FLOOR
         )
+        if not len(sides[0].spans):
+            return -np.inf, ()
         spans, costs = tuple(side.spans for side in sides), tuple(side.costs for side in sides)
-        score, *best = _best_box(table, spans, costs, self._smallest, step / 3, floor + cost)
+        score, *best = best_box(table, spans, costs, self._smallest, step / 3, floor + cost)
         if best[0] < 0:
             return -np.inf, ()
         return score - cost, tuple(
@@ -158,7 +161,7 @@ class Scanner:
     def _merged(self, chosen: Sequence[int]) -> list[_Dimension]:
         """For a table that would be mostly empty: its text columns as one, of the cells in use."""
         texts = [at for at in chosen if at < len(self._axes) and self._axes[at].is_text]
-        if len(texts) < 2:
+        if not texts:
             return [self._sides[at] for at in chosen]
         keys = np.zeros(len(self._people), dtype=np.int64)
         for at in texts:
@@ -195,95 +198,25 @@ def _products(sizes: Sequence[int]) -> int:
     return sum(by_depth)
 
 
-def _table(sides: Sequence[_Dimension], values: Floats) -> Floats:
-    shape = [side.size for side in sides]
-    cells = np.ravel_multi_index([side.codes for side in sides], shape)
-    table = np.zeros((math.prod(shape), 4))
+def _in_parts(sides: list[_Dimension], values: Floats) -> Iterator[tuple[Floats, list[_Dimension]]]:
+    """A table and its sides; or several, of some values each of a first side that is text."""
+    first, *rest = sides
+    step = max(8 * _CELLS_AT_ONCE // (rest[0].size * rest[1].size), 1)
+    if step >= first.size or (np.diff(first.spans) > 1).any():
+        yield _table([side.codes for side in sides], [side.size for side in sides], values), sides
+        return
+    order = np.argsort(first.codes, kind="stable")
+    bounds = np.searchsorted(first.codes[order], np.arange(0, first.size + step, step))
+    for part, (start, stop) in enumerate(pairwise(bounds)):
+        rows, own = order[start:stop], np.flatnonzero(first.spans[:, 0] // step == part)
+        codes = [first.codes[rows] - part * step, *(side.codes[rows] for side in rest)]
+        spans, rules = first.spans[own] - part * step, [first.rules[at] for at in own.tolist()]
+        side = replace(first, size=step, spans=spans, costs=first.costs[own], rules=rules)
+        yield _table(codes, [step, *(each.size for each in rest)], values[rows]), [side, *rest]
+
+
+def _table(codes: Sequence[Ints], shape: Sequence[int], values: Floats) -> Floats:
+    cells, table = np.ravel_multi_index(codes, shape), np.zeros((math.prod(shape), 4))
     for at in range(values.shape[1]):
         table[:, at] = np.bincount(cells, values[:, at], len(table))
     return table.reshape(*shape, 4)
-
-
-@kernel
-def _add_rows(
-    codes: Codes, one: int, other: int, thirds: Ints, starts: Ints, values: Floats, tables: Floats
-) -> None:
-    first, second = codes[one], codes[other]
-    flat, width, length = tables.reshape(-1), np.uint32(tables.shape[1]), np.uint32(tables.shape[2])
-    base = np.empty(512, dtype=np.uint32)
-    for start in range(0, first.size, base.size):
-        stop = min(start + base.size, first.size)
-        for row in range(start, stop):
-            base[row - start] = (first[row] * width + second[row]) * length
-        block = values[start:stop]
-        for at in range(thirds.size):
-            third, table = codes[thirds[at], start:stop], flat[4 * starts[at] :]
-            for row in range(third.size):
-                cell = np.uint64(base[row] + third[row]) * np.uint64(4)
-                residual, variance, people = block[row, 0], block[row, 1], block[row, 2]
-                table[cell] += residual
-                table[cell + np.uint64(1)] += variance
-                table[cell + np.uint64(2)] += people
-
-
-@kernel
-def _best_box(
-    table: Floats,
-    spans: tuple[Ints, ...],
-    costs: tuple[Floats, ...],
-    smallest: int,
-    slope: float,
-    floor: float,
-) -> tuple[float, int, int, int]:
-    (spans_a, spans_b, spans_c), (costs_a, costs_b, costs_c) = spans, costs
-    height, width, depth = table.shape[:3]
-    sums = table.reshape(height, width * depth * 4)
-    for a in range(1, height):
-        for cell in range(sums.shape[1]):
-            sums[a, cell] += sums[a - 1, cell]
-    plane, line = np.zeros((width + 1, depth * 4)), np.zeros((depth + 1, 3))
-    best, cheapest = (floor, -1, -1, -1), costs_c.min()
-    for a in range(len(spans_a)):
-        top, bottom = spans_a[a, 1] - 1, spans_a[a, 0] - 1
-        for b in range(width):
-            for cell in range(depth * 4):
-                at = b * depth * 4 + cell
-                own = sums[top, at] - sums[bottom, at] if bottom >= 0 else sums[top, at]
-                plane[b + 1, cell] = plane[b, cell] + own
-        for b in range(len(spans_b)):
-            upper, lower, cost = plane[spans_b[b, 1]], plane[spans_b[b, 0]], costs_a[a] + costs_b[b]
-            # No run of cells can score more than all the cells of one sign, each on its own.
-            above = below = 0.0
-            for c in range(depth):
-                residual, variance = (
-                    upper[4 * c] - lower[4 * c],
-                    upper[4 * c + 1] - lower[4 * c + 1],
-                )
-                term = (
-                    residual
-                    * residual
-                    / (2 * (variance + slope * abs(residual)) + 1e-9 * slope * slope)
-                )
-                above, below = above + term * (residual > 0), below + term * (residual < 0)
-            if max(above, below) - cost - cheapest <= best[0]:
-                continue
-            for c in range(depth):
-                for which in range(3):
-                    line[c + 1, which] = (
-                        line[c, which] + upper[4 * c + which] - lower[4 * c + which]
-                    )
-            for c in range(len(spans_c)):
-                start, stop = spans_c[c]
-                if line[stop, 2] - line[start, 2] >= smallest:
-                    residual, variance = (
-                        line[stop, 0] - line[start, 0],
-                        line[stop, 1] - line[start, 1],
-                    )
-                    score = (
-                        residual * residual / (2 * (variance + slope * abs(residual)))
-                        - cost
-                        - costs_c[c]
-                    )
-                    if score > best[0] + 1e-9:
-                        best = (score, a, b, c)
-    return best

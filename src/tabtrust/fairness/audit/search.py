@@ -18,11 +18,10 @@ from tabtrust.fairness.audit.conditions import Axis
 from tabtrust.fairness.audit.evidence import Witness, expit
 from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES, Rule, Scanner
 from tabtrust.kernels import in_threads
-from tabtrust.proportions import Estimate
+from tabtrust.proportions import LEVEL, Estimate
 from tabtrust.report.content import Progress
 from tabtrust.report.words import listed
 
-LEVEL = 0.05
 MOST_FINDINGS = 6
 _MOST_PASSES = 8
 _FINALISTS = 16
@@ -94,6 +93,10 @@ def search(cases: Cases, axes: Sequence[Axis], smallest: int, progress: Progress
             _evidence(rule, given, scanner) >= _SIGNIFICANT
             and given[rule].gap * witness[rule].gap > 0
         )
+        inside = (
+            each for each, theirs in zip(rules, listed_rows, strict=True) if (theirs >= rows).all()
+        )
+        holds = holds and all(_stands_out(rule, each, given, scanner) for each in inside)
         if holds and all(_overlap(rows, other, weights.people) < _ALIKE for other in listed_rows):
             rules.append(rule)
             listed_rows.append(rows)
@@ -105,7 +108,7 @@ def search(cases: Cases, axes: Sequence[Axis], smallest: int, progress: Progress
     ]
     return Search(
         min([math.exp(-strongest), *(each.p_value for each in found)]),
-        tuple(found),
+        tuple(sorted(found, key=lambda each: each.p_value)),
         tuple(axis.name for axis in axes),
         scanner.rules(),
         len(axes) <= MOST_IN_TRIPLES,
@@ -126,13 +129,10 @@ def _simplest(rule: Rule, witness: Witness, scanner: Scanner) -> Rule:
     idle = []
     for at in range(len(rule)):
         wider = rule[:at] + rule[at + 1 :]
-        price = scanner.cost(rule) - scanner.cost(wider)
         helps = (
             _evidence(rule, witness, scanner) > _evidence(wider, witness, scanner) + _SIGNIFICANT
         )
-        helps = helps and witness[rule].differs_from(
-            witness[wider] - witness[rule], LEVEL * min(math.exp(-price), 1)
-        )
+        helps = helps and _stands_out(rule, wider, witness, scanner)
         if not helps and _evidence(wider, witness, scanner) >= _SIGNIFICANT:
             idle.append(wider)
     if not idle:
@@ -140,6 +140,12 @@ def _simplest(rule: Rule, witness: Witness, scanner: Scanner) -> Rule:
     return _simplest(
         max(idle, key=lambda each: _evidence(each, witness, scanner)), witness, scanner
     )
+
+
+def _stands_out(rule: Rule, wider: Rule, witness: Witness, scanner: Scanner) -> bool:
+    """Whether the rule's gap is larger than in the rest of a `wider` one, beyond chance."""
+    price = max(scanner.cost(rule) - scanner.cost(wider), 0)
+    return witness[rule].differs_from(witness[wider] - witness[rule], LEVEL * math.exp(-price))
 
 
 def _overlap(first: Flags, second: Flags, people: Floats) -> float:

@@ -20,7 +20,11 @@ _READERS: dict[str, tuple[Callable[[str], str | None], tuple[str, ...]]] = {
     "ethnicity": (spellings.ethnicity, (HISPANIC, NOT_HISPANIC)),
     "race": (spellings.race, RACES),
 }
-_NAMED = {"sex": "sex|gender", "ethnicity": "hisp|latin|ethnic", "race": "race|ethnic"}
+_NAMED = {
+    "sex": "sex|gender",
+    "ethnicity": r"^(?!.*(?:non|not)[\W_]*(?:hisp|latin)).*(?:hisp|latin)",
+    "race": "race|ethnic",
+}
 _MOST_SPELLINGS = 500
 
 

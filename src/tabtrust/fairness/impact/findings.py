@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tabtrust.fairness.impact.rates import Rate, RateTable
+from tabtrust.fairness.impact.strata import Stratum
+from tabtrust.proportions import LEVEL
 from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
-from tabtrust.table.bands import describe
+from tabtrust.table.bands import describe, in_a_sentence
 
 if TYPE_CHECKING:
     from tabtrust.fairness.impact.result import Impact
@@ -25,9 +27,9 @@ def summary(result: "Impact") -> list[Finding]:
     """The reading of the data first, then the groups that fall short, then what weakens that."""
     return [
         _reading(result),
+        *_weak_references(result),
         *_screen(result),
         *_pooling(result),
-        *_weak_references(result),
         *_unknown(result),
         *result.notes,
     ]
@@ -55,7 +57,9 @@ def _reading(result: "Impact") -> Finding:
         text += " For a risk score or a refusal, give --favourable low." * (high and not result.nyc)
     text += f" The tables cover {people(choices.people - choices.without_outcome)}"
     if choices.without_outcome:
-        text += f"; {choices.without_outcome:,} more have no {choices.basis}, and are left out"
+        text += (
+            f"; {choices.without_outcome:,} more have no {choices.outcome_name}, and are left out"
+        )
     return Finding(f"{text}.")
 
 
@@ -73,7 +77,10 @@ def _reference(result: "Impact", table: RateTable) -> str:
     assert table.reference is not None
     if table.reference.group in result.veil(table).hidden:
         return "a very small group"
-    return f"{', '.join(table.reference.group)} ({percent(table.reference.rate or 0)})"
+    return (
+        f"{in_a_sentence(table.columns, table.reference.group)} "
+        f"({percent(table.reference.rate or 0)})"
+    )
 
 
 def _screen(result: "Impact") -> Iterator[Finding]:
@@ -87,14 +94,14 @@ def _screen(result: "Impact") -> Iterator[Finding]:
     law = "The rule itself sets no pass mark. " * bool(result.nyc)
     if not any(row.z is not None for table in result.tables for row in table.rows):
         yield Finding(
-            "Nobody was selected, or there is only one group, so there is nothing to compare.",
+            "Nobody in the reference group was selected, or there is no other group to compare.",
             warning=True,
             lead="No impact ratio is defined.",
         )
         return
     if below:
         firm = sum(row.significant for _, row in below)
-        text = f"For {firm or 'none'} of them the gap is statistically significant. {hidden}{law}"
+        text = f"Statistically significant: {firm} of {len(below)}. {hidden}{law}"
         lead = (
             f"{counted(len(below), 'group')} {'has' if len(below) == 1 else 'have'} an impact "
             f"ratio below {threshold:g}."
@@ -103,6 +110,8 @@ def _screen(result: "Impact") -> Iterator[Finding]:
     else:
         lead = f"No group {'shown ' * bool(unseen)}has an impact ratio below {threshold:g}."
         yield Finding(f"{hidden.replace('also ', '')}{law}".strip(), bool(unseen), lead)
+    if result.choices.rule is None:
+        return
     # The plainest and firmest first: a single column before an intersection.
     behind = [each for each in compared if each[1].significant and (each[1].ratio or 0) < 1]
     named = sorted(
@@ -115,8 +124,9 @@ def _screen(result: "Impact") -> Iterator[Finding]:
         verdict = "is significant" if row.significant else "could be chance"
         yield Finding(
             f"Its {result.choices.rate_name} is {percent(row.rate or 0)}, which is "
-            f"{ratio_text(row.ratio, threshold)} of that of {_reference(result, table)}; the 95% "
-            f"interval is {low:.2f} to {high:.2f}. The gap {verdict} ({chance(row.p_value)}). At "
+            f"{ratio_text(row.ratio, threshold)} times that of {_reference(result, table)}; the "
+            f"95% interval is {low:.2f} to {high:.2f}. The gap {verdict} "
+            f"({chance(row.p_value)}). At "
             f"equal rates, about {row.shortfall:,.0f} more would have been selected.",
             lead=f"{_name(table, row)}.",
         )
@@ -124,49 +134,72 @@ def _screen(result: "Impact") -> Iterator[Finding]:
 
 def _pooling(result: "Impact") -> Iterator[Finding]:
     """Where comparing within strata tells another story than the pooled table."""
-    name, told = result.choices.strata, []
-    for table, row in _shown(result):
-        if (within := row.stratified) is None or row.ratio is None:
-            continue
-        firm, odds = within.mantel_haenszel.p_value < 0.05, within.odds_ratio.value
-        ratio = f"{within.ratio.value:.2f}" if within.ratio.defined else "not defined"
+    if (name := result.choices.strata) is None:
+        return
+    compared = [(table, row) for table, row in _shown(result) if row.z is not None]
+    told = [
+        each for table, row in compared for each in _within_strata(result, _name(table, row), row)
+    ]
+    alone = [_name(table, row) for table, row in compared if row.stratified is None]
+    yield from told[: 2 * _MOST_NAMED]
+    if alone:
         text = (
-            f"{_name(table, row)} has a pooled ratio of {row.ratio:.2f}, but within each {name} it "
-            f"is {ratio} ({chance(within.mantel_haenszel.p_value)}), and its rate is the lower in "
-            f"{within.behind} of {within.strata}."
+            f"No {name} has both the reference and {'; '.join(alone[:_MOST_NAMED])}, so like "
+            "cannot be compared with like."
         )
-        cause = (
-            f"The groups are spread differently over {name}, and rates differ from one to the next."
+        yield Finding(text, warning=True)
+    elif compared and not told:
+        yield Finding(f"Comparing within each {name} reverses no finding.")
+
+
+def _within_strata(result: "Impact", group: str, row: Rate) -> Iterator[Finding]:
+    if (within := row.stratified) is None or row.ratio is None:
+        return
+    name, firm = result.choices.strata, within.mantel_haenszel.p_value < LEVEL
+    ratio = f"{within.ratio.value:.2f}" if within.ratio.defined else "not defined"
+    text = (
+        f"For {group}, the pooled ratio is {row.ratio:.2f}. Compared within each {name} and then "
+        f"averaged, it is {ratio} ({chance(within.mantel_haenszel.p_value)}); the group's rate is "
+        f"the lower in {within.behind} of {within.strata}."
+    )
+    cause = f"The groups are spread differently over {name}, and rates differ from one to the next."
+    if (row.ratio - 1) * (within.odds_ratio.value - 1) < 0 and (firm or row.significant):
+        yield Finding(
+            f"{text} {cause} This is Simpson's paradox.", True, "Pooling reverses the picture."
         )
-        if (row.ratio - 1) * (odds - 1) < 0 and (firm or row.significant):
-            told.append(
-                Finding(
-                    f"{text} {cause} This is Simpson's paradox.",
-                    True,
-                    "Pooling reverses the picture.",
-                )
+    elif row.significant and not firm and abs(within.ratio.value - 1) < abs(row.ratio - 1) / 2:
+        yield Finding(f"{text} {cause}", True, "Pooling makes most of this gap.")
+    elif firm and not row.significant:
+        yield Finding(text, True, "Pooling hides a gap.")
+    if within.breslow_day is not None and within.breslow_day.p_value < LEVEL:
+        text = (
+            f"For {group}, the gap differs by {name} (Breslow-Day "
+            f"{chance(within.breslow_day.p_value)})."
+        )
+        shown = sorted(
+            (each for each in shown_strata(result, row) if each.reference_rate),
+            key=lambda each: each.ratio,
+        )
+        if len(shown) > 1:
+            ends = (
+                f"{each.ratio:.2f} in {in_a_sentence([str(name)], [each.name])}"
+                for each in (shown[0], shown[-1])
             )
-        elif row.significant and not firm and abs(within.ratio.value - 1) < abs(row.ratio - 1) / 2:
-            told.append(Finding(f"{text} {cause}", True, "Pooling makes most of this gap."))
-        elif firm and not row.significant:
-            told.append(Finding(text, True, "Pooling hides a gap."))
-        if within.breslow_day is not None and within.breslow_day.p_value < 0.05:
-            told.append(
-                Finding(
-                    f"For {_name(table, row)}, the gap is not the same in every {name} "
-                    f"(Breslow-Day {chance(within.breslow_day.p_value)}), so look at each one "
-                    "too."
-                )
-            )
-    if name is not None:
-        yield from told[: 2 * _MOST_NAMED] or [
-            Finding(f"Comparing within each {name} reverses no finding.")
-        ]
+            text += " The ratio runs from {} to {}.".format(*ends)
+        yield Finding(text, warning=True)
+
+
+def shown_strata(result: "Impact", row: Rate) -> list[Stratum]:
+    """Those with enough people of both the group and the reference."""
+    strata = row.stratified.largest if row.stratified else ()
+    return [
+        each for each in strata if min(each.count, each.reference_count) >= result.choices.min_cell
+    ]
 
 
 def _weak_references(result: "Impact") -> Iterator[Finding]:
     weak = [
-        " by ".join(table.columns)
+        " and ".join(table.columns)
         for table in result.tables
         if table.reference is not None
         and table.reference.count < min(_FIRM_REFERENCE, sum(row.count for row in table.rows) / 20)
@@ -174,8 +207,9 @@ def _weak_references(result: "Impact") -> Iterator[Finding]:
     if weak:
         remedy = "" if result.nyc else "--reference fixes the reference, and "
         yield Finding(
-            f"The reference for {listed([*dict.fromkeys(weak)])} has fewer than {_FIRM_REFERENCE} "
-            f"people, so those ratios rest on luck. {remedy}--exclude-small REASON leaves out "
+            f"By {', and by '.join(dict.fromkeys(weak))}, the reference has fewer than "
+            f"{_FIRM_REFERENCE} people, so those ratios rest on luck. {remedy}--exclude-small "
+            "REASON leaves out "
             "groups of under 2%.",
             warning=True,
         )

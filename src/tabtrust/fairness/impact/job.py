@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Floats
+from tabtrust.arrays import Floats, sums_by
 from tabtrust.errors import InputError, require_whole
 from tabtrust.fairness import grouping, outcomes
 from tabtrust.fairness.impact import nyc as local_law
@@ -23,7 +23,7 @@ from tabtrust.files import paths_among
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.report.words import listed
-from tabtrust.table.bands import Bands, Groups
+from tabtrust.table.bands import Bands, Groups, describe
 from tabtrust.table.coding import Coded
 from tabtrust.table.delimited import Layout
 from tabtrust.table.rows import Rows, spell
@@ -39,6 +39,7 @@ def impact(
     score: Any = None,
     selected: Any = None,
     positive: Any = None,
+    leave_out: Any = None,
     each_class: bool = False,
     cutoff: float | None = None,
     favourable: str = "high",
@@ -57,6 +58,7 @@ def impact(
 
     Who is selected follows from a `decision`, from a `score` with a `cutoff` or its median, or from
     counts of the `selected` out of `count`. Each of these names a column of `data`, or is an array.
+    Rows whose decision is one of `leave_out`, such as "Withdrawn", are counted and not compared.
     `exclude_small` is the reason for leaving groups of under 2% out of the ratios.
     """
     _check(decision, score, selected, count, cutoff, each_class, favourable)
@@ -80,7 +82,9 @@ def impact(
     weights = Weights.read(rows, count, weight)
     scores = None if roles["score"] is None else outcomes.amounts(rows, roles["score"], "score")
     high = favourable == "high"
-    selections = _selections(rows, roles, weights, scores, positive, cutoff, each_class, high)
+    selections = _selections(
+        rows, roles, weights, scores, positive, leave_out, cutoff, each_class, high
+    )
     columns = in_threads(lambda name: Coded.of(name, [rows]), names)
     bands, filing = [], None
     if nyc:
@@ -101,6 +105,7 @@ def impact(
     first = selections[0]
     choices = Choices(
         rule=None if each_class else first.rule,
+        otherwise=None if each_class else first.otherwise,
         basis=next(role for role in ("decision", "selected", "score") if roles[role]),
         favourable=favourable,
         median=first.median,
@@ -150,13 +155,24 @@ class _Counter:
             rows = tuple(
                 row
                 if row.z is None
-                else replace(row, stratified=Stratified.of(*totals[1:, [at, base]]))
+                else replace(
+                    row, stratified=Stratified.of(totals[:, [at, base]], self.strata.names)
+                )
                 for at, row in zip(known, rows, strict=True)
             )
+        undecided = np.zeros(len(groups))
+        if selection.undecided is not None:
+            undecided = sums_by(
+                groups.rows[0], self.weights.people * selection.undecided, len(groups)
+            )
+        if undecided[known].any():
+            group = describe(groups.columns, groups.values[known[undecided[known].argmax()]])
+            raise InputError(f"--selected is blank for {group}. Fill it in, or remove the row.")
         if not self.nyc:
             return replace(table, rows=rows)
         unknown = sum(tally.count for tally in tallies) - sum(row.count for row in rows)
         weights = np.array([tally.weights for tally in tallies])
+        weights[:, 0] += undecided
         return replace(
             table, rows=local_law.with_bounds(rows, groups.values, weights), unknown=unknown
         )
@@ -176,8 +192,9 @@ def _check(
         raise InputError("Say who was selected: give --decision COL or --score COL.")
     if selected is not None and (count is None or decision is not None or score is not None):
         raise InputError("--selected goes with --count, in place of --decision and --score.")
-    if cutoff is not None and (score is None or decision is not None):
-        raise InputError("--cutoff turns a --score into a decision. Give it without --decision.")
+    outcomes.require_lone_score(cutoff, score, decision)
+    if each_class and favourable == "low":
+        raise InputError("--each-class takes no class to be good or bad. Leave out --favourable.")
     if each_class and decision is None:
         raise InputError("--each-class needs the column of classes as --decision.")
 
@@ -188,21 +205,39 @@ def _selections(
     weights: Weights,
     scores: Floats | None,
     positive: Any,
+    leave_out: Any,
     cutoff: float | None,
     each_class: bool,
     high: bool,
 ) -> list[Selection]:
     classes = [Classes.of(rows, roles["decision"], "decision")] if roles["decision"] else []
     wanted = outcomes.positives(positive, classes)
+    dropped = [
+        each
+        for column in classes
+        for each in column.matches(outcomes.positives(leave_out, classes, "--leave-out"))
+    ]
+    if leave_out and not classes:
+        raise InputError("--leave-out names values of a --decision. Give that too.")
+    kept = ~classes[0].where(dropped) if classes else np.ones(len(rows), dtype=bool)
+    classes = [column.without(dropped) for column in classes]
     if each_class:
         (column,) = classes
-        values = column.matches(wanted) or column.values
-        return [Selection.of(YesNo.of(column, "decision", [each]), each) for each in values]
+        known = column.where(column.values)
+        return [
+            Selection(
+                column.where([each]).astype(np.float64), known, f"{column.name} is {each}", each
+            )
+            for each in column.matches(wanted) or column.values
+        ]
     if name := roles["selected"]:
-        return [_counted(outcomes.frequencies(rows, name, "selected"), name, weights, high)]
+        return [
+            _counted(outcomes.frequencies(rows, name, "selected", blanks=True), name, weights, high)
+        ]
     if classes:
         hint = "; or give --each-class for tables of each, or --selected if it holds counts"
         made = YesNo.of(classes[0], "decision", wanted, hint)
+        made = replace(made, known=made.known & kept)
     else:
         assert scores is not None
         if cutoff is None:
@@ -214,9 +249,10 @@ def _selections(
 def _counted(selected: Floats, name: str, weights: Weights, high: bool) -> Selection:
     if (over := np.flatnonzero(selected > weights.people)).size:
         raise InputError(f"Row {over[0] + 1:,} has more in {name!r} than its --count. Correct it.")
-    share = selected / weights.people.clip(min=1)
+    blank, share = np.isnan(selected), selected / weights.people.clip(min=1)
     rule = f"they are {'' if high else 'not '}counted in {name}"
-    return Selection(share if high else 1 - share, np.ones(len(share), dtype=bool), rule)
+    share = np.nan_to_num(share if high else 1 - share)
+    return Selection(share, np.ones(len(share), dtype=bool), rule, undecided=blank)
 
 
 def _fraction(threshold: float) -> Fraction:

@@ -56,7 +56,7 @@ def with_bounds(
 ) -> tuple[Rate, ...]:
     """Add limits that no placing of the people of unknown category could take a ratio beyond.
 
-    `weights` holds the selected and the others of all `groups`, known or not.
+    `weights` holds, for all `groups`, those who may have been selected and those who may not.
     """
     compared = [row.group for row in rows if row.ratio is not None]
     least, most = {}, {}

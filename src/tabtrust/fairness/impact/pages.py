@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tabtrust.fairness.impact.findings import ratio_text
+from tabtrust.fairness.impact.findings import ratio_text, shown_strata
 from tabtrust.fairness.impact.rates import Rate, RateTable
 from tabtrust.fairness.law import legal_note
 from tabtrust.proportions import Estimate
@@ -81,7 +81,7 @@ def accounts(result: "Impact") -> Table:
         "table",
         "in a group",
         "of unknown category",
-        f"with no {choices.basis}",
+        f"with no {choices.outcome_name}",
         "in the input",
     ]
     cells = [
@@ -114,6 +114,14 @@ def choices(result: "Impact") -> list[Finding]:
     made = result.choices
     fixed = ", ".join(f"{name} {value}" for name, value in made.fixed_reference.items())
     reference = f"It is fixed at {fixed}; otherwise it" if fixed else "It"
+    selected = (
+        made.rule and f"People count as selected if {made.rule}.",
+        made.otherwise and f"They count as not selected if {made.otherwise}.",
+        None
+        if made.median is None
+        else "The median is that of everyone with a score, whatever their category.",
+        f"Those with no {made.outcome_name}, or one named by --leave-out, are left out.",
+    )
     texts = {
         "Unit.": (
             f"The {counted(made.rows, 'row')} stand for {people(made.people)}, by {made.count}."
@@ -122,12 +130,7 @@ def choices(result: "Impact") -> list[Finding]:
         )
         + f" Rates are weighted by {made.weight}, and exact tests are not given."
         * bool(made.weight),
-        "Selected.": f"Those for whom {made.rule}. "
-        * bool(made.rule)
-        + "The median is that of everyone with a score, whatever their category, and a score equal "
-        "to it is not past it. "
-        * (made.median is not None)
-        + f"People with no {made.basis} are left out.",
+        "Selected.": " ".join(filter(None, selected)),
         "Reference.": f"{reference} is the group with the highest rate, or of two such the larger. "
         "People of unknown group are never the reference. If nobody is selected, or a group is "
         "empty, the ratio is undefined. Ratios are computed and screened before any rounding.",
@@ -160,7 +163,9 @@ def choices(result: "Impact") -> list[Finding]:
         "Intervals are Koopman's for ratios and Woolf's for odds ratios. Tests are two-sided: the "
         "pooled z test and Fisher's exact test, which decides where they disagree. None allows for "
         "the number of groups, or for a reference picked as the highest. The shortfall is against "
-        "the reference's rate. The standardised difference is Cohen's d of the scores."
+        "the reference's rate."
+    ) + (
+        " The standardised difference is Cohen's d of the scores." if made.basis == "score" else ""
     )
     return [Finding(text, lead=lead) for lead, text in texts.items()]
 
@@ -178,7 +183,7 @@ def _chart(result: "Impact", table: RateTable) -> Intervals | None:
     ]
     if len(intervals) < 2:
         return None
-    return Intervals(heading(table), intervals, result.choices.threshold, ".2f", most=2)
+    return Intervals(heading(table), intervals, result.choices.threshold, ".3f", most=2)
 
 
 def _parts(result: "Impact", table: RateTable) -> Iterator[Part]:
@@ -190,13 +195,18 @@ def _parts(result: "Impact", table: RateTable) -> Iterator[Part]:
     if any(row.stratified for row in compared):
         yield Finding(f"Within each {result.choices.strata}, by Mantel and Haenszel's method:")
         yield _within_strata(table, compared)
+        if len(table.columns) == 1 and (each_one := _each_stratum(result, table, compared)).rows:
+            yield each_one
 
 
 def _omissions(result: "Impact", table: RateTable, most: int) -> list[Finding]:
     notes = result.veil(table).notes(most)
     if table.unknown:
         notes.append(
-            Finding(f"Of unknown category, and not in this table: {people(table.unknown)}.")
+            Finding(
+                f"Of unknown category, and not in this table: {people(table.unknown)}. The bounds "
+                "are how far they could move each ratio."
+            )
         )
     return notes
 
@@ -218,13 +228,9 @@ def _rates(result: "Impact", table: RateTable, most: int) -> Table:
         )
         return [
             *row.group,
-            veil.count(row.group, row.count),
-            "" if row.group in veil.rounded else f"{row.selected:,}",
-            ""
-            if row.rate is None
-            else f"{row.rate:.0%}"
-            if row.group in veil.rounded
-            else percent(row.rate),
+            veil.spelt(row.count),
+            veil.spelt(row.selected),
+            "" if row.rate is None else percent(row.rate),
             ratio,
             _between(row.ratio_interval),
             *([_between(row.ratio_bounds)] if bounded else []),
@@ -256,12 +262,25 @@ def _within_strata(table: RateTable, rows: list[Rate]) -> Table:
         "ratio": [_estimate(each.ratio) for each in found],
         "odds ratio": [_estimate(each.odds_ratio) for each in found],
         "p": [p_value(each.mantel_haenszel.p_value) for each in found],
-        "behind in": [f"{each.behind} of {each.strata}" for each in found],
+        "strata with a lower rate": [f"{each.behind} of {each.strata}" for each in found],
         "p, Breslow-Day": [
             p_value(each.breslow_day.p_value if each.breslow_day else None) for each in found
         ],
     }
     return _beside_groups(table, [row for row in rows if row.stratified], figures)
+
+
+def _each_stratum(result: "Impact", table: RateTable, rows: list[Rate]) -> Table:
+    cells = [
+        [
+            *(*row.group, each.name, percent(each.rate), percent(each.reference_rate)),
+            f"{each.ratio:.2f}" if each.reference_rate else "",
+        ]
+        for row in rows
+        for each in shown_strata(result, row)
+    ]
+    header = [*table.columns, str(result.choices.strata), "rate", "the reference's", "ratio"]
+    return Table(header, cells[:_MOST_ROWS], numeric=(2, 3, 4))
 
 
 def _beside_groups(table: RateTable, rows: list[Rate], figures: dict[str, list[str]]) -> Table:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from tabtrust import proportions
 from tabtrust.fairness.impact.selection import Tally
 from tabtrust.fairness.impact.strata import Stratified
-from tabtrust.proportions import Z95, Estimate
+from tabtrust.proportions import LEVEL, Z95, Estimate
 from tabtrust.table.bands import MISSING
 
 SMALL_SHARE = Fraction(2, 100)
@@ -53,7 +53,7 @@ class Rate:
     @property
     def significant(self) -> bool:
         """Whether the difference from the reference passes the 5% level."""
-        return self.p_value is not None and self.p_value < 0.05
+        return self.p_value is not None and self.p_value < LEVEL
 
 
 @dataclass(frozen=True)

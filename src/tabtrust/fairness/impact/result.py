@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from tabtrust.fairness.grouping import Veil
+from tabtrust.fairness.grouping import Veil, too_few
 from tabtrust.fairness.impact import findings, pages, sheets
 from tabtrust.fairness.impact.nyc import Filing
 from tabtrust.fairness.impact.rates import RateTable
@@ -24,6 +24,7 @@ class Choices:
     """The settings, and where the rows went. `rule` says who counts as selected."""
 
     rule: str | None
+    otherwise: str | None
     basis: str
     favourable: str
     median: float | None
@@ -37,6 +38,11 @@ class Choices:
     rows: int
     people: int
     without_outcome: int
+
+    @property
+    def outcome_name(self) -> str:
+        """What those who are left out have none of."""
+        return "score" if self.basis == "score" else "decision"
 
     @property
     def rate_name(self) -> str:
@@ -58,8 +64,9 @@ class Impact(Result):
 
     @property
     def passes(self) -> bool:
-        """Whether no group is below the threshold."""
-        return not any(row.below_threshold for table in self.tables for row in table.rows)
+        """Whether groups could be compared, and none is below the threshold."""
+        rows = [row for table in self.tables for row in table.rows if row.z is not None]
+        return bool(rows) and not any(row.below_threshold for row in rows)
 
     @property
     def table(self) -> Any:
@@ -79,6 +86,8 @@ class Impact(Result):
 
     def report(self) -> Report:
         title = "Summary of a bias audit under Local Law 144" if self.nyc else "Impact ratios"
+        if self.choices.people < self.choices.min_cell:
+            return Report(title, [too_few(self.choices.min_cell)], subtitle=self.subtitle)
         sections, digest = pages.sections(self), pages.digest(self)
         return Report(title, findings.summary(self), sections, self.subtitle, digest)
 

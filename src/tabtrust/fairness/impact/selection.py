@@ -7,7 +7,6 @@ import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.fairness.outcomes import Weights, YesNo
-from tabtrust.table.rows import spell
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +14,7 @@ class Selection:
     """`share` is the part of each row's people who were selected. `rule` says when, in words.
 
     Only the `known` rows have an outcome. `label` names the class, if each has its own tables.
+    Published counts may leave the outcomes of some people of unknown category `undecided`.
     """
 
     share: Floats
@@ -22,11 +22,19 @@ class Selection:
     rule: str
     label: str | None = None
     median: float | None = None
+    otherwise: str | None = None
+    undecided: Flags | None = None
 
     @classmethod
     def of(cls, decision: YesNo, label: str | None = None) -> "Selection":
         """Those for whom a decision is yes."""
-        return cls(decision.yes.astype(np.float64), decision.known, decision.meaning, label)
+        return cls(
+            decision.yes.astype(np.float64),
+            decision.known,
+            decision.meaning,
+            label,
+            otherwise=decision.otherwise,
+        )
 
     @classmethod
     def past_median(cls, scores: Floats, name: str, weights: Weights, high: bool) -> "Selection":
@@ -34,7 +42,7 @@ class Selection:
         known = ~np.isnan(scores)
         median = _median(scores[known], weights.total[known])
         past = scores > median if high else scores < median
-        rule = f"{name} is {'above' if high else 'below'} the median, {spell(round(median, 10))}"
+        rule = f"{name} is {'above' if high else 'below'} the median, {median:.12g}"
         return cls(past.astype(np.float64), known, rule, median=median)
 
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tabtrust.fairness.grouping import Veil
 from tabtrust.fairness.impact import findings, pages
 from tabtrust.fairness.impact.rates import Rate, RateTable
 from tabtrust.report.content import Table
@@ -30,37 +31,31 @@ def sheets(result: "Impact") -> list[Sheet]:
 
 
 def _rates(result: "Impact", name: str, tables: list[RateTable]) -> Sheet:
+    rate, bounds = result.choices.rate_name, ("lower bound", "upper bound") if result.nyc else ()
+    ratios = "impact ratio", "95% low", "95% high", *bounds, "p"
+    header = ["people", "selected", rate, *ratios, "shortfall", "note"]
     rows: list[list[Value]] = []
     for table in tables:
         veil, label = result.veil(table), [] if table.label is None else [table.label]
         for row in pages.shown(result, table, len(table.rows)):
-            figures = _figures(row)
-            if row.group in veil.rounded:
-                figures[:3] = veil.count(row.group, row.count), None, round(row.rate or 0, 2)
-            rows.append([*label, *row.group, *figures])
+            rows.append([*label, *row.group, *_figures(row, veil, bool(result.nyc))])
         if table.unknown is not None:
-            rows.append([*label, *["Unknown"] * len(table.columns), table.unknown, *[None] * 8])
-    rate = result.choices.rate_name
-    ratios = "impact ratio", "95% low", "95% high", "p"
-    header = ["people", "selected", rate, *ratios, "shortfall", "note"]
+            blanks = [None] * (len(header) - 1)
+            rows.append([*label, *["Unknown"] * len(table.columns), table.unknown, *blanks])
     formats = {rate: "0.0%", "shortfall": "0.0"} | dict.fromkeys(ratios, "0.000")
     classes = [] if tables[0].label is None else ["class"]
     return Sheet(name, [*classes, *tables[0].columns, *header], rows, formats)
 
 
-def _figures(row: Rate) -> list[Value]:
+def _figures(row: Rate, veil: Veil, bounded: bool) -> list[Value]:
     note = "reference" if row.reference else "under 2%, left out" if row.excluded else None
-    interval = row.ratio_interval or (None, None)
-    return [
-        row.count,
-        row.selected,
-        row.rate,
-        row.ratio,
-        *interval,
-        row.p_value,
-        row.shortfall,
-        note,
-    ]
+    bounds = (row.ratio_bounds or (None, None)) if bounded else ()
+    figures = [row.rate, row.ratio, *(row.ratio_interval or (None, None)), *bounds, row.p_value]
+    shortfall = row.shortfall
+    if veil.rounds:
+        figures = [each and round(each, 3) for each in figures]
+        shortfall = shortfall and round(shortfall)
+    return [veil.count(row.count), veil.count(row.selected), *figures, shortfall, note]
 
 
 def _counts(name: str, table: Table) -> Sheet:

@@ -16,17 +16,22 @@ HISPANIC, NOT_HISPANIC, SEVERAL = (
 )
 
 _LATIN = r"(?:hispanic|latin(?:o|a|x|e|oa|ao|o a|a o|o a x))"
-_HISPANIC = rf"{_LATIN}(?: {_LATIN})*(?: spanish)?(?: origin)?(?: (?:of )?any race)?"
+_HISPANIC = rf"{_LATIN}(?: {_LATIN})*(?: (?:of )?spanish)?(?: origin)?(?: (?:of )?any race)?"
 _NOT_HISPANIC = rf"(?:not|non) ?(?:of )?{_HISPANIC}"
+_DENIAL = (
+    r"\b(?:not|non)\W*(?:of )?hispanic(?:(?:\W+(?:or|and|of))*\W+(?:latin\w*|spanish|origin))*"
+)
 _PATTERNS = {
     HISPANIC: _HISPANIC,
     "White": "white|caucasian|white caucasian|caucasian white",
-    "Black or African American": "black(?: african american)?|african american(?: black)?",
+    "Black or African American": (
+        "black(?: african american| of african descent)?|african american(?: black)?"
+    ),
     "Native Hawaiian or Pacific Islander": (
-        "(?:native )?hawaiian(?: (?:other )?pac(?:ific)? island(?:er)?)?|(?:other )?pacific "
+        "(?:native )?hawaiian(?: (?:oth(?:er)? )?pac(?:ific)? island(?:er)?)?|(?:other )?pacific "
         "islander|nho?pi"
     ),
-    "Asian": "asian(?: american)?",
+    "Asian": "(?:east |south |south ?east )?asian(?: american)?",
     "Native American or Alaska Native": (
         "(?:native american|american indian)(?: alaskan?(?: native)?| native alaskan)?"
         "|alaskan? native|aian"
@@ -59,6 +64,10 @@ def race(text: str) -> str | None:
     """One of `RACES`, or `UNKNOWN`. A list is Hispanic if any part is, and else several races."""
     if (whole := _one_race(text)) is not None:
         return whole
+    # "Not Hispanic, Latino" is no list, and "Asian & Pacific Islander" is one old category.
+    text = re.sub(_DENIAL, "", text.casefold())
+    if re.search(r"asian\W+(?:and\W+)?pacific", text):
+        return None
     parts = {_one_race(part) for part in re.split(r"[;|,]| and | & |\+", text)}
     known = parts - {UNKNOWN}
     if None in parts or not known:
@@ -77,15 +86,18 @@ def ethnicity(text: str) -> str | None:
 
 
 def _one_race(text: str) -> str | None:
-    words = " ".join(re.sub(rf"\b{_NOT_HISPANIC}\b", "", _words(text)).split())
-    if re.fullmatch(_UNANSWERED, words):
+    words = " ".join(
+        re.sub(rf"\b{_NOT_HISPANIC}\b", "", _words(re.sub(_DENIAL, "", text.casefold()))).split()
+    )
+    if re.fullmatch(_UNANSWERED, words) and not re.search("[;|]", text):
         return UNKNOWN
     return _find(_PATTERNS, words.removesuffix(" alone"))
 
 
 def _words(text: str) -> str:
-    """Lower-case words, without "or" or the country that some systems add."""
+    """Lower-case words, without "or", or the code and the country that some systems add."""
     text = unicodedata.normalize("NFKC", text).casefold()
+    text = re.sub(r"^[0-9]{1,2} ?[-.:=] ?(?=[a-z])", "", text)
     text = re.sub(r"\((?:united states(?: of america)?|usa?)\)", "", text)
     return " ".join(word for word in re.findall(r"[^\W_]+", text) if word != "or")
 

@@ -1,12 +1,15 @@
 """Comparing like with like: Mantel and Haenszel's (1959) test across jobs, sites or periods."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tabtrust.arrays import Floats
 from tabtrust.proportions import Z95, Estimate, chi_square_tail
+
+_MOST_LISTED = 50
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,22 @@ class Test:
     def of(cls, statistic: float, freedom: int = 1) -> "Test":
         """With its p-value."""
         return cls(float(statistic), chi_square_tail(float(statistic), freedom))
+
+
+@dataclass(frozen=True)
+class Stratum:
+    """A group and the reference in one stratum."""
+
+    name: str
+    count: int
+    reference_count: int
+    rate: float
+    reference_rate: float
+
+    @property
+    def ratio(self) -> float:
+        """NaN if none of the reference were selected."""
+        return self.rate / self.reference_rate if self.reference_rate else math.nan
 
 
 @dataclass(frozen=True)
@@ -38,24 +57,30 @@ class Stratified:
     mantel_haenszel_uncorrected: Test
     breslow_day: Test | None
     breslow_day_tarone: Test | None
+    largest: tuple[Stratum, ...]
 
     @classmethod
-    def of(cls, weights: Floats, squares: Floats) -> "Stratified | None":
-        """Both are shaped (the group or the reference, stratum, selected or not)."""
-        shared = (weights.sum(axis=2) > 0).all(axis=0)
-        if not shared.any():
+    def of(cls, sums: Floats, names: Sequence[str]) -> "Stratified | None":
+        """`sums` is as `selection.sums` gives it, for (group or reference, stratum) as cells."""
+        shared = np.flatnonzero((sums[1].sum(axis=2) > 0).all(axis=0))
+        if not shared.size:
             return None
-        weights, squares = weights[:, shared], squares[:, shared]
-        # Estimates use the weights; their errors use counts shrunk to the effective size.
+        people, weights, squares = sums[:, :, shared]
+        # Weights set the rates within a stratum, which then counts by its effective size.
         counts = weights * (weights.sum(axis=2) / squares.sum(axis=2))[:, :, None]
-        rates = weights[:, :, 0] / weights.sum(axis=2)
+        rates, sizes = weights[:, :, 0] / weights.sum(axis=2), people.sum(axis=2).astype(int)
+        largest = np.sort(np.argsort(-sizes.min(axis=0), kind="stable")[:_MOST_LISTED])
         return cls(
-            int(shared.sum()),
+            shared.size,
             int((rates[0] < rates[1]).sum()),
-            _around(_common_ratio(weights)[0], _common_ratio(counts)[1]),
-            _around(_common_odds(weights)[0], _common_odds(counts)[1]),
+            _around(*_common_ratio(counts)),
+            _around(*_common_odds(counts)),
             *_mantel_haenszel(counts),
             *_breslow_day(counts),
+            tuple(
+                Stratum(names[shared[at]], *sizes[:, at].tolist(), *rates[:, at].tolist())
+                for at in largest
+            ),
         )
 
 

@@ -1,0 +1,96 @@
+"""The search's two loops: adding rows into tables, and finding a table's most suspect box.
+
+A cell holds the sums of residuals, of their variances and of people, and one unused number.
+"""
+
+import numpy as np
+
+from tabtrust.arrays import Codes, Floats, Ints
+from tabtrust.kernels import kernel
+
+
+@kernel
+def add_rows(
+    codes: Codes, one: int, other: int, thirds: Ints, starts: Ints, values: Floats, tables: Floats
+) -> None:
+    """Into `tables[one, other, starts[i] + third i]`, a block of rows at a time."""
+    first, second = codes[one], codes[other]
+    flat, width, length = tables.reshape(-1), np.uint32(tables.shape[1]), np.uint32(tables.shape[2])
+    base = np.empty(512, dtype=np.uint32)
+    for start in range(0, first.size, base.size):
+        stop = min(start + base.size, first.size)
+        for row in range(start, stop):
+            base[row - start] = (first[row] * width + second[row]) * length
+        block = values[start:stop]
+        for at in range(thirds.size):
+            third, table = codes[thirds[at], start:stop], flat[4 * starts[at] :]
+            for row in range(third.size):
+                cell = np.uint64(base[row] + third[row]) * np.uint64(4)
+                residual, variance, people = block[row, 0], block[row, 1], block[row, 2]
+                table[cell] += residual
+                table[cell + np.uint64(1)] += variance
+                table[cell + np.uint64(2)] += people
+
+
+@kernel
+def best_box(
+    table: Floats,
+    spans: tuple[Ints, ...],
+    costs: tuple[Floats, ...],
+    smallest: int,
+    slope: float,
+    floor: float,
+) -> tuple[float, int, int, int]:
+    """The best score above `floor`, and its span on each side, or -1. The table is used up."""
+    (spans_a, spans_b, spans_c), (costs_a, costs_b, costs_c) = spans, costs
+    height, width, depth = table.shape[:3]
+    sums = table.reshape(height, width * depth * 4)
+    for a in range(1, height):
+        for cell in range(sums.shape[1]):
+            sums[a, cell] += sums[a - 1, cell]
+    plane, line = np.zeros((width + 1, depth * 4)), np.zeros((depth + 1, 3))
+    best, cheapest = (floor, -1, -1, -1), costs_c.min()
+    for a in range(len(spans_a)):
+        top, bottom = spans_a[a, 1] - 1, spans_a[a, 0] - 1
+        for b in range(width):
+            for cell in range(depth * 4):
+                at = b * depth * 4 + cell
+                own = sums[top, at] - sums[bottom, at] if bottom >= 0 else sums[top, at]
+                plane[b + 1, cell] = plane[b, cell] + own
+        for b in range(len(spans_b)):
+            upper, lower, cost = plane[spans_b[b, 1]], plane[spans_b[b, 0]], costs_a[a] + costs_b[b]
+            # No run of cells can score more than all the cells of one sign, each on its own.
+            above = below = 0.0
+            for c in range(depth):
+                residual, variance = (
+                    upper[4 * c] - lower[4 * c],
+                    upper[4 * c + 1] - lower[4 * c + 1],
+                )
+                term = (
+                    residual
+                    * residual
+                    / (2 * (variance + slope * abs(residual)) + 1e-9 * slope * slope)
+                )
+                above, below = above + term * (residual > 0), below + term * (residual < 0)
+            if max(above, below) - cost - cheapest <= best[0]:
+                continue
+            for c in range(depth):
+                for which in range(3):
+                    line[c + 1, which] = (
+                        line[c, which] + upper[4 * c + which] - lower[4 * c + which]
+                    )
+            for c in range(len(spans_c)):
+                start, stop = spans_c[c]
+                if line[stop, 2] - line[start, 2] >= smallest:
+                    residual, variance = (
+                        line[stop, 0] - line[start, 0],
+                        line[stop, 1] - line[start, 1],
+                    )
+                    score = (
+                        residual * residual / (2 * (variance + slope * abs(residual)))
+                        - cost
+                        - costs_c[c]
+                    )
+                    if score > best[0] + 1e-9:
+                        best = (score, a, b, c)
+    return best
