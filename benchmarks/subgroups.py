@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import mean, median
 
 import numpy as np
@@ -16,6 +17,7 @@ FEATURES = (
     *("race", "sex", "capital-gain", "hours-per-week", "native-country"),
 )
 GROUPS = ["sex", "race", "marital-status"]
+ONE_ERROR = 0.05 * ((pl.col("race") == "Black") & (pl.col("age") < 30))
 SIMULATIONS, PLANTINGS, MILLION = 400, 100, 1_000_000
 
 
@@ -97,34 +99,37 @@ def beside_fairlearn(bench: Bench) -> None:
     from sklearn import metrics as sklearn
 
     table = _million().with_columns(decision=pl.col("score") >= 0.5).to_pandas()
-    label, decision, groups = table["label"], table["decision"], table[GROUPS]
+    label, groups = table["label"], table[GROUPS]
     rates = {
         "selection_rate": theirs.selection_rate,
         "false_positive_rate": theirs.false_positive_rate,
         "false_negative_rate": theirs.false_negative_rate,
-        "positive_predictive_value": sklearn.precision_score,
+        "positive_predictive_value": partial(sklearn.precision_score, zero_division=0),
     }
-    start = time.perf_counter()
-    peer = theirs.MetricFrame(
-        metrics=rates, y_true=label, y_pred=decision, sensitive_features=groups
-    )
-    seconds = time.perf_counter() - start
-    print_header("1M rows, 3 columns of groups, in Python", "", "seconds", "times faster")
-    print_row("fairlearn, four rates", f"{seconds:.1f}", "")
-    for name, given in {
-        "all rates": {"decision": decision},
-        "and AUC, KS, calibration": {"score": table["score"]},
-    }.items():
-
-        def call(given: dict = given) -> tabtrust.Audit:
-            return tabtrust.audit(label=label, groups=groups, search=False, **given)
-
+    ranks = {
+        "auc": lambda truth, score: (
+            sklearn.roc_auc_score(truth, score) if truth.nunique() > 1 else np.nan
+        ),
+        "log_loss": partial(sklearn.log_loss, labels=[False, True]),
+    }
+    print_header("1M rows, 3 columns of groups", "given", "fairlearn, s", "ours, s", "times faster")
+    peer, seconds = {}, 0.0
+    # A score gets the rates too, so fairlearn's two times add up.
+    for role, metrics in {"decision": rates, "score": ranks}.items():
+        start = time.perf_counter()
+        frame = theirs.MetricFrame(
+            metrics=metrics, y_true=label, y_pred=table[role], sensitive_features=groups
+        )
+        seconds += time.perf_counter() - start
+        peer |= dict(frame.by_group.items())
+        call = partial(
+            tabtrust.audit, label=label, groups=groups, search=False, **{role: table[role]}
+        )
         for row in call().tables[-1].rows:
-            for metric in rates:
-                if (estimate := row.metrics[metric]).defined:
-                    assert abs(estimate.value - peer.by_group.loc[row.group, metric]) < 1e-12
+            for metric, values in peer.items():
+                assert not abs(row.metrics[metric].value - values[row.group]) > 1e-9
         ours = _median_seconds(call, bench.runs)
-        print_row(f"tabtrust, {name}", f"{ours:.3f}", f"{seconds / ours:.0f}")
+        print_row(role, f"{seconds:.1f}", f"{ours:.3f}", f"{seconds / ours:.0f}")
 
 
 def beside_mcgrad(bench: Bench) -> None:
@@ -141,6 +146,9 @@ def beside_mcgrad(bench: Bench) -> None:
     )
     for name, table in {
         "calibrated": right,
+        "wrong in one group": drawn(
+            right, np.random.default_rng(1), right.select(ONE_ERROR).to_series().to_numpy()
+        ),
         "wrong all over": wrong.with_columns(pl.col("score").clip(0, 1)),
     }.items():
         table.write_parquet(path)

@@ -1,14 +1,14 @@
 """The groups that the user names, and which of them a page may show."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from tabtrust.arrays import Floats, sums_by
+from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.errors import InputError
-from tabtrust.kernels import in_threads
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
 from tabtrust.table.bands import Bands, Groups, require_few_columns
@@ -58,7 +58,21 @@ def each_value(
     return Bands.of(column, tally.clip(min=1), 1, numbers=0, labels=MOST_GROUPS, cuts=cuts)
 
 
-def intersections(bands: Sequence[Bands]) -> list[Groups]:
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The groups of some columns. `within` gives the one that each of the `finest` groups is in."""
+
+    columns: tuple[str, ...]
+    values: tuple[tuple[str, ...], ...]
+    within: Ints
+    finest: Groups
+
+    def groups(self) -> Groups:
+        """With each row's group."""
+        return Groups(self.columns, self.values, (self.within.take(self.finest.rows[0]),))
+
+
+def intersections(bands: Sequence[Bands]) -> list[Grouping]:
     """The groups of each column, then of every set of two or more."""
     if not bands:
         return []
@@ -69,7 +83,9 @@ def intersections(bands: Sequence[Bands]) -> list[Groups]:
             f"{MOST_GROUPS:,}. Name fewer columns in --groups, or coarser ones."
         )
     sets = [each for size in range(len(bands)) for each in combinations(bands, size + 1)]
-    return in_threads(finest.coarser, sets)
+    return [
+        Grouping(tuple(b.column.name for b in each), *finest.coarser(each), finest) for each in sets
+    ]
 
 
 def lookalikes(bands: Sequence[Bands]) -> list[Finding]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
@@ -32,6 +33,9 @@ class Classes:
     @classmethod
     def of(cls, rows: Rows, name: str, role: str) -> "Classes":
         """Numbers are spelt as briefly as they can be, so that 1.0 is 1."""
+        cells = rows.frame[name]
+        if cells.dtype == pl.Boolean and cells.any() and not cells.all() and not cells.has_nulls():
+            return cls(name, ("false", "true"), cells.to_numpy().view(np.uint8))
         column = Coded.of(name, [rows])
         if column.missing > _MOST_VALUES:
             advice = "If it is a score, give it as --score." if role != "label" else "Recode it."
@@ -55,7 +59,7 @@ class Classes:
 
     def where(self, values: Sequence[str], missing: bool = False) -> Flags:
         """The rows with one of the `values`."""
-        flags: Flags = np.array([*(each in values for each in self.values), missing])[self.ids]
+        flags: Flags = np.array([*(each in values for each in self.values), missing]).take(self.ids)
         return flags
 
 
@@ -192,7 +196,7 @@ class Weights:
         return cls.of(people, None if weight is None else _never_negative(rows, weight, "weight"))
 
     def __getitem__(self, rows: Any) -> "Weights":
-        people = self.people[rows]
+        people = self.people.take(rows)
         if not self.sampled:
             return Weights(people, people, people, False)
         return Weights(people, self.total[rows], self.squares[rows], True, self.unit)

@@ -121,26 +121,25 @@ class Groups:
     def of(cls, bands: Sequence[Bands]) -> "Groups":
         """In the order of the bands, the first column's changing slowest."""
         lengths = [len(ids) for ids in bands[0].column.ids]
-        cells: Ints = np.zeros(sum(lengths), dtype=np.int64)
+        cells: Ints = np.zeros(sum(lengths), dtype=np.int32)
         values: list[tuple[str, ...]] = [()]
         for each in bands:
-            size = len(each.names)
-            cells = cells * size + np.concatenate([each.rows(at) for at in range(len(lengths))])
-            used = np.bincount(cells) > 0
-            cells = (used.cumsum() - 1).take(cells)
+            used = np.zeros(len(values) * (size := len(each.names)), dtype=bool)
+            cells = cells * np.int64(size) + each.of_id.take(np.concatenate(each.column.ids))
+            used[cells] = True
+            cells = (used.cumsum(dtype=np.int32) - 1).take(cells)
             values = [(*values[at // size], each.names[at % size]) for at in np.flatnonzero(used)]
         names = tuple(each.column.name for each in bands)
         return cls(names, tuple(values), tuple(np.split(cells, np.cumsum(lengths)[:-1])))
 
-    def coarser(self, bands: Sequence[Bands]) -> "Groups":
-        """The groups of only some of the columns, found without counting the rows again."""
-        columns = tuple(each.column.name for each in bands)
+    def coarser(self, bands: Sequence[Bands]) -> tuple[tuple[tuple[str, ...], ...], Ints]:
+        """The groups of only some of the columns, and which of them each of these groups is in."""
+        chosen = [self.columns.index(each.column.name) for each in bands]
         places = [{name: at for at, name in enumerate(each.names)} for each in bands]
-        own = [tuple(group[self.columns.index(name)] for name in columns) for group in self.values]
+        own = [tuple(group[at] for at in chosen) for group in self.values]
         values = sorted(set(own), key=lambda group: [*map(dict.get, places, group)])
         numbers = {group: at for at, group in enumerate(values)}
-        lookup = np.array([numbers[group] for group in own], dtype=np.int32)
-        return Groups(columns, tuple(values), tuple(lookup.take(rows) for rows in self.rows))
+        return tuple(values), np.array([numbers[group] for group in own], dtype=np.int32)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -120,15 +120,15 @@ class _Spelling:
     def of(cls, rows: Rows, name: str) -> "_Spelling":
         if (numbers := _plain_numbers(rows.frame[name])) is not None:
             return cls(Numbers(), numbers, pl.Series("cell", [], pl.String))
-        texts, codes = rows.factorised(name)
-        counts = np.bincount(codes, minlength=len(texts))[texts.is_not_null().to_numpy()]
+        texts, codes, counts = rows.factorised(name)
+        counts = counts[texts.is_not_null().to_numpy()]
         notation = exact_notation(texts.drop_nulls(), counts, _ENOUGH_NUMBERS)
         return cls._read(texts, codes, notation)
 
     def follower(self, rows: Rows, name: str) -> "_Spelling":
         """Another table's column as the same kind of thing, however that table spells it."""
         if self.notation is None:
-            return self._read(*rows.factorised(name), None)
+            return self._read(*rows.factorised(name)[:2], None)
         own = self.of(rows, name)
         if isinstance(self.notation, Numbers) and isinstance(own.notation, Numbers):
             return own
@@ -136,7 +136,7 @@ class _Spelling:
         if isinstance(self.notation, Dates) and isinstance(own.notation, Dates):
             notations.insert(0, replace(own.notation, clock=self.notation.clock))
         cells = (
-            rows.factorised(name)
+            rows.factorised(name)[:2]
             if own.texts is None or own.codes is None
             else (own.texts, own.codes)
         )

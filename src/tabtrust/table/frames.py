@@ -8,6 +8,7 @@ import polars as pl
 
 from tabtrust.arrays import Flags
 from tabtrust.errors import InputError
+from tabtrust.kernels import in_threads
 from tabtrust.table.rows import spell
 
 Library = Literal["polars", "pandas", "pyarrow"]
@@ -47,7 +48,8 @@ def to_polars(table: Any) -> pl.DataFrame:
             named = [name for name in table.index.names if name not in (None, *table.columns)]
             table = table.reset_index(named) if named else table
             _require_distinct([str(name) for name in table.columns])
-            return pl.DataFrame({str(name): _from_pandas(cells) for name, cells in table.items()})
+            columns = in_threads(_from_pandas, [cells for _, cells in table.items()])
+            return pl.DataFrame(dict(zip(map(str, table.columns), columns, strict=True)))
 
 
 def from_polars(frame: pl.DataFrame, library: Library) -> Any:
@@ -115,7 +117,8 @@ def _from_pandas(cells: Any) -> pl.Series:
         return _from_pandas(cells.dt.tz_convert(None)).dt.replace_time_zone("UTC")
     if cells.dtype.name in ("category", "str", "string"):
         codes, values = cells.factorize()
-        return pl.Series([*map(spell, values), None], dtype=pl.String).gather(codes)
+        spelt = pl.Series([*map(spell, values), None], dtype=pl.String)
+        return spelt.cast(pl.Enum(spelt.drop_nulls().unique())).gather(codes)
     objects = cells.astype(object).where(cells.notna(), None).tolist()
     texts = [
         cell if cell is None or (type(cell) is str and cell.isascii()) else spell(cell)

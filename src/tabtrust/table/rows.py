@@ -64,26 +64,31 @@ class Rows:
             return results.repeat(len(cells))
         return cells.replace_strict(stored, pl.Series(results)).to_numpy()
 
-    def factorised(self, name: str) -> tuple[pl.Series, Ints]:
-        """The text of each distinct stored cell, and which of them each row has.
+    def factorised(self, name: str) -> tuple[pl.Series, Ints, Ints]:
+        """The text of each distinct stored cell, which of them each row has, and their counts.
 
-        The texts are in no order, and two cells may have the same text.
+        The texts are in no order, and two cells may have the same text. An Enum's unused
+        categories have none.
         """
-        cells = self._column(name)
-        if cells.dtype == pl.Boolean:
+        cells = self.frame.get_column(name).alias("cell")
+        cells = cells if cells.dtype == pl.Enum else self._column(name)
+        if isinstance(cells.dtype, pl.Enum):
+            stored, places = cells.dtype.categories.alias("cell"), cells.to_physical()
+        elif cells.dtype == pl.Boolean:
             stored = cells.unique().drop_nulls().sort()
             places = cells.cast(pl.UInt8) * (len(stored) - 1)
+        elif cells.dtype == pl.String:
+            stored = cells.unique().drop_nulls()
+            places = cells.cast(pl.Enum(stored)).to_physical()
         else:
             stored = cells.unique().drop_nulls()
-            places = (
-                cells.cast(pl.Enum(stored)).to_physical()
-                if cells.dtype == pl.String
-                else cells.replace_strict(
-                    stored, pl.int_range(len(stored), eager=True), default=None
-                )
+            places = cells.replace_strict(
+                stored, pl.int_range(len(stored), eager=True), default=None
             )
         codes = places.cast(pl.Int32).fill_null(len(stored)).to_numpy()
-        return self._spell(stored).extend_constant(None, 1), codes
+        texts = self._spell(stored).extend_constant(None, 1)
+        counts = np.bincount(codes, minlength=len(texts))
+        return texts.set(pl.Series(counts == 0), None), codes, counts
 
     def at_most(self, limit: int, person: str) -> "Rows":
         """Keep each person's `limit` rows of smallest content hash. Missing ids are one person."""

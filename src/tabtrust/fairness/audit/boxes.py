@@ -14,22 +14,21 @@ def add_rows(
     codes: Codes, one: int, other: int, thirds: Ints, starts: Ints, values: Floats, tables: Floats
 ) -> None:
     """Into `tables[one, other, starts[i] + third i]`, a block of rows at a time."""
-    first, second = codes[one], codes[other]
-    flat, width, length = tables.reshape(-1), np.uint32(tables.shape[1]), np.uint32(tables.shape[2])
-    base = np.empty(512, dtype=np.uint32)
+    first, second, width, length = codes[one], codes[other], tables.shape[1], tables.shape[2]
+    flat, base = tables.reshape(-1), np.empty(512, dtype=np.int64)
     for start in range(0, first.size, base.size):
         stop = min(start + base.size, first.size)
-        for row in range(start, stop):
-            base[row - start] = (first[row] * width + second[row]) * length
-        block = values[start:stop]
+        own, their, block = first[start:stop], second[start:stop], values[start:stop]
+        for row in range(own.size):
+            base[row] = (own[row] * width + their[row]) * length
         for at in range(thirds.size):
-            third, table = codes[thirds[at], start:stop], flat[4 * starts[at] :]
+            third, offset = codes[thirds[at], start:stop], starts[at]
             for row in range(third.size):
-                cell = np.uint64(base[row] + third[row]) * np.uint64(4)
+                cell = np.uint64(4 * (base[row] + offset + third[row]))
                 residual, variance, people = block[row, 0], block[row, 1], block[row, 2]
-                table[cell] += residual
-                table[cell + np.uint64(1)] += variance
-                table[cell + np.uint64(2)] += people
+                flat[cell] += residual
+                flat[cell + np.uint64(1)] += variance
+                flat[cell + np.uint64(2)] += people
 
 
 @kernel

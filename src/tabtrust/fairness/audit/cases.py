@@ -30,12 +30,15 @@ class Cases:
         weights: Weights,
     ) -> "Cases":
         """At least one of `score` and `decision` is given."""
-        values = np.asarray(decision, dtype=np.float64) if score is None else score
         rows = np.flatnonzero(usable)
-        kinds = label[rows] * np.uint8(2) + (0 if decision is None else decision[rows])
-        rows = rows[_order(values[rows], kinds.astype(np.uint8), weights[rows])]
-        made = None if decision is None else decision[rows]
-        return cls(rows, label[rows], values[rows], made, weights[rows], score is not None)
+        kinds = label.view(np.uint8) if decision is None else label + decision * np.uint8(2)
+        rows = rows.take(
+            _order(None if score is None else score.take(rows), kinds.take(rows), weights, rows)
+        )
+        kinds = kinds.take(rows)
+        made = None if decision is None else kinds > 1
+        values = (kinds > 1).astype(np.float64) if score is None else score.take(rows)
+        return cls(rows, (kinds & 1).view(bool), values, made, weights[rows], score is not None)
 
     @property
     def is_probability(self) -> bool:
@@ -48,12 +51,15 @@ class Cases:
         return self.label - self.score
 
 
-def _order(scores: Floats, kinds: Ints, weights: Weights) -> Ints:
+def _order(scores: Floats | None, kinds: Ints, weights: Weights, rows: Ints) -> Ints:
     if weights.sampled or weights.people.max() > 1:
-        return np.lexsort((weights.people, weights.total, kinds, scores))
+        keys = weights.people[rows], weights.total[rows], kinds
+        return np.lexsort(keys if scores is None else (*keys, scores))
+    if scores is None:
+        return np.argsort(kinds, kind="stable")
     # Two quick sorts in place of that slow one. The second is of rows that are nearly in order.
     order = scores.argsort()
-    rises = np.diff(scores[order], prepend=scores[order[0]]) > 0
+    rises = np.append(False, np.diff(scores.take(order)) > 0)
     if rises[1:].all():
         return order
     blocks = rises.cumsum() * 4 + kinds[order]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Floats, Ints
+from tabtrust.arrays import Floats
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness import grouping, outcomes
 from tabtrust.fairness.audit import parity
@@ -18,6 +18,7 @@ from tabtrust.fairness.audit.parity import GroupTable
 from tabtrust.fairness.audit.result import Audit, Reading
 from tabtrust.fairness.audit.search import search as search_subgroups
 from tabtrust.fairness.audit.sums import Sums, Terms
+from tabtrust.fairness.grouping import Grouping
 from tabtrust.fairness.outcomes import Classes, Weights, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import paths_among
@@ -86,12 +87,13 @@ def audit(
     coded = in_threads(lambda name: Coded.of(name, [rows]).at_rows(cases.rows), sorted(wanted))
     columns, people = {column.name: column for column in coded}, cases.weights.people
     bands = grouping.named_bands([columns[name] for name in named], people, cuts)
-    groupings = grouping.intersections(bands)
-    groupings += [
-        Groups.of([grouping.each_value(columns[name], people, "predicates", 2)]) for name in chosen
+    families = [grouping.intersections(bands)]
+    families += [
+        grouping.intersections([grouping.each_value(columns[name], people, "predicates", 2)])
+        for name in chosen
     ]
     overall, *tables = _tables(
-        cases, groupings, _band_cuts(cases, bin_width), metrics or {}, reading
+        cases, families, _band_cuts(cases, bin_width), metrics or {}, reading
     )
 
     found = None
@@ -210,34 +212,35 @@ def _band_cuts(cases: Cases, width: float) -> Floats:
 
 def _tables(
     cases: Cases,
-    groupings: Sequence[Groups],
+    families: Sequence[Sequence[Grouping]],
     cuts: Floats,
     metrics: Mapping[str, Metric],
     reading: Reading,
 ) -> list[GroupTable]:
-    """Everyone, as a table of one group, and then each grouping."""
-    terms, everyone = Terms.of(cases, cuts), float(cases.weights.total.sum())
+    """Everyone, as a table of one group, and then each grouping. A family shares its finest."""
+    terms, total = Terms.of(cases, cuts), float(cases.weights.total.sum())
     own = {name: CustomMetric(name, function, cases) for name, function in metrics.items()}
+    named, *others = families
+    finest = named[0].finest if named else Groups((), ((),), (np.zeros(len(cases.rows), np.int32),))
+    everyone = Grouping((), ((),), np.zeros(len(finest), np.int32), finest)
 
-    def gather(groups: Groups | None) -> tuple[Ints, Sums]:
-        of_cases = (
-            np.zeros(len(cases.rows), np.int32)
-            if groups is None
-            else groups.rows[0].astype(np.int32, copy=False)
-        )
-        return of_cases, Sums.of(terms, of_cases, 1 if groups is None else len(groups))
-
-    tables = []
-    for groups, (of_cases, sums) in zip(
-        [None, *groupings], in_threads(gather, [None, *groupings]), strict=True
-    ):
-        rows = []
-        for at, values in enumerate([()] if groups is None else groups.values):
-            if sums.cells[at].any():
-                rows.append(row := GroupMetrics.of(values, sums[at], cases, everyone))
-                row.metrics.update(
-                    {name: each.of(np.flatnonzero(of_cases == at)) for name, each in own.items()}
-                )
+    def table(groups: Grouping, sums: Sums) -> GroupTable:
+        rows = [
+            GroupMetrics.of(values, sums[at], cases, total)
+            for at, values in enumerate(groups.values)
+        ]
+        for name, metric in own.items():
+            of_cases = groups.groups().rows[0]
+            for at, row in enumerate(rows):
+                row.metrics[name] = metric.of(np.flatnonzero(of_cases == at))
         gaps = parity.gaps(rows, reading.min_cell, reading.favourable == "high")
-        tables.append(GroupTable(() if groups is None else groups.columns, tuple(rows), gaps))
+        return GroupTable(groups.columns, tuple(rows), gaps)
+
+    tables: list[GroupTable] = []
+    for family in ([everyone, *named], *others):
+        tables += map(
+            table,
+            family,
+            Sums.of(terms, family[0].finest.rows[0], [each.within for each in family]),
+        )
     return tables

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from tabtrust.arrays import Floats
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.sums import BRIER, GAP, LOSS, PEOPLE, SCORE, SQUARES, WEIGHT, Sums
@@ -69,13 +67,12 @@ class GroupMetrics:
         weights, squares, people, scores = sums.cells.sum(axis=0).reshape(4, 4).T.tolist()
         total, metrics, sizes = sum(weights), {}, {}
         for name in RATES if cases.decision is not None else ["outcome_rate"]:
-            metrics[name], sizes[name] = _rate(
-                *(
-                    sum(each[at] for at in side)
-                    for each in (weights, squares)
-                    for side in RATES[name]
-                )
-            )
+            sides = [
+                sum([each[at] for at in side])
+                for each in (weights, squares)
+                for side in RATES[name]
+            ]
+            metrics[name], sizes[name] = _rate(*sides)
         classes = sums.cells.sum(axis=(0, 2))
         if cases.has_score:
             metrics |= {"auc": _auc(sums.places, classes), "ks": _ks(sums.apart, classes)}
@@ -171,7 +168,8 @@ def _drift(sums: Floats, total: float, one_square: float) -> Drift:
     """Scores of 0 and 1 leave no variance, so it is at least that of one even bet."""
     reach, variance = sums
     statistic = float(reach / math.sqrt(max(variance, one_square / 4)))
+    last = math.ceil(9 / max(statistic, 0.4)) + 2
     # Feller's series for the range of Brownian motion.
-    terms = ((-1) ** (k - 1) * 8 * k * normal_tail(k * statistic) for k in range(1, 30))
-    tail = 1.0 if statistic < 0.4 else float(np.clip(math.fsum(terms), 0, 1))
+    terms = ((-1) ** (k - 1) * 8 * k * normal_tail(k * statistic) for k in range(1, last))
+    tail = 1.0 if statistic < 0.4 else min(max(math.fsum(terms), 0.0), 1.0)
     return Drift(float(reach / total), statistic, tail)

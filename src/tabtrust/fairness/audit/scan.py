@@ -63,6 +63,7 @@ class Scanner:
         )
         self._tables: dict[tuple[int, int, int], Floats] | None = {} if keeps else None
         self._values = np.zeros((len(people), 3))
+        self._values[:, 2] = people
 
     def cost(self, rule: Rule) -> float:
         """Minus the logarithm of the rule's share of all false findings. The shares add up to 1."""
@@ -78,14 +79,15 @@ class Scanner:
         self, residuals: Floats, variances: Floats, step: float
     ) -> list[tuple[float, Rule]]:
         """The best rule of each set of columns, strongest first. `step` is a typical weight."""
-        values, none = np.stack([residuals, variances, self._people], axis=1), len(self._axes)
+        values, none = self._values, len(self._axes)
         news = self._codes, values
         if self._tables:
-            changed = np.flatnonzero(
-                (residuals != self._values[:, 0]) | (variances != self._values[:, 1])
-            )
-            news = self._codes.take(changed, axis=1), values[changed] - self._values[changed]
-        self._values = values
+            changed = np.flatnonzero((residuals != values[:, 0]) | (variances != values[:, 1]))
+            news = self._codes.take(changed, axis=1), -values.take(changed, axis=0)
+            news[1][:, 0] += residuals[changed]
+            news[1][:, 1] += variances[changed]
+            news[1][:, 2] = 0
+        values[:, 0], values[:, 1] = residuals, variances
 
         def scan(sets: Iterator[tuple[int, int, list[int]]]) -> list[tuple[float, Rule]]:
             tasks = list(sets)

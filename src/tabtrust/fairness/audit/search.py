@@ -24,7 +24,7 @@ from tabtrust.report.words import listed
 
 MOST_FINDINGS = 6
 _MOST_PASSES = 8
-_FINALISTS = 16
+_FINALISTS, _LATER_FINALISTS = 16, 5
 _ALIKE = 0.5
 _SIGNIFICANT = -math.log(LEVEL)
 
@@ -76,7 +76,10 @@ def search(cases: Cases, axes: Sequence[Axis], smallest: int, progress: Progress
         progress("Searching the subgroups", 0.3 + 0.7 * done / _MOST_PASSES)
         residuals = weights.total * (cases.label - chances)
         suspects = scanner.suspects(residuals, weights.squares * chances * (1 - chances), step)
-        finalists = [(), *(rule for _, rule in suspects[:_FINALISTS])]
+        finalists = [
+            (),
+            *(rule for _, rule in suspects[: _FINALISTS if witness is given else _LATER_FINALISTS]),
+        ]
         evidence = in_threads(partial(_evidence, witness=witness, scanner=scanner), finalists)
         significant = [
             rule for rule, each in zip(finalists, evidence, strict=True) if each >= _SIGNIFICANT
@@ -85,7 +88,9 @@ def search(cases: Cases, axes: Sequence[Axis], smallest: int, progress: Progress
         if not significant or len(rules) == MOST_FINDINGS:
             cut_short = bool(significant)
             break
-        plain = sorted({_simplest(rule, witness, scanner) for rule in significant})
+        plain = sorted(
+            {*in_threads(partial(_simplest, witness=witness, scanner=scanner), significant)}
+        )
         rule = max(plain, key=lambda rule: _evidence(rule, witness, scanner))
         rows = witness.rows(rule)
         # A correction leaves marks of its own, so a rule must hold for the scores as given too.

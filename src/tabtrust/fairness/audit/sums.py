@@ -1,15 +1,18 @@
-"""Two passes over the sorted rows, which gather all that any group's metrics need."""
+"""Passes over the sorted rows, which gather all that any group's metrics need."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.fairness.audit.cases import Cases
-from tabtrust.kernels import kernel
+from tabtrust.kernels import in_threads, kernel
 
 WEIGHT, SQUARES, PEOPLE, SCORE = range(4)
 GAP, LOSS, BRIER = range(3)
+# A walk keeps the tied rows that wait, the classes' weight below them, and the running residual.
+_SCORE, _NO, _NO_SQUARE, _YES, _YES_SQUARE, _NOES, _YESES, _RUNNING, _LOWEST, _HIGHEST = range(10)
 _SMALLEST_CHANCE = float(np.finfo(np.float64).eps)
 
 
@@ -53,18 +56,26 @@ class Sums:
     drift: Floats
 
     @classmethod
-    def of(cls, terms: Terms, groups: Ints, size: int) -> "Sums":
-        """`groups` is in the order of the cases."""
-        cases, weights = terms.cases, terms.cases.weights
-        shapes = (terms.count, 2, 2, 4), (3, 3), (2, 3), (2,), (2,)
-        sums = cls(*(np.zeros((size, *shape)) for shape in shapes))
+    def of(cls, terms: Terms, finest: Ints, groupings: Sequence[Ints]) -> list["Sums"]:
+        """Each of the `groupings` gives the group that each of the cases' `finest` groups is in."""
+        cases, weights, size = terms.cases, terms.cases.weights, len(groupings[0])
+        cells, means = np.zeros((size, terms.count, 2, 2, 4)), np.zeros((size, 3, 3))
         made = cases.label if cases.decision is None else cases.decision
-        rows = groups, cases.label, cases.score, weights.total, weights.squares
-        _add(*rows, weights.people, made, terms.bands, terms.loss, sums.cells, sums.means)
-        if cases.has_score:
-            totals = sums.cells[..., WEIGHT].sum(axis=(1, 3))
-            _walk(*rows, 1 / np.where(totals, totals, np.inf), sums.places, sums.apart, sums.drift)
-        return sums
+        rows = finest, cases.label, cases.score, weights.total, weights.squares
+        _add(*rows, weights.people, made, terms.bands, terms.loss, cells, means)
+
+        def gathered(within: Ints) -> "Sums":
+            shapes = cells.shape[1:], means.shape[1:], (2, 3), (2,), (2,)
+            sums = cls(*(np.zeros((within.max() + 1, *shape)) for shape in shapes))
+            np.add.at(sums.cells, within, cells)
+            np.add.at(sums.means, within, means)
+            if cases.has_score:
+                totals = sums.cells[..., WEIGHT].sum(axis=(1, 3))
+                shares = 1 / np.where(totals, totals, np.inf)
+                _walk(*rows, within, shares, sums.places, sums.apart, sums.drift)
+            return sums
+
+        return in_threads(gathered, groupings)
 
     def __getitem__(self, group: int) -> "Sums":
         return Sums(*(each[group] for each in vars(self).values()))
@@ -106,38 +117,58 @@ def _walk(
     score: Floats,
     weight: Floats,
     square: Floats,
+    within: Ints,
     shares: Floats,
     places: Floats,
     apart: Floats,
     drift: Floats,
 ) -> None:
-    # Rows with equal scores wait in `tied`, and count all at once, so that their order is moot.
-    size = len(shares)
-    tied, below = np.zeros((size, 2, 2)), np.zeros((size, 2))
-    last, running, lowest, highest = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
-    for step in range(groups.size + size):
+    # Rows with equal scores wait, and count all at once, so that their order is moot.
+    state = np.zeros((len(shares), _HIGHEST + 1))
+    for step in range(groups.size + len(shares)):
         at_end = step >= groups.size
-        group = np.uint32(step - groups.size if at_end else groups[step])
-        if at_end or score[step] != last[group]:
-            for side in range(2):
-                place = below[group, 1 - side] + tied[group, 1 - side, 0] / 2
-                places[group, side, 0] += tied[group, side, 0] * place
-                places[group, side, 1] += tied[group, side, 1] * place
-                places[group, side, 2] += tied[group, side, 1] * place * place
-            p = last[group]
-            running[group] += tied[group, 1, 0] * (1 - p) - tied[group, 0, 0] * p
-            drift[group, 1] += (tied[group, 0, 1] + tied[group, 1, 1]) * p * (1 - p)
-            lowest[group] = min(lowest[group], running[group])
-            highest[group] = max(highest[group], running[group])
-            for side in range(2):
-                below[group, side] += tied[group, side, 0]
-                tied[group, side, 0] = tied[group, side, 1] = 0
-            first, second = below[group, 0] * shares[group, 0], below[group, 1] * shares[group, 1]
+        group = np.uint64(step - groups.size if at_end else within[np.uint32(groups[step])])
+        p, no, no_square, yes, yes_square = (
+            state[group, _SCORE],
+            state[group, _NO],
+            state[group, _NO_SQUARE],
+            state[group, _YES],
+            state[group, _YES_SQUARE],
+        )
+        if at_end or score[step] != p:
+            noes, yeses = state[group, _NOES], state[group, _YESES]
+            of_no, of_yes = yeses + yes / 2, noes + no / 2
+            places[group, 0, 0] += no * of_no
+            places[group, 0, 1] += no_square * of_no
+            places[group, 0, 2] += no_square * of_no * of_no
+            places[group, 1, 0] += yes * of_yes
+            places[group, 1, 1] += yes_square * of_yes
+            places[group, 1, 2] += yes_square * of_yes * of_yes
+            running = state[group, _RUNNING] + yes * (1 - p) - no * p
+            drift[group, 1] += (no_square + yes_square) * p * (1 - p)
+            state[group, _NOES], state[group, _YESES], state[group, _RUNNING] = (
+                noes + no,
+                yeses + yes,
+                running,
+            )
+            state[group, _LOWEST], state[group, _HIGHEST] = (
+                min(state[group, _LOWEST], running),
+                max(state[group, _HIGHEST], running),
+            )
+            first, second = (noes + no) * shares[group, 0], (yeses + yes) * shares[group, 1]
             if abs(first - second) > abs(apart[group, 0] - apart[group, 1]):
                 apart[group, 0], apart[group, 1] = first, second
-        if not at_end:
-            last[group] = score[step]
-            tied[group, np.uint8(label[step]), 0] += weight[step]
-            tied[group, np.uint8(label[step]), 1] += square[step]
-    for each in range(size):
-        drift[each, 0] = highest[each] - lowest[each]
+            no = no_square = yes = yes_square = 0.0
+        if at_end:
+            drift[group, 0] = state[group, _HIGHEST] - state[group, _LOWEST]
+        else:
+            had = np.float64(label[step])
+            state[group, _SCORE] = score[step]
+            state[group, _NO], state[group, _NO_SQUARE] = (
+                no + (1 - had) * weight[step],
+                no_square + (1 - had) * square[step],
+            )
+            state[group, _YES], state[group, _YES_SQUARE] = (
+                yes + had * weight[step],
+                yes_square + had * square[step],
+            )

@@ -94,7 +94,9 @@ def impact(
         groupings = list(local_law.groupings(found))
     else:
         bands = grouping.named_bands(columns, weights.people, cuts)
-        groupings = [(each, [*range(len(each))]) for each in grouping.intersections(bands)]
+        groupings = [
+            (each.groups(), [*range(len(each.values))]) for each in grouping.intersections(bands)
+        ]
     fixed = _references(reference, bands)
     comparison = Comparison(_fraction(threshold), fixed, exclude_small is not None, weights.sampled)
     layers = None
