@@ -108,7 +108,7 @@ def beside_fairlearn(bench: Bench) -> None:
     }
     ranks = {
         "auc": lambda truth, score: (
-            sklearn.roc_auc_score(truth, score) if truth.nunique() > 1 else np.nan
+            sklearn.roc_auc_score(truth, score) if 0 < truth.sum() < len(truth) else np.nan
         ),
         "log_loss": partial(sklearn.log_loss, labels=[False, True]),
     }
