@@ -4,9 +4,10 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import polars as pl
 
@@ -74,6 +75,15 @@ def mean_error(bench: Bench, coded: Path, method: str, epsilon: float) -> float:
         error(coded, ours_coded(bench, coded, method, epsilon).output) for _ in range(bench.runs)
     ]
     return sum(errors) / len(errors)
+
+
+def median_seconds(call: Callable[[], object], runs: int) -> float:
+    def once() -> float:
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start
+
+    return median(once() for _ in range(runs))
 
 
 def print_row(*cells: object) -> None:

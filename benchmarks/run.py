@@ -7,6 +7,7 @@ from pathlib import Path
 import coded
 import leaks
 import raw
+import repairs
 import subgroups
 from harness import HERE, Bench
 
@@ -27,6 +28,12 @@ SUITES = {
     "planted": subgroups.planted,
     "fairlearn": subgroups.beside_fairlearn,
     "mcgrad": subgroups.beside_mcgrad,
+    "repairs": repairs.accuracy,
+    "repairs-held-out": repairs.further,
+    "repair-speed": repairs.speed,
+    "kim": repairs.kim,
+    "faces": repairs.faces,
+    "private-repair": repairs.private,
 }
 
 

@@ -2,13 +2,12 @@
 
 import sys
 import time
-from collections.abc import Callable
 from functools import partial
-from statistics import mean, median
+from statistics import mean
 
 import numpy as np
 import polars as pl
-from harness import HERE, Bench, print_header, print_row, timed
+from harness import HERE, Bench, median_seconds, print_header, print_row, timed
 
 import tabtrust
 
@@ -128,7 +127,7 @@ def beside_fairlearn(bench: Bench) -> None:
         for row in call().tables[-1].rows:
             for metric, values in peer.items():
                 assert not abs(row.metrics[metric].value - values[row.group]) > 1e-9
-        ours = _median_seconds(call, bench.runs)
+        ours = median_seconds(call, bench.runs)
         print_row(role, f"{seconds:.1f}", f"{ours:.3f}", f"{seconds / ours:.0f}")
 
 
@@ -156,7 +155,7 @@ def beside_mcgrad(bench: Bench) -> None:
         def call(table: pl.DataFrame = table) -> tabtrust.Audit:
             return tabtrust.audit(table, label="label", score="score")
 
-        rules, seconds = call().search.rules, _median_seconds(call, bench.runs)
+        rules, seconds = call().search.rules, median_seconds(call, bench.runs)
         options = "--label", "label", "--score", "score", "--report", page
         run = timed([sys.executable, "-m", "tabtrust", "audit", path, *options], page)
         print_row(
@@ -181,15 +180,6 @@ def _million() -> pl.DataFrame:
     return drawn(
         table.with_columns(pl.col("score") * pl.Series(1 - rng.random(MILLION) / 100)), rng
     )
-
-
-def _median_seconds(call: Callable[[], object], runs: int) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        call()
-        return time.perf_counter() - start
-
-    return median(once() for _ in range(runs))
 
 
 def _some_group(table: pl.DataFrame, rng: np.random.Generator) -> tuple[list[str], np.ndarray]:

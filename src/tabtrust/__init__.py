@@ -1,9 +1,13 @@
-"""Share sensitive tables safely, and find the groups that a model treats wrongly."""
+"""Share sensitive tables safely, and find and repair the groups that a model treats wrongly."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tabtrust.calibration.applying import apply
+    from tabtrust.calibration.estimator import SubgroupCalibrator
+    from tabtrust.calibration.job import calibrate
+    from tabtrust.calibration.repair import Repair
     from tabtrust.datasets import adult
     from tabtrust.errors import BudgetError, InputError, TabtrustError
     from tabtrust.evaluation.holdout import Split, split
@@ -15,12 +19,13 @@ if TYPE_CHECKING:
     from tabtrust.fairness.impact.job import impact
     from tabtrust.fairness.impact.nyc import NYC
     from tabtrust.fairness.impact.result import Impact
+    from tabtrust.models import load_model
     from tabtrust.privacy.ledger import Ledger
     from tabtrust.synthesis.aim import AIM
     from tabtrust.synthesis.chow_liu import chow_liu
     from tabtrust.synthesis.job import dry_run, synth
     from tabtrust.synthesis.marginals import marginals
-    from tabtrust.synthesis.model import SyntheticModel, load_model
+    from tabtrust.synthesis.model import SyntheticModel
     from tabtrust.synthesis.mst import MST
     from tabtrust.synthesis.release import Release, sample
     from tabtrust.table.delimited import Layout
@@ -30,6 +35,10 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `tabtrust --help` does not wait for numba and polars.
 _HOMES = {
+    "calibration.applying": ("apply",),
+    "calibration.estimator": ("SubgroupCalibrator",),
+    "calibration.job": ("calibrate",),
+    "calibration.repair": ("Repair",),
     "datasets": ("adult",),
     "errors": ("BudgetError", "InputError", "TabtrustError"),
     "evaluation.holdout": ("Split", "split"),
@@ -41,12 +50,13 @@ _HOMES = {
     "fairness.impact.job": ("impact",),
     "fairness.impact.nyc": ("NYC",),
     "fairness.impact.result": ("Impact",),
+    "models": ("load_model",),
     "privacy.ledger": ("Ledger",),
     "synthesis.aim": ("AIM",),
     "synthesis.chow_liu": ("chow_liu",),
     "synthesis.job": ("dry_run", "synth"),
     "synthesis.marginals": ("marginals",),
-    "synthesis.model": ("SyntheticModel", "load_model"),
+    "synthesis.model": ("SyntheticModel",),
     "synthesis.mst": ("MST",),
     "synthesis.release": ("Release", "sample"),
     "table.delimited": ("Layout",),
@@ -66,11 +76,15 @@ __all__ = [
     "Layout",
     "Ledger",
     "Release",
+    "Repair",
     "Split",
+    "SubgroupCalibrator",
     "SyntheticModel",
     "TabtrustError",
     "adult",
+    "apply",
     "audit",
+    "calibrate",
     "chow_liu",
     "dry_run",
     "evaluate",

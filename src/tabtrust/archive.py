@@ -7,6 +7,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -59,8 +60,16 @@ def read_archive(path: FilePath, kind: str, build: Callable[[Any, Arrays], Loade
         raise
     except _SIGNS_OF_DAMAGE:
         raise InputError(
-            f"{file} is not a tabtrust model, or is damaged. Give a file written with --model."
+            f"{file} is not a tabtrust model, or is damaged. Give a file that it wrote as a model."
         ) from None
+
+
+def kind_of(path: FilePath) -> str | None:
+    """What kind of model a file says it is. Reading it gives the reason if that is None."""
+    with suppress(*_SIGNS_OF_DAMAGE), zipfile.ZipFile(require_file(path)) as archive:
+        if archive.getinfo(_DOCUMENT).file_size <= MAX_UNPACKED_BYTES:
+            return str(json.loads(archive.read(_DOCUMENT))["kind"])
+    return None
 
 
 class _WrongModelError(InputError):

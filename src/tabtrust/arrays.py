@@ -1,4 +1,4 @@
-"""Names for the kinds of array that cross module boundaries, and a typed `bincount`."""
+"""Names for the kinds of array that cross module boundaries, and a few functions of them."""
 
 from typing import Any
 
@@ -16,3 +16,20 @@ Codes = NDArray[np.uint16]
 def sums_by(groups: Ints, values: Floats, size: int = 0) -> Floats:
     """The sum of the `values` in each group, for at least `size` groups."""
     return np.bincount(groups, values, size).astype(np.float64, copy=False)
+
+
+def expit(logits: Floats) -> Floats:
+    """The chances that have these log odds."""
+    chances: Floats = 1 / (1 + np.exp(-logits.clip(-700, 700)))
+    return chances
+
+
+def bin_cuts(width: float) -> Floats:
+    """Where each bin of probabilities but the first starts, rounded so that 0.3 is 0.3."""
+    cuts = (np.arange(1, np.ceil(1 / width) + 1) * width).round(12)
+    return cuts[cuts < 1]
+
+
+def score_bins(scores: Floats, width: float) -> Ints:
+    """Each probability's bin. The last includes 1."""
+    return np.searchsorted(bin_cuts(width), scores, side="right")

@@ -1,4 +1,4 @@
-"""Run `synth` on a table, then on its neighbour with the same noisy answers.
+"""Run `synth` or `calibrate` on a table, then on its neighbour with the same noisy answers.
 
 If the mechanisms are the only way out for private rows, the second run cannot be told from the
 first: it asks the same questions and writes the same bytes.
@@ -65,17 +65,27 @@ def _run(data, settings, earlier):
     progress = []
     with pytest.MonkeyPatch.context() as patch:
         tap = _Tap(patch, earlier)
+        if "label" in settings:
+            return Transcript(settings, tap.calls, _files(tabtrust.calibrate(data, **settings)))
         release = tabtrust.synth(data, progress=lambda *told: progress.append(told), **settings)
     return Transcript(settings, tap.calls, _outputs(release) | {"progress": progress})
 
 
 def _outputs(release):
+    typed = [(batch.schema, batch.rows()) for batch in release.batches()]
+    return _files(release, "model") | {"typed rows": typed}
+
+
+def _files(result, *others):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        release.write(folder / "out.csv", model=folder / "model.zip", report=folder / "report.html")
+        result.write(
+            folder / "out.csv",
+            report=folder / "report.html",
+            **{each: folder / each for each in others},
+        )
         files = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
-    typed = [(batch.schema, batch.rows()) for batch in release.batches()]
-    return files | {"json": json.dumps(release.to_dict()), "typed rows": typed}
+    return files | {"json": json.dumps(result.to_dict())}
 
 
 class _Tap:

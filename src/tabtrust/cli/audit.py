@@ -11,7 +11,7 @@ from tabtrust.report.content import SMALLEST_CELL
 
 def audit(
     data: options.Data,
-    label: Annotated[str, Option(metavar="COL", help="The outcome that really followed.")],
+    label: options.Label,
     score: options.Score = None,
     decision: options.Decision = None,
     groups: options.Groups = None,
@@ -28,12 +28,8 @@ def audit(
     no_search: Annotated[
         bool, Option("--no-search", help="Measure the named groups only.")
     ] = False,
-    bin_width: Annotated[
-        float, Option(metavar="W", help="The width of a band of scores (lambda).")
-    ] = 0.1,
-    gamma: Annotated[
-        float, Option(metavar="SHARE", help="The smallest group that multicalibration covers.")
-    ] = 0.01,
+    bin_width: options.BinWidth = 0.1,
+    gamma: options.Gamma = 0.01,
     min_cell: options.MinCell = SMALLEST_CELL,
     header_row: options.HeaderRow = None,
     no_header: options.NoHeader = False,

@@ -10,7 +10,9 @@ import typer
 
 from tabtrust import __version__
 from tabtrust.cli import (
+    apply,
     audit,
+    calibrate,
     demo,
     evaluate,
     impact,
@@ -27,7 +29,7 @@ from tabtrust.report.words import printable
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(demo.demo, schema.schema, split.split, synth.synth, sample.sample, marginals.marginals),
-    *(evaluate.evaluate, risk.risk, impact.impact, audit.audit),
+    *(evaluate.evaluate, risk.risk, impact.impact, audit.audit, calibrate.calibrate, apply.apply),
 ):
     app.command()(command)
 
@@ -37,7 +39,7 @@ def overview(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
 ) -> None:
-    """Share a sensitive table safely, and find the groups that a model treats wrongly.
+    """Share a sensitive table safely, and find and repair the groups that a model treats wrongly.
 
     Start with `tabtrust demo`, then `tabtrust synth DATA --epsilon 1 -o OUT`.
     """

@@ -14,7 +14,7 @@ def marginals(
     as_json: options.Json = False,
 ) -> None:
     """Write a saved model's noisy counts, with their standard errors."""
-    from tabtrust.synthesis.publication import receipt_path
+    from tabtrust.privacy.receipt import receipt_path
 
     tables = tabtrust.marginals(model)
     tables.write(output, report=report)

@@ -68,6 +68,33 @@ Weight = Annotated[str | None, Option(metavar="COL", help="A column of sampling 
 Cut = Annotated[
     list[str] | None, Option(metavar="COL=40,60", help="Where a group column's ranges start.")
 ]
+Label = Annotated[str, Option(metavar="COL", help="The outcome that really followed.")]
+BinWidth = Annotated[float, Option(metavar="W", help="The width of a band of scores (lambda).")]
+Gamma = Annotated[
+    float, Option(metavar="SHARE", help="The smallest group that the definitions cover.")
+]
+Delta = Annotated[float, Option(metavar="D", help="The chance that the guarantee may fail.")]
+RowsPerPerson = Annotated[
+    int, Option(metavar="K", help="The most rows to use of each person. Noise grows K-fold.")
+]
+LedgerFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Add this release to a data set's total.")
+]
+LedgerCap = Annotated[
+    float | None, Option(metavar="E", help="The most epsilon that a new ledger allows in all.")
+]
+LedgerDelta = Annotated[
+    float | None, Option(metavar="D", help="A new ledger's delta, if not that of this run.")
+]
+
+
+def ledger(path: Path | None, cap: float | None, delta: float | None) -> "tabtrust.Ledger | None":
+    """The options that describe a ledger."""
+    if path is None and (cap, delta) != (None, None):
+        raise tabtrust.InputError(
+            "--ledger-cap and --ledger-delta describe a ledger. Give --ledger FILE too."
+        )
+    return None if path is None else tabtrust.Ledger(path, cap, delta)
 
 
 def pairs(given: list[str] | None, option: str, example: str) -> dict[str, str]:

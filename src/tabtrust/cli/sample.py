@@ -29,7 +29,7 @@ def sample(
     as_json: options.Json = False,
 ) -> None:
     """Draw more rows from a saved model, at no cost in privacy."""
-    from tabtrust.synthesis.publication import receipt_path
+    from tabtrust.privacy.receipt import receipt_path
 
     with display.progress() as progress:
         progress("Drawing rows", 0)

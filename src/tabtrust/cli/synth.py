@@ -22,9 +22,7 @@ def synth(
         Option(metavar="E", help="The privacy loss allowed. Smaller is more private; 1 is common."),
     ],
     output: Annotated[Path | None, options.TABLE_OUT] = None,
-    delta: Annotated[
-        float, Option(metavar="D", help="The chance that the guarantee may fail.")
-    ] = 1e-9,
+    delta: options.Delta = 1e-9,
     schema: Annotated[
         Path | None, Option(metavar="FILE", help="What is public about the columns, and any rules.")
     ] = None,
@@ -34,21 +32,13 @@ def synth(
         str | None, Option(metavar="COL", help="A column that a model will learn to predict.")
     ] = None,
     person: options.Person = None,
-    rows_per_person: Annotated[
-        int, Option(metavar="K", help="The most rows to use of each person. Noise grows K-fold.")
-    ] = 1,
+    rows_per_person: options.RowsPerPerson = 1,
     model: Annotated[
         Path | None, Option(metavar="FILE", help="Also save the model, to draw more rows later.")
     ] = None,
-    ledger: Annotated[
-        Path | None, Option(metavar="FILE", help="Add this release to a data set's total.")
-    ] = None,
-    ledger_cap: Annotated[
-        float | None, Option(metavar="E", help="The most epsilon that a new ledger allows in all.")
-    ] = None,
-    ledger_delta: Annotated[
-        float | None, Option(metavar="D", help="A new ledger's delta, if not that of this run.")
-    ] = None,
+    ledger: options.LedgerFile = None,
+    ledger_cap: options.LedgerCap = None,
+    ledger_delta: options.LedgerDelta = None,
     max_memory: Annotated[
         int, Option(metavar="MB", help="The most memory that the graphical model may take.")
     ] = 80,
@@ -68,16 +58,12 @@ def synth(
     """
     from tabtrust.files import check_outputs, paths_among
     from tabtrust.privacy.ledger import spare_ledgers
+    from tabtrust.privacy.receipt import receipt_path
     from tabtrust.report.content import check_report_name
-    from tabtrust.synthesis.publication import receipt_path
     from tabtrust.table.writing import check_format
 
     if output is None and not dry_run:
         raise InputError("Say where the synthetic table should go, as in -o synthetic.csv.")
-    if ledger is None and (ledger_cap, ledger_delta) != (None, None):
-        raise InputError(
-            "--ledger-cap and --ledger-delta describe a ledger. Give --ledger FILE too."
-        )
     written = [output, output and receipt_path(output), model, report]
     # Checked before anything is spent, though writing checks again.
     check_outputs([*written, ledger], paths_among(data, schema))
@@ -95,7 +81,7 @@ def synth(
         "max_memory": max_memory,
         "person": person,
         "rows_per_person": rows_per_person,
-        "ledger": ledger and tabtrust.Ledger(ledger, ledger_cap, ledger_delta),
+        "ledger": options.ledger(ledger, ledger_cap, ledger_delta),
         "layout": options.layout(header_row, no_header, delimiter, encoding),
     }
     if dry_run or output is None:

@@ -34,11 +34,14 @@ def named_bands(
             raise InputError(
                 f"--cut names {name!r}, which is not a --groups column of numbers or dates."
             )
+    given = {
+        each.name: read_cuts(each.name, each.dates, cuts[each.name])
+        for each in columns
+        if cuts and each.name in cuts
+    }
     return [
-        each_value(
-            column, people, "--groups", _MOST_NUMBERS, _cuts(column, (cuts or {}).get(column.name))
-        )
-        for column in columns
+        each_value(each, people, "--groups", _MOST_NUMBERS, given.get(each.name))
+        for each in columns
     ]
 
 
@@ -158,14 +161,13 @@ def too_few(smallest: int) -> Finding:
     return Finding(text, True, "No figures are shown.")
 
 
-def _cuts(column: Coded, given: Sequence[Any] | None) -> Floats | None:
-    if given is None:
-        return None
-    notation = Dates() if column.dates else Numbers()
-    cuts = np.unique([value_of(notation, each) for each in np.ravel(np.array(given, dtype=object))])
+def read_cuts(name: str, dates: bool, given: Sequence[Any]) -> Floats:
+    """The values of --cut for one column."""
+    values = np.ravel(np.array(given, dtype=object))
+    cuts = np.unique([value_of(Dates() if dates else Numbers(), each) for each in values])
     if np.isnan(cuts).any():
         raise InputError(
-            f"--cut needs {'dates' if column.dates else 'numbers'} for {column.name!r}, as in "
-            f"{column.name}={'2024-01-01' if column.dates else '40,60'}."
+            f"--cut needs {'dates' if dates else 'numbers'} for {name!r}, as in "
+            f"{name}={'2024-01-01' if dates else '40,60'}."
         )
     return cuts

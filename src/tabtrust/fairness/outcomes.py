@@ -15,7 +15,7 @@ from tabtrust.table.coding import Coded, numbers_in
 from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.rows import Rows, spell
 
-_YES, _NO = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
+YES, NO = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
 _MOST_VALUES = 100
 _MOST_PEOPLE = 10**11
 _LARGEST = 1e100
@@ -77,7 +77,7 @@ class YesNo:
         """Values other than the `positive` ones are no. Without any, the spelling must be plain."""
         yes = column.matches(positive)
         given = [each for each in column.values if each not in MISSING_WORDS]
-        if {each.casefold() for each in given} - _YES - _NO or set(yes) - set(given):
+        if {each.casefold() for each in given} - YES - NO or set(yes) - set(given):
             given = list(column.values)
             if not yes:
                 raise InputError(
@@ -86,7 +86,7 @@ class YesNo:
                 )
         if not given:
             raise InputError(f"The {role} column {column.name!r} is empty. Check the file.")
-        yes = yes or column.matches([*_YES])
+        yes = yes or column.matches([*YES])
         no = [each for each in given if each not in yes]
         # A column of ticks and blanks has no other way to say no. A blank outcome is just unknown.
         known = column.where(given, missing=not no and role == "decision")
@@ -110,21 +110,21 @@ class YesNo:
         return YesNo(~self.yes, self.known, self.otherwise, self.meaning)
 
 
+def as_list(given: Any) -> list[Any]:
+    """None, one value or several."""
+    return (
+        list(given) if isinstance(given, list | tuple | set) else [] if given is None else [given]
+    )
+
+
 def positives(positive: Any, columns: Sequence[Classes], option: str = "--positive") -> list[str]:
     """The values of an `option`, each of which must occur in one of the `columns`."""
-    given = (
-        []
-        if positive is None
-        else positive
-        if isinstance(positive, list | tuple | set)
-        else [positive]
-    )
 
     def occurs(value: str) -> bool:
         return any(column.matches([value]) for column in columns)
 
     wanted = []
-    for value in map(spell, given):
+    for value in map(spell, as_list(positive)):
         for part in [value] if occurs(value) else map(str.strip, value.split(",")):
             brief = part.removesuffix(".0")
             if not occurs(part) and not occurs(brief):
@@ -200,6 +200,15 @@ class Weights:
         if not self.sampled:
             return Weights(people, people, people, False)
         return Weights(people, self.total[rows], self.squares[rows], True, self.unit)
+
+
+def require_both(label: YesNo, rows: Flags | Ints) -> None:
+    """Refuse a label that is the same in all the usable `rows`."""
+    if (yes := label.yes[rows]).all() or not yes.any():
+        raise InputError(
+            f"The label has a single class: {label.meaning if yes.any() else label.otherwise} in "
+            "every row. Both outcomes are needed, so check --label and --positive."
+        )
 
 
 def require_lone_score(cutoff: Any, score: Any, decision: Any) -> None:

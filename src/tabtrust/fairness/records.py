@@ -25,17 +25,22 @@ class Records:
     data: Any
     source: Source | None
     arrays: dict[str, pl.Series] = field(default_factory=dict)
+    matrix: tuple[str, ...] = ()
     indexed: list[Any] = field(default_factory=list)
 
     @classmethod
     def open(cls, data: Any, layout: Layout | None) -> "Records":
-        """`data` may be None, if every role is given as an array."""
+        """`data` may be a matrix of features, or None if every role is given as an array."""
+        if isinstance(data, np.ndarray):
+            records = cls(data, None)
+            records.matrix = records.several("features", data.reshape(len(data), -1))
+            return records
         return cls(data, None if data is None else open_table(data, layout))
 
     @property
     def names(self) -> tuple[str, ...]:
         """The table's own columns."""
-        return () if self.source is None else self.source.names
+        return self.matrix if self.source is None else self.source.names
 
     @property
     def library(self) -> Library:
@@ -48,7 +53,7 @@ class Records:
             return None
         if not isinstance(given, str):
             return self._add(role, given, role)
-        if self.source is None:
+        if not self.names:
             raise InputError(f"{role}={given!r} names a column, so give the table as well.")
         require_column(given, self.names, f"--{role}")
         return given
@@ -66,8 +71,8 @@ class Records:
             given = {getattr(given, "name", None) or role.removesuffix("s"): given}
         return tuple(self._add(str(name), cells, role) for name, cells in given.items())
 
-    def read(self) -> Rows:
-        """The table's rows, with the arrays beside them."""
+    def read(self, empty: bool = False) -> Rows:
+        """The table's rows, with the arrays beside them. It may only be `empty` if told."""
         rows = Rows(pl.DataFrame()) if self.source is None else self.source.read()
         lengths = {name: len(cells) for name, cells in self.arrays.items()}
         lengths |= {} if self.source is None else {"the table": len(rows)}
@@ -75,7 +80,7 @@ class Records:
             sizes = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
             raise InputError(f"The inputs differ in length: {sizes}. Give one value for each row.")
         rows = rows.beside(self.arrays)
-        if not len(rows):
+        if not len(rows) and not empty:
             raise InputError("The table has no rows. Give one with rows.")
         return rows
 
@@ -85,7 +90,7 @@ class Records:
         """Each predicate's answers. It is given the user's own table, or else a polars one."""
         if not predicates:
             return {}
-        table = self.data if is_table(self.data) else _with_numbers(rows)
+        table = self.data if is_table(self.data) or self.matrix else _with_numbers(rows)
         masks = {}
         for name, predicate in predicates.items():
             mask = (
@@ -113,9 +118,7 @@ class Records:
     def _are_names(self, given: Any) -> bool:
         if not isinstance(given, Sequence):
             return False
-        return not given or (
-            self.source is not None and all(isinstance(each, str) for each in given)
-        )
+        return not given or (bool(self.names) and all(isinstance(each, str) for each in given))
 
     def _check_order(self, given: Any, role: str) -> None:
         """Rows are matched by position, where pandas would have matched them by their index."""

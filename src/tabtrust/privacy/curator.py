@@ -1,7 +1,9 @@
 """The one object that holds private rows. All that leaves it has been charged for and noised."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -9,8 +11,9 @@ import polars as pl
 
 from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.counting.candidates import Candidates
-from tabtrust.counting.counts import count
-from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.counting.counts import count, locate
+from tabtrust.counting.domain import Domain, Marginal, at_level
+from tabtrust.errors import InputError, require_whole
 from tabtrust.kernels import in_threads
 from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget
@@ -50,6 +53,24 @@ class Contest:
     log_prior: Floats
 
 
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """A public way to give a coded row, from that row alone, a residual and a cell in each table.
+
+    A cell of -1 is none. The curator holds residuals to within 1 of zero.
+    """
+
+    sizes: Sequence[int]
+    of_rows: Callable[[Codes], tuple[Sequence[Ints], Floats]]
+
+
+def check_unit(person: str | None, rows_per_person: int) -> None:
+    """Refuse a unit of privacy that makes no sense."""
+    require_whole("--rows-per-person", rows_per_person, 1, 10_000)
+    if person is None and rows_per_person != 1:
+        raise InputError("--rows-per-person needs --person, to say which rows are one person's.")
+
+
 class Curator:
     """Answers with noisy counts, noisy choices and common values until the budget is spent."""
 
@@ -62,6 +83,7 @@ class Curator:
         self._domain = Domain([])
         self._counted: dict[Marginal, Ints] = {}
         self._counted_cells = 0
+        self._assigned: tuple[Residuals, Sequence[Ints], Floats] | None = None
         self._scored: tuple[Contest, Ints] | None = None
 
     def rho_for(self, sigma: float) -> float:
@@ -125,6 +147,55 @@ class Curator:
             lambda index: fits(contest.candidates.marginal(entrants[index])),
         )
         return None if winner is None else contest.candidates.marginal(entrants[winner])
+
+    def choose_cell(self, residuals: Residuals, rho: float) -> tuple[int, int]:
+        """Pick a table and a cell whose residuals add up to much. Tables start out level."""
+        sums = [self._cell_sums(residuals, table)[0] for table in range(len(residuals.sizes))]
+        winner = mechanisms.exponential(
+            self.budget,
+            Request("choose a cell", (), rho),
+            abs(np.concatenate(sums)),
+            UNIT * self.rows_per_person,
+            -np.log(residuals.sizes).repeat(residuals.sizes),
+            lambda index: True,
+        )
+        assert winner is not None
+        starts = np.cumsum([0, *residuals.sizes])
+        table = int(np.searchsorted(starts, winner, side="right")) - 1
+        return table, winner - int(starts[table])
+
+    def measure_cells(
+        self, residuals: Residuals, table: int, cells: Sequence[int], rho: float
+    ) -> tuple[Floats, Floats, float]:
+        """Some cells' noisy sums of residuals, their noisy sizes, and the noise on a sum."""
+        if len(set(cells)) < len(cells):
+            raise ValueError("a cell would be counted twice")
+        sums, sizes = (each[list(cells)] for each in self._cell_sums(residuals, table))
+        # A size matters less than a sum, so a row adds half a unit to it.
+        sensitivity = math.ceil(math.hypot(UNIT, UNIT // 2)) * self.rows_per_person
+        both = np.concatenate([sums, sizes * (UNIT // 2)])
+        noisy = mechanisms.gaussian(
+            self.budget, Request("measure a cell", (), rho), both, sensitivity
+        )
+        noisy_sums, noisy_sizes = np.split(noisy.counts / UNIT, 2)
+        return noisy_sums, 2 * noisy_sizes, noisy.sigma / UNIT
+
+    def _cell_sums(self, residuals: Residuals, table: int) -> tuple[Ints, Ints]:
+        codes, repeats = self._distinct_rows
+        if self._assigned is None or self._assigned[0] is not residuals:
+            self._assigned = residuals, *residuals.of_rows(codes)
+        _, cells, values = self._assigned
+        units = _in_units(np.nan_to_num(values).clip(-1, 1))
+        sums, sizes = np.zeros((2, residuals.sizes[table] + 1), dtype=np.int64)
+        np.add.at(sums, cells[table], units * repeats)
+        np.add.at(sizes, cells[table], repeats)
+        return sums[:-1], sizes[:-1]
+
+    @cached_property
+    def _distinct_rows(self) -> tuple[Codes, Ints]:
+        cells = locate(self._domain, self._codes, at_level(range(len(self._domain))))
+        _, first, repeats = np.unique(cells, return_index=True, return_counts=True)
+        return self._codes[:, first], repeats
 
     def _score(self, contest: Contest) -> Ints:
         candidates = contest.candidates

@@ -3,8 +3,10 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from tabtrust.files import FilePath
 from tabtrust.privacy.accounting import rounded_up
 from tabtrust.privacy.budget import Budget, Step
 from tabtrust.report.charts import Bars
@@ -59,8 +61,8 @@ class Receipt:
             warning=weak,
         )
 
-    def meaning(self) -> Section:
-        """What the guarantee says, and what it does not."""
+    def meaning(self, covered: str) -> Section:
+        """What the guarantee says of the `covered` outputs, and what it does not."""
         odds = rounded_up(math.exp(self.epsilon)) if self.epsilon < 6 else f"e^{self.epsilon:g}"
         person = (
             "Each row was taken to be a different person. Someone with several rows is less well "
@@ -68,7 +70,7 @@ class Receipt:
             if self.person is None
             else f"A person is everyone with the same value of {self.person!r}; rows with no value "
             f"count as one person. At most {counted(self.rows_per_person, 'row')} of each were "
-            "used, and the column itself is left empty."
+            "used, and the column itself is not released."
         )
         return Section(
             "What this means",
@@ -79,10 +81,7 @@ class Receipt:
                     f"from a chance of {self.delta:g}. This holds whatever else an attacker knows."
                 ),
                 Finding(person),
-                Finding(
-                    "Covered: the synthetic rows and their number, the model file, any further "
-                    "rows drawn from it, and this receipt."
-                ),
+                Finding(f"Covered: {covered}."),
                 Finding(
                     "Not covered: the column names and the file's layout, the settings and all "
                     "that a schema declares, which are taken to be public; the time and memory "
@@ -129,3 +128,8 @@ class Receipt:
                 ),
             ],
         )
+
+
+def receipt_path(output: FilePath) -> Path:
+    """Where the receipt for an output goes."""
+    return Path(f"{Path(output)}.receipt.txt")

@@ -10,11 +10,11 @@ from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.junction import BYTES_PER_CELL
 from tabtrust.privacy.budget import DEFAULT_DELTA, Budget, check_guarantee
-from tabtrust.privacy.curator import Curator
+from tabtrust.privacy.curator import Curator, check_unit
 from tabtrust.privacy.discovery.allowance import open_columns
 from tabtrust.privacy.discovery.survey import discover
 from tabtrust.privacy.evidence import Evidence
-from tabtrust.privacy.ledger import Ledger
+from tabtrust.privacy.ledger import Ledger, ledger_at
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.report.content import Progress
 from tabtrust.synthesis import loop
@@ -91,7 +91,7 @@ def synth(
 
     stage("Reading the table")
     curator = Curator(job.source.read(), budget, person, job.rows_per_person)
-    book = _ledger(ledger)
+    book = ledger_at(ledger)
     account = book.charge(budget, person) if book else None
     length = Evidence.of(curator.row_count(_ROW_COUNT_SHARE * budget.rho))
     setting = replace(setting, length=length)
@@ -132,7 +132,7 @@ def dry_run(
     check_rows(rows)
     job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
     _plan(job, method, target, workload, max_memory)
-    book = _ledger(ledger)
+    book = ledger_at(ledger)
     return Forecast(
         receipt=Receipt.of(job.budget, person, job.rows_per_person),
         survival=Survival.of(job.budget, job.source.names, job.schema, job.rows_per_person),
@@ -161,9 +161,7 @@ def _prepare(
     layout: Layout | None,
 ) -> _Job:
     check_guarantee(epsilon, delta)
-    require_whole("--rows-per-person", rows_per_person, 1, 10_000)
-    if person is None and rows_per_person != 1:
-        raise InputError("--rows-per-person needs --person, to say which rows are one person's.")
+    check_unit(person, rows_per_person)
     source = open_table(data, layout)
     schema = load_schema(declared, source.names)
     if person is not None:
@@ -207,10 +205,6 @@ def _method(method: str | Method) -> Method:
     if method not in _METHODS:
         raise InputError(f"There is no method {method!r}. Choose from {', '.join(_METHODS)}.")
     return _METHODS[method]()
-
-
-def _ledger(ledger: FilePath | Ledger | None) -> Ledger | None:
-    return ledger if ledger is None or isinstance(ledger, Ledger) else Ledger(ledger)
 
 
 def _target(target: str | None, job: _Job) -> int | None:

@@ -78,7 +78,7 @@ class SyntheticModel:
         return lambda path: write_archive(path, KIND, content, arrays)
 
 
-def load_model(path: FilePath) -> SyntheticModel:
+def load_synthetic(path: FilePath) -> SyntheticModel:
     """Read a file written by `synth --model` or `SyntheticModel.save`."""
     return read_archive(path, KIND, _build)
 

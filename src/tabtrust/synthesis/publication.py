@@ -11,12 +11,17 @@ import polars as pl
 
 from tabtrust.files import FilePath, Writer, check_outputs, write_together
 from tabtrust.privacy.ledger import Account, spare_ledgers
+from tabtrust.privacy.receipt import receipt_path
 from tabtrust.report.content import Finding, Progress, Report, Result, Section, Table
-from tabtrust.synthesis.model import SyntheticModel, load_model
+from tabtrust.synthesis.model import SyntheticModel, load_synthetic
 from tabtrust.synthesis.summary import caveats, columns_section, idle_rules, losses
 from tabtrust.table.frames import from_polars
 from tabtrust.table.writing import table_writer
 
+_COVERED = (
+    "the synthetic rows and their number, the model file, any further rows drawn from it, and "
+    "this receipt"
+)
 _NOT_PRIVATE = Finding(
     "NOT PRIVATE: this baseline was fitted to exact counts, with no noise. Treat its rows as you "
     "would the real ones.",
@@ -99,7 +104,7 @@ class Publication(Result):
         if self.account is not None:
             summary.append(self.account.standing())
         sections = [
-            model.receipt.meaning(),
+            model.receipt.meaning(_COVERED),
             columns_section(model.summaries),
             model.receipt.spending(),
         ]
@@ -140,9 +145,4 @@ def model_in(source: SyntheticModel | Publication | FilePath) -> SyntheticModel:
     """The model itself, however the caller gave it."""
     if isinstance(source, Publication):
         return source.model
-    return source if isinstance(source, SyntheticModel) else load_model(source)
-
-
-def receipt_path(output: FilePath) -> Path:
-    """Where the receipt for an output goes."""
-    return Path(f"{Path(output)}.receipt.txt")
+    return source if isinstance(source, SyntheticModel) else load_synthetic(source)

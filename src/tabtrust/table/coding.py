@@ -28,7 +28,7 @@ class Coded:
     numbers: Floats
     labels: pl.Series
     ids: tuple[Ints, ...]
-    dates: bool = False
+    notation: Notation | None = None
 
     @classmethod
     def of(cls, name: str, tables: Sequence[Rows], loose: int | None = None) -> "Coded":
@@ -47,7 +47,12 @@ class Coded:
         ids = tuple(
             each.ids(own, len(numbers), labels) for each, own in zip(spellings, parts, strict=True)
         )
-        return cls(name, numbers, labels, ids, isinstance(first.notation, Dates))
+        return cls(name, numbers, labels, ids, first.notation)
+
+    @property
+    def dates(self) -> bool:
+        """Whether the numbers are days."""
+        return isinstance(self.notation, Dates)
 
     @property
     def missing(self) -> int:
@@ -90,7 +95,7 @@ class Coded:
 
 def numbers_in(rows: Rows, name: str) -> tuple[Floats, str | None]:
     """Each row's number, NaN where it is missing, and the commonest text that is neither."""
-    if (numbers := _plain_numbers(rows.frame[name], any_size=True)) is not None:
+    if (numbers := plain_numbers(rows.frame[name], any_size=True)) is not None:
         return numbers, None
     column = Coded.of(name, [rows])
     if column.dates:
@@ -118,7 +123,7 @@ class _Spelling:
 
     @classmethod
     def of(cls, rows: Rows, name: str) -> "_Spelling":
-        if (numbers := _plain_numbers(rows.frame[name])) is not None:
+        if (numbers := plain_numbers(rows.frame[name])) is not None:
             return cls(Numbers(), numbers, pl.Series("cell", [], pl.String))
         texts, codes, counts = rows.factorised(name)
         counts = counts[texts.is_not_null().to_numpy()]
@@ -175,8 +180,11 @@ class _Spelling:
         return replace(self, labels=self.labels.zip_with(exact | matched.is_null(), matched))
 
 
-def _plain_numbers(cells: pl.Series, any_size: bool = False) -> Floats | None:
-    """The numbers of a column that needs no vote on its notation, which is slow."""
+def plain_numbers(cells: pl.Series, any_size: bool = False) -> Floats | None:
+    """The numbers of a column that needs no vote on its notation, which is slow.
+
+    With `any_size`, numerals that could be codes or dates are numbers too, and so is infinity.
+    """
     cells = cells.alias("cell")
     if cells.dtype == pl.String:
         if _has_words(cells.head(50)) or _has_words(cells):

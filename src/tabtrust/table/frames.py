@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from tabtrust.arrays import Flags
+from tabtrust.arrays import Flags, Floats
 from tabtrust.errors import InputError
 from tabtrust.kernels import in_threads
 from tabtrust.table.rows import spell
@@ -93,6 +93,18 @@ def _is_absent(cell: object) -> bool:
 def rows_where(table: Any, chosen: Flags) -> Any:
     """Some rows of a table, in its own library and types."""
     return table[chosen] if library_of(table) == "pandas" else table.filter(chosen)
+
+
+def with_column(table: Any, name: str, values: Floats) -> Any:
+    """A table with one more column of numbers, in its own library. NaN is missing."""
+    column = pl.Series(name, values, nan_to_null=True)
+    match library_of(table):
+        case "pandas":
+            return table.assign(**{name: values})
+        case "pyarrow":
+            return table.append_column(name, column.to_arrow())
+        case "polars":
+            return table.with_columns(column)
 
 
 def _require_distinct(names: list[str]) -> None:

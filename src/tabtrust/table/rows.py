@@ -99,6 +99,10 @@ class Rows:
         kept = keys.select(pl.col("digest").rank("ordinal").over("id") <= limit).to_series()
         return Rows(self.frame.filter(kept), self._escaped)
 
+    def take(self, rows: Ints) -> "Rows":
+        """Some of the rows, in the order given."""
+        return Rows(self.frame.gather(rows), self._escaped)
+
     def beside(self, columns: Mapping[str, pl.Series]) -> "Rows":
         """These rows with further columns."""
         return Rows(pl.DataFrame({**self.frame.to_dict(), **columns}), self._escaped)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tabtrust.arrays import Codes, Flags, Floats, Ints
+from tabtrust.arrays import Codes, Flags, Floats, Ints, expit
 from tabtrust.counting.keys import renumber
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import Axis
@@ -170,12 +170,6 @@ class Witness:
             )
             self._slices[rule] = Slice(sums, cases.weights.sampled)
         return self._slices[rule]
-
-
-def expit(logits: Floats) -> Floats:
-    """The chances that have these log odds."""
-    chances: Floats = 1 / (1 + np.exp(-logits.clip(-700, 700)))
-    return chances
 
 
 def _root(rising: Callable[[float], float], guess: float) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Floats
+from tabtrust.arrays import Floats, bin_cuts
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness import grouping, outcomes
 from tabtrust.fairness.audit import parity
@@ -65,8 +65,6 @@ def audit(
     """
     _check(label, score, decision, bin_width, gamma)
     outcomes.require_lone_score(cutoff, score, decision)
-    if features is None and isinstance(data, np.ndarray):
-        data, features = None, data
     outcomes.require_end(favourable)
     require_whole("--min-cell", min_cell, 1, 10**6)
     records = Records.open(data, layout)
@@ -177,12 +175,7 @@ def _cases(
         raise InputError(
             "No row has a label, a weight above 0, and a score or decision. Check the file."
         )
-    if label.yes[usable].all() or not label.yes[usable].any():
-        which = label.meaning if label.yes[usable].any() else label.otherwise
-        raise InputError(
-            f"The label has a single class: {which} in every row. An audit needs both outcomes, so "
-            "check --label and --positive, or use `tabtrust impact`, which needs none."
-        )
+    outcomes.require_both(label, usable)
     cases = Cases.of(usable, label.yes, scores, None if decision is None else decision.yes, weights)
     return cases, Reading(
         outcome=label.meaning,
@@ -201,8 +194,7 @@ def _cases(
 def _band_cuts(cases: Cases, width: float) -> Floats:
     """Even bands of a probability; else each level of the score, or its deciles if it has many."""
     if cases.is_probability:
-        cuts = (np.arange(1, np.ceil(1 / width) + 1) * width).round(12)
-        return cuts[cuts < 1]
+        return bin_cuts(width)
     levels = cases.score[1:][np.diff(cases.score) > 0]
     if len(levels) < _MOST_LEVELS:
         return levels

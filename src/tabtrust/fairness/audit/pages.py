@@ -170,29 +170,28 @@ def _subgroup_table(result: "Audit") -> Section | None:
     return Section("Subgroups", [Table(header, rows, range(1, 6))]) if rows else None
 
 
-def _calibration_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | None:
-    reading, charts = result.reading, []
-    if reading.score is None:
+def calibration_chart(result: "Audit", table: GroupTable | None, suffix: str = "") -> Curves | None:
+    """The curves of a table's largest groups, or of everyone."""
+    reading, table = result.reading, table or GroupTable((), (result.overall,), {})
+    lines = {
+        ", ".join(row.group) or "everyone": [
+            Point(band.predicted, band.observed.value, band.observed.low, band.observed.high)
+            for band in row.curve
+            if band.count >= max(reading.min_cell, _FEWEST_IN_A_POINT)
+        ]
+        for row in _shown(result, table, _MOST_CURVES)
+    }
+    series = {name: line for name, line in lines.items() if line}
+    if not series or reading.score is None:
         return None
-    for table in tables:
-        series = {
-            ", ".join(row.group) or "everyone": [
-                Point(band.predicted, band.observed.value, band.observed.low, band.observed.high)
-                for band in row.curve
-                if band.count >= max(reading.min_cell, _FEWEST_IN_A_POINT)
-            ]
-            for row in _shown(result, table, _MOST_CURVES)
-        }
-        if series := {name: line for name, line in series.items() if line}:
-            charts.append(
-                Curves(
-                    _heading(table),
-                    series,
-                    reading.score,
-                    "had the outcome",
-                    reading.is_probability,
-                )
-            )
+    return Curves(
+        _heading(table) + suffix, series, reading.score, "had the outcome", reading.is_probability
+    )
+
+
+def _calibration_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | None:
+    reading = result.reading
+    charts = [chart for table in tables if (chart := calibration_chart(result, table))]
     note = Finding(
         "How often the outcome followed each level of the score, for the largest groups, with 95% "
         "intervals. Where the lines lie together, a score means the same for each group."

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats
+from tabtrust.arrays import Flags, Floats, expit
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import Axis
-from tabtrust.fairness.audit.evidence import Witness, expit
+from tabtrust.fairness.audit.evidence import Witness
 from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES, Rule, Scanner
 from tabtrust.kernels import in_threads
 from tabtrust.proportions import LEVEL, Estimate

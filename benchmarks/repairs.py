@@ -1,0 +1,207 @@
+"""Benchmarks of `calibrate`: beside MCGrad, the published experiment, and under privacy."""
+
+import json
+import subprocess
+import sys
+import warnings
+from functools import partial
+from statistics import mean
+
+import bases
+import numpy as np
+import polars as pl
+from harness import HERE, Bench, median_seconds, print_header, print_row, timed
+
+import tabtrust
+
+# Test errors in percent, from Kim, Ghorbani and Zou (2019).
+PUBLISHED = {
+    "theirs, before": (19.3, 9.3, 24.2, 10.5, 20.3, 4.8),
+    "theirs, after": (14.7, 7.2, 18.3, 9.4, 15.0, 4.5),
+}
+ADULT_TRAINING_ROWS = 32_561
+
+
+def accuracy(bench: Bench) -> None:
+    _beside_mcgrad(bench, bases.TABLES, bases.MODELS)
+
+
+def further(bench: Bench) -> None:
+    _beside_mcgrad(bench, bases.FURTHER_TABLES, ("logistic", "boosted"))
+
+
+def speed(bench: Bench) -> None:
+    print_header("In Python", "rows", "", "fit, s", "score, s", "log loss")
+    for name, rows in (("adult", 50_000), ("brfss_2020_heart", 333_334)):
+        scored = bases.scored(bench.data, name, "logistic", rows)
+        fitting, test = (
+            each.drop(scored.groups).to_pandas() for each in (scored.fitting, scored.test)
+        )
+        fit = partial(tabtrust.calibrate, fitting, label="label", score="score")
+        score = partial(fit().model.predict, test)
+        ours = median_seconds(fit, bench.runs), median_seconds(score, bench.runs), score()
+        theirs = _mcgrad(bench, scored)
+        for who, (fitted, predicted, scores) in {
+            "tabtrust": ours,
+            "MCGrad": theirs.values(),
+        }.items():
+            loss = bases.log_loss(scored.test, np.array(scores))
+            print_row(f"{len(fitting):,}", who, f"{fitted:.2f}", f"{predicted:.3f}", f"{loss:.4f}")
+    path, model = bench.scratch / "million.parquet", bench.scratch / "million.model"
+    million = pl.concat([scored.fitting, scored.test]).sample(10**6, with_replacement=True, seed=0)
+    chances = tabtrust.calibrate(million.head(10**5), label="label", score="score").model.predict(
+        million
+    )
+    million.with_columns(label=np.random.default_rng(0).random(10**6) < chances).write_parquet(path)
+    print_header("1M rows by 19 columns, whole command", "", "seconds", "peak MB")
+    options = "--label", "label", "--score", "score", "--groups", "Sex,Race", "-o", model
+    for command in (
+        ("calibrate", path, *options),
+        ("apply", model, path, "-o", path.with_name("out.parquet")),
+    ):
+        run = timed([sys.executable, "-m", "tabtrust", *command], model)
+        print_row(command[0], f"{run.seconds:.1f}", f"{run.megabytes:.0f}")
+
+
+def kim(bench: Bench) -> None:
+    """A weak network that sees neither sex nor race, audited on 10% of Adult's training split."""
+    from sklearn.neural_network import MLPClassifier
+
+    adult = pl.read_parquet(bench.data / "adult.parquet").with_row_index()
+    adult = adult.filter(pl.col("race").is_in(["Black", "White"]))
+    features, label = (
+        adult.drop("index", "income", "sex", "race"),
+        (adult["income"] == ">50K").to_numpy(),
+    )
+    training = (adult["index"] < ADULT_TRAINING_ROWS).to_numpy()
+    auditing = training & (np.random.default_rng(0).random(adult.height) < 0.1)
+    women, black = (adult["sex"] == "Female").to_numpy(), (adult["race"] == "Black").to_numpy()
+    groups = {
+        "women": women,
+        "men": ~women,
+        "Black": black,
+        "White": ~black,
+        "Black women": women & black,
+    }
+    weak = MLPClassifier((8, 8), solver="sgd", max_iter=4, random_state=0)
+    sides = training & ~auditing, auditing, ~training
+    _experiment("Adult", features, label, sides, groups, 2 * women + black, weak, "tree", PUBLISHED)
+
+
+def faces(bench: Bench) -> None:
+    """Sex from 72 face attributes. The base model sees few women, and no Black women."""
+    from sklearn.linear_model import LogisticRegression
+
+    table = pl.read_parquet(bench.data / "lfw_attributes_subset.parquet")
+    label, black = (table["Male"] > 0).to_numpy(), (table["Black"] > 0).to_numpy()
+    rng = np.random.default_rng(0)
+    side = rng.integers(3, size=table["person"].max() + 1)[table["person"]]
+    skewed = (side == 0) & (label | ~black & (rng.random(table.height) < 0.1))
+    groups = {
+        "women": ~label,
+        "men": label,
+        "Black": black,
+        "not Black": ~black,
+        "Black women": ~label & black,
+    }
+    features, sides = table.drop("person", "Male", "Black"), (skewed, side == 1, side == 2)
+    _experiment(
+        "Faces", features, label, sides, groups, black, LogisticRegression(C=0.1), "ridge", {}
+    )
+
+
+def private(bench: Bench) -> None:
+    """The largest bias in a group of sex, race or both that has 1% of the test rows."""
+    scored, rows = bases.scored(bench.data, "adult", "naive Bayes"), []
+    roles = {"label": "label", "score": "score", "groups": scored.groups}
+
+    def judged(scores: np.ndarray) -> tuple[float, float]:
+        result = tabtrust.audit(scored.test.with_columns(score=scores), **roles, search=False)
+        return result.multiaccuracy.alpha, bases.log_loss(scored.test, scores)
+
+    before = judged(scored.test["score"].to_numpy())
+    print_header(
+        "Adult, naive Bayes", "", "largest group error", "removed", "in the worst run", "log loss"
+    )
+    print_row("before", f"{before[0]:.3f}", "", "", f"{before[1]:.3f}")
+    for epsilon in (0.25, 1, 4):
+        repairs = (
+            tabtrust.calibrate(scored.fitting, **roles, epsilon=epsilon)
+            for _ in range(4 * bench.runs)
+        )
+        rows = [judged(each.model.predict(scored.test)) for each in repairs]
+        errors, losses = zip(*rows, strict=True)
+        removed = (f"{1 - each / before[0]:.0%}" for each in (mean(errors), max(errors)))
+        print_row(f"epsilon {epsilon}", f"{mean(errors):.3f}", *removed, f"{mean(losses):.3f}")
+
+
+def _beside_mcgrad(bench: Bench, tables: dict, models: tuple[str, ...]) -> None:
+    print_header("Test log loss", "table", "base model", "before", "MCGrad", "tabtrust")
+    for name in tables:
+        for model in models:
+            scored = bases.scored(bench.data, name, model)
+            repair = tabtrust.calibrate(
+                scored.fitting, label="label", score="score", groups=scored.groups
+            )
+            # The peer is slow, so where it is not being timed its output is kept.
+            kept = bench.peers / f"{name}-{model}.json"
+            if not kept.exists():
+                kept.write_text(json.dumps(_mcgrad(bench, scored)))
+            theirs = json.loads(kept.read_text())["scores"]
+            scores = scored.test["score"], theirs, repair.model.predict(scored.test)
+            print_row(
+                name,
+                model,
+                *(f"{bases.log_loss(scored.test, np.array(each)):.4f}" for each in scores),
+            )
+
+
+def _mcgrad(bench: Bench, scored: bases.Scored) -> dict:
+    python = bench.python_of("mcgrad") or sys.exit("MCGrad is not installed.")
+    paths = [bench.scratch / name for name in ("fitting.parquet", "test.parquet", "answer.json")]
+    scored.fitting.drop(scored.groups).write_parquet(paths[0])
+    scored.test.drop(scored.groups).write_parquet(paths[1])
+    subprocess.run([python, HERE / "run_mcgrad_repair.py", *paths], check=True)
+    return json.loads(paths[2].read_text())
+
+
+def _experiment(title, features, label, sides, groups, subgroup, base, auditor, published) -> None:
+    """`sides` are the rows to train on, to audit on and to test on."""
+    from sklearn.base import clone
+
+    (training, auditing, test), matrix = sides, bases.one_hot(features)
+
+    def trained(rows: np.ndarray) -> np.ndarray:
+        if len(set(label[rows])) < 2:
+            return np.full(len(label), label[rows].mean())
+        with warnings.catch_warnings(action="ignore"):
+            return clone(base).fit(matrix[rows], label[rows]).predict_proba(matrix)[:, 1]
+
+    def repaired(**settings: str) -> np.ndarray:
+        given = {"label": label[auditing], "score": before[auditing]}
+        return tabtrust.calibrate(features.filter(auditing), **given, **settings).model.predict(
+            features, before
+        )
+
+    before, apart = trained(training), np.zeros(len(label))
+    for each in np.unique(subgroup):
+        apart[subgroup == each] = trained((training | auditing) & (subgroup == each))[
+            subgroup == each
+        ]
+    scores = {
+        "before": before,
+        f"boost, {auditor} auditor": repaired(method="boost", auditor=auditor),
+        "auto": repaired(),
+        "a model per subgroup": apart,
+        "retrained on the audit rows": trained(auditing),
+        "retrained on both": trained(training | auditing),
+    }
+    print_header(f"{title}: test error, percent", "", "all", *groups)
+    print_row("test rows", *(f"{(test & each).sum():,}" for each in (test, *groups.values())))
+    for name, errors in published.items():
+        print_row(name, *errors)
+    for name, each in scores.items():
+        wrong = (each > 0.5) != label
+        print_row(
+            name, *(f"{100 * wrong[test & rows].mean():.1f}" for rows in (test, *groups.values()))
+        )

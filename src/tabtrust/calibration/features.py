@@ -1,0 +1,164 @@
+"""How a repair reads a column: fixed when it is fitted, and the same for every later table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.kernels import in_threads
+from tabtrust.report.content import SMALLEST_CELL
+from tabtrust.table.bands import MISSING, REST, Bands, spelt
+from tabtrust.table.coding import Coded, plain_numbers
+from tabtrust.table.drafting import exact_notation
+from tabtrust.table.forms import MISSING_WORDS
+from tabtrust.table.notation import Dates, Notation, Numbers, notation_from
+from tabtrust.table.rows import Rows
+
+Bytes = NDArray[np.uint8]
+
+_MOST_RANGES, _MOST_CODES = 220, 256
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """The codes are, in order: ranges, `labels`, "other" and "missing". Text has no `notation`."""
+
+    name: str
+    notation: Notation | None
+    cuts: Floats
+    labels: tuple[str, ...]
+
+    @classmethod
+    def of(cls, bands: Bands) -> "Feature":
+        """With the same codes as the `bands`."""
+        notation = bands.column.notation if bands.ranges else None
+        return cls(bands.column.name, notation, bands.cuts, bands.labels)
+
+    @classmethod
+    def fitted(cls, column: Coded) -> tuple["Feature", Bytes]:
+        """As fine as one byte allows, with the column's own codes. No rare text is kept."""
+        counts, numbers = column.counts[0], column.numbers
+        held = np.flatnonzero(counts[: len(numbers)])
+        ends = np.arange(len(held) - 1)
+        if len(held) > _MOST_RANGES:
+            # A spike counts for less than its rows, or the other values would get no ranges.
+            running = counts[held].clip(max=max(counts.sum() // _MOST_RANGES, 1)).cumsum()
+            ends = np.unique(
+                np.searchsorted(running, running[-1] * np.arange(1, _MOST_RANGES) / _MOST_RANGES)
+            )
+            ends = ends[ends < len(held) - 1]
+        cuts = numbers[held[ends]] / 2 + numbers[held[ends + 1]] / 2
+        room = _MOST_CODES - 3 - len(cuts)
+        bands = Bands.of(
+            column, counts.astype(np.float64), SMALLEST_CELL, numbers=0, labels=room - 1, cuts=cuts
+        )
+        return cls.of(bands), bands.of_id.astype(np.uint8).take(column.ids[0])
+
+    @property
+    def ranges(self) -> int:
+        """The number of ranges."""
+        return 0 if self.notation is None else len(self.cuts) + 1
+
+    @property
+    def other(self) -> int:
+        """The code of a value that has none of its own."""
+        return self.ranges + len(self.labels)
+
+    @property
+    def size(self) -> int:
+        """The number of codes."""
+        return self.other + 2
+
+    def code_name(self, code: int) -> str:
+        """A code in words. A range's ends are the cuts, so these must be fit to show."""
+        if code >= self.ranges:
+            return (*self.labels, REST, MISSING)[code - self.ranges]
+        ends = [
+            spelt(each, isinstance(self.notation, Dates))
+            for each in self.cuts[max(code - 1, 0) : code + 1]
+        ]
+        words = ("from",) * (code > 0) + ("under",) * (code < len(self.cuts))
+        return ", ".join(f"{word} {end}" for word, end in zip(words, ends, strict=True)) or "any"
+
+    def encode(self, texts: pl.Series) -> Ints:
+        """Each text's code, from that text alone."""
+        return self._codes(texts, self._numbers(texts, self.notation))
+
+    def codes(self, rows: Rows) -> Ints:
+        """Each row's code."""
+        return self.read(rows)[0]
+
+    def read(self, rows: Rows) -> tuple[Ints, Floats]:
+        """Each row's code and, if the column has numbers, its number or NaN."""
+        cells = rows.frame[self.name]
+        plain = isinstance(self.notation, Numbers) and (
+            cells.dtype.is_numeric() or (self.notation.decimal_mark == "." and not self.labels)
+        )
+        if plain and (numbers := plain_numbers(cells, any_size=True)) is not None:
+            codes = np.searchsorted(self.cuts, numbers, side="right")
+            known = np.isfinite(numbers)
+            return np.where(known, codes, self.other + 1), np.where(known, numbers, np.nan)
+        texts, places, counts = rows.factorised(self.name)
+        numbers = self._numbers(texts, self.notation)
+        if self.notation is not None and (self._codes(texts, numbers) == self.other).any():
+            # The new table may spell its numbers another way.
+            theirs = exact_notation(texts.drop_nulls(), counts[texts.is_not_null().to_numpy()])
+            if type(theirs) is type(self.notation):
+                numbers = self._numbers(texts, theirs)
+        return self._codes(texts, numbers).take(places), numbers.take(places)
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values for a model file."""
+        return asdict(self) | {"cuts": self.cuts.tolist()}
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Feature":
+        """The inverse of `to_json`."""
+        cuts, labels = np.array(fields["cuts"], dtype=np.float64), tuple(map(str, fields["labels"]))
+        if cuts.ndim != 1 or len(set(labels)) < len(labels):
+            raise ValueError("not a column")
+        return cls(str(fields["name"]), notation_from(fields["notation"]), cuts, labels)
+
+    def _numbers(self, texts: pl.Series, notation: Notation | None) -> Floats:
+        if notation is None:
+            return np.full(len(texts), np.nan)
+        numbers: Floats = notation.parse(texts) / getattr(notation, "per_day", 1)
+        if isinstance(notation, Dates):
+            # A typed date is spelt this way, whatever the fitted file did.
+            return np.where(
+                np.isnan(numbers),
+                Dates(clock=notation.clock).parse(texts) / notation.per_day,
+                numbers,
+            )
+        return numbers
+
+    def _codes(self, texts: pl.Series, numbers: Floats) -> Ints:
+        exact = {label: self.ranges + at for at, label in enumerate(self.labels)}
+        folded = {label.lower(): code for label, code in reversed(exact.items())}
+        known: dict[str | None, int] = {None: self.other + 1}
+        known.update(dict.fromkeys(MISSING_WORDS * bool(self.ranges), self.other + 1).items())
+        known.update(exact.items())
+        codes, words = (
+            np.searchsorted(self.cuts, numbers, side="right"),
+            np.flatnonzero(np.isnan(numbers)),
+        )
+        codes[words] = [
+            known[text] if text in known else folded.get(text.lower(), self.other)
+            for text in texts.gather(words).to_list()
+        ]
+        return codes
+
+
+def byte_codes(features: Sequence[Feature], rows: Rows) -> Bytes:
+    """Shaped (features, rows)."""
+    codes = np.empty((len(features), len(rows)), dtype=np.uint8)
+
+    def fill(at: int) -> None:
+        codes[at] = features[at].codes(rows)
+
+    in_threads(fill, range(len(features)))
+    return codes

@@ -1,0 +1,169 @@
+"""`calibrate`: fit a repair to a model's scores."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tabtrust.calibration import private
+from tabtrust.calibration.fitting import Method, Task
+from tabtrust.calibration.repair import Repair
+from tabtrust.calibration.results import Calibration, PrivateCalibration
+from tabtrust.errors import InputError, column_names, require_column, require_whole
+from tabtrust.fairness import grouping, outcomes
+from tabtrust.fairness.records import Records
+from tabtrust.files import FilePath, paths_among
+from tabtrust.privacy.budget import DEFAULT_DELTA, Budget
+from tabtrust.privacy.curator import Curator, check_unit
+from tabtrust.privacy.ledger import Ledger, ledger_at
+from tabtrust.privacy.receipt import Receipt
+from tabtrust.report.content import SMALLEST_CELL
+from tabtrust.table.bands import require_few_columns
+from tabtrust.table.delimited import Layout
+from tabtrust.table.reading import open_table
+from tabtrust.table.rows import spell
+from tabtrust.table.schema import load_schema
+
+_PRIVATE_ALPHA = 0.02
+
+
+def calibrate(
+    data: Any = None,
+    *,
+    label: Any,
+    score: Any = None,
+    groups: Any = None,
+    method: str | None = None,
+    predicates: Mapping[str, Callable[[Any], Any]] | None = None,
+    features: Any = None,
+    ignore: Sequence[str] = (),
+    read_groups: bool = False,
+    positive: Any = None,
+    weight: Any = None,
+    cuts: Mapping[str, Sequence[Any]] | None = None,
+    alpha: float | None = None,
+    bin_width: float = 0.1,
+    gamma: float = 0.01,
+    auditor: str = "tree",
+    learner: Any = None,
+    epsilon: float | None = None,
+    delta: float = DEFAULT_DELTA,
+    schema: FilePath | Mapping[str, Any] | None = None,
+    person: str | None = None,
+    rows_per_person: int = 1,
+    ledger: FilePath | Ledger | None = None,
+    cutoff: float = 0.5,
+    favourable: str = "high",
+    min_cell: int = SMALLEST_CELL,
+    layout: Layout | None = None,
+) -> Calibration | PrivateCalibration:
+    """Correct a `score`, the probability of the outcome in `label`, for every subgroup.
+
+    Each role names a column of `data`, or is an array. Without a score, the repair starts from 1/2.
+    The default `method` is "auto", or "multicalibration" with an `epsilon` or a `learner`. `cutoff`
+    and `favourable` only say how the report reckons impact ratios.
+    """
+    is_private = epsilon is not None
+    name = method or ("multicalibration" if is_private or learner is not None else "auto")
+    alpha = _PRIVATE_ALPHA if is_private and alpha is None and name != "auto" else alpha
+    chosen = Method(
+        name=name,
+        alpha=alpha,
+        bin_width=bin_width,
+        gamma=gamma,
+        auditor=auditor,
+        learner=learner,
+        read_groups=read_groups,
+    )
+    if epsilon is not None:
+        if name != "multicalibration" or any(
+            each is not None for each in (weight, learner, predicates, features)
+        ):
+            raise InputError(
+                "--epsilon gives private multicalibration of the named groups only. Leave out "
+                "other methods, weights, features, learners and predicates."
+            )
+        roles = {
+            "label": label,
+            "score": score,
+            "groups": groups,
+            "positive": positive,
+            "cuts": cuts,
+        }
+        unit = {"person": person, "rows_per_person": rows_per_person, "ledger": ledger}
+        return _privately(data, chosen, epsilon, delta, schema, layout, **roles, **unit)
+    if (schema, person, ledger, rows_per_person) != (None, None, None, 1):
+        raise InputError(
+            "--schema, --person and --ledger are for a private repair. Give --epsilon too."
+        )
+    outcomes.require_end(favourable)
+    require_whole("--min-cell", min_cell, 1, 10**6)
+    if not isinstance(cutoff, int | float) or not 0 <= cutoff <= 1:
+        raise InputError(f"--cutoff must be from 0 to 1, not {cutoff!r}.")
+    records = Records.open(data, layout)
+    task = Task.read(
+        records,
+        chosen,
+        label=label,
+        score=score,
+        groups=groups,
+        predicates=predicates,
+        features=features,
+        ignore=ignore,
+        positive=positive,
+        weight=weight,
+        cuts=cuts,
+    )
+    return Calibration(
+        task.fit(), task, cutoff, favourable, min_cell, records.subtitle(), paths_among(data)
+    )
+
+
+def _privately(
+    data: Any,
+    method: Method,
+    epsilon: float,
+    delta: float,
+    schema: FilePath | Mapping[str, Any] | None,
+    layout: Layout | None,
+    **given: Any,
+) -> PrivateCalibration:
+    """Every check here is of the header and the settings, so that no refusal depends on a row."""
+    label, score, person = given["label"], given["score"], given["person"]
+    if not isinstance(label, str) or not isinstance(score, str | None):
+        raise InputError("A private repair takes a table, and the names of its columns.")
+    source, groups = open_table(data, layout), column_names(given["groups"], "--groups")
+    require_few_columns(groups)
+    named = [
+        ("--label", label),
+        ("--score", score),
+        ("--person", person),
+        *(("--groups", each) for each in groups),
+    ]
+    used = [
+        source.names[require_column(name, source.names, role)]
+        for role, name in named
+        if name is not None
+    ]
+    if len(set(used)) < len(used):
+        raise InputError("A column has two roles. Give each of them a column of its own.")
+    check_unit(person, given["rows_per_person"])
+    for name in given["cuts"] or {}:
+        require_column(name, groups, "--cut")
+    cuts = {
+        name: grouping.read_cuts(name, False, values)
+        for name, values in (given["cuts"] or {}).items()
+    }
+    public = private.public_groups(groups, load_schema(schema, source.names), cuts)
+    budget = Budget(epsilon, delta, discovers_values=len(public) < len(groups))
+    wanted = frozenset(spell(each).lower() for each in outcomes.as_list(given["positive"]))
+
+    curator = Curator(source.read(), budget, person, int(given["rows_per_person"]))
+    book = ledger_at(given["ledger"])
+    account = book.charge(budget, person) if book else None
+    correction, checks = private.fit(
+        curator, private.LabelCoder(label, wanted), score, groups, public, method.definition
+    )
+    receipt = Receipt.of(budget, person, curator.rows_per_person)
+    model = Repair(method.name, score, groups, correction, receipt=receipt)
+    return PrivateCalibration(
+        model, receipt, checks, account, paths_among(data, schema, book and book.path)
+    )

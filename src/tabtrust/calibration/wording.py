@@ -1,0 +1,275 @@
+"""A repair's trial in sentences, charts and tables."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from tabtrust.calibration.fitting import Task
+from tabtrust.calibration.repair import Repair
+from tabtrust.calibration.trial import Change, Trial
+from tabtrust.fairness.audit.findings import points
+from tabtrust.fairness.audit.pages import calibration_chart
+from tabtrust.fairness.grouping import Veil
+from tabtrust.fairness.impact.rates import Rate
+from tabtrust.report.charts import Interval, Intervals
+from tabtrust.report.content import Finding, Part, Section, Table
+from tabtrust.report.words import counted, listed, people, percent
+from tabtrust.table.bands import describe
+
+_MOST_ROWS = 40
+_LARGE = 100
+_METHODS = {
+    "auto": (
+        "The score is recalibrated smoothly. Small trees then correct the subgroups where it is "
+        "still wrong, for as long as that helps on rows that they have not seen."
+    ),
+    "boost": (
+        "Multiaccuracy Boost (Kim, Ghorbani and Zou 2019): an auditor learns where the score is "
+        "wrong, and the score steps against that, until the auditor finds nothing on rows kept "
+        "apart."
+    ),
+    "multiaccuracy": (
+        "Algorithm 3.1 of Hébert-Johnson et al. (2018): each listed group whose mean score is "
+        "wrong is shifted, until none is."
+    ),
+    "multicalibration": (
+        "Algorithm 3.2 of Hébert-Johnson et al. (2018): each band of scores that is wrong within a "
+        "group is shifted, until none is."
+    ),
+}
+
+
+def findings(model: Repair, task: Task, trial: Trial | None, smallest: int) -> list[Finding]:
+    """Whether it helped, whom, whom not, and what it reads."""
+    text = f"Fitted on {counted(len(task.examples), 'row')}, to predict that {task.outcome}."
+    text += f" Left out, for a missing value or a weight of 0: {task.left_out:,}." * bool(
+        task.left_out
+    )
+    found = [Finding(text)]
+    if not model.correction.updates:
+        found.append(
+            Finding(
+                "No correction held up, so it gives the scores back as they are.",
+                lead="The score is left alone.",
+            )
+        )
+    elif trial is None:
+        found.append(
+            Finding("There are too few rows to hold any out, so the repair is untested.", True)
+        )
+    else:
+        found += [_overall(trial.changes[0]), *_groups(trial, smallest), *_ratios(trial)]
+    return [*found, model.reading()]
+
+
+def digest(trial: Trial, smallest: int) -> list[Table]:
+    """Everyone, and the groups of each single column."""
+    shown = [each for each in _shown(trial, smallest) if len(each.columns) < 2]
+    return [_table(trial, shown, smallest)]
+
+
+def sections(trial: Trial, smallest: int) -> list[Section]:
+    """Charts, then tables."""
+    shown = _shown(trial, smallest)
+    intervals = [
+        Interval(_name(each), each.loss.value, each.loss.low, each.loss.high, each.worse)
+        for each in shown[:_MOST_ROWS]
+        if each.count > 1
+    ]
+    effect = Finding(
+        "Log loss measures how wrong probabilities are. Left of the line, the repair helped the "
+        "group; a square marks one that it harmed beyond chance. The intervals are 95%."
+    )
+    curves: list[Part] = [
+        chart
+        for at, table in enumerate(trial.audits[0].tables or [None])
+        if table is None or len(table.columns) == 1
+        for side, result in zip(("before", "after"), trial.audits, strict=True)
+        if (chart := calibration_chart(result, table and result.tables[at], f", {side}"))
+    ]
+    diagonal = Finding("On the diagonal, a score means what it says.")
+    note = Finding(
+        "On the held-out rows. Bias is the mean score less the outcome. The shift is the mean "
+        "change in a person's score, and the movement its mean size."
+    )
+    found = [
+        Section("Who gained", [effect, Intervals("Change in log loss", intervals, format="+.3f")])
+        if intervals
+        else None,
+        Section("Calibration", [diagonal, *curves]) if curves else None,
+        Section(
+            "Each group", [note, _table(trial, shown, smallest), *_omitted(trial, shown, smallest)]
+        ),
+        _impact_section(trial),
+    ]
+    return [each for each in found if each is not None]
+
+
+def method(task: Task) -> Section:
+    """How it was made and tested."""
+    chosen = task.method
+    text = _METHODS[chosen.name]
+    if chosen.learner is not None:
+        text = (
+            "Multicalibration by a weak learner (Hébert-Johnson et al. 2018), in each band of "
+            "scores."
+        )
+    if chosen.name != "auto":
+        text += f" Alpha is {chosen.tolerance:g}."
+    tested = (
+        "A second repair was fitted in the same way on three quarters of the rows, and all figures "
+        "here are from the other quarter. The saved one has seen every row. If the base model was "
+        "trained on these rows, it looks better here than it is, and the repair learns the "
+        "wrong lesson."
+    )
+    return Section("Method", [Finding(text, lead="The repair."), Finding(tested, lead="The test.")])
+
+
+def _name(change: Change) -> str:
+    return describe(change.columns, change.group) or "everyone"
+
+
+def _veils(trial: Trial, smallest: int) -> Iterator[tuple[Veil, list[Change]]]:
+    for _, changes in groupby(trial.changes, key=lambda each: each.columns):
+        rows = list(changes)
+        yield Veil(rows, smallest), rows
+
+
+def _shown(trial: Trial, smallest: int) -> list[Change]:
+    return [
+        each for veil, rows in _veils(trial, smallest) for each in veil.largest(rows, _MOST_ROWS)
+    ]
+
+
+def _omitted(trial: Trial, shown: Sequence[Change], smallest: int) -> list[Finding]:
+    text = (
+        f"Not shown: {counted(len(trial.changes) - len(shown), 'group')} with under {smallest} "
+        f"held-out people, or past the {_MOST_ROWS} largest of a kind. The JSON has them all."
+    )
+    return [Finding(text)] if len(shown) < len(trial.changes) else []
+
+
+def _overall(everyone: Change) -> Finding:
+    before, after = (each.metrics for each in (everyone.before, everyone.after))
+    text = (
+        f"On {people(everyone.count)} held out of the fit, log loss goes from "
+        f"{before['log_loss'].value:.4f} to {after['log_loss'].value:.4f}, and AUC from "
+        f"{before['auc'].value:.3f} to {after['auc'].value:.3f}. A score moves by "
+        f"{points(everyone.movement)} on average."
+    )
+    if everyone.loss.high < 0:
+        return Finding(text, lead="The repair helps.")
+    if everyone.loss.low > 0:
+        return Finding(text, True, "The repair makes the score worse overall.")
+    return Finding(text, lead="Any overall gain is too small to be sure of.")
+
+
+def _groups(trial: Trial, smallest: int) -> Iterator[Finding]:
+    shown = _shown(trial, smallest)[1:]
+    if large := [each for each in shown if each.count >= _LARGE]:
+        old = max(large, key=lambda each: abs(each.before.metrics["bias"].value))
+        new = max(large, key=lambda each: abs(each.after.metrics["bias"].value))
+        moved = max(large, key=lambda each: abs(each.shift))
+        yield Finding(
+            f"Among groups of {_LARGE} or more, the mean score was furthest off for "
+            f"{_name(old)}, by {points(old.before.metrics['bias'].value)}. Now it is furthest "
+            "off for "
+            f"{_name(new)}, by {points(new.after.metrics['bias'].value)}. Scores moved most for "
+            f"{_name(moved)}: "
+            f"{'up' if moved.shift > 0 else 'down'} {points(moved.shift)}.",
+            lead="Groups.",
+        )
+    if worse := [_name(each) for each in shown if each.worse]:
+        yield Finding(
+            f"{'; '.join(worse[:6])}.",
+            True,
+            f"Worse after the repair: {counted(len(worse), 'group')}.",
+        )
+    elif shown:
+        yield Finding("No group's log loss rose beyond chance.")
+
+
+def _pairs(trial: Trial) -> Iterator[tuple[tuple[str, ...], Rate, Rate]]:
+    if trial.impacts is not None:
+        before, after = trial.impacts
+        for old, new in zip(before.tables, after.tables, strict=True):
+            shown = before.veil(old).largest(old.rows, _MOST_ROWS)
+            yield from (
+                (old.columns, *pair)
+                for pair in zip(old.rows, new.rows, strict=True)
+                if pair[0] in shown
+            )
+
+
+def _ratio(row: Rate) -> str:
+    return "undefined" if row.ratio is None else f"{row.ratio:.2f}"
+
+
+def _ratios(trial: Trial) -> Iterator[Finding]:
+    single = [each for each in _pairs(trial) if len(each[0]) == 1 and each[1].count >= _LARGE]
+    if not single or trial.impacts is None:
+        return
+    fell = [
+        describe(columns, new.group)
+        for columns, old, new in single
+        if new.below_threshold and not old.below_threshold
+    ]
+    columns, old, new = min(single, key=lambda each: 2 if each[2].ratio is None else each[2].ratio)
+    text = (
+        f"If people are selected when {trial.impacts[0].choices.rule}, the lowest is that of "
+        f"{describe(columns, new.group)}: {_ratio(old)} before and {_ratio(new)} after."
+    )
+    text += f" Newly below 0.8: {listed(fell)}." * bool(fell)
+    yield Finding(
+        f"{text} A truer score need not be a more equal one.", bool(fell), "Impact ratios."
+    )
+
+
+def _table(trial: Trial, changes: Sequence[Change], smallest: int) -> Table:
+    veils = {rows[0].columns: veil for veil, rows in _veils(trial, smallest)}
+    rows = [
+        [
+            _name(each) + " (worse)" * each.worse,
+            veils[each.columns].spelt(each.count),
+            *(f"{side.metrics['bias'].value:+z.1%}" for side in (each.before, each.after)),
+            *(f"{side.metrics['log_loss'].value:.3f}" for side in (each.before, each.after)),
+            f"{each.shift:+z.1%}",
+            f"{each.movement:.1%}",
+        ]
+        for each in changes
+    ]
+    header = [
+        "group",
+        "people",
+        "bias before",
+        "after",
+        "log loss before",
+        "after",
+        "shift",
+        "movement",
+    ]
+    return Table(header, rows, range(1, len(header)))
+
+
+def _impact_section(trial: Trial) -> Section | None:
+    rows = [
+        [
+            describe(columns, old.group),
+            *(percent(each.rate or 0) for each in (old, new)),
+            _ratio(old),
+            _ratio(new),
+        ]
+        for columns, old, new in _pairs(trial)
+    ]
+    if not rows or trial.impacts is None:
+        return None
+    note = Finding(
+        f"People count as selected if {trial.impacts[0].choices.rule}; --cutoff and --favourable "
+        "change that."
+    )
+    return Section(
+        "Impact ratios",
+        [
+            note,
+            Table(["group", "rate before", "after", "ratio before", "after"], rows, (1, 2, 3, 4)),
+        ],
+    )

@@ -1,0 +1,118 @@
+"""`tabtrust calibrate`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import tabtrust
+from tabtrust.cli import display, options
+from tabtrust.report.content import SMALLEST_CELL
+
+
+def calibrate(
+    data: options.Data,
+    label: options.Label,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+    ],
+    score: Annotated[
+        str | None,
+        Option(
+            metavar="COL", help="The probabilities to correct. Without them, it starts from 1/2."
+        ),
+    ] = None,
+    groups: options.Groups = None,
+    method: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="auto (the default), multiaccuracy, multicalibration or boost."
+        ),
+    ] = None,
+    features: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="The columns that the repair may read, if not all others."),
+    ] = None,
+    ignore: options.Ignore = None,
+    read_groups: Annotated[
+        bool,
+        Option(
+            "--read-groups", help="Let auto or boost read the --groups columns. Often unlawful."
+        ),
+    ] = False,
+    positive: options.Positive = None,
+    weight: options.Weight = None,
+    cut: options.Cut = None,
+    alpha: Annotated[
+        float | None, Option(metavar="A", help="The error to tolerate. Not for auto.")
+    ] = None,
+    bin_width: options.BinWidth = 0.1,
+    gamma: options.Gamma = 0.01,
+    auditor: Annotated[
+        str, Option(metavar="tree|ridge", help="What finds the errors, for boost.")
+    ] = "tree",
+    epsilon: Annotated[
+        float | None,
+        Option(metavar="E", help="Multicalibrate the groups under differential privacy."),
+    ] = None,
+    delta: options.Delta = 1e-9,
+    schema: Annotated[
+        Path | None, Option(metavar="FILE", help="With --epsilon: the groups' public values.")
+    ] = None,
+    person: options.Person = None,
+    rows_per_person: options.RowsPerPerson = 1,
+    ledger: options.LedgerFile = None,
+    ledger_cap: options.LedgerCap = None,
+    ledger_delta: options.LedgerDelta = None,
+    cutoff: Annotated[
+        float, Option(metavar="P", help="Where the report's impact ratios cut the score.")
+    ] = 0.5,
+    favourable: options.Favourable = "high",
+    min_cell: options.MinCell = SMALLEST_CELL,
+    header_row: options.HeaderRow = None,
+    no_header: options.NoHeader = False,
+    delimiter: options.Delimiter = None,
+    encoding: options.Encoding = "utf-8",
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit a repair that makes a model's scores right in every large subgroup."""
+    from tabtrust.files import check_outputs, paths_among
+    from tabtrust.privacy.receipt import receipt_path
+
+    written = [output, None if epsilon is None else receipt_path(output)]
+    check_outputs([*written, report, ledger], paths_among(data, schema))
+    options.check(tables=[], report=report, inputs=[data, schema], others=written)
+    with display.progress() as progress:
+        progress("Fitting the repair", 0)
+        result = tabtrust.calibrate(
+            data,
+            label=label,
+            score=score,
+            groups=options.names(groups),
+            method=method,
+            features=options.names(features) if features else None,
+            ignore=options.names(ignore),
+            read_groups=read_groups,
+            positive=positive,
+            weight=weight,
+            cuts=options.cuts(cut),
+            alpha=alpha,
+            bin_width=bin_width,
+            gamma=gamma,
+            auditor=auditor,
+            epsilon=epsilon,
+            delta=delta,
+            schema=schema,
+            person=person,
+            rows_per_person=rows_per_person,
+            ledger=options.ledger(ledger, ledger_cap, ledger_delta),
+            cutoff=cutoff,
+            favourable=favourable,
+            min_cell=min_cell,
+            layout=options.layout(header_row, no_header, delimiter, encoding),
+        )
+        progress("Testing it on held-out rows", 0.5)
+        result.report()
+    result.write(output, report=report)
+    display.show(result, as_json, [*written, report])

@@ -1,0 +1,153 @@
+"""`calibrate --epsilon`: the replay test, bugs that it must catch, and what the repair achieves."""
+
+import json
+import math
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+from replaying import LeakError, distance, record, replay
+
+import tabtrust
+from tabtrust.calibration import private
+from tabtrust.table.rows import Rows
+
+pytestmark = pytest.mark.usefixtures("seeded_noise")
+ROLES = {"label": "ill", "score": "risk", "groups": ["sex", "town"]}
+
+
+def patients(rows=900, seed=0):
+    rng = np.random.default_rng(seed)
+    sex, risk = rng.choice(["F", "M"], rows), rng.uniform(0.2, 0.8, rows).round(3)
+    ill = rng.random(rows) < risk + np.where(sex == "F", -0.2, 0.1)
+    columns = {
+        "id": range(rows),
+        "sex": sex,
+        "town": rng.choice(["York", "Hull"], rows),
+        "risk": risk,
+    }
+    return pl.DataFrame(columns | {"ill": ill.astype(int)}).cast(pl.String)
+
+
+def plus(table, times=1, first=False, **cells):
+    row = pl.DataFrame(
+        [{"id": "x", "sex": "F", "town": "York", "risk": "0.01", "ill": "1"} | cells] * times,
+        schema=table.schema,
+    )
+    return pl.concat([row, table] if first else [table, row])
+
+
+@pytest.mark.parametrize("first", [False, True])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {},
+        {"risk": "0", "ill": "1"},
+        {"risk": "1", "ill": "0"},
+        {"town": "Atlantis"},
+        {"sex": None},
+        {"ill": None},
+        {"ill": "maybe"},
+        {"risk": None},
+        {"risk": "NaN"},
+        {"risk": "1e300"},
+        {"risk": "-inf"},
+        {"risk": "high"},
+    ],
+    ids=str,
+)
+def test_one_more_row_changes_no_output(cells, first):
+    one = record(patients(), epsilon=8, **ROLES)
+    assert any(map(distance, one.calls, replay(one, plus(patients(), first=first, **cells)).calls))
+
+
+@pytest.mark.parametrize(
+    ("table", "times", "settings"),
+    [
+        (patients(), 1000, {"person": "id", "rows_per_person": 3}),
+        (patients().clear(), 1, {}),
+        (patients(), 1, {"score": None, "groups": []}),
+        (patients(), 1, {"groups": ["id"], "cuts": {"id": [300]}, "positive": 1}),
+        (
+            patients(),
+            1,
+            {"schema": {"fields": [{"name": "sex", "constraints": {"enum": ["F", "M", "X"]}}]}},
+        ),
+    ],
+)
+def test_other_neighbours_and_settings_change_no_output(table, times, settings):
+    one = record(table, epsilon=8, **ROLES | settings)
+    assert any(map(distance, one.calls, replay(one, plus(table, times)).calls))
+    assert (
+        0.99
+        < math.fsum(step["rho"] for step in json.loads(one.outputs["json"])["steps"])
+        / json.loads(one.outputs["json"])["rho"]
+        <= 1
+    )
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        lambda patch: patch.setattr(Rows, "at_most", lambda rows, *_: rows),
+        lambda patch: patch.setattr("tabtrust.privacy.curator.math.hypot", lambda a, b: a / 2),
+        lambda patch: patch.setattr(
+            private, "_usable", lambda curator, *_: len(curator._rows) ** 9 % 9973.0
+        ),
+    ],
+    ids=["no row cap", "a halved sensitivity", "the exact length"],
+)
+def test_a_planted_bug_is_caught(plant, monkeypatch):
+    plant(monkeypatch)
+    one = record(patients(), epsilon=8, person="id", **ROLES)
+    with pytest.raises(LeakError):
+        replay(one, plus(patients(), 5))
+
+
+def test_a_canary_is_in_no_output_and_the_ledger_is_charged(cli, folder):
+    plus(patients(), town="Xanadu-4417", risk="0.123456789").write_csv("p.csv")
+    line = (
+        "calibrate p.csv --label ill --score risk --groups sex,town --epsilon 8 -o m --ledger l "
+        "--report r.html"
+    )
+    told = cli(line).out
+    texts = [
+        told,
+        zipfile.ZipFile("m").read("model.json").decode(),
+        *((folder / each).read_text() for each in ("r.html", "m.receipt.txt")),
+    ]
+    assert not any(canary in text for text in texts for canary in ("Xanadu", "123456789"))
+    assert "The base model is not covered" in told
+    assert json.loads(cli(f"{line} --json").out)["ledger"]["releases"] == 2
+    assert tabtrust.load_model("m").receipt.epsilon == 8
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--method auto", "private multicalibration"),
+        ("--weight id", "private multicalibration"),
+        ("--groups ill", "two roles"),
+    ],
+)
+def test_what_is_not_private_is_refused(options, cause, refused):
+    patients().write_csv("p.csv")
+    assert cause in refused(f"calibrate p.csv --label ill --score risk --epsilon 1 -o m {options}")
+
+
+def test_an_unreadable_label_is_refused_by_a_noisy_count():
+    with pytest.raises(tabtrust.InputError, match="--positive"):
+        tabtrust.calibrate(patients(3000), epsilon=3, label="town", score="risk")
+
+
+def test_most_of_the_largest_group_error_is_removed_on_fresh_rows():
+    model, fresh = (
+        tabtrust.calibrate(patients(15_000), epsilon=1, **ROLES).model,
+        patients(50_000, 1),
+    )
+    before, after = (
+        tabtrust.audit(each, **ROLES, search=False).multiaccuracy.alpha
+        for each in (fresh, fresh.with_columns(risk=model.predict(fresh)))
+    )
+    assert after < 0.3 * before
