@@ -21,14 +21,23 @@ def blocks(page, language):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/guide.md", "docs/judging.md", "docs/auditing.md", "docs/reference.md"],
+    [
+        "README.md",
+        "docs/guide.md",
+        "docs/judging.md",
+        "docs/auditing.md",
+        "docs/repairing.md",
+        "docs/reference.md",
+    ],
 )
 def test_the_python_examples_run(page, folder):
     for block in blocks(page, "python"):
         exec(block, {})
 
 
-@pytest.mark.parametrize("page", ["docs/guide.md", "docs/judging.md", "docs/auditing.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/guide.md", "docs/judging.md", "docs/auditing.md", "docs/repairing.md"]
+)
 def test_a_guides_commands_run_in_order(page, cli, rng):
     people = tabtrust.adult().head(3000).select("age", "sex", "race", job="occupation")
     score = rng.random(3000)

@@ -1,4 +1,4 @@
-"""The default repair: recalibrate the score, then boost on the features for as long as that helps.
+"""The default repair: recalibrate the score, add smooth trends, then boost while that helps.
 
 Each tree finds the simple subgroups where the score is most wrong, and corrects them. The score
 is itself a feature, so the subgroups include bands of it, as multicalibration asks.
@@ -16,14 +16,18 @@ from tabtrust.calibration.curve import Curve
 from tabtrust.calibration.examples import Examples, losses
 from tabtrust.calibration.features import Bytes, Feature, byte_codes
 from tabtrust.calibration.trees import Forest, Grower
+from tabtrust.calibration.trends import Trends
 from tabtrust.kernels import in_threads
 from tabtrust.table.notation import Numbers
 from tabtrust.table.rows import Rows
 
-RATE, PENALTY, OFFERED = 0.2, 10.0, 0.5
-FOLDS, STRIDE, PATIENCE, MOST_STRIDES = 4, 6, 4, 120
+RATE, PENALTY, OFFERED = 0.25, 3.0, 0.35
+FOLDS, STRIDE, PATIENCE, MOST_STRIDES = 4, 6, 3, 100
+EXTRA = 1.3
+"""An average of the folds' models overfits later than each does, so it keeps more trees."""
 PROOF = 1.0
-"""By how many standard errors the trees must help, on rows that they did not see, to be kept."""
+"""By how many standard errors a stage must help, on rows that it did not see, to be kept."""
+_FULL_RATE_ROWS = 15_000
 _SCORE_BANDS = 64
 _FEWEST_ROWS = 40
 
@@ -34,6 +38,7 @@ class Boosted:
 
     features: tuple[Feature, ...]
     curve: Curve
+    trends: Trends
     score_cuts: Floats
     forest: Forest
 
@@ -44,22 +49,32 @@ class Boosted:
             *(arrays[name].astype(np.float64) for name in ("limits", "line", "knots", "heights"))
         )
         curve(np.array([0.5]))
+        trends = Trends(arrays["trust"].reshape(2), arrays["tables"].reshape(len(features), 256))
         return cls(
-            features, curve, arrays["score_cuts"], Forest.from_parts(arrays, "", len(features) + 1)
+            features,
+            curve,
+            trends,
+            arrays["score_cuts"],
+            Forest.from_parts(arrays, "", len(features) + 1),
         )
 
     @property
     def updates(self) -> int:
-        return len(self.forest) + (not self.curve.is_identity)
+        return len(self.forest) + (not self.curve.is_identity) + bool(self.trends.used().size)
 
     def apply(self, rows: Rows, scores: Floats) -> Floats:
         if not self.updates:
             return scores
-        codes = _with_score(self.score_cuts, scores, byte_codes(self.features, rows))
-        return expit(self.curve(scores) + self.forest(codes))
+        codes = byte_codes(self.features, rows)
+        logits = self.trends(self.curve(scores), codes)
+        return expit(logits + self.forest(_with_score(self.score_cuts, scores, codes)))
 
     def parts(self) -> Arrays:
-        return {**vars(self.curve), "score_cuts": self.score_cuts, **self.forest.parts("")}
+        return (
+            vars(self.curve)
+            | vars(self.trends)
+            | {"score_cuts": self.score_cuts, **self.forest.parts("")}
+        )
 
 
 def fit(examples: Examples) -> Boosted:
@@ -67,54 +82,87 @@ def fit(examples: Examples) -> Boosted:
     curve = Curve.fit(examples.score, examples.label, examples.weight)
     cuts = np.unique(np.quantile(examples.score, np.arange(1, _SCORE_BANDS) / _SCORE_BANDS))
     features, codes = examples.binned()
-    forest = Forest.empty()
+    trends, forest = Trends.none(len(features)), Forest.empty()
     if features and len(examples) >= _FEWEST_ROWS:
-        columns = [Feature("", Numbers(), cuts, ()), *features]
-        grower = Grower.of(columns, _with_score(cuts, examples.score, codes))
-        forest = _boosted(grower, examples, curve(examples.score))
-    kept = np.union1d(forest.used(), [0])
+        folds, start = _Folds(examples), curve(examples.score)
+        each_fold = Trends.fit(features, codes, start, examples.label, folds.weight, folds.training)
+        logits = [each(start, codes) for each in each_fold]
+        if folds.accepts(folds.losses(logits), losses(examples.label, start), PROOF):
+            trends = Trends.mean(each_fold)
+        else:
+            logits = [start] * FOLDS
+        grower = Grower.of(
+            [Feature("", Numbers(), cuts, ()), *features], _with_score(cuts, examples.score, codes)
+        )
+        forest = _boosted(grower, folds, logits, 0 if trends.used().size else PROOF)
+    kept = np.union1d(forest.used(), [0, *trends.used() + 1])
+    read = kept[1:] - 1
     return Boosted(
-        tuple(features[at - 1] for at in kept[1:].tolist()), curve, cuts, forest.on(kept)
+        tuple(features[at] for at in read.tolist()), curve, trends.on(read), cuts, forest.on(kept)
     )
+
+
+class _Folds:
+    """Each fold's rows to train on and to be judged on."""
+
+    def __init__(self, examples: Examples):
+        folds = examples.folds(FOLDS)
+        self.label, self._attention = examples.label, examples.attention()
+        # Uneven weights say less than their sum, and penalties are in rows' worth.
+        self.weight = examples.weight / (examples.weight**2).mean()
+        self.training = [np.flatnonzero(folds != fold).astype(np.int32) for fold in range(FOLDS)]
+        self.held = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
+
+    def losses(self, logits: Sequence[Floats]) -> Floats:
+        """Each row's, under the model of the fold that did not see it."""
+        unseen = np.empty(len(self.label))
+        for rows, each in zip(self.held, logits, strict=True):
+            unseen[rows] = each[rows]
+        return losses(self.label, unseen)
+
+    def gain(self, after: Floats, before: Floats) -> tuple[float, float]:
+        """The mean fall in loss, and its standard error."""
+        gains = self._attention * (before - after)
+        return float(gains.mean()), float(gains.std()) / math.sqrt(len(gains))
+
+    def accepts(self, after: Floats, before: Floats, proof: float) -> bool:
+        """Whether the loss fell by so many standard errors."""
+        gain, error = self.gain(after, before)
+        return gain > proof * error
 
 
 def _with_score(cuts: Floats, scores: Floats, codes: Bytes) -> Bytes:
     return np.vstack([np.searchsorted(cuts, scores, side="right").astype(np.uint8), codes])
 
 
-def _boosted(grower: Grower, examples: Examples, start: Floats) -> Forest:
-    folds, attention = examples.folds(FOLDS), examples.attention()
-    # Uneven weights say less than their sum, and the penalty is in rows' worth.
-    weight = examples.weight / (examples.weight**2).mean()
-    training = [np.flatnonzero(folds != fold).astype(np.int32) for fold in range(FOLDS)]
-    held = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
-    odds = [np.exp(start.clip(-30, 30)) for _ in range(FOLDS)]
-    before, gains = losses(examples.label, start), np.zeros(len(examples))
+def _boosted(grower: Grower, folds: _Folds, start: Sequence[Floats], proof: float) -> Forest:
+    odds, before = [np.exp(each.clip(-30, 30)) for each in start], folds.losses(start)
+    # A small table can afford, and needs, shorter steps.
+    rate, after = RATE * math.sqrt(min(len(before) / _FULL_RATE_ROWS, 1)), np.empty(len(before))
     grown: list[Sequence[Forest]] = []
-    best, kept, proof = 0.0, 0, 0.0
+    best, kept, proven = 0.0, 0, False
 
     def advance(fold: int) -> Forest:
-        offered = _offers(len(grower.sizes), np.random.default_rng([fold, len(grown)]))
+        offered, rows = (
+            _offers(len(grower.sizes), np.random.default_rng([fold, len(grown)])),
+            folds.held[fold],
+        )
         trees = grower.boost(
-            training[fold], odds[fold], examples.label, weight, offered, RATE, PENALTY
+            folds.training[fold], odds[fold], folds.label, folds.weight, offered, rate, PENALTY
         )
-        rows = held[fold]
-        gains[rows] = attention[rows] * (
-            before[rows] - losses(examples.label[rows], np.log(odds[fold][rows]))
-        )
+        after[rows] = losses(folds.label[rows], np.log(odds[fold][rows]))
         return trees
 
     while len(grown) < min(kept + PATIENCE, MOST_STRIDES):
         grown.append(in_threads(advance, range(FOLDS)))
-        error = gains.std() / math.sqrt(len(gains))
-        if gains.mean() > best + 0.01 * error:
-            best, kept, proof = gains.mean(), len(grown), gains.mean() / error
-    return Forest.joined(
-        [each for stride in grown[: kept * (proof > PROOF)] for each in stride], 1 / FOLDS
-    )
+        gain, error = folds.gain(after, before)
+        if gain > best + 0.05 * error:
+            best, kept, proven = gain, len(grown), gain > proof * error
+    strides = grown[: round(kept * EXTRA) if proven else 0]
+    return Forest.joined([each for stride in strides for each in stride], 1 / FOLDS)
 
 
 def _offers(features: int, rng: np.random.Generator) -> Ints:
     """The features that each tree of a stride may use."""
-    count = min(max(round(OFFERED * features), 4), features)
+    count = min(max(2 * round(OFFERED * features / 2), 4), features)
     return np.sort(rng.random((STRIDE, features)).argsort(axis=1)[:, :count], axis=1)
