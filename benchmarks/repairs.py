@@ -5,7 +5,6 @@ import subprocess
 import sys
 import warnings
 from functools import partial
-from statistics import mean
 
 import bases
 import numpy as np
@@ -32,8 +31,10 @@ def further(bench: Bench) -> None:
 
 def speed(bench: Bench) -> None:
     print_header("In Python", "rows", "", "fit, s", "score, s", "log loss")
-    for name, rows in (("adult", 50_000), ("brfss_2020_heart", 333_334)):
-        scored = bases.scored(bench.data, name, "logistic", rows)
+    for name, rows in (("adult", 15_000), ("brfss_2020_heart", 100_000)):
+        scored = bases.scored(bench.data, name, "logistic", 10**6)
+        both = pl.concat([scored.fitting, scored.test])
+        scored = bases.Scored(both[:rows], both[rows:], scored.groups)
         fitting, test = (
             each.drop(scored.groups).to_pandas() for each in (scored.fitting, scored.test)
         )
@@ -89,50 +90,62 @@ def kim(bench: Bench) -> None:
 
 
 def faces(bench: Bench) -> None:
-    """Sex from 72 face attributes. The base model sees few women, and no Black women."""
+    """Sex from face attributes. The base model sees few women, and only young ones."""
     from sklearn.linear_model import LogisticRegression
 
     table = pl.read_parquet(bench.data / "lfw_attributes_subset.parquet")
-    label, black = (table["Male"] > 0).to_numpy(), (table["Black"] > 0).to_numpy()
+    label, young = (
+        (table["Male"] > 0).to_numpy(),
+        (table["Youth"] > table["Youth"].median()).to_numpy(),
+    )
     rng = np.random.default_rng(0)
     side = rng.integers(3, size=table["person"].max() + 1)[table["person"]]
-    skewed = (side == 0) & (label | ~black & (rng.random(table.height) < 0.1))
+    skewed = (side == 0) & (label | young & (rng.random(table.height) < 0.2))
     groups = {
         "women": ~label,
         "men": label,
-        "Black": black,
-        "not Black": ~black,
-        "Black women": ~label & black,
+        "young": young,
+        "older": ~young,
+        "older women": ~label & ~young,
     }
-    features, sides = table.drop("person", "Male", "Black"), (skewed, side == 1, side == 2)
+    features, sides = table.drop("person", "Male"), (skewed, side == 1, side == 2)
     _experiment(
-        "Faces", features, label, sides, groups, black, LogisticRegression(C=0.1), "ridge", {}
+        "Faces", features, label, sides, groups, young, LogisticRegression(C=0.1), "ridge", {}
     )
 
 
 def private(bench: Bench) -> None:
-    """The largest bias in a group of sex, race or both that has 1% of the test rows."""
-    scored, rows = bases.scored(bench.data, "adult", "naive Bayes"), []
+    """The largest bias on the test rows, in a group of sex, race or both."""
+    scored = bases.scored(bench.data, "adult", "naive Bayes")
     roles = {"label": "label", "score": "score", "groups": scored.groups}
 
-    def judged(scores: np.ndarray) -> tuple[float, float]:
-        result = tabtrust.audit(scored.test.with_columns(score=scores), **roles, search=False)
-        return result.multiaccuracy.alpha, bases.log_loss(scored.test, scores)
+    def judged(scores: np.ndarray) -> list[float]:
+        tables = tabtrust.audit(
+            scored.test.with_columns(score=scores), **roles, search=False
+        ).tables
+        biases = [
+            (row.count, abs(row.metrics["bias"].value)) for each in tables for row in each.rows
+        ]
+        largest = (max(bias for count, bias in biases if count >= least) for least in (500, 150))
+        return [*largest, bases.log_loss(scored.test, scores)]
+
+    def show(name: str, **settings: object) -> None:
+        repairs = (
+            tabtrust.calibrate(scored.fitting, **roles, **settings) for _ in range(4 * bench.runs)
+        )
+        after = np.mean([judged(each.model.predict(scored.test)) for each in repairs], axis=0)
+        errors = (
+            f"{new:.3f} ({1 - new / old:.0%} removed)"
+            for old, new in zip(before[:2], after, strict=False)
+        )
+        print_row(name, *errors, f"{after[2]:.3f}")
 
     before = judged(scored.test["score"].to_numpy())
-    print_header(
-        "Adult, naive Bayes", "", "largest group error", "removed", "in the worst run", "log loss"
-    )
-    print_row("before", f"{before[0]:.3f}", "", "", f"{before[1]:.3f}")
+    print_header("Adult, naive Bayes", "", "groups of 500 or more", "of 150 or more", "log loss")
+    print_row("before", *(f"{each:.3f}" for each in before))
     for epsilon in (0.25, 1, 4):
-        repairs = (
-            tabtrust.calibrate(scored.fitting, **roles, epsilon=epsilon)
-            for _ in range(4 * bench.runs)
-        )
-        rows = [judged(each.model.predict(scored.test)) for each in repairs]
-        errors, losses = zip(*rows, strict=True)
-        removed = (f"{1 - each / before[0]:.0%}" for each in (mean(errors), max(errors)))
-        print_row(f"epsilon {epsilon}", f"{mean(errors):.3f}", *removed, f"{mean(losses):.3f}")
+        show(f"epsilon {epsilon}", epsilon=epsilon)
+    show("auto, reading the groups, not private", read_groups=True)
 
 
 def _beside_mcgrad(bench: Bench, tables: dict, models: tuple[str, ...]) -> None:

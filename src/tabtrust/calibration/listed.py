@@ -13,7 +13,7 @@ from tabtrust.fairness import grouping
 from tabtrust.table.rows import Rows
 
 ANY = -1
-"""In a group's row of codes: the column may have any value."""
+"""In place of a code or a bin: all of them."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Listed:
     """Each step shifts one bin in one of the `groups`. Then each bin becomes its level.
 
     A group is a code or `ANY` for each feature, and a step is a group and a bin. Multiaccuracy has
-    one bin and no levels.
+    one bin. Neither it nor the private repair has levels.
     """
 
     features: tuple[Feature, ...]
@@ -156,7 +156,7 @@ def repair(
 
 def move(scores: Floats, rows: Ints, width: float, band: int, shift: float) -> None:
     """One update."""
-    rows = rows[score_bins(scores[rows], width) == band]
+    rows = rows if band == ANY else rows[score_bins(scores[rows], width) == band]
     scores[rows] = (scores[rows] + shift).clip(0, 1)
 
 

@@ -1,7 +1,8 @@
 """Algorithm 3.2 under differential privacy: guess, and check through the curator.
 
-Each round, the curator picks a cell whose guess is far off, and gives its noisy size and gap. A
-gap that is small, or could be noise, is accepted as it is. No code here sees a row.
+Each round, the curator picks a cell whose guess is far off, and gives the noisy size and gap
+of it and its neighbours. A gap that is small, or could be noise, is accepted as it is. The
+algorithm's last step, from scores to bins, is left out: it would undo the smaller corrections.
 """
 
 import math
@@ -25,15 +26,15 @@ from tabtrust.table.notation import Numbers
 from tabtrust.table.schema import Schema
 
 _LEVELS = 1024
-_CHECK_SHARE, _DISCOVERY_SHARE, _LEVEL_SHARE = 0.01, 0.15, 0.08
-_CHOICE_SHARE = 0.5
-_MOST_CELLS = 200_000
-_TYPICAL_GAP = 0.2
+_CHECK_SHARE, _DISCOVERY_SHARE = 0.01, 0.15
+_CHOICE_SHARE, _ROUNDS = 0.25, 0.15
+_MOST_CELLS, _MOST_MEASURED = 200_000, 5_000
+_TYPICAL_GAP, _PROOF = 0.2, 2.7
 
 
 @dataclass(frozen=True)
 class Check:
-    """One round, in noisy figures. `gap` is outcome less score. A `shift` of 0 accepts it."""
+    """One correction, in noisy figures. `gap` is outcome less score."""
 
     group: str
     scores: tuple[float, float]
@@ -113,43 +114,45 @@ def fit(
     coders: list[Coder] = [*features, *judged]
     curator.encode(coders, Domain([each.size for each in coders]))
     guess = _Guess.start(features, definition, score is not None)
-    rounds = int(
-        np.clip(0.6 * math.sqrt(max(rows, 1) * math.sqrt(rho) / curator.rows_per_person), 4, 60)
-    )
-    each_round, checks = (curator.budget.left - _LEVEL_SHARE * rho) / rounds, []
+    affordable = math.sqrt(max(rows, 1) * math.sqrt(rho) / curator.rows_per_person)
+    rounds, checks = int(np.clip(_ROUNDS * affordable, 3, 30)), []
+    each_round = curator.budget.left / rounds
     for _ in range(rounds):
-        table, cell = curator.choose_cell(guess.residuals(), _CHOICE_SHARE * each_round)
-        (total,), (size,), sigma = curator.measure_cells(
-            guess.residuals(), table, [cell], (1 - _CHOICE_SHARE) * each_round
+        residuals = guess.residuals()
+        table, worst = curator.choose_cell(residuals, _CHOICE_SHARE * each_round)
+        # No row is in two cells of a table, so its other cells are measured for nothing.
+        cells = range(size) if (size := residuals.sizes[table]) <= _MOST_MEASURED else [worst]
+        totals, sizes, sigma = curator.measure_cells(
+            residuals, table, cells, (1 - _CHOICE_SHARE) * each_round
         )
-        wrong = abs(total) > max(0.75 * definition.alpha * size, sigma)
-        large = size > max(definition.least_cell * rows, 2 * sigma)
-        shift = _shrunk(total, size, sigma) if wrong and large else 0.0
-        group, band = guess.cell(table, cell)
-        checks.append(
-            Check(
-                _in_words(features, group),
-                guess.span(band),
-                max(size, 0),
-                float(np.clip(total / max(size, 1), -1, 1)),
-                shift,
+        wrong = abs(totals) > np.maximum(0.75 * definition.alpha * sizes, _PROOF * sigma)
+        large = sizes > max(
+            definition.least_cell * rows, 2 * sigma * math.sqrt(2 * math.log(len(cells) + 1))
+        )
+        # Each mean gap is pulled towards 0 by as much as the noise warrants.
+        shifts = (wrong & large) * (totals * sizes / (sizes**2 + (sigma / _TYPICAL_GAP) ** 2)).clip(
+            -1, 1
+        )
+        # Rises go from the top bin down, and falls from the bottom up, so that few rows move twice.
+        for at in (*np.flatnonzero(shifts > 0)[::-1], *np.flatnonzero(shifts < 0)):
+            group, band = guess.cell(table, cells[at])
+            gap = float(np.clip(totals[at] / sizes[at], -1, 1))
+            checks.append(
+                Check(
+                    _in_words(features, group),
+                    guess.span(band),
+                    float(sizes[at]),
+                    gap,
+                    float(shifts[at]),
+                )
             )
-        )
-        guess = guess.shifted(group, band, shift) if shift else guess
-    middles = np.array([sum(guess.span(band)) / 2 for band in range(definition.bins)])
-    totals, sizes, sigma = curator.measure_cells(
-        guess.residuals(middles), 0, range(definition.bins), curator.budget.left
-    )
-    reach = definition.width or 1
-    levels = middles + np.array(
-        [_shrunk(*each, sigma, reach / 2) for each in zip(totals, sizes, strict=True)]
-    ).clip(-reach, reach)
-    return replace(guess.model, levels=levels.clip(reach / 50, 1 - reach / 50)), tuple(checks)
+            guess = guess.shifted(group, band, shifts[at])
+    return guess.model, tuple(checks)
 
 
 @dataclass(frozen=True, eq=False)
 class _Guess:
-    """The steps so far, and the `tables` of cells: each a set of features, by bins of the score."""
+    """The steps so far, and the `tables` of cells: each is some features, the bin, or both."""
 
     model: Listed
     definition: Definition
@@ -168,39 +171,38 @@ class _Guess:
             np.zeros(0),
             np.zeros(0),
         )
-        every = range(len(features))
-        tables = [each for size in range(len(features) + 1) for each in combinations(every, size)]
+        axes = range(len(features) + 1)
+        tables = [each for size in axes for each in combinations(axes, size + 1)]
         return cls(Listed(features, definition.width or 1, *none), definition, tables, scored)
 
-    def residuals(self, levels: Floats | None = None) -> Residuals:
-        """Against the current scores or, if given, against a level for each bin."""
+    def residuals(self) -> Residuals:
+        """Against the current scores."""
         count = len(self.model.features)
 
         def of_rows(codes: Codes) -> tuple[list[Ints], Floats]:
             label = codes[count]
             grid = codes[count + 1] if self.scored else np.full(len(label), (_LEVELS - 1) / 2)
             scores = self.model.replay(codes[:count], ((grid + 0.5) / _LEVELS).clip(max=1))
-            bins, known = self.definition.bin_of(scores), (label < 2) & (grid < _LEVELS)
+            known = (label < 2) & (grid < _LEVELS)
+            axes = np.vstack([codes[:count], self.definition.bin_of(scores)])
             cells = (
-                np.ravel_multi_index([*codes[list(table)], bins], self._shape(table))
+                np.ravel_multi_index(tuple(axes[list(table)]), self._shape(table))
                 for table in self.tables
             )
-            return [np.where(known, each, -1) for each in cells], label - (
-                scores if levels is None else levels[bins]
-            )
+            return [np.where(known, each, -1) for each in cells], label - scores
 
         return Residuals([math.prod(self._shape(table)) for table in self.tables], of_rows)
 
     def cell(self, table: int, cell: int) -> tuple[Ints, int]:
         """Its group and its bin."""
-        *codes, band = np.unravel_index(cell, self._shape(self.tables[table]))
-        group = np.full(len(self.model.features), ANY)
-        group[list(self.tables[table])] = codes
-        return group, int(band)
+        codes = np.full(len(self.model.features) + 1, ANY)
+        codes[list(self.tables[table])] = np.unravel_index(cell, self._shape(self.tables[table]))
+        return codes[:-1], int(codes[-1])
 
     def span(self, band: int) -> tuple[float, float]:
         """The scores in a bin."""
-        return round(band * self.model.width, 12), min(round((band + 1) * self.model.width, 12), 1)
+        start, stop = (0, self.definition.bins) if band == ANY else (band, band + 1)
+        return round(start * self.model.width, 12), min(round(stop * self.model.width, 12), 1)
 
     def shifted(self, group: Ints, band: int, shift: float) -> "_Guess":
         """With one more step."""
@@ -215,7 +217,8 @@ class _Guess:
         )
 
     def _shape(self, table: tuple[int, ...]) -> list[int]:
-        return [*(self.model.features[at].size for at in table), self.definition.bins]
+        sizes = [*(each.size for each in self.model.features), self.definition.bins]
+        return [sizes[at] for at in table]
 
 
 def _usable(curator: Curator, coder: LabelCoder | ScoreCoder, rho: float) -> float:
@@ -262,12 +265,6 @@ def _discovered(
                 Feature(name, None, np.zeros(0), curator.common_values(name, *shares).values)
             )
     return features
-
-
-def _shrunk(total: float, size: float, sigma: float, typical: float = _TYPICAL_GAP) -> float:
-    """The mean gap, pulled towards 0 by as much as the noise warrants."""
-    size = max(size, 0)
-    return float(np.clip(total * size / (size**2 + (sigma / typical) ** 2), -1, 1))
 
 
 def _in_words(features: Sequence[Feature], group: Ints) -> str:

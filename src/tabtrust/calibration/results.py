@@ -84,12 +84,10 @@ class PrivateCalibration(Result):
         self.write_with(files, report)
 
     def report(self) -> Report:
-        shifts = sum(bool(each.shift) for each in self.checks)
         made = (
-            f"{counted(len(self.checks), 'cell')} of a group and a band of scores were checked "
-            f"with noise, and {shifts} corrected. To see what that achieved, run `tabtrust "
-            "apply` and "
-            "`tabtrust audit` on other rows, which is not private."
+            f"Corrected {counted(len(self.checks), 'cell')} of a group and a band of scores, by "
+            "noisy figures. To see what that achieved, run `tabtrust apply` and `tabtrust audit` "
+            "on other rows, which is not private."
         )
         base = (
             "The base model is not covered. If it was trained on these people, its scores, and so "
@@ -107,14 +105,14 @@ class PrivateCalibration(Result):
                 "{:g} to {:g}".format(*each.scores),
                 f"{each.rows:,.0f}",
                 percent(each.gap),
-                percent(each.shift) if each.shift else "accepted",
+                percent(each.shift),
             ]
             for each in self.checks
         ]
         table = Table(["group", "scores", "rows", "outcome less score", "shift"], rows, (2, 3, 4))
         sections = [
             self.receipt.meaning("the model file, the names of the groups in it, and this receipt"),
-            Section("The checks, in noisy figures", [table]),
+            Section("The corrections, in noisy figures", [table]),
             self.receipt.spending(),
         ]
         standing = [self.account.standing()] if self.account else []
