@@ -16,7 +16,6 @@ TABLES = {
     "bank_marketing": ("y", "yes", ["marital"], []),
     "law_school": ("bar", "TRUE", ["gender", "race1"], []),
 }
-# No constant of the default repair was fitted on these.
 FURTHER_TABLES = {
     "insurance_bemtpl97": ("claim", "1", ["sex"], ["nclaims", "amount", "average"]),
     "brfss_2020_heart": ("HeartDisease", "Yes", ["Sex", "Race"], []),

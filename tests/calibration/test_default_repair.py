@@ -36,6 +36,40 @@ def test_it_comes_close_to_the_truth_and_closer_if_it_may_read_the_groups():
     assert (blind.predict(flipped) == blind.predict(fresh)).all()
 
 
+def test_a_group_or_the_label_under_another_name_is_not_read():
+    frame = world(6000)[0].to_pandas()
+    for given in ({"groups": frame[["sex"]]}, {"groups": frame["sex"], "label": frame["y"]}):
+        assert not {"sex", "sex_", "y"} & {*tabtrust.calibrate(frame, **ROLES | given).model.reads}
+    result = tabtrust.calibrate(frame.assign(male=frame["sex"] == "M"), **ROLES, groups="sex")
+    assert "male" not in result.model.reads
+    assert "give a group away: male" in repr(result)
+
+
+def test_no_cell_is_read_by_the_light_of_another(rng):
+    days = pl.Series(rng.integers(18_000, 19_000, 4000)).cast(pl.Date)
+    table = pl.DataFrame(
+        {"day": days.dt.to_string("%d/%m/%Y"), "pay": rng.uniform(1, 9000, 4000), "score": 0.5}
+    )
+    model = fitted(table.with_columns(y=(days.dt.year() > 2019) ^ (table["pay"] > 4000)))
+    new = pl.DataFrame({"day": ["02/01/2020", "12/25/2020"], "pay": ["4,500", "1,5"], "score": 0.5})
+    assert (
+        model.predict(new)[0]
+        == model.predict(new[0])[0]
+        == model.predict(new[0].with_columns(pay=4500))[0]
+    )
+
+
+@pytest.mark.parametrize("auditor", ["ridge", "tree"])
+def test_boost_repairs_a_rare_outcome_that_goes_with_a_missing_value(auditor, rng):
+    missing = rng.random(60_000) < 0.5
+    table = pl.DataFrame({"x": np.where(missing, np.nan, rng.normal(size=60_000)), "score": 0.002})
+    table = table.with_columns(y=rng.random(60_000) < np.where(missing, 0.008, 0.002))
+    scores = fitted(table, method="boost", auditor=auditor).predict(table)
+    assert (scores[missing].mean(), scores[~missing].mean()) == pytest.approx(
+        (0.008, 0.002), abs=0.002
+    )
+
+
 def test_a_true_score_is_left_exactly_alone():
     untouched = 0
     for seed in range(10):

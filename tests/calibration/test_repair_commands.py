@@ -67,7 +67,7 @@ def test_the_report_names_a_group_that_got_worse_and_what_became_of_the_ratios(r
     label = rng.random(20_000) < score + 0.25 * (group == "most")
     result = tabtrust.calibrate(label=label, score=score, groups={"g": group})
     told = " ".join(map(str, result.report().summary))
-    assert "Worse after the repair: 1 group. g: few." in told
+    assert "Worse after the repair: 1 group. The rise in log loss: g: few" in told
     assert "Impact ratios." in told
     assert result.to_dict()["held_out"][2]["shift"] == pytest.approx(0.225, abs=0.02)
     assert result._repr_html_().count("<svg") == 3

@@ -51,7 +51,7 @@ def plus(table, times=1, first=False, **cells):
         {"ill": "maybe"},
         {"risk": None},
         {"risk": "NaN"},
-        {"risk": "1e300"},
+        {"risk": "1e308"},
         {"risk": "-inf"},
         {"risk": "high"},
     ],
@@ -139,6 +139,20 @@ def test_what_is_not_private_is_refused(options, cause, refused):
 def test_an_unreadable_label_is_refused_by_a_noisy_count():
     with pytest.raises(tabtrust.InputError, match="--positive"):
         tabtrust.calibrate(patients(3000), epsilon=3, label="town", score="risk")
+
+
+def test_rounded_scores_and_float_spellings_are_repaired_as_they_were_fitted(folder, rng):
+    score, group = rng.choice([0.2, 0.4, 0.7, 0.9], 30_000), rng.integers(2, size=30_000) * 1.0
+    truth = score**2 + 0.1 * group
+    table = pl.DataFrame({"s": score, "g": group, "y": (rng.random(30_000) < truth) * 1.0})
+    table.write_csv("t.csv")
+    model = tabtrust.calibrate(
+        "t.csv", label="y", positive="1.0", score="s", groups="g", epsilon=5
+    ).model
+    assert (model.predict(table) == model.predict("t.csv")).all()
+    assert abs(model.predict(table) - truth).mean() < 0.02
+    with pytest.raises(tabtrust.InputError, match="Check the spelling"):
+        tabtrust.calibrate("t.csv", label="y", positive="yess", score="s", epsilon=5)
 
 
 def test_most_of_the_largest_group_error_is_removed_on_fresh_rows():

@@ -15,13 +15,13 @@ from tabtrust.errors import InputError
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among
 from tabtrust.report.content import Finding, Report, Result
-from tabtrust.report.words import counted, listed
+from tabtrust.report.words import counted, percent
 from tabtrust.table.delimited import Layout
 from tabtrust.table.frames import is_table, with_column
 from tabtrust.table.rows import Rows
 from tabtrust.table.writing import table_writer
 
-_MANY_UNSEEN = 0.5
+_MANY_UNSEEN, _FEW_UNREAD, _ENOUGH_ROWS = 0.5, 0.02, 20
 _SAMPLE = 2_000
 
 
@@ -76,15 +76,22 @@ class Scored(Result):
 
     def _unseen(self) -> list[str]:
         some = self._rows.take(np.arange(0, len(self._rows), len(self._rows) // _SAMPLE + 1))
-        features = self.model.correction.features if len(some) else ()
-        names = [
-            each.name for each in features if (each.codes(some) == each.other).mean() > _MANY_UNSEEN
-        ]
-        text = (
-            f"Most values of {listed(names)} are new to the model, or were rare. Check that they "
-            "are spelt as before."
-        )
-        return [text] if names else []
+        texts = []
+        for each in self.model.correction.features if len(some) else ():
+            codes = each.codes(some)
+            if each.ranges and (share := (codes == each.other).mean()) > _FEW_UNREAD:
+                texts.append(
+                    f"{percent(share)} of {each.name} cannot be read as it was when the model "
+                    "was fitted."
+                )
+            elif (codes == each.other).mean() > _MANY_UNSEEN:
+                texts.append(
+                    f"Most values of {each.name} are new to the model, or were rare. Check their "
+                    "spelling."
+                )
+            elif len(codes) >= _ENOUGH_ROWS and (codes > each.other).all():
+                texts.append(f"{each.name} is empty, although the model reads it.")
+        return texts
 
 
 def apply(

@@ -15,7 +15,8 @@ from tabtrust.table.rows import Rows
 
 SETS = 3
 MOST_ROUNDS = 300
-MOST_TERMS = 5_000
+MOST_TERMS = 8_000
+_STEP = 0.5
 _CERTAIN = 7.0
 _RIDGES = 10.0 ** np.arange(-1, 5)
 _LEAF_PENALTY = 30.0
@@ -49,8 +50,8 @@ class Audited:
         if not self.updates:
             return scores
         if self.lines.size:
-            steps = _in_blocks(
-                rows, lambda block: self.lines @ terms(self.features, self.scaling, block).T
+            steps = in_blocks(
+                rows, lambda block, _: self.lines @ terms(self.features, self.scaling, block).T
             )
         else:
             codes = (
@@ -70,7 +71,7 @@ class Audited:
         }
 
 
-def fit(examples: Examples, auditor: str, alpha: float, eta: float) -> Audited:
+def fit(examples: Examples, auditor: str, alpha: float) -> Audited:
     """Each round, audit the three sets, and step against what holds best on rows kept apart."""
     features, codes = examples.binned()
     if not features:
@@ -85,17 +86,30 @@ def fit(examples: Examples, auditor: str, alpha: float, eta: float) -> Audited:
         else _Trees(features, codes, examples, seen)
     )
     logits, rounds = log_odds(examples.score, _CERTAIN), 0
+    # Residuals shrink with a rare outcome, and so must the bar.
+    rate = float(np.average(examples.label, weights=examples.weight))
     while rounds < MOST_ROUNDS:
         residual = examples.label - expit(logits)
         audits = [learner.audit(at, residual) * sets[at] for at in range(SETS)]
         found = [float(judge @ (each * residual)) for each in audits]
-        if max(found) <= alpha:
+        if max(found) <= alpha * 4 * rate * (1 - rate):
             break
         chosen = int(np.argmax(found))
+        eta = _newton_step(
+            audits[chosen], residual, examples.label - residual, examples.weight * ~apart
+        )
         logits += eta * audits[chosen]
         learner.keep(chosen, eta)
         rounds += 1
     return learner.result(rounds)
+
+
+def _newton_step(found: Floats, residual: Floats, chances: Floats, weight: Floats) -> float:
+    """A part of the step that would lower the log loss most, which moves no log odds by over 2."""
+    curvature = float((weight * chances * (1 - chances)) @ found**2)
+    return float(
+        min(_STEP * (weight * residual) @ found / max(curvature, 1e-300), 2 / abs(found).max())
+    )
 
 
 def scaling_of(features: Sequence[Feature], rows: Rows) -> Floats:
@@ -105,6 +119,11 @@ def scaling_of(features: Sequence[Feature], rows: Rows) -> Floats:
 
 def terms(features: Sequence[Feature], scaling: Floats, rows: Rows) -> Floats:
     """A column of ones, each number standardised, and an indicator for every other code."""
+    if _width(features) > MOST_TERMS:
+        raise InputError(
+            f"A ridge auditor or a learner takes up to {MOST_TERMS:,} numbers and categories. Give "
+            "fewer --features, or use trees."
+        )
     matrix, at = np.zeros((len(rows), _width(features)), order="F"), 1
     matrix[:, 0] = 1
     for feature, (centre, spread) in zip(features, scaling, strict=True):
@@ -113,19 +132,25 @@ def terms(features: Sequence[Feature], scaling: Floats, rows: Rows) -> Floats:
             # One wild value must not throw a line.
             matrix[:, at] = np.nan_to_num((numbers - centre) / spread).clip(-8, 8)
         at += bool(feature.ranges)
-        named = np.flatnonzero((codes >= feature.ranges) & (codes < feature.other))
-        matrix[named, at + codes[named] - feature.ranges] = 1
-        at += len(feature.labels)
+        named = np.flatnonzero(codes >= feature.ranges)
+        matrix[named, at + np.minimum(codes[named], _flagged(feature)[-1]) - feature.ranges] = 1
+        at += len(_flagged(feature))
     return matrix
 
 
+def _flagged(feature: Feature) -> range:
+    """The codes with an indicator. Among numbers, "missing" shares that of "other"."""
+    return range(feature.ranges, feature.size - bool(feature.ranges))
+
+
 def _width(features: Sequence[Feature]) -> int:
-    return 1 + sum(bool(each.ranges) + len(each.labels) for each in features)
+    return 1 + sum(bool(each.ranges) + len(_flagged(each)) for each in features)
 
 
-def _in_blocks(rows: Rows, work: Callable[[Rows], Floats]) -> Floats:
+def in_blocks(rows: Rows, work: Callable[[Rows, Ints], Floats]) -> Floats:
+    """Work on some rows and their positions at a time, so that no matrix of terms grows large."""
     blocks = np.array_split(np.arange(len(rows)), len(rows) // 50_000 + 1)
-    return np.hstack([work(rows.take(block)) for block in blocks])
+    return np.hstack([work(rows.take(block), block) for block in blocks])
 
 
 def _sets(scores: Floats) -> Flags:
@@ -139,11 +164,6 @@ class _Ridge:
     def __init__(
         self, features: Sequence[Feature], examples: Examples, seen: Sequence[Ints], judge: Floats
     ):
-        if _width(features) > MOST_TERMS:
-            raise InputError(
-                f"A ridge auditor takes up to {MOST_TERMS:,} numbers and categories. Give fewer "
-                "--features, or --auditor tree."
-            )
         self._features, self._weight = tuple(features), examples.weight
         self._scaling = scaling_of(features, examples.rows)
         self._terms, self._seen = terms(features, self._scaling, examples.rows), seen
@@ -177,8 +197,11 @@ class _Ridge:
     def _inverse(self, which: int, residual: Floats, judge: Floats) -> Floats:
         """With the penalty under which the first audit does best on the rows kept apart."""
         rows = self._seen[which]
-        own = self._terms[rows] * np.sqrt(self._weight[rows])[:, None]
-        strengths, axes = np.linalg.eigh(own.T @ own)
+        live = np.flatnonzero(self._terms.any(axis=0))
+        own = self._terms[np.ix_(rows, live)] * np.sqrt(self._weight[rows])[:, None]
+        strengths, among_live = np.linalg.eigh(own.T @ own)
+        axes = np.zeros((self._terms.shape[1], len(live)))
+        axes[live] = among_live
         along = axes.T @ self._moments(which, residual)
         errors = [
             judge @ (residual - self._terms @ (axes @ (along / (strengths + each)))) ** 2

@@ -7,6 +7,8 @@ is itself a feature, so the subgroups include bands of it, as multicalibration a
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,9 +23,21 @@ from tabtrust.kernels import in_threads
 from tabtrust.table.notation import Numbers
 from tabtrust.table.rows import Rows
 
-RATE, PENALTY, OFFERED = 0.25, 3.0, 0.35
-FOLDS, STRIDE, PATIENCE, MOST_STRIDES = 4, 6, 3, 100
-EXTRA = 1.3
+
+class Gear(NamedTuple):
+    """How trees are grown for a while. A stride must gain `worth` standard errors to count."""
+
+    rate: float
+    penalty: float
+    offered: float
+    worth: float
+    patience: int
+    most: int
+
+
+GEARS = Gear(0.25, 3.0, 0.35, 0.1, 3, 80), Gear(0.05, 2.0, 0.25, 0.0, 4, 24)
+FOLDS, STRIDE = 4, 6
+EXTRA = 1.5
 """An average of the folds' models overfits later than each does, so it keeps more trees."""
 PROOF = 1.0
 """By how many standard errors a stage must help, on rows that it did not see, to be kept."""
@@ -136,33 +150,35 @@ def _with_score(cuts: Floats, scores: Floats, codes: Bytes) -> Bytes:
 
 
 def _boosted(grower: Grower, folds: _Folds, start: Sequence[Floats], proof: float) -> Forest:
-    odds, before = [np.exp(each.clip(-30, 30)) for each in start], folds.losses(start)
+    """In each gear, grow until the held-out loss stops falling, and go back to its least."""
+    best_odds, before = [np.exp(each.clip(-30, 30)) for each in start], folds.losses(start)
     # A small table can afford, and needs, shorter steps.
-    rate, after = RATE * math.sqrt(min(len(before) / _FULL_RATE_ROWS, 1)), np.empty(len(before))
+    pace, after = math.sqrt(min(len(before) / _FULL_RATE_ROWS, 1)), np.empty(len(before))
     grown: list[Sequence[Forest]] = []
     best, kept, proven = 0.0, 0, False
 
-    def advance(fold: int) -> Forest:
-        offered, rows = (
-            _offers(len(grower.sizes), np.random.default_rng([fold, len(grown)])),
-            folds.held[fold],
-        )
-        trees = grower.boost(
-            folds.training[fold], odds[fold], folds.label, folds.weight, offered, rate, PENALTY
-        )
+    def advance(fold: int, odds: Sequence[Floats], gear: Gear) -> Forest:
+        rng, rows = np.random.default_rng([fold, len(grown)]), folds.held[fold]
+        offered = _offers(len(grower.sizes), gear.offered, rng)
+        own = folds.training[fold], odds[fold], folds.label, folds.weight
+        trees = grower.boost(*own, offered, pace * gear.rate, gear.penalty)
         after[rows] = losses(folds.label[rows], np.log(odds[fold][rows]))
         return trees
 
-    while len(grown) < min(kept + PATIENCE, MOST_STRIDES):
-        grown.append(in_threads(advance, range(FOLDS)))
-        gain, error = folds.gain(after, before)
-        if gain > best + 0.05 * error:
-            best, kept, proven = gain, len(grown), gain > proof * error
+    for gear in GEARS:
+        del grown[kept:]
+        odds, first = [each.copy() for each in best_odds], kept
+        while len(grown) < min(kept + gear.patience, first + gear.most):
+            grown.append(in_threads(partial(advance, odds=odds, gear=gear), range(FOLDS)))
+            gain, error = folds.gain(after, before)
+            if gain > best + gear.worth * error:
+                best, kept, proven = gain, len(grown), gain > proof * error
+                best_odds = [each.copy() for each in odds]
     strides = grown[: round(kept * EXTRA) if proven else 0]
     return Forest.joined([each for stride in strides for each in stride], 1 / FOLDS)
 
 
-def _offers(features: int, rng: np.random.Generator) -> Ints:
+def _offers(features: int, share: float, rng: np.random.Generator) -> Ints:
     """The features that each tree of a stride may use."""
-    count = min(max(2 * round(OFFERED * features / 2), 4), features)
+    count = min(max(2 * round(share * features / 2), 4), features)
     return np.sort(rng.random((STRIDE, features)).argsort(axis=1)[:, :count], axis=1)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,13 +12,14 @@ from tabtrust.arrays import Floats
 from tabtrust.calibration.fitting import Method, Task
 from tabtrust.errors import InputError
 from tabtrust.fairness.records import Records
-from tabtrust.table.frames import is_table
+from tabtrust.table.frames import is_table, to_series
 
 
 class SubgroupCalibrator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Corrects the probabilities of a fitted binary `estimator`, or ready scores.
 
-    Ready scores are the column `scores` of X. Columns are named, or numbered from 0. The estimator
+    Ready scores are the column `scores` of X, and are the chance of the second class in sorted
+    order. Columns are named, or numbered from 0. The estimator
     is never refitted, not even in a grid search, so fit this on rows that it has not seen. The
     other settings are those of `tabtrust.calibrate`. The fitted `Repair` is `model_`.
     """
@@ -91,7 +93,19 @@ class SubgroupCalibrator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:  # noqa: N803
         """A column for each class."""
         check_is_fitted(self, "model_")
-        records = Records.open(_table(X), None)
+        table = _table(X)
+        if (
+            hasattr(self, "feature_names_in_")
+            and not is_table(X)
+            and table.shape[1] == self.n_features_in_
+        ):
+            table = pl.DataFrame(
+                [
+                    to_series(cells, "X").alias(name)
+                    for name, cells in zip(self.feature_names_in_, table.T, strict=True)
+                ]
+            )
+        records = Records.open(table, None)
         if records.matrix and len(records.names) != self.n_features_in_:
             raise InputError(
                 f"X has {len(records.names)} columns, but the repair was fitted on "
@@ -132,6 +146,10 @@ def _table(given: Any) -> Any:
 
 def _names(columns: Sequence[str | int] | str, records: Records) -> list[str]:
     given = [columns] if isinstance(columns, str | int) else list(columns)
+    if records.matrix and any(isinstance(each, str) for each in given):
+        raise InputError(
+            'X has no names. Give column numbers, or use set_output(transform="pandas").'
+        )
     if outside := [
         each
         for each in given

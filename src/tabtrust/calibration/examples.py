@@ -16,6 +16,7 @@ from tabtrust.table.bands import Bands
 from tabtrust.table.coding import Coded
 from tabtrust.table.rows import Rows
 
+SAME_AS_A_GROUP = 0.95
 _MOST_ATTENTION = 4
 
 
@@ -44,11 +45,28 @@ class Examples:
         return Examples(*own, self.features, self.groups, self.predicates, self.cuts)
 
     def binned(self) -> tuple[list[Feature], Bytes]:
-        """The features that vary, and their codes."""
+        """The features that vary and are no group in disguise, and their codes."""
+        kept = [
+            pair for pair in self._varied if self.stand_ins.get(pair[0].name, 0) < SAME_AS_A_GROUP
+        ]
+        codes = np.array([codes for _, codes in kept], dtype=np.uint8).reshape(-1, len(self))
+        return [feature for feature, _ in kept], codes
+
+    @cached_property
+    def stand_ins(self) -> dict[str, float]:
+        """For each feature, the most that it cuts the errors in guessing an unread group."""
+        unread = [
+            each.rows(0) for each in self.families[0] if each.column.name not in self.features
+        ]
+        return {
+            feature.name: max((_telling(codes, groups) for groups in unread), default=0.0)
+            for feature, codes in self._varied
+        }
+
+    @cached_property
+    def _varied(self) -> list[tuple[Feature, Bytes]]:
         fitted = in_threads(lambda name: Feature.fitted(Coded.of(name, [self.rows])), self.features)
-        varied = [(feature, codes) for feature, codes in fitted if (codes != codes[0]).any()]
-        codes = np.array([codes for _, codes in varied], dtype=np.uint8).reshape(-1, len(self))
-        return [feature for feature, _ in varied], codes
+        return [(feature, codes) for feature, codes in fitted if (codes != codes[0]).any()]
 
     @cached_property
     def families(self) -> list[list[Bands]]:
@@ -98,6 +116,19 @@ class Correction(Protocol):
 
     def parts(self) -> Arrays:
         """All but the features, for a model file."""
+
+
+def _telling(codes: Bytes, groups: Ints) -> float:
+    size = int(groups.max()) + 1
+    table = np.bincount(codes.astype(np.int64) * size + groups, minlength=256 * size).reshape(
+        256, size
+    )
+    # Each code's first row is guessed wrongly, or a column of many values would seem to tell all.
+    blind, informed = (
+        len(groups) - table.sum(axis=0).max(),
+        len(groups) - (table.max(axis=1) - 1).clip(min=0).sum(),
+    )
+    return float(1 - informed / blind) if blind else 0.0
 
 
 def log_odds(scores: Floats, most: float = 36.0) -> Floats:

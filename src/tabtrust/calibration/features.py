@@ -1,5 +1,6 @@
 """How a repair reads a column: fixed when it is fitted, and the same for every later table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -13,7 +14,6 @@ from tabtrust.kernels import in_threads
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.table.bands import MISSING, REST, Bands, spelt
 from tabtrust.table.coding import Coded, plain_numbers
-from tabtrust.table.drafting import exact_notation
 from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Dates, Notation, Numbers, notation_from
 from tabtrust.table.rows import Rows
@@ -86,7 +86,7 @@ class Feature:
 
     def encode(self, texts: pl.Series) -> Ints:
         """Each text's code, from that text alone."""
-        return self._codes(texts, self._numbers(texts, self.notation))
+        return self._codes(texts, self._numbers(texts))
 
     def codes(self, rows: Rows) -> Ints:
         """Each row's code."""
@@ -96,19 +96,14 @@ class Feature:
         """Each row's code and, if the column has numbers, its number or NaN."""
         cells = rows.frame[self.name]
         plain = isinstance(self.notation, Numbers) and (
-            cells.dtype.is_numeric() or (self.notation.decimal_mark == "." and not self.labels)
+            cells.dtype.is_numeric() or self.notation.decimal_mark == "."
         )
         if plain and (numbers := plain_numbers(cells, any_size=True)) is not None:
             codes = np.searchsorted(self.cuts, numbers, side="right")
             known = np.isfinite(numbers)
             return np.where(known, codes, self.other + 1), np.where(known, numbers, np.nan)
-        texts, places, counts = rows.factorised(self.name)
-        numbers = self._numbers(texts, self.notation)
-        if self.notation is not None and (self._codes(texts, numbers) == self.other).any():
-            # The new table may spell its numbers another way.
-            theirs = exact_notation(texts.drop_nulls(), counts[texts.is_not_null().to_numpy()])
-            if type(theirs) is type(self.notation):
-                numbers = self._numbers(texts, theirs)
+        texts, places, _ = rows.factorised(self.name)
+        numbers = self._numbers(texts)
         return self._codes(texts, numbers).take(places), numbers.take(places)
 
     def to_json(self) -> dict[str, Any]:
@@ -123,22 +118,30 @@ class Feature:
             raise ValueError("not a column")
         return cls(str(fields["name"]), notation_from(fields["notation"]), cuts, labels)
 
-    def _numbers(self, texts: pl.Series, notation: Notation | None) -> Floats:
-        if notation is None:
+    def _numbers(self, texts: pl.Series) -> Floats:
+        """In the fitted spelling or, failing that, a common one. No cell looks at another."""
+        if self.notation is None:
             return np.full(len(texts), np.nan)
-        numbers: Floats = notation.parse(texts) / getattr(notation, "per_day", 1)
-        if isinstance(notation, Dates):
-            # A typed date is spelt this way, whatever the fitted file did.
-            return np.where(
-                np.isnan(numbers),
-                Dates(clock=notation.clock).parse(texts) / notation.per_day,
-                numbers,
+        if isinstance(self.notation, Dates):
+            own, standard = (
+                each.parse(texts) for each in (self.notation, Dates(clock=self.notation.clock))
             )
-        return numbers
+            return np.where(np.isnan(own), standard, own) / self.notation.per_day
+        own = self.notation.parse(texts)
+        decimal, grouped = (
+            Numbers(decimal_mark=",").parse(texts),
+            Numbers(group_mark=",").parse(texts),
+        )
+        # 4,500 is whichever reading lies nearer to the sizes that the column had.
+        usual = np.log1p(np.median(abs(self.cuts))) if len(self.cuts) else 0
+        thousands = np.isnan(decimal) | (
+            abs(np.log1p(abs(grouped)) - usual) < abs(np.log1p(abs(decimal)) - usual)
+        )
+        return np.where(np.isnan(own), np.where(thousands, grouped, decimal), own)
 
     def _codes(self, texts: pl.Series, numbers: Floats) -> Ints:
         exact = {label: self.ranges + at for at, label in enumerate(self.labels)}
-        folded = {label.lower(): code for label, code in reversed(exact.items())}
+        folded = {_folded(label): code for label, code in reversed(exact.items())}
         known: dict[str | None, int] = {None: self.other + 1}
         known.update(dict.fromkeys(MISSING_WORDS * bool(self.ranges), self.other + 1).items())
         known.update(exact.items())
@@ -147,10 +150,15 @@ class Feature:
             np.flatnonzero(np.isnan(numbers)),
         )
         codes[words] = [
-            known[text] if text in known else folded.get(text.lower(), self.other)
+            known[text] if text in known else folded.get(_folded(text), self.other)
             for text in texts.gather(words).to_list()
         ]
         return codes
+
+
+def _folded(text: str) -> str:
+    """So that True is true, and 1.0 is 1."""
+    return re.sub(r"(?<=[0-9])\.0+$", "", text.lower())
 
 
 def byte_codes(features: Sequence[Feature], rows: Rows) -> Bytes:

@@ -29,7 +29,6 @@ class Method:
     bin_width: float = 0.1
     gamma: float = 0.01
     auditor: str = "tree"
-    eta: float = 2.0
     learner: Any = None
     read_groups: bool = False
 
@@ -50,7 +49,6 @@ class Method:
             ("--alpha", self.tolerance, 0.001 if self.lists_groups else 0, 1),
             ("--bin-width", self.bin_width, 0.01, 1),
             ("--gamma", self.gamma, 0.0001, 1),
-            ("eta", self.eta, 0.001, 8),
         ):
             if not isinstance(value, int | float) or not least <= value <= most:
                 raise InputError(f"{option} must be from {least:g} to {most}, not {value!r}.")
@@ -80,7 +78,7 @@ class Method:
         if self.lists_groups:
             return listed.fit(examples, self.definition)
         if self.name == "boost":
-            return auditors.fit(examples, self.auditor, self.tolerance, self.eta)
+            return auditors.fit(examples, self.auditor, self.tolerance)
         return auto.fit(examples)
 
 
@@ -185,11 +183,12 @@ def _features(
         given is not None
         and not method.read_groups
         and not method.lists_groups
-        and (both := set(names) & set(groups))
+        and (both := set(names) & records.same_as(groups))
     ):
         raise InputError(
             f"{min(both)!r} is both a feature and a group. Leave it out of --features, or give "
             "--read-groups if the score may depend on it."
         )
-    barred = {*ignored, *roles, *(() if method.read_groups else groups)}
+    barred = records.same_as([*ignored, *roles, *(() if method.read_groups else groups)])
+    barred |= records.same_as(groups) - set(groups)
     return tuple(sorted({*names, *groups} - barred))

@@ -16,13 +16,14 @@ from tabtrust.privacy.curator import Curator, check_unit
 from tabtrust.privacy.ledger import Ledger, ledger_at
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.report.content import SMALLEST_CELL
+from tabtrust.report.words import listed
 from tabtrust.table.bands import require_few_columns
 from tabtrust.table.delimited import Layout
 from tabtrust.table.reading import open_table
 from tabtrust.table.rows import spell
 from tabtrust.table.schema import load_schema
 
-_PRIVATE_ALPHA = 0.02
+_PRIVATE_ALPHA = 0.01
 
 
 def calibrate(
@@ -153,6 +154,7 @@ def _privately(
         for name, values in (given["cuts"] or {}).items()
     }
     public = private.public_groups(groups, load_schema(schema, source.names), cuts)
+    private.check_size(public.values(), method.definition)
     budget = Budget(epsilon, delta, discovers_values=len(public) < len(groups))
     wanted = frozenset(spell(each).lower() for each in outcomes.as_list(given["positive"]))
 
@@ -165,5 +167,10 @@ def _privately(
     receipt = Receipt.of(budget, person, curator.rows_per_person)
     model = Repair(method.name, score, groups, correction, receipt=receipt)
     return PrivateCalibration(
-        model, receipt, checks, account, paths_among(data, schema, book and book.path)
+        model,
+        receipt,
+        f"{label} is {listed(sorted(wanted) or ['yes'], joint='or')}",
+        checks,
+        account,
+        paths_among(data, schema, book and book.path),
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from tabtrust.archive import Arrays
 from tabtrust.arrays import Floats, Ints, score_bins
-from tabtrust.calibration.auditors import scaling_of, terms
+from tabtrust.calibration.auditors import in_blocks, scaling_of, terms
 from tabtrust.calibration.examples import Examples
 from tabtrust.calibration.features import Feature
 from tabtrust.calibration.listed import Definition
@@ -34,7 +34,10 @@ class Learned:
         return len(self.steps)
 
     def apply(self, rows: Rows, scores: Floats) -> Floats:
-        matrix, scores = terms(self.features, self.scaling, rows)[:, 1:], scores.copy()
+        return in_blocks(rows, lambda block, at: self._stepped(block, scores[at]))
+
+    def _stepped(self, rows: Rows, scores: Floats) -> Floats:
+        matrix = terms(self.features, self.scaling, rows)[:, 1:]
         for band, step, regressor in self.steps:
             _move(
                 scores,

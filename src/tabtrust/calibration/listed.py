@@ -55,7 +55,7 @@ class Listed:
     """Each step shifts one bin in one of the `groups`. Then each bin becomes its level.
 
     A group is a code or `ANY` for each feature, and a step is a group and a bin. Multiaccuracy has
-    one bin. Neither it nor the private repair has levels.
+    one bin. Neither it nor the private repair has levels. No step goes within `margin` of 0 or 1.
     """
 
     features: tuple[Feature, ...]
@@ -64,6 +64,7 @@ class Listed:
     steps: Ints
     shifts: Floats
     levels: Floats
+    margin: float = 0.0
 
     @classmethod
     def from_parts(cls, features: tuple[Feature, ...], arrays: Arrays) -> "Listed":
@@ -73,7 +74,15 @@ class Listed:
             arrays["groups"].reshape(count, len(features)),
             arrays["steps"].reshape(-1, 2),
         )
-        listed = cls(features, width, groups, steps, arrays["shifts"], arrays["levels"])
+        listed = cls(
+            features,
+            width,
+            groups,
+            steps,
+            arrays["shifts"],
+            arrays["levels"],
+            float(arrays["margin"][0]),
+        )
         if not 0.01 <= width <= 1:
             raise ValueError("not a width")
         listed.replay(np.zeros((len(features), 2), dtype=np.int64), np.array([0.0, 1.0]))
@@ -92,11 +101,15 @@ class Listed:
         for (group, band), shift in zip(self.steps.tolist(), self.shifts.tolist(), strict=True):
             if group not in members:
                 members[group] = members_of(self.groups[group], codes, len(scores))
-            move(scores, members[group], self.width, band, shift)
+            move(scores, members[group], self.width, band, shift, self.margin)
         return self.levels[score_bins(scores, self.width)] if len(self.levels) else scores
 
     def parts(self) -> Arrays:
-        sizes = {"count": np.array([len(self.groups)]), "width": np.array([self.width])}
+        sizes = {
+            "count": np.array([len(self.groups)]),
+            "width": np.array([self.width]),
+            "margin": np.array([self.margin]),
+        }
         return sizes | {
             name: getattr(self, name) for name in ("groups", "steps", "shifts", "levels")
         }
@@ -154,10 +167,13 @@ def repair(
                 band, settled = band + 1, False
 
 
-def move(scores: Floats, rows: Ints, width: float, band: int, shift: float) -> None:
+def move(
+    scores: Floats, rows: Ints, width: float, band: int, shift: float, margin: float = 0.0
+) -> None:
     """One update."""
     rows = rows if band == ANY else rows[score_bins(scores[rows], width) == band]
-    scores[rows] = (scores[rows] + shift).clip(0, 1)
+    old = scores[rows]
+    scores[rows] = (old + shift).clip(np.minimum(old, margin), np.maximum(old, 1 - margin))
 
 
 def members_of(group: Ints, codes: Sequence[Ints] | Ints, rows: int) -> Ints:

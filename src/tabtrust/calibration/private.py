@@ -6,7 +6,7 @@ algorithm's last step, from scores to bins, is left out: it would undo the small
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -25,11 +25,12 @@ from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Numbers
 from tabtrust.table.schema import Schema
 
-_LEVELS = 1024
+_LEVELS = 1000
+_MARGIN = 0.002
 _CHECK_SHARE, _DISCOVERY_SHARE = 0.01, 0.15
-_CHOICE_SHARE, _ROUNDS = 0.25, 0.15
+_CHOICE_SHARE, _LAST_SHARE, _ROUNDS = 0.25, 0.4, 0.13
 _MOST_CELLS, _MOST_MEASURED = 200_000, 5_000
-_TYPICAL_GAP, _PROOF = 0.2, 2.7
+_TYPICAL_GAP, _TYPICAL_REST, _PROOF = 0.2, 0.04, 2.7
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,12 @@ class LabelCoder:
 
     def encode(self, texts: pl.Series) -> Ints:
         """Each cell's code, from that cell alone."""
-        folded = texts.str.to_lowercase().str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
-        yes = folded.is_in([*(self.positive or YES)]).fill_null(False).to_numpy()
+        folded = _folded(texts)
+        yes = (
+            folded.is_in(_folded(pl.Series(sorted(self.positive or YES))).implode())
+            .fill_null(False)
+            .to_numpy()
+        )
         no = (
             folded.is_not_null() & ~texts.is_in(MISSING_WORDS)
             if self.positive
@@ -68,14 +73,23 @@ class ScoreCoder:
     """A probability's place on a fine grid. The last code is for anything else."""
 
     name: str
-    size: int = _LEVELS + 1
+    size: int = _LEVELS + 2
 
     def encode(self, texts: pl.Series) -> Ints:
         """Each cell's code, from that cell alone."""
         scores = Numbers(decimal_mark=",").parse(texts)
-        return np.where(
-            (scores >= 0) & (scores <= 1), (scores * _LEVELS).clip(max=_LEVELS - 1), _LEVELS
-        ).astype(np.int64)
+        places = np.floor(scores.clip(0, 1) * _LEVELS + 1e-9)
+        return np.where((scores >= 0) & (scores <= 1), places, _LEVELS + 1).astype(np.int64)
+
+
+def _folded(texts: pl.Series) -> pl.Series:
+    return texts.str.to_lowercase().str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
+
+
+def check_size(features: Iterable[Feature], definition: Definition) -> None:
+    """Refuse more cells than can be searched."""
+    if math.prod(each.size for each in features) * definition.bins > _MOST_CELLS:
+        raise InputError("The groups have too many intersections for a private repair. Name fewer.")
 
 
 def public_groups(
@@ -110,44 +124,29 @@ def fit(
     rho = curator.budget.rho
     judged: list[LabelCoder | ScoreCoder] = [label] if score is None else [label, ScoreCoder(score)]
     rows = min(_usable(curator, coder, _CHECK_SHARE * rho) for coder in judged)
+    if label.positive:
+        _require_positives(curator, label, rows, _CHECK_SHARE * rho)
     features = tuple(_discovered(curator, groups, public))
     coders: list[Coder] = [*features, *judged]
     curator.encode(coders, Domain([each.size for each in coders]))
     guess = _Guess.start(features, definition, score is not None)
     affordable = math.sqrt(max(rows, 1) * math.sqrt(rho) / curator.rows_per_person)
-    rounds, checks = int(np.clip(_ROUNDS * affordable, 3, 30)), []
-    each_round = curator.budget.left / rounds
+    rounds = int(np.clip(_ROUNDS * affordable, 3, 30))
+    each_round = curator.budget.left * (1 - _LAST_SHARE * bool(features)) / rounds
     for _ in range(rounds):
         residuals = guess.residuals()
         table, worst = curator.choose_cell(residuals, _CHOICE_SHARE * each_round)
         # No row is in two cells of a table, so its other cells are measured for nothing.
         cells = range(size) if (size := residuals.sizes[table]) <= _MOST_MEASURED else [worst]
-        totals, sizes, sigma = curator.measure_cells(
-            residuals, table, cells, (1 - _CHOICE_SHARE) * each_round
-        )
-        wrong = abs(totals) > np.maximum(0.75 * definition.alpha * sizes, _PROOF * sigma)
-        large = sizes > max(
-            definition.least_cell * rows, 2 * sigma * math.sqrt(2 * math.log(len(cells) + 1))
-        )
-        # Each mean gap is pulled towards 0 by as much as the noise warrants.
-        shifts = (wrong & large) * (totals * sizes / (sizes**2 + (sigma / _TYPICAL_GAP) ** 2)).clip(
-            -1, 1
-        )
-        # Rises go from the top bin down, and falls from the bottom up, so that few rows move twice.
-        for at in (*np.flatnonzero(shifts > 0)[::-1], *np.flatnonzero(shifts < 0)):
-            group, band = guess.cell(table, cells[at])
-            gap = float(np.clip(totals[at] / sizes[at], -1, 1))
-            checks.append(
-                Check(
-                    _in_words(features, group),
-                    guess.span(band),
-                    float(sizes[at]),
-                    gap,
-                    float(shifts[at]),
-                )
-            )
-            guess = guess.shifted(group, band, shifts[at])
-    return guess.model, tuple(checks)
+        answer = curator.measure_cells(residuals, table, cells, (1 - _CHOICE_SHARE) * each_round)
+        guess = guess.corrected(table, cells, *answer, rows, _PROOF, _TYPICAL_GAP)
+    if features:
+        # A choice by sums overlooks small groups, so the last round is theirs.
+        residuals, table = guess.residuals(), guess.tables.index(tuple(range(len(features))))
+        cells = range(residuals.sizes[table])
+        answer = curator.measure_cells(residuals, table, cells, curator.budget.left)
+        guess = guess.corrected(table, cells, *answer, rows, 0.0, _TYPICAL_REST)
+    return guess.model, guess.checks
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,13 +157,11 @@ class _Guess:
     definition: Definition
     tables: list[tuple[int, ...]]
     scored: bool
+    checks: tuple[Check, ...] = ()
 
     @classmethod
     def start(cls, features: tuple[Feature, ...], definition: Definition, scored: bool) -> "_Guess":
-        if math.prod(each.size for each in features) * definition.bins > _MOST_CELLS:
-            raise InputError(
-                "The groups have too many intersections for a private repair. Name fewer."
-            )
+        check_size(features, definition)
         none = (
             np.zeros((0, len(features)), np.int64),
             np.zeros((0, 2), np.int64),
@@ -173,7 +170,9 @@ class _Guess:
         )
         axes = range(len(features) + 1)
         tables = [each for size in axes for each in combinations(axes, size + 1)]
-        return cls(Listed(features, definition.width or 1, *none), definition, tables, scored)
+        return cls(
+            Listed(features, definition.width or 1, *none, _MARGIN), definition, tables, scored
+        )
 
     def residuals(self) -> Residuals:
         """Against the current scores."""
@@ -181,9 +180,9 @@ class _Guess:
 
         def of_rows(codes: Codes) -> tuple[list[Ints], Floats]:
             label = codes[count]
-            grid = codes[count + 1] if self.scored else np.full(len(label), (_LEVELS - 1) / 2)
-            scores = self.model.replay(codes[:count], ((grid + 0.5) / _LEVELS).clip(max=1))
-            known = (label < 2) & (grid < _LEVELS)
+            grid = codes[count + 1] if self.scored else np.full(len(label), _LEVELS // 2)
+            scores = self.model.replay(codes[:count], (grid / _LEVELS).clip(max=1))
+            known = (label < 2) & (grid <= _LEVELS)
             axes = np.vstack([codes[:count], self.definition.bin_of(scores)])
             cells = (
                 np.ravel_multi_index(tuple(axes[list(table)]), self._shape(table))
@@ -203,6 +202,35 @@ class _Guess:
         """The scores in a bin."""
         start, stop = (0, self.definition.bins) if band == ANY else (band, band + 1)
         return round(start * self.model.width, 12), min(round(stop * self.model.width, 12), 1)
+
+    def corrected(
+        self,
+        table: int,
+        cells: Sequence[int],
+        totals: Floats,
+        sizes: Floats,
+        sigma: float,
+        rows: float,
+        proof: float,
+        typical: float,
+    ) -> "_Guess":
+        """Shift each cell whose noisy gap passes alpha, and `proof` times the noise."""
+        guess, least = self, self.definition.least_cell * rows
+        wrong = abs(totals) > np.maximum(0.75 * self.definition.alpha * sizes, proof * sigma)
+        large = sizes > max(least, 2 * sigma * math.sqrt(2 * math.log(len(cells) + 1)))
+        # Each mean gap is pulled towards 0 by as much as the noise warrants.
+        shifts = (wrong & large) * (totals * sizes / (sizes**2 + (sigma / typical) ** 2)).clip(
+            -1, 1
+        )
+        # Rises go from the top bin down, and falls from the bottom up, so that few rows move twice.
+        for at in (*np.flatnonzero(shifts > 0)[::-1], *np.flatnonzero(shifts < 0)):
+            group, band = self.cell(table, cells[at])
+            figures = sizes[at], np.clip(totals[at] / sizes[at], -1, 1), shifts[at]
+            check = Check(
+                _in_words(self.model.features, group), self.span(band), *map(float, figures)
+            )
+            guess = replace(guess.shifted(group, band, shifts[at]), checks=(*guess.checks, check))
+        return guess
 
     def shifted(self, group: Ints, band: int, shift: float) -> "_Guess":
         """With one more step."""
@@ -233,6 +261,15 @@ def _usable(curator: Curator, coder: LabelCoder | ScoreCoder, rho: float) -> flo
         )
         raise InputError(f"By a noisy count, most of {coder.name!r} cannot be read {advice}.")
     return float(good)
+
+
+def _require_positives(curator: Curator, label: LabelCoder, rows: float, rho: float) -> None:
+    noisy = curator.histogram(label, rho, "check the label and the score")
+    if noisy.counts[1] < 2.5 * noisy.sigma < rows / 20:
+        raise InputError(
+            f"By a noisy count, almost no {label.name!r} is what --positive names. Check the "
+            "spelling."
+        )
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,10 @@ class Repair:
 
     def read(self, records: Records, score: Any) -> tuple[Rows, Floats]:
         """A table's rows with all that this repair needs, and their scores."""
+        if self.score is None and score is not None:
+            raise InputError(
+                "The model was fitted without a score, so it takes none. Leave that out."
+            )
         name = self.score if score is None else records.one("score", score)
         have = {*records.names, *records.arrays, *self.predicates}
         if lacking := [
@@ -88,8 +92,8 @@ class Repair:
         text = f"The corrected score reads {listed(self.columns, 40) or 'no column'}."
         if read := [name for name in self.groups if name in self.reads]:
             return Finding(
-                f"{text} So it depends on {listed(read)}. Scoring by race or sex is unlawful in US "
-                "hiring, and restricted in credit.",
+                f"{text} Groups among those: {listed(read)}. Scoring by race or sex is unlawful "
+                "in US hiring, and restricted in credit.",
                 warning=True,
             )
         if self.groups:
@@ -128,8 +132,8 @@ def load_repair(path: FilePath) -> Repair:
 
 def probabilities(rows: Rows, name: str | None) -> Floats:
     """Scores from 0 to 1, with NaN where one is missing. With no column, all are 1/2."""
-    if name is None or not len(rows):
-        return np.full(len(rows), 0.5)
+    if name is None or not rows.frame[name].count():
+        return np.full(len(rows), 0.5 if name is None else np.nan)
     scores = outcomes.amounts(rows, name, "score")
     if (outside := np.flatnonzero((scores < 0) | (scores > 1))).size:
         raise InputError(

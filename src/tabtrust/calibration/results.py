@@ -68,6 +68,7 @@ class PrivateCalibration(Result):
 
     model: Repair
     receipt: Receipt
+    outcome: str
     checks: tuple[Check, ...]
     account: Account | None
     protected: tuple[Path, ...] = ()
@@ -85,7 +86,8 @@ class PrivateCalibration(Result):
 
     def report(self) -> Report:
         made = (
-            f"Corrected {counted(len(self.checks), 'cell')} of a group and a band of scores, by "
+            f"To predict that {self.outcome}, the repair corrects "
+            f"{counted(len(self.checks), 'cell')} of a group and a band of scores, by "
             "noisy figures. To see what that achieved, run `tabtrust apply` and `tabtrust audit` "
             "on other rows, which is not private."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from tabtrust.calibration.examples import SAME_AS_A_GROUP
 from tabtrust.calibration.fitting import Task
 from tabtrust.calibration.repair import Repair
 from tabtrust.calibration.trial import Change, Trial
@@ -17,6 +18,12 @@ from tabtrust.table.bands import describe
 
 _MOST_ROWS = 40
 _LARGE = 100
+_NEGLIGIBLE = 0.002
+_INSTEAD = "Keep the base score, or use the default method."
+_COLUMNS = (
+    "Bias is the mean score less the outcome. The shift is the mean change in a person's score, "
+    "and the movement its mean size."
+)
 _METHODS = {
     "auto": (
         "The score is recalibrated smoothly. Small trees then correct the subgroups where it is "
@@ -24,8 +31,8 @@ _METHODS = {
     ),
     "boost": (
         "Multiaccuracy Boost (Kim, Ghorbani and Zou 2019): an auditor learns where the score is "
-        "wrong, and the score steps against that, until the auditor finds nothing on rows kept "
-        "apart."
+        "wrong, and the score steps against that, for up to 300 rounds, while the auditor finds "
+        "something on rows kept apart."
     ),
     "multiaccuracy": (
         "Algorithm 3.1 of Hébert-Johnson et al. (2018): each listed group whose mean score is "
@@ -44,7 +51,8 @@ def findings(model: Repair, task: Task, trial: Trial | None, smallest: int) -> l
     text += f" Left out, for a missing value or a weight of 0: {task.left_out:,}." * bool(
         task.left_out
     )
-    found = [Finding(text)]
+    text += " No --score was given, so it starts from 1/2 for everyone." * (task.score is None)
+    found = [Finding(text + " All figures are weighted." * task.weighted)]
     if not model.correction.updates:
         found.append(
             Finding(
@@ -57,14 +65,19 @@ def findings(model: Repair, task: Task, trial: Trial | None, smallest: int) -> l
             Finding("There are too few rows to hold any out, so the repair is untested.", True)
         )
     else:
-        found += [_overall(trial.changes[0]), *_groups(trial, smallest), *_ratios(trial)]
-    return [*found, model.reading()]
+        found += [
+            _overall(trial.changes[0]),
+            *_cautions(model, task, trial),
+            *_groups(trial, smallest),
+            *_ratios(trial),
+        ]
+    return [*found, model.reading(), *_stand_ins(model, task)]
 
 
-def digest(trial: Trial, smallest: int) -> list[Table]:
+def digest(trial: Trial, smallest: int) -> list[Finding | Table]:
     """Everyone, and the groups of each single column."""
     shown = [each for each in _shown(trial, smallest) if len(each.columns) < 2]
-    return [_table(trial, shown, smallest)]
+    return [_table(trial, shown, smallest), Finding(_COLUMNS)]
 
 
 def sections(trial: Trial, smallest: int) -> list[Section]:
@@ -86,11 +99,8 @@ def sections(trial: Trial, smallest: int) -> list[Section]:
         for side, result in zip(("before", "after"), trial.audits, strict=True)
         if (chart := calibration_chart(result, table and result.tables[at], f", {side}"))
     ]
-    diagonal = Finding("On the diagonal, a score means what it says.")
-    note = Finding(
-        "On the held-out rows. Bias is the mean score less the outcome. The shift is the mean "
-        "change in a person's score, and the movement its mean size."
-    )
+    diagonal = Finding("For the largest groups. On the diagonal, a score means what it says.")
+    note = Finding(f"On the held-out rows. {_COLUMNS}")
     found = [
         Section("Who gained", [effect, Intervals("Change in log loss", intervals, format="+.3f")])
         if intervals
@@ -151,7 +161,7 @@ def _omitted(trial: Trial, shown: Sequence[Change], smallest: int) -> list[Findi
 def _overall(everyone: Change) -> Finding:
     before, after = (each.metrics for each in (everyone.before, everyone.after))
     text = (
-        f"On {people(everyone.count)} held out of the fit, log loss goes from "
+        f"Tried on {people(everyone.count)} held out of a second fit, log loss goes from "
         f"{before['log_loss'].value:.4f} to {after['log_loss'].value:.4f}, and AUC from "
         f"{before['auc'].value:.3f} to {after['auc'].value:.3f}. A score moves by "
         f"{points(everyone.movement)} on average."
@@ -159,8 +169,43 @@ def _overall(everyone: Change) -> Finding:
     if everyone.loss.high < 0:
         return Finding(text, lead="The repair helps.")
     if everyone.loss.low > 0:
-        return Finding(text, True, "The repair makes the score worse overall.")
+        return Finding(f"{text} {_INSTEAD}", True, "The repair makes the score worse overall.")
+    if everyone.loss.value > _NEGLIGIBLE:
+        return Finding(
+            f"{text} {_INSTEAD}", True, "The repair looks harmful, though that could be chance."
+        )
     return Finding(text, lead="Any overall gain is too small to be sure of.")
+
+
+def _cautions(model: Repair, task: Task, trial: Trial) -> Iterator[Finding]:
+    before, after = (
+        each.metrics["auc"] for each in (trial.changes[0].before, trial.changes[0].after)
+    )
+    if before.high < 0.5:
+        yield Finding(
+            "It is high where the outcome is rare. Check --positive.",
+            True,
+            "The score runs backwards.",
+        )
+    if after.value < before.value - 0.02:
+        yield Finding(
+            "The corrected score ranks people less well than the base score.", warning=True
+        )
+    if task.method.name == "multiaccuracy":
+        scores = model.corrected(task.examples.rows, task.examples.score)
+        if (share := ((scores == 0) | (scores == 1)).mean()) > 0.01:
+            yield Finding(
+                f"The shifts leave {percent(share)} of scores at exactly 0 or 1.", warning=True
+            )
+
+
+def _stand_ins(model: Repair, task: Task) -> Iterator[Finding]:
+    telling = {} if task.method.lists_groups else task.examples.stand_ins
+    if dropped := [name for name, share in telling.items() if share >= SAME_AS_A_GROUP]:
+        yield Finding(f"Not read either, as they give a group away: {listed(dropped)}.")
+    if strong := [name for name in model.reads if telling.get(name, 0) >= 0.5]:
+        text = f"From {listed(strong, joint='or')} alone, a group can mostly be guessed."
+        yield Finding(f"{text} If that must not count, leave it out with --ignore.", warning=True)
 
 
 def _groups(trial: Trial, smallest: int) -> Iterator[Finding]:
@@ -178,14 +223,14 @@ def _groups(trial: Trial, smallest: int) -> Iterator[Finding]:
             f"{'up' if moved.shift > 0 else 'down'} {points(moved.shift)}.",
             lead="Groups.",
         )
-    if worse := [_name(each) for each in shown if each.worse]:
+    if worse := [f"{_name(each)} ({each.loss.value:+.3f})" for each in shown if each.worse]:
         yield Finding(
-            f"{'; '.join(worse[:6])}.",
+            f"The rise in log loss: {'; '.join(worse[:4])}.",
             True,
             f"Worse after the repair: {counted(len(worse), 'group')}.",
         )
     elif shown:
-        yield Finding("No group's log loss rose beyond chance.")
+        yield Finding("No group's log loss rose by more than chance could explain.")
 
 
 def _pairs(trial: Trial) -> Iterator[tuple[tuple[str, ...], Rate, Rate]]:
@@ -213,11 +258,17 @@ def _ratios(trial: Trial) -> Iterator[Finding]:
         for columns, old, new in single
         if new.below_threshold and not old.below_threshold
     ]
-    columns, old, new = min(single, key=lambda each: 2 if each[2].ratio is None else each[2].ratio)
+
+    def lowest(side: int) -> str:
+        columns, *pair = min(single, key=lambda each: each[1:][side].ratio or 0)
+        return f"{_ratio(pair[side])} ({describe(columns, pair[side].group)})"
+
     text = (
-        f"If people are selected when {trial.impacts[0].choices.rule}, the lowest is that of "
-        f"{describe(columns, new.group)}: {_ratio(old)} before and {_ratio(new)} after."
+        f"If people are selected when {trial.impacts[0].choices.rule}, the lowest is {lowest(0)} "
+        f"before and {lowest(1)} after."
     )
+    if not 0.02 < trial.changes[0].after.metrics["selection_rate"].value < 0.98:
+        text += " That cut-off treats nearly everyone alike, so give the one in use with --cutoff."
     text += f" Newly below 0.8: {listed(fell)}." * bool(fell)
     yield Finding(
         f"{text} A truer score need not be a more equal one.", bool(fell), "Impact ratios."

@@ -1,7 +1,7 @@
 """The user's table, or their separate arrays, as one table whose columns have roles."""
 
 import datetime
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,7 @@ class Records:
     source: Source | None
     arrays: dict[str, pl.Series] = field(default_factory=dict)
     matrix: tuple[str, ...] = ()
+    twins: dict[str, str] = field(default_factory=dict)
     indexed: list[Any] = field(default_factory=list)
 
     @classmethod
@@ -70,6 +71,13 @@ class Records:
         elif not isinstance(given, Mapping):
             given = {getattr(given, "name", None) or role.removesuffix("s"): given}
         return tuple(self._add(str(name), cells, role) for name, cells in given.items())
+
+    def same_as(self, names: Iterable[str]) -> set[str]:
+        """These columns, and any others that came under the same name as an array."""
+        originals = {self.twins.get(name, name) for name in names}
+        return {
+            name for name in (*self.names, *self.arrays) if self.twins.get(name, name) in originals
+        }
 
     def read(self, empty: bool = False) -> Rows:
         """The table's rows, with the arrays beside them. It may only be `empty` if told."""
@@ -139,8 +147,10 @@ class Records:
         series = to_series(cells, role)
         if name in self.arrays and self.arrays[name].equals(series):
             return name
-        while name in (*self.names, *self.arrays):
+        own = str(getattr(cells, "name", None) or name)
+        while name in self.names or name in self.arrays:
             name += "_"
+        self.twins[name] = own
         self.arrays[name] = series
         return name
 
