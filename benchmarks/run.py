@@ -29,7 +29,7 @@ SUITES = {
     "fairlearn": subgroups.beside_fairlearn,
     "mcgrad": subgroups.beside_mcgrad,
     "repairs": repairs.accuracy,
-    "repairs-held-out": repairs.further,
+    "more-repairs": repairs.further,
     "repair-speed": repairs.speed,
     "kim": repairs.kim,
     "faces": repairs.faces,

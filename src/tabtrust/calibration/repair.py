@@ -98,8 +98,8 @@ class Repair:
             )
         if self.groups:
             text += (
-                f" It does not read {listed(self.groups, joint='or')}, though other columns may "
-                "stand in."
+                f" It does not read {listed(self.groups, joint='or')}, though the base score or "
+                "other columns may reflect them."
             )
         return Finding(text)
 
