@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tabtrust.calibration.applying import apply
     from tabtrust.calibration.estimator import SubgroupCalibrator
     from tabtrust.calibration.job import calibrate
     from tabtrust.calibration.repair import Repair
@@ -19,8 +18,15 @@ if TYPE_CHECKING:
     from tabtrust.fairness.impact.job import impact
     from tabtrust.fairness.impact.nyc import NYC
     from tabtrust.fairness.impact.result import Impact
-    from tabtrust.models import load_model
+    from tabtrust.models import apply, load_model
     from tabtrust.privacy.ledger import Ledger
+    from tabtrust.rights.minimising.job import minimize
+    from tabtrust.rights.minimising.transformer import Minimizer
+    from tabtrust.rights.reasons.job import explain
+    from tabtrust.rights.scorecard.forgetting import forget
+    from tabtrust.rights.scorecard.model import Scorecard
+    from tabtrust.rights.scorecard.training import train
+    from tabtrust.rights.sharding import ShardedClassifier
     from tabtrust.synthesis.aim import AIM
     from tabtrust.synthesis.chow_liu import chow_liu
     from tabtrust.synthesis.job import dry_run, synth
@@ -28,14 +34,13 @@ if TYPE_CHECKING:
     from tabtrust.synthesis.model import SyntheticModel
     from tabtrust.synthesis.mst import MST
     from tabtrust.synthesis.release import Release, sample
-    from tabtrust.table.delimited import Layout
     from tabtrust.table.drafting import schema
+    from tabtrust.table.layout import Layout
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `tabtrust --help` does not wait for numba and polars.
 _HOMES = {
-    "calibration.applying": ("apply",),
     "calibration.estimator": ("SubgroupCalibrator",),
     "calibration.job": ("calibrate",),
     "calibration.repair": ("Repair",),
@@ -50,8 +55,15 @@ _HOMES = {
     "fairness.impact.job": ("impact",),
     "fairness.impact.nyc": ("NYC",),
     "fairness.impact.result": ("Impact",),
-    "models": ("load_model",),
+    "models": ("apply", "load_model"),
     "privacy.ledger": ("Ledger",),
+    "rights.minimising.job": ("minimize",),
+    "rights.minimising.transformer": ("Minimizer",),
+    "rights.reasons.job": ("explain",),
+    "rights.scorecard.forgetting": ("forget",),
+    "rights.scorecard.model": ("Scorecard",),
+    "rights.scorecard.training": ("train",),
+    "rights.sharding": ("ShardedClassifier",),
     "synthesis.aim": ("AIM",),
     "synthesis.chow_liu": ("chow_liu",),
     "synthesis.job": ("dry_run", "synth"),
@@ -59,7 +71,7 @@ _HOMES = {
     "synthesis.model": ("SyntheticModel",),
     "synthesis.mst": ("MST",),
     "synthesis.release": ("Release", "sample"),
-    "table.delimited": ("Layout",),
+    "table.layout": ("Layout",),
     "table.drafting": ("schema",),
 }
 
@@ -75,8 +87,11 @@ __all__ = [
     "InputError",
     "Layout",
     "Ledger",
+    "Minimizer",
     "Release",
     "Repair",
+    "Scorecard",
+    "ShardedClassifier",
     "Split",
     "SubgroupCalibrator",
     "SyntheticModel",
@@ -88,14 +103,18 @@ __all__ = [
     "chow_liu",
     "dry_run",
     "evaluate",
+    "explain",
+    "forget",
     "impact",
     "load_model",
     "marginals",
+    "minimize",
     "risk",
     "sample",
     "schema",
     "split",
     "synth",
+    "train",
 ]
 
 

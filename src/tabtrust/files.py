@@ -1,11 +1,13 @@
 """Writing files so that a failure leaves nothing half written and no input is overwritten."""
 
+import json
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tabtrust.errors import InputError
 
@@ -84,6 +86,25 @@ class Confidential:
     def __call__(self, path: Path) -> object:
         path.chmod(0o600)
         return self.write(path)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for any other run that is changing this file. A killed one lets go at once."""
+    from filelock import FileLock
+
+    real = _real(path)
+    with _explaining(path, "locked"), FileLock(real.with_name(f".{real.name}.lock")):
+        yield
+
+
+def read_json(path: FilePath) -> Any:
+    """The content of a JSON file."""
+    file = require_file(path)
+    try:
+        return json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not JSON ({error}). Correct it.") from None
 
 
 def text_writer(text: str) -> Writer:

@@ -113,7 +113,7 @@ def test_bad_input_is_refused(options, cause, table, refused):
 
 def test_a_file_of_another_kind_or_with_wild_numbers_is_refused(table, cli, refused, folder):
     tabtrust.chow_liu(table).model.save("synthetic")
-    assert "needs a 'calibration' model" in refused("apply synthetic t.csv -o out.csv")
+    assert "use `sample`" in refused("apply synthetic t.csv -o out.csv")
     cli(CALIBRATE)
     content = json.loads(zipfile.ZipFile("m").read("model.json"))["content"]
     arrays = tabtrust.load_model("m").correction.parts()

@@ -18,7 +18,7 @@ from tabtrust.privacy.receipt import Receipt
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.report.words import listed
 from tabtrust.table.bands import require_few_columns
-from tabtrust.table.delimited import Layout
+from tabtrust.table.layout import Layout
 from tabtrust.table.reading import open_table
 from tabtrust.table.rows import spell
 from tabtrust.table.schema import load_schema

@@ -21,7 +21,7 @@ from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.report.content import Finding
 from tabtrust.report.words import listed
-from tabtrust.table.delimited import Layout
+from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows
 
 KIND = "calibration"
@@ -68,15 +68,9 @@ class Repair:
                 "The model was fitted without a score, so it takes none. Leave that out."
             )
         name = self.score if score is None else records.one("score", score)
-        have = {*records.names, *records.arrays, *self.predicates}
-        if lacking := [
-            each for each in (name, *self.reads) if each is not None and each not in have
-        ]:
-            raise InputError(
-                f"The model reads {listed([*map(repr, lacking)], 12)}, which the table lacks. Add "
-                "or rename that, or fit a model without it."
-            )
-        rows = records.read(empty=True)
+        rows = records.holding(
+            each for each in (name, *self.reads) if each is not None and each not in self.predicates
+        )
         rows = rows.beside(records.masks(self.predicates, rows))
         return rows, probabilities(rows, name)
 

@@ -10,7 +10,10 @@ from tabtrust.cli import display, options
 
 
 def apply(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file written by `calibrate`.")],
+    model: Annotated[
+        Path,
+        Argument(metavar="MODEL", help="A file written by `calibrate`, `train` or `minimize`."),
+    ],
     data: options.Data,
     output: Annotated[Path, options.TABLE_OUT],
     score: Annotated[
@@ -18,16 +21,12 @@ def apply(
         Option(metavar="COL", help="The base scores, if their column has another name now."),
     ] = None,
     column: Annotated[str, Option(metavar="NAME", help="The column to add.")] = "prediction",
-    header_row: options.HeaderRow = None,
-    no_header: options.NoHeader = False,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = "utf-8",
+    layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
-    """Add a model's corrected score to a table."""
+    """Add a model's score to a table, or coarsen the table."""
     options.check(tables=[output], report=report, inputs=[model, data])
-    layout = options.layout(header_row, no_header, delimiter, encoding)
     with display.progress() as progress:
         progress("Scoring", 0)
         result = tabtrust.apply(model, data, score=score, column=column, layout=layout)

@@ -21,9 +21,7 @@ def audit(
     count: options.Count = None,
     weight: options.Weight = None,
     cut: options.Cut = None,
-    features: Annotated[
-        list[str] | None, Option(metavar="A,B", help="The columns to search, if not all others.")
-    ] = None,
+    features: options.Features = None,
     ignore: options.Ignore = None,
     no_search: Annotated[
         bool, Option("--no-search", help="Measure the named groups only.")
@@ -31,10 +29,7 @@ def audit(
     bin_width: options.BinWidth = 0.1,
     gamma: options.Gamma = 0.01,
     min_cell: options.MinCell = SMALLEST_CELL,
-    header_row: options.HeaderRow = None,
-    no_header: options.NoHeader = False,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = "utf-8",
+    layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -59,7 +54,7 @@ def audit(
             bin_width=bin_width,
             gamma=gamma,
             min_cell=min_cell,
-            layout=options.layout(header_row, no_header, delimiter, encoding),
+            layout=layout,
             progress=progress,
         )
     result.write_with({}, report)

@@ -13,9 +13,7 @@ from tabtrust.report.content import SMALLEST_CELL
 def calibrate(
     data: options.Data,
     label: options.Label,
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
-    ],
+    output: options.ModelOut,
     score: Annotated[
         str | None,
         Option(
@@ -29,10 +27,7 @@ def calibrate(
             metavar="NAME", help="auto (the default), multiaccuracy, multicalibration or boost."
         ),
     ] = None,
-    features: Annotated[
-        list[str] | None,
-        Option(metavar="A,B", help="The columns that the repair may read, if not all others."),
-    ] = None,
+    features: options.Features = None,
     ignore: options.Ignore = None,
     read_groups: Annotated[
         bool,
@@ -69,10 +64,7 @@ def calibrate(
     ] = 0.5,
     favourable: options.Favourable = "high",
     min_cell: options.MinCell = SMALLEST_CELL,
-    header_row: options.HeaderRow = None,
-    no_header: options.NoHeader = False,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = "utf-8",
+    layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -110,7 +102,7 @@ def calibrate(
             cutoff=cutoff,
             favourable=favourable,
             min_cell=min_cell,
-            layout=options.layout(header_row, no_header, delimiter, encoding),
+            layout=layout,
         )
         progress("Testing it on held-out rows", 0.5)
         result.report()

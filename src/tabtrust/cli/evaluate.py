@@ -22,10 +22,7 @@ def evaluate(
     ignore: options.Ignore = None,
     min_cell: options.MinCell = SMALLEST_CELL,
     exposed: options.Exposed = None,
-    header_row: options.HeaderRow = None,
-    no_header: options.NoHeader = False,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = "utf-8",
+    layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -43,7 +40,7 @@ def evaluate(
             person=person,
             ignore=options.names(ignore),
             min_cell=min_cell,
-            layout=options.layout(header_row, no_header, delimiter, encoding),
+            layout=layout,
             progress=progress,
         )
     lists = {exposed: result.risk.exposed_writer(exposed)} if exposed and result.risk else {}

@@ -69,10 +69,7 @@ def impact(
         ),
     ] = None,
     min_cell: options.MinCell = SMALLEST_CELL,
-    header_row: options.HeaderRow = None,
-    no_header: options.NoHeader = False,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = "utf-8",
+    layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -109,7 +106,7 @@ def impact(
         exclude_small=exclude_small,
         nyc=details,
         min_cell=min_cell,
-        layout=options.layout(header_row, no_header, delimiter, encoding),
+        layout=layout,
     )
     if excel is None:
         result.write_with({}, report)

@@ -15,14 +15,20 @@ from tabtrust.cli import (
     calibrate,
     demo,
     evaluate,
+    explain,
+    export,
+    forget,
     impact,
     marginals,
+    minimize,
     risk,
     sample,
     schema,
     split,
     synth,
+    train,
 )
+from tabtrust.cli.layout import with_layout
 from tabtrust.errors import TabtrustError
 from tabtrust.report.words import printable
 
@@ -30,8 +36,16 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 for command in (
     *(demo.demo, schema.schema, split.split, synth.synth, sample.sample, marginals.marginals),
     *(evaluate.evaluate, risk.risk, impact.impact, audit.audit, calibrate.calibrate, apply.apply),
+    *(
+        minimize.minimize,
+        train.train,
+        forget.forget,
+        export.fingerprint,
+        export.export,
+        explain.explain,
+    ),
 ):
-    app.command()(command)
+    app.command()(with_layout(command))
 
 
 @app.callback(invoke_without_command=True)

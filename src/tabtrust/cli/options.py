@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 from typer import Argument, Option
 
@@ -20,14 +20,8 @@ Report = Annotated[
     Option("--report", metavar="FILE.html", help="Also write the full report as a page."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of the summary.")]
-HeaderRow = Annotated[
-    int | None, Option(metavar="LINE", help="The line of a text file that names the columns.")
-]
-NoHeader = Annotated[bool, Option("--no-header", help="The text file has no line of names.")]
-Delimiter = Annotated[
-    str | None, Option(metavar="CHAR", help="What separates cells, if no header line shows it.")
-]
-Encoding = Annotated[str, Option(metavar="NAME", help="The text file's encoding.")]
+Layout: TypeAlias = "tabtrust.Layout | None"
+"""On the command line, this one parameter becomes the options in `cli.layout`."""
 TABLE_OUT = Option(
     "--output", "-o", metavar="OUT", help="The table to write: .csv, .tsv or .parquet."
 )
@@ -69,6 +63,13 @@ Cut = Annotated[
     list[str] | None, Option(metavar="COL=40,60", help="Where a group column's ranges start.")
 ]
 Label = Annotated[str, Option(metavar="COL", help="The outcome that really followed.")]
+Scorecard = Annotated[Path, Argument(metavar="MODEL", help="A file written by `train`.")]
+ModelOut = Annotated[
+    Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+]
+Features = Annotated[
+    list[str] | None, Option(metavar="A,B", help="The columns to use, if not all others.")
+]
 BinWidth = Annotated[float, Option(metavar="W", help="The width of a band of scores (lambda).")]
 Gamma = Annotated[
     float, Option(metavar="SHARE", help="The smallest group that the definitions cover.")
@@ -114,15 +115,6 @@ def names(given: list[str] | None) -> list[str]:
     """Column names, parted by commas. A name that holds a comma goes in double quotes."""
     records = csv.reader([each.replace("\n", " ") for each in given or ()], skipinitialspace=True)
     return [name.strip() for record in records for name in record if name.strip()]
-
-
-def layout(
-    header_row: int | None, no_header: bool, delimiter: str | None, encoding: str
-) -> "tabtrust.Layout":
-    """The options that describe a text file."""
-    return tabtrust.Layout(
-        header_row=header_row, no_header=no_header, delimiter=delimiter, encoding=encoding
-    )
 
 
 def check(

@@ -19,10 +19,7 @@ def risk(
     ignore: options.Ignore = None,
     min_cell: options.MinCell = SMALLEST_CELL,
     exposed: options.Exposed = None,
-    header_row: options.HeaderRow = None,
-    no_header: options.NoHeader = False,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = "utf-8",
+    layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -37,7 +34,7 @@ def risk(
             person=person,
             ignore=options.names(ignore),
             min_cell=min_cell,
-            layout=options.layout(header_row, no_header, delimiter, encoding),
+            layout=layout,
             progress=progress,
         )
     result.write_with({exposed: result.exposed_writer(exposed)} if exposed else {}, report)

@@ -20,16 +20,12 @@ def split(
     seed: Annotated[
         int | None, Option(metavar="N", help="Makes the split repeatable. Keep it secret.")
     ] = None,
-    header_row: options.HeaderRow = None,
-    no_header: options.NoHeader = False,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = "utf-8",
+    layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Set a holdout aside before synthesis, so that risk can be measured after it."""
     options.check(tables=[train, holdout], report=report, inputs=[data])
-    layout = options.layout(header_row, no_header, delimiter, encoding)
     parts = tabtrust.split(data, share=share, person=person, seed=seed, layout=layout)
     parts.write(train, holdout, report=report)
     display.show(parts, as_json, [train, holdout, report])

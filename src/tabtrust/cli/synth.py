@@ -45,10 +45,7 @@ def synth(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Say how common a value must be to survive; spend nothing.")
     ] = False,
-    header_row: options.HeaderRow = None,
-    no_header: options.NoHeader = False,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = "utf-8",
+    layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -82,7 +79,7 @@ def synth(
         "person": person,
         "rows_per_person": rows_per_person,
         "ledger": options.ledger(ledger, ledger_cap, ledger_delta),
-        "layout": options.layout(header_row, no_header, delimiter, encoding),
+        "layout": layout,
     }
     if dry_run or output is None:
         forecast = tabtrust.dry_run(data, **settings)

@@ -13,9 +13,9 @@ from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import Confidential, FilePath, Writer, check_outputs, paths_among
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted, listed
-from tabtrust.table.delimited import Layout
 from tabtrust.table.forms import IDENTIFIER_NAME
 from tabtrust.table.frames import rows_where
+from tabtrust.table.layout import Layout
 from tabtrust.table.reading import open_table
 from tabtrust.table.rows import Rows
 from tabtrust.table.writing import table_writer

@@ -23,7 +23,7 @@ from tabtrust.report.content import (
     silent,
 )
 from tabtrust.report.words import percent
-from tabtrust.table.delimited import Layout
+from tabtrust.table.layout import Layout
 
 _NO_RISK = Finding(f"That needs --holdout. {SPLIT}", lead="Risk was not measured.")
 

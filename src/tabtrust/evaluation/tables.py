@@ -19,7 +19,7 @@ from tabtrust.report.words import counted, listed
 from tabtrust.table.bands import Bands, require_few_columns
 from tabtrust.table.coding import Coded
 from tabtrust.table.column import OTHER
-from tabtrust.table.delimited import Layout
+from tabtrust.table.layout import Layout
 from tabtrust.table.people import head_shares
 from tabtrust.table.reading import open_table
 

@@ -11,11 +11,13 @@ import polars as pl
 import tabtrust
 from tabtrust.errors import InputError, column_names, require_column
 from tabtrust.files import paths_among
+from tabtrust.report.words import listed
 from tabtrust.table.coding import numbers_in
-from tabtrust.table.delimited import Layout
 from tabtrust.table.frames import Library, is_table, to_polars, to_series
-from tabtrust.table.reading import Source, open_table
+from tabtrust.table.layout import Layout
+from tabtrust.table.reading import open_table
 from tabtrust.table.rows import Rows
+from tabtrust.table.source import Source
 
 
 @dataclass
@@ -91,6 +93,20 @@ class Records:
         if not len(rows) and not empty:
             raise InputError("The table has no rows. Give one with rows.")
         return rows
+
+    @property
+    def delimiter(self) -> str:
+        """What a text file that is made from this one uses."""
+        return "," if self.source is None else self.source.delimiter
+
+    def holding(self, columns: Iterable[str]) -> Rows:
+        """The rows, for a model that reads these columns."""
+        if lacking := [repr(each) for each in columns if each not in (*self.names, *self.arrays)]:
+            raise InputError(
+                f"The model reads {listed(lacking, 12)}, which the table lacks. Add or rename "
+                "that, or fit a model without it."
+            )
+        return self.read(empty=True)
 
     def masks(
         self, predicates: Mapping[str, Callable[[Any], Any]] | None, rows: Rows

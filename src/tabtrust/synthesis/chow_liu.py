@@ -17,7 +17,7 @@ from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.mst import components
 from tabtrust.synthesis.release import Release, sample
 from tabtrust.table.binning import exact_column
-from tabtrust.table.delimited import Layout
+from tabtrust.table.layout import Layout
 from tabtrust.table.reading import open_table
 from tabtrust.table.schema import load_schema
 

@@ -27,9 +27,10 @@ from tabtrust.synthesis.mst import MST
 from tabtrust.synthesis.release import Release, check_rows
 from tabtrust.synthesis.summary import ColumnSummary
 from tabtrust.table.column import Column
-from tabtrust.table.delimited import Layout
-from tabtrust.table.reading import Source, open_table
+from tabtrust.table.layout import Layout
+from tabtrust.table.reading import open_table
 from tabtrust.table.schema import Field, Schema, load_schema
+from tabtrust.table.source import Source
 
 Sets = Sequence[Sequence[str]] | Mapping[tuple[str, ...], float]
 

@@ -16,8 +16,8 @@ from tabtrust.graphical.model import Factor, GraphicalModel
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.synthesis.summary import ColumnSummary
 from tabtrust.table.column import Column
-from tabtrust.table.delimited import DELIMITERS
 from tabtrust.table.frames import Library
+from tabtrust.table.layout import DELIMITERS
 from tabtrust.table.rules import Rule, parse_rule
 
 KIND = "synthesizer"

@@ -185,7 +185,7 @@ def round_cuts(column: Coded, people: Floats, smallest: int, most: int) -> Float
         cuts.append(values[spike])
         if spike + 1 < len(values):
             beyond = min(values[spike + 1], values[spike] + 1)
-            cuts.append(_roundest(values[spike], beyond, column.dates))
+            cuts.append(roundest(values[spike], beyond, column.dates))
     # A range of too few people joins its neighbour.
     kept, before, running = [], 0.0, np.append(0, cumulative)
     for cut in sorted({cut for cut in cuts if not math.isnan(cut)}):
@@ -219,10 +219,10 @@ def _spread(values: Floats, people: Floats, ranges: int, dates: bool) -> list[fl
     windows = (
         (quantile((at - 0.4) / ranges), quantile((at + 0.4) / ranges)) for at in range(1, ranges)
     )
-    return [_roundest(low, high, dates) for low, high in windows if low < high]
+    return [roundest(low, high, dates) for low, high in windows if low < high]
 
 
-def _roundest(low: float, high: float, dates: bool) -> float:
+def roundest(low: float, high: float, dates: bool) -> float:
     """The roundest number above `low` and up to `high`; NaN for dates within one day."""
     if dates:
         day = np.datetime64(math.floor(high), "D")

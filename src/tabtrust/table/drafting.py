@@ -18,8 +18,8 @@ from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Result, Tabl
 from tabtrust.report.words import counted, listed
 from tabtrust.table import forms
 from tabtrust.table.column import MAX_CELLS
-from tabtrust.table.delimited import Layout
 from tabtrust.table.forms import MISSING_WORDS, Kind, Tally
+from tabtrust.table.layout import Layout
 from tabtrust.table.notation import Dates, Grid, Notation
 from tabtrust.table.reading import open_table
 from tabtrust.table.rows import Rows

@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +9,17 @@ import polars as pl
 
 from tabtrust.errors import InputError
 from tabtrust.files import require_file
-from tabtrust.table.delimited import DelimitedFile, Layout
-from tabtrust.table.frames import Library, library_of, to_polars
+from tabtrust.table import delimited
+from tabtrust.table.frames import library_of, to_polars
+from tabtrust.table.header import Header
+from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows
+from tabtrust.table.source import Source
 
 MAX_COLUMNS = 1_000
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-
-
-@dataclass(frozen=True)
-class Source:
-    """A table whose header is known, and whose rows are only read on request."""
-
-    names: tuple[str, ...]
-    read: Callable[[], Rows]
-    library: Library = "polars"
-    delimiter: str = ","
-    is_text: bool = False
 
 
 def open_table(data: Any, layout: Layout | None = None) -> Source:
@@ -39,7 +29,7 @@ def open_table(data: Any, layout: Layout | None = None) -> Source:
     else:
         frame = to_polars(data)
         names = _without_index(frame.columns)
-        source = Source(names, lambda: Rows(frame[list(names)]), library_of(data))
+        source = Source(names, lambda: iter([Rows(frame[list(names)])]), library_of(data))
     if not source.names:
         raise InputError("The table has no columns. Give a table with at least one.")
     if len(source.names) > MAX_COLUMNS:
@@ -53,11 +43,16 @@ def open_table(data: Any, layout: Layout | None = None) -> Source:
 def _open_file(path: Path, layout: Layout) -> Source:
     suffix = path.suffix.lower()
     if suffix in TEXT_SUFFIXES:
-        file = DelimitedFile(path, layout)
-        return Source(file.names, file.read, delimiter=file.delimiter, is_text=True)
+        header = Header(path, layout)
+        return Source(
+            header.names,
+            lambda: delimited.batches(header),
+            delimiter=header.delimiter,
+            is_text=True,
+        )
     if suffix in PARQUET_SUFFIXES:
         names = _without_index(_read_parquet(path, rows=0).columns)
-        return Source(names, lambda: Rows(_read_parquet(path)[list(names)]))
+        return Source(names, lambda: iter([Rows(_read_parquet(path)[list(names)])]))
     raise InputError(
         f"{path} has an extension that tabtrust does not read. Save it as .csv, .tsv or .parquet."
     )

@@ -7,7 +7,7 @@ integers into floats. So each cell is spelt as text on its own, and the type is 
 import datetime
 import decimal
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,11 @@ class Rows:
                     f"The column {name!r} has the type {dtype.base_type()}, which is not text, a "
                     "number or a date. Convert it or leave it out."
                 )
+
+    @classmethod
+    def joined(cls, batches: Sequence["Rows"]) -> "Rows":
+        """One after another."""
+        return cls(pl.concat([each.frame for each in batches]), batches[0]._escaped)
 
     def __len__(self) -> int:
         return self.frame.height

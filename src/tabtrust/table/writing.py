@@ -10,7 +10,7 @@ import polars as pl
 
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, Writer
-from tabtrust.table.delimited import DELIMITERS
+from tabtrust.table.layout import DELIMITERS
 from tabtrust.table.reading import PARQUET_SUFFIXES, TEXT_SUFFIXES
 from tabtrust.table.rows import escape
 

@@ -18,7 +18,7 @@ from tabtrust.evaluation.risk.neighbours import Neighbours
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
 from tabtrust.report.content import SMALLEST_CELL, Progress, silent
 from tabtrust.table.bands import Bands, Groups
-from tabtrust.table.delimited import Layout
+from tabtrust.table.layout import Layout
 
 MOST_ATTACKED = 100_000
 """Rows of the real table, and of the holdout. The release is always searched whole."""

@@ -50,7 +50,7 @@ def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Predicti
     features = [column for column in columns if column is not target]
     if not features:
         raise InputError(f"--target needs other columns from which to predict {target.name!r}.")
-    lookups = [_feature(column) for column in features]
+    lookups = [as_feature(column) for column in features]
     examples = [
         _Examples(
             np.stack([at[each.ids[table]] for at, each in zip(lookups, features, strict=True)], 1),
@@ -116,7 +116,7 @@ def _outcomes(target: Coded, tables: Tables) -> tuple[Floats, int]:
     return outcomes, len(held)
 
 
-def _feature(column: Coded) -> NDArray[np.float32]:
+def as_feature(column: Coded) -> NDArray[np.float32]:
     """Trees only use the order of numbers, and their ids keep that in any precision."""
     if not len(column.numbers):
         return column.cells(column.counts[REAL], 1, _MOST_LABELS).astype(np.float32)

@@ -26,7 +26,7 @@ from tabtrust.kernels import in_threads
 from tabtrust.report.content import SMALLEST_CELL, Progress, silent
 from tabtrust.table.bands import Groups
 from tabtrust.table.coding import Coded
-from tabtrust.table.delimited import Layout
+from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows
 
 _MOST_LEVELS = 20

@@ -25,7 +25,7 @@ from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.report.words import listed
 from tabtrust.table.bands import Bands, Groups, describe
 from tabtrust.table.coding import Coded
-from tabtrust.table.delimited import Layout
+from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows, spell
 
 _MOST_STRATIFIED_CELLS = 2_000_000

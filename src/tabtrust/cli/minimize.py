@@ -1,0 +1,67 @@
+"""`tabtrust minimize`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+import tabtrust
+from tabtrust.cli import display, options
+
+
+def minimize(
+    data: options.Data,
+    label: options.Label,
+    output: options.ModelOut,
+    max_loss: Annotated[
+        float, Option(metavar="L", help="How much of the metric may be lost.")
+    ] = 0.01,
+    metric: Annotated[
+        str, Option(metavar="auc|accuracy|log_loss", help="What a model is judged by.")
+    ] = "auc",
+    positive: options.Positive = None,
+    features: options.Features = None,
+    ignore: options.Ignore = None,
+    sensitive: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Columns that cost five times as much to keep."),
+    ] = None,
+    cost: Annotated[
+        list[str] | None, Option(metavar="COL=N", help="A column's cost, in place of 1.")
+    ] = None,
+    hierarchy: Annotated[
+        Path | None, Option(metavar="FILE.json", help="Groups of values that are never told apart.")
+    ] = None,
+    layout: options.Layout = None,
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find how little needs to be collected for a model to do nearly as well."""
+    options.check(tables=[], report=report, inputs=[data, hierarchy], others=[output])
+    try:
+        costs = {
+            name: float(each) for name, each in options.pairs(cost, "--cost", "postcode=10").items()
+        }
+    except ValueError:
+        raise tabtrust.InputError(
+            "--cost takes a column and a number, as in --cost postcode=10."
+        ) from None
+    with display.progress() as progress:
+        result = tabtrust.minimize(
+            data,
+            label=label,
+            max_loss=max_loss,
+            metric=metric,
+            positive=positive,
+            features=options.names(features) or None,
+            ignore=options.names(ignore),
+            sensitive=options.names(sensitive),
+            costs=costs,
+            hierarchy=hierarchy,
+            layout=layout,
+            progress=progress,
+        )
+    result.write(output, report=report)
+    display.show(result, as_json, [output, report])
+    if not result.passes:
+        raise Exit(1)

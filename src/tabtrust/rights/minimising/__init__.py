@@ -1,0 +1,1 @@
+"""The coarsest table on which a model does nearly as well."""

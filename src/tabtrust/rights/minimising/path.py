@@ -1,0 +1,213 @@
+"""Ever finer schemes, each the best that a floating search finds for its cost.
+
+An additive logistic model stands in for the real one. A bucket is split where the score test
+promises most for the cost, allowing for what other columns already say. Two are joined again
+when Wald's test shows that later splits have made them idle.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tabtrust.arrays import Floats, Ints, expit
+from tabtrust.kernels import kernel
+
+_RIDGE = 0.5
+_LEAST_GAIN = 4.0
+_FEWEST_IN_A_BUCKET = 11
+
+
+def path(
+    atoms: Ints,
+    sizes: Sequence[int],
+    ordered: Sequence[bool],
+    costs: Floats,
+    label: Floats,
+    most: int,
+) -> list[list[Ints]]:
+    """For 0 to at most `most` splits, each column's bucket of each atom. `atoms` are (rows, columns)."""
+    search = _Search(atoms, sizes, ordered, costs, label)
+    best = {0: (search.loss, search.scheme())}
+    for _ in range(3 * most):
+        if search.splits >= most or not search.split():
+            break
+        while True:
+            if search.loss < best.get(search.splits, (np.inf,))[0]:
+                best[search.splits] = search.loss, search.scheme()
+            if not search.join(best[search.splits - 1][0] - search.loss - 1):
+                break
+    return [best[each][1] for each in sorted(best)]
+
+
+class _Search:
+    """`loss` is the deviance. A dear column's splits pay a toll, so that they must gain more."""
+
+    def __init__(
+        self,
+        atoms: Ints,
+        sizes: Sequence[int],
+        ordered: Sequence[bool],
+        costs: Floats,
+        label: Floats,
+    ):
+        self._starts, self._ordered, self._costs, self._label = (
+            np.cumsum([0, *sizes]),
+            ordered,
+            costs,
+            label,
+        )
+        self._atoms = np.ascontiguousarray(atoms + self._starts[:-1], dtype=np.int32)
+        self._rows = np.bincount(self._atoms.ravel(), minlength=self._starts[-1])
+        self._buckets = [np.zeros(size, dtype=np.int64) for size in sizes]
+        self._effects = np.zeros(self._starts[-1])
+        self._refit()
+
+    @property
+    def splits(self) -> int:
+        return sum(int(each.max()) for each in self._buckets)
+
+    def scheme(self) -> list[Ints]:
+        return [each.copy() for each in self._buckets]
+
+    def split(self) -> bool:
+        """Make the best split, if any is worth it."""
+        gain, column, moved = max(
+            self._splits(), key=lambda each: each[0], default=(0.0, 0, np.zeros(0, np.int64))
+        )
+        if gain < _LEAST_GAIN:
+            return False
+        self._buckets[column][moved] = self._buckets[column].max() + 1
+        self._renumber(column)
+        return True
+
+    def join(self, affordable: float) -> bool:
+        """Join two buckets, if that leaves a better scheme than the best of its size so far."""
+        price, column, first, second = min(self._joins(), default=(np.inf, 0, 0, 0))
+        if price >= affordable:
+            return False
+        state = dict(vars(self), _buckets=self.scheme())
+        self._buckets[column][self._buckets[column] == second] = first
+        self._renumber(column)
+        if self.loss - state["loss"] >= affordable:
+            vars(self).update(state)
+            return False
+        return True
+
+    def _renumber(self, column: int) -> None:
+        _, firsts, buckets = np.unique(
+            self._buckets[column], return_index=True, return_inverse=True
+        )
+        self._buckets[column] = firsts.argsort().argsort()[buckets]
+        self._refit()
+
+    def _refit(self) -> None:
+        self._firsts = np.cumsum([0, *(each.max() + 1 for each in self._buckets)])
+        owner = np.concatenate(
+            [own + first for own, first in zip(self._buckets, self._firsts, strict=False)]
+        )
+        spread = np.eye(self._firsts[-1])[owner]
+        weights = spread.T @ (self._effects * self._rows) / (spread.T @ self._rows).clip(min=1)
+        # Columns with one bucket are all the same intercept, so only one of them is summed.
+        live = np.flatnonzero((np.diff(self._firsts) > 1) | (np.arange(len(self._buckets)) == 0))
+        asleep = np.isin(np.arange(len(weights)), np.delete(self._firsts[:-1], live))
+        weights[self._firsts[0] : self._firsts[1]] += weights[asleep].sum()
+        weights[asleep] = 0
+        for _ in range(8):
+            logits = _logits(self._atoms, weights[owner])
+            chances, self._cross, self._pulls = (
+                expit(logits),
+                np.zeros(spread.shape),
+                np.zeros(len(owner)),
+            )
+            _sums(
+                self._atoms,
+                owner,
+                live,
+                chances * (1 - chances),
+                self._label - chances,
+                self._cross,
+                self._pulls,
+            )
+            self._inverse = np.linalg.inv(
+                spread.T @ self._cross * ~asleep[:, None] + _RIDGE * np.eye(len(weights))
+            )
+            slope = spread.T @ self._pulls * ~asleep - _RIDGE * weights
+            step = self._inverse @ slope
+            weights += step / max(abs(step).max() / 2, 1)
+            if step @ slope < 20:
+                break
+        self._pulls -= self._cross @ step
+        self._weights, self._effects = weights, weights[owner]
+        self._curvature = self._cross[:, self._firsts[0] : self._firsts[1]].sum(axis=1)
+        self.loss = float(
+            -2 * np.log(1 - abs(self._label - chances).clip(max=1 - 1e-12)).sum() - step @ slope
+        )
+
+    def _splits(self) -> Iterator[tuple[float, int, Ints]]:
+        for column, buckets in enumerate(self._buckets):
+            for bucket in range(buckets.max() + 1):
+                own = np.flatnonzero(buckets == bucket) + self._starts[column]
+                if not self._ordered[column]:
+                    own = own[
+                        np.argsort(self._pulls[own] / (self._curvature[own] + 10), kind="stable")
+                    ]
+                pull, mass, cross, rows = (
+                    each[own].cumsum(axis=0)
+                    for each in (self._pulls, self._curvature, self._cross, self._rows)
+                )
+                news = (mass - (cross @ self._inverse * cross).sum(axis=1)).clip(min=0) + _RIDGE
+                gains = pull**2 / news * (np.minimum(rows, rows[-1] - rows) >= _FEWEST_IN_A_BUCKET)
+                # Sorting finds a gap in any noise, so text pays for each of its values.
+                gain = (
+                    gains.max() - (0 if self._ordered[column] else 0.64 * len(own))
+                ) / self._costs[column]
+                yield float(gain), column, own[gains.argmax() + 1 :] - self._starts[column]
+
+    def _joins(self) -> Iterator[tuple[float, int, int, int]]:
+        """Only in columns of the ordinary cost or more, as the deviance knows nothing of costs."""
+        for column, first in enumerate(self._firsts[:-1].tolist()):
+            for high in range(
+                first + 1, self._firsts[column + 1] if self._costs[column] >= 1 else 0
+            ):
+                for low in range(high - 1 if self._ordered[column] else first, high):
+                    variance = (
+                        self._inverse[low, low]
+                        + self._inverse[high, high]
+                        - 2 * self._inverse[low, high]
+                    )
+                    yield (
+                        (self._weights[low] - self._weights[high]) ** 2 / variance,
+                        column,
+                        low - first,
+                        high - first,
+                    )
+
+
+@kernel
+def _logits(atoms: Ints, effects: Floats) -> Floats:
+    logits = np.zeros(len(atoms))
+    for row in range(len(atoms)):
+        for atom in atoms[row]:
+            logits[row] += effects[np.uint32(atom)]
+    return logits
+
+
+@kernel
+def _sums(
+    atoms: Ints,
+    owner: Ints,
+    live: Ints,
+    curvature: Floats,
+    residuals: Floats,
+    cross: Floats,
+    pulls: Floats,
+) -> None:
+    buckets = np.empty(live.size, dtype=np.uint32)
+    for row in range(len(atoms)):
+        for at in range(live.size):
+            buckets[at] = owner[atoms[row, live[at]]]
+        for atom in atoms[row]:
+            pulls[np.uint32(atom)] += residuals[row]
+            line = cross[np.uint32(atom)]
+            for bucket in buckets:
+                line[bucket] += curvature[row]

@@ -1,0 +1,1 @@
+"""The principal reasons for an adverse decision, as Regulation B asks."""

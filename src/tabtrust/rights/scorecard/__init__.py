@@ -1,0 +1,1 @@
+"""A scorecard from which people can be removed exactly."""

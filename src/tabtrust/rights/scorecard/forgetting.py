@@ -1,0 +1,132 @@
+"""`forget`: remove people from a scorecard, and certify that."""
+
+import datetime
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tabtrust.errors import InputError, require_column
+from tabtrust.files import FilePath, check_outputs, locked, paths_among, require_file
+from tabtrust.report.content import Finding, Report, Result, Table
+from tabtrust.report.words import counted, people
+from tabtrust.rights.scorecard.model import Scorecard, distinct_ids, load_scorecard
+from tabtrust.table.frames import is_table
+from tabtrust.table.layout import Layout
+from tabtrust.table.reading import open_table
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate(Result):
+    """What one request did. It holds no id and no value. `file` is where it was written."""
+
+    time: str
+    people: int
+    rows: int
+    unknown: int
+    rows_left: int
+    previous_fingerprint: str
+    fingerprint: str
+    file: Path | None = None
+    protected: tuple[Path, ...] = ()
+
+    def report(self) -> Report:
+        text = (
+            f"Removed {people(self.people)}, with {counted(self.rows, 'row')}; "
+            f"{self.rows_left:,} rows remain."
+        )
+        facts = [
+            ["time", self.time],
+            ["fingerprint before", self.previous_fingerprint],
+            ["fingerprint after", self.fingerprint],
+        ]
+        check = (
+            "The model is now the one that training without them gives. To confirm that, run "
+            "`tabtrust train` with the same options on the remaining rows, and compare "
+            "fingerprints."
+        )
+        copies = (
+            "Backups and earlier exports still reflect them, and two versions side by side can "
+            "show who left. Replace those, and erase the rows from the table itself."
+        )
+        unknown = [
+            Finding(f"Not in the model, and skipped: {counted(self.unknown, 'id')}.", True)
+        ] * bool(self.unknown)
+        return Report(
+            "Certificate of removal",
+            [
+                Finding(text),
+                *unknown,
+                Table(["item", "value"], facts),
+                Finding(check),
+                Finding(copies, True),
+            ],
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).items() if name not in ("file", "protected")
+        }
+
+
+def forget(
+    model: Any,
+    ids: Any = None,
+    *,
+    expired: datetime.date | str | None = None,
+    skip_unknown: bool = False,
+    certificate: FilePath | None = None,
+    report: FilePath | None = None,
+    layout: Layout | None = None,
+) -> Certificate:
+    """Remove the people in `ids`, and those whose consent `expired` before a day. All go, or none.
+
+    `ids` is a list, or a table with the id column. A `model` in memory is changed in place. A file
+    is rewritten, with a certificate beside it, and two requests at once take turns.
+    """
+    if ids is None and expired is None:
+        raise InputError("Say whom to forget: give a table of ids, or --expired DATE.")
+    day, inputs = _day(expired), paths_among(model, ids)
+    check_outputs([certificate, report], inputs)
+    with ExitStack() as stack:
+        if path := Path(model) if isinstance(model, str | os.PathLike) else None:
+            stack.enter_context(locked(require_file(path)))
+        scorecard = load_scorecard(path) if path else getattr(model, "model", model)
+        if not isinstance(scorecard, Scorecard):
+            raise InputError(
+                "Only the model that `train` made can forget. An export has no rows, so export "
+                "again afterwards."
+            )
+        wanted = _listed(ids, scorecard.recipe.id, layout) + (scorecard.expired(day) if day else [])
+        before, rows = scorecard.fingerprint, len(scorecard)
+        asked, removed = distinct_ids(wanted), scorecard.forget(wanted, skip_unknown=skip_unknown)
+        now = datetime.datetime.now(datetime.UTC)
+        counts = removed, rows - len(scorecard), len(asked) - removed, len(scorecard)
+        done = Certificate(
+            now.isoformat(timespec="seconds"), *counts, before, scorecard.fingerprint
+        )
+        if path and certificate is None:
+            certificate = path.with_name(
+                f"{path.name}.{now:%Y%m%dT%H%M%S}-{done.fingerprint[:8]}.certificate.txt"
+            )
+        # The model goes into place first, so that no certificate tells of what did not happen.
+        files = {path: scorecard.writer()} if path else {}
+        files |= {Path(certificate): done.report_writer(certificate)} if certificate else {}
+        done.write_with(files, report)
+    return replace(done, file=Path(certificate) if certificate else None, protected=inputs)
+
+
+def _day(given: datetime.date | str | None) -> datetime.date | None:
+    try:
+        return None if given is None else datetime.date.fromisoformat(str(given)[:10])
+    except ValueError:
+        raise InputError(f"--expired needs a date such as 2030-12-31, not {given!r}.") from None
+
+
+def _listed(ids: Any, column: str, layout: Layout | None) -> list[Any]:
+    if not paths_among(ids) and not is_table(ids):
+        return [] if ids is None else distinct_ids(ids)
+    source = open_table(ids, layout)
+    require_column(column, source.names, "The model")
+    return source.read().distinct(column)[0].drop_nulls().to_list()
