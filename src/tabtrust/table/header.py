@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from tabtrust.errors import InputError
 from tabtrust.table.faults import first_fault, unquoted
 from tabtrust.table.forms import Kind, kinds
 from tabtrust.table.layout import DELIMITERS, Layout
+from tabtrust.table.packing import open_bytes, suffix_of
 from tabtrust.table.rows import unescape
 
 _LONGEST_HEADER = 2**20
@@ -100,8 +101,12 @@ class Header:
             f"column {position} is {what}. {_SETTLE_HEADER}"
         )
 
+    def open_bytes(self) -> BinaryIO:
+        """The file from its start, unpacked if it is gzipped."""
+        return open_bytes(self.path)
+
     def open(self, errors: str = "strict") -> TextIO:
-        return self.path.open(encoding=self.layout.encoding, errors=errors)
+        return io.TextIOWrapper(self.open_bytes(), self.layout.encoding, errors)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -133,13 +138,13 @@ def _delimiter(header: str, path: Path, layout: Layout) -> str:
         return layout.delimiter
     if layout.no_header:
         # The first line is a person, who must not decide how everyone else is read.
-        usual = "\t" if path.suffix.lower() == ".tsv" else ","
+        usual = "\t" if suffix_of(path) == ".tsv" else ","
         if usual not in bare and set(bare) & set(DELIMITERS):
             raise InputError(
                 f"{path} has no header, and its first line is not separated by {usual!r}. "
                 "Give --delimiter."
             )
         return usual
-    if "\t" in bare or (path.suffix.lower() == ".tsv" and not set(bare) & set(DELIMITERS)):
+    if "\t" in bare or (suffix_of(path) == ".tsv" and not set(bare) & set(DELIMITERS)):
         return "\t"
     return max(DELIMITERS, key=bare.count)

@@ -13,6 +13,7 @@ from tabtrust.table import delimited
 from tabtrust.table.frames import library_of, to_polars
 from tabtrust.table.header import Header
 from tabtrust.table.layout import Layout
+from tabtrust.table.packing import suffix_of
 from tabtrust.table.rows import Rows
 from tabtrust.table.source import Source
 
@@ -42,7 +43,7 @@ def open_table(data: Any, layout: Layout | None = None) -> Source:
 
 def _open_file(path: Path, layout: Layout) -> Source:
     suffix = path.suffix.lower()
-    if suffix in TEXT_SUFFIXES:
+    if suffix_of(path) in TEXT_SUFFIXES:
         header = Header(path, layout)
         return Source(
             header.names,
