@@ -1,4 +1,4 @@
-"""`minimize`: the coarsest version of each column on which a retrained model does nearly as well."""
+"""`minimize`: the coarsest version of each column on which a model does nearly as well."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -153,11 +153,10 @@ class _Trial:
 
     def schemes(self, costs: Sequence[float]) -> list[list[Ints]]:
         atoms = np.stack([each.rows[self.training] for each in self.atoms], axis=1)
-        shapes = (
-            [each.size for each in self.atoms],
-            [bool(each.bands.ranges) for each in self.atoms],
-        )
-        return path(atoms, *shapes, np.array(costs), self._label[self.training] * 1.0, _MOST_SPLITS)
+        sizes = [each.size for each in self.atoms]
+        ordered = [bool(each.bands.ranges) for each in self.atoms]
+        label = self._label[self.training].astype(np.float64)
+        return path(atoms, sizes, ordered, np.array(costs), label, _MOST_SPLITS)
 
     def step(self, scheme: Sequence[Ints]) -> Step:
         matrix, texts = self._coarse(scheme)
@@ -188,7 +187,7 @@ class _Trial:
         own = [each is column for each in self._columns]
         others = np.flatnonzero(np.logical_not(own)).tolist()
         raw = self._raw[:, others], [at for at, each in enumerate(others) if each in self._texts]
-        versions = (self._raw[:, :0], []), raw, self._coarse(scheme)
+        versions: list[tuple[Any, list[int]]] = [(self._raw[:, :0], []), raw, self._coarse(scheme)]
         rights = (
             guesses(*each, secret, self.training, self.test).argmax(axis=1) == secret[self.test]
             for each in versions
@@ -222,6 +221,7 @@ def _hierarchy(given: Any) -> Mapping[str, Mapping[str, Sequence[Any]]]:
         for each in columns
     ):
         raise InputError(
-            'A hierarchy maps columns to groups of values, as in {"country": {"EU": ["Germany", "Italy"]}}.'
+            "A hierarchy maps columns to groups of values, as in "
+            '{"country": {"EU": ["Germany", "Italy"]}}.'
         )
     return dict(groups)

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.kernels import THREADS
 
 METRICS = {"auc": "AUC", "accuracy": "accuracy", "log_loss": "log loss"}
 
 
 @dataclass(frozen=True, eq=False)
 class Mark:
-    """A model's `value` on a metric. Each row's `merit` has that mean, up to sign and a constant."""
+    """A metric's `value`. Each row's `merit` has that mean, up to sign and a constant."""
 
     value: float
     merit: Floats
@@ -37,7 +36,7 @@ def guesses(matrix: Any, texts: Sequence[int], target: Ints, training: Ints, tes
         )
     settings: dict[str, Any] = {
         "verbose": -1,
-        "num_threads": THREADS,
+        "num_threads": 1,
         "deterministic": True,
         "force_row_wise": True,
     }

@@ -25,7 +25,7 @@ def path(
     label: Floats,
     most: int,
 ) -> list[list[Ints]]:
-    """For 0 to at most `most` splits, each column's bucket of each atom. `atoms` are (rows, columns)."""
+    """For up to `most` splits, each column's bucket of each atom. `atoms` are (rows, columns)."""
     search = _Search(atoms, sizes, ordered, costs, label)
     best = {0: (search.loss, search.scheme())}
     for _ in range(3 * most):
@@ -85,10 +85,10 @@ class _Search:
         price, column, first, second = min(self._joins(), default=(np.inf, 0, 0, 0))
         if price >= affordable:
             return False
-        state = dict(vars(self), _buckets=self.scheme())
+        state, before = dict(vars(self), _buckets=self.scheme()), self.loss
         self._buckets[column][self._buckets[column] == second] = first
         self._renumber(column)
-        if self.loss - state["loss"] >= affordable:
+        if self.loss - before >= affordable:
             vars(self).update(state)
             return False
         return True

@@ -38,7 +38,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Guess:
-    """How often a sensitive column is guessed: blindly, from all other columns, and from the scheme."""
+    """How often a sensitive column is guessed: blindly, from all others, and from the scheme."""
 
     column: str
     blind: float

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -209,9 +210,6 @@ def _cuts(column: Coded) -> Any:
         ]
     )
     cuts = np.array(
-        [
-            roundest(numbers[low], numbers[high], column.dates)
-            for low, high in zip(ends, ends[1:], strict=False)
-        ]
+        [roundest(numbers[low], numbers[high], column.dates) for low, high in pairwise(ends)]
     )
     return np.unique(cuts[~np.isnan(cuts)])

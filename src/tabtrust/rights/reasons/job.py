@@ -30,7 +30,10 @@ METHODS = {
     "all": "all applicants",
     "cutoff": "the tenth of approved applicants who are nearest the cut-off",
 }
-_PROHIBITED = r"(?i)(^|[^a-z])(race|ethnic\w*|colou?r|religion|nationality|national.origin|native.country|sex|gender|marital\w*|age|public.assistance)([^a-z]|$)"
+_PROHIBITED = (
+    r"(?i)(^|[^a-z])(race|ethnic\w*|colou?r|religion|nationality|national.origin|native.country"
+    r"|sex|gender|marital\w*|age|public.assistance)([^a-z]|$)"
+)
 _NEAR_TIE = 0.05
 
 
@@ -51,7 +54,7 @@ class Reasons(Result):
 
     @cached_property
     def ranking(self) -> Ints:
-        """For each adverse row, the position of its first reason, its second... or -1 past the last."""
+        """For each adverse row, the column of its first reason, its second... or -1."""
         order = np.argsort(-self.shortfalls, axis=0, kind="stable")[: self.most]
         ranked = np.where(np.take_along_axis(self.shortfalls, order, 0) > 1e-12, order, -1)
         return np.pad(ranked, [(0, self.most - len(ranked)), (0, 0)], constant_values=-1)
@@ -80,7 +83,7 @@ class Reasons(Result):
             for name, counts in facts["reasons"].items()
         ]
         warnings = [Finding(each, warning=True) for each in facts["warnings"]]
-        summary = [
+        summary: list[Finding | Table] = [
             Finding(text),
             *warnings,
             *([Table(["reason", "first", "at all"], shares, (1, 2))] if shares else []),
@@ -127,7 +130,7 @@ class Reasons(Result):
 
     @cached_property
     def _near_ties(self) -> Flags:
-        """Where the first column that is left out falls nearly as short as the last that is given."""
+        """Where the first column left out falls nearly as short as the last one given."""
         if len(self.columns) <= self.most:
             return np.zeros(self.shortfalls.shape[1], dtype=bool)
         last, left_out = -np.sort(-self.shortfalls, axis=0)[self.most - 1 : self.most + 1]
@@ -169,8 +172,8 @@ def explain(
 ) -> Reasons:
     """Rank each adverse row's columns by how far they fall below the mean of a reference.
 
-    `model` is a scorecard or its file, a classifier with `predict_proba`, or a function from a table
-    to probabilities. The `reference` applicants are those in `data`, unless others are given.
+    `model` is a scorecard or its file, a classifier with `predict_proba`, or a function from a
+    table to probabilities. The `reference` applicants are those in `data`, unless others are given.
     """
     outcomes.require_end(favourable)
     require_whole("--reasons", reasons, 1, 50)

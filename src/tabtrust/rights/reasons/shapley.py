@@ -24,10 +24,10 @@ Predictor = Callable[[Any], Floats]
 def shapley(
     predict: Predictor, table: Any, rows: Ints, reference: Any, pool: Ints, draws: int
 ) -> Floats:
-    """For some `rows` of the `table`, against the `pool` of rows of the `reference`: (columns, rows).
+    """For some `rows` of the `table`, against a `pool` of `reference` rows: (columns, rows).
 
-    They are exact where that is cheap. Otherwise each of `draws` reference rows, picked to match the
-    pool, is walked to the person in one order of the columns and in its reverse.
+    They are exact where that is cheap. Otherwise each of `draws` reference rows, picked to match
+    the pool, is walked to the person in one order of the columns and in its reverse.
     """
     width = table.shape[1]
     if 2**width * len(pool) <= _EXACT_BUDGET:
@@ -44,7 +44,7 @@ def shapley(
 
 
 def _every_coalition(width: int, pool: Ints) -> tuple[Ints, Flags, Floats]:
-    """Each hybrid row's donor, the columns that it has of the person, and its part in each value."""
+    """Each hybrid row's donor, its columns from the person, and its part in each value."""
     masks = (np.arange(2**width)[:, None] >> np.arange(width) & 1).astype(bool)
     shares = np.array([1 / (width * math.comb(width - 1, size)) for size in range(width)] + [0])
     sizes = masks.sum(axis=1)
@@ -69,7 +69,7 @@ def _walks(width: int, donors: Ints) -> tuple[Ints, Flags, Floats]:
 
 
 def _herded(reference: Any, pool: Ints, draws: int) -> Ints:
-    """Rows whose values, column by column, are as common among them as in the pool (Welling 2009)."""
+    """Rows among which each value is as common as in the pool (Welling 2009)."""
     frame = (
         to_polars(reference)
         if is_table(reference)
@@ -112,8 +112,8 @@ def _hybrids(table: Any, rows: Ints, reference: Any, donors: Ints, masks: Flags)
             {name: both[name].array.take(own) for name, own in zip(both, picks, strict=True)}
         )
     mine = to_polars(table)
-    both = pl.concat(
+    joined = pl.concat(
         [mine.gather(rows), to_polars(reference)[mine.columns].gather(used)], how="vertical_relaxed"
     )
-    hybrids = pl.DataFrame([cells.gather(own) for cells, own in zip(both, picks, strict=True)])
+    hybrids = pl.DataFrame([cells.gather(own) for cells, own in zip(joined, picks, strict=True)])
     return hybrids if library_of(table) == "polars" else hybrids.to_arrow()

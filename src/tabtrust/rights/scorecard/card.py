@@ -1,4 +1,4 @@
-"""The bare weights of a scorecard: all that is needed to score, and nothing about any one person."""
+"""The bare weights of a scorecard: all that scoring needs, and nothing about any one person."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -51,14 +51,17 @@ class Card:
         """All that the score reads."""
         return list(self.weights)
 
+    def weight(self, column: str, cell: str) -> int:
+        """The sum over a cell's terms."""
+        return sum(self.weights[column].get(term, 0) for term in terms_of(cell, self.digits))
+
     def points(self, rows: Rows) -> Floats:
         """What each column adds to each row's log odds, shaped (columns, rows)."""
 
         def of_column(name: str) -> Floats:
             cells, places = cells_of(rows, name, self.digits)
-            own = self.weights[name]
-            sums = [sum(own.get(term, 0) for term in terms_of(cell, self.digits)) for cell in cells]
-            return (np.array(sums) / FINAL_SCALE).take(places)
+            sums = [self.weight(name, cell) for cell in cells]
+            return np.array(sums, dtype=np.float64).take(places) / FINAL_SCALE
 
         return np.array(in_threads(of_column, self.columns)).reshape(len(self.weights), len(rows))
 

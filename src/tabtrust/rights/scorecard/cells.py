@@ -22,8 +22,9 @@ _DATE = r"^([0-9]{4}-[0-9]{2})-[0-9]{2}(?:$|[ T])"
 
 
 def cells_of(rows: Rows, name: str, digits: Sequence[int]) -> tuple[list[str], Ints]:
-    """A column's distinct cells, sorted, and each row's. A cell's first character gives its kind."""
+    """A column's distinct cells, sorted, and each row's. A cell's first character is its kind."""
     stored = rows.frame[name]
+    places: Ints
     if stored.dtype.is_numeric() and (numbers := plain_numbers(stored, any_size=True)) is not None:
         floors, places = np.unique(_floor(numbers, digits[-1]), return_inverse=True)
         names = [f"#{each!r}" if np.isfinite(each) else "=" for each in floors.tolist()]
@@ -67,7 +68,8 @@ def in_words(cell: str, digits: Sequence[int]) -> str:
 
 def _step(numbers: Floats, digits: int) -> Floats:
     exponents = np.where(numbers, np.frexp(numbers)[1], _LEAST_EXPONENT).clip(min=_LEAST_EXPONENT)
-    return np.ldexp(1.0, exponents - digits)
+    steps: Floats = np.ldexp(1.0, exponents - digits)
+    return steps
 
 
 def _floor(numbers: Floats, digits: int) -> Floats:

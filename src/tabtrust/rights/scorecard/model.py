@@ -112,7 +112,7 @@ class Scorecard:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the weights and of each cell's counts. Training on the same rows gives the same."""
+        """A hash of the weights and of each cell's counts. The same rows give the same."""
         return self.card.fingerprint
 
     def predict(self, data: Any) -> Floats:
@@ -123,9 +123,8 @@ class Scorecard:
         """Remove one person or several, with all their rows, and say how many were removed."""
         wanted = distinct_ids(ids)
         keys = pl.Series(wanted, dtype=pl.String)
-        starts, stops = (
-            self._ids.search_sorted(keys, side=side).to_list() for side in ("left", "right")
-        )  # type: ignore[arg-type]
+        starts = self._ids.search_sorted(keys, side="left").to_list()
+        stops = self._ids.search_sorted(keys, side="right").to_list()
         spans = [
             range(start, stop) if start < stop and self._fit.alive[start] else None
             for start, stop in zip(starts, stops, strict=True)

@@ -50,7 +50,7 @@ class Newton:
         between = Rounding(self._systems[0].by_cell, _QUARTERS, _offsets(names))
         self._roundings = [between] * (_STEPS - 1)
         self._roundings.append(Rounding(lambda x: x[:-1], FINAL_SCALE, _offsets(self.term_names)))
-        self._points = [np.zeros(len(names), dtype=np.int64)]
+        self._points: list[Ints] = [np.zeros(len(names), dtype=np.int64)]
         self._index: tuple[Ints, Ints] | None = None
         for step, system in enumerate(self._systems):
             self._sum_all(step)
@@ -130,10 +130,8 @@ class Newton:
                 (flat.argsort(kind="stable") // self.cells.shape[1]).astype(np.int32),
             )
         starts, owners = self._index
-        rows = np.unique(
-            np.concatenate([owners[starts[each] : starts[each + 1]] for each in cells])
-        )
-        return rows[self.alive[rows]].astype(np.int64)
+        rows = np.concatenate([owners[starts[each] : starts[each + 1]] for each in cells])
+        return np.unique(rows[self.alive[rows]]).astype(np.int64)
 
 
 @cache

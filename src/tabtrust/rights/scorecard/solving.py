@@ -62,7 +62,8 @@ class System:
                 # The running residual drifts, so the proof uses a fresh one.
                 residual = goal - self._times(x)
                 if np.linalg.norm(residual) + self._rounding_error(x) < room:
-                    return np.floor(places).astype(np.int64)
+                    rounded: Ints = np.floor(places).astype(np.int64)
+                    return rounded
                 if np.linalg.norm(residual) < self._rounding_error(x):
                     break
             if step == _STALE:

@@ -18,7 +18,7 @@ from tabtrust.files import FilePath, paths_among
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Finding, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed
-from tabtrust.rights.scorecard.cells import COARSE, FINE, cells_of, in_words, terms_of
+from tabtrust.rights.scorecard.cells import COARSE, FINE, cells_of, in_words
 from tabtrust.rights.scorecard.model import NEVER, Recipe, Scorecard
 from tabtrust.rights.scorecard.newton import FINAL_SCALE
 from tabtrust.table.coding import Coded
@@ -56,7 +56,7 @@ class Training(Result):
             [
                 name,
                 in_words(cell, card.digits),
-                f"{sum(own.get(term, 0) for term in terms_of(cell, card.digits)) / FINAL_SCALE:+z.2f}",
+                f"{card.weight(name, cell) / FINAL_SCALE:+z.2f}",
             ]
             for name, own in card.weights.items()
             for cell in sorted((each for each in own if each[0] in "#@="), key=_position)
@@ -92,7 +92,7 @@ def train(
     coarse: bool = False,
     layout: Layout | None = None,
 ) -> Training:
-    """Fit an additive model of `label`, from which each person in `id` can later be removed exactly.
+    """Fit an additive model of `label`, from which each person in `id` can be removed exactly.
 
     `consent` is a column of the last day on which each row may be used. A `coarse` scorecard has
     wide ranges, whose reasons are easier to act on.
