@@ -1,5 +1,6 @@
 """Writing files so that a failure leaves nothing half written and no input is overwritten."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -61,9 +62,14 @@ def write_together(writers: Mapping[Path, Writer]) -> None:
     try:
         for path, write in writers.items():
             target = _real(path)
-            draft = target.with_name(f".tabtrust-{secrets.token_hex(6)}.part")
+            stem = f".tabtrust-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}"
+            draft = target.with_name(f"{stem}-{secrets.token_hex(6)}.part")
             staged[draft] = target
             with _explaining(path, "written"):
+                if isinstance(write, Confidential):
+                    # A killed run's draft may hold what this version is meant to be rid of.
+                    for stale in target.parent.glob(f"{stem}-*.part"):
+                        stale.unlink(missing_ok=True)
                 # A file that its owner has locked down stays locked down.
                 draft.touch(target.stat().st_mode & 0o777 | 0o200 if target.exists() else 0o666)
                 write(draft)
@@ -94,17 +100,27 @@ def locked(path: Path) -> Iterator[None]:
     from filelock import FileLock
 
     real = _real(path)
-    with _explaining(path, "locked"), FileLock(real.with_name(f".{real.name}.lock")):
+    lock = FileLock(name := real.with_name(f".{real.name}.lock"))
+    with _explaining(name, "locked"):
+        lock.acquire()
+    try:
         yield
+    finally:
+        lock.release()
 
 
 def read_json(path: FilePath) -> Any:
     """The content of a JSON file."""
-    file = require_file(path)
+    content = require_file(path).read_bytes()
     try:
-        return json.loads(file.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not JSON ({error}). Correct it.") from None
+        return json.loads(content)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}. "
+            "Check the commas and quotes there."
+        ) from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} is not a JSON file in UTF-8. Save it as one.") from None
 
 
 def text_writer(text: str) -> Writer:

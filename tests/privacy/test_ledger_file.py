@@ -137,7 +137,7 @@ def test_a_ledger_from_a_newer_version_asks_for_an_upgrade(path):
 
 def test_a_lock_that_cannot_be_taken_is_explained(path):
     path.with_name(f".{path.name}.lock").mkdir()
-    with pytest.raises(InputError, match="could not be charged"):
+    with pytest.raises(InputError, match="could not be locked"):
         Ledger(path).charge(budget(), None)
 
 

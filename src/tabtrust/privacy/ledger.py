@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tabtrust.errors import BudgetError, InputError
-from tabtrust.files import FilePath, check_outputs, text_writer, write_together
+from tabtrust.files import FilePath, check_outputs, locked, text_writer, write_together
 from tabtrust.privacy.accounting import epsilon_to_rho, rho_to_epsilon, rounded_up
 from tabtrust.privacy.budget import Budget, check_guarantee
 from tabtrust.report.content import Finding
@@ -100,21 +100,11 @@ class Ledger:
 
     def charge(self, budget: Budget, person: str | None) -> Account:
         """Record the whole budget, for good. Two runs at once take turns."""
-        from filelock import FileLock
-
         check_outputs([self.path])
-        path = Path(self.path).resolve()
-        lock = path.with_name(f".{path.name}.lock")
-        try:
-            with FileLock(lock):
-                account = self.preview(budget, person)
-                document = {"format": _FORMAT, "version": _VERSION, **asdict(account)}
-                write_together({path: text_writer(json.dumps(document, indent=2) + "\n")})
-        except OSError as error:
-            raise InputError(
-                f"The ledger {self.path} could not be charged ({error.strerror}). Check that both "
-                f"it and {lock} are files that you may write."
-            ) from None
+        with locked(path := Path(self.path)):
+            account = self.preview(budget, person)
+            document = {"format": _FORMAT, "version": _VERSION, **asdict(account)}
+            write_together({path: text_writer(json.dumps(document, indent=2) + "\n")})
         return account
 
     def _open(self, budget: Budget, person: str | None) -> Account:

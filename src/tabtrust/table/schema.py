@@ -5,7 +5,6 @@ private-pgm's `{column: size}` file.
 """
 
 import difflib
-import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tabtrust.errors import InputError, require_column, require_whole
-from tabtrust.files import FilePath, require_file
+from tabtrust.files import FilePath, read_json
 from tabtrust.table.column import MAX_CELLS, Column
 from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Dates, Notation, Numbers, value_of
@@ -65,7 +64,7 @@ def load_schema(source: FilePath | Mapping[str, Any] | None, names: Sequence[str
     """Read a schema from a file or a dictionary, and check it against the table's columns."""
     if source is None:
         return Schema()
-    document = _read_json(source) if isinstance(source, str | os.PathLike) else source
+    document = read_json(source) if isinstance(source, str | os.PathLike) else source
     if hasattr(document, "reviewed"):
         raise InputError(
             "The schema is a draft made from the real rows. Check it, then pass its .reviewed()."
@@ -90,19 +89,6 @@ def load_schema(source: FilePath | Mapping[str, Any] | None, names: Sequence[str
         require_column(name, names, "The schema")
         require_whole(f"The schema's size for {name!r}", size, 1, MAX_CELLS)
     return Schema({name: _coded(name, size) for name, size in document.items()})
-
-
-def _read_json(path: FilePath) -> Any:
-    content = require_file(path).read_bytes()
-    try:
-        return json.loads(content)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}, line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}. "
-            "Check the commas and quotes there."
-        ) from None
-    except (ValueError, RecursionError):
-        raise InputError(f"{path} is not a JSON file in UTF-8. Save it as one.") from None
 
 
 def _coded(name: str, size: int) -> Field:
