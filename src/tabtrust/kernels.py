@@ -5,9 +5,12 @@ kills forked children and aborts on concurrent calls. A kernel never calls one i
 because numba's cache would not notice when that file changes.
 """
 
+import itertools
 import os
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar, cast
 
@@ -20,6 +23,8 @@ Outcome = TypeVar("Outcome")
 
 _USABLE = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 THREADS = min(_USABLE or 1, 8)
+_BUSY = "tabtrust-part"
+"""Names the threads of `ahead`, which keep every core busy without starting more."""
 
 
 def kernel(function: Function) -> Function:
@@ -33,10 +38,27 @@ def kernel(function: Function) -> Function:
 
 def in_threads(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
     """Map `work` over `items`, in order. No pool outlives the call, so forking stays safe."""
-    if len(items) < 2 or THREADS < 2:
+    if len(items) < 2 or THREADS < 2 or threading.current_thread().name.startswith(_BUSY):
         return [work(item) for item in items]
     with ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(work, items))
+
+
+def ahead(work: Callable[[Item], Outcome], items: Iterator[Item]) -> Iterator[Outcome]:
+    """Map `work` over a stream, in order, with no more items under way than there are threads."""
+    first = list(itertools.islice(items, 2))
+    if len(first) < 2:
+        yield from map(work, first)
+        return
+    with ThreadPoolExecutor(THREADS, _BUSY) as pool:
+        running: deque[Future[Outcome]] = deque(pool.submit(work, item) for item in first)
+        del first
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > THREADS:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 def slices(length: int, worth_splitting: bool) -> list[slice]:

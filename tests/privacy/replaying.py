@@ -125,9 +125,11 @@ class _Tap:
     def _gaussian(self, counts, sensitivity):
         return {"sensitivity": sensitivity, "size": len(counts)}, counts.copy()
 
-    def _thresholded(self, values, counts, rows_per_person):
+    def _thresholded(self, values, counts, rows_per_person, rarest):
         _require(values.is_unique().all(), "a value is offered twice")
-        return {"sensitivity": rows_per_person}, dict(zip(values, counts.tolist(), strict=True))
+        return {"sensitivity": rows_per_person, "rarest": rarest}, dict(
+            zip(values, counts.tolist(), strict=True)
+        )
 
     def _exponential(self, scores, sensitivity, log_prior, admissible):
         # The mechanism asks in a private order, so the two runs ask in opposite ones.

@@ -42,7 +42,7 @@ def stolen(plant):
     tables = []
 
     def steal(sound, curator, rows, *rest):
-        tables.append(rows)
+        tables.append(Rows.joined(rows))
         sound(curator, rows, *rest)
 
     plant(Curator, "__init__", steal)

@@ -93,7 +93,7 @@ def test_other_neighbours_and_settings_change_no_output(table, times, settings):
         lambda patch: patch.setattr(Rows, "at_most", lambda rows, *_: rows),
         lambda patch: patch.setattr("tabtrust.privacy.curator.math.hypot", lambda a, b: a / 2),
         lambda patch: patch.setattr(
-            private, "_usable", lambda curator, *_: len(curator._rows) ** 9 % 9973.0
+            private, "_usable", lambda curator, *_: curator._cells.rows**9 % 9973.0
         ),
     ],
     ids=["no row cap", "a halved sensitivity", "the exact length"],

@@ -72,7 +72,7 @@ def test_the_recorded_run_uses_every_mechanism_and_writes_every_output(recorded,
     transcript = recorded(patients, method=method)
     used = {call.public["mechanism"] for call in transcript.calls}
     assert used == {"gaussian", "exponential", "thresholded"}
-    assert {"out.csv", "out.csv.receipt.txt", "model.zip", "report.html"} < set(transcript.outputs)
+    assert {"out.csv", "out.csv.receipt.txt", "model", "report.html"} < set(transcript.outputs)
     assert b"York" in transcript.outputs["out.csv"]
 
 

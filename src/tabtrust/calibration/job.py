@@ -158,7 +158,7 @@ def _privately(
     budget = Budget(epsilon, delta, discovers_values=len(public) < len(groups))
     wanted = frozenset(spell(each).lower() for each in outcomes.as_list(given["positive"]))
 
-    curator = Curator(source.read(), budget, person, int(given["rows_per_person"]))
+    curator = Curator(source.parts(), budget, person, int(given["rows_per_person"]))
     book = ledger_at(given["ledger"])
     account = book.charge(budget, person) if book else None
     correction, checks = private.fit(

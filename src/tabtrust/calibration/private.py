@@ -16,10 +16,11 @@ import polars as pl
 from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.calibration.features import Feature
 from tabtrust.calibration.listed import ANY, Definition, Listed
+from tabtrust.counting.cells import Coder
 from tabtrust.counting.domain import Domain
 from tabtrust.errors import InputError
 from tabtrust.fairness.outcomes import NO, YES
-from tabtrust.privacy.curator import Coder, Curator, Residuals
+from tabtrust.privacy.curator import Curator, Residuals
 from tabtrust.table.bands import describe
 from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Numbers

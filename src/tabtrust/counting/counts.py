@@ -7,6 +7,7 @@ import numpy as np
 from tabtrust.arrays import Codes, Ints
 from tabtrust.counting.domain import Axis, Domain, Marginal
 from tabtrust.kernels import in_threads, kernel, slices
+from tabtrust.parts import Parts
 
 _BLOCK_BYTES = 2**25
 _BATCH_CELLS = 2**20
@@ -31,8 +32,15 @@ def count(domain: Domain, codes: Codes, marginals: Sequence[Marginal]) -> Ints:
 
     block = max(1, min(2**16, _BLOCK_BYTES // (2 * len(axes) + 1)))
     for start in range(0, codes.shape[1], block):
-        add(regroup(domain, codes[:, start : start + block], list(axes)))
+        some = codes[:, start : start + block].astype(np.uint16, copy=False)
+        add(regroup(domain, some, list(axes)))
     return counts
+
+
+def count_parts(domain: Domain, parts: Parts[Codes], marginals: Sequence[Marginal]) -> list[Ints]:
+    """Each marginal's table of counts, over all the parts."""
+    counts = parts.fold(lambda codes: count(domain, codes, marginals), np.add)
+    return np.split(counts, np.cumsum([domain.cells(each) for each in marginals])[:-1])
 
 
 def count_in_batches(

@@ -1,20 +1,20 @@
 """The one object that holds private rows. All that leaves it has been charged for and noised."""
 
 import math
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial
 
 import numpy as np
-import polars as pl
 
 from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.counting.candidates import Candidates
-from tabtrust.counting.counts import count, locate
+from tabtrust.counting.cells import Cells, Coder
+from tabtrust.counting.counts import count_parts, locate
 from tabtrust.counting.domain import Domain, Marginal, at_level
 from tabtrust.errors import InputError, require_whole
-from tabtrust.kernels import in_threads
+from tabtrust.parts import Parts
 from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.mechanisms import CommonValues, NoisyCounts, Request
@@ -25,18 +25,8 @@ UNIT = 1024
 
 _WEIGHT_STEPS = 64
 _CACHED_CELLS = 2**24
-
-
-class Coder(Protocol):
-    """Gives each cell of the column `name` one of `size` codes, looking at that cell alone."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def size(self) -> int: ...
-
-    def encode(self, texts: pl.Series) -> Ints: ...
+_RAREST_SHARE = 1e-5
+"""Rarer values are never named, so that the search for common ones takes bounded memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +34,7 @@ class Contest:
     """A public way to score candidates: weight * (L1 distance from `expected` - penalty).
 
     `expected` gives the model's counts for a block of the candidates' bases. Weights are relative.
+    The real counts come from a random sample of `one_in` so many rows, scaled up.
     """
 
     candidates: Candidates
@@ -51,6 +42,7 @@ class Contest:
     weights: Floats
     penalties: Floats
     log_prior: Floats
+    one_in: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +66,17 @@ def check_unit(person: str | None, rows_per_person: int) -> None:
 class Curator:
     """Answers with noisy counts, noisy choices and common values until the budget is spent."""
 
-    def __init__(self, rows: Rows, budget: Budget, person: str | None, rows_per_person: int):
+    def __init__(self, rows: Parts[Rows], budget: Budget, person: str | None, rows_per_person: int):
         self.budget = budget
         self.rows_per_person = rows_per_person
-        self._rows = rows if person is None else rows.at_most(rows_per_person, person)
+        self._cells = Cells(rows, person, rows_per_person)
+        self._noisy_rows = 0.0
         self._names: tuple[str, ...] = ()
-        self._codes: Codes = np.zeros((0, 0), dtype=np.uint16)
+        self._codes: dict[int, Parts[Codes]] = {}
         self._domain = Domain([])
-        self._counted: dict[Marginal, Ints] = {}
+        self._counted: dict[tuple[Marginal, int], Ints] = {}
         self._counted_cells = 0
-        self._assigned: tuple[Residuals, Sequence[Ints], Floats] | None = None
+        self._assigned: tuple[Residuals, list[Ints]] | None = None
         self._scored: tuple[Contest, Ints] | None = None
 
     def rho_for(self, sigma: float) -> float:
@@ -92,44 +85,48 @@ class Curator:
 
     def row_count(self, rho: float) -> NoisyCounts:
         """The noisy number of rows."""
-        return self._release(Request("count the rows", (), rho), np.array([len(self._rows)]))
+        noisy = self._release(Request("count the rows", (), rho), np.array([self._cells.rows]))
+        self._noisy_rows = float(noisy.counts[0])
+        return noisy
 
-    def histogram(self, coder: Coder, rho: float, purpose: str) -> NoisyCounts:
-        """Noisy counts of one column's cells."""
-        texts, repeats = self._rows.distinct(coder.name)
-        counts = np.bincount(coder.encode(texts), repeats, coder.size).astype(np.int64)
+    def histogram(self, coder: Coder, rho: float, purpose: str, one_in: int = 1) -> NoisyCounts:
+        """Noisy counts of one column's cells, among the rows that hold `one_in` so many texts."""
+        counts = self._cells.histogram(coder, one_in)
         return self._release(Request(purpose, (coder.name,), rho), counts)
 
-    def repeats(self, name: str, rho: float) -> NoisyCounts:
-        """The noisy number of rows that repeat another row's value."""
-        texts, counts = self._rows.distinct(name)
-        repeats = (counts - 1)[texts.is_not_null().to_numpy()].sum()
+    def repeats(self, name: str, rho: float, one_in: int) -> NoisyCounts:
+        """The noisy number of rows that repeat another's value, for `one_in` so many values."""
+        tally = self._cells.distinct(name, one_in)
+        repeats = (tally.counts - 1)[tally.texts.is_not_null().to_numpy()].sum()
         return self._release(Request("look for identifiers", (name,), rho), np.array([repeats]))
 
     def common_values(self, name: str, rho: float, delta: float) -> CommonValues:
         """The values of a column that so many people share that they can be named."""
         request = Request("find common values", (name,), rho, delta)
-        texts, counts = self._rows.distinct(name)
-        return mechanisms.thresholded(self.budget, request, texts, counts, self.rows_per_person)
+        rarest = max(int(_RAREST_SHARE * self._noisy_rows), 0)
+        tally = self._cells.frequent(name, rarest)
+        return mechanisms.thresholded(
+            self.budget, request, tally.texts, tally.counts, self.rows_per_person, rarest
+        )
 
     def encode(self, coders: Sequence[Coder], domain: Domain) -> None:
         """Fix the columns that `measure` and `choose` speak of, and let go of the raw cells."""
         if [coder.size for coder in coders] != [sizes[0] for sizes in domain.sizes]:
             raise ValueError("the domain does not match the columns")
-        codes = np.empty((len(coders), len(self._rows)), dtype=np.uint16)
-
-        def fill(index: int) -> None:
-            codes[index] = self._rows.map(coders[index].name, coders[index].encode)
-
-        in_threads(fill, range(len(coders)))
         self._names = tuple(coder.name for coder in coders)
-        self._codes, self._domain = codes, domain
-        del self._rows
+        self._codes, self._domain = {1: self._cells.coded(coders)}, domain
+        del self._cells
 
-    def measure(self, marginal: Marginal, rho: float, purpose: str) -> NoisyCounts:
-        """Noisy counts for a marginal."""
-        request = Request(purpose, tuple(self._names[column] for column, _ in marginal), rho)
-        return self._release(request, count(self._domain, self._codes, [marginal]))
+    def measure(
+        self, marginals: Sequence[Marginal], rhos: Sequence[float], purpose: str
+    ) -> list[NoisyCounts]:
+        """Noisy counts for each marginal, from one pass over the rows."""
+        tables = count_parts(self._domain, self._codes[1], marginals)
+        columns = [tuple(self._names[column] for column, _ in each) for each in marginals]
+        return [
+            self._release(Request(purpose, names, rho), table)
+            for names, rho, table in zip(columns, rhos, tables, strict=True)
+        ]
 
     def choose(
         self, contest: Contest, eligible: Flags, fits: Callable[[Marginal], bool], rho: float
@@ -142,7 +139,7 @@ class Curator:
             self.budget,
             Request("choose a table", (), rho),
             self._scored[1][entrants],
-            _WEIGHT_STEPS * UNIT * self.rows_per_person,
+            _WEIGHT_STEPS * UNIT * self.rows_per_person * contest.one_in,
             contest.log_prior[entrants],
             lambda index: fits(contest.candidates.marginal(entrants[index])),
         )
@@ -180,28 +177,22 @@ class Curator:
         noisy_sums, noisy_sizes = np.split(noisy.counts / UNIT, 2)
         return noisy_sums, 2 * noisy_sizes, noisy.sigma / UNIT
 
-    def _cell_sums(self, residuals: Residuals, table: int) -> tuple[Ints, Ints]:
-        codes, repeats = self._distinct_rows
+    def _cell_sums(self, residuals: Residuals, table: int) -> Ints:
+        """The sum of the residuals in each cell, above the size of each."""
         if self._assigned is None or self._assigned[0] is not residuals:
-            self._assigned = residuals, *residuals.of_rows(codes)
-        _, cells, values = self._assigned
-        units = _in_units(np.nan_to_num(values).clip(-1, 1))
-        sums, sizes = np.zeros((2, residuals.sizes[table] + 1), dtype=np.int64)
-        np.add.at(sums, cells[table], units * repeats)
-        np.add.at(sizes, cells[table], repeats)
-        return sums[:-1], sizes[:-1]
+            sums = self._distinct_rows.fold(partial(_residual_sums, residuals), np.add)
+            self._assigned = residuals, np.split(sums, np.cumsum(residuals.sizes), axis=1)
+        return self._assigned[1][table]
 
     @cached_property
-    def _distinct_rows(self) -> tuple[Codes, Ints]:
-        cells = locate(self._domain, self._codes, at_level(range(len(self._domain))))
-        _, first, repeats = np.unique(cells, return_index=True, return_counts=True)
-        return self._codes[:, first], repeats
+    def _distinct_rows(self) -> Parts[tuple[Codes, Ints]]:
+        return self._codes[1].map(partial(_distinct, self._domain)).kept()
 
     def _score(self, contest: Contest) -> Ints:
         candidates = contest.candidates
 
         def distances_in(block: slice) -> Ints:
-            real = self._real_counts(candidates.bases[block])
+            real = self._real_counts(candidates.bases[block], contest.one_in) * contest.one_in
             return candidates.norms(real * UNIT - _in_units(contest.expected(block)), block=block)
 
         distances = np.concatenate([distances_in(block) for block in candidates.blocks()])
@@ -209,20 +200,45 @@ class Curator:
         scores: Ints = weights.astype(np.int64) * (distances - _in_units(contest.penalties))
         return scores
 
-    def _real_counts(self, marginals: Sequence[Marginal]) -> Ints:
-        new = [marginal for marginal in marginals if marginal not in self._counted]
-        ends = np.cumsum([self._domain.cells(marginal) for marginal in new], dtype=np.int64)
-        fresh = dict(zip(new, np.split(count(self._domain, self._codes, new), ends), strict=False))
+    def _real_counts(self, marginals: Sequence[Marginal], one_in: int) -> Ints:
+        if one_in not in self._codes:
+            self._codes[one_in] = self._codes[1].map(partial(_sampled, one_in)).kept()
+        new = [marginal for marginal in marginals if (marginal, one_in) not in self._counted]
+        tables = count_parts(self._domain, self._codes[one_in], new) if new else []
+        fresh = {(marginal, one_in): table for marginal, table in zip(new, tables, strict=True)}
         if self._counted_cells < _CACHED_CELLS:
             self._counted.update(fresh)
-            self._counted_cells += int(ends[-1]) if new else 0
-        return np.concatenate(
-            [(fresh if each in fresh else self._counted)[each] for each in marginals]
-        )
+            self._counted_cells += sum(map(len, tables))
+        known = ChainMap(fresh, self._counted)
+        return np.concatenate([known[each, one_in] for each in marginals])
 
     def _release(self, request: Request, counts: Ints) -> NoisyCounts:
         # A row adds at most one to one count, and all of a person's rows may add to the same.
         return mechanisms.gaussian(self.budget, request, counts, self.rows_per_person)
+
+
+def _sampled(one_in: int, codes: Codes) -> Codes:
+    """Each row tosses its own coin, so for any outcome of the coins one row still adds only one."""
+    return codes.compress(np.random.default_rng().random(codes.shape[1]) < 1 / one_in, axis=1)
+
+
+def _distinct(domain: Domain, codes: Codes) -> tuple[Codes, Ints]:
+    codes = codes.astype(np.uint16, copy=False)
+    cells = locate(domain, codes, at_level(range(len(domain))))
+    _, first, repeats = np.unique(cells, return_index=True, return_counts=True)
+    return codes[:, first], repeats
+
+
+def _residual_sums(residuals: Residuals, distinct: tuple[Codes, Ints]) -> Ints:
+    """For all the tables, end to end."""
+    codes, repeats = distinct
+    cells, values = residuals.of_rows(codes)
+    units = _in_units(np.nan_to_num(values).clip(-1, 1))
+    tables = [np.zeros((2, size + 1), dtype=np.int64) for size in residuals.sizes]
+    for (sums, sizes), own in zip(tables, cells, strict=True):
+        np.add.at(sums, own, units * repeats)
+        np.add.at(sizes, own, repeats)
+    return np.hstack([table[:, :-1] for table in tables])
 
 
 def _in_units(rows: Floats) -> Ints:

@@ -78,14 +78,22 @@ def exponential(
 
 
 def thresholded(
-    budget: Budget, request: Request, values: pl.Series, counts: Ints, rows_per_person: int
+    budget: Budget,
+    request: Request,
+    values: pl.Series,
+    counts: Ints,
+    rows_per_person: int,
+    rarest: int = 0,
 ) -> CommonValues:
-    """Release the distinct `values` that are common. A null among them counts the missing."""
+    """Release the distinct `values` that are common. A null among them counts the missing.
+
+    Values in up to `rarest` rows are never released, so they need not be given.
+    """
     scale = _charge(budget, request, "threshold", rows_per_person)
     absent = values.is_null().to_numpy()
-    considered = np.flatnonzero((counts > ignored_up_to(scale)) & ~absent)
+    considered = np.flatnonzero((counts > ignored_up_to(scale, rarest)) & ~absent)
     noisy = noise.add_gaussian(np.append(counts[considered], counts[absent].sum()), scale)
-    least = threshold(scale, request.delta, rows_per_person)
+    least = threshold(scale, request.delta, rows_per_person, rarest)
     passed = np.flatnonzero(noisy[:-1] >= least)
     released = sorted(zip(values.gather(considered[passed]), noisy[passed], strict=True))
     return CommonValues(
@@ -97,12 +105,12 @@ def thresholded(
     )
 
 
-def ignored_up_to(scale: float) -> int:
+def ignored_up_to(scale: float, rarest: int = 0) -> int:
     """Values this rare are dropped before noising, which keeps a column of ids cheap."""
-    return max(1, int(scale / 8))
+    return max(1, int(scale / 8), rarest)
 
 
-def threshold(scale: float, delta: float, rows_per_person: int) -> int:
+def threshold(scale: float, delta: float, rows_per_person: int, rarest: int = 0) -> int:
     """The noisy count at which a value is released.
 
     One person can lift at most `rows_per_person` values out of the ignored ones, each by at most
@@ -110,7 +118,7 @@ def threshold(scale: float, delta: float, rows_per_person: int) -> int:
     the discrete Gaussian's tail at k + 1 is at most the continuous one's at k.
     """
     margin = -NormalDist().inv_cdf(delta / rows_per_person) * scale
-    return ignored_up_to(scale) + rows_per_person + 1 + math.ceil(margin)
+    return ignored_up_to(scale, rarest) + rows_per_person + 1 + math.ceil(margin)
 
 
 def _weeded(running: Ints, scores: Ints, admissible: Callable[[int], bool]) -> Ints:

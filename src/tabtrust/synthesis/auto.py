@@ -30,6 +30,7 @@ _COUNTING_COLUMNS, _CHOOSING = 1 / 3, 0.12
 
 _MOST_ROUNDS = 16
 _HEAT = 2_000
+_ENOUGH_ROWS, _ENOUGH_SIGNAL = 400_000, 70_000
 _OFF_TARGET, _OFF_WORKLOAD = 0.3, 0.1
 _FINE = 64
 """Expected counts are rounded to 1/_FINE of a row for the integer kernel that sums them."""
@@ -111,8 +112,17 @@ def _contest(state: State, candidates: Candidates, sigma: float) -> Contest:
     weights = _importance(state.setting, candidates.columns)[candidates.family]
     # A set of columns gets no better odds for having more resolutions.
     log_prior = -np.log(candidates.siblings)
+    # The model's own sample is the shorter, so more real rows would not sharpen the choice.
+    setting = state.setting
+    enough = max(_ENOUGH_ROWS, _ENOUGH_SIGNAL * setting.sigma(setting.budget.rho))
+    one_in = max(int(setting.rows / enough), 1)
     return Contest(
-        candidates, lambda block: expected[candidates.extent(block)], weights, penalties, log_prior
+        candidates,
+        lambda block: expected[candidates.extent(block)],
+        weights,
+        penalties,
+        log_prior,
+        one_in,
     )
 
 

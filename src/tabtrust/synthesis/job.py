@@ -91,7 +91,7 @@ def synth(
         return tick
 
     stage("Reading the table")
-    curator = Curator(job.source.read(), budget, person, job.rows_per_person)
+    curator = Curator(job.source.parts(), budget, person, job.rows_per_person)
     book = ledger_at(ledger)
     account = book.charge(budget, person) if book else None
     length = Evidence.of(curator.row_count(_ROW_COUNT_SHARE * budget.rho))

@@ -231,8 +231,8 @@ def _select(curator: Curator, state: State, plan: Round) -> list[Marginal]:
 def _measure(
     curator: Curator, state: State, method: Method, marginals: Sequence[Marginal], rhos: Floats
 ) -> None:
-    for marginal, rho in zip(marginals, rhos, strict=True):
-        noisy = Evidence.of(curator.measure(marginal, rho, "measure a table"))
+    answers = curator.measure(marginals, rhos.tolist(), "measure a table")
+    for marginal, noisy in zip(marginals, map(Evidence.of, answers), strict=True):
         measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
         state.measurements.append(measurement)
         state.estimator.add(measurement, method.freedom if len(marginal) > 1 else _ONE_WAY_FREEDOM)

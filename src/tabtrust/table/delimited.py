@@ -1,74 +1,121 @@
-"""The rows of a CSV or TSV file, as text."""
+"""The rows of a CSV or TSV file, as text, a block of lines at a time."""
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TextIO
 
 import polars as pl
 
-from tabtrust.errors import InputError
+from tabtrust.table.faults import LONGEST_ROW
 from tabtrust.table.header import Header
 from tabtrust.table.rows import Rows
+from tabtrust.table.source import BATCH_CELLS, Reader
 
-_CHUNK = 2**20
+_BLOCK = 5 * BATCH_CELLS
+"""In characters."""
 
 
 def batches(header: Header) -> Iterator[Rows]:
-    """All rows, as text. A blank line is a row only in a table of one column."""
-    with header.explaining():
-        body = _body(header)
-        if not _is_well_quoted(body, header.delimiter):
+    """All rows. A blank line is a row only in a table of one column."""
+    with header.explaining(), _at_first_row(header) as file:
+        yield _parsed(header, _next_block(header, file))
+        while block := _next_block(header, file):
+            yield _parsed(header, block)
+
+
+def pieces(header: Header) -> Sequence[Reader]:
+    """Only a pass from the start can tell which line ends lie inside a quotation."""
+    with header.explaining(), _at_first_row(header) as file:
+        if not isinstance(file.buffer, io.BufferedReader):
+            # A packed file cannot be entered in the middle.
+            return [partial(batches, header)]
+        starts = [file.tell()]
+        while _next_block(header, file):
+            starts.append(file.tell())
+    return [partial(_block_at, header, start) for start in starts[:-1] or starts]
+
+
+def _block_at(header: Header, start: int) -> Iterator[Rows]:
+    with header.explaining(), header.open() as file:
+        file.seek(start)
+        yield _parsed(header, _next_block(header, file))
+
+
+def _at_first_row(header: Header) -> TextIO:
+    file = header.open()
+    for _ in range(header.lines_above):
+        file.readline()
+    return file
+
+
+def _next_block(header: Header, file: TextIO) -> str:
+    """Whole rows, with one kind of line end."""
+    lines = [file.read(_BLOCK)]
+    quotes, room = lines[0].count('"') if '"' in lines[0] else 0, LONGEST_ROW
+    while line := file.readline(room + 1):
+        lines.append(line)
+        quotes, room = quotes + line.count('"'), room - len(line)
+        if room < 0:
             raise header.fault()
-        if header.layout.no_header:
-            _require_equal_rows(header, body)
-        frame = pl.read_csv(body, separator=header.delimiter, infer_schema=False)
-    if frame.width > 1:
-        frame = frame.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
+        if not quotes % 2:
+            break
+    block = "".join(lines)
+    # Any line over the limit covers one of these stretches whole.
+    for start in range(0, len(block), LONGEST_ROW // 2):
+        end = block.find("\n", start)
+        if (len(block) if end < 0 else end) - block.rfind("\n", 0, start) - 1 > LONGEST_ROW:
+            raise header.fault()
+    return block
+
+
+def _parsed(header: Header, block: str) -> Rows:
+    # polars takes a name such as ^a$ for a pattern, and a file that starts with x^ for a zip.
+    numbers = header.delimiter.join(map(str, range(len(header.fields))))
+    # A mark goes from every row, or a person's cell would depend on whether they came first.
+    text = f"{numbers}\n" + block.replace("\ufeff", "")
+    if not _is_well_quoted(text, header.delimiter):
+        raise header.fault()
+    if header.layout.no_header:
+        # Without a header, the first person would otherwise decide the number of columns.
+        for cells in csv.reader(io.StringIO(text), delimiter=header.delimiter):
+            if len(cells) != len(header.fields) and any(map(str.strip, cells)):
+                raise header.fault()
+    frame = _without_blank_rows(
+        pl.read_csv(text.encode(), separator=header.delimiter, infer_schema=False)
+    )
     columns: dict[str, pl.Series] = {}
-    for position, (name, cells) in enumerate(zip(header.fields, frame, strict=True), start=1):
+    for position, (name, column) in enumerate(zip(header.fields, frame, strict=True), start=1):
         if not name:
-            if position > 1 and cells.str.contains(r"\S").any():
+            if position > 1 and column.str.contains(r"\S").any():
                 raise header.unnamed(position)
-        elif not header.settled and (cells.str.strip_chars() == name).any():
+        elif not header.settled and _holds(column, name):
             raise header.looks_like_data(position, "also a value of that column")
         else:
-            columns[name] = cells
-    yield Rows(pl.DataFrame(columns), escaped=True)
+            columns[name] = column
+    return Rows(pl.DataFrame(columns), escaped=True)
 
 
-def _require_equal_rows(header: Header, body: bytes) -> None:
-    """Without a header, the first person would otherwise decide the number of columns."""
-    records = csv.reader(io.StringIO(body.decode()), delimiter=header.delimiter)
-    for cells in records:
-        if len(cells) != len(header.fields) and any(map(str.strip, cells)):
-            raise InputError(
-                f"{header.path}, line {records.line_num - 1 + header.lines_above} has "
-                f"{len(cells)} cells but the first has {len(header.fields)}. Without a header, "
-                "every line needs the same number."
-            )
+def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    suspects = pl.int_range(frame.height if frame.width > 1 else 0, eager=True)
+    for column in frame:
+        if not len(suspects):
+            return frame
+        suspects = suspects.filter(column.gather(suspects).str.strip_chars().fill_null("") == "")
+    return frame.filter(~pl.int_range(pl.len()).is_in(suspects.implode()))
 
 
-def _body(header: Header) -> bytes:
-    """The rows as UTF-8 with one kind of line end, under a header of plain numbers.
-
-    polars takes a name such as ^a$ for a pattern, and a file that starts with x^ for a zip.
-    """
-    body = io.BytesIO()
-    body.write(header.delimiter.join(map(str, range(len(header.fields)))).encode() + b"\n")
-    with header.open() as file:
-        for _ in range(header.lines_above):
-            file.readline()
-        while chunk := file.read(_CHUNK):
-            # From every row, or a person's cell would depend on whether they came first.
-            body.write(chunk.replace("\ufeff", "").encode())
-    return body.getvalue()
+def _holds(column: pl.Series, name: str) -> bool:
+    long_enough = column.filter(column.str.len_bytes() >= len(name.encode()))
+    near = long_enough.filter(long_enough.str.contains(name, literal=True))
+    return bool((near.str.strip_chars() == name).any())
 
 
-def _is_well_quoted(body: bytes, delimiter: str) -> bool:
+def _is_well_quoted(text: str, delimiter: str) -> bool:
     """polars does not always notice a stray quote, and may then drop text or join two rows."""
-    if b'"' not in body:
+    if '"' not in text:
         return True
     plain = f'[^"{delimiter}\\n]'
     cell = f'(?:"(?:[^"]|"")*"|{plain}(?:{plain}|"{plain}*")*)?'
-    text = pl.Series([body]).cast(pl.String)
-    return bool(text.str.contains(rf"\A{cell}(?:[{delimiter}\n]{cell})*\z")[0])
+    return bool(pl.Series([text]).str.contains(rf"\A{cell}(?:[{delimiter}\n]{cell})*\z")[0])

@@ -1,7 +1,20 @@
 """Where a text table is broken. No message quotes a cell: the file may be private."""
 
-import itertools
+import codecs
+import re
 from typing import TextIO
+
+LONGEST_ROW = 2**22
+"""In characters."""
+
+MARKING = "tabtrust.mark"
+"""Decodes bad bytes as a character that no encoding yields."""
+_BAD = "\ud800"
+codecs.register_error(MARKING, lambda error: (_BAD, getattr(error, "end", 0)))
+
+_SETTLE_ENCODING = (
+    "Save the file as UTF-8, or give --encoding (cp1252 is usual for Excel on Windows)."
+)
 
 
 def unquoted(line: str) -> str:
@@ -9,30 +22,54 @@ def unquoted(line: str) -> str:
     return "".join(line.split('"')[::2])
 
 
-def first_fault(file: TextIO, header_line: int, delimiter: str) -> str:
-    """Where the file first breaks the rules of CSV, and what to do about it."""
-    width, column, start, state = 0, 1, header_line, "fresh"
-    for number, line in enumerate(itertools.islice(file, header_line - 1, None), header_line):
-        for character in line.removeprefix("\ufeff"):
+def first_fault(file: TextIO, first_line: int, delimiter: str, equal_rows: bool) -> str:
+    """Where the file, from its `first_line` on, breaks the rules of CSV, and what to do."""
+    marks = re.compile(f'["{delimiter}\n{_BAD}]|[^"{delimiter}\n{_BAD}]+')
+    cell = f'(?:"[^"{_BAD}]*+"|[^"{delimiter}{_BAD}]*+)'
+    plain = re.compile(f"{cell}(?:[{delimiter}]{cell})*+\\n?")
+    width, column, start, state, length = 0, 1, first_line, "fresh", 0
+    lines = enumerate(iter(lambda: file.readline(LONGEST_ROW + 2), ""), start=1)
+    for number, line in lines:
+        if number < first_line and _BAD not in line:
+            continue
+        line = line.removeprefix("\ufeff")
+        if (length := length + len(line)) > LONGEST_ROW and state == "quoted":
+            break
+        if length > LONGEST_ROW:
+            return (
+                f"line {number} is longer than the limit of {LONGEST_ROW:,} characters. Check "
+                "that the file is a table with a row on each line."
+            )
+        is_plain = state == "fresh" and plain.fullmatch(line)
+        column += unquoted(line).count(delimiter) if is_plain else 0
+        for mark in () if is_plain else marks.findall(line):
+            if mark == _BAD:
+                return f"line {number}, column {column} is not {file.encoding} text. {_SETTLE_ENCODING}"
             if state == "quoted":
-                state = "closed" if character == '"' else state
-            elif character == delimiter:
+                state = "closed" if mark == '"' else state
+            elif mark == delimiter:
                 column, state = column + 1, "fresh"
-            elif character == '"' and state != "bare":
+            elif mark == '"' and state != "bare":
                 state = "quoted"
-            elif character == '"' or (state == "closed" and character != "\n"):
+            elif mark == '"' or (state == "closed" and mark != "\n"):
                 return (
                     f"line {number}, column {column} has a stray quotation mark. Put the cell in "
                     'quotes, with no space before them, and write each quote inside it as "".'
                 )
             else:
                 state = "bare"
-        if state != "quoted":
-            width = width or column
-            if column > width:
-                return (
-                    f"line {start} has {column} cells but the header has {width}. Quote cells "
-                    f"that hold the delimiter; if line {header_line} is a title, give --header-row."
-                )
-            column, start, state = 1, number + 1, "fresh"
+        if state == "quoted":
+            continue
+        width = width or column
+        if equal_rows and column != width and line.strip(f'{delimiter}" \n'):
+            return (
+                f"line {start} has {column} cells but the first has {width}. Without a header, "
+                "every line needs the same number."
+            )
+        if column > width:
+            return (
+                f"line {start} has {column} cells but the header has {width}. Quote cells "
+                f"that hold the delimiter; if line {first_line} is a title, give --header-row."
+            )
+        column, start, state, length = 1, number + 1, "fresh", 0
     return f"line {start}, column {column} opens a quotation that never closes. Close it."

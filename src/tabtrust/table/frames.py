@@ -1,6 +1,8 @@
 """To and from the caller's kind of table: pandas, polars or Arrow."""
 
+import re
 import sys
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -105,6 +107,11 @@ def with_column(table: Any, name: str, values: Floats) -> Any:
             return table.append_column(name, column.to_arrow())
         case "polars":
             return table.with_columns(column)
+
+
+def without_index(names: Sequence[str]) -> tuple[str, ...]:
+    """Without those under which pandas stores an index that has no name."""
+    return tuple(name for name in names if not re.fullmatch(r"__index_level_\d+__", name))
 
 
 def _require_distinct(names: list[str]) -> None:

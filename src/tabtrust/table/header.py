@@ -12,7 +12,7 @@ from typing import BinaryIO, TextIO
 import polars as pl
 
 from tabtrust.errors import InputError
-from tabtrust.table.faults import first_fault, unquoted
+from tabtrust.table.faults import MARKING, first_fault, unquoted
 from tabtrust.table.forms import Kind, kinds
 from tabtrust.table.layout import DELIMITERS, Layout
 from tabtrust.table.packing import open_bytes, suffix_of
@@ -29,7 +29,7 @@ class Header:
 
     def __init__(self, path: Path, layout: Layout):
         self.path, self.layout = path, layout
-        self.delimiter = ","
+        self.delimiter, self.line = ",", 1
         self.settled = layout.no_header or layout.header_row is not None
         # Decoding runs ahead of the header, and a fault in a row is not the header's.
         with self.explaining(), self.open(errors="replace") as file:
@@ -117,19 +117,10 @@ class Header:
             raise self.fault() from None
 
     def fault(self) -> InputError:
-        raw, encoding = self.path.read_bytes(), self.layout.encoding
-        try:
-            io.TextIOWrapper(io.BytesIO(raw), encoding).read()
-        except UnicodeError as error:
-            sound = raw[: getattr(error, "start", 0)].decode(encoding, "replace")
-            lines = re.split(r"\r\n?|\n", sound)
-            column = unquoted(lines[-1]).count(self.delimiter) + 1
-            return InputError(
-                f"{self.path}, line {len(lines)}, column {column} is not {encoding} text. Save "
-                "the file as UTF-8, or give --encoding (cp1252 is usual for Excel on Windows)."
-            )
-        with self.open() as file:
-            return InputError(f"{self.path}, {first_fault(file, self.line, self.delimiter)}")
+        """What is wrong with a file that could not be parsed."""
+        with self.open(MARKING) as file:
+            found = first_fault(file, self.line, self.delimiter, self.layout.no_header)
+        return InputError(f"{self.path}, {found}")
 
 
 def _delimiter(header: str, path: Path, layout: Layout) -> str:

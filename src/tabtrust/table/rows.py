@@ -6,8 +6,10 @@ integers into floats. So each cell is spelt as text on its own, and the type is 
 
 import datetime
 import decimal
+import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,15 +27,24 @@ _UNITS_A_DAY = {"day": 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_4
 _CALENDAR = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 
 
+@dataclass(eq=False, repr=False)
 class Rows:
-    """The rows of a table. Work on cells is done once for each distinct one."""
+    """The rows of a table. Work on cells is done once for each distinct one.
 
-    def __init__(self, frame: pl.DataFrame, escaped: bool = False):
-        self.frame = frame
-        self.names = tuple(frame.columns)
-        self._escaped = escaped
+    `escaped` cells come from a text file. `start` rows of the table come before these, if that is
+    known. The `compacted` columns came as text. Each row stands for so many `repeats` of itself.
+    """
+
+    frame: pl.DataFrame
+    escaped: bool = False
+    start: int | None = 0
+    compacted: frozenset[str] = frozenset()
+    repeats: Ints | None = None
+
+    def __post_init__(self) -> None:
+        self.names = tuple(self.frame.columns)
         self._distinct: dict[str, tuple[pl.Series, Ints]] = {}
-        for name, dtype in frame.schema.items():
+        for name, dtype in self.frame.schema.items():
             if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
                 raise InputError(
                     f"The column {name!r} has the type {dtype.base_type()}, which is not text, a "
@@ -41,9 +52,28 @@ class Rows:
                 )
 
     @classmethod
-    def joined(cls, batches: Sequence["Rows"]) -> "Rows":
-        """One after another."""
-        return cls(pl.concat([each.frame for each in batches]), batches[0]._escaped)
+    def joined(cls, batches: Iterable["Rows"], compact: bool = False) -> "Rows":
+        """One after another. If `compact` and there are several, text that repeats is coded."""
+        stream = iter(batches)
+        first, *second = itertools.islice(stream, 2)
+        if not second:
+            return first
+        coded = {
+            cells.name: pl.Categorical(pl.Categories.random())
+            for cells in first.frame
+            if compact and cells.dtype == pl.String and cells.n_unique() < len(cells) / 4
+        }
+        columns: list[list[pl.Series]] = [[] for _ in first.names]
+        for rows in itertools.chain([first], second, stream):
+            for column, cells in zip(columns, rows.frame, strict=True):
+                column.append(cells.cast(coded.get(cells.name, cells.dtype)))
+        whole = []
+        while columns:
+            cells = pl.concat(columns.pop(0))
+            if cells.name in coded:
+                cells = cells.cast(pl.Enum(coded[cells.name].categories.to_series()))
+            whole.append(cells)
+        return replace(first, frame=pl.DataFrame(whole), compacted=frozenset(coded))
 
     def __len__(self) -> int:
         return self.frame.height
@@ -83,8 +113,8 @@ class Rows:
             stored = cells.unique().drop_nulls().sort()
             places = cells.cast(pl.UInt8) * (len(stored) - 1)
         elif cells.dtype == pl.String:
-            stored = cells.unique().drop_nulls()
-            places = cells.cast(pl.Enum(stored)).to_physical()
+            coded = cells.cast(pl.Categorical(known := pl.Categories.random()))
+            stored, places = known.to_series().alias("cell"), coded.to_physical()
         else:
             stored = cells.unique().drop_nulls()
             places = cells.replace_strict(
@@ -92,31 +122,45 @@ class Rows:
             )
         codes = places.cast(pl.Int32).fill_null(len(stored)).to_numpy()
         texts = self._spell(stored).extend_constant(None, 1)
-        counts = np.bincount(codes, minlength=len(texts))
+        counts = np.bincount(codes, self.repeats, len(texts)).astype(np.int64, copy=False)
         return texts.set(pl.Series(counts == 0), None), codes, counts
 
     def at_most(self, limit: int, person: str) -> "Rows":
         """Keep each person's `limit` rows of smallest content hash. Missing ids are one person."""
-        digest = np.zeros(len(self), dtype=np.uint64)
+        ids = self._spell(self._column(person)).to_frame("id")
+        surplus = ids.select(pl.len().over("id") > limit).to_series().arg_true()
+        crowded, digest = self.take(surplus.to_numpy()), np.zeros(len(surplus), dtype=np.uint64)
         for name in self.names:
-            digest = _mix(digest ^ self.map(name, lambda texts: texts.hash().to_numpy()))
-        keys = pl.DataFrame({"id": self._spell(self._column(person)), "digest": digest})
-        kept = keys.select(pl.col("digest").rank("ordinal").over("id") <= limit).to_series()
-        return Rows(self.frame.filter(kept), self._escaped)
+            texts, places, _ = crowded.factorised(name)
+            digest = _mix(digest ^ texts.hash().to_numpy().take(places))
+        keys = ids.gather(surplus).with_columns(digest=digest)
+        late = keys.select(pl.col("digest").rank("ordinal").over("id") > limit).to_series()
+        kept = np.ones(len(self), dtype=bool)
+        kept[surplus.filter(late).to_numpy()] = False
+        return replace(self, frame=self.frame.filter(kept))
 
     def take(self, rows: Ints) -> "Rows":
         """Some of the rows, in the order given."""
-        return Rows(self.frame.gather(rows), self._escaped)
+        return replace(self, frame=self.frame.gather(rows))
+
+    def only(self, names: Iterable[str]) -> "Rows":
+        """Some of the columns."""
+        return replace(self, frame=pl.DataFrame([self.frame[name] for name in names]))
 
     def beside(self, columns: Mapping[str, pl.Series]) -> "Rows":
         """These rows with further columns."""
-        return Rows(pl.DataFrame({**self.frame.to_dict(), **columns}), self._escaped)
+        return replace(self, frame=pl.DataFrame({**self.frame.to_dict(), **columns}))
+
+    def place(self, row: int) -> str:
+        """For a message about one of these rows."""
+        return "a row" if self.start is None else f"row {self.start + row + 1:,}"
 
     def stored(self, as_text: bool) -> pl.DataFrame:
         """The cells as they came, with formulas escaped only if they go to a text file."""
 
         def text(cells: pl.Series) -> pl.Series:
-            plain = unescape(cells) if self._escaped else cells
+            cells = cells.cast(pl.String) if cells.name in self.compacted else cells
+            plain = unescape(cells) if self.escaped else cells
             return escape(plain.cast(pl.String)) if as_text else plain
 
         texts = pl.String, pl.Categorical, pl.Enum
@@ -130,7 +174,7 @@ class Rows:
 
     def _spell(self, cells: pl.Series) -> pl.Series:
         texts = as_text(cells)
-        return unescape(texts) if self._escaped else texts
+        return unescape(texts) if self.escaped else texts
 
 
 def as_text(cells: pl.Series) -> pl.Series:

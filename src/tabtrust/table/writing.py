@@ -11,7 +11,8 @@ import polars as pl
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, Writer
 from tabtrust.table.layout import DELIMITERS
-from tabtrust.table.reading import PARQUET_SUFFIXES, TEXT_SUFFIXES
+from tabtrust.table.parquet import PARQUET_SUFFIXES
+from tabtrust.table.reading import TEXT_SUFFIXES
 from tabtrust.table.rows import escape
 
 Batches = Callable[[bool], Iterator[pl.DataFrame]]

@@ -22,6 +22,7 @@ _VOTE_PRECISION = 150
 _CERTAIN = 8
 """Sigmas added to an answer that a common value gives, so that it never passes for noise."""
 _CODE_PROOF = 4.2
+_ENOUGH_VOTERS = 200_000
 
 
 class Inquiry:
@@ -46,6 +47,11 @@ class Inquiry:
         """Whether there seem to be such rows."""
         return bool(self.unnamed.counts[0] > 2 * self.unnamed.sigmas[0])
 
+    @property
+    def one_in(self) -> int:
+        """In a long table, only one unnamed value in so many is asked how it is written."""
+        return max(int(self.unnamed.counts[0] / _ENOUGH_VOTERS), 1)
+
     def kind(self) -> Kind:
         """What most of the column's cells are. This also sharpens `unnamed`."""
         votes = self._vote(len(Kind), forms.kinds, share.TYPE_VOTE, "vote on the type")
@@ -66,7 +72,7 @@ class Inquiry:
         named = self._named(options, question)
         if not self.has_unnamed:
             return Tally(named, 0.0)
-        enough = self.curator.rho_for(self.unnamed.counts[0] / _VOTE_PRECISION)
+        enough = self.curator.rho_for(self.unnamed.counts[0] / self.one_in / _VOTE_PRECISION)
         part = min(enough / self.allowance.rho, share.SPELLING_VOTE)
         votes = self._vote(options, question, part, "vote on the spelling")
         return Tally(votes.votes + named + _CERTAIN * votes.sigma * (named > 0), votes.sigma)
@@ -85,8 +91,8 @@ class Inquiry:
 
     def _vote(self, options: int, question: Question, part: float, purpose: str) -> Tally:
         ballot = Ballot(self.name, options, question, self._settled)
-        noisy = self.curator.histogram(ballot, part * self.allowance.rho, purpose)
-        return Tally(noisy.counts[:options], noisy.sigma)
+        noisy = self.curator.histogram(ballot, part * self.allowance.rho, purpose, self.one_in)
+        return Tally(noisy.counts[:options] * self.one_in, noisy.sigma * self.one_in)
 
     def _named(self, options: int, question: Question) -> Floats:
         if not self.common.values:

@@ -74,13 +74,13 @@ def is_identifier(inquiry: Inquiry, column: Column, evidence: Evidence) -> bool:
     room = (column.high - column.low) / notation.grid.step + 1
     if room.sum() >= 200 and forms.IDENTIFIER_NAME.search(column.name):
         return True
-    by_chance = float((counts + room * np.expm1(-counts / room)).sum())
+    by_chance = float((counts + room * np.expm1(-counts / room)).sum()) / inquiry.one_in
     # Without noise this far below the repeats that chance gives, an amount could pass for an id.
     least = inquiry.curator.rho_for(max(by_chance, 1) / 12)
     most = share.SPELLING_VOTE * inquiry.allowance.rho
     if room.sum() < counts.sum() / 2 or least > most:
         return False
-    repeats = inquiry.curator.repeats(column.name, min(16 * least, most))
+    repeats = inquiry.curator.repeats(column.name, min(16 * least, most), inquiry.one_in)
     return bool(repeats.counts[0] < by_chance / 5)
 
 

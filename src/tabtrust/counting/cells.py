@@ -1,0 +1,171 @@
+"""A table's raw cells in parts, as small codes, and exact counts of any one column's texts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Codes, Ints
+from tabtrust.kernels import in_threads
+from tabtrust.parts import LocalParts, Parts
+from tabtrust.table.rows import Rows
+
+_TALLIED_TEXTS, _FEWEST_TALLIED = 2**21, 2**13
+_MOST_BUCKETS = 2**20
+
+
+class Coder(Protocol):
+    """Gives each cell of the column `name` one of `size` codes, looking at that cell alone."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def encode(self, texts: pl.Series) -> Ints: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """How many rows hold each of some texts, which need not be distinct. Null is missing."""
+
+    texts: pl.Series
+    counts: Ints
+
+    def __add__(self, other: "Tally") -> "Tally":
+        both = pl.concat([self.texts, other.texts]), np.append(self.counts, other.counts)
+        return Tally(*both).merged()
+
+    def __getitem__(self, chosen: Ints) -> "Tally":
+        return Tally(self.texts.gather(chosen), self.counts[chosen])
+
+    def merged(self) -> "Tally":
+        """With each text once."""
+        frame = pl.DataFrame({"cell": self.texts, "count": self.counts.astype(np.int64)})
+        sums = frame.group_by("cell").sum().filter(pl.col("count") > 0)
+        return Tally(sums["cell"], sums["count"].to_numpy())
+
+    def places(self, buckets: int) -> Ints:
+        """A bucket for each text, from that text alone."""
+        return (self.texts.hash() % buckets).cast(pl.Int64).to_numpy()
+
+    def thinned(self, one_in: int) -> "Tally":
+        """One text in so many, with all its rows."""
+        return self if one_in == 1 else self[np.flatnonzero(self.places(one_in) == 0)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Packed:
+    """One column of one part. `places` gives each row's text."""
+
+    tally: Tally
+    places: Ints
+
+
+class Cells:
+    """Reads the table once. A column with few texts is then counted without another pass."""
+
+    def __init__(self, table: Parts[Rows], person: str | None = None, limit: int = 1):
+        """A `person` keeps at most `limit` rows, the same ones wherever the parts are cut."""
+        if person is not None:
+            # Capping before the shuffle too keeps one very common id from filling a part.
+            table = table.map(lambda rows: _packed(rows.at_most(limit, person))).shuffled(
+                partial(_by_person, person),
+                lambda shares: Rows.joined(map(_unpacked, shares)).at_most(limit, person),
+            )
+        self._parts = table.map(_packed).kept()
+        self.rows, few = self._parts.fold(_tallies, _merged)
+        self._columns: dict[str, Parts[_Packed]] = {
+            name: LocalParts.of(_Packed(tally, np.zeros(0, np.uint8)))
+            for name, tally in few.items()
+        }
+
+    def histogram(self, coder: Coder, one_in: int = 1) -> Ints:
+        """The rows with each code, among those that hold one text in so many."""
+
+        def counts(tally: Tally) -> Ints:
+            some = tally.thinned(one_in)
+            return np.bincount(coder.encode(some.texts), some.counts, coder.size).astype(np.int64)
+
+        return self._tallies(coder.name).fold(counts, np.add)
+
+    def distinct(self, name: str, one_in: int = 1) -> Tally:
+        """Each text once, or one text in so many."""
+        return self._tallies(name).fold(lambda tally: tally.thinned(one_in).merged(), Tally.__add__)
+
+    def frequent(self, name: str, rarest: int) -> Tally:
+        """The missing cells, all texts in more than `rarest` rows, and perhaps a few others."""
+        if not rarest:
+            return self.distinct(name)
+        tallies, buckets = self._tallies(name), min(2 * self.rows + 1, _MOST_BUCKETS)
+        # No text has more rows than its bucket, and few buckets have so many.
+        full = rarest < tallies.fold(
+            lambda tally: np.bincount(tally.places(buckets), tally.counts, buckets), np.add
+        )
+
+        def likely(tally: Tally) -> Tally:
+            kept = full[tally.places(buckets)] | tally.texts.is_null().to_numpy()
+            return tally[np.flatnonzero(kept)].merged()
+
+        return tallies.fold(likely, Tally.__add__)
+
+    def coded(self, coders: Sequence[Coder]) -> Parts[Codes]:
+        """The rows as codes, shaped (coders, rows). They take one byte each where that will do."""
+        narrow = np.min_scalar_type(max((each.size for each in coders), default=1) - 1)
+
+        def codes(part: Mapping[str, _Packed]) -> Codes:
+            def column(coder: Coder) -> Ints:
+                own = part[coder.name]
+                return coder.encode(own.tally.texts).astype(narrow).take(own.places)
+
+            return np.array(in_threads(column, coders))
+
+        return self._parts.map(codes).kept()
+
+    def _tallies(self, name: str) -> Parts[Tally]:
+        if name not in self._columns:
+            self._columns[name] = self._parts.pick(name)
+        return self._columns[name].map(lambda column: column.tally)
+
+
+def _packed(rows: Rows) -> Mapping[str, _Packed]:
+    def column(name: str) -> _Packed:
+        texts, places, counts = rows.factorised(name)
+        return _Packed(Tally(texts, counts), places.astype(np.min_scalar_type(len(texts))))
+
+    return dict(zip(rows.names, in_threads(column, rows.names), strict=True))
+
+
+def _unpacked(part: Mapping[str, _Packed]) -> Rows:
+    return Rows(
+        pl.DataFrame({name: each.tally.texts.gather(each.places) for name, each in part.items()})
+    )
+
+
+def _by_person(
+    person: str, part: Mapping[str, _Packed], shares: int
+) -> list[Mapping[str, _Packed]]:
+    if shares == 1:
+        return [part]
+    rows, homes = _unpacked(part), part[person].tally.places(shares).take(part[person].places)
+    return [_packed(rows.take(np.flatnonzero(homes == at))) for at in range(shares)]
+
+
+def _tallies(part: Mapping[str, _Packed]) -> tuple[int, dict[str, Tally]]:
+    rows = len(next(iter(part.values())).places)
+    return rows, {name: each.tally for name, each in part.items()}
+
+
+def _merged(
+    first: tuple[int, dict[str, Tally]], second: tuple[int, dict[str, Tally]]
+) -> tuple[int, dict[str, Tally]]:
+    """A column with too many texts drops out."""
+    most = max(_TALLIED_TEXTS // max(len(first[1]), len(second[1]), 1), _FEWEST_TALLIED)
+    sums = {name: first[1][name] + second[1][name] for name in first[1].keys() & second[1].keys()}
+    return first[0] + second[0], {
+        name: each for name, each in sums.items() if len(each.texts) <= most
+    }

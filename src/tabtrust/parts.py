@@ -1,0 +1,165 @@
+"""A table of any length, as parts that are worked on one at a time.
+
+Every pass over rows is a `map` or a `fold` over `Parts`, so the same code runs in memory, streamed
+from a file, and on Spark. No result may depend on where the parts are cut.
+"""
+
+import pickle
+import tempfile
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial, reduce
+from typing import IO, Any, Generic, TypeVar
+
+from tabtrust.errors import InputError
+from tabtrust.kernels import ahead
+
+Part = TypeVar("Part")
+Other = TypeVar("Other")
+Joined = TypeVar("Joined")
+
+_HELD_IN_MEMORY = 3
+_MOST_SHARES = 256
+
+
+class Parts(ABC, Generic[Part]):
+    """There is always at least one part. Functions given to these methods must be picklable."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Part]:
+        """The parts in order, in this process."""
+
+    @abstractmethod
+    def map(self, work: Callable[[Part], Other]) -> "Parts[Other]":
+        """Nothing is done until the result is read, and then it is done each time."""
+
+    @abstractmethod
+    def kept(self) -> "Parts[Part]":
+        """The same parts, made once."""
+
+    @abstractmethod
+    def shuffled(
+        self,
+        split: Callable[[Part, int], Sequence[Other]],
+        join: Callable[[list[Other]], Joined],
+    ) -> "Parts[Joined]":
+        """Split each part into so many shares, and join the shares that have the same position."""
+
+    def fold(self, work: Callable[[Part], Other], merge: Callable[[Other, Other], Other]) -> Other:
+        """Merge what `work` makes of each part, in any grouping."""
+        return reduce(merge, self.map(work))
+
+    def pick(self: "Parts[Mapping[str, Other]]", key: str) -> "Parts[Other]":
+        """One entry of each part, for reading several times."""
+        return self.map(lambda part: part[key]).kept()
+
+
+class LocalParts(Parts[Part]):
+    """Parts that this process works on, a few at a time. If it `spills`, few are kept in memory."""
+
+    def __init__(
+        self,
+        items: Callable[[], Iterator[Any]],
+        spills: bool = False,
+        work: Callable[[Any], Part] = lambda item: item,
+    ):
+        self._items, self._spills, self._work = items, spills, work
+
+    @staticmethod
+    def of(*parts: Other) -> "LocalParts[Other]":
+        """Parts that are in memory already."""
+        return LocalParts(lambda: iter(parts))
+
+    def __iter__(self) -> Iterator[Part]:
+        return ahead(self._work, self._items())
+
+    def map(self, work: Callable[[Part], Other]) -> "LocalParts[Other]":
+        return LocalParts(self._items, self._spills, lambda item: work(self._work(item)))
+
+    def kept(self) -> "_Kept[Part]":
+        shelf = _Shelf(_HELD_IN_MEMORY if self._spills else None)
+        return _Kept(list(self.map(shelf.put)), self._spills)
+
+    def shuffled(
+        self,
+        split: Callable[[Part, int], Sequence[Other]],
+        join: Callable[[list[Other]], Joined],
+    ) -> "LocalParts[Joined]":
+        kept = self.kept()
+        shares = shares_for(len(kept.tickets))
+        shelf = _Shelf(_HELD_IN_MEMORY * shares if self._spills else None)
+        tickets = list(kept.map(lambda part: [shelf.put(each) for each in split(part, shares)]))
+        return LocalParts(
+            lambda: zip(*tickets, strict=True),
+            self._spills,
+            lambda own: join([_redeem(each) for each in own]),
+        )
+
+
+def shares_for(parts: int) -> int:
+    """Into how many shares a shuffle splits so many parts."""
+    return min((parts + 1) // 2, _MOST_SHARES)
+
+
+class _Kept(LocalParts[Part]):
+    def __init__(self, tickets: Sequence[Any], spills: bool):
+        super().__init__(lambda: iter(tickets), spills, _redeem)
+        self.tickets = tickets
+
+    def kept(self) -> "_Kept[Part]":
+        return self
+
+    def pick(self, key: str) -> "_Kept[Any]":
+        return _Kept([each[key] for each in self.tickets], self._spills)
+
+
+class _Shelf:
+    """Holds the first few items, and writes the rest to a file that has no name.
+
+    Only this process can open that file, and it is gone when the process ends, however it ends.
+    """
+
+    def __init__(self, room: int | None):
+        self._room, self._lock = room, threading.Lock()
+
+    def put(self, item: Any) -> Any:
+        """A ticket for the item. A dict gets one for each entry, so that one can be read alone."""
+        with self._lock:
+            held = self._room != 0
+            self._room = self._room and self._room - 1
+        ticket = (lambda each: lambda: each) if held else self._write
+        if isinstance(item, dict):
+            return {key: ticket(each) for key, each in item.items()}
+        return ticket(item)
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.raw.close)
+        return file
+
+    def _write(self, item: Any) -> Callable[[], Any]:
+        packed = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
+        try:
+            with self._lock:
+                start = self._file.seek(0, 2)
+                self._file.write(packed)
+                self._file.flush()
+        except OSError as error:
+            raise InputError(
+                f"A large table needs working space in {tempfile.gettempdir()}, which could not "
+                f"be written ({error.strerror}). Set TMPDIR to a folder with more room."
+            ) from None
+        return partial(self._read, start, len(packed))
+
+    def _read(self, start: int, length: int) -> Any:
+        with self._lock:
+            self._file.seek(start)
+            packed = self._file.read(length)
+        return pickle.loads(packed)
+
+
+def _redeem(ticket: Any) -> Any:
+    return {key: each() for key, each in ticket.items()} if isinstance(ticket, dict) else ticket()

@@ -1,0 +1,120 @@
+"""A Parquet file, or a folder of them, read a few row groups at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from tabtrust.errors import InputError
+from tabtrust.table.frames import without_index
+from tabtrust.table.rows import Rows
+from tabtrust.table.source import Reader, Source, batch_rows, sliced
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+# A row group is decoded whole, so reading less than a usual one at a time would repeat the work.
+_BATCHES_A_READ = 4
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Spark and Hive mark what is not data with a leading dot or underscore."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in PARQUET_SUFFIXES
+        and path.is_file()
+        and not any(part[0] in "._" for part in path.relative_to(folder).parts)
+    )
+
+
+def open_parquet(path: Path) -> Source:
+    """In a folder, a subfolder such as year=2024 gives its rows a column."""
+    files = files_in(path) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"{path} is a folder with no Parquet file. Give the path of a table.")
+    scans = [_scan(file, path) for file in files]
+    schemas = [_schema(scan, file) for scan, file in zip(scans, files, strict=True)]
+    names = without_index(schemas[0].names())
+    for file, schema in zip(files, schemas, strict=True):
+        if set(without_index(schema.names())) != set(names):
+            raise InputError(
+                f"{file} has other columns than {files[0]}. Keep one table's files in a folder."
+            )
+    shared = _shared_types(schemas, names, path)
+
+    def pieces() -> list[Reader]:
+        step, found = _BATCHES_A_READ * batch_rows(len(names)), list[Reader]()
+        for file in files:
+            with _explaining(file):
+                length = _scan(file, path).select(pl.len()).collect().item()
+            found += [
+                partial(_read, file.absolute(), path.absolute(), start, step, shared)
+                for start in range(0, max(length, 1), step)
+            ]
+        return found
+
+    return Source(names, lambda: _gathered(pieces(), len(names)), pieces=pieces)
+
+
+def _gathered(pieces: Sequence[Reader], columns: int) -> Iterator[Rows]:
+    """Many small files make few batches."""
+    waiting: list[pl.DataFrame] = []
+    for rows in (rows for piece in pieces for rows in piece()):
+        if sum(map(len, waiting)) + len(rows) > batch_rows(columns):
+            yield Rows(pl.concat(waiting))
+            waiting = []
+        waiting.append(rows.frame)
+    yield Rows(pl.concat(waiting))
+
+
+def _scan(file: Path, root: Path) -> pl.LazyFrame:
+    from urllib.parse import unquote
+
+    # polars would read the folders above `root` too, and guess a type for each key.
+    pairs = (part.partition("=") for part in file.relative_to(root).parts[:-1])
+    keys = {
+        unquote(key): pl.lit(None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text), str)
+        for key, sign, text in pairs
+        if sign
+    }
+    scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    return scan.with_columns(**keys) if keys else scan
+
+
+def _schema(scan: pl.LazyFrame, file: Path) -> pl.Schema:
+    with _explaining(file):
+        return scan.collect_schema()
+
+
+def _shared_types(
+    schemas: Sequence[pl.Schema], names: Sequence[str], path: Path
+) -> dict[str, pl.DataType]:
+    """One file's whole numbers may be another's floats, and a column of blanks has any type."""
+    shared = {}
+    for name in names:
+        kinds = list(dict.fromkeys(schema[name] for schema in schemas))
+        try:
+            empties = [pl.Series(dtype=kind).to_frame() for kind in kinds]
+            shared[name] = pl.concat(empties, how="vertical_relaxed").dtypes[0]
+        except pl.exceptions.PolarsError:
+            raise InputError(
+                f"The files in {path} give {name!r} types that do not go together. Save them alike."
+            ) from None
+    return shared
+
+
+def _read(
+    file: Path, root: Path, start: int, length: int, types: dict[str, pl.DataType]
+) -> Iterator[Rows]:
+    with _explaining(file):
+        frame = _scan(file, root).slice(start, length).collect()
+        return sliced(pl.DataFrame([frame[name].cast(kind) for name, kind in types.items()]))
+
+
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise InputError(f"{path} is not a Parquet file, or is damaged. Export it again.") from None
