@@ -4,6 +4,7 @@ Every pass over rows is a `map` or a `fold` over `Parts`, so the same code runs 
 from a file, and on Spark. No result may depend on where the parts are cut.
 """
 
+import operator
 import pickle
 import tempfile
 import threading
@@ -50,6 +51,11 @@ class Parts(ABC, Generic[Part]):
     def fold(self, work: Callable[[Part], Other], merge: Callable[[Other, Other], Other]) -> Other:
         """Merge what `work` makes of each part, in any grouping."""
         return reduce(merge, self.map(work))
+
+    def total(self, work: Callable[[Part], Other]) -> Other:
+        """The sum of what `work` makes of each part."""
+        add: Callable[[Any, Any], Other] = operator.add
+        return self.fold(work, add)
 
     def pick(self: "Parts[Mapping[str, Other]]", key: str) -> "Parts[Other]":
         """One entry of each part, for reading several times."""
@@ -129,7 +135,7 @@ class _Shelf:
         with self._lock:
             held = self._room != 0
             self._room = self._room and self._room - 1
-        ticket = (lambda each: lambda: each) if held else self._write
+        ticket = self._hold if held else self._write
         if isinstance(item, dict):
             return {key: ticket(each) for key, each in item.items()}
         return ticket(item)
@@ -139,6 +145,9 @@ class _Shelf:
         file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, file.raw.close)
         return file
+
+    def _hold(self, item: Any) -> Callable[[], Any]:
+        return lambda: item
 
     def _write(self, item: Any) -> Callable[[], Any]:
         packed = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)

@@ -91,11 +91,11 @@ class Cells:
             some = tally.thinned(one_in)
             return np.bincount(coder.encode(some.texts), some.counts, coder.size).astype(np.int64)
 
-        return self._tallies(coder.name).fold(counts, np.add)
+        return self._tallies(coder.name).total(counts)
 
     def distinct(self, name: str, one_in: int = 1) -> Tally:
         """Each text once, or one text in so many."""
-        return self._tallies(name).fold(lambda tally: tally.thinned(one_in).merged(), Tally.__add__)
+        return self._tallies(name).total(lambda tally: tally.thinned(one_in).merged())
 
     def frequent(self, name: str, rarest: int) -> Tally:
         """The missing cells, all texts in more than `rarest` rows, and perhaps a few others."""
@@ -103,15 +103,15 @@ class Cells:
             return self.distinct(name)
         tallies, buckets = self._tallies(name), min(2 * self.rows + 1, _MOST_BUCKETS)
         # No text has more rows than its bucket, and few buckets have so many.
-        full = rarest < tallies.fold(
-            lambda tally: np.bincount(tally.places(buckets), tally.counts, buckets), np.add
+        full = rarest < tallies.total(
+            lambda tally: np.bincount(tally.places(buckets), tally.counts, buckets)
         )
 
         def likely(tally: Tally) -> Tally:
             kept = full[tally.places(buckets)] | tally.texts.is_null().to_numpy()
             return tally[np.flatnonzero(kept)].merged()
 
-        return tallies.fold(likely, Tally.__add__)
+        return tallies.total(likely)
 
     def coded(self, coders: Sequence[Coder]) -> Parts[Codes]:
         """The rows as codes, shaped (coders, rows). They take one byte each where that will do."""

@@ -39,7 +39,7 @@ def count(domain: Domain, codes: Codes, marginals: Sequence[Marginal]) -> Ints:
 
 def count_parts(domain: Domain, parts: Parts[Codes], marginals: Sequence[Marginal]) -> list[Ints]:
     """Each marginal's table of counts, over all the parts."""
-    counts = parts.fold(lambda codes: count(domain, codes, marginals), np.add)
+    counts = parts.total(lambda codes: count(domain, codes, marginals))
     return np.split(counts, np.cumsum([domain.cells(each) for each in marginals])[:-1])
 
 

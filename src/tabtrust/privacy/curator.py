@@ -180,7 +180,7 @@ class Curator:
     def _cell_sums(self, residuals: Residuals, table: int) -> Ints:
         """The sum of the residuals in each cell, above the size of each."""
         if self._assigned is None or self._assigned[0] is not residuals:
-            sums = self._distinct_rows.fold(partial(_residual_sums, residuals), np.add)
+            sums = self._distinct_rows.total(partial(_residual_sums, residuals))
             self._assigned = residuals, np.split(sums, np.cumsum(residuals.sizes), axis=1)
         return self._assigned[1][table]
 

@@ -12,9 +12,13 @@ MARKING = "tabtrust.mark"
 _BAD = "\ud800"
 codecs.register_error(MARKING, lambda error: (_BAD, getattr(error, "end", 0)))
 
-_SETTLE_ENCODING = (
-    "Save the file as UTF-8, or give --encoding (cp1252 is usual for Excel on Windows)."
-)
+
+def undecodable(encoding: str) -> str:
+    """The end of a sentence about bytes that do not decode."""
+    return (
+        f"is not {encoding} text. Save the file as UTF-8, or give --encoding (cp1252 is usual for "
+        "Excel on Windows)."
+    )
 
 
 def unquoted(line: str) -> str:
@@ -44,7 +48,7 @@ def first_fault(file: TextIO, first_line: int, delimiter: str, equal_rows: bool)
         column += unquoted(line).count(delimiter) if is_plain else 0
         for mark in () if is_plain else marks.findall(line):
             if mark == _BAD:
-                return f"line {number}, column {column} is not {file.encoding} text. {_SETTLE_ENCODING}"
+                return f"line {number}, column {column} {undecodable(file.encoding)}"
             if state == "quoted":
                 state = "closed" if mark == '"' else state
             elif mark == delimiter:

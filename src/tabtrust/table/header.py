@@ -12,7 +12,7 @@ from typing import BinaryIO, TextIO
 import polars as pl
 
 from tabtrust.errors import InputError
-from tabtrust.table.faults import MARKING, first_fault, unquoted
+from tabtrust.table.faults import MARKING, first_fault, undecodable, unquoted
 from tabtrust.table.forms import Kind, kinds
 from tabtrust.table.layout import DELIMITERS, Layout
 from tabtrust.table.packing import open_bytes, suffix_of
@@ -118,8 +118,12 @@ class Header:
 
     def fault(self) -> InputError:
         """What is wrong with a file that could not be parsed."""
-        with self.open(MARKING) as file:
-            found = first_fault(file, self.line, self.delimiter, self.layout.no_header)
+        try:
+            with self.open(MARKING) as file:
+                found = first_fault(file, self.line, self.delimiter, self.layout.no_header)
+        except UnicodeError:
+            # UTF-16 without its byte-order mark fails before any error handler is asked.
+            found = f"line 1 {undecodable(self.layout.encoding)}"
         return InputError(f"{self.path}, {found}")
 
 

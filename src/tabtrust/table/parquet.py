@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -15,6 +16,7 @@ from tabtrust.table.source import Reader, Source, batch_rows, sliced
 PARQUET_SUFFIXES = (".parquet", ".pq")
 # A row group is decoded whole, so reading less than a usual one at a time would repeat the work.
 _BATCHES_A_READ = 4
+_MISSING_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -69,12 +71,10 @@ def _gathered(pieces: Sequence[Reader], columns: int) -> Iterator[Rows]:
 
 
 def _scan(file: Path, root: Path) -> pl.LazyFrame:
-    from urllib.parse import unquote
-
     # polars would read the folders above `root` too, and guess a type for each key.
     pairs = (part.partition("=") for part in file.relative_to(root).parts[:-1])
     keys = {
-        unquote(key): pl.lit(None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text), str)
+        unquote(key): pl.lit(None if text == _MISSING_KEY else unquote(text), pl.String)
         for key, sign, text in pairs
         if sign
     }
