@@ -54,8 +54,8 @@ class Parts(ABC, Generic[Part]):
 
     def total(self, work: Callable[[Part], Other]) -> Other:
         """The sum of what `work` makes of each part."""
-        add: Callable[[Any, Any], Other] = operator.add
-        return self.fold(work, add)
+        whole: Other = self.fold(work, operator.add)
+        return whole
 
     def pick(self: "Parts[Mapping[str, Other]]", key: str) -> "Parts[Other]":
         """One entry of each part, for reading several times."""
