@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import auditable
 import coded
 import leaks
 import raw
@@ -19,6 +20,8 @@ SUITES = {
     "schema": raw.price_of_no_schema,
     "means": raw.skewed_means,
     "target": raw.target,
+    "groups": auditable.rates,
+    "coverage": auditable.coverage,
     "scale": raw.scale,
     "leaks": leaks.planted,
     "false-alarms": leaks.false_alarms,

@@ -92,6 +92,18 @@ def ratio_interval(
     return crossing(z) if hits else 0.0, crossing(-z) if base_hits else math.inf
 
 
+def quotient_interval(
+    top: float, bottom: float, top_variance: float, variance: float, covariance: float, z: float
+) -> tuple[float, float]:
+    """Fieller's interval for the quotient of two normal figures. `variance` is the bottom's."""
+    square = bottom**2 - z * z * variance
+    if square <= 0 or bottom <= 0:
+        return -math.inf, math.inf
+    middle = top * bottom - z * z * covariance
+    reach = math.sqrt(max(middle**2 - square * (top**2 - z * z * top_variance), 0))
+    return (middle - reach) / square, (middle + reach) / square
+
+
 def fisher_greater(hits: int, size: int, base_hits: int, base: int) -> float:
     """Fisher's exact p-value for the first proportion being the greater."""
     least, chances = _hypergeometric(size, base, hits + base_hits)

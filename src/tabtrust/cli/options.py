@@ -62,6 +62,9 @@ Weight = Annotated[str | None, Option(metavar="COL", help="A column of sampling 
 Cut = Annotated[
     list[str] | None, Option(metavar="COL=40,60", help="Where a group column's ranges start.")
 ]
+Outcome = Annotated[
+    str | None, Option(metavar="COL", help="With --groups: what really followed the --target.")
+]
 Label = Annotated[str, Option(metavar="COL", help="The outcome that really followed.")]
 Scorecard = Annotated[Path, Argument(metavar="MODEL", help="A file written by `train`.")]
 ModelOut = Annotated[

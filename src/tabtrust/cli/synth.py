@@ -29,8 +29,16 @@ def synth(
     method: Annotated[str, Option(metavar="auto|aim|mst", help="How tables are chosen.")] = "auto",
     rows: options.Rows = None,
     target: Annotated[
-        str | None, Option(metavar="COL", help="A column that a model will learn to predict.")
+        str | None,
+        Option(
+            metavar="COL",
+            help="A column that a model will learn to predict; with --groups, the decision.",
+        ),
     ] = None,
+    groups: options.Groups = None,
+    outcome: options.Outcome = None,
+    positive: options.Positive = None,
+    favourable: options.Favourable = "high",
     person: options.Person = None,
     rows_per_person: options.RowsPerPerson = 1,
     model: Annotated[
@@ -75,6 +83,10 @@ def synth(
         "method": method,
         "rows": rows,
         "target": target,
+        "groups": options.names(groups),
+        "outcome": outcome,
+        "positive": positive,
+        "favourable": favourable,
         "max_memory": max_memory,
         "person": person,
         "rows_per_person": rows_per_person,

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.errors import InputError
+from tabtrust.errors import InputError, column_names
 from tabtrust.report.words import listed
 from tabtrust.table.bands import spelt
 from tabtrust.table.coding import Coded, numbers_in
@@ -221,6 +221,23 @@ def require_end(favourable: str) -> None:
     """Refuse anything but the two ends of a score."""
     if favourable not in ("high", "low"):
         raise InputError(f"--favourable must be high or low, not {favourable!r}.")
+
+
+def require_audit_roles(
+    groups: Sequence[str], target: str | None, outcome: str | None, positive: Any, favourable: str
+) -> tuple[str, ...]:
+    """The groups of a release's audit. Its other options are refused if they would do nothing."""
+    require_end(favourable)
+    names = column_names(groups, "--groups")
+    if (outcome, as_list(positive), favourable) != (None, [], "high") and not (names and target):
+        raise InputError(
+            "--outcome, --positive and --favourable are for an audit of groups. Give --groups "
+            "and --target too."
+        )
+    roles = [*names, *filter(None, (target, outcome))]
+    if len(set(roles)) < len(roles):
+        raise InputError("A column has two roles among --groups, --target and --outcome. Drop one.")
+    return names
 
 
 def _never_negative(rows: Rows, name: str, role: str, blanks: bool = False) -> Floats:

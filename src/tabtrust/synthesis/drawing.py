@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Codes, Flags, Floats
-from tabtrust.counting.domain import Domain
+from tabtrust.counting.domain import Domain, Marginal
 from tabtrust.errors import InputError
 from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
+from tabtrust.graphical.quotas import meet_quotas
 from tabtrust.graphical.sampling import balanced_sample
 from tabtrust.table.column import Column
 from tabtrust.table.rules import Condition, Rule
@@ -21,7 +22,10 @@ _LEAST_SUCCESS = 1e-3
 
 
 class Drawer:
-    """Draws rows that meet the `where` conditions and break no rule."""
+    """Draws rows that meet the `where` conditions and break no rule.
+
+    The table `exact` is drawn with next to no sampling error.
+    """
 
     def __init__(
         self,
@@ -31,10 +35,12 @@ class Drawer:
         rules: Sequence[Rule],
         where: Sequence[Condition],
         real_rows: int,
+        exact: Marginal = (),
     ):
         # Balancing can be a row out on each rare value, which would bias a much shorter sample.
         self._least_drawn = int(np.clip(0.9 * real_rows, 1_000, 20_000))
         self._columns, self._rules = list(columns), rules
+        self._exact = exact
         self._position = {column.name: index for index, column in enumerate(columns)}
         self._where = [(self._position[condition.name], condition) for condition in where]
         evidence = []
@@ -81,6 +87,8 @@ class Drawer:
             codes = balanced_sample(self._model, max(asked, self._least_drawn), rng, effort)[
                 :, :asked
             ]
+            if self._exact:
+                codes = meet_quotas(self._model, codes, self._exact, rng)
             values, good = self._fill(codes, rng)
             parts.append((codes[:, good], values[:, good]) if not good.all() else (codes, values))
             kept, tried = kept + int(good.sum()), tried + asked

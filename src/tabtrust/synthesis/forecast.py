@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from tabtrust.privacy.budget import Budget
+from tabtrust.privacy.budget import Budget, scale_for
 from tabtrust.privacy.discovery.allowance import COMMON_VALUES, SECOND_LOOK, Allowance, open_columns
 from tabtrust.privacy.ledger import Account
 from tabtrust.privacy.receipt import Receipt
+from tabtrust.proportions import Z95
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted
+from tabtrust.synthesis.groups.measuring import MOST_SHARE
+from tabtrust.synthesis.groups.roles import Roles
 from tabtrust.table.schema import Schema
 
 
@@ -39,7 +42,7 @@ class Survival:
         allowance = Allowance.of(budget, names, schema)
         threshold, noise = allowance.threshold(COMMON_VALUES * allowance.rho, rows_per_person)
         lowest, _ = allowance.threshold(SECOND_LOOK * budget.rho, rows_per_person)
-        return cls(len(names), undeclared, threshold, threshold + math.ceil(2.33 * noise), lowest)
+        return cls(len(names), undeclared, threshold, _safe_count(threshold, noise), lowest)
 
     def findings(self) -> list[Finding]:
         """The counts in words."""
@@ -60,6 +63,48 @@ class Survival:
         ]
 
 
+@dataclass(frozen=True)
+class GroupOutlook:
+    """At the most that groups may cost: the `noise` on a count, and the `smallest` size at which
+    a rate is within five points. An undeclared group needs `safe_count` rows to be named."""
+
+    noise: float
+    smallest: int
+    safe_count: int | None
+
+    @classmethod
+    def of(
+        cls,
+        budget: Budget,
+        names: Sequence[str],
+        schema: Schema,
+        rows_per_person: int,
+        audit: Roles,
+    ) -> "GroupOutlook":
+        """From the header and the settings alone."""
+        noise, safe_count = scale_for(rows_per_person, MOST_SHARE * budget.rho), None
+        if open_columns(audit.columns, schema):
+            allowance = replace(Allowance.of(budget, names, schema), audited=True)
+            rho = allowance.search(COMMON_VALUES, budget)
+            safe_count = _safe_count(*allowance.threshold(rho, rows_per_person))
+        # An outcome splits each count in two.
+        return cls(noise, math.ceil(Z95 * noise * len(audit.judged) ** 0.5 / 0.05), safe_count)
+
+    def finding(self) -> Finding:
+        """In words."""
+        text = (
+            f"The groups get up to {MOST_SHARE:.0%} of the budget. A rate in the synthetic table "
+            f"can then be within 5 points for a group of about {self.smallest:,} rows or more."
+        )
+        if self.safe_count:
+            text += f" An undeclared group needs {self.safe_count:,} rows to be sure of a name."
+        return Finding(text)
+
+
+def _safe_count(threshold: int, noise: float) -> int:
+    return threshold + math.ceil(2.33 * noise)
+
+
 @dataclass(frozen=True, repr=False)
 class Forecast(Result):
     """The guarantee that a run would give, what would survive it, and the ledger after it."""
@@ -67,6 +112,7 @@ class Forecast(Result):
     receipt: Receipt
     survival: Survival
     account: Account | None
+    groups: GroupOutlook | None = None
 
     def report(self) -> Report:
         return Report(
@@ -77,6 +123,7 @@ class Forecast(Result):
                 ),
                 self.receipt.promise(),
                 *self.survival.findings(),
+                *([self.groups.finding()] if self.groups else []),
                 Finding(
                     "To measure the release's risk afterwards, first set a holdout aside with "
                     "`tabtrust split`, and make the release from the rest."
@@ -87,4 +134,11 @@ class Forecast(Result):
 
     def to_dict(self) -> dict[str, Any]:
         ledger = {"ledger": self.account.to_dict()} if self.account else {}
-        return {"dry_run": True, **asdict(self.survival), **ledger, **self.receipt.to_dict()}
+        groups = {"audit": asdict(self.groups)} if self.groups else {}
+        return {
+            "dry_run": True,
+            **asdict(self.survival),
+            **groups,
+            **ledger,
+            **self.receipt.to_dict(),
+        }

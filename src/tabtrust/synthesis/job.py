@@ -20,7 +20,8 @@ from tabtrust.report.content import Progress
 from tabtrust.synthesis import loop
 from tabtrust.synthesis.aim import AIM
 from tabtrust.synthesis.auto import Auto
-from tabtrust.synthesis.forecast import Forecast, Survival
+from tabtrust.synthesis.forecast import Forecast, GroupOutlook, Survival
+from tabtrust.synthesis.groups.roles import Roles
 from tabtrust.synthesis.loop import Method, Setting, Workload
 from tabtrust.synthesis.model import MAX_MEMORY_MB, SyntheticModel
 from tabtrust.synthesis.mst import MST
@@ -51,6 +52,10 @@ def synth(
     method: str | Method = "auto",
     rows: int | None = None,
     target: str | None = None,
+    groups: Sequence[str] = (),
+    outcome: str | None = None,
+    positive: Any = None,
+    favourable: str = "high",
     workload: Sets = (),
     person: str | None = None,
     rows_per_person: int = 1,
@@ -68,7 +73,12 @@ def synth(
         schema: What is public about the columns, and any rules. The rest is discovered privately.
         method: "auto", "aim" or "mst", or an `AIM` or `MST` with options.
         rows: How many rows to draw. The default is a noisy count of the real ones.
-        target: A column that a model will be trained to predict from the result.
+        target: A column that a model will be trained to predict from the result. With `groups`,
+            the decision that they are compared on.
+        groups: Columns whose groups are measured precisely against the `target`, for an audit.
+        outcome: What really followed the decision, to be measured with the groups too.
+        positive: The values of those two that mean yes. If unclear, each value gets its rates.
+        favourable: "high" if yes is good for the person, and "low" if no is.
         workload: Sets of columns whose joint counts matter most, optionally with weights.
         person: The column that says which rows are one person's. It comes out empty.
         rows_per_person: The most rows to use of each person. Noise grows in proportion.
@@ -79,7 +89,8 @@ def synth(
     """
     check_rows(rows)
     job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
-    strategy, setting = _plan(job, method, target, workload, max_memory)
+    audit = Roles.of(job.source.names, job.schema, groups, target, outcome, positive, favourable)
+    strategy, setting = _plan(job, method, target, audit, workload, max_memory)
     names, budget = job.source.names, job.budget
 
     def stage(name: str) -> Callable[[], None]:
@@ -96,8 +107,9 @@ def synth(
     account = book.charge(budget, person) if book else None
     length = Evidence.of(curator.row_count(_ROW_COUNT_SHARE * budget.rho))
     setting = replace(setting, length=length)
-    focused = target is not None or bool(setting.workload)
-    found = discover(curator, names, job.schema, length, focused, stage("Discovering the columns"))
+    focused = setting.target is not None or bool(setting.workload)
+    tick, audited = stage("Discovering the columns"), audit.columns if audit else ()
+    found = discover(curator, names, job.schema, length, focused, tick, audited)
     if not job.source.is_text:
         found = [each.as_stored() for each in found]
     state = loop.fit(
@@ -119,6 +131,10 @@ def dry_run(
     method: str | Method = "auto",
     rows: int | None = None,
     target: str | None = None,
+    groups: Sequence[str] = (),
+    outcome: str | None = None,
+    positive: Any = None,
+    favourable: str = "high",
     workload: Sets = (),
     person: str | None = None,
     rows_per_person: int = 1,
@@ -132,12 +148,16 @@ def dry_run(
     """
     check_rows(rows)
     job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
-    _plan(job, method, target, workload, max_memory)
+    audit = Roles.of(job.source.names, job.schema, groups, target, outcome, positive, favourable)
+    _plan(job, method, target, audit, workload, max_memory)
     book = ledger_at(ledger)
     return Forecast(
         receipt=Receipt.of(job.budget, person, job.rows_per_person),
         survival=Survival.of(job.budget, job.source.names, job.schema, job.rows_per_person),
         account=book.preview(job.budget, person) if book else None,
+        groups=GroupOutlook.of(job.budget, job.source.names, job.schema, job.rows_per_person, audit)
+        if audit
+        else None,
     )
 
 
@@ -184,7 +204,12 @@ def _prepare(
 
 
 def _plan(
-    job: _Job, method: str | Method, target: str | None, workload: Sets, max_memory: int
+    job: _Job,
+    method: str | Method,
+    target: str | None,
+    audit: Roles | None,
+    workload: Sets,
+    max_memory: int,
 ) -> tuple[Method, Setting]:
     strategy = _method(method)
     require_whole("The memory limit in MB", max_memory, 1, MAX_MEMORY_MB)
@@ -194,7 +219,9 @@ def _plan(
         rows_per_person=job.rows_per_person,
         max_cells=int(max_memory * 1e6 / BYTES_PER_CELL),
         workload=_workload(workload, job.source.names),
-        target=_target(target, job),
+        # The groups' table is the target's share. More would cost the other columns too much.
+        target=None if audit else _target(target, job),
+        audit=audit,
     )
     strategy.check(setting)
     return strategy, setting
@@ -258,6 +285,7 @@ def _model(job: _Job, method: Method, state: loop.State) -> SyntheticModel:
         measurements=(*own_counts, *state.measurements),
         rules=job.schema.rules,
         receipt=Receipt.of(job.budget, job.person, job.rows_per_person),
+        groups=state.groups,
         delimiter=job.source.delimiter,
         library=job.source.library,
     )

@@ -21,10 +21,13 @@ from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.curator import Contest, Curator
 from tabtrust.privacy.evidence import Evidence, Found
 from tabtrust.synthesis.constraints import rule_factors
+from tabtrust.synthesis.groups.measuring import GroupTable, measure_groups, ranges_apart
+from tabtrust.synthesis.groups.roles import Roles
+from tabtrust.synthesis.levels import halvings
 from tabtrust.synthesis.one_way import OneWay, estimate
 from tabtrust.table.rules import Rule
 
-_ONE_WAY_FREEDOM = 3.0
+_ONE_WAY_FREEDOM, _GROUPS_FREEDOM = 3.0, 1.5
 LARGEST_TABLE = 250_000
 """No method measures more cells at once: drawing their noise takes seconds."""
 
@@ -42,6 +45,7 @@ class Setting:
     max_cells: int
     workload: Workload = ()
     target: int | None = None
+    audit: Roles | None = None
     length: Evidence = field(default_factory=partial(Evidence.unseen, 1))
 
     @property
@@ -63,6 +67,7 @@ class State:
     estimator: Estimator
     measurements: list[Measurement] = field(default_factory=list)
     shifts: list[float] = field(default_factory=list)
+    groups: GroupTable | None = None
     # Samples of the model only serve to score candidates, so they need no secret randomness.
     rng: np.random.Generator = field(default_factory=partial(np.random.default_rng, 0))
 
@@ -148,6 +153,13 @@ def fit(
 ) -> State:
     """Spend the rest of the budget, and return the fitted model."""
     state = _start(curator, method, setting, _count_columns(curator, method, setting, found), rules)
+    if setting.audit is not None:
+        state.groups = measure_groups(
+            curator, setting.audit, state.domain, state.one_ways, setting.max_cells
+        )
+        state.measurements.append(state.groups.measurement)
+        state.estimator.add(state.groups.of_drawn_rows(), _GROUPS_FREEDOM)
+        state.estimator.fit(method.sweeps[0])
     for plan in method.rounds(state) if len(state.varying) > 1 else ():
         chosen = _select(curator, state, plan)
         if not chosen:
@@ -191,7 +203,7 @@ def _start(
 ) -> State:
     """Fix the levels, and begin from the model in which the columns are independent."""
     columns = [each.column for each in one_ways]
-    levels = [method.levels(setting, each) for each in one_ways]
+    levels = [_levels(method, setting, each) for each in one_ways]
     domain = Domain([column.size for column in columns], levels)
     curator.encode(columns, domain)
     base = [Factor(at_level([index]), each.counts) for index, each in enumerate(one_ways)]
@@ -204,6 +216,13 @@ def _start(
             estimator.add(Measurement(factor.marginal, each.counts, each.sigmas), _ONE_WAY_FREEDOM)
     estimator.fit(method.sweeps[0] if rules else 0)
     return State(setting, one_ways, estimator)
+
+
+def _levels(method: Method, setting: Setting, one_way: OneWay) -> list[Ints]:
+    """An audited column may have too many cells to tabulate, so it needs coarser levels."""
+    if setting.audit is None or one_way.column.name not in setting.audit.columns:
+        return method.levels(setting, one_way)
+    return ranges_apart(one_way, halvings(one_way, 3 * setting.sigma(setting.budget.rho)))
 
 
 def _select(curator: Curator, state: State, plan: Round) -> list[Marginal]:

@@ -14,6 +14,7 @@ from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.junction import BYTES_PER_CELL, Triangulation
 from tabtrust.graphical.model import Factor, GraphicalModel
 from tabtrust.privacy.receipt import Receipt
+from tabtrust.synthesis.groups.measuring import GroupTable
 from tabtrust.synthesis.summary import ColumnSummary
 from tabtrust.table.column import Column
 from tabtrust.table.frames import Library
@@ -43,6 +44,7 @@ class SyntheticModel:
     receipt: Receipt | None
     delimiter: str = ","
     library: Library = "polars"
+    groups: GroupTable | None = None
 
     def __repr__(self) -> str:
         size = f"{len(self.columns)} columns, about {self.rows:,} rows"
@@ -65,6 +67,7 @@ class SyntheticModel:
             "measurements": [measurement.marginal for measurement in self.measurements],
             "rules": [rule.to_json() for rule in self.rules],
             "receipt": self.receipt and self.receipt.to_dict(),
+            "audit": self.groups and self.groups.to_json(self.measurements),
         }
         nothing = np.zeros(0)
         arrays = {
@@ -111,6 +114,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
         raise ValueError("not a model")
     if not 0 <= int(content["rows"]) <= MAX_ROWS or content["delimiter"] not in tuple(DELIMITERS):
         raise ValueError("not a table")
+    measurements, audit = tuple(map(Measurement, measured, counts, sigmas)), content.get("audit")
     model = SyntheticModel(
         method=str(content["method"]),
         rows=int(content["rows"]),
@@ -118,10 +122,11 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
         summaries=tuple(ColumnSummary(**summary) for summary in content["summaries"]),
         domain=domain,
         factors=tuple(map(Factor, scopes, weights)),
-        measurements=tuple(map(Measurement, measured, counts, sigmas)),
+        measurements=measurements,
         rules=tuple(parse_rule(rule, names) for rule in content["rules"]),
         receipt=content["receipt"] and Receipt.from_dict(content["receipt"]),
         delimiter=content["delimiter"],
+        groups=GroupTable.from_json(audit, measurements, domain) if audit else None,
     )
     GraphicalModel(domain, model.factors)
     return model

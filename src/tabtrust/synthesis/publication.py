@@ -13,6 +13,8 @@ from tabtrust.files import FilePath, Writer, check_outputs, write_together
 from tabtrust.privacy.ledger import Account, spare_ledgers
 from tabtrust.privacy.receipt import receipt_path
 from tabtrust.report.content import Finding, Progress, Report, Result, Section, Table
+from tabtrust.synthesis.groups import wording as group_wording
+from tabtrust.synthesis.groups.rates import NoisyAudit
 from tabtrust.synthesis.model import SyntheticModel, load_synthetic
 from tabtrust.synthesis.summary import caveats, columns_section, idle_rules, losses
 from tabtrust.table.frames import from_polars
@@ -59,6 +61,11 @@ class Publication(Result):
     def table(self) -> Any:
         """The rows, in the kind of table that came in (polars for a file)."""
         return from_polars(pl.concat(self.batches(), rechunk=True), self.model.library)
+
+    @cached_property
+    def audit(self) -> NoisyAudit | None:
+        """Each group's rates in the real table, from noisy counts, if groups were named."""
+        return NoisyAudit.of(self.model.groups) if self.model.groups else None
 
     def write(
         self,
@@ -108,7 +115,12 @@ class Publication(Result):
             columns_section(model.summaries),
             model.receipt.spending(),
         ]
-        return Report("Privacy receipt", summary, sections + self._tables_section())
+        digest = []
+        if self.audit is not None:
+            summary += group_wording.findings(self.audit)
+            sections[1:1] = group_wording.sections(self.audit)
+            digest = group_wording.digest(self.audit)
+        return Report("Privacy receipt", summary, sections + self._tables_section(), digest=digest)
 
     def to_dict(self) -> dict[str, Any]:
         model = self.model
@@ -118,6 +130,7 @@ class Publication(Result):
             "private": model.receipt is not None,
             "warnings": self.report().warnings(),
             "columns": [asdict(summary) for summary in model.summaries],
+            **({"audit": self.plain(self.audit)} if self.audit else {}),
             **({"ledger": self.account.to_dict()} if self.account else {}),
             **(model.receipt.to_dict() if model.receipt else {}),
         }

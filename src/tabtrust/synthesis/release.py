@@ -42,8 +42,9 @@ class Release(Publication):
     @cached_property
     def _drawer(self) -> Drawer:
         model = self.model
+        exact = model.groups.measurement.marginal if model.groups else ()
         return Drawer(
-            model.columns, model.domain, model.factors, model.rules, self.where, model.rows
+            model.columns, model.domain, model.factors, model.rules, self.where, model.rows, exact
         )
 
 

@@ -11,6 +11,7 @@ from tabtrust.fairness.impact.strata import Stratified
 from tabtrust.proportions import LEVEL, Z95, Estimate
 from tabtrust.table.bands import MISSING
 
+FOUR_FIFTHS = 0.8
 SMALL_SHARE = Fraction(2, 100)
 Interval = tuple[float, float]
 

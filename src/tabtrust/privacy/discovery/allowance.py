@@ -14,6 +14,9 @@ TYPE_VOTE = 0.03
 SPELLING_VOTE = 0.025
 RANGE_LOOK = 0.075
 
+AUDITED_SEARCH = 0.015
+"""The least of the whole budget for finding an audited column's values: 500 rows at epsilon 1."""
+
 SECOND_LOOK = 0.7
 """The most of the remaining budget that goes to text columns that lose much to "other"."""
 
@@ -24,6 +27,7 @@ class Allowance:
 
     rho: float
     delta: float
+    audited: bool = False
 
     @classmethod
     def of(cls, budget: Budget, names: Sequence[str], schema: Schema) -> "Allowance":
@@ -31,6 +35,10 @@ class Allowance:
         unknown = max(len(open_columns(names, schema)), 1)
         boost = min((len(names) / unknown) ** 0.4, 3)
         return cls(budget.rho / len(names) * boost, budget.discovery_delta / unknown / 2.000001)
+
+    def search(self, part: float, budget: Budget) -> float:
+        """The rho of the first search, which ordinarily gets a `part` of the allowance."""
+        return max(part * self.rho, AUDITED_SEARCH * budget.rho * self.audited)
 
     def threshold(self, rho: float, rows_per_person: int) -> tuple[int, float]:
         """The count at which a value has an even chance in a search with `rho`, and its noise."""

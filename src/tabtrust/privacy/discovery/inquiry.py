@@ -31,7 +31,8 @@ class Inquiry:
     def __init__(self, curator: Curator, allowance: Allowance, column: Column, rows: Evidence):
         self.curator, self.allowance, self.name = curator, allowance, column.name
         part = share.COMMON_VALUES if column.notation is None else share.DECLARED_SPIKES
-        self.common = curator.common_values(column.name, part * allowance.rho, allowance.delta)
+        rho = allowance.search(part, curator.budget)
+        self.common = curator.common_values(column.name, rho, allowance.delta)
         self.values = pl.Series(self.common.values, dtype=pl.String)
         self._settled = (*self.common.values, *column.missing_words)
         self.unnamed = rows.less(

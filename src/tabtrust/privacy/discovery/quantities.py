@@ -16,7 +16,7 @@ from tabtrust.table.column import OTHER, Column
 from tabtrust.table.forms import MISSING_WORDS, Kind
 from tabtrust.table.notation import Notation, Numbers
 
-_MOST_SPIKES = 2_000
+_MOST_SPIKES, _MOST_CODES = 2_000, 30
 
 
 def declared_cells(inquiry: Inquiry, column: Column, bounds: Bounds) -> tuple[Column, Evidence]:
@@ -62,6 +62,10 @@ def discovered_cells(
     if not inquiry.has_unnamed and values.size <= _MOST_SPIKES:
         evidence.sigmas[column.other] = inquiry.unnamed.sigmas[0]
         return column, evidence
+    if _are_audited_codes(inquiry):
+        evidence.counts[column.other] = inquiry.unnamed.counts[0] - inquiry.unnamed_missing
+        evidence.sigmas[column.other] = inquiry.unnamed.sigmas[0]
+        return column, evidence
     return _with_ranges(inquiry, column, evidence, (None, None))
 
 
@@ -82,6 +86,13 @@ def is_identifier(inquiry: Inquiry, column: Column, evidence: Evidence) -> bool:
         return False
     repeats = inquiry.curator.repeats(column.name, min(16 * least, most), inquiry.one_in)
     return bool(repeats.counts[0] < by_chance / 5)
+
+
+def _are_audited_codes(inquiry: Inquiry) -> bool:
+    """Among ranges, a rare code would be counted with a neighbour, and change that group's rate."""
+    common = inquiry.common
+    nearly_all = common.counts.sum() > 9 * inquiry.unnamed.counts[0]
+    return bool(inquiry.allowance.audited and len(common.values) <= _MOST_CODES and nearly_all)
 
 
 def _readings(inquiry: Inquiry, column: Column, notation: Notation) -> Floats:

@@ -1,6 +1,7 @@
 """Going through the columns, and sending each the way that its type needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.discovery import quantities
@@ -22,19 +23,20 @@ def discover(
     rows: Evidence,
     focused: bool,
     tick: Callable[[], None],
+    audited: Collection[str] = (),
 ) -> list[Found]:
     """Every column's cells. `rows` is the noisy number of rows; see `second_look` for `focused`."""
     allowance = Allowance.of(curator.budget, names, schema)
     found = []
     for name in names:
-        field = schema.fields.get(name)
+        field, own = schema.fields.get(name), replace(allowance, audited=name in audited)
         if field is None:
             column = Column(name, missing_words=schema.missing_words)
-            found.append(_undeclared(Inquiry(curator, allowance, column, rows), column))
+            found.append(_undeclared(Inquiry(curator, own, column, rows), column))
         elif field.complete:
             found.append(_declared(field))
         else:
-            found.append(_partly_declared(Inquiry(curator, allowance, field.column, rows), field))
+            found.append(_partly_declared(Inquiry(curator, own, field.column, rows), field))
         tick()
     return second_look(curator, allowance, found, focused)
 
