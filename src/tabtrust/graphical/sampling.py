@@ -14,7 +14,7 @@ from tabtrust.counting.domain import Axis, Domain, Marginal
 from tabtrust.graphical.model import GraphicalModel
 from tabtrust.kernels import in_threads, kernel
 
-_CHUNK = 2**14
+_CHUNK = 2**16
 _TILT = 4.0
 """How hard a lead of one row pushes back. At 0 the rows would be independent."""
 
@@ -49,7 +49,9 @@ def sample(model: GraphicalModel, rows: int, rng: np.random.Generator, finest: i
             _draw(codes[step.column], contexts, *options, source.random(size))
         return codes
 
-    sizes = [min(_CHUNK, rows - start) for start in range(0, max(rows, 1), _CHUNK)]
+    # Longer chunks keep a step's table in the cache. The cuts must not depend on the machine.
+    chunk = int(np.clip(rows // 4 + 1, _CHUNK // 4, _CHUNK))
+    sizes = [min(chunk, rows - start) for start in range(0, max(rows, 1), chunk)]
     return np.concatenate(in_threads(draw, list(zip(sizes, rng.spawn(len(sizes)), strict=True))), 1)
 
 

@@ -77,9 +77,11 @@ class Column:
         codes = np.full(len(texts), self.other, dtype=np.int64)
         if self.notation is not None and self.ranges:
             values = self.notation.parse(texts)
-            nearest = (np.searchsorted(self.low, values, side="right") - 1).clip(min=0)
+            # polars searches several times faster than numpy.
+            after = pl.Series(self.low).search_sorted(pl.Series(values), "right").to_numpy()
+            nearest = after.clip(min=1) - 1
             placed = values == self.low[nearest] if self.listed else ~np.isnan(values)
-            codes[placed] = nearest[placed]
+            codes = np.where(placed, nearest, codes)
         codes[texts.is_in(list(self.missing_words)).fill_null(True).to_numpy()] = self.missing
         if self.labels:
             found = texts.cast(pl.Enum(self.labels), strict=False).to_physical().cast(pl.Int64)
@@ -89,15 +91,16 @@ class Column:
 
     def draw(self, codes: Ints, rng: np.random.Generator) -> Floats:
         """A value from inside each code's range, or NaN if it is not a range."""
-        beyond = np.full(self.size - self.ranges, np.nan)
-        values = np.concatenate([self.low, beyond])[codes]
-        high = np.concatenate([self.high, beyond])[codes]
-        wide = np.flatnonzero(values < high)
-        if wide.size and self.notation is not None:
-            slopes = np.array(self.slopes or [0.0] * self.ranges)[codes[wide]]
-            # What overflows near the largest float is clipped back into its range.
-            with np.errstate(over="ignore"):
-                values[wide] = _spread(self.notation.grid, values[wide], high[wide], slopes, rng)
+        if self.notation is None:
+            return np.full(codes.size, np.nan)
+        beyond = self.size - self.ranges
+        values: Floats = np.append(self.low, np.full(beyond, np.nan)).take(codes)
+        wide = np.flatnonzero(np.append(self.low < self.high, [False] * beyond).take(codes))
+        ranges = codes[wide]
+        slopes = np.array(self.slopes or [0.0] * self.ranges).take(ranges)
+        # What overflows near the largest float is clipped back into its range.
+        with np.errstate(over="ignore"):
+            values[wide] = _spread(self.notation.grid, values[wide], self.high[ranges], slopes, rng)
         return values
 
     def typed(self, codes: Ints, values: Floats) -> pl.Series:
@@ -165,11 +168,15 @@ class Column:
         self, codes: Ints, values: Floats, labels: pl.Series, blank: str | None
     ) -> pl.Series:
         ends = pl.Series([OTHER if self.is_text else blank, blank], dtype=pl.String)
-        words = pl.concat([pl.Series([None] * self.ranges, dtype=pl.String), labels, ends])
-        spelt = words.gather(codes)
-        if self.notation is not None and self.ranges:
-            spelt = spelt.zip_with(pl.Series(codes >= self.ranges), self.notation.text(values))
-        return spelt.alias(self.name)
+        if self.notation is None or not self.ranges:
+            return pl.concat([labels, ends], rechunk=True).gather(codes).alias(self.name)
+        # Most values are their range's first, and that is spelt only once.
+        firsts = np.append(self.low, np.full(self.size - self.ranges, np.nan)).take(codes)
+        others = np.flatnonzero((codes < self.ranges) & (values != firsts))
+        words = [self.notation.text(self.low), labels, ends, self.notation.text(values[others])]
+        places = codes.astype(np.uint32)
+        places[others] = self.size + np.arange(others.size)
+        return pl.concat(words, rechunk=True).gather(places).alias(self.name)
 
 
 def _spread(

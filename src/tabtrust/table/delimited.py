@@ -107,8 +107,9 @@ def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _holds(column: pl.Series, name: str) -> bool:
-    long_enough = column.filter(column.str.len_bytes() >= len(name.encode()))
-    near = long_enough.filter(long_enough.str.contains(name, literal=True))
+    if (column.str.len_bytes() < len(name.encode())).all():
+        return False
+    near = column.filter(column.str.contains(name, literal=True))
     return bool((near.str.strip_chars() == name).any())
 
 

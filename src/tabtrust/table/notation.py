@@ -187,6 +187,8 @@ Notation = Numbers | Dates
 
 def unbracketed(texts: pl.Series) -> pl.Series:
     """An accountant's (12.50) as -12.50."""
+    if not texts.str.starts_with("(").any():
+        return texts
     return texts.str.replace(r"^\((.+)\)$", "-${1}")
 
 

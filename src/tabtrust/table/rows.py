@@ -24,6 +24,7 @@ FORMULA = r"(?s)'*(?:[=@].|[+-].*[A-Za-z(=|!])"
 
 _TRAILING_ZEROS = r"\.0*$|(\.[0-9]*[1-9])0+$"
 _UNITS_A_DAY = {"day": 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_GLANCE = 2**15
 _CALENDAR = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 
 
@@ -103,7 +104,7 @@ class Rows:
         """The text of each distinct stored cell, which of them each row has, and their counts.
 
         The texts are in no order, and two cells may have the same text. An Enum's unused
-        categories have none.
+        categories have none. Where cells seldom repeat, each is taken as distinct.
         """
         cells = self.frame.get_column(name).alias("cell")
         cells = cells if cells.dtype == pl.Enum else self._column(name)
@@ -112,6 +113,8 @@ class Rows:
         elif cells.dtype == pl.Boolean:
             stored = cells.unique().drop_nulls().sort()
             places = cells.cast(pl.UInt8) * (len(stored) - 1)
+        elif _seldom_repeat(cells):
+            stored, places = cells, pl.int_range(len(cells), eager=True)
         elif cells.dtype == pl.String:
             coded = cells.cast(pl.Categorical(known := pl.Categories.random()))
             stored, places = known.to_series().alias("cell"), coded.to_physical()
@@ -177,6 +180,10 @@ class Rows:
         return unescape(texts) if self.escaped else texts
 
 
+def _seldom_repeat(cells: pl.Series) -> bool:
+    return len(cells) > _GLANCE and cells.head(_GLANCE).n_unique() > 0.9 * _GLANCE
+
+
 def as_text(cells: pl.Series) -> pl.Series:
     """Spell typed cells, so that 1 and 1.0 agree, as do a date and its midnight. Blank is null."""
     cell = pl.first()
@@ -232,6 +239,8 @@ def escape(texts: pl.Series) -> pl.Series:
 
 def unescape(texts: pl.Series) -> pl.Series:
     """Undo `escape`."""
+    if not texts.str.starts_with("'").any():
+        return texts
     return texts.str.replace(f"^'({FORMULA})", "${1}")
 
 
