@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tabtrust.applying import apply
     from tabtrust.calibration.estimator import SubgroupCalibrator
     from tabtrust.calibration.job import calibrate
     from tabtrust.calibration.repair import Repair
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from tabtrust.fairness.impact.job import impact
     from tabtrust.fairness.impact.nyc import NYC
     from tabtrust.fairness.impact.result import Impact
-    from tabtrust.models import apply, load_model
+    from tabtrust.models import load_model
     from tabtrust.privacy.ledger import Ledger
     from tabtrust.rights.minimising.job import minimize
     from tabtrust.rights.minimising.transformer import Minimizer
@@ -36,11 +37,13 @@ if TYPE_CHECKING:
     from tabtrust.synthesis.release import Release, sample
     from tabtrust.table.drafting import schema
     from tabtrust.table.layout import Layout
+    from tabtrust.table.spark import OnSpark
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `tabtrust --help` does not wait for numba and polars.
 _HOMES = {
+    "applying": ("apply",),
     "calibration.estimator": ("SubgroupCalibrator",),
     "calibration.job": ("calibrate",),
     "calibration.repair": ("Repair",),
@@ -55,7 +58,7 @@ _HOMES = {
     "fairness.impact.job": ("impact",),
     "fairness.impact.nyc": ("NYC",),
     "fairness.impact.result": ("Impact",),
-    "models": ("apply", "load_model"),
+    "models": ("load_model",),
     "privacy.ledger": ("Ledger",),
     "rights.minimising.job": ("minimize",),
     "rights.minimising.transformer": ("Minimizer",),
@@ -72,6 +75,7 @@ _HOMES = {
     "synthesis.mst": ("MST",),
     "synthesis.release": ("Release", "sample"),
     "table.layout": ("Layout",),
+    "table.spark": ("OnSpark",),
     "table.drafting": ("schema",),
 }
 
@@ -88,6 +92,7 @@ __all__ = [
     "Layout",
     "Ledger",
     "Minimizer",
+    "OnSpark",
     "Release",
     "Repair",
     "Scorecard",

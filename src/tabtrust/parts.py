@@ -52,6 +52,10 @@ class Parts(ABC, Generic[Part]):
         """Merge what `work` makes of each part, in any grouping."""
         return reduce(merge, self.map(work))
 
+    def first(self) -> Part:
+        """Without working on many of the others."""
+        return next(iter(self))
+
     def total(self, work: Callable[[Part], Other]) -> Other:
         """The sum of what `work` makes of each part."""
         whole: Other = self.fold(work, operator.add)

@@ -20,7 +20,7 @@ from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.report.content import Finding
-from tabtrust.report.words import listed
+from tabtrust.report.words import listed, percent
 from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows
 
@@ -32,6 +32,7 @@ _READERS: dict[str, Callable[[tuple[Feature, ...], Arrays], Correction]] = {
     "multicalibration": Listed.from_parts,
 }
 METHODS = tuple(_READERS)
+_MANY_UNSEEN, _FEW_UNREAD, _ENOUGH_ROWS = 0.5, 0.02, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,20 +60,22 @@ class Repair:
         self, data: Any = None, score: Any = None, *, layout: Layout | None = None
     ) -> Floats:
         """The corrected score of each row, or NaN where it has none. `score` may be an array."""
-        return self.corrected(*self.read(Records.open(data, layout), score))
+        records = Records.open(data, layout)
+        name, rows = self.score_in(records, score), records.read(empty=True)
+        rows = rows.beside(records.masks(self.predicates, rows))
+        return self.corrected(rows, probabilities(rows, name))
 
-    def read(self, records: Records, score: Any) -> tuple[Rows, Floats]:
-        """A table's rows with all that this repair needs, and their scores."""
+    def score_in(self, records: Records, score: Any) -> str | None:
+        """The column of base scores, in a table that must have all that this repair reads."""
         if self.score is None and score is not None:
             raise InputError(
                 "The model was fitted without a score, so it takes none. Leave that out."
             )
         name = self.score if score is None else records.one("score", score)
-        rows = records.holding(
+        records.require(
             each for each in (name, *self.reads) if each is not None and each not in self.predicates
         )
-        rows = rows.beside(records.masks(self.predicates, rows))
-        return rows, probabilities(rows, name)
+        return name
 
     def corrected(self, rows: Rows, scores: Floats) -> Floats:
         """For rows that are open already."""
@@ -96,6 +99,22 @@ class Repair:
                 "other columns may reflect them."
             )
         return Finding(text)
+
+    def unfamiliar(self, rows: Rows) -> list[str]:
+        """Warnings about columns that do not look as they did."""
+        texts = []
+        for each in self.correction.features if len(rows) else ():
+            share = ((codes := each.codes(rows)) == each.other).mean()
+            if each.ranges and share > _FEW_UNREAD:
+                texts.append(f"{percent(share)} of {each.name} cannot be read as it was before.")
+            elif share > _MANY_UNSEEN:
+                texts.append(
+                    f"Most values of {each.name} are new to the model, or were rare. Check their "
+                    "spelling."
+                )
+            elif len(codes) >= _ENOUGH_ROWS and (codes > each.other).all():
+                texts.append(f"{each.name} is empty, although the model reads it.")
+        return texts
 
     def save(self, path: FilePath) -> None:
         """Write the model file."""
@@ -126,13 +145,14 @@ def load_repair(path: FilePath) -> Repair:
 
 def probabilities(rows: Rows, name: str | None) -> Floats:
     """Scores from 0 to 1, with NaN where one is missing. With no column, all are 1/2."""
-    if name is None or not rows.frame[name].count():
-        return np.full(len(rows), 0.5 if name is None else np.nan)
-    scores = outcomes.amounts(rows, name, "score")
+    if name is None:
+        return np.full(len(rows), 0.5)
+    scores = outcomes.amounts(rows, name, "score", empty=True)
     if (outside := np.flatnonzero((scores < 0) | (scores > 1))).size:
         raise InputError(
-            f"A repair needs probabilities, but {name!r} is {scores[outside[0]]:g} in row "
-            f"{outside[0] + 1:,}. Rescale the scores to lie from 0 to 1, with high for the outcome."
+            f"A repair needs probabilities, but {name!r} is {scores[outside[0]]:g} in "
+            f"{rows.place(outside[0])}. Rescale the scores to lie from 0 to 1, with high for the "
+            "outcome."
         )
     return scores
 

@@ -22,6 +22,7 @@ def apply(
     ] = None,
     column: Annotated[str, Option(metavar="NAME", help="The column to add.")] = "prediction",
     layout: options.Layout = None,
+    spark: options.Spark = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -29,6 +30,8 @@ def apply(
     options.check(tables=[output], report=report, inputs=[model, data])
     with display.progress() as progress:
         progress("Scoring", 0)
-        result = tabtrust.apply(model, data, score=score, column=column, layout=layout)
-    result.write(output, report=report)
+        result = tabtrust.apply(
+            model, options.placed(data, spark), score=score, column=column, layout=layout
+        )
+        result.write(output, report=report)
     display.show(result, as_json, [output, report])

@@ -30,6 +30,7 @@ def audit(
     gamma: options.Gamma = 0.01,
     min_cell: options.MinCell = SMALLEST_CELL,
     layout: options.Layout = None,
+    spark: options.Spark = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -37,7 +38,7 @@ def audit(
     options.check(tables=[], report=report, inputs=[data])
     with display.progress() as progress:
         result = tabtrust.audit(
-            data,
+            options.placed(data, spark),
             label=label,
             score=score,
             decision=decision,

@@ -23,6 +23,7 @@ def evaluate(
     min_cell: options.MinCell = SMALLEST_CELL,
     exposed: options.Exposed = None,
     layout: options.Layout = None,
+    spark: options.Spark = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -32,8 +33,8 @@ def evaluate(
     options.check(tables=[exposed], report=report, inputs=[real, synthetic, holdout])
     with display.progress() as progress:
         result = tabtrust.evaluate(
-            real,
-            synthetic,
+            options.placed(real, spark),
+            options.placed(synthetic, spark),
             target=target,
             groups=options.names(groups),
             holdout=holdout,

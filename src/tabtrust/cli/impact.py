@@ -70,6 +70,7 @@ def impact(
     ] = None,
     min_cell: options.MinCell = SMALLEST_CELL,
     layout: options.Layout = None,
+    spark: options.Spark = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -87,7 +88,7 @@ def impact(
         mapping=options.pairs(spellings, "--map", "'Prefer not to say=Unknown'"),
     )
     result = tabtrust.impact(
-        data,
+        options.placed(data, spark),
         groups=options.names(groups),
         decision=decision,
         score=score,

@@ -20,6 +20,9 @@ Report = Annotated[
     Option("--report", metavar="FILE.html", help="Also write the full report as a page."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of the summary.")]
+Spark = Annotated[
+    str | None, Option(metavar="MASTER", help="Do the work on Spark, as in --spark 'local[4]'.")
+]
 Layout: TypeAlias = "tabtrust.Layout | None"
 """On the command line, this one parameter becomes the options in `cli.layout`."""
 TABLE_OUT = Option(
@@ -90,6 +93,11 @@ LedgerCap = Annotated[
 LedgerDelta = Annotated[
     float | None, Option(metavar="D", help="A new ledger's delta, if not that of this run.")
 ]
+
+
+def placed(data: Path, spark: str | None) -> "Path | tabtrust.OnSpark":
+    """A table, where --spark puts it."""
+    return data if spark is None else tabtrust.OnSpark(data, spark)
 
 
 def ledger(path: Path | None, cap: float | None, delta: float | None) -> "tabtrust.Ledger | None":

@@ -25,6 +25,7 @@ def sample(
             "more values or to limit more columns.",
         ),
     ] = None,
+    spark: options.Spark = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -33,7 +34,9 @@ def sample(
 
     with display.progress() as progress:
         progress("Drawing rows", 0)
-        release = tabtrust.sample(model, rows=rows, seed=seed, where=_conditions(where or []))
+        release = tabtrust.sample(
+            model, rows=rows, seed=seed, where=_conditions(where or []), spark=spark
+        )
         release.write(output, report=report, progress=progress)
     display.show(release, as_json, [output, receipt_path(output), report])
 

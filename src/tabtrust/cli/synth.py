@@ -54,6 +54,7 @@ def synth(
         bool, Option("--dry-run", help="Say how common a value must be to survive; spend nothing.")
     ] = False,
     layout: options.Layout = None,
+    spark: options.Spark = None,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
@@ -100,6 +101,6 @@ def synth(
         display.show(forecast, as_json, [report])
         return
     with display.progress() as progress:
-        release = tabtrust.synth(data, progress=progress, **settings)
-        release.write(output, model=model, report=report)
+        release = tabtrust.synth(options.placed(data, spark), progress=progress, **settings)
+        release.write(output, model=model, report=report, progress=progress)
     display.show(release, as_json, written, _NEXT)

@@ -139,8 +139,8 @@ def positives(positive: Any, columns: Sequence[Classes], option: str = "--positi
     return wanted
 
 
-def amounts(rows: Rows, name: str, role: str) -> Floats:
-    """A column of numbers, with NaN where one is missing."""
+def amounts(rows: Rows, name: str, role: str, empty: bool = False) -> Floats:
+    """A column of numbers, with NaN where one is missing. It may only be `empty` if told."""
     numbers, stray = numbers_in(rows, name)
     if stray is not None:
         advice = " If it holds decisions, give it as --decision." if role == "score" else ""
@@ -150,9 +150,9 @@ def amounts(rows: Rows, name: str, role: str) -> Floats:
     if (huge := np.flatnonzero(abs(numbers) > _LARGEST)).size:
         raise InputError(
             f"--{role} needs finite numbers up to {_LARGEST:g}, but {name!r} has "
-            f"{numbers[huge[0]]:g} in row {huge[0] + 1:,}. Cap such values."
+            f"{numbers[huge[0]]:g} in {rows.place(huge[0])}. Cap such values."
         )
-    if np.isnan(numbers).all():
+    if np.isnan(numbers).all() and not empty:
         raise InputError(f"The {role} column {name!r} is empty. Check the file.")
     return numbers
 
@@ -245,7 +245,7 @@ def _never_negative(rows: Rows, name: str, role: str, blanks: bool = False) -> F
     if (bad := np.flatnonzero(numbers < 0 if blanks else ~(numbers >= 0))).size:
         what = "blank" if np.isnan(numbers[bad[0]]) else "negative"
         raise InputError(
-            f"--{role} needs a number of 0 or more in every row, but {name!r} is {what} in row "
-            f"{bad[0] + 1:,}. Correct it, or remove the row."
+            f"--{role} needs a number of 0 or more in every row, but {name!r} is {what} in "
+            f"{rows.place(bad[0])}. Correct it, or remove the row."
         )
     return numbers

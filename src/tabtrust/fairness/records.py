@@ -50,6 +50,11 @@ class Records:
         """The kind of table to give back."""
         return "polars" if self.source is None else self.source.library
 
+    @property
+    def streams(self) -> bool:
+        """Whether the rows are in a file or on Spark, with no array to line up beside them."""
+        return self.source is not None and not self.source.in_memory and not self.arrays
+
     def one(self, role: str, given: Any) -> str | None:
         """The column for a role, which was `given` by name, as an array, or not at all."""
         if given is None:
@@ -101,12 +106,16 @@ class Records:
 
     def holding(self, columns: Iterable[str]) -> Rows:
         """The rows, for a model that reads these columns."""
+        self.require(columns)
+        return self.read(empty=True)
+
+    def require(self, columns: Iterable[str]) -> None:
+        """Refuse a table that lacks a column that a model reads."""
         if lacking := [repr(each) for each in columns if each not in (*self.names, *self.arrays)]:
             raise InputError(
                 f"The model reads {listed(lacking, 12)}, which the table lacks. Add or rename "
                 "that, or fit a model without it."
             )
-        return self.read(empty=True)
 
     def masks(
         self, predicates: Mapping[str, Callable[[Any], Any]] | None, rows: Rows

@@ -124,7 +124,9 @@ class Result(ABC):
         from tabtrust.report.render import as_html, as_text
 
         check_report_name(path)
-        return text_writer((as_text if Path(path).suffix == ".txt" else as_html)(self.report()))
+        render = as_text if Path(path).suffix == ".txt" else as_html
+        # A table that is written first may gather the figures on its way.
+        return lambda draft: text_writer(render(self.report()))(draft)
 
     @classmethod
     def plain(cls, value: Any) -> Any:

@@ -1,6 +1,6 @@
 """From a fitted model to rows: conditions, rules, values, batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from tabtrust.counting.domain import Domain, Marginal
 from tabtrust.errors import InputError
 from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
 from tabtrust.graphical.quotas import meet_quotas
-from tabtrust.graphical.sampling import balanced_sample
+from tabtrust.graphical.sampling import balanced_sample, sample
 from tabtrust.table.column import Column
 from tabtrust.table.rules import Condition, Rule
 
@@ -52,27 +52,23 @@ class Drawer:
         except ImpossibleError:
             raise InputError(self._why_impossible(domain, factors)) from None
 
-    def batches(
-        self, rows: int, seed: np.random.SeedSequence, as_text: bool
-    ) -> Iterator[pl.DataFrame]:
-        """At least one frame. The same seed gives the same values, as text or typed."""
-        rng = np.random.default_rng(seed)
-        batches = max(1, -(-rows * len(self._columns) // _BATCH_CELLS))
-        # Balancing pays on a table about as long as the real one, not on a flood of rows.
-        effort = int(
-            np.clip(_BALANCING_WORK / (max(rows, self._least_drawn) * len(self._columns)), 2, 100)
+    def batches(self, rows: int) -> int:
+        """In how many batches so many rows are drawn."""
+        return max(1, -(-rows * len(self._columns) // _BATCH_CELLS))
+
+    def batch(self, rows: int, seed: int, as_text: bool, number: int) -> pl.DataFrame:
+        """One of those batches. The same seed gives the same values, as text or typed."""
+        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[number]))
+        first, last = (rows * each // self.batches(rows) for each in (number, number + 1))
+        effort = int(_BALANCING_WORK / (max(rows, self._least_drawn) * len(self._columns)))
+        codes, values = self._draw(last - first, rng, min(effort, 100))
+        spell = Column.text if as_text else Column.typed
+        return pl.DataFrame(
+            {
+                each.name: spell(each, *cells)
+                for each, *cells in zip(self._columns, codes, values, strict=True)
+            }
         )
-        for batch in range(batches):
-            codes, values = self._draw(
-                rows * (batch + 1) // batches - rows * batch // batches, rng, effort
-            )
-            spell = Column.text if as_text else Column.typed
-            yield pl.DataFrame(
-                {
-                    each.name: spell(each, *cells)
-                    for each, *cells in zip(self._columns, codes, values, strict=True)
-                }
-            )
 
     def _draw(self, rows: int, rng: np.random.Generator, effort: int) -> tuple[Codes, Floats]:
         """Rows that no choice of values within their cells can save are replaced by new ones."""
@@ -84,13 +80,18 @@ class Drawer:
                 if not tried
                 else min(max(rows, 10_000), 100 + 2 * (rows - kept) * tried // (kept + 1))
             )
-            codes = balanced_sample(self._model, max(asked, self._least_drawn), rng, effort)[
-                :, :asked
-            ]
+            # Balancing pays on a table about as long as the real one, not on a flood of rows.
+            codes = (
+                balanced_sample(self._model, max(asked, self._least_drawn), rng, effort)[:, :asked]
+                if effort > 1
+                else sample(self._model, asked, rng)
+            )
             if self._exact:
                 codes = meet_quotas(self._model, codes, self._exact, rng)
             values, good = self._fill(codes, rng)
-            parts.append((codes[:, good], values[:, good]) if not good.all() else (codes, values))
+            if not parts and good.all():
+                return codes, values
+            parts.append((codes[:, good], values[:, good]))
             kept, tried = kept + int(good.sum()), tried + asked
             if tried > 20_000 and kept < _LEAST_SUCCESS * tried:
                 raise InputError(

@@ -119,7 +119,14 @@ def synth(
     model = _model(job, strategy, state)
     inputs = paths_among(data, schema, book and book.path)
     rows = model.rows if rows is None else int(rows)
-    return Release(model, rows, _FIRST_SAMPLE_SEED, account=account, protected=inputs)
+    return Release(
+        model,
+        rows,
+        _FIRST_SAMPLE_SEED,
+        session=job.source.session,
+        account=account,
+        protected=inputs,
+    )
 
 
 def dry_run(

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tabtrust.cluster import Session, session_of, spread
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import FilePath, paths_among
+from tabtrust.parts import Parts
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.drawing import Drawer
 from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel
 from tabtrust.synthesis.publication import Publication, model_in
 from tabtrust.table.rules import Condition
+from tabtrust.table.spark import to_spark
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,12 +28,20 @@ class Release(Publication):
     rows: int
     seed: int
     where: tuple[Condition, ...] = ()
+    session: Session | None = None
 
     def __len__(self) -> int:
         return self.rows
 
     def batches(self, as_text: bool = False) -> Iterator[pl.DataFrame]:
-        return self._drawer.batches(self.rows, np.random.SeedSequence(self.seed), as_text)
+        return iter(self._parts(as_text))
+
+    @cached_property
+    def table(self) -> Any:
+        """The rows, in the kind of table that came in (polars for a file). Spark's are lazy."""
+        if self.session is None:
+            return super().table
+        return to_spark(self._parts(False), self.session)
 
     def headline(self) -> Finding:
         size = (
@@ -38,6 +49,10 @@ class Release(Publication):
         )
         limited = f", given {listed([each.name for each in self.where])}" if self.where else ""
         return Finding(f"{size}{limited}, made with the method {self.model.method}.")
+
+    def _parts(self, as_text: bool) -> Parts[pl.DataFrame]:
+        numbers = spread(range(self._drawer.batches(self.rows)), self.session)
+        return numbers.map(partial(self._drawer.batch, self.rows, self.seed, as_text))
 
     @cached_property
     def _drawer(self) -> Drawer:
@@ -54,12 +69,13 @@ def sample(
     rows: int | None = None,
     seed: int | None = None,
     where: Mapping[str, Any] | None = None,
+    spark: Session | str | None = None,
 ) -> Release:
     """Draw more rows from a model, a model file or a release, at no cost in privacy.
 
     `rows` defaults to the noisy length of the real table. `where` maps columns to a value, a list
     of values, or `{"minimum": ..., "maximum": ...}`; rows then follow the model's conditional
-    distribution.
+    distribution. With `spark`, a session or a master, executors draw the same rows.
     """
     check_rows(rows)
     if seed is not None:
@@ -76,9 +92,10 @@ def sample(
         fitted.rows if rows is None else int(rows),
         seed,
         conditions,
+        getattr(model, "session", None) if spark is None else session_of(spark),
         protected=paths_among(model),
     )
-    release.batches()  # An impossible condition is refused now, not on first use.
+    release._parts(False)  # An impossible condition is refused now, not on first use.
     return release
 
 

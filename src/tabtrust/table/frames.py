@@ -27,8 +27,11 @@ def library_of(table: Any) -> Library:
                 return "pandas"
             case "pyarrow", "Table" | "RecordBatch":
                 return "pyarrow"
+            case "pyspark", "DataFrame":
+                raise InputError("This does not take a Spark DataFrame. Give its .toArrow().")
     raise InputError(
-        f"A {type(table).__name__} is not a table. Give a path, or a pandas, polars or Arrow table."
+        f"A {type(table).__name__} is not a table. Give a path, or a pandas, polars, Arrow or "
+        "Spark table."
     )
 
 
@@ -44,12 +47,12 @@ def to_polars(table: Any) -> pl.DataFrame:
             frame: pl.DataFrame = table.lazy().collect()
             return frame
         case "pyarrow":
-            _require_distinct(table.schema.names)
+            require_distinct(table.schema.names)
             return pl.DataFrame(table)
         case "pandas":
             named = [name for name in table.index.names if name not in (None, *table.columns)]
             table = table.reset_index(named) if named else table
-            _require_distinct([str(name) for name in table.columns])
+            require_distinct([str(name) for name in table.columns])
             columns = in_threads(_from_pandas, [cells for _, cells in table.items()])
             return pl.DataFrame(dict(zip(map(str, table.columns), columns, strict=True)))
 
@@ -114,7 +117,8 @@ def without_index(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in names if not re.fullmatch(r"__index_level_\d+__", name))
 
 
-def _require_distinct(names: list[str]) -> None:
+def require_distinct(names: list[str]) -> None:
+    """Refuse a name that two columns have."""
     for position, name in enumerate(names):
         if name in names[:position]:
             raise InputError(f"Two columns are named {name!r}. Give each its own name.")

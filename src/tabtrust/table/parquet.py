@@ -11,7 +11,7 @@ import polars as pl
 from tabtrust.errors import InputError
 from tabtrust.table.frames import without_index
 from tabtrust.table.rows import Rows
-from tabtrust.table.source import Reader, Source, batch_rows, sliced
+from tabtrust.table.source import Reader, Source, batch_rows, gathered, sliced
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 # A row group is decoded whole, so reading less than a usual one at a time would repeat the work.
@@ -56,18 +56,9 @@ def open_parquet(path: Path) -> Source:
             ]
         return found
 
-    return Source(names, lambda: _gathered(pieces(), len(names)), pieces=pieces)
-
-
-def _gathered(pieces: Sequence[Reader], columns: int) -> Iterator[Rows]:
-    """Many small files make few batches."""
-    waiting: list[pl.DataFrame] = []
-    for rows in (rows for piece in pieces for rows in piece()):
-        if sum(map(len, waiting)) + len(rows) > batch_rows(columns):
-            yield Rows(pl.concat(waiting))
-            waiting = []
-        waiting.append(rows.frame)
-    yield Rows(pl.concat(waiting))
+    return Source(
+        names, lambda: gathered(rows for read in pieces() for rows in read()), pieces=pieces
+    )
 
 
 def _scan(file: Path, root: Path) -> pl.LazyFrame:

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from tabtrust.errors import InputError
 from tabtrust.files import require_file
 from tabtrust.table import delimited
@@ -12,14 +14,15 @@ from tabtrust.table.header import Header
 from tabtrust.table.layout import Layout
 from tabtrust.table.packing import suffix_of
 from tabtrust.table.parquet import PARQUET_SUFFIXES, open_parquet
-from tabtrust.table.source import Source, sliced
+from tabtrust.table.source import Source, sliced, streamed
+from tabtrust.table.spark import OnSpark, is_spark, on_executors, open_frame
 
 MAX_COLUMNS = 1_000
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def open_table(data: Any, layout: Layout | None = None) -> Source:
-    """Open a path, or a pandas, polars or Arrow table."""
+    """Open a path, or a pandas, polars, Arrow or Spark table."""
     if isinstance(data, str | os.PathLike):
         folder = os.path.isdir(data)  # noqa: PTH112
         source = (
@@ -27,6 +30,12 @@ def open_table(data: Any, layout: Layout | None = None) -> Source:
             if folder
             else _open_file(require_file(data), layout or Layout())
         )
+        source = on_executors(source, data.spark) if isinstance(data, OnSpark) else source
+    elif is_spark(data):
+        source = open_frame(data)
+    elif isinstance(data, pl.LazyFrame):
+        names = without_index(data.collect_schema().names())
+        source = Source(names, lambda: (rows.only(names) for rows in streamed(data)))
     else:
         frame = to_polars(data)
         names = without_index(frame.columns)

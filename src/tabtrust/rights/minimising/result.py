@@ -2,22 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, percent
 from tabtrust.rights.minimising.judging import METRICS
 from tabtrust.rights.minimising.scheme import Scheme
-from tabtrust.table.frames import from_polars
-from tabtrust.table.rows import Rows
-from tabtrust.table.writing import table_writer
 
 
 @dataclass(frozen=True)
@@ -181,41 +174,3 @@ class Minimisation(Result):
                 if fewer
                 else "With half the training rows, the loss would pass the limit."
             )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Coarsened(Result):
-    """A table with only the scheme's columns, in its words, and the label if that was there."""
-
-    model: Scheme
-    _records: Records
-    _rows: Rows
-    protected: tuple[Path, ...] = ()
-
-    @cached_property
-    def table(self) -> Any:
-        """Of the kind that came in (polars for a file)."""
-        return from_polars(self._frame(as_text=False), self._records.library)
-
-    def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
-        """Write that table."""
-
-        def batches(as_text: bool) -> Iterator[pl.DataFrame]:
-            yield self._frame(as_text)
-
-        self.write_with({Path(path): table_writer(path, batches, self._records.delimiter)}, report)
-
-    def report(self) -> Report:
-        text = (
-            f"Coarsened {counted(len(self._rows), 'row')} to "
-            f"{listed(self.model.columns, 40) or 'no column'}."
-        )
-        return Report("Coarsened table", [Finding(f"{text} All else but the label is gone.")])
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"rows": len(self._rows), "reads": self.model.columns}
-
-    def _frame(self, as_text: bool) -> pl.DataFrame:
-        answers = Rows(self.model.coarsened(self._rows)).stored(as_text)
-        stored = self._rows.stored(as_text)
-        return pl.DataFrame([*answers, *(each for each in stored if each.name == self.model.label)])

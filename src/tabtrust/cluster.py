@@ -1,0 +1,207 @@
+"""`Parts` on Spark. Executors run the same functions as a local job, on parts that travel pickled.
+
+Only `mapInArrow` is used, and pyspark is imported only once it is needed.
+"""
+
+import itertools
+import operator
+import os
+import pickle
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from importlib.util import find_spec
+from typing import Any, Generic, TypeAlias
+
+import polars as pl
+
+import tabtrust
+from tabtrust.errors import InputError, TabtrustError
+from tabtrust.parts import Joined, LocalParts, Other, Part, Parts, shares_for
+
+Session: TypeAlias = Any
+Frame: TypeAlias = Any
+
+_PARCELS = "share long, part binary"
+# More results than this are merged on the executors first, so that they cannot flood the driver.
+_MOST_COLLECTED, _MERGERS = 64, 8
+_VERSIONS = f"tabtrust {tabtrust.__version__} and polars {pl.__version__}"
+
+
+def session_of(spark: Session | str) -> Session:
+    """The session itself, or one at a master such as local[4]."""
+    if not isinstance(spark, str):
+        if not hasattr(spark, "createDataFrame"):
+            raise InputError(f"spark must be a SparkSession or a master, not {spark!r}.")
+        return spark
+    if not all(map(find_spec, ("pyspark", "pyarrow", "pandas"))):
+        raise InputError('Spark is an extra. In a clone of tabtrust, run: pip install ".[spark]"')
+    from pyspark.sql import SparkSession
+
+    settings = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
+    if spark.startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        settings["spark.ui.enabled"] = "false"
+    with explaining(f"could not start at {spark}", "Check the master, and that Java 17 is there."):
+        return (
+            SparkSession.builder.master(spark)
+            .appName("tabtrust")
+            .config(map=settings)
+            .getOrCreate()
+        )
+
+
+def spread(items: Sequence[Part], session: Session | None) -> Parts[Part]:
+    """Each item as a part, on Spark if there is a session."""
+    if session is None:
+        return LocalParts(lambda: iter(items))
+    return SparkParts(
+        session.range(0, len(items), 1, len(items)),
+        lambda batches: (items[at] for batch in batches for at in batch.column(0).to_pylist()),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class SparkParts(Parts[Part], Generic[Part]):
+    """`parts` makes them from the Arrow batches of one partition of the `frame`."""
+
+    frame: Frame
+    parts: Callable[[Iterator[Any]], Iterable[Part]]
+    cache: "_Cache | None" = None
+
+    def __iter__(self) -> Iterator[Part]:
+        # Spark fetches one partition at a time, so the work is done on all of them first.
+        kept = self.kept()
+        with explaining():
+            for parcel in kept.frame.toLocalIterator(prefetchPartitions=True):
+                yield _opened(parcel.part)
+
+    def first(self) -> Part:
+        with explaining():
+            parcel = self.through(lambda parts: itertools.islice(parts, 1))._parcels().first()
+        part: Part = _opened(parcel.part)
+        return part
+
+    def map(self, work: Callable[[Part], Other]) -> "SparkParts[Other]":
+        return self.through(partial(map, work))
+
+    def through(self, work: Callable[[Iterable[Part]], Iterable[Other]]) -> "SparkParts[Other]":
+        """Turn the parts of each partition into any number of others."""
+        parts = self.parts
+        return SparkParts(self.frame, lambda batches: work(parts(batches)), self.cache)
+
+    def fold(self, work: Callable[[Part], Other], merge: Callable[[Other, Other], Other]) -> Other:
+        def merged(each: Iterable[Other]) -> Iterator[Other]:
+            rest = iter(each)
+            return (reduce(merge, rest, first) for first in rest)
+
+        parcels = self.map(work).through(merged)._parcels()
+        if self.cache is None or self.cache.count > _MOST_COLLECTED:
+            gathered = SparkParts(parcels.repartition(_MERGERS), _unpacked)
+            parcels = gathered.through(merged)._parcels()
+        with explaining():
+            return reduce(merge, [_opened(each.part) for each in parcels.collect()])
+
+    def kept(self) -> "SparkParts[Part]":
+        if self.parts is _unpacked and self.cache is not None:
+            return self
+        cache = _Cache(self._parcels())
+        return SparkParts(cache.frame, _unpacked, cache)
+
+    def shuffled(
+        self,
+        split: Callable[[Part, int], Sequence[Other]],
+        join: Callable[[list[Other]], Joined],
+    ) -> "SparkParts[Joined]":
+        kept = self.kept()
+        assert kept.cache is not None
+        shares, share = shares_for(kept.cache.count), operator.itemgetter(0)
+        numbered = kept.through(
+            lambda parts: (each for part in parts for each in enumerate(split(part, shares)))
+        )
+        frame = numbered._parcels(share).repartition(shares, "share").sortWithinPartitions("share")
+        return replace(kept, frame=frame).through(
+            lambda pairs: (
+                join([each for _, each in own]) for _, own in itertools.groupby(pairs, share)
+            )
+        )
+
+    def _parcels(self, share: Callable[[Any], int] = lambda part: 0) -> Frame:
+        """A row for each part. A message for the user travels as a part, with a share of -1."""
+        import pyarrow
+
+        parts, expected = self.parts, _VERSIONS
+
+        def parcel(number: int, content: object) -> Any:
+            packed = pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
+            return pyarrow.record_batch({"share": [number], "part": [packed]})
+
+        def packed(batches: Iterator[Any]) -> Iterator[Any]:
+            try:
+                _require_versions(expected)
+                for part in parts(batches):
+                    yield parcel(share(part), part)
+            except TabtrustError as error:
+                yield parcel(-1, error)
+
+        return self.frame.mapInArrow(packed, _PARCELS)
+
+
+class _Cache:
+    """Parcels on the executors' disks, for as long as anything refers to them."""
+
+    def __init__(self, parcels: Frame):
+        from pyspark import StorageLevel
+
+        self.frame = parcels.persist(StorageLevel.DISK_ONLY)
+        weakref.finalize(self, _forget, self.frame).atexit = False
+        with explaining():
+            totals = self.frame.selectExpr("count(*)", "first(part) filter (where share < 0)")
+            self.count, failure = totals.first()
+        if failure is not None:
+            _opened(failure)
+
+
+def _forget(frame: Frame) -> None:
+    # A session that has stopped has let go of everything already.
+    with suppress(Exception):
+        frame.unpersist()
+
+
+def _unpacked(batches: Iterator[Any]) -> Iterator[Any]:
+    return (_opened(each.as_buffer()) for batch in batches for each in batch.column("part"))
+
+
+def _opened(packed: Any) -> Any:
+    content = pickle.loads(packed)
+    if isinstance(content, TabtrustError):
+        raise content
+    return content
+
+
+def _require_versions(expected: str) -> None:
+    """Another polars may hash differently, and so send one person's rows to different shares."""
+    if expected != _VERSIONS:
+        raise InputError(
+            f"An executor has {_VERSIONS}. Install {expected} there, as on the driver."
+        )
+
+
+@contextmanager
+def explaining(
+    what: str = "could not finish the job",
+    advice: str = "Every executor needs tabtrust, and any file under the same path. Spark's logs "
+    "have the details.",
+) -> Iterator[None]:
+    """Spark's own messages are pages long and may quote cells, so they stay as the cause."""
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException
+
+    try:
+        yield
+    except (Py4JError, PySparkException) as error:
+        raise InputError(f"Spark {what}. {advice}") from error
