@@ -104,7 +104,8 @@ class SparkParts(Parts[Part], Generic[Part]):
             gathered = SparkParts(parcels.repartition(_MERGERS), _unpacked)
             parcels = gathered.through(merged)._parcels()
         with explaining():
-            return reduce(merge, [_opened(each.part) for each in parcels.collect()])
+            results: list[Other] = [_opened(each.part) for each in parcels.collect()]
+        return reduce(merge, results)
 
     def kept(self) -> "SparkParts[Part]":
         if self.parts is _unpacked and self.cache is not None:
@@ -124,9 +125,10 @@ class SparkParts(Parts[Part], Generic[Part]):
             lambda parts: (each for part in parts for each in enumerate(split(part, shares)))
         )
         frame = numbered._parcels(share).repartition(shares, "share").sortWithinPartitions("share")
-        return replace(kept, frame=frame).through(
-            lambda pairs: (
-                join([each for _, each in own]) for _, own in itertools.groupby(pairs, share)
+        pairs: SparkParts[Any] = replace(kept, frame=frame)
+        return pairs.through(
+            lambda own: (
+                join([each for _, each in same]) for _, same in itertools.groupby(own, share)
             )
         )
 

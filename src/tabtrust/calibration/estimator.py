@@ -111,7 +111,7 @@ class SubgroupCalibrator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"X has {len(records.names)} columns, but the repair was fitted on "
                 f"{self.n_features_in_}."
             )
-        chances = self.model_.corrected(*self.model_.read(records, self._scores(X, records)))
+        chances = self.model_.scores(records, self._scores(X, records))
         return np.stack([1 - chances, chances], axis=1)
 
     def predict(self, X: Any) -> Any:  # noqa: N803

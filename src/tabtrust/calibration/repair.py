@@ -60,7 +60,10 @@ class Repair:
         self, data: Any = None, score: Any = None, *, layout: Layout | None = None
     ) -> Floats:
         """The corrected score of each row, or NaN where it has none. `score` may be an array."""
-        records = Records.open(data, layout)
+        return self.scores(Records.open(data, layout), score)
+
+    def scores(self, records: Records, score: Any) -> Floats:
+        """For a table that is open already."""
         name, rows = self.score_in(records, score), records.read(empty=True)
         rows = rows.beside(records.masks(self.predicates, rows))
         return self.corrected(rows, probabilities(rows, name))
@@ -78,7 +81,7 @@ class Repair:
         return name
 
     def corrected(self, rows: Rows, scores: Floats) -> Floats:
-        """For rows that are open already."""
+        """For rows that have been read."""
         known = ~np.isnan(scores)
         if not known.any():
             return scores

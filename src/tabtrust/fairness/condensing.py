@@ -22,6 +22,7 @@ from tabtrust.parts import Parts
 from tabtrust.report.words import listed
 from tabtrust.table.bands import Bands
 from tabtrust.table.coding import Coded
+from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Numbers
 from tabtrust.table.rows import Rows
 from tabtrust.table.sample import Sample
@@ -120,14 +121,22 @@ class _Merger:
 
     @classmethod
     def of(cls, sample: Rows, wanted: Wanted) -> "_Merger":
-        amounts = [wanted.roles[role] for role in wanted.roles.keys() & {"score", "weight", "count"}]
+        amounts = [
+            wanted.roles[role] for role in wanted.roles.keys() & {"score", "weight", "count"}
+        ]
         coded = {name: Coded.of(name, [sample]) for name in {*amounts, *wanted.groups}}
         notations = {
-            name: notation for name in amounts if isinstance(notation := coded[name].notation, Numbers)
+            name: notation
+            for name in amounts
+            if isinstance(notation := coded[name].notation, Numbers)
         }
         weights, scores = _amounts(sample, wanted.roles)
-        bands = grouping.named_bands([coded[name] for name in wanted.groups], weights.people, wanted.cuts)
-        banded = {each.column.name: each for each in bands if len(each.column.numbers) > _MOST_NUMBERS}
+        bands = grouping.named_bands(
+            [coded[name] for name in wanted.groups], weights.people, wanted.cuts
+        )
+        banded = {
+            each.column.name: each for each in bands if len(each.column.numbers) > _MOST_NUMBERS
+        }
         known = np.sort(scores[~np.isnan(scores)])
         quantiles = np.unique(known[:: len(known) // SCORE_RANGES + 1])
         centre = float(known[len(known) // 2]) if len(known) else 0.0
@@ -143,8 +152,8 @@ class _Merger:
         merged = parts.total(partial(self._merged, np.unique(np.concatenate(edges)), exact))
         if merged.frame is None:
             raise InputError(
-                f"{listed(self._keys)} make over {MOST_DISTINCT:,} combinations, which is the limit "
-                "for a table of counts. Name fewer columns, or coarser ones."
+                f"{listed(self._keys)} make over {MOST_DISTINCT:,} combinations, which is the "
+                "limit for a table of counts. Name fewer columns, or coarser ones."
             )
         rows, total, offset = merged.rows(), merged.figure("total"), merged.figure("offset")
         weights = Weights.read(rows, roles.get("count"), None)
@@ -196,14 +205,12 @@ class _Merger:
         return Distinct.of(rows.only(self._keys).beside(keys), figures)
 
     def _amounts(self, rows: Rows) -> tuple[Weights, Floats]:
-        plain = {
-            name: notation.bare(rows.texts(name))
-            for name, notation in self.notations.items()
-            if not rows.frame[name].dtype.is_numeric()
-        }
+        plain = {name: _as_numbers(rows, name, each) for name, each in self.notations.items()}
         weights, scores = _amounts(rows.beside(plain), self.wanted.roles)
         scale = weights.unit / self.unit
-        return replace(weights, total=weights.total * scale, squares=weights.squares * scale**2), scores
+        return replace(
+            weights, total=weights.total * scale, squares=weights.squares * scale**2
+        ), scores
 
 
 def _amounts(rows: Rows, roles: Mapping[str, str]) -> tuple[Weights, Floats]:
@@ -214,6 +221,15 @@ def _amounts(rows: Rows, roles: Mapping[str, str]) -> tuple[Weights, Floats]:
     if "score" not in roles:
         return weights, np.zeros(len(rows))
     return weights, outcomes.amounts(rows, roles["score"], "score", empty=True)
+
+
+def _as_numbers(rows: Rows, name: str, notation: Numbers) -> pl.Series:
+    """A column with any other text stays as it is, so that reading it names that text."""
+    if (cells := rows.frame[name]).dtype.is_numeric():
+        return cells
+    texts = rows.texts(name)
+    numbers = notation.bare(texts).cast(pl.Float64, strict=False)
+    return numbers if texts.filter(numbers.is_null()).is_in(MISSING_WORDS).all() else cells
 
 
 def _band_numbers(bands: Bands, rows: Rows) -> Ints:

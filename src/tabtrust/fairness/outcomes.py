@@ -97,12 +97,6 @@ class YesNo:
     @classmethod
     def at_or_above(cls, scores: Floats, name: str, cutoff: float) -> "YesNo":
         """The decision that a cut-off makes."""
-        if (
-            isinstance(cutoff, bool)
-            or not isinstance(cutoff, int | float)
-            or not np.isfinite(cutoff)
-        ):
-            raise InputError(f"--cutoff must be a number, not {cutoff!r}.")
         words = f"{name} is {spell(cutoff)} or more", f"{name} is under {spell(cutoff)}"
         return cls(scores >= cutoff, ~np.isnan(scores), *words)
 
@@ -160,12 +154,13 @@ def amounts(rows: Rows, name: str, role: str, empty: bool = False) -> Floats:
 def frequencies(rows: Rows, name: str, role: str, blanks: bool = False) -> Floats:
     """A column of whole numbers of people, with NaN for `blanks` if those are allowed."""
     numbers = _never_negative(rows, name, role, blanks)
-    if (numbers % 1 > 0).any() or np.nansum(numbers) > _MOST_PEOPLE:
+    people = numbers * _repeats(rows)
+    if (numbers % 1 > 0).any() or np.nansum(people) > _MOST_PEOPLE:
         raise InputError(
             f"--{role} needs whole numbers of people, up to {_MOST_PEOPLE:,} in all, but {name!r} "
             "holds others. Give sampling weights as --weight."
         )
-    return numbers
+    return people
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +187,7 @@ class Weights:
     @classmethod
     def read(cls, rows: Rows, count: str | None, weight: str | None) -> "Weights":
         """From the columns of --count and --weight, either of which may be absent."""
-        people = np.ones(len(rows)) if count is None else frequencies(rows, count, "count")
+        people = _repeats(rows) if count is None else frequencies(rows, count, "count")
         return cls.of(people, None if weight is None else _never_negative(rows, weight, "weight"))
 
     def __getitem__(self, rows: Any) -> "Weights":
@@ -212,7 +207,10 @@ def require_both(label: YesNo, rows: Flags | Ints) -> None:
 
 
 def require_lone_score(cutoff: Any, score: Any, decision: Any) -> None:
-    """Refuse a cut-off that has no score to cut, or a decision to contradict."""
+    """Refuse a cut-off that is no number, has no score to cut, or has a decision to contradict."""
+    is_number = isinstance(cutoff, int | float) and not isinstance(cutoff, bool)
+    if cutoff is not None and not (is_number and np.isfinite(cutoff)):
+        raise InputError(f"--cutoff must be a number, not {cutoff!r}.")
     if cutoff is not None and (score is None or decision is not None):
         raise InputError("--cutoff turns a --score into a decision. Give it without --decision.")
 
@@ -238,6 +236,10 @@ def require_audit_roles(
     if len(set(roles)) < len(roles):
         raise InputError("A column has two roles among --groups, --target and --outcome. Drop one.")
     return names
+
+
+def _repeats(rows: Rows) -> Floats:
+    return np.ones(len(rows)) if rows.repeats is None else rows.repeats.astype(np.float64)
 
 
 def _never_negative(rows: Rows, name: str, role: str, blanks: bool = False) -> Floats:

@@ -19,6 +19,8 @@ from tabtrust.table.reading import open_table
 from tabtrust.table.rows import Rows
 from tabtrust.table.source import Source
 
+NO_ROWS = "The table has no rows. Give one with rows."
+
 
 @dataclass
 class Records:
@@ -96,7 +98,7 @@ class Records:
             raise InputError(f"The inputs differ in length: {sizes}. Give one value for each row.")
         rows = rows.beside(self.arrays)
         if not len(rows) and not empty:
-            raise InputError("The table has no rows. Give one with rows.")
+            raise InputError(NO_ROWS)
         return rows
 
     @property

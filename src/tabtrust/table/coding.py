@@ -28,7 +28,7 @@ class Coded:
     numbers: Floats
     labels: pl.Series
     ids: tuple[Ints, ...]
-    notation: Notation | None = None
+    notations: tuple[Notation | None, ...] = (None,)
 
     @classmethod
     def of(cls, name: str, tables: Sequence[Rows], loose: int | None = None) -> "Coded":
@@ -47,7 +47,12 @@ class Coded:
         ids = tuple(
             each.ids(own, len(numbers), labels) for each, own in zip(spellings, parts, strict=True)
         )
-        return cls(name, numbers, labels, ids, first.notation)
+        return cls(name, numbers, labels, ids, tuple(each.notation for each in spellings))
+
+    @property
+    def notation(self) -> Notation | None:
+        """How the first table writes its numbers or dates."""
+        return self.notations[0]
 
     @property
     def dates(self) -> bool:
@@ -68,6 +73,17 @@ class Coded:
     def counts(self) -> Ints:
         """The rows with each value, shaped (tables, ids)."""
         return np.array([np.bincount(ids, minlength=self.size) for ids in self.ids])
+
+    def find(self, rows: Rows, table: int = 0) -> tuple[Ints, Floats]:
+        """For further rows of one of the tables: each one's id, or -1 if new, and any number."""
+        texts, codes, _ = rows.factorised(self.name)
+        own = _Spelling.read(texts, codes, self.notations[table]).recased(self.labels)
+        places = pl.Series(self.numbers).search_sorted(pl.Series(own.numbers)).to_numpy()
+        ids = np.where(np.append(self.numbers, np.nan)[places] == own.numbers, places, np.int64(-1))
+        named = own.labels.cast(pl.Enum(self.labels), strict=False).to_physical().cast(pl.Int64)
+        words = (named + len(self.numbers)).fill_null(-1).to_numpy()
+        words = np.where(own.labels.is_null().to_numpy(), self.missing, words)
+        return np.where(np.isnan(own.numbers), words, ids).take(codes), own.numbers.take(codes)
 
     def at_rows(self, rows: Ints) -> "Coded":
         """Some rows of the first table, in the order given."""
@@ -128,12 +144,12 @@ class _Spelling:
         texts, codes, counts = rows.factorised(name)
         counts = counts[texts.is_not_null().to_numpy()]
         notation = exact_notation(texts.drop_nulls(), counts, _ENOUGH_NUMBERS)
-        return cls._read(texts, codes, notation)
+        return cls.read(texts, codes, notation)
 
     def follower(self, rows: Rows, name: str) -> "_Spelling":
         """Another table's column as the same kind of thing, however that table spells it."""
         if self.notation is None:
-            return self._read(*rows.factorised(name)[:2], None)
+            return self.read(*rows.factorised(name)[:2], None)
         own = self.of(rows, name)
         if isinstance(self.notation, Numbers) and isinstance(own.notation, Numbers):
             return own
@@ -145,7 +161,7 @@ class _Spelling:
             if own.texts is None or own.codes is None
             else (own.texts, own.codes)
         )
-        readings = [self._read(*cells, notation) for notation in notations]
+        readings = [self.read(*cells, notation) for notation in notations]
         return min(readings, key=lambda reading: reading.labels.count())
 
     def ids(self, ranks: Ints, numbers: int, labels: pl.Series) -> Ints:
@@ -159,7 +175,7 @@ class _Spelling:
         return ids.take(self.codes)
 
     @classmethod
-    def _read(cls, texts: pl.Series, codes: Ints, notation: Notation | None) -> "_Spelling":
+    def read(cls, texts: pl.Series, codes: Ints, notation: Notation | None) -> "_Spelling":
         if notation is None:
             folded = texts.str.to_lowercase()
             labels = folded if folded.is_in(["true", "false"]).all() else texts

@@ -33,7 +33,8 @@ class Rows:
     """The rows of a table. Work on cells is done once for each distinct one.
 
     `escaped` cells come from a text file. `start` rows of the table come before these, if that is
-    known. The `compacted` columns came as text. Each row stands for so many `repeats` of itself.
+    known. The `compacted` columns came as text. A row may stand for several `repeats` of itself,
+    whose `firsts` had these positions.
     """
 
     frame: pl.DataFrame
@@ -41,6 +42,7 @@ class Rows:
     start: int | None = 0
     compacted: frozenset[str] = frozenset()
     repeats: Ints | None = None
+    firsts: Ints | None = None
 
     def __post_init__(self) -> None:
         self.names = tuple(self.frame.columns)
@@ -91,6 +93,10 @@ class Rows:
             self._distinct[name] = tally["cell"], tally["count"].to_numpy()
         return self._distinct[name]
 
+    def texts(self, name: str) -> pl.Series:
+        """Each row's text."""
+        return self._spell(self._column(name))
+
     def map(self, name: str, convert: Callable[[pl.Series], NDArray[Any]]) -> NDArray[Any]:
         """Apply `convert` to a column's texts, giving one result for each row."""
         cells = self._column(name)
@@ -130,7 +136,7 @@ class Rows:
 
     def at_most(self, limit: int, person: str) -> "Rows":
         """Keep each person's `limit` rows of smallest content hash. Missing ids are one person."""
-        ids = self._spell(self._column(person)).to_frame("id")
+        ids = self.texts(person).to_frame("id")
         surplus = ids.select(pl.len().over("id") > limit).to_series().arg_true()
         crowded, digest = self.take(surplus.to_numpy()), np.zeros(len(surplus), dtype=np.uint64)
         for name in self.names:
@@ -156,7 +162,9 @@ class Rows:
 
     def place(self, row: int) -> str:
         """For a message about one of these rows."""
-        return "a row" if self.start is None else f"row {self.start + row + 1:,}"
+        if self.start is None:
+            return "a row"
+        return f"row {(self.start + row if self.firsts is None else self.firsts[row]) + 1:,}"
 
     def stored(self, as_text: bool) -> pl.DataFrame:
         """The cells as they came, with formulas escaped only if they go to a text file."""

@@ -18,18 +18,26 @@ from tabtrust.fairness.audit.parity import GroupTable
 from tabtrust.fairness.audit.result import Audit, Reading
 from tabtrust.fairness.audit.search import search as search_subgroups
 from tabtrust.fairness.audit.sums import Sums, Terms
+from tabtrust.fairness.condensing import SCORE_RANGES, Condensed, Wanted
 from tabtrust.fairness.grouping import Grouping
-from tabtrust.fairness.outcomes import Classes, Weights, YesNo
+from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import paths_among
 from tabtrust.kernels import in_threads
-from tabtrust.report.content import SMALLEST_CELL, Progress, silent
+from tabtrust.report.content import SMALLEST_CELL, Finding, Progress, silent
 from tabtrust.table.bands import Groups
 from tabtrust.table.coding import Coded
 from tabtrust.table.layout import Layout
-from tabtrust.table.rows import Rows
 
 _MOST_LEVELS = 20
+_NOT_SEARCHED = Finding(
+    "It needs the rows in one place. Run it on a sample, without Spark.",
+    lead="The search for other subgroups was not run.",
+)
+_MERGED = Finding(
+    f"Close scores were merged into {SCORE_RANGES:,} ranges or more. Counts, rates and mean scores "
+    "are exact; AUC, KS and losses may be off in the fourth decimal."
+)
 
 
 def audit(
@@ -73,18 +81,30 @@ def audit(
     named = records.several("groups", groups)
     searched = _searched(records, features, named, ignore, roles)
     progress("Reading the table", 0)
-    rows = records.read()
-    chosen = records.masks(predicates, rows)
-    rows = rows.beside(chosen)
+    chosen, notes = {}, []
+    if records.source is not None and records.source.session is not None:
+        if predicates or metrics or features is not None or records.arrays:
+            raise InputError(
+                "On Spark, `audit` gives the tables of the named groups. Leave out features, "
+                "predicates, metrics and arrays, or audit a sample without Spark."
+            )
+        edges = [0.5 if cutoff is None else cutoff, *bin_cuts(bin_width)]
+        table = Condensed.streamed(records.source, Wanted(named, roles, cuts, edges, fine=True))
+        notes = [_NOT_SEARCHED] * search + [_MERGED] * (table.spreads is not None)
+        search = False
+    else:
+        rows = records.read()
+        chosen = records.masks(predicates, rows)
+        table = Condensed.of(rows.beside(chosen), roles)
 
-    weights = Weights.read(rows, roles.get("count"), roles.get("weight"))
-    cases, reading = _cases(rows, roles, weights, positive, cutoff, favourable, min_cell)
+    rows = table.rows
+    cases, reading = _cases(table, roles, positive, cutoff, favourable, min_cell)
     searching = search and cases.is_probability
     wanted = {*named, *chosen, *((*searched, roles["score"]) if searching else ())}
     progress("Measuring the groups", 0.1)
     coded = in_threads(lambda name: Coded.of(name, [rows]).at_rows(cases.rows), sorted(wanted))
     columns, people = {column.name: column for column in coded}, cases.weights.people
-    bands = grouping.named_bands([columns[name] for name in named], people, cuts)
+    bands = table.bands([columns[name] for name in named], people, cuts)
     families = [grouping.intersections(bands)]
     families += [
         grouping.intersections([grouping.each_value(columns[name], people, "predicates", 2)])
@@ -110,7 +130,7 @@ def audit(
         parity.multicalibration(everything, gamma, bin_width) if cases.is_probability else None,
         found,
         replace(reading, bin_width=bin_width, gamma=gamma, own_metrics=tuple(metrics or ())),
-        tuple(grouping.lookalikes(bands)),
+        (*grouping.lookalikes(bands), *notes),
         records.subtitle(),
         records.library,
         paths_among(data),
@@ -146,20 +166,19 @@ def _searched(
 
 
 def _cases(
-    rows: Rows,
+    table: Condensed,
     roles: Mapping[str, str],
-    weights: Weights,
     positive: Any,
     cutoff: float | None,
     favourable: str,
     min_cell: int,
 ) -> tuple[Cases, Reading]:
+    rows, weights, scores = table.rows, table.weights, table.scores
     classes = {
         role: Classes.of(rows, roles[role], role) for role in ("label", "decision") if role in roles
     }
     wanted = outcomes.positives(positive, list(classes.values()))
     label = YesNo.of(classes["label"], "label", wanted)
-    scores = outcomes.amounts(rows, roles["score"], "score") if "score" in roles else None
     decision, assumed = None, False
     if "decision" in classes:
         decision = YesNo.of(classes["decision"], "decision", wanted)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Floats, sums_by
+from tabtrust.arrays import sums_by
 from tabtrust.errors import InputError, require_whole
 from tabtrust.fairness import grouping, outcomes
+from tabtrust.fairness.condensing import Condensed, Wanted
 from tabtrust.fairness.impact import nyc as local_law
 from tabtrust.fairness.impact.categories import Categories
 from tabtrust.fairness.impact.nyc import NYC, Filing
@@ -75,16 +76,18 @@ def impact(
     if not names:
         raise InputError("Say which columns hold the groups, as in --groups sex,race.")
     given = {"decision": decision, "score": score, "selected": selected, "strata": strata}
-    roles = {role: records.one(role, each) for role, each in given.items()}
-    count, weight = records.one("count", count), records.one("weight", weight)
-    rows = records.read()
+    given |= {"count": count, "weight": weight}
+    roles = {role: name for role, each in given.items() if (name := records.one(role, each))}
+    if records.source is not None and records.streams:
+        edges = [] if cutoff is None else [cutoff]
+        median = score is not None and decision is None and cutoff is None
+        table = Condensed.streamed(records.source, Wanted(names, roles, cuts, edges, median=median))
+    else:
+        table = Condensed.of(records.read(), roles)
 
-    weights = Weights.read(rows, count, weight)
-    scores = None if roles["score"] is None else outcomes.amounts(rows, roles["score"], "score")
+    rows, weights = table.rows, table.weights
     high = favourable == "high"
-    selections = _selections(
-        rows, roles, weights, scores, positive, leave_out, cutoff, each_class, high
-    )
+    selections = _selections(table, roles, positive, leave_out, cutoff, each_class, high)
     columns = in_threads(lambda name: Coded.of(name, [rows]), names)
     bands, filing = [], None
     if nyc:
@@ -93,32 +96,32 @@ def impact(
         filing = Filing(details, dict(found.columns), found.readings, found.conflicts)
         groupings = list(local_law.groupings(found))
     else:
-        bands = grouping.named_bands(columns, weights.people, cuts)
+        bands = table.bands(columns, weights.people, cuts)
         groupings = [
             (each.groups(), [*range(len(each.values))]) for each in grouping.intersections(bands)
         ]
     fixed = _references(reference, bands)
     comparison = Comparison(_fraction(threshold), fixed, exclude_small is not None, weights.sampled)
     layers = None
-    if roles["strata"] is not None:
+    if "strata" in roles:
         column = Coded.of(roles["strata"], [rows])
         layers = grouping.each_value(column, weights.people, "--strata", grouping.MOST_GROUPS)
-    counter = _Counter(weights, scores, comparison, layers, bool(nyc))
+    counter = _Counter(table, comparison, layers, bool(nyc))
     first = selections[0]
     choices = Choices(
         rule=None if each_class else first.rule,
         otherwise=None if each_class else first.otherwise,
-        basis=next(role for role in ("decision", "selected", "score") if roles[role]),
+        basis=next(role for role in ("decision", "selected", "score") if role in roles),
         favourable=favourable,
         median=first.median,
         threshold=float(threshold),
         fixed_reference=fixed,
         exclusion_reason=exclude_small,
-        count=count,
-        weight=weight,
-        strata=roles["strata"],
+        count=roles.get("count"),
+        weight=roles.get("weight"),
+        strata=roles.get("strata"),
         min_cell=1 if nyc else min_cell,
-        rows=len(rows),
+        rows=table.length,
         people=round(weights.people.sum()),
         without_outcome=round(weights.people[~first.known].sum()),
     )
@@ -131,15 +134,14 @@ def impact(
 
 @dataclass(frozen=True)
 class _Counter:
-    weights: Weights
-    scores: Floats | None
+    rows: Condensed
     comparison: Comparison
     strata: Bands | None
     nyc: bool
 
     def table(self, selection: Selection, groups: Groups, known: list[int]) -> RateTable:
         """The rates of the `known` groups. The others hold people of unknown category."""
-        tallies = Tally.by(groups.rows[0], len(groups), selection, self.weights, self.scores)
+        tallies = Tally.by(groups.rows[0], len(groups), selection, self.rows)
         values = [groups.values[at] for at in known]
         rows = self.comparison.rates(groups.columns, values, [tallies[at] for at in known])
         table = RateTable(groups.columns, rows, selection.label)
@@ -150,7 +152,7 @@ class _Counter:
                     "There are too many strata for so many groups. Merge some of either."
                 )
             cells = groups.rows[0] * layers + self.strata.rows(0)
-            totals = sums(cells, layers * len(groups), selection, self.weights).reshape(
+            totals = sums(cells, layers * len(groups), selection, self.rows.weights).reshape(
                 3, -1, layers, 2
             )
             base = groups.values.index(table.reference.group)
@@ -165,7 +167,7 @@ class _Counter:
         undecided = np.zeros(len(groups))
         if selection.undecided is not None:
             undecided = sums_by(
-                groups.rows[0], self.weights.people * selection.undecided, len(groups)
+                groups.rows[0], self.rows.weights.people * selection.undecided, len(groups)
             )
         if undecided[known].any():
             group = describe(groups.columns, groups.values[known[undecided[known].argmax()]])
@@ -202,17 +204,16 @@ def _check(
 
 
 def _selections(
-    rows: Rows,
-    roles: Mapping[str, str | None],
-    weights: Weights,
-    scores: Floats | None,
+    table: Condensed,
+    roles: Mapping[str, str],
     positive: Any,
     leave_out: Any,
     cutoff: float | None,
     each_class: bool,
     high: bool,
 ) -> list[Selection]:
-    classes = [Classes.of(rows, roles["decision"], "decision")] if roles["decision"] else []
+    rows, weights, scores = table.rows, table.weights, table.scores
+    classes = [Classes.of(rows, roles["decision"], "decision")] if "decision" in roles else []
     wanted = outcomes.positives(positive, classes)
     dropped = [
         each
@@ -232,10 +233,8 @@ def _selections(
             )
             for each in column.matches(wanted) or column.values
         ]
-    if name := roles["selected"]:
-        return [
-            _counted(outcomes.frequencies(rows, name, "selected", blanks=True), name, weights, high)
-        ]
+    if "selected" in roles:
+        return [_counted(rows, roles["selected"], weights, high)]
     if classes:
         hint = "; or give --each-class for tables of each, or --selected if it holds counts"
         made = YesNo.of(classes[0], "decision", wanted, hint)
@@ -243,14 +242,16 @@ def _selections(
     else:
         assert scores is not None
         if cutoff is None:
-            return [Selection.past_median(scores, str(roles["score"]), weights, high)]
-        made = YesNo.at_or_above(scores, str(roles["score"]), cutoff)
+            return [Selection.past_median(scores, roles["score"], weights, high)]
+        made = YesNo.at_or_above(scores, roles["score"], cutoff)
     return [Selection.of(made if high else ~made)]
 
 
-def _counted(selected: Floats, name: str, weights: Weights, high: bool) -> Selection:
+def _counted(rows: Rows, name: str, weights: Weights, high: bool) -> Selection:
+    selected = outcomes.frequencies(rows, name, "selected", blanks=True)
     if (over := np.flatnonzero(selected > weights.people)).size:
-        raise InputError(f"Row {over[0] + 1:,} has more in {name!r} than its --count. Correct it.")
+        place = rows.place(over[0]).capitalize()
+        raise InputError(f"{place} has more in {name!r} than its --count. Correct it.")
     blank, share = np.isnan(selected), selected / weights.people.clip(min=1)
     rule = f"they are {'' if high else 'not '}counted in {name}"
     share = np.nan_to_num(share if high else 1 - share)

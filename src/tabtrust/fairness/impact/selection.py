@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.fairness.condensing import Condensed
 from tabtrust.fairness.outcomes import Weights, YesNo
 
 
@@ -60,10 +61,9 @@ class Tally:
     scores: tuple[float, float, float] | None = None
 
     @classmethod
-    def by(
-        cls, groups: Ints, size: int, selection: Selection, weights: Weights, scores: Floats | None
-    ) -> list["Tally"]:
+    def by(cls, groups: Ints, size: int, selection: Selection, table: Condensed) -> list["Tally"]:
         """One for each of `size` groups."""
+        weights, scores = table.weights, table.scores
         people, total, squares = sums(groups, size, selection, weights).tolist()
         moments: Sequence[tuple[float, float, float] | None] = [None] * size
         if scores is not None:
@@ -72,6 +72,8 @@ class Tally:
             mass = sums_by(groups, weight, size)
             means = sums_by(groups, weight * scores, size) / np.where(mass, mass, 1)
             spread = sums_by(groups, weight * (scores - means[groups]) ** 2, size)
+            if table.spreads is not None:
+                spread += sums_by(groups, table.spreads[kept], size)
             moments = list(zip(mass.tolist(), means.tolist(), spread.tolist(), strict=True))
         return [
             cls(
