@@ -1,7 +1,7 @@
 """The errors that tabtrust raises on purpose. Each message gives the cause and the next step."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 class TabtrustError(Exception):
@@ -16,13 +16,18 @@ class BudgetError(TabtrustError):
     """A step would spend more privacy than is left."""
 
 
+def did_you_mean(name: str, names: Iterable[str]) -> str:
+    """A question that offers the nearest of the `names`, or nothing if none is near."""
+    folded = {each.casefold(): each for each in names}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    return f"Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+
+
 def require_column(name: str, columns: Sequence[str], asked_by: str) -> int:
     """Return the position of `name`, or raise an error that suggests the nearest column."""
     if name in columns:
         return columns.index(name)
-    folded = {column.casefold(): column for column in columns}
-    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-    advice = f"Did you mean {folded[nearest[0]]!r}?" if nearest else "Check the table's header."
+    advice = did_you_mean(name, columns) or "Check the table's header."
     raise InputError(f"{asked_by} names the column {name!r}, which the table lacks. {advice}")
 
 

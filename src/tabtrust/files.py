@@ -123,6 +123,12 @@ def read_json(path: FilePath) -> Any:
         raise InputError(f"{path} is not a JSON file in UTF-8. Save it as one.") from None
 
 
+def make_folder(path: Path) -> None:
+    """Create a folder, and any above it, unless it is there."""
+    with _explaining(path, "made a folder"):
+        path.mkdir(parents=True, exist_ok=True)
+
+
 def text_writer(text: str) -> Writer:
     """A writer of `text` as UTF-8."""
     return lambda path: path.write_text(text, encoding="utf-8")

@@ -36,11 +36,15 @@ class Finding:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of text under a header. The columns in `numeric` are aligned to the right."""
+    """Rows of text under a header. The columns in `numeric` are aligned to the right.
+
+    A page tints the `marked` rows, whose own words must say why.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     numeric: Sequence[int] = ()
+    marked: Sequence[int] = ()
 
     @classmethod
     def of_columns(
@@ -55,7 +59,23 @@ class Table:
         return cls([*header, *filled], rows, range(len(header), len(header) + len(filled)))
 
 
-Part = Finding | Table | Chart
+@dataclass(frozen=True)
+class Statement:
+    """A person's own words, set apart from what was computed. If `missing`, what they must say."""
+
+    lead: str
+    text: str
+    missing: bool = False
+
+
+@dataclass(frozen=True)
+class Link:
+    """A pointer to the attachment of this `name`."""
+
+    name: str
+
+
+Part = Finding | Table | Chart | Statement | Link
 
 
 @dataclass(frozen=True)
@@ -67,8 +87,17 @@ class Section:
 
 
 @dataclass(frozen=True)
+class Attachment:
+    """A report that belongs to another. `name` is that of its page, and `label` that of a link."""
+
+    name: str
+    label: str
+    report: "Report"
+
+
+@dataclass(frozen=True)
 class Report:
-    """A file has the `summary` and the `sections`.
+    """A file has the `summary`, the `sections` and then any `attachments`.
 
     A terminal has the summary and the `digest`: those of the sections' tables that matter most.
     """
@@ -78,6 +107,7 @@ class Report:
     sections: Sequence[Section] = ()
     subtitle: str = ""
     digest: Sequence[Finding | Table] = ()
+    attachments: Sequence[Attachment] = ()
 
     def brief(self) -> list[Finding | Table]:
         """What a terminal shows."""

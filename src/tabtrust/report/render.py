@@ -1,12 +1,19 @@
-"""Drawing a report as plain text or as one HTML file that needs no network and no script."""
+"""Drawing a report as plain text or as HTML that needs no network and no script."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from functools import cache
 from importlib import resources
+from typing import TYPE_CHECKING
 
-from tabtrust.report.content import Finding, Part, Report, Table
+from tabtrust.report.charts import Chart
+from tabtrust.report.content import Attachment, Finding, Link, Part, Report, Statement, Table
 from tabtrust.report.words import printable
 
+if TYPE_CHECKING:
+    import jinja2
+
+FRONT_PAGE, WHOLE = "index.html", "all.html"
 _WIDTH = 96
 
 
@@ -14,16 +21,19 @@ def as_text(report: Report) -> str:
     """The report for a text file, without the sections that only have charts to show."""
     blocks = [_underlined(report.title, "="), *blocks_of(report.summary, _WIDTH)]
     for section in report.sections:
-        if all(isinstance(part, Finding | Table) for part in section.parts) or any(
+        if not any(isinstance(part, Chart) for part in section.parts) or any(
             isinstance(part, Table) for part in section.parts
         ):
             blocks += [_underlined(section.heading, "-"), *blocks_of(section.parts, _WIDTH)]
-    return "\n\n".join(blocks) + "\n"
+    return "\n".join(["\n\n".join(blocks) + "\n", *(as_text(each.report) for each in report.attachments)])
 
 
 def blocks_of(parts: Sequence[Part], width: int) -> Iterator[str]:
     """Each finding and table as lines of text."""
     for part in parts:
+        if isinstance(part, Statement):
+            lead = f"{part.lead} ({'missing' if part.missing else 'as stated'}):"
+            part = Finding(" ".join(part.text.split()), part.missing, lead)
         if isinstance(part, Table):
             yield "\n".join(_table_lines(part))
         elif isinstance(part, Finding):
@@ -40,6 +50,28 @@ def blocks_of(parts: Sequence[Part], width: int) -> Iterator[str]:
 
 def as_html(report: Report, whole_page: bool = True) -> str:
     """The report for a browser or, if not a `whole_page`, for a notebook cell."""
+    sheets = _sheets(report)
+    return _template().render(sheets=sheets, shown=sheets, apart=False, whole_page=whole_page)
+
+
+def as_linked_pages(report: Report) -> dict[str, str]:
+    """By file name: a page for the report, one for each attachment, and the whole for printing."""
+    sheets = _sheets(report)
+    pages = {
+        f"{each.name}.html": _template().render(
+            sheets=sheets, shown=[each], apart=True, whole_page=True, whole=WHOLE
+        )
+        for each in sheets
+    }
+    return pages | {WHOLE: as_html(report)}
+
+
+def _sheets(report: Report) -> list[Attachment]:
+    return [Attachment(FRONT_PAGE.removesuffix(".html"), "Overview", report), *report.attachments]
+
+
+@cache
+def _template() -> "jinja2.Template":
     import jinja2
 
     from tabtrust.report.svg import as_svg, is_narrow
@@ -50,9 +82,11 @@ def as_html(report: Report, whole_page: bool = True) -> str:
     environment.tests.update(
         finding=lambda part: isinstance(part, Finding),
         table=lambda part: isinstance(part, Table),
+        statement=lambda part: isinstance(part, Statement),
+        link=lambda part: isinstance(part, Link),
         narrow=is_narrow,
     )
-    return environment.from_string(source).render(report=report, whole_page=whole_page)
+    return environment.from_string(source)
 
 
 def _underlined(heading: str, rule: str) -> str:

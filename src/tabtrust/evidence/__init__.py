@@ -1,0 +1,1 @@
+"""The dossier: one system's evidence, held against thresholds that were fixed beforehand."""

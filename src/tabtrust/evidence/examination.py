@@ -1,0 +1,276 @@
+"""Running the jobs that apply to a project. Each is run once, when it is first asked for."""
+
+import hashlib
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tabtrust.calibration.job import calibrate
+from tabtrust.errors import InputError, require_column
+from tabtrust.evaluation.job import Evaluation, evaluate
+from tabtrust.evidence.project import Project, in_terms_of
+from tabtrust.evidence.quality import Quality
+from tabtrust.fairness import outcomes
+from tabtrust.fairness.audit.job import audit
+from tabtrust.fairness.audit.result import Audit
+from tabtrust.fairness.impact.job import impact
+from tabtrust.fairness.impact.nyc import NYC
+from tabtrust.fairness.impact.result import Impact
+from tabtrust.fairness.outcomes import Classes
+from tabtrust.fairness.records import Records
+from tabtrust.files import require_file
+from tabtrust.models import apply, load_model
+from tabtrust.report.content import Progress, Result, silent
+from tabtrust.rights.minimising.job import minimize
+from tabtrust.rights.reasons.job import explain
+from tabtrust.rights.scorecard.forgetting import forget
+from tabtrust.synthesis.release import Release, sample
+from tabtrust.table.rows import Rows
+
+JOBS = {
+    "quality": "Examining the data",
+    "impact": "Comparing selection rates",
+    "nyc": "Making the NYC tables",
+    "reasons": "Ranking reasons",
+    "erasure": "Looking for forgotten people",
+    "receipt": "Reading the receipt",
+    "audit": "Auditing",
+    "repair": "Trying a repair",
+    "release": "Judging the release",
+    "minimisation": "Minimising",
+}
+"""The quick ones come first, so that a mistake in the file is soon told."""
+
+_ROUNDING = 0.006
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """Of the people who were `listed`, those `remaining` in the model of this `fingerprint`."""
+
+    listed: int
+    remaining: int
+    fingerprint: str
+
+
+class Examination:
+    """A job that does not apply gives None. `digests` has the SHA-256 of each file that was read."""
+
+    def __init__(self, project: Project, progress: Progress = silent):
+        self.project, self.progress = project, progress
+        self.digests: dict[Path, str] = {}
+        self._data = project.data
+        self._read(project.path)
+
+    def run(self) -> None:
+        """Run what is left, and make sure that the digests are of what was measured."""
+        for name, path in self.project.files.items():
+            with self._under(name.partition(".")[0]):
+                self._read(path)
+        for at, (name, stage) in enumerate(JOBS.items()):
+            self.progress(stage, at / len(JOBS))
+            getattr(self, name)
+        for path, digest in self.digests.items():
+            if _digest(path) != digest:
+                raise InputError(f"{path} changed during the run. Run again once it is finished.")
+
+    @cached_property
+    def quality(self) -> Quality:
+        """The data's gaps and its groups."""
+        rows, training = self._rows, self._data.training
+        with self._under("data"):
+            learnt = training and Records.open(self._read(training), self._data.layout).read()
+            if learnt and not {*learnt.names} & {*rows.names}:
+                raise InputError("--training has no column in common with --file. Check both.")
+            return Quality.of(self._data, rows, learnt)
+
+    @cached_property
+    def impact(self) -> Impact | None:
+        """Impact ratios, screened at the project's own threshold if it has one."""
+        if not self._data.decides:
+            return None
+        keys, data = self.project.impact, self._data
+        return self._impact(
+            "impact", groups=data.groups, reference=keys.reference, cuts=data.cut, weight=data.weight
+        )
+
+    @cached_property
+    def nyc(self) -> Impact | None:
+        """The tables of Local Law 144, which counts each person once."""
+        if (keys := self.project.nyc) is None:
+            return None
+        details = NYC(
+            audit_date=keys.audit_date,
+            first_used=keys.first_used,
+            source=keys.source,
+            explanation=keys.explanation,
+            mapping=keys.map,
+        )
+        return self._impact("nyc", groups=keys.groups or self._data.groups, nyc=details)
+
+    @cached_property
+    def audit(self) -> Audit | None:
+        """Accuracy by group, and the search for subgroups."""
+        data = self._data
+        if data.label is None or not data.decides:
+            return None
+        shared = self._scoring("label", "decision")
+        with self._under("data"):
+            return audit(data.file, decision=data.decision, cutoff=data.cutoff, count=data.count, **shared)
+
+    @cached_property
+    def repair(self) -> Result | None:
+        """What a repair would change, on rows that were held out of it."""
+        if (keys := self.project.calibrate) is None:
+            return None
+        shared = self._scoring("label")
+        shared |= {} if self._data.cutoff is None else {"cutoff": self._data.cutoff}
+        with self._under("calibrate"):
+            return calibrate(self._data.file, **vars(keys), **shared)
+
+    @cached_property
+    def minimisation(self) -> Result | None:
+        """How little of the table would do to predict the label."""
+        if (keys := self.project.minimize) is None:
+            return None
+        data, shared = self._data, self._learning("label")
+        shared["ignore"] += [data.score] * bool(data.score) + [data.weight] * bool(data.weight)
+        sensitive = data.groups if keys.sensitive is None else keys.sensitive
+        with self._under("minimize"):
+            return minimize(data.file, **vars(keys) | {"sensitive": sensitive}, **shared)
+
+    @cached_property
+    def reasons(self) -> Result | None:
+        """The reasons for adverse decisions, which must be those of the score that was audited."""
+        if (keys := self.project.explain) is None:
+            return None
+        data, rows = self._data, self._rows
+        assert data.score is not None and data.cutoff is not None
+        with self._under("explain"):
+            own = apply(self._read(keys.model), data.file, column="\0", layout=data.layout)
+            gaps = abs(getattr(own, "predictions", np.inf) - outcomes.amounts(rows, data.score, "score"))
+            if (gaps > _ROUNDING).any():
+                raise InputError(
+                    f"{keys.model.name} does not give the scores in {data.score!r}, so its reasons "
+                    "would not be the system's. Score the table again, or name the right model."
+                )
+            return explain(
+                keys.model,
+                data.file,
+                cutoff=data.cutoff,
+                favourable=data.favourable,
+                method=keys.method,
+                prohibited=keys.prohibited,
+                layout=data.layout,
+            )
+
+    @cached_property
+    def erasure(self) -> Erasure | None:
+        """Forgetting them from a copy in memory tells how many were still there."""
+        if (keys := self.project.erasure) is None:
+            return None
+        with self._under("erasure"):
+            model, ids = load_model(self._read(keys.model)), self._read(keys.ids)
+            done = forget(model, ids, skip_unknown=True, layout=keys.layout)
+        return Erasure(done.people + done.unknown, done.people, done.previous_fingerprint)
+
+    @cached_property
+    def release(self) -> Evaluation | None:
+        """What a synthetic table is good for, and what it gives away."""
+        if (keys := self.project.evaluate) is None:
+            return None
+        with self._under("evaluate"):
+            return evaluate(
+                self._read(keys.real),
+                self._read(keys.synthetic),
+                holdout=keys.holdout and self._read(keys.holdout),
+                target=keys.target,
+                groups=keys.groups,
+                person=keys.person,
+                ignore=keys.ignore,
+                min_cell=self._data.min_cell,
+                layout=keys.layout,
+            )
+
+    @cached_property
+    def receipt(self) -> Release | None:
+        """The guarantee that the release's model file records."""
+        if (keys := self.project.evaluate) is None or keys.model is None:
+            return None
+        with self._under("evaluate"):
+            return sample(self._read(keys.model))
+
+    @cached_property
+    def _rows(self) -> Rows:
+        data = self._data
+        lists = {"groups": data.groups, "features": data.features or (), "ignore": data.ignore}
+        with self._under("data"):
+            records = Records.open(self._read(data.file), data.layout)
+            for key, names in ({key: (name,) for key, name in data.roles.items()} | lists).items():
+                for name in names:
+                    require_column(name, records.names, f"--{key}")
+            return records.read()
+
+    def _positive(self, *roles: str) -> list[str]:
+        """One list serves the label and the decision, and a job refuses a value that it lacks."""
+        rows, named = self._rows, self._data.roles
+        with self._under("data"):
+            classes = {
+                role: Classes.of(rows, named[role], role) for role in ("label", "decision") if role in named
+            }
+            wanted = outcomes.positives(self._data.positive, [*classes.values()])
+        return [value for role in roles if role in classes for value in classes[role].matches(wanted)]
+
+    def _impact(self, section: str, **own: Any) -> Impact:
+        data, keys, positive = self._data, self.project.impact, self._positive("decision")
+        with self._under(section):
+            return impact(
+                data.file,
+                decision=data.decision,
+                score=data.score,
+                positive=positive,
+                cutoff=data.cutoff,
+                favourable=data.favourable,
+                count=data.count,
+                strata=keys.strata,
+                leave_out=keys.leave_out,
+                exclude_small=keys.exclude_small,
+                threshold=self.project.thresholds.limits.get("min_impact_ratio", 0.8),
+                min_cell=data.min_cell,
+                layout=data.layout,
+                **own,
+            )
+
+    def _learning(self, *roles: str) -> dict[str, Any]:
+        """The options of every job that looks at the features."""
+        data = self._data
+        return {
+            "label": data.label,
+            "positive": self._positive(*roles),
+            "features": data.features,
+            "ignore": [*data.ignore, *filter(None, [data.id, data.decision])],
+            "layout": data.layout,
+        }
+
+    def _scoring(self, *roles: str) -> dict[str, Any]:
+        """The options that an audit and a repair share."""
+        data = self._data
+        names = "score", "groups", "weight", "favourable", "min_cell"
+        return self._learning(*roles) | {name: getattr(data, name) for name in names} | {"cuts": data.cut}
+
+    def _under(self, section: str) -> AbstractContextManager[None]:
+        return in_terms_of(self.project.path, section)
+
+    def _read(self, path: Path) -> Path:
+        if path not in self.digests:
+            self.digests[path] = _digest(path)
+        return path
+
+
+def _digest(path: Path) -> str:
+    with require_file(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

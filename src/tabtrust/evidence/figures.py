@@ -1,0 +1,240 @@
+"""The figures that a dossier tracks from run to run, read off the jobs' results."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tabtrust.fairness.audit import parity
+from tabtrust.proportions import Estimate
+from tabtrust.report.words import counted, listed
+from tabtrust.table.bands import describe
+
+if TYPE_CHECKING:
+    from tabtrust.evidence.examination import Examination
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The worst `value` that may be shown, and `where` it is.
+
+    `hidden` values are of small cells: they are judged, and never written. `lacks` says why the
+    figure is not whole, and `fault` why it misses any threshold.
+    """
+
+    value: float | None = None
+    interval: tuple[float, float] | None = None
+    where: str = ""
+    hidden: tuple[float, ...] = ()
+    left_out: int = 0
+    lacks: str = ""
+    fault: str = ""
+
+
+class _Candidate(NamedTuple):
+    estimate: Estimate
+    where: str
+    hidden: bool = False
+
+
+_NO_DECISION = Figure(lacks="It needs a decision or a score under [data].")
+_NO_AUDIT = Figure(lacks="It needs a label, and a decision or a score, under [data].")
+_NO_PROBABILITY = Figure(lacks="It needs a label, and a score from 0 to 1, under [data].")
+
+
+def impact_ratio(exam: "Examination") -> Figure:
+    """As with `impact --threshold`, groups of any size count unless the project says otherwise."""
+    if exam.impact is None:
+        return _NO_DECISION
+
+    def ratio(row: Any) -> Estimate | None:
+        if row.reference or not row.count:
+            return None
+        return Estimate() if row.z is None else Estimate(row.ratio, *row.ratio_interval)
+
+    return _over_groups(exam, exam.impact.tables, ratio, min, smallest=1)
+
+
+def overall(metric: str, needs: str) -> Callable[["Examination"], Figure]:
+    """One of the audit's metrics, for everyone."""
+
+    def figure(exam: "Examination") -> Figure:
+        if exam.audit is None or metric not in exam.audit.overall.metrics:
+            return Figure(lacks=f"It needs a label, and {needs}, under [data].")
+        return _worst([_Candidate(exam.audit.overall.metrics[metric], "everyone")], max)
+
+    return figure
+
+
+def group_auc(exam: "Examination") -> Figure:
+    """The lowest of any group."""
+    if exam.audit is None or "auc" not in exam.audit.overall.metrics:
+        return Figure(lacks="It needs a label and a score under [data].")
+    return _over_groups(exam, exam.audit.tables, lambda row: row.metrics["auc"], min)
+
+
+def bias(exam: "Examination") -> Figure:
+    """The largest of any group, whichever its sign."""
+    if exam.audit is None or not exam.audit.reading.is_probability:
+        return _NO_PROBABILITY
+
+    def size(row: Any) -> Estimate:
+        own = row.metrics["bias"]
+        low, high = sorted(map(abs, (own.low, own.high)))
+        return Estimate(abs(own.value), 0.0 if own.low < 0 < own.high else low, high)
+
+    return _over_groups(exam, exam.audit.tables, size, max)
+
+
+def gap(name: str) -> Callable[["Examination"], Figure]:
+    """The widest of the audit's gaps of this name, over its tables."""
+
+    def figure(exam: "Examination") -> Figure:
+        if exam.audit is None:
+            return _NO_AUDIT
+        if exam.audit.reading.decision is None:
+            return Figure(lacks="It needs a decision or a cutoff under [data].")
+        tables, smallest = _covered(exam, exam.audit.tables), _smallest(exam)
+        gaps = [parity.gaps(each.rows, smallest, True).get(name, Estimate()) for each in tables]
+        found = [
+            _Candidate(estimate, f"by {' and '.join(table.columns)}")
+            for table, estimate in zip(tables, gaps, strict=True)
+        ]
+        unjudged = sum(
+            row.count < smallest or not row.sizes[parity.GAPS[name]] for table in tables for row in table.rows
+        )
+        blind = [table for table, each in zip(tables, gaps, strict=True) if not each.defined]
+        return replace(_worst(found, max), left_out=unjudged, lacks=_uncompared(blind))
+
+    return figure
+
+
+def wrong_subgroups(exam: "Examination") -> Figure:
+    """How many the search found."""
+    if exam.audit is None or exam.audit.search is None:
+        return _NO_PROBABILITY
+    found = exam.audit.search
+    lacks = "The search stopped with more to find." * found.cut_short
+    return Figure(len(found.subgroups), where="at least so many" * found.cut_short, lacks=lacks)
+
+
+def missing_share(exam: "Examination") -> Figure:
+    """The largest of any column that is used."""
+    quality, smallest = exam.quality, exam.project.data.min_cell
+    found = (
+        _Candidate(
+            Estimate(each.missing / quality.people),
+            each.name if each.missing else "",
+            0 < each.missing < smallest,
+        )
+        for each in quality.columns
+    )
+    figure = _worst(found, max)
+    return replace(figure, value=None) if figure.hidden and not figure.value else figure
+
+
+def group_size(exam: "Examination") -> Figure:
+    """The smallest group, which `groups_of_at_least` does not excuse."""
+    found = (
+        _Candidate(
+            Estimate(row.count), describe(table.columns, row.group), row.count < exam.project.data.min_cell
+        )
+        for table in _covered(exam, exam.quality.tables)
+        for row in table.rows
+    )
+    return _worst(found, min)
+
+
+def representation(exam: "Examination") -> Figure:
+    """The lowest of any group's share of the data over its share of the population."""
+    found = [
+        _Candidate(
+            Estimate(row.share / row.expected),
+            describe(table.columns, row.group),
+            row.count < exam.project.data.min_cell,
+        )
+        for table in exam.quality.tables
+        for row in table.rows
+        if row.expected
+    ]
+    return _worst(found, min) if found else Figure(lacks="It needs population under [data].")
+
+
+def epsilon(exam: "Examination") -> Figure:
+    """As the release's model file records it."""
+    if exam.receipt is None:
+        return Figure(lacks="It needs the model under [evaluate].")
+    if (receipt := exam.receipt.model.receipt) is None:
+        return Figure(fault="The model was made without privacy.")
+    return Figure(receipt.epsilon, where=f"delta {receipt.delta:g}")
+
+
+def release_risk(exam: "Examination") -> Figure:
+    """That of the strongest attack. It only counts if the verdict is that no leak was found."""
+    if exam.release is None or (risk := exam.release.risk) is None:
+        return Figure(lacks="It needs a holdout under [evaluate].")
+    attacks = {name: each.risk for name, each in risk.risks.items()} | {"exact copies": risk.copies}
+    found = (
+        _Candidate(Estimate(each.value, each.low, each.high), name.replace("_", " "))
+        for name, each in attacks.items()
+    )
+    return replace(
+        _worst(found, max),
+        fault="The verdict is a leak." * (risk.verdict == "leak"),
+        lacks="The verdict is inconclusive." * (risk.verdict == "inconclusive"),
+    )
+
+
+def unforgotten(exam: "Examination") -> Figure:
+    """The listed people who are still in the model."""
+    if exam.erasure is None:
+        return Figure(lacks="It needs the section [erasure].")
+    if not exam.erasure.listed:
+        return Figure(lacks="The list of ids is empty.")
+    return Figure(exam.erasure.remaining, where=f"of {counted(exam.erasure.listed, 'id')}")
+
+
+def _smallest(exam: "Examination") -> int:
+    return max(exam.project.thresholds.groups_of_at_least or 1, exam.project.data.min_cell)
+
+
+def _covered(exam: "Examination", tables: Sequence[Any]) -> list[Any]:
+    return [each for each in tables if len(each.columns) == 1 or exam.project.thresholds.intersections]
+
+
+def _over_groups(
+    exam: "Examination",
+    tables: Sequence[Any],
+    measure: Callable[[Any], Estimate | None],
+    pick: Callable[..., _Candidate],
+    smallest: int | None = None,
+) -> Figure:
+    """`measure` gives None for a row that needs no judging, and no value for one that defies it."""
+    least = exam.project.thresholds.groups_of_at_least or smallest or _smallest(exam)
+    found, blind, left_out = [], [], 0
+    for table in _covered(exam, tables):
+        measured = [(row, each) for row in table.rows if (each := measure(row)) is not None]
+        judged = [
+            _Candidate(each, describe(table.columns, row.group), row.count < exam.project.data.min_cell)
+            for row, each in measured
+            if each.defined and row.count >= least
+        ]
+        found += judged
+        blind += [table] * (not judged)
+        left_out += len(measured) - len(judged)
+    return replace(_worst(found, pick), left_out=left_out, lacks=_uncompared(blind))
+
+
+def _uncompared(tables: Sequence[Any]) -> str:
+    """A whole column that was not judged leaves a threshold open. An intersection does not."""
+    names = [each.columns[0] for each in tables if len(each.columns) == 1]
+    return f"Too few groups of {listed(names)} could be compared." * bool(names)
+
+
+def _worst(candidates: Iterable[_Candidate], pick: Callable[..., _Candidate]) -> Figure:
+    defined = [each for each in candidates if each.estimate.defined]
+    hidden = tuple(each.estimate.value for each in defined if each.hidden)
+    if not (shown := [each for each in defined if not each.hidden]):
+        return Figure(hidden=hidden)
+    estimate, where, _ = pick(shown, key=lambda each: each.estimate.value)
+    interval = (estimate.low, estimate.high) if estimate.low <= estimate.high else None
+    return Figure(estimate.value, interval, where, hidden)

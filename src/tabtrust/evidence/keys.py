@@ -1,0 +1,110 @@
+"""Reading TOML tables into dataclasses, whose fields say which keys exist and what they hold."""
+
+import datetime
+
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass, fields
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
+
+from tabtrust.errors import InputError, did_you_mean
+from tabtrust.table.layout import Layout
+from tabtrust.table.rows import spell
+
+
+class Cell(str):
+    """A value of a table's column, which the file may give as text, a number or a date."""
+
+
+_LARGEST = 1e100
+_KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
+    str: ("text in quotes", lambda value: isinstance(value, str | datetime.date)),
+    Path: ("a path in quotes", lambda value: isinstance(value, str) and "\0" not in value),
+    Cell: ("a value", lambda value: not isinstance(value, list | dict)),
+    bool: ("true or false, without quotes", lambda value: isinstance(value, bool)),
+    int: ("a whole number, without quotes", lambda value: type(value) is int),
+    float: (
+        "a number, without quotes",
+        lambda value: type(value) in (int, float) and abs(value) < _LARGEST,
+    ),
+}
+
+
+def keys_of(section: type) -> dict[str, Any]:
+    """Each key with its type. A section that has a `layout` takes the keys of one."""
+    own = {each.name: each.type for each in fields(section)}
+    return own | keys_of(Layout) if own.pop("layout", None) else own
+
+
+@dataclass(frozen=True)
+class Reader:
+    """`sections` are the keys of each, and paths are relative to the `folder`."""
+
+    sections: Mapping[str, Mapping[str, Any]]
+    folder: Path
+
+    def read(self, document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+        """Every key checked and converted. One that is blank counts as not given."""
+        read = {}
+        for name, table in document.items():
+            if name not in self.sections:
+                raise self._stray(name, table)
+            if not isinstance(table, dict):
+                raise InputError(f"{name} is a section. Write [{name}] once, on a line of its own.")
+            for key in table.keys() - self.sections[name].keys():
+                raise self._unknown(name, key)
+            read[name] = {
+                key: self._value(value, self.sections[name][key], f"[{name}] {key}")
+                for key, value in table.items()
+                if not isinstance(value, str) or value.strip(" \r\n")
+            }
+        return read
+
+    def _stray(self, name: str, value: Any) -> InputError:
+        if not isinstance(value, dict) and (homes := self._homes(name)):
+            return InputError(f"The key {name!r} is outside any section. Move it under {homes}.")
+        known = f"The sections are {', '.join(self.sections)}."
+        return InputError(f"There is no section {name!r}. {did_you_mean(name, self.sections) or known}")
+
+    def _unknown(self, section: str, key: str) -> InputError:
+        homes, own = self._homes(key), self.sections[section]
+        advice = (
+            f"It belongs under {homes}."
+            if homes
+            else did_you_mean(key, own) or f"Its keys are {', '.join(own)}."
+        )
+        return InputError(f"[{section}] has no key {key!r}. {advice}")
+
+    def _homes(self, key: str) -> str:
+        return " or ".join(f"[{name}]" for name, keys in self.sections.items() if key in keys)
+
+    def _value(self, value: Any, kind: Any, where: str) -> Any:
+        if get_origin(kind) in (UnionType, Union):
+            kind = next(each for each in get_args(kind) if each is not NoneType)
+        if get_origin(kind) is tuple:
+            items = value if isinstance(value, list) else [value]
+            return tuple(self._value(each, get_args(kind)[0], where) for each in items)
+        if get_origin(kind) is dict:
+            if not isinstance(value, dict):
+                raise InputError(f"{where} must be a table, as in {{ name = value }}, not {value!r}.")
+            inner = get_args(kind)[1]
+            return {key: self._value(each, inner, f"{where}.{key}") for key, each in value.items()}
+        wanted, fits = _KINDS[kind]
+        if not fits(value):
+            raise InputError(f"{where} must be {wanted}, not {value!r}.")
+        if kind is Path:
+            return self.folder / value
+        return spell(value) if kind is Cell else kind(value)
+
+
+def built(section: type, name: str, given: Mapping[str, Any]) -> Any:
+    """The dataclass of a section, from keys that have been read."""
+    own = {each.name: each for each in fields(section)}
+    for key, each in own.items():
+        if key not in given and each.default is MISSING and each.default_factory is MISSING:
+            raise InputError(f"[{name}] needs the key {key!r}. Fill it in.")
+    values = {key: value for key, value in given.items() if key in own}
+    if "layout" in own:
+        values["layout"] = Layout(**{key: given[key] for key in given.keys() - own.keys()})
+    return section(**values)

@@ -1,0 +1,1 @@
+"""What a dossier's own pages say."""
