@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from tabtrust.evaluation.job import Evaluation, evaluate
     from tabtrust.evaluation.risk.assessment import Assessment
     from tabtrust.evaluation.risk.job import risk
+    from tabtrust.evidence.job import dossier
+    from tabtrust.evidence.result import Dossier
+    from tabtrust.evidence.starter import init_dossier
     from tabtrust.fairness.audit.job import audit
     from tabtrust.fairness.audit.result import Audit
     from tabtrust.fairness.impact.job import impact
@@ -53,6 +56,9 @@ _HOMES = {
     "evaluation.job": ("Evaluation", "evaluate"),
     "evaluation.risk.assessment": ("Assessment",),
     "evaluation.risk.job": ("risk",),
+    "evidence.job": ("dossier",),
+    "evidence.result": ("Dossier",),
+    "evidence.starter": ("init_dossier",),
     "fairness.audit.job": ("audit",),
     "fairness.audit.result": ("Audit",),
     "fairness.impact.job": ("impact",),
@@ -86,6 +92,7 @@ __all__ = [
     "Assessment",
     "Audit",
     "BudgetError",
+    "Dossier",
     "Evaluation",
     "Impact",
     "InputError",
@@ -106,11 +113,13 @@ __all__ = [
     "audit",
     "calibrate",
     "chow_liu",
+    "dossier",
     "dry_run",
     "evaluate",
     "explain",
     "forget",
     "impact",
+    "init_dossier",
     "load_model",
     "marginals",
     "minimize",

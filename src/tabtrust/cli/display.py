@@ -41,13 +41,18 @@ def show_parts(parts: Sequence[Finding | Table]) -> None:
     typer.echo("\n\n".join(blocks).encode(encoding, "backslashreplace").decode(encoding))
 
 
+@cache
+def _announce_compiling() -> None:
+    print(_COMPILING, file=sys.stderr)
+
+
 @contextmanager
 def progress() -> Iterator[Callable[[str, float], None]]:
     """A bar, if standard error is a terminal. Compiling is announced in any case."""
     from tabtrust.kernels import on_compile
 
     with ExitStack() as stack:
-        stack.enter_context(on_compile(cache(lambda: print(_COMPILING, file=sys.stderr))))
+        stack.enter_context(on_compile(_announce_compiling))
         if not sys.stderr.isatty():
             yield lambda stage, done: None
             return

@@ -14,6 +14,7 @@ from tabtrust.cli import (
     audit,
     calibrate,
     demo,
+    dossier,
     evaluate,
     explain,
     export,
@@ -43,6 +44,7 @@ for command in (
         export.fingerprint,
         export.export,
         explain.explain,
+        dossier.dossier,
     ),
 ):
     app.command()(with_layout(command))

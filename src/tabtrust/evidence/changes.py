@@ -39,7 +39,9 @@ def between(old: Run, new: Run) -> list[Change]:
 
 def excuses(runs: Sequence[Run]) -> list[tuple[Run, Change]]:
     """Over the whole log, so that running once more does not wash one out."""
-    return [(new, each) for old, new in pairwise(runs) for each in _thresholds(old, new) if each.excuse]
+    return [
+        (new, each) for old, new in pairwise(runs) for each in _thresholds(old, new) if each.excuse
+    ]
 
 
 def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, Any, Any]]:
@@ -57,7 +59,15 @@ def _thresholds(old: Run, new: Run) -> Iterator[Change]:
     for key, was, now in _differing(_of_thresholds(old, "limit"), _of_thresholds(new, "limit")):
         measure = MEASURES[key]
         eased = now is None or (was is not None and is_beyond(key, now, was))
-        remark = "added" if was is None else "removed" if now is None else "loosened" if eased else "tightened"
+        remark = (
+            "added"
+            if was is None
+            else "removed"
+            if now is None
+            else "loosened"
+            if eased
+            else "tightened"
+        )
         if excuse := eased and key in unmet:
             remark += f" after it was {old.thresholds[key]['status']}"
         limits = (_NONE if each is None else measure.spelt_limit(each) for each in (was, now))
@@ -79,7 +89,9 @@ def _results(old: Run, new: Run) -> Iterator[Change]:
 
 def _inputs(old: Run, new: Run) -> Iterator[Change]:
     for key, *sides in _differing(old.inputs, new.inputs):
-        was, now = (f"{each['file']} {(each['sha256'] or '')[:8]}" if each else _NONE for each in sides)
+        was, now = (
+            f"{each['file']} {(each['sha256'] or '')[:8]}" if each else _NONE for each in sides
+        )
         renamed = all(sides) and sides[0]["sha256"] and sides[0]["sha256"] == sides[1]["sha256"]
         yield Change("input", key, was, now, "the same content" if renamed else "")
 
@@ -90,7 +102,8 @@ def _figures(old: Run, new: Run) -> Iterator[Change]:
     for key, was, now in _differing(old.figures, new.figures):
         measure = MEASURES[key]
         before, after = (
-            _NONE if each is None else measure.spelt(each, other) for each, other in ((was, now), (now, was))
+            _NONE if each is None else measure.spelt(each, other)
+            for each, other in ((was, now), (now, was))
         )
         remark = "" if None in (was, now) else "worse" if is_beyond(key, now, was) else "better"
         yield Change("figure", measure.title, before, after, remark)
@@ -109,4 +122,10 @@ def _statements(old: Run, new: Run) -> Iterator[Change]:
 
 
 def _spelt(value: Any) -> str:
-    return _NONE if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return (
+        _NONE
+        if value is None
+        else value
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False)
+    )

@@ -26,6 +26,7 @@ from tabtrust.files import require_file
 from tabtrust.models import apply, load_model
 from tabtrust.report.content import Progress, Result, silent
 from tabtrust.rights.minimising.job import minimize
+from tabtrust.rights.minimising.result import Minimisation
 from tabtrust.rights.reasons.job import explain
 from tabtrust.rights.scorecard.forgetting import forget
 from tabtrust.synthesis.release import Release, sample
@@ -58,7 +59,7 @@ class Erasure:
 
 
 class Examination:
-    """A job that does not apply gives None. `digests` has the SHA-256 of each file that was read."""
+    """A job that does not apply gives None. `digests` has the SHA-256 of each file read."""
 
     def __init__(self, project: Project, progress: Progress = silent):
         self.project, self.progress = project, progress
@@ -83,7 +84,9 @@ class Examination:
         """The data's gaps and its groups."""
         rows, training = self._rows, self._data.training
         with self._under("data"):
-            learnt = training and Records.open(self._read(training), self._data.layout).read()
+            learnt = (
+                Records.open(self._read(training), self._data.layout).read() if training else None
+            )
             if learnt and not {*learnt.names} & {*rows.names}:
                 raise InputError("--training has no column in common with --file. Check both.")
             return Quality.of(self._data, rows, learnt)
@@ -95,7 +98,11 @@ class Examination:
             return None
         keys, data = self.project.impact, self._data
         return self._impact(
-            "impact", groups=data.groups, reference=keys.reference, cuts=data.cut, weight=data.weight
+            "impact",
+            groups=data.groups,
+            reference=keys.reference,
+            cuts=data.cut,
+            weight=data.weight,
         )
 
     @cached_property
@@ -120,7 +127,9 @@ class Examination:
             return None
         shared = self._scoring("label", "decision")
         with self._under("data"):
-            return audit(data.file, decision=data.decision, cutoff=data.cutoff, count=data.count, **shared)
+            return audit(
+                data.file, decision=data.decision, cutoff=data.cutoff, count=data.count, **shared
+            )
 
     @cached_property
     def repair(self) -> Result | None:
@@ -133,15 +142,26 @@ class Examination:
             return calibrate(self._data.file, **vars(keys), **shared)
 
     @cached_property
-    def minimisation(self) -> Result | None:
-        """How little of the table would do to predict the label."""
+    def minimisation(self) -> Minimisation | None:
+        """How little of a table would do to predict the label."""
         if (keys := self.project.minimize) is None:
             return None
-        data, shared = self._data, self._learning("label")
-        shared["ignore"] += [data.score] * bool(data.score) + [data.weight] * bool(data.weight)
-        sensitive = data.groups if keys.sensitive is None else keys.sensitive
+        data = self._data
         with self._under("minimize"):
-            return minimize(data.file, **vars(keys) | {"sensitive": sensitive}, **shared)
+            file = self._read(keys.file or data.file)
+            rows = self._rows if file == data.file else Records.open(file, data.layout).read()
+            unused = {*data.ignore, *data.roles.values()} - {data.label}
+            return minimize(
+                file,
+                label=data.label,
+                positive=self._positive(rows, "label"),
+                features=data.features,
+                ignore=[name for name in rows.names if name in unused],
+                sensitive=data.groups if keys.sensitive is None else keys.sensitive,
+                max_loss=keys.max_loss,
+                metric=keys.metric,
+                layout=data.layout,
+            )
 
     @cached_property
     def reasons(self) -> Result | None:
@@ -152,7 +172,9 @@ class Examination:
         assert data.score is not None and data.cutoff is not None
         with self._under("explain"):
             own = apply(self._read(keys.model), data.file, column="\0", layout=data.layout)
-            gaps = abs(getattr(own, "predictions", np.inf) - outcomes.amounts(rows, data.score, "score"))
+            gaps = abs(
+                getattr(own, "predictions", np.inf) - outcomes.amounts(rows, data.score, "score")
+            )
             if (gaps > _ROUNDING).any():
                 raise InputError(
                     f"{keys.model.name} does not give the scores in {data.score!r}, so its reasons "
@@ -213,20 +235,30 @@ class Examination:
             for key, names in ({key: (name,) for key, name in data.roles.items()} | lists).items():
                 for name in names:
                     require_column(name, records.names, f"--{key}")
-            return records.read()
+            rows = records.read()
+            outcomes.positives(data.positive, self._classes(rows, "label", "decision"))
+            return rows
 
-    def _positive(self, *roles: str) -> list[str]:
+    def _classes(self, rows: Rows, *roles: str) -> list[Classes]:
+        named = self._data.roles
+        return [
+            Classes.of(rows, named[role], role) for role in roles if named.get(role) in rows.names
+        ]
+
+    def _positive(self, rows: Rows, *roles: str) -> list[str]:
         """One list serves the label and the decision, and a job refuses a value that it lacks."""
-        rows, named = self._rows, self._data.roles
-        with self._under("data"):
-            classes = {
-                role: Classes.of(rows, named[role], role) for role in ("label", "decision") if role in named
-            }
-            wanted = outcomes.positives(self._data.positive, [*classes.values()])
-        return [value for role in roles if role in classes for value in classes[role].matches(wanted)]
+        return [
+            each
+            for column in self._classes(rows, *roles)
+            for each in column.matches(self._data.positive)
+        ]
 
     def _impact(self, section: str, **own: Any) -> Impact:
-        data, keys, positive = self._data, self.project.impact, self._positive("decision")
+        data, keys, positive = (
+            self._data,
+            self.project.impact,
+            self._positive(self._rows, "decision"),
+        )
         with self._under(section):
             return impact(
                 data.file,
@@ -245,22 +277,15 @@ class Examination:
                 **own,
             )
 
-    def _learning(self, *roles: str) -> dict[str, Any]:
-        """The options of every job that looks at the features."""
-        data = self._data
-        return {
-            "label": data.label,
-            "positive": self._positive(*roles),
-            "features": data.features,
-            "ignore": [*data.ignore, *filter(None, [data.id, data.decision])],
-            "layout": data.layout,
-        }
-
     def _scoring(self, *roles: str) -> dict[str, Any]:
-        """The options that an audit and a repair share."""
+        """The options that an audit and a repair share. `roles` are their yes-or-no columns."""
         data = self._data
-        names = "score", "groups", "weight", "favourable", "min_cell"
-        return self._learning(*roles) | {name: getattr(data, name) for name in names} | {"cuts": data.cut}
+        names = "label", "score", "groups", "features", "weight", "favourable", "min_cell", "layout"
+        return {name: getattr(data, name) for name in names} | {
+            "positive": self._positive(self._rows, *roles),
+            "ignore": [*data.ignore, *filter(None, [data.id, data.decision])],
+            "cuts": data.cut,
+        }
 
     def _under(self, section: str) -> AbstractContextManager[None]:
         return in_terms_of(self.project.path, section)

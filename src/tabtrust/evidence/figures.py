@@ -29,6 +29,11 @@ class Figure:
     lacks: str = ""
     fault: str = ""
 
+    @property
+    def exists(self) -> bool:
+        """Whether anything was measured."""
+        return self.value is not None or bool(self.hidden)
+
 
 class _Candidate(NamedTuple):
     estimate: Estimate
@@ -100,7 +105,9 @@ def gap(name: str) -> Callable[["Examination"], Figure]:
             for table, estimate in zip(tables, gaps, strict=True)
         ]
         unjudged = sum(
-            row.count < smallest or not row.sizes[parity.GAPS[name]] for table in tables for row in table.rows
+            row.count < smallest or not row.sizes[parity.GAPS[name]]
+            for table in tables
+            for row in table.rows
         )
         blind = [table for table, each in zip(tables, gaps, strict=True) if not each.defined]
         return replace(_worst(found, max), left_out=unjudged, lacks=_uncompared(blind))
@@ -129,19 +136,22 @@ def missing_share(exam: "Examination") -> Figure:
         for each in quality.columns
     )
     figure = _worst(found, max)
-    return replace(figure, value=None) if figure.hidden and not figure.value else figure
+    return Figure(hidden=figure.hidden) if figure.hidden and not figure.value else figure
 
 
 def group_size(exam: "Examination") -> Figure:
     """The smallest group, which `groups_of_at_least` does not excuse."""
     found = (
         _Candidate(
-            Estimate(row.count), describe(table.columns, row.group), row.count < exam.project.data.min_cell
+            Estimate(row.count),
+            describe(table.columns, row.group),
+            row.count < exam.project.data.min_cell,
         )
         for table in _covered(exam, exam.quality.tables)
         for row in table.rows
     )
-    return _worst(found, min)
+    figure = _worst(found, min)
+    return Figure(hidden=figure.hidden) if figure.hidden else figure
 
 
 def representation(exam: "Examination") -> Figure:
@@ -198,7 +208,9 @@ def _smallest(exam: "Examination") -> int:
 
 
 def _covered(exam: "Examination", tables: Sequence[Any]) -> list[Any]:
-    return [each for each in tables if len(each.columns) == 1 or exam.project.thresholds.intersections]
+    return [
+        each for each in tables if len(each.columns) == 1 or exam.project.thresholds.intersections
+    ]
 
 
 def _over_groups(
@@ -214,7 +226,9 @@ def _over_groups(
     for table in _covered(exam, tables):
         measured = [(row, each) for row in table.rows if (each := measure(row)) is not None]
         judged = [
-            _Candidate(each, describe(table.columns, row.group), row.count < exam.project.data.min_cell)
+            _Candidate(
+                each, describe(table.columns, row.group), row.count < exam.project.data.min_cell
+            )
             for row, each in measured
             if each.defined and row.count >= least
         ]

@@ -47,12 +47,16 @@ def compile_dossier(
 ) -> Dossier:
     """Nothing is written until all is measured, and then all files appear or none does."""
     project = exam.project
-    folder = project.path.with_name(f"{project.path.stem}-dossier") if output is None else Path(output)
+    folder = (
+        project.path.with_name(f"{project.path.stem}-dossier") if output is None else Path(output)
+    )
     inputs = paths_among(project.path, *project.files.values())
     _check_destination(folder, report, inputs)
     exam.run()
     figures = {key: measure.figure(exam) for key, measure in MEASURES.items()}
-    checks = tuple(Check.of(key, limit, figures[key]) for key, limit in project.thresholds.limits.items())
+    checks = tuple(
+        Check.of(key, limit, figures[key]) for key, limit in project.thresholds.limits.items()
+    )
     tier = Tier.of(project.system)
 
     make_folder(folder)
@@ -60,7 +64,10 @@ def compile_dossier(
         earlier = Log.read(folder / log.NAME)
         run = _entry(exam, tier, figures, checks, earlier.runs)
         result = Dossier(exam, tier, figures, checks, (*earlier.runs, run), folder, inputs)
-        pages = {folder / name: text_writer(text) for name, text in as_linked_pages(result.report()).items()}
+        pages = {
+            folder / name: text_writer(text)
+            for name, text in as_linked_pages(result.report()).items()
+        }
         # The log goes into place first, so that no page tells of a run that it lacks.
         result.write_with({folder / log.NAME: earlier.writer(run), **pages}, report)
         for name in _written(earlier) - {*run.pages}:
@@ -118,13 +125,17 @@ def _entry(
             for key, path in {"project": project.path, **project.files}.items()
         },
         settings=json.loads(json.dumps(settings)),
-        statements={key: log.sha256(" ".join(text.split())) for key, text in project.statements.items()},
+        statements={
+            key: log.sha256(" ".join(text.split())) for key, text in project.statements.items()
+        },
         thresholds={each.key: {"limit": each.limit, "status": each.status} for each in checks},
         scope={
             "groups_of_at_least": thresholds.groups_of_at_least,
             "intersections": thresholds.intersections,
         },
-        figures={key: round(each.value, 6) for key, each in figures.items() if each.value is not None},
+        figures={
+            key: round(each.value, 6) for key, each in figures.items() if each.value is not None
+        },
         pages=page_names(exam),
         previous=earlier[-1].digest if earlier else None,
     )

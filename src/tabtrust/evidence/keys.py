@@ -1,7 +1,6 @@
 """Reading TOML tables into dataclasses, whose fields say which keys exist and what they hold."""
 
 import datetime
-
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
@@ -65,7 +64,9 @@ class Reader:
         if not isinstance(value, dict) and (homes := self._homes(name)):
             return InputError(f"The key {name!r} is outside any section. Move it under {homes}.")
         known = f"The sections are {', '.join(self.sections)}."
-        return InputError(f"There is no section {name!r}. {did_you_mean(name, self.sections) or known}")
+        return InputError(
+            f"There is no section {name!r}. {did_you_mean(name, self.sections) or known}"
+        )
 
     def _unknown(self, section: str, key: str) -> InputError:
         homes, own = self._homes(key), self.sections[section]
@@ -87,7 +88,9 @@ class Reader:
             return tuple(self._value(each, get_args(kind)[0], where) for each in items)
         if get_origin(kind) is dict:
             if not isinstance(value, dict):
-                raise InputError(f"{where} must be a table, as in {{ name = value }}, not {value!r}.")
+                raise InputError(
+                    f"{where} must be a table, as in {{ name = value }}, not {value!r}."
+                )
             inner = get_args(kind)[1]
             return {key: self._value(each, inner, f"{where}.{key}") for key, each in value.items()}
         wanted, fits = _KINDS[kind]

@@ -69,7 +69,9 @@ class Log:
             try:
                 fields = dict(json.loads(line))
                 if fields.pop("format") > FORMAT:
-                    raise InputError(f"{path} was written by a newer tabtrust. Upgrade to add to it.")
+                    raise InputError(
+                        f"{path} was written by a newer tabtrust. Upgrade to add to it."
+                    )
                 digest, run = fields.pop("digest"), Run(**fields)
                 if (digest, run.previous) != (run.digest, runs[-1].digest if runs else None):
                     raise ValueError("a broken chain")

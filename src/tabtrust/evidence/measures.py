@@ -57,63 +57,105 @@ class Measure:
 
 MEASURES = {
     "min_impact_ratio": Measure(
-        "Lowest impact ratio", "ratio", 0.8, figures.impact_ratio,
+        "Lowest impact ratio",
+        "ratio",
+        0.8,
+        figures.impact_ratio,
         "How often a group gets the good result, over how often the reference group does. It "
         "takes no account of what really followed.",
     ),
     "min_auc": Measure(
-        "AUC", "ratio", 0.75, figures.overall("auc", "a score"),
+        "AUC",
+        "ratio",
+        0.75,
+        figures.overall("auc", "a score"),
         "How often the score ranks someone who had the outcome above someone who did not. A blind "
         "guess gives 0.5.",
     ),
     "min_group_auc": Measure(
-        "Lowest AUC in a group", "ratio", 0.7, figures.group_auc,
+        "Lowest AUC in a group",
+        "ratio",
+        0.7,
+        figures.group_auc,
         "The AUC among one group's people. A score can rank well overall and badly within a group.",
     ),
     "max_error_rate": Measure(
-        "Error rate", "share", 0.2, figures.overall("error_rate", "a decision or a cutoff"),
-        "The share of decisions that the outcome contradicts. It flatters where the outcome is rare.",
+        "Error rate",
+        "share",
+        0.2,
+        figures.overall("error_rate", "a decision or a cutoff"),
+        "The share of decisions that the outcome contradicts. A rare outcome flatters it.",
     ),
     "max_false_positive_gap": Measure(
-        "Gap in false positives", "points", 0.1, figures.gap("false_positive_parity"),
+        "Gap in false positives",
+        "points",
+        0.1,
+        figures.gap("false_positive_parity"),
         "Of those without the outcome, the share predicted to have it: the highest group's less "
         "the lowest's.",
     ),
     "max_false_negative_gap": Measure(
-        "Gap in false negatives", "points", 0.1, figures.gap("equal_opportunity"),
+        "Gap in false negatives",
+        "points",
+        0.1,
+        figures.gap("equal_opportunity"),
         "Of those with the outcome, the share missed: the highest group's less the lowest's.",
     ),
     "max_bias": Measure(
-        "Largest bias in a group", "points", 0.05, figures.bias,
+        "Largest bias in a group",
+        "points",
+        0.05,
+        figures.bias,
         "How far a group's mean score is from its rate of the outcome. Where those rates differ, "
         "an imperfect score cannot be calibrated for all groups and also equal in its errors.",
     ),
     "max_wrong_subgroups": Measure(
-        "Subgroups scored wrongly", "count", 0, figures.wrong_subgroups,
+        "Subgroups scored wrongly",
+        "count",
+        0,
+        figures.wrong_subgroups,
         "Sets of people, described by up to three columns, whose score is off beyond chance.",
     ),
     "max_missing_share": Measure(
-        "Most missing in a column", "share", 0.1, figures.missing_share,
+        "Most missing in a column",
+        "share",
+        0.1,
+        figures.missing_share,
         "The share of people with no value, in the least complete column that is used.",
     ),
     "min_group_size": Measure(
-        "Smallest group", "count", 100, figures.group_size,
+        "Smallest group",
+        "count",
+        100,
+        figures.group_size,
         "The people in it. With 100, a rate is only known to within about 10 points.",
     ),
     "min_representation": Measure(
-        "Lowest representation", "ratio", 0.8, figures.representation,
+        "Lowest representation",
+        "ratio",
+        0.8,
+        figures.representation,
         "A group's share of the data, over its stated share of the population.",
     ),
     "max_epsilon": Measure(
-        "Epsilon of the release", "number", 1, figures.epsilon,
+        "Epsilon of the release",
+        "number",
+        1,
+        figures.epsilon,
         "The bound of differential privacy on what one person can change. Lower is more private.",
     ),
     "max_release_risk": Measure(
-        "Risk of the release", "share", 0.05, figures.release_risk,
-        "How much better the strongest attack does on the people behind the release than on others.",
+        "Risk of the release",
+        "share",
+        0.05,
+        figures.release_risk,
+        "How much better the strongest attack does on those behind the release than on others.",
     ),
     "max_unforgotten": Measure(
-        "People not yet forgotten", "count", 0, figures.unforgotten,
+        "People not yet forgotten",
+        "count",
+        0,
+        figures.unforgotten,
         "Those on the list of erasures whose ids are still in the model.",
     ),
 }
@@ -126,7 +168,13 @@ def is_beyond(key: str, value: float, limit: float) -> bool:
 
 def _compare(value: float, other: float) -> int:
     """0.4 - 0.3 is a little over 0.1 in binary, which must not decide anything."""
-    return 0 if math.isclose(value, other, rel_tol=1e-12, abs_tol=1e-14) else 1 if value > other else -1
+    return (
+        0
+        if math.isclose(value, other, rel_tol=1e-12, abs_tol=1e-14)
+        else 1
+        if value > other
+        else -1
+    )
 
 
 @dataclass(frozen=True)
@@ -141,6 +189,13 @@ class Check:
     where: str
     notes: tuple[str, ...]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the value alone explains the status."""
+        return self.status == "met" or (
+            self.value is not None and is_beyond(self.key, self.value, self.limit)
+        )
+
     @classmethod
     def of(cls, key: str, limit: float, figure: Figure) -> "Check":
         """The estimate decides. Its interval only earns a remark."""
@@ -149,13 +204,14 @@ class Check:
         status: Status = "not measured"
         if plainly or unseen or figure.fault:
             status = "missed"
-        elif not figure.lacks and (figure.value is not None or figure.hidden):
+        elif not figure.lacks and figure.exists:
             status = "met"
         close = len({is_beyond(key, end, limit) for end in figure.interval or ()}) > 1
         notes = (
             figure.fault,
             figure.lacks * (status != "missed"),
-            f"Missed in {counted(unseen, 'cell')} too small to show." * bool(unseen and not plainly),
+            f"{'Also missed' if plainly else 'Missed'} in {counted(unseen, 'cell')} too small "
+            "to show." * bool(unseen),
             "The interval spans the threshold." * close,
             f"{counted(figure.left_out, 'group')} not judged." * bool(figure.left_out),
         )

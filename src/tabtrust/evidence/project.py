@@ -23,6 +23,8 @@ from tabtrust.table.layout import Layout
 
 Names = tuple[str, ...]
 PLACES = "EU", "US", "NYC"
+EMPLOYMENT = "hiring", "promotion"
+"""The purposes that New York City's law covers."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,8 +145,9 @@ class CalibrateKeys:
 
 @dataclass(frozen=True, kw_only=True)
 class MinimizeKeys:
-    """For `minimize`."""
+    """For `minimize`, on this `file` or else on that of [data]."""
 
+    file: Path | None = None
     max_loss: float = 0.01
     metric: str = "auc"
     sensitive: Names | None = None
@@ -192,14 +195,16 @@ _ON_REQUEST = {
     "evaluate": EvaluateKeys,
     "erasure": ErasureKeys,
 }
-SECTIONS = {name: keys_of(each) for name, each in (_ALWAYS | _ON_REQUEST).items()} | {
-    "thresholds": dict.fromkeys(MEASURES, float) | {"groups_of_at_least": int, "intersections": bool},
+SECTIONS: dict[str, dict[str, Any]] = {
+    **{name: keys_of(each) for name, each in (_ALWAYS | _ON_REQUEST).items()},
+    "thresholds": dict.fromkeys(MEASURES, float)
+    | {"groups_of_at_least": int, "intersections": bool},
     "statements": dict.fromkeys(STATEMENTS, str),
 }
 _NEEDS = {
     "calibrate": ("label", "score"),
     "minimize": ("label",),
-    "explain": ("cutoff",),
+    "explain": ("score", "cutoff"),
 }
 
 
@@ -241,10 +246,11 @@ class Project:
             given = Reader(SECTIONS, file.parent).read(document)
             asked = {name: each for name, each in _ON_REQUEST.items() if name in given}
             sections = {
-                name: built(each, name, given.get(name, {})) for name, each in (_ALWAYS | asked).items()
+                name: built(each, name, given.get(name, {}))
+                for name, each in (_ALWAYS | asked).items()
             }
             system = sections["system"]
-            if "NYC" in system.used_in and system.purpose in ("hiring", "promotion"):
+            if "NYC" in system.used_in and system.purpose in EMPLOYMENT:
                 sections.setdefault("nyc", NYCKeys())
             scope = dict(given.get("thresholds", {}))
             limits = {key: scope.pop(key) for key in MEASURES if key in scope}
@@ -273,7 +279,9 @@ def in_terms_of(file: Path, section: str | None = None) -> Iterator[None]:
 
     def as_key(option: re.Match[str]) -> str:
         key = option[1].replace("-", "_")
-        homes = (name for name in (section, "data", "impact", "nyc") if name and key in SECTIONS[name])
+        homes = (
+            name for name in (section, "data", "impact", "nyc") if name and key in SECTIONS[name]
+        )
         return next((f"[{name}] {key}" for name in homes), option[0])
 
     try:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.arrays import Flags, Floats, sums_by
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.fairness import grouping
 from tabtrust.fairness.outcomes import Weights
@@ -88,7 +88,9 @@ class Quality:
             learnt = Weights.read(training, count, None).people
 
         def coded(name: str) -> Coded:
-            return Coded.of(name, [rows, training] if training and name in training.names else [rows])
+            return Coded.of(
+                name, [rows, training] if training and name in training.names else [rows]
+            )
 
         columns = {each.name: each for each in in_threads(coded, rows.names)}
         named = {*data.groups, *data.roles.values()}
@@ -109,7 +111,9 @@ class Quality:
             seen,
             data.id is not None,
             tuple(_column(each, weights.people, learnt, each.name == data.id) for each in used),
-            _presence(data, [columns[name] for name in dict.fromkeys(data.groups)], weights, lacks, learnt),
+            _presence(
+                data, [columns[name] for name in dict.fromkeys(data.groups)], weights, lacks, learnt
+            ),
         )
 
 
@@ -153,7 +157,8 @@ def _presence(
         groups = Groups.of([each if trained else each.over(each.column.ids[:1]) for each in chosen])
         own, size = groups.rows[0], len(groups)
         counts, totals, incomplete = (
-            sums_by(own, each, size) for each in (weights.people, weights.total, weights.people * lacks)
+            sums_by(own, each, size)
+            for each in (weights.people, weights.total, weights.people * lacks)
         )
         theirs = sums_by(groups.rows[1], learnt, size) if trained and learnt is not None else None
         expected = _expected(chosen[0], data.population) if len(chosen) == 1 else {}
@@ -168,7 +173,10 @@ def _presence(
             )
             for at, group in enumerate(groups.values)
         ]
-        rows += [Presence((name,), 0, 0.0, 0, 0 if trained else None, share) for name, share in expected.items()]
+        rows += [
+            Presence((name,), 0, 0.0, 0, 0 if trained else None, share)
+            for name, share in expected.items()
+        ]
         tables.append(PresenceTable(groups.columns, tuple(rows)))
     return tuple(tables)
 
@@ -179,5 +187,7 @@ def _expected(bands: Bands, population: Mapping[str, Mapping[str, float]]) -> di
     unclaimed = [each for each in bands.names if each not in shares]
     for value in shares:
         if value not in bands.names and (advice := did_you_mean(value, unclaimed)):
-            raise InputError(f"[data] population.{name} names {value!r}, which is no group. {advice}")
+            raise InputError(
+                f"[data] population.{name} names {value!r}, which is no group. {advice}"
+            )
     return shares

@@ -62,7 +62,9 @@ class Dossier(Result):
         wanted = [("system", key) for key in ("name", "version", "provider", "purpose")]
         wanted += [("statements", key) for key in STATEMENTS]
         if project.nyc:
-            wanted += [("nyc", key) for key in ("audit_date", "first_used", "source", "explanation")]
+            wanted += [
+                ("nyc", key) for key in ("audit_date", "first_used", "source", "explanation")
+            ]
         return [f"{name}.{key}" for name, key in wanted if key not in project.given.get(name, {})]
 
     def report(self) -> Report:

@@ -56,7 +56,9 @@ class Tier:
         name, article = TIERS[purpose.kind], purpose.article
         reason = f"The stated purpose is {purpose.words}."
         if purpose.kind == "annex_i":
-            reason += " That is high risk if the product needs a third party's conformity assessment."
+            reason += (
+                " That is high risk if the product needs a third party's conformity assessment."
+            )
         if purpose.kind == "annex_iii":
             article = f"Article 6(2) and Annex III, {article}"
             if system.narrow_task and system.profiles_people:

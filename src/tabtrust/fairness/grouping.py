@@ -141,17 +141,20 @@ class Veil:
         kept = {row.group for row in sorted(shown, key=lambda row: -row.count)[:most]}
         return [row for row in shown if row.group in kept]
 
-    def notes(self, most: int) -> list[Finding]:
+    def notes(self, most: int, has_json: bool = True) -> list[Finding]:
         """What a table of at most so many rows leaves out."""
         texts = []
         if self.hidden:
             texts.append(
                 f"Not shown: {counted(len(self.hidden), 'group')} of fewer than {self._smallest} "
-                f"people{', so the counts are rounded' * self.rounds}. The JSON has every group, "
-                "and so does --min-cell 1."
+                f"people{', so the counts are rounded' * self.rounds}."
+                + " The JSON has every group, and so does --min-cell 1."
+                * has_json
             )
         if self._groups - len(self.hidden) > most:
-            texts.append(f"These are the {most} largest groups. The JSON has them all.")
+            texts.append(
+                f"These are the {most} largest groups." + " The JSON has them all." * has_json
+            )
         return [Finding(text) for text in texts]
 
 

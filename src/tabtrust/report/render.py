@@ -25,7 +25,9 @@ def as_text(report: Report) -> str:
             isinstance(part, Table) for part in section.parts
         ):
             blocks += [_underlined(section.heading, "-"), *blocks_of(section.parts, _WIDTH)]
-    return "\n".join(["\n\n".join(blocks) + "\n", *(as_text(each.report) for each in report.attachments)])
+    return "\n".join(
+        ["\n\n".join(blocks) + "\n", *(as_text(each.report) for each in report.attachments)]
+    )
 
 
 def blocks_of(parts: Sequence[Part], width: int) -> Iterator[str]:

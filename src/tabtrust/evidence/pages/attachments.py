@@ -1,0 +1,60 @@
+"""The pages behind the overview: each job's own report, the data, and the runs."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from tabtrust.evidence.examination import Examination
+from tabtrust.evidence.pages.data import data_report
+from tabtrust.evidence.pages.history import history_report
+from tabtrust.report.content import Attachment, Finding, Report, Section
+from tabtrust.report.render import FRONT_PAGE, WHOLE
+
+if TYPE_CHECKING:
+    from tabtrust.evidence.result import Dossier
+
+
+class _Job(NamedTuple):
+    label: str
+    command: str
+
+
+_JOBS = {
+    "audit": _Job("Accuracy", "audit"),
+    "impact": _Job("Impact", "impact"),
+    "nyc": _Job("NYC", "impact --nyc"),
+    "repair": _Job("Repair", "calibrate"),
+    "reasons": _Job("Reasons", "explain"),
+    "minimisation": _Job("Minimising", "minimize"),
+    "release": _Job("Release", "evaluate"),
+    "receipt": _Job("Receipt", "sample"),
+}
+DATA, RUNS = "data", "runs"
+EVERY_PAGE = (FRONT_PAGE, *(f"{name}.html" for name in (DATA, *_JOBS, RUNS)), WHOLE)
+
+
+def page_names(exam: Examination) -> list[str]:
+    """Those of `EVERY_PAGE` that this project has."""
+    idle = {f"{name}.html" for name in _JOBS if getattr(exam, name) is None}
+    return [name for name in EVERY_PAGE if name not in idle]
+
+
+def attachments(dossier: "Dossier", subtitle: str) -> dict[str, Attachment]:
+    """By name. Each has the dossier's `subtitle`, so that a loose sheet says where it is from."""
+    exam = dossier.jobs
+    reports = {DATA: ("Data", data_report(exam.quality, exam.project.data))}
+    for name, job in _JOBS.items():
+        if (result := getattr(exam, name)) is not None:
+            reports[name] = job.label, _with_origin(result.report(), job.command)
+    reports[RUNS] = "Runs", history_report(dossier.runs)
+    return {
+        name: Attachment(name, label, replace(report, subtitle=subtitle))
+        for name, (label, report) in reports.items()
+    }
+
+
+def _with_origin(report: Report, command: str) -> Report:
+    text = (
+        f"This is the report of `tabtrust {command}`. An option that it names is set by the key of "
+        "that name in the project file, and any JSON that it mentions is that command's."
+    )
+    return replace(report, sections=[*report.sections, Section("About this page", [Finding(text)])])

@@ -1,0 +1,257 @@
+"""The page on the data's quality, and on how well each group is represented."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from tabtrust.evidence.project import Data
+from tabtrust.evidence.quality import ColumnQuality, Presence, PresenceTable, Quality
+from tabtrust.fairness.grouping import Veil
+from tabtrust.proportions import Z95
+from tabtrust.report.charts import Bars
+from tabtrust.report.content import Finding, Part, Report, Section, Table
+from tabtrust.report.words import counted, listed, people, percent
+from tabtrust.table.bands import describe
+
+_MOST_ROWS, _MOST_BARS, _MOST_NAMED = 100, 12, 4
+_THIN, _UNDER, _MANY_GAPS, _FAR_SHIFT, _MUCH_OVERLAP = 100, 0.8, 0.05, 0.1, 0.01
+_METHOD = (
+    Finding(
+        "A blank is missing, and so are NA, ? and the like among numbers and dates. Among text "
+        "they are values, and are counted as placeholders. Ignored columns are left out.",
+        lead="Missing values.",
+    ),
+    Finding(
+        "The margin is the widest that a 95% interval can be, each way, for a rate among so many "
+        "people. An incomplete person lacks a value in some column other than the groups.",
+        lead="Groups.",
+    ),
+    Finding(
+        "No table shows whether its values are true, whether its outcome was recorded alike for "
+        "every group, or who never got into it. Those belong in the statement of its origin.",
+        lead="A limit.",
+    ),
+)
+_SHIFT = Finding(
+    "The shift is the share of people who would have to change for a column to be spread as in "
+    "the training table. Numbers are cut at their deciles. In a short table chance adds "
+    "some points."
+)
+
+
+def data_report(quality: Quality, data: Data) -> Report:
+    """No value is named but those of the groups."""
+    size = (
+        f"{data.file.name} has {people(quality.people)}, and the dossier uses "
+        f"{counted(len(quality.columns), 'column')}."
+    )
+    if data.training is not None and quality.training is not None:
+        size += f" {data.training.name}, which the system learnt from, has {quality.training:,}."
+    summary = [
+        Finding(size),
+        *_overlap(quality, data.min_cell),
+        *_gaps(quality, data.min_cell),
+        *_representation(quality, data),
+    ]
+    charts = [_chart(quality, each, data) for each in quality.tables if len(each.columns) == 1]
+    sections = [
+        Section("Who is in the data", [each for each in charts if each.labels]),
+        *(
+            Section(f"By {' and '.join(each.columns)}", _groups(quality, each, data))
+            for each in quality.tables
+        ),
+        Section("Columns", [_columns(quality, data.min_cell), *[_SHIFT] * bool(quality.training)]),
+        Section("Method", _METHOD),
+    ]
+    return Report(
+        "Data quality and representation", summary, [each for each in sections if each.parts]
+    )
+
+
+def _part(count: int, whole: int, smallest: int) -> str:
+    """A share, unless it or what is left of the whole is a small cell."""
+    if 0 < count < smallest:
+        return f"under {smallest} people"
+    return f"all but under {smallest}" if 0 < whole - count < smallest else percent(count / whole)
+
+
+def _overlap(quality: Quality, smallest: int) -> Iterator[Finding]:
+    same = "id" if quality.by_id else "values in every column"
+    if quality.repeated:
+        text = (
+            f"For {_part(quality.repeated, quality.people, smallest)}, an earlier row has the same "
+            f"{same}. Every figure takes a row to be a person, so if these are the same people, "
+            "intervals are too narrow and a cell can hold fewer people than it seems to."
+        )
+        yield Finding(text, quality.repeated > _MUCH_OVERLAP * quality.people, "Some rows recur.")
+    elif quality.repeated == 0:
+        yield Finding(f"No two rows have the same {same}.")
+    if quality.seen:
+        text = (
+            f"For {_part(quality.seen, quality.people, smallest)}, a training row has the same "
+            f"{'id' if quality.by_id else 'values in every shared column'}. A system looks better "
+            "than it is on people whom it learnt from."
+        )
+        yield Finding(text, quality.seen > _MUCH_OVERLAP * quality.people, "The tables overlap.")
+    elif quality.seen == 0:
+        yield Finding("Nobody who is tested on is in the training table.")
+    shifted = sorted(
+        (each for each in quality.columns if (each.shift or 0) > _FAR_SHIFT),
+        key=lambda each: -(each.shift or 0),
+    )
+    if shifted:
+        names = listed([f"{each.name} ({each.shift:.0%})" for each in shifted], _MOST_NAMED)
+        text = (
+            f"The share of people who would have to change for them to match is largest in {names}."
+        )
+        yield Finding(text, True, "The test and training tables differ.")
+
+
+def _gaps(quality: Quality, smallest: int) -> Iterator[Finding]:
+    def worst(count: Callable[[ColumnQuality], int]) -> str:
+        columns = sorted(
+            filter(count, quality.columns), key=lambda each: -max(count(each), smallest - 1)
+        )
+        return listed(
+            [f"{each.name} ({_part(count(each), quality.people, smallest)})" for each in columns],
+            _MOST_NAMED,
+        )
+
+    if names := worst(lambda each: each.missing):
+        many = max(each.missing for each in quality.columns) >= max(
+            _MANY_GAPS * quality.people, smallest
+        )
+        yield Finding(f"{names}.", many, "Values are missing in")
+    else:
+        yield Finding("No cell is blank.")
+    if names := worst(lambda each: each.placeholders):
+        yield Finding(
+            f"{names}. They may stand for missing values.", True, "Texts such as NA or ? are in"
+        )
+    if names := worst(lambda each: each.strays):
+        yield Finding(f"{names}.", True, "Text is mixed with the numbers or dates of")
+    if constant := [each.name for each in quality.columns if each.values < 2 and not each.missing]:
+        yield Finding(f"Everyone has the same {listed(constant, _MOST_NAMED)}.")
+
+
+def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
+    rows = [(table, row) for table in quality.tables for row in table.rows]
+    shown = [(table, row) for table, row in rows if row.count >= data.min_cell]
+    if thin := [row for _, row in rows if row.count < _THIN]:
+        names = [describe(table.columns, row.group) for table, row in shown if row.count < _THIN]
+        text = "A rate among so few is only known to within 10 points or more."
+        text += f" They include {'; '.join(names[:_MOST_NAMED])}." * bool(names)
+        verb = "has" if len(thin) == 1 else "have"
+        yield Finding(
+            text,
+            True,
+            f"{len(thin):,} of {counted(len(rows), 'group')} {verb} fewer than {_THIN} people.",
+        )
+    else:
+        yield Finding(f"Every group has at least {_THIN} people.")
+    under = [
+        f"{describe(table.columns, row.group)} has {_share(quality, table, row, data)} of the data, "
+        f"against {percent(row.expected)}"
+        for table, row in rows
+        if row.expected and row.share < _UNDER * row.expected
+    ]
+    if under:
+        yield Finding(
+            f"{'; '.join(under[:_MOST_NAMED])}.", True, "Some are scarcer than in the population."
+        )
+    elif data.population:
+        yield Finding(f"No group has under {_UNDER:.0%} of its stated share of the population.")
+    else:
+        yield Finding(
+            "No population is stated, so whether the data is typical of one is not known."
+        )
+
+
+def _fraction(quality: Quality, veil: Veil, row: Presence, data: Data) -> float:
+    """From the rounded count, so that a share does not give the exact one back."""
+    return row.share if data.weight else min(veil.count(row.count) / quality.people, 1)
+
+
+def _share(quality: Quality, table: PresenceTable, row: Presence, data: Data) -> str:
+    if row.count < data.min_cell:
+        return f"under {data.min_cell} people"
+    return percent(_fraction(quality, Veil(table.rows, data.min_cell), row, data))
+
+
+def _training_shares(
+    quality: Quality, table: PresenceTable, smallest: int
+) -> dict[tuple[str, ...], float | None]:
+    """None for a small cell, and nothing if the training table lacks these columns."""
+    rows = [
+        replace(row, count=row.in_training) for row in table.rows if row.in_training is not None
+    ]
+    veil = Veil(rows, smallest)
+    return {
+        row.group: None
+        if row.group in veil.hidden
+        else min(veil.count(row.count) / (quality.training or 1), 1)
+        for row in rows
+    }
+
+
+def _chart(quality: Quality, table: PresenceTable, data: Data) -> Bars:
+    veil, learnt = Veil(table.rows, data.min_cell), _training_shares(quality, table, data.min_cell)
+    rows = veil.largest(table.rows, _MOST_BARS)
+    series: dict[str, list[float | None]] = {
+        "test": [_fraction(quality, veil, row, data) for row in rows]
+    }
+    if learnt:
+        series["training"] = [learnt[row.group] for row in rows]
+    return Bars(f"Share of people, by {table.columns[0]}", [row.group[0] for row in rows], series)
+
+
+def _groups(quality: Quality, table: PresenceTable, data: Data) -> list[Part]:
+    veil, learnt = Veil(table.rows, data.min_cell), _training_shares(quality, table, data.min_cell)
+    rows = veil.largest(table.rows, _MOST_ROWS)
+
+    def in_training(row: Presence) -> str:
+        share = learnt[row.group]
+        return f"under {data.min_cell} people" if share is None else percent(share)
+
+    figures = {
+        "people": [veil.spelt(row.count) for row in rows],
+        "weighted share" if data.weight else "share": [
+            percent(_fraction(quality, veil, row, data)) for row in rows
+        ],
+        "in training": [in_training(row) if learnt else "" for row in rows],
+        "in the population": [percent(row.expected) if row.expected else "" for row in rows],
+        "margin in points": [
+            f"{50 * Z95 / math.sqrt(max(veil.count(row.count), 1)):.1f}" for row in rows
+        ],
+        "incomplete": [
+            _part(row.incomplete, row.count, data.min_cell)
+            if any(each.incomplete for each in table.rows)
+            else ""
+            for row in rows
+        ],
+    }
+    shown: list[Part] = [Table.of_columns(table.columns, [row.group for row in rows], figures)]
+    return [*shown * bool(rows), *veil.notes(_MOST_ROWS, has_json=False)]
+
+
+def _columns(quality: Quality, smallest: int) -> Table:
+    def shares(counts: list[int | None], whole: int | None) -> list[str]:
+        return [
+            _part(each, whole, smallest) if each is not None and whole and any(counts) else ""
+            for each in counts
+        ]
+
+    columns = quality.columns
+    figures = {
+        "distinct values": [f"{each.values:,}" for each in columns],
+        "missing": [_part(each.missing, quality.people, smallest) for each in columns],
+        "missing in training": shares(
+            [each.missing_in_training for each in columns], quality.training
+        ),
+        "placeholders": shares([each.placeholders for each in columns], quality.people),
+        "stray text": shares([each.strays for each in columns], quality.people),
+        "shift": ["" if each.shift is None else f"{each.shift:.0%}" for each in columns],
+    }
+    return Table.of_columns(
+        ["column", "holds"], [(each.name, each.kind) for each in columns], figures
+    )

@@ -1,0 +1,177 @@
+"""The front page: the verdict, then the evidence under the headings of the AI Act's Annex IV."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import tabtrust
+from tabtrust.evidence.pages import history, thresholds
+from tabtrust.evidence.pages.attachments import DATA, RUNS, attachments
+from tabtrust.evidence.pages.excerpts import Excerpts
+from tabtrust.evidence.pages.other_rules import other_rules
+from tabtrust.evidence.statements import STATEMENTS
+from tabtrust.evidence.tier import PROHIBITED, UNDETERMINED, purposes
+from tabtrust.fairness.law import legal_note
+from tabtrust.report.content import Finding, Link, Part, Report, Section, Statement, Table
+from tabtrust.report.words import counted, listed
+
+if TYPE_CHECKING:
+    from tabtrust.evidence.result import Dossier
+
+_HEADINGS = (
+    "General description",
+    "Development, data and tests",
+    "Monitoring, functioning and control",
+    "Why these metrics",
+    "Risk management",
+    "Changes",
+    "Standards",
+    "Declaration of conformity",
+    "Post-market monitoring",
+)
+_MISSING = "MISSING"
+_NO_CONCLUSION = Finding(
+    "This dossier gathers evidence, under the nine headings of the EU AI Act's Annex IV. It is no "
+    "conformity assessment, independent audit or legal advice."
+)
+
+
+def overview(dossier: "Dossier") -> Report:
+    """With every other page attached."""
+    project, run = dossier.project, dossier.runs[-1]
+    name, version = project.system.name or project.path.name, project.system.version
+    stamp = [f"run {run.number}", run.moment, f"tabtrust {tabtrust.__version__}"]
+    stamp[:0] = [f"version {version}"] * bool(version)
+    attached = attachments(dossier, " · ".join([name, *stamp]))
+    excerpts = Excerpts(attached)
+    computed: Mapping[int, list[Part]] = {
+        1: [_identity(dossier), legal_note("ai_act")],
+        2: [*excerpts.of(DATA), *_tests(dossier)],
+        3: [*_accuracy(dossier, excerpts), *_impact(excerpts)],
+        4: [thresholds.meanings(dossier)],
+        5: [*_risks(dossier, excerpts)],
+        6: [*_changes(dossier)],
+    }
+    sections = [
+        Section(f"{number}. {heading}", [*computed.get(number, ()), *_statements(dossier, number)])
+        for number, heading in enumerate(_HEADINGS, 1)
+    ]
+    verdict = [*thresholds.verdict(dossier)]
+    tier = [_tier(dossier)]
+    summary = [
+        *(tier + verdict if dossier.tier.name == PROHIBITED else verdict + tier),
+        *history.excuses(dossier.runs),
+        _still_wanted(dossier),
+        history.since_last(dossier.runs, dossier.changes),
+        _NO_CONCLUSION,
+    ]
+    return Report(
+        f"Dossier: {name}",
+        summary,
+        [*sections, *other_rules(dossier, excerpts)],
+        " · ".join(stamp),
+        attachments=[*attached.values()],
+    )
+
+
+def _tier(dossier: "Dossier") -> Finding:
+    tier = dossier.tier
+    text = tier.reason + f" See {tier.article}." * bool(tier.article)
+    lead = f"Likely tier under the EU AI Act: {tier.name}."
+    return Finding(text, tier.name in (PROHIBITED, UNDETERMINED), lead)
+
+
+def _still_wanted(dossier: "Dossier") -> Finding:
+    if not (missing := dossier.missing):
+        return Finding("What they say has not been checked.", lead="Every statement is supplied.")
+    names = [key.replace("nyc.", "NYC ").rpartition(".")[2] for key in missing]
+    lead = f"Missing, and only a person can supply {'it' if len(missing) == 1 else 'them'}:"
+    return Finding(f"{listed([name.replace('_', ' ') for name in names], len(names))}.", lead=lead)
+
+
+def _statements(dossier: "Dossier", heading: int) -> Iterator[Statement]:
+    for key, wanted in STATEMENTS.items():
+        if wanted.heading == heading:
+            text = dossier.project.statements.get(key)
+            yield Statement(wanted.lead, (text or wanted.asks).strip(), missing=text is None)
+
+
+def _identity(dossier: "Dossier") -> Table:
+    system, exam = dossier.project.system, dossier.jobs
+    facts = {
+        "Name": system.name,
+        "Version": system.version,
+        "Provider": system.provider,
+        "Purpose": system.purpose and purposes()[system.purpose].words,
+        "Used in": listed(system.used_in) or "not stated, so no place's rules are left out",
+    }
+    if exam.audit:
+        facts["Predicts that"] = exam.audit.reading.outcome
+    if exam.impact:
+        facts["Good for a person if"] = exam.impact.choices.rule
+    rows = [[name, text or _MISSING] for name, text in facts.items()]
+    return Table(
+        ["item", "as stated"],
+        rows,
+        marked=[at for at, text in enumerate(facts.values()) if not text],
+    )
+
+
+def _tests(dossier: "Dossier") -> Iterator[Part]:
+    run = dossier.runs[-1]
+    if dossier.project.data.training is None:
+        yield Finding(
+            "It is not named under [data], so nothing shows that the people tested on are new to "
+            "the system.",
+            lead="The training data was not examined.",
+        )
+    yield Finding(
+        f"All were made on {run.moment}, from {counted(len(run.inputs), 'file')}. The log has "
+        "their hashes.",
+        lead="Test reports.",
+    )
+    yield Link(RUNS)
+
+
+def _accuracy(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    if (audit := dossier.jobs.audit) is None:
+        text = "It needs the true outcome as label under [data], and a decision or a score."
+        yield Finding(text, True, "Accuracy was not measured.")
+        return
+    if audit.reading.cutoff_assumed:
+        text = (
+            "So the error rates here assume 0.5, and the impact ratios compare who is past the "
+            "median. Give the one in use as cutoff under [data]."
+        )
+        yield Finding(text, True, "No cut-off is stated.")
+    yield from excerpts.of("audit", with_digest=True)
+
+
+def _impact(excerpts: Excerpts) -> list[Part]:
+    text = "It needs a decision or a score under [data]."
+    return excerpts.of("impact") or [Finding(text, True, "Impact was not measured.")]
+
+
+def _risks(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    if dossier.checks:
+        yield Finding(
+            "Article 9 asks for tests against thresholds that were fixed beforehand. These are the "
+            "project's own, and none comes from the Act. The estimate decides, whatever its "
+            "interval. The log shows since which run each has stood, and cannot show what was "
+            "known before the first."
+        )
+        yield thresholds.in_detail(dossier)
+    else:
+        yield Finding("Article 9 asks for them.", True, "No threshold has been fixed.")
+    if repair := excerpts.of("repair", every_lead=True):
+        text = "It is not part of the system, and no threshold is judged on it."
+        yield from (Finding(text, lead="A repair of the score was tried."), *repair)
+
+
+def _changes(dossier: "Dossier") -> Iterator[Part]:
+    if dossier.changes:
+        last = dossier.runs[-2]
+        yield Finding(f"Since run {last.number} ({last.moment}):")
+        yield history.change_table(dossier.changes)
+    else:
+        yield history.since_last(dossier.runs, ())
+    yield Link(RUNS)
