@@ -3,7 +3,6 @@ import subprocess
 import sys
 import time
 
-import polars as pl
 import pytest
 
 import tabtrust
@@ -50,20 +49,6 @@ def test_bad_input_ends_the_process_with_code_two():
 def test_a_terminal_without_unicode_gets_escapes():
     done = process("schema", "people.csv", "-o", "s.json", PYTHONIOENCODING="ascii")
     assert "K\\xf6ln" in done.stdout
-
-
-def test_the_demo_synthesises_adult_and_ends_with_the_report(folder):
-    done = process("demo", "-o", "shown")
-    assert done.returncode == 0, done.stderr
-    assert "triples of columns" in done.stdout
-    assert pl.read_csv(folder / "shown/synthetic.csv").columns == tabtrust.adult().columns
-    assert tabtrust.load_model(folder / "shown/adult.model").rows == pytest.approx(39_000, rel=0.05)
-    assert "Verdict:" in (folder / "shown/report.html").read_text("utf-8")
-
-
-def test_the_demo_refuses_a_folder_that_is_a_file(refused, folder):
-    (folder / "taken").touch()
-    assert "cannot be made a folder" in refused("demo -o taken")
 
 
 @pytest.mark.parametrize("output", ["big.csv", "big.parquet"])

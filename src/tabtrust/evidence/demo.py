@@ -171,7 +171,7 @@ class Story:
         result = self._exam.minimisation
         assert result is not None
         result.write(self._folder / "form.model")
-        return _leading(result, 3)
+        return _leading(result, 12)
 
     def _forget(self, progress: Progress) -> Told:
         folder = self._folder

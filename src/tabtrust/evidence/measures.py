@@ -128,7 +128,7 @@ MEASURES = {
         "count",
         100,
         figures.group_size,
-        "The people in it. With 100, a rate is only known to within about 10 points.",
+        "The people in it. With 100, a rate can be off by 10 points.",
     ),
     "min_representation": Measure(
         "Lowest representation",

@@ -69,13 +69,14 @@ class Statement:
 
 
 @dataclass(frozen=True)
-class Link:
-    """A pointer to the attachment of this `name`."""
+class Topic:
+    """A heading within a section, with a link to the `attachment` of that name."""
 
-    name: str
+    heading: str
+    attachment: str | None = None
 
 
-Part = Finding | Table | Chart | Statement | Link
+Part = Finding | Table | Chart | Statement | Topic
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from importlib import resources
 from typing import TYPE_CHECKING
 
 from tabtrust.report.charts import Chart
-from tabtrust.report.content import Attachment, Finding, Link, Part, Report, Statement, Table
+from tabtrust.report.content import Attachment, Finding, Part, Report, Statement, Table, Topic
 from tabtrust.report.words import printable
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ def blocks_of(parts: Sequence[Part], width: int) -> Iterator[str]:
         if isinstance(part, Statement):
             lead = f"{part.lead} ({'missing' if part.missing else 'as stated'}):"
             part = Finding(" ".join(part.text.split()), part.missing, lead)
-        if isinstance(part, Table):
+        if isinstance(part, Topic):
+            yield _underlined(part.heading, ".")
+        elif isinstance(part, Table):
             yield "\n".join(_table_lines(part))
         elif isinstance(part, Finding):
             first, later = ("! ", "  ") if part.warning else ("", "")
@@ -85,7 +87,7 @@ def _template() -> "jinja2.Template":
         finding=lambda part: isinstance(part, Finding),
         table=lambda part: isinstance(part, Table),
         statement=lambda part: isinstance(part, Statement),
-        link=lambda part: isinstance(part, Link),
+        topic=lambda part: isinstance(part, Topic),
         narrow=is_narrow,
     )
     return environment.from_string(source)

@@ -76,34 +76,43 @@ def _part(count: int, whole: int, smallest: int) -> str:
 
 
 def _overlap(quality: Quality, smallest: int) -> Iterator[Finding]:
+    """Without ids, different people can have the same row. The table's repeats say how often."""
+    size, much = quality.people, _MUCH_OVERLAP * quality.people
     same = "id" if quality.by_id else "values in every column"
     if quality.repeated:
         text = (
-            f"For {_part(quality.repeated, quality.people, smallest)}, an earlier row has the same "
-            f"{same}. Every figure takes a row to be a person, so if these are the same people, "
-            "intervals are too narrow and a cell can hold fewer people than it seems to."
+            f"For {_part(quality.repeated, size, smallest)}, an earlier row has the same {same}. "
+            "Every figure takes a row to be a person, so if these are the same people, intervals "
+            "are too narrow and a cell can hold fewer people than it seems to."
         )
-        yield Finding(text, quality.repeated > _MUCH_OVERLAP * quality.people, "Some rows recur.")
+        yield Finding(text, quality.by_id and quality.repeated > much, "Some rows recur.")
     elif quality.repeated == 0:
-        yield Finding(f"No two rows have the same {same}.")
-    if quality.seen:
-        text = (
-            f"For {_part(quality.seen, quality.people, smallest)}, a training row has the same "
-            f"{'id' if quality.by_id else 'values in every shared column'}. A system looks better "
-            "than it is on people whom it learnt from."
+        yield Finding(f"No two have the same {same}.", lead="No row recurs.")
+    if quality.training is not None and quality.seen is None:
+        text = "That needs a row for each person, and any id in both tables."
+        yield Finding(text, lead="Overlap with the training table was not checked.")
+    elif quality.seen:
+        chance = (
+            0 if quality.by_id else 2 * (quality.repeated or 0) * (quality.training or 0) / size
         )
-        yield Finding(text, quality.seen > _MUCH_OVERLAP * quality.people, "The tables overlap.")
+        text = f"For {_part(quality.seen, size, smallest)}, a training row has the same {same}. "
+        if quality.seen > much + min(2 * chance, size):
+            text += "A system looks better than it is on people whom it learnt from."
+            yield Finding(text, True, "The tables overlap.")
+        else:
+            yield Finding(f"{text}That may be chance.", lead="Some rows match the training table.")
     elif quality.seen == 0:
-        yield Finding("Nobody who is tested on is in the training table.")
+        yield Finding(
+            f"No training row has the same {same} as a row that is tested on.",
+            lead="The tables do not overlap.",
+        )
     shifted = sorted(
         (each for each in quality.columns if (each.shift or 0) > _FAR_SHIFT),
         key=lambda each: -(each.shift or 0),
     )
     if shifted:
         names = listed([f"{each.name} ({each.shift:.0%})" for each in shifted], _MOST_NAMED)
-        text = (
-            f"The share of people who would have to change for them to match is largest in {names}."
-        )
+        text = f"The share of people who would have to change to match is largest in {names}."
         yield Finding(text, True, "The test and training tables differ.")
 
 
@@ -123,7 +132,7 @@ def _gaps(quality: Quality, smallest: int) -> Iterator[Finding]:
         )
         yield Finding(f"{names}.", many, "Values are missing in")
     else:
-        yield Finding("No cell is blank.")
+        yield Finding("", lead="No cell is blank.")
     if names := worst(lambda each: each.placeholders):
         yield Finding(
             f"{names}. They may stand for missing values.", True, "Texts such as NA or ? are in"
@@ -139,7 +148,7 @@ def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
     shown = [(table, row) for table, row in rows if row.count >= data.min_cell]
     if thin := [row for _, row in rows if row.count < _THIN]:
         names = [describe(table.columns, row.group) for table, row in shown if row.count < _THIN]
-        text = "A rate among so few is only known to within 10 points or more."
+        text = "A rate among so few can be off by 10 points or more."
         text += f" They include {'; '.join(names[:_MOST_NAMED])}." * bool(names)
         verb = "has" if len(thin) == 1 else "have"
         yield Finding(
@@ -148,7 +157,16 @@ def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
             f"{len(thin):,} of {counted(len(rows), 'group')} {verb} fewer than {_THIN} people.",
         )
     else:
-        yield Finding(f"Every group has at least {_THIN} people.")
+        yield Finding("", lead=f"Every group has at least {_THIN} people.")
+    untested = [
+        describe(table.columns, row.group)
+        for table, row in rows
+        if row.count < data.min_cell <= (row.in_training or 0)
+    ]
+    if untested:
+        yield Finding(
+            f"{'; '.join(untested[:_MOST_NAMED])}.", True, "Trained on, and hardly tested:"
+        )
     under = [
         f"{describe(table.columns, row.group)} has {_share(quality, table, row, data)} of the data, "
         f"against {percent(row.expected)}"
@@ -160,10 +178,12 @@ def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
             f"{'; '.join(under[:_MOST_NAMED])}.", True, "Some are scarcer than in the population."
         )
     elif data.population:
-        yield Finding(f"No group has under {_UNDER:.0%} of its stated share of the population.")
+        yield Finding(
+            "", lead=f"No group has under {_UNDER:.0%} of its stated share of the population."
+        )
     else:
         yield Finding(
-            "No population is stated, so whether the data is typical of one is not known."
+            "So whether the data is typical of one is not known.", lead="No population is stated."
         )
 
 
@@ -202,6 +222,8 @@ def _chart(quality: Quality, table: PresenceTable, data: Data) -> Bars:
     }
     if learnt:
         series["training"] = [learnt[row.group] for row in rows]
+    if rows and all(row.expected for row in rows):
+        series["population"] = [row.expected for row in rows]
     return Bars(f"Share of people, by {table.columns[0]}", [row.group[0] for row in rows], series)
 
 

@@ -3,30 +3,43 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tabtrust.report.content import Attachment, Finding, Link, Part
+from tabtrust.report.charts import Chart
+from tabtrust.report.content import Attachment, Finding, Part, Table
 
-_MOST_QUOTED = 6
+_MOST_CHARTS = 2
 
 
 @dataclass(frozen=True)
 class Excerpts:
-    """The jobs' own sentences, so that the front page cannot disagree with the page behind it."""
+    """The jobs' own words, so that the front page cannot disagree with the page behind it.
+
+    Of a job that was not run there are none.
+    """
 
     attached: Mapping[str, Attachment]
 
-    def of(self, name: str, with_digest: bool = False, every_lead: bool = False) -> list[Part]:
-        """A report's opening, its warnings and a link to it; nothing if its job was not run."""
-        if name not in self.attached:
-            return []
-        report = self.attached[name].report
-        opening, *others = (part for part in report.summary if isinstance(part, Finding))
-        leading = next((each for each in others if each.lead), None)
-        chosen = [
-            each
-            for each in others
-            if each.warning or (each.lead and every_lead) or (each is leading and not opening.lead)
+    def findings(self, name: str, leads: int, opening: bool = True) -> list[Part]:
+        """Every warning of the summary, its tables, and so many other findings with a lead."""
+        summary = self.attached[name].report.summary if name in self.attached else ()
+        calm = [
+            each for each in summary if isinstance(each, Finding) and each.lead and not each.warning
         ]
-        parts: list[Part] = [opening, *chosen[:_MOST_QUOTED]]
-        if (more := len(chosen) - _MOST_QUOTED) > 0:
-            parts.append(Finding(f"The full report has {more} more."))
-        return [*parts, *(report.digest if with_digest else ()), Link(name)]
+        return [
+            each
+            for at, each in enumerate(summary)
+            if isinstance(each, Table)
+            or each.warning
+            or each in calm[:leads]
+            or (opening and not at)
+        ]
+
+    def digest(self, name: str) -> list[Part]:
+        """Its main tables."""
+        return [*self.attached[name].report.digest]
+
+    def charts(self, name: str) -> list[Chart]:
+        """Its first charts."""
+        sections = self.attached[name].report.sections
+        return [each for section in sections for each in section.parts if isinstance(each, Chart)][
+            :_MOST_CHARTS
+        ]

@@ -34,7 +34,7 @@ def history_report(runs: Sequence[Run]) -> Report:
         "machine that ran it."
     )
     sections = [
-        Section("Files that this run read", inputs(last)),
+        Section("The files of this run, by SHA-256", _inputs(last)),
         *(
             Section(f"From run {old.number} to run {new.number}", [change_table(found)])
             for old, new in list(pairwise(runs))[::-1][:_MOST_COMPARED]
@@ -52,13 +52,15 @@ def history_report(runs: Sequence[Run]) -> Report:
     return Report("Runs and changes", summary, sections)
 
 
-def inputs(run: Run) -> list[Table | Finding]:
-    """Each file with its hash."""
-    withheld = "withheld, since it could give the ids away"
-    rows = [
-        [key, str(each["file"]), each["sha256"] or withheld] for key, each in run.inputs.items()
+def _inputs(run: Run) -> list[Finding]:
+    roles: dict[tuple[str | None, str | None], list[str]] = {}
+    for role, each in run.inputs.items():
+        roles.setdefault((each["file"], each["sha256"]), []).append(role)
+    withheld = "its hash is withheld, since it could give the ids away."
+    return [
+        Finding(f"({', '.join(own)}): {f'`{digest}`' if digest else withheld}", lead=str(file))
+        for (file, digest), own in roles.items()
     ]
-    return [Table(["role", "file", "SHA-256"], rows)]
 
 
 def change_table(found: Sequence[Change]) -> Table:

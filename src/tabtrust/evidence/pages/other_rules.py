@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from tabtrust.evidence.pages.excerpts import Excerpts
 from tabtrust.evidence.project import EMPLOYMENT
 from tabtrust.fairness.law import legal_note
-from tabtrust.report.content import Finding, Link, Part, Section
-from tabtrust.report.words import counted, listed
+from tabtrust.report.content import Finding, Part, Section, Topic
+from tabtrust.report.words import counted
+from tabtrust.table.bands import describe
 
 if TYPE_CHECKING:
     from tabtrust.evidence.result import Dossier
@@ -19,86 +20,88 @@ def other_rules(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Section]:
     system = project.system
     if project.nyc or (system.purpose in EMPLOYMENT and not system.used_in):
         yield Section("New York City's Local Law 144", [*_nyc(excerpts), legal_note("nyc")])
-    lends = system.purpose == "credit" and system.may_be_used_in("US", "NYC")
-    if lends:
+    if lends := _lends_in_the_us(dossier):
         yield Section("US credit law", [*_credit(dossier, excerpts), legal_note("credit")])
     jobs = project.minimize, project.erasure, project.evaluate, not lends and project.explain
     if system.may_be_used_in("EU") or any(jobs):
         yield Section("Personal data and the GDPR", [*_gdpr(dossier, excerpts), legal_note("gdpr")])
 
 
-def _unexamined(lead: str, section: str) -> list[Part]:
-    return [Finding(f"Not examined. The section [{section}] would do that.", lead=lead)]
-
-
-def _topic(lead: str, question: str, parts: list[Part], section: str) -> list[Part]:
-    return [Finding(question, lead=lead), *parts] if parts else _unexamined(lead, section)
+def _unexamined(section: str) -> list[Part]:
+    return [Finding(f"Not examined: the project file has no section [{section}].")]
 
 
 def _nyc(excerpts: Excerpts) -> list[Part]:
-    if not (parts := excerpts.of("nyc")):
-        return [
-            Finding(
-                'If the tool is used there, add "NYC" to used_in under [system] for its tables.'
-            )
-        ]
+    if not (parts := excerpts.findings("nyc", leads=3, opening=False)):
+        text = 'Not examined. If the tool is used there, add "NYC" to used_in under [system].'
+        return [Finding(text)]
     text = (
-        "The rule has every category published, however small, so that page hides none. Take it "
-        "out before passing on a dossier whose summary is not yet public."
+        "The rule has every category published, however small, so the summary and these lines "
+        "from it hide none."
     )
-    return [Finding(text), *parts]
+    return [Topic("The summary to publish", "nyc"), Finding(text), *parts]
 
 
 def _credit(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
-    question = "What would each applicant who is refused be told?"
-    yield from _topic("Reasons for adverse action.", question, excerpts.of("reasons"), "explain")
+    yield Topic("Reasons for adverse action", "reasons")
+    yield from excerpts.findings("reasons", leads=0) or _unexamined("explain")
     if (impact := dossier.jobs.impact) is None:
         return
-    fixed = [f"{name} {value}" for name, value in impact.choices.fixed_reference.items()]
+    fixed = impact.choices.fixed_reference
     text = (
-        f"The reference is fixed at {listed(fixed)}, so a ratio can pass 1."
+        f"The reference is fixed ({describe([*fixed], [*fixed.values()])}), so a ratio can pass 1."
         if fixed
-        else "The reference is the highest group. Lenders usually fix it, as reference under "
-        "[impact] does."
+        else "The reference is the highest group. Lenders usually fix one, under [impact]."
     )
-    yield from (Finding(text, lead="Rates of approval."), Link("impact"))
+    yield Topic("Rates of approval", "impact")
+    yield Finding(f"{text} The full report has odds ratios, and tests of each gap.")
 
 
 def _gdpr(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
-    yield from _topic(
-        "Minimisation, Article 5(1)(c).",
-        "How little of the table would a model need?",
-        excerpts.of("minimisation"),
-        "minimize",
-    )
+    yield Topic("Minimisation, Article 5(1)(c)", "minimisation")
+    yield from excerpts.findings("minimisation", leads=0) or _unexamined("minimize")
+    yield Topic("Erasure, Article 17")
     yield from _erasure(dossier)
-    yield from _topic(
-        "Explanation, Articles 15(1)(h) and 22.",
-        "The model gives each person with an adverse decision its principal reasons.",
-        excerpts.of("reasons")[-1:],
-        "explain",
-    )
-    if not (release := excerpts.of("release")):
-        return
-    text = (
-        "Does it give anyone away, and could it stand in for the real one? Under the AI Act's "
-        "Article 4a, sensitive data may be used against bias only if synthetic or anonymised data "
-        "would not do."
-    )
-    yield from (Finding(text, lead="The released table, Recital 26."), *release)
-    if (made := dossier.jobs.receipt) is not None and made.model.receipt is not None:
-        promise = made.model.receipt.promise()
-        text = f"{promise.text} Nothing checks that the table was drawn from this model."
-        yield from (Finding(text, promise.warning, "The model file's receipt."), Link("receipt"))
+    yield Topic("Explanation, Articles 15(1)(h) and 22", "reasons")
+    if not (reasons := excerpts.findings("reasons", leads=0)):
+        yield from _unexamined("explain")
+    elif _lends_in_the_us(dossier):
+        yield Finding("Reasons were computed, as above. Whether people are told them is not known.")
+    else:
+        yield from reasons
+    if dossier.jobs.release is not None:
+        yield from _release(dossier, excerpts)
 
 
 def _erasure(dossier: "Dossier") -> list[Part]:
-    lead = "Erasure, Article 17."
     if (erasure := dossier.jobs.erasure) is None:
-        return _unexamined(lead, "erasure")
+        return _unexamined("erasure")
+    listed = counted(erasure.listed, "listed id")
+    lead = f"The model has {erasure.remaining or 'none'} of the {listed}."
     text = (
-        f"The model has {erasure.remaining or 'none'} of the {counted(erasure.listed, 'id')} "
-        f"on the list. Its fingerprint starts `{erasure.fingerprint[:16]}`. A mistyped id also "
-        "counts as gone, and tables, backups and earlier exports were not searched."
+        f"Its fingerprint starts `{erasure.fingerprint[:16]}`. A mistyped id also counts as gone, "
+        "and tables, backups and earlier exports were not searched."
     )
     return [Finding(text, bool(erasure.remaining), lead)]
+
+
+def _release(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    yield Topic("The released table, Recital 26", "release")
+    yield Finding(
+        "These findings also bear on the AI Act's Article 4a, under which sensitive data may be "
+        "used against bias only if synthetic or anonymised data would not do."
+    )
+    yield from excerpts.findings("release", leads=8)
+    if (made := dossier.jobs.receipt) is not None:
+        yield Topic("Its guarantee", "receipt")
+        yield (
+            made.report().summary[0] if made.model.receipt is None else made.model.receipt.promise()
+        )
+        yield Finding(
+            "That is what the model file records. Nothing checks that the table is from it."
+        )
+
+
+def _lends_in_the_us(dossier: "Dossier") -> bool:
+    system = dossier.project.system
+    return system.purpose == "credit" and system.may_be_used_in("US", "NYC")

@@ -11,7 +11,7 @@ from tabtrust.evidence.pages.other_rules import other_rules
 from tabtrust.evidence.statements import STATEMENTS
 from tabtrust.evidence.tier import PROHIBITED, UNDETERMINED, purposes
 from tabtrust.fairness.law import legal_note
-from tabtrust.report.content import Finding, Link, Part, Report, Section, Statement, Table
+from tabtrust.report.content import Finding, Part, Report, Section, Statement, Table, Topic
 from tabtrust.report.words import counted, listed
 
 if TYPE_CHECKING:
@@ -44,9 +44,14 @@ def overview(dossier: "Dossier") -> Report:
     attached = attachments(dossier, " · ".join([name, *stamp]))
     excerpts = Excerpts(attached)
     computed: Mapping[int, list[Part]] = {
-        1: [_identity(dossier), legal_note("ai_act")],
-        2: [*excerpts.of(DATA), *_tests(dossier)],
-        3: [*_accuracy(dossier, excerpts), *_impact(excerpts)],
+        1: [
+            _identity(dossier),
+            legal_note(
+                "abusive_imagery" if project.system.purpose == "abusive-imagery" else "ai_act"
+            ),
+        ],
+        2: [*_development(dossier, excerpts)],
+        3: [*_accuracy(dossier, excerpts), *_impact(dossier, excerpts)],
         4: [thresholds.meanings(dossier)],
         5: [*_risks(dossier, excerpts)],
         6: [*_changes(dossier)],
@@ -83,9 +88,14 @@ def _tier(dossier: "Dossier") -> Finding:
 def _still_wanted(dossier: "Dossier") -> Finding:
     if not (missing := dossier.missing):
         return Finding("What they say has not been checked.", lead="Every statement is supplied.")
-    names = [key.replace("nyc.", "NYC ").rpartition(".")[2] for key in missing]
-    lead = f"Missing, and only a person can supply {'it' if len(missing) == 1 else 'them'}:"
-    return Finding(f"{listed([name.replace('_', ' ') for name in names], len(names))}.", lead=lead)
+    names = [
+        STATEMENTS[key].lead.lower()
+        if section == "statements"
+        else key.replace("_", " ") + " for NYC" * (section == "nyc")
+        for section, _, key in (each.partition(".") for each in missing)
+    ]
+    lead = f"Missing, and only a person can supply {'it' if len(names) == 1 else 'them'}:"
+    return Finding(f"{listed(names, len(names))}.", lead=lead)
 
 
 def _statements(dossier: "Dossier", heading: int) -> Iterator[Statement]:
@@ -107,7 +117,8 @@ def _identity(dossier: "Dossier") -> Table:
     if exam.audit:
         facts["Predicts that"] = exam.audit.reading.outcome
     if exam.impact:
-        facts["Good for a person if"] = exam.impact.choices.rule
+        assumed = "favourable" not in dossier.project.given["data"]
+        facts["Good for a person if"] = f"{exam.impact.choices.rule}{' (assumed)' * assumed}"
     rows = [[name, text or _MISSING] for name, text in facts.items()]
     return Table(
         ["item", "as stated"],
@@ -116,23 +127,20 @@ def _identity(dossier: "Dossier") -> Table:
     )
 
 
-def _tests(dossier: "Dossier") -> Iterator[Part]:
-    run = dossier.runs[-1]
+def _development(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    yield from (Topic("The data", DATA), *excerpts.findings(DATA, leads=6))
     if dossier.project.data.training is None:
-        yield Finding(
-            "It is not named under [data], so nothing shows that the people tested on are new to "
-            "the system.",
-            lead="The training data was not examined.",
-        )
+        text = "So nothing shows that the people tested on are new to the system."
+        yield Finding(text, lead="No training table is named.")
+    yield from (*excerpts.charts(DATA), Topic("Test reports", RUNS))
+    files = counted(len({*dossier.jobs.digests}), "file")
     yield Finding(
-        f"All were made on {run.moment}, from {counted(len(run.inputs), 'file')}. The log has "
-        "their hashes.",
-        lead="Test reports.",
+        f"All were made on {dossier.runs[-1].moment}, from {files} whose hashes are in the log."
     )
-    yield Link(RUNS)
 
 
 def _accuracy(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    yield Topic("Accuracy by group", "audit")
     if (audit := dossier.jobs.audit) is None:
         text = "It needs the true outcome as label under [data], and a decision or a score."
         yield Finding(text, True, "Accuracy was not measured.")
@@ -143,15 +151,24 @@ def _accuracy(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
             "median. Give the one in use as cutoff under [data]."
         )
         yield Finding(text, True, "No cut-off is stated.")
-    yield from excerpts.of("audit", with_digest=True)
+    opening, *others = excerpts.findings("audit", leads=12)
+    yield from (opening, *excerpts.digest("audit"), *others)
 
 
-def _impact(excerpts: Excerpts) -> list[Part]:
-    text = "It needs a decision or a score under [data]."
-    return excerpts.of("impact") or [Finding(text, True, "Impact was not measured.")]
+def _impact(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    yield Topic("Who gets the good result", "impact")
+    if dossier.jobs.impact is None:
+        text = "It needs a decision or a score under [data]."
+        yield Finding(text, True, "Impact was not measured.")
+    else:
+        yield from (
+            *excerpts.findings("impact", leads=2, opening=False),
+            *excerpts.charts("impact"),
+        )
 
 
 def _risks(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    yield Topic("Thresholds")
     if dossier.checks:
         yield Finding(
             "Article 9 asks for tests against thresholds that were fixed beforehand. These are the "
@@ -162,16 +179,13 @@ def _risks(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
         yield thresholds.in_detail(dossier)
     else:
         yield Finding("Article 9 asks for them.", True, "No threshold has been fixed.")
-    if repair := excerpts.of("repair", every_lead=True):
+    if repair := excerpts.findings("repair", leads=3, opening=False):
         text = "It is not part of the system, and no threshold is judged on it."
-        yield from (Finding(text, lead="A repair of the score was tried."), *repair)
+        yield from (Topic("A repair that was tried", "repair"), Finding(text), *repair)
 
 
 def _changes(dossier: "Dossier") -> Iterator[Part]:
+    yield Topic("Since the last run", RUNS)
+    yield history.since_last(dossier.runs, dossier.changes)
     if dossier.changes:
-        last = dossier.runs[-2]
-        yield Finding(f"Since run {last.number} ({last.moment}):")
         yield history.change_table(dossier.changes)
-    else:
-        yield history.since_last(dossier.runs, ())
-    yield Link(RUNS)

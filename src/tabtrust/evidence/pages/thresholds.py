@@ -77,9 +77,12 @@ def _scope(dossier: "Dossier") -> str:
     if len(columns) > 1:
         text += ", alone and together" if fixed.intersections else ", each alone"
     if fixed.groups_of_at_least:
-        return f"{text}. Those under {fixed.groups_of_at_least:,} people are not judged."
-    skipped = any(dossier.figures[each.key].left_out for each in dossier.checks)
-    return f"{text}.{' Some are too small to judge; see Risk management.' * skipped}"
+        text += f"; those under {fixed.groups_of_at_least:,} people are not judged"
+    elif any(dossier.figures[each.key].left_out for each in dossier.checks):
+        text += "; some are too small to judge"
+    if "min_impact_ratio" in fixed.limits and (impact := dossier.jobs.impact):
+        text += f". It is taken to be good for a person if {impact.choices.rule}"
+    return f"{text}."
 
 
 def _limit(check: Check) -> str:
