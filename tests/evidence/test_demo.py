@@ -1,5 +1,6 @@
 import json
 import shlex
+from pathlib import Path
 
 import polars as pl
 import typer
@@ -11,7 +12,7 @@ from tabtrust.cli.main import app
 def test_the_demo_goes_through_every_job_and_ends_with_one_page(cli, folder, page):
     code, out, _ = cli("demo -o shown")
     assert code == 0
-    assert out.endswith(f"Open {folder.joinpath('shown/dossier/index.html').relative_to(folder)}\n")
+    assert out.endswith(f"Open {Path('shown/dossier/index.html')}\n")
     lines = [shlex.split(line)[2:] for line in out.splitlines() if line.startswith("$ ")]
     commands = typer.main.get_command(app).commands
     for name, *arguments in lines:

@@ -55,7 +55,8 @@ def test_the_users_text_stays_text(run, loans, page):
     loans.with_columns(pl.col("sex").replace({"F": "<img src=x>"})).write_csv("loans.csv")
     _, found = run(
         '[system]\nname = "</title><script>{{ 7 * 7 }}"\nversion = "<i>\\u001b[2J"\n'
-        '[statements]\nlimits = "<b>One</b> `two`\\n\\u202ethree"\n[thresholds]\nmin_impact_ratio = 1'
+        '[statements]\nlimits = "<b>One</b> `two`\\n\\u202ethree"\n'
+        "[thresholds]\nmin_impact_ratio = 1"
     )
     for name in found["pages"]:
         assert not page(name).tags & {"script", "img", "b", "i"}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from tabtrust.applying import apply
 from tabtrust.calibration.job import calibrate
 from tabtrust.datasets import CREDIT, adult
 from tabtrust.errors import InputError
@@ -16,7 +17,6 @@ from tabtrust.evidence.job import compile_dossier
 from tabtrust.evidence.project import Project
 from tabtrust.fairness.audit.job import audit
 from tabtrust.files import make_folder, text_writer, write_together
-from tabtrust.models import apply
 from tabtrust.report.content import Finding, Progress, Result, Table
 from tabtrust.rights.scorecard.forgetting import forget
 from tabtrust.rights.scorecard.training import train
@@ -92,7 +92,10 @@ class Story:
             ),
             Chapter(
                 "Evaluate: does it leak, and is it any use?",
-                [f"evaluate train.csv synthetic.csv --holdout holdout.csv {_RELEASE}"],
+                [
+                    "evaluate train.csv synthetic.csv --holdout holdout.csv --person id --target income"
+                    " --groups sex,race"
+                ],
                 self._evaluate,
             ),
             Chapter(

@@ -7,8 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tabtrust.calibration.job import calibrate
 from tabtrust.errors import InputError, require_column
 from tabtrust.evaluation.job import Evaluation, evaluate
@@ -23,12 +21,13 @@ from tabtrust.fairness.impact.result import Impact
 from tabtrust.fairness.outcomes import Classes
 from tabtrust.fairness.records import Records
 from tabtrust.files import require_file
-from tabtrust.models import apply, load_model
+from tabtrust.models import load_model
 from tabtrust.report.content import Progress, Result, silent
 from tabtrust.rights.minimising.job import minimize
 from tabtrust.rights.minimising.result import Minimisation
 from tabtrust.rights.reasons.job import explain
 from tabtrust.rights.scorecard.forgetting import forget
+from tabtrust.rights.scorecard.model import load_card
 from tabtrust.synthesis.release import Release, sample
 from tabtrust.table.rows import Rows
 
@@ -46,6 +45,7 @@ JOBS = {
 }
 """The quick ones come first, so that a mistake in the file is soon told."""
 
+# Scores are often stored to two decimals.
 _ROUNDING = 0.006
 
 
@@ -171,11 +171,8 @@ class Examination:
         data, rows = self._data, self._rows
         assert data.score is not None and data.cutoff is not None
         with self._under("explain"):
-            own = apply(self._read(keys.model), data.file, column="\0", layout=data.layout)
-            gaps = abs(
-                getattr(own, "predictions", np.inf) - outcomes.amounts(rows, data.score, "score")
-            )
-            if (gaps > _ROUNDING).any():
+            own = load_card(self._read(keys.model)).predict(data.file, layout=data.layout)
+            if (abs(own - outcomes.amounts(rows, data.score, "score")) > _ROUNDING).any():
                 raise InputError(
                     f"{keys.model.name} does not give the scores in {data.score!r}, so its reasons "
                     "would not be the system's. Score the table again, or name the right model."

@@ -168,8 +168,8 @@ def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
             f"{'; '.join(untested[:_MOST_NAMED])}.", True, "Trained on, and hardly tested:"
         )
     under = [
-        f"{describe(table.columns, row.group)} has {_share(quality, table, row, data)} of the data, "
-        f"against {percent(row.expected)}"
+        f"{describe(table.columns, row.group)} has {_share(quality, table, row, data)} of the "
+        f"data, against {percent(row.expected)}"
         for table, row in rows
         if row.expected and row.share < _UNDER * row.expected
     ]
