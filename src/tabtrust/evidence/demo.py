@@ -41,6 +41,7 @@ _LEAVING = 3
 _LABEL = "--label income --positive '>50K'"
 _SCORING = f"{_LABEL} --score score --cutoff 0.3 --groups sex,race --ignore id"
 _RELEASE = "--person id --target income --positive '>50K' --groups sex,race"
+_JUDGED = "--person id --target income --groups sex,race"
 _APPLY = "apply scorecard.model holdout.csv --column score -o scored.csv"
 
 
@@ -92,10 +93,7 @@ class Story:
             ),
             Chapter(
                 "Evaluate: does it leak, and is it any use?",
-                [
-                    "evaluate train.csv synthetic.csv --holdout holdout.csv --person id --target income"
-                    " --groups sex,race"
-                ],
+                [f"evaluate train.csv synthetic.csv --holdout holdout.csv {_JUDGED}"],
                 self._evaluate,
             ),
             Chapter(
