@@ -1,5 +1,6 @@
 """`synth --groups` at epsilon 1, with no schema: the groups' rates, and the receipt's intervals."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,12 +24,12 @@ class Case:
         return tabtrust.synth(real, epsilon=1, **vars(self))
 
     def rates(self, table: pl.DataFrame, columns: Sequence[str], smallest: int = 1) -> dict:
-        rows = (
-            table.select(pl.col(*columns, self.target).cast(pl.String))
-            .drop_nulls()
-            .group_by(columns)
-            .agg((pl.col(self.target) == self.positive).mean(), pl.len())
-        )
+        """Counted here, apart from the code under test. A missing value is not a named group."""
+        cells = pl.col(*columns, self.target).cast(pl.String).str.strip_suffix(".0")
+        yes = pl.col(self.target).str.to_lowercase() == self.positive.lower()
+        rows = table.select(cells).drop_nulls().group_by(columns).agg(yes.mean(), pl.len())
+        if not rows[self.target].sum():
+            raise ValueError(f"no row has {self.positive!r}")
         return {row[:-2]: row[-2] for row in rows.iter_rows() if row[-1] >= smallest}
 
     def errors(self, real: pl.DataFrame, synthetic: pl.DataFrame, columns: Sequence[str]) -> list:
@@ -38,23 +39,30 @@ class Case:
         return [abs(found.get(group, 0) - rate) for group, rate in truth.items()]
 
 
-CASES = {
+TUNED = {
     "adult": Case(("sex", "race"), "income", ">50K"),
-    "law_school": Case(("gender", "race1"), "bar", "true"),
-    "taiwan_credit": Case(("SEX", "EDUCATION"), "default payment", "1"),
     "bank_marketing": Case(("marital", "education"), "y", "yes"),
+    "taiwan_credit": Case(("SEX", "EDUCATION"), "default payment", "1"),
     "nist_acs_national2019": Case(("SEX", "RAC1P"), "OWN_RENT", "1"),
     "brfss_2020_heart": Case(("Sex", "Race"), "HeartDisease", "Yes"),
+    "compas": Case(("sex", "race"), "two_year_recid", "1"),
+}
+HELD_OUT = {
+    "law_school": Case(("gender", "race1"), "bar", "TRUE"),
+    "resume_callbacks": Case(("race", "gender"), "received_callback", "1"),
+    "insurance_bemtpl97": Case(("sex", "coverage"), "claim", "1"),
+    "hmda_highpriced_160k": Case(("black", "female"), "high_priced", "1"),
+    "diabetes130": Case(("gender", "race"), "readmitted", "<30"),
 }
 
 
 def rates(bench: Bench) -> None:
     print_header(
         f"Error of a rate in points, over groups of {SMALLEST_GROUP} or more",
-        *("", "all groups", "worst run", "single columns", "intersections", "without --groups"),
+        *("", "all groups", "worst run", "single columns", "intersections", "with no option"),
         *("3-way error", "with no option", "rise"),
     )
-    for name, case in CASES.items():
+    for name, case in (TUNED | HELD_OUT).items():
         real = pl.read_parquet(bench.data / f"{name}.parquet")
         audited = np.array([_scores(case, real, case.release(real)) for _ in range(bench.runs)])
         plain = np.mean(
@@ -63,28 +71,29 @@ def rates(bench: Bench) -> None:
         every, single, joint, overall = audited.mean(axis=0)
         points = (every, audited[:, 0].max(), single, joint, plain[0])
         print_row(
-            name,
+            name + " (held out)" * (name in HELD_OUT),
             *(f"{100 * each:.2f}" for each in points),
             *(f"{overall:.4f}", f"{plain[-1]:.4f}", f"{overall / plain[-1] - 1:+.1%}"),
         )
 
 
 def coverage(bench: Bench) -> None:
+    """The true ratio is over the highest rate of any group, even one that the receipt lacks."""
     print_header(
-        f"The receipt's 95% intervals in {COVERAGE_RUNS} runs, on the audited columns alone",
+        f"The receipt's 95% intervals in {COVERAGE_RUNS} runs on the whole table",
         *("", "intervals", "cover the rate", "least for a group", "cover the ratio"),
     )
-    for name, case in list(CASES.items())[:3]:
-        real = pl.read_parquet(bench.data / f"{name}.parquet", columns=[*case.groups, case.target])
-        of_rates, of_ratios, truths = {}, [], {}
+    for name in ("adult", "law_school"):
+        case, real = (TUNED | HELD_OUT)[name], pl.read_parquet(bench.data / f"{name}.parquet")
+        sets = [*((each,) for each in case.groups), case.groups]
+        truths = {columns: case.rates(real, columns) for columns in sets}
+        of_rates, of_ratios = defaultdict(list), []
         for _ in range(COVERAGE_RUNS):
             for table in case.release(real).audit.tables:
-                if table.columns not in truths:
-                    truths[table.columns] = case.rates(real, table.columns)
                 truth = truths[table.columns]
                 for row in (row for row in table.rows if row.group in truth):
                     rate, (low, high) = truth[row.group], row.rate_interval
-                    of_rates.setdefault((table.columns, row.group), []).append(low <= rate <= high)
+                    of_rates[table.columns, row.group].append(low <= rate <= high)
                     if row.ratio_interval:
                         low, high = row.ratio_interval
                         of_ratios.append(low <= rate / max(truth.values()) <= high)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 import tabtrust
 from tabtrust.cli import display, options
@@ -13,10 +13,13 @@ from tabtrust.report.content import SMALLEST_CELL
 def evaluate(
     real: options.Real,
     synthetic: Annotated[Path, Argument(metavar="SYNTHETIC", help="The released table.")],
-    target: Annotated[
-        str | None, Option(metavar="COL", help="Train a model on each table to predict this.")
-    ] = None,
+    target: options.Target = None,
     groups: options.Groups = None,
+    outcome: options.Outcome = None,
+    positive: options.Positive = None,
+    favourable: options.Favourable = "high",
+    cutoff: options.Cutoff = None,
+    cut: options.Cut = None,
     holdout: options.Holdout = None,
     person: options.Person = None,
     ignore: options.Ignore = None,
@@ -37,6 +40,11 @@ def evaluate(
             options.placed(synthetic, spark),
             target=target,
             groups=options.names(groups),
+            outcome=outcome,
+            positive=positive,
+            favourable=favourable,
+            cutoff=cutoff,
+            cuts=options.cuts(cut),
             holdout=holdout,
             person=person,
             ignore=options.names(ignore),

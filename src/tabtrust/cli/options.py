@@ -65,6 +65,10 @@ Weight = Annotated[str | None, Option(metavar="COL", help="A column of sampling 
 Cut = Annotated[
     list[str] | None, Option(metavar="COL=40,60", help="Where a group column's ranges start.")
 ]
+Target = Annotated[
+    str | None,
+    Option(metavar="COL", help="What a model is to predict. With --groups, the decision to audit."),
+]
 Outcome = Annotated[
     str | None, Option(metavar="COL", help="With --groups: what really followed the --target.")
 ]

@@ -1,11 +1,13 @@
 """`evaluate`: one page on what a released table is good for, and what it gives away."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tabtrust.evaluation.copying import Copying
+from tabtrust.evaluation.groups import wording as group_wording
+from tabtrust.evaluation.groups.comparison import TwinAudit
 from tabtrust.evaluation.risk import wording as risk_wording
 from tabtrust.evaluation.risk.assessment import Assessment
 from tabtrust.evaluation.risk.doubts import SPLIT
@@ -13,6 +15,7 @@ from tabtrust.evaluation.risk.job import assess
 from tabtrust.evaluation.tables import REAL, Scope, Tables
 from tabtrust.evaluation.usefulness import wording
 from tabtrust.evaluation.usefulness.measures import Usefulness, measure
+from tabtrust.fairness.questions import Roles
 from tabtrust.report.content import (
     SMALLEST_CELL,
     Finding,
@@ -30,12 +33,13 @@ _NO_RISK = Finding(f"That needs --holdout. {SPLIT}", lead="Risk was not measured
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Result):
-    """There is a `risk` if there was a holdout."""
+    """There is a `risk` given a holdout, and an `audit` given groups and a target."""
 
     scope: Scope
     usefulness: Usefulness
     copying: Copying
     risk: Assessment | None
+    audit: TwinAudit | None
     protected: tuple[Path, ...] = ()
 
     def report(self) -> Report:
@@ -43,6 +47,11 @@ class Evaluation(Result):
         findings, scores = wording.findings(useful, self.scope), [wording.score_table(useful)]
         charts, tables = wording.chart_sections(useful), wording.table_sections(useful, self.scope)
         methods = [wording.method_section(useful)]
+        audited = []
+        if self.audit is not None:
+            findings += group_wording.findings(self.audit)
+            charts[:0] = group_wording.sections(self.audit, self.scope.smallest_cell)
+            audited = group_wording.digest(self.audit)
         if risk is None:
             findings.append(_NO_RISK)
             if self.copying.proven:
@@ -65,13 +74,14 @@ class Evaluation(Result):
             self.scope.section(),
         ]
         title = f"Usefulness {'and risk ' if risk else ''}of a release"
-        return Report(title, findings, sections, self.scope.subtitle(), digest=scores)
+        return Report(title, findings, sections, self.scope.subtitle(), digest=scores + audited)
 
     def to_dict(self) -> dict[str, Any]:
         risk = {} if self.risk is None else self.risk.to_dict()
         return {
             **self.plain(self.usefulness),
             **{key: risk[key] for key in ("verdict", "risks") if risk},
+            "audit": self.plain(self.audit),
             "copying": self.plain(self.copying),
             "risk": risk or None,
             "warnings": self.report().warnings(),
@@ -85,6 +95,11 @@ def evaluate(
     *,
     target: str | None = None,
     groups: Sequence[str] = (),
+    outcome: str | None = None,
+    positive: Any = None,
+    favourable: str = "high",
+    cutoff: float | None = None,
+    cuts: Mapping[str, Sequence[Any]] | None = None,
     holdout: Any = None,
     person: str | None = None,
     ignore: Sequence[str] = (),
@@ -95,8 +110,10 @@ def evaluate(
     """Measure how well any released table stands in for the real one.
 
     With a `target`, a model is trained to predict that column. With a `holdout`, the model is
-    tested on it, and all that `risk` measures is included.
+    tested on it, and all that `risk` measures is included. With `groups` and a `target`, both
+    tables are audited; the options from `outcome` to `cuts` are those of `synth`.
     """
+    roles = Roles.of(groups, target, outcome, positive, favourable, cutoff)
     progress("Reading the tables", 0)
     tables = Tables.open(
         [real, synthetic] if holdout is None else [real, synthetic, holdout],
@@ -106,7 +123,8 @@ def evaluate(
         layout=layout,
     )
     predicted = None if target is None else tables.column(target, "--target")
-    groupings, share = tables.groupings(groups), 1 if holdout is None else 0.5
+    groupings, share = tables.groupings(groups, cuts), 1 if holdout is None else 0.5
+    audit = None if roles is None else TwinAudit.of(tables, roles, groupings[-1])
     usefulness = measure(
         tables, predicted, groupings, lambda stage, done: progress(stage, done * share)
     )
@@ -114,5 +132,5 @@ def evaluate(
     if holdout is not None:
         risk = assess(tables, groupings, lambda stage, done: progress(stage, (1 + done) / 2))
     return Evaluation(
-        tables.scope, usefulness, Copying.of(tables.columns, REAL), risk, tables.paths
+        tables.scope, usefulness, Copying.of(tables.columns, REAL), risk, audit, tables.paths
     )

@@ -2,7 +2,7 @@
 
 import datetime
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 import tabtrust
-from tabtrust.arrays import Flags, Ints
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError, column_names, require_column, require_whole
+from tabtrust.fairness.grouping import given_cuts
 from tabtrust.files import paths_among
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Finding, Section, Table
@@ -155,16 +156,22 @@ class Tables:
             raise InputError(f"{asked_by} names the column {name!r}, which {why}. Choose another.")
         return self.columns[require_column(name, self.scope.columns, asked_by)]
 
-    def bands(self, column: Coded, most: int) -> Bands:
+    def bands(self, column: Coded, most: int, cuts: Floats | None = None) -> Bands:
         """A column in bands whose names may be shown."""
         people = head_shares(column.ids[REAL], column.size, self.persons(REAL))
-        return Bands.of(column, people, self.scope.smallest_cell, numbers=most, labels=most)
+        return Bands.of(
+            column, people, self.scope.smallest_cell, numbers=most, labels=most, cuts=cuts
+        )
 
-    def groupings(self, names: Sequence[str]) -> list[list[Bands]]:
+    def groupings(
+        self, names: Sequence[str], cuts: Mapping[str, Sequence[Any]] | None = None
+    ) -> list[list[Bands]]:
         """Each named column alone, then all of them together."""
         names = column_names(names, "--groups")
         require_few_columns(names)
-        bands = [self.bands(self.column(name, "--groups"), _MOST_BANDS) for name in names]
+        columns = [self.column(name, "--groups") for name in names]
+        given = given_cuts(columns, cuts)
+        bands = [self.bands(each, _MOST_BANDS, given.get(each.name)) for each in columns]
         return [[each] for each in bands] + ([bands] if len(bands) > 1 else [])
 
 

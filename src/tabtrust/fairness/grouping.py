@@ -1,6 +1,6 @@
 """The groups that the user names, and which of them a page may show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Protocol, TypeVar
@@ -16,7 +16,7 @@ from tabtrust.table.coding import Coded
 from tabtrust.table.notation import Dates, Numbers, value_of
 
 MOST_GROUPS = 5_000
-_MOST_NUMBERS = 30
+MOST_NUMBERS = 30
 
 
 def people_with(column: Coded, people: Floats) -> Floats:
@@ -29,20 +29,31 @@ def named_bands(
 ) -> list[Bands]:
     """Every text is a group, and so is missing. Many numbers are cut into ranges."""
     require_few_columns([column.name for column in columns])
-    for name in cuts or {}:
-        if not any(each.name == name and len(each.numbers) for each in columns):
-            raise InputError(
-                f"--cut names {name!r}, which is not a --groups column of numbers or dates."
-            )
-    given = {
+    given = given_cuts(columns, cuts)
+    return [
+        each_value(each, people, "--groups", MOST_NUMBERS, given.get(each.name)) for each in columns
+    ]
+
+
+def given_cuts(
+    columns: Sequence[Coded], cuts: Mapping[str, Sequence[Any]] | None
+) -> dict[str, Floats]:
+    """The values of --cut, for those of the `columns` of groups that it names."""
+    require_cuttable(cuts, [each.name for each in columns if len(each.numbers)])
+    return {
         each.name: read_cuts(each.name, each.dates, cuts[each.name])
         for each in columns
         if cuts and each.name in cuts
     }
-    return [
-        each_value(each, people, "--groups", _MOST_NUMBERS, given.get(each.name))
-        for each in columns
-    ]
+
+
+def require_cuttable(cuts: Mapping[str, Sequence[Any]] | None, names: Collection[str]) -> None:
+    """Refuse cuts for any column but those named."""
+    for name in cuts or {}:
+        if name not in names:
+            raise InputError(
+                f"--cut names {name!r}, which is not a --groups column of numbers or dates."
+            )
 
 
 def each_value(
@@ -117,6 +128,12 @@ class Counted(Protocol):
 Row = TypeVar("Row", bound=Counted)
 
 
+def largest(rows: Sequence[Row], most: int) -> list[Row]:
+    """The `most` largest of a table's `rows`, in their own order."""
+    kept = {row.group for row in sorted(rows, key=lambda row: -row.count)[:most]}
+    return [row for row in rows if row.group in kept]
+
+
 class Veil:
     """Which groups of one table a page hides. Counts beside them are rounded."""
 
@@ -137,9 +154,7 @@ class Veil:
 
     def largest(self, rows: Sequence[Row], most: int) -> list[Row]:
         """The largest of the table's `rows` that may be shown, in their own order."""
-        shown = [row for row in rows if row.group not in self.hidden]
-        kept = {row.group for row in sorted(shown, key=lambda row: -row.count)[:most]}
-        return [row for row in shown if row.group in kept]
+        return largest([row for row in rows if row.group not in self.hidden], most)
 
     def notes(self, most: int, has_json: bool = True) -> list[Finding]:
         """What a table of at most so many rows leaves out."""

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.errors import InputError, column_names
+from tabtrust.errors import InputError
 from tabtrust.report.words import listed
 from tabtrust.table.bands import spelt
 from tabtrust.table.coding import Coded, numbers_in
@@ -208,9 +208,8 @@ def require_both(label: YesNo, rows: Flags | Ints) -> None:
 
 def require_lone_score(cutoff: Any, score: Any, decision: Any) -> None:
     """Refuse a cut-off that is no number, has no score to cut, or has a decision to contradict."""
-    is_number = isinstance(cutoff, int | float) and not isinstance(cutoff, bool)
-    if cutoff is not None and not (is_number and np.isfinite(cutoff)):
-        raise InputError(f"--cutoff must be a number, not {cutoff!r}.")
+    if cutoff is not None:
+        require_cutoff(cutoff)
     if cutoff is not None and (score is None or decision is not None):
         raise InputError("--cutoff turns a --score into a decision. Give it without --decision.")
 
@@ -221,21 +220,11 @@ def require_end(favourable: str) -> None:
         raise InputError(f"--favourable must be high or low, not {favourable!r}.")
 
 
-def require_audit_roles(
-    groups: Sequence[str], target: str | None, outcome: str | None, positive: Any, favourable: str
-) -> tuple[str, ...]:
-    """The groups of a release's audit. Its other options are refused if they would do nothing."""
-    require_end(favourable)
-    names = column_names(groups, "--groups")
-    if (outcome, as_list(positive), favourable) != (None, [], "high") and not (names and target):
-        raise InputError(
-            "--outcome, --positive and --favourable are for an audit of groups. Give --groups "
-            "and --target too."
-        )
-    roles = [*names, *filter(None, (target, outcome))]
-    if len(set(roles)) < len(roles):
-        raise InputError("A column has two roles among --groups, --target and --outcome. Drop one.")
-    return names
+def require_cutoff(cutoff: Any) -> float:
+    """Refuse anything but a finite number."""
+    if isinstance(cutoff, bool) or not isinstance(cutoff, int | float) or not np.isfinite(cutoff):
+        raise InputError(f"--cutoff must be a number, not {cutoff!r}.")
+    return float(cutoff)
 
 
 def _repeats(rows: Rows) -> Floats:

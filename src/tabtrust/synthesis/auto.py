@@ -58,7 +58,7 @@ class Auto(Method):
         return list(rhos * min(1.0, 0.4 * setting.budget.left / max(rhos.sum(), 1e-300)))
 
     def levels(self, setting: Setting, one_way: OneWay) -> list[Ints]:
-        return halvings(one_way, smallest=3 * setting.sigma(setting.budget.rho))
+        return halvings(one_way.counts, one_way.column.ranges, setting.smallest_group)
 
     def rounds(self, state: State) -> Iterator[Round]:
         setting, width = state.setting, len(state.varying)

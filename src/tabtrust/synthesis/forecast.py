@@ -13,7 +13,7 @@ from tabtrust.proportions import Z95
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted
 from tabtrust.synthesis.groups.measuring import MOST_SHARE
-from tabtrust.synthesis.groups.roles import Roles
+from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.table.schema import Schema
 
 
@@ -79,16 +79,18 @@ class GroupOutlook:
         names: Sequence[str],
         schema: Schema,
         rows_per_person: int,
-        audit: Roles,
+        audit: AuditRequest,
     ) -> "GroupOutlook":
         """From the header and the settings alone."""
         noise, safe_count = scale_for(rows_per_person, MOST_SHARE * budget.rho), None
-        if open_columns(audit.columns, schema):
+        if open_columns(audit.uncut, schema):
             allowance = replace(Allowance.of(budget, names, schema), audited=True)
             rho = allowance.search(COMMON_VALUES, budget)
             safe_count = _safe_count(*allowance.threshold(rho, rows_per_person))
         # An outcome splits each count in two.
-        return cls(noise, math.ceil(Z95 * noise * len(audit.judged) ** 0.5 / 0.05), safe_count)
+        return cls(
+            noise, math.ceil(Z95 * noise * len(audit.roles.judged) ** 0.5 / 0.05), safe_count
+        )
 
     def finding(self) -> Finding:
         """In words."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tabtrust.errors import InputError, require_column, require_whole
+from tabtrust.fairness.questions import Roles
 from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.junction import BYTES_PER_CELL
@@ -21,7 +22,8 @@ from tabtrust.synthesis import loop
 from tabtrust.synthesis.aim import AIM
 from tabtrust.synthesis.auto import Auto
 from tabtrust.synthesis.forecast import Forecast, GroupOutlook, Survival
-from tabtrust.synthesis.groups.roles import Roles
+from tabtrust.synthesis.groups.measuring import MOST_SHARE
+from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.loop import Method, Setting, Workload
 from tabtrust.synthesis.model import MAX_MEMORY_MB, SyntheticModel
 from tabtrust.synthesis.mst import MST
@@ -56,6 +58,8 @@ def synth(
     outcome: str | None = None,
     positive: Any = None,
     favourable: str = "high",
+    cutoff: float | None = None,
+    cuts: Mapping[str, Sequence[Any]] | None = None,
     workload: Sets = (),
     person: str | None = None,
     rows_per_person: int = 1,
@@ -79,6 +83,8 @@ def synth(
         outcome: What really followed the decision, to be measured with the groups too.
         positive: The values of those two that mean yes. If unclear, each value gets its rates.
         favourable: "high" if yes is good for the person, and "low" if no is.
+        cutoff: A target of this much or more is a yes. Without it, a score is cut at its median.
+        cuts: Where the ranges of a column of groups start, as in `{"age": [40, 60]}`.
         workload: Sets of columns whose joint counts matter most, optionally with weights.
         person: The column that says which rows are one person's. It comes out empty.
         rows_per_person: The most rows to use of each person. Noise grows in proportion.
@@ -89,7 +95,9 @@ def synth(
     """
     check_rows(rows)
     job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
-    audit = Roles.of(job.source.names, job.schema, groups, target, outcome, positive, favourable)
+    audit = _audit(
+        job, groups, Roles.of(groups, target, outcome, positive, favourable, cutoff), cuts
+    )
     strategy, setting = _plan(job, method, target, audit, workload, max_memory)
     names, budget = job.source.names, job.budget
 
@@ -108,8 +116,9 @@ def synth(
     length = Evidence.of(curator.row_count(_ROW_COUNT_SHARE * budget.rho))
     setting = replace(setting, length=length)
     focused = setting.target is not None or bool(setting.workload)
-    tick, audited = stage("Discovering the columns"), audit.columns if audit else ()
-    found = discover(curator, names, job.schema, length, focused, tick, audited)
+    tick, audited = stage("Discovering the columns"), audit.uncut if audit else ()
+    reserved = MOST_SHARE * budget.rho if audit else 0.0
+    found = discover(curator, names, job.schema, length, focused, tick, audited, reserved)
     if not job.source.is_text:
         found = [each.as_stored() for each in found]
     state = loop.fit(
@@ -142,6 +151,8 @@ def dry_run(
     outcome: str | None = None,
     positive: Any = None,
     favourable: str = "high",
+    cutoff: float | None = None,
+    cuts: Mapping[str, Sequence[Any]] | None = None,
     workload: Sets = (),
     person: str | None = None,
     rows_per_person: int = 1,
@@ -155,16 +166,16 @@ def dry_run(
     """
     check_rows(rows)
     job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
-    audit = Roles.of(job.source.names, job.schema, groups, target, outcome, positive, favourable)
+    audit = _audit(
+        job, groups, Roles.of(groups, target, outcome, positive, favourable, cutoff), cuts
+    )
     _plan(job, method, target, audit, workload, max_memory)
-    book = ledger_at(ledger)
+    book, facts = ledger_at(ledger), (job.budget, job.source.names, job.schema, job.rows_per_person)
     return Forecast(
         receipt=Receipt.of(job.budget, person, job.rows_per_person),
-        survival=Survival.of(job.budget, job.source.names, job.schema, job.rows_per_person),
+        survival=Survival.of(*facts),
         account=book.preview(job.budget, person) if book else None,
-        groups=GroupOutlook.of(job.budget, job.source.names, job.schema, job.rows_per_person, audit)
-        if audit
-        else None,
+        groups=GroupOutlook.of(*facts, audit) if audit else None,
     )
 
 
@@ -210,11 +221,19 @@ def _prepare(
     return _Job(source, schema, budget, person, int(rows_per_person))
 
 
+def _audit(
+    job: _Job, groups: Sequence[str], roles: Roles | None, cuts: Mapping[str, Sequence[Any]] | None
+) -> AuditRequest | None:
+    if groups and roles is None:
+        raise InputError("--groups are measured against a decision. Name it with --target.")
+    return AuditRequest.of(roles, cuts, job.source.names, job.schema)
+
+
 def _plan(
     job: _Job,
     method: str | Method,
     target: str | None,
-    audit: Roles | None,
+    audit: AuditRequest | None,
     workload: Sets,
     max_memory: int,
 ) -> tuple[Method, Setting]:

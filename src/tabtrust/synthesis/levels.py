@@ -23,29 +23,28 @@ def without_rare(one_way: OneWay) -> list[Ints]:
     ]
 
 
-def halvings(one_way: OneWay, smallest: float) -> list[Ints]:
+def halvings(counts: Floats, ordered: int, smallest: float) -> list[Ints]:
     """Levels from the finest worth having down to two groups, each about half the one before.
 
-    Starting from one group, the heaviest is split again and again: an ordered column near its
-    median, any other by taking off its commonest value. No group falls below `smallest` rows.
+    Starting from one group, the heaviest is split again and again: the first `ordered` cells near
+    their median, the others by taking off the commonest. No group falls below `smallest` rows.
     """
-    column, counts = one_way.column, one_way.counts
-    unordered = np.arange(column.ranges, column.size)
+    unordered = np.arange(ordered, counts.size)
     order = np.concatenate(
-        [np.arange(column.ranges), unordered[np.argsort(-counts[unordered], kind="stable")]]
+        [np.arange(ordered), unordered[np.argsort(-counts[unordered], kind="stable")]]
     )
     cumulative = np.concatenate([[0], counts[order].cumsum()])
     cuts: list[int] = []
     queue: list[tuple[float, int, int, int]] = []
 
     def offer(start: int, stop: int) -> None:
-        cut = _best_cut(cumulative, start, stop, column.ranges, smallest)
+        cut = _best_cut(cumulative, start, stop, ordered, smallest)
         if cut is not None:
             lighter = min(cumulative[cut] - cumulative[start], cumulative[stop] - cumulative[cut])
             whole = cumulative[stop] - cumulative[start]
             heapq.heappush(queue, (-(lighter * (whole - lighter) / whole), start, cut, stop))
 
-    offer(0, column.size)
+    offer(0, counts.size)
     while queue and len(cuts) + 1 < _MOST_GROUPS:
         _, start, cut, stop = heapq.heappop(queue)
         cuts.append(cut)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from typing import ClassVar
@@ -21,9 +21,9 @@ from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.curator import Contest, Curator
 from tabtrust.privacy.evidence import Evidence, Found
 from tabtrust.synthesis.constraints import rule_factors
-from tabtrust.synthesis.groups.measuring import GroupTable, measure_groups, ranges_apart
-from tabtrust.synthesis.groups.roles import Roles
-from tabtrust.synthesis.levels import halvings
+from tabtrust.synthesis.groups.banding import Banding, band_columns
+from tabtrust.synthesis.groups.measuring import GroupTable, measure_groups
+from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.one_way import OneWay, estimate
 from tabtrust.table.rules import Rule
 
@@ -45,13 +45,18 @@ class Setting:
     max_cells: int
     workload: Workload = ()
     target: int | None = None
-    audit: Roles | None = None
+    audit: AuditRequest | None = None
     length: Evidence = field(default_factory=partial(Evidence.unseen, 1))
 
     @property
     def rows(self) -> float:
         """The noisy number of rows; 0 until they have been counted."""
         return float(self.length.counts[0])
+
+    @property
+    def smallest_group(self) -> float:
+        """Fewer rows than this would be lost in the noise, whatever was spent on them."""
+        return 3 * self.sigma(self.budget.rho)
 
     def sigma(self, rho: float) -> float:
         """The noise on a table that is measured with `rho`."""
@@ -152,11 +157,11 @@ def fit(
     tick: Callable[[], None],
 ) -> State:
     """Spend the rest of the budget, and return the fitted model."""
-    state = _start(curator, method, setting, _count_columns(curator, method, setting, found), rules)
-    if setting.audit is not None:
-        state.groups = measure_groups(
-            curator, setting.audit, state.domain, state.one_ways, setting.max_cells
-        )
+    one_ways, audit = _count_columns(curator, method, setting, found), setting.audit
+    bandings = band_columns(curator, audit, one_ways, setting.max_cells) if audit else {}
+    state = _start(curator, method, setting, one_ways, bandings, rules)
+    if audit:
+        state.groups = measure_groups(curator, audit, state.domain, bandings)
         state.measurements.append(state.groups.measurement)
         state.estimator.add(state.groups.of_drawn_rows(), _GROUPS_FREEDOM)
         state.estimator.fit(method.sweeps[0])
@@ -199,11 +204,15 @@ def _start(
     method: Method,
     setting: Setting,
     one_ways: list[OneWay],
+    bandings: Mapping[int, Banding],
     rules: Sequence[Rule],
 ) -> State:
     """Fix the levels, and begin from the model in which the columns are independent."""
+    one_ways = [bandings[at].one_way if at in bandings else own for at, own in enumerate(one_ways)]
     columns = [each.column for each in one_ways]
-    levels = [_levels(method, setting, each) for each in one_ways]
+    levels = [method.levels(setting, each) for each in one_ways]
+    for at, banding in bandings.items():
+        levels[at] = banding.levels(levels[at], setting.smallest_group)
     domain = Domain([column.size for column in columns], levels)
     curator.encode(columns, domain)
     base = [Factor(at_level([index]), each.counts) for index, each in enumerate(one_ways)]
@@ -216,13 +225,6 @@ def _start(
             estimator.add(Measurement(factor.marginal, each.counts, each.sigmas), _ONE_WAY_FREEDOM)
     estimator.fit(method.sweeps[0] if rules else 0)
     return State(setting, one_ways, estimator)
-
-
-def _levels(method: Method, setting: Setting, one_way: OneWay) -> list[Ints]:
-    """An audited column may have too many cells to tabulate, so it needs coarser levels."""
-    if setting.audit is None or one_way.column.name not in setting.audit.columns:
-        return method.levels(setting, one_way)
-    return ranges_apart(one_way, halvings(one_way, 3 * setting.sigma(setting.budget.rho)))
 
 
 def _select(curator: Curator, state: State, plan: Round) -> list[Marginal]:

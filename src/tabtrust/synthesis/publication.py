@@ -118,7 +118,7 @@ class Publication(Result):
         digest = []
         if self.audit is not None:
             summary += group_wording.findings(self.audit)
-            sections[1:1] = group_wording.sections(self.audit)
+            sections[1:1] = group_wording.sections(self.audit, model.receipt.person is not None)
             digest = group_wording.digest(self.audit)
         return Report("Privacy receipt", summary, sections + self._tables_section(), digest=digest)
 

@@ -15,6 +15,9 @@ from tabtrust.table.column import OTHER
 from tabtrust.table.notation import SECONDS_A_DAY
 
 MISSING, REST = "(missing)", "(all the rest)"
+NAMELESS = MISSING, REST, OTHER
+"""These stand for no one value, so none of them is a reference for other groups."""
+
 _RANGES = 10
 _BARE = r"[-0-9(]|under |before |(?:true|false|yes|no|.)$"
 _MOST_GROUP_COLUMNS = 4

@@ -9,7 +9,7 @@ from tabtrust import proportions
 from tabtrust.fairness.impact.selection import Tally
 from tabtrust.fairness.impact.strata import Stratified
 from tabtrust.proportions import LEVEL, Z95, Estimate
-from tabtrust.table.bands import MISSING
+from tabtrust.table.bands import NAMELESS
 
 FOUR_FIFTHS = 0.8
 SMALL_SHARE = Fraction(2, 100)
@@ -95,7 +95,7 @@ class Comparison:
             at
             for at in compared
             if all(
-                value == self.fixed[name] if name in self.fixed else value != MISSING
+                value == self.fixed[name] if name in self.fixed else value not in NAMELESS
                 for name, value in zip(columns, groups[at], strict=True)
             )
         ]

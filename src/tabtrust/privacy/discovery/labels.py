@@ -41,21 +41,21 @@ def laid_on(column: Column, common: CommonValues) -> Evidence:
 
 
 def second_look(
-    curator: Curator, allowance: Allowance, found: Sequence[Found], focused: bool
+    curator: Curator, allowance: Allowance, found: Sequence[Found], focused: bool, reserved: float
 ) -> list[Found]:
     """Search again, with less noise, the text columns that lose most to "other".
 
     The more of the table is lost that way, the more of the remaining budget goes to it;
-    less if the release is `focused` on a target or a workload.
+    less if the release is `focused` on a target or a workload. The `reserved` rho is left alone.
     """
     losses = np.array([_recoverable(each) for each in found])
     # Fitted on public tables: a sixth of what is left if 0.4% of all cells are lost, most at 2%.
     part = min(share.SECOND_LOOK, 14 * losses.mean() ** 0.8) / (3 if focused else 1)
-    rhos = np.zeros(len(found))
+    rhos, spare = np.zeros(len(found)), max(curator.budget.left - reserved, 0.0)
     # A look that is not much sharper than the first finds nothing new.
     for least in np.unique(losses[losses > 0]):
         kept = np.where(losses >= least, losses, 0.0)
-        offers = part * curator.budget.left * kept / kept.sum()
+        offers = part * spare * kept / kept.sum()
         if offers[kept > 0].min() >= 2 * share.COMMON_VALUES * allowance.rho:
             rhos = offers
             break

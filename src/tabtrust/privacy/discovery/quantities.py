@@ -16,7 +16,8 @@ from tabtrust.table.column import OTHER, Column
 from tabtrust.table.forms import MISSING_WORDS, Kind
 from tabtrust.table.notation import Notation, Numbers
 
-_MOST_SPIKES, _MOST_CODES = 2_000, 30
+_MOST_SPIKES = 2_000
+_MOST_CODES, _LARGEST_CODE = 12, 99
 
 
 def declared_cells(inquiry: Inquiry, column: Column, bounds: Bounds) -> tuple[Column, Evidence]:
@@ -62,7 +63,7 @@ def discovered_cells(
     if not inquiry.has_unnamed and values.size <= _MOST_SPIKES:
         evidence.sigmas[column.other] = inquiry.unnamed.sigmas[0]
         return column, evidence
-    if _are_audited_codes(inquiry):
+    if _are_audited_codes(inquiry, column):
         evidence.counts[column.other] = inquiry.unnamed.counts[0] - inquiry.unnamed_missing
         evidence.sigmas[column.other] = inquiry.unnamed.sigmas[0]
         return column, evidence
@@ -88,11 +89,13 @@ def is_identifier(inquiry: Inquiry, column: Column, evidence: Evidence) -> bool:
     return bool(repeats.counts[0] < by_chance / 5)
 
 
-def _are_audited_codes(inquiry: Inquiry) -> bool:
-    """Among ranges, a rare code would be counted with a neighbour, and change that group's rate."""
-    common = inquiry.common
-    nearly_all = common.counts.sum() > 9 * inquiry.unnamed.counts[0]
-    return bool(inquiry.allowance.audited and len(common.values) <= _MOST_CODES and nearly_all)
+def _are_audited_codes(inquiry: Inquiry, column: Column) -> bool:
+    """Among ranges, a rare code could be counted with a neighbour, and change that group's rate."""
+    codes = (
+        2 <= column.ranges <= _MOST_CODES and np.isin(column.low, range(_LARGEST_CODE + 1)).all()
+    )
+    nearly_all = inquiry.common.counts.sum() > 19 * inquiry.unnamed.counts[0]
+    return bool(inquiry.allowance.audited and codes and nearly_all)
 
 
 def _readings(inquiry: Inquiry, column: Column, notation: Notation) -> Floats:

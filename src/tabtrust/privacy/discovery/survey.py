@@ -24,8 +24,12 @@ def discover(
     focused: bool,
     tick: Callable[[], None],
     audited: Collection[str] = (),
+    reserved: float = 0.0,
 ) -> list[Found]:
-    """Every column's cells. `rows` is the noisy number of rows; see `second_look` for `focused`."""
+    """Every column's cells. `rows` is the noisy number of rows.
+
+    The `audited` columns get a sharper search. See `second_look` for `focused` and `reserved`.
+    """
     allowance = Allowance.of(curator.budget, names, schema)
     found = []
     for name in names:
@@ -38,7 +42,7 @@ def discover(
         else:
             found.append(_partly_declared(Inquiry(curator, own, field.column, rows), field))
         tick()
-    return second_look(curator, allowance, found, focused)
+    return second_look(curator, allowance, found, focused, reserved)
 
 
 def _declared(field: Field) -> Found:

@@ -1,27 +1,22 @@
 """Rates and impact ratios from the noisy table, with 95% intervals for the privacy noise."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats
 from tabtrust.errors import InputError
 from tabtrust.fairness import outcomes
-from tabtrust.fairness.outcomes import Classes, YesNo
-from tabtrust.proportions import Z95, critical_value, quotient_interval
-from tabtrust.synthesis.groups.measuring import GroupTable, Side
-from tabtrust.table.bands import MISSING
-from tabtrust.table.column import OTHER
+from tabtrust.fairness.impact.rates import Interval
+from tabtrust.fairness.questions import SELECTION, Question, Questions
+from tabtrust.proportions import LEVEL, Z95, critical_value, quotient_interval
+from tabtrust.synthesis.groups.measuring import GroupTable
+from tabtrust.table.bands import NAMELESS
 
 _SEEN, _FIRM = 2.0, 8.0
 """Standard deviations by which a count must clear 0: to give a rate, and to be a reference."""
-_MOST_CLASSES = 12
-
-Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -50,129 +45,65 @@ class NoisyRates:
 
 @dataclass(frozen=True)
 class NoisyAudit:
-    """The `undecided` columns have no value known to mean yes, so each value has its tables."""
+    """`noise` is the standard deviation of each count behind the `tables`.
+
+    The `undecided` columns have no value known to mean yes, so each value has its tables. The
+    `uncut` ones could not be cut as asked.
+    """
 
     tables: tuple[NoisyRates, ...]
+    noise: float
     undecided: tuple[str, ...]
     unseen_positives: tuple[str, ...]
-    noise: float
+    uncut: tuple[str, ...]
 
     @classmethod
     def of(cls, table: GroupTable) -> "NoisyAudit":
         """This reads noisy counts and the settings, and nothing else."""
-        roles, sides = table.roles, {side.name: side for side in table.sides}
-        classes = [_classes(sides[name], bool(roles.positive)) for name in roles.judged]
+        roles = table.roles
+        judged = [table.side(name) for name in roles.judged]
         wanted, unseen = [], []
         for value in roles.positive:
             try:
-                wanted += outcomes.positives(value, classes)
+                wanted += outcomes.positives(value, [side.classes() for side in judged])
             except InputError:
                 unseen.append(value)
-        readings, undecided = [], []
-        for column in classes:
-            plain = None if unseen else _yes_or_no(column, wanted, column.name == roles.target)
-            readings.append([plain] if plain else _each_class(column, sides[column.name], table))
-            undecided += [column.name] * (plain is None)
-        if roles.favourable == "low" and roles.target not in undecided:
-            readings[0] = [~readings[0][0]]
-        counts = table.measurement.counts.reshape([len(side.values) for side in table.sides])
-        counts = counts.transpose([[*sides].index(name) for name in roles.columns])
-        counts = counts if roles.outcome else counts[..., None]
-        sigma, groups = float(table.measurement.sigmas[0]), [sides[each] for each in roles.groups]
-        tables = [
-            NoisyRates(
-                measure,
-                rule,
-                tuple(groups[at].name for at in kept),
-                _rates(counts, sigma, groups, kept, hits, among, measure == "selection_rate"),
-            )
-            for measure, rule, hits, among in _measures(*readings)
-            for size in range(len(groups))
-            for kept in combinations(range(len(groups)), size + 1)
-        ]
-        return cls(tuple(tables), tuple(undecided), tuple(unseen), sigma)
+        questions = Questions.of(roles, judged, wanted)
+        tables = tuple(
+            NoisyRates(question.measure, question.rule, columns, _rates(table, question, columns))
+            for question in questions.asked
+            for size in range(len(roles.groups))
+            for columns in combinations(roles.groups, size + 1)
+        )
+        return cls(tables, table.noise, questions.undecided, tuple(unseen), table.uncut)
 
 
-def _classes(side: Side, with_other: bool) -> Classes:
-    """The side's cells as rows. Beside a named yes, a value too rare to be named is a no."""
-    values = tuple(
-        value
-        for value, drawn in zip(side.values, side.drawn, strict=True)
-        if value != MISSING and (drawn or value != OTHER or with_other)
-    )
-    ids = [values.index(value) if value in values else len(values) for value in side.values]
-    return Classes(side.name, values, np.array(ids))
-
-
-def _yes_or_no(column: Classes, wanted: Sequence[str], is_decision: bool) -> YesNo | None:
-    if not column.matches(wanted):
-        column = column.without([OTHER])
-    with suppress(InputError):
-        read = YesNo.of(column, "decision" if is_decision else "label", wanted)
-        # If yes was too rare to be named, a rate of 0 would be false.
-        return read if read.yes.any() else None
-    return None
-
-
-def _each_class(column: Classes, side: Side, table: GroupTable) -> list[YesNo]:
-    """The rarest first, as that is what a decision usually selects."""
-    counts = table.measurement.counts.reshape([len(each.values) for each in table.sides])
-    sizes = np.moveaxis(counts, table.sides.index(side), 0).reshape(len(side.values), -1).sum(1)
-    cells = np.array(side.values)
-    named = [at for at in np.argsort(sizes) if side.drawn[at] and cells[at] != MISSING]
-    return [
-        YesNo(cells == cells[at], cells != MISSING, f"{column.name} is {cells[at]}", "")
-        for at in named[-_MOST_CLASSES:]
-    ]
-
-
-def _measures(
-    decisions: Sequence[YesNo], results: Sequence[YesNo] | None = None
-) -> Iterator[tuple[str, str, Flags, Flags]]:
-    """Each measure and its rule, with the cells of decision by outcome above and below the line."""
-    for decision in decisions:
-        yield "selection_rate", decision.meaning, decision.yes[:, None], decision.known[:, None]
-    for outcome in results or ():
-        yield "outcome_rate", outcome.meaning, outcome.yes[None], outcome.known[None]
-    if results and len(decisions) == len(results) == 1:
-        (decision,), (outcome,) = decisions, results
-        for side in (outcome, ~outcome):
-            rule = f"{decision.meaning}, among those for whom {side.meaning}"
-            among = np.outer(decision.known, side.yes & side.known)
-            yield "conditional_rate", rule, decision.yes[:, None], among
-
-
-def _rates(
-    counts: Floats,
-    sigma: float,
-    groups: Sequence[Side],
-    kept: Sequence[int],
-    hits: Flags,
-    among: Flags,
-    with_ratios: bool,
-) -> tuple[NoisyRate, ...]:
-    """`counts` is shaped (each group column, decision, outcome)."""
-    others = tuple(at for at in range(len(groups)) if at not in kept)
-    merged = math.prod(counts.shape[at] for at in others)
-    sides = [np.broadcast_to(among & each, counts.shape[-2:]) for each in (hits, ~hits)]
-    yes, no = (counts.sum(axis=others)[..., side].sum(axis=-1) for side in sides)
-    on_yes, on_no = (sigma**2 * merged * int(side.sum()) for side in sides)
+def _rates(table: GroupTable, question: Question, columns: Sequence[str]) -> tuple[NoisyRate, ...]:
+    """For each group of the `columns` whose values reach the release."""
+    counts, sides = table.counts(), [table.side(name) for name in columns]
+    others = tuple(at for at, name in enumerate(table.roles.groups) if name not in columns)
+    per_cell = table.noise**2 * math.prod(counts.shape[at] for at in others)
+    parts = question.hits, question.misses
+    yes, no = (counts.sum(axis=others)[..., cells].sum(axis=-1) for cells in parts)
+    on_yes, on_no = (per_cell * int(cells.sum()) for cells in parts)
     spread = math.sqrt(on_yes + on_no)
     rows, variances = [], []
     for cell in np.ndindex(yes.shape):
-        places = list(zip((groups[at] for at in kept), cell, strict=True))
-        if not all(side.drawn[at] for side, at in places):
+        places = list(zip(sides, cell, strict=True))
+        if not all(side.sizes[at] for side, at in places):
             continue
         selected, size = float(yes[cell]), float(yes[cell] + no[cell])
-        rate = _unit(selected / size) if size > _SEEN * spread else None
+        rate = _unit(selected / size) if size > max(_SEEN * spread, 0.5) else None
         low, high = quotient_interval(selected, size, on_yes, spread**2, on_yes, Z95)
         group, count = tuple(side.values[at] for side, at in places), max(round(size), 0)
-        interval = _unit(low), _unit(high)
+        interval = (0.0, 1.0) if rate is None else (_unit(low), _unit(high))
         rows.append(NoisyRate(group, count, min(max(round(selected), 0), count), rate, interval))
         variances.append(
             math.inf if rate is None else ((1 - rate) ** 2 * on_yes + rate**2 * on_no) / size**2
         )
-    return _with_ratios(rows, variances, _FIRM * spread) if with_ratios else tuple(rows)
+    if question.measure != SELECTION:
+        return tuple(rows)
+    return _with_ratios(rows, variances, _FIRM * spread)
 
 
 def _with_ratios(
@@ -183,13 +114,13 @@ def _with_ratios(
     rivals = [
         at
         for at, row in enumerate(rows)
-        if row.count >= firm and rates[at] and not {MISSING, OTHER} & {*row.group}
+        if row.count >= firm and rates[at] and {*row.group}.isdisjoint(NAMELESS)
     ]
     if not rivals:
         return tuple(rows)
     best = max(rivals, key=rates.__getitem__)
     # The least of several upper ends runs low, so each is given a smaller tail.
-    strict = critical_value(0.025 / len(rivals))
+    strict = critical_value(LEVEL / 2 / len(rivals))
 
     def end(own: int, z: float, side: int) -> float:
         ends = (

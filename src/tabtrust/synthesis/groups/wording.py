@@ -4,102 +4,120 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
+from tabtrust.fairness.grouping import largest
 from tabtrust.fairness.impact.findings import ratio_text
 from tabtrust.fairness.impact.rates import FOUR_FIFTHS
+from tabtrust.fairness.questions import no_plain_yes
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, listed, percent
 from tabtrust.synthesis.groups.rates import NoisyAudit, NoisyRate, NoisyRates
+from tabtrust.table.bands import in_a_sentence
 
 _MOST_ROWS, _MOST_BRIEF_ROWS = 200, 30
 _METHOD = (
-    "These figures come from one table of noisy counts, not from the synthetic rows, and are "
-    "covered by the guarantee. Each 95% interval is for the figure in the real table, and allows "
-    "for the privacy noise only (Fieller's method), not for sampling. A ratio is over the highest "
-    "rate among the groups that stand well clear of the noise. Quote these figures: a test run on "
-    "the synthetic rows knows nothing of the noise."
+    "These figures come from one table of noisy counts, and are covered by the guarantee. Quote "
+    "them rather than the synthetic rows: a test run on those knows nothing of the noise. Each 95% "
+    "interval is for the figure in the real table. It allows for the privacy noise, by Fieller's "
+    "method, and not for sampling. A ratio is over the highest rate among the named groups that "
+    "stand well clear of the noise."
 )
 
 
 def findings(audit: NoisyAudit) -> Iterator[Finding]:
     """How the decision was read, and which groups fall short beyond the noise."""
+    if audit.uncut:
+        text = (
+            f"{listed(audit.uncut)} could not be cut as asked: no numbers or dates were found on "
+            "both sides. Check --cut and --cutoff, or declare the bounds in a schema."
+        )
+        yield Finding(text, warning=True)
     if audit.unseen_positives:
-        yield Finding(
+        text = (
             f"--positive names {listed([*map(repr, audit.unseen_positives)])}, which is misspelt "
-            "or too rare to be named. Nothing is lost: each value has its own rates instead.",
-            warning=True,
+            "or too rare to be named without a schema."
         )
-    elif audit.undecided:
-        yield Finding(
-            f"No value of {listed(audit.undecided, joint='or')} plainly means yes, so each value "
-            "has its own rates in the receipt."
+        yield Finding(text, warning=True)
+    yield from no_plain_yes(audit.undecided)
+    rows = [(table, row) for table in _chief(audit) for row in table.rows if not row.reference]
+    judged = [(table, row) for table, row in rows if row.ratio_interval]
+    if not judged:
+        text = (
+            "The groups are too small for this epsilon, or too rare to be named without a schema."
         )
-    rows = [row for table in _first_rule(audit) for row in table.rows]
-    intervals = [row.ratio_interval for row in rows if row.ratio_interval]
-    if not intervals:
-        text = "They are too small for this epsilon, or too rare to be named without a schema."
-        yield Finding(text, True, "No impact ratio could be measured for the groups.")
+        yield Finding(text, True, "No impact ratio could be measured.")
         return
-    below = sum(high < FOUR_FIFTHS for _, high in intervals)
-    above = sum(low >= FOUR_FIFTHS for low, _ in intervals)
+    below = [
+        f"{in_a_sentence(table.columns, row.group)} ({ratio_text(row.ratio or 0, FOUR_FIFTHS)})"
+        for table, row in judged
+        if _screen(row) == "below"
+    ]
+    unclear = sum(_screen(row) == "unclear" for _, row in rows)
+    shown = f": {'; '.join(below[:4])}{'; and more' * (len(below) > 4)}" if below else ""
     yield Finding(
-        f"Counting as selected those for whom {audit.tables[0].rule}, the impact ratio is below "
-        f"{FOUR_FIFTHS:g} for {below} of {counted(len(rows), 'group')}, at or above it for "
-        f"{above}, and too noisy to tell for {len(rows) - below - above}.",
-        lead="Groups, from noisy counts.",
+        f"Counting as selected those for whom {audit.tables[0].rule}, the noisy counts put "
+        f"{len(below)} of {counted(len(rows), 'group')} clearly below it{shown}."
+        + f" For {unclear}, the noise leaves it open."
+        * bool(unclear),
+        lead=f"Impact ratios against {FOUR_FIFTHS:g}.",
     )
 
 
 def digest(audit: NoisyAudit) -> list[Table]:
     """For a terminal: the decision's rates by each column alone."""
-    single = [table for table in _first_rule(audit) if len(table.columns) == 1]
+    single = [table for table in _chief(audit) if len(table.columns) == 1]
     return [_table(table, _MOST_BRIEF_ROWS) for table in single if table.rows]
 
 
-def sections(audit: NoisyAudit) -> Iterator[Section]:
-    """One for each thing that is counted."""
+def sections(audit: NoisyAudit, capped: bool) -> Iterator[Section]:
+    """One for each rate. If people's rows were `capped`, the rates are of those that were kept."""
+    kept = " They count the rows that were kept of each person." * capped
     for number, (rule, tables) in enumerate(groupby(audit.tables, lambda table: table.rule)):
-        parts: list[Part] = [] if number else [Finding(_METHOD)]
+        parts: list[Part] = [] if number else [Finding(_METHOD + kept)]
         for table in (each for each in tables if each.rows):
             parts += [*([] if number else _chart(table)), _table(table, _MOST_ROWS)]
             if len(table.rows) > _MOST_ROWS:
                 parts.append(Finding(f"These are the {_MOST_ROWS} largest. The JSON has all."))
-        yield Section(f"How often {rule}", parts)
+        if parts:
+            yield Section(f"How often {rule}", parts)
 
 
-def _first_rule(audit: NoisyAudit) -> list[NoisyRates]:
+def _chief(audit: NoisyAudit) -> list[NoisyRates]:
     return [table for table in audit.tables if table.rule == audit.tables[0].rule]
 
 
-def _largest(table: NoisyRates, most: int) -> list[NoisyRate]:
-    kept = {row.group for row in sorted(table.rows, key=lambda row: -row.count)[:most]}
-    return [row for row in table.rows if row.group in kept]
+def _screen(row: NoisyRate) -> str:
+    low, high = row.ratio_interval or (0, math.inf)
+    side = "below" if high < FOUR_FIFTHS else "not below" if low >= FOUR_FIFTHS else "unclear"
+    return "reference" if row.reference else side
 
 
 def _chart(table: NoisyRates) -> list[Intervals]:
     points = [
-        Interval(", ".join(row.group), row.ratio, *row.ratio_interval, row.ratio < FOUR_FIFTHS)
-        for row in _largest(table, _MOST_BRIEF_ROWS)
+        Interval(", ".join(row.group), row.ratio, *row.ratio_interval, _screen(row) == "below")
+        for row in largest(table.rows, _MOST_BRIEF_ROWS)
         if row.ratio is not None and row.ratio_interval and math.isfinite(row.ratio_interval[1])
     ]
     title = f"Impact ratios by {' and '.join(table.columns)}"
-    return [Intervals(title, points, FOUR_FIFTHS, ".2f", 1.5)] if len(points) > 1 else []
+    return [Intervals(title, points, FOUR_FIFTHS, ".2f", 1.5)] if len(points) > 2 else []
 
 
 def _table(table: NoisyRates, most: int) -> Table:
-    rows = _largest(table, most)
+    rows = largest(table.rows, most)
+    compared = any(row.reference for row in rows)
     figures = {
         "noisy count": [f"{row.count:,}" for row in rows],
         "rate": ["lost in noise" if row.rate is None else percent(row.rate) for row in rows],
         "95% interval": [
             "" if row.rate is None else " to ".join(map(percent, row.rate_interval)) for row in rows
         ],
-        "impact ratio": [
-            "" if row.ratio is None else ratio_text(row.ratio, FOUR_FIFTHS) for row in rows
-        ],
-        "its interval": [
-            "{:.2f} to {:.2f}".format(*row.ratio_interval) if row.ratio_interval else ""
-            for row in rows
-        ],
+        "impact ratio": [*map(_ratio, rows)],
+        f"against {FOUR_FIFTHS:g}": [_screen(row) * compared for row in rows],
     }
     return Table.of_columns(table.columns, [row.group for row in rows], figures)
+
+
+def _ratio(row: NoisyRate) -> str:
+    if row.ratio is None or row.ratio_interval is None:
+        return ""
+    return "{} ({:.2f} to {:.2f})".format(ratio_text(row.ratio, FOUR_FIFTHS), *row.ratio_interval)

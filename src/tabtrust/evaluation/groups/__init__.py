@@ -1,0 +1,1 @@
+"""One audit of the groups, run on the real table and on the release."""

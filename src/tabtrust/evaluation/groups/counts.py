@@ -1,0 +1,75 @@
+"""Both tables as counts of groups by decision by outcome, in cells whose names may be shown."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabtrust.arrays import Floats
+from tabtrust.errors import InputError
+from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.fairness import grouping
+from tabtrust.fairness.grouping import Grouping
+from tabtrust.fairness.questions import MOST_CLASSES, Roles, Side
+from tabtrust.table.bands import Bands, roundest
+from tabtrust.table.coding import Coded
+from tabtrust.table.people import head_shares
+from tabtrust.table.rows import spell
+
+_MOST_NAMED = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """The rows of each table, and the real `people`, shaped (finest group, decision, outcome)."""
+
+    groupings: Sequence[Grouping]
+    sides: Sequence[Side]
+    real: Floats
+    synthetic: Floats
+    people: Floats
+
+    @classmethod
+    def of(cls, tables: Tables, roles: Roles, groups: Sequence[Bands]) -> "Counts":
+        """The real table settles the bands, so that both are asked the same."""
+        groupings = grouping.intersections(groups)
+        judged, sides = zip(*(_judged(tables, roles, name) for name in roles.judged), strict=True)
+        finest = groupings[0].finest
+        shape = (len(finest), *(len(side.values) for side in sides), 1)[:3]
+        cells = [finest.rows[table].astype(np.int64) for table in (REAL, RELEASED)]
+        for bands in judged:
+            cells = [own * len(bands.names) + bands.rows(table) for table, own in enumerate(cells)]
+        size = math.prod(shape)
+        real, synthetic = (np.bincount(each, minlength=size).reshape(shape) for each in cells)
+        people = head_shares(cells[REAL], size, tables.persons(REAL)).reshape(shape)
+        return cls(groupings, sides, real.astype(np.float64), synthetic.astype(np.float64), people)
+
+
+def _judged(tables: Tables, roles: Roles, name: str) -> tuple[Bands, Side]:
+    """A decision or an outcome by its values, or a score in two halves."""
+    column = tables.column(name, roles.option(name))
+    numbers = column.numbers[column.counts[REAL, : len(column.numbers)] > 0]
+    bands, cut = tables.bands(column, _MOST_NAMED), None
+    if name == roles.target and roles.cutoff is not None:
+        if column.dates or not numbers.size:
+            raise InputError(f"--cutoff needs numbers, and {name!r} holds none. Leave it out.")
+        cut = roles.cutoff
+    elif numbers.size > MOST_CLASSES and {*bands.names}.isdisjoint(roles.positive):
+        cut = _past_median(column, numbers)
+    if cut is not None:
+        bands = tables.bands(column, _MOST_NAMED, np.array([cut]))
+    sizes = np.bincount(bands.rows(REAL), minlength=len(bands.names))
+    if name == roles.target and roles.cutoff is not None and not sizes[:2].all():
+        raise InputError(f"Every real {name!r} is on one side of --cutoff {spell(cut)}. Move it.")
+    return bands, Side(name, bands.names, tuple(sizes.tolist()), scored=cut is not None)
+
+
+def _past_median(column: Coded, numbers: Floats) -> float:
+    """A round number that parts those above the median from the rest, if there are any."""
+    counts = column.counts[REAL, : len(column.numbers)]
+    below = counts[counts > 0].cumsum()
+    at = min(int(np.searchsorted(below, below[-1] / 2)), numbers.size - 2)
+    low, high = numbers[at : at + 2].tolist()
+    cut = roundest(low, high, column.dates)
+    return high if math.isnan(cut) else cut

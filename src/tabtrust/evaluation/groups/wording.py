@@ -1,0 +1,246 @@
+"""Which conclusions of an audit carry over to the release, in sentences, charts and tables."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from tabtrust.evaluation.groups.comparison import (
+    RATE_TOLERANCE,
+    RATIO_TOLERANCE,
+    Compared,
+    ComparedRates,
+    Fate,
+    Reading,
+    TwinAudit,
+)
+from tabtrust.fairness.grouping import largest
+from tabtrust.fairness.impact.findings import ratio_text
+from tabtrust.fairness.impact.rates import FOUR_FIFTHS
+from tabtrust.fairness.questions import CONDITIONAL, SELECTION, SIZEABLE, no_plain_yes
+from tabtrust.report.charts import Bars
+from tabtrust.report.content import Finding, Part, Section, Table
+from tabtrust.report.words import counted, percent
+from tabtrust.table.bands import in_a_sentence
+
+Named = tuple[str, Compared]
+
+_MOST_ROWS, _MOST_BRIEF_ROWS, _MOST_NAMED = 200, 30, 5
+_METHOD = (
+    "The audit of `tabtrust impact` was run on each table. A conclusion carries over if both put "
+    f"the group's impact ratio on the same side of {FOUR_FIFTHS:g}. It is borderline if the real "
+    f"ratio's 95% interval holds {FOUR_FIFTHS:g}. A star marks a gap from the reference that is "
+    "significant by Fisher's test. A group is kept if the release has at least half its share of "
+    f"rows, and a rate within {100 * RATE_TOLERANCE:g} points and within {RATIO_TOLERANCE:.0%} of "
+    f"the highest rate. If it is not, and has fewer than {SIZEABLE} rows, it is too small."
+)
+
+
+def findings(audit: TwinAudit) -> Iterator[Finding]:
+    """The conclusions first, then the groups that did not survive."""
+    yield from no_plain_yes(audit.undecided)
+    chief = _chief(audit)
+    rows = _named(chief)
+    if not any(row.carries_over is not None and not row.real.reference for _, row in rows):
+        text = "Nobody was selected, or no two groups are large enough to be shown."
+        yield Finding(text, True, "The real table has no impact ratios to compare.")
+        return
+    yield _conclusions(audit, [each for each in rows if each[1].carries_over is not None])
+    yield from _references(chief)
+    yield from _survival(rows, sum(table.hidden for table in chief))
+    yield from _error_rates(audit)
+
+
+def digest(audit: TwinAudit) -> list[Table]:
+    """For a terminal: the decision's rates by each column alone."""
+    single = [table for table in _chief(audit) if len(table.columns) == 1 and table.rows]
+    return [_table(table, _MOST_BRIEF_ROWS, brief=True) for table in single]
+
+
+def sections(audit: TwinAudit, smallest: int) -> Iterator[Section]:
+    """One for each rate."""
+    for number, (rule, tables) in enumerate(groupby(audit.tables, lambda table: table.rule)):
+        filled = [table for table in tables if table.rows]
+        parts: list[Part] = []
+        if not number:
+            parts += [Finding(_METHOD), *(_chart(each) for each in filled if not each.columns[1:])]
+        for table in filled:
+            parts += [_table(table, _MOST_ROWS), *_notes(table, smallest)]
+        if filled:
+            yield Section(f"Both tables audited: how often {rule}", parts)
+
+
+def _chief(audit: TwinAudit) -> list[ComparedRates]:
+    return [table for table in audit.tables if table.rule == audit.tables[0].rule]
+
+
+def _named(tables: Sequence[ComparedRates]) -> list[Named]:
+    return [(in_a_sentence(each.columns, row.group), row) for each in tables for row in each.rows]
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return "; ".join(names[:_MOST_NAMED]) + f"; and {more:,} more" * (more > 0)
+
+
+def _points(error: float) -> str:
+    return f"{100 * error:.1f} points"
+
+
+def _conclusion(row: Compared) -> str:
+    if row.carries_over is None:
+        return ""
+    if row.synthetic.below_threshold is None:
+        return "no answer"
+    if row.carries_over:
+        return "carries over"
+    return "missed" if row.real.below_threshold else "false alarm"
+
+
+def _conclusions(audit: TwinAudit, rows: Sequence[Named]) -> Finding:
+    rule, changed = audit.tables[0].rule, [each for each in rows if not each[1].carries_over]
+    below = [row for _, row in rows if row.real.below_threshold]
+    text = f"Counting as selected those for whom {rule}, "
+    if below:
+        text += (
+            f"the real table has {counted(len(below), 'impact ratio')} below {FOUR_FIFTHS:g}, and "
+            f"the release finds {sum(bool(row.carries_over) for row in below)} of them."
+        )
+    else:
+        text += f"the real table has no impact ratio below {FOUR_FIFTHS:g}."
+    for verdict in ("missed", "false alarm", "no answer"):
+        names = [
+            name + " (borderline)" * row.borderline
+            for name, row in sorted(changed, key=lambda each: -each[1].count)
+            if _conclusion(row) == verdict
+        ]
+        text += f" {verdict.capitalize()}: {_some(names)}." * bool(names)
+    agreed = sum(row.real.significant == row.synthetic.significant for _, row in rows)
+    text += f" The test of significance agrees for {agreed} of {len(rows)}."
+    if (error := audit.mean_errors[rule]) is not None:
+        text += f" In groups of {SIZEABLE} or more, a rate is off by {_points(error)} on average."
+    extent = f"{len(rows) - len(changed)} of" if changed else "all"
+    lead = f"The audit's conclusion carries over for {extent} {counted(len(rows), 'group')}."
+    grave = any(row.count >= SIZEABLE and not row.borderline for _, row in changed)
+    return Finding(text, grave, lead)
+
+
+def _references(tables: Sequence[ComparedRates]) -> Iterator[Finding]:
+    """A stray high rate in the release lowers every other ratio of its table."""
+    strays = [
+        name
+        for name, row in _named(tables)
+        if row.synthetic.reference and not row.real.reference and row.fate != Fate.KEPT
+    ]
+    if strays:
+        text = (
+            f"It has the highest rate for {_some(strays)}, which it does not keep well, and that "
+            "moves every ratio beside it. Tell the auditor to fix the reference with --reference."
+        )
+        yield Finding(text, True, "The release changes the reference group.")
+
+
+def _survival(rows: Sequence[Named], hidden: int) -> Iterator[Finding]:
+    def names(*fates: Fate) -> list[str]:
+        return [
+            f"{name} ({_count(row.real, row)} rows)"
+            for name, row in sorted(rows, key=lambda each: -each[1].count)
+            if row.fate in fates
+        ]
+
+    if harmed := names(Fate.LOST, Fate.DISTORTED):
+        text = (
+            f"{_some(harmed)}. Make the release with `synth --groups` and the same --target, or "
+            "with a larger epsilon."
+        )
+        yield Finding(text, True, f"Large enough, yet not kept: {counted(len(harmed), 'group')}.")
+    small = names(Fate.TOO_SMALL)
+    unseen = f" Not judged: {counted(hidden, 'group')} too small to be shown." * bool(hidden)
+    if small:
+        text = f"{_some(small)}. Draw no conclusion about these from the release.{unseen}"
+        yield Finding(text, True, f"Too small to survive: {counted(len(small), 'group')}.")
+    elif not harmed:
+        yield Finding(unseen.strip(), lead=f"Every group {'shown ' * bool(hidden)}survives.")
+
+
+def _error_rates(audit: TwinAudit) -> Iterator[Finding]:
+    """How far apart the sizeable groups are among those with the same outcome."""
+    conditional = [table for table in audit.tables if table.measure == CONDITIONAL]
+    for rule, tables in groupby(conditional, lambda table: table.rule):
+        gaps = [
+            f"by {table.columns[0]}, {_points(real)} in the real table and {_points(twin)} in the "
+            "release"
+            for table in tables
+            if not table.columns[1:]
+            for real, twin in _gaps(table)
+        ]
+        if gaps:
+            text = f"The widest gap between groups of {SIZEABLE} or more is, {'; '.join(gaps)}."
+            yield Finding(text, lead=f"How often {rule}.")
+
+
+def _gaps(table: ComparedRates) -> list[tuple[float, float]]:
+    rates = [
+        (row.real.rate, row.synthetic.rate)
+        for row in table.rows
+        if row.count >= SIZEABLE and row.real.rate is not None and row.synthetic.rate is not None
+    ]
+    if len(rates) < 2:
+        return []
+    real, synthetic = (max(each) - min(each) for each in zip(*rates, strict=True))
+    return [(real, synthetic)]
+
+
+def _count(reading: Reading, row: Compared) -> str:
+    return f"{'~' * (row.rounded and reading.count > 0)}{reading.count:,}"
+
+
+def _rate(reading: Reading, row: Compared) -> str:
+    if reading.rate is None:
+        return "hidden" if reading.count else "none"
+    return "~" * row.rounded + percent(reading.rate)
+
+
+def _ratio(reading: Reading) -> str:
+    if reading.reference:
+        return "reference"
+    if reading.ratio is None:
+        side = {True: f"under {FOUR_FIFTHS:g}", False: f"{FOUR_FIFTHS:g} or more", None: ""}
+        return side[reading.below_threshold] + "*" * reading.significant
+    return ratio_text(reading.ratio, FOUR_FIFTHS) + "*" * reading.significant
+
+
+def _table(table: ComparedRates, most: int, brief: bool = False) -> Table:
+    rows, screened = largest(table.rows, most), table.measure == SELECTION
+    figures = {
+        "real rows": [_count(row.real, row) for row in rows],
+        "synthetic rows": [_count(row.synthetic, row) * (not brief) for row in rows],
+        "real rate": [_rate(row.real, row) for row in rows],
+        "synthetic rate": [_rate(row.synthetic, row) for row in rows],
+        "real ratio": [_ratio(row.real) * (screened and not brief) for row in rows],
+        "synthetic ratio": [_ratio(row.synthetic) * (screened and not brief) for row in rows],
+        "conclusion": [
+            _conclusion(row) + " (borderline)" * (row.borderline and not row.carries_over)
+            for row in rows
+        ],
+        "group": [row.fate.value for row in rows],
+    }
+    return Table.of_columns(table.columns, [row.group for row in rows], figures)
+
+
+def _chart(table: ComparedRates) -> Bars:
+    rows = largest(table.rows, _MOST_BRIEF_ROWS)
+    series = {
+        "real": [row.real.rate for row in rows],
+        "synthetic": [row.synthetic.rate if row.synthetic.count else 0.0 for row in rows],
+    }
+    return Bars(f"Rate by {table.columns[0]}", [row.group[0] for row in rows], series)
+
+
+def _notes(table: ComparedRates, smallest: int) -> list[Finding]:
+    texts = [
+        f"Not shown: {counted(table.hidden, 'group')} of fewer than {smallest} people."
+        * bool(table.hidden),
+        "Figures with ~ are rounded, since the group holds a smaller one that is hidden."
+        * any(row.rounded for row in table.rows),
+        f"These are the {_MOST_ROWS} largest. The JSON has all." * (len(table.rows) > _MOST_ROWS),
+    ]
+    return [Finding(" ".join(filter(None, texts)))] if any(texts) else []
