@@ -95,13 +95,15 @@ def ratio_interval(
 def quotient_interval(
     top: float, bottom: float, top_variance: float, variance: float, covariance: float, z: float
 ) -> tuple[float, float]:
-    """Fieller's interval for the quotient of two normal figures. `variance` is the bottom's."""
-    square = bottom**2 - z * z * variance
-    if square <= 0 or bottom <= 0:
-        return -math.inf, math.inf
+    """Fieller's interval for the quotient of two normal figures whose means are not negative.
+
+    `variance` is the bottom's. If that figure could be 0, there is no upper end.
+    """
+    square, constant = bottom**2 - z * z * variance, top**2 - z * z * top_variance
     middle = top * bottom - z * z * covariance
-    reach = math.sqrt(max(middle**2 - square * (top**2 - z * z * top_variance), 0))
-    return (middle - reach) / square, (middle + reach) / square
+    root = middle + math.sqrt(max(middle**2 - square * constant, 0))
+    low = constant / root if min(top, constant, root) > 0 else 0.0
+    return low, max(root / square, 0.0) if min(square, bottom) > 0 else math.inf
 
 
 def fisher_greater(hits: int, size: int, base_hits: int, base: int) -> float:

@@ -21,7 +21,7 @@ from tabtrust.fairness.questions import (
     Questions,
     Roles,
 )
-from tabtrust.table.bands import Bands
+from tabtrust.table.bands import NAMELESS, Bands
 
 RATE_TOLERANCE, RATIO_TOLERANCE = 0.05, 0.1
 _SCREEN = Comparison(Fraction(str(FOUR_FIFTHS)), {}, exclude_small=False, sampled=False)

@@ -148,8 +148,8 @@ def _survival(rows: Sequence[Named], hidden: int) -> Iterator[Finding]:
 
     if harmed := names(Fate.LOST, Fate.DISTORTED):
         text = (
-            f"{_some(harmed)}. Make the release with `synth --groups` and the same --target, or "
-            "with a larger epsilon."
+            f"{_some(harmed)}. Give `synth` these --groups and this --target, or, if it had "
+            "them, a larger epsilon."
         )
         yield Finding(text, True, f"Large enough, yet not kept: {counted(len(harmed), 'group')}.")
     small = names(Fate.TOO_SMALL)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import reduce
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,14 @@ from tabtrust.fairness.questions import SIZEABLE, Roles, Side
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.evidence import Evidence
+from tabtrust.proportions import normal_tail
 from tabtrust.synthesis.groups.banding import Banding
 from tabtrust.synthesis.groups.request import AuditRequest
 
-FIRST_SHARE, MOST_SHARE = 0.02, 0.16
-"""Of the whole budget: for a first look, and for the table in all."""
+MOST_SHARE = 0.18
+"""Of the whole budget. More would raise the error on other columns by a tenth on some tables."""
 
-_WANTED_ERROR = 0.0035
+_FIRST_SHARE, _WANTED_ERROR = 0.02, 0.003
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,10 +102,10 @@ def measure_groups(
         return Evidence.of(*curator.measure([marginal], [rho], "measure the groups"))
 
     budget, sides = curator.budget, tuple(each.side for each in bandings.values())
-    first = min(FIRST_SHARE * budget.rho, budget.left / 10)
+    first = min(_FIRST_SHARE * budget.rho, budget.left / 10)
     noisy = look(first)
-    needed = curator.rho_for(_tolerable_noise(request.roles, sides, noisy))
-    more = min(needed, MOST_SHARE * budget.rho, 0.6 * budget.left) - first
+    wanted = first * (_mean_error(request.roles, sides, noisy) / _WANTED_ERROR) ** 2
+    more = min(min(wanted, MOST_SHARE * budget.rho) - first, 0.6 * budget.left)
     if more > first / 4:
         noisy = look(more).given(noisy)
     uncut = tuple(
@@ -121,16 +123,19 @@ def _drawn(sides: Sequence[Side]) -> Flags:
     return drawn
 
 
-def _tolerable_noise(roles: Roles, sides: Sequence[Side], noisy: Evidence) -> float:
-    """The noise at which rates are as exact as wanted, on average over the sizeable groups."""
+def _mean_error(roles: Roles, sides: Sequence[Side], noisy: Evidence) -> float:
+    """How far this noise would put a rate in the release off, averaged over the sizeable groups."""
     drawn, sigma = _drawn(sides), float(noisy.sigmas[0])
-    judged = tuple(at for at, side in enumerate(sides) if side.name in roles.judged)
-    sizes = (noisy.counts.reshape(drawn.shape) * drawn).sum(axis=judged)
-    cells = drawn.sum(axis=judged).max()
-    # A group that may reach the size counts, since the first look is rough.
-    doubt = sigma * math.sqrt(cells)
-    sizeable = sizes[sizes > max(SIZEABLE - 1.5 * doubt, 3 * doubt)].clip(min=SIZEABLE)
-    if not sizeable.size:
-        return sigma / 100
-    # The mean size of a normal error is 0.8 sigma, and a rate takes about 0.85 of a count's.
-    return float(_WANTED_ERROR / (0.8 * 0.85 * math.sqrt(cells / 2) * np.mean(1 / sizeable)))
+    groups = [at for at, side in enumerate(sides) if side.name in roles.groups]
+    # The look is rough, so each group counts by its chance of being sizeable. If none is, the
+    # small weight of one at the limit decides.
+    weights, errors = [1e-3], [sigma / SIZEABLE]
+    for kept in (each for size in range(len(groups)) for each in combinations(groups, size + 1)):
+        others = tuple(at for at in range(len(sides)) if at not in kept)
+        doubt = sigma * math.sqrt(drawn.sum(axis=others).max())
+        sizes = (noisy.counts.reshape(drawn.shape) * drawn).sum(axis=others)
+        for size in sizes[sizes > 2 * doubt].tolist():
+            weights.append(normal_tail((SIZEABLE - size) / doubt))
+            # The mean size of a normal error is 0.8 sigma, and a rate takes 0.55 of a sum's.
+            errors.append(0.8 * 0.55 * doubt / max(size, SIZEABLE))
+    return float(np.average(errors, weights=weights))

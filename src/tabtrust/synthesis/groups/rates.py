@@ -96,7 +96,7 @@ def _rates(table: GroupTable, question: Question, columns: Sequence[str]) -> tup
         rate = _unit(selected / size) if size > max(_SEEN * spread, 0.5) else None
         low, high = quotient_interval(selected, size, on_yes, spread**2, on_yes, Z95)
         group, count = tuple(side.values[at] for side, at in places), max(round(size), 0)
-        interval = (0.0, 1.0) if rate is None else (_unit(low), _unit(high))
+        interval = (0.0, 1.0) if rate is None else (min(low, 1.0), min(high, 1.0))
         rows.append(NoisyRate(group, count, min(max(round(selected), 0), count), rate, interval))
         variances.append(
             math.inf if rate is None else ((1 - rate) ** 2 * on_yes + rate**2 * on_no) / size**2
@@ -129,7 +129,7 @@ def _with_ratios(
             else quotient_interval(rates[own], rates[at], variances[own], variances[at], 0, z)[side]
             for at in rivals
         )
-        return max(min(ends), 0.0)
+        return min(ends)
 
     return tuple(
         row
