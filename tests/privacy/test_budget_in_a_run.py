@@ -90,6 +90,13 @@ ODD_TABLES = {
     "all declared": (CODES, {"schema": {"a": 3, "b": 2}}),
     "too wide for memory": (CODES, {"schema": {"a": 900, "b": 900}, "max_memory": 1}),
     "several rows each": (visits(), {"person": "patient", "rows_per_person": 3}),
+    "groups": (CODES, {"groups": ["a"], "target": "b"}),
+    "groups and cuts": (patients(), {"groups": ["age"], "target": "fee", "cutoff": 43.21}),
+    "groups of nobody": ({"a": [], "b": []}, {"groups": ["a"], "target": "b", "cutoff": 1}),
+    "groups too wide for memory": (
+        CODES,
+        {"groups": ["a"], "target": "b", "schema": {"a": 900, "b": 900}, "max_memory": 1},
+    ),
     "epsilon 0.01": (patients(), {"epsilon": 0.01}),
     "epsilon 100": (CODES, {"epsilon": 100}),
 }

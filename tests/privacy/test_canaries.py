@@ -52,7 +52,9 @@ def synth(tmp_path, capfd):
 
 @pytest.mark.parametrize(
     ("method", "output", "options"),
-    [(method, "out.csv", ["--json"]) for method in METHODS] + [("auto", "out.parquet", [])],
+    [(method, "out.csv", ["--json"]) for method in METHODS]
+    + [("auto", "out.parquet", [])]
+    + [("mst", "out.csv", ["--json", "--groups", "town,age", "--target", "fee"])],
 )
 def test_a_unique_row_leaves_no_trace(synth, tmp_path, method, output, options):
     data = write_csv(tmp_path / "in.csv", [CANARY, *patients()])

@@ -42,6 +42,9 @@ RULES = {
     ]
 }
 
+AUDIT = {"groups": ["town"], "target": "fee", "outcome": "seen"}
+CUT_AUDIT = {"groups": ["age", "town"], "target": "fee", "cutoff": 43.21, "cuts": {"age": [33, 67]}}
+
 first_and_last = pytest.mark.parametrize("place", ["first", "last"])
 each_method = pytest.mark.parametrize("method", METHODS)
 
@@ -135,6 +138,45 @@ def test_an_empty_table_and_one_row_give_the_same_outputs(tmp_path, method, leng
 def test_a_row_that_fits_nothing_changes_no_output(recorded, tmp_path, settings, place):
     first = recorded(patients, **settings)
     assert_only_the_mechanisms_notice(first, tmp_path, patients(), [MISFIT], place)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        pytest.param(AUDIT, id="scores cut at their medians"),
+        pytest.param(CUT_AUDIT | {"method": "mst"}, id="given cuts"),
+        pytest.param(CUT_AUDIT | {"schema": FULL_SCHEMA, "method": "aim"}, id="declared"),
+        pytest.param(
+            {
+                "groups": ["age"],
+                "target": "town",
+                "positive": ["York", "Aberdeen"],
+                "method": "mst",
+            },
+            id="a yes that only the newcomer has",
+        ),
+    ],
+)
+def test_a_row_that_fits_nothing_changes_no_rate_of_any_group(recorded, tmp_path, settings):
+    first = recorded(patients, **settings)
+    assert any(call.public["request"].purpose == "measure the groups" for call in first.calls)
+    assert b"impact ratio" in first.outputs["out.csv.receipt.txt"].lower()
+    assert_only_the_mechanisms_notice(first, tmp_path, patients(), [MISFIT], "first")
+
+
+def test_a_person_with_1000_rows_changes_no_rate_of_any_group(recorded, tmp_path):
+    first = recorded(visits, method="mst", person="patient", rows_per_person=2, **CUT_AUDIT)
+    assert_only_the_mechanisms_notice(first, tmp_path, visits(), frequent_visitor(), "last")
+
+
+def graded():
+    """Groups and a decision that are small whole numbers."""
+    return [{"grade": str(index % 3), "won": str(index % 2)} for index in range(600)]
+
+
+def test_a_new_code_changes_no_rate_of_any_group(recorded, tmp_path):
+    first = recorded(graded, groups=["grade"], target="won", method="mst")
+    assert_only_the_mechanisms_notice(first, tmp_path, graded(), [{"grade": 7, "won": 2}], "last")
 
 
 def long_tailed():

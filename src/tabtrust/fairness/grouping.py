@@ -134,6 +134,12 @@ def largest(rows: Sequence[Row], most: int) -> list[Row]:
     return [row for row in rows if row.group in kept]
 
 
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """Groups in a sentence. Their names may hold commas."""
+    more = len(names) - most
+    return "; ".join(names[:most]) + f"; and {more:,} more" * (more > 0)
+
+
 class Veil:
     """Which groups of one table a page hides. Counts beside them are rounded."""
 

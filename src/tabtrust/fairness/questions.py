@@ -171,10 +171,12 @@ def _each_value(side: Side) -> list[YesNo]:
     column, order = side.classes(), np.argsort(side.sizes, kind="stable")
     named = [side.values[at] for at in order if side.sizes[at] and side.values[at] not in NAMELESS]
     known, name = column.where(column.values), side.name
-    return [
+    readings = [
         YesNo(column.where([value]), known, f"{name} is {value}", f"{name} is not {value}")
         for value in named[-MOST_CLASSES:]
     ]
+    # Noisy rates of two values only add up if what is too rare to be seen goes with one of them.
+    return [readings[0], ~readings[0]] if len(readings) == 2 else readings
 
 
 def _rates(

@@ -12,7 +12,7 @@ from tabtrust.evaluation.groups.comparison import (
     Reading,
     TwinAudit,
 )
-from tabtrust.fairness.grouping import largest
+from tabtrust.fairness.grouping import first_few, largest
 from tabtrust.fairness.impact.findings import ratio_text
 from tabtrust.fairness.impact.rates import FOUR_FIFTHS
 from tabtrust.fairness.questions import CONDITIONAL, SELECTION, SIZEABLE, no_plain_yes
@@ -23,11 +23,11 @@ from tabtrust.table.bands import in_a_sentence
 
 Named = tuple[str, Compared]
 
-_MOST_ROWS, _MOST_BRIEF_ROWS, _MOST_NAMED = 200, 30, 5
+_MOST_ROWS, _MOST_BRIEF_ROWS = 200, 30
 _METHOD = (
     "The audit of `tabtrust impact` was run on each table. A conclusion carries over if both put "
     f"the group's impact ratio on the same side of {FOUR_FIFTHS:g}. It is borderline if the real "
-    f"ratio's 95% interval holds {FOUR_FIFTHS:g}. A star marks a gap from the reference that is "
+    f"ratio's 95% interval holds {FOUR_FIFTHS:g}. A star marks a gap from the highest rate that is "
     "significant by Fisher's test. A group is kept if the release has at least half its share of "
     f"rows, and a rate within {100 * RATE_TOLERANCE:g} points and within {RATIO_TOLERANCE:.0%} of "
     f"the highest rate. If it is not, and has fewer than {SIZEABLE} rows, it is too small."
@@ -76,11 +76,6 @@ def _named(tables: Sequence[ComparedRates]) -> list[Named]:
     return [(in_a_sentence(each.columns, row.group), row) for each in tables for row in each.rows]
 
 
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return "; ".join(names[:_MOST_NAMED]) + f"; and {more:,} more" * (more > 0)
-
-
 def _points(error: float) -> str:
     return f"{100 * error:.1f} points"
 
@@ -100,9 +95,10 @@ def _conclusions(audit: TwinAudit, rows: Sequence[Named]) -> Finding:
     below = [row for _, row in rows if row.real.below_threshold]
     text = f"Counting as selected those for whom {rule}, "
     if below:
+        found = sum(bool(row.carries_over) for row in below)
         text += (
             f"the real table has {counted(len(below), 'impact ratio')} below {FOUR_FIFTHS:g}, and "
-            f"the release finds {sum(bool(row.carries_over) for row in below)} of them."
+            f"the release finds {'each' if found == len(below) else found} of them."
         )
     else:
         text += f"the real table has no impact ratio below {FOUR_FIFTHS:g}."
@@ -112,7 +108,7 @@ def _conclusions(audit: TwinAudit, rows: Sequence[Named]) -> Finding:
             for name, row in sorted(changed, key=lambda each: -each[1].count)
             if _conclusion(row) == verdict
         ]
-        text += f" {verdict.capitalize()}: {_some(names)}." * bool(names)
+        text += f" {verdict.capitalize()}: {first_few(names)}." * bool(names)
     agreed = sum(row.real.significant == row.synthetic.significant for _, row in rows)
     text += f" The test of significance agrees for {agreed} of {len(rows)}."
     if (error := audit.mean_errors[rule]) is not None:
@@ -132,8 +128,8 @@ def _references(tables: Sequence[ComparedRates]) -> Iterator[Finding]:
     ]
     if strays:
         text = (
-            f"It has the highest rate for {_some(strays)}, which it does not keep well, and that "
-            "moves every ratio beside it. Tell the auditor to fix the reference with --reference."
+            f"It has the highest rate for {first_few(strays)}, which it does not keep well. That "
+            "moves every ratio beside it, so an auditor should name the reference with --reference."
         )
         yield Finding(text, True, "The release changes the reference group.")
 
@@ -148,14 +144,14 @@ def _survival(rows: Sequence[Named], hidden: int) -> Iterator[Finding]:
 
     if harmed := names(Fate.LOST, Fate.DISTORTED):
         text = (
-            f"{_some(harmed)}. Give `synth` these --groups and this --target, or, if it had "
+            f"{first_few(harmed)}. Give `synth` these --groups and this --target or, if it had "
             "them, a larger epsilon."
         )
         yield Finding(text, True, f"Large enough, yet not kept: {counted(len(harmed), 'group')}.")
     small = names(Fate.TOO_SMALL)
     unseen = f" Not judged: {counted(hidden, 'group')} too small to be shown." * bool(hidden)
     if small:
-        text = f"{_some(small)}. Draw no conclusion about these from the release.{unseen}"
+        text = f"{first_few(small)}. Draw no conclusion about these from the release.{unseen}"
         yield Finding(text, True, f"Too small to survive: {counted(len(small), 'group')}.")
     elif not harmed:
         yield Finding(unseen.strip(), lead=f"Every group {'shown ' * bool(hidden)}survives.")
@@ -200,12 +196,19 @@ def _rate(reading: Reading, row: Compared) -> str:
 
 
 def _ratio(reading: Reading) -> str:
-    if reading.reference:
-        return "reference"
     if reading.ratio is None:
         side = {True: f"under {FOUR_FIFTHS:g}", False: f"{FOUR_FIFTHS:g} or more", None: ""}
         return side[reading.below_threshold] + "*" * reading.significant
     return ratio_text(reading.ratio, FOUR_FIFTHS) + "*" * reading.significant
+
+
+def _verdict(row: Compared) -> str:
+    words = (
+        _conclusion(row),
+        "borderline" * (row.borderline and not row.carries_over),
+        row.fate.value * (row.fate != Fate.KEPT or row.carries_over is None),
+    )
+    return ", ".join(filter(None, words))
 
 
 def _table(table: ComparedRates, most: int, brief: bool = False) -> Table:
@@ -217,11 +220,7 @@ def _table(table: ComparedRates, most: int, brief: bool = False) -> Table:
         "synthetic rate": [_rate(row.synthetic, row) for row in rows],
         "real ratio": [_ratio(row.real) * (screened and not brief) for row in rows],
         "synthetic ratio": [_ratio(row.synthetic) * (screened and not brief) for row in rows],
-        "conclusion": [
-            _conclusion(row) + " (borderline)" * (row.borderline and not row.carries_over)
-            for row in rows
-        ],
-        "group": [row.fate.value for row in rows],
+        "verdict": [*map(_verdict, rows)],
     }
     return Table.of_columns(table.columns, [row.group for row in rows], figures)
 

@@ -243,7 +243,7 @@ def _groups(result: Usefulness) -> Finding | None:
     ranked = sorted(result.groups, key=lambda each: -_excess(each.one_way))
     poor = [each for each in ranked if _excess(each.one_way) >= _NOTICEABLE]
     if not poor:
-        text = f"In none does the error exceed chance by {100 * _NOTICEABLE:.0f} points."
+        text = f"On the other columns, none is {100 * _NOTICEABLE:.0f} points worse than chance."
         return Finding(text, lead="No group is far off.")
     names = [
         f"{_name(each)} ("

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
-from tabtrust.fairness.grouping import largest
+from tabtrust.fairness.grouping import first_few, largest
 from tabtrust.fairness.impact.findings import ratio_text
 from tabtrust.fairness.impact.rates import FOUR_FIFTHS
 from tabtrust.fairness.questions import no_plain_yes
@@ -53,7 +53,7 @@ def findings(audit: NoisyAudit) -> Iterator[Finding]:
         if _screen(row) == "below"
     ]
     unclear = sum(_screen(row) == "unclear" for _, row in rows)
-    shown = f": {'; '.join(below[:4])}{'; and more' * (len(below) > 4)}" if below else ""
+    shown = f": {first_few(below)}" if below else ""
     yield Finding(
         f"Counting as selected those for whom {audit.tables[0].rule}, the noisy counts put "
         f"{len(below)} of {counted(len(rows), 'group')} clearly below it{shown}."
@@ -120,4 +120,5 @@ def _table(table: NoisyRates, most: int) -> Table:
 def _ratio(row: NoisyRate) -> str:
     if row.ratio is None or row.ratio_interval is None:
         return ""
-    return "{} ({:.2f} to {:.2f})".format(ratio_text(row.ratio, FOUR_FIFTHS), *row.ratio_interval)
+    low, high = row.ratio_interval
+    return ratio_text(row.ratio, FOUR_FIFTHS) + f" ({low:.2f} to {high:.2f})" * (low < high)
