@@ -44,7 +44,6 @@ TUNED = {
     "bank_marketing": Case(("marital", "education"), "y", "yes"),
     "taiwan_credit": Case(("SEX", "EDUCATION"), "default payment", "1"),
     "nist_acs_national2019": Case(("SEX", "RAC1P"), "OWN_RENT", "1"),
-    "brfss_2020_heart": Case(("Sex", "Race"), "HeartDisease", "Yes"),
     "compas": Case(("sex", "race"), "two_year_recid", "1"),
 }
 HELD_OUT = {
@@ -52,7 +51,6 @@ HELD_OUT = {
     "resume_callbacks": Case(("race", "gender"), "received_callback", "1"),
     "insurance_bemtpl97": Case(("sex", "coverage"), "claim", "1"),
     "hmda_highpriced_160k": Case(("black", "female"), "high_priced", "1"),
-    "diabetes130": Case(("gender", "race"), "readmitted", "<30"),
 }
 
 

@@ -17,7 +17,7 @@ from tabtrust.synthesis.levels import halvings
 from tabtrust.synthesis.one_way import OneWay, estimate
 from tabtrust.table.bands import MISSING, REST, Bands, round_cuts
 from tabtrust.table.coding import Coded
-from tabtrust.table.column import OTHER, Column
+from tabtrust.table.column import OTHER
 
 _RECOUNT_SHARE = 0.01
 _MOST_BANDS, _MOST_CELLS = 64, 20_000
@@ -159,14 +159,15 @@ def _split_at(curator: Curator, one_way: OneWay, cuts: Floats) -> OneWay:
 
 def _as_numbers(one_way: OneWay) -> tuple[Coded, Floats]:
     """Some numbers from each of a column's ranges, and the rows that each stands for."""
-    column: Column = one_way.column
+    column = one_way.column
     assert column.notation is not None
     grid, along = column.notation.grid, np.linspace(0, 1, _POINTS_IN_A_RANGE)[:, None]
     points = grid.at_or_above(column.low * (1 - along) + column.high * along)
     points = points.clip(column.low, column.high).ravel()
     numbers, places = np.unique(points / per_day(column), return_inverse=True)
     people = sums_by(places, np.tile(one_way.counts[: column.ranges], along.size) / along.size)
-    return Coded(column.name, numbers, pl.Series([], dtype=pl.String), (), column.notation), people
+    no_labels = pl.Series([], dtype=pl.String)
+    return Coded(column.name, numbers, no_labels, (), (column.notation,)), people
 
 
 def _banding(

@@ -18,6 +18,7 @@ from tabtrust.privacy.evidence import Evidence
 from tabtrust.proportions import normal_tail
 from tabtrust.synthesis.groups.banding import Banding
 from tabtrust.synthesis.groups.request import AuditRequest
+from tabtrust.table.bands import NAMELESS
 
 MOST_SHARE = 0.18
 """Of the whole budget. More would raise the error on other columns by a tenth on some tables."""
@@ -124,7 +125,7 @@ def _drawn(sides: Sequence[Side]) -> Flags:
 
 
 def _mean_error(roles: Roles, sides: Sequence[Side], noisy: Evidence) -> float:
-    """How far this noise would put a rate in the release off, averaged over the sizeable groups."""
+    """The error that this noise would leave in a rate, on average over sizeable, named groups."""
     drawn, sigma = _drawn(sides), float(noisy.sigmas[0])
     groups = [at for at, side in enumerate(sides) if side.name in roles.groups]
     # The look is rough, so each group counts by its chance of being sizeable. If none is, the
@@ -134,7 +135,8 @@ def _mean_error(roles: Roles, sides: Sequence[Side], noisy: Evidence) -> float:
         others = tuple(at for at in range(len(sides)) if at not in kept)
         doubt = sigma * math.sqrt(drawn.sum(axis=others).max())
         sizes = (noisy.counts.reshape(drawn.shape) * drawn).sum(axis=others)
-        for size in sizes[sizes > 2 * doubt].tolist():
+        named = reduce(np.logical_and.outer, [~np.isin(sides[at].values, NAMELESS) for at in kept])
+        for size in sizes[named & (sizes > 2 * doubt)].tolist():
             weights.append(normal_tail((SIZEABLE - size) / doubt))
             # The mean size of a normal error is 0.8 sigma, and a rate takes 0.55 of a sum's.
             errors.append(0.8 * 0.55 * doubt / max(size, SIZEABLE))
