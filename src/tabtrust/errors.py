@@ -16,11 +16,17 @@ class BudgetError(TabtrustError):
     """A step would spend more privacy than is left."""
 
 
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    """The choice that a mistyped name most likely meant, if any is near."""
+    folded = {choice.casefold(): choice for choice in choices}
+    found = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    return folded[found[0]] if found else None
+
+
 def did_you_mean(name: str, names: Iterable[str]) -> str:
     """A question that offers the nearest of the `names`, or nothing if none is near."""
-    folded = {each.casefold(): each for each in names}
-    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-    return f"Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    meant = nearest(name, names)
+    return f"Did you mean {meant!r}?" if meant else ""
 
 
 def require_column(name: str, columns: Sequence[str], asked_by: str) -> int:

@@ -28,9 +28,9 @@ def strings(*texts):
     return pl.Series(texts, dtype=pl.String)
 
 
-def cells(data, layout=None):
+def cells(data, layout=None, peek=False):
     """The text of each cell, by column, as every later stage sees it."""
-    rows = open_table(data, layout).read()
+    rows = open_table(data, layout, peek=peek).read()
     table = {}
     for name in rows.names:
         seen = []

@@ -44,7 +44,7 @@ def test_a_missing_word_among_numbers_is_declared():
 @pytest.mark.parametrize(
     ("cells", "doubt"),
     [
-        (["01/02/2020", "03/04/2020"], "day and month cannot be told apart"),
+        (["01/02/2020", "03/04/2020"], "Give --dates day-first"),
         (["5"] * 20 + ["NA", "Total"], "x has 1 cell that cannot be read"),
     ],
 )

@@ -121,7 +121,7 @@ def test_an_impossible_layout_is_refused(settings):
         Layout(**settings)
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.sav", "t"])
+@pytest.mark.parametrize("name", ["t.pdf", "t.gz", "t.xlsx.gz", "t"])
 def test_other_formats_are_told_what_to_save_as(name):
     with pytest.raises(InputError, match=r"Save it as \.csv"):
         open_table(saved("a\n1\n", name))

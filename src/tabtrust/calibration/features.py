@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.table.bands import MISSING, REST, Bands, spelt
-from tabtrust.table.coding import Coded, plain_numbers
-from tabtrust.table.forms import MISSING_WORDS
+from tabtrust.table.coding import Coded, conventions_in, plain_numbers
+from tabtrust.table.conventions import Conventions
+from tabtrust.table.forms import MISSING_WORDS, dates_as_written, implied_by, numbers_as_written
 from tabtrust.table.notation import Dates, Notation, Numbers, notation_from
 from tabtrust.table.rows import Rows
 
@@ -86,7 +87,7 @@ class Feature:
 
     def encode(self, texts: pl.Series) -> Ints:
         """Each text's code, from that text alone."""
-        return self._codes(texts, self._numbers(texts))
+        return self._codes(texts, self._numbers(texts, Conventions()))
 
     def codes(self, rows: Rows) -> Ints:
         """Each row's code."""
@@ -98,12 +99,13 @@ class Feature:
         plain = isinstance(self.notation, Numbers) and (
             cells.dtype.is_numeric() or self.notation.decimal_mark == "."
         )
-        if plain and (numbers := plain_numbers(cells, any_size=True)) is not None:
+        if plain and (numbers := plain_numbers(rows, self.name, any_size=True)) is not None:
             codes = np.searchsorted(self.cuts, numbers, side="right")
-            known = np.isfinite(numbers)
-            return np.where(known, codes, self.other + 1), np.where(known, numbers, np.nan)
+            finite = np.isfinite(numbers)
+            return np.where(finite, codes, self.other + 1), np.where(finite, numbers, np.nan)
         texts, places, _ = rows.factorised(self.name)
-        numbers = self._numbers(texts)
+        known = self.notation and conventions_in(rows, self.name, texts, self.notation)
+        numbers = self._numbers(texts, known or Conventions())
         return self._codes(texts, numbers).take(places), numbers.take(places)
 
     def to_json(self) -> dict[str, Any]:
@@ -118,16 +120,26 @@ class Feature:
             raise ValueError("not a column")
         return cls(str(fields["name"]), notation_from(fields["notation"]), cuts, labels)
 
-    def _numbers(self, texts: pl.Series) -> Floats:
-        """In the fitted spelling or, failing that, a common one. No cell looks at another."""
+    def _numbers(self, texts: pl.Series, known: Conventions) -> Floats:
+        """In the fitted spelling, unless another is `known`, or failing that in each cell's own."""
         if self.notation is None:
             return np.full(len(texts), np.nan)
+        numbers = self.notation.parse(texts)
         if isinstance(self.notation, Dates):
-            own, standard = (
-                each.parse(texts) for each in (self.notation, Dates(clock=self.notation.clock))
-            )
-            return np.where(np.isnan(own), standard, own) / self.notation.per_day
-        own = self.notation.parse(texts)
+            fitted = implied_by(self.notation).day_first
+            differs = {known.day_first, fitted} == {True, False}
+        else:
+            differs = known.decimal_mark not in (None, self.notation.decimal_mark)
+        is_word = texts.is_in([*self.labels, *MISSING_WORDS]).fill_null(True).to_numpy()
+        unread = np.flatnonzero((np.isnan(numbers) | differs) & ~is_word)
+        if unread.size:
+            numbers[unread] = self._as_written(texts.gather(unread), known)
+        return numbers / getattr(self.notation, "per_day", 1)
+
+    def _as_written(self, texts: pl.Series, known: Conventions) -> Floats:
+        if isinstance(self.notation, Dates):
+            return dates_as_written(texts, known.day_first, self.notation.clock)
+        own = numbers_as_written(texts, replace(known, doubted=","))
         decimal, grouped = (
             Numbers(decimal_mark=",").parse(texts),
             Numbers(group_mark=",").parse(texts),

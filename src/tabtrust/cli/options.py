@@ -9,7 +9,12 @@ from typer import Argument, Option
 
 import tabtrust
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV or Parquet file.")]
+Data = Annotated[
+    Path,
+    Argument(
+        metavar="DATA", help="A table: CSV, Parquet, Excel, JSON Lines, Arrow, SPSS, Stata or SAS."
+    ),
+]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `synth --model`.")]
 Rows = Annotated[
     int | None,
@@ -26,7 +31,10 @@ Spark = Annotated[
 Layout: TypeAlias = "tabtrust.Layout | None"
 """On the command line, this one parameter becomes the options in `cli.layout`."""
 TABLE_OUT = Option(
-    "--output", "-o", metavar="OUT", help="The table to write: .csv, .tsv or .parquet."
+    "--output",
+    "-o",
+    metavar="OUT",
+    help="The table to write: .csv, .parquet, .xlsx, .jsonl or .arrow.",
 )
 Real = Annotated[Path, Argument(metavar="REAL", help="The rows that the release was made from.")]
 Holdout = Annotated[

@@ -101,7 +101,7 @@ def split(
         raise InputError(f"--share must be between 0 and 1, such as 0.2, not {share!r}.")
     if seed is not None:
         require_whole("The seed", seed, 0, 2**64 - 1)
-    source = open_table(data, layout)
+    source = open_table(data, layout, peek=True)
     if person is not None:
         require_column(person, source.names, "--person")
     rows, rng = source.read(), np.random.default_rng(seed)

@@ -22,7 +22,7 @@ from tabtrust.table.coding import Coded
 from tabtrust.table.column import OTHER
 from tabtrust.table.layout import Layout
 from tabtrust.table.people import head_shares
-from tabtrust.table.reading import open_table
+from tabtrust.table.reading import open_release, open_table
 
 REAL, RELEASED, HOLDOUT = range(3)
 _ROLES = "real", "released", "holdout"
@@ -116,7 +116,8 @@ class Tables:
     ) -> "Tables":
         """`data` is the real table, the released one and perhaps a holdout."""
         require_whole("--min-cell", smallest_cell, 1, 10**6)
-        sources = [open_table(each, layout) for each in data]
+        sources = [open_table(each, layout, peek=True) for each in data[::HOLDOUT]]
+        sources.insert(RELEASED, open_release(data[RELEASED], layout, sources[0].names))
         ignored = column_names(ignore, "--ignore")
         names = _shared_names([source.names for source in sources], ignored, person)
         tables = [source.read() for source in sources]

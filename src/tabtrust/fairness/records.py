@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import tabtrust
-from tabtrust.errors import InputError, column_names, require_column
+from tabtrust.errors import InputError, column_names, nearest, require_column
 from tabtrust.files import paths_among
 from tabtrust.report.words import listed
 from tabtrust.table.coding import numbers_in
@@ -40,7 +40,7 @@ class Records:
             records = cls(data, None)
             records.matrix = records.several("features", data.reshape(len(data), -1))
             return records
-        return cls(data, None if data is None else open_table(data, layout))
+        return cls(data, None if data is None else open_table(data, layout, peek=True))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -113,10 +113,13 @@ class Records:
 
     def require(self, columns: Iterable[str]) -> None:
         """Refuse a table that lacks a column that a model reads."""
-        if lacking := [repr(each) for each in columns if each not in (*self.names, *self.arrays)]:
+        needed = list(columns)
+        if lacking := [each for each in needed if each not in (*self.names, *self.arrays)]:
+            meant = nearest(lacking[0], (each for each in self.names if each not in needed))
             raise InputError(
-                f"The model reads {listed(lacking, 12)}, which the table lacks. Add or rename "
-                "that, or fit a model without it."
+                f"The model reads {listed([*map(repr, lacking)], 12)}, which the table lacks. Add "
+                "or rename that, or fit a model without it."
+                + (f" Is {meant!r} meant to be {lacking[0]!r}?" if meant else "")
             )
 
     def masks(

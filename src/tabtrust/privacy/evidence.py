@@ -93,6 +93,7 @@ class Found:
     closed: bool = False
     required: bool = False
     unclear_dates: bool = False
+    unclear_numbers: bool = False
 
     def as_stored(self) -> "Found":
         """In a table with types, booleans are spelt in lower case, so TRUE can only be text."""

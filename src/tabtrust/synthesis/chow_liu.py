@@ -38,7 +38,7 @@ def chow_liu(
     It shows what a tree can do with no noise at all. Undeclared numbers are cut into at most 32
     ranges, and undeclared text keeps its 1,000 commonest values.
     """
-    source = open_table(data, layout)
+    source = open_table(data, layout, peek=True)
     declared, table = load_schema(schema, source.names), source.read()
     if not len(table):
         raise InputError("The table has no rows, so there is no tree to fit. Give it some.")

@@ -118,7 +118,8 @@ def synth(
     focused = setting.target is not None or bool(setting.workload)
     tick, audited = stage("Discovering the columns"), audit.uncut if audit else ()
     reserved = MOST_SHARE * budget.rho if audit else 0.0
-    found = discover(curator, names, job.schema, length, focused, tick, audited, reserved)
+    known = job.source.conventions
+    found = discover(curator, names, job.schema, length, focused, tick, known, audited, reserved)
     if not job.source.is_text:
         found = [each.as_stored() for each in found]
     state = loop.fit(

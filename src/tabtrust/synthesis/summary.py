@@ -34,6 +34,7 @@ class ColumnSummary:
     threshold: int | None = None
     unclear_dates: bool = False
     span: str | None = None
+    unclear_numbers: bool = False
 
     @classmethod
     def of(cls, one_way: OneWay) -> "ColumnSummary":
@@ -57,6 +58,7 @@ class ColumnSummary:
             missing_share=round(float(missing), 4),
             threshold=found.threshold,
             unclear_dates=found.unclear_dates,
+            unclear_numbers=found.unclear_numbers,
             span=column.cell_span(drawn[0], drawn[-1]) if drawn.size > 1 or wide else None,
         )
 
@@ -114,7 +116,12 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
     if unclear := [each.name for each in searched if each.unclear_dates]:
         findings.append(
             f"Treated as text, because day and month could not be told apart: {listed(unclear)}. "
-            'Declare the "format" in a schema.'
+            'Give --dates day-first or --dates month-first, or declare the "format" in a schema.'
+        )
+    if unclear := [each.name for each in searched if each.unclear_numbers]:
+        findings.append(
+            f"Whether 1.234 has decimals or thousands had to be guessed: {listed(unclear)}. "
+            "Give --decimal point or --decimal comma."
         )
     if lost:
         names = listed([each.name for each in lost], most=12)

@@ -15,7 +15,7 @@ def exact_column(rows: Rows, name: str, bins: int, most_labels: int) -> Column:
     the last ends on a quantile, which it includes.
     """
     texts, counts = present(rows, name)
-    notation = exact_notation(texts, counts)
+    notation = exact_notation(texts, counts, name=name, known=rows.conventions)
     if notation is None:
         commonest = texts.gather(np.argsort(-counts, kind="stable")[:most_labels])
         return Column(name, labels=tuple(sorted({*commonest} - {OTHER}))).as_boolean()

@@ -8,13 +8,21 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.table.conventions import (
+    Conventions,
+    UnclearError,
+    any_in_doubt,
+    has_either_way,
+    shown_by,
+)
 from tabtrust.table.drafting import exact_notation
-from tabtrust.table.forms import MISSING_WORDS
+from tabtrust.table.forms import MISSING_WORDS, implied_by
 from tabtrust.table.notation import Dates, Notation, Numbers
 from tabtrust.table.rows import Rows
 
 # Words keep their own ids beside numbers, so a column of "<5", 7.2 and 9.1 loses nothing.
 _ENOUGH_NUMBERS = 0.3
+_ENOUGH_TO_JUDGE = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +119,7 @@ class Coded:
 
 def numbers_in(rows: Rows, name: str) -> tuple[Floats, str | None]:
     """Each row's number, NaN where it is missing, and the commonest text that is neither."""
-    if (numbers := plain_numbers(rows.frame[name], any_size=True)) is not None:
+    if (numbers := plain_numbers(rows, name, any_size=True)) is not None:
         return numbers, None
     column = Coded.of(name, [rows])
     if column.dates:
@@ -139,18 +147,25 @@ class _Spelling:
 
     @classmethod
     def of(cls, rows: Rows, name: str) -> "_Spelling":
-        if (numbers := plain_numbers(rows.frame[name])) is not None:
+        if (numbers := plain_numbers(rows, name)) is not None:
             return cls(Numbers(), numbers, pl.Series("cell", [], pl.String))
         texts, codes, counts = rows.factorised(name)
         counts = counts[texts.is_not_null().to_numpy()]
-        notation = exact_notation(texts.drop_nulls(), counts, _ENOUGH_NUMBERS)
+        notation = exact_notation(
+            texts.drop_nulls(), counts, _ENOUGH_NUMBERS, name=name, known=rows.conventions
+        )
         return cls.read(texts, codes, notation)
 
     def follower(self, rows: Rows, name: str) -> "_Spelling":
         """Another table's column as the same kind of thing, however that table spells it."""
         if self.notation is None:
             return self.read(*rows.factorised(name)[:2], None)
-        own = self.of(rows, name)
+        try:
+            own = self.of(rows, name)
+        except UnclearError:
+            own = self.of(
+                replace(rows, conventions=implied_by(self.notation).over(rows.conventions)), name
+            )
         if isinstance(self.notation, Numbers) and isinstance(own.notation, Numbers):
             return own
         notations: list[Notation] = [self.notation]
@@ -196,18 +211,38 @@ class _Spelling:
         return replace(self, labels=self.labels.zip_with(exact | matched.is_null(), matched))
 
 
-def plain_numbers(cells: pl.Series, any_size: bool = False) -> Floats | None:
+def conventions_in(rows: Rows, name: str, texts: pl.Series, usual: Notation | None) -> Conventions:
+    """For a model that reads a column's `texts` one by one, and was fitted on the `usual` notation.
+
+    Only a cell that reads in two ways needs the others. If they do not settle it, this raises.
+    """
+    if not any_in_doubt(texts):
+        return rows.conventions
+    shown = shown_by([texts])
+    known = shown.over(rows.conventions)
+    if usual is not None:
+        known = known.over(implied_by(usual).over(known))
+    known = replace(known, typed=known.typed and not shown.decimal_mark)
+    if known.day_first is None or (known.decimal_mark is None and known.doubted):
+        some = texts.drop_nulls().head(_ENOUGH_TO_JUDGE)
+        exact_notation(some, np.ones(len(some), np.int64), _ENOUGH_NUMBERS, name=name, known=known)
+    return known
+
+
+def plain_numbers(rows: Rows, name: str, any_size: bool = False) -> Floats | None:
     """The numbers of a column that needs no vote on its notation, which is slow.
 
     With `any_size`, numerals that could be codes or dates are numbers too, and so is infinity.
     """
-    cells = cells.alias("cell")
+    cells = rows.frame[name].alias("cell")
     if cells.dtype == pl.String:
         if _has_words(cells.head(50)) or _has_words(cells):
             return None
         if not any_size and cells.str.contains(r"^\s*0[0-9]").any():
             return None
         cells = cells.str.strip_chars()
+        if not rows.conventions.is_decimal(".") and has_either_way(cells, ".").any():
+            return None
     elif not (cells.dtype.is_integer() or cells.dtype.is_float()):
         return None
     # By way of text, single precision gives the 0.7 that a CSV file would, and not 0.699999988.

@@ -10,6 +10,7 @@ import polars as pl
 
 from tabtrust.table.faults import LONGEST_ROW
 from tabtrust.table.header import Header
+from tabtrust.table.heading import filled_rows
 from tabtrust.table.rows import Rows
 from tabtrust.table.source import BATCH_CELLS, Reader
 
@@ -82,35 +83,12 @@ def _parsed(header: Header, block: str) -> Rows:
         for cells in csv.reader(io.StringIO(text), delimiter=header.delimiter):
             if len(cells) != len(header.fields) and any(map(str.strip, cells)):
                 raise header.fault()
-    frame = _without_blank_rows(
-        pl.read_csv(text.encode(), separator=header.delimiter, infer_schema=False)
-    )
-    columns: dict[str, pl.Series] = {}
-    for position, (name, column) in enumerate(zip(header.fields, frame, strict=True), start=1):
-        if not name:
-            if position > 1 and column.str.contains(r"\S").any():
-                raise header.unnamed(position)
-        elif not header.settled and _holds(column, name):
-            raise header.looks_like_data(position, "also a value of that column")
-        else:
-            columns[name] = column
-    return Rows(pl.DataFrame(columns), escaped=True)
-
-
-def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    suspects = pl.int_range(frame.height if frame.width > 1 else 0, eager=True)
-    for column in frame:
-        if not len(suspects):
-            return frame
-        suspects = suspects.filter(column.gather(suspects).str.strip_chars().fill_null("") == "")
-    return frame.filter(~pl.int_range(pl.len()).is_in(suspects.implode()))
-
-
-def _holds(column: pl.Series, name: str) -> bool:
-    if (column.str.len_bytes() < len(name.encode())).all():
-        return False
-    near = column.filter(column.str.contains(name, literal=True))
-    return bool((near.str.strip_chars() == name).any())
+    frame = pl.read_csv(text.encode(), separator=header.delimiter, infer_schema=False)
+    if frame.width > 1 and len(kept := filled_rows(frame)) < frame.height:
+        frame = frame[kept]
+    header.check(frame)
+    named = zip(header.fields, frame, strict=True)
+    return Rows(pl.DataFrame({name: cells for name, cells in named if name}), escaped=True)
 
 
 def _is_well_quoted(text: str, delimiter: str) -> bool:

@@ -4,7 +4,7 @@ import copy
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Result, Tabl
 from tabtrust.report.words import counted, listed
 from tabtrust.table import forms
 from tabtrust.table.column import MAX_CELLS
+from tabtrust.table.conventions import Conventions, UnclearError
 from tabtrust.table.forms import MISSING_WORDS, Kind, Tally
 from tabtrust.table.layout import Layout
 from tabtrust.table.notation import Dates, Grid, Notation
@@ -89,7 +90,7 @@ class Draft(Result):
 
 def schema(data: Any, *, layout: Layout | None = None) -> Draft:
     """Draft a schema for a table. This reads the real rows and is not private."""
-    rows = open_table(data, layout).read()
+    rows = open_table(data, layout, peek=True).read()
     fields, doubts = zip(*(_field(rows, name) for name in rows.names), strict=True)
     dates = [field["name"] for field in fields if field["type"] in ("date", "datetime")]
     return Draft(fields, _orders(rows, dates), tuple(filter(None, doubts)), paths_among(data))
@@ -102,7 +103,14 @@ def present(rows: Rows, name: str) -> tuple[pl.Series, Ints]:
     return texts.gather(order), counts[order]
 
 
-def exact_notation(texts: pl.Series, counts: Ints, enough: float = _NEARLY_ALL) -> Notation | None:
+def exact_notation(
+    texts: pl.Series,
+    counts: Ints,
+    enough: float = _NEARLY_ALL,
+    *,
+    name: str,
+    known: Conventions,
+) -> Notation | None:
     """How a column is written if `enough` of it is numbers or dates, by an exact vote."""
 
     def poll(options: int, answer: Callable[[pl.Series], Ints]) -> Tally:
@@ -110,13 +118,19 @@ def exact_notation(texts: pl.Series, counts: Ints, enough: float = _NEARLY_ALL) 
 
     votes = poll(len(Kind), forms.kinds).votes[: Kind.MISSING_WORD]
     if votes[Kind.DATE] > enough * votes.sum():
-        return forms.date_style(poll)
+        dates = forms.date_style(poll, known)
+        if dates is None and forms.date_style(poll, replace(known, day_first=True)):
+            raise UnclearError.of_dates(name)
+        return dates
     if (
         votes[Kind.NUMBER] <= enough * votes.sum()
         or votes[Kind.CODE] > forms.CODE_SHARE * votes.sum()
     ):
         return None
-    numbers = forms.precision(poll, forms.number_style(poll))
+    style, guessed = forms.number_style(poll, known)
+    if guessed:
+        raise UnclearError.of_numbers(name)
+    numbers = forms.precision(poll, style)
     values = numbers.parse(texts)
     return None if np.isnan(values).all() else numbers.holding(values)
 
@@ -124,16 +138,15 @@ def exact_notation(texts: pl.Series, counts: Ints, enough: float = _NEARLY_ALL) 
 def _field(rows: Rows, name: str) -> tuple[dict[str, Any], str]:
     """The column's entry, and any doubt about it."""
     texts, counts = present(rows, name)
-    notation = None if rows.frame.schema[name] == pl.Boolean else exact_notation(texts, counts)
-    doubt = ""
+    notation, doubt = None, ""
+    try:
+        if rows.frame.schema[name] != pl.Boolean:
+            notation = exact_notation(texts, counts, name=name, known=rows.conventions)
+    except UnclearError as error:
+        doubt = f"{error} Until then the column is drafted as text."
     if notation is None:
         field, limits = _text(texts, counts)
         filled = counts.sum()
-        if counts[forms.kinds(texts) == Kind.DATE].sum() > _NEARLY_ALL * filled:
-            doubt = (
-                f"{name} is drafted as text, because day and month cannot be told apart. Give it "
-                'the "type" date and a "format" such as %d/%m/%Y.'
-            )
     else:
         values = notation.parse(texts)
         read = ~np.isnan(values)
@@ -157,7 +170,7 @@ def _orders(rows: Rows, dates: list[str]) -> tuple[dict[str, Any], ...]:
     """A rule for each pair of date columns that is always in order, where chance could upset it."""
     days = {}
     for name in dates:
-        notation = exact_notation(*present(rows, name))
+        notation = exact_notation(*present(rows, name), name=name, known=rows.conventions)
         assert isinstance(notation, Dates)
         days[name] = rows.map(name, notation.parse) / notation.per_day
     return tuple(

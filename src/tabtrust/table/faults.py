@@ -4,20 +4,30 @@ import codecs
 import re
 from typing import TextIO
 
+from tabtrust.table.layout import Layout
+
 LONGEST_ROW = 2**22
 """In characters."""
 
 MARKING = "tabtrust.mark"
 """Decodes bad bytes as a character that no encoding yields."""
-_BAD = "\ud800"
-codecs.register_error(MARKING, lambda error: (_BAD, getattr(error, "end", 0)))
+BAD_BYTE = "\ud800"
+codecs.register_error(MARKING, lambda error: (BAD_BYTE, getattr(error, "end", 0)))
 
 
-def undecodable(encoding: str) -> str:
+def undecodable(layout: Layout) -> str:
     """The end of a sentence about bytes that do not decode."""
     return (
-        f"is not {encoding} text. Save the file as UTF-8, or give --encoding (cp1252 is usual for "
-        "Excel on Windows)."
+        f"is not {layout.encoding} text. Save the file as UTF-8, or give {layout.encoding_option} "
+        "(cp1252 is usual for Excel on Windows)."
+    )
+
+
+def too_long(number: int) -> str:
+    """A sentence about a line that is over the limit."""
+    return (
+        f"line {number} is longer than the limit of {LONGEST_ROW:,} characters. Check that the "
+        "file is a table with a row on each line."
     )
 
 
@@ -26,29 +36,26 @@ def unquoted(line: str) -> str:
     return "".join(line.split('"')[::2])
 
 
-def first_fault(file: TextIO, first_line: int, delimiter: str, equal_rows: bool) -> str:
+def first_fault(file: TextIO, first_line: int, delimiter: str, layout: Layout) -> str:
     """Where the file, from its `first_line` on, breaks the rules of CSV, and what to do."""
-    marks = re.compile(f'["{delimiter}\n{_BAD}]|[^"{delimiter}\n{_BAD}]+')
-    cell = f'(?:"[^"{_BAD}]*+"|[^"{delimiter}{_BAD}]*+)'
+    marks = re.compile(f'["{delimiter}\n{BAD_BYTE}]|[^"{delimiter}\n{BAD_BYTE}]+')
+    cell = f'(?:"[^"{BAD_BYTE}]*+"|[^"{delimiter}{BAD_BYTE}]*+)'
     plain = re.compile(f"{cell}(?:[{delimiter}]{cell})*+\\n?")
     width, column, start, state, length = 0, 1, first_line, "fresh", 0
     lines = enumerate(iter(lambda: file.readline(LONGEST_ROW + 2), ""), start=1)
     for number, line in lines:
-        if number < first_line and _BAD not in line:
+        if number < first_line and BAD_BYTE not in line:
             continue
         line = line.removeprefix("\ufeff")
         if (length := length + len(line)) > LONGEST_ROW and state == "quoted":
             break
         if length > LONGEST_ROW:
-            return (
-                f"line {number} is longer than the limit of {LONGEST_ROW:,} characters. Check "
-                "that the file is a table with a row on each line."
-            )
+            return too_long(number)
         is_plain = state == "fresh" and plain.fullmatch(line)
         column += unquoted(line).count(delimiter) if is_plain else 0
         for mark in () if is_plain else marks.findall(line):
-            if mark == _BAD:
-                return f"line {number}, column {column} {undecodable(file.encoding)}"
+            if mark == BAD_BYTE:
+                return f"line {number}, column {column} {undecodable(layout)}"
             if state == "quoted":
                 state = "closed" if mark == '"' else state
             elif mark == delimiter:
@@ -65,7 +72,7 @@ def first_fault(file: TextIO, first_line: int, delimiter: str, equal_rows: bool)
         if state == "quoted":
             continue
         width = width or column
-        if equal_rows and column != width and line.strip(f'{delimiter}" \n'):
+        if layout.no_header and column != width and line.strip(f'{delimiter}" \n'):
             return (
                 f"line {start} has {column} cells but the first has {width}. Without a header, "
                 "every line needs the same number."

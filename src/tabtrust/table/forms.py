@@ -7,12 +7,14 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.table.notation import CLOCK, COMPACT, Dates, Numbers, unbracketed
+from tabtrust.table.conventions import EITHER_WAY, Conventions, has_either_way
+from tabtrust.table.notation import CLOCK, COMPACT, Dates, Notation, Numbers, signed
 
 MISSING_WORDS = ("NA", "N/A", "n/a", "?", "NaN", "nan", "NULL", "null", "None", "#N/A", ".", "-")
 """In a column of numbers or dates these mean missing. In a column of text they are values."""
@@ -37,31 +39,36 @@ class Kind(IntEnum):
     MISSING_WORD = 4
 
 
+_GROUPS = "[1-9][0-9]{{0,2}}(?:{}[0-9]{{3}})+"
+# A cell votes for the first pattern that it fits. The first three show no marks for certain.
 _MARKS = {
+    ("", ""): "[0-9]+",
+    ("", "."): EITHER_WAY["."],
+    ("", ","): EITHER_WAY[","],
     (".", ""): r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?",
-    (".", ","): r"[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?",
-    (",", ""): r"[0-9]+,[0-9]+",
-    (",", "."): r"[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]+)?",
-    (",", " "): r"[1-9][0-9]{0,2}(?:\s[0-9]{3})+(?:,[0-9]+)?",
+    (".", ","): r"[1-9][0-9]{0,2}(?:,[0-9]{2})*(?:,[0-9]{3})+(?:\.[0-9]*)?",
+    (",", ""): r"[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?",
+    (",", "."): _GROUPS.format(r"\.") + "(?:,[0-9]+)?",
+    (",", " "): _GROUPS.format(r"\s") + "(?:,[0-9]+)?",
+    (".", " "): _GROUPS.format(r"\s") + r"\.[0-9]+",
+    (".", "'"): _GROUPS.format("'") + r"(?:\.[0-9]+)?",
 }
 _AFFIXES = (("", ""), ("$", ""), ("€", ""), ("£", ""), ("", "%"), ("", " €"))
-_NUMBER_STYLES = [
-    Numbers(decimal_mark=decimal, group_mark=group, prefix=prefix, suffix=suffix)
-    for prefix, suffix in _AFFIXES
-    for decimal, group in _MARKS
-]
+_NUMBER_STYLES = len(_AFFIXES) * len(_MARKS)
 _CODE = r"^(?:0[0-9]+(?:\.[0-9]+)?|[0-9]{16,}|[A-Z]{1,2}[0-9][0-9.]*)$"
 _NUMBER = rf"^[+-]?(?:[$€£] ?-?)?(?:{'|'.join(_MARKS.values())})(?: ?[%€])?$"
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
 _DATE = (
-    r"^(?:[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.](?:[0-9]{2}){1,2}"
+    r"^(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.](?:[0-9]{2}){1,2}"
     r"|(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])"
-    r"|[0-9]{1,2}[- ][A-Za-z]{3}[- ](?:[0-9]{2}){1,2}|[A-Za-z]{3} [0-9]{1,2}, [0-9]{4})"
+    rf"|[0-9]{{1,2}}[- ]{_MONTH}[- ](?:[0-9]{{2}}){{1,2}}|{_MONTH} [0-9]{{1,2}}, [0-9]{{4}}"
+    rf"|[0-9]{{2}}{_MONTH}[0-9]{{4}})"
     rf"(?:{CLOCK}|$)"
 )
 
 _PLAIN_CALENDARS = (
-    *("%Y-%m-%d", "%Y/%m/%d", COMPACT, "%d.%m.%Y", "%d.%m.%y"),
-    *("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%b %d, %Y"),
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", COMPACT, "%d.%m.%Y", "%d.%m.%y"),
+    *("%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%d %b %Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"),
 )
 _RIVAL_CALENDARS = [
     (f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}") for mark in "/-" for year in ("%Y", "%y")
@@ -134,7 +141,7 @@ def kinds(texts: pl.Series) -> Ints:
     tests = [
         (Kind.MISSING_WORD, texts.is_in(MISSING_WORDS).to_numpy()),
         *(
-            (kind, _matches(unbracketed(texts) if kind == Kind.NUMBER else texts, pattern))
+            (kind, _matches(signed(texts) if kind == Kind.NUMBER else texts, pattern))
             for kind, pattern in ((Kind.CODE, _CODE), (Kind.DATE, _DATE), (Kind.NUMBER, _NUMBER))
         ),
     ]
@@ -146,14 +153,13 @@ def missing_word(poll: Poll) -> str:
     return MISSING_WORDS[poll(len(MISSING_WORDS), _missing_words).leader(0)]
 
 
-def number_style(poll: Poll) -> Numbers:
-    """The marks and the unit with which the column's numbers are written."""
-    tally = poll(len(_NUMBER_STYLES), _number_styles)
+def number_style(poll: Poll, known: Conventions) -> tuple[Numbers, bool]:
+    """The marks and the unit of the column's numbers, and whether the marks are only a guess."""
+    tally = poll(_NUMBER_STYLES, _number_styles)
     affix = tally.leader(0) // len(_MARKS)
-    # A cell votes for the first marks that read it, so any clear vote for later ones decides.
-    in_use = np.flatnonzero(tally.clear(0.001).reshape(-1, len(_MARKS))[affix])
-    marks = int(in_use.max(initial=0))
-    return _NUMBER_STYLES[affix * len(_MARKS) + marks]
+    in_use = list(compress(_MARKS, tally.clear(0.001).reshape(-1, len(_MARKS))[affix]))
+    marks, guessed = _marks(in_use, known)
+    return Numbers(None, 0, *marks, *_AFFIXES[affix]), guessed
 
 
 def precision(poll: Poll, style: Numbers) -> Numbers:
@@ -168,19 +174,81 @@ def precision(poll: Poll, style: Numbers) -> Numbers:
     return replace(style, decimals=decimals, padding=padding)
 
 
-def date_style(poll: Poll) -> Dates | None:
+def date_style(poll: Poll, known: Conventions) -> Dates | None:
     """How the column's dates are written, or None if day and month cannot be told apart."""
-    calendar = poll(len(_CALENDARS), _calendars)
+    calendar = poll(len(_CALENDARS) + len(_RIVAL_CALENDARS), _calendars)
     clock = poll(
         len(_CLOCKS), lambda texts: _first([_matches(texts, end) for end in _CLOCKS.values()])
     )
-    if not calendar.clear().any():
-        return None
-    timed = clock.clear(0.02)[:-1].any()
-    return Dates(
-        _CALENDARS[calendar.leader(0)],
-        list(_CLOCKS)[int(clock.votes[:-1].argmax()) if timed else -1],
+    one_way, both_ways = (
+        Tally(votes, calendar.sigma) for votes in np.split(calendar.votes, [len(_CALENDARS)])
     )
+    rivals = _RIVAL_CALENDARS[both_ways.leader(0)]
+    chosen = _CALENDARS[one_way.leader(0)]
+    # One stray 2024-01-31 must not decide for a column of 01/02/2024.
+    outvoted = chosen not in rivals and both_ways.votes.max() > one_way.votes.max()
+    if outvoted or not one_way.clear().any():
+        if known.day_first is None or not both_ways.clear().any():
+            return None
+        chosen = rivals[not known.day_first]
+    timed = clock.clear(0.02)[:-1].any()
+    return Dates(chosen, list(_CLOCKS)[int(clock.votes[:-1].argmax()) if timed else -1])
+
+
+def numbers_as_written(texts: pl.Series, known: Conventions) -> Floats:
+    """Each cell's number by its own marks and unit, or NaN. 1.234 is read as is `known`."""
+    numbers = Numbers().parse(texts)
+    if not known.is_decimal("."):
+        numbers[has_either_way(texts, ".").to_numpy()] = np.nan
+    unread = np.flatnonzero(np.isnan(numbers))
+    styles = _number_styles(texts.gather(unread).fill_null(""))
+    for style in np.unique(styles[styles < _NUMBER_STYLES]):
+        affix, form = divmod(int(style), len(_MARKS))
+        marks, guessed = _marks([list(_MARKS)[form]], known)
+        if not guessed:
+            cells = unread[styles == style]
+            numbers[cells] = Numbers(None, 0, *marks, *_AFFIXES[affix]).parse(texts.gather(cells))
+    return numbers
+
+
+def dates_as_written(texts: pl.Series, day_first: bool | None, clock: str = "") -> Floats:
+    """Each cell's days since 1970 by its own calendar, or NaN. With a `clock`, its seconds."""
+    dates = np.full(len(texts), np.nan)
+    shaped = np.flatnonzero(_matches(texts.fill_null(""), _DATE))
+    forms = _calendars(texts.gather(shaped))
+    settled = () if day_first is None else (each[not day_first] for each in _RIVAL_CALENDARS)
+    for form, calendar in enumerate((*_CALENDARS, *settled)):
+        if (cells := shaped[forms == form]).size:
+            dates[cells] = Dates(calendar, clock).parse(texts.gather(cells))
+    return dates
+
+
+def implied_by(notation: Notation) -> Conventions:
+    """What a column that is written like this shows of how 01/02/2024 or 1.234 is meant."""
+    if isinstance(notation, Numbers):
+        is_plain = (notation.decimal_mark, notation.group_mark) == (".", "")
+        return Conventions(decimal_mark=None if is_plain else notation.decimal_mark)
+    own = notation.calendar
+    return Conventions(next((own == pair[0] for pair in _RIVAL_CALENDARS if own in pair), None))
+
+
+def _marks(in_use: Sequence[tuple[str, str]], known: Conventions) -> tuple[tuple[str, str], bool]:
+    """The decimal and the group mark, given the forms in use, and whether they are a guess."""
+    decimal, group = in_use[-1] if in_use else ("", "")
+    if decimal:
+        other = "," if decimal == "." else "."
+        # Beside 999,50, the point of 1.200 ends the thousands.
+        groups = not group and ("", other) in in_use and (other, "") not in in_use
+        return (decimal, other if groups else group), False
+    if not group:
+        return (".", ""), False
+    stated = known.is_decimal(group)
+    # Whoever writes 1.230 with three decimals would also write 999.000.
+    is_decimal = ("", "") not in in_use if stated is None else stated
+    other = "," if group == "." else "."
+    if is_decimal:
+        return (group, other if ("", other) in in_use else ""), stated is None
+    return (other, group), stated is None
 
 
 def _matches(texts: pl.Series, pattern: str) -> Flags:
@@ -197,12 +265,12 @@ def _missing_words(texts: pl.Series) -> Ints:
 
 
 def _number_styles(texts: pl.Series) -> Ints:
-    texts = unbracketed(texts)
+    texts = signed(texts)
     bare = texts.str.replace_all(r"^[+-]?(?:[$€£] ?-?)?| ?[%€]$", "")
     marks = _first([_matches(bare, f"^(?:{pattern})$") for pattern in _MARKS.values()])
     units = ("^[^$€£%]*$", r"\$", "€.", "£", "%$", "€$")
     affixes = _first([_matches(texts, unit) for unit in units])
-    return np.where(_matches(texts, _NUMBER), affixes * len(_MARKS) + marks, len(_NUMBER_STYLES))
+    return np.where(_matches(texts, _NUMBER), affixes * len(_MARKS) + marks, _NUMBER_STYLES)
 
 
 def _precisions(bare: pl.Series) -> Ints:
@@ -229,11 +297,12 @@ def _precisions(bare: pl.Series) -> Ints:
 
 
 def _calendars(texts: pl.Series) -> Ints:
-    """A date such as 01/02/2024, which reads both ways, abstains."""
+    """A date such as 01/02/2024, which reads both ways, votes for its pair of rivals."""
     dates = texts.str.replace(CLOCK, "")
     shaped = _matches(dates, _DATE)
     reads = {each: shaped & ~np.isnan(Dates(each).parse(dates)) for each in _CALENDARS}
+    both_ways = []
     for day_first, month_first in _RIVAL_CALENDARS:
-        both = reads[day_first] & reads[month_first]
+        both_ways.append(both := reads[day_first] & reads[month_first])
         reads[day_first], reads[month_first] = reads[day_first] & ~both, reads[month_first] & ~both
-    return _first(list(reads.values()))
+    return _first([*reads.values(), *both_ways])

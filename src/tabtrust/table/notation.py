@@ -84,7 +84,7 @@ class Numbers:
 
     def bare(self, texts: pl.Series) -> pl.Series:
         """The texts as a programming language would write them."""
-        texts = unbracketed(texts)
+        texts = signed(texts)
         if self.prefix or self.suffix:
             texts = texts.str.replace_all(r"[$€£%\s]", "")
         if self.group_mark:
@@ -185,11 +185,12 @@ class Dates:
 Notation = Numbers | Dates
 
 
-def unbracketed(texts: pl.Series) -> pl.Series:
-    """An accountant's (12.50) as -12.50."""
-    if not texts.str.starts_with("(").any():
+def signed(texts: pl.Series) -> pl.Series:
+    """An accountant's (12.50), a ledger's 12.50- and a typesetter's minus sign, all as -12.50."""
+    marked = texts.str.starts_with("(") | texts.str.starts_with("\u2212") | texts.str.ends_with("-")
+    if not marked.any():
         return texts
-    return texts.str.replace(r"^\((.+)\)$", "-${1}")
+    return texts.str.replace(r"^(?:\((.+)\)|\x{2212}(.+)|(.*[0-9])-)$", "-${1}${2}${3}")
 
 
 def value_of(notation: Notation, value: object) -> float:

@@ -8,6 +8,10 @@ from typing import Any, BinaryIO
 
 from tabtrust.errors import InputError
 
+MOST_FOLD = 250
+"""Tables pack to a tenth or so, and a file that is made to fill the memory to a thousandth."""
+_ANY_FOLD_BYTES = 2**26
+
 
 def is_gzipped(path: Path) -> bool:
     """By its name."""
@@ -24,22 +28,35 @@ def open_bytes(path: Path) -> BinaryIO:
     return io.BufferedReader(_Unpacked(path)) if is_gzipped(path) else path.open("rb")
 
 
+def packing(file: BinaryIO) -> gzip.GzipFile:
+    """Writes to `file` with no name and no time, so that equal tables give equal bytes."""
+    return gzip.GzipFile("", "wb", 6, file, mtime=0)
+
+
 class _Unpacked(io.RawIOBase):
     def __init__(self, path: Path):
-        self._path, self._file = path, gzip.GzipFile(path)
+        self._path, self._packed = path, path.open("rb")
+        self._file = gzip.GzipFile(fileobj=self._packed)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return self._file.readinto(buffer)
+            size = self._file.readinto(buffer)
         except (gzip.BadGzipFile, EOFError, zlib.error):
             # gzip's own message quotes the file's first bytes.
             raise InputError(
                 f"{self._path} is not a gzip file, or is damaged. Copy or pack it again."
             ) from None
+        if self._file.tell() > max(_ANY_FOLD_BYTES, MOST_FOLD * self._packed.tell()):
+            raise InputError(
+                f"{self._path} unpacks to more than the limit of {MOST_FOLD} times its size. If it "
+                "is a real table, unpack it first."
+            )
+        return size
 
     def close(self) -> None:
         self._file.close()
+        self._packed.close()
         super().close()

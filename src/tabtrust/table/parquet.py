@@ -1,7 +1,6 @@
 """A Parquet file, or a folder of them, read a few row groups at a time."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -9,6 +8,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from tabtrust.errors import InputError
+from tabtrust.table.damage import explaining_damage
 from tabtrust.table.frames import without_index
 from tabtrust.table.rows import Rows
 from tabtrust.table.source import Reader, Source, batch_rows, gathered, sliced
@@ -17,6 +17,7 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 # A row group is decoded whole, so reading less than a usual one at a time would repeat the work.
 _BATCHES_A_READ = 4
 _MISSING_KEY = "__HIVE_DEFAULT_PARTITION__"
+_explaining = partial(explaining_damage, kind="a Parquet file")
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -101,11 +102,3 @@ def _read(
     with _explaining(file):
         frame = _scan(file, root).slice(start, length).collect()
         return sliced(pl.DataFrame([frame[name].cast(kind) for name, kind in types.items()]))
-
-
-@contextmanager
-def _explaining(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        raise InputError(f"{path} is not a Parquet file, or is damaged. Export it again.") from None

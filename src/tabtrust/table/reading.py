@@ -1,6 +1,10 @@
 """The one door through which tables come in."""
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,28 +13,35 @@ import polars as pl
 from tabtrust.errors import InputError
 from tabtrust.files import require_file
 from tabtrust.table import delimited
+from tabtrust.table.arrow import ARROW_SUFFIXES, open_arrow
+from tabtrust.table.conventions import Conventions, shown_by
+from tabtrust.table.excel import EXCEL_SUFFIXES, open_sheet
 from tabtrust.table.frames import library_of, to_polars, without_index
 from tabtrust.table.header import Header
-from tabtrust.table.layout import Layout
+from tabtrust.table.json_lines import JSON_LINES_SUFFIXES, open_json_lines
+from tabtrust.table.layout import Layout, ReleasedLayout, require_few_enough
 from tabtrust.table.packing import suffix_of
 from tabtrust.table.parquet import PARQUET_SUFFIXES, open_parquet
-from tabtrust.table.source import Source, sliced, streamed
+from tabtrust.table.rows import Rows
+from tabtrust.table.source import Reader, Source, sliced, streamed
+from tabtrust.table.statistical import STATISTICAL_SUFFIXES, open_statistical
 from tabtrust.table.spark import OnSpark, is_spark, on_executors, open_frame
 
-MAX_COLUMNS = 1_000
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_SAMPLED_CELLS = 50_000
 
 
-def open_table(data: Any, layout: Layout | None = None) -> Source:
-    """Open a path, or a pandas, polars, Arrow or Spark table."""
+def open_table(data: Any, layout: Layout | None = None, *, peek: bool = False) -> Source:
+    """Open a path, or a pandas, polars, Arrow or Spark table.
+
+    With `peek`, the rows may settle what the layout leaves open. A private job must not allow it.
+    """
+    layout = layout or Layout()
     if isinstance(data, str | os.PathLike):
         folder = os.path.isdir(data)  # noqa: PTH112
         source = (
-            open_parquet(Path(data))
-            if folder
-            else _open_file(require_file(data), layout or Layout())
+            open_parquet(Path(data)) if folder else _open_file(require_file(data), layout, peek)
         )
-        source = on_executors(source, data.spark) if isinstance(data, OnSpark) else source
     elif is_spark(data):
         source = open_frame(data)
     elif isinstance(data, pl.LazyFrame):
@@ -42,18 +53,35 @@ def open_table(data: Any, layout: Layout | None = None) -> Source:
         source = Source(names, lambda: sliced(frame[list(names)]), library_of(data), in_memory=True)
     if not source.names:
         raise InputError("The table has no columns. Give a table with at least one.")
-    if len(source.names) > MAX_COLUMNS:
-        raise InputError(
-            f"The table has {len(source.names):,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Keep only the columns that you need."
-        )
-    return source
+    require_few_enough(len(source.names))
+    if layout.footer_rows:
+        shortened = partial(_without_last, source.batches, layout.footer_rows)
+        source = replace(source, batches=shortened, pieces=None)
+    source = _following(
+        source, layout.conventions(source.delimiter if source.is_text else None), peek
+    )
+    return on_executors(source, data.spark) if isinstance(data, OnSpark) else source
 
 
-def _open_file(path: Path, layout: Layout) -> Source:
+def open_release(data: Any, layout: Layout | None, real_names: Sequence[str]) -> Source:
+    """A released table is laid out as tabtrust writes one, or else as the real one is."""
+    layout = layout or Layout()
+    given = replace(ReleasedLayout(**asdict(layout)), encoding=layout.released_encoding)
+    plain = replace(
+        given, header_row=1, header_lines=None, no_header=False, footer_rows=0, delimiter=None
+    )
+    for attempt in dict.fromkeys((plain, replace(plain, sheet=None))) if layout != Layout() else ():
+        with suppress(InputError):
+            source = open_table(data, attempt, peek=True)
+            if set(source.names) <= set(real_names) or set(source.names) >= set(real_names):
+                return source
+    return open_table(data, given, peek=True)
+
+
+def _open_file(path: Path, layout: Layout, peek: bool) -> Source:
     suffix = path.suffix.lower()
     if suffix_of(path) in TEXT_SUFFIXES:
-        header = Header(path, layout)
+        header = Header(path, layout, peek)
         return Source(
             header.names,
             lambda: delimited.batches(header),
@@ -61,8 +89,53 @@ def _open_file(path: Path, layout: Layout) -> Source:
             is_text=True,
             pieces=lambda: delimited.pieces(header),
         )
+    if suffix_of(path) in JSON_LINES_SUFFIXES:
+        return open_json_lines(path, layout, peek)
     if suffix in PARQUET_SUFFIXES:
         return open_parquet(path)
+    if suffix in ARROW_SUFFIXES:
+        return open_arrow(path)
+    if suffix in EXCEL_SUFFIXES:
+        return open_sheet(path, layout, peek)
+    if suffix in STATISTICAL_SUFFIXES:
+        return open_statistical(path, layout)
     raise InputError(
-        f"{path} has an extension that tabtrust does not read. Save it as .csv, .tsv or .parquet."
+        f"{path} has an extension that tabtrust does not read. Save it as .csv, .tsv, .parquet, "
+        ".xlsx, .jsonl, .arrow, .sav, .dta, .sas7bdat or .xpt. Only text may be packed, as .gz."
     )
+
+
+def _without_last(read: Reader, count: int) -> Iterator[Rows]:
+    held: list[pl.DataFrame] = []
+    for rows in read():
+        frame = pl.concat([*held, rows.frame])
+        held = [frame.tail(count)]
+        yield replace(rows, frame=frame.head(max(frame.height - count, 0)))
+
+
+def _following(source: Source, stated: Conventions, peek: bool) -> Source:
+    """The same rows, which carry what is known of how their dates and numbers are meant."""
+
+    def known(first: Rows) -> Conventions:
+        sample = first.frame.head(_SAMPLED_CELLS // len(source.names))
+        shown = shown_by(cells for cells in sample if cells.dtype == pl.String)
+        # Where no mark is in doubt, a column of lists such as "1,2" must not raise any.
+        shown = shown if stated.doubted else replace(shown, decimal_mark=None)
+        return stated.over(shown.over(stated))
+
+    def batches() -> Iterator[Rows]:
+        conventions = None if peek else stated
+        for rows in source.batches():
+            conventions = conventions or known(rows)
+            yield replace(rows, conventions=conventions)
+
+    def pieces() -> list[Reader]:
+        conventions = next(batches()).conventions if peek else stated
+        readers = source.pieces() if source.pieces else [source.batches]
+        return [partial(_carrying, read, conventions) for read in readers]
+
+    return replace(source, batches=batches, pieces=source.pieces and pieces, conventions=stated)
+
+
+def _carrying(read: Reader, conventions: Conventions) -> Iterator[Rows]:
+    return (replace(rows, conventions=conventions) for rows in read())

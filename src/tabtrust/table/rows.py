@@ -8,8 +8,9 @@ import datetime
 import decimal
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 
 from tabtrust.arrays import Ints
 from tabtrust.errors import InputError
+from tabtrust.table.conventions import Conventions
 
 # Text that a spreadsheet would run. A sign that is followed only by digits and the like is safe.
 FORMULA = r"(?s)'*(?:[=@].|[+-].*[A-Za-z(=|!])"
@@ -43,6 +45,7 @@ class Rows:
     compacted: frozenset[str] = frozenset()
     repeats: Ints | None = None
     firsts: Ints | None = None
+    conventions: Conventions = field(default_factory=Conventions)
 
     def __post_init__(self) -> None:
         self.names = tuple(self.frame.columns)
@@ -206,7 +209,11 @@ def as_text(cells: pl.Series) -> pl.Series:
     elif cells.dtype in (pl.Date, pl.Datetime):
         text = _spell_moments(cells.dtype)
     else:
-        text = cell.cast(pl.String).str.strip_chars().replace("", None)
+        text, cells = cell, cells.cast(pl.String)
+        if (cells.str.len_bytes() != cells.str.len_chars()).any():
+            # Texts that look the same are the same: accents composed, and no-break spaces plain.
+            text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+        text = text.str.strip_chars().replace("", None)
     return cells.to_frame().select(text.alias(cells.name)).to_series()
 
 
@@ -237,7 +244,8 @@ def spell(cell: object) -> str:
             cell = cell.astimezone(datetime.UTC)
         plain = cell.replace(tzinfo=None).isoformat("T" if cell.tzinfo else " ", "seconds")
         return f"{plain}Z" if cell.tzinfo else plain.removesuffix(" 00:00:00")
-    return str(cell).strip().encode(errors="replace").decode()
+    text = unicodedata.normalize("NFC", str(cell)).replace("\xa0", " ")
+    return text.strip().encode(errors="replace").decode()
 
 
 def escape(texts: pl.Series) -> pl.Series:

@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from tabtrust.cluster import Session
 from tabtrust.parts import LocalParts, Parts
+from tabtrust.table.conventions import Conventions
 from tabtrust.table.frames import Library
 from tabtrust.table.rows import Rows
 
@@ -22,7 +23,8 @@ class Source:
     """`batches` starts afresh on each call, and gives at least one, all with the same types.
 
     `pieces` cuts a file into runs of batches that different machines can read. `remote` gives
-    some columns of the same table on the executors of a Spark `session`.
+    some columns of the same table on the executors of a Spark `session`. The `conventions` come
+    from the settings and the dialect, never from the rows.
     """
 
     names: tuple[str, ...]
@@ -34,6 +36,7 @@ class Source:
     in_memory: bool = False
     remote: Callable[[Sequence[str]], Parts[Rows]] | None = None
     session: Session | None = None
+    conventions: Conventions = field(default_factory=Conventions)
 
     def read(self) -> Rows:
         """All rows at once. Those of a long file are held as small codes."""

@@ -1,51 +1,90 @@
 """Writing a table batch by batch, in the format that its extension names."""
 
+import io
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, Writer
+from tabtrust.table.arrow import ARROW_SUFFIXES
+from tabtrust.table.json_lines import JSON_LINES_SUFFIXES
 from tabtrust.table.layout import DELIMITERS
+from tabtrust.table.packing import is_gzipped, packing, suffix_of
 from tabtrust.table.parquet import PARQUET_SUFFIXES
 from tabtrust.table.reading import TEXT_SUFFIXES
-from tabtrust.table.rows import escape
+from tabtrust.table.rows import as_text, escape
+from tabtrust.table.sheet_writing import write_sheet
 
 Batches = Callable[[bool], Iterator[pl.DataFrame]]
 """Yields at least one frame: of text if asked with True, else typed."""
 
+_Sink = Callable[[pl.LazyFrame, BinaryIO], object]
+_SINKS: dict[str, _Sink] = {
+    **dict.fromkeys(PARQUET_SUFFIXES, pl.LazyFrame.sink_parquet),
+    # The older layout of text is the one that every reader of Arrow knows.
+    **dict.fromkeys(
+        ARROW_SUFFIXES, partial(pl.LazyFrame.sink_ipc, compat_level=pl.CompatLevel.oldest())
+    ),
+}
+
 
 def check_format(path: FilePath) -> None:
     """Refuse an extension that cannot be written."""
-    if Path(path).suffix.lower() not in (*TEXT_SUFFIXES, *PARQUET_SUFFIXES):
+    may_be_packed = suffix_of(Path(path)) in (*TEXT_SUFFIXES, *JSON_LINES_SUFFIXES)
+    if not may_be_packed and Path(path).suffix.lower() not in (*_SINKS, ".xlsx"):
         raise InputError(
-            f"{path} has an extension that tabtrust does not write. "
-            "End it in .csv, .tsv or .parquet."
+            f"{path} has an extension that tabtrust does not write. End it in .csv, .tsv, "
+            ".parquet, .xlsx, .jsonl, .arrow or .csv.gz."
         )
 
 
 def table_writer(path: FilePath, batches: Batches, delimiter: str = ",") -> Writer:
     """A writer for `path`. A .csv file keeps the input's `delimiter`, unless that is a tab."""
     check_format(path)
-    suffix = Path(path).suffix.lower()
-    if suffix in PARQUET_SUFFIXES:
-        return lambda draft: _write_parquet(draft, batches(False))
+    suffix, packed = suffix_of(Path(path)), is_gzipped(Path(path))
+    if suffix in _SINKS:
+        return lambda draft: _sink(draft, batches(False), _SINKS[suffix])
+    if suffix == ".xlsx":
+        return lambda draft: write_sheet(draft, batches(False), Path(path))
     delimiter = {".tsv": "\t", ".csv": delimiter.replace("\t", ",")}.get(suffix, delimiter)
-    return lambda draft: _write_text(draft, batches(True), delimiter)
+
+    def write(draft: Path) -> None:
+        with draft.open("wb") as plain, packing(plain) if packed else nullcontext(plain) as file:
+            is_json = suffix in JSON_LINES_SUFFIXES
+            for text in (
+                _json_lines(batches(False)) if is_json else _lines(batches(True), delimiter)
+            ):
+                file.write(text)
+
+    return write
 
 
-def _write_text(path: Path, batches: Iterator[pl.DataFrame], delimiter: str) -> None:
-    with path.open("wb") as file:
-        for number, batch in enumerate(batches):
-            if not number:
-                file.write(_header(batch.columns, delimiter).encode())
-            # A lone empty cell is quoted, or most readers would skip its line.
-            blank = '""' if batch.width == 1 else ""
-            batch.write_csv(file, include_header=False, separator=delimiter, null_value=blank)
+def _lines(batches: Iterator[pl.DataFrame], delimiter: str) -> Iterator[memoryview | bytes]:
+    for number, batch in enumerate(batches):
+        if not number:
+            yield _header(batch.columns, delimiter).encode()
+        # A lone empty cell is quoted, or most readers would skip its line.
+        blank, text = '""' if batch.width == 1 else "", io.BytesIO()
+        batch.write_csv(text, include_header=False, separator=delimiter, null_value=blank)
+        yield text.getbuffer()
+
+
+def _json_lines(batches: Iterator[pl.DataFrame]) -> Iterator[memoryview | bytes]:
+    """JSON has no dates, so they are spelt as they will be read."""
+    for batch in batches:
+        columns = [
+            as_text(each) if each.dtype in (pl.Date, pl.Datetime) else each for each in batch
+        ]
+        pl.DataFrame(columns).write_ndjson(text := io.BytesIO())
+        yield text.getbuffer()
 
 
 def _header(names: list[str], delimiter: str) -> str:
@@ -57,7 +96,7 @@ def _header(names: list[str], delimiter: str) -> str:
     return delimiter.join(cells) + "\n"
 
 
-def _write_parquet(path: Path, batches: Iterator[pl.DataFrame]) -> None:
+def _sink(path: Path, batches: Iterator[pl.DataFrame], sink: _Sink) -> None:
     from polars.io.plugins import register_io_source
 
     first = next(batches)
@@ -75,7 +114,7 @@ def _write_parquet(path: Path, batches: Iterator[pl.DataFrame]) -> None:
     # Python handles no signal while its main thread is inside polars, so that thread only waits.
     with path.open("wb") as file, ThreadPoolExecutor(1) as pool:
         try:
-            pool.submit(register_io_source(stream, schema=first.schema).sink_parquet, file).result()
+            pool.submit(sink, register_io_source(stream, schema=first.schema), file).result()
         except pl.exceptions.PolarsError as error:
             raise OSError(str(error).partition("\n")[0]) from None
         finally:

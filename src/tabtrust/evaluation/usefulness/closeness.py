@@ -20,7 +20,7 @@ MOST_MARGINALS = 2_000
 
 def mean_error(real: Any, other: Any, way: int, coded: bool = False) -> float:
     """One figure of `evaluate`, for benchmarks. In `coded` tables every number is its own cell."""
-    rows = [open_table(each).read() for each in (real, other)]
+    rows = [open_table(each, peek=True).read() for each in (real, other)]
     columns = [Coded.of(name, rows) for name in rows[0].names]
     cells = [
         np.arange(each.size) if coded else each.cells(each.counts[0], DECILES, MAX_CELLS)

@@ -11,6 +11,7 @@ from tabtrust.privacy.discovery.labels import second_look, with_labels
 from tabtrust.privacy.evidence import Evidence, Found, Origin
 from tabtrust.table import forms
 from tabtrust.table.column import Column
+from tabtrust.table.conventions import Conventions
 from tabtrust.table.forms import Kind
 from tabtrust.table.notation import Notation
 from tabtrust.table.schema import Field, Schema
@@ -23,6 +24,7 @@ def discover(
     rows: Evidence,
     focused: bool,
     tick: Callable[[], None],
+    known: Conventions,
     audited: Collection[str] = (),
     reserved: float = 0.0,
 ) -> list[Found]:
@@ -36,7 +38,7 @@ def discover(
         field, own = schema.fields.get(name), replace(allowance, audited=name in audited)
         if field is None:
             column = Column(name, missing_words=schema.missing_words)
-            found.append(_undeclared(Inquiry(curator, own, column, rows), column))
+            found.append(_undeclared(Inquiry(curator, own, column, rows), column, known))
         elif field.complete:
             found.append(_declared(field))
         else:
@@ -59,13 +61,15 @@ def _partly_declared(inquiry: Inquiry, field: Field) -> Found:
     return Found(*cells, Origin.PARTLY_DECLARED, inquiry.common.threshold, required=field.required)
 
 
-def _undeclared(inquiry: Inquiry, column: Column) -> Found:
+def _undeclared(inquiry: Inquiry, column: Column, known: Conventions) -> Found:
     kind, threshold = inquiry.kind(), inquiry.common.threshold
     notation: Notation | None = None
+    guessed = False
     if kind == Kind.NUMBER:
-        notation = forms.precision(inquiry.poll, forms.number_style(inquiry.poll))
+        style, guessed = forms.number_style(inquiry.poll, known)
+        notation = forms.precision(inquiry.poll, style)
     elif kind == Kind.DATE:
-        notation = forms.date_style(inquiry.poll)
+        notation = forms.date_style(inquiry.poll, known)
     if notation is None:
         column, evidence = with_labels(column, inquiry.common, inquiry.unnamed)
         unclear = kind == Kind.DATE
@@ -76,4 +80,4 @@ def _undeclared(inquiry: Inquiry, column: Column) -> Found:
     if quantities.is_identifier(inquiry, column, evidence):
         blank = Column(column.name, column.notation)
         return Found(blank, Evidence.unseen(blank.size), Origin.IDENTIFIER)
-    return Found(column, evidence, Origin.DISCOVERED, threshold)
+    return Found(column, evidence, Origin.DISCOVERED, threshold, unclear_numbers=guessed)

@@ -1,7 +1,7 @@
 """From a value to its cell, by a rule that takes nothing from the data, not even a column's type.
 
 A number lies in three nested ranges, given by its leading binary digits. A date lies in a year and
-a month. Anything else is a category.
+a month. Anything else is a category. Other rows only show how 01/02/2024 and 1.234 are meant.
 """
 
 from collections.abc import Sequence
@@ -10,35 +10,39 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.table.coding import plain_numbers
-from tabtrust.table.notation import Numbers
+from tabtrust.table.coding import conventions_in, plain_numbers
+from tabtrust.table.forms import dates_as_written, numbers_as_written
+from tabtrust.table.notation import Dates
 from tabtrust.table.rows import Rows
 
 FINE, COARSE = (1, 3, 5), (1, 2, 3)
 """The binary digits that each of a number's three ranges keeps."""
 
 _LEAST_EXPONENT = -4
-_DATE = r"^([0-9]{4}-[0-9]{2})-[0-9]{2}(?:$|[ T])"
 
 
 def cells_of(rows: Rows, name: str, digits: Sequence[int]) -> tuple[list[str], Ints]:
     """A column's distinct cells, sorted, and each row's. A cell's first character is its kind."""
     stored = rows.frame[name]
     places: Ints
-    if stored.dtype.is_numeric() and (numbers := plain_numbers(stored, any_size=True)) is not None:
+    if (
+        stored.dtype.is_numeric()
+        and (numbers := plain_numbers(rows, name, any_size=True)) is not None
+    ):
         floors, places = np.unique(_floor(numbers, digits[-1]), return_inverse=True)
         names = [f"#{each!r}" if np.isfinite(each) else "=" for each in floors.tolist()]
     else:
         texts, places, _ = rows.factorised(name)
-        plain, commas = Numbers().parse(texts), Numbers(decimal_mark=",").parse(texts)
-        floors = _floor(np.where(np.isnan(plain), commas, plain), digits[-1])
+        known = conventions_in(rows, name, texts, None)
+        floors = _floor(numbers_as_written(texts, known), digits[-1])
+        days = Dates().text(dates_as_written(texts, known.day_first))
         words = texts.fill_null("")
         is_number = pl.Series(~np.isnan(floors)) & ~words.str.contains("^0[0-9]")
         folded = words.str.to_lowercase()
         words = folded.zip_with(folded.is_in(["true", "false"]), words).replace(
             ["nan", "NaN", "inf", "-inf"], ""
         )
-        parts = zip(is_number, floors.tolist(), words.str.extract(_DATE), words, strict=True)
+        parts = zip(is_number, floors.tolist(), days.str.head(7), words, strict=True)
         names = [
             f"#{floor!r}" if number else f"@{month}" if month else f"={word}"
             for number, floor, month, word in parts

@@ -127,6 +127,6 @@ def _day(given: datetime.date | str | None) -> datetime.date | None:
 def _listed(ids: Any, column: str, layout: Layout | None) -> list[Any]:
     if not paths_among(ids) and not is_table(ids):
         return [] if ids is None else distinct_ids(ids)
-    source = open_table(ids, layout)
+    source = open_table(ids, layout, peek=True)
     require_column(column, source.names, "The model")
     return source.read().distinct(column)[0].drop_nulls().to_list()

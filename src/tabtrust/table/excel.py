@@ -1,0 +1,178 @@
+"""One sheet of an Excel workbook, read whole. Each cell keeps the type that it has in the sheet."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from tabtrust.errors import InputError, nearest
+from tabtrust.report.words import listed
+from tabtrust.table.damage import explaining_damage
+from tabtrust.table.extras import reader_for
+from tabtrust.table.heading import (
+    LOOKAHEAD,
+    MOST_TITLES,
+    Heading,
+    Record,
+    filled_rows,
+    follows_titles,
+)
+from tabtrust.table.layout import Layout, require_few_enough
+from tabtrust.table.rows import as_text
+from tabtrust.table.source import Source, sliced
+
+EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls")
+MAX_UNPACKED_BYTES = 2**31
+MAX_SHEET_CELLS = 50_000_000
+
+_ZIP_SIGNS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError
+# The address of a cell that has content: the tag of an empty one closes itself.
+_ADDRESS = r"""\br\s*=\s*["'][A-Za-z]+[0-9]+["'][^>/]*>"""
+_LAST_DAY = 9e7
+"""The reader gives any smaller number as a date too, if asked, which it never does with text."""
+
+
+def open_sheet(path: Path, layout: Layout, peek: bool) -> Source:
+    """The first sheet that is not hidden, unless the layout names one."""
+    fastexcel = reader_for(path, "fastexcel", "excel")
+    if layout.no_header and not peek:
+        raise InputError(
+            f"Without a header, the longest row of {path} would decide its columns, and a private "
+            "job cannot allow that. Add a row of names."
+        )
+    advice = "Open it in Excel, remove any password, and save it again."
+    with explaining_damage(path, "a workbook", (fastexcel.FastExcelError, *_ZIP_SIGNS), advice):
+        _require_modest(path)
+        book = fastexcel.read_excel(path)
+        columns = _cells(book, _chosen(book, layout.sheet, path), not layout.no_header)
+    texts = pl.DataFrame({str(at): cells["text"] for at, cells in enumerate(columns)})
+    records = _from_header(texts, layout, path)
+    if not peek:
+        # The sheet is as wide as its longest row, which must not add a column.
+        records = [Record(each.line, each.cells[: each.reach]) for each in records]
+    heading = Heading(path, layout, records, peek, "row")
+    start = heading.line - 1 if layout.no_header else heading.last_line
+    kept = filled_rows(texts.slice(start)) + start
+    heading.check(texts[kept])
+    named = zip(heading.fields, columns, strict=False)
+    frame = pl.DataFrame({name: _typed(cells[kept]) for name, cells in named if name})
+    return Source(heading.names, lambda: sliced(frame), in_memory=True)
+
+
+def _from_header(texts: pl.DataFrame, layout: Layout, path: Path) -> list[Record]:
+    """The header and the first rows below it, without the blank ones."""
+    above = (layout.header_row or 1) - 1
+    rows = filled_rows(texts.slice(above)).head(LOOKAHEAD) + above
+    records = [Record(row + 1, [cell or "" for cell in texts.row(row)]) for row in rows]
+    if not records:
+        raise InputError(
+            f"{path} has no header row in this sheet. Choose another with --sheet, or check "
+            "--header-row."
+        )
+    if layout.no_header or layout.header_row:
+        return records
+    candidates = range(1, min(len(records), MOST_TITLES + 1))
+    return records[next((at for at in candidates if follows_titles(records, at)), 0) :]
+
+
+def _chosen(book: Any, sheet: str | int | None, path: Path) -> Any:
+    """The sheet, with its cells as text."""
+    names: list[str] = book.sheet_names
+    if sheet is None:
+        sheets = (_load(book, name, "string") for name in names)
+        return next((each for each in sheets if each.visible == "visible"), None)
+    if isinstance(sheet, str) and sheet in names:
+        return _load(book, sheet, "string")
+    if str(sheet) in map(str, range(1, len(names) + 1)):
+        return _load(book, names[int(sheet) - 1], "string")
+    meant = nearest(str(sheet), names)
+    advice = f"Did you mean {meant!r}?" if meant else f"It has {listed([*map(repr, names)], 12)}."
+    raise InputError(f"--sheet names {sheet!r}, which {path} lacks. {advice}")
+
+
+def _load(book: Any, name: str, dtype: str) -> Any:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+
+
+def _cells(book: Any, sheet: Any, from_first: bool) -> list[pl.DataFrame]:
+    """For each column, the `text` of each row and any `number`, `moment` or `truth` that it has.
+
+    The reader gives a column one type, and its text has only nine decimals, so it is asked thrice.
+    """
+    if sheet is None or not sheet.width:
+        return []
+    require_few_enough(sheet.width - 1)
+    views = sheet, _load(book, sheet.name, "float"), _load(book, sheet.name, "datetime")
+    columns = [
+        _told_apart(*each) for each in zip(*(view.to_polars() for view in views), strict=True)
+    ]
+    # Positions count from column A, wherever a stray cell makes the sheet's content start.
+    margin = sheet.available_columns()[0].absolute_index if from_first else 0
+    return [columns[0].clear(columns[0].height)] * margin + columns
+
+
+def _told_apart(texts: pl.Series, numbers: pl.Series, moments: pl.Series) -> pl.DataFrame:
+    is_number = numbers.is_not_null() & moments.is_not_null()
+    large = (numbers.abs() > _LAST_DAY).arg_true()
+    spelt = [f"{number:.9f}".rstrip("0").removesuffix(".") for number in numbers.gather(large)]
+    is_same = texts.gather(large) == pl.Series(spelt, dtype=pl.String)
+    # A sheet keeps 15 digits of a number, so a longer numeral that is exact by chance is a code.
+    is_code = texts.gather(large).str.contains("^[0-9]{16,}$") & (numbers.gather(large) < 1e18)
+    is_number.scatter(large, is_same & ~is_code)
+    number = numbers.set(~is_number, None)
+    moment = moments.set(numbers.is_not_null(), None)
+    truth = (numbers == 1).set(~texts.is_in(["true", "false"]).fill_null(False), None)
+    # A time of day is stored as a moment on the day before the calendar starts.
+    times = as_text(moment).str.replace("^1899-12-31$", "00:00:00").str.strip_prefix("1899-12-31 ")
+    text = pl.select(pl.coalesce(as_text(number), times, texts)).to_series()
+    moment = moment.set(~times.str.contains("-").fill_null(False), None)
+    return pl.DataFrame({"text": text, "number": number, "moment": moment, "truth": truth})
+
+
+def _typed(cells: pl.DataFrame) -> pl.Series:
+    """In the one type that all cells have, so that a table made from this one keeps it."""
+    text, number, moment, truth = cells
+    if not text.count():
+        return text
+    if number.count() == text.count():
+        is_whole = ((number == number.round()) & (number.abs() < 1e15)).all()
+        return number.cast(pl.Int64) if is_whole else number
+    if moment.count() == text.count():
+        return moment if text.str.contains(":").any() else moment.dt.date()
+    return truth if truth.count() == text.count() else text
+
+
+def _require_modest(path: Path) -> None:
+    """The reader holds every cell up to the farthest, and ends the process if it cannot."""
+    if not zipfile.is_zipfile(path) and path.suffix.lower() == ".xls":
+        return
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB for a "
+                "workbook. Save the sheet as CSV."
+            )
+        for member in archive.infolist():
+            with archive.open(member) as file:
+                rows, columns = _extent(file)
+            if rows * columns > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"A sheet of {path} reaches row {rows:,} and column {columns:,}, and the limit "
+                    f"is {MAX_SHEET_CELLS:,} cells. Delete any stray cell, or save it as CSV."
+                )
+
+
+def _extent(file: IO[bytes]) -> tuple[int, int]:
+    """The last row and the last column that a part of a workbook fills."""
+    rows, columns, end = 0, 0, b""
+    while block := file.read(2**23):
+        text, end = pl.Series([(end + block).decode("latin-1")]), block[-200:]
+        found = text.str.extract_all(_ADDRESS)[0]
+        numbers = found.str.extract("([0-9]{1,12})").cast(pl.Int64)
+        rows = max(rows, int(numbers.to_numpy().max(initial=0)))
+        for letters in found.str.extract("([A-Za-z]{1,9})[0-9]").unique():
+            places = enumerate(reversed(letters.upper()))
+            columns = max(columns, sum((ord(letter) - 64) * 26**at for at, letter in places))
+    return rows, columns

@@ -1,0 +1,134 @@
+"""The files of SPSS, Stata and SAS. A labelled value is read as its label."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tabtrust.table.damage import explaining_damage
+from tabtrust.table.extras import reader_for
+from tabtrust.table.layout import Layout
+from tabtrust.table.notation import SECONDS_A_DAY
+from tabtrust.table.rows import Rows, as_text, spell
+from tabtrust.table.source import Source, batch_rows
+
+
+@dataclass(frozen=True)
+class _Program:
+    """Dates and moments are numbers since the `epoch`, which only a display format tells apart."""
+
+    name: str
+    epoch: date
+    date_formats: str
+    dates_a_day: int
+    moment_formats: str
+    moments_a_day: int
+
+
+_SPSS = _Program(
+    "an SPSS file",
+    date(1582, 10, 14),
+    r"[AEJS]?DATE\d|[QM]O?YR|WKYR",
+    SECONDS_A_DAY,
+    "DATETIME|YMDHMS",
+    SECONDS_A_DAY,
+)
+_STATA = _Program("a Stata file", date(1960, 1, 1), "%-?t?d", 1, "%-?t[cC]", 1000 * SECONDS_A_DAY)
+_SAS = _Program(
+    "a SAS file",
+    date(1960, 1, 1),
+    r"(?:DATE|DDMMYY|MMDDYY|YYMMDD|MONYY|WEEKDAT|WORDDAT|JULIAN|NLDATE|(?:[BE]|IS)8601DA)[A-Z]?[\d.]*$",
+    1,
+    "DATETIME|DATEAMPM|DTDATE|MDYAMPM|NLDATM|(?:[BE]|IS)8601D[NTZ]",
+    SECONDS_A_DAY,
+)
+_READERS = {
+    ".sav": (_SPSS, "read_sav"),
+    ".zsav": (_SPSS, "read_sav"),
+    ".dta": (_STATA, "read_dta"),
+    ".sas7bdat": (_SAS, "read_sas7bdat"),
+    ".xpt": (_SAS, "read_xport"),
+}
+STATISTICAL_SUFFIXES = tuple(_READERS)
+_TYPES = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}
+
+
+def open_statistical(path: Path, layout: Layout) -> Source:
+    """What the file itself declares to be missing is missing."""
+    pyreadstat = reader_for(path, "pyreadstat", "stats")
+    program, function = _READERS[path.suffix.lower()]
+    signs = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, LookupError
+    advice = "Export it again, or give --encoding if it is wrong about its own."
+
+    def read(**options: Any) -> Any:
+        with explaining_damage(path, program.name, signs, advice), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return getattr(pyreadstat, function)(
+                path,
+                encoding=None if layout.encoding == Layout.encoding else layout.encoding,
+                output_format="dict",
+                # Or one date outside Python's calendar would stop the reading.
+                disable_datetime_conversion=True,
+                **options,
+            )
+
+    about = read(metadataonly=True)[1]
+    names = tuple(map(str, about.column_names))
+
+    def batches() -> Iterator[Rows]:
+        step = batch_rows(len(names))
+        for start in count(0, step):
+            columns = read(row_offset=start, row_limit=step)[0]
+            with explaining_damage(path, program.name, (*signs, TypeError), advice):
+                frame = pl.DataFrame(
+                    [
+                        _column(name, columns.pop(name), about, program)
+                        for name in about.column_names
+                    ]
+                )
+            yield Rows(frame)
+            if frame.height < step or start + step == about.number_rows:
+                return
+
+    return Source(names, batches)
+
+
+def _column(name: str, values: list[Any], about: Any, program: _Program) -> pl.Series:
+    dtype = _TYPES.get(about.readstat_variable_types[name], pl.Int64)
+    cells = pl.Series(str(name), values, dtype, strict=False)
+    if labels := about.variable_value_labels.get(name):
+        return as_text(cells).replace(_distinct(labels))
+    if dtype == pl.String:
+        return cells.replace("", None)
+    display = about.original_variable_types.get(name) or ""
+    if re.match(program.moment_formats, display):
+        return _moments(cells, program.epoch, program.moments_a_day)
+    if re.match(program.date_formats, display):
+        return _moments(cells, program.epoch, program.dates_a_day).dt.date()
+    return cells
+
+
+def _distinct(labels: Mapping[Any, str]) -> dict[str, str]:
+    """Values that share a label stay apart, and one with a blank label stays itself."""
+    uses = Counter(label.strip() for label in labels.values())
+    return {
+        spell(value): label if uses[label.strip()] == 1 else f"{label.strip()} ({spell(value)})"
+        for value, label in labels.items()
+        if label.strip()
+    }
+
+
+def _moments(cells: pl.Series, epoch: date, per_day: int) -> pl.Series:
+    """Null outside the years 1 to 9999."""
+    days = pl.first().cast(pl.Float64) / per_day
+    in_calendar = days.is_between((date.min - epoch).days, (date.max - epoch).days + 1, "left")
+    since_1970 = (days + (epoch - date(1970, 1, 1)).days) * 1000 * SECONDS_A_DAY
+    moments = pl.when(in_calendar).then(since_1970).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+    return cells.to_frame().select(moments.alias(cells.name)).to_series()
