@@ -14,13 +14,19 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tabtrust.declared import is_as_declared
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, require_file
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2**30
 _DOCUMENT = "model.json"
-_PACKINGS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
+_PACKINGS = zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED
+_TOO_LARGE = f"over the limit of {MAX_UNPACKED_BYTES >> 30} GiB"
+_MOST_FOLD, _ANY_FOLD_BYTES = 50, 2**25
+_MOST_CONTAINERS = 2**21
+_LARGEST = np.float64(1e150)
+"""Sums and squares of any smaller numbers stay finite."""
 
 Arrays = Mapping[str, NDArray[Any]]
 Loaded = TypeVar("Loaded")
@@ -34,9 +40,16 @@ def write_archive(path: Path, kind: str, content: Mapping[str, Any], arrays: Arr
         buffer = io.BytesIO()
         np.lib.format.write_array(buffer, np.ravel(array), version=(1, 0), allow_pickle=False)
         members[f"{name}.npy"] = buffer.getvalue()
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, packed in members.items():
-            archive.writestr(zipfile.ZipInfo(name), packed, zipfile.ZIP_DEFLATED)
+    size = sum(map(len, members.values()))
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(f"The model is {_TOO_LARGE}. Fit it on fewer rows or columns.")
+    for packing in _PACKINGS:
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, packed in members.items():
+                archive.writestr(zipfile.ZipInfo(name), packed, packing)
+        # A model that packs so well that it would be refused is written again, unpacked.
+        if size <= _room(path):
+            return
 
 
 def read_archive(path: FilePath, kind: str, build: Callable[[Any, Arrays], Loaded]) -> Loaded:
@@ -44,18 +57,18 @@ def read_archive(path: FilePath, kind: str, build: Callable[[Any, Arrays], Loade
     file = require_file(path)
     try:
         with zipfile.ZipFile(file) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ValueError("larger than any model")
-            if {member.compress_type for member in archive.infolist()} - _PACKINGS:
-                raise ValueError("packed in a way that tabtrust does not use")
-            document = json.loads(archive.read(_DOCUMENT))
+            document = _document(archive, file)
             _check_heading(file, document, kind)
             arrays = {
-                name.removesuffix(".npy"): _read_array(archive.read(name))
-                for name in archive.namelist()
-                if name.endswith(".npy")
+                member.filename.removesuffix(".npy"): _read_array(_unpacked(archive, member))
+                for member in archive.infolist()
+                if member.filename.endswith(".npy")
             }
-        return build(document["content"], arrays)
+        with np.errstate(over="raise", invalid="raise"):
+            model = build(document["content"], arrays)
+        if not is_as_declared(model):
+            raise TypeError("not the fields of a model")
+        return model
     except _WrongModelError:
         raise
     except _SIGNS_OF_DAMAGE:
@@ -67,13 +80,12 @@ def read_archive(path: FilePath, kind: str, build: Callable[[Any, Arrays], Loade
 def kind_of(path: FilePath) -> str | None:
     """What kind of model a file says it is. Reading it gives the reason if that is None."""
     with suppress(*_SIGNS_OF_DAMAGE), zipfile.ZipFile(require_file(path)) as archive:
-        if archive.getinfo(_DOCUMENT).file_size <= MAX_UNPACKED_BYTES:
-            return str(json.loads(archive.read(_DOCUMENT))["kind"])
+        return str(_document(archive, Path(path))["kind"])
     return None
 
 
 class _WrongModelError(InputError):
-    """The file is a sound model, but not one that the caller can use."""
+    """The file may be a sound model, but not one that the caller can use."""
 
 
 _SIGNS_OF_DAMAGE = (
@@ -84,12 +96,41 @@ _SIGNS_OF_DAMAGE = (
     AttributeError,
     EOFError,
     LookupError,
+    MemoryError,
     OSError,
     RuntimeError,
     SyntaxError,
     TypeError,
     ValueError,
 )
+
+
+def _room(file: Path) -> int:
+    """The most bytes that a file may unpack to, so that a small one cannot fill the memory."""
+    return min(max(_ANY_FOLD_BYTES, _MOST_FOLD * file.stat().st_size), MAX_UNPACKED_BYTES)
+
+
+def _document(archive: zipfile.ZipFile, file: Path) -> Any:
+    heading, members = archive.getinfo(_DOCUMENT), archive.infolist()
+    if sum(member.file_size for member in members) > _room(file):
+        raise _WrongModelError(
+            f"{file} is damaged: unpacked, it is {_TOO_LARGE}, or of {_MOST_FOLD} times its size. "
+            "Give a file that tabtrust wrote as a model."
+        )
+    if any(member.compress_type not in _PACKINGS for member in members):
+        raise ValueError("packed in a way that tabtrust does not use")
+    text = _unpacked(archive, heading)
+    # An empty list takes three bytes in the file and sixty in memory.
+    if text.count(b"[") + text.count(b"{") > _MOST_CONTAINERS:
+        raise ValueError("more lists than any model has")
+    # Numbers that are not finite, or too long for 64 bits, raise.
+    return json.loads(text, parse_int=lambda digits: int(np.int64(digits)), parse_constant=int)
+
+
+def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    """Asked for everything, zipfile would unpack more than a member admits to, then cut it off."""
+    with archive.open(member) as file:
+        return file.read(member.file_size)
 
 
 def _check_heading(file: Path, document: Any, kind: str) -> None:
@@ -113,4 +154,7 @@ def _read_array(packed: bytes) -> NDArray[Any]:
     shape, _, dtype = np.lib.format.read_array_header_1_0(buffer)
     if dtype.kind not in "iuf":
         raise ValueError("not numbers")
-    return np.frombuffer(packed, dtype, math.prod(shape), buffer.tell()).copy()
+    array = np.frombuffer(packed, dtype, math.prod(shape), buffer.tell()).copy()
+    if dtype.kind == "f" and (np.isnan(array) | np.isfinite(array) & (abs(array) > _LARGEST)).any():
+        raise ValueError("not the numbers of a model")
+    return array

@@ -106,7 +106,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
         arrays["weights"].astype(np.float64), [domain.cells(scope) for scope in scopes]
     )
     counts, sigmas = (
-        _pieces(arrays[key], [domain.cells(each) for each in measured])
+        _pieces(arrays[key].astype(np.float64), [domain.cells(each) for each in measured])
         for key in ("counts", "sigmas")
     )
     sound = np.isfinite(arrays["weights"]).all() and arrays["weights"].min() >= 0

@@ -18,6 +18,8 @@ _TIME_OF_DAY = (
 )
 _ZONE = r"(?:Z| UTC| ?([+-])([0-9]{2}):?([0-9]{2})?)?$"
 CLOCK = _TIME_OF_DAY + _ZONE
+DATE_FORMAT = r"((?:%[YymdbB]|[-/., ])+?)([T ]%[HI]:%M(?::%S)?(?: ?%p)?(?:Z|%:?z)?)?"
+"""The calendars and the clocks that can be read and written."""
 
 
 @dataclass(frozen=True)
@@ -205,7 +207,17 @@ def notation_from(fields: dict[str, Any] | None) -> Notation | None:
     """The inverse of `dataclasses.asdict`."""
     if fields is None:
         return None
-    return Dates(**fields) if "calendar" in fields else Numbers(**fields)
+    if "calendar" in fields:
+        dates = Dates(**fields)
+        if not re.fullmatch(DATE_FORMAT, dates.calendar + dates.clock):
+            raise ValueError("not a format of dates")
+        return dates
+    numbers = Numbers(**fields)
+    marks = f"{numbers.decimal_mark}{numbers.group_mark}|{numbers.prefix}{numbers.suffix}"
+    sizes = abs(numbers.decimals or 0), numbers.padding
+    if not re.fullmatch(r"[.,][.,' ]?\|[$€£% ]*", marks) or not all(0 <= each < 20 for each in sizes):
+        raise ValueError("not a way to write numbers")
+    return numbers
 
 
 def _seconds(texts: pl.Series) -> Floats:

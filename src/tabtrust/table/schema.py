@@ -17,7 +17,7 @@ from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import FilePath, read_json
 from tabtrust.table.column import MAX_CELLS, Column
 from tabtrust.table.forms import MISSING_WORDS
-from tabtrust.table.notation import Dates, Notation, Numbers, value_of
+from tabtrust.table.notation import DATE_FORMAT, Dates, Notation, Numbers, value_of
 from tabtrust.table.rows import spell
 from tabtrust.table.rules import Rule, parse_rule
 
@@ -213,10 +213,7 @@ def _notation(entry: Mapping[str, Any], kind: str) -> Notation | None:
     pattern = _part(entry, "format", str, "default")
     if pattern in ("default", "any"):
         return Dates(clock="T%H:%M:%S" if kind == "datetime" else "")
-    parts = re.fullmatch(
-        r"((?:%[YymdbB]|[-/., ])+?)([T ]%[HI]:%M(?::%S)?(?: ?%p)?(?:Z|%:?z)?)?",
-        re.sub(r"\.%f|%\.f", "", pattern),
-    )
+    parts = re.fullmatch(DATE_FORMAT, re.sub(r"\.%f|%\.f", "", pattern))
     units = ("%[Yy]", "%[mbB]", "%d")
     if parts is None or any(len(re.findall(unit, parts[1])) != 1 for unit in units):
         raise InputError(
