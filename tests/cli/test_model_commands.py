@@ -77,7 +77,7 @@ def test_marginals_are_the_real_counts_within_their_standard_errors(cli, people)
         ("marginals nowhere.model -o a.csv", "does not exist"),
         ("marginals m.model -o a.csv --report m.model", "is an input"),
         ("sample m.model -o a.csv --report m.model", "is an input"),
-        ("sample m.model -o a.json", ".csv, .tsv or .parquet"),
+        ("sample m.model -o a.json", ".csv, .tsv, .parquet"),
         ("sample m.model -o a.csv --seed -1", "seed"),
         ("sample m.model -o a.csv --where age", "is not understood"),
         ("sample m.model -o a.csv --where twon=York", "Did you mean 'town'"),

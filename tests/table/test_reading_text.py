@@ -32,6 +32,10 @@ def saved(content, name="t.csv"):
         "\n,\n town , zip \n Köln , 01234 \n\n , \nYork, \n\n",
         "town,zip,,\nKöln,01234,,\nYork,,,\n",
         ",town,zip\n0,Köln,01234\n1,York,\n",
+        "sep=;\ntown;zip\nKöln;01234\nYork;\n",
+        "town,zip\nKo\u0308ln,01234\nYork\xa0,\n",
+        "Our towns\n\ntown,zip\nKöln,01234\nYork,\n",
+        "Towns, by zip;\nAs of 2020;\ntown;zip\nKöln;01234\nYork;\n",
         "Unnamed: 0,town,zip\n0,Köln,01234\n1,York,\n",
     ],
 )
@@ -63,6 +67,57 @@ def test_a_header_alone_is_a_table_without_rows():
 def test_a_header_row_skips_the_title():
     name = saved('The 5" survey\n\ntown,zip\nKöln,01234\nYork,\n')
     assert cells(name, Layout(header_row=3)) == TABLE
+
+
+TWO_ROWS = "who,,pay,\nsex,age,gross,net\nF,39,10,8\nM,50,20,15\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "advice", "layout", "names"),
+    [
+        (
+            TWO_ROWS,
+            "two header rows, give --header-lines 2",
+            Layout(header_lines=2),
+            ("who sex", "who age", "pay gross", "pay net"),
+        ),
+        (TWO_ROWS, "--header-row 2", Layout(header_row=2), ("sex", "age", "gross", "net")),
+        (
+            "sex,age,pay\n,years,EUR\n" + "F,39,10\n" * 5,
+            "two header rows.*--header-lines 2",
+            Layout(header_lines=2),
+            ("sex", "age years", "pay EUR"),
+        ),
+        ("a,b,a\n1,2,3\n", "'a'.*--number-names", Layout(number_names=True), ("a_1", "b", "a_3")),
+    ],
+)
+def test_an_unclear_header_names_the_option_that_settles_it(text, advice, layout, names):
+    with pytest.raises(InputError, match=advice):
+        open_table(saved(text), peek=True)
+    assert tuple(cells(saved(text), layout)) == names
+
+
+@pytest.mark.parametrize("person", ["forty,n/k,", "x,,", "SECRET,years,EUR", "1,2,3"])
+@pytest.mark.parametrize("title", ["", "Staff\n", "Staff,,\n\n"])
+def test_the_first_person_does_not_decide_a_private_header(title, person):
+    text = f"{title}age,pay,sex\n{person}\n" + "39,10,F\n" * 6
+    assert open_table(saved(text)).names == ("age", "pay", "sex")
+
+
+def test_numbered_names_do_not_let_a_person_pass_for_a_header():
+    with pytest.raises(InputError, match="may be a person"):
+        cells(saved("yes,yes\nyes,no\n"), Layout(number_names=True))
+
+
+def test_a_footer_is_left_out_wherever_the_batches_end(monkeypatch):
+    monkeypatch.setattr("tabtrust.table.delimited._BLOCK", 4)
+    name = saved("town,zip\nKöln,01234\nYork,\nTotal,2\n\nSource: ours\n")
+    assert cells(name, Layout(footer_rows=2)) == TABLE
+
+
+def test_a_header_that_is_not_utf_8_is_refused_before_its_names_are_used():
+    with pytest.raises(InputError, match=r"line 1, column 2 is not utf-8.*--encoding"):
+        open_table(saved("a,Größe\n".encode("cp1252")))
 
 
 def test_without_a_header_the_first_line_is_a_row():

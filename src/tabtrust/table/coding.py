@@ -22,7 +22,6 @@ from tabtrust.table.rows import Rows
 
 # Words keep their own ids beside numbers, so a column of "<5", 7.2 and 9.1 loses nothing.
 _ENOUGH_NUMBERS = 0.3
-_ENOUGH_TO_JUDGE = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +163,8 @@ class _Spelling:
             own = self.of(rows, name)
         except UnclearError:
             own = self.of(
-                replace(rows, conventions=implied_by(self.notation).over(rows.conventions)), name
+                replace(rows, conventions=rows.conventions.completed(implied_by(self.notation))),
+                name,
             )
         if isinstance(self.notation, Numbers) and isinstance(own.notation, Numbers):
             return own
@@ -211,22 +211,28 @@ class _Spelling:
         return replace(self, labels=self.labels.zip_with(exact | matched.is_null(), matched))
 
 
-def conventions_in(rows: Rows, name: str, texts: pl.Series, usual: Notation | None) -> Conventions:
-    """For a model that reads a column's `texts` one by one, and was fitted on the `usual` notation.
+def conventions_in(rows: Rows, name: str, texts: pl.Series, fitted: Notation | None) -> Conventions:
+    """For a model that reads a column's `texts` one by one, and may have `fitted` their notation.
 
-    Only a cell that reads in two ways needs the others. If they do not settle it, this raises.
+    Only a cell that reads in two ways needs the others. If nothing settles it, this raises.
     """
-    if not any_in_doubt(texts):
+    if not any_in_doubt(texts, Conventions(doubted=".,", typed=False)):
         return rows.conventions
     shown = shown_by([texts])
-    known = shown.over(rows.conventions)
-    if usual is not None:
-        known = known.over(implied_by(usual).over(known))
-    known = replace(known, typed=known.typed and not shown.decimal_mark)
-    if known.day_first is None or (known.decimal_mark is None and known.doubted):
-        some = texts.drop_nulls().head(_ENOUGH_TO_JUDGE)
-        exact_notation(some, np.ones(len(some), np.int64), _ENOUGH_NUMBERS, name=name, known=known)
-    return known
+    known = (
+        replace(shown, doubted=rows.conventions.doubted)
+        .completed(rows.conventions)
+        .completed(implied_by(fitted))
+    )
+    known = replace(known, typed=rows.conventions.typed and not shown.decimal_mark)
+    if not any_in_doubt(texts, known):
+        return known
+    filled = texts.drop_nulls()
+    voted = exact_notation(
+        filled, np.ones(len(filled), int), _ENOUGH_NUMBERS, name=name, known=known
+    )
+    # A plain notation implies nothing, but here it has been voted for.
+    return replace(known.completed(implied_by(voted)), doubted="")
 
 
 def plain_numbers(rows: Rows, name: str, any_size: bool = False) -> Floats | None:

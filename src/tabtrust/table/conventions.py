@@ -21,7 +21,7 @@ _DECIMALS = tuple(
     )
     for mark, other in (".,", ",.")
 )
-_NEARLY_ALL = 0.99
+_NEARLY_ALL, _NO_STRAY = 0.99, 5
 
 
 class UnclearError(InputError):
@@ -63,17 +63,17 @@ class Conventions:
             return None if mark in self.doubted else mark == "."
         return mark == self.decimal_mark
 
-    def over(self, other: "Conventions") -> "Conventions":
-        """`other`, with what is known here in its place."""
+    def completed(self, other: "Conventions") -> "Conventions":
+        """With what is not known here taken from `other`."""
         return replace(
-            other,
+            self,
             day_first=other.day_first if self.day_first is None else self.day_first,
             decimal_mark=self.decimal_mark or other.decimal_mark,
         )
 
 
 def shown_by(columns: Iterable[pl.Series]) -> Conventions:
-    """What cells such as 31/01/2024 and 0,5 show, if they agree. This is not private."""
+    """What cells such as 31/01/2024 and 0,5 show, if several agree. This is not private."""
     texts = pl.concat([pl.Series(dtype=pl.String), *columns]).str.strip_chars()
     day, month, point, comma = (
         int(texts.str.contains(pattern).sum()) for pattern in (*_ORDERS, *_DECIMALS)
@@ -82,10 +82,13 @@ def shown_by(columns: Iterable[pl.Series]) -> Conventions:
     return Conventions(_prevails(day, month), None if is_point is None else ".,"[not is_point])
 
 
-def any_in_doubt(texts: pl.Series) -> bool:
-    """Whether any text is such as 01/02/2024 or 1.234."""
-    numerals = _NUMERAL.format("|".join(EITHER_WAY.values()))
-    return bool(texts.str.contains(f"{numerals}|^{_MONTH}[-/]{_MONTH}[-/]{_YEAR}").any())
+def any_in_doubt(texts: pl.Series, known: Conventions) -> bool:
+    """Whether any text reads in two ways, for all that is `known`."""
+    patterns = [
+        _NUMERAL.format(EITHER_WAY[mark]) for mark in ".," if known.is_decimal(mark) is None
+    ]
+    patterns += [f"^{_MONTH}[-/]{_MONTH}[-/]{_YEAR}"] * (known.day_first is None)
+    return bool(patterns and texts.str.contains("|".join(patterns)).any())
 
 
 def has_either_way(texts: pl.Series, mark: str) -> pl.Series:
@@ -94,4 +97,5 @@ def has_either_way(texts: pl.Series, mark: str) -> pl.Series:
 
 
 def _prevails(first: int, second: int) -> bool | None:
-    return first > second if max(first, second) > _NEARLY_ALL * (first + second) else None
+    is_clear = max(first, second) >= max(_NEARLY_ALL * (first + second), _NO_STRAY)
+    return first > second if is_clear else None

@@ -223,8 +223,10 @@ def dates_as_written(texts: pl.Series, day_first: bool | None, clock: str = "") 
     return dates
 
 
-def implied_by(notation: Notation) -> Conventions:
+def implied_by(notation: Notation | None) -> Conventions:
     """What a column that is written like this shows of how 01/02/2024 or 1.234 is meant."""
+    if notation is None:
+        return Conventions()
     if isinstance(notation, Numbers):
         is_plain = (notation.decimal_mark, notation.group_mark) == (".", "")
         return Conventions(decimal_mark=None if is_plain else notation.decimal_mark)

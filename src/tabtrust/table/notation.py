@@ -215,7 +215,9 @@ def notation_from(fields: dict[str, Any] | None) -> Notation | None:
     numbers = Numbers(**fields)
     marks = f"{numbers.decimal_mark}{numbers.group_mark}|{numbers.prefix}{numbers.suffix}"
     sizes = abs(numbers.decimals or 0), numbers.padding
-    if not re.fullmatch(r"[.,][.,' ]?\|[$€£% ]*", marks) or not all(0 <= each < 20 for each in sizes):
+    if not re.fullmatch(r"[.,][.,' ]?\|[$€£% ]*", marks) or not all(
+        0 <= each < 20 for each in sizes
+    ):
         raise ValueError("not a way to write numbers")
     return numbers
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from tabtrust.errors import InputError
 from tabtrust.files import require_file
+from tabtrust.parts import Parts
 from tabtrust.table import delimited
 from tabtrust.table.arrow import ARROW_SUFFIXES, open_arrow
 from tabtrust.table.conventions import Conventions, shown_by
@@ -24,8 +25,8 @@ from tabtrust.table.packing import suffix_of
 from tabtrust.table.parquet import PARQUET_SUFFIXES, open_parquet
 from tabtrust.table.rows import Rows
 from tabtrust.table.source import Reader, Source, sliced, streamed
-from tabtrust.table.statistical import STATISTICAL_SUFFIXES, open_statistical
 from tabtrust.table.spark import OnSpark, is_spark, on_executors, open_frame
+from tabtrust.table.statistical import STATISTICAL_SUFFIXES, open_statistical
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _SAMPLED_CELLS = 50_000
@@ -54,7 +55,7 @@ def open_table(data: Any, layout: Layout | None = None, *, peek: bool = False) -
     if not source.names:
         raise InputError("The table has no columns. Give a table with at least one.")
     require_few_enough(len(source.names))
-    if layout.footer_rows:
+    if layout.footer_rows and isinstance(data, str | os.PathLike):
         shortened = partial(_without_last, source.batches, layout.footer_rows)
         source = replace(source, batches=shortened, pieces=None)
     source = _following(
@@ -120,8 +121,7 @@ def _following(source: Source, stated: Conventions, peek: bool) -> Source:
         sample = first.frame.head(_SAMPLED_CELLS // len(source.names))
         shown = shown_by(cells for cells in sample if cells.dtype == pl.String)
         # Where no mark is in doubt, a column of lists such as "1,2" must not raise any.
-        shown = shown if stated.doubted else replace(shown, decimal_mark=None)
-        return stated.over(shown.over(stated))
+        return stated.completed(shown if stated.doubted else replace(shown, decimal_mark=None))
 
     def batches() -> Iterator[Rows]:
         conventions = None if peek else stated
@@ -134,7 +134,17 @@ def _following(source: Source, stated: Conventions, peek: bool) -> Source:
         readers = source.pieces() if source.pieces else [source.batches]
         return [partial(_carrying, read, conventions) for read in readers]
 
-    return replace(source, batches=batches, pieces=source.pieces and pieces, conventions=stated)
+    def remote(names: Sequence[str]) -> Parts[Rows]:
+        assert source.remote is not None
+        return source.remote(names).map(partial(replace, conventions=stated))
+
+    return replace(
+        source,
+        batches=batches,
+        pieces=source.pieces and pieces,
+        remote=source.remote and remote,
+        conventions=stated,
+    )
 
 
 def _carrying(read: Reader, conventions: Conventions) -> Iterator[Rows]:

@@ -10,6 +10,7 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.table.coding import Coded
+from tabtrust.table.conventions import Conventions
 from tabtrust.table.frames import is_table, library_of, to_polars
 from tabtrust.table.rows import Rows
 
@@ -75,7 +76,8 @@ def _herded(reference: Any, pool: Ints, draws: int) -> Ints:
         if is_table(reference)
         else pl.DataFrame(np.asarray(reference), orient="row")
     )
-    rows = Rows(frame.gather(pool))
+    # Dates are only spread over ranges here, for which either order will do.
+    rows = Rows(frame.gather(pool), conventions=Conventions(day_first=True))
     columns = [Coded.of(name, [rows]) for name in rows.names]
     cells = [each.cells(each.counts[0], 16, 64)[each.ids[0]] for each in columns]
     some = slice(None, None, len(pool) // _MOST_CANDIDATES + 1)
