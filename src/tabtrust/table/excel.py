@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from tabtrust.errors import InputError, nearest
+from tabtrust.errors import InputError, did_you_mean
 from tabtrust.report.words import listed
 from tabtrust.table.damage import explaining_damage
 from tabtrust.table.extras import reader_for
@@ -87,8 +87,7 @@ def _chosen(book: Any, sheet: str | int | None, path: Path) -> Any:
         return _load(book, sheet, "string")
     if str(sheet) in map(str, range(1, len(names) + 1)):
         return _load(book, names[int(sheet) - 1], "string")
-    meant = nearest(str(sheet), names)
-    advice = f"Did you mean {meant!r}?" if meant else f"It has {listed([*map(repr, names)], 12)}."
+    advice = did_you_mean(str(sheet), names) or f"It has {listed([*map(repr, names)], 12)}."
     raise InputError(f"--sheet names {sheet!r}, which {path} lacks. {advice}")
 
 

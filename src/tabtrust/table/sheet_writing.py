@@ -26,7 +26,7 @@ def write_sheet(draft: Path, batches: Iterator[pl.DataFrame], path: Path) -> Non
     """Fill the `draft` of `path`. What a sheet cannot hold as a number or a date is text."""
     import xlsxwriter
 
-    frame, content = _whole(batches, path), io.BytesIO()
+    frame, content = _whole(batches, path), _Content()
     columns = [_storable(cells, path) for cells in frame]
     # The rows wait in a file, which must be private and must not outlive a failure.
     with tempfile.TemporaryDirectory() as folder:
@@ -39,6 +39,11 @@ def write_sheet(draft: Path, batches: Iterator[pl.DataFrame], path: Path) -> Non
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
     draft.write_bytes(content.getbuffer())
+
+
+class _Content(io.BytesIO):
+    def close(self) -> None:
+        """After a failure, xlsxwriter's zip is closed by the garbage collector, and writes here."""
 
 
 def _fill(book: Any, frame: pl.DataFrame) -> None:
