@@ -1,6 +1,5 @@
 """What a file does not say of itself, and the user must."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -31,7 +30,7 @@ class Layout:
     encoding: str = "utf-8"
     released_encoding: str = "utf-8"
     sheet: str | int | None = None
-    keys: Sequence[str] = ()
+    keys: tuple[str, ...] = ()
     dates: str | None = None
     decimal: str | None = None
 
