@@ -68,6 +68,21 @@ def test_a_threshold_that_gave_way_stays_on_the_front_page(then, remark, run, pa
     assert remark in page().text
 
 
+def test_a_threshold_that_moves_out_of_the_way_of_new_data_is_noticed(run, loans):
+    run(f"{LIMIT}0.8")
+    loans.head(900).write_csv("loans.csv")
+    code, found = run(f"{LIMIT}0.4")
+    assert code == 0
+    assert "loosened as it was about to be missed" in found["warnings"][-1]
+
+
+def test_a_setting_that_rescues_a_threshold_is_noticed(run):
+    run(f"{LIMIT}0.9")
+    code, found = run(f"{LIMIT}0.9\n[impact]\nreference = {{ sex = 'F' }}")
+    assert code == 0
+    assert "impact.reference was changed" in found["warnings"][-1]
+
+
 def test_a_threshold_that_was_met_may_move_without_a_warning(run):
     run(f"{LIMIT}0.75")
     _, found = run(f"{LIMIT}0.7")

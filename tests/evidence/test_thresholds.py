@@ -99,10 +99,11 @@ def test_a_small_group_can_miss_a_threshold_and_is_never_named(run, loans, folde
     code, found = run(limits)
     assert code == 1
     assert [(each["status"], each["value"]) for each in found["thresholds"]] == [
-        ("missed", 0.8),
+        ("missed", None),
         ("missed", None),
         ("missed", None),
     ]
+    assert found["thresholds"][0]["notes"][-1] == "Among the others it is 0.800."
     assert not found["figures"].keys() & {"max_missing_share", "min_group_size"}
     written = str(found) + "".join(each.read_text("utf-8") for each in folder.glob("out/*.*"))
     assert "Zork" not in written
@@ -126,6 +127,13 @@ def test_the_figures_of_a_score_are_those_of_the_audit(run):
     }
     assert {key: found["figures"][key] for key in expected} == pytest.approx(expected, abs=1e-6)
     assert {"repair.html", "reasons.html"} <= {*found["pages"]}
+
+
+@pytest.mark.usefixtures("scorecard")
+def test_no_error_threshold_passes_on_an_assumed_cutoff(run):
+    limits = "[thresholds]\nmax_error_rate = 1\nmax_false_negative_gap = 1"
+    code, found = run(limits, SCORED.replace("cutoff = 0.5", ""))
+    assert (code, {each["status"] for each in found["thresholds"]}) == (1, {"not measured"})
 
 
 @pytest.mark.usefixtures("scorecard")

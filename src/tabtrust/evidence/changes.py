@@ -11,6 +11,10 @@ from tabtrust.evidence.measures import MEASURES, is_beyond
 from tabtrust.evidence.statements import STATEMENTS
 
 _NONE = "(none)"
+_OF_THE_TEST = {
+    *("data.groups", "data.cut", "data.population", "data.min_cell", "data.weight"),
+    *("data.label", "data.positive", "data.favourable", "data.features", "data.ignore"),
+}
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,7 @@ def between(old: Run, new: Run) -> list[Change]:
 
 def excuses(runs: Sequence[Run]) -> list[tuple[Run, Change]]:
     """Over the whole log, so that running once more does not wash one out."""
-    return [
-        (new, each) for old, new in pairwise(runs) for each in _thresholds(old, new) if each.excuse
-    ]
+    return [(new, each) for old, new in pairwise(runs) for each in between(old, new) if each.excuse]
 
 
 def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, Any, Any]]:
@@ -68,8 +70,13 @@ def _thresholds(old: Run, new: Run) -> Iterator[Change]:
             if eased
             else "tightened"
         )
-        if excuse := eased and key in unmet:
-            remark += f" after it was {old.thresholds[key]['status']}"
+        excuse = eased and (key in unmet or is_beyond(key, new.figures.get(key, was), was))
+        if excuse:
+            remark += (
+                f" after it was {old.thresholds[key]['status']}"
+                if key in unmet
+                else " as it was about to be missed"
+            )
         limits = (_NONE if each is None else measure.spelt_limit(each) for each in (was, now))
         yield Change("threshold", measure.title, next(limits), next(limits), remark, excuse)
     for key, was, now in _differing(old.scope, new.scope):
@@ -110,9 +117,16 @@ def _figures(old: Run, new: Run) -> Iterator[Change]:
 
 
 def _settings(old: Run, new: Run) -> Iterator[Change]:
+    """Changing who is compared with whom can pass a threshold as surely as moving it."""
+    rescued = old.inputs["data.file"] == new.inputs["data.file"] and any(
+        (was, now) == ("missed", "met")
+        for _, was, now in _differing(_of_thresholds(old, "status"), _of_thresholds(new, "status"))
+    )
     versions = ({**run.settings, "tabtrust": run.tabtrust} for run in (old, new))
     for key, was, now in _differing(*versions):
-        yield Change("setting", key, _spelt(was), _spelt(now))
+        excuse = rescued and (key.startswith("impact.") or key in _OF_THE_TEST)
+        remark = "changed, and the same data then met a missed threshold" * excuse
+        yield Change("setting", key, _spelt(was), _spelt(now), remark, excuse)
 
 
 def _statements(old: Run, new: Run) -> Iterator[Change]:

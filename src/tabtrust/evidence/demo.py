@@ -41,7 +41,6 @@ _LEAVING = 3
 _LABEL = "--label income --positive '>50K'"
 _SCORING = f"{_LABEL} --score score --cutoff 0.3 --groups sex,race --ignore id"
 _RELEASE = "--person id --target income --positive '>50K' --groups sex,race"
-_JUDGED = "--person id --target income --groups sex,race"
 _APPLY = "apply scorecard.model holdout.csv --column score -o scored.csv"
 
 
@@ -93,7 +92,7 @@ class Story:
             ),
             Chapter(
                 "Evaluate: does it leak, and is it any use?",
-                [f"evaluate train.csv synthetic.csv --holdout holdout.csv {_JUDGED}"],
+                [f"evaluate train.csv synthetic.csv --holdout holdout.csv {_RELEASE}"],
                 self._evaluate,
             ),
             Chapter(
@@ -137,7 +136,7 @@ class Story:
             epsilon=1,
             person=keys.person,
             target=keys.target,
-            positive=self._label["positive"],
+            positive=keys.positive,
             groups=keys.groups,
             progress=progress,
         )
@@ -151,7 +150,7 @@ class Story:
 
     def _evaluate(self, progress: Progress) -> Told:
         progress("Attacking the release, and training on it", 0)
-        return _leading(self._exam.release, 5)
+        return _leading(self._exam.release, 12)
 
     def _audit(self, progress: Progress) -> Told:
         folder = self._folder

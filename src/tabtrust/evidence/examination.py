@@ -125,10 +125,17 @@ class Examination:
         data = self._data
         if data.label is None or not data.decides:
             return None
-        shared = self._scoring("label", "decision")
+        keys, shared = self.project.audit, self._scoring("label", "decision")
         with self._under("data"):
             return audit(
-                data.file, decision=data.decision, cutoff=data.cutoff, count=data.count, **shared
+                data.file,
+                decision=data.decision,
+                cutoff=data.cutoff,
+                count=data.count,
+                search=not keys.no_search,
+                bin_width=keys.bin_width,
+                gamma=keys.gamma,
+                **shared,
             )
 
     @cached_property
@@ -169,7 +176,8 @@ class Examination:
         if (keys := self.project.explain) is None:
             return None
         data, rows = self._data, self._rows
-        assert data.score is not None and data.cutoff is not None
+        cutoff = data.cutoff if keys.cutoff is None else keys.cutoff
+        assert data.score is not None and cutoff is not None
         with self._under("explain"):
             own = load_card(self._read(keys.model)).predict(data.file, layout=data.layout)
             if (abs(own - outcomes.amounts(rows, data.score, "score")) > _ROUNDING).any():
@@ -180,7 +188,7 @@ class Examination:
             return explain(
                 keys.model,
                 data.file,
-                cutoff=data.cutoff,
+                cutoff=cutoff,
                 favourable=data.favourable,
                 method=keys.method,
                 prohibited=keys.prohibited,
@@ -209,6 +217,11 @@ class Examination:
                 holdout=keys.holdout and self._read(keys.holdout),
                 target=keys.target,
                 groups=keys.groups,
+                outcome=keys.outcome,
+                positive=keys.positive,
+                favourable=keys.favourable,
+                cutoff=keys.cutoff,
+                cuts=keys.cut,
                 person=keys.person,
                 ignore=keys.ignore,
                 min_cell=self._data.min_cell,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tabtrust.fairness.audit import parity
+from tabtrust.fairness.audit.result import Audit
 from tabtrust.proportions import Estimate
 from tabtrust.report.words import counted, listed
 from tabtrust.table.bands import describe
@@ -42,7 +43,8 @@ class _Candidate(NamedTuple):
 
 
 _NO_DECISION = Figure(lacks="It needs a decision or a score under [data].")
-_NO_AUDIT = Figure(lacks="It needs a label, and a decision or a score, under [data].")
+_NO_SCORE = Figure(lacks="It needs a label and a score under [data].")
+_NO_ERRORS = Figure(lacks="It needs a label, and a decision or a cutoff, under [data].")
 _NO_PROBABILITY = Figure(lacks="It needs a label, and a score from 0 to 1, under [data].")
 
 
@@ -59,21 +61,24 @@ def impact_ratio(exam: "Examination") -> Figure:
     return _over_groups(exam, exam.impact.tables, ratio, min, smallest=1)
 
 
-def overall(metric: str, needs: str) -> Callable[["Examination"], Figure]:
-    """One of the audit's metrics, for everyone."""
+def auc(exam: "Examination") -> Figure:
+    """For everyone."""
+    if exam.audit is None or exam.audit.reading.score is None:
+        return _NO_SCORE
+    return _worst([_Candidate(exam.audit.overall.metrics["auc"], "everyone")], min)
 
-    def figure(exam: "Examination") -> Figure:
-        if exam.audit is None or metric not in exam.audit.overall.metrics:
-            return Figure(lacks=f"It needs a label, and {needs}, under [data].")
-        return _worst([_Candidate(exam.audit.overall.metrics[metric], "everyone")], max)
 
-    return figure
+def error_rate(exam: "Examination") -> Figure:
+    """For everyone."""
+    if (audit := _of_decisions(exam)) is None:
+        return _NO_ERRORS
+    return _worst([_Candidate(audit.overall.metrics["error_rate"], "everyone")], max)
 
 
 def group_auc(exam: "Examination") -> Figure:
     """The lowest of any group."""
-    if exam.audit is None or "auc" not in exam.audit.overall.metrics:
-        return Figure(lacks="It needs a label and a score under [data].")
+    if exam.audit is None or exam.audit.reading.score is None:
+        return _NO_SCORE
     return _over_groups(exam, exam.audit.tables, lambda row: row.metrics["auc"], min)
 
 
@@ -94,11 +99,9 @@ def gap(name: str) -> Callable[["Examination"], Figure]:
     """The widest of the audit's gaps of this name, over its tables."""
 
     def figure(exam: "Examination") -> Figure:
-        if exam.audit is None:
-            return _NO_AUDIT
-        if exam.audit.reading.decision is None:
-            return Figure(lacks="It needs a decision or a cutoff under [data].")
-        tables, smallest = _covered(exam, exam.audit.tables), _smallest(exam)
+        if (audit := _of_decisions(exam)) is None:
+            return _NO_ERRORS
+        tables, smallest = _covered(exam, audit.tables), _smallest(exam)
         gaps = [parity.gaps(each.rows, smallest, True).get(name, Estimate()) for each in tables]
         found = [
             _Candidate(estimate, f"by {' and '.join(table.columns)}")
@@ -118,7 +121,7 @@ def gap(name: str) -> Callable[["Examination"], Figure]:
 def wrong_subgroups(exam: "Examination") -> Figure:
     """How many the search found."""
     if exam.audit is None or exam.audit.search is None:
-        return _NO_PROBABILITY
+        return Figure(lacks="It needs the search, and so a label and a score from 0 to 1.")
     found = exam.audit.search
     lacks = "The search stopped with more to find." * found.cut_short
     return Figure(len(found.subgroups), where="at least so many" * found.cut_short, lacks=lacks)
@@ -201,6 +204,12 @@ def unforgotten(exam: "Examination") -> Figure:
     if not exam.erasure.listed:
         return Figure(lacks="The list of ids is empty.")
     return Figure(exam.erasure.remaining, where=f"of {counted(exam.erasure.listed, 'id')}")
+
+
+def _of_decisions(exam: "Examination") -> Audit | None:
+    """The audit assumes a cut-off of 0.5 if it is given none. No threshold may pass on a guess."""
+    audit = exam.audit
+    return audit if audit and audit.reading.decision and not audit.reading.cutoff_assumed else None
 
 
 def _smallest(exam: "Examination") -> int:

@@ -68,7 +68,7 @@ MEASURES = {
         "AUC",
         "ratio",
         0.75,
-        figures.overall("auc", "a score"),
+        figures.auc,
         "How often the score ranks someone who had the outcome above someone who did not. A blind "
         "guess gives 0.5.",
     ),
@@ -83,7 +83,7 @@ MEASURES = {
         "Error rate",
         "share",
         0.2,
-        figures.overall("error_rate", "a decision or a cutoff"),
+        figures.error_rate,
         "The share of decisions that the outcome contradicts. A rare outcome flatters it.",
     ),
     "max_false_positive_gap": Measure(
@@ -215,5 +215,8 @@ class Check:
             "The interval spans the threshold." * close,
             f"{counted(figure.left_out, 'group')} not judged." * bool(figure.left_out),
         )
+        if unseen and not plainly and figure.value is not None:
+            rest = f"Among the others it is {MEASURES[key].spelt(figure.value, limit)}."
+            return cls(key, limit, status, None, None, "", (*filter(None, notes[:3]), rest))
         shown = figure.value, figure.interval, figure.where
         return cls(key, limit, status, *shown, tuple(filter(None, notes)))

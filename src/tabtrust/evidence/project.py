@@ -124,6 +124,15 @@ class ImpactKeys:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AuditKeys:
+    """For `audit`."""
+
+    no_search: bool = False
+    bin_width: float = 0.1
+    gamma: float = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
 class NYCKeys:
     """For `impact --nyc`."""
 
@@ -155,9 +164,10 @@ class MinimizeKeys:
 
 @dataclass(frozen=True, kw_only=True)
 class ExplainKeys:
-    """For `explain`."""
+    """For `explain`. The `cutoff` is that of [data], unless a decision takes its place there."""
 
     model: Path
+    cutoff: float | None = None
     method: str = "all"
     prohibited: Names = ()
 
@@ -172,6 +182,11 @@ class EvaluateKeys:
     model: Path | None = None
     target: str | None = None
     groups: Names = ()
+    outcome: str | None = None
+    positive: tuple[Cell, ...] | None = None
+    favourable: str = "high"
+    cutoff: float | None = None
+    cut: dict[str, tuple[Cell, ...]] | None = None
     person: str | None = None
     ignore: Names = ()
     layout: Layout = field(default_factory=Layout)
@@ -186,7 +201,7 @@ class ErasureKeys:
     layout: Layout = field(default_factory=Layout)
 
 
-_ALWAYS = {"system": System, "data": Data, "impact": ImpactKeys}
+_ALWAYS = {"system": System, "data": Data, "impact": ImpactKeys, "audit": AuditKeys}
 _ON_REQUEST = {
     "nyc": NYCKeys,
     "calibrate": CalibrateKeys,
@@ -204,7 +219,7 @@ SECTIONS: dict[str, dict[str, Any]] = {
 _NEEDS = {
     "calibrate": ("label", "score"),
     "minimize": ("label",),
-    "explain": ("score", "cutoff"),
+    "explain": ("score",),
 }
 
 
@@ -219,6 +234,7 @@ class Project:
     thresholds: Thresholds
     statements: Mapping[str, str]
     impact: ImpactKeys
+    audit: AuditKeys
     nyc: NYCKeys | None = None
     calibrate: CalibrateKeys | None = None
     minimize: MinimizeKeys | None = None
@@ -234,6 +250,8 @@ class Project:
                 raise InputError(f"[{name}] needs {key} under [data]. Give it, or remove [{name}].")
             if self.data.count is not None:
                 raise InputError(f"[{name}] needs a row for each person, not counts. Remove it.")
+        if self.explain and (self.explain.cutoff is None) == (self.data.cutoff is None):
+            raise InputError("[explain] needs one cutoff: under [data], or else under [explain].")
         if self.nyc and not self.data.decides:
             raise InputError("The NYC tables need a decision or a score under [data]. Give one.")
 
@@ -280,7 +298,9 @@ def in_terms_of(file: Path, section: str | None = None) -> Iterator[None]:
     def as_key(option: re.Match[str]) -> str:
         key = option[1].replace("-", "_")
         homes = (
-            name for name in (section, "data", "impact", "nyc") if name and key in SECTIONS[name]
+            name
+            for name in (section, "data", "impact", "audit", "nyc")
+            if name and key in SECTIONS[name]
         )
         return next((f"[{name}] {key}" for name in homes), option[0])
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from tabtrust.arrays import Flags, Floats, sums_by
+from tabtrust.arrays import Floats, sums_by
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.fairness import grouping
 from tabtrust.fairness.outcomes import Weights
@@ -41,12 +41,16 @@ class ColumnQuality:
 
 @dataclass(frozen=True)
 class Presence:
-    """One group. Its `share` is weighted, and `incomplete` people lack some other value."""
+    """One group. Its `share` is weighted.
+
+    In the other columns, `incomplete` people lack a value, and the share `blank` of cells do.
+    """
 
     group: tuple[str, ...]
     count: int
     share: float
     incomplete: int
+    blank: float
     in_training: int | None
     expected: float | None
 
@@ -99,9 +103,10 @@ class Quality:
             for name, each in columns.items()
             if name in named or (name not in data.ignore and name in (data.features or columns))
         ]
-        lacks = np.zeros(len(rows), dtype=bool)
-        for each in (each for each in used if each.name not in data.groups):
-            lacks |= each.ids[0] == each.missing
+        others = [each for each in used if each.name not in data.groups]
+        lacks = np.zeros(len(rows))
+        for each in others:
+            lacks += (each.ids[0] == each.missing) / len(others)
         identity = [columns[data.id]] if data.id else list(columns.values())
         repeated, seen = (None, None) if data.count else _repeats(identity, data.id is not None)
         return cls(
@@ -147,7 +152,7 @@ def _repeats(columns: Sequence[Coded], by_id: bool) -> tuple[int, int | None]:
 
 
 def _presence(
-    data: "Data", columns: Sequence[Coded], weights: Weights, lacks: Flags, learnt: Floats | None
+    data: "Data", columns: Sequence[Coded], weights: Weights, lacks: Floats, learnt: Floats | None
 ) -> tuple[PresenceTable, ...]:
     """Each column alone, and then all together. A group that only trained the system is listed."""
     bands = grouping.named_bands(columns, weights.people, data.cut)
@@ -156,9 +161,14 @@ def _presence(
         trained = learnt is not None and all(len(each.column.ids) > 1 for each in chosen)
         groups = Groups.of([each if trained else each.over(each.column.ids[:1]) for each in chosen])
         own, size = groups.rows[0], len(groups)
-        counts, totals, incomplete = (
+        counts, totals, incomplete, blanks = (
             sums_by(own, each, size)
-            for each in (weights.people, weights.total, weights.people * lacks)
+            for each in (
+                weights.people,
+                weights.total,
+                weights.people * (lacks > 0),
+                weights.people * lacks,
+            )
         )
         theirs = sums_by(groups.rows[1], learnt, size) if trained and learnt is not None else None
         expected = _expected(chosen[0], data.population) if len(chosen) == 1 else {}
@@ -168,13 +178,14 @@ def _presence(
                 round(counts[at]),
                 float(totals[at] / (totals.sum() or 1)),
                 round(incomplete[at]),
+                float(blanks[at] / (counts[at] or 1)),
                 None if theirs is None else round(theirs[at]),
                 expected.pop(group[0], None),
             )
             for at, group in enumerate(groups.values)
         ]
         rows += [
-            Presence((name,), 0, 0.0, 0, 0 if trained else None, share)
+            Presence((name,), 0, 0.0, 0, 0.0, 0 if trained else None, share)
             for name, share in expected.items()
         ]
         tables.append(PresenceTable(groups.columns, tuple(rows)))

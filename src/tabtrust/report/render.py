@@ -21,9 +21,8 @@ def as_text(report: Report) -> str:
     """The report for a text file, without the sections that only have charts to show."""
     blocks = [_underlined(report.title, "="), *blocks_of(report.summary, _WIDTH)]
     for section in report.sections:
-        if not any(isinstance(part, Chart) for part in section.parts) or any(
-            isinstance(part, Table) for part in section.parts
-        ):
+        charted = any(isinstance(part, Chart) for part in section.parts)
+        if not charted or any(isinstance(part, Table | Topic) for part in section.parts):
             blocks += [_underlined(section.heading, "-"), *blocks_of(section.parts, _WIDTH)]
     return "\n".join(
         ["\n\n".join(blocks) + "\n", *(as_text(each.report) for each in report.attachments)]

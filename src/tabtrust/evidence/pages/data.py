@@ -23,7 +23,7 @@ _METHOD = (
     ),
     Finding(
         "The margin is the widest that a 95% interval can be, each way, for a rate among so many "
-        "people. An incomplete person lacks a value in some column other than the groups.",
+        "people. Blank cells are counted in the columns other than the groups.",
         lead="Groups.",
     ),
     Finding(
@@ -68,10 +68,14 @@ def data_report(quality: Quality, data: Data) -> Report:
     )
 
 
+def _few(smallest: int) -> str:
+    return f"under {smallest} people"
+
+
 def _part(count: int, whole: int, smallest: int) -> str:
     """A share, unless it or what is left of the whole is a small cell."""
     if 0 < count < smallest:
-        return f"under {smallest} people"
+        return _few(smallest)
     return f"all but under {smallest}" if 0 < whole - count < smallest else percent(count / whole)
 
 
@@ -135,7 +139,9 @@ def _gaps(quality: Quality, smallest: int) -> Iterator[Finding]:
         yield Finding("", lead="No cell is blank.")
     if names := worst(lambda each: each.placeholders):
         yield Finding(
-            f"{names}. They may stand for missing values.", True, "Texts such as NA or ? are in"
+            f"{names}. They may stand for missing values.",
+            True,
+            "Texts such as NA, None or ? are in",
         )
     if names := worst(lambda each: each.strays):
         yield Finding(f"{names}.", True, "Text is mixed with the numbers or dates of")
@@ -168,15 +174,13 @@ def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
             f"{'; '.join(untested[:_MOST_NAMED])}.", True, "Trained on, and hardly tested:"
         )
     under = [
-        f"{describe(table.columns, row.group)} has {_share(quality, table, row, data)} of the "
-        f"data, against {percent(row.expected)}"
+        f"{describe(table.columns, row.group)} ({_share(quality, table, row, data)}, against "
+        f"{percent(row.expected)})"
         for table, row in rows
         if row.expected and row.share < _UNDER * row.expected
     ]
     if under:
-        yield Finding(
-            f"{'; '.join(under[:_MOST_NAMED])}.", True, "Some are scarcer than in the population."
-        )
+        yield Finding(f"{'; '.join(under[:_MOST_NAMED])}.", True, "Scarcer than in the population:")
     elif data.population:
         yield Finding(
             "", lead=f"No group has under {_UNDER:.0%} of its stated share of the population."
@@ -194,7 +198,7 @@ def _fraction(quality: Quality, veil: Veil, row: Presence, data: Data) -> float:
 
 def _share(quality: Quality, table: PresenceTable, row: Presence, data: Data) -> str:
     if row.count < data.min_cell:
-        return f"under {data.min_cell} people"
+        return _few(data.min_cell)
     return percent(_fraction(quality, Veil(table.rows, data.min_cell), row, data))
 
 
@@ -233,7 +237,10 @@ def _groups(quality: Quality, table: PresenceTable, data: Data) -> list[Part]:
 
     def in_training(row: Presence) -> str:
         share = learnt[row.group]
-        return f"under {data.min_cell} people" if share is None else percent(share)
+        return _few(data.min_cell) if share is None else percent(share)
+
+    def blank(row: Presence) -> str:
+        return _few(data.min_cell) if 0 < row.incomplete < data.min_cell else percent(row.blank)
 
     figures = {
         "people": [veil.spelt(row.count) for row in rows],
@@ -245,12 +252,7 @@ def _groups(quality: Quality, table: PresenceTable, data: Data) -> list[Part]:
         "margin in points": [
             f"{50 * Z95 / math.sqrt(max(veil.count(row.count), 1)):.1f}" for row in rows
         ],
-        "incomplete": [
-            _part(row.incomplete, row.count, data.min_cell)
-            if any(each.incomplete for each in table.rows)
-            else ""
-            for row in rows
-        ],
+        "blank cells": [blank(row) if any(each.blank for each in rows) else "" for row in rows],
     }
     shown: list[Part] = [Table.of_columns(table.columns, [row.group for row in rows], figures)]
     return [*shown * bool(rows), *veil.notes(_MOST_ROWS, has_json=False)]

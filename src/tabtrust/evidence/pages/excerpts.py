@@ -37,9 +37,10 @@ class Excerpts:
         """Its main tables."""
         return [*self.attached[name].report.digest]
 
-    def charts(self, name: str) -> list[Chart]:
-        """Its first charts."""
-        sections = self.attached[name].report.sections
-        return [each for section in sections for each in section.parts if isinstance(each, Chart)][
-            :_MOST_CHARTS
-        ]
+    def charts(self, name: str) -> list[Part]:
+        """Its first charts, with the note that says how to read them."""
+        for section in self.attached[name].report.sections:
+            if charts := [each for each in section.parts if isinstance(each, Chart)]:
+                notes = (each for each in section.parts if isinstance(each, Finding))
+                return [*notes, *charts[:_MOST_CHARTS]]
+        return []

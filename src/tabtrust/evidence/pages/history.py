@@ -93,4 +93,4 @@ def excuses(runs: Sequence[Run]) -> list[Finding]:
         for run, each in changes.excuses(runs)
     ]
     text = " ".join(told[-3:]) + f" The log has {len(told) - 3} more." * (len(told) > 3)
-    return [Finding(text, True, "Not every threshold was fixed beforehand.")] * bool(told)
+    return [Finding(text, True, "Not every test was fixed beforehand.")] * bool(told)

@@ -19,7 +19,7 @@ def other_rules(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Section]:
     project = dossier.project
     system = project.system
     if project.nyc or (system.purpose in EMPLOYMENT and not system.used_in):
-        yield Section("New York City's Local Law 144", [*_nyc(excerpts), legal_note("nyc")])
+        yield Section("New York City's Local Law 144", [*_nyc(dossier), legal_note("nyc")])
     if lends := _lends_in_the_us(dossier):
         yield Section("US credit law", [*_credit(dossier, excerpts), legal_note("credit")])
     jobs = project.minimize, project.erasure, project.evaluate, not lends and project.explain
@@ -31,15 +31,22 @@ def _unexamined(section: str) -> list[Part]:
     return [Finding(f"Not examined: the project file has no section [{section}].")]
 
 
-def _nyc(excerpts: Excerpts) -> list[Part]:
-    if not (parts := excerpts.findings("nyc", leads=3, opening=False)):
-        text = 'Not examined. If the tool is used there, add "NYC" to used_in under [system].'
-        return [Finding(text)]
-    text = (
-        "The rule has every category published, however small, so the summary and these lines "
-        "from it hide none."
+def _nyc(dossier: "Dossier") -> Iterator[Part]:
+    """Nothing is quoted, since the summary names the small cells that this page hides."""
+    if (summary := dossier.jobs.nyc) is None:
+        yield Finding('Not examined. If it is used there, add "NYC" to used_in under [system].')
+        return
+    ratios = [row for table in summary.tables for row in table.rows if row.z is not None]
+    below = sum(bool(row.below_threshold) for row in ratios)
+    yield Topic("The summary to publish", "nyc")
+    yield Finding(
+        f"Of {counted(len(ratios), 'impact ratio')} by the EEO-1 categories, {below or 'none'} "
+        f"fell below {summary.choices.threshold:g}. The rule has every category published, "
+        "however small. So that page hides none, and nor does its copy in the whole dossier."
     )
-    return [Topic("The summary to publish", "nyc"), Finding(text), *parts]
+    if any(key.startswith("nyc.") for key in dossier.missing):
+        text = "Its dates, or the source or explanation of its data, are missing under [nyc]."
+        yield Finding(text, True, "Not ready to publish.")
 
 
 def _credit(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:

@@ -57,7 +57,14 @@ def overview(dossier: "Dossier") -> Report:
         6: [*_changes(dossier)],
     }
     sections = [
-        Section(f"{number}. {heading}", [*computed.get(number, ()), *_statements(dossier, number)])
+        Section(
+            f"{number}. {heading}",
+            [
+                *computed.get(number, ()),
+                *[Topic("What the provider states")] * (number in computed),
+                *_statements(dossier, number),
+            ],
+        )
         for number, heading in enumerate(_HEADINGS, 1)
     ]
     verdict = [*thresholds.verdict(dossier)]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tabtrust.evidence.measures import MEASURES, Check
 from tabtrust.report.content import Finding, Table
-from tabtrust.report.words import counted, listed
+from tabtrust.report.words import listed
 
 if TYPE_CHECKING:
     from tabtrust.evidence.result import Dossier
@@ -19,16 +19,19 @@ def verdict(dossier: "Dossier") -> Iterator[Finding | Table]:
         text = "So nothing here can pass or fail. Set some under [thresholds] in the project file."
         yield Finding(text, True, "No threshold has been fixed.")
         return
-    total = counted(len(checks), "threshold")
     if dossier.passes:
-        lead = f"All {total} are met." if len(checks) > 1 else "The one threshold is met."
+        lead = (
+            f"All {len(checks)} thresholds are met."
+            if len(checks) > 1
+            else "The one threshold is met."
+        )
     else:
         told = [
             f"{n} {status}"
             for status in ("missed", "not measured", "met")
             if (n := run.count(status))
         ]
-        lead = f"Of {total}: {listed(told)}."
+        lead = f"Thresholds: {listed(told)}."
     yield Finding(_scope(dossier), not dossier.passes, lead)
     rows = [
         [MEASURES[each.key].title, _limit(each), _found(dossier, each), each.where, _result(each)]
@@ -91,14 +94,16 @@ def _limit(check: Check) -> str:
 
 
 def _found(dossier: "Dossier", check: Check) -> str:
-    return _spelt(dossier, check.key, check.limit)
+    if check.value is None:
+        return "hidden" * bool(dossier.figures[check.key].hidden)
+    return MEASURES[check.key].spelt(check.value, check.limit)
 
 
-def _spelt(dossier: "Dossier", key: str, limit: float | None = None) -> str:
+def _spelt(dossier: "Dossier", key: str) -> str:
     figure = dossier.figures[key]
     if figure.value is None:
         return "hidden" if figure.hidden else ""
-    return MEASURES[key].spelt(figure.value, limit)
+    return MEASURES[key].spelt(figure.value)
 
 
 def _result(check: Check) -> str:
