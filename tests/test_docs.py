@@ -50,6 +50,26 @@ def test_a_guides_commands_run_in_order(page, cli, rng):
         assert cli("", *arguments).code == 0, line
 
 
+@pytest.mark.parametrize("page", ["docs/dossier.md", "docs/credit.md"])
+def test_a_guides_project_file_gives_a_dossier(page, cli, folder, rng):
+    people, score = tabtrust.adult().head(12_000).select("age", "sex", "race"), rng.random(12_000)
+    outcome = rng.random(12_000) < score**4
+    people.with_row_index("id").with_columns(debt=score.round(1), defaulted=outcome).write_csv(
+        "loans.csv"
+    )
+    people.with_columns(score=score**4, hired=score > 0.6, stayed=outcome).write_csv(
+        "applicants.csv"
+    )
+    (folder / "project.toml").write_text(*blocks(page, "toml"), "utf-8")
+    for line in "".join(blocks(page, "sh")).splitlines():
+        # A split is drawn afresh unless it has a seed, and chance could then miss a threshold.
+        seed = ["--seed", 0] * line.startswith("tabtrust split")
+        assert cli("", *shlex.split(line)[1:], *seed).code == 0, line
+    assert (folder / "dossier/audit.html").exists()
+    if page == "docs/dossier.md":
+        exec(*blocks(page, "python"), {})
+
+
 def test_the_example_schema_loads():
     (document,) = map(json.loads, blocks("docs/schema.md", "json"))
     schema = load_schema(document, [field["name"] for field in document["fields"]])
