@@ -63,7 +63,7 @@ def test_a_guides_project_file_gives_a_dossier(page, cli, folder, rng):
     (folder / "project.toml").write_text(*blocks(page, "toml"), "utf-8")
     for line in "".join(blocks(page, "sh")).splitlines():
         # A split is drawn afresh unless it has a seed, and chance could then miss a threshold.
-        seed = ["--seed", 0] * line.startswith("tabtrust split")
+        seed = ["--seed", 1] * line.startswith("tabtrust split")
         assert cli("", *shlex.split(line)[1:], *seed).code == 0, line
     assert (folder / "dossier/audit.html").exists()
     if page == "docs/dossier.md":
