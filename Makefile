@@ -5,13 +5,16 @@ NEEDS_dpmm := dpmm==0.1.9 'pyarrow<18'
 NEEDS_anonymeter := anonymeter==1.1.0 'pyarrow<18'
 NEEDS_mcgrad := torch==2.13.0 mcgrad==0.1.5 pyarrow
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-spark lint benchmark
 
 demo: .venv/.base
 	$(BIN)/tabtrust demo
 
 test: .venv/.test
 	$(BIN)/pytest -q
+
+test-spark: .venv/.test .venv/.spark
+	$(BIN)/pytest -q -m spark
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -32,6 +35,6 @@ benchmarks/.peers/%/.installed:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.test .venv/.lint .venv/.benchmarks: .venv/.%: .venv/.base
+.venv/.test .venv/.spark .venv/.lint .venv/.benchmarks: .venv/.%: .venv/.base
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

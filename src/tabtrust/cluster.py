@@ -8,6 +8,7 @@ import operator
 import os
 import pickle
 import sys
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -41,6 +42,8 @@ def session_of(spark: Session | str) -> Session:
         raise InputError('Spark is an extra. In a clone of tabtrust, run: pip install ".[spark]"')
     from pyspark.sql import SparkSession
 
+    # No part of the work goes through pandas.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     settings = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
     if spark.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)

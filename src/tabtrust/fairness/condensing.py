@@ -20,7 +20,7 @@ from tabtrust.fairness.outcomes import Weights
 from tabtrust.fairness.records import NO_ROWS
 from tabtrust.parts import Parts
 from tabtrust.report.words import listed
-from tabtrust.table.bands import Bands
+from tabtrust.table.bands import Bands, Groups
 from tabtrust.table.coding import Coded
 from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Numbers
@@ -28,7 +28,7 @@ from tabtrust.table.rows import Rows
 from tabtrust.table.sample import Sample
 from tabtrust.table.source import Source
 
-SCORE_RANGES = 2**12
+_SCORE_RANGES = 2**12
 _SAMPLED = 2**17
 _MOST_NUMBERS = 2**10
 # Log loss is steep near 0 and 1, where quantiles can be far apart.
@@ -55,7 +55,7 @@ class Wanted:
 class Condensed:
     """If rows were merged, `scores` are means, and `spreads` their weighted squared deviations.
 
-    The `banded` columns then hold the numbers of these bands.
+    The `banded` columns then hold the numbers of these bands. Fine scores have so many `ranges`.
     """
 
     rows: Rows
@@ -63,6 +63,7 @@ class Condensed:
     scores: Floats | None
     spreads: Floats | None = None
     banded: Mapping[str, Bands] = field(default_factory=dict)
+    ranges: int | None = None
 
     @classmethod
     def of(cls, rows: Rows, roles: Mapping[str, str]) -> "Condensed":
@@ -115,6 +116,7 @@ class _Merger:
     wanted: Wanted
     notations: Mapping[str, Numbers]
     banded: Mapping[str, Bands]
+    groups: int
     quantiles: Floats
     centre: float
     unit: float
@@ -137,15 +139,20 @@ class _Merger:
         banded = {
             each.column.name: each for each in bands if len(each.column.numbers) > _MOST_NUMBERS
         }
+        groups = len(Groups.of(bands)) if bands else 1
         known = np.sort(scores[~np.isnan(scores)])
-        quantiles = np.unique(known[:: len(known) // SCORE_RANGES + 1])
+        quantiles = np.unique(known[:: len(known) // _SCORE_RANGES + 1])
         centre = float(known[len(known) // 2]) if len(known) else 0.0
-        return cls(wanted, notations, banded, quantiles, centre, weights.unit)
+        return cls(wanted, notations, banded, groups, quantiles, centre, weights.unit)
 
     def condensed(self, parts: Parts[Rows]) -> Condensed:
         roles, edges, exact = self.wanted.roles, [np.array(self.wanted.edges)], (0.0, 0.0)
+        ranges = None
         if self.wanted.fine:
-            edges += [self.quantiles, _NEAR_CERTAIN, 1 - _NEAR_CERTAIN]
+            # Many groups leave less room for ranges. Each may come with either label and decision.
+            step = 1 + 8 * self.groups * len(self.quantiles) // MOST_DISTINCT
+            ranges = _SCORE_RANGES // step
+            edges += [self.quantiles[::step], _NEAR_CERTAIN, 1 - _NEAR_CERTAIN]
         if self.wanted.median:
             exact = self._around_median(parts)
             edges.append(np.array(exact))
@@ -166,7 +173,7 @@ class _Merger:
         if np.isnan(means).all():
             raise InputError(f"The score column {roles['score']!r} is empty. Check the file.")
         spreads = (merged.figure("spread") - offset * shift).clip(min=0)
-        return Condensed(rows, weights, means, spreads, self.banded)
+        return Condensed(rows, weights, means, spreads, self.banded, ranges)
 
     @property
     def _keys(self) -> list[str]:

@@ -23,7 +23,8 @@ class OnSpark:
     spark: Session | str
 
     def __fspath__(self) -> str:
-        return os.fspath(self.path)
+        # An executor has a working folder of its own.
+        return os.path.abspath(self.path)  # noqa: PTH100
 
 
 def is_spark(table: Any) -> bool:

@@ -18,7 +18,7 @@ from tabtrust.fairness.audit.parity import GroupTable
 from tabtrust.fairness.audit.result import Audit, Reading
 from tabtrust.fairness.audit.search import search as search_subgroups
 from tabtrust.fairness.audit.sums import Sums, Terms
-from tabtrust.fairness.condensing import SCORE_RANGES, Condensed, Wanted
+from tabtrust.fairness.condensing import Condensed, Wanted
 from tabtrust.fairness.grouping import Grouping
 from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.fairness.records import Records
@@ -33,10 +33,6 @@ _MOST_LEVELS = 20
 _NOT_SEARCHED = Finding(
     "It needs the rows in one place. Run it on a sample, without Spark.",
     lead="The search for other subgroups was not run.",
-)
-_MERGED = Finding(
-    f"Close scores were merged into {SCORE_RANGES:,} ranges or more. Counts, rates and mean scores "
-    "are exact; AUC, KS and losses may be off in the fourth decimal."
 )
 
 
@@ -90,7 +86,7 @@ def audit(
             )
         edges = [0.5 if cutoff is None else cutoff, *bin_cuts(bin_width)]
         table = Condensed.streamed(records.source, Wanted(named, roles, cuts, edges, fine=True))
-        notes = [_NOT_SEARCHED] * search + [_MERGED] * (table.spreads is not None)
+        notes = [_NOT_SEARCHED] * search + ([_merged(table.ranges)] if table.ranges else [])
         search = False
     else:
         rows = records.read()
@@ -134,6 +130,13 @@ def audit(
         records.subtitle(),
         records.library,
         paths_among(data),
+    )
+
+
+def _merged(ranges: int) -> Finding:
+    return Finding(
+        f"Close scores were merged into about {ranges:,} ranges. Counts, rates and mean scores are "
+        f"exact; AUC, KS and losses may be off by about {2 / ranges:.1g}."
     )
 
 

@@ -1,0 +1,123 @@
+"""Real executors, in processes of their own, give what a local job gives."""
+
+import datetime
+import json
+
+import polars as pl
+import pytest
+from long_tables import assert_alike, exact_counts, loans
+from polars.testing import assert_frame_equal
+
+import tabtrust
+from tabtrust.cluster import session_of
+from tabtrust.errors import InputError
+from tabtrust.table.reading import open_table
+
+pytestmark = pytest.mark.spark
+MASTER = "local-cluster[2,1,2048]"
+LOANS = loans()
+GROUPS = ["sex", "town.name"]
+
+
+@pytest.fixture(scope="module")
+def spark():
+    session = session_of(MASTER)
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="module")
+def remote(spark):
+    return spark.createDataFrame(LOANS.to_arrow())
+
+
+def local(frame):
+    return pl.DataFrame(frame.toArrow())
+
+
+@pytest.mark.parametrize(("partitions", "limit"), [(1, None), (7, 2)])
+def test_counts_and_the_limit_per_person_hold_across_partitions(remote, partitions, limit):
+    counts = exact_counts(open_table(remote.repartition(partitions)), limit)
+    assert counts == exact_counts(open_table(LOANS), limit)
+
+
+def test_executors_read_the_pieces_of_a_file(spark, folder, monkeypatch):
+    monkeypatch.setattr("tabtrust.table.source.BATCH_CELLS", 1_500)
+    LOANS.write_csv("loans.csv")
+    LOANS.write_parquet("loans.parquet")
+    for name in "loans.csv", "loans.parquet":
+        source = open_table(tabtrust.OnSpark(name, spark))
+        assert exact_counts(source) == exact_counts(open_table(name))
+
+
+def test_without_noise_synthesis_measures_the_local_counts(remote, monkeypatch):
+    """Noise is patched in this process only, so none can come from an executor."""
+    monkeypatch.setattr("tabtrust.privacy.noise.add_gaussian", lambda counts, scale: counts)
+    monkeypatch.setattr(
+        "tabtrust.privacy.noise.noisy_argmax", lambda scores, scale: scores.argmax()
+    )
+    options = {"epsilon": 5, "method": "mst", "person": "person", "rows_per_person": 3}
+    ours, theirs = (tabtrust.synth(each, **options) for each in (remote.repartition(3), LOANS))
+    assert_frame_equal(tabtrust.marginals(ours).table, tabtrust.marginals(theirs).table)
+    assert local(ours.table).schema == theirs.table.schema
+
+
+def test_executors_draw_the_same_rows_for_a_seed(spark, rng):
+    days = [datetime.date(2024, 1, 1) + datetime.timedelta(int(at)) for at in rng.poisson(9, 3000)]
+    model = tabtrust.synth(LOANS["sex", "town.name"].with_columns(day=pl.Series(days)), epsilon=5)
+    here, there = (tabtrust.sample(model, rows=500, seed=3, spark=each) for each in (None, spark))
+    assert_frame_equal(local(there.table), here.table)
+
+
+def test_impact_and_audit_equal_the_local_ones(remote):
+    from pyspark.sql.functions import array
+
+    wider = remote.repartition(4).withColumn("unused", array("sex"))
+    options = {"groups": GROUPS, "score": "risk", "weight": "weight"}
+    assert_alike(*(tabtrust.impact(each, **options).to_dict() for each in (wider, LOANS)))
+    options |= {"label": "defaulted", "search": False}
+    assert_alike(*(tabtrust.audit(each, **options).to_dict() for each in (wider, LOANS)))
+
+
+def test_an_audit_of_merged_scores_is_exact_in_counts_and_close_in_ranks(spark, folder):
+    loans(1_200_000)["sex", "risk", "defaulted"].write_parquet("many.parquet")
+    options = {"groups": "sex", "score": "risk", "label": "defaulted", "cutoff": 0.37}
+    ours = tabtrust.audit(tabtrust.OnSpark("many.parquet", spark), **options)
+    theirs = tabtrust.audit("many.parquet", search=False, **options)
+    assert "merged" in repr(ours) and "not run" in repr(ours)
+    for own, true in zip(ours.tables[0].rows, theirs.tables[0].rows, strict=True):
+        assert own.confusion == true.confusion
+        assert [band.count for band in own.curve] == [band.count for band in true.curve]
+        for name, estimate in true.metrics.items():
+            room = 5e-4 if name in ("auc", "ks", "log_loss", "brier") else 1e-9
+            assert own.metrics[name].value == pytest.approx(estimate.value, abs=room)
+
+
+def test_apply_gives_a_spark_table_with_the_same_types(remote):
+    fitted = tabtrust.calibrate(LOANS.drop("person"), label="defaulted", score="risk")
+    typed = remote.selectExpr("*", "cast(person as decimal(9,2)) d", "current_timestamp() t")
+    applied = tabtrust.apply(fitted, typed)
+    assert applied.table.dtypes == [*typed.dtypes, ("prediction", "double")]
+    assert_frame_equal(local(applied.table.drop("d", "t")), tabtrust.apply(fitted, LOANS).table)
+    assert applied.to_dict()["unscored"] == LOANS["risk"].null_count()
+
+
+def test_evaluate_takes_spark_tables(spark, remote):
+    other = loans(seed=1)
+    ours = tabtrust.evaluate(remote, spark.createDataFrame(other.to_arrow())).to_dict()
+    assert_alike(ours["closeness"], tabtrust.evaluate(LOANS, other).to_dict()["closeness"])
+
+
+def test_an_empty_table_is_like_a_local_one(remote):
+    assert tabtrust.synth(remote.limit(0), epsilon=1).table.columns == LOANS.columns
+    with pytest.raises(InputError, match="no rows"):
+        tabtrust.impact(remote.limit(0), groups="sex", decision="approved")
+
+
+def test_the_command_line_and_an_executors_message(spark, cli, refused, folder):
+    LOANS.write_csv("loans.csv")
+    line = "impact loans.csv --groups sex --score risk --json"
+    assert_alike(json.loads(cli(line, "--spark", MASTER).out), json.loads(cli(line).out))
+    with (folder / "loans.csv").open("a") as file:
+        file.write("1," * 20)
+    assert "21 cells" in refused("synth loans.csv --epsilon 1 -o out.csv --spark", MASTER)

@@ -1,0 +1,154 @@
+"""A table in many small batches gives what it gives whole."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from long_tables import assert_alike, exact_counts, loans
+from polars.testing import assert_frame_equal
+
+import tabtrust
+from tabtrust.errors import InputError
+from tabtrust.fairness.condensing import Condensed, Wanted
+from tabtrust.parts import LocalParts
+from tabtrust.table.reading import open_table
+from tabtrust.table.rows import Rows
+from tabtrust.table.sample import Sample
+from tabtrust.table.source import Source
+
+GROUPS = ["sex", "town.name"]
+
+
+@pytest.fixture
+def frame(folder):
+    frame = loans()
+    frame.write_csv("loans.csv")
+    frame.write_parquet("loans.parquet")
+    return frame
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr("tabtrust.table.source.BATCH_CELLS", 2_500)
+    monkeypatch.setattr("tabtrust.table.delimited._BLOCK", 25_000)
+
+
+@pytest.fixture
+def merging(monkeypatch, small_batches):
+    monkeypatch.setattr("tabtrust.counting.distinct.MOST_DISTINCT", 1_500)
+    monkeypatch.setattr("tabtrust.fairness.condensing._SCORE_RANGES", 16)
+
+
+@pytest.mark.parametrize("name", ["loans.csv", "loans.parquet"])
+@pytest.mark.parametrize("limit", [None, 2])
+def test_counts_do_not_depend_on_the_batches(frame, name, limit, request):
+    whole = exact_counts(open_table(name), limit)
+    request.getfixturevalue("small_batches")
+    assert len(list(open_table(name).batches())) > 5
+    assert exact_counts(open_table(name), limit) == whole
+    people = frame["person"].value_counts()
+    assert whole["person"] == {str(id): min(rows, limit or rows) for id, rows in people.rows()}
+
+
+@settings(max_examples=15)
+@given(st.permutations(range(60)), st.lists(st.integers(0, 60), max_size=6), st.integers(1, 3))
+def test_a_person_keeps_the_same_rows_however_they_are_ordered_and_cut(order, cuts, limit):
+    frame = loans(60)["person", "income"]
+    pieces = [Rows(frame[each]) for each in np.split(np.array(order), sorted(cuts))]
+    cut = Source(tuple(frame.columns), lambda: iter(pieces))
+    assert exact_counts(cut, limit) == exact_counts(open_table(frame), limit)
+
+
+def test_a_sample_is_fair_to_every_part():
+    frame = pl.DataFrame({"row": range(20_000)})
+    parts = [Rows(frame[a:b], start=a) for a, b in [(0, 100), (100, 15_000), (15_000, 20_000)]]
+    sample = LocalParts.of(*parts).total(lambda rows: Sample.of(2_000, rows))
+    rows = sample.rows.frame["row"]
+    assert (sample.length, len(rows), rows.is_sorted()) == (20_000, 2_000, True)
+    assert np.bincount(rows // 5_000) == pytest.approx(500, abs=70)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"decision": "approved", "strata": "defaulted"},
+        {"decision": "approved", "score": "risk", "weight": "weight"},
+        {"score": "risk", "cutoff": 0.3, "favourable": "low", "count": "person"},
+        {"score": "risk"},
+        {"score": "risk", "weight": "weight"},
+        {"decision": "approved", "groups": ["sex", "income"]},
+        {"score": "risk", "groups": "income", "cuts": {"income": [0.5, 30_000.5, 1e5]}},
+    ],
+)
+@pytest.mark.parametrize("name", ["loans.csv", "loans.parquet"])
+def test_impact_is_exact_when_rows_are_merged(frame, merging, name, options):
+    options = {"groups": GROUPS, **options}
+    assert_alike(
+        tabtrust.impact(name, **options).to_dict(), tabtrust.impact(frame, **options).to_dict()
+    )
+
+
+def test_merged_rows_are_few(frame, merging):
+    wanted = Wanted(GROUPS, {"score": "risk", "weight": "weight"}, None, median=True)
+    table = Condensed.streamed(open_table("loans.csv"), wanted)
+    assert (len(table.rows) < 400, table.length) == (True, 3000)
+
+
+def test_the_whole_file_decides_how_numbers_are_written(frame, merging):
+    """The last batches alone could be read either way."""
+    weights = [f"{1000 + row:,}".replace(",", ".") + ",5" * (row < 1000) for row in range(3000)]
+    frame.with_columns(weight=pl.Series(weights)).write_csv("german.csv", separator=";")
+    plain = frame.with_columns(weight=1000 + pl.int_range(3000) + (pl.int_range(3000) < 1000) / 2)
+    options = {"groups": "sex", "decision": "approved", "weight": "weight"}
+    assert_alike(
+        tabtrust.impact("german.csv", **options).to_dict(),
+        tabtrust.impact(plain, **options).to_dict(),
+    )
+
+
+@pytest.mark.parametrize("setting", ["small_batches", "merging"])
+def test_a_bad_cell_in_a_late_batch_is_named_by_its_row(frame, refused, setting, request):
+    request.getfixturevalue(setting)
+    frame[2_700, "weight"] = -1
+    frame.write_csv("loans.csv")
+    line = "impact loans.csv --groups sex --decision approved --weight weight"
+    assert "negative in row 2,701" in refused(line)
+
+
+def test_too_many_combinations_are_refused(frame, merging):
+    with pytest.raises(InputError, match="limit for a table of counts"):
+        tabtrust.impact("loans.csv", groups=GROUPS, decision="approved", strata="weight")
+
+
+def test_apply_streams_and_writes_nothing_if_a_late_row_is_bad(frame, small_batches, cli, refused):
+    fitted = tabtrust.calibrate(frame.drop("person"), label="defaulted", score="risk")
+    fitted.model.save("repair.model")
+    whole = tabtrust.apply(fitted, frame)
+    assert "3,000 rows" in cli("apply repair.model loans.csv -o out.parquet").out
+    assert pl.read_parquet("out.parquet")["prediction"].equals(whole.table["prediction"])
+    assert_frame_equal(tabtrust.apply(fitted, frame.lazy()).table, whole.table)
+    assert tabtrust.apply(fitted, "loans.parquet").to_dict() == whole.to_dict()
+    frame[2_900, "risk"] = 7
+    frame.write_csv("loans.csv")
+    assert "7 in row 2,901" in refused("apply repair.model loans.csv -o out.parquet")
+
+
+def test_synthesis_from_batches_is_that_from_the_whole(frame, monkeypatch, request):
+    monkeypatch.setattr("tabtrust.privacy.noise.add_gaussian", lambda counts, scale: counts)
+    monkeypatch.setattr(
+        "tabtrust.privacy.noise.noisy_argmax", lambda scores, scale: scores.argmax()
+    )
+    options = {"epsilon": 5, "method": "mst", "person": "person", "rows_per_person": 3}
+    whole = tabtrust.synth("loans.csv", **options)
+    request.getfixturevalue("small_batches")
+    cut = tabtrust.synth("loans.csv", **options)
+    assert_frame_equal(tabtrust.marginals(cut).table, tabtrust.marginals(whole).table)
+
+
+def test_a_full_temporary_folder_is_explained(frame, small_batches, monkeypatch, refused):
+    def full():
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", full)
+    assert "Set TMPDIR" in refused("synth loans.csv --epsilon 1 -o out.csv")
