@@ -34,12 +34,24 @@ def paths_among(*inputs: object) -> tuple[Path, ...]:
     return tuple(Path(each).absolute() for each in inputs if isinstance(each, str | os.PathLike))
 
 
+def digest_of(path: Path) -> str:
+    """The SHA-256 of a file, or of the names and digests of the files in a folder."""
+    if path.is_dir():
+        files = sorted(each for each in path.rglob("*") if each.is_file())
+        lines = (f"{digest_of(each)}  {each.relative_to(path).as_posix()}\n" for each in files)
+        return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
+    with _explaining(path, "read"), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def check_outputs(outputs: Iterable[FilePath | None], inputs: Sequence[Path] = ()) -> None:
     """Refuse outputs that cannot be written, or that would replace an input or each other."""
     earlier: list[Path] = []
     for path in (Path(output) for output in outputs if output is not None):
         if any(_same_file(path, source) for source in inputs):
             raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
+        if any(_real(source) in _real(path).parents for source in inputs):
+            raise InputError(f"{path} is inside a folder that is an input. Choose another folder.")
         if any(_same_file(path, other) for other in earlier):
             raise InputError(f"{path} is named for two outputs. Give each its own name.")
         with _explaining(path, "written"):

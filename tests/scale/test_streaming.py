@@ -152,3 +152,43 @@ def test_a_full_temporary_folder_is_explained(frame, small_batches, monkeypatch,
 
     monkeypatch.setattr("tempfile.TemporaryFile", full)
     assert "Set TMPDIR" in refused("synth loans.csv --epsilon 1 -o out.csv")
+
+
+@pytest.fixture
+def sampling(monkeypatch, small_batches):
+    monkeypatch.setattr("tabtrust.evaluation.tables._HELD_CELLS", 1_000)
+    monkeypatch.setattr("tabtrust.evaluation.tables._FEWEST_SAMPLED", 1_000)
+
+
+def test_the_marginals_of_long_tables_count_every_row(folder, sampling):
+    """With few values the cells do not depend on the sample, so the errors are the same."""
+    real, other = (
+        loans(rows, seed).select("sex", "town.name", "approved", band=pl.col("risk") * 5 // 1)
+        for seed, rows in enumerate([6_000, 4_000])
+    )
+    other = other.with_columns(pl.col("approved").shuffle(0))
+    other[3_000, "town.name"] = "Bern"
+    real.write_csv("real.csv")
+    other.write_parquet("other.parquet")
+    ours, theirs = tabtrust.evaluate("real.csv", "other.parquet"), tabtrust.evaluate(real, other)
+    assert [(each.rows, each.sampled) for each in ours.scope.inputs] == [(6000, 1000), (4000, 1000)]
+    for own, true in zip(ours.usefulness.closeness, theirs.usefulness.closeness, strict=True):
+        assert own.error.synthetic == pytest.approx(true.error.synthetic, abs=1e-9)
+        assert [*own.error] == pytest.approx([*true.error], abs=0.012)
+
+
+@pytest.mark.parametrize("copied", [0, 1_200])
+def test_copies_are_sought_in_all_of_a_long_release(frame, sampling, copied):
+    other = pl.concat([loans(9_000, seed=1), frame[:copied]])
+    other.write_csv("other.csv")
+    ours = tabtrust.evaluate("loans.parquet", "other.csv", target="defaulted")
+    assert (ours.copying.proven, ours.scope.is_sampled) == (bool(copied), True)
+    assert ours.copying.share == pytest.approx(copied / 3_000, abs=0.04)
+    true = tabtrust.evaluate(frame, other).usefulness.closeness[1].error
+    assert ours.usefulness.closeness[1].error.synthetic == pytest.approx(true.synthetic, rel=0.15)
+
+
+def test_a_folder_is_a_table_that_no_output_may_join(frame, cli, refused):
+    frame.write_parquet("loans", partition_by="sex")
+    assert cli("evaluate loans loans.parquet").code == 0
+    assert "inside a folder" in refused("synth loans --epsilon 1 -o loans/new.parquet")

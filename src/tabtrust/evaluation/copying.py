@@ -30,8 +30,16 @@ class Copying:
         own, released = keys_of(columns, table), keys_of(columns, RELEASED)
         kinds, size = renumber(np.concatenate([own, released]))
         copied = (np.bincount(kinds[own.size :], minlength=size) > 0)[kinds[: own.size]]
+        return cls.judged(columns, table, copied, released.size)
+
+    @classmethod
+    def judged(
+        cls, columns: Sequence[Coded], table: int, copied: Flags, released: int
+    ) -> "Copying":
+        """Given which rows are among the `released` ones."""
         if not copied.any():
             return cls(0.0, False)
+        own = keys_of(columns, table)
         ranked = sorted(columns, key=lambda column: (entropy(column.counts[table]), column.name))
         # Where either half of a row tells everyone apart, no whole row recurs by chance.
         halves = (keys_of(ranked[start::2], table) for start in (0, 1))
@@ -42,7 +50,7 @@ class Copying:
             own - keys_of([each], table) for each in varied[: (len(varied) + 1) // 2][-_MOST_TRIED:]
         )
         proven = (distinctive and own.size >= _FEWEST_ROWS) or all(
-            _too_many(copied, _twins(keys), released.size) for keys in looser
+            _too_many(copied, _twins(keys), released) for keys in looser
         )
         return cls(float(copied.mean()), bool(proven))
 

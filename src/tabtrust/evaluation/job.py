@@ -12,7 +12,8 @@ from tabtrust.evaluation.risk import wording as risk_wording
 from tabtrust.evaluation.risk.assessment import Assessment
 from tabtrust.evaluation.risk.doubts import SPLIT
 from tabtrust.evaluation.risk.job import assess
-from tabtrust.evaluation.tables import REAL, Scope, Tables
+from tabtrust.evaluation.streams import Streams
+from tabtrust.evaluation.tables import REAL, RELEASED, Scope, Tables
 from tabtrust.evaluation.usefulness import wording
 from tabtrust.evaluation.usefulness.measures import Usefulness, measure
 from tabtrust.fairness.questions import Roles
@@ -121,16 +122,23 @@ def evaluate(
         ignore=ignore,
         smallest_cell=min_cell,
         layout=layout,
+        may_sample=holdout is None and not groups,
     )
     predicted = None if target is None else tables.column(target, "--target")
     groupings, share = tables.groupings(groups, cuts), 1 if holdout is None else 0.5
     audit = None if roles is None else TwinAudit.of(tables, roles, groupings[-1])
+    streams = Streams.of(tables) if tables.parts else None
     usefulness = measure(
-        tables, predicted, groupings, lambda stage, done: progress(stage, done * share)
+        tables, streams, predicted, groupings, lambda stage, done: progress(stage, done * share)
     )
     risk = None
     if holdout is not None:
         risk = assess(tables, groupings, lambda stage, done: progress(stage, (1 + done) / 2))
-    return Evaluation(
-        tables.scope, usefulness, Copying.of(tables.columns, REAL), risk, audit, tables.paths
+    copying = (
+        Copying.of(tables.columns, REAL)
+        if streams is None
+        else Copying.judged(
+            tables.columns, REAL, streams.copied, tables.scope.inputs[RELEASED].rows
+        )
     )
+    return Evaluation(tables.scope, usefulness, copying, risk, audit, tables.paths)

@@ -1,9 +1,9 @@
 """The real table, the released one and any holdout, with their columns lined up."""
 
 import datetime
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,9 @@ import tabtrust
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness.grouping import given_cuts
-from tabtrust.files import paths_among
+from tabtrust.files import digest_of, paths_among
 from tabtrust.kernels import in_threads
+from tabtrust.parts import Parts
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed
 from tabtrust.table.bands import Bands, require_few_columns
@@ -23,20 +24,29 @@ from tabtrust.table.column import OTHER
 from tabtrust.table.layout import Layout
 from tabtrust.table.people import head_shares
 from tabtrust.table.reading import open_release, open_table
+from tabtrust.table.rows import Rows
+from tabtrust.table.sample import Sample
+from tabtrust.table.source import Source, batch_rows
 
 REAL, RELEASED, HOLDOUT = range(3)
 _ROLES = "real", "released", "holdout"
 _MOST_BANDS = 30
+_HELD_CELLS, _FEWEST_SAMPLED = 2**24, 20_000
+_SAMPLED = (
+    "The errors of marginals count every row. Their cells, and all other figures, come from a "
+    "random sample of {:,} rows, which were sought in the whole release."
+)
 
 
 @dataclass(frozen=True)
 class Input:
-    """One table. Only a file has a name and a hash."""
+    """One table. Only a file has a name and a hash. Of a long one, a few rows are `sampled`."""
 
     role: str
     rows: int
     file: str | None = None
     sha256: str | None = None
+    sampled: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,11 @@ class Scope:
     person: str | None
     smallest_cell: int
     date: str
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether some measures rest on a sample."""
+        return any(each.sampled for each in self.inputs)
 
     def subtitle(self) -> str:
         """The two tables and the date, for the top of a page."""
@@ -67,6 +82,7 @@ class Scope:
             f"Compared on {counted(len(self.columns), 'column')}.",
             f"Empty in the released table: {listed(self.blank, 30)}." * bool(self.blank),
             f"Left out on request: {listed(self.ignored, 30)}." * bool(self.ignored),
+            _SAMPLED.format(max(each.sampled or 0 for each in self.inputs)) * self.is_sampled,
             f"Rows with the same {self.person} are one person."
             if self.person
             else "Each row was taken to be a different person.",
@@ -95,7 +111,8 @@ class Scope:
 class Tables:
     """`columns` hold something in the release, and the `blank` ones do not.
 
-    `person` numbers the people of the real table and of the holdout together.
+    `person` numbers the people of the real table and of the holdout together. If the columns hold
+    a sample of a long table, all rows are in the `parts`.
     """
 
     columns: tuple[Coded, ...]
@@ -103,6 +120,7 @@ class Tables:
     person: Coded | None
     scope: Scope
     paths: tuple[Path, ...]
+    parts: tuple[Parts[Rows], ...] = ()
 
     @classmethod
     def open(
@@ -113,6 +131,7 @@ class Tables:
         ignore: Sequence[str],
         smallest_cell: int,
         layout: Layout | None,
+        may_sample: bool = False,
     ) -> "Tables":
         """`data` is the real table, the released one and perhaps a holdout."""
         require_whole("--min-cell", smallest_cell, 1, 10**6)
@@ -120,7 +139,7 @@ class Tables:
         sources.insert(RELEASED, open_release(data[RELEASED], layout, sources[0].names))
         ignored = column_names(ignore, "--ignore")
         names = _shared_names([source.names for source in sources], ignored, person)
-        tables = [source.read() for source in sources]
+        tables, lengths = zip(*(_held(each, may_sample) for each in sources), strict=True)
         for role, rows in zip(_ROLES, tables, strict=False):
             if not len(rows):
                 raise InputError(f"The {role} table has no rows. Give one with rows.")
@@ -130,7 +149,7 @@ class Tables:
         if not columns:
             raise InputError("Every column of the released table is empty. Check the file.")
         scope = Scope(
-            tuple(map(_input, _ROLES, data, map(len, tables))),
+            tuple(map(_input, _ROLES, data, lengths, map(len, tables))),
             tuple(column.name for column in columns),
             tuple(column.name for column in blank),
             ignored,
@@ -140,11 +159,12 @@ class Tables:
             datetime.date.today().isoformat(),
         )
         people = None if person is None else Coded.of(person, tables[::HOLDOUT])
-        return cls(columns, blank, people, scope, paths_among(*data))
+        parts = tuple(each.parts(scope.columns) for each in sources if scope.is_sampled)
+        return cls(columns, blank, people, scope, paths_among(*data), parts)
 
     def rows(self, table: int) -> int:
-        """The length of one table."""
-        return self.scope.inputs[table].rows
+        """The rows that are held of one table."""
+        return len(self.columns[0].ids[table])
 
     def persons(self, table: int) -> Ints | None:
         """Who each row of the real table or the holdout belongs to, if rows are not people."""
@@ -217,8 +237,19 @@ def _shared_names(
     return real
 
 
-def _input(role: str, data: Any, rows: int) -> Input:
+def _held(source: Source, may_sample: bool) -> tuple[Rows, int]:
+    """All rows or a sample, and the length of the table."""
+    if may_sample and not source.in_memory:
+        size = max(batch_rows(len(source.names)), _FEWEST_SAMPLED)
+        sample = source.parts().total(partial(Sample.of, size))
+        if sample.is_whole or sample.length * len(source.names) > _HELD_CELLS:
+            return sample.rows, sample.length
+    rows = source.read()
+    return rows, len(rows)
+
+
+def _input(role: str, data: Any, rows: int, held: int) -> Input:
+    sampled = held if held < rows else None
     for path in paths_among(data):
-        with path.open("rb") as file:
-            return Input(role, rows, path.name, hashlib.file_digest(file, "sha256").hexdigest())
-    return Input(role, rows)
+        return Input(role, rows, path.name, digest_of(path), sampled)
+    return Input(role, rows, sampled=sampled)

@@ -39,13 +39,16 @@ class _Step:
 def sample(model: GraphicalModel, rows: int, rng: np.random.Generator, finest: int = 0) -> Codes:
     """Independent rows. Detail below the level `finest` is left out where that saves a step."""
     steps = _steps(model, finest)
+    ladders = [np.empty_like(step.weights) for step in steps]
+    for step, ladder in zip(steps, ladders, strict=True):
+        _accumulate(step.weights, np.unique(step.last), ladder)
 
     def draw(job: tuple[int, np.random.Generator]) -> Codes:
         size, source = job
         codes = np.zeros((len(model.domain), size), dtype=np.uint16)
-        for step in steps:
+        for step, ladder in zip(steps, ladders, strict=True):
             contexts = locate(model.domain, codes, step.context)
-            options = (step.weights, step.first, step.last, step.members)
+            options = (ladder, step.first, step.last, step.members)
             _draw(codes[step.column], contexts, *options, source.random(size))
         return codes
 
@@ -149,28 +152,43 @@ def _watched(
 
 
 @kernel
+def _accumulate(weights: Floats, ends: Ints, ladder: Floats) -> None:
+    """Running sums of the weights, which start afresh for each run of options."""
+    for context in range(weights.shape[0]):
+        start = 0
+        for end in ends:
+            running = 0.0
+            for option in range(start, end):
+                running += weights[context, option]
+                ladder[context, option] = running
+            start = end
+
+
+@kernel
 def _draw(
     codes: Codes,
     contexts: Ints,
-    weights: Floats,
+    ladder: Floats,
     first: Ints,
     last: Ints,
     members: Ints,
     uniforms: Floats,
 ) -> None:
+    # Unsigned indices spare numba its check for negative ones.
+    rungs, width, one = ladder.ravel(), ladder.shape[1], np.uint64(1)
     for row in range(codes.size):
-        start, stop = first[codes[row]], last[codes[row]]
-        odds = weights[contexts[row], start:stop]
-        total = 0.0
-        for option in range(odds.size):
-            total += odds[option]
-        # Counting, rather than stopping at the pick, leaves no branch to mispredict.
-        point = (1.0 - uniforms[row]) * total
-        passed, running = 0, 0.0
-        for option in range(odds.size - 1):
-            running += odds[option]
-            passed += running < point
-        codes[row] = members[start + passed]
+        origin = np.uint64(contexts[row] * width)
+        at, left = (
+            origin + np.uint64(first[codes[row]]),
+            np.uint64(last[codes[row]] - first[codes[row]]),
+        )
+        point = (1.0 - uniforms[row]) * rungs[at + left - one]
+        # A search for the first rung at or above the point, with no branch to mispredict.
+        while left > one:
+            half = left >> one
+            at += half * np.uint64(rungs[at + half - one] < point)
+            left -= half
+        codes[row] = members[at - origin]
 
 
 @kernel

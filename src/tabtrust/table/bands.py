@@ -105,7 +105,7 @@ class Bands:
 
     def over(self, ids: Sequence[Ints]) -> "Bands":
         """The same bands, for other tables of the same values."""
-        return replace(self, column=replace(self.column, ids=tuple(ids)))
+        return replace(self, column=self.column.over(ids))
 
     def rows(self, table: int) -> Ints:
         """The band of each row."""

@@ -92,9 +92,13 @@ class Coded:
         words = np.where(own.labels.is_null().to_numpy(), self.missing, words)
         return np.where(np.isnan(own.numbers), words, ids).take(codes), own.numbers.take(codes)
 
+    def over(self, ids: Sequence[Ints]) -> "Coded":
+        """The same values, in other tables."""
+        return replace(self, ids=tuple(ids))
+
     def at_rows(self, rows: Ints) -> "Coded":
         """Some rows of the first table, in the order given."""
-        return replace(self, ids=(self.ids[0].take(rows),))
+        return self.over([self.ids[0].take(rows)])
 
     def cells(self, counts: Ints, ranges: int, labels: int) -> Ints:
         """For each id, one of at most `ranges` + `labels` + 2 cells, numbered without gaps.

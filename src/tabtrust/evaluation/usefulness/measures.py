@@ -7,8 +7,10 @@ from math import comb
 
 import numpy as np
 
-from tabtrust.counting.domain import at_level, some_marginals
+from tabtrust.arrays import Floats
+from tabtrust.counting.domain import Marginal, at_level, some_marginals
 from tabtrust.errors import InputError
+from tabtrust.evaluation.streams import Streams
 from tabtrust.evaluation.tables import REAL, Tables
 from tabtrust.evaluation.usefulness import association, profiles
 from tabtrust.evaluation.usefulness.closeness import MOST_MARGINALS, total_variation
@@ -77,7 +79,11 @@ class Usefulness:
 
 
 def measure(
-    tables: Tables, target: Coded | None, groups: Sequence[Sequence[Bands]], progress: Progress
+    tables: Tables,
+    streams: Streams | None,
+    target: Coded | None,
+    groups: Sequence[Sequence[Bands]],
+    progress: Progress,
 ) -> Usefulness:
     """Each of `groups` is a set of columns whose combinations are groups."""
     identifiers = [each for each in tables.columns if _identifies(each, tables)]
@@ -91,16 +97,21 @@ def measure(
     progress("Counting marginals", 0.4)
     samples, names = Samples.of(columns, MAX_CELLS), [column.name for column in columns]
     ways = range(1, min(len(columns), 3) + 1)
-    closeness = tuple(_closeness(tables, columns, samples, way) for way in ways)
+    sets = [some_marginals(len(columns), way, MOST_MARGINALS) for way in ways]
+    errors = [
+        total_variation(samples.domain, samples.tables, each)
+        if streams is None
+        else streams.errors(columns, each)
+        for each in sets
+    ]
     progress("Comparing columns and groups", 0.8)
-    singles = [at_level([at]) for at in range(len(columns))]
-    errors = total_variation(samples.domain, samples.tables, singles).tolist()
+    closeness = tuple(_closeness(tables, columns, *each) for each in zip(sets, errors, strict=True))
     return Usefulness(
         tuple(column.name for column in identifiers),
         closeness,
         _associations(columns) if len(columns) > 1 else None,
         prediction,
-        tuple(_profile(tables, *each) for each in zip(columns, errors, strict=True)),
+        tuple(_profile(tables, *each) for each in zip(columns, errors[0].tolist(), strict=True)),
         tuple(
             each for bands in groups for each in profiles.by_group(tables, samples, names, bands)
         ),
@@ -119,9 +130,10 @@ def _identifies(column: Coded, tables: Tables) -> bool:
     return column.name == tables.scope.person or bool(unique > max(filled.sum() / 2, 20))
 
 
-def _closeness(tables: Tables, columns: Sequence[Coded], samples: Samples, way: int) -> Closeness:
-    marginals = some_marginals(len(columns), way, MOST_MARGINALS)
-    errors = total_variation(samples.domain, samples.tables, marginals)
+def _closeness(
+    tables: Tables, columns: Sequence[Coded], marginals: Sequence[Marginal], errors: Floats
+) -> Closeness:
+    way = len(marginals[0])
     excess = errors[:, 1] - errors[:, 0]
     worst = []
     for at in np.argsort(-excess, kind="stable")[: min(_WORST, (excess > 0).sum())]:

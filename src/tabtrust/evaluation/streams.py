@@ -1,0 +1,111 @@
+"""Tables too long to hold: exact marginals, and copies of the sampled real rows, part by part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from tabtrust.arrays import Codes, Flags, Floats, Ints
+from tabtrust.counting.counts import count_parts
+from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.evaluation.copying import keys_of
+from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.evaluation.usefulness.samples import DECILES
+from tabtrust.parts import Parts
+from tabtrust.table.coding import Coded
+from tabtrust.table.column import MAX_CELLS
+from tabtrust.table.rows import Rows
+
+_MOST_COUNTS = 2**23
+_LABELS = (MAX_CELLS, 1_000, 300, 100, 50, 25, 12)
+
+
+@dataclass(frozen=True, eq=False)
+class Streams:
+    """Both tables as codes, in cells that come from the real sample.
+
+    `copied` marks the rows of that sample that are anywhere in the release.
+    """
+
+    columns: tuple[Coded, ...]
+    codes: tuple[Parts[Codes], Parts[Codes]]
+    copied: Flags
+
+    @classmethod
+    def of(cls, tables: Tables) -> "Streams":
+        """Reads each of the tables' `parts` once."""
+        real, released = (
+            parts.map(partial(_coded, tables.columns, table)).kept()
+            for table, parts in enumerate(tables.parts)
+        )
+        copied = released.total(lambda part: part[1])
+        codes = real.map(lambda part: part[0]), released.map(lambda part: part[0])
+        return cls(tables.columns, codes, copied)
+
+    def errors(self, columns: Sequence[Coded], marginals: Sequence[Marginal]) -> Floats:
+        """As `total_variation` gives them for `Samples` of these columns, with all rows."""
+        places = [self.columns.index(each) for each in columns]
+        wanted = [tuple((places[at], 1) for at, _ in each) for each in marginals]
+        for labels in _LABELS:
+            domain = _domain(self.columns, labels)
+            if sum(map(domain.cells, wanted)) <= _MOST_COUNTS:
+                break
+        counts = [count_parts(domain, parts, wanted) for parts in self.codes]
+        rng = np.random.default_rng(0)
+        return np.array(
+            [
+                _errors(real.reshape(domain.shape(each)), released, rng)
+                for each, real, released in zip(wanted, *counts, strict=True)
+            ]
+        )
+
+
+def _cells(column: Coded, labels: int) -> Ints:
+    """For each id, and then for a text that the samples lack, which goes with the rarest."""
+    cells = column.cells(column.counts[REAL], DECILES, labels)
+    is_full = len(column.labels) > labels
+    return np.append(cells, cells[-1] - 1 if is_full else cells[-1] + 1)
+
+
+def _domain(columns: Sequence[Coded], labels: int) -> Domain:
+    """Level 1 keeps so many `labels`."""
+    finest = [_cells(each, MAX_CELLS) for each in columns]
+    levels = [np.zeros(each.max() + 1, np.int64) for each in finest]
+    for column, cells, level in zip(columns, finest, levels, strict=True):
+        level[cells] = _cells(column, labels)
+    return Domain([*map(len, levels)], [[level] for level in levels])
+
+
+def _coded(columns: Sequence[Coded], table: int, rows: Rows) -> tuple[Codes, Flags]:
+    """A part's codes, and which rows of the real sample a part of the release holds."""
+    codes, ids = np.empty((len(columns), len(rows)), np.uint16), []
+    for column, out in zip(columns, codes, strict=True):
+        own, numbers = column.find(rows, table)
+        ids.append(own.astype(np.int32))
+        if len(column.numbers):
+            # A range ends on a sampled number, so a new number goes with the next one up.
+            new = np.flatnonzero((own < 0) & ~np.isnan(numbers))
+            own[new] = np.searchsorted(column.numbers[:-1], numbers[new])
+        out[:] = _cells(column, MAX_CELLS)[own]
+    narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))
+    if table != RELEASED:
+        return narrow, np.zeros(0, bool)
+    known = np.flatnonzero(np.min(ids, axis=0) >= 0)
+    found = [each.over([own[known]]) for each, own in zip(columns, ids, strict=True)]
+    return narrow, np.isin(keys_of(columns, REAL), keys_of(found, 0))
+
+
+def _errors(real: Ints, released: Ints, rng: np.random.Generator) -> Floats:
+    """The yardsticks' counts are drawn as resampling and shuffling the rows would give them."""
+    shares, rows = real / real.sum(), released.sum()
+    margins = [
+        np.moveaxis(shares, at, 0).reshape(size, -1).sum(1) for at, size in enumerate(real.shape)
+    ]
+    resampled, shuffled = (
+        rng.multinomial(rows, each.ravel() / each.sum())
+        for each in (shares, reduce(np.multiply.outer, margins))
+    )
+    rivals = np.array([resampled, released, shuffled if real.ndim > 1 else resampled]) / rows
+    errors: Floats = abs(rivals - shares.ravel()).sum(axis=1) / 2
+    return errors
