@@ -37,9 +37,16 @@ class Run:
     megabytes: float
     output: Path
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.megabytes:,.0f} MB"
+
 
 def domain_of(coded: Path) -> Path:
     return coded.with_suffix(".domain.json")
+
+
+def command(bench: Bench, *arguments: object) -> Run:
+    return timed([sys.executable, "-m", "tabtrust", *arguments], bench.scratch / "command")
 
 
 def ours(bench: Bench, table: Path, *options: object) -> Run:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import auditable
 import coded
+import commands
+import large
 import leaks
 import raw
 import repairs
@@ -23,6 +25,9 @@ SUITES = {
     "groups": auditable.rates,
     "coverage": auditable.coverage,
     "scale": raw.scale,
+    "commands": commands.every_command,
+    "stream": large.streamed,
+    "spark": large.on_spark,
     "leaks": leaks.planted,
     "false-alarms": leaks.false_alarms,
     "anonymeter": leaks.beside_anonymeter,

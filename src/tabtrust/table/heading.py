@@ -177,10 +177,10 @@ def filled_rows(texts: pl.DataFrame) -> pl.Series:
 
 
 def _holds(cells: pl.Series, name: str) -> bool:
-    if (cells.str.len_bytes() < len(name.encode())).all():
-        return False
     word = name.partition(" ")[0]
-    near = cells.filter(cells.str.contains(word, literal=True)) if word.isascii() else cells
+    # Padding sorts before or after all printable ASCII. These tests read only a cell's start.
+    likely = cells.str.starts_with(word) | (cells < "!") | (cells > "~")
+    near = cells.filter(likely) if word.isascii() else cells
     return bool((as_text(near.unique()) == name).any())
 
 
