@@ -13,6 +13,18 @@ import tabtrust
 SMALL = "resume_callbacks", "received_callback", ["race", "gender"], 1
 LARGE = "insurance_bemtpl97", "claim", ["sex", "fuel"], 1
 LEAKS = "nclaims", "amount", "average"
+_PROJECT = """
+[system]
+name = "Benchmark"
+purpose = "hiring"
+used_in = ["EU"]
+
+[data]
+file = "scored.csv"
+groups = {groups}
+score = "score"
+label = "{label}"
+"""
 Job = tuple[str, Callable[[], object]]
 
 
@@ -112,7 +124,3 @@ def _jobs(label: str, groups: list[str]) -> Iterator[Job]:
         ),
     )
     yield "dossier project.toml -o dossier", lambda: tabtrust.dossier("project.toml", "dossier")
-
-
-_PROJECT = """
-"""
