@@ -16,6 +16,7 @@ from tabtrust.graphical.consistency import Measurement
 from tabtrust.proportions import quotient_interval
 from tabtrust.synthesis.groups.measuring import MOST_SHARE, GroupTable
 from tabtrust.synthesis.groups.rates import NoisyAudit
+from tabtrust.synthesis.groups.steadying import steadied
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 
@@ -207,6 +208,22 @@ def test_the_intervals_cover_95_percent_of_the_time(rng):
     of_rates, of_ratios = np.mean(covered, axis=0).T
     assert of_rates == pytest.approx(0.95, abs=0.03)
     assert of_ratios.min() >= 0.93
+
+
+def test_steadying_calms_a_small_group_and_keeps_a_disparity_of_its_own(rng):
+    sizes = np.array([[9000, 3000, 150], [9000, 600, 2000]])
+
+    def estimates(chances):
+        noisy = np.stack([sizes * chances, sizes * (1 - chances)], -1) + rng.normal(
+            0, 14, (100, 2, 3, 2)
+        )
+        both = np.array([noisy, [steadied(each, 14) for each in noisy]])
+        return both[..., 0] / both.sum(axis=-1)
+
+    raw, steady = estimates(np.full((2, 3), 0.3))[:, :, 0, 2].std(axis=1)
+    assert steady < 0.7 * raw
+    _, steady = estimates(np.array([[0.3, 0.3, 0.3], [0.3, 0.1, 0.3]]))[:, :, 1, 1].mean(axis=1)
+    assert steady == pytest.approx(0.1, abs=0.015)
 
 
 def test_a_rival_whose_rate_may_be_0_does_not_drag_a_ratio_to_0():

@@ -163,7 +163,7 @@ def fit(
     if audit:
         state.groups = measure_groups(curator, audit, state.domain, bandings)
         state.measurements.append(state.groups.measurement)
-        state.estimator.add(state.groups.of_drawn_rows(), _GROUPS_FREEDOM)
+        state.estimator.add(state.groups.for_the_model(), _GROUPS_FREEDOM)
         state.estimator.fit(method.sweeps[0])
     for plan in method.rounds(state) if len(state.varying) > 1 else ():
         chosen = _select(curator, state, plan)

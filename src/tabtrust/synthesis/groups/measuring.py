@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import reduce
 from itertools import combinations
 from typing import Any
@@ -18,6 +18,7 @@ from tabtrust.privacy.evidence import Evidence
 from tabtrust.proportions import normal_tail
 from tabtrust.synthesis.groups.banding import Banding
 from tabtrust.synthesis.groups.request import AuditRequest
+from tabtrust.synthesis.groups.steadying import steadied
 from tabtrust.table.bands import NAMELESS
 
 MOST_SHARE = 0.18
@@ -81,13 +82,23 @@ class GroupTable:
     def counts(self) -> Floats:
         """Shaped (each column of groups, decision, outcome). Without one, the last has length 1."""
         counts = self.measurement.counts.reshape([len(side.values) for side in self.sides])
-        counts = counts.transpose([self.sides.index(self.side(n)) for n in self.roles.columns])
+        counts = counts.transpose(self._order)
         return counts if self.roles.outcome else counts[..., None]
 
-    def of_drawn_rows(self) -> Measurement:
-        """For the model, which must not read the noise on a value that it never draws as rows."""
-        drawn, noisy = _drawn(self.sides).ravel(), self.measurement
-        return replace(noisy, counts=noisy.counts * drawn, sigmas=noisy.sigmas * drawn)
+    def for_the_model(self) -> Measurement:
+        """Steadied, and without the noise on values that are never drawn."""
+        roles, noisy = self.roles, self.measurement
+        cells = np.arange(noisy.counts.size).reshape(_drawn(self.sides).shape)
+        drawn = np.ix_(*(np.flatnonzero(side.sizes) for side in self.sides))
+        cells = cells[drawn].transpose(self._order)
+        cells = cells.reshape(*cells.shape[: len(roles.groups)], -1)
+        counts, sigmas = np.zeros((2, noisy.counts.size))
+        counts[cells], sigmas[cells] = steadied(noisy.counts[cells], self.noise), self.noise
+        return Measurement(noisy.marginal, counts, sigmas)
+
+    @property
+    def _order(self) -> list[int]:
+        return [self.sides.index(self.side(name)) for name in self.roles.columns]
 
 
 def measure_groups(

@@ -43,7 +43,8 @@ def findings(audit: NoisyAudit) -> Iterator[Finding]:
     judged = [(table, row) for table, row in rows if row.ratio_interval]
     if not judged:
         text = (
-            "The groups are too small for this epsilon, or too rare to be named without a schema."
+            "That takes two groups and a decision with values common enough to be named and to "
+            "stand clear of the noise. Declare those columns in a schema, or raise epsilon."
         )
         yield Finding(text, True, "No impact ratio could be measured.")
         return
@@ -56,8 +57,8 @@ def findings(audit: NoisyAudit) -> Iterator[Finding]:
     shown = f": {first_few(below)}" if below else ""
     yield Finding(
         f"Counting as selected those for whom {audit.tables[0].rule}, the noisy counts put "
-        f"{len(below)} of {counted(len(rows), 'group')} clearly below it{shown}."
-        + f" For {unclear}, the noise leaves it open."
+        f"{len(below):,} of {counted(len(rows), 'group')} clearly below it{shown}."
+        + f" For {unclear:,}, the noise leaves it open."
         * bool(unclear),
         lead=f"Impact ratios against {FOUR_FIFTHS:g}.",
     )
