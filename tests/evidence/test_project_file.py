@@ -19,6 +19,8 @@ pytestmark = pytest.mark.usefixtures("loans")
         ("min_auc = 0.8", "It belongs under [thresholds]."),
         ("[[impact]]", "Write [impact] once"),
         ("[thresholds]\nmin_auc = '0.8'", "min_auc must be a number"),
+        ("[thresholds]\nmin_auc = ''", "min_auc must be a number"),
+        ("[nyc]\ngroups = ['sex', 'debt']", "[nyc] map = {"),
         ("[thresholds]\nmin_auc = true", "min_auc must be a number"),
         ("[thresholds]\nmax_bias = nan", "max_bias must be a number"),
         ("[thresholds]\nmax_error_rate = 20", "at most 1, such as 0.2"),
@@ -53,6 +55,11 @@ def test_a_file_from_windows_reads_from_any_folder(folder, loans):
     result = tabtrust.dossier("sub/x.toml")
     assert result.figures["min_impact_ratio"].value == 0.8
     assert result.page.samefile("sub/x-dossier/index.html")
+
+
+@pytest.mark.parametrize("sheet", [2, "2024"])
+def test_a_sheet_is_given_by_number_or_by_name(sheet, project):
+    assert Project.load(project(f"sheet = {sheet!r}")).data.layout.sheet == sheet
 
 
 def test_utf_16_is_refused_by_name(project, refused, folder):

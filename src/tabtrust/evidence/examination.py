@@ -18,7 +18,7 @@ from tabtrust.fairness.audit.result import Audit
 from tabtrust.fairness.impact.job import impact
 from tabtrust.fairness.impact.nyc import NYC
 from tabtrust.fairness.impact.result import Impact
-from tabtrust.fairness.outcomes import Classes
+from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import require_file
 from tabtrust.models import load_model
@@ -246,7 +246,11 @@ class Examination:
                 for name in names:
                     require_column(name, records.names, f"--{key}")
             rows = records.read()
-            outcomes.positives(data.positive, self._classes(rows, "label", "decision"))
+            wanted = outcomes.positives(data.positive, self._classes(rows, "label", "decision"))
+            if not self.project.impact.leave_out:
+                # `impact` would refuse the same, with advice on options that a project lacks.
+                for column in self._classes(rows, "decision"):
+                    YesNo.of(column, "decision", wanted)
             return rows
 
     def _classes(self, rows: Rows, *roles: str) -> list[Classes]:

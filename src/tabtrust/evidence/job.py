@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -83,7 +84,7 @@ def _check_destination(folder: Path, report: FilePath | None, inputs: Sequence[P
     """Refuse, before any work, a folder that cannot be used or that has someone else's pages."""
     check_report_name(report)
     spare_ledgers([report])
-    if not folder.exists():
+    if not os.path.lexists(folder):
         inside = report is not None and Path(report).absolute().parent == folder.absolute()
         check_outputs([None if inside else report], inputs)
         return

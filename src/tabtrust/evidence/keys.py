@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from tabtrust.errors import InputError, did_you_mean
@@ -44,7 +44,7 @@ class Reader:
     folder: Path
 
     def read(self, document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-        """Every key checked and converted. One that is blank counts as not given."""
+        """Every key checked and converted. A blank text counts as not given."""
         read = {}
         for name, table in document.items():
             if name not in self.sections:
@@ -53,11 +53,11 @@ class Reader:
                 raise InputError(f"{name} is a section. Write [{name}] once, on a line of its own.")
             for key in table.keys() - self.sections[name].keys():
                 raise self._unknown(name, key)
-            read[name] = {
+            values = {
                 key: self._value(value, self.sections[name][key], f"[{name}] {key}")
                 for key, value in table.items()
-                if not isinstance(value, str) or value.strip(" \r\n")
             }
+            read[name] = {key: value for key, value in values.items() if value is not None}
         return read
 
     def _stray(self, name: str, value: Any) -> InputError:
@@ -82,20 +82,26 @@ class Reader:
 
     def _value(self, value: Any, kind: Any, where: str) -> Any:
         if get_origin(kind) in (UnionType, Union):
-            kind = next(each for each in get_args(kind) if each is not NoneType)
+            kind = type(value) if type(value) in get_args(kind) else get_args(kind)[0]
         if get_origin(kind) is tuple:
             items = value if isinstance(value, list) else [value]
-            return tuple(self._value(each, get_args(kind)[0], where) for each in items)
+            values = (self._value(each, get_args(kind)[0], where) for each in items)
+            return tuple(dict.fromkeys(each for each in values if each is not None))
         if get_origin(kind) is dict:
             if not isinstance(value, dict):
                 raise InputError(
                     f"{where} must be a table, as in {{ name = value }}, not {value!r}."
                 )
             inner = get_args(kind)[1]
-            return {key: self._value(each, inner, f"{where}.{key}") for key, each in value.items()}
+            pairs = (
+                (key, self._value(each, inner, f"{where}.{key}")) for key, each in value.items()
+            )
+            return {key: each for key, each in pairs if each is not None}
         wanted, fits = _KINDS[kind]
         if not fits(value):
             raise InputError(f"{where} must be {wanted}, not {value!r}.")
+        if isinstance(value, str) and not value.strip(" \r\n"):
+            return None
         if kind is Path:
             return self.folder / value
         return spell(value) if kind is Cell else kind(value)

@@ -302,12 +302,15 @@ def in_terms_of(file: Path, section: str | None = None) -> Iterator[None]:
             for name in (section, "data", "impact", "audit", "nyc")
             if name and key in SECTIONS[name]
         )
-        return next((f"[{name}] {key}" for name in homes), option[0])
+        return next(
+            (f"[{name}] {key}" for name in homes), f"[{key}]" if key in SECTIONS else option[0]
+        )
 
     try:
         yield
     except InputError as error:
-        message = re.sub(r"(?<![\w'-])--([a-z-]+)(?: (?:VALUE|COL)\b)?", as_key, str(error))
+        message = re.sub(r"--map '(.*?)=(\w+)'", r'[nyc] map = { "\1" = "\2" }', str(error))
+        message = re.sub(r"(?<![\w'-])--([a-z-]+)(?: (?:VALUE|COL)\b)?", as_key, message)
         where = f", [{section}]" if section and "[" not in message else ""
         raise InputError(f"{file}{where}: {message}") from None
 

@@ -101,7 +101,8 @@ class Quality:
         used = [
             each
             for name, each in columns.items()
-            if name in named or (name not in data.ignore and name in (data.features or columns))
+            if name in named
+            or (name not in data.ignore and (data.features is None or name in data.features))
         ]
         others = [each for each in used if each.name not in data.groups]
         lacks = np.zeros(len(rows))

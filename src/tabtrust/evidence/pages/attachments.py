@@ -57,4 +57,6 @@ def _with_origin(report: Report, command: str) -> Report:
         f"This is the report of `tabtrust {command}`. An option that it names is set by the key of "
         "that name in the project file, and any JSON that it mentions is that command's."
     )
-    return replace(report, sections=[*report.sections, Section("About this page", [Finding(text)])])
+    *earlier, last = report.sections or [Section("Method", [])]
+    last = replace(last, parts=[*last.parts, Finding(text, lead="About this page.")])
+    return replace(report, sections=[*earlier, last])

@@ -187,7 +187,10 @@ def _risks(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
     else:
         yield Finding("Article 9 asks for them.", True, "No threshold has been fixed.")
     if repair := excerpts.findings("repair", leads=3, opening=False):
-        text = "It is not part of the system, and no threshold is judged on it."
+        text = (
+            "It is not part of the system, and no threshold is judged on it. Its figures are from "
+            "a quarter of the rows, and its ratios are against the highest group."
+        )
         yield from (Topic("A repair that was tried", "repair"), Finding(text), *repair)
 
 
