@@ -302,9 +302,7 @@ def in_terms_of(file: Path, section: str | None = None) -> Iterator[None]:
             for name in (section, "data", "impact", "audit", "nyc")
             if name and key in SECTIONS[name]
         )
-        return next(
-            (f"[{name}] {key}" for name in homes), f"[{key}]" if key in SECTIONS else option[0]
-        )
+        return next((f"[{name}] {key}" for name in homes), option[0])
 
     try:
         yield

@@ -20,11 +20,7 @@ def verdict(dossier: "Dossier") -> Iterator[Finding | Table]:
         yield Finding(text, True, "No threshold has been fixed.")
         return
     if dossier.passes:
-        lead = (
-            f"All {len(checks)} thresholds are met."
-            if len(checks) > 1
-            else "The one threshold is met."
-        )
+        lead = "Every threshold is met."
     else:
         told = [
             f"{n} {status}"
