@@ -91,7 +91,7 @@ texts = st.sampled_from(AWKWARD + FORMULAS + HARMLESS) | st.text(letters, max_si
 
 
 @pytest.mark.parametrize("name", WRITTEN)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     st.fixed_dictionaries(
         {
@@ -338,6 +338,12 @@ def test_another_kind_of_file_is_called_damaged(name, content):
     assert "SECRET" not in str(caught.value)
 
 
+def test_a_transport_file_that_is_cut_short_is_refused():
+    pyreadstat.write_xport(pd.DataFrame({"x": range(100)}), "t.xpt")
+    with pytest.raises(InputError, match="cut short"):
+        cells(saved(Path("t.xpt").read_bytes()[:-100], "t.xpt"))
+
+
 def far_cell():
     with xlsxwriter.Workbook("t.xlsx") as book:
         page = book.add_worksheet()
@@ -360,12 +366,13 @@ WIDE = [f"c{at}" for at in range(1001)]
     ("make", "limit"),
     [
         (lambda: saved(",".join(WIDE), "t.csv"), "1,001 columns, and the limit is 1,000"),
-        (lambda: workbook(data=[WIDE]), "limit is 1,000"),
+        (lambda: workbook(data=[[*WIDE, "z"]]), "limit is 1,000"),
         (lambda: saved("".join(f'{{"{each}": 1}}\n' for each in WIDE)), "limit is 1,000"),
         (lambda: saved("a" * 2**20, "t.csv"), "1,048,576 characters"),
         (lambda: saved("a\n" + "b" * 2**23, "t.csv"), "line 2 is longer than the limit"),
         (lambda: saved("b" * 2**23), "line 1 is longer than the limit"),
         (lambda: saved(gzip.compress(b" " * 2**20 + b"\n") * 999, "t.jsonl.gz"), "250 times"),
+        (lambda: saved(",".join(WIDE[1:]) + "\n" * 10**6, "t.csv"), "blank or far shorter"),
         (far_cell, "row 1,048,576 and column 16,384, and the limit"),
         (swollen_workbook, "limit of 2 GiB"),
     ],

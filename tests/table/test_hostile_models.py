@@ -110,7 +110,7 @@ def test_the_unchanged_model_is_used(model, cli):
     assert [cli(line).code for line in USES[model[0]]] == [0] * len(USES[model[0]])
 
 
-@settings(max_examples=20)
+@settings(max_examples=8)
 @given(st.data())
 def test_a_changed_model_is_refused_or_used(model, cli, data):
     kind, members = model

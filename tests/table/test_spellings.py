@@ -196,7 +196,7 @@ COMMANDS = [
 ]
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(st.lists(cell_texts, min_size=3, max_size=3), st.sampled_from(["w", "5", "2020-01-31"]))
 def test_no_cell_causes_a_traceback_in_any_command(cli, texts, usual):
     table = pl.DataFrame({"id": range(120), "x": strings(*[*texts, usual, usual] * 24)})

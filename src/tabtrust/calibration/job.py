@@ -153,7 +153,9 @@ def _privately(
         name: grouping.read_cuts(name, False, values)
         for name, values in (given["cuts"] or {}).items()
     }
-    public = private.public_groups(groups, load_schema(schema, source.names), cuts)
+    public = private.public_groups(
+        groups, load_schema(schema, source.names), cuts, source.conventions
+    )
     private.check_size(public.values(), method.definition)
     budget = Budget(epsilon, delta, discovers_values=len(public) < len(groups))
     wanted = frozenset(spell(each).lower() for each in outcomes.as_list(given["positive"]))

@@ -22,6 +22,7 @@ from tabtrust.errors import InputError
 from tabtrust.fairness.outcomes import NO, YES
 from tabtrust.privacy.curator import Curator, Residuals
 from tabtrust.table.bands import describe
+from tabtrust.table.conventions import Conventions
 from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Numbers
 from tabtrust.table.schema import Schema
@@ -94,13 +95,15 @@ def check_size(features: Iterable[Feature], definition: Definition) -> None:
 
 
 def public_groups(
-    names: Sequence[str], schema: Schema, cuts: Mapping[str, Floats]
+    names: Sequence[str], schema: Schema, cuts: Mapping[str, Floats], stated: Conventions
 ) -> dict[str, Feature]:
     """The group columns whose values need no discovery: they are cut by the user, or declared."""
     known = {}
+    is_comma = stated.is_decimal(".") is False
+    numbers = Numbers(decimal_mark=",", group_mark=".") if is_comma else Numbers()
     for name in names:
         if name in cuts:
-            known[name] = Feature(name, Numbers(), cuts[name], ())
+            known[name] = Feature(name, numbers, cuts[name], ())
         elif name in schema.fields and schema.fields[name].complete:
             column = schema.fields[name].column
             per_day = getattr(column.notation, "per_day", 1)

@@ -26,8 +26,8 @@ def _layout(
         bool, Option("--number-names", help="Add its position to a repeated or empty name.")
     ] = False,
     footer_rows: Annotated[
-        int, Option(metavar="N", help="Leave out the last rows: totals or notes.")
-    ] = 0,
+        int | None, Option(metavar="N", help="Leave out the last rows: totals or notes.")
+    ] = None,
     delimiter: Annotated[
         str | None, Option(metavar="CHAR", help="What separates cells, if no header line shows it.")
     ] = None,

@@ -8,7 +8,8 @@ from typing import TextIO
 
 import polars as pl
 
-from tabtrust.table.faults import LONGEST_ROW
+from tabtrust.errors import InputError
+from tabtrust.table.faults import LONGEST_ROW, unquoted
 from tabtrust.table.header import Header
 from tabtrust.table.heading import filled_rows
 from tabtrust.table.rows import Rows
@@ -16,6 +17,8 @@ from tabtrust.table.source import BATCH_CELLS, Reader
 
 _BLOCK = 5 * BATCH_CELLS
 """In characters."""
+_MOST_CELLS = 3 * _BLOCK
+"""Short lines are filled out, so without a limit a small block could fill the memory."""
 
 
 def batches(header: Header) -> Iterator[Rows]:
@@ -78,6 +81,12 @@ def _parsed(header: Header, block: str) -> Rows:
     text = f"{numbers}\n" + block.replace("\ufeff", "")
     if not _is_well_quoted(text, header.delimiter):
         raise header.fault()
+    room = _MOST_CELLS // len(header.fields)
+    if len(text) > room and text.count("\n") > room and unquoted(text).count("\n") > room:
+        raise InputError(
+            f"{header.path} has over {room:,} lines together that are blank or far shorter than "
+            "its header. Delete them."
+        )
     if header.layout.no_header:
         # Without a header, the first person would otherwise decide the number of columns.
         for cells in csv.reader(io.StringIO(text), delimiter=header.delimiter):

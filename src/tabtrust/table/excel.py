@@ -19,9 +19,9 @@ from tabtrust.table.heading import (
     filled_rows,
     follows_titles,
 )
-from tabtrust.table.layout import Layout, require_few_enough
+from tabtrust.table.layout import MAX_COLUMNS, Layout, require_few_enough
 from tabtrust.table.rows import as_text
-from tabtrust.table.source import Source, sliced
+from tabtrust.table.source import Source, batch_rows, sliced
 
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 MAX_UNPACKED_BYTES = 2**31
@@ -100,16 +100,20 @@ def _cells(book: Any, sheet: Any, from_first: bool) -> list[pl.DataFrame]:
 
     The reader gives a column one type, and its text has only nine decimals, so it is asked thrice.
     """
-    if sheet is None or not sheet.width:
+    if sheet is None or not sheet.width or not sheet.height:
         return []
-    require_few_enough(sheet.width - 1)
-    views = sheet, _load(book, sheet.name, "float"), _load(book, sheet.name, "datetime")
-    columns = [
-        _told_apart(*each) for each in zip(*(view.to_polars() for view in views), strict=True)
-    ]
+    if sheet.width > MAX_COLUMNS + 1:
+        require_few_enough(sheet.width)
+    loads = sheet, _load(book, sheet.name, "float"), _load(book, sheet.name, "datetime")
+    views = [each.to_polars().get_columns() for each in loads]
+    columns, height = list[pl.DataFrame](), len(views[0][0])
+    # Short columns are worked on end to end, since each call to polars has a cost of its own.
+    for start in range(0, sheet.width, step := batch_rows(8 * height)):
+        cells = _told_apart(*(pl.concat(view[start : start + step]) for view in views))
+        columns += cells.iter_slices(height)
     # Positions count from column A, wherever a stray cell makes the sheet's content start.
     margin = sheet.available_columns()[0].absolute_index if from_first else 0
-    return [columns[0].clear(columns[0].height)] * margin + columns
+    return [columns[0].clear(height)] * margin + columns
 
 
 def _told_apart(texts: pl.Series, numbers: pl.Series, moments: pl.Series) -> pl.DataFrame:

@@ -162,7 +162,7 @@ class Heading:
         found = kinds(texts).reshape(-1, width)
         amounts = np.isin(found[1:], (Kind.NUMBER, Kind.DATE)).mean(axis=0) > 0.5
         filled = (texts.head(width) != "").to_numpy()
-        words = filled & (found[0] == Kind.TEXT)
+        words = filled & (found[0] == Kind.TEXT) | (texts.head(width) == "-").to_numpy()
         return bool(words.sum() >= 2 and amounts[filled].all() and not amounts.all())
 
 

@@ -25,7 +25,7 @@ class Layout:
     header_lines: int | None = None
     no_header: bool = False
     number_names: bool = False
-    footer_rows: int = 0
+    footer_rows: int | None = None
     delimiter: str | None = None
     encoding: str = "utf-8"
     released_encoding: str = "utf-8"
@@ -46,7 +46,7 @@ class Layout:
             raise InputError(f"--dates must be day-first or month-first, not {self.dates!r}.")
         if self.decimal not in (None, *_DECIMAL_MARKS):
             raise InputError(f"--decimal must be point or comma, not {self.decimal!r}.")
-        require_whole("--footer-rows", self.footer_rows, 0, 10_000)
+        require_whole("--footer-rows", self.footer_rows or 0, 0, 10_000)
         for option, value, most in (
             ("--header-row", self.header_row, 10_000),
             ("--header-lines", self.header_lines, 10),

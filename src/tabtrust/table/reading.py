@@ -17,6 +17,7 @@ from tabtrust.table import delimited
 from tabtrust.table.arrow import ARROW_SUFFIXES, open_arrow
 from tabtrust.table.conventions import Conventions, shown_by
 from tabtrust.table.excel import EXCEL_SUFFIXES, open_sheet
+from tabtrust.table.footers import refusing_totals, without_last
 from tabtrust.table.frames import library_of, to_polars, without_index
 from tabtrust.table.header import Header
 from tabtrust.table.json_lines import JSON_LINES_SUFFIXES, open_json_lines
@@ -55,9 +56,8 @@ def open_table(data: Any, layout: Layout | None = None, *, peek: bool = False) -
     if not source.names:
         raise InputError("The table has no columns. Give a table with at least one.")
     require_few_enough(len(source.names))
-    if layout.footer_rows and isinstance(data, str | os.PathLike):
-        shortened = partial(_without_last, source.batches, layout.footer_rows)
-        source = replace(source, batches=shortened, pieces=None)
+    if isinstance(data, str | os.PathLike):
+        source = _without_footer(source, Path(data), layout, peek)
     source = _following(
         source, layout.conventions(source.delimiter if source.is_text else None), peek
     )
@@ -106,12 +106,14 @@ def _open_file(path: Path, layout: Layout, peek: bool) -> Source:
     )
 
 
-def _without_last(read: Reader, count: int) -> Iterator[Rows]:
-    held: list[pl.DataFrame] = []
-    for rows in read():
-        frame = pl.concat([*held, rows.frame])
-        held = [frame.tail(count)]
-        yield replace(rows, frame=frame.head(max(frame.height - count, 0)))
+def _without_footer(source: Source, path: Path, layout: Layout, peek: bool) -> Source:
+    if layout.footer_rows:
+        shortened = partial(without_last, source.batches, layout.footer_rows)
+        return replace(source, batches=shortened, pieces=None)
+    is_sheet = source.is_text or path.suffix.lower() in EXCEL_SUFFIXES
+    if peek and is_sheet and layout.footer_rows is None:
+        return replace(source, batches=partial(refusing_totals, source.batches, path))
+    return source
 
 
 def _following(source: Source, stated: Conventions, peek: bool) -> Source:

@@ -12,6 +12,7 @@ from typing import Any
 
 import polars as pl
 
+from tabtrust.errors import InputError
 from tabtrust.table.damage import explaining_damage
 from tabtrust.table.extras import reader_for
 from tabtrust.table.layout import Layout
@@ -57,6 +58,7 @@ _READERS = {
     ".xpt": (_SAS, "read_xport"),
 }
 STATISTICAL_SUFFIXES = tuple(_READERS)
+_CARD = 80
 _TYPES = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}
 
 
@@ -79,6 +81,9 @@ def open_statistical(path: Path, layout: Layout) -> Source:
                 **options,
             )
 
+    # A transport file does not say how many rows it has, but is made of whole cards.
+    if function == "read_xport" and path.stat().st_size % _CARD:
+        raise InputError(f"{path} is cut short, or is damaged. Copy or export it again.")
     about = read(metadataonly=True)[1]
     names = tuple(map(str, about.column_names))
 
