@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.errors import InputError, require_whole
-from tabtrust.report.words import listed
-from tabtrust.rights.scorecard.model import canonical_id, distinct_ids
+from tabtrust.rights.identity import canonical_id, distinct_ids, refuse_unknown
 
 
 class ShardedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -43,13 +42,7 @@ class ShardedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Remove one person or several. If any is unknown, nobody is removed."""
         check_is_fitted(self, "models_")
         wanted = distinct_ids(ids)
-        if unknown := [
-            repr(each) for each in wanted if each not in self.rows_[self._shard_of(each)][2]
-        ]:
-            raise InputError(
-                f"The model has nobody with the id {listed(unknown, joint='or')}. Check the "
-                "spelling."
-            )
+        refuse_unknown([each for each in wanted if each not in self.rows_[self._shard_of(each)][2]])
         homes = {self._shard_of(each) for each in wanted}
         self._refit(
             {

@@ -20,7 +20,7 @@ from tabtrust.report.content import Finding, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
 from tabtrust.rights.reasons.shapley import DRAWS, Predictor, shapley
 from tabtrust.rights.scorecard.card import Card
-from tabtrust.rights.scorecard.model import load_card
+from tabtrust.rights.scorecard.model import card_of
 from tabtrust.table.frames import from_polars, is_table
 from tabtrust.table.layout import Layout
 from tabtrust.table.rows import escape
@@ -187,11 +187,7 @@ def explain(
         name for name in records.names if re.fullmatch(r"adverse|near_tie|reason_\d+", name)
     ]:
         raise InputError(f"The table already has a column {taken[0]!r}. Rename it.")
-    card = (
-        load_card(model)
-        if paths_among(model)
-        else getattr(getattr(model, "model", model), "card", model)
-    )
+    card = card_of(model)
     columns, words = (
         tuple(card.columns if isinstance(card, Card) else records.names),
         _dictionary(wording),

@@ -1,73 +1,108 @@
 """The bare weights of a scorecard: all that scoring needs, and nothing about any one person."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tabtrust.archive import write_archive
-from tabtrust.arrays import Floats, expit
+from tabtrust.arrays import Floats, Ints, expit
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Finding
 from tabtrust.report.words import listed
-from tabtrust.rights.scorecard.cells import cells_of, terms_of
-from tabtrust.rights.scorecard.newton import FINAL_SCALE
+from tabtrust.rights.scorecard.cells import FURTHEST, marks_of, number_at
+from tabtrust.rights.scorecard.factor import Factor
+from tabtrust.rights.scorecard.newton import SCALE
 from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows
 
 KIND = "scorecard"
+FROM, ELSE, EXACTLY, IS = range(4)
+_TESTS = "from", "else", "exactly", "is"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Card:
-    """Log odds are the `base` plus a weight for each term of each column, over `FINAL_SCALE`."""
+    """Log odds are the `base` plus each column's points, over `SCALE`.
+
+    Each of the `lines` is a column, a test, a mark and points. Those that test `IS` take the
+    `words` in turn. `counts` is a hash of each band's rows, and of its rows with the outcome.
+    """
 
     outcome: str
-    digits: tuple[int, ...]
+    columns: list[str]
     base: int
-    weights: Mapping[str, Mapping[str, int]] = field(repr=False)
-    fingerprint: str
+    lines: Ints = field(repr=False)
+    words: Sequence[str] = field(repr=False)
+    counts: str = field(repr=False)
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Card":
-        """The inverse of `asdict`."""
-        weights = {
-            str(name): {str(term): int(each) for term, each in own.items()}
-            for name, own in fields["weights"].items()
-        }
-        digits = tuple(int(each) for each in fields["digits"])
-        if len(digits) != 3 or not all(0 < each < 12 for each in digits):
-            raise ValueError("not a grid")
-        return cls(
-            str(fields["outcome"]), digits, int(fields["base"]), weights, str(fields["fingerprint"])
-        )
+        """The inverse of `to_json`."""
+        columns, lines, words = [*map(str, fields["columns"])], [], []
+        for column, test, value, points in fields["points"]:
+            words += [str(value)] * (test == "is")
+            mark = -FURTHEST if test == "from" and value is None else 0
+            if isinstance(value, float):
+                mark = int(marks_of(np.array(value)))
+            lines.append([columns.index(column), _TESTS.index(test), mark, int(points)])
+        outcome, base, counts = str(fields["outcome"]), int(fields["base"]), str(fields["counts"])
+        card = cls(outcome, columns, base, np.array(lines, dtype=np.int64), words, counts)
+        if not all(len(each.ranges) for each in card.factors.values()):
+            raise ValueError("a column has no range")
+        return card
 
-    @property
-    def columns(self) -> list[str]:
-        """All that the score reads."""
-        return list(self.weights)
+    def to_json(self) -> dict[str, Any]:
+        """Plain values, which a person can read."""
+        words, points = iter(self.words), []
+        for column, test, mark, own in self.lines.tolist():
+            number = None if test == ELSE or mark == -FURTHEST else number_at(mark)
+            value = next(words) if test == IS else number
+            points.append([self.columns[column], _TESTS[test], value, own])
+        heading = {"outcome": self.outcome, "columns": self.columns, "base": self.base}
+        return {**heading, "points": points, "counts": self.counts}
 
-    def weight(self, column: str, cell: str) -> int:
-        """The sum over a cell's terms."""
-        return sum(self.weights[column].get(term, 0) for term in terms_of(cell, self.digits))
+    @cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 of the weights and the counts. The same rows give the same, in any order."""
+        texts = json.dumps([self.columns, self.base, self.words, self.counts]).encode()
+        return hashlib.sha256(texts + self.lines.astype("<i8").tobytes()).hexdigest()
+
+    @cached_property
+    def factors(self) -> dict[str, Factor]:
+        """Each column's points."""
+        homes, tests, marks, points = self.lines.T
+        factors, words = {}, np.array(self.words, dtype=object)
+        for at, name in enumerate(self.columns):
+            ranges, rest, single, named = ((homes == at) & (tests == each) for each in range(4))
+            factors[name] = Factor(
+                marks[ranges][1:],
+                points[ranges],
+                dict(zip(marks[single].tolist(), points[single].tolist(), strict=True)),
+                dict(zip(words[named[tests == IS]], points[named].tolist(), strict=True)),
+                int(points[rest].sum()),
+            )
+        return factors
 
     def points(self, rows: Rows) -> Floats:
         """What each column adds to each row's log odds, shaped (columns, rows)."""
 
-        def of_column(name: str) -> Floats:
-            cells, places = cells_of(rows, name, self.digits)
-            sums = [self.weight(name, cell) for cell in cells]
-            return np.array(sums, dtype=np.float64).take(places) / FINAL_SCALE
+        def of_column(name: str) -> Ints:
+            return self.factors[name].points(self.factors[name].cells(rows, name))
 
-        return np.array(in_threads(of_column, self.columns)).reshape(len(self.weights), len(rows))
+        points = np.array(in_threads(of_column, self.columns), dtype=np.float64)
+        return points.reshape(len(self.factors), len(rows)) / SCALE
 
     def chances(self, points: Floats) -> Floats:
         """The probability of the outcome."""
-        return expit(self.base / FINAL_SCALE + points.sum(axis=0))
+        return expit(self.base / SCALE + points.sum(axis=0))
 
     def predict(self, data: Any, *, layout: Layout | None = None) -> Floats:
         """Each row's probability of the outcome."""
@@ -80,17 +115,13 @@ class Card:
         )
 
     def unfamiliar(self, rows: Rows) -> list[str]:
-        """Warnings about columns that the card has few weights for."""
-
-        def is_new(name: str) -> bool:
-            cells, places = cells_of(rows, name, self.digits)
-            known = [
-                any(term in self.weights[name] for term in terms_of(cell, self.digits))
-                for cell in cells
-            ]
-            return bool(self.weights[name]) and np.array(known).take(places).mean() < 0.5
-
-        names = [name for name in self.columns if len(rows) and is_new(name)]
+        """Warnings about columns that the card has few points for."""
+        some = rows.take(np.arange(0, len(rows), len(rows) // 2_000 + 1))
+        names = [
+            name
+            for name, own in self.factors.items()
+            if len(some) and not own.is_idle and own.share_known(own.cells(some, name)) < 0.5
+        ]
         return [
             f"Most values of {listed(names)} are new to the model, or were rare. Check their "
             "spelling."
@@ -102,4 +133,4 @@ class Card:
 
     def writer(self) -> Writer:
         """What `save` writes with."""
-        return lambda path: write_archive(path, KIND, {"card": asdict(self)}, {})
+        return lambda path: write_archive(path, KIND, {"card": self.to_json()}, {})

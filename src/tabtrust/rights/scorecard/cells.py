@@ -1,10 +1,9 @@
-"""From a value to its cell, by a rule that takes nothing from the data, not even a column's type.
+"""From a value to its cell, by a rule that looks at no other value, not even for a column's type.
 
-A number lies in three nested ranges, given by its leading binary digits. A date lies in a year and
-a month. Anything else is a category. Other rows only show how 01/02/2024 and 1.234 are meant.
+A number's cell is its first four digits. A date is the number year.month. All else is a word.
 """
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -15,70 +14,88 @@ from tabtrust.table.forms import dates_as_written, numbers_as_written
 from tabtrust.table.notation import Dates
 from tabtrust.table.rows import Rows
 
-FINE, COARSE = (1, 3, 5), (1, 2, 3)
-"""The binary digits that each of a number's three ranges keeps."""
+DECADE = 9_000
+"""Numbers are kept as marks on a scale. So many lie between 1 and 10, or 10 and 100."""
 
-_LEAST_EXPONENT = -4
+_LEAST_POWER = -15
+_POWERS = np.array([float(f"1e{each}") for each in range(_LEAST_POWER, 25)])
+FURTHEST = DECADE * len(_POWERS)
+_DATE = r"^([0-9]{4})-([0-9]{2})-[0-9]{2}(?:$|[ T].*)"
+_SAME_WORDS = {"nan": "", "inf": "", "-inf": "", "true": "true", "false": "false"}
 
 
-def cells_of(rows: Rows, name: str, digits: Sequence[int]) -> tuple[list[str], Ints]:
-    """A column's distinct cells, sorted, and each row's. A cell's first character is its kind."""
-    stored = rows.frame[name]
-    places: Ints
-    if (
-        stored.dtype.is_numeric()
-        and (numbers := plain_numbers(rows, name, any_size=True)) is not None
-    ):
-        floors, places = np.unique(_floor(numbers, digits[-1]), return_inverse=True)
-        names = [f"#{each!r}" if np.isfinite(each) else "=" for each in floors.tolist()]
-    else:
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A column's distinct `marks` and then its `words`, both sorted, and each row's cell.
+
+    The empty word is a missing value.
+    """
+
+    marks: Ints
+    words: list[str]
+    of_row: Ints
+
+    @classmethod
+    def of(cls, rows: Rows, name: str, usual: float) -> "Cells":
+        """1,234 is whichever of its two readings lies nearer the `usual` size."""
+        stored = rows.frame[name]
+        if stored.dtype.is_numeric() and (own := plain_numbers(stored, any_size=True)) is not None:
+            return cls._sorted(own, pl.repeat("", len(own), eager=True), np.arange(len(own)))
         texts, places, _ = rows.factorised(name)
-        known = conventions_in(rows, name, texts, None)
-        floors = _floor(numbers_as_written(texts, known), digits[-1])
-        days = Dates().text(dates_as_written(texts, known.day_first))
-        words = texts.fill_null("")
-        is_number = pl.Series(~np.isnan(floors)) & ~words.str.contains("^0[0-9]")
-        folded = words.str.to_lowercase()
-        words = folded.zip_with(folded.is_in(["true", "false"]), words).replace(
-            ["nan", "NaN", "inf", "-inf"], ""
+        texts = texts.fill_null("")
+        same = texts.str.to_lowercase().replace_strict(_SAME_WORDS, default=None)
+        return cls._sorted(_numbers(texts, usual), same.fill_null(texts), places)
+
+    @classmethod
+    def _sorted(cls, numbers: Floats, texts: pl.Series, places: Ints) -> "Cells":
+        used, numeric = np.bincount(places, minlength=len(texts)) > 0, np.isfinite(numbers)
+        ids, own = np.zeros(len(texts), dtype=np.int32), texts.filter(used & ~numeric)
+        marks, ids[used & numeric] = np.unique(
+            marks_of(numbers[used & numeric]), return_inverse=True
         )
-        parts = zip(is_number, floors.tolist(), days.str.head(7), words, strict=True)
-        names = [
-            f"#{floor!r}" if number else f"@{month}" if month else f"={word}"
-            for number, floor, month, word in parts
-        ]
-    used = np.bincount(places, minlength=len(names)) > 0
-    cells = sorted({name for name, is_used in zip(names, used, strict=True) if is_used})
-    positions = {cell: at for at, cell in enumerate(cells)}
-    return cells, np.array([positions.get(name, 0) for name in names], dtype=np.int32).take(places)
+        words = own.unique().sort()
+        ids[used & ~numeric] = len(marks) + words.search_sorted(own).to_numpy()
+        return cls(marks, words.to_list(), ids.take(places))
+
+    def __len__(self) -> int:
+        return len(self.marks) + len(self.words)
+
+    def at_rows(self, rows: Ints) -> "Cells":
+        """Some of the rows, with no trace of the others' values."""
+        kept = self.of_row.take(rows)
+        used, split = np.bincount(kept, minlength=len(self)) > 0, len(self.marks)
+        words = [self.words[at] for at in np.flatnonzero(used[split:])]
+        return Cells(self.marks[used[:split]], words, (used.cumsum(dtype=np.int32) - 1).take(kept))
 
 
-def terms_of(cell: str, digits: Sequence[int]) -> list[str]:
-    """The terms whose weights add up to a cell's points: its own, and those of any wider ranges."""
-    if cell[0] == "#":
-        floors = (float(_floor(np.array([float(cell[1:])]), each)[0]) for each in digits[:-1])
-        return [cell, *(f"{level}{floor!r}" for level, floor in enumerate(floors))]
-    return [cell, f"0@{cell[1:5]}"] if cell[0] == "@" else [cell]
+def marks_of(numbers: Floats) -> Ints:
+    """The mark at or below each number. Plain arithmetic is the same on every machine."""
+    sizes = abs(numbers).clip(_POWERS[0], _POWERS[-1])
+    decades = np.searchsorted(_POWERS, sizes, side="right") - 1
+    places = decades * DECADE + (sizes / _POWERS[decades] - 1) * 1000
+    # The allowance lets 0.29, which a float holds as 0.28999..., reach its own mark.
+    marks: Ints = np.floor(np.copysign(places, numbers) + 1e-7).astype(np.int64)
+    return marks
 
 
-def in_words(cell: str, digits: Sequence[int]) -> str:
-    """For example "32 to under 36"."""
-    if cell[0] != "#":
-        return cell[1:] or "missing"
-    low = float(cell[1:])
-    high = low + np.copysign(_step(np.array([low]), digits[-1])[0], low)
-    return f"{low:,.10g} to under {high:,.10g}" if low >= 0 else f"over {high:,.10g} to {low:,.10g}"
+def number_at(mark: int) -> float:
+    """The least number that has this mark."""
+    decade, digits = divmod(abs(mark), DECADE)
+    return float(f"{'-' * (mark < 0)}{digits + 1000}e{decade + _LEAST_POWER - 3}") if mark else 0.0
 
 
-def _step(numbers: Floats, digits: int) -> Floats:
-    exponents = np.where(numbers, np.frexp(numbers)[1], _LEAST_EXPONENT).clip(min=_LEAST_EXPONENT)
-    steps: Floats = np.ldexp(1.0, exponents - digits)
-    return steps
-
-
-def _floor(numbers: Floats, digits: int) -> Floats:
-    """Towards zero. Every operation is exact, so no machine can differ."""
-    numbers = np.where(np.isfinite(numbers), numbers, np.nan)
-    step = _step(numbers, digits)
-    floors: Floats = np.trunc(numbers / step) * step + 0.0
-    return floors
+def _numbers(texts: pl.Series, usual: float) -> Floats:
+    """NaN for a word. A code such as 007 is one."""
+    texts = texts.str.replace(_DATE, "${1}.${2}").set(texts.str.contains("^0[0-9]"), "")
+    plain = Numbers().parse(texts)
+    if not (np.isnan(plain) & texts.str.contains("[0-9]").to_numpy()).any():
+        return plain
+    english, continental, spaced = (
+        Numbers(decimal_mark=decimal, group_mark=group, prefix="$").parse(texts)
+        for decimal, group in (".,", ",.", ", ")
+    )
+    bare = Numbers(prefix="$").parse(texts)
+    larger = np.isnan(continental) | (abs(english * continental) < usual**2)
+    for reading in (bare, np.where(larger, english, np.nan), continental, spaced):
+        plain = np.where(np.isnan(plain), reading, plain)
+    return plain

@@ -9,9 +9,10 @@ from typing import Any
 
 from tabtrust.errors import InputError, require_column
 from tabtrust.files import FilePath, check_outputs, locked, paths_among, require_file
-from tabtrust.report.content import Finding, Report, Result, Table
+from tabtrust.report.content import Finding, Report, Result, Table, check_report_name
 from tabtrust.report.words import counted, people
-from tabtrust.rights.scorecard.model import Scorecard, distinct_ids, load_scorecard
+from tabtrust.rights.identity import distinct_ids
+from tabtrust.rights.scorecard.model import Scorecard, load_scorecard
 from tabtrust.table.frames import is_table
 from tabtrust.table.layout import Layout
 from tabtrust.table.reading import open_table
@@ -89,6 +90,11 @@ def forget(
         raise InputError("Say whom to forget: give a table of ids, or --expired DATE.")
     day, inputs = _day(expired), paths_among(model, ids)
     check_outputs([certificate, report], inputs)
+    check_report_name(report)
+    if certificate is not None and Path(certificate).suffix.lower() not in (".txt", ".html"):
+        raise InputError(
+            f"A certificate is text or a web page, so end {certificate} in .txt or .html."
+        )
     with ExitStack() as stack:
         if path := Path(model) if isinstance(model, str | os.PathLike) else None:
             stack.enter_context(locked(require_file(path)))
@@ -107,9 +113,8 @@ def forget(
             now.isoformat(timespec="seconds"), *counts, before, scorecard.fingerprint
         )
         if path and certificate is None:
-            certificate = path.with_name(
-                f"{path.name}.{now:%Y%m%dT%H%M%S}-{done.fingerprint[:8]}.certificate.txt"
-            )
+            stamp = f"{now:%Y%m%dT%H%M%S}-{before[:4]}-{done.fingerprint[:4]}"
+            certificate = path.with_name(f"{path.name}.{stamp}.certificate.txt")
         # The model goes into place first, so that no certificate tells of what did not happen.
         files = {path: scorecard.writer()} if path else {}
         files |= {Path(certificate): done.report_writer(certificate)} if certificate else {}

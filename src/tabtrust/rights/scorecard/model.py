@@ -1,30 +1,28 @@
-"""A scorecard together with the binned rows that it was fitted on, so that it can forget them."""
+"""A scorecard together with the rows that it was fitted on, so that it can forget them."""
 
 import datetime
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from tabtrust.archive import Arrays, read_archive, write_archive
-from tabtrust.arrays import Codes, Flags, Floats, Ints, sums_by
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
-from tabtrust.files import Confidential, FilePath, Writer, write_together
-from tabtrust.report.content import SMALLEST_CELL
-from tabtrust.report.words import counted, listed
-from tabtrust.rights.scorecard.card import KIND, Card
-from tabtrust.rights.scorecard.cells import terms_of
-from tabtrust.rights.scorecard.newton import Newton
-from tabtrust.table.rows import spell
+from tabtrust.files import Confidential, FilePath, Writer, paths_among, write_together
+from tabtrust.report.words import counted
+from tabtrust.rights.identity import distinct_ids, refuse_unknown
+from tabtrust.rights.scorecard.card import ELSE, EXACTLY, FROM, IS, KIND, Card
+from tabtrust.rights.scorecard.cells import FURTHEST, Cells
+from tabtrust.rights.scorecard.fitting import Fit
 
-MOST_CELLS = 4_000
 NEVER = np.iinfo(np.int32).max
-_BASE = "", "base"
 
 
 @dataclass(frozen=True)
@@ -34,85 +32,53 @@ class Recipe:
     outcome: str
     id: str
     consent: str | None
-    columns: tuple[str, ...]
-    digits: tuple[int, ...]
+    coarse: bool
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """Sorted `ids`, with how many rows each has and the last day of their consent, from 1970.
+
+    The rows of `label` and `columns` are in that order.
+    """
+
+    ids: list[str]
+    sizes: Ints
+    expiry: Ints
+    label: Flags
+    columns: Mapping[str, Cells]
 
 
 class Scorecard:
-    """It is as confidential as its table. `card` is the part that may be deployed.
+    """It is as confidential as its table. `card` is the part that may be deployed."""
 
-    Rows are sorted by id. `codes[column]` index `cells[column]`, and `expiry` is in days.
-    """
-
-    def __init__(
-        self,
-        recipe: Recipe,
-        ids: pl.Series,
-        label: Flags,
-        expiry: Ints,
-        cells: Sequence[Sequence[str]],
-        codes: Ints,
-    ):
-        self.recipe, self._ids, self._expiry = recipe, ids, expiry
-        self._names = [
-            _BASE,
-            *(
-                (name, cell)
-                for name, own in zip(recipe.columns, cells, strict=True)
-                for cell in own
-            ),
-        ]
-        if len(self._names) > MOST_CELLS:
-            size, widest = max(zip(map(len, cells), recipe.columns, strict=True))
-            raise InputError(
-                f"The columns have {len(self._names):,} cells, of which {widest!r} has {size:,}, "
-                f"and the limit is {MOST_CELLS:,}. Leave out identifiers and free text with "
-                "--ignore, or give --coarse."
-            )
-        self._starts = np.cumsum([1, *map(len, cells)])[:-1]
-        numbered: Codes = np.zeros((len(label), len(cells) + 1), dtype=np.uint16)
-        numbered[:, 1:] = codes.T + self._starts.astype(np.uint16)
-        terms = [terms_of(cell, recipe.digits) for _, cell in self._names]
-        self._fit = Newton(numbered, label.copy(), self._names, terms)
+    def __init__(self, recipe: Recipe, people: People):
+        self.recipe, self._people = recipe, people
+        self._firsts = np.append(0, people.sizes.cumsum(dtype=np.int64))
+        persons = np.arange(len(people.ids)).repeat(people.sizes)
+        self._fit = Fit([*people.columns.values()], people.label, persons, recipe.coarse)
         self._card: Card | None = None
 
     def __len__(self) -> int:
-        return int(self._fit.tallies[0][0])
+        return int(self._fit.newton.sizes[0])
 
     def __repr__(self) -> str:
         return f"Scorecard of {counted(len(self), 'row')}, fingerprint {self.fingerprint}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a copy holds as little of the forgotten as a file does."""
+        return Scorecard, (self.recipe, self.people())
+
     @property
     def card(self) -> Card:
-        """The weights. A term that few rows have gets none, so that no rare value is in them."""
+        """The weights. They name no value that fewer than 11 people have."""
         if self._card is None:
-            fit, (counts, outcomes) = self._fit, self._fit.tallies
-            sizes = sums_by(fit.terms.ravel(), counts.repeat(fit.terms.shape[1]).astype(np.float64))
-            weights: dict[str, dict[str, int]] = {name: {} for name in self.recipe.columns}
-            for (column, term), weight, size in zip(
-                fit.term_names[1:], fit.weights[1:].tolist(), sizes[1:], strict=False
-            ):
-                if size >= SMALLEST_CELL:
-                    weights[column][term] = weight
-            tallies = [
-                each
-                for each in zip(self._names, counts.tolist(), outcomes.tolist(), strict=True)
-                if each[1]
-            ]
-            facts = [
-                self.recipe.outcome,
-                self.recipe.digits,
-                base := int(fit.weights[0]),
-                weights,
-                tallies,
-            ]
-            digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
-            self._card = Card(self.recipe.outcome, self.recipe.digits, base, weights, digest)
+            self._card = self._drawn_up()
         return self._card
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the weights and of each cell's counts. The same rows give the same."""
+        """A SHA-256 of the weights and the counts. The same rows give the same, in any order."""
         return self.card.fingerprint
 
     def predict(self, data: Any) -> Floats:
@@ -121,76 +87,82 @@ class Scorecard:
 
     def forget(self, ids: Any, *, skip_unknown: bool = False) -> int:
         """Remove one person or several, with all their rows, and say how many were removed."""
-        wanted = distinct_ids(ids)
-        keys = pl.Series(wanted, dtype=pl.String)
-        starts = self._ids.search_sorted(keys, side="left").to_list()
-        stops = self._ids.search_sorted(keys, side="right").to_list()
-        spans = [
-            range(start, stop) if start < stop and self._fit.alive[start] else None
-            for start, stop in zip(starts, stops, strict=True)
-        ]
-        if not skip_unknown and (
-            unknown := [
-                repr(each) for each, span in zip(wanted, spans, strict=True) if span is None
-            ]
-        ):
-            raise InputError(
-                f"The model has nobody with the id {listed(unknown, joint='or')}, so nobody was "
-                "forgotten. Check the spelling, or give --skip-unknown to forget the others."
+        found = {each: self._rows_of(each) for each in distinct_ids(ids)}
+        if not skip_unknown:
+            refuse_unknown(
+                [each for each, rows in found.items() if not rows],
+                ", or give --skip-unknown to forget the others",
             )
-        if known := [span for span in spans if span is not None]:
-            self._fit.remove(np.array([row for span in known for row in span]))
+        if any(found.values()):
+            self._fit.remove(np.array([row for rows in found.values() for row in rows]))
             self._card = None
-        return len(known)
+        return sum(map(bool, found.values()))
 
     def expired(self, day: datetime.date) -> list[str]:
         """The people with a row whose consent ended before `day`."""
         if self.recipe.consent is None:
             raise InputError("The model has no dates of consent. Train it with --consent COL.")
-        passed = self._fit.alive & (self._expiry < (day - datetime.date(1970, 1, 1)).days)
-        return self._ids.filter(passed).unique().to_list()
+        passed = self._people.expiry < (day - datetime.date(1970, 1, 1)).days
+        return [*compress(self._people.ids, passed & self._fit.alive[self._firsts[:-1]])]
+
+    def people(self) -> People:
+        """Those who remain, without the values that only the forgotten had."""
+        old, rows = self._people, np.flatnonzero(self._fit.alive)
+        here = self._fit.alive[self._firsts[:-1]]
+        columns = {name: each.at_rows(rows) for name, each in old.columns.items()}
+        ids = [*compress(old.ids, here.tolist())]
+        return People(ids, old.sizes[here], old.expiry[here], old.label[rows], columns)
 
     def save(self, path: FilePath) -> None:
         """Write the model file, which only its owner can read."""
         write_together({Path(path): self.writer()})
 
     def writer(self) -> Writer:
-        """Forgotten rows, and cells that only they had, are not written."""
-        fit, alive, filled = self._fit, self._fit.alive, self._fit.tallies[0] > 0
-        cells = [
-            [
-                cell
-                for (column, cell), kept in zip(self._names, filled, strict=True)
-                if kept and column == name and cell != _BASE[1]
-            ]
-            for name in self.recipe.columns
-        ]
-        before = np.append(0, filled.cumsum())
-        codes = (before[fit.cells[alive, 1:]] - before[self._starts]).astype(np.uint16)
-        content = {
-            "card": asdict(self.card),
-            "recipe": asdict(self.recipe),
-            "cells": cells,
-            "ids": self._ids.filter(alive).to_list(),
+        """What `save` writes with."""
+        people = self.people()
+        content = {"card": self.card.to_json(), "recipe": asdict(self.recipe)}
+        texts = {"ids": people.ids, "words": [each.words for each in people.columns.values()]}
+        arrays: dict[str, Ints] = {
+            "texts": np.frombuffer(json.dumps(texts).encode(), dtype=np.uint8),
+            "sizes": people.sizes.astype(np.int32),
+            "expiry": people.expiry.astype(np.int32),
+            "label": people.label.astype(np.uint8),
         }
-        arrays = {
-            "label": fit.label[alive].astype(np.uint8),
-            "expiry": self._expiry[alive],
-            "codes": codes.T,
-        }
+        for at, each in enumerate(people.columns.values()):
+            arrays[f"marks{at}"] = each.marks
+            arrays[f"cells{at}"] = each.of_row.astype(np.min_scalar_type(len(each)))
         return Confidential(lambda path: write_archive(path, KIND, content, arrays))
 
+    def _rows_of(self, person: str) -> range:
+        ids = self._people.ids
+        at = bisect_left(ids, person)
+        here = ids[at : at + 1] == [person] and self._fit.alive[self._firsts[at]]
+        return range(self._firsts[at], self._firsts[at + 1]) if here else range(0)
 
-def canonical_id(value: object) -> str:
-    """So that 7, 7.0 and "7.0" are one person."""
-    whole, point, fraction = (text := spell(value)).partition(".")
-    return whole if point and whole.lstrip("-").isdigit() and not fraction.strip("0") else text
+    def _drawn_up(self) -> Card:
+        fit, columns = self._fit, [*self._people.columns.values()]
+        banding, grid, (cells, own) = fit.newton.banding, fit.grid, fit.singles()
+        ranges, homes = len(banding.ranges), grid.column_of[cells]
+        places = cells - grid.splits[homes]
+        lines = np.zeros((4, ranges + grid.width + len(cells)), dtype=np.int64)
+        lines[0] = np.append(banding.column_of[1 : 1 + ranges + grid.width], homes)
+        lines[1, :ranges], lines[2, :ranges] = FROM, banding.ranges[:, 1]
+        lines[1, ranges:] = np.append([ELSE] * grid.width, np.where(places < 0, EXACTLY, IS))
+        lines[2, ranges + grid.width :] = grid.marks[cells]
+        lines[3] = np.append(fit.newton.points[1 : 1 + ranges + grid.width], own)
+        pairs = zip(homes.tolist(), places.tolist(), strict=True)
+        words = [columns[home].words[place] for home, place in pairs if place >= 0]
+        counts = hashlib.sha256(fit.newton.counts.astype("<i8").tobytes()).hexdigest()
+        base = int(fit.newton.points[0])
+        return Card(self.recipe.outcome, [*self._people.columns], base, lines.T, words, counts)
 
 
-def distinct_ids(ids: Any) -> list[str]:
-    """One id or several, each once."""
-    several = hasattr(ids, "__iter__") and not isinstance(ids, str)
-    return sorted({canonical_id(each) for each in (ids if several else [ids])})
+def card_of(model: Any) -> Any:
+    """The card of a file, a scorecard or a training. Any other model stays as it is."""
+    if paths_among(model):
+        return load_card(model)
+    own = getattr(model, "model", model)
+    return own.card if isinstance(own, Scorecard) else model
 
 
 def load_card(path: FilePath) -> Card:
@@ -207,15 +179,31 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> Scorecard | Card:
     card = Card.from_json(content["card"])
     if "recipe" not in content:
         return card
-    fields, ids = content["recipe"], pl.Series(content["ids"], dtype=pl.String)
-    recipe = Recipe(card.outcome, fields["id"], fields["consent"], tuple(card.columns), card.digits)
-    codes = arrays["codes"].astype(np.uint16).reshape(len(recipe.columns), len(ids))
-    sizes = np.array([len(each) for each in content["cells"]])
+    texts, label = json.loads(arrays["texts"].tobytes()), arrays["label"] > 0
+    columns = {
+        name: Cells(
+            arrays[f"marks{at}"].astype(np.int64), words, arrays[f"cells{at}"].astype(np.uint32)
+        )
+        for at, (name, words) in enumerate(zip(card.columns, texts["words"], strict=True))
+    }
+    ids = texts["ids"]
+    sizes, expiry = (
+        arrays[name].astype(np.int32).reshape(len(ids)) for name in ("sizes", "expiry")
+    )
     # Kernels index by these numbers without bounds checks.
-    if (codes >= sizes[:, None]).any() or not ids.is_sorted():
-        raise ValueError("not the rows of these cells")
-    label, expiry = (arrays[name].reshape(len(ids)) for name in ("label", "expiry"))
-    model = Scorecard(recipe, ids, label > 0, expiry, content["cells"], codes)
+    sound = (
+        sizes.sum() == len(label)
+        and (sizes > 0).all()
+        and all(first < second for first, second in pairwise(["", *ids]))
+        and all(
+            (each.of_row.reshape(len(label)) < len(each)).all()
+            and (np.diff([-FURTHEST, *each.marks, FURTHEST]) > 0).all()
+            for each in columns.values()
+        )
+    )
+    if not sound:
+        raise ValueError("not the rows of these people")
+    model = Scorecard(Recipe(**content["recipe"]), People(ids, sizes, expiry, label, columns))
     if model.fingerprint != card.fingerprint:
         raise ValueError("the rows do not give the weights")
     return model

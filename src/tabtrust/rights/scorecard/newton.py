@@ -1,182 +1,176 @@
-"""Three Newton steps of a ridge logistic regression, kept as sums of integers over the rows.
+"""A few Newton steps of a penalised logistic regression, kept as sums of integers over the rows.
 
 Integer sums do not depend on order, and a row can be taken out of one again. Between steps each
-cell's points are rounded to quarters, so removing a row changes few cells, and only their rows
+band's points are rounded to quarters, so removing a row changes few bands, and only their rows
 have to be summed again.
 """
 
-import hashlib
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from tabtrust.arrays import Codes, Flags, Floats, Ints, expit
+from tabtrust.arrays import Flags, Floats, Ints, expit
 from tabtrust.kernels import in_threads, kernel
-from tabtrust.rights.scorecard.solving import LEVELS, OFFSET_UNIT, Rounding, System
+from tabtrust.rights.scorecard.banding import Banding
+from tabtrust.rights.scorecard.solving import Rounding, System
 
-FINAL_SCALE = 256
-_STEPS, _QUARTERS, _UNIT, _REACH = 3, 4, 1024, 40
+SCALE = 64
+"""Points to one unit of log odds."""
+
+UNIT = 4096
+"""What one row counts for in a sum."""
+
+_QUARTERS, _REACH = 4, 48
 _FIRST_STRETCH = 1.6
-# In rows' worth of curvature: for a narrow range, for each wider one, and for a category.
-_PENALTIES = {"#": 16, "1": 8, "0": 2, "@": 16, "=": 6, "b": 1}
+# In rows' worth of curvature: towards zero for a range and a word, and towards the next range.
+_RIDGE, _WORD_RIDGE, _SMOOTHING = 1.0, 8.0, 12.0
+_ROWS_FOR_THREADS = 20_000
+
+
+def steps_for(rows: int, yes: int) -> int:
+    """A step moves the log odds by about 1, so the rarer an outcome is, the more it takes."""
+    return 3 + sum(min(yes, rows - yes) * each < rows for each in (10, 30, 90, 270))
 
 
 class Newton:
-    """`cells` are (rows, columns), and number the cells of all columns together.
+    """`cells` are (rows, 1 + columns), and only the rows that are `alive` count.
 
-    `names[cell]` is a column and a cell, and `terms[cell]` the terms that make up its points.
+    `sizes` are the rows in each band. `expected` is the sum of the chances in each cell, in `UNIT`s
+    and before the last step.
     """
 
-    def __init__(
-        self,
-        cells: Codes,
-        label: Flags,
-        names: Sequence[tuple[str, str]],
-        terms: Sequence[Sequence[str]],
-    ):
-        self.cells, self.label, self.alive = cells, label, np.ones(len(label), dtype=bool)
-        own = [
-            [(column, term) for term in each]
-            for (column, _), each in zip(names, terms, strict=True)
-        ]
-        self.term_names = sorted({term for each in own for term in each})
-        places = {term: at for at, term in enumerate(self.term_names)}
-        self.terms = np.array(
-            [[*map(places.get, each), *[len(places)] * (LEVELS - len(each))] for each in own]
-        )
-        penalties = np.array([*(_PENALTIES[term[0]] for _, term in self.term_names), 16.0]) * _UNIT
-        self._systems = [System(self.terms, penalties) for _ in range(_STEPS)]
-        between = Rounding(self._systems[0].by_cell, _QUARTERS, _offsets(names))
-        self._roundings = [between] * (_STEPS - 1)
-        self._roundings.append(Rounding(lambda x: x[:-1], FINAL_SCALE, _offsets(self.term_names)))
-        self._points: list[Ints] = [np.zeros(len(names), dtype=np.int64)]
-        self._index: tuple[Ints, Ints] | None = None
-        for step, system in enumerate(self._systems):
-            self._sum_all(step)
-            self._points.append(system.rounded(self._roundings[step]))
+    def __init__(self, cells: Ints, label: Flags, alive: Flags, banding: Banding, steps: int):
+        self.banding, self.steps = banding, steps
+        self._cells, self._label, self._alive = cells, label, alive
+        rows = np.flatnonzero(alive)
+        self._starts, self._members = _index(cells, rows, banding.of_cell, len(banding))
+        self.sizes = np.diff(self._starts)
+        self.expected: Floats = np.zeros(len(banding.of_cell))
+        self._points: list[Ints] = [np.zeros(len(banding), dtype=np.int64)]
+        self._systems: list[System] = []
+        for step in range(steps):
+            self._systems.append(self._summed(step, rows))
+            self._points.append(self._solved(step))
 
     @property
-    def weights(self) -> Ints:
-        """Each term's, in 1 / `FINAL_SCALE` of the log odds."""
+    def counts(self) -> Ints:
+        """Each band's rows, and a sum that tells how many of them had the outcome."""
+        return np.append(self.sizes, self._systems[0].sides.astype(np.int64))
+
+    @property
+    def points(self) -> Ints:
+        """Each band's, in 1 / `SCALE` of the log odds."""
         return self._points[-1]
 
-    @property
-    def tallies(self) -> tuple[Ints, Ints]:
-        """Each cell's rows, and a sum that tells how many of them had the outcome."""
-        first = self._systems[0]
-        return (first.pairs.diagonal() / (_UNIT // 4)).astype(np.int64), first.sides.astype(
-            np.int64
-        )
-
     def remove(self, rows: Ints) -> None:
-        """Leave the sums and the weights as they would be had the `rows` never been there."""
-        for step in range(_STEPS):
-            self._add(step, rows, self._points[step], self._points[step], 0)
-        self.alive[rows], self.cells[rows], self.label[rows] = False, 0, False
-        for step, system in enumerate(self._systems):
-            old, new = self._points[step + 1], system.rounded(self._roundings[step])
-            if step + 1 < _STEPS and (changed := np.flatnonzero(old != new)).size:
-                self._add(step + 1, self._rows_in(changed), old, new, 1)
-            self._points[step + 1] = new
+        """Leave all as it would be had these rows, which are no longer alive, never been there."""
+        np.subtract.at(self.sizes, self.banding.of_cell[self._cells[rows]], 1)
+        for step, points in enumerate(self._points[:-1]):
+            self._restate(step, rows, points, points, stay=False)
+        for step in range(1, self.steps + 1):
+            old, self._points[step] = self._points[step], self._solved(step - 1)
+            if step < self.steps and (changed := old != self._points[step]).any():
+                self._restate(step, self._rows_in(changed), old, self._points[step], stay=True)
 
-    def _sum_all(self, step: int) -> None:
-        system, points = self._systems[step], self._points[step]
+    def _solved(self, step: int) -> Ints:
+        scale = SCALE if step == self.steps - 1 else _QUARTERS
+        return self._systems[step].rounded(Rounding(scale, self.banding.column_of, self.sizes))
 
-        def summed(rows: Ints) -> tuple[Floats, Floats]:
-            pairs, sides = np.zeros_like(system.pairs), np.zeros_like(system.sides)
-            _restate(
-                self.cells,
-                self.label,
-                rows,
-                points,
-                points,
-                0,
-                1,
-                *_tables(step),
-                pairs,
-                sides,
-                False,
-            )
-            return pairs, sides
+    def _summed(self, step: int, rows: Ints) -> System:
+        size, points, bands = len(self.banding), self._points[step], self.banding.of_cell
 
-        halves = np.array_split(np.arange(len(self.label)), 1 + (len(self.label) > 20_000))
-        for pairs, sides in in_threads(summed, halves):
-            system.pairs += pairs + np.triu(pairs, 1).T
-            system.sides += sides
+        def of_part(part: Ints) -> tuple[Floats, Floats, Floats]:
+            sums = np.zeros((size, size)), np.zeros(size), np.zeros(self._tracked(step).size)
+            _add(self._cells, self._label, part, bands, points, points, 0, 1, _table(step), *sums)
+            return sums
 
-    def _add(self, step: int, rows: Ints, old: Ints, new: Ints, keep: int) -> None:
-        system = self._systems[step]
-        _restate(
-            self.cells,
-            self.label,
-            rows,
-            old,
-            new,
-            1,
-            keep,
-            *_tables(step),
-            system.pairs,
-            system.sides,
-            True,
-        )
+        parts = in_threads(of_part, np.array_split(rows, 1 + (len(rows) > _ROWS_FOR_THREADS)))
+        half, sides, expected = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
+        self._tracked(step)[:] = expected
+        pairs = half + half.T - np.diag(half.diagonal())
+        return System(pairs + _penalty(self.banding), sides, _RIDGE * UNIT)
 
-    def _rows_in(self, cells: Ints) -> Ints:
-        if self._index is None:
-            flat = self.cells.ravel()
-            starts = np.append(0, np.bincount(flat, minlength=len(self.terms)).cumsum())
-            self._index = (
-                starts,
-                (flat.argsort(kind="stable") // self.cells.shape[1]).astype(np.int32),
-            )
-        starts, owners = self._index
-        rows = np.concatenate([owners[starts[each] : starts[each + 1]] for each in cells])
-        return np.unique(rows[self.alive[rows]]).astype(np.int64)
+    def _restate(self, step: int, rows: Ints, old: Ints, new: Ints, stay: bool) -> None:
+        system, bands = self._systems[step], self.banding.of_cell
+        sums = system.matrix, system.sides, self._tracked(step)
+        _add(self._cells, self._label, rows, bands, old, new, 1, int(stay), _table(step), *sums)
+
+    def _tracked(self, step: int) -> Floats:
+        return self.expected if step == self.steps - 1 else np.zeros(0)
+
+    def _rows_in(self, bands: Flags) -> Ints:
+        own = [self._members[self._starts[at] : self._starts[at + 1]] for at in bands.nonzero()[0]]
+        rows = np.sort(np.concatenate(own)).astype(np.int64)
+        return rows.compress(self._alive[rows] & (np.diff(rows, prepend=-1) > 0))
+
+
+def _penalty(banding: Banding) -> Floats:
+    ranges = np.arange(len(banding)) <= len(banding.ranges)
+    matrix, lower = np.diag(np.where(ranges, _RIDGE, _WORD_RIDGE)), banding.chained
+    for one, other in ((lower, lower + 1), (lower + 1, lower)):
+        matrix[one, one] += _SMOOTHING
+        matrix[one, other] -= _SMOOTHING
+    return matrix * UNIT
 
 
 @cache
-def _tables(step: int) -> tuple[Floats, Floats]:
-    """For each score in quarters: a row's curvature, and its right-hand side for each outcome."""
+def _table(step: int) -> Floats:
+    """By score in quarters: a row's right-hand side if no and if yes, its curvature and chance."""
     scores = np.arange(-_REACH, _REACH + 1) / _QUARTERS
     chances = expit(scores)
-    curvature = np.rint(_UNIT * chances * (1 - chances)).clip(min=_UNIT // 128)
+    # The floor keeps a step short where a few surprises meet next to no curvature.
+    curvature = np.rint(UNIT * chances * (1 - chances)).clip(min=UNIT >> (5 + step))
     pulls = (np.array([[0], [1]]) - chances) * (1 if step else _FIRST_STRETCH)
-    return curvature, np.rint(curvature * scores + _UNIT * pulls)
-
-
-def _offsets(names: Sequence[tuple[str, str]]) -> Ints:
-    """From a quarter to three quarters, so that no symmetry puts a value on a boundary."""
-    digests = (hashlib.sha256("\0".join(each).encode()).digest()[:4] for each in names)
-    return np.array(
-        [int.from_bytes(each) // 2 + OFFSET_UNIT // 4 for each in digests], dtype=np.int64
-    )
+    return np.rint([*(curvature * scores + UNIT * pulls), curvature, UNIT * chances])
 
 
 @kernel
-def _restate(
-    cells: Codes,
+def _add(
+    cells: Ints,
     label: Flags,
     rows: Ints,
+    band_of: Ints,
     old: Ints,
     new: Ints,
     take: int,
     keep: int,
-    curvature: Floats,
-    pulls: Floats,
+    table: Floats,
     pairs: Floats,
     sides: Floats,
-    mirror: bool,
+    expected: Floats,
 ) -> None:
-    # Take each row out under its old points, and put it back under its new ones.
+    # Takes each row out under its old points, and puts it in under its new ones. If nothing is
+    # taken, each pair is added in one order only.
+    bands = np.empty(cells.shape[1], dtype=np.uint32)
     for row in rows:
-        own, before, after, outcome = cells[row], _REACH, _REACH, int(label[row])
-        for cell in own:
-            before, after = before + old[cell], after + new[cell]
+        before, after, outcome = _REACH, _REACH, int(label[row])
+        for at in range(len(bands)):
+            bands[at] = band_of[cells[row, at]]
+            before, after = before + old[bands[at]], after + new[bands[at]]
         before, after = min(max(before, 0), 2 * _REACH), min(max(after, 0), 2 * _REACH)
-        weight = keep * curvature[after] - take * curvature[before]
-        pull = keep * pulls[outcome, after] - take * pulls[outcome, before]
-        for at in range(own.size):
-            sides[own[at]] += pull
-            line = pairs[own[at]]
-            for other in own[0 if mirror else at :] if weight else own[:0]:
-                line[other] += weight
+        pull = keep * table[outcome, after] - take * table[outcome, before]
+        weight = keep * table[2, after] - take * table[2, before]
+        chance = keep * table[3, after] - take * table[3, before]
+        for at in range(len(bands)):
+            sides[bands[at]] += pull
+            if len(expected):
+                expected[cells[row, at]] += chance
+            if weight:
+                for other in range(0 if take else at, len(bands)):
+                    pairs[bands[at], bands[np.uint32(other)]] += weight
+
+
+@kernel
+def _index(cells: Ints, rows: Ints, band_of: Ints, size: int) -> tuple[Ints, Ints]:
+    # Each band's rows, by a counting sort.
+    starts = np.zeros(size + 1, dtype=np.int64)
+    for row in rows:
+        for cell in cells[row]:
+            starts[band_of[cell] + 1] += 1
+    starts = starts.cumsum()
+    members, ends = np.empty(starts[-1], dtype=np.int32), starts.copy()
+    for row in rows:
+        for cell in cells[row]:
+            members[ends[band_of[cell]]] = row
+            ends[band_of[cell]] += 1
+    return starts, members

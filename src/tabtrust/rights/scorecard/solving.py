@@ -1,136 +1,142 @@
 """Rounding the exact solution of a ridge regression in integers, whatever the solver does.
 
-The matrix is a sum of squares plus a penalty, so no coefficient is further from the truth than the
-residual's length over the least penalty. The solver goes on until that is less than the distance
-to every boundary of the rounding. Floats nearly always get there, and big integers always do.
+The matrix is a sum of squares plus a ridge, so the solution is no further from the truth than the
+residual's length over the ridge. The solver goes on until that is less than the distance to every
+boundary of the rounding. Floats nearly always get there, and big integers do the rest.
 """
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Floats, Ints, sums_by
+from tabtrust.arrays import Floats, Ints
+from tabtrust.kernels import kernel
 
-LEVELS = 3
-_STALE, _MOST_STEPS = 8, 40
-_EXACT_BITS, _EXACT_ROUNDS = 240, 12
-OFFSET_UNIT = 2**32
+_STEPS = 10
+_BITS, _EXACT_BITS, _EXACT_ROUNDS = 50, 240, 12
+# Nearly a half. Symmetry often puts a value on a simple fraction, and never on this one.
+_OFFSET = 0.5 + 2.0**-12 + 2.0**-47
 
 
 @dataclass(frozen=True, eq=False)
 class Rounding:
-    """The integer below `scale` times a value plus its offset, which is in 1 / `OFFSET_UNIT`."""
+    """Points, in 1 / `scale`. Each column's mean over the rows goes to the base, which is band 0.
 
-    values: Callable[[Any], Any]
+    Without that, a change in one rare band would shift all the common ones of its column.
+    """
+
     scale: int
-    offsets: Ints
+    column_of: Ints
+    sizes: Ints
 
 
 class System:
-    """Weighted counts of pairs of cells, and a right-hand side. Both hold integers, as floats.
+    """A `matrix`, whose eigenvalues are at least `ridge`, and `sides`. Both hold whole floats."""
 
-    `terms[cell]` are the coefficients that add up to a cell's value. The last pads, and stays 0.
-    """
-
-    def __init__(self, terms: Ints, penalties: Floats):
-        self.pairs, self.sides = np.zeros((len(terms), len(terms))), np.zeros(len(terms))
-        self._terms, self._penalties = terms, penalties
-        self._flat, self._least = terms.ravel(), float(penalties.min())
-        self._solution, self._inverse = np.zeros(len(penalties)), np.zeros((0, 0), np.float32)
-
-    def by_cell(self, coefficients: Any) -> Any:
-        """Each cell's value."""
-        return coefficients[self._terms].sum(axis=1)
+    def __init__(self, matrix: Floats, sides: Floats, ridge: float):
+        self.matrix, self.sides, self._ridge = matrix, sides, ridge
+        self._solution = np.zeros(len(sides))
+        self._invert()
 
     def rounded(self, rounding: Rounding) -> Ints:
         """Conjugate gradients from the last solution, with an old inverse as preconditioner."""
-        if not self._inverse.size:
+        points = np.zeros(len(self.sides), dtype=np.int64)
+        for _ in range(3):
+            equations = self.matrix, self.sides, self._ridge, self._inverse, self._solution
+            if _solve(*equations, rounding.scale, rounding.column_of, rounding.sizes, points):
+                return points
             self._invert()
-        goal, x = self._by_term(self.sides), self._solution
-        residual, direction, last = goal - self._times(x), np.zeros(len(x)), 1.0
-        for step in range(_MOST_STEPS):
-            places = rounding.values(x) * rounding.scale + rounding.offsets / OFFSET_UNIT
-            room = (
-                (0.5 - abs(places % 1 - 0.5).max() - 1e-11)
-                / rounding.scale
-                * self._least
-                / LEVELS**0.5
-            )
-            if residual @ residual < room * abs(room):
-                # The running residual drifts, so the proof uses a fresh one.
-                residual = goal - self._times(x)
-                if np.linalg.norm(residual) + self._rounding_error(x) < room:
-                    rounded: Ints = np.floor(places).astype(np.int64)
-                    return rounded
-                if np.linalg.norm(residual) < self._rounding_error(x):
-                    break
-            if step == _STALE:
-                self._invert()
-                direction[:] = 0
-            turned = (self._inverse @ residual.astype(np.float32)).astype(np.float64)
-            if not (along := float(residual @ turned)) > 0:
-                break
-            direction, last = turned + along / last * direction, along
-            change = self._times(direction)
-            length = along / (direction @ change)
-            x += length * direction
-            residual -= length * change
-        return self._exactly(rounding)
+        return self.exactly(rounding)
 
-    def _by_term(self, of_cells: Floats) -> Floats:
-        sums = sums_by(self._flat, of_cells.repeat(LEVELS), len(self._penalties))
-        sums[-1] = 0
-        return sums
-
-    def _times(self, x: Floats) -> Floats:
-        return self._by_term(self.pairs @ self.by_cell(x)) + self._penalties * x
-
-    def _rounding_error(self, x: Floats) -> float:
-        """A bound on the length of the floating-point error in a residual.
-
-        No count of a pair exceeds that of either cell, and a row has at most one cell a column.
-        """
-        own, largest = self.pairs.diagonal(), LEVELS * abs(x).max()
-        sizes = self._by_term(own * (own.sum() / (own.max() or 1) * largest) + abs(self.sides))
-        return float(2 * len(x) * 2.0**-53 * np.linalg.norm(sizes + self._penalties * largest))
-
-    def _matrix(self) -> Floats:
-        spread = np.zeros((len(self._terms), len(self._penalties)))
-        spread[np.arange(len(spread))[:, None], self._terms] = 1
-        spread[:, -1] = 0
-        return spread.T @ self.pairs @ spread + np.diag(self._penalties)
-
-    def _invert(self) -> None:
-        self._inverse = np.linalg.inv(self._matrix()).astype(np.float32)
-
-    def _exactly(self, rounding: Rounding) -> Ints:
-        """Iterative refinement with the residual in big integers, in units of 2 ** -240."""
-        pairs, sides, penalties, offsets = (
-            each.astype(np.int64)
-            for each in (self.pairs, self.sides, self._penalties, rounding.offsets)
-        )
-        first, second = np.nonzero(pairs)
-        counts, one, inverse = (
-            pairs[first, second].astype(object),
-            1 << _EXACT_BITS,
-            np.linalg.inv(self._matrix()),
-        )
-        x = np.array([int(each * one) for each in self._solution], dtype=object)
+    def exactly(self, rounding: Rounding) -> Ints:
+        """The same by iterative refinement in big integers, in units of 2 ** -240."""
+        one, inverse = 1 << _EXACT_BITS, np.linalg.inv(self.matrix)
+        matrix, sides = (each.astype(np.int64).astype(object) for each in (self.matrix, self.sides))
+        sizes, columns = rounding.sizes.astype(object), rounding.column_of[1:]
+        x = np.zeros(len(sides), dtype=object)
         for _ in range(_EXACT_ROUNDS):
-            of_cells, residual = sides.astype(object) * one, -penalties.astype(object) * x
-            np.subtract.at(of_cells, first, counts * self.by_cell(x)[second])
-            np.add.at(residual, self._flat, of_cells.repeat(LEVELS))
-            residual[-1] = 0
-            reach = (2 * abs(residual).sum() // int(self._least) + 1) * rounding.scale
-            places = rounding.values(x) * rounding.scale + offsets.astype(object) * (
-                one // OFFSET_UNIT
-            )
+            residual, means = sides * one - matrix @ x, np.zeros(columns.max() + 1, dtype=object)
+            np.add.at(means, columns, (sizes * x)[1:] // max(sizes[0], 1))
+            values = (x - np.append(-means.sum(), means[columns])) * (rounding.sizes > 0)
+            places = values * rounding.scale + int(_OFFSET * one)
+            reach = (abs(residual).sum() // int(self._ridge) + 2) * len(x) * rounding.scale
             if ((places - reach) // one == (places + reach) // one).all():
                 break
-            x += np.array(
-                [int(each) for each in inverse @ residual.astype(np.float64)], dtype=object
-            )
-        rounded: Ints = (places // one).astype(np.int64)
-        return rounded
+            x += np.array([int(each) for each in inverse @ residual.astype(float)], dtype=object)
+        points: Ints = (places // one).astype(np.int64)
+        return points
+
+    def _invert(self) -> None:
+        self._inverse: Any = np.linalg.inv(self.matrix).astype(np.float32)
+
+
+@kernel
+def _solve(
+    matrix: Floats,
+    sides: Floats,
+    ridge: float,
+    inverse: Floats,
+    x: Floats,
+    scale: int,
+    column_of: Ints,
+    sizes: Ints,
+    points: Ints,
+) -> bool:
+    residual, direction, last = sides - _times(matrix, x), np.zeros(len(x)), 1.0
+    for _ in range(_STEPS):
+        room = _round(x, scale, column_of, sizes, points) * ridge
+        if math.sqrt((residual * residual).sum()) < min(room, 1.0):
+            # The running residual drifts, so the proof takes an exact one.
+            residual = _exact_residual(matrix, sides, x)
+            if math.sqrt((residual * residual).sum()) < room:
+                return True
+        turned = _times(inverse, residual.astype(np.float32)).astype(np.float64)
+        along = (residual * turned).sum()
+        if not along > 0:
+            break
+        direction, last = turned + along / last * direction, along
+        change = _times(matrix, direction)
+        length = along / (direction * change).sum()
+        x += length * direction
+        residual -= length * change
+    return False
+
+
+@kernel
+def _round(x: Floats, scale: int, column_of: Ints, sizes: Ints, points: Ints) -> float:
+    # Fills in the points, and says how far x could move without changing any.
+    means, room = np.zeros(column_of.max() + 1), 0.5
+    for band in range(1, len(x)):
+        means[column_of[band]] += x[band] * sizes[band] / max(sizes[0], 1)
+    for band in range(len(x)):
+        value = x[band] - means[column_of[band]] if band else x[0] + means.sum()
+        place = (value * scale if sizes[band] else 0.0) + _OFFSET
+        points[band] = math.floor(place)
+        room = min(room, place - points[band], points[band] + 1 - place)
+    # Each value is x times a vector no longer than this root. 1e-8 covers the floats above.
+    return (room - 1e-8) / scale / math.sqrt(len(means) + 1)
+
+
+@kernel
+def _times(matrix: Floats, x: Floats) -> Floats:
+    # The matrix is symmetric, and adding up its rows vectorises where dot products would not.
+    product = np.zeros_like(x)
+    for row in range(len(x)):
+        line, factor = matrix[row], x[row]
+        for at in range(len(x)):
+            product[at] += factor * line[at]
+    return product
+
+
+@kernel
+def _exact_residual(matrix: Floats, sides: Floats, x: Floats) -> Floats:
+    # Of x in fixed point. The sums wrap around, but the result is known to be small, so is right.
+    fixed = np.rint(x * 2.0**_BITS).astype(np.int64).view(np.uint64)
+    residual = sides.astype(np.int64).view(np.uint64) << np.uint64(_BITS)
+    for row in range(len(x)):
+        line, factor = matrix[row], fixed[row]
+        for at in range(len(x)):
+            residual[at] -= factor * np.uint64(np.int64(line[at]))
+    return residual.view(np.int64) / 2.0**_BITS

@@ -1,6 +1,6 @@
 """`train`: fit a scorecard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,28 +10,37 @@ import polars as pl
 
 from tabtrust.arrays import Ints
 from tabtrust.calibration.private import LabelCoder
-from tabtrust.errors import InputError, column_names
+from tabtrust.errors import InputError
+from tabtrust.evaluation.usefulness.prediction import area_under_curve
 from tabtrust.fairness import outcomes
 from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among
 from tabtrust.kernels import in_threads
-from tabtrust.report.content import Finding, Report, Result, Section, Table
-from tabtrust.report.words import counted, listed
-from tabtrust.rights.scorecard.cells import COARSE, FINE, cells_of, in_words
-from tabtrust.rights.scorecard.model import NEVER, Recipe, Scorecard
-from tabtrust.rights.scorecard.newton import FINAL_SCALE
+from tabtrust.report.charts import Bars
+from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Result, Section, Table
+from tabtrust.report.words import counted, listed, people
+from tabtrust.rights.features import feature_names
+from tabtrust.rights.identity import canonical_ids
+from tabtrust.rights.scorecard.cells import Cells
+from tabtrust.rights.scorecard.model import NEVER, People, Recipe, Scorecard
+from tabtrust.rights.scorecard.newton import SCALE
 from tabtrust.table.coding import Coded
 from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows, spell
 
+_SAMPLE = 2_000
+_TOO_GOOD = 0.995
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Training(Result):
-    """`left_out` rows had no label, and are not in the model."""
+    """`left_out` rows had no label. The `misread` columns may not be read as they were meant."""
 
     model: Scorecard
     left_out: int
+    misread: tuple[str, ...]
+    subtitle: str
     protected: tuple[Path, ...] = ()
 
     def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
@@ -39,45 +48,73 @@ class Training(Result):
         self.write_with({Path(path): self.model.writer()}, report)
 
     def report(self) -> Report:
-        card = self.model.card
-        text = f"A scorecard on {counted(len(self.model), 'row')}."
-        text += f" Left out, for having no label: {self.left_out:,}." * bool(self.left_out)
-        secret = (
-            "The model file holds each person's id and binned row, so guard it like the table. "
-            "`tabtrust export` writes the weights alone, for deployment."
+        card, facts = self.model.card, self.to_dict()
+        text = (
+            f"A scorecard on {counted(facts['rows'], 'row')} of {people(facts['people'])}, with "
+            f"an AUC of {facts['auc']:.3f} on those same rows."
         )
+        text += f" Left out, for having no label: {self.left_out:,}." * bool(self.left_out)
         summary = [
             Finding(text),
             card.reading(),
             Finding(card.fingerprint, lead="Fingerprint:"),
-            Finding(secret, warning=True),
-        ]
-        rows = [
-            [
-                name,
-                in_words(cell, card.digits),
-                f"{card.weight(name, cell) / FINAL_SCALE:+z.2f}",
-            ]
-            for name, own in card.weights.items()
-            for cell in sorted((each for each in own if each[0] in "#@="), key=_position)
+            *(Finding(each, warning=True) for each in facts["warnings"]),
         ]
         note = Finding(
-            f"Log odds start at {card.base / FINAL_SCALE:+.2f}, and each column adds its points. A "
-            "rare number gets those of a wider range, and a rare category none."
+            f"Everyone starts with {card.base:+} points, and each column adds its own. At 0 the "
+            f"chance is a half, and {SCALE} points are one unit of log odds, so "
+            f"{SCALE * np.log(2):.0f} more double the odds. A value that is not listed adds none."
         )
-        return Report(
-            "Scorecard",
-            summary,
-            [Section("Points", [note, Table(["column", "value", "points"], rows, (2,))])],
+        spreads = facts["spreads"]
+        order = sorted(spreads, key=lambda name: -spreads[name])
+        shares = [spreads[name] / (sum(spreads.values()) or 1) for name in order]
+        chart = Bars(
+            "Each column's share of the spread in points", order[:20], {"share": shares[:20]}
         )
+        tables = [
+            Table([name, "points"], lines, (1,))
+            for name in order
+            if (lines := [[value, f"{own:+}"] for value, own in card.factors[name].in_words()])
+        ]
+        sections = [Section("What matters", [chart]), Section("Points", [note, *tables])]
+        return Report("Scorecard", summary, sections, self.subtitle)
 
     def to_dict(self) -> dict[str, Any]:
+        rest, factors = self.model.people(), self.model.card.factors
+        points = {name: own.points(rest.columns[name]) for name, own in factors.items()}
+        both = 0 < rest.label.sum() < len(rest.label)
+        area = area_under_curve(rest.label, np.sum([*points.values()], axis=0)) if both else 0.5
+        spreads = {name: float(own.std()) if both else 0.0 for name, own in points.items()}
         return {
             "fingerprint": self.model.fingerprint,
             "rows": len(self.model),
+            "people": len(rest.ids),
             "left_out": self.left_out,
-            "reads": self.model.card.columns,
+            "auc": area,
+            "spreads": spreads,
+            "warnings": [*self._warnings(area, spreads)],
         }
+
+    def _warnings(self, area: float, spreads: Mapping[str, float]) -> Iterator[str]:
+        if area > _TOO_GOOD:
+            yield (
+                f"The score is all but perfect, mostly by {max(spreads, key=spreads.__getitem__)}. "
+                "If that is only known after the outcome, leave it out with --ignore."
+            )
+        if self.misread:
+            yield (
+                f"The numbers or dates in {listed(self.misread)} are written in a way that one "
+                "cell alone leaves unclear. Write them as 1234.5 or 2030-12-31."
+            )
+        if idle := [name for name, own in self.model.card.factors.items() if own.is_idle]:
+            yield (
+                f"Nothing was learnt from {listed(idle)}, where no {SMALLEST_CELL} people differ "
+                "from the others in the same way. Leave that out with --ignore, or it is stored."
+            )
+        yield (
+            "The model file holds each person's id and row, so guard it like the table. "
+            "`tabtrust export` writes the weights alone, for deployment."
+        )
 
 
 def train(
@@ -95,27 +132,14 @@ def train(
     """Fit an additive model of `label`, from which each person in `id` can be removed exactly.
 
     `consent` is a column of the last day on which each row may be used. A `coarse` scorecard has
-    wide ranges, whose reasons are easier to act on.
+    a few wide ranges and no exceptions, so that its reasons are easier to act on.
     """
-    records = Records.open(data, layout)
-    roles = [
-        name
-        for role, each in {"label": label, "id": id, "consent": consent}.items()
-        if (name := records.one(role, each))
-    ]
-    if not isinstance(label, str) or not isinstance(id, str) or len(set(roles)) < len(roles):
+    records, roles = Records.open(data, layout), [label, id, *([consent] if consent else [])]
+    if not all(isinstance(each, str) for each in roles) or len(set(roles)) < len(roles):
         raise InputError("--label, --id and --consent each name a column of their own.")
-    given = (
-        records.names
-        if features is None
-        else records.several("features", column_names(features, "--features"))
-    )
-    columns = tuple(
-        sorted({*given} - {*roles, *records.several("ignore", column_names(ignore, "--ignore"))})
-    )
-    if not columns:
-        raise InputError("No column is left to learn from. Ignore fewer.")
-    rows = records.read()
+    for role, name in zip(("label", "id", "consent"), roles, strict=False):
+        records.one(role, name)
+    names, rows = sorted(feature_names(records, features, ignore, roles)), records.read()
     classes = Classes.of(rows, label, "label")
     read = YesNo.of(classes, "label", wanted := outcomes.positives(positive, [classes]))
     # Each label is read alone, so that nobody's presence changes how another's is read.
@@ -124,24 +148,25 @@ def train(
     order = ids.arg_sort().to_numpy().astype(np.int64)
     order = order[answers[order] < 2]
     outcomes.require_both(read, order)
-    kept, digits = rows.take(order), COARSE if coarse else FINE
-    cells, codes = zip(*in_threads(lambda name: cells_of(kept, name, digits), columns), strict=True)
-    outcome = f"{label} is {listed(sorted(coder.positive) or ['yes'], joint='or')}"
-    recipe = Recipe(outcome, id, consent, columns, digits)
+    persons = ids.gather(order).rle().struct.unnest()
+    sizes = persons["len"].to_numpy().astype(np.int64)
+    expiry = np.minimum.reduceat(_expiry(rows, consent)[order], sizes.cumsum() - sizes)
+    # Where commas part the decimals, semicolons part the cells.
+    usual = 0.0 if records.delimiter == ";" else np.inf
+    cells = in_threads(lambda name: Cells.of(rows, name, usual).at_rows(order), names)
+    columns = dict(zip(names, cells, strict=True))
     model = Scorecard(
-        recipe,
-        ids.gather(order),
-        answers[order] == 1,
-        _expiry(kept, consent),
-        cells,
-        np.array(codes),
+        Recipe(read.meaning, id, consent, coarse),
+        People(persons["value"].to_list(), sizes, expiry, answers[order] == 1, columns),
     )
-    return Training(model, len(rows) - len(order), paths_among(data))
+    some = rows.take(order[:: len(order) // _SAMPLE + 1])
+    misread = tuple(name for name in names if _is_misread(some, name, usual))
+    return Training(model, len(rows) - len(order), misread, records.subtitle(), paths_among(data))
 
 
 def _ids(rows: Rows, name: str) -> pl.Series:
     texts, places, _ = rows.factorised(name)
-    ids = texts.str.replace(r"^(-?[0-9]+)\.0*$", "${1}").gather(places)
+    ids = canonical_ids(texts).gather(places)
     if ids.has_nulls():
         raise InputError(
             f"Row {ids.is_null().arg_true()[0] + 1:,} has no {name!r}, so it could never be "
@@ -162,5 +187,11 @@ def _expiry(rows: Rows, name: str | None) -> Ints:
     return np.append(np.floor(column.numbers), NEVER).astype(np.int32).take(column.ids[0])
 
 
-def _position(cell: str) -> tuple[float, str]:
-    return float(cell[1:]) if cell[0] == "#" else np.inf, cell
+def _is_misread(rows: Rows, name: str, usual: float) -> bool:
+    """Whether the column, seen whole, holds numbers in another order than its cells do alone."""
+    if rows.frame[name].dtype != pl.String:
+        return False
+    whole, alone = Coded.of(name, [rows]), Cells.of(rows, name, usual)
+    numeric = np.flatnonzero(whole.ids[0] < len(whole.numbers))
+    cells = alone.of_row[numeric[whole.ids[0][numeric].argsort()]]
+    return bool((np.diff(cells) < 0).any() or (cells >= len(alone.marks)).sum() > len(cells) / 2)

@@ -1,0 +1,69 @@
+"""Single values that get points of their own, because their outcomes are unlike their band's.
+
+An amount of exactly 7,688 or a code of 11 may mean something that its neighbours do not.
+"""
+
+import numpy as np
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.kernels import kernel
+from tabtrust.report.content import SMALLEST_CELL
+from tabtrust.rights.scorecard.banding import Banding
+from tabtrust.rights.scorecard.newton import SCALE, UNIT
+
+# A value must pass this chi-squared, and its rate is shrunk by so many rows of the usual one.
+_SURPRISE, _PRIOR_ROWS = 6.0, 1.5
+_MOST_IN_A_COLUMN = 50
+# The odds ratio at which each further point starts. A logarithm could differ between machines.
+_ODDS = np.full(6 * SCALE, 1 + 1 / SCALE).cumprod()
+
+
+def exceptions(banding: Banding, tallies: Ints, expected: Floats) -> tuple[Ints, Ints]:
+    """Those cells, in order, and the points that each adds to its band's."""
+    cells, (surprises, ratios) = np.empty(len(expected), np.int64), np.empty((2, len(expected)))
+    sums = tallies, expected, np.zeros((len(banding), 3))
+    found = _surprising(banding.of_cell, *sums, SMALLEST_CELL, UNIT, cells, surprises, ratios)
+    kept, homes = np.ones(found, dtype=bool), banding.grid.column_of[cells[:found]]
+    for column in np.flatnonzero(np.bincount(homes) > _MOST_IN_A_COLUMN):
+        own = surprises[:found][homes == column]
+        kept[homes == column] = own > -np.partition(-own, _MOST_IN_A_COLUMN)[_MOST_IN_A_COLUMN]
+    chosen = ratios[:found][kept]
+    return cells[:found][kept], _ODDS.searchsorted(chosen) - _ODDS.searchsorted(1 / chosen)
+
+
+@kernel
+def _surprising(
+    band_of: Ints,
+    tallies: Ints,
+    expected: Floats,
+    totals: Floats,
+    fewest: int,
+    unit: int,
+    cells: Ints,
+    surprises: Floats,
+    ratios: Floats,
+) -> int:
+    for cell in range(len(band_of)):
+        totals[band_of[cell], 0] += tallies[1, cell]
+        totals[band_of[cell], 1] += tallies[2, cell]
+        totals[band_of[cell], 2] += expected[cell] / unit
+    found = 0
+    for cell in range(len(band_of)):
+        band, rows, yes = band_of[cell], tallies[1, cell], tallies[2, cell]
+        all_rows, all_yes, all_due = totals[band, 0], totals[band, 1], totals[band, 2]
+        if tallies[0, cell] < fewest or rows == all_rows:
+            continue
+        # What the whole band has over its expectation is already in the band's points.
+        due = expected[cell] / unit
+        pro = (due + 0.01) * (all_yes + 0.5) * (all_rows - all_due + 0.5)
+        con = (rows - due + 0.01) * (all_rows - all_yes + 0.5) * (all_due + 0.5)
+        usual = pro / (pro + con)
+        gap = yes / rows - usual
+        # The wider of two variances, or one chance event where few are expected would pass.
+        spread = max(usual * (1 - usual), (usual + gap / 2) * (1 - usual - gap / 2))
+        if rows * gap * gap > _SURPRISE * spread:
+            cells[found], surprises[found] = cell, rows * gap * gap / spread
+            shrunk = (yes + _PRIOR_ROWS * usual) / (rows - yes + _PRIOR_ROWS * (1 - usual))
+            ratios[found] = shrunk * con / pro
+            found += 1
+    return found

@@ -1,0 +1,77 @@
+"""The points of one column."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from tabtrust.arrays import Ints
+from tabtrust.rights.scorecard.cells import Cells, number_at
+from tabtrust.table.bands import MISSING, REST, spelt
+from tabtrust.table.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Each of the `cuts`, which are marks, starts one of the `ranges` after the first.
+
+    Some `marks` have points of their own. A word that is not among the `words` gets the `rest`.
+    """
+
+    cuts: Ints
+    ranges: Ints
+    marks: Mapping[int, int]
+    words: Mapping[str, int]
+    rest: int
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it tells no two numbers apart, and names no word."""
+        return not (len(self.cuts) or self.marks or self.words)
+
+    def cells(self, rows: Rows, name: str) -> Cells:
+        """The column in some rows."""
+        usual = number_at(int(self.cuts[len(self.cuts) // 2])) if len(self.cuts) else np.inf
+        return Cells.of(rows, name, abs(usual))
+
+    def points(self, cells: Cells) -> Ints:
+        """Each row's. A word that is new but for its case is taken for the old one."""
+        of_marks = self.ranges.take(np.searchsorted(self.cuts, cells.marks, side="right"))
+        for mark, own in self.marks.items():
+            of_marks[cells.marks == mark] = own
+        of_words = [
+            self.words.get(each, self._folded.get(each.lower(), self.rest)) for each in cells.words
+        ]
+        return np.append(of_marks, np.array(of_words, dtype=np.int64)).take(cells.of_row)
+
+    def share_known(self, cells: Cells) -> float:
+        """The share of the rows that hold a number, if it expects those, or a word that it has."""
+        known = [bool(len(self.cuts) or self.ranges[0])] * len(cells.marks)
+        known += [each.lower() in self._folded for each in cells.words]
+        return float(np.array(known).take(cells.of_row).mean())
+
+    def in_words(self) -> Iterator[tuple[str, int]]:
+        """Each range and value, with its points."""
+        ends = ["", *map(_spelt, self.cuts.tolist()), ""]
+        for (low, high), own in zip(pairwise(ends), self.ranges.tolist(), strict=True):
+            if low:
+                yield f"{low} to under {high}" if high else f"{low} or more", own
+            elif high or own:
+                yield f"under {high}" if high else "any number", own
+        for mark, own in self.marks.items():
+            wide = number_at(mark + 1) - number_at(mark) > 1
+            yield f"but {_spelt(mark)}" + f" to under {_spelt(mark + 1)}" * wide, own
+        for word, own in sorted(self.words.items(), key=lambda each: each[1]):
+            yield word or MISSING, own
+        if self.rest:
+            yield REST, self.rest
+
+    @cached_property
+    def _folded(self) -> dict[str, int]:
+        return {word.lower(): own for word, own in self.words.items()}
+
+
+def _spelt(mark: int) -> str:
+    return spelt(number_at(mark), False)
