@@ -22,6 +22,7 @@ def minimize(
     positive: options.Positive = None,
     features: options.Features = None,
     ignore: options.Ignore = None,
+    person: options.Person = None,
     sensitive: Annotated[
         list[str] | None,
         Option(metavar="A,B", help="Columns that cost five times as much to keep."),
@@ -55,6 +56,7 @@ def minimize(
             positive=positive,
             features=options.names(features) or None,
             ignore=options.names(ignore),
+            person=person,
             sensitive=options.names(sensitive),
             costs=costs,
             hierarchy=hierarchy,

@@ -5,27 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Ints
-from tabtrust.counting.keys import renumber, salts
+from tabtrust.arrays import Ints
 from tabtrust.errors import InputError, column_names, require_column
-from tabtrust.evaluation.usefulness.prediction import as_feature
 from tabtrust.fairness import outcomes
 from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among, read_json
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Progress, silent
-from tabtrust.rights.minimising.judging import METRICS, Mark, guesses, mark
-from tabtrust.rights.minimising.path import path
-from tabtrust.rights.minimising.result import Guess, Minimisation, Step
-from tabtrust.rights.minimising.scheme import Atoms, Scheme
+from tabtrust.report.words import counted
+from tabtrust.rights.features import feature_names
+from tabtrust.rights.minimising.atoms import Atoms, in_order
+from tabtrust.rights.minimising.judging import METRICS
+from tabtrust.rights.minimising.path import Path
+from tabtrust.rights.minimising.refining import refinements
+from tabtrust.rights.minimising.result import Minimisation, Sample, Step
+from tabtrust.rights.minimising.scheme import Scheme
+from tabtrust.rights.minimising.trial import Buckets, Trial
 from tabtrust.table.coding import Coded
 from tabtrust.table.layout import Layout
 
 SENSITIVE_COST = 5.0
-_MOST_ROWS, _MOST_COLUMNS, _MOST_SPLITS = 100_000, 200, 64
-_HELD_OUT, _FEWEST_OF_A_CLASS = 0.3, 20
-_CURVE = (0, 2, 5, 10, 16, 24, 32, 48)
+_MOST_ROWS, _MOST_COLUMNS, _MOST_SEARCHED_CELLS = 100_000, 200, 1_000_000
+_FEWEST = 20
+# Where along the two legs of the additive search, and along its refinements, a model is always retrained.
+_FIRST, _SECOND, _REFINED = (0, 2, 5, 10, 16, 24, 32), (8, 20, 64), (0, 4, 16, 40, 100, 250, 1_000)
 
 
 def minimize(
@@ -37,6 +41,7 @@ def minimize(
     positive: Any = None,
     features: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
+    person: str | None = None,
     sensitive: Sequence[str] = (),
     costs: Mapping[str, float] | None = None,
     hierarchy: Mapping[str, Mapping[str, Sequence[Any]]] | FilePath | None = None,
@@ -47,170 +52,130 @@ def minimize(
 
     A split of a column must gain in proportion to its cost, which is 1, or 5 if it is `sensitive`.
     `hierarchy` maps a column to named groups of its values, which are then never told apart.
+    The rows of one `person` are held out together.
     """
-    if metric not in METRICS or not isinstance(max_loss, int | float) or not 0 <= max_loss <= 1:
-        raise InputError("--metric must be auc, accuracy or log_loss, and --max-loss from 0 to 1.")
-    records = Records.open(data, layout)
-    target, secrets = (
-        str(records.one("label", label)),
-        records.several("sensitive", column_names(sensitive, "--sensitive")),
-    )
-    given = (
-        records.names
-        if features is None
-        else records.several("features", column_names(features, "--features"))
-    )
-    barred = records.same_as([target, *records.several("ignore", column_names(ignore, "--ignore"))])
-    names = [name for name in given if name not in barred]
-    if not 0 < len(names) <= _MOST_COLUMNS:
+    if metric not in METRICS:
+        raise InputError(f"--metric must be auc, accuracy or log_loss, not {metric!r}.")
+    if not isinstance(max_loss, int | float) or not 0 <= max_loss <= 1:
+        raise InputError(f"--max-loss must be from 0 to 1, such as 0.01, not {max_loss!r}.")
+    records, groups = Records.open(data, layout), _hierarchy(hierarchy)
+    target, owner = str(records.one("label", label)), records.one("person", person)
+    secrets = records.several("sensitive", column_names(sensitive, "--sensitive"))
+    names = feature_names(records, features, ignore, [target, *filter(None, [owner])])
+    if len(names) > _MOST_COLUMNS:
         raise InputError(
-            f"Minimising takes 1 to {_MOST_COLUMNS} columns, not {len(names)}. Choose them with "
+            f"There are {len(names):,} columns, and the limit is {_MOST_COLUMNS}. Choose some with "
             "--features."
         )
-    prices, groups = (
-        dict.fromkeys(secrets, SENSITIVE_COST) | dict(costs or {}),
-        _hierarchy(hierarchy),
-    )
-    for name in (*(costs or ()), *groups):
-        require_column(name, names, "--cost or --hierarchy")
-    if not all(isinstance(each, int | float) and 0 < each < np.inf for each in prices.values()):
-        raise InputError("A cost must be a number above 0, as in --cost postcode=10.")
+    prices = _prices(names, secrets, costs or {})
+    for name in groups:
+        require_column(name, names, "--hierarchy")
     rows = records.read()
     classes = Classes.of(rows, target, "label")
     outcome = YesNo.of(classes, "label", outcomes.positives(positive, [classes]))
-    order = np.random.default_rng(0).permutation(np.flatnonzero(outcome.known))[:_MOST_ROWS]
-    if min(outcome.yes[order].sum(), (~outcome.yes[order]).sum()) < _FEWEST_OF_A_CLASS:
-        raise InputError(
-            f"Minimising needs {_FEWEST_OF_A_CLASS} rows of each outcome. Check --label and "
-            "--positive."
-        )
-    coded = in_threads(lambda name: Coded.of(name, [rows]), [*dict.fromkeys([*names, *secrets])])
-    trial = _Trial(coded[: len(names)], groups, outcome.yes, order, metric)
+    training, test = _split(outcome, Coded.of(owner, [rows]).ids[0] if owner else None)
 
-    progress("Searching for buckets", 0.1)
-    schemes = trial.schemes([prices.get(name, 1.0) for name in names])
-    progress("Retraining", 0.5)
-    steps = {
-        at: trial.step(schemes[at])
-        for at in sorted({*(each for each in _CURVE if each < len(schemes)), len(schemes) - 1})
-    }
-    passing = [at for at, step in steps.items() if step.within(max_loss)]
-    chosen = min(passing, default=min(steps, key=lambda at: steps[at].loss))
-    failing = max((at for at in steps if at < chosen), default=-1)
-    while passing and chosen - failing > 1:
-        middle = (chosen + failing) // 2
-        steps[middle] = trial.step(schemes[middle])
-        chosen, failing = (middle, failing) if steps[middle].within(max_loss) else (chosen, middle)
-    progress("Checking what is left", 0.9)
-    scheme = schemes[chosen]
-    questions = tuple(
-        atoms.question(own) for atoms, own in zip(trial.atoms, scheme, strict=True) if own.any()
-    )
+    progress("Training on everything", 0.1)
+    atoms = in_threads(lambda name: Atoms.of(Coded.of(name, [rows]), groups.get(name, {})), names)
+    trial = Trial(atoms, outcome.yes, training, test, metric)
+    progress("Searching for buckets", 0.2)
+    tried = _search(trial, _without_twins(atoms, prices), max_loss)
+    passing = [each for each in tried if each[0].within(max_loss)]
+    step, buckets = passing[0] if passing else min(tried, key=lambda each: each[0].loss)
+    progress("Checking what is left", 0.8)
+    kept = [each.question(own) for each, own in zip(atoms, buckets, strict=True) if own.any()]
     return Minimisation(
-        Scheme(questions, target if isinstance(label, str) else None),
-        tuple(name for name, own in zip(names, scheme, strict=True) if not own.any()),
+        Scheme(tuple(kept), target if isinstance(label, str) else None),
+        tuple(name for name, own in zip(names, buckets, strict=True) if not own.any()),
         metric,
         max_loss,
         trial.whole,
-        steps[chosen],
-        tuple(steps[at] for at in sorted(steps)),
-        tuple(trial.guess(column, scheme) for column in coded if column.name in secrets),
-        trial.rows_needed(scheme, max_loss) if passing else None,
-        (len(trial.training), len(trial.test)),
+        step,
+        tuple(each for each, _ in tried),
+        tuple(trial.guess(Coded.of(name, [rows]), buckets) for name in secrets),
+        (Sample(len(training), step.loss, step.error), *trial.samples(buckets)),
+        len(test),
         records.subtitle(),
         paths_among(data, hierarchy),
     )
 
 
-class _Trial:
-    """The search and every model see the `training` rows only."""
+def _search(trial: Trial, costs: Sequence[float], max_loss: float) -> list[tuple[Step, Buckets]]:
+    """Every scheme that was retrained on, the coarsest first."""
+    some = trial.training[: _MOST_SEARCHED_CELLS // len(costs)]
+    path = Path(
+        np.stack([each.rows[some] for each in trial.atoms], axis=1),
+        [each.size for each in trial.atoms],
+        [each.is_ordered for each in trial.atoms],
+        np.array(costs),
+        trial.label[some].astype(np.float64),
+    )
+    tried = _along(trial, path.up_to(_FIRST[-1]), _FIRST, max_loss)
+    if not any(step.within(max_loss) for step, _ in tried):
+        tried += _along(trial, path.up_to(_SECOND[-1])[_FIRST[-1] + 1 :], _SECOND, max_loss)
+    if not any(step.within(max_loss) for step, _ in tried):
+        least = min(step.loss for step, _ in tried)
+        knee = next(at for at, (step, _) in enumerate(tried) if step.loss <= least + max_loss / 2)
+        tried += _along(trial, refinements(trial, tried[knee][1], costs), _REFINED, max_loss)
+    return sorted(tried, key=lambda each: (each[0].buckets, each[0].loss))
 
-    def __init__(
-        self,
-        columns: Sequence[Coded],
-        groups: Mapping[str, Any],
-        label: Flags,
-        order: Ints,
-        metric: str,
-    ):
-        self._columns, self._label, self._metric = columns, label, metric
-        self.atoms = [Atoms.of(column, groups.get(column.name, {})) for column in columns]
-        by_class = order[np.argsort(label[order], kind="stable")]
-        held = np.isin(order, by_class[np.arange(len(order)) % 10 < 10 * _HELD_OUT])
-        self.training, self.test = order[~held], order[held]
-        self._raw = np.stack([as_feature(each)[each.ids[0]] for each in columns], axis=1)
-        self._texts = [at for at, each in enumerate(columns) if not len(each.numbers)]
-        self._full = self._mark(self._raw, self._texts, self.training)
-        buckets = sum(int(np.count_nonzero(each.counts[0])) for each in columns)
-        self.whole = Step(
-            buckets,
-            len(columns),
-            self._full.value,
-            0.0,
-            0.0,
-            _unique([each.ids[0] for each in columns], len(label)),
+
+def _along(
+    trial: Trial, schemes: Sequence[Buckets], stops: Sequence[int], max_loss: float
+) -> list[tuple[Step, Buckets]]:
+    """Try some of a row of ever finer schemes, and then bisect for the first that passes."""
+    places = sorted({min(each, len(schemes) - 1) for each in stops if schemes})
+    steps = dict(zip(places, in_threads(lambda at: trial.step(schemes[at]), places), strict=True))
+    passing = min((at for at in steps if steps[at].within(max_loss)), default=0)
+    failing = max((at for at in steps if at < passing), default=-1)
+    while passing - failing > 1:
+        middle = (passing + failing) // 2
+        steps[middle] = trial.step(schemes[middle])
+        passing, failing = (
+            (middle, failing) if steps[middle].within(max_loss) else (passing, middle)
         )
+    return [(steps[at], schemes[at]) for at in sorted(steps)]
 
-    def schemes(self, costs: Sequence[float]) -> list[list[Ints]]:
-        atoms = np.stack([each.rows[self.training] for each in self.atoms], axis=1)
-        sizes = [each.size for each in self.atoms]
-        ordered = [bool(each.bands.ranges) for each in self.atoms]
-        label = self._label[self.training].astype(np.float64)
-        return path(atoms, sizes, ordered, np.array(costs), label, _MOST_SPLITS)
 
-    def step(self, scheme: Sequence[Ints]) -> Step:
-        matrix, texts = self._coarse(scheme)
-        found, buckets = (
-            self._mark(matrix, texts, self.training),
-            sum(int(each.max()) + 1 for each in scheme),
+def _without_twins(atoms: Sequence[Atoms], costs: Sequence[float]) -> list[float]:
+    """Of columns that say the same, only the cheapest is offered, or else the one with an order.
+
+    A form that used both a degree and its years of schooling would have senseless buckets.
+    """
+    prices, seen = [*costs], set()
+    for at in sorted(range(len(atoms)), key=lambda at: (costs[at], not atoms[at].is_ordered)):
+        parts = in_order(atoms[at].rows).tobytes()
+        prices[at] = np.inf if parts in seen else costs[at]
+        seen.add(parts)
+    return prices
+
+
+def _split(outcome: YesNo, persons: Ints | None) -> tuple[Ints, Ints]:
+    """Training and test rows, shuffled. Three in ten people are held out, or of each outcome."""
+    random = np.random.default_rng(0)
+    order = random.permutation(np.flatnonzero(outcome.known))[:_MOST_ROWS]
+    if persons is None:
+        turns = outcome.yes[order].argsort(kind="stable").argsort()
+    else:
+        turns = random.permutation(persons.max() + 1)[persons[order]]
+    parts = order[turns % 10 >= 3], order[turns % 10 < 3]
+    if min(np.bincount(outcome.yes[each], minlength=2).min() for each in parts) < _FEWEST // 4:
+        raise InputError(
+            f"Minimising needs about {_FEWEST} people of each outcome, but {outcome.meaning} in "
+            f"{outcome.yes[order].sum():,} of {counted(len(order), 'row')}. Check --label and "
+            "--positive."
         )
-        return Step(
-            buckets,
-            matrix.shape[1],
-            found.value,
-            *found.loss_from(self._full),
-            _unique(matrix.T.astype(np.int64), len(matrix)),
-        )
-
-    def rows_needed(self, scheme: Sequence[Ints], max_loss: float) -> int:
-        """Halve the training rows until the loss is too great."""
-        rows, coarse = len(self.training), self._coarse(scheme)
-        while (
-            rows >= 100
-            and self._mark(*coarse, self.training[: rows // 2]).loss_from(self._full)[0] <= max_loss
-        ):
-            rows //= 2
-        return rows
-
-    def guess(self, column: Coded, scheme: Sequence[Ints]) -> Guess:
-        secret = column.cells(column.counts[0], 5, 8)[column.ids[0]]
-        own = [each is column for each in self._columns]
-        others = np.flatnonzero(np.logical_not(own)).tolist()
-        raw = self._raw[:, others], [at for at, each in enumerate(others) if each in self._texts]
-        versions: list[tuple[Any, list[int]]] = [(self._raw[:, :0], []), raw, self._coarse(scheme)]
-        rights = (
-            guesses(*each, secret, self.training, self.test).argmax(axis=1) == secret[self.test]
-            for each in versions
-        )
-        return Guess(column.name, *(float(each.mean()) for each in rights))
-
-    def _coarse(self, scheme: Sequence[Ints]) -> tuple[Any, list[int]]:
-        kept = [(atoms, own) for atoms, own in zip(self.atoms, scheme, strict=True) if own.any()]
-        matrix = np.array([own[atoms.rows] for atoms, own in kept], dtype=np.float32).reshape(
-            len(kept), len(self._label)
-        )
-        return matrix.T, [at for at, (atoms, _) in enumerate(kept) if not atoms.bands.ranges]
-
-    def _mark(self, matrix: Any, texts: Sequence[int], training: Ints) -> Mark:
-        chances = guesses(matrix, texts, self._label.astype(np.int64), training, self.test)
-        return mark(self._metric, self._label[self.test], chances[:, 1])
+    return parts
 
 
-def _unique(columns: Sequence[Ints] | Ints, rows: int) -> float:
-    keys = np.zeros(rows, dtype=np.uint64)
-    for at, ids in enumerate(columns):
-        keys += salts(int(ids.max()) + 1, at)[ids]
-    return float((np.bincount(renumber(keys)[0]) == 1).sum() / rows)
+def _prices(
+    names: Sequence[str], secrets: Sequence[str], costs: Mapping[str, float]
+) -> list[float]:
+    for name, cost in costs.items():
+        require_column(name, names, "--cost")
+        if not isinstance(cost, int | float) or not 0 < cost < np.inf:
+            raise InputError(f"A cost must be above 0, as in --cost postcode=10, not {cost!r}.")
+    return [float(costs.get(name, SENSITIVE_COST if name in secrets else 1)) for name in names]
 
 
 def _hierarchy(given: Any) -> Mapping[str, Mapping[str, Sequence[Any]]]:

@@ -10,6 +10,7 @@ import numpy as np
 from tabtrust.arrays import Flags, Floats, Ints
 
 METRICS = {"auc": "AUC", "accuracy": "accuracy", "log_loss": "log loss"}
+_MANY_REPEATS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,29 +26,48 @@ class Mark:
         return float(gaps.mean()), float(gaps.std()) / math.sqrt(len(gaps))
 
 
-def guesses(matrix: Any, texts: Sequence[int], target: Ints, training: Ints, test: Ints) -> Floats:
-    """LightGBM with its defaults. Shaped (test rows, classes)."""
+@dataclass(frozen=True, eq=False)
+class Version:
+    """Features: row r has `matrix[of_row[r]]`. The columns in `texts` have no order."""
+
+    matrix: Any
+    texts: Sequence[int]
+    of_row: Ints
+
+
+def guesses(version: Version, target: Ints, training: Ints, test: Ints) -> Floats:
+    """Shaped (test rows, classes). Equal rows are given once, with a weight, which is faster."""
+    classes = max(int(target.max()) + 1, 2)
+    kinds, weights = np.unique(
+        version.of_row[training].astype(np.int64) * classes + target[training], return_counts=True
+    )
+    if kinds[0] // classes == kinds[-1] // classes:
+        shares = np.bincount(target[training], minlength=classes) / len(training)
+        return np.tile(shares, (len(test), 1))
+    model = boosted(
+        version.matrix[kinds // classes], version.texts, kinds % classes, weights, classes
+    )
+    asked, places = np.unique(version.of_row[test], return_inverse=True)
+    chances = np.asarray(model.predict(version.matrix[asked], num_threads=1))[places]
+    return np.stack([1 - chances, chances], axis=1) if classes == 2 else chances
+
+
+def boosted(
+    matrix: Any, texts: Sequence[int], target: Ints, weights: Ints | None, classes: int = 2
+) -> Any:
+    """LightGBM with its defaults, on one thread."""
     import lightgbm
 
-    classes = max(int(target.max()) + 1, 2)
-    if not matrix.shape[1] or not np.nanstd(matrix[training], axis=0).any():
-        return np.tile(
-            np.bincount(target[training], minlength=classes) / len(training), (len(test), 1)
-        )
-    settings: dict[str, Any] = {
-        "verbose": -1,
-        "num_threads": 1,
-        "deterministic": True,
-        "force_row_wise": True,
-    }
-    settings |= (
-        {"objective": "binary"}
-        if classes == 2
-        else {"objective": "multiclass", "num_class": classes, "lambda_l2": 1, "num_iterations": 30}
-    )
-    rows = lightgbm.Dataset(matrix[training], target[training], categorical_feature=list(texts))
-    chances = np.asarray(lightgbm.train(settings, rows).predict(matrix[test]))
-    return np.stack([1 - chances, chances], axis=1) if classes == 2 else chances
+    settings: dict[str, Any] = {"verbose": -1, "num_threads": 1, "objective": "binary"}
+    settings |= {"deterministic": True, "force_row_wise": True}
+    if classes > 2:
+        settings |= {"objective": "multiclass", "num_class": classes, "lambda_l2": 1}
+    if weights is not None and weights.mean() > _MANY_REPEATS:
+        # Its limits count given rows, so one on their curvature stands in for the 20 to a leaf.
+        settings |= {"min_data_in_leaf": 0, "min_data_in_bin": 1, "min_sum_hessian_in_leaf": 1}
+        settings |= {"min_data_per_group": 1, "cat_smooth": 0}
+    rows = lightgbm.Dataset(matrix, target, weight=weights, categorical_feature=list(texts))
+    return lightgbm.train(settings, rows, 100 if classes == 2 else 30)
 
 
 def mark(metric: str, truth: Flags, chances: Floats) -> Mark:

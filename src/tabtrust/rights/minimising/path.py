@@ -11,36 +11,45 @@ import numpy as np
 
 from tabtrust.arrays import Floats, Ints, expit
 from tabtrust.kernels import kernel
+from tabtrust.report.content import SMALLEST_CELL
+from tabtrust.rights.minimising.atoms import in_order
 
 _RIDGE = 0.5
 _LEAST_GAIN = 4.0
-_FEWEST_IN_A_BUCKET = 11
 
 
-def path(
-    atoms: Ints,
-    sizes: Sequence[int],
-    ordered: Sequence[bool],
-    costs: Floats,
-    label: Floats,
-    most: int,
-) -> list[list[Ints]]:
-    """For up to `most` splits, each column's bucket of each atom. `atoms` are (rows, columns)."""
-    search = _Search(atoms, sizes, ordered, costs, label)
-    best = {0: (search.loss, search.scheme())}
-    for _ in range(3 * most):
-        if search.splits >= most or not search.split():
-            break
-        while True:
-            if search.loss < best.get(search.splits, (np.inf,))[0]:
-                best[search.splits] = search.loss, search.scheme()
-            if not search.join(best[search.splits - 1][0] - search.loss - 1):
+class Path:
+    """`atoms` are (rows, columns), and `sizes` say how many each column has."""
+
+    def __init__(
+        self,
+        atoms: Ints,
+        sizes: Sequence[int],
+        ordered: Sequence[bool],
+        costs: Floats,
+        label: Floats,
+    ):
+        self._search = _Search(atoms, sizes, ordered, costs, label)
+        self._best = {0: (self._search.loss, self._search.scheme())}
+
+    def up_to(self, most: int) -> list[list[Ints]]:
+        """For each number of splits, each column's bucket of each atom. It may end sooner."""
+        search, best = self._search, self._best
+        for _ in range(3 * most):
+            if search.splits >= most or not search.split():
                 break
-    return [best[each][1] for each in sorted(best)]
+            while True:
+                if search.loss < best.get(search.splits, (np.inf,))[0]:
+                    best[search.splits] = search.loss, search.scheme()
+                if search.splits < 2 or not search.join(
+                    best[search.splits - 1][0] - search.loss - 1
+                ):
+                    break
+        return [best[each][1] for each in sorted(best)]
 
 
 class _Search:
-    """`loss` is the deviance. A dear column's splits pay a toll, so that they must gain more."""
+    """`loss` is the deviance. A split's gain is divided by its column's cost."""
 
     def __init__(
         self,
@@ -58,7 +67,7 @@ class _Search:
         )
         self._atoms = np.ascontiguousarray(atoms + self._starts[:-1], dtype=np.int32)
         self._rows = np.bincount(self._atoms.ravel(), minlength=self._starts[-1])
-        self._buckets = [np.zeros(size, dtype=np.int64) for size in sizes]
+        self._buckets: list[Ints] = [np.zeros(size, dtype=np.int64) for size in sizes]
         self._effects = np.zeros(self._starts[-1])
         self._refit()
 
@@ -94,10 +103,7 @@ class _Search:
         return True
 
     def _renumber(self, column: int) -> None:
-        _, firsts, buckets = np.unique(
-            self._buckets[column], return_index=True, return_inverse=True
-        )
-        self._buckets[column] = firsts.argsort().argsort()[buckets]
+        self._buckets[column] = in_order(self._buckets[column])
         self._refit()
 
     def _refit(self) -> None:
@@ -156,7 +162,7 @@ class _Search:
                     for each in (self._pulls, self._curvature, self._cross, self._rows)
                 )
                 news = (mass - (cross @ self._inverse * cross).sum(axis=1)).clip(min=0) + _RIDGE
-                gains = pull**2 / news * (np.minimum(rows, rows[-1] - rows) >= _FEWEST_IN_A_BUCKET)
+                gains = pull**2 / news * (np.minimum(rows, rows[-1] - rows) >= SMALLEST_CELL)
                 # Sorting finds a gap in any noise, so text pays for each of its values.
                 gain = (
                     gains.max() - (0 if self._ordered[column] else 0.64 * len(own))

@@ -1,16 +1,20 @@
-"""What `minimize` returns, and what applying its scheme does."""
+"""What `minimize` returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from tabtrust.files import FilePath
 from tabtrust.report.charts import Interval, Intervals
-from tabtrust.report.content import Finding, Report, Result, Section, Table
+from tabtrust.report.content import Finding, Part, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, percent
 from tabtrust.rights.minimising.judging import METRICS
-from tabtrust.rights.minimising.scheme import Scheme
+from tabtrust.rights.minimising.scheme import OTHER, Question, Scheme
+
+_Z = 1.645
+_IN_VIEW = 6
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,17 @@ class Step:
     unique: float
 
     def within(self, max_loss: float) -> bool:
-        """Whether its loss is."""
-        return self.loss <= max_loss
+        """Whether its loss is, with room for chance."""
+        return _within(self.loss, self.error, max_loss)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The chosen scheme, with a model that was trained on so many rows."""
+
+    rows: int
+    loss: float
+    error: float
 
 
 @dataclass(frozen=True)
@@ -34,14 +47,20 @@ class Guess:
     """How often a sensitive column is guessed: blindly, from all others, and from the scheme."""
 
     column: str
+    kept: bool
     blind: float
     before: float
     after: float
 
 
+def _within(loss: float, error: float, max_loss: float) -> bool:
+    """A one-sided 95% bound, unless the rows are so few that it would take half the allowance."""
+    return loss + min(_Z * error, max_loss / 2) <= max_loss
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Minimisation(Result):
-    """`whole` is the table as it came. `rows` are those trained on, and those held out."""
+    """`whole` is the table as it came. `samples` start with all the training rows."""
 
     model: Scheme
     dropped: tuple[str, ...]
@@ -51,8 +70,8 @@ class Minimisation(Result):
     chosen: Step
     curve: tuple[Step, ...]
     guesses: tuple[Guess, ...]
-    rows_needed: int | None
-    rows: tuple[int, int]
+    samples: tuple[Sample, ...]
+    held_out: int
     subtitle: str
     protected: tuple[Path, ...] = ()
 
@@ -61,116 +80,146 @@ class Minimisation(Result):
         """Whether some scheme kept within the loss."""
         return self.chosen.within(self.max_loss)
 
+    @property
+    def rows_needed(self) -> int | None:
+        """The fewest training rows with which the loss, as measured, stays within the limit."""
+        enough = takewhile(lambda each: each.loss <= self.max_loss, self.samples)
+        return min((each.rows for each in enough), default=None) if self.passes else None
+
     def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
         """Write the model file, and perhaps the report too."""
         self.write_with({Path(path): self.model.writer()}, report)
 
     def report(self) -> Report:
-        form = [
-            Finding("; ".join(each.answers) + ".", lead=f"Ask for {each.feature.name} as one of:")
-            for each in self.model.questions
-        ]
-        form += [Finding(f"{listed(self.dropped, 200, 'or')}.", lead="Do not ask for")] * bool(
-            self.dropped
+        method = Finding(
+            f"Buckets were chosen on {self.samples[0].rows:,} rows. LightGBM was trained on those "
+            f"for each scheme, and tested on {self.held_out:,} others, which also picked the "
+            "smallest scheme that passes with room for chance. A column that is not asked for "
+            "counts as one bucket."
         )
+        sections = [
+            Section("The collection form", [*self._form_in_full()]),
+            Section("The trade-off", self._trade_off()),
+            Section("How many rows are needed", [self._learning()]),
+            Section("Method", [method]),
+        ]
+        summary, form = [*self._findings()], [*self._form()]
+        return Report("How little is enough", summary, sections, self.subtitle, form)
+
+    def to_dict(self) -> dict[str, Any]:
+        form = {each.feature.name: each.in_full for each in self.model.questions}
+        names = "dropped", "metric", "max_loss", "passes", "whole", "chosen", "curve", "guesses"
+        facts = {name: getattr(self, name) for name in (*names, "samples", "rows_needed")}
+        return dict(self.plain({"form": form, **facts}))
+
+    def _form(self) -> Iterator[Finding]:
+        for each in self.model.questions:
+            yield Finding("; ".join(_other_last(each.answers)) + ".", lead=_request(each))
+        yield from self._refusals()
+
+    def _form_in_full(self) -> Iterator[Finding | Table]:
+        yield from self._refusals()
+        for each in self.model.questions:
+            yield Table([_request(each)], [[answer] for answer in _other_last(each.in_full)])
+
+    def _refusals(self) -> Iterator[Finding]:
+        if self.dropped:
+            yield Finding(
+                f"{listed(self.dropped, len(self.dropped), 'or')}.", lead="Do not ask for"
+            )
+
+    def _trade_off(self) -> list[Part]:
         name = METRICS[self.metric]
         points = [
-            Interval(
+            _interval(
                 f"{each.buckets} buckets in {counted(each.columns, 'column')}",
-                each.loss,
-                each.loss - 2 * each.error,
-                each.loss + 2 * each.error,
+                each,
                 each is self.chosen,
             )
             for each in self.curve
+            if each is self.chosen
+            or each.loss < max(_IN_VIEW * self.max_loss, _IN_VIEW * each.error)
         ]
+        names = ["chosen" * (each is self.chosen) for each in self.curve] + ["as it came"]
         rows = [
             [
+                said,
                 f"{each.buckets:,}",
                 str(each.columns),
                 f"{each.value:.4f}",
                 f"{each.loss:z.4f}",
                 percent(each.unique),
             ]
-            for each in (*self.curve, self.whole)
+            for said, each in zip(names, (*self.curve, self.whole), strict=True)
         ]
-        method = (
-            f"Buckets were chosen on {self.rows[0]:,} rows. LightGBM was trained on those for each "
-            f"scheme, and tested on {self.rows[1]:,} others, which also picked the smallest scheme "
-            "that passes. A column that is not asked for counts as one bucket."
-        )
-        sections = [
-            Section(
-                "The trade-off",
-                [
-                    Intervals(
-                        f"Loss of {name}, with the chosen scheme as a square",
-                        points,
-                        self.max_loss,
-                        "z.3f",
-                    ),
-                    Table(["buckets", "columns", name, "loss", "unique rows"], rows, range(5)),
-                ],
+        return [
+            Intervals(
+                f"Loss of {name} near the limit, which is the line", points, self.max_loss, "z.3f"
             ),
-            Section("Method", [Finding(method)]),
+            Table(["", "buckets", "columns", name, "loss", "unique rows"], rows, range(1, 6)),
         ]
-        return Report("How little is enough", [*self._findings(), *form], sections, self.subtitle)
 
-    def to_dict(self) -> dict[str, Any]:
-        form = {each.feature.name: each.answers for each in self.model.questions}
-        names = (
-            "dropped",
-            "metric",
-            "max_loss",
-            "passes",
-            "whole",
-            "chosen",
-            "curve",
-            "guesses",
-            "rows_needed",
-        )
-        return {
-            "form": self.plain(form),
-            **{name: self.plain(getattr(self, name)) for name in names},
-        }
+    def _learning(self) -> Intervals:
+        points = [
+            _interval(counted(each.rows, "row"), each, each.rows == self.rows_needed)
+            for each in self.samples
+        ]
+        title = f"Loss of {METRICS[self.metric]} with the chosen form and fewer training rows"
+        return Intervals(title, points, self.max_loss, "z.3f")
 
     def _findings(self) -> Iterator[Finding]:
-        chosen, whole = self.chosen, self.whole
+        chosen, whole, name = self.chosen, self.whole, METRICS[self.metric]
         text = (
-            f"On held-out rows, a retrained model's {METRICS[self.metric]} is "
-            f"{chosen.value:.3f}, against {whole.value:.3f} on everything: a loss of "
-            f"{chosen.loss:z.4f}, give or take "
+            f"On held-out rows, a retrained model's {name} is {chosen.value:.3f}, against "
+            f"{whole.value:.3f} on everything: a loss of {chosen.loss:z.4f}, give or take "
             f"{2 * chosen.error:.4f}."
         )
-        size = (
-            f"{chosen.columns} of {counted(whole.columns, 'column')}, in {chosen.buckets} buckets,"
-        )
-        if self.passes:
-            yield Finding(text, lead=f"{size} are enough.")
+        size = f"{chosen.columns} of {counted(whole.columns, 'column')}"
+        size += f", in {counted(chosen.buckets, 'bucket')}"
+        if not self.passes:
+            lead = f"No scheme is sure to lose as little as {self.max_loss:g}."
+            yield Finding(f"The closest keeps {size}. {text} Raise --max-loss.", True, lead)
+        elif chosen.columns:
+            yield Finding(text, lead=f"It is enough to keep {size}.")
         else:
-            yield Finding(
-                f"{size} come closest. {text} Raise --max-loss, or keep the table.",
-                True,
-                f"No scheme loses as little as {self.max_loss:g}.",
+            advice = (
+                "Check --label, or use --metric auc." if self.metric != "auc" else "Check --label."
             )
-        if self.passes and chosen.error > self.max_loss / 2:
             yield Finding(
-                "There are too few rows to be sure that the loss is within the limit.", warning=True
+                f"{text} {advice}", True, f"No column adds more than {self.max_loss:g} of {name}."
+            )
+        if self.passes and chosen.loss + _Z * chosen.error > self.max_loss:
+            yield Finding(
+                "There are too few rows to be sure that the loss is within the limit.", True
             )
         yield Finding(
-            f"{percent(chosen.unique)} of rows stay unique, from {percent(whole.unique)}. That "
-            "is still personal data."
+            f"{percent(chosen.unique)} of rows stay unique, from {percent(whole.unique)}. The "
+            "coarse table is still personal data."
         )
         for each in self.guesses:
             yield Finding(
-                f"{each.column} can be guessed for {each.after:.0%} of people from what is kept, "
-                f"against {each.before:.0%} from all the other columns and {each.blind:.0%} "
-                "blindly."
+                f"{each.column} is {'still' if each.kept else 'not'} asked for, and can be guessed "
+                f"for {each.after:.0%} of people from the form. All the other columns gave "
+                f"{each.before:.0%}, and a blind guess gives {each.blind:.0%}."
             )
-        if self.rows_needed is not None:
-            fewer = self.rows_needed < self.rows[0]
+        if (needed := self.rows_needed) is not None:
+            rows = f"{self.samples[0].rows:,} training rows"
+            fewer = needed < self.samples[0].rows
             yield Finding(
-                f"{self.rows_needed:,} of the {self.rows[0]:,} training rows are enough."
+                f"With this form, {needed:,} of the {rows} are enough."
                 if fewer
-                else "With half the training rows, the loss would pass the limit."
+                else f"With this form, all {rows} are needed."
             )
+
+
+def _other_last(answers: Sequence[str]) -> list[str]:
+    return sorted(answers, key=lambda each: each.endswith(OTHER))
+
+
+def _request(question: Question) -> str:
+    kind = "a band of" if question.feature.ranges else "one choice of"
+    return f"Ask for {kind} {question.feature.name}:"
+
+
+def _interval(label: str, of: Step | Sample, marked: bool) -> Interval:
+    return Interval(label, of.loss, of.loss - 2 * of.error, of.loss + 2 * of.error, marked)

@@ -7,11 +7,10 @@ import numpy as np
 from tabtrust.arrays import Flags, Ints
 from tabtrust.errors import InputError
 from tabtrust.kernels import kernel
-from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.scorecard.banding import Banding, Grid
 from tabtrust.rights.scorecard.cells import Cells
 from tabtrust.rights.scorecard.exceptions import exceptions
-from tabtrust.rights.scorecard.newton import SCALE, UNIT, Newton, steps_for
+from tabtrust.rights.scorecard.newton import Newton, steps_for
 
 _MOST_BANDS = 6_000
 

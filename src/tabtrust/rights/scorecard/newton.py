@@ -110,7 +110,7 @@ def _penalty(banding: Banding) -> Floats:
     for one, other in ((lower, lower + 1), (lower + 1, lower)):
         matrix[one, one] += _SMOOTHING
         matrix[one, other] -= _SMOOTHING
-    return matrix * UNIT
+    return np.array(matrix * UNIT)
 
 
 @cache

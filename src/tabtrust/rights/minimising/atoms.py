@@ -1,0 +1,145 @@
+"""A column in the finest parts that a form could ask for, and the words for buckets of those."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.calibration.features import Feature
+from tabtrust.errors import InputError
+from tabtrust.report.content import SMALLEST_CELL
+from tabtrust.report.words import listed
+from tabtrust.rights.minimising.scheme import BLANK, OTHER, Question
+from tabtrust.table.bands import Bands, roundest, spelt
+from tabtrust.table.coding import Coded
+from tabtrust.table.rows import spell
+
+_MOST_RANGES, _MOST_LABELS, _MOST_NAMED, _FEW_NUMBERS = 32, 200, 5, 12
+_NARROWEST = 1 / 300
+_NOT_GIVEN = "not given"
+
+
+@dataclass(frozen=True, eq=False)
+class Atoms:
+    """`of_code` gives the atom of each of the `bands`, and `rows` that of each row.
+
+    Among numbers the atoms are in order, with all that is no number first. Texts have `names`.
+    """
+
+    bands: Bands
+    of_code: Ints
+    rows: Ints
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, column: Coded, hierarchy: Mapping[str, Sequence[Any]]) -> "Atoms":
+        """The values under one name of the `hierarchy` are never told apart."""
+        parents = _parents(column.name, hierarchy)
+        column = _as_text(column) if parents else column
+        grouped = column.labels.is_in([*parents]).to_numpy()
+        if parents and not grouped.any():
+            raise InputError(
+                f"The hierarchy of {column.name!r} names none of its values. Check their spelling."
+            )
+        # The user has named these, so they need not be common.
+        people = column.counts[0].astype(np.float64)
+        people[len(column.numbers) : -1] += people.sum() * grouped + SMALLEST_CELL * grouped
+        most = _MOST_LABELS + len(parents)
+        bands = Bands.of(column, people, SMALLEST_CELL, numbers=0, labels=most, cuts=_cuts(column))
+        codes, known = bands.rows(0), len(bands.labels)
+        if bands.ranges:
+            of_code = np.pad(np.arange(bands.ranges) + 1, (0, known + 2))
+            return cls(bands, of_code, of_code[codes])
+        # Values of the hierarchy that no row has yet must find their group too.
+        labels = (*bands.labels, *sorted(parents.keys() - {*bands.labels}))
+        words = [*(parents.get(each, each) for each in labels), OTHER, _NOT_GIVEN]
+        names, of_code = np.unique(words, return_inverse=True)
+        rows = of_code[codes + (codes >= known) * (len(labels) - known)]
+        return cls(replace(bands, labels=labels), of_code, rows, tuple(names.tolist()))
+
+    @property
+    def size(self) -> int:
+        """The number of atoms."""
+        return int(self.of_code.max()) + 1
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether only neighbours may share a bucket."""
+        return bool(self.bands.ranges)
+
+    def question(self, buckets: Ints) -> Question:
+        """For the bucket of each atom. A value that no answer describes is left blank."""
+        sizes = np.bincount(self.rows, minlength=self.size)
+        parts = [np.flatnonzero(buckets == each) for each in range(buckets.max() + 1)]
+        if self.is_ordered:
+            lists = [self._ranges(own, bool(sizes[0])) for own in parts]
+            buckets = np.append(buckets[0] if sizes[0] else BLANK, buckets[1:])
+        else:
+            ranked = (own[np.argsort(-sizes[own], kind="stable")] for own in parts)
+            lists = [[self.names[at] for at in own if sizes[at]] for own in ranked]
+            other, longest = self.names.index(OTHER), int(np.argmax([*map(len, lists)]))
+            rest = longest if len(lists[longest]) > _MOST_NAMED else BLANK
+            rest = int(buckets[other]) if sizes[other] else rest
+            buckets = np.where(sizes > 0, buckets, rest)
+            if rest != BLANK:
+                few = len(lists[rest]) <= _MOST_NAMED
+                lists[rest] = [*(each for each in lists[rest] if few and each != OTHER), OTHER]
+        answers = tuple(listed(own, _MOST_NAMED, "or") for own in lists)
+        in_full = tuple(listed(own, len(own), "or") for own in lists)
+        return Question(Feature.of(self.bands), buckets[self.of_code], answers, in_full)
+
+    def _ranges(self, atoms: Ints, has_gaps: bool) -> list[str]:
+        gap = "no number" if len(self.bands.column.labels) else _NOT_GIVEN
+        # Named by the one value that it happens to hold, a range would leave a hole in the form.
+        bands, few = self.bands, len(self.bands.column.numbers) <= _FEW_NUMBERS
+        bands = replace(bands, common=bands.common & few)
+        span = [bands.span(max(int(atoms[0]) - 1, 0), int(atoms[-1]))] if atoms[-1] else []
+        span = [re.sub(r"^(.+) to \1$", r"\1", each) for each in span]
+        return span + [gap] * (has_gaps and not atoms[0])
+
+
+def in_order(buckets: Ints) -> Ints:
+    """The same buckets, numbered from 0 in the order of their first atoms."""
+    _, firsts, places = np.unique(buckets, return_index=True, return_inverse=True)
+    return firsts.argsort().argsort()[places]
+
+
+def _parents(column: str, hierarchy: Mapping[str, Sequence[Any]]) -> dict[str, str]:
+    parents: dict[str, str] = {}
+    for name, values in hierarchy.items():
+        for value in map(spell, values):
+            if parents.setdefault(value, str(name)) != str(name):
+                raise InputError(
+                    f"The hierarchy of {column!r} has {value!r} under both {parents[value]!r} and "
+                    f"{name!r}. Keep one."
+                )
+    return parents
+
+
+def _as_text(column: Coded) -> Coded:
+    """Numbers that have a hierarchy are codes."""
+    codes = [spelt(each, True) if column.dates else spell(each) for each in column.numbers]
+    labels = pl.Series([*codes, *column.labels], dtype=pl.String)
+    return Coded(column.name, np.zeros(0), labels, column.ids)
+
+
+def _cuts(column: Coded) -> Floats:
+    """A round number in each of some steps of the rows. A spike counts as one step."""
+    counts, numbers = column.counts[0][: len(column.numbers)], column.numbers
+    if len(numbers) < 2:
+        return np.zeros(0)
+    spikes = counts > counts.sum() / 8
+    rest, ends = counts[~spikes].sum(), np.arange(len(numbers))
+    if len(numbers) > _MOST_RANGES:
+        step = max(rest // _MOST_RANGES, int(counts.sum() * _NARROWEST), 1)
+        running = counts.clip(max=step).cumsum()
+        ends = np.searchsorted(running, [*range(0, running[-1], step), running[-1]])
+    around = (np.flatnonzero(spikes)[:, None] + [-1, 0, 1]).clip(0, len(numbers) - 1)
+    windows = pairwise(numbers[np.union1d(ends, around)])
+    cuts = np.array([roundest(low, high, column.dates) for low, high in windows])
+    return np.unique(cuts[~np.isnan(cuts)])
