@@ -19,8 +19,8 @@ from tabtrust.table.bands import Bands, roundest, spelt
 from tabtrust.table.coding import Coded
 from tabtrust.table.rows import spell
 
-_MOST_RANGES, _MOST_LABELS, _MOST_NAMED, _FEW_NUMBERS = 32, 200, 5, 12
-_NARROWEST = 1 / 300
+_MOST_RANGES, _MOST_LABELS, _MOST_NAMED, _FEW_NUMBERS = 48, 200, 5, 12
+_NARROWEST = 1 / 600
 _NOT_GIVEN = "not given"
 
 
@@ -96,8 +96,11 @@ class Atoms:
     def _ranges(self, atoms: Ints, has_gaps: bool) -> list[str]:
         gap = "no number" if len(self.bands.column.labels) else _NOT_GIVEN
         # Named by the one value that it happens to hold, a range would leave a hole in the form.
-        bands, few = self.bands, len(self.bands.column.numbers) <= _FEW_NUMBERS
-        bands = replace(bands, common=bands.common & few)
+        bands, numbers = self.bands, self.bands.column.numbers
+        plain = len(numbers) <= _FEW_NUMBERS or (
+            numbers[0] == 0 and atoms[-1] == 1 == bands.cuts[0]
+        )
+        bands = replace(bands, common=bands.common & plain)
         span = [bands.span(max(int(atoms[0]) - 1, 0), int(atoms[-1]))] if atoms[-1] else []
         span = [re.sub(r"^(.+) to \1$", r"\1", each) for each in span]
         return span + [gap] * (has_gaps and not atoms[0])

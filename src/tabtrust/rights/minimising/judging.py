@@ -10,7 +10,7 @@ import numpy as np
 from tabtrust.arrays import Flags, Floats, Ints
 
 METRICS = {"auc": "AUC", "accuracy": "accuracy", "log_loss": "log loss"}
-_MANY_REPEATS = 1.5
+_MANY_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +36,17 @@ class Version:
 
 
 def guesses(version: Version, target: Ints, training: Ints, test: Ints) -> Floats:
-    """Shaped (test rows, classes). Equal rows are given once, with a weight, which is faster."""
+    """Shaped (test rows, classes). In a long table, equal rows are given once with a weight."""
     classes = max(int(target.max()) + 1, 2)
-    kinds, weights = np.unique(
-        version.of_row[training].astype(np.int64) * classes + target[training], return_counts=True
-    )
-    if kinds[0] // classes == kinds[-1] // classes:
+    kinds = version.of_row[training].astype(np.int64) * classes + target[training]
+    if kinds.min() // classes == kinds.max() // classes:
         shares = np.bincount(target[training], minlength=classes) / len(training)
         return np.tile(shares, (len(test), 1))
-    model = boosted(
-        version.matrix[kinds // classes], version.texts, kinds % classes, weights, classes
-    )
+    distinct, counts = np.unique(kinds, return_counts=True)
+    merged = len(kinds) > max(_MANY_ROWS, 2 * len(distinct))
+    kinds, weights = (distinct, counts) if merged else (kinds, None)
+    matrix = version.matrix[kinds // classes]
+    model = boosted(matrix, version.texts, kinds % classes, weights, classes)
     asked, places = np.unique(version.of_row[test], return_inverse=True)
     chances = np.asarray(model.predict(version.matrix[asked], num_threads=1))[places]
     return np.stack([1 - chances, chances], axis=1) if classes == 2 else chances
@@ -62,7 +62,7 @@ def boosted(
     settings |= {"deterministic": True, "force_row_wise": True}
     if classes > 2:
         settings |= {"objective": "multiclass", "num_class": classes, "lambda_l2": 1}
-    if weights is not None and weights.mean() > _MANY_REPEATS:
+    if weights is not None:
         # Its limits count given rows, so one on their curvature stands in for the 20 to a leaf.
         settings |= {"min_data_in_leaf": 0, "min_data_in_bin": 1, "min_sum_hessian_in_leaf": 1}
         settings |= {"min_data_per_group": 1, "cat_smooth": 0}

@@ -16,9 +16,11 @@ from tabtrust.rights.minimising.judging import boosted
 from tabtrust.rights.minimising.trial import Buckets, Trial
 
 
-def refinements(trial: Trial, start: Buckets, costs: Sequence[float]) -> list[Buckets]:
-    """The schemes that follow `start`, each with one more cut than the last."""
-    label, atoms = trial.label[trial.training], [each.rows[trial.training] for each in trial.atoms]
+def refinements(
+    trial: Trial, training: Ints, start: Buckets, costs: Sequence[float]
+) -> list[Buckets]:
+    """`start`, and then each scheme with one more cut than the last."""
+    label, atoms = trial.label[training], [each.rows[training] for each in trial.atoms]
     sizes = [
         np.bincount(own, minlength=each.size) for own, each in zip(atoms, trial.atoms, strict=True)
     ]
@@ -46,7 +48,7 @@ def refinements(trial: Trial, start: Buckets, costs: Sequence[float]) -> list[Bu
             and np.bincount(finer, sizes[column]).min() >= SMALLEST_CELL
         ):
             schemes.append([*last[:column], finer, *last[column + 1 :]])
-    return schemes[1:]
+    return schemes
 
 
 def _forks(node: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -19,7 +19,7 @@ _IN_VIEW = 6
 
 @dataclass(frozen=True)
 class Step:
-    """One scheme on held-out rows. A column that is not asked for counts as one bucket."""
+    """One scheme on held-out rows."""
 
     buckets: int
     columns: int
@@ -72,6 +72,7 @@ class Minimisation(Result):
     guesses: tuple[Guess, ...]
     samples: tuple[Sample, ...]
     held_out: int
+    folds: int
     subtitle: str
     protected: tuple[Path, ...] = ()
 
@@ -91,11 +92,12 @@ class Minimisation(Result):
         self.write_with({Path(path): self.model.writer()}, report)
 
     def report(self) -> Report:
+        rest = f"{self.held_out:,} others" if self.folds == 1 else "the rest"
+        turns = f" That was done {self.folds} times in turn, and the form comes from all rows."
         method = Finding(
             f"Buckets were chosen on {self.samples[0].rows:,} rows. LightGBM was trained on those "
-            f"for each scheme, and tested on {self.held_out:,} others, which also picked the "
-            "smallest scheme that passes with room for chance. A column that is not asked for "
-            "counts as one bucket."
+            f"for each scheme, and tested on {rest}.{turns * (self.folds > 1)} The tests also "
+            "picked the smallest scheme that passes with room for chance."
         )
         sections = [
             Section("The collection form", [*self._form_in_full()]),

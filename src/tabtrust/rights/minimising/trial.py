@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Ints
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.counting.keys import renumber, salts
 from tabtrust.evaluation.usefulness.prediction import as_feature
 from tabtrust.kernels import in_threads
@@ -16,43 +16,53 @@ from tabtrust.table.coding import Coded
 Buckets = Sequence[Ints]
 """For each column, the bucket of each of its atoms."""
 
+Candidate = Sequence[Buckets]
+"""A scheme as it was found on each of a trial's `searched` rows. The last is the one to use."""
+
 _SHARES = 3 / 4, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 64
 _FEWEST_ROWS = 100
 
 
 class Trial:
-    """Every model sees the `training` rows only, and is judged on the `test` rows."""
+    """Each fold is training rows, which alone choose its buckets and fit its model, and test rows.
+
+    With several folds, the scheme to use is searched for on all rows.
+    """
 
     def __init__(
-        self, atoms: Sequence[Atoms], label: Flags, training: Ints, test: Ints, metric: str
+        self, atoms: Sequence[Atoms], label: Flags, folds: Sequence[tuple[Ints, Ints]], metric: str
     ):
-        self.atoms, self.label, self.training, self.test = atoms, label, training, test
-        self._columns, self._metric = [each.bands.column for each in atoms], metric
-        self._full = self._mark(_raw(self._columns), training)
+        self.atoms, self.label, self._folds, self._metric = atoms, label, folds, metric
+        self.test = np.concatenate([test for _, test in folds])
+        self.searched = [training for training, _ in folds] + [self.test] * (len(folds) > 1)
+        self._columns = [each.bands.column for each in atoms]
+        self._full = self._mark([_raw(self._columns)] * len(folds))
         buckets = sum(int(np.count_nonzero(each.counts[0])) for each in self._columns)
         unique = _unique(_patterns([each.ids[0] for each in self._columns], len(label)))
         self.whole = Step(buckets, len(atoms), self._full.value, 0.0, 0.0, unique)
 
-    def step(self, buckets: Buckets) -> Step:
+    def step(self, candidate: Candidate) -> Step:
         """How a scheme does."""
-        version = self._coarse(buckets)
-        found, size = self._mark(version, self.training), sum(int(own.max()) + 1 for own in buckets)
-        loss, error = found.loss_from(self._full)
-        return Step(
-            size, version.matrix.shape[1], found.value, loss, error, _unique(version.of_row)
+        versions = [*map(self._coarse, candidate)]
+        found, sizes = (
+            self._mark(versions),
+            [int(own.max()) + 1 for own in candidate[-1] if own.any()],
         )
+        loss, error = found.loss_from(self._full)
+        return Step(sum(sizes), len(sizes), found.value, loss, error, _unique(versions[-1].of_row))
 
-    def samples(self, buckets: Buckets) -> list[Sample]:
+    def samples(self, candidate: Candidate) -> list[Sample]:
         """How a scheme does with fewer training rows, from the most to the fewest."""
-        version, sizes = self._coarse(buckets), [int(len(self.training) * each) for each in _SHARES]
+        versions, rows = [*map(self._coarse, candidate)], len(self.searched[0])
 
-        def sample(rows: int) -> Sample:
-            return Sample(rows, *self._mark(version, self.training[:rows]).loss_from(self._full))
+        def sample(size: int) -> Sample:
+            return Sample(size, *self._mark(versions, size).loss_from(self._full))
 
+        sizes = [int(rows * each) for each in _SHARES]
         return in_threads(sample, [each for each in sizes if each >= _FEWEST_ROWS])
 
     def guess(self, column: Coded, buckets: Buckets) -> Guess:
-        """How well a column is guessed: a number's fifth of the range, or a common text."""
+        """How well a column is guessed: a number's fifth of the rows, or a common text."""
         secret = column.cells(column.counts[0], 5, 8)[column.ids[0]]
         others = [each for each in self._columns if each.name != column.name]
         kept = any(
@@ -61,7 +71,7 @@ class Trial:
         )
 
         def share_right(version: Version) -> float:
-            chances = guesses(version, secret, self.training, self.test)
+            chances = self._guesses([version] * len(self._folds), secret)
             return float((chances.argmax(axis=1) == secret[self.test]).mean())
 
         blind = self._coarse([0 * own for own in buckets])
@@ -78,8 +88,16 @@ class Trial:
         texts = [at for at, (atoms, _) in enumerate(kept) if not atoms.is_ordered]
         return Version(matrix.reshape(len(kept), len(examples)).T, texts, of_row)
 
-    def _mark(self, version: Version, training: Ints) -> Mark:
-        chances = guesses(version, self.label.astype(np.int64), training, self.test)
+    def _guesses(
+        self, versions: Sequence[Version], target: Ints, rows: int | None = None
+    ) -> Floats:
+        pairs = zip(versions, self._folds, strict=False)
+        return np.concatenate(
+            [guesses(each, target, training[:rows], test) for each, (training, test) in pairs]
+        )
+
+    def _mark(self, versions: Sequence[Version], rows: int | None = None) -> Mark:
+        chances = self._guesses(versions, self.label.astype(np.int64), rows)
         return mark(self._metric, self.label[self.test], chances[:, 1])
 
 

@@ -1,0 +1,88 @@
+"""Which schemes to retrain on, so as to find the coarsest that passes in few fits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tabtrust.arrays import Ints
+from tabtrust.kernels import in_threads
+from tabtrust.rights.minimising.atoms import Atoms, in_order
+from tabtrust.rights.minimising.path import Path
+from tabtrust.rights.minimising.refining import refinements
+from tabtrust.rights.minimising.result import Step
+from tabtrust.rights.minimising.trial import Buckets, Candidate, Trial
+
+_MOST_SEARCHED_CELLS = 1_000_000
+# Where a model is always retrained: along two legs of the additive search, and its refinements.
+_FIRST, _SECOND, _REFINED = (0, 2, 5, 10, 16, 24, 32), (8, 20, 64), (0, 4, 16, 40, 100, 250, 1_000)
+
+Tried = list[tuple[Step, Candidate]]
+
+
+def search(trial: Trial, costs: Sequence[float], max_loss: float) -> Tried:
+    """Every scheme that was retrained on, the coarsest first."""
+    prices = _without_twins(trial.atoms, costs)
+    paths = [
+        _path(trial, rows[: _MOST_SEARCHED_CELLS // len(prices)], prices) for rows in trial.searched
+    ]
+    tried = _along(trial, [each.up_to(_FIRST[-1]) for each in paths], 0, _FIRST, max_loss)
+    if not any(step.within(max_loss) for step, _ in tried):
+        further = [each.up_to(_SECOND[-1]) for each in paths]
+        tried += _along(trial, further, _FIRST[-1] + 1, _SECOND, max_loss)
+    if not any(step.within(max_loss) for step, _ in tried):
+        least = min(step.loss for step, _ in tried)
+        knee = next(each for step, each in tried if step.loss <= least + max_loss / 2)
+        starts = zip(trial.searched, knee, strict=True)
+        finer = [refinements(trial, rows, start, prices) for rows, start in starts]
+        tried += _along(trial, finer, 1, _REFINED, max_loss)
+    return sorted(tried, key=lambda each: (each[0].buckets, each[0].loss))
+
+
+def _path(trial: Trial, rows: Ints, costs: Sequence[float]) -> Path:
+    return Path(
+        np.stack([each.rows[rows] for each in trial.atoms], axis=1),
+        [each.size for each in trial.atoms],
+        [each.is_ordered for each in trial.atoms],
+        np.array(costs),
+        trial.label[rows].astype(np.float64),
+    )
+
+
+def _along(
+    trial: Trial,
+    paths: Sequence[Sequence[Buckets]],
+    start: int,
+    stops: Sequence[int],
+    max_loss: float,
+) -> Tried:
+    """Try some ever finer schemes from `start` on, and then bisect for the first that passes."""
+    candidates = [
+        [each[min(at, len(each) - 1)] for each in paths] for at in range(start, len(paths[-1]))
+    ]
+    places = sorted({min(each, len(candidates) - 1) for each in stops if candidates})
+    steps = dict(
+        zip(places, in_threads(lambda at: trial.step(candidates[at]), places), strict=True)
+    )
+    passing = min((at for at in steps if steps[at].within(max_loss)), default=0)
+    failing = max((at for at in steps if at < passing), default=-1)
+    while passing - failing > 1:
+        middle = (passing + failing) // 2
+        steps[middle] = trial.step(candidates[middle])
+        if steps[middle].within(max_loss):
+            passing = middle
+        else:
+            failing = middle
+    return [(steps[at], candidates[at]) for at in sorted(steps)]
+
+
+def _without_twins(atoms: Sequence[Atoms], costs: Sequence[float]) -> list[float]:
+    """Of columns that say the same, only the cheapest is offered, or else the one with an order.
+
+    A form that used both a degree and its years of schooling would have senseless buckets.
+    """
+    prices, seen = [*costs], set()
+    for at in sorted(range(len(atoms)), key=lambda at: (costs[at], not atoms[at].is_ordered)):
+        parts = in_order(atoms[at].rows).tobytes()
+        prices[at] = np.inf if parts in seen else costs[at]
+        seen.add(parts)
+    return prices
