@@ -11,6 +11,7 @@ import large
 import leaks
 import raw
 import repairs
+import rights
 import subgroups
 from harness import HERE, Bench
 
@@ -42,6 +43,11 @@ SUITES = {
     "kim": repairs.kim,
     "faces": repairs.faces,
     "private-repair": repairs.private,
+    "minimising": rights.minimising,
+    "scorecard": rights.accuracy,
+    "forgetting": rights.forgetting,
+    "reasons": rights.reasons,
+    "rights-commands": rights.commands,
 }
 
 

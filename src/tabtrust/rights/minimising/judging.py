@@ -64,8 +64,9 @@ def boosted(
         settings |= {"objective": "multiclass", "num_class": classes, "lambda_l2": 1}
     if weights is not None:
         # Its limits count given rows, so one on their curvature stands in for the 20 to a leaf.
-        settings |= {"min_data_in_leaf": 0, "min_data_in_bin": 1, "min_sum_hessian_in_leaf": 1}
-        settings |= {"min_data_per_group": 1, "cat_smooth": 0}
+        share = np.average(target > 0, weights=weights)
+        settings |= {"min_data_in_leaf": 0, "min_sum_hessian_in_leaf": 15 * share * (1 - share)}
+        settings |= {"min_data_in_bin": 1, "min_data_per_group": 1, "cat_smooth": 0}
     rows = lightgbm.Dataset(matrix, target, weight=weights, categorical_feature=list(texts))
     return lightgbm.train(settings, rows, 100 if classes == 2 else 30)
 

@@ -12,7 +12,7 @@ from tabtrust.archive import Arrays, read_archive, write_archive
 from tabtrust.arrays import Ints
 from tabtrust.calibration.features import Feature
 from tabtrust.files import FilePath, Writer, write_together
-from tabtrust.report.words import counted
+from tabtrust.report.words import listed
 from tabtrust.table.rows import Rows
 
 KIND = "minimiser"
@@ -58,12 +58,9 @@ class Scheme:
 
     def unfamiliar(self, rows: Rows) -> list[str]:
         """Warnings about values that no answer describes."""
-        blanks = (self.buckets(rows) == BLANK).sum(axis=0)
-        return [
-            f"{name} is left blank in {counted(count, 'row')}, whose value fits no answer."
-            for name, count in zip(self.columns, blanks.tolist(), strict=True)
-            if count
-        ]
+        blanks = (self.buckets(rows) == BLANK).any(axis=0)
+        names = [name for name, blank in zip(self.columns, blanks, strict=True) if blank]
+        return [f"Some values of {listed(names)} fit no answer, and are left blank."] * bool(names)
 
     def save(self, path: FilePath) -> None:
         """Write the model file."""

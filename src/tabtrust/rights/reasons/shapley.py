@@ -1,121 +1,98 @@
 """Shapley values of any model, by original column, against a whole reference population."""
 
 import math
-import sys
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-import polars as pl
 
-from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.table.coding import Coded
-from tabtrust.table.conventions import Conventions
-from tabtrust.table.frames import is_table, library_of, to_polars
-from tabtrust.table.rows import Rows
+from tabtrust.arrays import Floats, Ints
+from tabtrust.rights.reasons.hybrids import Hybrids
 
 DRAWS = 64
-_EXACT_BUDGET = 2**14
+_EXACT_BUDGET = 2**22
 _BATCH_CELLS = 2**22
 _MOST_CANDIDATES = 20_000
 
-Predictor = Callable[[Any], Floats]
 
+def shapley(hybrids: Hybrids, own: Floats, theirs: Floats, draws: int) -> tuple[Floats, bool]:
+    """The values, shaped (columns, people), and whether they are exact.
 
-def shapley(
-    predict: Predictor, table: Any, rows: Ints, reference: Any, pool: Ints, draws: int
-) -> Floats:
-    """For some `rows` of the `table`, against a `pool` of `reference` rows: (columns, rows).
-
-    They are exact where that is cheap. Otherwise each of `draws` reference rows, picked to match
-    the pool, is walked to the person in one order of the columns and in its reverse.
+    `own` and `theirs` are the scores of the people and of the donors. The values are exact where
+    that is cheap. Otherwise each of `draws` donors, picked to match them all, is walked to the
+    person in one order of the columns and in its reverse.
     """
-    width = table.shape[1]
-    if 2**width * len(pool) <= _EXACT_BUDGET:
-        donors, masks, credit = _every_coalition(width, pool)
-    else:
-        donors, masks, credit = _walks(width, _herded(reference, pool, draws))
-    step = max(_BATCH_CELLS // masks.size, 1)
-    values = np.empty((width, len(rows)))
-    for start in range(0, len(rows), step):
-        own = rows[start : start + step]
-        chances = predict(_hybrids(table, own, reference, donors, masks))
-        values[:, start : start + step] = credit @ chances.reshape(len(own), -1).T
+    width, people = len(hybrids.codes), np.arange(len(own))
+    _, donors, repeats = np.unique(
+        hybrids.codes[:, len(own) :], axis=1, return_index=True, return_counts=True
+    )
+    each = 2**width * len(donors)
+    if each * len(own) <= _EXACT_BUDGET or each <= 4 * draws * width:
+        shares = repeats / repeats.sum()
+        return _in_batches(
+            lambda some: _exact(hybrids, some, donors, shares), people, each, width
+        ), True
+    donors = np.tile(_herded([*hybrids.cells(), _score_bands(theirs)], draws), 2)
+    orders = np.random.default_rng(0).random((draws, width)).argsort(axis=1)
+    orders = np.concatenate([orders, orders[:, ::-1]])
+
+    def walked(some: Ints) -> Floats:
+        return _walked(hybrids, some, own[some], donors, theirs[donors], orders)
+
+    return _in_batches(walked, people, orders.size, width), False
+
+
+def _in_batches(work: Callable[[Ints], Floats], people: Ints, each: int, width: int) -> Floats:
+    step = max(_BATCH_CELLS // (each * width), 1)
+    parts = [work(people[start : start + step]) for start in range(0, len(people), step)]
+    return np.concatenate([np.zeros((width, 0)), *parts], axis=1)
+
+
+def _exact(hybrids: Hybrids, people: Ints, donors: Ints, shares: Floats) -> Floats:
+    width = len(hybrids.codes)
+    masks = (np.arange(2**width)[:, None] >> np.arange(width) & 1).astype(bool)
+    person, mask, donor = np.indices((len(people), len(masks), len(donors))).reshape(3, -1)
+    scores = hybrids.scores(people[person], donors[donor], masks[mask])
+    worth = scores.reshape(len(people), len(masks), -1) @ shares
+    weights = np.array([1 / (width * math.comb(width - 1, size)) for size in range(width)] + [0])
+    sizes = masks.sum(axis=1)
+    values: Floats = np.where(masks.T, weights[sizes - 1], -weights[sizes]) @ worth.T
     return values
 
 
-def _every_coalition(width: int, pool: Ints) -> tuple[Ints, Flags, Floats]:
-    """Each hybrid row's donor, its columns from the person, and its part in each value."""
-    masks = (np.arange(2**width)[:, None] >> np.arange(width) & 1).astype(bool)
-    shares = np.array([1 / (width * math.comb(width - 1, size)) for size in range(width)] + [0])
-    sizes = masks.sum(axis=1)
-    credit = np.where(masks.T, shares[sizes - 1], -shares[sizes]) / len(pool)
-    return (
-        np.tile(pool, len(masks)),
-        masks.repeat(len(pool), axis=0),
-        credit.repeat(len(pool), axis=1),
-    )
+def _walked(
+    hybrids: Hybrids, people: Ints, own: Floats, donors: Ints, theirs: Floats, orders: Ints
+) -> Floats:
+    """Arrays are (people, walks, steps). A step to a value that the donor has too costs nothing."""
+    turns, codes = orders.argsort(axis=1), hybrids.codes
+    moves = codes.T[people][:, orders] != codes[orders, hybrids.people + donors[:, None]]
+    made = moves.cumsum(axis=2)
+    person, walk, step = np.nonzero(moves & (made < made[:, :, -1:]))
+    # The score after so many moves. The first is the donor's, and the last is the person's.
+    after = np.empty((len(people), len(orders), len(codes) + 1))
+    after[:] = own[:, None, None]
+    after[:, :, 0] = theirs
+    if len(person):
+        masks = turns[walk] <= step[:, None]
+        scores = hybrids.scores(people[person], donors[walk], masks)
+        after[person, walk, made[person, walk, step]] = scores
+    gains = np.take_along_axis(after, made, 2) - np.take_along_axis(after, made - moves, 2)
+    values: Floats = np.take_along_axis(gains, turns[None], 2).mean(axis=1).T
+    return values
 
 
-def _walks(width: int, donors: Ints) -> tuple[Ints, Flags, Floats]:
-    turns = np.random.default_rng(0).random((len(donors), width)).argsort(axis=1)
-    turns = np.concatenate([turns, width - 1 - turns])[:, None, :]
-    stops = np.arange(width + 1)[None, :, None]
-    credit = ((turns + 1 == stops) * 1.0 - (turns == stops)) / len(turns)
-    return (
-        np.tile(donors, 2).repeat(width + 1),
-        (turns < stops).reshape(-1, width),
-        credit.reshape(-1, width).T,
-    )
-
-
-def _herded(reference: Any, pool: Ints, draws: int) -> Ints:
-    """Rows among which each value is as common as in the pool (Welling 2009)."""
-    frame = (
-        to_polars(reference)
-        if is_table(reference)
-        else pl.DataFrame(np.asarray(reference), orient="row")
-    )
-    # Dates are only spread over ranges here, for which either order will do.
-    rows = Rows(frame.gather(pool), conventions=Conventions(day_first=True))
-    columns = [Coded.of(name, [rows]) for name in rows.names]
-    cells = [each.cells(each.counts[0], 16, 64)[each.ids[0]] for each in columns]
-    some = slice(None, None, len(pool) // _MOST_CANDIDATES + 1)
-    shares = [np.bincount(each) / len(pool) for each in cells]
-    owed, chosen = [np.zeros(len(each)) for each in shares], []
+def _herded(cells: list[Ints], draws: int) -> Ints:
+    """Donors among whom each cell is as common as among them all (Welling 2009)."""
+    starts = np.cumsum([0, *(each.max() + 1 for each in cells)])
+    numbered = np.array(cells).T + starts[:-1]
+    shares = np.bincount(numbered.ravel()) / len(numbered)
+    candidates = np.arange(0, len(numbered), len(numbered) // _MOST_CANDIDATES + 1)
+    numbered, owed, chosen = numbered[candidates], np.zeros(len(shares)), []
     for _ in range(draws):
-        for debt, share in zip(owed, shares, strict=True):
-            debt += share
-        chosen.append(
-            best := int(
-                np.sum(
-                    [debt[own[some]] for debt, own in zip(owed, cells, strict=True)], axis=0
-                ).argmax()
-            )
-        )
-        for debt, own in zip(owed, cells, strict=True):
-            debt[own[some][best]] -= 1
-    return pool[some][chosen]
+        owed += shares
+        chosen.append(best := int(owed[numbered].sum(axis=1).argmax()))
+        owed[numbered[best]] -= 1
+    return candidates[chosen]
 
 
-def _hybrids(table: Any, rows: Ints, reference: Any, donors: Ints, masks: Flags) -> Any:
-    """For each person, each donor with the masked columns replaced, in the kind of table given."""
-    used, places = np.unique(donors, return_inverse=True)
-    picks = np.where(
-        masks.T[:, None, :], np.arange(len(rows))[:, None], len(rows) + places
-    ).reshape(masks.shape[1], -1)
-    if not is_table(table):
-        both = np.concatenate([table[rows], reference[used]])
-        return both[picks.T, np.arange(len(picks))]
-    if library_of(table) == "pandas":
-        pandas = sys.modules["pandas"]
-        both = pandas.concat([table.iloc[rows], reference[table.columns].iloc[used]])
-        return pandas.DataFrame(
-            {name: both[name].array.take(own) for name, own in zip(both, picks, strict=True)}
-        )
-    mine = to_polars(table)
-    joined = pl.concat(
-        [mine.gather(rows), to_polars(reference)[mine.columns].gather(used)], how="vertical_relaxed"
-    )
-    hybrids = pl.DataFrame([cells.gather(own) for cells, own in zip(joined, picks, strict=True)])
-    return hybrids if library_of(table) == "polars" else hybrids.to_arrow()
+def _score_bands(scores: Floats) -> Ints:
+    return np.searchsorted(np.quantile(scores, np.arange(1, 32) / 32), scores)

@@ -1,0 +1,79 @@
+"""Rows that are part one person's and part a donor's, in the kind of table that a model takes."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.errors import InputError
+from tabtrust.table.coding import Coded
+from tabtrust.table.frames import is_table, library_of, to_polars, to_series
+from tabtrust.table.rows import Rows
+
+Predictor = Callable[[Any], Floats]
+
+
+class Hybrids:
+    """The people are some `rows` of a `table`, and the donors a `pool` of `reference` rows.
+
+    `codes` are (columns, people and then donors), and are equal where the values are.
+    """
+
+    def __init__(self, predict: Predictor, table: Any, rows: Ints, reference: Any, pool: Ints):
+        self._predict, self.people = predict, len(rows)
+        self._kind = library_of(table) if is_table(table) else "numpy"
+        self._both: Any
+        if self._kind == "numpy":
+            self._both = np.concatenate([table[rows], reference[pool]])
+            frame = pl.DataFrame(
+                {str(at): to_series(own, "A column") for at, own in enumerate(self._both.T)}
+            )
+        elif self._kind == "pandas":
+            parts = [table.iloc[rows], reference[table.columns].iloc[pool]]
+            self._both = sys.modules["pandas"].concat(parts, ignore_index=True)
+            frame = to_polars(self._both)
+        else:
+            mine = to_polars(table)
+            parts = [mine.gather(rows), to_polars(reference)[mine.columns].gather(pool)]
+            frame = self._both = pl.concat(parts, how="vertical_relaxed")
+        self._donors = Rows(frame[self.people :])
+        ranks = (each.to_physical().rank("dense").fill_null(0).to_numpy() for each in frame)
+        self.codes: Ints = np.array([*ranks])
+
+    def cells(self) -> list[Ints]:
+        """Each column of the donors, in a few ranges or common values."""
+        columns = [Coded.of(name, [self._donors]) for name in self._donors.names]
+        return [each.cells(each.counts[0], 16, 64)[each.ids[0]] for each in columns]
+
+    def scores(self, people: Ints, donors: Ints, masks: Flags) -> Floats:
+        """The model's, for each donor with the masked columns taken from the person."""
+        picks, both = np.where(masks.T, people, self.people + donors), self._both
+        if self._kind == "numpy":
+            return self._predict(np.take_along_axis(both, picks.T, axis=0))
+        pairs = zip((both[name] for name in both.columns), picks, strict=True)
+        if self._kind == "pandas":
+            return self._predict(type(both)({own.name: own.array.take(at) for own, at in pairs}))
+        frame = pl.DataFrame([own.gather(at) for own, at in pairs])
+        return self._predict(frame if self._kind == "polars" else frame.to_arrow())
+
+
+def predictor(model: Any, data: Any, reference: Any) -> Predictor:
+    """A classifier's chance of its second class, or a function's own answer."""
+    kinds = {library_of(each) if is_table(each) else type(each) for each in (data, reference)}
+    takes_it = is_table(data) or (isinstance(data, np.ndarray) and data.ndim == 2)
+    if not (callable(model) or hasattr(model, "predict_proba")) or not takes_it or len(kinds) > 1:
+        raise InputError(
+            "Give a scorecard; or else a classifier or a function, with a table or matrix of just "
+            "its features, and any reference of the same kind."
+        )
+
+    def predict(table: Any) -> Floats:
+        chances = np.asarray(getattr(model, "predict_proba", model)(table), dtype=np.float64)
+        if chances.shape not in ((len(table),), (len(table), 2)) or np.isnan(chances).any():
+            raise InputError("The model must give each row one score, or two probabilities.")
+        return chances[:, 1] if chances.ndim == 2 else chances
+
+    return predict

@@ -1,0 +1,181 @@
+"""What `explain` returns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.fairness.law import legal_note
+from tabtrust.fairness.records import Records
+from tabtrust.files import FilePath
+from tabtrust.report.charts import Bars
+from tabtrust.report.content import Finding, Report, Result, Section, Table
+from tabtrust.report.words import counted, listed, people, percent
+from tabtrust.table.frames import from_polars
+from tabtrust.table.rows import Rows, escape
+from tabtrust.table.writing import table_writer
+
+METHODS = {
+    "all": "all applicants",
+    "cutoff": "the tenth of approved applicants who are nearest the cut-off",
+}
+_NEAR_TIE, _NOTHING = 0.05, 1e-12
+_ENOUGH_APPLICANTS = 30
+
+
+@dataclass(frozen=True)
+class Basis:
+    """How the reasons were found. The `reference` is so many rows, with this `mean` score."""
+
+    cutoff: float
+    favourable: str
+    method: str
+    reference: int
+    mean: float
+    exact: bool
+
+    def __str__(self) -> str:
+        side = "under" if self.favourable == "high" else "at least"
+        return (
+            f"A decision is adverse if the score is {side} {self.cutoff:g}. Its reasons are the "
+            f"columns that count most against the person, beside {METHODS[self.method]} "
+            f"({counted(self.reference, 'row')}, with a mean score of {self.mean:.3g})."
+        ) + " They are Shapley values, estimated from a fixed sample." * (not self.exact)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reasons(Result):
+    """`shortfalls` are shaped (`columns`, adverse rows): how far each falls below the reference.
+
+    They are in log odds for a scorecard, and in the score's own unit for any other model.
+    """
+
+    columns: tuple[str, ...]
+    shortfalls: Floats
+    predictions: Floats
+    adverse: Flags
+    most: int
+    wording: Mapping[str, str]
+    prohibited: tuple[str, ...]
+    basis: Basis
+    doubts: tuple[str, ...]
+    _records: Records
+    _rows: Rows
+    protected: tuple[Path, ...] = ()
+
+    @cached_property
+    def ranking(self) -> Ints:
+        """For each adverse row, the column of its first reason, its second... or -1."""
+        order = np.argsort(-self.shortfalls, axis=0, kind="stable")[: self.most]
+        ranked = np.where(np.take_along_axis(self.shortfalls, order, 0) > _NOTHING, order, -1)
+        return np.pad(ranked, [(0, self.most - len(ranked)), (0, 0)], constant_values=-1)
+
+    @cached_property
+    def table(self) -> Any:
+        """The table with `prediction`, `adverse`, `reason_1`... and `near_tie`."""
+        if self._records.library != "pandas":
+            return from_polars(self._frame(as_text=False), self._records.library)
+        added = {each.name: each.to_numpy() for each in self._added(as_text=False)}
+        return self._records.data.assign(**added)
+
+    def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
+        """Write that table."""
+
+        def batches(as_text: bool) -> Iterator[pl.DataFrame]:
+            yield self._frame(as_text)
+
+        self.write_with({Path(path): table_writer(path, batches, self._records.delimiter)}, report)
+
+    def report(self) -> Report:
+        facts = self.to_dict()
+        given, adverse = facts["reasons"], facts["adverse"]
+        lead = f"Adverse: {adverse:,} of {counted(facts['rows'], 'decision')}."
+        ties = (
+            f"For {people(facts['near_ties'])}, marked near_tie, a further reason comes within "
+            f"{_NEAR_TIE:.0%} of the last one given."
+        )
+        summary = [
+            Finding(str(self.basis), lead=lead),
+            *(Finding(each, warning=True) for each in facts["warnings"]),
+            *[Finding(ties)] * bool(facts["near_ties"]),
+        ]
+        shares = {
+            title: [each[key] / adverse for each in given.values()]
+            for key, title in (("first", "first reason"), ("any", "among the reasons"))
+        }
+        figures = {title: [*map(percent, own)] for title, own in shares.items()}
+        table = Table.of_columns(["column"], [[name] for name in given], figures)
+        chart = Bars("Shares of the adverse decisions", [*given], shares)
+        sections = [Section("How often each reason is given", [chart])] * bool(given)
+        sections.append(Section("The rule", [legal_note("reasons")]))
+        title, subtitle = "Reasons for adverse decisions", self._records.subtitle()
+        return Report(title, summary, sections, subtitle, [table] * bool(given))
+
+    def to_dict(self) -> dict[str, Any]:
+        firsts, all_given = (
+            np.bincount(each.ravel() + 1, minlength=len(self.columns) + 1)[1:].tolist()
+            for each in (self.ranking[0], self.ranking)
+        )
+        counts = zip(firsts, all_given, self.columns, strict=True)
+        given = {
+            name: {"first": first, "any": count}
+            for first, count, name in sorted(counts, key=lambda each: (-each[0], -each[1]))
+            if count
+        }
+        return {
+            "rows": len(self.adverse),
+            "adverse": int(self.adverse.sum()),
+            "near_ties": int(self._near_ties.sum()),
+            "basis": self.plain(self.basis),
+            "reasons": given,
+            "warnings": [*self.doubts, *self._warnings(given)],
+        }
+
+    def _warnings(self, given: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
+        if suspect := [
+            f"{name} ({people(given[name]['any'])})" for name in given if name in self.prohibited
+        ]:
+            yield (
+                f"Among the reasons is what may be a prohibited basis: {listed(suspect, 20)}. That "
+                "is given as it is. To change it, fit the model without such columns."
+            )
+        if unworded := [name for name in given if self.wording and name not in self.wording]:
+            yield f"The dictionary has no words for {listed(unworded)}, so the names are used."
+        if bare := int((self.ranking[0] < 0).sum()):
+            yield (
+                f"No column falls below the reference for {people(bare)}, who get no reason. Try "
+                "--method cutoff."
+            )
+        if self.basis.reference < _ENOUGH_APPLICANTS:
+            yield "There are few applicants to compare with. Give a table of more as --reference."
+
+    @cached_property
+    def _near_ties(self) -> Flags:
+        """Where the first column left out falls nearly as short as the last one given."""
+        if len(self.columns) <= self.most:
+            return np.zeros(self.shortfalls.shape[1], dtype=bool)
+        last, left_out = -np.sort(-self.shortfalls, axis=0)[self.most - 1 : self.most + 1]
+        near: Flags = (left_out > _NOTHING) & (left_out >= (1 - _NEAR_TIE) * last)
+        return near
+
+    def _frame(self, as_text: bool) -> pl.DataFrame:
+        return self._rows.stored(as_text).with_columns(self._added(as_text))
+
+    def _added(self, as_text: bool) -> list[pl.Series]:
+        """A `prediction` that the table already has is left as it is."""
+        words = pl.Series([*(self.wording.get(name, name) for name in self.columns), None])
+        ranks, ties = np.full((self.most, len(self.adverse)), -1), np.zeros_like(self.adverse)
+        ranks[:, self.adverse], ties[self.adverse] = self.ranking, self._near_ties
+        reasons = (
+            (escape(words) if as_text else words).gather(own).alias(f"reason_{at + 1}")
+            for at, own in enumerate(ranks)
+        )
+        scores = [pl.Series("prediction", self.predictions)] * (
+            "prediction" not in self._rows.names
+        )
+        return [*scores, pl.Series("adverse", self.adverse), *reasons, pl.Series("near_tie", ties)]
