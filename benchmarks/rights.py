@@ -28,7 +28,7 @@ TABLES = (
 )
 # These were first tried afterwards.
 UNSEEN_TABLES = {
-    "nhanes_2017_2018": ("DoctorToldYouHaveDiabetes", "1", [], ["^.*(Diab|diab|Insulin).*[^s]$"]),
+    "nhanes_2017_2018": ("DoctorToldYouHaveDiabetes", "1", [], ["^.*(iabet|Insulin|A1C).*$"]),
     "nist_acs_national2019": ("OWN_RENT", 1, [], ["HOUSING_TYPE"]),
     "resume_callbacks": ("received_callback", 1, [], ["job_ad_id"]),
 }
@@ -110,22 +110,22 @@ def minimising(bench: Bench) -> None:
 
 
 def reasons(bench: Bench) -> None:
-    """Both explain LightGBM on Adult. The truth is shap's exact tree method, on 5,000 rows."""
+    """Of LightGBM's log odds on Adult, beside 5,000 rows. shap's tree method gives the truth."""
     import shap
 
     table = _table(bench, "adult")
     codes = pl.col(pl.String).rank("dense")
     matrix = table.drop("label").with_columns(codes).to_numpy().astype(np.float64)
     model = LGBMClassifier(verbose=-1, n_jobs=1).fit(matrix, table["label"].to_numpy())
-    score, everyone = partial(model.booster_.predict, num_threads=1), matrix[:5_000]
-    refused = matrix[-1_000:][score(matrix[-1_000:]) < 0.5][:100]
+    score, everyone = partial(model.booster_.predict, raw_score=True, num_threads=1), matrix[:5_000]
+    refused = matrix[-1_000:][score(matrix[-1_000:]) < 0][:100]
     masker = partial(shap.maskers.Independent, max_samples=len(everyone))
     with warnings.catch_warnings(action="ignore"):
-        trees = shap.TreeExplainer(model, masker(everyone), model_output="probability")
+        trees = shap.TreeExplainer(model, masker(everyone))
         truth = -trees.shap_values(refused, check_additivity=False)
 
     def ours(draws: int, people: np.ndarray) -> np.ndarray:
-        settings = {"cutoff": 0.5, "favourable": "high", "reference": everyone, "draws": draws}
+        settings = {"cutoff": 0, "favourable": "high", "reference": everyone, "draws": draws}
         return tabtrust.explain(score, people, **settings).shortfalls.T
 
     def theirs(background: int, orders: int, people: np.ndarray) -> np.ndarray:

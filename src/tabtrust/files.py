@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,6 +90,7 @@ def write_together(writers: Mapping[Path, Writer]) -> None:
         for draft, target in staged.items():
             with _explaining(target, "written"):
                 draft.replace(target)
+            _settle(target.parent)
     finally:
         for draft in staged:
             draft.unlink(missing_ok=True)
@@ -155,6 +156,16 @@ def _explaining(path: Path, verb: str) -> Iterator[None]:
         raise InputError(
             f"{path} could not be {verb} ({reason}). Check the path and the disk, and try again."
         ) from None
+
+
+def _settle(folder: Path) -> None:
+    """Make a rename outlast a power cut, where the system can."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def _real(path: Path) -> Path:

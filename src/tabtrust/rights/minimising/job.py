@@ -1,6 +1,7 @@
 """`minimize`: the coarsest version of each column on which a model does nearly as well."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,9 @@ def _folds(outcome: YesNo, persons: Ints | None) -> list[tuple[Ints, Ints]]:
     short = len(order) < _ENOUGH_FOR_ONE_FOLD
     held = [turns % 4 == each for each in range(4)] if short else [turns % 10 < 3]
     folds = [(order[~each], order[each]) for each in held]
-    sides = np.array([np.bincount(outcome.yes[rows], minlength=2) for rows in (*folds[0], order)])
+    sides = np.array(
+        [np.bincount(outcome.yes[rows], minlength=2) for rows in (*chain(*folds), order)]
+    )
     if not sides.all() or sides[-1].min() < _FEWEST:
         raise InputError(
             f"Minimising needs {_FEWEST} people of each outcome, but {outcome.meaning} in "

@@ -71,7 +71,7 @@ class Trial:
         )
 
         def share_right(version: Version) -> float:
-            chances = self._guesses([version] * len(self._folds), secret)
+            chances = np.concatenate(self._guesses([version] * len(self._folds), secret))
             return float((chances.argmax(axis=1) == secret[self.test]).mean())
 
         blind = self._coarse([0 * own for own in buckets])
@@ -90,15 +90,20 @@ class Trial:
 
     def _guesses(
         self, versions: Sequence[Version], target: Ints, rows: int | None = None
-    ) -> Floats:
+    ) -> list[Floats]:
         pairs = zip(versions, self._folds, strict=False)
-        return np.concatenate(
-            [guesses(each, target, training[:rows], test) for each, (training, test) in pairs]
-        )
+        return [guesses(each, target, training[:rows], test) for each, (training, test) in pairs]
 
     def _mark(self, versions: Sequence[Version], rows: int | None = None) -> Mark:
-        chances = self._guesses(versions, self.label.astype(np.int64), rows)
-        return mark(self._metric, self.label[self.test], chances[:, 1])
+        """Fold by fold: pooled scores would break a coarse scheme's ties the wrong way."""
+        pairs = zip(
+            self._guesses(versions, self.label.astype(np.int64), rows), self._folds, strict=True
+        )
+        marks = [mark(self._metric, self.label[test], own[:, 1]) for own, (_, test) in pairs]
+        value = np.average(
+            [each.value for each in marks], weights=[len(each.merit) for each in marks]
+        )
+        return Mark(float(value), np.concatenate([each.merit for each in marks]))
 
 
 def _raw(columns: Sequence[Coded]) -> Version:

@@ -46,7 +46,7 @@ class Hybrids:
     def cells(self) -> list[Ints]:
         """Each column of the donors, in a few ranges or common values."""
         columns = [Coded.of(name, [self._donors]) for name in self._donors.names]
-        return [each.cells(each.counts[0], 16, 64)[each.ids[0]] for each in columns]
+        return [each.cells(each.counts[0], 6, 12)[each.ids[0]] for each in columns]
 
     def scores(self, people: Ints, donors: Ints, masks: Flags) -> Floats:
         """The model's, for each donor with the masked columns taken from the person."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.rights.reasons.hybrids import Hybrids
 
 DRAWS = 64
-_EXACT_BUDGET = 2**22
+# Predictions for all the people, of which one person may take a sixteenth.
+_EXACT_BUDGET, _LEAST_SHARED = 2**22, 16
 _BATCH_CELLS = 2**22
-_MOST_CANDIDATES = 20_000
+_MOST_CANDIDATES, _MOST_VALUES, _ANCHORS = 20_000, 500, 6
 
 
 def shapley(hybrids: Hybrids, own: Floats, theirs: Floats, draws: int) -> tuple[Floats, bool]:
@@ -26,11 +28,9 @@ def shapley(hybrids: Hybrids, own: Floats, theirs: Floats, draws: int) -> tuple[
         hybrids.codes[:, len(own) :], axis=1, return_index=True, return_counts=True
     )
     each = 2**width * len(donors)
-    if each * len(own) <= _EXACT_BUDGET or each <= 4 * draws * width:
-        shares = repeats / repeats.sum()
-        return _in_batches(
-            lambda some: _exact(hybrids, some, donors, shares), people, each, width
-        ), True
+    if each * max(len(own), _LEAST_SHARED) <= _EXACT_BUDGET or each <= 4 * draws * width:
+        exact = partial(_exact, hybrids, donors=donors, shares=repeats / repeats.sum())
+        return _in_batches(exact, people, each, width), True
     donors = np.tile(_herded([*hybrids.cells(), _score_bands(theirs)], draws), 2)
     orders = np.random.default_rng(0).random((draws, width)).argsort(axis=1)
     orders = np.concatenate([orders, orders[:, ::-1]])
@@ -38,7 +38,8 @@ def shapley(hybrids: Hybrids, own: Floats, theirs: Floats, draws: int) -> tuple[
     def walked(some: Ints) -> Floats:
         return _walked(hybrids, some, own[some], donors, theirs[donors], orders)
 
-    return _in_batches(walked, people, orders.size, width), False
+    values = _in_batches(walked, people, orders.size, width)
+    return values + _imbalance(hybrids, donors)[:, None] * (values != 0), False
 
 
 def _in_batches(work: Callable[[Ints], Floats], people: Ints, each: int, width: int) -> Floats:
@@ -80,6 +81,28 @@ def _walked(
     return values
 
 
+def _imbalance(hybrids: Hybrids, donors: Ints) -> Floats:
+    """How much more each column adds to a score among the `donors` than among all.
+
+    As a control variate, it makes up for rare values that a few donors cannot hold in proportion.
+    """
+    gaps, anchors = [], donors[:_ANCHORS]
+    for column, codes in enumerate(hybrids.codes[:, hybrids.people :]):
+        _, everyone, counts = np.unique(codes, return_index=True, return_counts=True)
+        if len(everyone) > _MOST_VALUES:
+            steps = (np.arange(_MOST_VALUES) + 0.5) / _MOST_VALUES * len(codes)
+            places, counts = np.unique(counts.cumsum().searchsorted(steps), return_counts=True)
+            everyone = everyone[places]
+        givers = hybrids.people + np.append(donors, everyone).repeat(len(anchors))
+        masks = np.broadcast_to(
+            np.arange(len(hybrids.codes)) == column, (len(givers), len(hybrids.codes))
+        )
+        scores = hybrids.scores(givers, np.resize(anchors, len(givers)), masks)
+        means = scores.reshape(-1, len(anchors)).mean(axis=1)
+        gaps.append(means[: len(donors)].mean() - np.average(means[len(donors) :], weights=counts))
+    return np.array(gaps)
+
+
 def _herded(cells: list[Ints], draws: int) -> Ints:
     """Donors among whom each cell is as common as among them all (Welling 2009)."""
     starts = np.cumsum([0, *(each.max() + 1 for each in cells)])
@@ -95,4 +118,4 @@ def _herded(cells: list[Ints], draws: int) -> Ints:
 
 
 def _score_bands(scores: Floats) -> Ints:
-    return np.searchsorted(np.quantile(scores, np.arange(1, 32) / 32), scores)
+    return np.searchsorted(np.quantile(scores, np.arange(1, 8) / 8), scores)

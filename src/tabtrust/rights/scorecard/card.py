@@ -17,7 +17,7 @@ from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Finding
 from tabtrust.report.words import listed
-from tabtrust.rights.scorecard.cells import FURTHEST, marks_of, number_at
+from tabtrust.rights.scorecard.cells import FURTHEST, mark_of, value_at
 from tabtrust.rights.scorecard.factor import Factor
 from tabtrust.rights.scorecard.newton import SCALE
 from tabtrust.table.layout import Layout
@@ -50,8 +50,7 @@ class Card:
         for column, test, value, points in fields["points"]:
             words += [str(value)] * (test == "is")
             mark = -FURTHEST if test == "from" and value is None else 0
-            if isinstance(value, float):
-                mark = int(marks_of(np.array(value)))
+            mark = mark if test == "is" or value is None else mark_of(value)
             lines.append([columns.index(column), _TESTS.index(test), mark, int(points)])
         outcome, base, counts = str(fields["outcome"]), int(fields["base"]), str(fields["counts"])
         card = cls(outcome, columns, base, np.array(lines, dtype=np.int64), words, counts)
@@ -63,7 +62,7 @@ class Card:
         """Plain values, which a person can read."""
         words, points = iter(self.words), []
         for column, test, mark, own in self.lines.tolist():
-            number = None if test == ELSE or mark == -FURTHEST else number_at(mark)
+            number = None if test == ELSE or mark == -FURTHEST else value_at(mark)
             value = next(words) if test == IS else number
             points.append([self.columns[column], _TESTS[test], value, own])
         heading = {"outcome": self.outcome, "columns": self.columns, "base": self.base}

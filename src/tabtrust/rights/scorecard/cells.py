@@ -1,6 +1,6 @@
 """From a value to its cell, by a rule that looks at no other value, not even for a column's type.
 
-A number's cell is its first four digits. A date is the number year.month. All else is a word.
+A number's cell is its first four digits. A date's is its month. All else is a word.
 """
 
 from dataclasses import dataclass
@@ -19,8 +19,10 @@ DECADE = 9_000
 
 _LEAST_POWER = -15
 _POWERS = np.array([float(f"1e{each}") for each in range(_LEAST_POWER, 25)])
-FURTHEST = DECADE * len(_POWERS)
-_DATE = r"^([0-9]{4})-([0-9]{2})-[0-9]{2}(?:$|[ T].*)"
+# Months lie beyond all numbers, with a hundred marks to a year so that New Year is a round one.
+_FIRST_MONTH = DECADE * len(_POWERS)
+FURTHEST = _FIRST_MONTH + 1_000_000
+_DATE = r"^([0-9]{4})-(0[1-9]|1[0-2])(?:$|-[0-9]{2}(?:$|[ T]))"
 _SAME_WORDS = {"nan": "", "inf": "", "-inf": "", "true": "true", "false": "false"}
 
 
@@ -40,18 +42,21 @@ class Cells:
         """1,234 is whichever of its two readings lies nearer the `usual` size."""
         stored = rows.frame[name]
         if stored.dtype.is_numeric() and (own := plain_numbers(stored, any_size=True)) is not None:
-            return cls._sorted(own, pl.repeat("", len(own), eager=True), np.arange(len(own)))
+            return cls._sorted(
+                _marks(own), pl.repeat("", len(own), eager=True), np.arange(len(own))
+            )
         texts, places, _ = rows.factorised(name)
         texts = texts.fill_null("")
         same = texts.str.to_lowercase().replace_strict(_SAME_WORDS, default=None)
-        return cls._sorted(_numbers(texts, usual), same.fill_null(texts), places)
+        marks = np.fmax(_marks(_numbers(texts, usual)), _months(texts))
+        return cls._sorted(marks, same.fill_null(texts), places)
 
     @classmethod
-    def _sorted(cls, numbers: Floats, texts: pl.Series, places: Ints) -> "Cells":
-        used, numeric = np.bincount(places, minlength=len(texts)) > 0, np.isfinite(numbers)
+    def _sorted(cls, found: Floats, texts: pl.Series, places: Ints) -> "Cells":
+        used, numeric = np.bincount(places, minlength=len(texts)) > 0, np.isfinite(found)
         ids, own = np.zeros(len(texts), dtype=np.int32), texts.filter(used & ~numeric)
         marks, ids[used & numeric] = np.unique(
-            marks_of(numbers[used & numeric]), return_inverse=True
+            found[used & numeric].astype(np.int64), return_inverse=True
         )
         words = own.unique().sort()
         ids[used & ~numeric] = len(marks) + words.search_sorted(own).to_numpy()
@@ -68,25 +73,39 @@ class Cells:
         return Cells(self.marks[used[:split]], words, (used.cumsum(dtype=np.int32) - 1).take(kept))
 
 
-def marks_of(numbers: Floats) -> Ints:
-    """The mark at or below each number. Plain arithmetic is the same on every machine."""
-    sizes = abs(numbers).clip(_POWERS[0], _POWERS[-1])
-    decades = np.searchsorted(_POWERS, sizes, side="right") - 1
-    places = decades * DECADE + (sizes / _POWERS[decades] - 1) * 1000
-    # The allowance lets 0.29, which a float holds as 0.28999..., reach its own mark.
-    marks: Ints = np.floor(np.copysign(places, numbers) + 1e-7).astype(np.int64)
-    return marks
+def mark_of(value: float | str) -> int:
+    """The mark at or below a number, or that of a month such as "2030-12"."""
+    marks = _months(pl.Series([value])) if isinstance(value, str) else _marks(np.array([value]))
+    return int(marks[0])
 
 
-def number_at(mark: int) -> float:
-    """The least number that has this mark."""
+def value_at(mark: int) -> float | str:
+    """The least number that has this mark, or its month."""
+    if mark >= _FIRST_MONTH:
+        year, rest = divmod(mark - _FIRST_MONTH, 100)
+        return f"{year:04}-{rest // 5 + 1:02}"
     decade, digits = divmod(abs(mark), DECADE)
     return float(f"{'-' * (mark < 0)}{digits + 1000}e{decade + _LEAST_POWER - 3}") if mark else 0.0
 
 
+def _marks(numbers: Floats) -> Floats:
+    """Plain arithmetic, which is the same on every machine. NaN for what is not finite."""
+    sizes = np.where(np.isfinite(numbers), abs(numbers), np.nan).clip(_POWERS[0], _POWERS[-1])
+    decades = np.searchsorted(_POWERS, sizes, side="right") - 1
+    places = decades * DECADE + (sizes / _POWERS[decades] - 1) * 1000
+    # The allowance lets 0.29, which a float holds as 0.28999..., reach its own mark.
+    marks: Floats = np.floor(np.copysign(places, numbers) + 1e-7)
+    return marks
+
+
+def _months(texts: pl.Series) -> Floats:
+    year, month = texts.str.extract_groups(_DATE).struct.unnest().cast(pl.Float64)
+    return (_FIRST_MONTH + 100 * year + 5 * (month - 1)).to_numpy()
+
+
 def _numbers(texts: pl.Series, usual: float) -> Floats:
     """NaN for a word. A code such as 007 is one."""
-    texts = texts.str.replace(_DATE, "${1}.${2}").set(texts.str.contains("^0[0-9]"), "")
+    texts = texts.set(texts.str.contains("^0[0-9]"), "")
     plain = Numbers().parse(texts)
     if not (np.isnan(plain) & texts.str.contains("[0-9]").to_numpy()).any():
         return plain

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from tabtrust.arrays import Ints
-from tabtrust.rights.scorecard.cells import Cells, number_at
+from tabtrust.rights.scorecard.cells import Cells, value_at
 from tabtrust.table.bands import MISSING, REST, spelt
 from tabtrust.table.rows import Rows
 
@@ -33,8 +33,8 @@ class Factor:
 
     def cells(self, rows: Rows, name: str) -> Cells:
         """The column in some rows."""
-        usual = number_at(int(self.cuts[len(self.cuts) // 2])) if len(self.cuts) else np.inf
-        return Cells.of(rows, name, abs(usual))
+        usual = value_at(int(self.cuts[len(self.cuts) // 2])) if len(self.cuts) else ""
+        return Cells.of(rows, name, np.inf if isinstance(usual, str) else abs(usual))
 
     def points(self, cells: Cells) -> Ints:
         """Each row's. A word that is new but for its case is taken for the old one."""
@@ -61,7 +61,8 @@ class Factor:
             elif high or own:
                 yield f"under {high}" if high else "any number", own
         for mark, own in self.marks.items():
-            wide = number_at(mark + 1) - number_at(mark) > 1
+            start, stop = value_at(mark), value_at(mark + 1)
+            wide = isinstance(start, float) and isinstance(stop, float) and stop - start > 1
             yield f"but {_spelt(mark)}" + f" to under {_spelt(mark + 1)}" * wide, own
         for word, own in sorted(self.words.items(), key=lambda each: each[1]):
             yield word or MISSING, own
@@ -74,4 +75,4 @@ class Factor:
 
 
 def _spelt(mark: int) -> str:
-    return spelt(number_at(mark), False)
+    return value if isinstance(value := value_at(mark), str) else spelt(value, False)

@@ -1,0 +1,234 @@
+"""After forgetting, the model is the one that training without them gives."""
+
+import copy
+import pickle
+import signal
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from borrowers import borrowers, trained
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier
+
+import tabtrust
+
+
+def without(table, ids):
+    return table.filter(~pl.col("id").is_in(list(ids)))
+
+
+def awkward(seed: int) -> pl.DataFrame:
+    """Several rows a person, a category on the edge of rarity, and one text among numbers."""
+    rng, table = np.random.default_rng(seed), borrowers(400, seed)
+    persons = np.append(np.arange(250), rng.integers(0, 250, 150))
+    return table.with_columns(
+        id=persons,
+        home=np.select([persons < 12, persons == 12], ["boat", "cave"], table["home"]),
+        debt=np.where(persons == 13, "refused", table["debt"].cast(pl.String)),
+        shoe=pl.when(pl.Series(persons % 15 > 0)).then("shoe"),
+    )
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(0, 99),
+    st.lists(st.lists(st.integers(0, 14) | st.integers(0, 249), max_size=25), max_size=5),
+    st.booleans(),
+)
+def test_any_sequence_of_removals_gives_a_fresh_fit(seed, requests, coarse):
+    table = awkward(seed)
+    model, gone = trained(table, coarse=coarse), set()
+    for request in requests:
+        assert model.forget(set(request) - gone) == len(set(request) - gone)
+        gone |= set(request)
+        assert model.fingerprint == copy.copy(model).fingerprint
+    fresh = trained(without(table, gone).reverse(), coarse=coarse)
+    assert model.fingerprint == fresh.fingerprint
+    assert (model.predict(table) == fresh.predict(table)).all()
+
+
+def test_one_by_one_on_adult_every_fingerprint_is_new_and_the_file_is_a_fresh_fits(folder, rng):
+    table = tabtrust.adult().head(8000).with_row_index("id")
+    table = table.with_columns(bad=pl.col("income") == ">50K").drop("income")
+    model, ids, seen = trained(table), rng.permutation(8000)[:400].tolist(), set()
+    for each in ids:
+        model.forget(each)
+        seen.add(model.fingerprint)
+    model.save("forgot")
+    trained(without(table, ids)).save("fresh")
+    assert len(seen) == 400
+    assert Path("forgot").read_bytes() == Path("fresh").read_bytes()
+
+
+def test_without_its_only_text_a_column_is_as_if_it_had_been_numbers():
+    model = trained(table := awkward(0))
+    model.forget(13)
+    assert model.fingerprint == trained(without(table, [13]).cast({"debt": float})).fingerprint
+
+
+def test_the_fit_follows_an_outcome_that_becomes_rare_and_survives_losing_everyone(folder):
+    model = trained(table := borrowers(500))
+    defaulters = table.filter("bad")["id"].to_list()
+    for each in defaulters[3:]:
+        model.forget(each)
+    assert model.fingerprint == trained(without(table, defaulters[3:])).fingerprint
+    model.forget(table["id"], skip_unknown=True)
+    model.save("empty")
+    assert (tabtrust.load_model("empty").predict(table) == 0.5).all()
+
+
+@pytest.fixture
+def model_file(cli):
+    table = borrowers(400).with_columns(
+        until=pl.when(pl.int_range(400) < 30).then(pl.date(2030, 1, pl.int_range(400) % 30 + 1))
+    )
+    table[399, "id"], table[399, "home"], table[399, "debt"] = "zelda-77", "windmill", 9_876_000
+    table.write_csv("t.csv")
+    assert cli("train t.csv --label bad --id id --consent until -o m").code == 0
+    return table
+
+
+def unpacked(path):
+    with zipfile.ZipFile(path) as archive:
+        return b"".join(map(archive.read, archive.namelist()))
+
+
+def fresh_print(table, ids):
+    return trained(without(table, ids), consent="until").fingerprint
+
+
+def test_nothing_of_a_forgotten_person_is_in_any_file_or_pickle(cli, model_file, folder):
+    Path("ids.csv").write_text("id\nzelda-77\n")
+    traces = b"zelda", b"windmill", np.int64((6 + 15) * 9000 + 8876).tobytes()
+    assert all(each in unpacked("m") for each in traces)
+    in_memory = tabtrust.load_model("m")
+    code, out, _ = cli("forget m ids.csv --report r.html")
+    in_memory.forget("zelda-77")
+    (certificate,) = (each.read_bytes() for each in folder.glob("m.*.certificate.txt"))
+    kept = unpacked("m"), certificate, Path("r.html").read_bytes(), pickle.dumps(in_memory)
+    assert code == 0
+    assert not any(trace in each for trace in traces for each in (*kept, out.encode()))
+    assert fresh_print(model_file, ["zelda-77"]).encode() in certificate
+    assert Path("m").stat().st_mode & 0o077 == 0
+
+
+def test_consent_lasts_through_its_last_day(cli, model_file):
+    assert cli("forget m --expired 2030-01-04").code == 0
+    assert cli("fingerprint m").out.strip() == fresh_print(model_file, ["p0", "p1", "p2"])
+
+
+def test_an_unknown_id_stops_the_whole_request_unless_it_is_skipped(cli, refused, model_file):
+    Path("ids.csv").write_text("id\np1\nnobody\n")
+    Path(".m.lock").touch()
+    assert "'nobody', so nobody was forgotten" in refused("forget m ids.csv")
+    assert "skipped: 1 id" in cli("forget m ids.csv --skip-unknown").out
+    assert tabtrust.load_model("m").fingerprint == fresh_print(model_file, ["p1"])
+
+
+def test_in_memory_a_refused_request_changes_nothing():
+    model = trained(borrowers(100).with_columns(id=pl.int_range(100)))
+    before = model.fingerprint
+    for settings_ in ({"ids": [1, 500]}, {"ids": [1], "certificate": "c.pdf"}):
+        with pytest.raises(tabtrust.InputError):
+            tabtrust.forget(model, **settings_)
+    assert model.fingerprint == before
+    assert tabtrust.forget(model, [1, "1", 1.0, "2.0"]).people == 2
+
+
+def test_requests_at_once_lose_none(model_file):
+    ids = ["p1", "p2", "p3", "p4"]
+    with ThreadPoolExecutor(4) as pool:
+        done = list(pool.map(lambda each: tabtrust.forget("m", [each]), ids))
+    assert sorted(each.rows_left for each in done) == [396, 397, 398, 399]
+    assert len({each.file for each in done}) == 4
+    assert tabtrust.load_model("m").fingerprint == fresh_print(model_file, ids)
+
+
+KILLED = """
+import os, pathlib, signal, sys, tabtrust
+replace = pathlib.Path.replace
+def dying(*paths):
+    if sys.argv[1] == "after":
+        replace(*paths)
+    os.kill(os.getpid(), signal.SIGKILL)
+pathlib.Path.replace = dying
+tabtrust.forget("m", ["p1"])
+"""
+
+
+@pytest.mark.parametrize(("when", "gone"), [("before", []), ("after", ["p1"])])
+def test_a_kill_leaves_the_old_model_or_the_new_and_the_next_run_clears_up(
+    when, gone, model_file, folder
+):
+    assert subprocess.run([sys.executable, "-c", KILLED, when]).returncode == -signal.SIGKILL
+    assert tabtrust.load_model("m").fingerprint == fresh_print(model_file, gone)
+    assert not list(folder.glob("*.certificate.txt"))
+    tabtrust.forget("m", ["zelda-77"])
+    assert not any(
+        b"zelda" in unpacked(each) for each in folder.iterdir() if zipfile.is_zipfile(each)
+    )
+
+
+def test_weights_that_the_rows_do_not_give_are_refused(refused, model_file):
+    with zipfile.ZipFile("m") as old, zipfile.ZipFile("edited", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'"rent"', b'"tent"', name == "model.json"))
+    assert "damaged" in refused("fingerprint edited")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("forget m", "Say whom to forget"),
+        ("forget m --expired soon", "needs a date"),
+        ("forget card --expired 2031-01-01", "An export has no rows"),
+        ("forget m wrong.csv", "column 'id'"),
+        ("forget m --expired 2031-01-01 --certificate c.pdf", ".txt or .html"),
+        ("export m -o m", "is an input"),
+        ("train t.csv --label bad --id bad -o n", "a column of their own"),
+        ("train t.csv --label home --id id -o n", "--positive"),
+        ("train t.csv --label bad --id until -o n", "Row 31 has no 'until'"),
+        ("train t.csv --label bad --id id --consent age -o n", "needs dates"),
+        ("train t.csv --label bad --id id --features id -o n", "No column is left"),
+    ],
+)
+def test_bad_input_gets_its_cause(line, cause, cli, refused, model_file):
+    assert cli("export m -o card").code == 0
+    Path("wrong.csv").write_text("who\np1\n")
+    for name in (".m.lock", ".card.lock"):
+        Path(name).touch()
+    assert cause in refused(line)
+
+
+def test_training_warns_of_leaks_idle_columns_and_unclear_dates():
+    table = borrowers(300).with_columns(
+        echo=pl.col("bad"), name=pl.col("id"), born=pl.format("{}/03/1990", pl.col("age") % 28 + 1)
+    )
+    leak, dates, idle, _ = tabtrust.train(table, label="bad", id="id").to_dict()["warnings"]
+    assert ("by echo" in leak, "in born" in dates, "from name" in idle) == (True,) * 3
+
+
+def test_a_sharded_ensemble_refits_one_shard_and_equals_a_fresh_one():
+    table = borrowers(300).with_columns(id=pl.int_range(300) // 2)
+    sharded = tabtrust.ShardedClassifier(ExtraTreesClassifier(3), shards=5)
+
+    def fitted(rows):
+        return clone(sharded).fit(rows["debt", "age"].to_pandas(), rows["bad"], rows["id"])
+
+    model, features = fitted(table), table["debt", "age"].to_pandas()
+    old, before = list(model.models_), model.predict_proba(features)
+    with pytest.raises(tabtrust.InputError, match="'999'"):
+        model.forget([7, 999])
+    model.forget(7)
+    assert sum(a is not b for a, b in zip(old, model.models_, strict=True)) == 1
+    assert (model.predict_proba(features) != before).any()
+    fresh = fitted(without(table, [7]))
+    assert (model.predict_proba(features) == fresh.predict_proba(features)).all()

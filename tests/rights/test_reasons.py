@@ -1,0 +1,161 @@
+"""Reasons against the regulation's arithmetic, and against Shapley's definition."""
+
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from borrowers import borrowers, log_odds, trained
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import tabtrust
+from tabtrust.rights.reasons import shapley
+
+COLUMNS = ["age", "debt", "home", "shoe"]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return trained(borrowers(3000))
+
+
+@pytest.mark.parametrize("method", ["all", "cutoff"])
+@pytest.mark.parametrize("favourable", ["high", "low"])
+def test_a_scorecards_reasons_are_the_regulations_arithmetic(model, method, favourable):
+    table, sign = borrowers(400, seed=1), 1 if favourable == "high" else -1
+    # A column's points, up to a constant, from scoring one person with everyone's values of it.
+    one = table.gather([0] * 400)
+    points = {
+        each: sign * log_odds(model.predict(one.with_columns(table[each]))) for each in COLUMNS
+    }
+    scores = model.predict(table)
+    approved, pool = (scores >= 0.4) == (sign > 0), np.ones(400, dtype=bool)
+    if method == "cutoff":
+        nearest = np.sort(abs(scores[approved] - 0.4))[: -(-approved.sum() // 10)]
+        pool = approved & (abs(scores - 0.4) <= nearest[-1])
+    found = tabtrust.explain(model, table, cutoff=0.4, favourable=favourable, method=method).table
+    for at, row in enumerate(found.iter_rows(named=True)):
+        short = {name: own[pool].mean() - own[at] for name, own in points.items()}
+        due = sorted((name for name in short if short[name] > 0), key=short.get, reverse=True)
+        given = [row[f"reason_{each}"] for each in range(1, 5)]
+        assert given == [*due * (not approved[at]), *[None] * 4][:4]
+
+
+def tangled(matrix):
+    a, b, c, d, e = np.asarray(matrix, dtype=float).T
+    return 1 / (1 + np.exp(-(a * b + np.maximum(c, d) - a * c * d / 2 - 0.5 + 0 * e)))
+
+
+def by_definition(person, reference):
+    """The mean gain of each column, over every order of the columns and every reference row."""
+    gains = np.zeros(5)
+    for order in itertools.permutations(range(5)):
+        rows = reference.copy()
+        for column in order:
+            before = tangled(rows).mean()
+            rows[:, column] = person[column]
+            gains[column] += tangled(rows).mean() - before
+    return gains / 120
+
+
+@pytest.fixture(scope="module")
+def small():
+    matrix = np.random.default_rng(0).integers(-1, 3, (400, 5)).astype(float)
+    people = matrix[tangled(matrix) < 0.5][:8]
+    return people, matrix, np.array([by_definition(each, matrix) for each in people]).T
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        lambda matrix: matrix,
+        lambda matrix: pl.DataFrame(matrix, orient="row"),
+        lambda matrix: pl.DataFrame(matrix, orient="row").to_pandas(),
+        lambda matrix: pl.DataFrame(matrix, orient="row").to_arrow(),
+    ],
+)
+def test_a_small_case_gets_exact_shapley_values(small, kind):
+    people, matrix, truth = small
+    found = tabtrust.explain(
+        tangled, kind(people), cutoff=0.5, favourable="high", reference=kind(matrix)
+    )
+    assert found.basis.exact
+    assert -found.shortfalls == pytest.approx(truth)
+
+
+def test_estimates_approach_the_exact_values_and_never_vary(small, monkeypatch):
+    monkeypatch.setattr(shapley, "_EXACT_BUDGET", 0)
+    people, matrix, truth = small
+
+    def estimated(rows, draws):
+        settings = {"cutoff": 0.5, "favourable": "high", "reference": matrix, "draws": draws}
+        found = tabtrust.explain(tangled, rows, **settings)
+        assert not found.basis.exact
+        return -found.shortfalls
+
+    for draws, error in ((64, 0.1), (500, 0.04)):
+        assert np.linalg.norm(estimated(people, draws) - truth) < error * np.linalg.norm(truth)
+    assert (estimated(people, 64) == estimated(people, 64)).all()
+    assert estimated(people[3:4], 64)[:, 0] == pytest.approx(estimated(people, 64)[:, 3])
+    assert not estimated(people, 64)[4].any()
+
+
+def test_a_pipeline_is_explained_by_original_column_and_keeps_its_index():
+    table = borrowers(500).to_pandas().set_index(np.arange(500) * 2)
+    coder = make_column_transformer((OneHotEncoder(), ["home"]), (StandardScaler(), ["debt"]))
+    pipeline = make_pipeline(coder, LogisticRegression()).fit(table[COLUMNS], table["bad"])
+    found = tabtrust.explain(pipeline, table[COLUMNS], cutoff=0.6, favourable="low", draws=8).table
+    assert found.index.equals(table.index)
+    assert set(found.filter(like="reason").stack().dropna()) == {"home", "debt"}
+    assert (found["reason_1"].notna() == (pipeline.predict_proba(table)[:, 1] >= 0.6)).all()
+
+
+def test_a_near_tie_with_the_first_reason_left_out_is_flagged():
+    people = np.array([[-1, -0.97], [-1, -0.5]])
+    settings = {"cutoff": 0, "favourable": "high", "reference": np.zeros((2, 2)), "reasons": 1}
+    found = tabtrust.explain(lambda rows: rows.sum(axis=1), people, **settings)
+    assert found.table["near_tie"].to_list() == [True, False]
+
+
+@pytest.fixture
+def files(folder, model):
+    model.card.save("card")
+    borrowers(200, seed=2).write_csv("new.csv")
+    borrowers(1, seed=2).write_csv("one.csv")
+    Path("words.json").write_text(json.dumps({"debt": "Owes too much", "home": "=Rents"}))
+
+
+def test_the_command_words_reasons_and_names_a_prohibited_basis(cli, files):
+    line = "explain card new.csv -o out.csv --cutoff 0.5 --favourable low --wording words.json"
+    code, out, _ = cli(f"{line} --report r.html --json")
+    prohibited, unworded = json.loads(out)["warnings"]
+    given = set(pl.read_csv("out.csv")["reason_1"].drop_nulls())
+    assert (code, given) == (0, {"Owes too much", "'=Rents", "age"})
+    assert "prohibited basis: age" in prohibited and "no words for" in unworded
+
+
+def test_one_applicant_gets_the_same_reasons_beside_the_same_reference(cli, files):
+    pl.read_csv("new.csv").head(1).write_csv("one.csv")
+    cli("explain card new.csv -o all.csv --cutoff 0 --favourable low")
+    cli("explain card one.csv -o own.csv --cutoff 0 --favourable low --reference new.csv")
+    assert pl.read_csv("own.csv").row(0) == pl.read_csv("all.csv").row(0)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("one.csv --cutoff 0.5 --favourable low", "--reference"),
+        ("new.csv --cutoff 50 --favourable low", "from 0 to 1"),
+        ("new.csv --cutoff 0.5 --favourable good", "high"),
+        ("new.csv --cutoff 0.5 --favourable low --method mean", "all or cutoff"),
+        ("new.csv --cutoff 0.5 --favourable low --wording one.csv", "not valid JSON"),
+        ("new.csv --cutoff 0.5 --favourable low --prohibited agee", "Did you mean 'age'"),
+    ],
+)
+def test_bad_input_gets_its_cause(options, cause, refused, files):
+    assert cause in refused(f"explain card -o out.csv {options}")

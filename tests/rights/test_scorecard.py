@@ -1,0 +1,174 @@
+"""What the scorecard learns, and how it reads a cell."""
+
+import json
+import math
+import zipfile
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+import pytest
+from borrowers import borrowers, log_odds, trained
+from hypothesis import given
+from hypothesis import strategies as st
+from lightgbm import LGBMClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+import tabtrust
+from tabtrust.rights.scorecard.cells import Cells, mark_of, value_at
+from tabtrust.rights.scorecard.solving import Rounding, System
+from tabtrust.table.rows import Rows
+
+
+def test_on_adult_it_is_within_a_hundredth_of_lightgbm():
+    adult = tabtrust.adult().with_columns(bad=pl.col("income") == ">50K").drop("income")
+    features = adult.drop("bad").cast({pl.String: pl.Categorical}).to_pandas()
+    boosted = LGBMClassifier(verbose=-1, n_jobs=1).fit(features[:32561], adult["bad"][:32561])
+    theirs = roc_auc_score(adult["bad"][32561:], boosted.predict_proba(features[32561:])[:, 1])
+    ours = trained(adult[:32561].with_row_index("id")).predict(adult[32561:])
+    assert roc_auc_score(adult["bad"][32561:], ours) > theirs - 0.007
+
+
+def test_on_categories_it_is_a_ridge_logistic_regression():
+    table = borrowers(4000).select("id", "home", "bad", old=pl.col("age") > 50)
+    dummies = table["home", "old"].to_dummies().to_numpy()
+    theirs = LogisticRegression(C=1 / 8).fit(dummies, table["bad"]).decision_function(dummies)
+    assert log_odds(trained(table).predict(table)) == pytest.approx(theirs, abs=0.04)
+
+
+@pytest.mark.parametrize("rate", [0.003, 0.03, 0.5, 0.99])
+def test_the_mean_score_is_the_rate_of_a_rare_outcome_too(rate, rng):
+    table = borrowers(20_000).with_columns(bad=rng.random(20_000) < rate)
+    found, seen = trained(table).predict(table).mean(), table["bad"].mean()
+    assert log_odds(found) == pytest.approx(log_odds(seen), abs=0.15)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.arange(2015, 2025),
+        np.arange(500, 510) / 10,
+        np.arange(-5, 5) * 1e-6,
+        np.arange(-10, 0) * 1e9,
+        np.arange("2020-01", "2020-11", dtype="datetime64[M]").astype("datetime64[D]"),
+    ],
+)
+def test_a_step_is_found_in_numbers_of_any_size_and_in_dates(values, rng):
+    places = rng.integers(0, 10, 1000)
+    table = pl.DataFrame({"x": values[places], "bad": places >= 6}).with_row_index("id")
+    assert ((trained(table).predict(table) > 0.5) == (places >= 6)).all()
+
+
+def test_one_amount_unlike_its_neighbours_gets_points_unless_the_card_is_coarse(rng):
+    amounts = np.where(rng.random(5000) < 0.01, 4321, rng.integers(0, 9000, 5000))
+    bad = rng.random(5000) < np.where(amounts == 4321, 0.95, 0.2)
+    table = pl.DataFrame({"x": amounts, "bad": bad}).with_row_index("id")
+    near = pl.DataFrame({"x": [4320, 4321, 4322]})
+    assert (trained(table).predict(near) > 0.6).tolist() == [False, True, False]
+    coarse = trained(table, coarse=True)
+    assert np.ptp(coarse.predict(near)) == 0
+    assert len(set(coarse.predict(table))) <= 10
+
+
+@given(st.integers(-9999, 9999), st.integers(-12, 18))
+def test_a_number_of_four_digits_is_kept_exactly_and_in_order(digits, power):
+    number = float(f"{digits}e{power}")
+    mark = mark_of(number)
+    assert value_at(mark) == number
+    assert mark_of((number + value_at(mark + 1)) / 2) == mark
+
+
+@pytest.mark.parametrize(
+    ("text", "usual", "number"),
+    [
+        (" 12.50", 1, 12.5),
+        ("12,5", math.inf, 12.5),
+        ("$1,200.00", 0, 1200),
+        ("1.200,5", 1, 1200),
+        ("1 200", 1, 1200),
+        ("(30)", 1, -30),
+        ("7%", 1, 7),
+        ("1,234", 900, 1234),
+        ("1,234", 3, 1.234),
+        ("2020-07-31 10:00", 1, "2020-07"),
+        ("007", 1, None),
+        ("V57", 1, None),
+    ],
+)
+def test_a_cell_is_read_alone(text, usual, number):
+    for beside in ([], ["word"], ["1.5", "2,5"]):
+        cells = Cells.of(Rows(pl.DataFrame({"x": [text, *beside]})), "x", usual)
+        found = [*map(value_at, cells.marks.tolist()), *cells.words][cells.of_row[0]]
+        assert found == (number or text)
+
+
+def test_the_fingerprint_is_the_same_for_any_order_or_container(folder):
+    table = borrowers(600).with_columns(age=pl.when(pl.col("shoe") > 36).then("age"))
+    table.write_csv("t.csv")
+    shuffled = table.sample(fraction=1, shuffle=True, seed=1)[table.columns[::-1]]
+    forms = table, shuffled, table.to_pandas(), table.to_arrow(), table.cast(pl.String), "t.csv"
+    assert len({trained(each).fingerprint for each in forms}) == 1
+
+
+def test_the_fingerprint_is_the_same_on_every_machine():
+    places = np.arange(900)
+    columns = {"x": places * 37 % 101 / 4, "y": (places % 3).astype(str)}
+    table = pl.DataFrame({"id": places, **columns, "bad": places * 37 % 101 > places % 90})
+    assert trained(table).fingerprint[:16] == "314945bca1455494"
+
+
+def test_an_export_scores_by_its_listed_points_and_names_nothing_rare(folder):
+    table = borrowers(900).with_columns(
+        id=pl.when(pl.int_range(900) < 40).then(pl.lit("regular")).otherwise("id"),
+        home=pl.when(pl.int_range(900) < 40).then(pl.lit("lighthouse")).otherwise("home"),
+    )
+    trained(table, coarse=True).card.save("card")
+    with zipfile.ZipFile("card") as archive:
+        assert archive.namelist() == ["model.json"]
+        card = json.loads(text := archive.read("model.json").decode())["content"]["card"]
+    assert "lighthouse" not in text and "regular" not in text
+
+    def by_hand(row):
+        points = {}
+        for column, test, value, own in card["points"]:
+            cell = row[column]
+            reached = isinstance(cell, int | float) and test == "from" and cell >= (value or 0)
+            if reached or (isinstance(cell, str) and (test == "else" or cell == value)):
+                points[column] = own
+        return (card["base"] + sum(points.values())) / 64
+
+    found = log_odds(tabtrust.load_model("card").predict(table))
+    assert found == pytest.approx([*map(by_hand, table.iter_rows(named=True))])
+
+
+def solved_in_fractions(matrix, sides):
+    rows = [[*map(Fraction, own), Fraction(side)] for own, side in zip(matrix, sides, strict=True)]
+    for at in range(len(rows)):
+        pivot = [each / rows[at][at] for each in rows[at]]
+        rows = [[a - own[at] * b for a, b in zip(own, pivot, strict=True)] for own in rows]
+        rows[at] = pivot
+    return [own[-1] for own in rows]
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 10**4, 10**11]))
+def test_both_solvers_round_the_exact_solution(seed, weight):
+    rng, column_of = np.random.default_rng(seed), np.array([-1, 0, 0, 0, 1, 1])
+    design = np.hstack([np.ones((30, 1)), *(np.eye(n)[rng.integers(0, n, 30)] for n in (3, 2))])
+    matrix = weight * design.T @ design + 4096 * np.eye(6)
+    sides, sizes = weight * design.T @ rng.integers(-3, 4, 30), design.sum(axis=0).astype(np.int64)
+    x = np.array(solved_in_fractions(matrix, sides))
+    means = np.array([(x * sizes.tolist())[column_of == each].sum() / 30 for each in (0, 1)])
+    values = [x[0] + means.sum(), *(x[1:] - means[column_of[1:]])]
+    offset = Fraction(1, 2) + Fraction(1, 2**12) + Fraction(1, 2**47)
+    truth = [math.floor(64 * each + offset) for each in values]
+    system, rounding = System(matrix, sides, 4096), Rounding(64, column_of, sizes)
+    assert system.rounded(rounding).tolist() == system.exactly(rounding).tolist() == truth
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_solution_a_hair_from_a_boundary_lands_on_its_own_side(side):
+    # The base is the offset's complement, give or take one part in 2 ** 52.
+    matrix, sides = np.diag([2.0**52, 1.0]), np.array([2.0**51 - 2**40 - 2**5 + side, 0])
+    rounding = Rounding(1, np.array([-1, 0]), np.array([1, 1]))
+    assert System(matrix, sides, 1).rounded(rounding).tolist() == [side > 0, 0]
