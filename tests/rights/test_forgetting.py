@@ -208,12 +208,10 @@ def test_bad_input_gets_its_cause(line, cause, cli, refused, model_file):
     assert cause in refused(line)
 
 
-def test_training_warns_of_leaks_idle_columns_and_unclear_dates():
-    table = borrowers(300).with_columns(
-        echo=pl.col("bad"), name=pl.col("id"), born=pl.format("{}/03/1990", pl.col("age") % 28 + 1)
-    )
-    leak, dates, idle, _ = tabtrust.train(table, label="bad", id="id").to_dict()["warnings"]
-    assert ("by echo" in leak, "in born" in dates, "from name" in idle) == (True,) * 3
+def test_training_warns_of_a_leak_and_of_a_column_that_is_stored_for_nothing():
+    table = borrowers(300).with_columns(echo=pl.col("bad"), name=pl.col("id"))
+    leak, idle, _ = tabtrust.train(table, label="bad", id="id").to_dict()["warnings"]
+    assert "by echo" in leak and "from name" in idle
 
 
 def test_a_sharded_ensemble_refits_one_shard_and_equals_a_fresh_one():

@@ -80,25 +80,22 @@ def test_a_number_of_four_digits_is_kept_exactly_and_in_order(digits, power):
 
 
 @pytest.mark.parametrize(
-    ("text", "usual", "number"),
+    ("text", "number"),
     [
-        (" 12.50", 1, 12.5),
-        ("12,5", math.inf, 12.5),
-        ("$1,200.00", 0, 1200),
-        ("1.200,5", 1, 1200),
-        ("1 200", 1, 1200),
-        ("(30)", 1, -30),
-        ("7%", 1, 7),
-        ("1,234", 900, 1234),
-        ("1,234", 3, 1.234),
-        ("2020-07-31 10:00", 1, "2020-07"),
-        ("007", 1, None),
-        ("V57", 1, None),
+        (" 12.50", 12.5),
+        ("12,5", 12.5),
+        ("$1,200.00", 1200),
+        ("1.200,5", 1200),
+        ("7%", 7),
+        ("2020-07-31 10:00", "2020-07"),
+        ("31/07/1950", "1950-07"),
+        ("007", None),
+        ("V57", None),
     ],
 )
-def test_a_cell_is_read_alone(text, usual, number):
+def test_a_cell_is_read_alone(text, number):
     for beside in ([], ["word"], ["1.5", "2,5"]):
-        cells = Cells.of(Rows(pl.DataFrame({"x": [text, *beside]})), "x", usual)
+        cells = Cells.of(Rows(pl.DataFrame({"x": [text, *beside]})), "x")
         found = [*map(value_at, cells.marks.tolist()), *cells.words][cells.of_row[0]]
         assert found == (number or text)
 

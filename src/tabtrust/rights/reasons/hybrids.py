@@ -10,6 +10,7 @@ import polars as pl
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
 from tabtrust.table.coding import Coded
+from tabtrust.table.conventions import Conventions
 from tabtrust.table.frames import is_table, library_of, to_polars, to_series
 from tabtrust.table.rows import Rows
 
@@ -39,7 +40,8 @@ class Hybrids:
             mine = to_polars(table)
             parts = [mine.gather(rows), to_polars(reference)[mine.columns].gather(pool)]
             frame = self._both = pl.concat(parts, how="vertical_relaxed")
-        self._donors = Rows(frame[self.people :])
+        # Dates are only spread over ranges here, for which either order will do.
+        self._donors = Rows(frame[self.people :], conventions=Conventions(day_first=True))
         ranks = (each.to_physical().rank("dense").fill_null(0).to_numpy() for each in frame)
         self.codes: Ints = np.array([*ranks])
 

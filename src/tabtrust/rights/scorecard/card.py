@@ -17,7 +17,7 @@ from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Finding
 from tabtrust.report.words import listed
-from tabtrust.rights.scorecard.cells import FURTHEST, mark_of, value_at
+from tabtrust.rights.scorecard.cells import FURTHEST, Cells, mark_of, value_at
 from tabtrust.rights.scorecard.factor import Factor
 from tabtrust.rights.scorecard.newton import SCALE
 from tabtrust.table.layout import Layout
@@ -94,7 +94,7 @@ class Card:
         """What each column adds to each row's log odds, shaped (columns, rows)."""
 
         def of_column(name: str) -> Ints:
-            return self.factors[name].points(self.factors[name].cells(rows, name))
+            return self.factors[name].points(Cells.of(rows, name))
 
         points = np.array(in_threads(of_column, self.columns), dtype=np.float64)
         return points.reshape(len(self.factors), len(rows)) / SCALE
@@ -119,7 +119,7 @@ class Card:
         names = [
             name
             for name, own in self.factors.items()
-            if len(some) and not own.is_idle and own.share_known(own.cells(some, name)) < 0.5
+            if len(some) and not own.is_idle and own.share_known(Cells.of(some, name)) < 0.5
         ]
         return [
             f"Most values of {listed(names)} are new to the model, or were rare. Check their "

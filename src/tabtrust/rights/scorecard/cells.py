@@ -1,6 +1,7 @@
-"""From a value to its cell, by a rule that looks at no other value, not even for a column's type.
+"""From a value to its cell, by a rule that takes nothing from the data, not even a column's type.
 
 A number's cell is its first four digits. A date's is its month. All else is a word.
+Other rows only show how 01/02/2024 and 1.234 are meant.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,6 @@ import polars as pl
 from tabtrust.arrays import Floats, Ints
 from tabtrust.table.coding import conventions_in, plain_numbers
 from tabtrust.table.forms import dates_as_written, numbers_as_written
-from tabtrust.table.notation import Dates
 from tabtrust.table.rows import Rows
 
 DECADE = 9_000
@@ -22,7 +22,6 @@ _POWERS = np.array([float(f"1e{each}") for each in range(_LEAST_POWER, 25)])
 # Months lie beyond all numbers, with a hundred marks to a year so that New Year is a round one.
 _FIRST_MONTH = DECADE * len(_POWERS)
 FURTHEST = _FIRST_MONTH + 1_000_000
-_DATE = r"^([0-9]{4})-(0[1-9]|1[0-2])(?:$|-[0-9]{2}(?:$|[ T]))"
 _SAME_WORDS = {"nan": "", "inf": "", "-inf": "", "true": "true", "false": "false"}
 
 
@@ -38,18 +37,21 @@ class Cells:
     of_row: Ints
 
     @classmethod
-    def of(cls, rows: Rows, name: str, usual: float) -> "Cells":
-        """1,234 is whichever of its two readings lies nearer the `usual` size."""
-        stored = rows.frame[name]
-        if stored.dtype.is_numeric() and (own := plain_numbers(stored, any_size=True)) is not None:
+    def of(cls, rows: Rows, name: str) -> "Cells":
+        """A code such as 007 is a word."""
+        is_typed = rows.frame[name].dtype.is_numeric()
+        if is_typed and (own := plain_numbers(rows, name, any_size=True)) is not None:
             return cls._sorted(
                 _marks(own), pl.repeat("", len(own), eager=True), np.arange(len(own))
             )
         texts, places, _ = rows.factorised(name)
-        texts = texts.fill_null("")
-        same = texts.str.to_lowercase().replace_strict(_SAME_WORDS, default=None)
-        marks = np.fmax(_marks(_numbers(texts, usual)), _months(texts))
-        return cls._sorted(marks, same.fill_null(texts), places)
+        known, words = conventions_in(rows, name, texts, None), texts.fill_null("")
+        is_code = words.str.contains("^0[0-9]").to_numpy()
+        numbers = np.where(is_code, np.nan, numbers_as_written(texts, known))
+        months = _months(dates_as_written(texts, known.day_first))
+        same = words.str.to_lowercase().replace_strict(_SAME_WORDS, default=None)
+        marks = np.where(np.isnan(numbers), months, _marks(numbers))
+        return cls._sorted(marks, same.fill_null(words), places)
 
     @classmethod
     def _sorted(cls, found: Floats, texts: pl.Series, places: Ints) -> "Cells":
@@ -75,8 +77,9 @@ class Cells:
 
 def mark_of(value: float | str) -> int:
     """The mark at or below a number, or that of a month such as "2030-12"."""
-    marks = _months(pl.Series([value])) if isinstance(value, str) else _marks(np.array([value]))
-    return int(marks[0])
+    if isinstance(value, str):
+        return int(_months(np.array([value], dtype="M8[D]").astype(np.float64))[0])
+    return int(_marks(np.array([value], dtype=np.float64))[0])
 
 
 def value_at(mark: int) -> float | str:
@@ -98,23 +101,7 @@ def _marks(numbers: Floats) -> Floats:
     return marks
 
 
-def _months(texts: pl.Series) -> Floats:
-    year, month = texts.str.extract_groups(_DATE).struct.unnest().cast(pl.Float64)
-    return (_FIRST_MONTH + 100 * year + 5 * (month - 1)).to_numpy()
-
-
-def _numbers(texts: pl.Series, usual: float) -> Floats:
-    """NaN for a word. A code such as 007 is one."""
-    texts = texts.set(texts.str.contains("^0[0-9]"), "")
-    plain = Numbers().parse(texts)
-    if not (np.isnan(plain) & texts.str.contains("[0-9]").to_numpy()).any():
-        return plain
-    english, continental, spaced = (
-        Numbers(decimal_mark=decimal, group_mark=group, prefix="$").parse(texts)
-        for decimal, group in (".,", ",.", ", ")
-    )
-    bare = Numbers(prefix="$").parse(texts)
-    larger = np.isnan(continental) | (abs(english * continental) < usual**2)
-    for reading in (bare, np.where(larger, english, np.nan), continental, spaced):
-        plain = np.where(np.isnan(plain), reading, plain)
-    return plain
+def _months(days: Floats) -> Floats:
+    months = np.floor(np.nan_to_num(days)).astype(np.int64).astype("M8[D]").astype("M8[M]")
+    year, month = np.divmod(months.astype(np.int64) + 1970 * 12, 12)
+    return np.where(np.isnan(days), np.nan, _FIRST_MONTH + 100 * year + 5 * month)

@@ -10,7 +10,6 @@ import numpy as np
 from tabtrust.arrays import Ints
 from tabtrust.rights.scorecard.cells import Cells, value_at
 from tabtrust.table.bands import MISSING, REST, spelt
-from tabtrust.table.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +29,6 @@ class Factor:
     def is_idle(self) -> bool:
         """Whether it tells no two numbers apart, and names no word."""
         return not (len(self.cuts) or self.marks or self.words)
-
-    def cells(self, rows: Rows, name: str) -> Cells:
-        """The column in some rows."""
-        usual = value_at(int(self.cuts[len(self.cuts) // 2])) if len(self.cuts) else ""
-        return Cells.of(rows, name, np.inf if isinstance(usual, str) else abs(usual))
 
     def points(self, cells: Cells) -> Ints:
         """Each row's. A word that is new but for its case is taken for the old one."""

@@ -29,17 +29,15 @@ from tabtrust.table.coding import Coded
 from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows, spell
 
-_SAMPLE = 2_000
 _TOO_GOOD = 0.995
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Training(Result):
-    """`left_out` rows had no label. The `misread` columns may not be read as they were meant."""
+    """`left_out` rows had no label, and are not in the model."""
 
     model: Scorecard
     left_out: int
-    misread: tuple[str, ...]
     subtitle: str
     protected: tuple[Path, ...] = ()
 
@@ -101,11 +99,6 @@ class Training(Result):
                 f"The score is all but perfect, mostly by {max(spreads, key=spreads.__getitem__)}. "
                 "If that is only known after the outcome, leave it out with --ignore."
             )
-        if self.misread:
-            yield (
-                f"The numbers or dates in {listed(self.misread)} are written in a way that one "
-                "cell alone leaves unclear. Write them as 1234.5 or 2030-12-31."
-            )
         if idle := [name for name, own in self.model.card.factors.items() if own.is_idle]:
             yield (
                 f"Nothing was learnt from {listed(idle)}, where no {SMALLEST_CELL} people differ "
@@ -151,17 +144,13 @@ def train(
     persons = ids.gather(order).rle().struct.unnest()
     sizes = persons["len"].to_numpy().astype(np.int64)
     expiry = np.minimum.reduceat(_expiry(rows, consent)[order], sizes.cumsum() - sizes)
-    # Where commas part the decimals, semicolons part the cells.
-    usual = 0.0 if records.delimiter == ";" else np.inf
-    cells = in_threads(lambda name: Cells.of(rows, name, usual).at_rows(order), names)
+    cells = in_threads(lambda name: Cells.of(rows, name).at_rows(order), names)
     columns = dict(zip(names, cells, strict=True))
     model = Scorecard(
         Recipe(read.meaning, id, consent, coarse),
         People(persons["value"].to_list(), sizes, expiry, answers[order] == 1, columns),
     )
-    some = rows.take(order[:: len(order) // _SAMPLE + 1])
-    misread = tuple(name for name in names if _is_misread(some, name, usual))
-    return Training(model, len(rows) - len(order), misread, records.subtitle(), paths_among(data))
+    return Training(model, len(rows) - len(order), records.subtitle(), paths_among(data))
 
 
 def _ids(rows: Rows, name: str) -> pl.Series:
@@ -185,13 +174,3 @@ def _expiry(rows: Rows, name: str | None) -> Ints:
             "as 2030-12-31."
         )
     return np.append(np.floor(column.numbers), NEVER).astype(np.int32).take(column.ids[0])
-
-
-def _is_misread(rows: Rows, name: str, usual: float) -> bool:
-    """Whether the column, seen whole, holds numbers in another order than its cells do alone."""
-    if rows.frame[name].dtype != pl.String:
-        return False
-    whole, alone = Coded.of(name, [rows]), Cells.of(rows, name, usual)
-    numeric = np.flatnonzero(whole.ids[0] < len(whole.numbers))
-    cells = alone.of_row[numeric[whole.ids[0][numeric].argsort()]]
-    return bool((np.diff(cells) < 0).any() or (cells >= len(alone.marks)).sum() > len(cells) / 2)
