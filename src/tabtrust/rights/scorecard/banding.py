@@ -69,7 +69,9 @@ class Banding:
         """`heads` are the people in each cell."""
         fineness, parts = _COARSE if coarse else _FINE
         fewest = max(SMALLEST_CELL, heads[0] // parts)
-        ranges = _ranges(grid.starts, grid.splits, grid.marks, heads, fineness, fewest)
+        ranges = _ranges(
+            grid.starts, grid.splits, grid.marks, heads, fineness, fewest, _ROUND_STEPS, -FURTHEST
+        )
         named = grid.words[heads[grid.words] >= max(SMALLEST_CELL, heads[0] // _MOST_WORDS)]
         return cls(grid, ranges, named)
 
@@ -105,7 +107,14 @@ class Banding:
 
 @kernel
 def _ranges(
-    starts: Ints, splits: Ints, marks: Ints, heads: Ints, fineness: int, fewest: int
+    starts: Ints,
+    splits: Ints,
+    marks: Ints,
+    heads: Ints,
+    fineness: int,
+    fewest: int,
+    steps: Ints,
+    lowest: int,
 ) -> Ints:
     # A crowded range is cut at its roundest number. As in a t-digest, the tails are cut finer.
     below, found = np.zeros(len(heads) + 1, dtype=np.int64), []
@@ -113,7 +122,7 @@ def _ranges(
         below[cell + 1] = below[cell] + heads[cell]
     for column in range(len(splits)):
         first, last = below[starts[column]], below[splits[column]]
-        waiting = [(-FURTHEST, starts[column], splits[column])]
+        waiting = [(lowest, starts[column], splits[column])]
         while waiting:
             edge, start, stop = waiting.pop()
             low, high, cut = below[start], below[stop], edge
@@ -121,7 +130,7 @@ def _ranges(
             if high - low >= 2 * fewest and float(fineness * (high - low)) ** 2 > 4 * outer:
                 least = marks[np.searchsorted(below, low + fewest) - 1]
                 most = marks[np.searchsorted(below, high - fewest + 1) - 1]
-                for step in _ROUND_STEPS:
+                for step in steps:
                     if most // step * step > least:
                         cut = most // step * step
                         break
