@@ -74,8 +74,8 @@ class Story:
         """What the story is about."""
         story = (
             "Imagine a lender who holds it, and approves those who are likely to earn over "
-            f"$50,000. The thresholds are fixed first, in {self._exam.project.path}. Each command "
-            "below can be run again in that folder."
+            f"$50,000. The thresholds are fixed first, in {self._exam.project.path}. The commands "
+            "show how to take each step yourself, in that folder."
         )
         return [Finding(f"The real table is {CREDIT}."), Finding(story)]
 

@@ -72,6 +72,8 @@ class Tier:
                     " It is said to do a narrow or preparatory task and to profile nobody. If so "
                     "it may be exempt, and the provider must document why."
                 )
+        if purpose.kind in ("transparency", "minimal"):
+            reason += " Annex IV's documentation is asked only of high-risk systems."
         if not system.may_be_used_in("EU"):
             reason += " The EU is not among its stated places of use, so the Act may not apply."
         return cls(name, reason, article)
