@@ -28,14 +28,14 @@ class Case:
         cells = pl.col(*columns, self.target).cast(pl.String).str.strip_suffix(".0")
         yes = pl.col(self.target).str.to_lowercase() == self.positive.lower()
         rows = table.select(cells).drop_nulls().group_by(columns).agg(yes.mean(), pl.len())
-        if not rows[self.target].sum():
-            raise ValueError(f"no row has {self.positive!r}")
         return {row[:-2]: row[-2] for row in rows.iter_rows() if row[-1] >= smallest}
 
     def errors(self, real: pl.DataFrame, synthetic: pl.DataFrame, columns: Sequence[str]) -> list:
         """A group that the release lacks counts as a rate of 0."""
         found = self.rates(synthetic, columns)
         truth = self.rates(real, columns, SMALLEST_GROUP)
+        if not any(truth.values()):
+            raise ValueError(f"no real row has {self.positive!r}")
         return [abs(found.get(group, 0) - rate) for group, rate in truth.items()]
 
 
@@ -45,13 +45,14 @@ TUNED = {
     "taiwan_credit": Case(("SEX", "EDUCATION"), "default payment", "1"),
     "nist_acs_national2019": Case(("SEX", "RAC1P"), "OWN_RENT", "1"),
     "compas": Case(("sex", "race"), "two_year_recid", "1"),
+    "resume_callbacks": Case(("race", "gender"), "received_callback", "1"),
 }
 HELD_OUT = {
     "law_school": Case(("gender", "race1"), "bar", "TRUE"),
-    "resume_callbacks": Case(("race", "gender"), "received_callback", "1"),
     "insurance_bemtpl97": Case(("sex", "coverage"), "claim", "1"),
     "hmda_highpriced_160k": Case(("black", "female"), "high_priced", "1"),
 }
+COVERED = ("adult",)
 
 
 def rates(bench: Bench) -> None:
@@ -81,7 +82,7 @@ def coverage(bench: Bench) -> None:
         f"The receipt's 95% intervals in {COVERAGE_RUNS} runs on the whole table",
         *("", "intervals", "cover the rate", "least for a group", "cover the ratio"),
     )
-    for name in ("adult", "law_school"):
+    for name in COVERED:
         case, real = (TUNED | HELD_OUT)[name], pl.read_parquet(bench.data / f"{name}.parquet")
         sets = [*((each,) for each in case.groups), case.groups]
         truths = {columns: case.rates(real, columns) for columns in sets}

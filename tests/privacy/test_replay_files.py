@@ -170,8 +170,8 @@ def test_a_person_with_1000_rows_changes_no_rate_of_any_group(recorded, tmp_path
 
 
 def graded():
-    """Groups and a decision that are small whole numbers."""
-    return [{"grade": str(index % 3), "won": str(index % 2)} for index in range(600)]
+    """Groups that are small whole numbers, and a decision that is rarely 1."""
+    return [{"grade": str(index % 3), "won": str(int(index < 12))} for index in range(600)]
 
 
 def test_a_new_code_changes_no_rate_of_any_group(recorded, tmp_path):

@@ -133,6 +133,14 @@ def test_a_rare_code_is_not_counted_with_its_neighbour():
     assert rates(audit, ["code"])["2",] < 0.015
 
 
+def test_a_1_that_is_too_rare_to_be_discovered_is_still_counted():
+    real = pl.DataFrame({"sex": ["F", "M"] * 3000, "hired": [1] * 220 + [0] * 5780})
+    real = real.with_columns(**{f"other {at}": pl.lit("x") for at in range(20)})
+    release = tabtrust.synth(real, epsilon=1, groups="sex", target="hired", method="mst")
+    assert release.audit.tables[0].rule == "hired is 1"
+    assert release.table["hired"].sum() == pytest.approx(220, abs=60)
+
+
 def test_without_a_plain_yes_each_value_has_its_rates():
     real = applicants().select("sex", "stage")
     release = tabtrust.synth(real, groups="sex", target="stage", positive="ofer", **SHARP)

@@ -18,6 +18,7 @@ from tabtrust.table.notation import Notation, Numbers
 
 _MOST_SPIKES = 2_000
 _MOST_CODES, _LARGEST_CODE = 12, 99
+_FLAG_PROOF = 3.0
 
 
 def declared_cells(inquiry: Inquiry, column: Column, bounds: Bounds) -> tuple[Column, Evidence]:
@@ -60,6 +61,8 @@ def discovered_cells(
     )
     evidence = laid_on(column, inquiry.common)
     evidence.counts[column.missing] += inquiry.unnamed_missing
+    if inquiry.allowance.audited and (flags := _as_flags(inquiry, column, evidence)):
+        return flags
     if not inquiry.has_unnamed and values.size <= _MOST_SPIKES:
         evidence.sigmas[column.other] = inquiry.unnamed.sigmas[0]
         return column, evidence
@@ -87,6 +90,22 @@ def is_identifier(inquiry: Inquiry, column: Column, evidence: Evidence) -> bool:
         return False
     repeats = inquiry.curator.repeats(column.name, min(16 * least, most), inquiry.one_in)
     return bool(repeats.counts[0] < by_chance / 5)
+
+
+def _as_flags(
+    inquiry: Inquiry, column: Column, evidence: Evidence
+) -> tuple[Column, Evidence] | None:
+    """If only 0 or only 1 is common, count the other: that takes half the rows of a search."""
+    if column.low.tolist() not in ([0], [1]):
+        return None
+    both = replace(column, low=np.arange(2.0), high=np.arange(2.0))
+    rho = inquiry.allowance.search(share.RANGE_LOOK, inquiry.curator.budget)
+    noisy = Evidence.of(inquiry.curator.histogram(both, rho, "find the ranges"))
+    rare, stray = (noisy.counts / noisy.sigmas)[[1 - int(column.low[0]), both.other]]
+    if rare < _FLAG_PROOF or stray > _FLAG_PROOF:
+        return None
+    cells = np.append(int(column.low[0]), np.arange(2, both.size))
+    return both, noisy.given(evidence.placed(cells, both.size))
 
 
 def _are_audited_codes(inquiry: Inquiry, column: Column) -> bool:
