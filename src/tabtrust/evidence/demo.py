@@ -112,7 +112,10 @@ class Story:
             ),
             Chapter(
                 "Minimise: how little does the lender need to ask?",
-                [f"minimize holdout.csv {_LABEL} --ignore id --sensitive sex,race -o form.model"],
+                [
+                    f"minimize holdout.csv {_LABEL} --person id --sensitive sex,race "
+                    "--max-loss 0.02 -o form.model"
+                ],
                 self._minimise,
             ),
             Chapter(
@@ -171,7 +174,7 @@ class Story:
         result = self._exam.minimisation
         assert result is not None
         result.write(self._folder / "form.model")
-        return _leading(result, 12)
+        return result.report().brief()
 
     def _forget(self, progress: Progress) -> Told:
         folder = self._folder

@@ -157,13 +157,14 @@ class Examination:
         with self._under("minimize"):
             file = self._read(keys.file or data.file)
             rows = self._rows if file == data.file else Records.open(file, data.layout).read()
-            unused = {*data.ignore, *data.roles.values()} - {data.label}
+            unused = {*data.ignore, *data.roles.values()} - {data.label, data.id}
             return minimize(
                 file,
                 label=data.label,
                 positive=self._positive(rows, "label"),
                 features=data.features,
                 ignore=[name for name in rows.names if name in unused],
+                person=data.id if data.id in rows.names else None,
                 sensitive=data.groups if keys.sensitive is None else keys.sensitive,
                 max_loss=keys.max_loss,
                 metric=keys.metric,

@@ -54,6 +54,7 @@ def _width(character: str) -> float:
 
 class _Canvas:
     def __init__(self, width: float, height: float):
+        self._width = width
         self.root = Element("svg", viewBox=f"0 0 {width:g} {height:g}", role="img")
 
     def add(self, tag: str, **attributes: float | str) -> Element:
@@ -83,10 +84,13 @@ class _Canvas:
         self.add("line", x1=x1, y1=y1, x2=x2, y2=y2, stroke=colour, stroke_width=width)
 
     def legend(self, x: float, y: float, entries: dict[str, str]) -> None:
-        for name, colour in entries.items():
+        """Starts further left than `x` if it would run off the edge."""
+        widths = [24 + sum(map(_width, name)) for name in entries]
+        x = max(min(x, self._width - sum(widths)), 0)
+        for (name, colour), width in zip(entries.items(), widths, strict=True):
             self.add("rect", x=x, y=y - 5, width=10, height=10, fill=colour)
             self.note(x + 14, y, name)
-            x += 24 + sum(map(_width, name))
+            x += width
 
 
 def _bars(chart: Bars) -> _Canvas:

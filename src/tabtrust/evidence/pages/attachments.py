@@ -54,8 +54,8 @@ def attachments(dossier: "Dossier", subtitle: str) -> dict[str, Attachment]:
 
 def _with_origin(report: Report, command: str) -> Report:
     text = (
-        f"This is the report of `tabtrust {command}`. An option that it names is set by the key of "
-        "that name in the project file, and any JSON that it mentions is that command's."
+        f"This is the report of `tabtrust {command}`. The project file has keys for its "
+        "main options, and any JSON that it mentions is that command's."
     )
     *earlier, last = report.sections or [Section("Method", [])]
     last = replace(last, parts=[*last.parts, Finding(text, lead="About this page.")])

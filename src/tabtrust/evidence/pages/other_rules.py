@@ -51,7 +51,7 @@ def _nyc(dossier: "Dossier") -> Iterator[Part]:
 
 def _credit(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("Reasons for adverse action", "reasons")
-    yield from excerpts.findings("reasons", leads=0) or _unexamined("explain")
+    yield from _reasons(excerpts)
     if (impact := dossier.jobs.impact) is None:
         return
     fixed = impact.choices.fixed_reference
@@ -66,18 +66,23 @@ def _credit(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
 
 def _gdpr(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("Minimisation, Article 5(1)(c)", "minimisation")
+    if (keys := dossier.project.minimize) and keys.file:
+        yield Finding(f"This was tried on {keys.file.name}.")
     yield from excerpts.findings("minimisation", leads=0) or _unexamined("minimize")
     yield Topic("Erasure, Article 17")
     yield from _erasure(dossier)
     yield Topic("Explanation, Articles 15(1)(h) and 22", "reasons")
-    if not (reasons := excerpts.findings("reasons", leads=0)):
-        yield from _unexamined("explain")
-    elif _lends_in_the_us(dossier):
+    if dossier.jobs.reasons is not None and _lends_in_the_us(dossier):
         yield Finding("Reasons were computed, as above. Whether people are told them is not known.")
     else:
-        yield from reasons
+        yield from _reasons(excerpts)
     if dossier.jobs.release is not None:
         yield from _release(dossier, excerpts)
+
+
+def _reasons(excerpts: Excerpts) -> list[Part]:
+    found = excerpts.findings("reasons", leads=0)
+    return [*found, *excerpts.charts("reasons")] if found else _unexamined("explain")
 
 
 def _erasure(dossier: "Dossier") -> list[Part]:
