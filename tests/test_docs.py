@@ -27,6 +27,7 @@ def blocks(page, language):
         "docs/judging.md",
         "docs/auditing.md",
         "docs/repairing.md",
+        "docs/files.md",
         "docs/reference.md",
     ],
 )

@@ -56,7 +56,7 @@ def applicants(rows=600):
 def fitted(kind, table):
     rest = table.drop("id")
     if kind == "synthetic":
-        return tabtrust.synth(rest, epsilon=100, method="mst")
+        return tabtrust.synth(rest, epsilon=100, method="mst", groups=["town"], target="hired")
     if kind == "scheme":
         return tabtrust.minimize(rest, label="hired")
     if kind == "scorecard":

@@ -35,6 +35,8 @@ class Receipt:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Receipt":
         """The inverse of `to_dict`."""
+        if fields["rho"] <= 0:
+            raise ValueError("not a budget")
         steps = tuple(
             Step(**(step | {"columns": tuple(step["columns"])})) for step in fields["steps"]
         )
