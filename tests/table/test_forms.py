@@ -50,6 +50,8 @@ def test_each_cell_is_known_for_what_it_is(kind):
         (["12,34,567"], Numbers(0, 0, ".", ",", integer=True)),
         (["999,50", "1.200"], Numbers(2, 0, ",", ".")),
         (["5 March 2020", "1 May 2020", "2 June 2020"], Dates("%d %B %Y")),
+        (["January 31, 2024"], Dates("%B %d, %Y")),
+        (["2024.01.31"], Dates("%Y.%m.%d")),
         (["05JAN2020"], Dates("%d%b%Y")),
         (["428", "250.1", "V57"], None),
         (["1e999"], None),
