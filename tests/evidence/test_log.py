@@ -90,23 +90,21 @@ def test_a_threshold_that_was_met_may_move_without_a_warning(run):
     assert not any("beforehand" in each for each in found["warnings"])
 
 
-@pytest.mark.parametrize(
-    ("damage", "told"),
-    [
-        (lambda log: log.replace(b'"missed"', b'"met"', 1), "altered or damaged at line 1"),
-        (lambda log: log.split(b"\n", 1)[1], "altered or damaged at line 1"),
-        (lambda log: log[:-20], "altered or damaged at line 2"),
-        (lambda log: log + b"[1]\n", "altered or damaged at line 3"),
-        (lambda log: log.replace(b'"format": 1', b'"format": 2'), "newer tabtrust"),
-        (lambda log: b"", "no run in runs.jsonl wrote it"),
-    ],
-)
-def test_a_log_that_was_altered_is_refused(damage, told, run, refused, folder):
+def test_a_log_that_was_altered_is_refused(run, refused, folder):
     run(f"{LIMIT}0.9")
     run(f"{LIMIT}0.9")
-    log = folder / "out/runs.jsonl"
-    log.write_bytes(damage(log.read_bytes()))
-    assert told in refused("dossier project.toml -o out")
+    path = folder / "out/runs.jsonl"
+    log = path.read_bytes()
+    for damaged, told in {
+        log.replace(b'"missed"', b'"met"', 1): "altered or damaged at line 1",
+        log.split(b"\n", 1)[1]: "altered or damaged at line 1",
+        log[:-20]: "altered or damaged at line 2",
+        log + b"[1]\n": "altered or damaged at line 3",
+        log.replace(b'"format": 1', b'"format": 2'): "newer tabtrust",
+        b"": "no run in runs.jsonl wrote it",
+    }.items():
+        path.write_bytes(damaged)
+        assert told in refused("dossier project.toml -o out")
 
 
 def test_a_log_survives_a_change_of_line_endings(run, folder):

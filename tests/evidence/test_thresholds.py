@@ -23,43 +23,35 @@ def scorecard(loans):
     tabtrust.apply("card.model", loans, column="score").write("scored.csv")
 
 
-@pytest.mark.parametrize(
-    ("key", "exact", "stricter"),
-    [
-        ("min_impact_ratio", 0.8, 0.8001),
-        ("max_error_rate", 0.4, 0.3999),
-        ("max_false_positive_gap", 0.1, 0.0999),
-        ("max_false_negative_gap", 0.1, 0.0999),
-        ("min_group_size", 500, 501),
-        ("min_representation", 0.8, 0.8001),
-    ],
-)
-def test_a_figure_on_the_threshold_meets_it_and_a_hair_beyond_exits_1(key, exact, stricter, run):
-    start = f"population = {{ sex = {{ F = 0.625, M = 0.375 }} }}\n[thresholds]\n{key} = "
-    code, met = run(f"{start}{exact}")
-    assert (code, met["passes"], met["thresholds"][0]["value"]) == (0, True, pytest.approx(exact))
-    code, missed = run(f"{start}{stricter}")
-    assert (code, missed["passes"], missed["thresholds"][0]["status"]) == (1, False, "missed")
+def test_a_figure_on_the_threshold_meets_it_and_a_hair_beyond_exits_1(run):
+    exact_and_stricter = {
+        "min_impact_ratio": (0.8, 0.8001),
+        "max_error_rate": (0.4, 0.3999),
+        "max_false_positive_gap": (0.1, 0.0999),
+        "max_false_negative_gap": (0.1, 0.0999),
+        "min_group_size": (500, 501),
+        "min_representation": (0.8, 0.8001),
+    }
+    start = "population = { sex = { F = 0.625, M = 0.375 } }\n[thresholds]\n"
+    for side, status in enumerate(["met", "missed"]):
+        limits = "\n".join(f"{key} = {both[side]}" for key, both in exact_and_stricter.items())
+        code, found = run(start + limits)
+        assert (code, found["passes"]) == (side, not side)
+        assert {each["key"]: (each["status"], each["value"]) for each in found["thresholds"]} == {
+            key: (status, pytest.approx(exact)) for key, (exact, _) in exact_and_stricter.items()
+        }
 
 
-@pytest.mark.parametrize(
-    "key",
-    [
-        "min_auc",
-        "min_group_auc",
-        "max_bias",
-        "max_wrong_subgroups",
-        "min_representation",
-        "max_epsilon",
-        "max_release_risk",
-        "max_unforgotten",
-    ],
-)
-def test_a_threshold_that_cannot_be_measured_exits_1_and_says_why(key, cli, project):
-    code, out, _ = cli("dossier", project(f"[thresholds]\n{key} = 1"))
+def test_a_threshold_that_cannot_be_measured_exits_1_and_says_why(cli, project):
+    keys = (
+        *("min_auc", "min_group_auc", "max_bias", "max_wrong_subgroups", "min_representation"),
+        *("max_epsilon", "max_release_risk", "max_unforgotten"),
+    )
+    code, out, _ = cli(
+        "dossier", project("[thresholds]\n" + "".join(f"{key} = 1\n" for key in keys))
+    )
     assert code == 1
-    assert "NOT MEASURED" in out
-    assert "It needs" in out
+    assert out.count("NOT MEASURED") == out.count("It needs") == len(keys)
 
 
 @pytest.mark.parametrize("key", ["min_impact_ratio", "max_false_positive_gap"])
