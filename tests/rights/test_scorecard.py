@@ -68,7 +68,7 @@ def test_one_amount_unlike_its_neighbours_gets_points_unless_the_card_is_coarse(
     assert (trained(table).predict(near) > 0.6).tolist() == [False, True, False]
     coarse = trained(table, coarse=True)
     assert np.ptp(coarse.predict(near)) == 0
-    assert len(set(coarse.predict(table))) <= 10
+    assert len(set(coarse.predict(table))) <= 6
 
 
 @given(st.integers(-9999, 9999), st.integers(-12, 18))
@@ -100,6 +100,16 @@ def test_a_cell_is_read_alone(text, number):
         assert found == (number or text)
 
 
+def test_a_gap_or_a_word_that_is_spelt_anew_scores_as_before():
+    table = borrowers(900).with_columns(
+        age=pl.when(~pl.col("bad") | (pl.col("shoe") > 38)).then("age")
+    )
+    respelt = table.with_columns(
+        pl.col("age").cast(str).fill_null("NA"), pl.col("home").str.to_uppercase()
+    )
+    assert (trained(table).predict(respelt) == trained(table).predict(table)).all()
+
+
 def test_the_fingerprint_is_the_same_for_any_order_or_container(folder):
     table = borrowers(600).with_columns(age=pl.when(pl.col("shoe") > 36).then("age"))
     table.write_csv("t.csv")
@@ -112,7 +122,7 @@ def test_the_fingerprint_is_the_same_on_every_machine():
     places = np.arange(900)
     columns = {"x": places * 37 % 101 / 4, "y": (places % 3).astype(str)}
     table = pl.DataFrame({"id": places, **columns, "bad": places * 37 % 101 > places % 90})
-    assert trained(table).fingerprint[:16] == "314945bca1455494"
+    assert trained(table).fingerprint[:16] == "2df1d70b2aefb28f"
 
 
 def test_an_export_scores_by_its_listed_points_and_names_nothing_rare(folder):

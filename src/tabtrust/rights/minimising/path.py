@@ -19,18 +19,10 @@ _LEAST_GAIN = 4.0
 
 
 class Path:
-    """`atoms` are (rows, columns), and `sizes` say how many each column has."""
+    """The best scheme of each size that a `search` has met."""
 
-    def __init__(
-        self,
-        atoms: Ints,
-        sizes: Sequence[int],
-        ordered: Sequence[bool],
-        costs: Floats,
-        label: Floats,
-    ):
-        self._search = _Search(atoms, sizes, ordered, costs, label)
-        self._best = {0: (self._search.loss, self._search.scheme())}
+    def __init__(self, search: "Search"):
+        self._search, self._best = search, {0: (search.loss, search.scheme())}
 
     def up_to(self, most: int) -> list[list[Ints]]:
         """For each number of splits, each column's bucket of each atom. It may end sooner."""
@@ -48,8 +40,8 @@ class Path:
         return [best[each][1] for each in sorted(best)]
 
 
-class _Search:
-    """`loss` is the deviance. A split's gain is divided by its column's cost."""
+class Search:
+    """`atoms` are (rows, columns). `loss` is the deviance, and gains are divided by `costs`."""
 
     def __init__(
         self,

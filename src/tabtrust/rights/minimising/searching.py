@@ -7,7 +7,7 @@ import numpy as np
 from tabtrust.arrays import Ints
 from tabtrust.kernels import in_threads
 from tabtrust.rights.minimising.atoms import Atoms, in_order
-from tabtrust.rights.minimising.path import Path
+from tabtrust.rights.minimising.path import Path, Search
 from tabtrust.rights.minimising.refining import refinements
 from tabtrust.rights.minimising.result import Step
 from tabtrust.rights.minimising.trial import Buckets, Candidate, Trial
@@ -39,13 +39,14 @@ def search(trial: Trial, costs: Sequence[float], max_loss: float) -> Tried:
 
 
 def _path(trial: Trial, rows: Ints, costs: Sequence[float]) -> Path:
-    return Path(
+    start = Search(
         np.stack([each.rows[rows] for each in trial.atoms], axis=1),
         [each.size for each in trial.atoms],
         [each.is_ordered for each in trial.atoms],
         np.array(costs),
         trial.label[rows].astype(np.float64),
     )
+    return Path(start)
 
 
 def _along(

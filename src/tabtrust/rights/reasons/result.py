@@ -106,10 +106,10 @@ class Reasons(Result):
         ]
         shares = {
             title: [each[key] / adverse for each in given.values()]
-            for key, title in (("first", "first reason"), ("any", "among the reasons"))
+            for key, title in (("first", "first"), ("any", "at all"))
         }
         figures = {title: [*map(percent, own)] for title, own in shares.items()}
-        table = Table.of_columns(["column"], [[name] for name in given], figures)
+        table = Table.of_columns(["reason"], [[name] for name in given], figures)
         chart = Bars("Shares of the adverse decisions", [*given], shares)
         sections = [Section("How often each reason is given", [chart])] * bool(given)
         sections.append(Section("The rule", [legal_note("reasons")]))

@@ -13,8 +13,9 @@ from tabtrust.rights.scorecard.cells import DECADE, FURTHEST, Cells
 
 _SPAN = 2 * FURTHEST
 _ROUND_STEPS = np.array([DECADE, 1000, 500, 100, 50, 10, 5, 1])
-# How finely a column is cut, and the least share of the people in a range, as one in so many.
-_FINE, _COARSE = (12, 10_000), (3, 50)
+# How finely a column is cut, the least share of the people in a range, and where in a range a cut
+# is sought. From the top, round numbers come off one by one; from the middle, there are fewer.
+_FINE, _COARSE = (12, 1 / 10_000, 1.0), (3, 1 / 50, 0.5)
 _MOST_WORDS = 1_000
 
 
@@ -67,10 +68,18 @@ class Banding:
     @classmethod
     def of(cls, grid: Grid, heads: Ints, coarse: bool) -> "Banding":
         """`heads` are the people in each cell."""
-        fineness, parts = _COARSE if coarse else _FINE
-        fewest = max(SMALLEST_CELL, heads[0] // parts)
+        fineness, share, aim = _COARSE if coarse else _FINE
+        fewest = max(SMALLEST_CELL, int(heads[0] * share))
         ranges = _ranges(
-            grid.starts, grid.splits, grid.marks, heads, fineness, fewest, _ROUND_STEPS, -FURTHEST
+            grid.starts,
+            grid.splits,
+            grid.marks,
+            heads,
+            fineness,
+            fewest,
+            aim,
+            _ROUND_STEPS,
+            -FURTHEST,
         )
         named = grid.words[heads[grid.words] >= max(SMALLEST_CELL, heads[0] // _MOST_WORDS)]
         return cls(grid, ranges, named)
@@ -113,6 +122,7 @@ def _ranges(
     heads: Ints,
     fineness: int,
     fewest: int,
+    aim: float,
     steps: Ints,
     lowest: int,
 ) -> Ints:
@@ -130,9 +140,11 @@ def _ranges(
             if high - low >= 2 * fewest and float(fineness * (high - low)) ** 2 > 4 * outer:
                 least = marks[np.searchsorted(below, low + fewest) - 1]
                 most = marks[np.searchsorted(below, high - fewest + 1) - 1]
+                near = marks[np.searchsorted(below, low + int(aim * (high - low))) - 1]
                 for step in steps:
                     if most // step * step > least:
-                        cut = most // step * step
+                        nearest = max((near + step // 2) // step, least // step + 1)
+                        cut = min(nearest, most // step) * step
                         break
             if cut == edge:
                 found.append((column, edge))

@@ -10,6 +10,7 @@ import numpy as np
 from tabtrust.arrays import Ints
 from tabtrust.rights.scorecard.cells import Cells, value_at
 from tabtrust.table.bands import MISSING, REST, spelt
+from tabtrust.table.forms import MISSING_WORDS
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +50,13 @@ class Factor:
     def in_words(self) -> Iterator[tuple[str, int]]:
         """Each range and value, with its points."""
         ends = ["", *map(_spelt, self.cuts.tolist()), ""]
+        dates = len(self.cuts) and isinstance(value_at(int(self.cuts[0])), str)
+        below, onward = ("before", "or later") if dates else ("under", "or more")
         for (low, high), own in zip(pairwise(ends), self.ranges.tolist(), strict=True):
             if low:
-                yield f"{low} to under {high}" if high else f"{low} or more", own
+                yield f"{low} to {below} {high}" if high else f"{low} {onward}", own
             elif high or own:
-                yield f"under {high}" if high else "any number", own
+                yield f"{below} {high}" if high else "any number", own
         for mark, own in self.marks.items():
             start, stop = value_at(mark), value_at(mark + 1)
             wide = isinstance(start, float) and isinstance(stop, float) and stop - start > 1
@@ -65,7 +68,11 @@ class Factor:
 
     @cached_property
     def _folded(self) -> dict[str, int]:
-        return {word.lower(): own for word, own in self.words.items()}
+        """Among numbers, a gap that is spelt in a new way is taken for the old one."""
+        gaps = [each for each in ("", *MISSING_WORDS) if len(self.cuts)]
+        known = [self.words[each] for each in gaps if each in self.words]
+        folded = {each.lower(): known[0] for each in gaps if known}
+        return folded | {word.lower(): own for word, own in self.words.items()}
 
 
 def _spelt(mark: int) -> str:

@@ -33,10 +33,8 @@ class Certificate(Result):
     protected: tuple[Path, ...] = ()
 
     def report(self) -> Report:
-        text = (
-            f"Removed {people(self.people)}, with {counted(self.rows, 'row')}; "
-            f"{self.rows_left:,} rows remain."
-        )
+        lead = f"Removed {people(self.people)}, with {counted(self.rows, 'row')}."
+        text = f"The model has {counted(self.rows_left, 'row')} left."
         facts = [
             ["time", self.time],
             ["fingerprint before", self.previous_fingerprint],
@@ -57,7 +55,7 @@ class Certificate(Result):
         return Report(
             "Certificate of removal",
             [
-                Finding(text),
+                Finding(text, lead=lead),
                 *unknown,
                 Table(["item", "value"], facts),
                 Finding(check),

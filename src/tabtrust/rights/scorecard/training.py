@@ -47,13 +47,11 @@ class Training(Result):
 
     def report(self) -> Report:
         card, facts = self.model.card, self.to_dict()
-        text = (
-            f"A scorecard on {counted(facts['rows'], 'row')} of {people(facts['people'])}, with "
-            f"an AUC of {facts['auc']:.3f} on those same rows."
-        )
+        text = f"Its AUC is {facts['auc']:.3f} on those same rows, which flatters it."
         text += f" Left out, for having no label: {self.left_out:,}." * bool(self.left_out)
+        size = f"{counted(facts['rows'], 'row')} of {people(facts['people'])}"
         summary = [
-            Finding(text),
+            Finding(text, lead=f"A scorecard on {size}."),
             card.reading(),
             Finding(card.fingerprint, lead="Fingerprint:"),
             *(Finding(each, warning=True) for each in facts["warnings"]),
