@@ -28,6 +28,7 @@ def blocks(page, language):
         "docs/auditing.md",
         "docs/repairing.md",
         "docs/files.md",
+        "docs/rights.md",
         "docs/reference.md",
     ],
 )
@@ -69,6 +70,18 @@ def test_a_guides_project_file_gives_a_dossier(page, cli, folder, rng):
     assert (folder / "dossier/audit.html").exists()
     if page == "docs/dossier.md":
         exec(*blocks(page, "python"), {})
+
+
+def test_the_guide_to_rights_runs_in_order(cli, folder, rng):
+    people, debt = tabtrust.adult().head(900).select("age", "sex", "race"), rng.random(900)
+    people.with_row_index("id").with_columns(
+        debt=debt.round(1),
+        defaulted=debt + rng.random(900) / 3 > 0.8,
+        consent_until=rng.choice(["2029-06-30", "2035-06-30"], 900),
+    ).write_csv("loans.csv")
+    (folder / "requests.csv").write_text("id\n3\n17\n")
+    for line in "".join(blocks("docs/rights.md", "sh")).splitlines():
+        assert cli("", *shlex.split(line)[1:]).code == 0, line
 
 
 def test_the_example_schema_loads():

@@ -110,6 +110,16 @@ def test_a_gap_or_a_word_that_is_spelt_anew_scores_as_before():
     assert (trained(table).predict(respelt) == trained(table).predict(table)).all()
 
 
+def test_values_of_another_kind_than_in_training_bring_a_warning():
+    table = borrowers(300).with_columns(opened=pl.col("debt").cast(int).cast(pl.Date))
+    card, changed = (
+        trained(table).card,
+        table.with_columns(opened="debt", home=pl.col("home") + "s"),
+    )
+    assert card.unfamiliar(Rows(table)) == []
+    assert "of home and opened are new" in card.unfamiliar(Rows(changed))[0]
+
+
 def test_the_fingerprint_is_the_same_for_any_order_or_container(folder):
     table = borrowers(600).with_columns(age=pl.when(pl.col("shoe") > 36).then("age"))
     table.write_csv("t.csv")

@@ -20,8 +20,8 @@ DECADE = 9_000
 _LEAST_POWER = -15
 _POWERS = np.array([float(f"1e{each}") for each in range(_LEAST_POWER, 25)])
 # Months lie beyond all numbers, with a hundred marks to a year so that New Year is a round one.
-_FIRST_MONTH = DECADE * len(_POWERS)
-FURTHEST = _FIRST_MONTH + 1_000_000
+FIRST_MONTH = DECADE * len(_POWERS)
+FURTHEST = FIRST_MONTH + 1_000_000
 _SAME_WORDS = {"nan": "", "inf": "", "-inf": "", "true": "true", "false": "false"}
 
 
@@ -84,8 +84,8 @@ def mark_of(value: float | str) -> int:
 
 def value_at(mark: int) -> float | str:
     """The least number that has this mark, or its month."""
-    if mark >= _FIRST_MONTH:
-        year, rest = divmod(mark - _FIRST_MONTH, 100)
+    if mark >= FIRST_MONTH:
+        year, rest = divmod(mark - FIRST_MONTH, 100)
         return f"{year:04}-{rest // 5 + 1:02}"
     decade, digits = divmod(abs(mark), DECADE)
     return float(f"{'-' * (mark < 0)}{digits + 1000}e{decade + _LEAST_POWER - 3}") if mark else 0.0
@@ -104,4 +104,4 @@ def _marks(numbers: Floats) -> Floats:
 def _months(days: Floats) -> Floats:
     months = np.floor(np.nan_to_num(days)).astype(np.int64).astype("M8[D]").astype("M8[M]")
     year, month = np.divmod(months.astype(np.int64) + 1970 * 12, 12)
-    return np.where(np.isnan(days), np.nan, _FIRST_MONTH + 100 * year + 5 * month)
+    return np.where(np.isnan(days), np.nan, FIRST_MONTH + 100 * year + 5 * month)

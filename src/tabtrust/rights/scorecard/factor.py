@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from tabtrust.arrays import Ints
-from tabtrust.rights.scorecard.cells import Cells, value_at
+from tabtrust.rights.scorecard.cells import FIRST_MONTH, Cells, value_at
 from tabtrust.table.bands import MISSING, REST, spelt
 from tabtrust.table.forms import MISSING_WORDS
 
@@ -42,16 +42,16 @@ class Factor:
         return np.append(of_marks, np.array(of_words, dtype=np.int64)).take(cells.of_row)
 
     def share_known(self, cells: Cells) -> float:
-        """The share of the rows that hold a number, if it expects those, or a word that it has."""
-        known = [bool(len(self.cuts) or self.ranges[0])] * len(cells.marks)
+        """The share of the rows with a word that it has, or a number or date if it expects one."""
+        expects = bool(len(self.cuts) or self.ranges[0])
+        known = (expects & ((cells.marks >= FIRST_MONTH) == self._has_dates)).tolist()
         known += [each.lower() in self._folded for each in cells.words]
         return float(np.array(known).take(cells.of_row).mean())
 
     def in_words(self) -> Iterator[tuple[str, int]]:
         """Each range and value, with its points."""
         ends = ["", *map(_spelt, self.cuts.tolist()), ""]
-        dates = len(self.cuts) and isinstance(value_at(int(self.cuts[0])), str)
-        below, onward = ("before", "or later") if dates else ("under", "or more")
+        below, onward = ("before", "or later") if self._has_dates else ("under", "or more")
         for (low, high), own in zip(pairwise(ends), self.ranges.tolist(), strict=True):
             if low:
                 yield f"{low} to {below} {high}" if high else f"{low} {onward}", own
@@ -65,6 +65,10 @@ class Factor:
             yield word or MISSING, own
         if self.rest:
             yield REST, self.rest
+
+    @property
+    def _has_dates(self) -> bool:
+        return bool((self.cuts[:1] >= FIRST_MONTH).any())
 
     @cached_property
     def _folded(self) -> dict[str, int]:
