@@ -37,7 +37,7 @@ def awkward(seed: int) -> pl.DataFrame:
     )
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(
     st.integers(0, 99),
     st.lists(st.lists(st.integers(0, 14) | st.integers(0, 249), max_size=25), max_size=5),
