@@ -20,6 +20,7 @@ from tabtrust.kernels import ahead
 Part = TypeVar("Part")
 Other = TypeVar("Other")
 Joined = TypeVar("Joined")
+_Ticket = Callable[[], Any]
 
 _HELD_IN_MEMORY = 3
 _MOST_SHARES = 256
@@ -31,6 +32,10 @@ class Parts(ABC, Generic[Part]):
     @abstractmethod
     def __iter__(self) -> Iterator[Part]:
         """The parts in order, in this process."""
+
+    @abstractmethod
+    def first(self) -> Part:
+        """Without working on many of the others."""
 
     @abstractmethod
     def map(self, work: Callable[[Part], Other]) -> "Parts[Other]":
@@ -51,10 +56,6 @@ class Parts(ABC, Generic[Part]):
     def fold(self, work: Callable[[Part], Other], merge: Callable[[Other, Other], Other]) -> Other:
         """Merge what `work` makes of each part, in any grouping."""
         return reduce(merge, self.map(work))
-
-    def first(self) -> Part:
-        """Without working on many of the others."""
-        return next(iter(self))
 
     def total(self, work: Callable[[Part], Other]) -> Other:
         """The sum of what `work` makes of each part."""
@@ -85,12 +86,15 @@ class LocalParts(Parts[Part]):
     def __iter__(self) -> Iterator[Part]:
         return ahead(self._work, self._items())
 
+    def first(self) -> Part:
+        return self._work(next(self._items()))
+
     def map(self, work: Callable[[Part], Other]) -> "LocalParts[Other]":
         return LocalParts(self._items, self._spills, lambda item: work(self._work(item)))
 
     def kept(self) -> "_Kept[Part]":
         shelf = _Shelf(_HELD_IN_MEMORY if self._spills else None)
-        return _Kept(list(self.map(shelf.put)), self._spills)
+        return _Kept(list(self.map(shelf.put_apart)), self._spills)
 
     def shuffled(
         self,
@@ -104,7 +108,7 @@ class LocalParts(Parts[Part]):
         return LocalParts(
             lambda: zip(*tickets, strict=True),
             self._spills,
-            lambda own: join([_redeem(each) for each in own]),
+            lambda own: join([ticket() for ticket in own]),
         )
 
 
@@ -134,15 +138,22 @@ class _Shelf:
     def __init__(self, room: int | None):
         self._room, self._lock = room, threading.Lock()
 
-    def put(self, item: Any) -> Any:
-        """A ticket for the item. A dict gets one for each entry, so that one can be read alone."""
+    def put(self, item: Any) -> _Ticket:
+        """One ticket for the item. Tickets stay in memory, so there must not be very many."""
+        return self._next_place()(item)
+
+    def put_apart(self, item: Any) -> _Ticket | dict[str, _Ticket]:
+        """A dict gets a ticket for each entry, so that one can be read alone."""
+        place = self._next_place()
+        if isinstance(item, dict):
+            return {key: place(each) for key, each in item.items()}
+        return place(item)
+
+    def _next_place(self) -> Callable[[Any], _Ticket]:
         with self._lock:
             held = self._room != 0
             self._room = self._room and self._room - 1
-        ticket = self._hold if held else self._write
-        if isinstance(item, dict):
-            return {key: ticket(each) for key, each in item.items()}
-        return ticket(item)
+        return self._hold if held else self._write
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -150,10 +161,10 @@ class _Shelf:
         weakref.finalize(self, file.raw.close)
         return file
 
-    def _hold(self, item: Any) -> Callable[[], Any]:
+    def _hold(self, item: Any) -> _Ticket:
         return lambda: item
 
-    def _write(self, item: Any) -> Callable[[], Any]:
+    def _write(self, item: Any) -> _Ticket:
         packed = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
         try:
             with self._lock:
