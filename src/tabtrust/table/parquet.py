@@ -1,6 +1,7 @@
 """A Parquet file, or a folder of them, read a few row groups at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -44,7 +45,7 @@ def open_parquet(path: Path) -> Source:
             raise InputError(
                 f"{file} has other columns than {files[0]}. Keep one table's files in a folder."
             )
-    shared = _shared_types(schemas, names, path)
+    shared = {name: _shared_type(schema[name] for schema in schemas) for name in names}
 
     def pieces() -> list[Reader]:
         step, found = _BATCHES_A_READ * batch_rows(len(names)), list[Reader]()
@@ -79,26 +80,31 @@ def _schema(scan: pl.LazyFrame, file: Path) -> pl.Schema:
         return scan.collect_schema()
 
 
-def _shared_types(
-    schemas: Sequence[pl.Schema], names: Sequence[str], path: Path
-) -> dict[str, pl.DataType]:
-    """One file's whole numbers may be another's floats, and a column of blanks has any type."""
-    shared = {}
-    for name in names:
-        kinds = list(dict.fromkeys(schema[name] for schema in schemas))
-        try:
-            empties = [pl.Series(dtype=kind).to_frame() for kind in kinds]
-            shared[name] = pl.concat(empties, how="vertical_relaxed").dtypes[0]
-        except pl.exceptions.PolarsError:
-            raise InputError(
-                f"The files in {path} give {name!r} types that do not go together. Save them alike."
-            ) from None
-    return shared
+def _shared_type(kinds: Iterable[pl.DataType]) -> pl.DataType:
+    """One file's whole numbers may be another's floats, and a column of blanks has any type.
+
+    Types that are not alike meet as text, since polars would turn a date or a truth into a number.
+    """
+    known = list(dict.fromkeys(kind for kind in kinds if kind != pl.Null)) or [pl.Null()]
+    numbers = all(kind.is_integer() or kind.is_float() for kind in known)
+    if len(known) == 1 or numbers or all(kind in (pl.Date, pl.Datetime) for kind in known):
+        with suppress(pl.exceptions.PolarsError):
+            empties = [pl.Series(dtype=kind).to_frame() for kind in known]
+            return pl.concat(empties, how="vertical_relaxed").dtypes[0]
+    return pl.String()
 
 
 def _read(
     file: Path, root: Path, start: int, length: int, types: dict[str, pl.DataType]
 ) -> Iterator[Rows]:
     with _explaining(file):
-        frame = _scan(file, root).slice(start, length).collect()
-        return sliced(pl.DataFrame([frame[name].cast(kind) for name, kind in types.items()]))
+        rows = Rows(_scan(file, root).slice(start, length).collect())
+        return sliced(pl.DataFrame({name: _cast(rows, name, kind) for name, kind in types.items()}))
+
+
+def _cast(rows: Rows, name: str, kind: pl.DataType) -> pl.Series:
+    """No file's type may change how another file's cells are spelt."""
+    cells = rows.frame[name]
+    if cells.dtype != kind and (kind == pl.String or cells.dtype == pl.Float32):
+        cells = rows.texts(name)
+    return cells.cast(kind)
