@@ -1,7 +1,7 @@
 """`apply`: a table scored or coarsened, a batch at a time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -19,14 +19,16 @@ from tabtrust.parts import LocalParts, Parts
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted, listed
 from tabtrust.rights.minimising.scheme import Scheme
+from tabtrust.table.conventions import any_in_doubt, shown_by
 from tabtrust.table.frames import from_polars, with_column
 from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows
 from tabtrust.table.sample import Sample
+from tabtrust.table.source import Source
 from tabtrust.table.spark import to_spark
 from tabtrust.table.writing import table_writer
 
-_LOOKED_OVER = 2_000
+_LOOKED_OVER, _SETTLED_ON = 2_000, 50_000
 
 
 def apply(
@@ -56,12 +58,29 @@ def apply(
         records.require(fitted.columns)
         predicates = {}
     step = _Step(fitted, score, column, records.names)
+    batches: Callable[[], Parts[_Batch]]
     if records.source is not None and records.streams and not predicates:
-        batches = records.source.parts().map(step.applied)
+        batches = partial(step.streamed, records.source)
     else:
         rows = records.read(empty=True)
-        batches = LocalParts.of(step.applied(rows.beside(records.masks(predicates, rows))))
+        whole = step.applied(rows.beside(records.masks(predicates, rows)))
+        batches = partial(LocalParts.of, whole)
     return Applied(step, records, batches, paths_among(model, data))
+
+
+def _settled(source: Source, names: Sequence[str]) -> Parts[Rows]:
+    """The rows, with one reading of 01/02/2024 and 1.234 in these columns for all batches.
+
+    In a table that is sorted by date, many a batch would not show which is meant.
+    """
+    parts = source.parts()
+    first = parts.first()
+    doubted = [name for name in names if any_in_doubt(first.distinct(name)[0], first.conventions)]
+    if not doubted:
+        return parts
+    sample = source.parts(doubted).total(partial(Sample.of, _SETTLED_ON)).rows
+    known = first.conventions.completed(shown_by(map(sample.texts, doubted)))
+    return parts.map(partial(replace, conventions=known))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +110,10 @@ class _Step:
     column: str
     names: tuple[str, ...]
 
+    def streamed(self, source: Source) -> Parts[_Batch]:
+        read = [name for name in self.names if name in (*self.model.columns, self.score)]
+        return _settled(source, read).map(self.applied)
+
     def applied(self, rows: Rows) -> _Batch:
         match self.model:
             case Repair():
@@ -117,7 +140,7 @@ class Applied(Result):
 
     _step: _Step
     _records: Records
-    _batches: Parts[_Batch]
+    _open: Callable[[], Parts[_Batch]]
     protected: tuple[Path, ...] = ()
 
     @property
@@ -173,6 +196,10 @@ class Applied(Result):
             "unscored": self._tally.unscored,
             "warnings": self.model.unfamiliar(self._tally.sample.rows),
         }
+
+    @cached_property
+    def _batches(self) -> Parts[_Batch]:
+        return self._open()
 
     @cached_property
     def _tally(self) -> _Tally:

@@ -1,5 +1,7 @@
 """A table in many small batches gives what it gives whole."""
 
+import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -134,6 +136,24 @@ def test_apply_streams_and_writes_nothing_if_a_late_row_is_bad(frame, small_batc
     assert "7 in row 2,901" in refused("apply repair.model loans.csv -o out.parquet")
 
 
+def test_apply_reads_sorted_dates_the_same_way_in_every_batch(folder, rng, monkeypatch):
+    """The model knew them month first, and the first batch has no day past the twelfth."""
+    days = np.sort(rng.integers(0, 365, 1_500))
+    frame = pl.DataFrame(
+        {
+            "day": pl.Series(19_358 + days).cast(pl.Date),
+            "risk": 0.5,
+            "y": rng.random(1_500) < days / 365,
+        }
+    )
+    frame.write_csv("old.csv", date_format="%m/%d/%Y")
+    frame.write_csv("new.csv", date_format="%d/%m/%Y")
+    fitted = tabtrust.calibrate("old.csv", label="y", score="risk")
+    monkeypatch.setattr("tabtrust.table.delimited._BLOCK", 600)
+    ours, theirs = (tabtrust.apply(fitted, each).predictions for each in ("new.csv", frame))
+    assert len(set(theirs)) > 1 and ours.tolist() == theirs.tolist()
+
+
 def test_synthesis_from_batches_is_that_from_the_whole(frame, monkeypatch, request):
     monkeypatch.setattr("tabtrust.privacy.noise.add_gaussian", lambda counts, scale: counts)
     monkeypatch.setattr(
@@ -186,6 +206,27 @@ def test_copies_are_sought_in_all_of_a_long_release(frame, sampling, copied):
     assert ours.copying.share == pytest.approx(copied / 3_000, abs=0.04)
     true = tabtrust.evaluate(frame, other).usefulness.closeness[1].error
     assert ours.usefulness.closeness[1].error.synthetic == pytest.approx(true.synthetic, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("cells", "other"),
+    [
+        (pl.Series([0.7, 3], dtype=pl.Float32), pl.Float64),
+        (pl.Series([datetime.date(2024, 1, 31)]), pl.Float64),
+        (pl.Series([datetime.datetime(2024, 1, 31)]), pl.String),
+        (pl.Series([datetime.datetime(2024, 1, 31)]), pl.Datetime("us", "UTC")),
+        (pl.Series([True]), pl.Float64),
+        (pl.Series([1.0]), pl.String),
+        (pl.Series([1]), pl.Float64),
+        (pl.Series(["a"], dtype=pl.Enum(["a"])), pl.Enum(["b"])),
+    ],
+)
+def test_one_files_type_does_not_change_the_cells_of_another(folder, cells, other):
+    (folder / "parts").mkdir()
+    pl.DataFrame({"a": cells}).write_parquet("parts/1.parquet")
+    alone = open_table("parts").read().texts("a").to_list()
+    pl.DataFrame({"a": pl.Series([None], dtype=other)}).write_parquet("parts/2.parquet")
+    assert open_table("parts").read().texts("a").to_list() == [*alone, None]
 
 
 def test_a_folder_is_a_table_that_no_output_may_join(frame, cli, refused):
