@@ -233,3 +233,27 @@ def test_a_folder_is_a_table_that_no_output_may_join(frame, cli, refused):
     frame.write_parquet("loans", partition_by="sex")
     assert cli("evaluate loans loans.parquet").code == 0
     assert "inside a folder" in refused("synth loans --epsilon 1 -o loans/new.parquet")
+
+
+@pytest.mark.parametrize("block", [90, 396, 400])
+def test_a_total_is_told_from_a_value_wherever_the_batches_end(folder, monkeypatch, block):
+    monkeypatch.setattr("tabtrust.table.delimited._BLOCK", block)
+    (folder / "plain.csv").write_text("g,d\n" + "a,1\nsum,0\n" * 41)
+    (folder / "total.csv").write_text("g,d\n" + "a,1\nbcd,0\n" * 40 + "Total,40\n\n\n\n")
+    assert len(open_table("plain.csv", peek=True).read()) == 82
+    source = open_table("total.csv", peek=True)
+    for read in source.batches, source.pieces()[-1]:
+        with pytest.raises(InputError, match="looks like a total"):
+            list(read())
+
+
+def test_an_infinite_group_value_is_missing_when_rows_are_merged_too(frame, merging):
+    frame[5, "income"] = np.inf
+    frame.write_parquet("loans.parquet")
+    options = {"groups": "income", "decision": "approved"}
+    assert_alike(*(tabtrust.impact(each, **options).to_dict() for each in ("loans.parquet", frame)))
+
+
+def test_a_column_with_no_name_is_an_index(frame):
+    frame.rename({"person": ""}).write_parquet("loans.parquet")
+    assert tabtrust.synth("loans.parquet", epsilon=1).table.columns == frame.columns[1:]

@@ -211,3 +211,11 @@ def test_any_file_gives_a_table_or_a_message(content):
         assert cells(saved(content))
     except InputError as error:
         assert "\n" not in str(error)
+
+
+def test_a_person_in_a_column_of_lists_never_becomes_a_private_header(folder):
+    (folder / "t.csv").write_text("diagnoses\nHIV;rare\n" + "flu;cold\n" * 20)
+    with pytest.raises(InputError, match=r"title or the header.*1 or 2") as refusal:
+        open_table("t.csv")
+    assert "HIV" not in str(refusal.value)
+    assert open_table("t.csv", Layout(header_row=1)).names == ("diagnoses",)

@@ -89,7 +89,10 @@ class Coded:
         ids = np.where(np.append(self.numbers, np.nan)[places] == own.numbers, places, np.int64(-1))
         named = own.labels.cast(pl.Enum(self.labels), strict=False).to_physical().cast(pl.Int64)
         words = (named + len(self.numbers)).fill_null(-1).to_numpy()
-        words = np.where(own.labels.is_null().to_numpy(), self.missing, words)
+        # Among plain numbers, infinity is missing.
+        endless = ~own.labels.cast(pl.Float64, strict=False).is_finite().fill_null(True)
+        absent = own.labels.is_null() | (endless & named.is_null() & (own.notation is not None))
+        words = np.where(absent.to_numpy(), self.missing, words)
         return np.where(np.isnan(own.numbers), words, ids).take(codes), own.numbers.take(codes)
 
     def over(self, ids: Sequence[Ints]) -> "Coded":

@@ -113,8 +113,8 @@ def with_column(table: Any, name: str, values: Floats) -> Any:
 
 
 def without_index(names: Sequence[str]) -> tuple[str, ...]:
-    """Without those under which pandas stores an index that has no name."""
-    return tuple(name for name in names if not re.fullmatch(r"__index_level_\d+__", name))
+    """Without an empty name, or those under which pandas stores an index that has none."""
+    return tuple(name for name in names if not re.fullmatch(r"(__index_level_\d+__)?", name))
 
 
 def require_distinct(names: list[str]) -> None:

@@ -33,7 +33,7 @@ class Header(Heading):
         lines, noted = self._top()
         delimiter_of = partial(_delimiter, path=path, layout=layout, noted=noted)
         if not layout.no_header and layout.header_row is None:
-            skipped = title_lines(path, lines, self.line, delimiter_of)
+            skipped = title_lines(path, lines, self.line, delimiter_of, peek)
             self.line, lines = self.line + skipped, lines[skipped:]
         # The first name may hold line breaks, and the delimiter only shows after it.
         starts = itertools.accumulate(lines[:10])

@@ -17,7 +17,7 @@ from tabtrust.table import delimited
 from tabtrust.table.arrow import ARROW_SUFFIXES, open_arrow
 from tabtrust.table.conventions import Conventions, shown_by
 from tabtrust.table.excel import EXCEL_SUFFIXES, open_sheet
-from tabtrust.table.footers import refusing_totals, without_last
+from tabtrust.table.footers import pieces_refusing_totals, refusing_totals, without_last
 from tabtrust.table.frames import library_of, to_polars, without_index
 from tabtrust.table.header import Header
 from tabtrust.table.json_lines import JSON_LINES_SUFFIXES, open_json_lines
@@ -112,7 +112,11 @@ def _without_footer(source: Source, path: Path, layout: Layout, peek: bool) -> S
         return replace(source, batches=shortened, pieces=None)
     is_sheet = source.is_text or path.suffix.lower() in EXCEL_SUFFIXES
     if peek and is_sheet and layout.footer_rows is None:
-        return replace(source, batches=partial(refusing_totals, source.batches, path))
+        return replace(
+            source,
+            batches=partial(refusing_totals, source.batches, path),
+            pieces=source.pieces and partial(pieces_refusing_totals, source.pieces, path),
+        )
     return source
 
 

@@ -32,7 +32,7 @@ def records_in(lines: Iterable[str], delimiter: str, first: int) -> list[Record]
 
 
 def title_lines(
-    path: Path, lines: Sequence[str], first: int, delimiter_of: Callable[[str], str]
+    path: Path, lines: Sequence[str], first: int, delimiter_of: Callable[[str], str], peek: bool
 ) -> int:
     """How many of the `lines` stand above the header. They start with one that is not blank."""
     records_by = cache(lambda delimiter: records_in(lines, delimiter, first))
@@ -45,12 +45,15 @@ def title_lines(
         at = next((at for at, each in enumerate(records) if each.line == first + skipped), 0)
         if not follows_titles(records, at):
             continue
+        is_padded = lines[0].rstrip("\n").endswith(delimiter)
         # Cells that hold lists, as in "red|blue", look like a table with another delimiter.
-        if delimiter == own or _share_alike(records[at:]) >= 0.8:
+        # Such a file is sound as it stands, so a private job would publish a person as its names.
+        if delimiter == own or is_padded or (peek and _share_alike(records[at:]) >= 0.8):
             return skipped
         raise InputError(
             f"{path}, line {first} may be a title or the header, since the lines below it are "
-            "separated in another way. Give --header-row with the header's line number."
+            "separated in another way. Give --header-row with the header's line number, "
+            f"which may be {first} or {first + skipped}."
         )
     return 0
 
