@@ -1,7 +1,7 @@
 """`apply`: a table scored or coarsened, a batch at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -87,18 +87,25 @@ def _settled(source: Source, names: Sequence[str]) -> Parts[Rows]:
 class _Batch:
     rows: Rows
     predictions: Floats
+    answers: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     def tally(self) -> "_Tally":
-        return _Tally(Sample.of(_LOOKED_OVER, self.rows), int(np.isnan(self.predictions).sum()))
+        blanked = frozenset(each.name for each in self.answers if each.has_nulls())
+        return _Tally(
+            Sample.of(_LOOKED_OVER, self.rows), int(np.isnan(self.predictions).sum()), blanked
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class _Tally:
     sample: Sample
     unscored: int
+    blanked: frozenset[str]
 
     def __add__(self, other: "_Tally") -> "_Tally":
-        return _Tally(self.sample + other.sample, self.unscored + other.unscored)
+        return _Tally(
+            self.sample + other.sample, self.unscored + other.unscored, self.blanked | other.blanked
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,12 +126,12 @@ class _Step:
             case Repair():
                 return _Batch(rows, self.model.corrected(rows, probabilities(rows, self.score)))
             case Scheme():
-                return _Batch(rows, np.zeros(0))
+                return _Batch(rows, np.zeros(0), self.model.coarsened(rows))
         return _Batch(rows, self.model.chances(self.model.points(rows)))
 
     def frame(self, as_text: bool, batch: _Batch) -> pl.DataFrame:
         if isinstance(self.model, Scheme):
-            answers = Rows(self.model.coarsened(batch.rows)).stored(as_text)
+            answers = Rows(batch.answers).stored(as_text)
             label = batch.rows.only(name for name in self.names if name == self.model.label)
             return pl.DataFrame([*answers, *label.stored(as_text)])
         own = batch.rows.only(self.names).stored(as_text)
@@ -179,22 +186,26 @@ class Applied(Result):
     def report(self) -> Report:
         facts = self.to_dict()
         rows = counted(facts["rows"], "row")
+        warnings = [Finding(each, warning=True) for each in facts["warnings"]]
         if isinstance(self.model, Scheme):
-            text = f"Coarsened {rows} to {listed(facts['reads'], 40) or 'no column'}."
-            return Report("Coarsened table", [Finding(f"{text} All else but the label is gone.")])
+            kept = listed(facts["reads"], 40) or "no column"
+            text = f"Coarsened {rows} to {kept}. All else but the label is gone."
+            return Report("Coarsened table", [*warnings, Finding(text)])
         text = f"Added {facts['column']} to {rows}."
         text += f" It is empty for {facts['unscored']:,} with no score." * bool(facts["unscored"])
-        warnings = [Finding(each, warning=True) for each in facts["warnings"]]
         return Report("Scores", [*warnings, Finding(text), self.model.reading()])
 
     def to_dict(self) -> dict[str, Any]:
-        facts = {"rows": self._tally.sample.length, "reads": self.model.columns}
+        tally = self._tally
+        facts = {"rows": tally.sample.length, "reads": self.model.columns}
         if isinstance(self.model, Scheme):
-            return facts
+            names = [name for name in self.model.columns if name in tally.blanked]
+            text = f"Some values of {listed(names)} fit no answer, and are left blank."
+            return facts | {"warnings": [text] * bool(names)}
         return facts | {
             "column": self._step.column,
-            "unscored": self._tally.unscored,
-            "warnings": self.model.unfamiliar(self._tally.sample.rows),
+            "unscored": tally.unscored,
+            "warnings": self.model.unfamiliar(tally.sample.rows),
         }
 
     @cached_property

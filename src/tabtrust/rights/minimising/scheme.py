@@ -12,7 +12,6 @@ from tabtrust.archive import Arrays, read_archive, write_archive
 from tabtrust.arrays import Ints
 from tabtrust.calibration.features import Feature
 from tabtrust.files import FilePath, Writer, write_together
-from tabtrust.report.words import listed
 from tabtrust.table.rows import Rows
 
 KIND = "minimiser"
@@ -55,12 +54,6 @@ class Scheme:
         return pl.DataFrame(
             [pl.Series(each.feature.name, [*each.answers, None]).gather(own) for each, own in pairs]
         )
-
-    def unfamiliar(self, rows: Rows) -> list[str]:
-        """Warnings about values that no answer describes."""
-        blanks = (self.buckets(rows) == BLANK).any(axis=0)
-        names = [name for name, blank in zip(self.columns, blanks, strict=True) if blank]
-        return [f"Some values of {listed(names)} fit no answer, and are left blank."] * bool(names)
 
     def save(self, path: FilePath) -> None:
         """Write the model file."""
