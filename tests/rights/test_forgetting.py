@@ -1,12 +1,14 @@
 """After forgetting, the model is the one that training without them gives."""
 
 import copy
+import datetime
 import pickle
 import signal
 import subprocess
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesClassifier
 
 import tabtrust
+from tabtrust.table.conventions import UnclearError
 
 
 def without(table, ids):
@@ -72,6 +75,71 @@ def test_without_its_only_text_a_column_is_as_if_it_had_been_numbers():
     model = trained(table := awkward(0))
     model.forget(13)
     assert model.fingerprint == trained(without(table, [13]).cast({"debt": float})).fingerprint
+
+
+def saved(table, name, separator=",", gone=(), **settings):
+    table.write_csv("t.csv", separator=separator)
+    model = trained("t.csv", **settings)
+    model.forget(gone)
+    model.save(name)
+    return Path(name).read_bytes()
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    ("unclear", "signs", "stated", "role"),
+    [
+        ("{}.234", ("{},5", "{}.5"), {"decimal": "comma"}, {}),
+        ("{},234", ("{},5", "{}.5"), {"decimal": "point"}, {}),
+        ("{}/02/2024", ("2{}/01/2024", "01/2{}/2024"), {"dates": "month-first"}, {}),
+        ("{}/02/2024", ("2{}/01/2024", "01/2{}/2024"), {"dates": "day-first"}, {"consent": "x"}),
+    ],
+)
+def test_those_who_leave_never_change_how_the_others_cells_are_read(
+    unclear, signs, stated, role, separator, folder
+):
+    table, gone = borrowers(60), [f"p{each}" for each in range(7)]
+    for own in ([0] * 7, [1] * 7, [0] * 6 + [1], [1] * 6 + [0]):
+        cells = [signs[each].format(at) for at, each in enumerate(own)]
+        table = table.with_columns(
+            x=pl.Series(cells + [unclear.format(1 + at % 9) for at in range(53)])
+        )
+        files, rest = set(), without(table, gone)
+        for rows, ids in ((table, gone), (rest, [])):
+            with suppress(UnclearError):
+                files.add(saved(rows, "m", separator, ids, **role))
+        told = {"layout": tabtrust.Layout(**stated), **role}
+        assert len(files) <= 1
+        assert saved(table, "m", separator, gone, **told) == saved(rest, "n", separator, **told)
+
+
+def test_a_column_that_shows_one_order_of_dates_needs_no_option_and_a_mixed_one_does():
+    table = borrowers(60).with_columns(x=pl.lit("01/02/2024"))
+    table[0, "x"] = "25/01/2024"
+    plain = table.with_columns(pl.col("x").str.to_date("%d/%m/%Y"))
+    assert trained(table).fingerprint == trained(plain).fingerprint
+    table[1, "x"] = "01/25/2024"
+    with pytest.raises(tabtrust.InputError, match="--dates"):
+        trained(table)
+
+
+def test_the_file_keeps_no_spelling_of_the_label_that_only_the_forgotten_had(folder):
+    table = borrowers(60).with_columns(pl.col("bad").cast(str))
+    table[0, "bad"] = "Yes"
+    assert saved(table, "m", gone=["p0"]) == saved(table[1:], "n")
+
+
+def test_a_label_that_cannot_be_read_by_itself_is_refused():
+    table = borrowers(60).with_columns(bad=pl.format("{}.50", pl.col("bad").cast(int)))
+    with pytest.raises(tabtrust.InputError, match="Recode 'bad'"):
+        trained(table, positive="1.5")
+
+
+def test_a_moment_with_a_zone_is_the_same_in_a_frame_and_in_its_file(folder):
+    moments = pl.Series([datetime.datetime(2024, 1 + at % 3, 1) for at in range(60)])
+    table = borrowers(60).with_columns(x=moments.dt.replace_time_zone("Europe/Berlin"))
+    trained(table).save("frame")
+    assert saved(table, "file") == Path("frame").read_bytes()
 
 
 def test_the_fit_follows_an_outcome_that_becomes_rare_and_survives_losing_everyone(folder):

@@ -72,12 +72,15 @@ class Conventions:
         )
 
 
+def signs_in(columns: Iterable[pl.Series]) -> list[int]:
+    """How many cells show the day first, the month first, a decimal point and a decimal comma."""
+    texts = pl.concat([pl.Series(dtype=pl.String), *columns]).str.strip_chars()
+    return [int(texts.str.contains(pattern).sum()) for pattern in (*_ORDERS, *_DECIMALS)]
+
+
 def shown_by(columns: Iterable[pl.Series]) -> Conventions:
     """What cells such as 31/01/2024 and 0,5 show, if several agree. This is not private."""
-    texts = pl.concat([pl.Series(dtype=pl.String), *columns]).str.strip_chars()
-    day, month, point, comma = (
-        int(texts.str.contains(pattern).sum()) for pattern in (*_ORDERS, *_DECIMALS)
-    )
+    day, month, point, comma = signs_in(columns)
     is_point = _prevails(point, comma)
     return Conventions(_prevails(day, month), None if is_point is None else ".,"[not is_point])
 

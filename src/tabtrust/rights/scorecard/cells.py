@@ -1,7 +1,6 @@
 """From a value to its cell, by a rule that takes nothing from the data, not even a column's type.
 
 A number's cell is its first four digits. A date's is its month. All else is a word.
-Other rows only show how 01/02/2024 and 1.234 are meant.
 """
 
 from dataclasses import dataclass
@@ -10,8 +9,10 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.rights.scorecard.reading import days_of, lasting_conventions
 from tabtrust.table.coding import conventions_in, plain_numbers
-from tabtrust.table.forms import dates_as_written, numbers_as_written
+from tabtrust.table.conventions import Conventions
+from tabtrust.table.forms import numbers_as_written
 from tabtrust.table.rows import Rows
 
 DECADE = 9_000
@@ -37,18 +38,23 @@ class Cells:
     of_row: Ints
 
     @classmethod
-    def of(cls, rows: Rows, name: str) -> "Cells":
-        """A code such as 007 is a word."""
+    def of(cls, rows: Rows, name: str, stated: Conventions | None = None) -> "Cells":
+        """A code such as 007 is a word. Training gives what is `stated`, and trusts no majority."""
         is_typed = rows.frame[name].dtype.is_numeric()
         if is_typed and (own := plain_numbers(rows, name, any_size=True)) is not None:
             return cls._sorted(
                 _marks(own), pl.repeat("", len(own), eager=True), np.arange(len(own))
             )
         texts, places, _ = rows.factorised(name)
-        known, words = conventions_in(rows, name, texts, None), texts.fill_null("")
+        known = (
+            conventions_in(rows, name, texts, None)
+            if stated is None
+            else lasting_conventions(name, texts, stated)
+        )
+        words = texts.fill_null("")
         is_code = words.str.contains("^0[0-9]").to_numpy()
         numbers = np.where(is_code, np.nan, numbers_as_written(texts, known))
-        months = _months(dates_as_written(texts, known.day_first))
+        months = _months(days_of(texts, known))
         same = words.str.to_lowercase().replace_strict(_SAME_WORDS, default=None)
         marks = np.where(np.isnan(numbers), months, _marks(numbers))
         return cls._sorted(marks, same.fill_null(words), places)
@@ -102,6 +108,6 @@ def _marks(numbers: Floats) -> Floats:
 
 
 def _months(days: Floats) -> Floats:
-    months = np.floor(np.nan_to_num(days)).astype(np.int64).astype("M8[D]").astype("M8[M]")
+    months = np.nan_to_num(days).astype(np.int64).astype("M8[D]").astype("M8[M]")
     year, month = np.divmod(months.astype(np.int64) + 1970 * 12, 12)
     return np.where(np.isnan(days), np.nan, FIRST_MONTH + 100 * year + 5 * month)

@@ -22,8 +22,6 @@ from tabtrust.rights.scorecard.card import ELSE, EXACTLY, FROM, IS, KIND, Card
 from tabtrust.rights.scorecard.cells import FURTHEST, Cells
 from tabtrust.rights.scorecard.fitting import Fit
 
-NEVER = np.iinfo(np.int32).max
-
 
 @dataclass(frozen=True)
 class Recipe:

@@ -6,14 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from tabtrust.arrays import Ints
-from tabtrust.calibration.private import LabelCoder
 from tabtrust.errors import InputError
 from tabtrust.evaluation.usefulness.prediction import area_under_curve
 from tabtrust.fairness import outcomes
-from tabtrust.fairness.outcomes import Classes, YesNo
+from tabtrust.fairness.outcomes import Classes
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among
 from tabtrust.kernels import in_threads
@@ -21,13 +18,12 @@ from tabtrust.report.charts import Bars
 from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, people
 from tabtrust.rights.features import feature_names
-from tabtrust.rights.identity import canonical_ids
 from tabtrust.rights.scorecard.cells import Cells
-from tabtrust.rights.scorecard.model import NEVER, People, Recipe, Scorecard
+from tabtrust.rights.scorecard.model import People, Recipe, Scorecard
 from tabtrust.rights.scorecard.newton import SCALE
-from tabtrust.table.coding import Coded
+from tabtrust.rights.scorecard.reading import NO_LABEL, answers_in, expiry_in, ids_in
+from tabtrust.table.conventions import Conventions
 from tabtrust.table.layout import Layout
-from tabtrust.table.rows import Rows, spell
 
 _TOO_GOOD = 0.995
 
@@ -132,43 +128,17 @@ def train(
         records.one(role, name)
     names, rows = sorted(feature_names(records, features, ignore, roles)), records.read()
     classes = Classes.of(rows, label, "label")
-    read = YesNo.of(classes, "label", wanted := outcomes.positives(positive, [classes]))
-    # Each label is read alone, so that nobody's presence changes how another's is read.
-    coder = LabelCoder(label, frozenset(spell(each).lower() for each in wanted))
-    answers, ids = rows.map(label, coder.encode), _ids(rows, id)
+    answers, outcome = answers_in(rows, classes, outcomes.positives(positive, [classes]))
+    ids, stated = ids_in(rows, id), records.source.conventions if records.source else Conventions()
     order = ids.arg_sort().to_numpy().astype(np.int64)
-    order = order[answers[order] < 2]
-    outcomes.require_both(read, order)
+    order = order[answers[order] != NO_LABEL]
     persons = ids.gather(order).rle().struct.unnest()
     sizes = persons["len"].to_numpy().astype(np.int64)
-    expiry = np.minimum.reduceat(_expiry(rows, consent)[order], sizes.cumsum() - sizes)
-    cells = in_threads(lambda name: Cells.of(rows, name).at_rows(order), names)
+    expiry = np.minimum.reduceat(expiry_in(rows, consent, stated)[order], sizes.cumsum() - sizes)
+    cells = in_threads(lambda name: Cells.of(rows, name, stated).at_rows(order), names)
     columns = dict(zip(names, cells, strict=True))
     model = Scorecard(
-        Recipe(read.meaning, id, consent, coarse),
+        Recipe(outcome, id, consent, coarse),
         People(persons["value"].to_list(), sizes, expiry, answers[order] == 1, columns),
     )
     return Training(model, len(rows) - len(order), records.subtitle(), paths_among(data))
-
-
-def _ids(rows: Rows, name: str) -> pl.Series:
-    texts, places, _ = rows.factorised(name)
-    ids = canonical_ids(texts).gather(places)
-    if ids.has_nulls():
-        raise InputError(
-            f"Row {ids.is_null().arg_true()[0] + 1:,} has no {name!r}, so it could never be "
-            "forgotten. Fill it in, or remove the row."
-        )
-    return ids
-
-
-def _expiry(rows: Rows, name: str | None) -> Ints:
-    if name is None:
-        return np.full(len(rows), NEVER, dtype=np.int32)
-    column = Coded.of(name, [rows])
-    if len(column.labels) or (len(column.numbers) and not column.dates):
-        raise InputError(
-            f"--consent needs dates, or blanks for no end, but {name!r} holds others. Write them "
-            "as 2030-12-31."
-        )
-    return np.append(np.floor(column.numbers), NEVER).astype(np.int32).take(column.ids[0])

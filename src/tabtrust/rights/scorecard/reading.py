@@ -1,0 +1,108 @@
+"""Reading a training table so that leaving some people out cannot change how the rest are read."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.calibration.private import LabelCoder
+from tabtrust.errors import InputError
+from tabtrust.fairness.outcomes import Classes, YesNo
+from tabtrust.report.words import listed
+from tabtrust.rights.identity import canonical_ids
+from tabtrust.table.conventions import (
+    Conventions,
+    UnclearError,
+    any_in_doubt,
+    has_either_way,
+    signs_in,
+)
+from tabtrust.table.forms import MISSING_WORDS, dates_as_written
+from tabtrust.table.notation import SECONDS_A_DAY
+from tabtrust.table.rows import Rows
+
+NEVER = np.iinfo(np.int32).max
+NO_LABEL = 2
+
+
+def lasting_conventions(name: str, texts: pl.Series, stated: Conventions) -> Conventions:
+    """How to read a column's 01/02/2024 and 1.234. Any part of it reads the same, or is refused.
+
+    So its cells settle only what is not `stated`, and only if none of them disagrees.
+    """
+    if not any_in_doubt(texts, Conventions(doubted=".,", typed=False)):
+        return stated
+    day, month, point, comma = signs_in([texts])
+    is_point = _unopposed(point, comma)
+    known = stated.completed(
+        Conventions(_unopposed(day, month), None if is_point is None else ".,"[not is_point])
+    )
+    if any_in_doubt(texts, replace(known, decimal_mark=".")):
+        raise UnclearError.of_dates(name)
+    # Where the point is taken for granted, commas can only raise a doubt.
+    assumed = [mark for mark in ".," if stated.is_decimal(mark) == (mark == ".")]
+    opposed = assumed if comma > point and stated.decimal_mark != "." else []
+    doubted = [mark for mark in opposed if has_either_way(texts, mark).any()]
+    if stated.typed and "." in doubted:
+        raise InputError(
+            f"{name!r} holds text such as 0,5 beside 1.234, which may be a stored number. Convert "
+            "the column to numbers."
+        )
+    if doubted or any_in_doubt(texts, known):
+        raise UnclearError.of_numbers(name)
+    return known
+
+
+def days_of(texts: pl.Series, known: Conventions) -> Floats:
+    """Each cell's day since 1970, or NaN. One with a time zone is in UTC, as a stored one is."""
+    return np.floor(dates_as_written(texts, known.day_first, " %H:%M") / SECONDS_A_DAY)
+
+
+def answers_in(rows: Rows, classes: Classes, positive: Sequence[str]) -> tuple[Ints, str]:
+    """Each row's 0, 1 or `NO_LABEL`, from its own cell; and the outcome, in the user's words."""
+    name, together = classes.name, YesNo.of(classes, "label", positive)
+    answers = rows.map(name, LabelCoder(name, frozenset(positive)).encode)
+    if (odd := np.flatnonzero((answers == 1) != together.yes)).size:
+        raise InputError(
+            f"The label {rows.texts(name)[int(odd[0])]!r} is not written plainly enough to be read "
+            f"by itself. Recode {name!r} as 0 and 1."
+        )
+    outcome = f"{name} is {listed([*dict.fromkeys(positive)] or ['yes'], 12, 'or')}"
+    if not (answers == 0).any() or not (answers == 1).any():
+        raise InputError(
+            f"The label has a single class: {outcome} in {'every' if 1 in answers else 'no'} row "
+            "that has one, and a blank, NA or None is no label. Check --label and --positive."
+        )
+    return answers, outcome
+
+
+def ids_in(rows: Rows, name: str) -> pl.Series:
+    """Each row's person."""
+    texts, places, _ = rows.factorised(name)
+    ids = canonical_ids(texts).gather(places)
+    if ids.has_nulls():
+        raise InputError(
+            f"Row {ids.is_null().arg_true()[0] + 1:,} has no {name!r}, so it could never be "
+            "forgotten. Fill it in, or remove the row."
+        )
+    return ids
+
+
+def expiry_in(rows: Rows, name: str | None, stated: Conventions) -> Ints:
+    """Each row's last day of consent, or `NEVER`."""
+    if name is None:
+        return np.full(len(rows), NEVER, dtype=np.int32)
+    texts, places, _ = rows.factorised(name)
+    days = days_of(texts, lasting_conventions(name, texts, stated))
+    if (np.isnan(days) & ~texts.is_in(MISSING_WORDS).fill_null(True).to_numpy()).any():
+        raise InputError(
+            f"--consent needs dates, or blanks for no end, but {name!r} holds others. Write them "
+            "as 2030-12-31."
+        )
+    return np.where(np.isnan(days), NEVER, days).astype(np.int32).take(places)
+
+
+def _unopposed(first: int, second: int) -> bool | None:
+    return None if bool(first) == bool(second) else bool(first)
