@@ -122,6 +122,64 @@ def test_a_near_tie_with_the_first_reason_left_out_is_flagged():
     assert found.table["near_tie"].to_list() == [True, False]
 
 
+def reasons_in(found):
+    return found.table.filter("adverse").select("^reason_.*$").rows()
+
+
+@pytest.mark.parametrize("own", [{}, {"debt not given": "No debts stated"}])
+def test_a_blank_does_not_get_the_sentence_for_a_value(own):
+    table = borrowers(2000).with_columns(debt=pl.when(pl.col("debt") < 8000).then("debt"))
+    wording = {"debt": "Owes too much", "age": "A", "home": "H", "shoe": "S", **own}
+    found = tabtrust.explain(trained(table), table, cutoff=0.5, favourable="low", wording=wording)
+    blank = found.table.filter("adverse")["debt"].is_null()
+    said = {(gap, each) for gap, row in zip(blank, reasons_in(found), strict=True) for each in row}
+    assert {(False, "Owes too much"), (True, own.get("debt not given", "debt not given"))} <= said
+    assert (True, "Owes too much") not in said
+    assert ("'debt not given'" in found.to_dict()["warnings"][-1]) == (not own)
+
+
+def test_a_shared_sentence_is_given_once_and_the_next_reason_moves_up():
+    table = pl.DataFrame({"a": [-3, -1], "b": [-2, -3], "c": [-1, -2]})
+    settings = {"cutoff": 0, "favourable": "high", "reference": table * 0, "reasons": 3}
+    found = tabtrust.explain(
+        pl.DataFrame.sum_horizontal, table, wording={"a": "Debt", "b": "Debt"}, **settings
+    )
+    assert reasons_in(found) == [("Debt", "c", None)] * 2
+    with pytest.raises(tabtrust.InputError, match="sentences"):
+        tabtrust.explain(pl.DataFrame.sum_horizontal, table, wording={"a": ""}, **settings)
+
+
+def test_another_models_prediction_is_not_passed_off_as_this_ones(model):
+    table, settings = borrowers(50), {"cutoff": 0.5, "favourable": "low"}
+    scored = table.with_columns(prediction=model.predict(table))
+    assert tabtrust.explain(model, scored, **settings).table["prediction"].equals(scored[:, -1])
+    with pytest.raises(tabtrust.InputError, match="other scores"):
+        tabtrust.explain(model, scored.with_columns(prediction=0.1), **settings)
+
+
+def test_the_score_is_named_and_a_strange_reference_is_doubted(model):
+    table = borrowers(50)
+    settings = {"reference": table.with_columns(home=pl.lit("?!")), "prohibited": ["id"]}
+    facts = tabtrust.explain(model, table, cutoff=0.5, favourable="low", **settings).to_dict()
+    assert "chance that bad" in facts["basis"]["score"]
+    assert facts["warnings"][0].startswith("In the reference: Most values of home")
+
+
+def test_a_classifier_gets_its_own_columns_and_its_class_is_named():
+    table = borrowers(200).to_pandas()
+    own = table[["shoe", "age"]]
+    fitted = LogisticRegression().fit(own, np.where(table["bad"], "default", "repaid"))
+    found = tabtrust.explain(fitted, table, cutoff=0.5, favourable="high", reference=own)
+    assert found.columns == ("shoe", "age") and "id" in found.table
+    assert "the class repaid" in str(found.basis)
+
+
+def test_a_named_index_is_no_reason():
+    table = borrowers(50).to_pandas().set_index("id")[["shoe", "age"]]
+    found = tabtrust.explain(lambda rows: rows["age"], table, cutoff=40, favourable="high")
+    assert set(found.table["reason_1"].dropna()) == {"age"}
+
+
 @pytest.fixture
 def files(folder, model):
     model.card.save("card")

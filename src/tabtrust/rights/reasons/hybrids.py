@@ -1,7 +1,7 @@
 """Rows that are part one person's and part a donor's, in the kind of table that a model takes."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
+from tabtrust.fairness.records import Records
 from tabtrust.table.coding import Coded
 from tabtrust.table.conventions import Conventions
 from tabtrust.table.frames import is_table, library_of, to_polars, to_series
@@ -60,6 +61,23 @@ class Hybrids:
             return self._predict(type(both)({own.name: own.array.take(at) for own, at in pairs}))
         frame = pl.DataFrame([own.gather(at) for own, at in pairs])
         return self._predict(frame if self._kind == "polars" else frame.to_arrow())
+
+
+def inputs_of(model: Any, records: Records) -> list[str]:
+    """The columns that a classifier was fitted on, if the table has them all. Else the table's."""
+    names = [*map(str, records.data.columns)] if records.library == "pandas" else [*records.names]
+    own = [*getattr(model, "feature_names_in_", ())]
+    return own if own and set(own) <= set(names) else names
+
+
+def narrowed(table: Any, columns: Sequence[str]) -> Any:
+    """Without an id or anything else that the model does not read."""
+    if not is_table(table):
+        return table
+    if library_of(table) != "pandas":
+        return table.select([*columns])
+    names = {str(each): each for each in table.columns}
+    return table[[names[each] for each in columns]]
 
 
 def predictor(model: Any, data: Any, reference: Any) -> Predictor:

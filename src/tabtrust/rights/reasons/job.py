@@ -11,13 +11,16 @@ from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness import outcomes
 from tabtrust.fairness.records import Records
-from tabtrust.files import FilePath, paths_among, read_json
-from tabtrust.rights.reasons.hybrids import Hybrids, predictor
+from tabtrust.files import FilePath, paths_among
+from tabtrust.rights.reasons.hybrids import Hybrids, inputs_of, narrowed, predictor
 from tabtrust.rights.reasons.result import METHODS, Basis, Reasons
 from tabtrust.rights.reasons.shapley import DRAWS, shapley
+from tabtrust.rights.reasons.wording import Wording, read_dictionary
 from tabtrust.rights.scorecard.card import Card
 from tabtrust.rights.scorecard.model import card_of
+from tabtrust.table.coding import numbers_in
 from tabtrust.table.layout import Layout
+from tabtrust.table.rows import Rows
 
 _ADDED = r"adverse|near_tie|reason_\d+"
 _PROHIBITED = (
@@ -56,12 +59,10 @@ def explain(
         raise InputError(f"--cutoff is a probability from 0 to 1, not {cutoff!r}.")
     if taken := [name for name in records.names if re.fullmatch(_ADDED, name)]:
         raise InputError(f"The table already has a column {taken[0]!r}. Rename it.")
-    columns, words = (
-        tuple(card.columns if isinstance(card, Card) else records.names),
-        _dictionary(wording),
-    )
+    columns = tuple(card.columns if isinstance(card, Card) else inputs_of(model, records))
+    words = read_dictionary(wording)
     for name in (flagged := column_names(prohibited, "--prohibited")):
-        require_column(name, columns, "--prohibited")
+        require_column(name, (*columns, *records.names), "--prohibited")
     rows, others = records.holding(columns), data if reference is None else reference
     their_rows = rows if reference is None else Records.open(reference, layout).holding(columns)
     sign, doubts = 1 if favourable == "high" else -1, []
@@ -71,24 +72,31 @@ def explain(
 
     if isinstance(card, Card):
         points, doubts = card.points(rows), card.unfamiliar(rows)
-        their_points = points if reference is None else card.points(their_rows)
+        their_points, meaning = points, f"the chance that {card.outcome}"
+        if reference is not None:
+            their_points = card.points(their_rows)
+            doubts += [f"In the reference: {each}" for each in card.unfamiliar(their_rows)]
         adverse, pool = judged(scores := card.chances(points), theirs := card.chances(their_points))
         values, exact = points[:, adverse] - their_points[:, pool].mean(axis=1, keepdims=True), True
     else:
         predict = predictor(model, data, others)
-        scores = predict(data)
+        own, others = narrowed(data, columns), narrowed(others, columns)
+        scores, classes = predict(own), getattr(model, "classes_", ())
+        meaning = f"the chance of the class {classes[1]}" if len(classes) == 2 else None
         adverse, pool = judged(scores, theirs := scores if reference is None else predict(others))
-        hybrids = Hybrids(predict, data, np.flatnonzero(adverse), others, pool)
+        hybrids = Hybrids(predict, own, np.flatnonzero(adverse), others, pool)
         values, exact = shapley(hybrids, scores[adverse], theirs[pool], draws)
+    _require_same_scores(rows, scores)
+    mean = float(theirs[pool].mean())
     return Reasons(
         columns,
         -sign * values,
         scores,
         adverse,
         reasons,
-        words,
+        Wording.of(words, columns, rows, adverse),
         tuple(name for name in columns if name in flagged or _is_suspect(name)),
-        Basis(float(cutoff), favourable, method, len(pool), float(theirs[pool].mean()), exact),
+        Basis(float(cutoff), favourable, method, len(pool), mean, exact, meaning),
         tuple(doubts),
         records,
         rows,
@@ -110,14 +118,15 @@ def _pool(chances: Floats, cutoff: float, sign: int, method: str) -> Ints:
     return pool
 
 
+def _require_same_scores(rows: Rows, scores: Floats) -> None:
+    """A `prediction` from `apply` is kept. Any other would contradict the decisions beside it."""
+    given, stray = numbers_in(rows, "prediction") if "prediction" in rows.names else (scores, None)
+    if stray or not np.allclose(given, scores):
+        raise InputError(
+            "The table already has a column 'prediction', with other scores than this model "
+            "gives. Rename it."
+        )
+
+
 def _is_suspect(name: str) -> bool:
     return bool(re.search(_PROHIBITED, re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))
-
-
-def _dictionary(given: Mapping[str, str] | FilePath | None) -> Mapping[str, str]:
-    words: Any = read_json(paths[0]) if (paths := paths_among(given)) else given or {}
-    if not isinstance(words, Mapping) or not all(isinstance(each, str) for each in words.values()):
-        raise InputError(
-            '--wording is a JSON object from columns to sentences, as in {"debt": "Debt is high"}.'
-        )
-    return words

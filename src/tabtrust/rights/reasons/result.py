@@ -16,6 +16,7 @@ from tabtrust.files import FilePath
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
+from tabtrust.rights.reasons.wording import Wording
 from tabtrust.table.frames import from_polars
 from tabtrust.table.rows import Rows, escape
 from tabtrust.table.writing import table_writer
@@ -30,7 +31,10 @@ _ENOUGH_APPLICANTS = 30
 
 @dataclass(frozen=True)
 class Basis:
-    """How the reasons were found. The `reference` is so many rows, with this `mean` score."""
+    """How the reasons were found. The `reference` is so many rows, with this `mean` score.
+
+    `score` says what the score is the chance of, where the model tells.
+    """
 
     cutoff: float
     favourable: str
@@ -38,11 +42,13 @@ class Basis:
     reference: int
     mean: float
     exact: bool
+    score: str | None
 
     def __str__(self) -> str:
         side = "under" if self.favourable == "high" else "at least"
+        score = f"the score, {self.score}," if self.score else "the score"
         return (
-            f"A decision is adverse if the score is {side} {self.cutoff:g}. Its reasons are the "
+            f"A decision is adverse if {score} is {side} {self.cutoff:g}. Its reasons are the "
             f"columns that count most against the person, beside {METHODS[self.method]} "
             f"({counted(self.reference, 'row')}, with a mean score of {self.mean:.3g})."
         ) + " They are Shapley values, estimated from a fixed sample." * (not self.exact)
@@ -60,7 +66,7 @@ class Reasons(Result):
     predictions: Floats
     adverse: Flags
     most: int
-    wording: Mapping[str, str]
+    wording: Wording
     prohibited: tuple[str, ...]
     basis: Basis
     doubts: tuple[str, ...]
@@ -71,8 +77,8 @@ class Reasons(Result):
     @cached_property
     def ranking(self) -> Ints:
         """For each adverse row, the column of its first reason, its second... or -1."""
-        order = np.argsort(-self.shortfalls, axis=0, kind="stable")[: self.most]
-        ranked = np.where(np.take_along_axis(self.shortfalls, order, 0) > _NOTHING, order, -1)
+        order = np.argsort(-self._distinct, axis=0, kind="stable")[: self.most]
+        ranked = np.where(np.take_along_axis(self._distinct, order, 0) > _NOTHING, order, -1)
         return np.pad(ranked, [(0, self.most - len(ranked)), (0, 0)], constant_values=-1)
 
     @cached_property
@@ -144,22 +150,29 @@ class Reasons(Result):
                 f"Among the reasons is what may be a prohibited basis: {listed(suspect, 20)}. That "
                 "is given as it is. To change it, fit the model without such columns."
             )
-        if unworded := [name for name in given if self.wording and name not in self.wording]:
-            yield f"The dictionary has no words for {listed(unworded)}, so the names are used."
+        if unworded := [*map(repr, self.wording.lacking(self.ranking))]:
+            yield f"The dictionary has no words for {listed(unworded, 20)}, so the names are used."
         if bare := int((self.ranking[0] < 0).sum()):
+            advice = " Try --method cutoff." * (self.basis.method != "cutoff")
             yield (
-                f"No column falls below the reference for {people(bare)}, who get no reason. Try "
-                "--method cutoff."
+                f"No column falls below the reference for {people(bare)}, so no reason is "
+                f"given.{advice}"
             )
         if self.basis.reference < _ENOUGH_APPLICANTS:
             yield "There are few applicants to compare with. Give a table of more as --reference."
+
+    @cached_property
+    def _distinct(self) -> Floats:
+        """The shortfalls, but for repeated sentences. A prohibited basis is never dropped."""
+        flagged = np.isin(self.columns, self.prohibited)[:, None]
+        return np.where(flagged, self.shortfalls, self.wording.once_each(self.shortfalls))
 
     @cached_property
     def _near_ties(self) -> Flags:
         """Where the first column left out falls nearly as short as the last one given."""
         if len(self.columns) <= self.most:
             return np.zeros(self.shortfalls.shape[1], dtype=bool)
-        last, left_out = -np.sort(-self.shortfalls, axis=0)[self.most - 1 : self.most + 1]
+        last, left_out = -np.sort(-self._distinct, axis=0)[self.most - 1 : self.most + 1]
         near: Flags = (left_out > _NOTHING) & (left_out >= (1 - _NEAR_TIE) * last)
         return near
 
@@ -168,9 +181,12 @@ class Reasons(Result):
 
     def _added(self, as_text: bool) -> list[pl.Series]:
         """A `prediction` that the table already has is left as it is."""
-        words = pl.Series([*(self.wording.get(name, name) for name in self.columns), None])
+        words = pl.Series([*self.wording.sentences, None])
         ranks, ties = np.full((self.most, len(self.adverse)), -1), np.zeros_like(self.adverse)
-        ranks[:, self.adverse], ties[self.adverse] = self.ranking, self._near_ties
+        ranks[:, self.adverse], ties[self.adverse] = (
+            self.wording.ranked(self.ranking),
+            self._near_ties,
+        )
         reasons = (
             (escape(words) if as_text else words).gather(own).alias(f"reason_{at + 1}")
             for at, own in enumerate(ranks)
