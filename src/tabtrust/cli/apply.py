@@ -12,7 +12,9 @@ from tabtrust.cli import display, options
 def apply(
     model: Annotated[
         Path,
-        Argument(metavar="MODEL", help="A file written by `calibrate`, `train` or `minimize`."),
+        Argument(
+            metavar="MODEL", help="A file written by `calibrate`, `train`, `export` or `minimize`."
+        ),
     ],
     data: options.Data,
     output: Annotated[Path, options.TABLE_OUT],

@@ -10,7 +10,7 @@ from tabtrust.cli import display, options
 
 
 def explain(
-    model: options.Scorecard,
+    model: options.Card,
     data: options.Data,
     output: Annotated[Path, options.TABLE_OUT],
     cutoff: Annotated[

@@ -16,7 +16,7 @@ def export(model: options.Scorecard, output: options.ModelOut) -> None:
     typer.echo(f"Wrote {output}, which holds no id and no row.")
 
 
-def fingerprint(model: options.Scorecard, as_json: options.Json = False) -> None:
+def fingerprint(model: options.Card, as_json: options.Json = False) -> None:
     """Print a scorecard's fingerprint. Any rows in its file are refitted to confirm it."""
     from tabtrust.rights.scorecard.model import load_scorecard
 

@@ -22,7 +22,7 @@ def forget(
     ] = False,
     certificate: Annotated[
         Path | None,
-        Option(metavar="FILE.txt", help="Where the certificate goes, if not beside the model."),
+        Option(metavar="FILE.txt", help="A new file for the certificate, if not beside the model."),
     ] = None,
     layout: options.Layout = None,
     report: options.Report = None,
@@ -30,6 +30,11 @@ def forget(
 ) -> None:
     """Remove people from a scorecard, and rewrite its file."""
     options.check(tables=[], report=report, inputs=[model, ids], others=[certificate])
+    if certificate is not None and certificate.exists():
+        raise tabtrust.InputError(
+            f"{certificate} exists, and may be the only proof of an earlier request, so nobody was "
+            "forgotten. Choose another name."
+        )
     with display.progress() as progress:
         progress("Forgetting", 0)
         result = tabtrust.forget(

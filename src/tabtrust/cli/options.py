@@ -82,6 +82,7 @@ Outcome = Annotated[
 ]
 Label = Annotated[str, Option(metavar="COL", help="The outcome that really followed.")]
 Scorecard = Annotated[Path, Argument(metavar="MODEL", help="A file written by `train`.")]
+Card = Annotated[Path, Argument(metavar="MODEL", help="A file written by `train` or `export`.")]
 ModelOut = Annotated[
     Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
 ]

@@ -118,6 +118,8 @@ class Minimisation(Result):
         for each in self.model.questions:
             yield Finding("; ".join(_other_last(each.answers)) + ".", lead=_request(each))
         yield from self._refusals()
+        if any(each.answers != each.in_full for each in self.model.questions):
+            yield Finding("Long lists are cut short here. They are whole in --report and --json.")
 
     def _form_in_full(self) -> Iterator[Finding | Table]:
         yield from self._refusals()
@@ -178,11 +180,12 @@ class Minimisation(Result):
         )
         size = f"{chosen.columns} of {counted(whole.columns, 'column')}"
         size += f", in {counted(chosen.buckets, 'bucket')}"
+        is_sure = chosen.loss + _Z * chosen.error <= self.max_loss
         if not self.passes:
             lead = f"No scheme is sure to lose as little as {self.max_loss:g}."
             yield Finding(f"The closest keeps {size}. {text} Raise --max-loss.", True, lead)
         elif chosen.columns:
-            yield Finding(text, lead=f"It is enough to keep {size}.")
+            yield Finding(text, lead=f"It {'is' if is_sure else 'seems'} enough to keep {size}.")
         else:
             advice = (
                 "Check --label, or use --metric auc." if self.metric != "auc" else "Check --label."
@@ -190,9 +193,10 @@ class Minimisation(Result):
             yield Finding(
                 f"{text} {advice}", True, f"No column adds more than {self.max_loss:g} of {name}."
             )
-        if self.passes and chosen.loss + _Z * chosen.error > self.max_loss:
+        if self.passes and not is_sure:
+            limit = f"the limit of {self.max_loss:g}"
             yield Finding(
-                "There are too few rows to be sure that the loss is within the limit.", True
+                f"There are too few rows to be sure that the loss is within {limit}.", True
             )
         yield Finding(
             f"{percent(chosen.unique)} of rows stay unique, from {percent(whole.unique)}. The "
@@ -201,9 +205,11 @@ class Minimisation(Result):
         for each in self.guesses:
             yield Finding(
                 f"{each.column} is {'still' if each.kept else 'not'} asked for, and can be guessed "
-                f"for {each.after:.0%} of people from the form. All the other columns gave "
-                f"{each.before:.0%}, and a blind guess gives {each.blind:.0%}."
+                f"for {each.after:.0%} of people from the form. The full table without it gives "
+                f"{each.before:.0%}, and a blind guess {each.blind:.0%}."
             )
+        if self.guesses:
+            yield Finding("A number counts as guessed if it is put in the right fifth of the rows.")
         if (needed := self.rows_needed) is not None:
             rows = f"{self.samples[0].rows:,} training rows"
             fewer = needed < self.samples[0].rows
