@@ -19,6 +19,7 @@ from tabtrust.parts import LocalParts, Parts
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted, listed
 from tabtrust.rights.minimising.scheme import Scheme
+from tabtrust.table.coding import require_portable
 from tabtrust.table.conventions import any_in_doubt, shown_by
 from tabtrust.table.frames import from_polars, with_column
 from tabtrust.table.layout import Layout
@@ -134,10 +135,15 @@ class _Step:
             answers = Rows(batch.answers).stored(as_text)
             label = batch.rows.only(name for name in self.names if name == self.model.label)
             return pl.DataFrame([*answers, *label.stored(as_text)])
-        own = batch.rows.only(self.names).stored(as_text)
-        return pl.DataFrame([*own, pl.Series(self.column, batch.predictions, nan_to_null=True)])
+        own, known = batch.rows.only(self.names).stored(as_text), batch.rows.conventions
+        added = pl.Series(self.column, batch.predictions, nan_to_null=True)
+        if as_text and known.decimal_mark == "," and not known.typed:
+            added = added.cast(pl.String).str.replace(".", ",", literal=True)
+        return pl.DataFrame([*own, added])
 
     def tallied(self, as_text: bool, batch: _Batch) -> tuple[pl.DataFrame, _Tally]:
+        if not as_text and not isinstance(self.model, Scheme):
+            require_portable(batch.rows.only(self.names))
         return self.frame(as_text, batch), batch.tally()
 
 

@@ -204,3 +204,35 @@ def test_no_cell_causes_a_traceback_in_any_command(cli, texts, usual):
     for line in COMMANDS:
         code, _, err = cli(line)
         assert code == 0 or (code == 2 and err.splitlines()[-1].startswith("Error: "))
+
+
+def german_file(pay):
+    rng = np.random.default_rng(0)
+    cells = zip(rng.integers(100, 999, 400), rng.integers(10, 99, 400), strict=True)
+    lines = (f"{pay.format(amount)};0,{score};{int(score > 50)}\n" for amount, score in cells)
+    Path("german.csv").write_text("pay;score;stayed\n" + "".join(lines))
+    return tabtrust.calibrate("german.csv", label="stayed", score="score", ignore="pay").model
+
+
+@pytest.mark.parametrize("pay", ["1.{}", "1,{}"])
+def test_numbers_are_not_moved_to_where_they_would_mean_something_else(pay):
+    model = german_file(pay)
+    parts = tabtrust.split("german.csv", seed=0)
+    for attempt in (
+        lambda: parts.train,
+        lambda: parts.write("train.xlsx", "holdout.csv"),
+        lambda: tabtrust.apply(model, "german.csv").write("scored.parquet"),
+    ):
+        with pytest.raises(InputError, match=r"'pay'.*1,000 times"):
+            attempt()
+    assert [each.name for each in Path().iterdir()] == ["german.csv"]
+    parts.write("train.csv", "holdout.csv")
+
+
+def test_scores_get_the_decimal_mark_of_their_file():
+    applied = tabtrust.apply(german_file("1.{},50"), "german.csv")
+    applied.write("scored.csv")
+    applied.write("scored.parquet")
+    scored = pl.read_csv("scored.csv", separator=";", decimal_comma=True)
+    assert scored["prediction"].equals(pl.read_parquet("scored.parquet")["prediction"])
+    assert scored["prediction"].dtype == pl.Float64

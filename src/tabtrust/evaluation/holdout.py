@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import Confidential, FilePath, Writer, check_outputs, paths_among
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted, listed
+from tabtrust.table.coding import require_portable
 from tabtrust.table.forms import IDENTIFIER_NAME
 from tabtrust.table.frames import rows_where
 from tabtrust.table.layout import Layout
@@ -27,13 +29,22 @@ _FEW = 200
 class Split(Result):
     """`train` and `holdout` are of the kind that came in, and polars for a path."""
 
-    train: Any
-    holdout: Any
     person: str | None
+    _table: Any
     _rows: Rows
     _held: Flags
     _delimiter: str
     protected: tuple[Path, ...] = ()
+
+    @cached_property
+    def train(self) -> Any:
+        """The rows to make the release from."""
+        return self._side(~self._held)
+
+    @cached_property
+    def holdout(self) -> Any:
+        """The rows that are set aside."""
+        return self._side(self._held)
 
     def write(self, train: FilePath, holdout: FilePath, *, report: FilePath | None = None) -> None:
         """Write both parts, with every cell as it was, to files that only their owner can read."""
@@ -72,9 +83,17 @@ class Split(Result):
         held = int(self._held.sum())
         return {"train_rows": self._held.size - held, "holdout_rows": held, "person": self.person}
 
+    def _side(self, side: Flags) -> Any:
+        return rows_where(self._stored(False) if self._table is None else self._table, side)
+
+    def _stored(self, as_text: bool) -> pl.DataFrame:
+        if not as_text:
+            require_portable(self._rows)
+        return self._rows.stored(as_text)
+
     def _writer(self, path: Path, side: Flags) -> Writer:
         def batches(as_text: bool) -> Iterator[pl.DataFrame]:
-            yield self._rows.stored(as_text).filter(side)
+            yield self._stored(as_text).filter(side)
 
         return Confidential(table_writer(path, batches, self._delimiter))
 
@@ -116,7 +135,5 @@ def split(
             "table, or a --share nearer to 0.5."
         )
     paths = paths_among(data)
-    whole: Any = rows.stored(as_text=False) if paths else data
-    whole = whole.collect() if isinstance(whole, pl.LazyFrame) else whole
-    train, holdout = rows_where(whole, ~held), rows_where(whole, held)
-    return Split(train, holdout, person, rows, held, source.delimiter, paths)
+    table = None if paths else data.collect() if isinstance(data, pl.LazyFrame) else data
+    return Split(person, table, rows, held, source.delimiter, paths)

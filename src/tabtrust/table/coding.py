@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.errors import InputError
 from tabtrust.table.conventions import (
     Conventions,
     UnclearError,
@@ -240,6 +241,25 @@ def conventions_in(rows: Rows, name: str, texts: pl.Series, fitted: Notation | N
     )
     # A plain notation implies nothing, but here it has been voted for.
     return replace(known.completed(implied_by(voted)), doubted="")
+
+
+def require_portable(rows: Rows) -> None:
+    """Refuse to move a text file's cells into a typed table, if they would be other numbers there.
+
+    Respelling them would let the other rows of a column change what one row holds.
+    """
+    typed = replace(rows, conventions=Conventions())
+    marks = [
+        mark for mark in ".," if rows.conventions.is_decimal(mark) != Conventions().is_decimal(mark)
+    ]
+    for name in () if rows.conventions.typed else rows.names:
+        if any(has_either_way(rows.texts(name), mark).any() for mark in marks):
+            here, there = (Coded.of(name, [each]).numbers for each in (rows, typed))
+            if not np.array_equal(here, there):
+                raise InputError(
+                    f"The numbers in {name!r} are written like 1.234 or 1,234, and outside a text "
+                    "file would be read 1,000 times too large or small. Write a .csv file."
+                )
 
 
 def plain_numbers(rows: Rows, name: str, any_size: bool = False) -> Floats | None:
