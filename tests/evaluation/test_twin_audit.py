@@ -48,7 +48,7 @@ def test_each_way_to_go_wrong_is_told_apart():
     said = " ".join(result.report().warnings())
     assert "carries over for 3 of 7 groups" in said
     assert "Missed: hid. False alarm: fair; edge (borderline). No answer: gone." in said
-    assert "Too small to survive: 1 group. tiny (50 rows)" in said
+    assert "Too small to survive: 1 group. tiny (~55 rows)" in said
     assert "speck" not in result._repr_html_() + json.dumps(result.to_dict())
 
 
@@ -124,6 +124,14 @@ def test_a_hidden_group_cannot_be_had_by_subtraction():
 
     assert shown(0) == shown(2)
     assert shown(0)["tables"][2]["hidden"] == 1
+
+
+def test_a_hidden_group_cannot_be_had_from_the_total():
+    def shown(size, hired):
+        real = table(a=(303 - hired, 993 - size), b=(200, 605), c=(hired, size))
+        return evaluated(real, table(a=(300, 990), b=(200, 605))).to_dict()["audit"]["tables"]
+
+    assert shown(2, 2) == shown(5, 4)
 
 
 def test_one_person_with_many_rows_is_a_small_group():

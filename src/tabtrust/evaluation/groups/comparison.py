@@ -54,7 +54,7 @@ class Compared:
     """A selection rate `carries_over` if both tables put it on one side of four fifths.
 
     It is `borderline` if the real ratio's interval holds that. The figures are `rounded` if the
-    group includes a hidden one.
+    group includes a hidden one, or stands beside one.
     """
 
     group: tuple[str, ...]
@@ -98,12 +98,12 @@ class TwinAudit:
         wanted = outcomes.positives(roles.positive, named)
         questions = Questions.of(roles, counts.sides, wanted)
         people = np.array([_sums(counts.people, each).sum(axis=0) for each in questions.asked])
-        delicate = np.asarray(((people > 0) & (people < smallest) & (smallest > 1)).any(axis=0))
         compared, mean_errors = [], {}
         for question in questions.asked:
             errors: list[float] = []
             for grouping in counts.groupings:
-                table, own = _compare(counts, question, grouping, smallest, delicate)
+                rounded = _rounded(people, grouping, smallest)
+                table, own = _compare(counts, question, grouping, smallest, rounded)
                 compared.append(table)
                 errors += own
             mean_errors[question.rule] = float(np.mean(errors)) if errors else None
@@ -115,8 +115,21 @@ def _sums(counts: Floats, question: Question) -> Floats:
     return np.array([counts[:, cells].sum(axis=1) for cells in (question.hits, question.misses)])
 
 
+def _rounded(people: Floats, grouping: Grouping, smallest: int) -> Flags:
+    """The groups that hold a hidden one, or stand beside one: a subtraction would give it away.
+
+    `people` are shaped (question, finest group).
+    """
+
+    def few(heads: Floats) -> Flags:
+        return np.asarray(((heads > 0) & (heads < smallest) & (smallest > 1)).any(axis=0))
+
+    beside = few(np.array([sums_by(grouping.within, each) for each in people])).any()
+    return np.isin(np.arange(len(grouping.values)), grouping.within[few(people) | beside])
+
+
 def _compare(
-    counts: Counts, question: Question, grouping: Grouping, smallest: int, delicate: Flags
+    counts: Counts, question: Question, grouping: Grouping, smallest: int, rounded: Flags
 ) -> tuple[ComparedRates, list[float]]:
     """The table, and the exact errors of its sizeable groups."""
 
@@ -131,8 +144,7 @@ def _compare(
     people = by_group(counts.people).sum(axis=0)
     shown = np.flatnonzero(people >= smallest if smallest > 1 else people > 0)
     real, synthetic = audit(counts.real), audit(counts.synthetic)
-    # Otherwise a hidden group could be had by subtracting its neighbours from one that holds it.
-    units = np.where(np.isin(shown, grouping.within[delicate]), smallest, 1).tolist()
+    units = np.where(rounded[shown], smallest, 1).tolist()
     readings = _readings(real, units), _readings(synthetic, units)
     highest = next((row.rate or 0 for row in real if row.reference), 1.0)
     tolerance = min(RATE_TOLERANCE, RATIO_TOLERANCE * highest)
