@@ -288,3 +288,8 @@ def test_arrays_of_the_wrong_shape_are_refused():
         tabtrust.audit(label=[0, 1, 1], score=[0.1, 0.2])
     with pytest.raises(tabtrust.InputError, match="predict_proba"):
         tabtrust.audit(label=[0, 1], score=np.full((2, 2), 0.5))
+
+
+def test_a_cutoff_on_another_scale_is_warned_of():
+    result = tabtrust.audit(label=[0, 1] * 50, score=np.linspace(0.1, 0.9, 100), cutoff=50)
+    assert any("Nobody is flagged" in each for each in result.report().warnings())

@@ -252,3 +252,19 @@ def test_a_page_hides_small_groups_and_rounds_the_count_that_would_give_one_away
 )
 def test_bad_input_is_refused(options, cause, refused, applicants):
     assert cause in refused(f"impact applicants.csv {options}")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cuts": {"pay": ["50", "000"]}}, "parts nobody"),
+        ({"cuts": {"Pay": [50_000]}}, "Did you mean 'pay'"),
+        ({"reference": {"sex": "male"}}, "Did you mean 'sex=Male'"),
+    ],
+)
+def test_a_mistyped_cut_or_reference_gets_advice(options, message):
+    people = {"pay": range(30_000, 70_000, 400), "sex": ["Male", "Female"] * 50}
+    with pytest.raises(tabtrust.InputError, match=message):
+        tabtrust.impact(
+            pl.DataFrame(people), groups=list(people), decision=[0, 1, 1, 0] * 25, **options
+        )

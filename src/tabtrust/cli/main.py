@@ -72,7 +72,8 @@ def run(arguments: list[str]) -> int:
         message = str(error)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "tabtrust")
-        message = f"{error.format_message().rstrip('.')}. See `{command} --help`."
+        cause = error.format_message().rstrip(".")
+        message = f"{cause}{'.' * (not cause.endswith('?'))} See `{command} --help`."
     except (typer.Abort, KeyboardInterrupt):
         return 130
     typer.echo(f"Error: {printable(message)}", err=True)

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints, sums_by
-from tabtrust.errors import InputError
+from tabtrust.errors import InputError, did_you_mean
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
 from tabtrust.table.bands import Bands, Groups, require_few_columns
@@ -41,10 +41,17 @@ def given_cuts(
     """The values of --cut, for those of the `columns` of groups that it names."""
     require_cuttable(cuts, [each.name for each in columns if len(each.numbers)])
     return {
-        each.name: read_cuts(each.name, each.dates, cuts[each.name])
-        for each in columns
-        if cuts and each.name in cuts
+        each.name: _parting(each, cuts[each.name]) for each in columns if cuts and each.name in cuts
     }
+
+
+def _parting(column: Coded, given: Sequence[Any]) -> Floats:
+    cuts = read_cuts(column.name, column.dates, given)
+    # Such as 50,000, which is read as two cuts.
+    if len(column.numbers) > MOST_NUMBERS and cuts.size and cuts[-1] <= column.numbers[0]:
+        advice = "Move it." if column.dates else "Write fifty thousand as 50000."
+        raise InputError(f"No {column.name!r} lies below --cut, so it parts nobody. {advice}")
+    return cuts
 
 
 def require_cuttable(cuts: Mapping[str, Sequence[Any]] | None, names: Collection[str]) -> None:
@@ -52,7 +59,8 @@ def require_cuttable(cuts: Mapping[str, Sequence[Any]] | None, names: Collection
     for name in cuts or {}:
         if name not in names:
             raise InputError(
-                f"--cut names {name!r}, which is not a --groups column of numbers or dates."
+                f"--cut names {name!r}, which is not a --groups column of numbers or dates. "
+                + (did_you_mean(name, names) or "Check both options.")
             )
 
 

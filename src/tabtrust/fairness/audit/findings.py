@@ -82,10 +82,13 @@ def _cautions(result: "Audit") -> Iterator[Finding]:
         )
         text += " For error rates, give --cutoff." * (reading.decision is None)
         yield Finding(text, lead=f"{reading.score} is not a probability.")
-    if (
-        reading.cutoff_assumed
-        and not 0.02 < (rate := result.overall.metrics["selection_rate"].value) < 0.98
-    ):
+    if reading.decision is None:
+        return
+    rate = result.overall.metrics["selection_rate"].value
+    if not reading.cutoff_assumed and rate in (0, 1):
+        text = f"{'Everyone' if rate else 'Nobody'} is flagged, so the error rates say nothing."
+        yield Finding(f"{text} Check the decision, or the scale of --cutoff.", warning=True)
+    if reading.cutoff_assumed and not 0.02 < rate < 0.98:
         text = f"A cut-off of 0.5 flags {percent(rate)} of people, so the error rates say little."
         yield Finding(f"{text} Give the one in use with --cutoff.", warning=True)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import sums_by
-from tabtrust.errors import InputError, require_whole
+from tabtrust.errors import InputError, did_you_mean, require_whole
 from tabtrust.fairness import grouping, outcomes
 from tabtrust.fairness.condensing import Condensed, Wanted
 from tabtrust.fairness.impact import nyc as local_law
@@ -289,6 +289,9 @@ def _references(given: Any, bands: Sequence[Bands]) -> dict[str, str]:
             if text in (value, f"{name}={value}")
         ]
         if len(places) != 1:
+            pairs = (f"{name}={value}" for name, values in used.items() for value in values)
+            if not places and (advice := did_you_mean(text, pairs)):
+                raise InputError(f"--reference {text!r} names no group. {advice}")
             groups = "; ".join(
                 f"{name} has {listed([*map(repr, values)])}" for name, values in used.items()
             )
