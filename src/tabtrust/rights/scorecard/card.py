@@ -116,15 +116,20 @@ class Card:
     def unfamiliar(self, rows: Rows) -> list[str]:
         """Warnings about columns that the card has few points for."""
         some = rows.take(np.arange(0, len(rows), len(rows) // 2_000 + 1))
-        names = [
-            name
+        pairs = [
+            (name, own, Cells.of(some, name))
             for name, own in self.factors.items()
-            if len(some) and not own.is_idle and own.share_known(Cells.of(some, name)) < 0.5
+            if len(some) and not own.is_idle
         ]
+        new = [name for name, own, cells in pairs if own.share_known(cells) < 0.5]
+        bare = [name for name, own, cells in pairs if own.has_lost_zeros(cells)]
         return [
-            f"Most values of {listed(names)} are new to the model, or were rare. Check their "
+            f"Most values of {listed(new)} are new to the model, or were rare. Check their "
             "spelling."
-        ] * bool(names)
+        ] * bool(new) + [
+            f"Codes in {listed(bare)} seem to have lost their leading zeros, and so get the wrong "
+            "points. Read them as text."
+        ] * bool(bare)
 
     def save(self, path: FilePath) -> None:
         """Write the weights alone, for deployment."""

@@ -1,5 +1,6 @@
 """The points of one column."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from tabtrust.arrays import Ints
-from tabtrust.rights.scorecard.cells import FIRST_MONTH, Cells, value_at
+from tabtrust.rights.scorecard.cells import FIRST_MONTH, Cells, mark_of, value_at
 from tabtrust.table.bands import MISSING, REST, spelt
 from tabtrust.table.forms import MISSING_WORDS
 
@@ -47,6 +48,12 @@ class Factor:
         known = (expects & ((cells.marks >= FIRST_MONTH) == self._has_dates)).tolist()
         known += [each.lower() in self._folded for each in cells.words]
         return float(np.array(known).take(cells.of_row).mean())
+
+    def has_lost_zeros(self, cells: Cells) -> bool:
+        """Whether a code such as 02158 comes as 2158, and no code comes whole."""
+        codes = [each for each in self.words if re.fullmatch("0[0-9]+", each)]
+        bare = [mark_of(float(each)) for each in codes]
+        return {*codes}.isdisjoint(cells.words) and bool(np.isin(bare, cells.marks).any())
 
     def in_words(self) -> Iterator[tuple[str, int]]:
         """Each range and value, with its points."""
