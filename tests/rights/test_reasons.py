@@ -217,3 +217,12 @@ def test_one_applicant_gets_the_same_reasons_beside_the_same_reference(cli, file
 )
 def test_bad_input_gets_its_cause(options, cause, refused, files):
     assert cause in refused(f"explain card -o out.csv {options}")
+
+
+def test_a_table_with_decimal_commas_gets_its_score_with_one(cli, files):
+    table = borrowers(200).with_columns(pl.col("debt") + 0.25)
+    table.write_csv("de.csv", separator=";", decimal_comma=True)
+    assert cli("apply card de.csv -o scored.csv").code == 0
+    for name in ("de.csv", "scored.csv"):
+        assert cli(f"explain card {name} -o out.csv --cutoff 0.5 --favourable low").code == 0
+        assert "." not in Path("out.csv").read_text()

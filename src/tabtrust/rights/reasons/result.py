@@ -17,6 +17,7 @@ from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
 from tabtrust.rights.reasons.wording import Wording
+from tabtrust.table.coding import require_portable
 from tabtrust.table.frames import from_polars
 from tabtrust.table.rows import Rows, escape
 from tabtrust.table.writing import table_writer
@@ -93,6 +94,8 @@ class Reasons(Result):
         """Write that table."""
 
         def batches(as_text: bool) -> Iterator[pl.DataFrame]:
+            if not as_text:
+                require_portable(self._rows)
             yield self._frame(as_text)
 
         self.write_with({Path(path): table_writer(path, batches, self._records.delimiter)}, report)
@@ -191,7 +194,8 @@ class Reasons(Result):
             (escape(words) if as_text else words).gather(own).alias(f"reason_{at + 1}")
             for at, own in enumerate(ranks)
         )
-        scores = [pl.Series("prediction", self.predictions)] * (
-            "prediction" not in self._rows.names
-        )
+        score, known = pl.Series("prediction", self.predictions), self._rows.conventions
+        if as_text and known.decimal_mark == "," and not known.typed:
+            score = score.cast(pl.String).str.replace(".", ",", literal=True)
+        scores = [score] * ("prediction" not in self._rows.names)
         return [*scores, pl.Series("adverse", self.adverse), *reasons, pl.Series("near_tie", ties)]
