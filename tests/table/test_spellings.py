@@ -236,3 +236,10 @@ def test_scores_get_the_decimal_mark_of_their_file():
     scored = pl.read_csv("scored.csv", separator=";", decimal_comma=True)
     assert scored["prediction"].equals(pl.read_parquet("scored.parquet")["prediction"])
     assert scored["prediction"].dtype == pl.Float64
+
+
+@pytest.mark.parametrize("midnight", ["T00:00:00.000", " 00:00:00", " 0:00", " 12:00:00 AM"])
+def test_dates_that_are_written_with_midnight_get_no_time_of_day(midnight):
+    days = [f"2024-03-{10 + at % 5}{midnight}" for at in range(500)]
+    release = tabtrust.synth(pl.DataFrame({"day": days}), epsilon=100)
+    assert release.table["day"].dtype == pl.Date

@@ -74,6 +74,7 @@ _RIVAL_CALENDARS = [
     (f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}") for mark in "/-" for year in ("%Y", "%y")
 ]
 _CALENDARS = (*_PLAIN_CALENDARS, *(each for rivals in _RIVAL_CALENDARS for each in rivals))
+_MIDNIGHT = r"[T ](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?[Aa][Mm])$"
 _CLOCKS = {
     " %I:%M:%S %p": r":.*:.*[AaPp][Mm]$",
     " %I:%M %p": r"[AaPp][Mm]$",
@@ -177,9 +178,7 @@ def precision(poll: Poll, style: Numbers) -> Numbers:
 def date_style(poll: Poll, known: Conventions) -> Dates | None:
     """How the column's dates are written, or None if day and month cannot be told apart."""
     calendar = poll(len(_CALENDARS) + len(_RIVAL_CALENDARS), _calendars)
-    clock = poll(
-        len(_CLOCKS), lambda texts: _first([_matches(texts, end) for end in _CLOCKS.values()])
-    )
+    clock = poll(len(_CLOCKS), _clocks)
     one_way, both_ways = (
         Tally(votes, calendar.sigma) for votes in np.split(calendar.votes, [len(_CALENDARS)])
     )
@@ -296,6 +295,12 @@ def _precisions(bare: pl.Series) -> Ints:
         ],
         unit + 2 + written,
     )
+
+
+def _clocks(texts: pl.Series) -> Ints:
+    """Midnight is no time of day: many programs write it after every date."""
+    timed = texts.str.replace(_MIDNIGHT, "")
+    return _first([_matches(timed, end) for end in _CLOCKS.values()])
 
 
 def _calendars(texts: pl.Series) -> Ints:
