@@ -52,6 +52,15 @@ def test_each_way_to_go_wrong_is_told_apart():
     assert "speck" not in result._repr_html_() + json.dumps(result.to_dict())
 
 
+@pytest.mark.parametrize("in_the_real_table", [{}, {"speck": (1, 4)}], ids=str)
+def test_a_hidden_group_that_an_auditor_would_compare_with_is_mentioned(in_the_real_table):
+    towns = {"east": (300, 600), "west": (290, 600)}
+    real, released = table(**towns, **in_the_real_table), table(**towns, speck=(5, 5))
+    assert not tabtrust.impact(released, groups="town", decision="hired").passes
+    assert "--reference" in str(evaluated(real, released))
+    assert "--reference" not in str(evaluated(real, table(**towns)))
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [

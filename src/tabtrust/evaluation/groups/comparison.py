@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats, sums_by
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.evaluation.groups.counts import Counts
 from tabtrust.evaluation.tables import Tables
 from tabtrust.fairness import outcomes
@@ -21,7 +21,7 @@ from tabtrust.fairness.questions import (
     Questions,
     Roles,
 )
-from tabtrust.table.bands import NAMELESS, Bands
+from tabtrust.table.bands import NAMELESS, REST, Bands
 
 RATE_TOLERANCE, RATIO_TOLERANCE = 0.05, 0.1
 _SCREEN = Comparison(Fraction(str(FOUR_FIFTHS)), {}, exclude_small=False, sampled=False)
@@ -73,13 +73,17 @@ class Compared:
 
 @dataclass(frozen=True)
 class ComparedRates:
-    """A `measure` such as "selection_rate" for each group but the `hidden` ones."""
+    """A `measure` such as "selection_rate" for each group but the `hidden` ones.
+
+    With `hidden_rivals`, the release has groups that are not shown and could be its reference.
+    """
 
     measure: str
     rule: str
     columns: tuple[str, ...]
     rows: tuple[Compared, ...]
     hidden: int
+    hidden_rivals: bool
 
 
 @dataclass(frozen=True)
@@ -168,8 +172,17 @@ def _compare(
             )
         )
     hidden = int((people > 0).sum()) - len(shown)
-    table = ComparedRates(question.measure, question.rule, grouping.columns, tuple(rows), hidden)
-    return table, errors
+    rivals = _has_rivals(grouping, by_group(counts.synthetic).sum(axis=0), shown)
+    heading = question.measure, question.rule, grouping.columns
+    return ComparedRates(*heading, tuple(rows), hidden, rivals), errors
+
+
+def _has_rivals(grouping: Grouping, released: Floats, shown: Ints) -> bool:
+    """Their rates are not looked at, since a release may copy a hidden group's."""
+    nameless = [{*group}.intersection(NAMELESS) for group in grouping.values]
+    unseen = np.array([each <= {REST} for each in nameless])
+    unseen[[at for at in shown if not nameless[at]]] = False
+    return bool(released[unseen].any())
 
 
 def _fate(count: int, thinned: bool, off: bool) -> Fate:

@@ -25,10 +25,11 @@ Named = tuple[str, Compared]
 
 _MOST_ROWS, _MOST_BRIEF_ROWS = 200, 30
 _METHOD = (
-    "The audit of `tabtrust impact` was run on each table. A conclusion carries over if both put "
-    f"the group's impact ratio on the same side of {FOUR_FIFTHS:g}. It is borderline if the real "
-    f"ratio's 95% interval holds {FOUR_FIFTHS:g}. A star marks a gap from the highest rate that is "
-    "significant by Fisher's test. A group is kept if the release has at least half its share of "
+    "The audit of `tabtrust impact` was run on each table, among the groups that are large enough "
+    "to show. A conclusion carries over if both put the group's impact ratio on the same side "
+    f"of {FOUR_FIFTHS:g}. It is borderline if the real ratio's 95% interval holds {FOUR_FIFTHS:g}. "
+    "A star marks a gap from the highest rate that is significant by Fisher's test. A group is "
+    "kept if the release has at least half its share of "
     f"rows, and a rate within {100 * RATE_TOLERANCE:g} points and within {RATIO_TOLERANCE:.0%} of "
     f"the highest rate. If it is not, and has fewer than {SIZEABLE} rows, it is too small."
 )
@@ -132,6 +133,12 @@ def _references(tables: Sequence[ComparedRates]) -> Iterator[Finding]:
             "moves every ratio beside it, so an auditor should name the reference with --reference."
         )
         yield Finding(text, True, "The release changes the reference group.")
+    elif any(table.hidden_rivals for table in tables):
+        text = (
+            "They are left out here, but `tabtrust impact` would take one as the reference if it "
+            "had the highest rate. An auditor should name the reference with --reference."
+        )
+        yield Finding(text, lead="The release has groups that are too small to show.")
 
 
 def _survival(rows: Sequence[Named], hidden: int) -> Iterator[Finding]:
