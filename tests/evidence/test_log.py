@@ -1,11 +1,13 @@
 import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 import tabtrust
+from tabtrust.evidence.changes import excuses
 from tabtrust.evidence.log import Log
 
 pytestmark = pytest.mark.usefixtures("loans")
@@ -81,6 +83,39 @@ def test_a_setting_that_rescues_a_threshold_is_noticed(run):
     code, found = run(f"{LIMIT}0.9\n[impact]\nreference = {{ sex = 'F' }}")
     assert code == 0
     assert "impact.reference was changed" in found["warnings"][-1]
+
+
+def test_a_new_name_for_the_table_does_not_hide_a_rescue(run, loans, project, cli, folder):
+    run(f"{LIMIT}0.9")
+    loans.write_csv("renamed.csv")
+    path = folder / project(f"{LIMIT}0.9\n[impact]\nreference = {{ sex = 'F' }}")
+    path.write_text(path.read_text().replace("loans.csv", "renamed.csv"))
+    assert "impact.reference was changed" in cli("dossier project.toml -o out")[1]
+
+
+def test_a_setting_that_rescues_a_release_is_noticed(run, folder):
+    run()
+    (base,) = Log.read(folder / "out" / "runs.jsonl").runs
+
+    def judged(status, sha256, **settings):
+        return replace(
+            base,
+            inputs={**base.inputs, "evaluate.synthetic": {"file": "s.csv", "sha256": sha256}},
+            thresholds={"max_release_risk": {"limit": 0.05, "status": status}},
+            settings={f"evaluate.{key}": value for key, value in settings.items()},
+        )
+
+    assert excuses([judged("missed", "a"), judged("met", "a", ignore=["debt"])])
+    assert not excuses([judged("missed", "a"), judged("met", "b", ignore=["debt"])])
+
+
+def test_a_folder_of_parquet_files_is_a_table_here_too(run, loans, folder):
+    (folder / "parts").mkdir()
+    loans.write_parquet("parts/1.parquet")
+    data = "[data]\nfile = 'parts'\ngroups = ['sex']\ndecision = 'approved'\n"
+    run("", data)
+    loans.write_parquet("parts/2.parquet")
+    assert ("input", "data.file") in changes(run("", data)[1])
 
 
 def test_a_threshold_that_was_met_may_move_without_a_warning(run):

@@ -160,3 +160,16 @@ def test_a_leak_or_a_model_without_privacy_misses_any_threshold(run, loans):
         ("missed", "The model was made without privacy."),
         ("missed", "The verdict is a leak."),
     ]
+
+
+def test_a_column_that_few_have_filled_in_does_not_say_how_few(run, loans):
+    loans.with_columns(note=pl.when(pl.col("id") < 70_003).then(1)).write_csv("loans.csv")
+    code, found = run("[thresholds]\nmax_missing_share = 0.5")
+    assert (code, found["thresholds"][0]["value"]) == (1, None)
+    assert "max_missing_share" not in found["figures"]
+
+
+def test_a_worst_figure_says_that_it_leaves_small_cells_out(run, loans, page):
+    pl.concat([loans, loans.head(3).with_columns(sex=pl.lit("Zork"))]).write_csv("loans.csv")
+    run()
+    assert "0.800, small cells aside" in page().text

@@ -10,11 +10,11 @@ from tabtrust.evidence.log import Run
 from tabtrust.evidence.measures import MEASURES, is_beyond
 from tabtrust.evidence.statements import STATEMENTS
 
-_NONE = "(none)"
-_OF_THE_TEST = {
-    *("data.groups", "data.cut", "data.population", "data.min_cell", "data.weight"),
-    *("data.label", "data.positive", "data.favourable", "data.features", "data.ignore"),
-}
+_NONE, _RISK = "(none)", "max_release_risk"
+_OF_THE_TEST = (
+    *("data.groups", "data.cut", "data.population", "data.min_cell", "data.weight", "data.count"),
+    *("data.label", "data.positive", "data.favourable", "data.features", "data.ignore", "data.id"),
+)
 
 
 @dataclass(frozen=True)
@@ -118,15 +118,21 @@ def _figures(old: Run, new: Run) -> Iterator[Change]:
 
 def _settings(old: Run, new: Run) -> Iterator[Change]:
     """Changing who is compared with whom can pass a threshold as surely as moving it."""
-    rescued = old.inputs["data.file"] == new.inputs["data.file"] and any(
-        (was, now) == ("missed", "met")
-        for _, was, now in _differing(_of_thresholds(old, "status"), _of_thresholds(new, "status"))
-    )
+    statuses = _differing(_of_thresholds(old, "status"), _of_thresholds(new, "status"))
+    rescued = {key for key, was, now in statuses if (was, now) == ("missed", "met")}
+    of_system = bool(rescued - {_RISK}) and _is_unchanged("data.file", old, new)
+    of_release = _RISK in rescued and _is_unchanged("evaluate.synthetic", old, new)
     versions = ({**run.settings, "tabtrust": run.tabtrust} for run in (old, new))
     for key, was, now in _differing(*versions):
-        excuse = rescued and (key.startswith("impact.") or key in _OF_THE_TEST)
+        of_the_test = key.startswith("impact.") or key in _OF_THE_TEST
+        excuse = of_system if of_the_test else of_release and key.startswith("evaluate.")
         remark = "changed, and the same data then met a missed threshold" * excuse
         yield Change("setting", key, _spelt(was), _spelt(now), remark, excuse)
+
+
+def _is_unchanged(file: str, old: Run, new: Run) -> bool:
+    """By its content, whatever its name."""
+    return old.inputs[file]["sha256"] == new.inputs[file]["sha256"]
 
 
 def _statements(old: Run, new: Run) -> Iterator[Change]:

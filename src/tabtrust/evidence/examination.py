@@ -1,6 +1,5 @@
 """Running the jobs that apply to a project. Each is run once, when it is first asked for."""
 
-import hashlib
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +19,7 @@ from tabtrust.fairness.impact.nyc import NYC
 from tabtrust.fairness.impact.result import Impact
 from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.fairness.records import Records
-from tabtrust.files import require_file
+from tabtrust.files import digest_of, require_file
 from tabtrust.models import load_model
 from tabtrust.report.content import Progress, Result, silent
 from tabtrust.rights.minimising.job import minimize
@@ -76,7 +75,7 @@ class Examination:
             self.progress(stage, at / len(JOBS))
             getattr(self, name)
         for path, digest in self.digests.items():
-            if _digest(path) != digest:
+            if digest_of(path) != digest:
                 raise InputError(f"{path} changed during the run. Run again once it is finished.")
 
     @cached_property
@@ -307,10 +306,5 @@ class Examination:
 
     def _read(self, path: Path) -> Path:
         if path not in self.digests:
-            self.digests[path] = _digest(path)
+            self.digests[path] = digest_of(path if path.is_dir() else require_file(path))
         return path
-
-
-def _digest(path: Path) -> str:
-    with require_file(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -134,12 +134,13 @@ def missing_share(exam: "Examination") -> Figure:
         _Candidate(
             Estimate(each.missing / quality.people),
             each.name if each.missing else "",
-            0 < each.missing < smallest,
+            0 < min(each.missing, quality.people - each.missing) < smallest,
         )
         for each in quality.columns
     )
     figure = _worst(found, max)
-    return Figure(hidden=figure.hidden) if figure.hidden and not figure.value else figure
+    unseen = max(figure.hidden, default=0) > (figure.value or 0)
+    return Figure(hidden=figure.hidden) if unseen else figure
 
 
 def group_size(exam: "Examination") -> Figure:

@@ -99,7 +99,7 @@ def _spelt(dossier: "Dossier", key: str) -> str:
     figure = dossier.figures[key]
     if figure.value is None:
         return "hidden" if figure.hidden else ""
-    return MEASURES[key].spelt(figure.value)
+    return MEASURES[key].spelt(figure.value) + ", small cells aside" * bool(figure.hidden)
 
 
 def _result(check: Check) -> str:
