@@ -1,8 +1,11 @@
+import inspect
 import json
 from pathlib import Path
 
 import polars as pl
 import pytest
+
+import tabtrust
 
 pytestmark = pytest.mark.usefixtures("seeded_noise", "people")
 
@@ -92,6 +95,11 @@ def test_a_drafted_schema_is_refused_until_reviewed_and_its_rules_then_hold(cli,
 
 def test_the_draft_says_first_that_it_is_not_private(cli):
     assert cli("schema people.csv -o s.json").out.startswith("! Not private")
+
+
+def test_a_dry_run_takes_the_settings_of_synth():
+    real, dry = (inspect.signature(each).parameters for each in (tabtrust.synth, tabtrust.dry_run))
+    assert {**dry, "progress": real["progress"]} == real
 
 
 def test_a_dry_run_reads_only_the_header_and_writes_nothing(cli, folder):

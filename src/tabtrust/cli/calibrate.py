@@ -69,12 +69,10 @@ def calibrate(
     as_json: options.Json = False,
 ) -> None:
     """Fit a repair that makes a model's scores right in every large subgroup."""
-    from tabtrust.files import check_outputs, paths_among
     from tabtrust.privacy.receipt import receipt_path
 
     written = [output, None if epsilon is None else receipt_path(output)]
-    check_outputs([*written, report, ledger], paths_among(data, schema))
-    options.check(tables=[], report=report, inputs=[data, schema], others=written)
+    options.check(tables=[], report=report, inputs=[data, schema], others=written, ledger=ledger)
     with display.progress() as progress:
         progress("Fitting the repair", 0)
         result = tabtrust.calibrate(

@@ -146,14 +146,15 @@ def check(
     report: Path | None,
     inputs: Sequence[Path | None],
     others: Sequence[Path | None] = (),
+    ledger: Path | None = None,
 ) -> None:
-    """Refuse outputs that could not be written, before any work is done."""
+    """Refuse outputs that could not be written, before any work is done or anything is spent."""
     from tabtrust.files import check_outputs, paths_among
     from tabtrust.privacy.ledger import spare_ledgers
     from tabtrust.report.content import check_report_name
     from tabtrust.table.writing import check_format
 
-    check_outputs([*tables, report, *others], paths_among(*inputs))
+    check_outputs([*tables, report, *others, ledger], paths_among(*inputs))
     spare_ledgers([*tables, report, *others])
     for path in filter(None, tables):
         check_format(path)

@@ -58,21 +58,12 @@ def synth(
 
     To measure its risk afterwards, first set a holdout aside with `tabtrust split`.
     """
-    from tabtrust.files import check_outputs, paths_among
-    from tabtrust.privacy.ledger import spare_ledgers
     from tabtrust.privacy.receipt import receipt_path
-    from tabtrust.report.content import check_report_name
-    from tabtrust.table.writing import check_format
 
     if output is None and not dry_run:
         raise InputError("Say where the synthetic table should go, as in -o synthetic.csv.")
-    written = [output, output and receipt_path(output), model, report]
-    # Checked before anything is spent, though writing checks again.
-    check_outputs([*written, ledger], paths_among(data, schema))
-    spare_ledgers(written)
-    if output is not None:
-        check_format(output)
-    check_report_name(report)
+    beside = [output and receipt_path(output), model]
+    options.check([output], report, inputs=[data, schema], others=beside, ledger=ledger)
     settings: dict[str, Any] = {
         "epsilon": epsilon,
         "delta": delta,
@@ -101,4 +92,4 @@ def synth(
     with display.progress() as progress:
         release = tabtrust.synth(options.placed(data, spark), progress=progress, **settings)
         release.write(output, model=model, report=report, progress=progress)
-    display.show(release, as_json, written, _NEXT)
+    display.show(release, as_json, [output, *beside, report], _NEXT)

@@ -17,7 +17,7 @@ from tabtrust.privacy.discovery.survey import discover
 from tabtrust.privacy.evidence import Evidence
 from tabtrust.privacy.ledger import Ledger, ledger_at
 from tabtrust.privacy.receipt import Receipt
-from tabtrust.report.content import Progress
+from tabtrust.report.content import Progress, silent
 from tabtrust.synthesis import loop
 from tabtrust.synthesis.aim import AIM
 from tabtrust.synthesis.auto import Auto
@@ -66,7 +66,7 @@ def synth(
     ledger: FilePath | Ledger | None = None,
     max_memory: int = DEFAULT_MEMORY_MB,
     layout: Layout | None = None,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Release:
     """Make a differentially private synthetic table.
 
@@ -103,8 +103,7 @@ def synth(
 
     def stage(name: str) -> Callable[[], None]:
         def tick() -> None:
-            if progress is not None:
-                progress(name, budget.share_spent)
+            progress(name, budget.share_spent)
 
         tick()
         return tick

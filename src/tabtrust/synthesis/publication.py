@@ -12,7 +12,7 @@ import polars as pl
 from tabtrust.files import FilePath, Writer, check_outputs, write_together
 from tabtrust.privacy.ledger import Account, spare_ledgers
 from tabtrust.privacy.receipt import receipt_path
-from tabtrust.report.content import Finding, Progress, Report, Result, Section, Table
+from tabtrust.report.content import Finding, Progress, Report, Result, Section, Table, silent
 from tabtrust.synthesis.groups import wording as group_wording
 from tabtrust.synthesis.groups.rates import NoisyAudit
 from tabtrust.synthesis.model import SyntheticModel, load_synthetic
@@ -73,7 +73,7 @@ class Publication(Result):
         *,
         model: FilePath | None = None,
         report: FilePath | None = None,
-        progress: Progress | None = None,
+        progress: Progress = silent,
     ) -> None:
         """Stream the rows to `path`, with the receipt beside it. All files appear, or none does."""
         check_outputs([path, receipt_path(path), model, report], self.protected)
@@ -84,8 +84,7 @@ class Publication(Result):
             for batch in self.batches(as_text):
                 yield batch
                 done += batch.height
-                if progress is not None:
-                    progress("Drawing rows", done / max(len(self), 1))
+                progress("Drawing rows", done / max(len(self), 1))
 
         writers: dict[Path, Writer] = {
             Path(path): table_writer(path, watched, self.model.delimiter),
