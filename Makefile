@@ -10,8 +10,9 @@ NEEDS_mcgrad := torch==2.13.0 mcgrad==0.1.5 pyarrow
 demo: .venv/.base
 	$(BIN)/tabtrust demo
 
+# LightGBM's idle threads would otherwise spin on the cores that the other test processes need.
 test: .venv/.test
-	$(BIN)/pytest -q
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 test-spark: .venv/.test .venv/.spark
 	$(BIN)/pytest -q -m spark

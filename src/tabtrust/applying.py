@@ -48,6 +48,8 @@ def apply(
     fitted = fitted_in(model)
     if score is not None and not isinstance(fitted, Repair):
         raise InputError("--score is for a repair made by calibrate. Leave it out.")
+    if column != "prediction" and isinstance(fitted, Scheme):
+        raise InputError("--column names a score, and a minimiser adds none. Leave it out.")
     records = Records.open(data, layout)
     if column in records.names and not isinstance(fitted, Scheme):
         raise InputError(
