@@ -125,7 +125,7 @@ def reasons(bench: Bench) -> None:
         truth = -trees.shap_values(refused, check_additivity=False)
 
     def ours(draws: int, people: np.ndarray) -> np.ndarray:
-        settings = {"cutoff": 0, "favourable": "high", "reference": everyone, "draws": draws}
+        settings = {"cutoff": 0, "favourable": "high", "applicants": everyone, "draws": draws}
         return tabtrust.explain(score, people, **settings).shortfalls.T
 
     def theirs(background: int, orders: int, people: np.ndarray) -> np.ndarray:

@@ -82,7 +82,7 @@ def small():
 def test_a_small_case_gets_exact_shapley_values(small, kind):
     people, matrix, truth = small
     found = tabtrust.explain(
-        tangled, kind(people), cutoff=0.5, favourable="high", reference=kind(matrix)
+        tangled, kind(people), cutoff=0.5, favourable="high", applicants=kind(matrix)
     )
     assert found.basis.exact
     assert -found.shortfalls == pytest.approx(truth)
@@ -93,7 +93,7 @@ def test_estimates_approach_the_exact_values_and_never_vary(small, monkeypatch):
     people, matrix, truth = small
 
     def estimated(rows, draws):
-        settings = {"cutoff": 0.5, "favourable": "high", "reference": matrix, "draws": draws}
+        settings = {"cutoff": 0.5, "favourable": "high", "applicants": matrix, "draws": draws}
         found = tabtrust.explain(tangled, rows, **settings)
         assert not found.basis.exact
         return -found.shortfalls
@@ -117,7 +117,7 @@ def test_a_pipeline_is_explained_by_original_column_and_keeps_its_index():
 
 def test_a_near_tie_with_the_first_reason_left_out_is_flagged():
     people = np.array([[-1, -0.97], [-1, -0.5]])
-    settings = {"cutoff": 0, "favourable": "high", "reference": np.zeros((2, 2)), "reasons": 1}
+    settings = {"cutoff": 0, "favourable": "high", "applicants": np.zeros((2, 2)), "reasons": 1}
     found = tabtrust.explain(lambda rows: rows.sum(axis=1), people, **settings)
     assert found.table["near_tie"].to_list() == [True, False]
 
@@ -140,7 +140,7 @@ def test_a_blank_does_not_get_the_sentence_for_a_value(own):
 
 def test_a_shared_sentence_is_given_once_and_the_next_reason_moves_up():
     table = pl.DataFrame({"a": [-3, -1], "b": [-2, -3], "c": [-1, -2]})
-    settings = {"cutoff": 0, "favourable": "high", "reference": table * 0, "reasons": 3}
+    settings = {"cutoff": 0, "favourable": "high", "applicants": table * 0, "reasons": 3}
     found = tabtrust.explain(
         pl.DataFrame.sum_horizontal, table, wording={"a": "Debt", "b": "Debt"}, **settings
     )
@@ -159,17 +159,17 @@ def test_another_models_prediction_is_not_passed_off_as_this_ones(model):
 
 def test_the_score_is_named_and_a_strange_reference_is_doubted(model):
     table = borrowers(50)
-    settings = {"reference": table.with_columns(home=pl.lit("?!")), "prohibited": ["id"]}
+    settings = {"applicants": table.with_columns(home=pl.lit("?!")), "prohibited": ["id"]}
     facts = tabtrust.explain(model, table, cutoff=0.5, favourable="low", **settings).to_dict()
     assert "chance that bad" in facts["basis"]["score"]
-    assert facts["warnings"][0].startswith("In the reference: Most values of home")
+    assert facts["warnings"][0].startswith("Among the applicants: Most values of home")
 
 
 def test_a_classifier_gets_its_own_columns_and_its_class_is_named():
     table = borrowers(200).to_pandas()
     own = table[["shoe", "age"]]
     fitted = LogisticRegression().fit(own, np.where(table["bad"], "default", "repaid"))
-    found = tabtrust.explain(fitted, table, cutoff=0.5, favourable="high", reference=own)
+    found = tabtrust.explain(fitted, table, cutoff=0.5, favourable="high", applicants=own)
     assert found.columns == ("shoe", "age") and "id" in found.table
     assert "the class repaid" in str(found.basis)
 
@@ -200,14 +200,14 @@ def test_the_command_words_reasons_and_names_a_prohibited_basis(cli, files):
 def test_one_applicant_gets_the_same_reasons_beside_the_same_reference(cli, files):
     pl.read_csv("new.csv").head(1).write_csv("one.csv")
     cli("explain card new.csv -o all.csv --cutoff 0 --favourable low")
-    cli("explain card one.csv -o own.csv --cutoff 0 --favourable low --reference new.csv")
+    cli("explain card one.csv -o own.csv --cutoff 0 --favourable low --applicants new.csv")
     assert pl.read_csv("own.csv").row(0) == pl.read_csv("all.csv").row(0)
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("one.csv --cutoff 0.5 --favourable low", "--reference"),
+        ("one.csv --cutoff 0.5 --favourable low", "--applicants"),
         ("new.csv --cutoff 50 --favourable low", "from 0 to 1"),
         ("new.csv --cutoff 0.5 --favourable good", "high"),
         ("new.csv --cutoff 0.5 --favourable low --method mean", "all or cutoff"),

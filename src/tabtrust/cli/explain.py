@@ -23,7 +23,7 @@ def explain(
             metavar="all|cutoff", help="Compare with all applicants, or with those who just passed."
         ),
     ] = "all",
-    reference: Annotated[
+    applicants: Annotated[
         Path | None, Option(metavar="FILE", help="Those applicants, if not the ones in DATA.")
     ] = None,
     wording: Annotated[
@@ -39,14 +39,14 @@ def explain(
     as_json: options.Json = False,
 ) -> None:
     """Give the principal reasons for each adverse decision."""
-    options.check(tables=[output], report=report, inputs=[model, data, reference, wording])
+    options.check(tables=[output], report=report, inputs=[model, data, applicants, wording])
     result = tabtrust.explain(
         model,
         data,
         cutoff=cutoff,
         favourable=favourable,
         method=method,
-        reference=reference,
+        applicants=applicants,
         wording=wording,
         prohibited=options.names(prohibited),
         reasons=reasons,

@@ -36,7 +36,7 @@ def explain(
     cutoff: float,
     favourable: str,
     method: str = "all",
-    reference: Any = None,
+    applicants: Any = None,
     wording: Mapping[str, str] | FilePath | None = None,
     prohibited: Sequence[str] = (),
     reasons: int = 4,
@@ -46,7 +46,7 @@ def explain(
     """Rank each adverse row's columns by how far they fall below the mean of a reference.
 
     `model` is a scorecard or its file, a classifier with `predict_proba`, or a function from a
-    table to scores. The `reference` applicants are those in `data`, unless others are given.
+    table to scores. The `applicants` of the reference are those in `data`, unless others are given.
     """
     outcomes.require_end(favourable)
     require_whole("--reasons", reasons, 1, 50)
@@ -63,8 +63,8 @@ def explain(
     words = read_dictionary(wording)
     for name in (flagged := column_names(prohibited, "--prohibited")):
         require_column(name, (*columns, *records.names), "--prohibited")
-    rows, others = records.holding(columns), data if reference is None else reference
-    their_rows = rows if reference is None else Records.open(reference, layout).holding(columns)
+    rows, others = records.holding(columns), data if applicants is None else applicants
+    their_rows = rows if applicants is None else Records.open(applicants, layout).holding(columns)
     sign, doubts = 1 if favourable == "high" else -1, []
 
     def judged(scores: Floats, theirs: Floats) -> tuple[Flags, Ints]:
@@ -73,9 +73,9 @@ def explain(
     if isinstance(card, Card):
         points, doubts = card.points(rows), card.unfamiliar(rows)
         their_points, meaning = points, f"the chance that {card.outcome}"
-        if reference is not None:
+        if applicants is not None:
             their_points = card.points(their_rows)
-            doubts += [f"In the reference: {each}" for each in card.unfamiliar(their_rows)]
+            doubts += [f"Among the applicants: {each}" for each in card.unfamiliar(their_rows)]
         adverse, pool = judged(scores := card.chances(points), theirs := card.chances(their_points))
         values, exact = points[:, adverse] - their_points[:, pool].mean(axis=1, keepdims=True), True
     else:
@@ -83,7 +83,7 @@ def explain(
         own, others = narrowed(data, columns), narrowed(others, columns)
         scores, classes = predict(own), getattr(model, "classes_", ())
         meaning = f"the chance of the class {classes[1]}" if len(classes) == 2 else None
-        adverse, pool = judged(scores, theirs := scores if reference is None else predict(others))
+        adverse, pool = judged(scores, theirs := scores if applicants is None else predict(others))
         hybrids = Hybrids(predict, own, np.flatnonzero(adverse), others, pool)
         values, exact = shapley(hybrids, scores[adverse], theirs[pool], draws)
     _require_same_scores(rows, scores)
@@ -100,7 +100,7 @@ def explain(
         tuple(doubts),
         records,
         rows,
-        paths_among(model, data, reference, wording),
+        paths_among(model, data, applicants, wording),
     )
 
 
@@ -113,7 +113,7 @@ def _pool(chances: Floats, cutoff: float, sign: int, method: str) -> Ints:
     if len(chances) < 2 or not pool.size:
         raise InputError(
             "Reasons compare a person with other applicants, and there are none to use. Give a "
-            "table of them as --reference."
+            "table of them as --applicants."
         )
     return pool
 

@@ -162,7 +162,7 @@ class Reasons(Result):
                 f"given.{advice}"
             )
         if self.basis.reference < _ENOUGH_APPLICANTS:
-            yield "There are few applicants to compare with. Give a table of more as --reference."
+            yield "There are few applicants to compare with. Give a table of more as --applicants."
 
     @cached_property
     def _distinct(self) -> Floats:
