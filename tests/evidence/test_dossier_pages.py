@@ -107,3 +107,12 @@ def test_planted_faults_in_the_data_are_counted(project, loans, page):
 def test_a_table_that_is_itself_a_small_cell_is_refused(project, loans, refused):
     loans.gather_every(120).write_csv("loans.csv")
     assert "fewer than 11 people" in refused(f"dossier {project()}")
+
+
+def test_the_front_page_advises_keys_and_promises_no_json(run, page, loans):
+    few = loans.filter(approved=1).head(3).with_columns(sex=pl.lit("X"))
+    pl.concat([loans, few]).write_csv("loans.csv")
+    run()
+    assert "[impact] reference fixes" in page().text
+    assert "Not shown: 1 group" in page().text
+    assert "JSON has" not in page().text

@@ -291,9 +291,8 @@ class Project:
         }
 
 
-@contextmanager
-def in_terms_of(file: Path, section: str | None = None) -> Iterator[None]:
-    """Say which file is at fault, and put its keys for the options that a job's message names."""
+def with_keys(text: str, section: str | None = None) -> str:
+    """A job's words, with the project file's keys for the options that they name."""
 
     def as_key(option: re.Match[str]) -> str:
         key = option[1].replace("-", "_")
@@ -304,11 +303,17 @@ def in_terms_of(file: Path, section: str | None = None) -> Iterator[None]:
         )
         return next((f"[{name}] {key}" for name in homes), option[0])
 
+    text = re.sub(r"--map '(.*?)=(\w+)'", r'[nyc] map = { "\1" = "\2" }', text)
+    return re.sub(r"(?<![\w'-])--([a-z-]+)(?: (?:VALUE|COL|REASON)\b)?", as_key, text)
+
+
+@contextmanager
+def in_terms_of(file: Path, section: str | None = None) -> Iterator[None]:
+    """Say which file is at fault, and put its keys for the options that a job's message names."""
     try:
         yield
     except InputError as error:
-        message = re.sub(r"--map '(.*?)=(\w+)'", r'[nyc] map = { "\1" = "\2" }', str(error))
-        message = re.sub(r"(?<![\w'-])--([a-z-]+)(?: (?:VALUE|COL)\b)?", as_key, message)
+        message = with_keys(str(error), section)
         where = f", [{section}]" if section and "[" not in message else ""
         raise InputError(f"{file}{where}: {message}") from None
 

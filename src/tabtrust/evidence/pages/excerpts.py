@@ -1,12 +1,20 @@
 """Quoting an attached report on the front page."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from tabtrust.evidence.project import with_keys
 from tabtrust.report.charts import Chart
 from tabtrust.report.content import Attachment, Finding, Part, Table
 
 _MOST_CHARTS = 2
+_SECTIONS = {
+    "release": "evaluate",
+    "repair": "calibrate",
+    "reasons": "explain",
+    "minimisation": "minimize",
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class Excerpts:
             each for each in summary if isinstance(each, Finding) and each.lead and not each.warning
         ]
         return [
-            each
+            _quoted(each, name)
             for at, each in enumerate(summary)
             if isinstance(each, Table)
             or each.warning
@@ -35,7 +43,7 @@ class Excerpts:
 
     def digest(self, name: str) -> list[Part]:
         """Its main tables."""
-        return [*self.attached[name].report.digest]
+        return [_quoted(each, name) for each in self.attached[name].report.digest]
 
     def charts(self, name: str) -> list[Part]:
         """Its first charts, with the note that says how to read them."""
@@ -44,3 +52,11 @@ class Excerpts:
                 notes = (each for each in section.parts if isinstance(each, Finding))
                 return [*notes, *charts[:_MOST_CHARTS]]
         return []
+
+
+def _quoted(part: Finding | Table, job: str) -> Part:
+    """A dossier has keys where a command has options, and its JSON hides what its pages do."""
+    if isinstance(part, Table):
+        return part
+    text = re.sub(r" The JSON has [^.]*\.", "", part.text)
+    return replace(part, text=with_keys(text, _SECTIONS.get(job)))
