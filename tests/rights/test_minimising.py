@@ -106,6 +106,14 @@ def test_one_persons_rows_are_held_out_together(rng):
     assert tabtrust.minimize(repeated, label="yes", ignore="who", max_loss=1).whole.value > 0.9
 
 
+def test_a_text_that_one_person_has_in_many_rows_is_not_named():
+    table = planted().with_row_index("who")
+    table[[*range(30)], "who"], table[[*range(30)], "country"] = 0, "Nauru"
+    result = tabtrust.minimize(table, label="yes", person="who")
+    assert "country" in result.model.columns
+    assert not any("Nauru" in each.feature.labels for each in result.model.questions)
+
+
 def test_it_is_a_transformer_in_a_pipeline():
     table = planted().to_pandas()
     features, label = table.drop(columns="yes"), np.where(table["yes"], "good", "bad")

@@ -17,6 +17,7 @@ from tabtrust.report.words import listed
 from tabtrust.rights.minimising.scheme import BLANK, OTHER, Question
 from tabtrust.table.bands import Bands, roundest, spelt
 from tabtrust.table.coding import Coded
+from tabtrust.table.people import head_count
 from tabtrust.table.rows import spell
 
 _MOST_RANGES, _MOST_LABELS, _MOST_NAMED, _FEW_NUMBERS = 48, 200, 5, 12
@@ -37,7 +38,9 @@ class Atoms:
     names: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, column: Coded, hierarchy: Mapping[str, Sequence[Any]]) -> "Atoms":
+    def of(
+        cls, column: Coded, hierarchy: Mapping[str, Sequence[Any]], persons: Ints | None
+    ) -> "Atoms":
         """The values under one name of the `hierarchy` are never told apart."""
         parents = _parents(column.name, hierarchy)
         column = _as_text(column) if parents else column
@@ -47,7 +50,7 @@ class Atoms:
                 f"The hierarchy of {column.name!r} names none of its values. Check their spelling."
             )
         # The user has named these, so they need not be common.
-        people = column.counts[0].astype(np.float64)
+        people = head_count(column.ids[0], column.size, persons).astype(np.float64)
         people[len(column.numbers) : -1] += people.sum() * grouped + SMALLEST_CELL * grouped
         most = _MOST_LABELS + len(parents)
         bands = Bands.of(column, people, SMALLEST_CELL, numbers=0, labels=most, cuts=_cuts(column))

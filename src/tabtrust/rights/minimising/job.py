@@ -71,10 +71,13 @@ def minimize(
     rows = records.read()
     classes = Classes.of(rows, target, "label")
     outcome = YesNo.of(classes, "label", outcomes.positives(positive, [classes]))
-    folds = _folds(outcome, Coded.of(owner, [rows]).ids[0] if owner else None)
+    persons = Coded.of(owner, [rows]).ids[0] if owner else None
+    folds = _folds(outcome, persons)
 
     progress("Training on everything", 0.1)
-    atoms = in_threads(lambda name: Atoms.of(Coded.of(name, [rows]), groups.get(name, {})), names)
+    atoms = in_threads(
+        lambda name: Atoms.of(Coded.of(name, [rows]), groups.get(name, {}), persons), names
+    )
     trial = Trial(atoms, outcome.yes, folds, metric)
     progress("Searching for buckets", 0.2)
     tried = search(trial, prices, max_loss)
