@@ -18,6 +18,7 @@ from borrowers import borrowers, trained
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import ExtraTreesClassifier
 
 import tabtrust
@@ -123,6 +124,11 @@ def test_a_column_that_shows_one_order_of_dates_needs_no_option_and_a_mixed_one_
         trained(table)
 
 
+def test_the_file_does_not_depend_on_the_order_of_a_persons_rows(folder):
+    table = awkward(0)
+    assert saved(table, "m", gone=[3]) == saved(without(table, [3]).reverse(), "n")
+
+
 def test_the_file_keeps_no_spelling_of_the_label_that_only_the_forgotten_had(folder):
     table = borrowers(60).with_columns(pl.col("bad").cast(str))
     table[0, "bad"] = "Yes"
@@ -220,6 +226,21 @@ def test_requests_at_once_lose_none(model_file):
     assert tabtrust.load_model("m").fingerprint == fresh_print(model_file, ids)
 
 
+def test_threads_that_share_a_model_in_memory_take_turns():
+    model = trained(table := borrowers(1000))
+    with ThreadPoolExecutor(4) as pool:
+        done = list(pool.map(lambda each: tabtrust.forget(model, [each]), table["id"][:200]))
+        list(pool.map(model.forget, table["id"][200:400]))
+    assert {each.rows for each in done} == {1}
+    assert model.fingerprint == trained(table[400:]).fingerprint
+
+
+def test_a_table_is_not_mistaken_for_the_ids_in_its_heading():
+    table = borrowers(100)
+    with pytest.raises(tabtrust.InputError, match="column of ids"):
+        trained(table).forget(table[:1].to_pandas(), skip_unknown=True)
+
+
 KILLED = """
 import os, pathlib, signal, sys, tabtrust
 replace = pathlib.Path.replace
@@ -298,3 +319,13 @@ def test_a_sharded_ensemble_refits_one_shard_and_equals_a_fresh_one():
     assert (model.predict_proba(features) != before).any()
     fresh = fitted(without(table, [7]))
     assert (model.predict_proba(features) == fresh.predict_proba(features)).all()
+
+
+def test_a_sharded_ensemble_keeps_no_text_of_the_forgotten_and_says_when_it_is_empty():
+    table = borrowers(60).with_columns(home=pl.format("the windmill of {}.", "id"))
+    model = tabtrust.ShardedClassifier(DummyClassifier(), 3)
+    model.fit(table["home", "age"], table["bad"], table["id"])
+    assert b"windmill of p7." in pickle.dumps(model)
+    assert b"windmill of p7." not in pickle.dumps(model.forget("p7"))
+    with pytest.raises(tabtrust.InputError, match="Everyone"):
+        model.forget(without(table, ["p7"])["id"]).predict(table)

@@ -7,6 +7,7 @@ import polars as pl
 
 from tabtrust.errors import InputError
 from tabtrust.report.words import listed
+from tabtrust.table.frames import is_table
 from tabtrust.table.rows import spell
 
 
@@ -29,6 +30,8 @@ def canonical_ids(texts: pl.Series) -> pl.Series:
 
 def distinct_ids(ids: Any) -> list[str]:
     """One id or several, each once."""
+    if is_table(ids):
+        raise InputError("Give the column of ids, not the whole table.")
     several = hasattr(ids, "__iter__") and not isinstance(ids, str)
     return sorted({canonical_id(each) for each in (ids if several else [ids])})
 

@@ -4,6 +4,7 @@ import hashlib
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import _safe_indexing
@@ -57,6 +58,8 @@ class ShardedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The mean over the shards that have rows."""
         check_is_fitted(self, "models_")
         models = [each for each in self.models_ if each is not None]
+        if not models:
+            raise InputError("Everyone has been forgotten. Fit it again on other rows.")
         chances = np.zeros((np.shape(X)[0], len(self.classes_)))
         for model in models:
             chances[:, np.searchsorted(self.classes_, model.classes_)] += model.predict_proba(X)
@@ -89,4 +92,12 @@ class ShardedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _some(arrays: tuple[Any, ...], rows: Ints) -> tuple[Any, ...]:
-    return tuple(_safe_indexing(each, rows) for each in arrays)
+    return tuple(_detached(_safe_indexing(each, rows)) for each in arrays)
+
+
+def _detached(table: Any) -> Any:
+    """Some rows of a polars table still carry the texts of all, even into a pickle."""
+    if isinstance(table, pl.DataFrame):
+        return pl.DataFrame([*map(_detached, table)])
+    is_text = isinstance(table, pl.Series) and table.dtype == pl.String
+    return pl.Series(table.name, table.to_list(), pl.String) if is_text else table

@@ -82,7 +82,7 @@ def forget(
     """Remove the people in `ids`, and those whose consent `expired` before a day. All go, or none.
 
     `ids` is a list, or a table with the id column. A `model` in memory is changed in place. A file
-    is rewritten, with a certificate beside it, and two requests at once take turns.
+    is rewritten, with a certificate beside it. Two requests at once take turns.
     """
     if ids is None and expired is None:
         raise InputError("Say whom to forget: give a table of ids, or --expired DATE.")
@@ -102,6 +102,7 @@ def forget(
                 "Only the model that `train` made can forget. An export has no rows, so export "
                 "again afterwards."
             )
+        stack.enter_context(scorecard.lock)
         wanted = _listed(ids, scorecard.recipe.id, layout) + (scorecard.expired(day) if day else [])
         before, rows = scorecard.fingerprint, len(scorecard)
         asked, removed = distinct_ids(wanted), scorecard.forget(wanted, skip_unknown=skip_unknown)

@@ -3,6 +3,7 @@
 import datetime
 import hashlib
 import json
+import threading
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -48,10 +49,13 @@ class People:
 
 
 class Scorecard:
-    """It is as confidential as its table. `card` is the part that may be deployed."""
+    """It is as confidential as its table. `card` is the part that may be deployed.
+
+    Threads take turns by its `lock`.
+    """
 
     def __init__(self, recipe: Recipe, people: People):
-        self.recipe, self._people = recipe, people
+        self.recipe, self._people, self.lock = recipe, people, threading.RLock()
         self._firsts = np.append(0, people.sizes.cumsum(dtype=np.int64))
         persons = np.arange(len(people.ids)).repeat(people.sizes)
         self._fit = Fit([*people.columns.values()], people.label, persons, recipe.coarse)
@@ -70,9 +74,10 @@ class Scorecard:
     @property
     def card(self) -> Card:
         """The weights. They name no value that fewer than 11 people have."""
-        if self._card is None:
-            self._card = self._drawn_up()
-        return self._card
+        with self.lock:
+            if self._card is None:
+                self._card = self._drawn_up()
+            return self._card
 
     @property
     def fingerprint(self) -> str:
@@ -85,15 +90,16 @@ class Scorecard:
 
     def forget(self, ids: Any, *, skip_unknown: bool = False) -> int:
         """Remove one person or several, with all their rows, and say how many were removed."""
-        found = {each: self._rows_of(each) for each in distinct_ids(ids)}
-        if not skip_unknown:
-            refuse_unknown(
-                [each for each, rows in found.items() if not rows],
-                ", or give --skip-unknown to forget the others",
-            )
-        if any(found.values()):
-            self._fit.remove(np.array([row for rows in found.values() for row in rows]))
-            self._card = None
+        with self.lock:
+            found = {each: self._rows_of(each) for each in distinct_ids(ids)}
+            if not skip_unknown:
+                refuse_unknown(
+                    [each for each, rows in found.items() if not rows],
+                    ", or give --skip-unknown to forget the others",
+                )
+            if any(found.values()):
+                self._fit.remove(np.array([row for rows in found.values() for row in rows]))
+                self._card = None
         return sum(map(bool, found.values()))
 
     def expired(self, day: datetime.date) -> list[str]:
@@ -105,8 +111,9 @@ class Scorecard:
 
     def people(self) -> People:
         """Those who remain, without the values that only the forgotten had."""
-        old, rows = self._people, np.flatnonzero(self._fit.alive)
-        here = self._fit.alive[self._firsts[:-1]]
+        with self.lock:
+            old, rows = self._people, np.flatnonzero(self._fit.alive)
+            here = self._fit.alive[self._firsts[:-1]]
         columns = {name: each.at_rows(rows) for name, each in old.columns.items()}
         ids = [*compress(old.ids, here.tolist())]
         return People(ids, old.sizes[here], old.expiry[here], old.label[rows], columns)
@@ -117,8 +124,9 @@ class Scorecard:
 
     def writer(self) -> Writer:
         """What `save` writes with."""
-        people = self.people()
-        content = {"card": self.card.to_json(), "recipe": asdict(self.recipe)}
+        with self.lock:
+            people, card = self.people(), self.card
+        content = {"card": card.to_json(), "recipe": asdict(self.recipe)}
         texts = {"ids": people.ids, "words": [each.words for each in people.columns.values()]}
         arrays: dict[str, Ints] = {
             "texts": np.frombuffer(json.dumps(texts).encode(), dtype=np.uint8),

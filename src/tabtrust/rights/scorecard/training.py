@@ -136,9 +136,15 @@ def train(
     sizes = persons["len"].to_numpy().astype(np.int64)
     expiry = np.minimum.reduceat(expiry_in(rows, consent, stated)[order], sizes.cumsum() - sizes)
     cells = in_threads(lambda name: Cells.of(rows, name, stated).at_rows(order), names)
+    yes = answers[order] == 1
+    if len(sizes) < len(order):
+        # One person's rows are sorted too, or the file would depend on their order in the table.
+        owners = np.arange(len(sizes)).repeat(sizes)
+        within = np.lexsort([*(each.of_row for each in cells), yes, owners])
+        cells, yes = [each.at_rows(within) for each in cells], yes[within]
     columns = dict(zip(names, cells, strict=True))
     model = Scorecard(
         Recipe(outcome, id, consent, coarse),
-        People(persons["value"].to_list(), sizes, expiry, answers[order] == 1, columns),
+        People(persons["value"].to_list(), sizes, expiry, yes, columns),
     )
     return Training(model, len(rows) - len(order), records.subtitle(), paths_among(data))
