@@ -114,6 +114,14 @@ def test_those_who_leave_never_change_how_the_others_cells_are_read(
         assert saved(table, "m", separator, gone, **told) == saved(rest, "n", separator, **told)
 
 
+@pytest.mark.parametrize("separator", ",\t")
+def test_the_commas_of_another_column_never_turn_a_point_into_thousands(separator, folder):
+    table = borrowers(60).select("id", "bad", x=pl.lit("1.234"), y=pl.lit("3"))
+    table[0, "y"] = "0,5"
+    with suppress(UnclearError):
+        assert saved(table, "m", separator, ["p0"]) == saved(table[1:], "n", separator)
+
+
 def test_a_column_that_shows_one_order_of_dates_needs_no_option_and_a_mixed_one_does():
     table = borrowers(60).with_columns(x=pl.lit("01/02/2024"))
     table[0, "x"] = "25/01/2024"

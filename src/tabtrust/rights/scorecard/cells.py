@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.rights.scorecard.reading import days_of, lasting_conventions
+from tabtrust.rights.scorecard.reading import days_of
 from tabtrust.table.coding import conventions_in, plain_numbers
 from tabtrust.table.conventions import Conventions
 from tabtrust.table.forms import numbers_as_written
@@ -38,20 +38,15 @@ class Cells:
     of_row: Ints
 
     @classmethod
-    def of(cls, rows: Rows, name: str, stated: Conventions | None = None) -> "Cells":
-        """A code such as 007 is a word. Training gives what is `stated`, and trusts no majority."""
+    def of(cls, rows: Rows, name: str, known: Conventions | None = None) -> "Cells":
+        """A code such as 007 is a word. Unless `known`, other rows show how 1.234 is meant."""
         is_typed = rows.frame[name].dtype.is_numeric()
         if is_typed and (own := plain_numbers(rows, name, any_size=True)) is not None:
             return cls._sorted(
                 _marks(own), pl.repeat("", len(own), eager=True), np.arange(len(own))
             )
         texts, places, _ = rows.factorised(name)
-        known = (
-            conventions_in(rows, name, texts, None)
-            if stated is None
-            else lasting_conventions(name, texts, stated)
-        )
-        words = texts.fill_null("")
+        known, words = known or conventions_in(rows, name, texts, None), texts.fill_null("")
         is_code = words.str.contains("^0[0-9]").to_numpy()
         numbers = np.where(is_code, np.nan, numbers_as_written(texts, known))
         months = _months(days_of(texts, known))

@@ -10,6 +10,7 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.calibration.private import LabelCoder
 from tabtrust.errors import InputError
 from tabtrust.fairness.outcomes import Classes, YesNo
+from tabtrust.kernels import in_threads
 from tabtrust.report.words import listed
 from tabtrust.rights.identity import canonical_ids
 from tabtrust.table.conventions import (
@@ -27,31 +28,27 @@ NEVER = np.iinfo(np.int32).max
 NO_LABEL = 2
 
 
-def lasting_conventions(name: str, texts: pl.Series, stated: Conventions) -> Conventions:
-    """How to read a column's 01/02/2024 and 1.234. Any part of it reads the same, or is refused.
+def lasting_conventions(rows: Rows, names: Sequence[str], stated: Conventions) -> Conventions:
+    """How to read these columns' 01/02/2024 and 1.234. Fewer rows read the same, or are refused.
 
-    So its cells settle only what is not `stated`, and only if none of them disagrees.
+    So other cells settle only what is not `stated`, and only if none of them disagrees.
     """
-    if not any_in_doubt(texts, Conventions(doubted=".,", typed=False)):
+    names = [name for name in names if not rows.frame[name].dtype.is_numeric()]
+    columns = in_threads(lambda name: rows.distinct(name)[0], names)
+    unclear = {
+        name: texts
+        for name, texts in zip(names, columns, strict=True)
+        if any_in_doubt(texts, Conventions(doubted=".,", typed=False))
+    }
+    if not unclear:
         return stated
-    day, month, point, comma = signs_in([texts])
-    is_point = _unopposed(point, comma)
+    day, month, point, comma = signs_in(columns)
+    is_point = _unopposed(point, comma) if stated.doubted else None
     known = stated.completed(
         Conventions(_unopposed(day, month), None if is_point is None else ".,"[not is_point])
     )
-    if any_in_doubt(texts, replace(known, decimal_mark=".")):
-        raise UnclearError.of_dates(name)
-    # Where the point is taken for granted, commas can only raise a doubt.
-    assumed = [mark for mark in ".," if stated.is_decimal(mark) == (mark == ".")]
-    opposed = assumed if comma > point and stated.decimal_mark != "." else []
-    doubted = [mark for mark in opposed if has_either_way(texts, mark).any()]
-    if stated.typed and "." in doubted:
-        raise InputError(
-            f"{name!r} holds text such as 0,5 beside 1.234, which may be a stored number. Convert "
-            "the column to numbers."
-        )
-    if doubted or any_in_doubt(texts, known):
-        raise UnclearError.of_numbers(name)
+    for name, texts in unclear.items():
+        _require_clear(name, texts, stated, known)
     return known
 
 
@@ -90,18 +87,41 @@ def ids_in(rows: Rows, name: str) -> pl.Series:
     return ids
 
 
-def expiry_in(rows: Rows, name: str | None, stated: Conventions) -> Ints:
+def expiry_in(rows: Rows, name: str | None, known: Conventions) -> Ints:
     """Each row's last day of consent, or `NEVER`."""
     if name is None:
         return np.full(len(rows), NEVER, dtype=np.int32)
     texts, places, _ = rows.factorised(name)
-    days = days_of(texts, lasting_conventions(name, texts, stated))
+    days = days_of(texts, known)
     if (np.isnan(days) & ~texts.is_in(MISSING_WORDS).fill_null(True).to_numpy()).any():
         raise InputError(
             f"--consent needs dates, or blanks for no end, but {name!r} holds others. Write them "
             "as 2030-12-31."
         )
     return np.where(np.isnan(days), NEVER, days).astype(np.int32).take(places)
+
+
+def _require_clear(name: str, texts: pl.Series, stated: Conventions, known: Conventions) -> None:
+    if any_in_doubt(texts, replace(known, decimal_mark=".")):
+        raise UnclearError.of_dates(name)
+    # Where the point is taken for granted, commas can only raise a doubt.
+    *_, point, comma = signs_in([texts])
+    inferred = None if stated.decimal_mark else known.decimal_mark
+    opposed = inferred == "," or (comma > point and stated.decimal_mark != ".")
+    doubted = [
+        mark
+        for mark in ".,"
+        if opposed
+        and stated.is_decimal(mark) == (mark == ".")
+        and has_either_way(texts, mark).any()
+    ]
+    if stated.typed and "." in doubted:
+        raise InputError(
+            f"{name!r} holds text such as 0,5 beside 1.234, which may be a stored number. Convert "
+            "the column to numbers."
+        )
+    if doubted or any_in_doubt(texts, known):
+        raise UnclearError.of_numbers(name)
 
 
 def _unopposed(first: int, second: int) -> bool | None:

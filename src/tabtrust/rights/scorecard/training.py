@@ -21,7 +21,13 @@ from tabtrust.rights.features import feature_names
 from tabtrust.rights.scorecard.cells import Cells
 from tabtrust.rights.scorecard.model import People, Recipe, Scorecard
 from tabtrust.rights.scorecard.newton import SCALE
-from tabtrust.rights.scorecard.reading import NO_LABEL, answers_in, expiry_in, ids_in
+from tabtrust.rights.scorecard.reading import (
+    NO_LABEL,
+    answers_in,
+    expiry_in,
+    ids_in,
+    lasting_conventions,
+)
 from tabtrust.table.conventions import Conventions
 from tabtrust.table.layout import Layout
 
@@ -130,12 +136,13 @@ def train(
     classes = Classes.of(rows, label, "label")
     answers, outcome = answers_in(rows, classes, outcomes.positives(positive, [classes]))
     ids, stated = ids_in(rows, id), records.source.conventions if records.source else Conventions()
+    known = lasting_conventions(rows, [*names, *filter(None, [consent])], stated)
     order = ids.arg_sort().to_numpy().astype(np.int64)
     order = order[answers[order] != NO_LABEL]
     persons = ids.gather(order).rle().struct.unnest()
     sizes = persons["len"].to_numpy().astype(np.int64)
-    expiry = np.minimum.reduceat(expiry_in(rows, consent, stated)[order], sizes.cumsum() - sizes)
-    cells = in_threads(lambda name: Cells.of(rows, name, stated).at_rows(order), names)
+    expiry = np.minimum.reduceat(expiry_in(rows, consent, known)[order], sizes.cumsum() - sizes)
+    cells = in_threads(lambda name: Cells.of(rows, name, known).at_rows(order), names)
     yes = answers[order] == 1
     if len(sizes) < len(order):
         # One person's rows are sorted too, or the file would depend on their order in the table.
