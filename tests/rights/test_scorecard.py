@@ -189,3 +189,12 @@ def test_a_solution_a_hair_from_a_boundary_lands_on_its_own_side(side):
     matrix, sides = np.diag([2.0**52, 1.0]), np.array([2.0**51 - 2**40 - 2**5 + side, 0])
     rounding = Rounding(1, np.array([-1, 0]), np.array([1, 1]))
     assert System(matrix, sides, 1).rounded(rounding).tolist() == [side > 0, 0]
+
+
+def test_among_many_values_only_a_real_exception_gets_points_of_its_own(rng):
+    amount = rng.integers(100, 700, 30_000)
+    bad = rng.random(30_000) < np.where(amount == 333, 0.8, 0.3)
+    table = pl.DataFrame({"id": range(30_000), "amount": amount, "bad": bad})
+    model = tabtrust.train(table, label="bad", id="id").model
+    scores = model.predict(pl.DataFrame({"amount": range(100, 700)}))
+    assert (100 + np.flatnonzero(abs(scores - 0.3) > 0.12)).tolist() == [333]

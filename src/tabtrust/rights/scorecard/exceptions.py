@@ -5,7 +5,7 @@ An amount of exactly 7,688 or a code of 11 may mean something that its neighbour
 
 import numpy as np
 
-from tabtrust.arrays import Floats, Ints
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.kernels import kernel
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.scorecard.banding import Banding
@@ -13,7 +13,7 @@ from tabtrust.rights.scorecard.newton import SCALE, UNIT
 
 # A value must pass this chi-squared, and its rate is shrunk by so many rows of the usual one.
 _SURPRISE, _PRIOR_ROWS = 6.0, 1.5
-_MOST_IN_A_COLUMN = 50
+_MOST_IN_A_COLUMN, _HALVING = 50, 1.3
 # The odds ratio at which each further point starts. A logarithm could differ between machines.
 _ODDS = np.full(6 * SCALE, 1 + 1 / SCALE).cumprod()
 
@@ -23,12 +23,31 @@ def exceptions(banding: Banding, tallies: Ints, expected: Floats) -> tuple[Ints,
     cells, (surprises, ratios) = np.empty(len(expected), np.int64), np.empty((2, len(expected)))
     sums = tallies, expected, np.zeros((len(banding), 3))
     found = _surprising(banding.of_cell, *sums, SMALLEST_CELL, UNIT, cells, surprises, ratios)
-    kept, homes = np.ones(found, dtype=bool), banding.grid.column_of[cells[:found]]
-    for column in np.flatnonzero(np.bincount(homes) > _MOST_IN_A_COLUMN):
-        own = surprises[:found][homes == column]
-        kept[homes == column] = own > -np.partition(-own, _MOST_IN_A_COLUMN)[_MOST_IN_A_COLUMN]
+    column_of = banding.grid.column_of
+    tried = np.bincount(column_of[1:][tallies[0, 1:] >= SMALLEST_CELL])
+    kept = _beyond_chance(column_of[cells[:found]], surprises[:found], tried)
     chosen = ratios[:found][kept]
     return cells[:found][kept], _ODDS.searchsorted(chosen) - _ODDS.searchsorted(1 / chosen)
+
+
+@kernel
+def _beyond_chance(columns: Ints, surprises: Floats, tried: Ints) -> Flags:
+    """Benjamini and Hochberg's rule in each column, at a false share of about one in twenty.
+
+    A chi-squared's tail halves with each `_HALVING`, so no logarithm is needed.
+    """
+    kept, start = np.zeros(len(columns), np.bool_), 0
+    while start < len(columns):
+        stop = np.searchsorted(columns, columns[start], side="right")
+        ranked, least = np.sort(surprises[start:stop])[::-1], np.inf
+        for rank in range(min(len(ranked), _MOST_IN_A_COLUMN)):
+            bar, rivals = _SURPRISE, tried[columns[start]] // (rank + 1)
+            while rivals > 4:
+                bar, rivals = bar + _HALVING, rivals // 2
+            if ranked[rank] > bar:
+                least = ranked[rank]
+        kept[start:stop], start = surprises[start:stop] >= least, stop
+    return kept
 
 
 @kernel
