@@ -268,3 +268,11 @@ def test_a_mistyped_cut_or_reference_gets_advice(options, message):
         tabtrust.impact(
             pl.DataFrame(people), groups=list(people), decision=[0, 1, 1, 0] * 25, **options
         )
+
+
+def test_a_tiny_group_can_be_barred_from_being_the_reference():
+    counts = pl.DataFrame({"g": [*"abc"], "all": [4, 500, 400], "in": [4, 250, 180]})
+    options = {"groups": "g", "count": "all", "selected": "in"}
+    for least, ratios in (1, [0.5, 0.45, 1]), (100, [1, 0.9, 2]):
+        (table,) = tabtrust.impact(counts, min_reference=least, **options).tables
+        assert [row.ratio for row in table.rows] == ratios

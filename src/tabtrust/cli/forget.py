@@ -30,11 +30,6 @@ def forget(
 ) -> None:
     """Remove people from a scorecard, and rewrite its file."""
     options.check(tables=[], report=report, inputs=[model, ids], others=[certificate])
-    if certificate is not None and certificate.exists():
-        raise tabtrust.InputError(
-            f"{certificate} exists, and may be the only proof of an earlier request, so nobody was "
-            "forgotten. Choose another name."
-        )
     with display.progress() as progress:
         progress("Forgetting", 0)
         result = tabtrust.forget(

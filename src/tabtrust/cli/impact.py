@@ -42,6 +42,9 @@ def impact(
         list[str] | None,
         Option(metavar="[COL=]VALUE", help="Compare with this group, not with the highest."),
     ] = None,
+    min_reference: Annotated[
+        int, Option(metavar="N", help="Never pick a group of fewer people as the highest.")
+    ] = 1,
     threshold: Annotated[
         float | None,
         Option(metavar="R", help="Screen at this ratio, not 0.8, and exit 1 below it."),
@@ -103,6 +106,7 @@ def impact(
         strata=strata,
         cuts=options.cuts(cut),
         reference=reference,
+        min_reference=min_reference,
         threshold=0.8 if threshold is None else threshold,
         exclude_small=exclude_small,
         nyc=details,

@@ -79,6 +79,7 @@ class Cells:
             )
         self._parts = table.map(_packed).kept()
         self.rows, few = self._parts.fold(_tallies, _merged)
+        self._asked: tuple[str, int, Tally] | None = None
         self._columns: dict[str, Parts[_Packed]] = {
             name: LocalParts.of(_Packed(tally, np.zeros(0, np.uint8)))
             for name, tally in few.items()
@@ -88,14 +89,19 @@ class Cells:
         """The rows with each code, among those that hold one text in so many."""
 
         def counts(tally: Tally) -> Ints:
-            some = tally.thinned(one_in)
-            return np.bincount(coder.encode(some.texts), some.counts, coder.size).astype(np.int64)
+            return np.bincount(coder.encode(tally.texts), tally.counts, coder.size).astype(np.int64)
 
+        if one_in > 1:
+            return counts(self.distinct(coder.name, one_in))
         return self._tallies(coder.name).total(counts)
 
     def distinct(self, name: str, one_in: int = 1) -> Tally:
         """Each text once, or one text in so many."""
-        return self._tallies(name).total(lambda tally: tally.thinned(one_in).merged())
+        # The votes on one column come one after another, and all ask the same texts.
+        if self._asked is None or self._asked[:2] != (name, one_in):
+            texts = self._tallies(name).total(lambda tally: tally.thinned(one_in).merged())
+            self._asked = name, one_in, texts
+        return self._asked[2]
 
     def frequent(self, name: str, rarest: int) -> Tally:
         """The missing cells, all texts in more than `rarest` rows, and perhaps a few others."""

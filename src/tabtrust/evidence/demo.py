@@ -180,6 +180,8 @@ class Story:
         folder = self._folder
         leaving = pl.read_csv(folder / "train.csv", columns=["id"], n_rows=_LEAVING, glob=False)
         write_together({folder / "erased.csv": leaving.write_csv})
+        # An earlier demo's certificate is of a model that is gone.
+        (folder / "certificate.txt").unlink(missing_ok=True)
         done = forget(
             folder / "scorecard.model",
             folder / "erased.csv",

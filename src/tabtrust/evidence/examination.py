@@ -100,6 +100,7 @@ class Examination:
             "impact",
             groups=data.groups,
             reference=keys.reference,
+            min_reference=self.project.thresholds.groups_of_at_least or 1,
             cuts=data.cut,
             weight=data.weight,
         )

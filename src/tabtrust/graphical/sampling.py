@@ -14,7 +14,7 @@ from tabtrust.counting.domain import Axis, Domain, Marginal
 from tabtrust.graphical.model import GraphicalModel
 from tabtrust.kernels import in_threads, kernel
 
-_CHUNK = 2**16
+_SHORT_CHUNK, _LONG_CHUNK, _ABREAST = 2**14, 2**18, 128
 _TILT = 4.0
 """How hard a lead of one row pushes back. At 0 the rows would be independent."""
 
@@ -53,7 +53,7 @@ def sample(model: GraphicalModel, rows: int, rng: np.random.Generator, finest: i
         return codes
 
     # Longer chunks keep a step's table in the cache. The cuts must not depend on the machine.
-    chunk = int(np.clip(rows // 4 + 1, _CHUNK // 4, _CHUNK))
+    chunk = _LONG_CHUNK if rows > _LONG_CHUNK else max(rows // 4 + 1, _SHORT_CHUNK)
     sizes = [min(chunk, rows - start) for start in range(0, max(rows, 1), chunk)]
     return np.concatenate(in_threads(draw, list(zip(sizes, rng.spawn(len(sizes)), strict=True))), 1)
 
@@ -174,21 +174,34 @@ def _draw(
     members: Ints,
     uniforms: Floats,
 ) -> None:
-    # Unsigned indices spare numba its check for negative ones.
-    rungs, width, one = ladder.ravel(), ladder.shape[1], np.uint64(1)
-    for row in range(codes.size):
-        origin = np.uint64(contexts[row] * width)
-        at, left = (
-            origin + np.uint64(first[codes[row]]),
-            np.uint64(last[codes[row]] - first[codes[row]]),
-        )
-        point = (1.0 - uniforms[row]) * rungs[at + left - one]
-        # A search for the first rung at or above the point, with no branch to mispredict.
-        while left > one:
-            half = left >> one
-            at += half * np.uint64(rungs[at + half - one] < point)
-            left -= half
-        codes[row] = members[at - origin]
+    # A binary search for the first rung at or above a point. Rows take each halving together and
+    # without a branch, so that their waits for memory overlap. Unsigned indices need no check.
+    rungs, width, one = ladder.ravel(), np.uint64(ladder.shape[1]), np.uint64(1)
+    rows, origins = np.empty(_ABREAST, np.uint64), np.empty(_ABREAST, np.uint64)
+    places, lefts = np.empty(_ABREAST, np.uint64), np.empty(_ABREAST, np.uint64)
+    points = np.empty(_ABREAST)
+    for start in range(0, codes.size, _ABREAST):
+        undecided = longest = np.uint64(0)
+        for row in range(np.uint64(start), np.uint64(min(start + _ABREAST, codes.size))):
+            lowest = np.uint64(first[codes[row]])
+            options = np.uint64(last[codes[row]]) - lowest
+            rows[undecided], places[undecided], lefts[undecided] = row, lowest, options
+            codes[row], longest = members[lowest], max(longest, options)
+            undecided += np.uint64(options > one)
+        for at in range(undecided):
+            origins[at] = np.uint64(contexts[rows[at]]) * width
+            places[at] += origins[at]
+            points[at] = (1.0 - uniforms[rows[at]]) * rungs[places[at] + lefts[at] - one]
+        while longest > one:
+            for at in range(undecided):
+                half = lefts[at] >> one
+                places[at] += half * np.uint64(
+                    rungs[places[at] + max(half, one) - one] < points[at]
+                )
+                lefts[at] -= half
+            longest -= longest >> one
+        for at in range(undecided):
+            codes[rows[at]] = members[places[at] - origins[at]]
 
 
 @kernel

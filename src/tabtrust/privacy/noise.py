@@ -8,13 +8,20 @@ from opendp.metrics import l2_distance, linf_distance
 from opendp.mod import enable_features
 
 from tabtrust.arrays import Ints
+from tabtrust.kernels import in_threads, slices
+
+_WORTH_THREADS = 2_000
 
 
 def add_gaussian(counts: Ints, scale: float) -> Ints:
     """Add discrete Gaussian noise to each count."""
     enable_features("contrib")
-    mechanism = make_gaussian(vector_domain(atom_domain(T="i64")), l2_distance(T="i64"), scale)
-    return np.array(mechanism(np.array(counts, dtype=np.int64)), dtype=np.int64)
+
+    def noised(part: slice) -> Ints:
+        mechanism = make_gaussian(vector_domain(atom_domain(T="i64")), l2_distance(T="i64"), scale)
+        return np.array(mechanism(np.array(counts[part], dtype=np.int64)), dtype=np.int64)
+
+    return np.concatenate(in_threads(noised, slices(len(counts), len(counts) > _WORTH_THREADS)))
 
 
 def noisy_argmax(scores: Ints, scale: float) -> int:

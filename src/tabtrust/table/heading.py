@@ -24,6 +24,7 @@ MOST_TITLES = 30
 LOOKAHEAD = 100
 """How many lines are looked at to find the header."""
 _WIDEST_SHEET = 2**14
+_GLANCE = 2**12
 
 
 @dataclass(frozen=True)
@@ -177,10 +178,12 @@ def filled_rows(texts: pl.DataFrame) -> pl.Series:
 
 
 def _holds(cells: pl.Series, name: str) -> bool:
+    top = cells.head(_GLANCE)
+    if len(cells) > _GLANCE and name.isascii() and as_text(top).equals(top):
+        # A long column that starts without padding is taken to have none.
+        return bool((cells == name).any())
     word = name.partition(" ")[0]
-    # Padding sorts before or after all printable ASCII. These tests read only a cell's start.
-    likely = cells.str.starts_with(word) | (cells < "!") | (cells > "~")
-    near = cells.filter(likely) if word.isascii() else cells
+    near = cells.filter(cells.str.contains(word, literal=True)) if word.isascii() else cells
     return bool((as_text(near.unique()) == name).any())
 
 

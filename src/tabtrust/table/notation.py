@@ -101,7 +101,13 @@ class Numbers:
 
     def parse(self, texts: pl.Series) -> Floats:
         """NaN wherever the text is not a finite number."""
-        values = self.bare(texts).cast(pl.Float64, strict=False).to_numpy()
+        is_plain = self.decimal_mark == "."
+        numbers = (texts if is_plain else self.bare(texts)).cast(pl.Float64, strict=False)
+        if is_plain and numbers.null_count() > texts.null_count():
+            # Marks are slow to look for, and only a cell that did not read can have any.
+            unread = (numbers.is_null() & texts.is_not_null()).arg_true()
+            numbers.scatter(unread, self.bare(texts.gather(unread)).cast(pl.Float64, strict=False))
+        values = numbers.to_numpy()
         return np.where(np.isfinite(values), values + 0.0, np.nan)
 
     def typed(self, values: Floats) -> pl.Series:

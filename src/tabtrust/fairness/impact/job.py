@@ -49,6 +49,7 @@ def impact(
     strata: Any = None,
     cuts: Mapping[str, Sequence[Any]] | None = None,
     reference: Any = None,
+    min_reference: int = 1,
     threshold: float = 0.8,
     exclude_small: str | None = None,
     nyc: bool | NYC = False,
@@ -60,14 +61,16 @@ def impact(
     Who is selected follows from a `decision`, from a `score` with a `cutoff` or its median, or from
     counts of the `selected` out of `count`. Each of these names a column of `data`, or is an array.
     Rows whose decision is one of `leave_out`, such as "Withdrawn", are counted and not compared.
-    `exclude_small` is the reason for leaving groups of under 2% out of the ratios.
+    `exclude_small` is the reason for leaving groups of under 2% out of the ratios. A group of
+    fewer than `min_reference` people is not picked as the reference.
     """
     _check(decision, score, selected, count, cutoff, each_class, favourable)
     require_whole("--min-cell", min_cell, 1, 10**6)
-    if nyc and any(each is not None for each in (weight, reference, cuts)):
+    require_whole("--min-reference", min_reference, 1, 10**9)
+    if nyc and (min_reference > 1 or any(each is not None for each in (weight, reference, cuts))):
         raise InputError(
             "The NYC rule fixes the groups and the reference, and counts each person once. "
-            "Leave out --weight, --reference and --cut."
+            "Leave out --weight, --reference, --min-reference and --cut."
         )
     if exclude_small is not None and not (isinstance(exclude_small, str) and exclude_small.strip()):
         raise InputError("--exclude-small needs the reason for the exclusion, which is published.")
@@ -101,7 +104,9 @@ def impact(
             (each.groups(), [*range(len(each.values))]) for each in grouping.intersections(bands)
         ]
     fixed = _references(reference, bands)
-    comparison = Comparison(_fraction(threshold), fixed, exclude_small is not None, weights.sampled)
+    comparison = Comparison(
+        _fraction(threshold), fixed, exclude_small is not None, weights.sampled, min_reference
+    )
     layers = None
     if "strata" in roles:
         column = Coded.of(roles["strata"], [rows])
@@ -116,6 +121,7 @@ def impact(
         median=first.median,
         threshold=float(threshold),
         fixed_reference=fixed,
+        min_reference=min_reference,
         exclusion_reason=exclude_small,
         count=roles.get("count"),
         weight=roles.get("weight"),

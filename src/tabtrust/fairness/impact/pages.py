@@ -132,7 +132,8 @@ def choices(result: "Impact") -> list[Finding]:
         * bool(made.weight),
         "Selected.": " ".join(filter(None, selected)),
         "Reference.": f"{reference} is the group with the highest rate, or of two such the larger. "
-        "People of unknown group are never the reference. If nobody is selected, or a group is "
+        + f"It has {people(made.min_reference)} or more. " * (made.min_reference > 1)
+        + "People of unknown group are never the reference. If nobody is selected, or a group is "
         "empty, the ratio is undefined. Ratios are computed and screened before any rounding.",
         "Small groups.": (
             "Groups with under 2% of the people in their table are left out of the ratios, and are "

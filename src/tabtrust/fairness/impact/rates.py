@@ -80,6 +80,7 @@ class Comparison:
     fixed: Mapping[str, str]
     exclude_small: bool
     sampled: bool
+    min_reference: int = 1
 
     def rates(
         self, columns: Sequence[str], groups: Sequence[tuple[str, ...]], tallies: Sequence[Tally]
@@ -94,7 +95,8 @@ class Comparison:
         allowed = [
             at
             for at in compared
-            if all(
+            if (tallies[at].count >= self.min_reference or self.fixed.keys() >= {*columns})
+            and all(
                 value == self.fixed[name] if name in self.fixed else value not in NAMELESS
                 for name, value in zip(columns, groups[at], strict=True)
             )

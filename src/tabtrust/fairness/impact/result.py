@@ -30,6 +30,7 @@ class Choices:
     median: float | None
     threshold: float
     fixed_reference: Mapping[str, str]
+    min_reference: int
     exclusion_reason: str | None
     count: str | None
     weight: str | None

@@ -96,6 +96,11 @@ def forget(
     with ExitStack() as stack:
         if path := Path(model) if isinstance(model, str | os.PathLike) else None:
             stack.enter_context(locked(require_file(path)))
+        if certificate is not None and Path(certificate).exists():
+            raise InputError(
+                f"{certificate} exists, and may be the only proof of an earlier request, so nobody "
+                "was forgotten. Choose another name."
+            )
         scorecard = load_scorecard(path) if path else getattr(model, "model", model)
         if not isinstance(scorecard, Scorecard):
             raise InputError(
@@ -131,6 +136,12 @@ def _day(given: datetime.date | str | None) -> datetime.date | None:
 def _listed(ids: Any, column: str, layout: Layout | None) -> list[Any]:
     if not paths_among(ids) and not is_table(ids):
         return [] if ids is None else distinct_ids(ids)
+    if isinstance(ids, str) and not Path(ids).suffix and not Path(ids).exists():
+        raise InputError(
+            "The ids must be a list, or a table or its path. Put a single id in a list."
+        )
     source = open_table(ids, layout, peek=True)
+    if layout is not None and layout.no_header and len(source.names) == 1:
+        (column,) = source.names
     require_column(column, source.names, "The model")
     return source.read().distinct(column)[0].drop_nulls().to_list()
