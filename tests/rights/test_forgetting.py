@@ -337,3 +337,16 @@ def test_a_sharded_ensemble_keeps_no_text_of_the_forgotten_and_says_when_it_is_e
     assert b"windmill of p7." not in pickle.dumps(model.forget("p7"))
     with pytest.raises(tabtrust.InputError, match="Everyone"):
         model.forget(without(table, ["p7"])["id"]).predict(table)
+
+
+def test_ids_need_no_header_and_no_certificate_is_replaced(folder, rng):
+    table = pl.DataFrame({"id": range(200), "x": rng.random(200), "y": rng.random(200) < 0.5})
+    model = tabtrust.train(table, label="y", id="id").model
+    (folder / "ids.csv").write_text("3\n4\n")
+    bare = tabtrust.Layout(no_header=True)
+    assert tabtrust.forget(model, "ids.csv", layout=bare, certificate="c.txt").people == 2
+    with pytest.raises(tabtrust.InputError, match="only proof"):
+        tabtrust.forget(model, [5], certificate="c.txt")
+    with pytest.raises(tabtrust.InputError, match="single id in a list"):
+        tabtrust.forget(model, "5")
+    assert len(model) == 198
