@@ -12,7 +12,7 @@ import tabtrust
 
 SMALL = "resume_callbacks", "received_callback", ["race", "gender"], 1
 LARGE = "insurance_bemtpl97", "claim", ["sex", "fuel"], 1
-LEAKS = "nclaims", "amount", "average"
+LEFT_OUT = "nclaims", "amount", "average", "job_ad_id"
 _PROJECT = """
 [system]
 name = "Benchmark"
@@ -55,7 +55,7 @@ def _cell(bench: Bench, line: str, twin: Callable[[], object], times: int) -> st
 def _prepare(source: Path, label: str, groups: list[str], times: int) -> tuple[int, int]:
     """Copies have their decimals moved a little, so that they are new rows."""
     rng = np.random.default_rng(0)
-    table = pl.concat([pl.read_parquet(source).drop(LEAKS, strict=False)] * times)
+    table = pl.concat([pl.read_parquet(source).drop(LEFT_OUT, strict=False)] * times)
     if times > 1:
         decimals = [each for each in table if each.dtype.is_float()]
         table = table.with_columns(

@@ -20,7 +20,8 @@ from tabtrust.report.content import SMALLEST_CELL, Progress, silent
 from tabtrust.table.bands import Bands, Groups
 from tabtrust.table.layout import Layout
 
-MOST_ATTACKED = 100_000
+MOST_ATTACKED, _FEWEST_ATTACKED = 100_000, 15_000
+_MOST_COMPARISONS = 15 * 10**9
 """Rows of the real table, and of the holdout. The release is always searched whole."""
 
 
@@ -61,7 +62,9 @@ def assess(tables: Tables, groupings: Sequence[Sequence[Bands]], progress: Progr
     everyone = Cohort.of(keys, tables.rows(REAL), persons)
     copies = Copies.of(keys, released_keys, everyone)
 
-    cohort = everyone.at_most(MOST_ATTACKED)
+    # Each person is compared with every released row, so a longer release affords fewer.
+    afforded = max(_MOST_COMPARISONS // tables.rows(RELEASED), _FEWEST_ATTACKED)
+    cohort = everyone.at_most(min(afforded, MOST_ATTACKED))
     released_rows, repeats = distinct_rows(released_keys)
     # By name, so that the order of the columns changes nothing.
     columns = sorted(tables.columns, key=lambda column: column.name)
