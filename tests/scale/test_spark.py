@@ -104,8 +104,13 @@ def test_apply_gives_a_spark_table_with_the_same_types(remote):
 
 def test_evaluate_takes_spark_tables(spark, remote):
     other = loans(seed=1)
-    ours = tabtrust.evaluate(remote, spark.createDataFrame(other.to_arrow())).to_dict()
-    assert_alike(ours["closeness"], tabtrust.evaluate(LOANS, other).to_dict()["closeness"])
+    ours = tabtrust.evaluate(remote, spark.createDataFrame(other.to_arrow()))
+    # The yardsticks are drawn by position, and Spark's rows have no order.
+    errors = (
+        [each.error.synthetic for each in result.usefulness.closeness]
+        for result in (ours, tabtrust.evaluate(LOANS, other))
+    )
+    assert_alike(*errors)
 
 
 def test_an_empty_table_is_like_a_local_one(remote):
