@@ -25,7 +25,7 @@ def on_spark(bench: Bench) -> None:
     """The difference between the two lengths leaves out the cost of starting."""
     lengths = [f"{each}M rows" for each in SPARK_MILLIONS]
     print_header(f"On {MASTER}", "", *lengths, "core-microseconds a row")
-    for name, jobs in _jobs(bench, SPARK_MILLIONS).items():
+    for name, jobs in [*_jobs(bench, SPARK_MILLIONS).items()][:4]:
         short, long = (command(bench, *job, "--spark", MASTER).seconds for job in jobs)
         slope = 2 * (long - short) / (SPARK_MILLIONS[1] - SPARK_MILLIONS[0])
         print_row(name, f"{short:.0f} s", f"{long:.0f} s", f"{slope:.1f}")

@@ -3,6 +3,7 @@
 Only `mapInArrow` is used, and pyspark is imported only once it is needed.
 """
 
+import atexit
 import itertools
 import operator
 import os
@@ -28,7 +29,8 @@ Frame: TypeAlias = Any
 
 _PARCELS = "share long, part binary"
 # More results than this are merged on the executors first, so that they cannot flood the driver.
-_MOST_COLLECTED, _MERGERS = 64, 8
+_MERGERS = 4
+_CORES_IF_UNKNOWN = 100
 _VERSIONS = f"tabtrust {tabtrust.__version__} and polars {pl.__version__}"
 
 
@@ -50,12 +52,11 @@ def session_of(spark: Session | str) -> Session:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         settings["spark.ui.enabled"] = "false"
     with explaining(f"could not start at {spark}", "Check the master, and that Java 17 is there."):
-        return (
-            SparkSession.builder.master(spark)
-            .appName("tabtrust")
-            .config(map=settings)
-            .getOrCreate()
-        )
+        builder = SparkSession.builder.master(spark).appName("tabtrust")
+        session = builder.config(map=settings).getOrCreate()
+    # A cluster that is left to die with the process prints a stack trace.
+    atexit.register(session.stop)
+    return session
 
 
 def spread(items: Sequence[Part], session: Session | None) -> Parts[Part]:
@@ -102,8 +103,11 @@ class SparkParts(Parts[Part], Generic[Part]):
             rest = iter(each)
             return (reduce(merge, rest, first) for first in rest)
 
-        parcels = self.map(work).through(merged)._parcels()
-        if self.cache is None or self.cache.count > _MOST_COLLECTED:
+        # Each task has a cost of its own and gives a result, so kept parts go into few.
+        tasks = None if self.cache is None else min(self.cache.count, 2 * _cores(self.frame))
+        own = self if tasks is None else replace(self, frame=self.frame.coalesce(tasks))
+        parcels = own.map(work).through(merged)._parcels()
+        if tasks is None or tasks > _MERGERS:
             gathered = SparkParts(parcels.repartition(_MERGERS), _unpacked)
             parcels = gathered.through(merged)._parcels()
         with explaining():
@@ -142,8 +146,7 @@ class SparkParts(Parts[Part], Generic[Part]):
         parts, expected = self.parts, _VERSIONS
 
         def parcel(number: int, content: object) -> Any:
-            packed = pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
-            return pyarrow.record_batch({"share": [number], "part": [packed]})
+            return pyarrow.record_batch({"share": [number], "part": [_sealed(content)]})
 
         def packed(batches: Iterator[Any]) -> Iterator[Any]:
             try:
@@ -171,6 +174,12 @@ class _Cache:
             _opened(failure)
 
 
+def _cores(frame: Frame) -> int:
+    """Spark Connect does not say."""
+    is_connect = ".connect." in type(frame).__module__
+    return _CORES_IF_UNKNOWN if is_connect else frame.sparkSession.sparkContext.defaultParallelism
+
+
 def _forget(frame: Frame) -> None:
     # A session that has stopped has let go of everything already.
     with suppress(Exception):
@@ -181,8 +190,19 @@ def _unpacked(batches: Iterator[Any]) -> Iterator[Any]:
     return (_opened(each.as_buffer()) for batch in batches for each in batch.column("part"))
 
 
-def _opened(packed: Any) -> Any:
-    content = pickle.loads(packed)
+def _sealed(content: object) -> bytes:
+    """Java copies a part several times on its way, and has little memory by default."""
+    import pyarrow
+
+    plain = pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
+    return len(plain).to_bytes(8) + bytes(pyarrow.compress(plain, "zstd", asbytes=True))
+
+
+def _opened(sealed: Any) -> Any:
+    import pyarrow
+
+    view = memoryview(sealed)
+    content = pickle.loads(pyarrow.decompress(view[8:], int.from_bytes(view[:8]), "zstd"))
     if isinstance(content, TabtrustError):
         raise content
     return content
@@ -199,8 +219,8 @@ def _require_versions(expected: str) -> None:
 @contextmanager
 def explaining(
     what: str = "could not finish the job",
-    advice: str = "Every executor needs tabtrust, and any file under the same path. Spark's logs "
-    "have the details.",
+    advice: str = "Every executor needs tabtrust, and any file under the same path; or Spark may "
+    "need more memory. Its logs have the details.",
 ) -> Iterator[None]:
     """Spark's own messages are pages long and may quote cells, so they stay as the cause."""
     from py4j.protocol import Py4JError
