@@ -139,9 +139,7 @@ class _Step:
             return pl.DataFrame([*answers, *label.stored(as_text)])
         own, known = batch.rows.only(self.names).stored(as_text), batch.rows.conventions
         added = pl.Series(self.column, batch.predictions, nan_to_null=True)
-        if as_text and known.decimal_mark == "," and not known.typed:
-            added = added.cast(pl.String).str.replace(".", ",", literal=True)
-        return pl.DataFrame([*own, added])
+        return pl.DataFrame([*own, known.written(added) if as_text else added])
 
     def tallied(self, as_text: bool, batch: _Batch) -> tuple[pl.DataFrame, _Tally]:
         if not as_text and not isinstance(self.model, Scheme):

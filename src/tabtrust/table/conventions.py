@@ -55,6 +55,12 @@ class Conventions:
     doubted: str = ""
     typed: bool = True
 
+    def written(self, numbers: pl.Series) -> pl.Series:
+        """A new column of numbers, for a text file that is made from this table."""
+        if self.decimal_mark != "," or self.typed:
+            return numbers
+        return numbers.cast(pl.String).str.replace(".", ",", literal=True)
+
     def is_decimal(self, mark: str) -> bool | None:
         """Whether 1.234, if written with this mark, is a little over one."""
         if self.typed and mark == ".":

@@ -195,7 +195,7 @@ class Reasons(Result):
             for at, own in enumerate(ranks)
         )
         score, known = pl.Series("prediction", self.predictions), self._rows.conventions
-        if as_text and known.decimal_mark == "," and not known.typed:
-            score = score.cast(pl.String).str.replace(".", ",", literal=True)
-        scores = [score] * ("prediction" not in self._rows.names)
+        scores = [known.written(score) if as_text else score] * (
+            "prediction" not in self._rows.names
+        )
         return [*scores, pl.Series("adverse", self.adverse), *reasons, pl.Series("near_tie", ties)]
