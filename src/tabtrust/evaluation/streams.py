@@ -9,6 +9,7 @@ import numpy as np
 from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.counting.counts import count_parts
 from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.counting.keys import Keys
 from tabtrust.evaluation.copying import keys_of
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness.samples import DECILES
@@ -35,9 +36,10 @@ class Streams:
     @classmethod
     def of(cls, tables: Tables) -> "Streams":
         """Reads each of the tables' `parts` once."""
+        cells = [_cells(each, MAX_CELLS) for each in tables.columns]
+        coded = partial(_coded, tables.columns, cells, keys_of(tables.columns, REAL))
         real, released = (
-            parts.map(partial(_coded, tables.columns, table)).kept()
-            for table, parts in enumerate(tables.parts)
+            parts.map(partial(coded, table)).kept() for table, parts in enumerate(tables.parts)
         )
         copied = released.total(lambda part: part[1])
         codes = real.map(lambda part: part[0]), released.map(lambda part: part[0])
@@ -77,23 +79,25 @@ def _domain(columns: Sequence[Coded], labels: int) -> Domain:
     return Domain([*map(len, levels)], [[level] for level in levels])
 
 
-def _coded(columns: Sequence[Coded], table: int, rows: Rows) -> tuple[Codes, Flags]:
-    """A part's codes, and which rows of the real sample a part of the release holds."""
+def _coded(
+    columns: Sequence[Coded], cells: Sequence[Ints], sampled: Keys, table: int, rows: Rows
+) -> tuple[Codes, Flags]:
+    """A part's codes, and which of the real `sampled` rows a part of the release holds."""
     codes, ids = np.empty((len(columns), len(rows)), np.uint16), []
-    for column, out in zip(columns, codes, strict=True):
+    for column, of_id, out in zip(columns, cells, codes, strict=True):
         own, numbers = column.find(rows, table)
         ids.append(own.astype(np.int32))
         if len(column.numbers):
             # A range ends on a sampled number, so a new number goes with the next one up.
             new = np.flatnonzero((own < 0) & ~np.isnan(numbers))
             own[new] = np.searchsorted(column.numbers[:-1], numbers[new])
-        out[:] = _cells(column, MAX_CELLS)[own]
+        out[:] = of_id[own]
     narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))
     if table != RELEASED:
         return narrow, np.zeros(0, bool)
     known = np.flatnonzero(np.min(ids, axis=0) >= 0)
     found = [each.over([own[known]]) for each, own in zip(columns, ids, strict=True)]
-    return narrow, np.isin(keys_of(columns, REAL), keys_of(found, 0))
+    return narrow, np.isin(sampled, keys_of(found, 0))
 
 
 def _errors(real: Ints, released: Ints, rng: np.random.Generator) -> Floats:
