@@ -60,10 +60,10 @@ def coded(rows: Rows, name: str, codes: Collection[str] = ()) -> Coded:
 
 @dataclass(frozen=True)
 class FeatureChoice:
-    """Of the `candidates`, those that are `barred`, each for a reason, are read only if `asked` for.
+    """Those `candidates` that are `barred`, each for a reason, are read only if `asked` for.
 
-    `protected` are the columns whose copies are
-    barred, and `proxies` the names from which one of those can mostly be guessed.
+    `protected` are the columns whose copies are barred. `proxies` maps a candidate to the one of
+    those that can mostly be guessed from it.
     """
 
     candidates: tuple[str, ...]
@@ -168,7 +168,7 @@ class FeatureChoice:
             )
 
     def require_no_label_copy(self, rows: Rows, label: YesNo) -> None:
-        """Refuse columns that give the `label` away. If asked for, only an exact copy is refused."""
+        """Refuse columns that give the `label` away. Of those asked for, only exact copies."""
         known = np.flatnonzero(label.known)
         yes = label.yes[known]
 
