@@ -50,6 +50,11 @@ def test_one_release_may_take_the_whole_cap_and_then_none_is_left(path, cap):
     assert path.read_bytes() == before
 
 
+def test_a_refusal_gives_the_cap_once(path):
+    with pytest.raises(BudgetError, match=r"which is 1 over its cap of 2\. The most that fits is"):
+        Ledger(path, 2).charge(budget(3), None)
+
+
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.floats(-1, 5), st.floats(0.1, 0.9), st.booleans(), st.sampled_from([1e-9, 1e-6]))
 def test_the_epsilon_that_a_refusal_suggests_is_the_most_that_fits(

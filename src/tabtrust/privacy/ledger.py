@@ -94,7 +94,7 @@ class Ledger:
                 f"This release would take the ledger {self.path} from epsilon "
                 f"{rounded_up(before.epsilon)} to {rounded_up(after.epsilon)}, which is "
                 f"{after.epsilon - after.cap:.3g} over its cap of {after.cap:g}. "
-                f"{after.cap:g}. {fitting if most else 'None is left.'}"
+                f"{fitting if most else 'None is left.'}"
             )
         return after
 
