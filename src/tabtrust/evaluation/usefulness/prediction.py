@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.errors import InputError
+from tabtrust.evaluation.boosting import Boosted
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness.samples import Between
-from tabtrust.kernels import THREADS
+from tabtrust.kernels import in_threads
 from tabtrust.table.coding import Coded
 from tabtrust.table.people import head_count
 
@@ -43,6 +44,10 @@ class _Examples:
     def known(self) -> "_Examples":
         return self[~np.isnan(self.outcomes)]
 
+    def at_most(self, rows: int, rng: np.random.Generator) -> "_Examples":
+        held = len(self.outcomes)
+        return self[rng.choice(held, rows, replace=False)] if held > rows else self
+
 
 def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Prediction:
     """Without a holdout, a quarter of the real people are kept from the model on real rows."""
@@ -73,12 +78,10 @@ def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Predicti
             f"{_FEWEST_ROWS}. Leave out --target, or choose another column."
         )
     texts = [at for at, column in enumerate(features) if not len(column.numbers)]
+    trainings = [each.at_most(MOST_TRAINING_ROWS, rng) for each in (real, synthetic)]
+    guesses = in_threads(lambda each: _fit_and_guess(each, test, texts, classes), trainings)
     # Shuffled columns say nothing of the target, so the best model of them is a constant.
-    guesses = [
-        _fit_and_guess(real, test, texts, classes, rng),
-        _fit_and_guess(synthetic, test, texts, classes, rng),
-        _constant(real.outcomes, classes, len(test.outcomes)),
-    ]
+    guesses.append(_constant(real.outcomes, classes, len(test.outcomes)))
     scores = [_metrics(test.outcomes, guess, classes) for guess in guesses]
     return Prediction(
         target.name,
@@ -125,26 +128,12 @@ def as_feature(column: Coded) -> NDArray[np.float32]:
     return ids
 
 
-def _fit_and_guess(
-    training: _Examples, test: _Examples, texts: list[int], classes: int, rng: np.random.Generator
-) -> Floats:
-    """LightGBM with its defaults. A guess is an amount, or a row of probabilities."""
-    import lightgbm
-
-    if len(training.outcomes) > MOST_TRAINING_ROWS:
-        training = training[rng.choice(len(training.outcomes), MOST_TRAINING_ROWS, replace=False)]
-    settings: dict[str, Any] = {"verbose": -1, "num_threads": THREADS, "deterministic": True}
-    settings |= {"force_row_wise": True, "objective": "binary" if classes else "regression"}
-    if classes > 2:
-        # Without a penalty, the leaves of a rare class run away.
-        settings |= {"objective": "multiclass", "num_class": classes, "lambda_l2": 1}
+def _fit_and_guess(training: _Examples, test: _Examples, texts: list[int], classes: int) -> Floats:
+    """A guess is an amount, or a row of probabilities."""
     # LightGBM keeps outcomes in single precision.
     centre, unit = (0, 1) if classes else (training.outcomes.mean(), training.outcomes.std() or 1)
-    rows = lightgbm.Dataset(
-        training.features, (training.outcomes - centre) / unit, categorical_feature=texts
-    )
-    guess = np.asarray(lightgbm.train(settings, rows).predict(test.features)) * unit + centre
-    return np.stack([1 - guess, guess], axis=1) if classes == 2 else guess
+    model = Boosted.fit(training.features, texts, (training.outcomes - centre) / unit, classes)
+    return model.predict(test.features) * unit + centre
 
 
 def _constant(outcomes: Floats, classes: int, rows: int) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.evaluation.boosting import Boosted
 
 METRICS = {"auc": "AUC", "accuracy": "accuracy", "log_loss": "log loss"}
 _MANY_ROWS = 10_000
@@ -46,29 +47,17 @@ def guesses(version: Version, target: Ints, training: Ints, test: Ints) -> Float
     merged = len(kinds) > max(_MANY_ROWS, 2 * len(distinct))
     kinds, weights = (distinct, counts) if merged else (kinds, None)
     matrix = version.matrix[kinds // classes]
-    model = boosted(matrix, version.texts, kinds % classes, weights, classes)
+    rounds = 100 if classes == 2 else 30
+    model = Boosted.fit(
+        matrix, version.texts, kinds % classes, classes, weights=weights, rounds=rounds
+    )
     asked, places = np.unique(version.of_row[test], return_inverse=True)
-    chances = np.asarray(model.predict(version.matrix[asked], num_threads=1))[places]
-    return np.stack([1 - chances, chances], axis=1) if classes == 2 else chances
+    return model.predict(version.matrix[asked])[places]
 
 
-def boosted(
-    matrix: Any, texts: Sequence[int], target: Ints, weights: Ints | None, classes: int = 2
-) -> Any:
-    """LightGBM with its defaults, on one thread."""
-    import lightgbm
-
-    settings: dict[str, Any] = {"verbose": -1, "num_threads": 1, "objective": "binary"}
-    settings |= {"deterministic": True, "force_row_wise": True}
-    if classes > 2:
-        settings |= {"objective": "multiclass", "num_class": classes, "lambda_l2": 1}
-    if weights is not None:
-        # Its limits count given rows, so one on their curvature stands in for the 20 to a leaf.
-        share = np.average(target > 0, weights=weights)
-        settings |= {"min_data_in_leaf": 0, "min_sum_hessian_in_leaf": 15 * share * (1 - share)}
-        settings |= {"min_data_in_bin": 1, "min_data_per_group": 1, "cat_smooth": 0}
-    rows = lightgbm.Dataset(matrix, target, weight=weights, categorical_feature=list(texts))
-    return lightgbm.train(settings, rows, 100 if classes == 2 else 30)
+def boosted(matrix: Any, texts: Sequence[int], target: Ints, weights: Ints | None) -> Any:
+    """LightGBM's own model of two classes, for reading its trees."""
+    return Boosted.fit(matrix, texts, target, 2, weights=weights).booster
 
 
 def mark(metric: str, truth: Flags, chances: Floats) -> Mark:
