@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from collections import Counter
 from itertools import combinations
 
@@ -105,6 +108,98 @@ def test_the_unit_of_the_target_changes_no_score(unit):
     ]
     first, second = (list(each.usefulness.prediction.metrics["r_squared"]) for each in scores)
     assert first == pytest.approx(second, abs=1e-3)
+
+
+def earners(seed, rows=800):
+    rng = np.random.default_rng(seed)
+    age, hours = rng.integers(18, 70, rows), rng.integers(10, 60, rows)
+    income = np.rint(600 * age + 500 * hours + rng.normal(0, 4000, rows))
+    return pl.DataFrame({"age": age, "hours": hours, "income": income})
+
+
+def with_income(frame, rows, amounts):
+    return frame.with_columns(frame["income"].clone().scatter(list(rows), amounts))
+
+
+def income_model(real, released, holdout=None):
+    result = tabtrust.evaluate(real, released, holdout=holdout, target="income")
+    return result.usefulness.prediction
+
+
+@pytest.mark.parametrize(
+    ("tables", "rows", "amount"),
+    [
+        ([0], 1, 999_999_999),
+        ([1], 1, 999_999_999),
+        ([2], 1, 999_999_999),
+        ([0], 20, 999_999),
+        ([0, 1, 2], 20, -999_999_999),
+        ([1], 1, 1e300),
+    ],
+)
+def test_an_outlier_in_any_table_leaves_r_squared_as_it_was(tables, rows, amount):
+    clean = [earners(seed) for seed in range(3)]
+    dirty = [
+        with_income(each, range(rows), amount) if at in tables else each
+        for at, each in enumerate(clean)
+    ]
+    expected, found = (list(income_model(*each).metrics["r_squared"]) for each in (clean, dirty))
+    assert found == pytest.approx(expected, abs=0.02)
+    assert found[0] > 0.8
+
+
+@pytest.mark.parametrize("row", range(4))
+def test_an_outlier_on_either_side_of_the_real_rows_own_split_does_no_harm(row):
+    real = with_income(earners(0), [4 * row], 999_999_999)
+    scores = income_model(real, earners(1)).metrics["r_squared"]
+    assert min(scores.resampled, scores.synthetic) > 0.8
+
+
+@pytest.mark.parametrize(("rows", "amount"), [(8, 1e7), (80, 999_999_999), (800, 1e300)])
+@pytest.mark.parametrize("real_outliers", [0, 1])
+def test_a_release_with_many_wild_amounts_predicts_badly(rows, amount, real_outliers):
+    real = with_income(earners(0), range(real_outliers), 999_999_999)
+    released = with_income(earners(1), range(rows), amount * np.linspace(1, 2, rows))
+    model = income_model(real, released)
+    assert -np.inf < model.metrics["r_squared"].synthetic < 0
+    assert model.metrics["r_squared"].resampled > 0.8
+    assert model.synthetic_outliers == rows > 5 >= model.synthetic_outliers_left_out
+
+
+def test_rare_amounts_among_zeros_are_no_outliers():
+    real, released = (
+        earners(seed, 3000).with_columns(
+            income=pl.col("income") * ((pl.col("age") > 66) & (pl.col("hours") > 45))
+        )
+        for seed in range(2)
+    )
+    model = income_model(real, released)
+    assert model.synthetic_outliers == 0
+    assert model.metrics["r_squared"].synthetic > 0.7
+
+
+COUNTING_THREADS = """
+import os, threading, time, lightgbm, tabtrust
+def native():
+    time.sleep(0.1)
+    tasks = [f"/proc/self/task/{each}/comm" for each in os.listdir("/proc/self/task")]
+    return sum(open(each).read() == open("/proc/self/comm").read() for each in tasks)
+table, most, predict = tabtrust.adult().head(500), [], lightgbm.Booster.predict
+def watched(*arguments, **settings):
+    guess = predict(*arguments, **settings)
+    most.append(native() - threading.active_count())
+    return guess
+lightgbm.Booster.predict, before, settings = watched, native() - 1, dict(os.environ)
+tabtrust.evaluate(table, table, target="income")
+print(len(most), max(0, min(most) - before), settings == os.environ)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_lightgbm_starts_no_thread_that_could_spin():
+    plain = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    line = [sys.executable, "-c", COUNTING_THREADS]
+    assert subprocess.check_output(line, env=plain, timeout=300).split() == [b"2", b"0", b"True"]
 
 
 def test_a_release_with_one_class_predicts_like_a_blind_guess():

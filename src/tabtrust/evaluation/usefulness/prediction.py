@@ -11,6 +11,7 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.errors import InputError
 from tabtrust.evaluation.boosting import Boosted
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
+from tabtrust.evaluation.usefulness import outliers
 from tabtrust.evaluation.usefulness.samples import Between
 from tabtrust.kernels import in_threads
 from tabtrust.table.coding import Coded
@@ -21,16 +22,24 @@ _MOST_CLASSES = 30
 _MOST_NUMERIC_CLASSES = 5
 _MOST_LABELS = 250
 _FEWEST_ROWS = 20
+_WILDEST = 1e100
+"""In units of the largest real amount. Squares of anything smaller add up to a finite number."""
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """The first of the `metrics` is the main one. Each `resampled` is the model on real rows."""
+    """The first of the `metrics` is the main one. Each `resampled` is the model on real rows.
+
+    The release has `synthetic_outliers` amounts far outside the usual range of the real ones. Its
+    model was trained without `synthetic_outliers_left_out` of them.
+    """
 
     target: str
     tested_on: str
     test_rows: int
     metrics: dict[str, Between]
+    synthetic_outliers: int = 0
+    synthetic_outliers_left_out: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +60,10 @@ class _Examples:
 
 def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Prediction:
     """Without a holdout, a quarter of the real people are kept from the model on real rows."""
-    outcomes, classes = _outcomes(target, tables)
+    of_id, classes = _outcomes(target, tables)
+    outcomes, far, left_out = [of_id[ids] for ids in target.ids], 0, 0
+    if not classes:
+        outcomes, far, left_out = _without_outliers(outcomes)
     features = [column for column in columns if column is not target]
     if not features:
         raise InputError(f"--target needs other columns from which to predict {target.name!r}.")
@@ -59,9 +71,9 @@ def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Predicti
     examples = [
         _Examples(
             np.stack([at[each.ids[table]] for at, each in zip(lookups, features, strict=True)], 1),
-            outcomes[ids],
+            own,
         )
-        for table, ids in enumerate(target.ids)
+        for table, own in enumerate(outcomes)
     ]
     rng, has_holdout = np.random.default_rng(0), len(examples) > HOLDOUT
     if has_holdout:
@@ -88,6 +100,8 @@ def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Predicti
         "holdout" if has_holdout else "real",
         len(test.outcomes),
         {name: Between(*(each[name] for each in scores)) for name in scores[0]},
+        far,
+        left_out,
     )
 
 
@@ -104,7 +118,7 @@ def _outcomes(target: Coded, tables: Tables) -> tuple[Floats, int]:
     held = np.flatnonzero(target.counts[REAL][:-1])
     outcomes = np.full(target.size, np.nan)
     if (held < len(target.numbers)).sum() > _MOST_NUMERIC_CLASSES:
-        outcomes[: len(target.numbers)] = target.numbers / abs(target.numbers).max()
+        outcomes[: len(target.numbers)] = target.numbers
         return outcomes, 0
     # A score on a class of a few people would describe them.
     people = head_count(target.ids[REAL], target.size, tables.persons(REAL))
@@ -117,6 +131,22 @@ def _outcomes(target: Coded, tables: Tables) -> tuple[Floats, int]:
         )
     outcomes[held] = np.arange(len(held))
     return outcomes, len(held)
+
+
+def _without_outliers(amounts: list[Floats]) -> tuple[list[Floats], int, int]:
+    """Each table's amounts, rescaled, with NaN for those left out; and the release's two counts."""
+    real = np.concatenate([own for table, own in enumerate(amounts) if table != RELEASED])
+    real = real[~np.isnan(real)]
+    bounds = outliers.fences(real)
+    left_out = [outliers.outside(own, bounds) for own in amounts]
+    far = int(left_out[RELEASED].sum())
+    left_out[RELEASED] = outliers.excused(amounts[RELEASED], real, bounds)
+    unit = float(abs(real[~outliers.outside(real, bounds)]).max())
+    kept = [
+        np.where(flags, np.nan, own.clip(-_WILDEST * unit, _WILDEST * unit) / unit)
+        for flags, own in zip(left_out, amounts, strict=True)
+    ]
+    return kept, far, int(left_out[RELEASED].sum())
 
 
 def as_feature(column: Coded) -> NDArray[np.float32]:
