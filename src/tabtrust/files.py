@@ -3,17 +3,30 @@
 import hashlib
 import json
 import os
-import secrets
+import re
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tabtrust.drafts import draft_in
 from tabtrust.errors import InputError
 
 FilePath = str | os.PathLike[str]
 Writer = Callable[[Path], object]
+
+_OTHER_FORMATS = re.compile(
+    r"\.(csv|tsv|txt|md|json|jsonl|ndjson|xml|ya?ml|toml|html?|pdf|docx?|png|svg"  # text and pages
+    r"|xls[xmb]?|ods|parquet|pq|arrow|feather|ipc|orc|avro|sav|zsav|dta|sas7bdat|xpt"  # tables
+    r"|sql|db|sqlite3?|duckdb|py|ipynb|r|sas|js|java|jar|c|cpp"  # databases and code
+    r"|pkl|pickle|joblib|dill|skops|onnx|pmml|pfa|rds|rda|rdata|mat|npy|npz|h5|hdf5|keras"  # models
+    r"|pt|pth|pb|tflite|safetensors|mlmodel|cbm|ubj|gz|tgz|bz2|xz|zst|tar|7z)",  # and packed files
+    re.IGNORECASE,
+)
+_PROBE_BYTES = 2**16
+"""More than a block of any common disk, so that writing it needs new space."""
 
 
 def require_file(path: FilePath) -> Path:
@@ -67,33 +80,38 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Sequence[Path] = (
         earlier.append(path)
 
 
+def check_model_name(path: FilePath) -> None:
+    """Refuse a name that promises another format."""
+    if _OTHER_FORMATS.fullmatch(suffix := Path(path).suffix):
+        raise InputError(
+            f"A model is written in tabtrust's own format, not as {suffix}. "
+            f"Name it {Path(path).with_suffix('.model')} instead of {path}."
+        )
+
+
 def write_together(writers: Mapping[Path, Writer]) -> None:
     """Let each writer fill a temporary file, then move them all into place."""
     check_outputs(writers)
     staged: dict[Path, Path] = {}
-    try:
+    with ExitStack() as stack:
         for path, write in writers.items():
-            target = _real(path)
-            stem = f".tabtrust-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}"
-            draft = target.with_name(f"{stem}-{secrets.token_hex(6)}.part")
-            staged[draft] = target
+            target, confidential = _real(path), isinstance(write, Confidential)
             with _explaining(path, "written"):
-                if isinstance(write, Confidential):
-                    # A killed run's draft may hold what this version is meant to be rid of.
-                    for stale in target.parent.glob(f"{stem}-*.part"):
-                        stale.unlink(missing_ok=True)
+                draft = stack.enter_context(draft_in(target.parent, target.name, confidential))
                 # A file that its owner has locked down stays locked down.
-                draft.touch(target.stat().st_mode & 0o777 | 0o200 if target.exists() else 0o666)
-                write(draft)
+                mode = target.stat().st_mode & 0o777 | 0o200 if target.exists() else 0o666
+                draft.touch(0o600 if confidential else mode)
+                _fill(draft, write, path)
                 with draft.open("rb+") as written:
                     os.fsync(written.fileno())
+                # A stored model can be rewritten, to forget someone, whatever it is called.
+                if _is_model(draft) and not _is_model(target):
+                    check_model_name(path)
+            staged[draft] = target
         for draft, target in staged.items():
             with _explaining(target, "written"):
                 draft.replace(target)
             _settle(target.parent)
-    finally:
-        for draft in staged:
-            draft.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -156,6 +174,44 @@ def _explaining(path: Path, verb: str) -> Iterator[None]:
         raise InputError(
             f"{path} could not be {verb} ({reason}). Check the path and the disk, and try again."
         ) from None
+
+
+def _fill(draft: Path, write: Writer, path: Path) -> None:
+    """A writer also reads inputs and uses working space, and their failures are not the draft's."""
+    try:
+        write(draft)
+    except OSError as error:
+        reason = error.strerror or str(error)
+        if isinstance(error.filename, str | os.PathLike) and Path(error.filename) != draft:
+            raise InputError(
+                f"{error.filename} could not be used ({reason}), so {path} was not written. "
+                "Check that file and its disk, and try again."
+            ) from None
+        if _has_room(draft):
+            raise InputError(
+                f"{path} was not written ({reason}), though its own disk has room. Check the "
+                f"inputs, and the temporary folder {tempfile.gettempdir()}: TMPDIR sets another."
+            ) from None
+        raise
+
+
+def _has_room(draft: Path) -> bool:
+    """An error in writing to an open file does not name the file, so the draft is tried."""
+    with suppress(OSError):
+        with draft.open("ab") as file:
+            file.write(os.urandom(_PROBE_BYTES))
+            file.flush()
+            os.fsync(file.fileno())
+        return True
+    return False
+
+
+def _is_model(path: Path) -> bool:
+    """Whether it is a zip whose first member is a model's document, as `archive` writes them."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(40)
+        return start.startswith(b"PK") and start.endswith(b"model.json")
+    return False
 
 
 def _settle(folder: Path) -> None:

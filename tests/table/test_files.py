@@ -1,10 +1,15 @@
 import errno
+import os
+import signal
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from tabtrust import InputError
-from tabtrust.files import check_outputs, require_file, text_writer, write_together
+from tabtrust.files import Confidential, check_outputs, require_file, text_writer, write_together
 
 
 @pytest.fixture
@@ -37,6 +42,74 @@ def test_a_failure_in_the_last_file_changes_nothing(failure, seen, cause, old):
     with pytest.raises(seen, match=cause):
         write_together({old: text_writer("one"), Path("new.csv"): fail})
     assert listing() == {"old.csv": "old"}
+
+
+def python(script):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    imports = "from pathlib import Path; from tabtrust.files import *\n"
+    return subprocess.Popen([sys.executable, "-c", imports + script], text=True, **pipes)
+
+
+PAUSING = """
+def pause(draft):
+    draft.write_text("real rows")
+    print(flush=True)
+    input()
+write_together({Path("a.csv"): text_writer("more rows"), Path("b.csv"): Confidential(pause)})
+"""
+
+
+@pytest.mark.usefixtures("folder")
+def test_the_drafts_of_a_killed_run_go_when_anything_is_next_written_there():
+    Path(".mine.part").write_text("not ours")
+    with python(PAUSING) as killed:
+        killed.stdout.readline()
+        killed.send_signal(signal.SIGKILL)
+    assert "real rows" in listing().values()
+    write_together({Path("other.csv"): text_writer("new")})
+    assert listing() == {".mine.part": "not ours", "other.csv": "new"}
+
+
+def test_a_draft_without_a_lock_is_abandoned(old):
+    Path(".tabtrust-0123456789ab-ba9876543210.part").write_text("real rows")
+    write_together({old: text_writer("new")})
+    assert listing() == {"old.csv": "new"}
+
+
+@pytest.mark.usefixtures("folder")
+def test_the_drafts_of_a_live_run_stay():
+    with python(PAUSING) as live:
+        live.stdout.readline()
+        write_together({Path("b.csv"): Confidential(text_writer("in between"))})
+        assert live.communicate("\n") == ("", "")
+    assert listing() == {"a.csv": "more rows", "b.csv": "real rows"}
+
+
+@pytest.mark.usefixtures("folder")
+def test_a_run_spares_its_own_drafts():
+    write_together({Path("a.csv"): lambda _: write_together({Path("b.csv"): text_writer("b")})})
+    assert listing() == {"a.csv": "", "b.csv": "b"}
+
+
+@pytest.mark.usefixtures("folder")
+@pytest.mark.parametrize("named", [None, "elsewhere/input.csv"])
+def test_another_files_failure_is_not_blamed_on_the_output(named):
+    def fail(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), named)
+
+    with pytest.raises(InputError) as caught:
+        write_together({Path("new.csv"): fail})
+    assert (named or f"temporary folder {tempfile.gettempdir()}") in str(caught.value)
+    assert "new.csv was not written" in str(caught.value)
+    assert not listing()
+
+
+@pytest.mark.usefixtures("folder")
+def test_an_output_that_cannot_grow_is_blamed():
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))\n"
+    with python(limit + "write_together({Path('a.csv'): text_writer('x' * 10**7)})") as run:
+        assert "a.csv could not be written (File too large)" in run.communicate()[1]
+    assert not listing()
 
 
 def test_a_private_file_stays_private(old):
