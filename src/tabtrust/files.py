@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import re
+import secrets
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,8 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tabtrust.drafts import draft_in
 from tabtrust.errors import InputError
+
+if sys.platform != "win32":
+    import fcntl
 
 FilePath = str | os.PathLike[str]
 Writer = Callable[[Path], object]
@@ -25,6 +29,8 @@ _OTHER_FORMATS = re.compile(
     r"|pt|pth|pb|tflite|safetensors|mlmodel|cbm|ubj|gz|tgz|bz2|xz|zst|tar|7z)",  # and packed files
     re.IGNORECASE,
 )
+_TAG = "[0-9a-f]" * 12
+_IN_USE = PermissionError if sys.platform == "win32" else BlockingIOError
 _PROBE_BYTES = 2**16
 """More than a block of any common disk, so that writing it needs new space."""
 
@@ -97,7 +103,7 @@ def write_together(writers: Mapping[Path, Writer]) -> None:
         for path, write in writers.items():
             target, confidential = _real(path), isinstance(write, Confidential)
             with _explaining(path, "written"):
-                draft = stack.enter_context(draft_in(target.parent, target.name, confidential))
+                draft = stack.enter_context(_draft_in(target.parent, target.name, confidential))
                 # A file that its owner has locked down stays locked down.
                 mode = target.stat().st_mode & 0o777 | 0o200 if target.exists() else 0o666
                 draft.touch(0o600 if confidential else mode)
@@ -174,6 +180,62 @@ def _explaining(path: Path, verb: str) -> Iterator[None]:
         raise InputError(
             f"{path} could not be {verb} ({reason}). Check the path and the disk, and try again."
         ) from None
+
+
+@contextmanager
+def _draft_in(folder: Path, name: str, confidential: bool) -> Iterator[Path]:
+    """An unused path for a draft of the file `name`. The folder's abandoned drafts are removed.
+
+    A draft has an empty lock file beside it, which its run holds from before the draft exists until
+    after it is gone. The system releases the lock however the run ends, so a draft whose lock is
+    free is abandoned. A lock on the draft itself would shut out its writer on a network share.
+
+    A `confidential` file's own must go: they may hold what its new version is to be rid of.
+    """
+    stem = f".tabtrust-{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}"
+    for other in folder.glob(f".tabtrust-{_TAG}-{_TAG}.part"):
+        try:
+            _remove_if_abandoned(other)
+        except OSError:
+            if confidential and other.name.startswith(stem):
+                raise
+    draft = folder / f"{stem}-{secrets.token_hex(6)}.part"
+    lock = draft.with_suffix(".lock")
+    try:
+        with lock.open("xb") as held:
+            if sys.platform != "win32":
+                # Where the disk has no locks, nobody can show that the draft is abandoned either.
+                with suppress(OSError):
+                    fcntl.flock(held, fcntl.LOCK_EX)
+            try:
+                yield draft
+            finally:
+                draft.unlink(missing_ok=True)
+    finally:
+        with suppress(OSError):
+            lock.unlink()
+
+
+def _remove_if_abandoned(draft: Path) -> None:
+    lock = draft.with_suffix(".lock")
+    if not _is_held(lock):
+        draft.unlink(missing_ok=True)
+        lock.unlink(missing_ok=True)
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        if sys.platform == "win32":
+            # Windows refuses to remove a file that any process has open.
+            lock.unlink()
+        else:
+            with lock.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except _IN_USE:
+        return True
+    return False
 
 
 def _fill(draft: Path, write: Writer, path: Path) -> None:
