@@ -44,6 +44,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+# This alone loads at once, since a fork may come before any name is used. It needs no library.
+import_module("tabtrust.table.forking").watch()
+
 # Names load on first use, so that `tabtrust --help` does not wait for numba and polars.
 _HOMES = {
     "applying": ("apply",),

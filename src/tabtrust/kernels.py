@@ -37,7 +37,7 @@ def kernel(function: Function) -> Function:
 
 
 def in_threads(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
-    """Map `work` over `items`, in order. No pool outlives the call, so forking stays safe."""
+    """Map `work` over `items`, in order. No pool outlives the call, to be lost in a fork."""
     if len(items) < 2 or THREADS < 2 or threading.current_thread().name.startswith(_BUSY):
         return [work(item) for item in items]
     with ThreadPoolExecutor(THREADS) as pool:
