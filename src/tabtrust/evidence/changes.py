@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
 
+from tabtrust.evidence.chance import beyond_chance
 from tabtrust.evidence.log import Run
 from tabtrust.evidence.measures import MEASURES, is_beyond
 from tabtrust.evidence.statements import STATEMENTS
 
+VERDICTS = "better", "worse"
 _NONE, _RISK = "(none)", "max_release_risk"
 _OF_THE_TEST = (
     *("data.groups", "data.cut", "data.population", "data.min_cell", "data.weight", "data.count"),
@@ -106,13 +108,18 @@ def _inputs(old: Run, new: Run) -> Iterator[Change]:
 def _figures(old: Run, new: Run) -> Iterator[Change]:
     if old.people != new.people:
         yield Change("figure", "People", f"{old.people:,}", f"{new.people:,}")
+    moves = {key: now - old.figures[key] for key, now in new.figures.items() if key in old.figures}
+    beyond = beyond_chance(moves, old.margins or {}, new.margins or {})
     for key, was, now in _differing(old.figures, new.figures):
         measure = MEASURES[key]
         before, after = (
             _NONE if each is None else measure.spelt(each, other)
             for each, other in ((was, now), (now, was))
         )
-        remark = "" if None in (was, now) else "worse" if is_beyond(key, now, was) else "better"
+        if key not in beyond:
+            remark = "not tested against chance" * (key in moves)
+        else:
+            remark = VERDICTS[is_beyond(key, now, was)] if beyond[key] else "within chance"
         yield Change("figure", measure.title, before, after, remark)
 
 

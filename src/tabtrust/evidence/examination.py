@@ -1,16 +1,19 @@
 """Running the jobs that apply to a project. Each is run once, when it is first asked for."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from tabtrust.calibration.job import calibrate
 from tabtrust.errors import InputError, require_column
 from tabtrust.evaluation.job import Evaluation, evaluate
+from tabtrust.evidence.erasure import Erasure, doubt_about_ids, gives_exactly
 from tabtrust.evidence.project import Project, in_terms_of
 from tabtrust.evidence.quality import Quality
+from tabtrust.evidence.release_origin import Origin, filled, origin_of
 from tabtrust.fairness import outcomes
 from tabtrust.fairness.audit.job import audit
 from tabtrust.fairness.audit.result import Audit
@@ -22,13 +25,16 @@ from tabtrust.fairness.records import Records
 from tabtrust.files import digest_of, require_file
 from tabtrust.models import load_model
 from tabtrust.report.content import Progress, Result, silent
+from tabtrust.rights.identity import distinct_ids
 from tabtrust.rights.minimising.job import minimize
 from tabtrust.rights.minimising.result import Minimisation
 from tabtrust.rights.reasons.job import explain
-from tabtrust.rights.scorecard.forgetting import forget
-from tabtrust.rights.scorecard.model import load_card
+from tabtrust.rights.scorecard.forgetting import _listed
+from tabtrust.rights.scorecard.model import Scorecard, load_card
 from tabtrust.synthesis.release import Release, sample
+from tabtrust.table.reading import open_release, open_table
 from tabtrust.table.rows import Rows
+from tabtrust.table.source import Source
 
 JOBS = {
     "quality": "Examining the data",
@@ -40,21 +46,14 @@ JOBS = {
     "audit": "Auditing",
     "repair": "Trying a repair",
     "release": "Judging the release",
+    "doubt_about_receipt": "Tracing the release to its model",
+    "unattacked": "Tracing the release to its model",
     "minimisation": "Minimising",
 }
 """The quick ones come first, so that a mistake in the file is soon told."""
 
 # Scores are often stored to two decimals.
 _ROUNDING = 0.006
-
-
-@dataclass(frozen=True)
-class Erasure:
-    """Of the people who were `listed`, those `remaining` in the model of this `fingerprint`."""
-
-    listed: int
-    remaining: int
-    fingerprint: str
 
 
 class Examination:
@@ -81,11 +80,8 @@ class Examination:
     @cached_property
     def quality(self) -> Quality:
         """The data's gaps and its groups."""
-        rows, training = self._rows, self._data.training
+        rows, learnt = self._rows, self._training
         with self._under("data"):
-            learnt = (
-                Records.open(self._read(training), self._data.layout).read() if training else None
-            )
             if learnt and not {*learnt.names} & {*rows.names}:
                 raise InputError("--training has no column in common with --file. Check both.")
             return Quality.of(self._data, rows, learnt)
@@ -198,13 +194,19 @@ class Examination:
 
     @cached_property
     def erasure(self) -> Erasure | None:
-        """Forgetting them from a copy in memory tells how many were still there."""
+        """It only counts of the scorecard that gives the audited scores. Nothing is changed."""
         if (keys := self.project.erasure) is None:
             return None
+        tested, training = self._rows, self._training
         with self._under("erasure"):
-            model, ids = load_model(self._read(keys.model)), self._read(keys.ids)
-            done = forget(model, ids, skip_unknown=True, layout=keys.layout)
-        return Erasure(done.people + done.unknown, done.people, done.previous_fingerprint)
+            if not isinstance(model := load_model(self._read(keys.model)), Scorecard):
+                raise InputError(
+                    f"{keys.model.name} holds no ids. Name the model file that `train` made."
+                )
+            ids = distinct_ids(_listed(self._read(keys.ids), model.recipe.id, keys.layout))
+            doubt = self._doubt_about_scores(model, keys.model.name)
+            doubt = doubt or doubt_about_ids(model, ids, tested, training)
+        return Erasure(len(ids), len({*ids} & {*model.people().ids}), model.fingerprint, doubt)
 
     @cached_property
     def release(self) -> Evaluation | None:
@@ -238,6 +240,65 @@ class Examination:
             return sample(self._read(keys.model))
 
     @cached_property
+    def origin(self) -> Origin | None:
+        """Whether the released table is a sample of the model that has the receipt."""
+        if self.receipt is None:
+            return None
+        with self._under("evaluate"):
+            return origin_of(self.receipt.model, *self._released_and_real)
+
+    @cached_property
+    def doubt_about_receipt(self) -> str:
+        """Why the model's guarantee is not one for the people behind the released table."""
+        keys, made, origin = self.project.evaluate, self.receipt, self.origin
+        if keys is None or keys.model is None or made is None or origin is None:
+            return ""
+        if origin.doubt:
+            return (
+                f"{keys.synthetic.name} is not a sample of {keys.model.name}. {origin.doubt} Name "
+                "the model that made it, or draw it again with `tabtrust sample`."
+            )
+        receipt = made.model.receipt
+        if receipt is None or keys.person in (None, receipt.person):
+            return ""
+        assert keys.person is not None
+        with self._under("evaluate"):
+            real = self._released_and_real[1].read()
+            require_column(keys.person, real.names, "--person")
+        own = real.texts(keys.person)
+        units = real.texts(receipt.person) if receipt.person in real.names else range(len(real))
+        pairs = pl.DataFrame({"person": own, "unit": units}).drop_nulls("person")
+        return (
+            f"People in {keys.person!r} have several rows, which the model did not protect "
+            f"together. Run `tabtrust synth` with --person {keys.person}."
+        ) * (pairs.n_unique() > pairs["person"].n_unique())
+
+    @cached_property
+    def unattacked(self) -> list[str]:
+        """Ignored columns that were released with values, and that no private model made."""
+        if self.release is None or not (names := self.release.scope.unchecked):
+            return []
+        if self.receipt and self.receipt.model.receipt and not self.doubt_about_receipt:
+            return []
+        with self._under("evaluate"):
+            found = {name for rows in self._released_and_real[0].parts() for name in filled(rows)}
+        return [name for name in names if name in found]
+
+    @cached_property
+    def _released_and_real(self) -> tuple[Source, Source]:
+        keys = self.project.evaluate
+        assert keys is not None
+        real = open_table(self._read(keys.real), keys.layout, peek=True)
+        return open_release(self._read(keys.synthetic), keys.layout, real.names), real
+
+    @cached_property
+    def _training(self) -> Rows | None:
+        if (training := self._data.training) is None:
+            return None
+        with self._under("data"):
+            return Records.open(self._read(training), self._data.layout).read()
+
+    @cached_property
     def _rows(self) -> Rows:
         data = self._data
         lists = {"groups": data.groups, "features": data.features or (), "ignore": data.ignore}
@@ -253,6 +314,20 @@ class Examination:
                 for column in self._classes(rows, "decision"):
                     YesNo.of(column, "decision", wanted)
             return rows
+
+    def _doubt_about_scores(self, model: Scorecard, file: str) -> str:
+        data = self._data
+        if data.score is None:
+            return f"It needs a score under [data], to show that {file} is the audited system."
+        if {*model.card.columns} <= {*self._rows.names} and gives_exactly(
+            model.card.predict(data.file, layout=data.layout),
+            outcomes.amounts(self._rows, data.score, "score"),
+        ):
+            return ""
+        return (
+            f"{file} does not give the scores in {data.score!r}, so it is not the audited system. "
+            "Score the table again after forgetting, or name the right model."
+        )
 
     def _classes(self, rows: Rows, *roles: str) -> list[Classes]:
         named = self._data.roles

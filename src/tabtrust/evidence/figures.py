@@ -1,12 +1,13 @@
 """The figures that a dossier tracks from run to run, read off the jobs' results."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.result import Audit
-from tabtrust.proportions import Estimate
+from tabtrust.proportions import Z95, Estimate, wilson
 from tabtrust.report.words import counted, listed
 from tabtrust.table.bands import describe
 
@@ -19,7 +20,8 @@ class Figure:
     """The worst `value` that may be shown, and `where` it is.
 
     `hidden` values are of small cells: they are judged, and never written. `lacks` says why the
-    figure is not whole, and `fault` why it misses any threshold.
+    figure is not whole, and `fault` why it misses any threshold. `interval` is that of the worst
+    group, and `span` allows for another group being the worst in another sample.
     """
 
     value: float | None = None
@@ -29,6 +31,7 @@ class Figure:
     left_out: int = 0
     lacks: str = ""
     fault: str = ""
+    span: tuple[float, float] | None = None
 
     @property
     def exists(self) -> bool:
@@ -40,6 +43,7 @@ class _Candidate(NamedTuple):
     estimate: Estimate
     where: str
     hidden: bool = False
+    steady: bool = True
 
 
 _NO_DECISION = Figure(lacks="It needs a decision or a score under [data].")
@@ -113,7 +117,10 @@ def gap(name: str) -> Callable[["Examination"], Figure]:
             for row in table.rows
         )
         blind = [table for table, each in zip(tables, gaps, strict=True) if not each.defined]
-        return replace(_worst(found, max), left_out=unjudged, lacks=_uncompared(blind))
+        worst = replace(_worst(found, max), left_out=unjudged, lacks=_uncompared(blind))
+        steady = (parity.gaps(each.rows, _steady(smallest), True).get(name) for each in tables)
+        least = max((each.low for each in steady if each and each.defined), default=-math.inf)
+        return replace(worst, span=worst.span and (least, worst.span[1]))
 
     return figure
 
@@ -132,13 +139,13 @@ def missing_share(exam: "Examination") -> Figure:
     quality, smallest = exam.quality, exam.project.data.min_cell
     found = (
         _Candidate(
-            Estimate(each.missing / quality.people),
+            wilson(each.missing / quality.people, quality.people),
             each.name if each.missing else "",
             0 < min(each.missing, quality.people - each.missing) < smallest,
         )
         for each in quality.columns
     )
-    figure = _worst(found, max)
+    figure = replace(_worst(found, max), interval=None)
     unseen = max(figure.hidden, default=0) > (figure.value or 0)
     return Figure(hidden=figure.hidden) if unseen else figure
 
@@ -147,14 +154,14 @@ def group_size(exam: "Examination") -> Figure:
     """The smallest group, which `groups_of_at_least` does not excuse."""
     found = (
         _Candidate(
-            Estimate(row.count),
+            _count(row.persons),
             describe(table.columns, row.group),
-            row.count < exam.project.data.min_cell,
+            row.persons < exam.project.data.min_cell,
         )
         for table in _covered(exam, exam.quality.tables)
         for row in table.rows
     )
-    figure = _worst(found, min)
+    figure = replace(_worst(found, min), interval=None)
     return Figure(hidden=figure.hidden) if figure.hidden else figure
 
 
@@ -162,7 +169,7 @@ def representation(exam: "Examination") -> Figure:
     """The lowest of any group's share of the data over its share of the population."""
     found = [
         _Candidate(
-            Estimate(row.share / row.expected),
+            Estimate(*(row.share / row.expected * each for each in _relative(row.count))),
             describe(table.columns, row.group),
             row.count < exam.project.data.min_cell,
         )
@@ -170,16 +177,20 @@ def representation(exam: "Examination") -> Figure:
         for row in table.rows
         if row.expected
     ]
-    return _worst(found, min) if found else Figure(lacks="It needs population under [data].")
+    if not found:
+        return Figure(lacks="It needs population under [data].")
+    return replace(_worst(found, min), interval=None)
 
 
 def epsilon(exam: "Examination") -> Figure:
-    """As the release's model file records it."""
+    """As the model file records it, if the release is a sample of that model."""
     if exam.receipt is None:
         return Figure(lacks="It needs the model under [evaluate].")
     if (receipt := exam.receipt.model.receipt) is None:
         return Figure(fault="The model was made without privacy.")
-    return Figure(receipt.epsilon, where=f"delta {receipt.delta:g}")
+    if exam.doubt_about_receipt:
+        return Figure(lacks=exam.doubt_about_receipt)
+    return _exact(receipt.epsilon, f"delta {receipt.delta:g}")
 
 
 def release_risk(exam: "Examination") -> Figure:
@@ -191,10 +202,12 @@ def release_risk(exam: "Examination") -> Figure:
         _Candidate(Estimate(each.value, each.low, each.high), name.replace("_", " "))
         for name, each in attacks.items()
     )
+    ignored = f"No attack covered {listed(exam.unattacked)}, which [evaluate] ignores."
     return replace(
         _worst(found, max),
         fault="The verdict is a leak." * (risk.verdict == "leak"),
-        lacks="The verdict is inconclusive." * (risk.verdict == "inconclusive"),
+        lacks="The verdict is inconclusive." * (risk.verdict == "inconclusive")
+        or ignored * bool(exam.unattacked),
     )
 
 
@@ -204,7 +217,34 @@ def unforgotten(exam: "Examination") -> Figure:
         return Figure(lacks="It needs the section [erasure].")
     if not exam.erasure.listed:
         return Figure(lacks="The list of ids is empty.")
-    return Figure(exam.erasure.remaining, where=f"of {counted(exam.erasure.listed, 'id')}")
+    if exam.erasure.doubt:
+        return Figure(lacks=exam.erasure.doubt)
+    return _exact(exam.erasure.remaining, f"of {counted(exam.erasure.listed, 'id')}")
+
+
+def _exact(value: float, where: str) -> Figure:
+    """A figure that owes nothing to sampling."""
+    return Figure(value, where=where, span=(value, value))
+
+
+def _count(people: int) -> Estimate:
+    """With the score interval of a Poisson count."""
+    middle, reach = people + Z95**2 / 2, Z95 * math.sqrt(people + Z95**2 / 4)
+    return Estimate(people, middle - reach, middle + reach)
+
+
+def _relative(people: int) -> tuple[float, float, float]:
+    """A count and the ends of its interval, as multiples of it."""
+    own = _count(people)
+    return (1, own.low / people, own.high / people) if people else (1, math.nan, math.nan)
+
+
+def _steady(least: int) -> int:
+    """The size from which a group would have `least` people in another sample too.
+
+    The roots of two Poisson counts differ by more than 2 once in 400 times.
+    """
+    return math.ceil((math.sqrt(least) + 2) ** 2)
 
 
 def _of_decisions(exam: "Examination") -> Audit | None:
@@ -237,7 +277,10 @@ def _over_groups(
         measured = [(row, each) for row in table.rows if (each := measure(row)) is not None]
         judged = [
             _Candidate(
-                each, describe(table.columns, row.group), row.count < exam.project.data.min_cell
+                each,
+                describe(table.columns, row.group),
+                row.count < exam.project.data.min_cell,
+                row.count >= _steady(_smallest(exam)),
             )
             for row, each in measured
             if each.defined and row.count >= least
@@ -259,6 +302,20 @@ def _worst(candidates: Iterable[_Candidate], pick: Callable[..., _Candidate]) ->
     hidden = tuple(each.estimate.value for each in defined if each.hidden)
     if not (shown := [each for each in defined if not each.hidden]):
         return Figure(hidden=hidden)
-    estimate, where, _ = pick(shown, key=lambda each: each.estimate.value)
+    estimate, where, *_ = pick(shown, key=lambda each: each.estimate.value)
     interval = (estimate.low, estimate.high) if estimate.low <= estimate.high else None
-    return Figure(estimate.value, interval, where, hidden)
+    return Figure(estimate.value, interval, where, hidden, span=interval and _span(shown, pick))
+
+
+def _span(shown: Sequence[_Candidate], pick: Callable[..., Any]) -> tuple[float, float]:
+    """Any group may be the worst. One that another sample may leave out cannot keep it so."""
+    bounded = [each for each in shown if each.estimate.low <= each.estimate.high]
+    every, steady = (
+        [each.estimate for each in bounded],
+        [each.estimate for each in bounded if each.steady],
+    )
+    if pick is min:
+        return min(each.low for each in every), min(
+            (each.high for each in steady), default=math.inf
+        )
+    return max((each.low for each in steady), default=-math.inf), max(each.high for each in every)

@@ -10,15 +10,25 @@ from pathlib import Path
 import tabtrust
 from tabtrust.errors import InputError
 from tabtrust.evidence import log
+from tabtrust.evidence.chance import margins
 from tabtrust.evidence.examination import Examination
 from tabtrust.evidence.figures import Figure
 from tabtrust.evidence.log import Log, Run
 from tabtrust.evidence.measures import MEASURES, Check
-from tabtrust.evidence.pages.attachments import EVERY_PAGE, page_names
+from tabtrust.evidence.pages.attachments import EVERY_PAGE, RUNS, page_names
+from tabtrust.evidence.pages.history import last_digest
 from tabtrust.evidence.project import Project
 from tabtrust.evidence.result import Dossier
 from tabtrust.evidence.tier import Tier
-from tabtrust.files import FilePath, check_outputs, locked, make_folder, paths_among, text_writer
+from tabtrust.files import (
+    FilePath,
+    check_outputs,
+    locked,
+    make_folder,
+    paths_among,
+    require_file,
+    text_writer,
+)
 from tabtrust.privacy.ledger import spare_ledgers
 from tabtrust.report.content import Progress, check_report_name, silent
 from tabtrust.report.render import as_linked_pages
@@ -93,10 +103,18 @@ def _check_destination(folder: Path, report: FilePath | None, inputs: Sequence[P
     check_outputs([*(folder / name for name in (log.NAME, *EVERY_PAGE)), report], inputs)
     # Pages first: a run that is finishing puts its log in place before them.
     present = {name for name in EVERY_PAGE if (folder / name).exists()}
-    if foreign := present - _written(Log.read(folder / log.NAME)):
+    history = folder / f"{RUNS}.html"
+    last = last_digest(require_file(history).read_bytes()) if history.name in present else None
+    earlier = Log.read(folder / log.NAME)
+    if foreign := present - _written(earlier):
         raise InputError(
             f"{folder / min(foreign)} is there already, and no run in {log.NAME} wrote it. Restore "
             "that log, or choose another folder with -o."
+        )
+    if last and last not in {run.digest for run in earlier.runs}:
+        raise InputError(
+            f"{folder / log.NAME} lacks the run that wrote the pages beside it. Restore it from a "
+            "copy, or start a new dossier in another folder."
         )
 
 
@@ -115,6 +133,8 @@ def _entry(
         for key, value in keys.items()
         if section not in ("thresholds", "statements") and not isinstance(value, Path)
     }
+    quality = exam.quality
+    rows_per_person = quality.people / (quality.people - quality.by_id * (quality.repeated or 0))
     return Run(
         number=len(earlier) + 1,
         time=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -136,6 +156,11 @@ def _entry(
         },
         figures={
             key: round(each.value, 6) for key, each in figures.items() if each.value is not None
+        },
+        margins={
+            key: margins(each.value, each.span, rows_per_person)
+            for key, each in figures.items()
+            if each.value is not None and each.span
         },
         pages=page_names(exam),
         previous=earlier[-1].digest if earlier else None,

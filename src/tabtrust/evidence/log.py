@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tabtrust.errors import InputError
+from tabtrust.evidence.chance import Margins
 from tabtrust.files import Writer, require_file
 
 NAME = "runs.jsonl"
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,7 @@ class Run:
     """`inputs` have a `file` and a `sha256`, and `statements` are hashes of their texts.
 
     `scope` says which groups the thresholds covered. `previous` is the last run's `digest`.
+    `margins` say how far chance can move each figure, down and up. Format 1 has none.
     """
 
     number: int
@@ -35,11 +37,15 @@ class Run:
     figures: Mapping[str, float]
     pages: list[str]
     previous: str | None
+    margins: Mapping[str, Margins] | None = None
 
     @cached_property
     def digest(self) -> str:
         """It covers `previous`, and so every earlier run."""
-        return sha256(json.dumps(asdict(self), sort_keys=True))
+        fields = asdict(self)
+        if self.margins is None:
+            del fields["margins"]
+        return sha256(json.dumps(fields, sort_keys=True))
 
     @property
     def moment(self) -> str:

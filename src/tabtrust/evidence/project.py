@@ -47,6 +47,11 @@ class System:
         """No place is ruled out until some are named."""
         return not self.used_in or any(each in self.used_in for each in places)
 
+    @property
+    def lends_in_the_us(self) -> bool:
+        """Whether US credit law may apply."""
+        return self.purpose == "credit" and self.may_be_used_in("US", "NYC")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Data:

@@ -41,7 +41,7 @@ class ColumnQuality:
 
 @dataclass(frozen=True)
 class Presence:
-    """One group. Its `share` is weighted.
+    """One group. Its `share` is weighted, and `persons` is its `count` with each id taken once.
 
     In the other columns, `incomplete` people lack a value, and the share `blank` of cells do.
     """
@@ -53,6 +53,7 @@ class Presence:
     blank: float
     in_training: int | None
     expected: float | None
+    persons: int = 0
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,12 @@ class Quality:
             data.id is not None,
             tuple(_column(each, weights.people, learnt, each.name == data.id) for each in used),
             _presence(
-                data, [columns[name] for name in dict.fromkeys(data.groups)], weights, lacks, learnt
+                data,
+                [columns[name] for name in dict.fromkeys(data.groups)],
+                weights,
+                lacks,
+                learnt,
+                identity[0] if data.id and repeated else None,
             ),
         )
 
@@ -153,7 +159,12 @@ def _repeats(columns: Sequence[Coded], by_id: bool) -> tuple[int, int | None]:
 
 
 def _presence(
-    data: "Data", columns: Sequence[Coded], weights: Weights, lacks: Floats, learnt: Floats | None
+    data: "Data",
+    columns: Sequence[Coded],
+    weights: Weights,
+    lacks: Floats,
+    learnt: Floats | None,
+    ids: Coded | None,
 ) -> tuple[PresenceTable, ...]:
     """Each column alone, and then all together. A group that only trained the system is listed."""
     bands = grouping.named_bands(columns, weights.people, data.cut)
@@ -172,6 +183,10 @@ def _presence(
             )
         )
         theirs = sums_by(groups.rows[1], learnt, size) if trained and learnt is not None else None
+        persons = counts
+        if ids is not None:
+            is_first = pl.Series(own.astype(np.int64) * ids.size + ids.ids[0]).is_first_distinct()
+            persons = sums_by(own, 1.0 * (is_first.to_numpy() | (ids.ids[0] == ids.missing)), size)
         expected = _expected(chosen[0], data.population) if len(chosen) == 1 else {}
         rows = [
             Presence(
@@ -182,6 +197,7 @@ def _presence(
                 float(blanks[at] / (counts[at] or 1)),
                 None if theirs is None else round(theirs[at]),
                 expected.pop(group[0], None),
+                round(persons[at]),
             )
             for at, group in enumerate(groups.values)
         ]

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from tabtrust.evidence.examination import Examination
 from tabtrust.evidence.pages.data import data_report
 from tabtrust.evidence.pages.history import history_report
-from tabtrust.report.content import Attachment, Finding, Report, Section
+from tabtrust.evidence.pages.legal import job_rules
+from tabtrust.fairness.law import with_rule
+from tabtrust.report.content import Attachment, Finding, Report, Result, Section
 from tabtrust.report.render import FRONT_PAGE, WHOLE
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ EVERY_PAGE = (FRONT_PAGE, *(f"{name}.html" for name in (DATA, *_JOBS, RUNS)), WH
 
 def page_names(exam: Examination) -> list[str]:
     """Those of `EVERY_PAGE` that this project has."""
-    idle = {f"{name}.html" for name in _JOBS if getattr(exam, name) is None}
+    idle = {f"{name}.html" for name in _JOBS if _result(exam, name) is None}
     return [name for name in EVERY_PAGE if name not in idle]
 
 
@@ -42,14 +44,22 @@ def attachments(dossier: "Dossier", subtitle: str) -> dict[str, Attachment]:
     """By name. Each has the dossier's `subtitle`, so that a loose sheet says where it is from."""
     exam = dossier.jobs
     reports = {DATA: ("Data", data_report(exam.quality, exam.project.data))}
+    rules = job_rules(exam.project.system)
     for name, job in _JOBS.items():
-        if (result := getattr(exam, name)) is not None:
-            reports[name] = job.label, _with_origin(result.report(), job.command)
+        if (result := _result(exam, name)) is not None:
+            report = with_rule(result.report(), rules[name]) if name in rules else result.report()
+            reports[name] = job.label, _with_origin(report, job.command)
     reports[RUNS] = "Runs", history_report(dossier.runs)
     return {
         name: Attachment(name, label, replace(report, subtitle=subtitle))
         for name, (label, report) in reports.items()
     }
+
+
+def _result(exam: Examination, name: str) -> Result | None:
+    """A receipt that is not the release's gets no page, which could be passed on alone."""
+    result: Result | None = getattr(exam, name)
+    return None if name == "receipt" and exam.doubt_about_receipt else result
 
 
 def _with_origin(report: Report, command: str) -> Report:

@@ -1,5 +1,6 @@
 """The page on the runs so far, and the words for what changed between two."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -29,7 +30,7 @@ def history_report(runs: Sequence[Run]) -> Report:
     header = ["run", "time", "version", "met", "missed", "not measured", "digest"]
     chain = (
         f"Each run adds a line to {log.NAME} with a digest of itself and of the line before, so a "
-        "careless edit is noticed. Someone who cuts off the last lines or rewrites the whole file "
+        "careless edit is noticed. Someone who rewrites the log and these pages together "
         "is not: to guard against that, keep this run's digest elsewhere. Times are those of the "
         "machine that ran it."
     )
@@ -50,6 +51,12 @@ def history_report(runs: Sequence[Run]) -> Report:
             Finding(f"Only the latest are shown. {log.NAME} has all {len(runs):,} runs.")
         )
     return Report("Runs and changes", summary, sections)
+
+
+def last_digest(page: bytes) -> str | None:
+    """The digest of the run that wrote this page."""
+    found = re.search(rb"s digest:.{0,80}?([0-9a-f]{64})", page, re.DOTALL)
+    return found[1].decode() if found else None
 
 
 def _inputs(run: Run) -> list[Finding]:
@@ -78,10 +85,13 @@ def since_last(runs: Sequence[Run], found: Sequence[Change]) -> Finding:
     if not found:
         return Finding("", lead=f"Nothing has changed since {since}.")
     kinds = Counter(each.kind for each in found)
+    judged = [f"{each.what} is {each.remark}" for each in found if each.remark in changes.VERDICTS]
     moved = [
         f"{each.what} ({each.before} to {each.after})" for each in found if each.kind == "threshold"
     ]
     text = f"{listed([counted(number, kind) for kind, number in kinds.items()])}."
+    if "figure" in kinds:
+        text += f" {'; '.join(judged) or 'No figure is shown to have moved beyond chance'}."
     text += f" Thresholds that moved: {listed(moved)}." * bool(moved)
     return Finding(text, lead=f"Changed since {since}:")
 

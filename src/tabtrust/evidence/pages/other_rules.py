@@ -20,7 +20,7 @@ def other_rules(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Section]:
     system = project.system
     if project.nyc or (system.purpose in EMPLOYMENT and not system.used_in):
         yield Section("New York City's Local Law 144", [*_nyc(dossier), legal_note("nyc")])
-    if lends := _lends_in_the_us(dossier):
+    if lends := system.lends_in_the_us:
         yield Section("US credit law", [*_credit(dossier, excerpts), legal_note("credit")])
     jobs = project.minimize, project.erasure, project.evaluate, not lends and project.explain
     if system.may_be_used_in("EU") or any(jobs):
@@ -72,7 +72,7 @@ def _gdpr(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("Erasure, Article 17")
     yield from _erasure(dossier)
     yield Topic("Explanation, Articles 15(1)(h) and 22", "reasons")
-    if dossier.jobs.reasons is not None and _lends_in_the_us(dossier):
+    if dossier.jobs.reasons is not None and dossier.project.system.lends_in_the_us:
         yield Finding("Reasons were computed, as above. Whether people are told them is not known.")
     else:
         yield from _reasons(excerpts)
@@ -88,11 +88,14 @@ def _reasons(excerpts: Excerpts) -> list[Part]:
 def _erasure(dossier: "Dossier") -> list[Part]:
     if (erasure := dossier.jobs.erasure) is None:
         return _unexamined("erasure")
+    if erasure.doubt:
+        return [Finding(erasure.doubt, True, "Erasure is not shown.")]
     listed = counted(erasure.listed, "listed id")
     lead = f"The model has {erasure.remaining or 'none'} of the {listed}."
     text = (
-        f"Its fingerprint starts `{erasure.fingerprint[:16]}`. A mistyped id also counts as gone, "
-        "and tables, backups and earlier exports were not searched."
+        f"It gives the audited scores, and its fingerprint starts `{erasure.fingerprint[:16]}`. "
+        "It keeps no trace of the forgotten, so only the certificates of `tabtrust forget` show "
+        "that they were once in it. Tables, backups and earlier exports were not searched."
     )
     return [Finding(text, bool(erasure.remaining), lead)]
 
@@ -104,16 +107,16 @@ def _release(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
         "used against bias only if synthetic or anonymised data would not do."
     )
     yield from excerpts.findings("release", leads=8)
-    if (made := dossier.jobs.receipt) is not None:
+    if doubt := dossier.jobs.doubt_about_receipt:
+        yield from (Topic("Its guarantee"), Finding(doubt, True, "No guarantee is shown."))
+    elif (made := dossier.jobs.receipt) is not None and dossier.jobs.origin is not None:
         yield Topic("Its guarantee", "receipt")
         yield (
             made.report().summary[0] if made.model.receipt is None else made.model.receipt.promise()
         )
         yield Finding(
-            "That is what the model file records. Nothing checks that the table is from it."
+            "The model file records that, and drawing from it again gave exactly these rows."
+            if dossier.jobs.origin.exact
+            else "The model file records that. The table was tested against fresh rows from it: "
+            "its values and counts fit, and it has no more real rows than they have."
         )
-
-
-def _lends_in_the_us(dossier: "Dossier") -> bool:
-    system = dossier.project.system
-    return system.purpose == "credit" and system.may_be_used_in("US", "NYC")

@@ -7,6 +7,7 @@ import tabtrust
 from tabtrust.evidence.pages import history, thresholds
 from tabtrust.evidence.pages.attachments import DATA, RUNS, attachments
 from tabtrust.evidence.pages.excerpts import Excerpts
+from tabtrust.evidence.pages.legal import ai_act_rule
 from tabtrust.evidence.pages.other_rules import other_rules
 from tabtrust.evidence.statements import STATEMENTS
 from tabtrust.evidence.tier import PROHIBITED, UNDETERMINED, purposes
@@ -46,9 +47,7 @@ def overview(dossier: "Dossier") -> Report:
     computed: Mapping[int, list[Part]] = {
         1: [
             _identity(dossier),
-            legal_note(
-                "abusive_imagery" if project.system.purpose == "abusive-imagery" else "ai_act"
-            ),
+            legal_note(ai_act_rule(project.system)),
         ],
         2: [*_development(dossier, excerpts)],
         3: [*_accuracy(dossier, excerpts), *_impact(dossier, excerpts)],
@@ -71,6 +70,7 @@ def overview(dossier: "Dossier") -> Report:
     tier = [_tier(dossier)]
     summary = [
         *(tier + verdict if dossier.tier.name == PROHIBITED else verdict + tier),
+        *_untied(dossier),
         *history.excuses(dossier.runs),
         _still_wanted(dossier),
         history.since_last(dossier.runs, dossier.changes),
@@ -83,6 +83,16 @@ def overview(dossier: "Dossier") -> Report:
         " · ".join(stamp),
         attachments=[*attached.values()],
     )
+
+
+def _untied(dossier: "Dossier") -> list[Finding]:
+    """Evidence that was set aside, where no threshold has said so already."""
+    exam, told = dossier.jobs, {note for each in dossier.checks for note in each.notes}
+    doubts = {
+        "No guarantee is shown.": exam.doubt_about_receipt,
+        "Erasure is not shown.": exam.erasure.doubt if exam.erasure else "",
+    }
+    return [Finding(text, True, lead) for lead, text in doubts.items() if text and text not in told]
 
 
 def _tier(dossier: "Dossier") -> Finding:
@@ -178,14 +188,15 @@ def _risks(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("Thresholds")
     if dossier.checks:
         yield Finding(
-            "Article 9 asks for tests against thresholds that were fixed beforehand. These are the "
-            "project's own, and none comes from the Act. The estimate decides, whatever its "
-            "interval. The log shows since which run each has stood, and cannot show what was "
-            "known before the first."
+            "Of a high-risk system, Article 9 asks for tests against thresholds that were fixed "
+            "beforehand. These are the project's own, and none comes from the Act. The estimate "
+            "decides, whatever its interval. The log shows since which run each has stood, and "
+            "cannot show what was known before the first."
         )
         yield thresholds.in_detail(dossier)
     else:
-        yield Finding("Article 9 asks for them.", True, "No threshold has been fixed.")
+        text = "Article 9 asks for them of a high-risk system."
+        yield Finding(text, True, "No threshold has been fixed.")
     if repair := excerpts.findings("repair", leads=3, opening=False):
         text = (
             "It is not part of the system, and no threshold is judged on it. Its figures are from "
