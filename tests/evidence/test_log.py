@@ -135,7 +135,8 @@ def test_a_log_that_was_altered_is_refused(run, refused, folder):
         log.split(b"\n", 1)[1]: "altered or damaged at line 1",
         log[:-20]: "altered or damaged at line 2",
         log + b"[1]\n": "altered or damaged at line 3",
-        log.replace(b'"format": 1', b'"format": 2'): "newer tabtrust",
+        log.replace(b'"format": 2', b'"format": 3'): "newer tabtrust",
+        log.split(b"\n", 1)[0]: "lacks the run that wrote the pages",
         b"": "no run in runs.jsonl wrote it",
     }.items():
         path.write_bytes(damaged)

@@ -140,12 +140,13 @@ def test_erasure_is_checked_and_not_carried_out(run, folder):
     (folder / "gone.csv").write_text("id\n70001\n70002\n")
     text = "[erasure]\nmodel = 'card.model'\nids = 'gone.csv'\n[thresholds]\nmax_unforgotten = 0"
     before = (folder / "card.model").read_bytes()
-    code, found = run(text)
+    code, found = run(text, SCORED)
     assert (code, found["thresholds"][0]["value"]) == (1, 2)
     assert found["inputs"]["erasure.ids"]["sha256"] is None
     assert (folder / "card.model").read_bytes() == before
     tabtrust.forget("card.model", "gone.csv")
-    assert run(text)[0] == 0
+    tabtrust.apply("card.model", "loans.csv", column="score").write("scored.csv")
+    assert run(text, SCORED)[0] == 0
 
 
 def test_a_leak_or_a_model_without_privacy_misses_any_threshold(run, loans):

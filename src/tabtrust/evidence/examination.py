@@ -52,8 +52,9 @@ JOBS = {
 }
 """The quick ones come first, so that a mistake in the file is soon told."""
 
-# Scores are often stored to two decimals.
-_ROUNDING = 0.006
+# Forgetting a few people moves scores less than this, and leaves the reasons as they were. The
+# second bound is for rare outcomes, where any two models give scores that close.
+_DRIFT, _DRIFT_IN_SPREADS = 0.006, 0.25
 
 
 class Examination:
@@ -177,7 +178,9 @@ class Examination:
         assert data.score is not None and cutoff is not None
         with self._under("explain"):
             own = load_card(self._read(keys.model)).predict(data.file, layout=data.layout)
-            if (abs(own - outcomes.amounts(rows, data.score, "score")) > _ROUNDING).any():
+            stored = outcomes.amounts(rows, data.score, "score")
+            allowed = min(_DRIFT, _DRIFT_IN_SPREADS * float(own.std()))
+            if (abs(own - stored) > allowed).any() and not gives_exactly(own, stored):
                 raise InputError(
                     f"{keys.model.name} does not give the scores in {data.score!r}, so its reasons "
                     "would not be the system's. Score the table again, or name the right model."

@@ -6,10 +6,11 @@ two-sample tests against fresh rows, with which a true sample is exchangeable.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -32,14 +33,20 @@ from tabtrust.table.rows import Rows
 from tabtrust.table.sample import Sample
 from tabtrust.table.source import Source
 
-# The chance that either family of tests, of fit or of copying, rejects a true sample.
+# The chance that each family of tests rejects a true sample.
 _LEVEL = 1e-4
+# The search for whole real rows matters most, so it may raise more false alarms.
+_LEVEL_OF_WHOLE_ROWS = 5e-4
 # Bounds on memory and time. Of a longer table, a random sample is tested.
 _MOST_CELLS, _FEWEST_ROWS, _MOST_PAIRS, _MOST_OMITTED = 2**23, 20_000, 300, 20
 # The far tail of the chi-square distribution only holds for cells that expect this many rows.
 _FULL_CELL = 10
 # Values that would fill this many rows are absent by chance once in three million times.
 _ABSENT_ROWS = 15
+# Where this share of drawn rows equal real ones anyway, real rows can only show in the counts.
+_COMMON, _DRAWS = 0.9, 20
+# A model with next to no noise draws tables this few rows from the real one, and so at times that.
+_NEAR = 2
 _DRAWN, _RELEASED, _REAL, _EXTREMES = range(4)
 
 
@@ -53,28 +60,28 @@ class Origin:
 
 def origin_of(model: SyntheticModel, released: Source, real: Source) -> Origin:
     """Leaving out columns, or keeping the rows that meet a condition, keeps the guarantee."""
-    (rows, is_whole), (real_rows, _) = _held(released), _held(real)
+    held = _held(released)
+    rows, length = held.rows, held.length
     known = {column.name for column in model.columns}
     if foreign := [name for name in filled(rows) if name not in known]:
         return Origin(f"The model has no column {listed([*map(repr, foreign)], 4, joint='or')}.")
     if not known & {*rows.names}:
         return Origin("The model has none of its columns.")
-    trial = _Trial(model, rows, real_rows, released.is_text)
+    trial = _Trial(model, rows, length, _held(real).rows, released.is_text)
     # `synth` draws as many rows as the model counts, unless it is told otherwise.
-    for length in dict.fromkeys([len(rows), model.rows]) if is_whole else ():
-        if 0 < length <= 2 * len(rows):
-            again = trial.against(Release(model, length, _FIRST_SAMPLE_SEED))
-            if again.is_same():
+    for each in dict.fromkeys([length, model.rows]) if held.is_whole else ():
+        if 0 < each <= 2 * length:
+            again = trial.against([Release(model, each, _FIRST_SAMPLE_SEED)])
+            if again.equals(_DRAWN):
                 return Origin(exact=True)
             if again.has_rows_swapped():
                 return Origin("Some of the rows that `synth` wrote have given way to real ones.")
-    draw = partial(sample, model, rows=max(2 * len(rows), _FEWEST_ROWS), seed=0)
-    fresh = trial.against(draw())
+    fresh = trial.fresh({})
     if strange := fresh.impossible():
         return Origin(f"The model cannot draw some of the values in {listed(strange, 4)}.")
-    if (doubt := fresh.doubt()) and (where := fresh.conditions(rows)):
+    if (doubt := trial.doubt(fresh, {})) and (where := fresh.conditions(rows)):
         with suppress(InputError):
-            doubt = trial.against(draw(where=where)).doubt()
+            doubt = trial.doubt(trial.fresh(where), where)
     return Origin(doubt)
 
 
@@ -83,23 +90,53 @@ def filled(rows: Rows) -> list[str]:
     return [name for name in rows.names if rows.distinct(name)[0].is_not_null().any()]
 
 
-def _held(source: Source) -> tuple[Rows, bool]:
+def _held(source: Source) -> Sample:
     most = max(_MOST_CELLS // len(source.names), _FEWEST_ROWS)
-    held = source.parts().total(partial(Sample.of, most))
-    return held.rows, held.is_whole
+    return source.parts().total(partial(Sample.of, most))
 
 
 @dataclass(frozen=True)
 class _Trial:
-    """Drawn rows are spelt and read as the released ones are, whatever the file's format."""
+    """The `released` rows are all or a sample of a table of this `length`."""
 
     model: SyntheticModel
     released: Rows
+    length: int
     real: Rows
     as_text: bool
 
-    def against(self, drawn: Release) -> "_Comparison":
-        fresh = replace(self.released, frame=pl.concat(drawn.batches(self.as_text)))
+    def fresh(self, where: Mapping[str, Any]) -> "_Comparison":
+        """Balancing favours rare cells the more, the fewer rows it draws. So lengths must match.
+
+        A table much shorter than the real one is drawn as part of one about that long.
+        """
+        length = max(self.length, min(self.model.rows, _FEWEST_ROWS), _FEWEST_ROWS // _DRAWS)
+        return self._draws(max(math.ceil(_FEWEST_ROWS / length), 2), length, where)
+
+    def doubt(self, fresh: "_Comparison", where: Mapping[str, Any]) -> str:
+        """What sets the released rows apart from drawn ones, if anything does."""
+        if fresh.has_copies():
+            return "It has more of the real table's rows than the model's samples have."
+        if names := fresh.misfit():
+            return f"Its counts of {' by '.join(names)} are too far from the model's for a sample."
+        is_blind = self.length == len(self.released) and fresh.real_share() > _COMMON
+        alike = self._draws(_DRAWS, self.length, where) if is_blind else None
+        if alike and alike.is_overdispersed():
+            return "Its counts are further from the model's than those of an unedited sample are."
+        if fresh.equals(_REAL) and not (alike and alike.nearest_to_real() <= _NEAR):
+            return "It has exactly the real table's rows."
+        return ""
+
+    def _draws(self, times: int, length: int, where: Mapping[str, Any]) -> "_Comparison":
+        return self.against(
+            [sample(self.model, rows=length, seed=seed, where=where) for seed in range(times)]
+        )
+
+    def against(self, draws: Sequence[Release]) -> "_Comparison":
+        """Drawn rows are spelt and read as the released ones are, whatever the file's format."""
+        most = None if self.length == len(self.released) else 2
+        frames = [batch for each in draws for batch in islice(each.batches(self.as_text), most)]
+        fresh = replace(self.released, frame=pl.concat(frames))
         own = [each for each in self.model.columns if each.name in self.released.names]
         return _Comparison(own, [self._coded(each, fresh) for each in own], self.real.names)
 
@@ -125,10 +162,18 @@ class _Comparison:
     coded: Sequence[Coded]
     real_names: Sequence[str]
 
-    def is_same(self) -> bool:
-        """In any order."""
-        drawn, released = (np.sort(keys_of(self.coded, each)) for each in (_DRAWN, _RELEASED))
-        return np.array_equal(drawn, released)
+    def equals(self, table: int) -> bool:
+        """Whether the released rows are that table's, in any order."""
+        columns = self._shared if table == _REAL else self.coded
+        return bool(columns) and np.array_equal(
+            *(np.sort(keys_of(columns, each)) for each in (table, _RELEASED))
+        )
+
+    def nearest_to_real(self) -> int:
+        """The fewest rows in which one of `_DRAWS` samples differs from a real table as long."""
+        keys = np.concatenate([keys_of(self._shared, each) for each in (_DRAWN, _REAL)])
+        drawn, real = _counts_by_draw(keys)
+        return int(abs(drawn - real).sum(axis=1).min()) // 2
 
     def has_rows_swapped(self) -> bool:
         """Whether the rows are the drawn ones in their order, but for some that are all real."""
@@ -148,13 +193,25 @@ class _Comparison:
             if (each.counts[_RELEASED] > 0)[~_possible(column, each)].any()
         ]
 
-    def doubt(self) -> str:
-        """What sets the released rows apart from the drawn ones, if anything does."""
-        if self._shared and self._copies():
-            return "It has more of the real table's rows than the model's samples have."
-        if names := self._misfit():
-            return f"Its counts of {' by '.join(names)} are too far from the model's for a sample."
-        return ""
+    def real_share(self) -> float:
+        """The share of drawn rows that equal a real one, by coincidence."""
+        if not self._shared:
+            return 0.0
+        return float(np.isin(*(keys_of(self._shared, each) for each in (_DRAWN, _REAL))).mean())
+
+    def is_overdispersed(self) -> bool:
+        """Against `_DRAWS` samples of its length, which balancing keeps close to the model.
+
+        The sum of squares is taken as a scaled chi-square (Satterthwaite 1946). The scale is
+        doubled, and given a row more, since it is estimated from few draws.
+        """
+        keys = np.concatenate([keys_of(self.coded, each) for each in (_DRAWN, _RELEASED)])
+        drawn, own = _counts_by_draw(keys)
+        variances = np.var(drawn, axis=0, ddof=1) + 1 / own.size
+        # The counts have a fixed total, which takes away one degree of freedom.
+        freedom = max(int(variances.sum() ** 2 / (variances**2).sum()) - 1, 1)
+        squares = ((own - np.mean(drawn, axis=0)) ** 2).sum()
+        return chi_square_tail(float(freedom * squares / variances.sum() / 2), freedom) < _LEVEL
 
     def conditions(self, released: Rows) -> dict[str, Any]:
         """The `where` that would explain why common values are absent from the released rows."""
@@ -182,13 +239,14 @@ class _Comparison:
             if each.name in self.real_names and each.counts[_RELEASED, :-1].any()
         ]
 
-    def _copies(self) -> bool:
+    def has_copies(self) -> bool:
         """Real rows are sought whole, and in part in case a column was altered."""
-        shared = self._shared
+        if not (shared := self._shared):
+            return False
         drawn, released, real = whole = [keys_of(shared, each) for each in range(_EXTREMES)]
-        if np.array_equal(np.sort(released), np.sort(real)):
+        if min(of_whole := [*_matches(*whole)]) < _LEVEL_OF_WHOLE_ROWS / len(of_whole):
             return True
-        tails = [_excess(_in_step(released, real), _in_step(drawn, real)), *_matches(*whole)]
+        tails = [_excess(_in_step(released, real), _in_step(drawn, real))]
         varied = sorted(shared, key=lambda each: -np.count_nonzero(each.counts[_REAL]))
         for part in [[each] for each in varied[:_MOST_OMITTED]] + [varied[::2], varied[1::2]]:
             if 0 < len(part) < len(shared):
@@ -196,7 +254,7 @@ class _Comparison:
                 tails += _matches(*(one - other for one, other in zip(whole, own, strict=True)))
         return min(tails) < _LEVEL / len(tails)
 
-    def _misfit(self) -> list[str]:
+    def misfit(self) -> list[str]:
         """The column or the pair that fits worst, if that is beyond chance."""
         coded, drawn = self.coded, self.coded[0].ids[_DRAWN].size
         tails = {(at,): _fit(_cells(each, 100), drawn) for at, each in enumerate(coded)}
@@ -249,6 +307,13 @@ def _matches(drawn: Keys, released: Keys, real: Keys) -> Iterator[float]:
     for most in (1, 4, math.inf):
         rare = repeats <= most
         yield _excess(is_real[rare & is_released], is_real[rare & ~is_released])
+
+
+def _counts_by_draw(keys: Keys) -> tuple[Ints, Ints]:
+    """How often each distinct row is in each of `_DRAWS` samples, and in a table after them."""
+    kinds, size = renumber(keys)
+    counts = np.array([np.bincount(each, minlength=size) for each in np.split(kinds, _DRAWS + 1)])
+    return counts[:-1], counts[-1]
 
 
 def _in_step(first: Keys, second: Keys) -> Flags:
