@@ -50,7 +50,17 @@ def epsilon(run):
 
 
 def synthesised(table, epsilon=1):
-    made = tabtrust.synth(table, epsilon=epsilon, method="mst")
+    """With its values declared, the model depends on the seeded noise alone."""
+    table = pl.read_csv(table) if isinstance(table, str) else table
+    fields = [
+        {
+            "name": each.name,
+            "type": "integer" if each.dtype.is_integer() else "string",
+            "constraints": {"enum": sorted({*each})},
+        }
+        for each in table
+    ]
+    made = tabtrust.synth(table, epsilon=epsilon, method="mst", schema={"fields": fields})
     made.write("synthetic.csv", model="m.model")
     return made
 

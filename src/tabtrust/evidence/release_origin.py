@@ -165,9 +165,10 @@ class _Comparison:
     def equals(self, table: int) -> bool:
         """Whether the released rows are that table's, in any order."""
         columns = self._shared if table == _REAL else self.coded
-        return bool(columns) and np.array_equal(
-            *(np.sort(keys_of(columns, each)) for each in (table, _RELEASED))
-        )
+        if not columns:
+            return False
+        theirs, own = (np.sort(keys_of(columns, each)) for each in (table, _RELEASED))
+        return np.array_equal(theirs, own)
 
     def nearest_to_real(self) -> int:
         """The fewest rows in which one of `_DRAWS` samples differs from a real table as long."""
@@ -197,7 +198,7 @@ class _Comparison:
         """The share of drawn rows that equal a real one, by coincidence."""
         if not self._shared:
             return 0.0
-        return float(np.isin(*(keys_of(self._shared, each) for each in (_DRAWN, _REAL))).mean())
+        return float(np.isin(keys_of(self._shared, _DRAWN), keys_of(self._shared, _REAL)).mean())
 
     def is_overdispersed(self) -> bool:
         """Against `_DRAWS` samples of its length, which balancing keeps close to the model.
@@ -257,7 +258,9 @@ class _Comparison:
     def misfit(self) -> list[str]:
         """The column or the pair that fits worst, if that is beyond chance."""
         coded, drawn = self.coded, self.coded[0].ids[_DRAWN].size
-        tails = {(at,): _fit(_cells(each, 100), drawn) for at, each in enumerate(coded)}
+        tails: dict[tuple[int, ...], float] = {
+            (at,): _fit(_cells(each, 100), drawn) for at, each in enumerate(coded)
+        }
         coarse = [_cells(each, 10) for each in coded]
         for (first, _), (second, _) in some_marginals(len(coded), 2, _MOST_PAIRS):
             both = coarse[first] * (coarse[second].max() + 1) + coarse[second]
@@ -268,7 +271,7 @@ class _Comparison:
 
 def _possible(column: Column, coded: Coded) -> Flags:
     """For each value. Inside a wide range any number is, however the table spells it."""
-    possible: Flags = coded.counts[[_DRAWN, _EXTREMES]].any(axis=0)
+    possible: Flags = coded.counts[_DRAWN] + coded.counts[_EXTREMES] > 0
     numbers = len(coded.numbers)
     if (column.low < column.high).any() and not possible[:numbers].any():
         return np.ones_like(possible)
@@ -282,7 +285,7 @@ def _possible(column: Column, coded: Coded) -> Flags:
 def _cells(coded: Coded, most: int) -> Ints:
     """The cell of each drawn row and then of each released one."""
     cells = coded.cells(coded.counts[:_REAL].sum(axis=0), most, most)
-    return cells[np.concatenate(coded.ids[:_REAL])]
+    return cells.take(np.append(coded.ids[_DRAWN], coded.ids[_RELEASED]))
 
 
 def _fit(cells: Ints, drawn: int) -> float:
