@@ -42,7 +42,7 @@ def test_a_group_or_the_label_under_another_name_is_not_read():
         assert not {"sex", "sex_", "y"} & {*tabtrust.calibrate(frame, **ROLES | given).model.reads}
     result = tabtrust.calibrate(frame.assign(male=frame["sex"] == "M"), **ROLES, groups="sex")
     assert "male" not in result.model.reads
-    assert "give a group away: male" in repr(result)
+    assert result.to_dict()["columns_left_out"].keys() == {"sex", "male"}
 
 
 def test_no_cell_is_read_by_the_light_of_another(rng):
@@ -74,7 +74,9 @@ def test_a_true_score_is_left_exactly_alone():
     untouched = 0
     for seed in range(10):
         table, truth = world(4000, seed)
-        result = tabtrust.calibrate(table.with_columns(score=truth), **ROLES)
+        result = tabtrust.calibrate(
+            table.with_columns(score=truth), **ROLES, features=["sex", "job", "age", "x"]
+        )
         untouched += (result.model.predict(table, truth) == truth).all()
     assert untouched >= 9
 
@@ -104,9 +106,9 @@ def test_missing_values_are_learnt_from_and_unseen_ones_are_harmless(rng):
 def test_scores_of_exactly_zero_and_one_are_repaired(method):
     (table, _), (fresh, truth) = world(8000), world(8000, 1)
     rounded = pl.col("score").round()
-    scores = fitted(table.with_columns(rounded), method=method, groups="sex").predict(
-        fresh.with_columns(rounded)
-    )
+    scores = fitted(
+        table.with_columns(rounded), method=method, groups="sex", read_groups=True
+    ).predict(fresh.with_columns(rounded))
     assert ((scores >= 0) & (scores <= 1)).all()
     assert abs(scores.mean() - truth.mean()) < 0.03
     assert method == "multiaccuracy" or excess(truth, scores) < 0.1

@@ -82,6 +82,7 @@ def test_the_definition_holds_on_the_fitted_rows_and_on_fresh_ones(method, width
         label="y",
         score=score,
         groups=["sex", "job"],
+        read_groups=True,
         predicates=young,
         method=method,
         alpha=0.02,

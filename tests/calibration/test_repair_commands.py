@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import zipfile
 
 import numpy as np
@@ -33,9 +34,9 @@ def table(folder):
         {},
         {"method": "boost"},
         {"method": "boost", "auditor": "ridge"},
-        {"method": "multiaccuracy"},
+        {"method": "multiaccuracy", "read_groups": True},
         {"method": "multicalibration", "groups": []},
-        {"epsilon": 5},
+        {"epsilon": 5, "read_groups": True},
     ],
     ids=str,
 )
@@ -79,8 +80,8 @@ def test_every_result_says_what_the_score_reads(table, cli):
 
     assert "sex" not in reads("") + reads("--method boost")
     assert "sex" in reads("--read-groups")
-    assert reads("--method multiaccuracy") == ["score", "sex"]
-    assert "unlawful" in cli(f"{CALIBRATE} --method multiaccuracy").out
+    assert reads("--method multiaccuracy --read-groups") == ["score", "sex"]
+    assert "unlawful" in cli(f"{CALIBRATE} --method multiaccuracy --read-groups").out
 
 
 def test_a_missing_feature_is_named_and_a_changed_one_is_noticed(table, cli, refused):
@@ -104,11 +105,12 @@ def test_a_missing_feature_is_named_and_a_changed_one_is_noticed(table, cli, ref
         ("--score age", "needs probabilities"),
         ("--label job", "--positive"),
         ("--ledger l", "--epsilon"),
-        ("-o t.csv", "is an input"),
+        ("-o t.csv", "not as .csv"),
     ],
 )
 def test_bad_input_is_refused(options, cause, table, refused):
-    assert cause in refused(f"{CALIBRATE} {options}")
+    others = re.sub(rf" {options.split()[0]} \S+", "", CALIBRATE)
+    assert cause in refused(f"{others} {options}")
 
 
 def test_a_file_of_another_kind_or_with_wild_numbers_is_refused(table, cli, refused, folder):
@@ -149,7 +151,7 @@ def test_the_estimator_wraps_a_fitted_classifier_in_a_grid_search():
     base = LogisticRegression().fit(frame[["x"]][:3000], outcome[:3000])
     search = GridSearchCV(
         SubgroupCalibrator(base, groups=["sex"]),
-        {"method": ["auto", "multiaccuracy"]},
+        [{"method": ["auto"]}, {"method": ["multiaccuracy"], "read_groups": [True]}],
         scoring="neg_log_loss",
         cv=3,
     ).fit(frame[3000:], outcome[3000:])

@@ -80,7 +80,7 @@ def _files(result, *others):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         result.write(
-            folder / "out.csv",
+            folder / ("out.csv" if others else "out.model"),
             report=folder / "report.html",
             **{each: folder / each for each in others},
         )

@@ -9,6 +9,7 @@ from tabtrust.archive import Arrays
 from tabtrust.arrays import Flags, Floats, Ints, expit
 from tabtrust.calibration.examples import Examples, log_odds
 from tabtrust.calibration.features import Bytes, Feature, byte_codes
+from tabtrust.calibration.offsets import Offsets, narrowed
 from tabtrust.calibration.trees import Forest, Grower
 from tabtrust.errors import InputError
 from tabtrust.table.rows import Rows
@@ -34,6 +35,7 @@ class Audited:
     scaling: Floats
     lines: Floats
     forests: tuple[Forest, ...]
+    offsets: Offsets
 
     @classmethod
     def from_parts(cls, features: tuple[Feature, ...], arrays: Arrays) -> "Audited":
@@ -42,28 +44,29 @@ class Audited:
             Forest.from_parts(arrays, f"{at}.", max(len(features), 1)) for at in range(SETS)
         )
         scaling, lines = arrays["scaling"].reshape(-1, 2), arrays["lines"].reshape(SETS, -1)
-        if lines.size and (len(scaling), lines.shape[1]) != (len(features), _width(features)):
+        width = _width(narrowed(features))
+        if lines.size and (len(scaling), lines.shape[1]) != (len(features), width):
             raise ValueError("not the lines of these features")
-        return cls(features, int(arrays["updates"][0]), scaling, lines, forests)
+        offsets = Offsets.from_parts(features, arrays)
+        return cls(features, int(arrays["updates"][0]), scaling, lines, forests, offsets)
 
     def apply(self, rows: Rows, scores: Floats) -> Floats:
         if not self.updates:
             return scores
+        features = narrowed(self.features)
         if self.lines.size:
             steps = in_blocks(
-                rows, lambda block, _: self.lines @ terms(self.features, self.scaling, block).T
+                rows, lambda block, _: self.lines @ terms(features, self.scaling, block).T
             )
         else:
-            codes = (
-                byte_codes(self.features, rows)
-                if self.features
-                else np.zeros((1, len(rows)), np.uint8)
-            )
+            codes = byte_codes(features, rows) if features else np.zeros((1, len(rows)), np.uint8)
             steps = np.array([forest(codes) for forest in self.forests])
-        return expit(log_odds(scores, _CERTAIN) + (steps * _sets(scores)).sum(axis=0))
+        start = log_odds(scores, _CERTAIN) + self.offsets(rows)
+        return expit(start + (steps * _sets(scores)).sum(axis=0))
 
     def parts(self) -> Arrays:
         arrays = {"updates": np.array([self.updates]), "scaling": self.scaling, "lines": self.lines}
+        arrays |= self.offsets.parts(self.features)
         return arrays | {
             key: each
             for at, forest in enumerate(self.forests)
@@ -85,7 +88,12 @@ def fit(examples: Examples, auditor: str, alpha: float) -> Audited:
         if auditor == "ridge"
         else _Trees(features, codes, examples, seen)
     )
-    logits, rounds = log_odds(examples.score, _CERTAIN), 0
+    fold, start = (
+        (np.flatnonzero(~apart), np.flatnonzero(apart)),
+        log_odds(examples.score, _CERTAIN),
+    )
+    offsets, (logits,) = Offsets.fit(examples, [start], examples.weight, [fold])
+    rounds = int(bool(offsets.features))
     # Residuals shrink with a rare outcome, and so must the bar.
     rate = float(np.average(examples.label, weights=examples.weight))
     while rounds < MOST_ROUNDS:
@@ -101,7 +109,7 @@ def fit(examples: Examples, auditor: str, alpha: float) -> Audited:
         logits += eta * audits[chosen]
         learner.keep(chosen, eta)
         rounds += 1
-    return learner.result(rounds)
+    return learner.result(rounds, offsets)
 
 
 def _newton_step(found: Floats, residual: Floats, chances: Floats, weight: Floats) -> float:
@@ -182,12 +190,11 @@ class _Ridge:
     def keep(self, which: int, eta: float) -> None:
         self._lines[which] += eta * self._last[which]
 
-    def result(self, rounds: int) -> Audited:
-        features = self._features if rounds else ()
+    def result(self, rounds: int, offsets: Offsets) -> Audited:
+        features = offsets.widened(self._features) if rounds else ()
         lines = self._lines if rounds else np.zeros((SETS, 0))
-        return Audited(
-            features, rounds, self._scaling[: len(features)], lines, (Forest.empty(),) * SETS
-        )
+        scaling = self._scaling[: len(features)]
+        return Audited(features, rounds, scaling, lines, (Forest.empty(),) * SETS, offsets)
 
     def _moments(self, which: int, residual: Floats) -> Floats:
         weighted, rows = np.zeros(len(residual)), self._seen[which]
@@ -229,13 +236,12 @@ class _Trees:
     def keep(self, which: int, eta: float) -> None:
         self._kept[which].append(Forest.joined([self._last[which]], eta))
 
-    def result(self, rounds: int) -> Audited:
+    def result(self, rounds: int, offsets: Offsets) -> Audited:
         forests = [Forest.joined(each) for each in self._kept]
-        used = Forest.joined(forests).used()
-        features, nothing = tuple(self._features[at] for at in used.tolist()), np.zeros((SETS, 0))
-        return Audited(
-            features, rounds, np.zeros((0, 2)), nothing, tuple(each.on(used) for each in forests)
-        )
+        used = np.union1d(Forest.joined(forests).used(), offsets.places(self._features))
+        features = offsets.widened([self._features[at] for at in used.tolist()])
+        own = tuple(each.on(used) for each in forests)
+        return Audited(features, rounds, np.zeros((0, 2)), np.zeros((SETS, 0)), own, offsets)
 
 
 def _centre_and_spread(numbers: Floats) -> tuple[float, float]:

@@ -17,6 +17,7 @@ from tabtrust.arrays import Floats, Ints, expit
 from tabtrust.calibration.curve import Curve
 from tabtrust.calibration.examples import Examples, losses
 from tabtrust.calibration.features import Bytes, Feature, byte_codes
+from tabtrust.calibration.offsets import Offsets, narrowed
 from tabtrust.calibration.trees import Forest, Grower
 from tabtrust.calibration.trends import Trends
 from tabtrust.kernels import in_threads
@@ -55,6 +56,7 @@ class Boosted:
     trends: Trends
     score_cuts: Floats
     forest: Forest
+    offsets: Offsets
 
     @classmethod
     def from_parts(cls, features: tuple[Feature, ...], arrays: Arrays) -> "Boosted":
@@ -70,17 +72,19 @@ class Boosted:
             trends,
             arrays["score_cuts"],
             Forest.from_parts(arrays, "", len(features) + 1),
+            Offsets.from_parts(features, arrays),
         )
 
     @property
     def updates(self) -> int:
-        return len(self.forest) + (not self.curve.is_identity) + bool(self.trends.used().size)
+        stages = not self.curve.is_identity, self.trends.used().size, self.offsets.features
+        return len(self.forest) + sum(map(bool, stages))
 
     def apply(self, rows: Rows, scores: Floats) -> Floats:
         if not self.updates:
             return scores
-        codes = byte_codes(self.features, rows)
-        logits = self.trends(self.curve(scores), codes)
+        codes = byte_codes(narrowed(self.features), rows)
+        logits = self.trends(self.curve(scores), codes) + self.offsets(rows)
         return expit(logits + self.forest(_with_score(self.score_cuts, scores, codes)))
 
     def parts(self) -> Arrays:
@@ -88,6 +92,7 @@ class Boosted:
             vars(self.curve)
             | vars(self.trends)
             | {"score_cuts": self.score_cuts, **self.forest.parts("")}
+            | dict(self.offsets.parts(self.features))
         )
 
 
@@ -96,7 +101,7 @@ def fit(examples: Examples) -> Boosted:
     curve = Curve.fit(examples.score, examples.label, examples.weight)
     cuts = np.unique(np.quantile(examples.score, np.arange(1, _SCORE_BANDS) / _SCORE_BANDS))
     features, codes = examples.binned()
-    trends, forest = Trends.none(len(features)), Forest.empty()
+    trends, forest, offsets = Trends.none(len(features)), Forest.empty(), Offsets()
     if features and len(examples) >= _FEWEST_ROWS:
         folds, start = _Folds(examples), curve(examples.score)
         each_fold = Trends.fit(features, codes, start, examples.label, folds.weight, folds.training)
@@ -105,15 +110,16 @@ def fit(examples: Examples) -> Boosted:
             trends = Trends.mean(each_fold)
         else:
             logits = [start] * FOLDS
+        pairs = [*zip(folds.training, folds.held, strict=True)]
+        offsets, logits = Offsets.fit(examples, logits, folds.weight, pairs)
         grower = Grower.of(
             [Feature("", Numbers(), cuts, ()), *features], _with_score(cuts, examples.score, codes)
         )
         forest = _boosted(grower, folds, logits, 0 if trends.used().size else PROOF)
-    kept = np.union1d(forest.used(), [0, *trends.used() + 1])
+    kept = np.union1d(forest.used(), [0, *trends.used() + 1, *offsets.places(features) + 1])
     read = kept[1:] - 1
-    return Boosted(
-        tuple(features[at] for at in read.tolist()), curve, trends.on(read), cuts, forest.on(kept)
-    )
+    own = offsets.widened([features[at] for at in read.tolist()])
+    return Boosted(own, curve, trends.on(read), cuts, forest.on(kept), offsets)
 
 
 class _Folds:

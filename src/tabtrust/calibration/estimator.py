@@ -32,6 +32,7 @@ class SubgroupCalibrator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: Sequence[str | int] = (),
         predicates: Mapping[str, Callable[[Any], Any]] | None = None,
         features: Sequence[str | int] | None = None,
+        codes: Sequence[str | int] = (),
         read_groups: bool = False,
         method: str = "auto",
         alpha: float | None = None,
@@ -53,6 +54,7 @@ class SubgroupCalibrator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             alpha,
         )
         self.bin_width, self.gamma, self.auditor, self.learner = bin_width, gamma, auditor, learner
+        self.codes = codes
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "SubgroupCalibrator":  # noqa: N803
         """The second of the two `classes_` is the outcome that scores are the probability of."""
@@ -82,6 +84,7 @@ class SubgroupCalibrator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             groups=_names(self.groups, records),
             predicates=self.predicates,
             features=None if self.features is None else _names(self.features, records),
+            codes=_names(self.codes, records),
             weight=sample_weight,
         )
         self.model_, self.classes_, self.n_features_in_ = task.fit(), classes, len(records.names)

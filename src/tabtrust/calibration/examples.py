@@ -1,7 +1,7 @@
 """The rows that a repair is fitted on, and what every method gives back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -11,12 +11,16 @@ from tabtrust.archive import Arrays
 from tabtrust.arrays import Floats, Ints
 from tabtrust.calibration.features import Bytes, Feature
 from tabtrust.fairness import grouping
+from tabtrust.fairness.features import MOST_VALUES, coded
 from tabtrust.kernels import in_threads
+from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.table.bands import Bands
 from tabtrust.table.coding import Coded
 from tabtrust.table.rows import Rows
 
-SAME_AS_A_GROUP = 0.95
+BYTE_LABELS = 254
+"""The texts that fit in a byte, beside "other" and "missing"."""
+
 _MOST_ATTENTION = 4
 
 
@@ -25,6 +29,7 @@ class Examples:
     """`features` name the columns that a corrected score may read. Weights have a mean of 1.
 
     `groups` are intersected with each other, and each of the `predicates` is a column of its own.
+    The features among the `codes` are text, even if they are all digits.
     """
 
     rows: Rows
@@ -35,6 +40,7 @@ class Examples:
     groups: tuple[str, ...] = ()
     predicates: tuple[str, ...] = ()
     cuts: Mapping[str, Sequence[Any]] | None = None
+    codes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.label)
@@ -42,31 +48,21 @@ class Examples:
     def __getitem__(self, rows: Ints) -> "Examples":
         weight = self.weight[rows]
         own = self.rows.take(rows), self.label[rows], self.score[rows], weight / weight.mean()
-        return Examples(*own, self.features, self.groups, self.predicates, self.cuts)
+        return Examples(*own, self.features, self.groups, self.predicates, self.cuts, self.codes)
 
     def binned(self) -> tuple[list[Feature], Bytes]:
-        """The features that vary and are no group in disguise, and their codes."""
-        kept = [
-            pair for pair in self._varied if self.stand_ins.get(pair[0].name, 0) < SAME_AS_A_GROUP
-        ]
+        """The features that vary, and their codes."""
+        kept = [(feature, codes) for feature, codes, _ in self._fitted if (codes != codes[0]).any()]
         codes = np.array([codes for _, codes in kept], dtype=np.uint8).reshape(-1, len(self))
         return [feature for feature, _ in kept], codes
 
-    @cached_property
-    def stand_ins(self) -> dict[str, float]:
-        """For each feature, the most that it cuts the errors in guessing an unread group."""
-        unread = [
-            each.rows(0) for each in self.families[0] if each.column.name not in self.features
-        ]
-        return {
-            feature.name: max((_telling(codes, groups) for groups in unread), default=0.0)
-            for feature, codes in self._varied
-        }
+    def wide(self) -> list[tuple[Feature, Ints]]:
+        """The features with more common texts than `binned` tells apart, with all of those."""
+        return [wide for _, _, wide in self._fitted if wide]
 
     @cached_property
-    def _varied(self) -> list[tuple[Feature, Bytes]]:
-        fitted = in_threads(lambda name: Feature.fitted(Coded.of(name, [self.rows])), self.features)
-        return [(feature, codes) for feature, codes in fitted if (codes != codes[0]).any()]
+    def _fitted(self) -> list[tuple[Feature, Bytes, tuple[Feature, Ints] | None]]:
+        return in_threads(lambda name: _fitted(coded(self.rows, name, self.codes)), self.features)
 
     @cached_property
     def families(self) -> list[list[Bands]]:
@@ -118,17 +114,15 @@ class Correction(Protocol):
         """All but the features, for a model file."""
 
 
-def _telling(codes: Bytes, groups: Ints) -> float:
-    size = int(groups.max()) + 1
-    table = np.bincount(codes.astype(np.int64) * size + groups, minlength=256 * size).reshape(
-        256, size
-    )
-    # Each code's first row is guessed wrongly, or a column of many values would seem to tell all.
-    blind, informed = (
-        len(groups) - table.sum(axis=0).max(),
-        len(groups) - (table.max(axis=1) - 1).clip(min=0).sum(),
-    )
-    return float(1 - informed / blind) if blind else 0.0
+def _fitted(column: Coded) -> tuple[Feature, Bytes, tuple[Feature, Ints] | None]:
+    counts = column.counts[0]
+    if len(column.numbers) or np.count_nonzero(counts[:-1] >= SMALLEST_CELL) <= BYTE_LABELS:
+        return *Feature.fitted(column), None
+    bands = Bands.of(column, counts * 1.0, SMALLEST_CELL, numbers=0, labels=MOST_VALUES)
+    is_missing = bands.of_id > len(bands.labels)
+    of_id = bands.of_id.clip(max=BYTE_LABELS) + is_missing
+    few = replace(bands, labels=bands.labels[:BYTE_LABELS], of_id=of_id)
+    return Feature.of(few), few.rows(0).astype(np.uint8), (Feature.of(bands), bands.rows(0))
 
 
 def log_odds(scores: Floats, most: float = 36.0) -> Floats:

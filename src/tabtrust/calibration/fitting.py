@@ -1,7 +1,7 @@
 """From a table and settings to a repair."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,14 @@ from tabtrust.calibration import auditors, auto, learner, listed
 from tabtrust.calibration.examples import Correction, Examples
 from tabtrust.calibration.listed import Definition
 from tabtrust.calibration.repair import METHODS, Repair, probabilities
-from tabtrust.errors import InputError, column_names, require_column
+from tabtrust.errors import InputError
 from tabtrust.fairness import outcomes
+from tabtrust.fairness.features import FeatureChoice, why_barred
+from tabtrust.fairness.grouping import MOST_NUMBERS
 from tabtrust.fairness.outcomes import Classes, Weights, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.report.words import listed as in_words
+from tabtrust.table.coding import Coded
 
 ALPHAS = {"multiaccuracy": 0.01, "multicalibration": 0.05, "boost": 1e-5, "learner": 0.005}
 _FEWEST_ROWS = 8
@@ -71,6 +74,16 @@ class Method:
             self.tolerance, self.gamma, self.bin_width if self.name == "multicalibration" else None
         )
 
+    def require_allowed(self, protected: Sequence[str]) -> None:
+        """Refuse to correct `protected` groups themselves, unless the score may read groups."""
+        if self.lists_groups and protected and not self.read_groups:
+            raise InputError(
+                "This method corrects each group by name, so the score would depend on "
+                f"{in_words(protected)}. Scoring by race or sex is unlawful in US hiring, and "
+                "restricted in credit. Give --read-groups if it is meant. The default repair, with "
+                "no --method or --epsilon, reads no group."
+            )
+
     def fit(self, examples: Examples) -> Correction:
         """Run it."""
         if self.learner is not None:
@@ -93,6 +106,7 @@ class Task:
     outcome: str
     weighted: bool
     left_out: int
+    choice: FeatureChoice
 
     @classmethod
     def read(
@@ -106,6 +120,7 @@ class Task:
         predicates: Mapping[str, Callable[[Any], Any]] | None = None,
         features: Any = None,
         ignore: Sequence[str] = (),
+        codes: Sequence[str] = (),
         positive: Any = None,
         weight: Any = None,
         cuts: Mapping[str, Sequence[Any]] | None = None,
@@ -120,7 +135,15 @@ class Task:
             raise InputError(
                 f"--groups names {clash.pop()!r}, which has another role. Leave it out."
             )
-        usable = _features(records, method, features, ignore, named, [*roles.values()])
+        choice = FeatureChoice.by_name(
+            records,
+            features,
+            ignore,
+            [*roles.values()],
+            groups=named,
+            read_groups=method.read_groups or method.lists_groups,
+            codes=codes,
+        )
         rows = records.read()
         masks = records.masks(predicates, rows)
         rows = rows.beside(masks)
@@ -137,15 +160,29 @@ class Task:
                 f"A repair needs at least {_FEWEST_ROWS} rows with a label and a score. Give more."
             )
         outcomes.require_both(outcome, kept)
+        for name in sorted({*named} & {*choice.codes}):
+            if len(Coded.of(name, [rows]).numbers) > MOST_NUMBERS:
+                raise InputError(
+                    f"--groups cuts the many numbers of {name!r} into ranges, but --codes says "
+                    "that they have no order. Leave it out of one of the two."
+                )
+        if method.lists_groups:
+            # It reads the groups and no other column, so those are what the rule must pass.
+            barred = {name: reason for name in named if (reason := why_barred(name))}
+            own = replace(choice, candidates=named, barred=barred, asked=frozenset())
+            method.require_allowed([*own.by_values(rows).left_out])
+        choice = FeatureChoice(()) if method.lists_groups else choice.by_values(rows)
+        choice.require_no_label_copy(rows, outcome)
         whole = Examples(
             rows,
             outcome.yes.astype(np.float64),
             scores,
             weights.total,
-            usable,
+            tuple(sorted(choice.names)),
             named,
             tuple(masks),
             cuts,
+            choice.codes,
         )
         examples = whole[kept] if len(kept) < len(rows) or weights.sampled else whole
         needed = dict(predicates or {}) if method.lists_groups else {}
@@ -157,6 +194,7 @@ class Task:
             outcome.meaning,
             weights.sampled,
             len(rows) - len(kept),
+            choice,
         )
 
     def fit(self, examples: Examples | None = None) -> Repair:
@@ -165,30 +203,3 @@ class Task:
         return Repair(
             self.method.name, self.score, self.examples.groups, correction, self.predicates
         )
-
-
-def _features(
-    records: Records,
-    method: Method,
-    given: Any,
-    ignore: Sequence[str],
-    groups: Sequence[str],
-    roles: Sequence[str],
-) -> tuple[str, ...]:
-    ignored = column_names(ignore, "--ignore")
-    for name in ignored:
-        require_column(name, records.names, "--ignore")
-    names = records.names if given is None else records.several("features", given)
-    if (
-        given is not None
-        and not method.read_groups
-        and not method.lists_groups
-        and (both := set(names) & records.same_as(groups))
-    ):
-        raise InputError(
-            f"{min(both)!r} is both a feature and a group. Leave it out of --features, or give "
-            "--read-groups if the score may depend on it."
-        )
-    barred = records.same_as([*ignored, *roles, *(() if method.read_groups else groups)])
-    barred |= records.same_as(groups) - set(groups)
-    return tuple(sorted({*names, *groups} - barred))

@@ -5,10 +5,12 @@ from typing import Any
 
 from tabtrust.calibration import private
 from tabtrust.calibration.fitting import Method, Task
+from tabtrust.calibration.readable import LabelKinds
 from tabtrust.calibration.repair import Repair
 from tabtrust.calibration.results import Calibration, PrivateCalibration
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness import grouping, outcomes
+from tabtrust.fairness.features import why_barred
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among
 from tabtrust.privacy.budget import DEFAULT_DELTA, Budget
@@ -36,6 +38,7 @@ def calibrate(
     predicates: Mapping[str, Callable[[Any], Any]] | None = None,
     features: Any = None,
     ignore: Sequence[str] = (),
+    codes: Sequence[str] = (),
     read_groups: bool = False,
     positive: Any = None,
     weight: Any = None,
@@ -61,6 +64,9 @@ def calibrate(
     Each role names a column of `data`, or is an array. Without a score, the repair starts from 1/2.
     The default `method` is "auto", or "multicalibration" with an `epsilon` or a `learner`. `cutoff`
     and `favourable` only say how the report reckons impact ratios.
+
+    The score reads no identifier, group or protected column, nor a copy of one, unless `features`
+    names it or `read_groups` lets the `groups` in. Columns of `codes` are categories, not amounts.
     """
     is_private = epsilon is not None
     name = method or ("multicalibration" if is_private or learner is not None else "auto")
@@ -109,6 +115,7 @@ def calibrate(
         predicates=predicates,
         features=features,
         ignore=ignore,
+        codes=codes,
         positive=positive,
         weight=weight,
         cuts=cuts,
@@ -146,6 +153,7 @@ def _privately(
     ]
     if len(set(used)) < len(used):
         raise InputError("A column has two roles. Give each of them a column of its own.")
+    method.require_allowed([name for name in groups if why_barred(name)])
     check_unit(person, given["rows_per_person"])
     for name in given["cuts"] or {}:
         require_column(name, groups, "--cut")
@@ -158,20 +166,18 @@ def _privately(
     )
     private.check_size(public.values(), method.definition)
     budget = Budget(epsilon, delta, discovers_values=len(public) < len(groups))
-    wanted = frozenset(spell(each).lower() for each in outcomes.as_list(given["positive"]))
+    kinds = LabelKinds(label, tuple(map(spell, outcomes.as_list(given["positive"]))))
 
     curator = Curator(source.parts(), budget, person, int(given["rows_per_person"]))
     book = ledger_at(given["ledger"])
     account = book.charge(budget, person) if book else None
-    correction, checks = private.fit(
-        curator, private.LabelCoder(label, wanted), score, groups, public, method.definition
-    )
+    correction, checks = private.fit(curator, kinds, score, groups, public, method.definition)
     receipt = Receipt.of(budget, person, curator.rows_per_person)
     model = Repair(method.name, score, groups, correction, receipt=receipt)
     return PrivateCalibration(
         model,
         receipt,
-        f"{label} is {listed(sorted(wanted) or ['yes'], joint='or')}",
+        f"{label} is {listed(kinds.positive or ['yes'], joint='or')}",
         checks,
         account,
         paths_among(data, schema, book and book.path),

@@ -16,6 +16,7 @@ import polars as pl
 from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.calibration.features import Feature
 from tabtrust.calibration.listed import ANY, Definition, Listed
+from tabtrust.calibration.readable import LEVELS, LabelKinds, ScoreCoder, folded, usable_rows
 from tabtrust.counting.cells import Coder
 from tabtrust.counting.domain import Domain
 from tabtrust.errors import InputError
@@ -27,11 +28,12 @@ from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Numbers
 from tabtrust.table.schema import Schema
 
-_LEVELS = 1000
 _MARGIN = 0.002
-_CHECK_SHARE, _DISCOVERY_SHARE = 0.01, 0.15
+_DISCOVERY_SHARE = 0.15
 _CHOICE_SHARE, _LAST_SHARE, _ROUNDS = 0.25, 0.4, 0.13
 _MOST_CELLS, _MOST_MEASURED = 200_000, 5_000
+# With this many times the rows that naming a value takes, a column of a few values would show one.
+_ROWS_FOR_A_GROUP = 10
 _TYPICAL_GAP, _TYPICAL_REST, _PROOF = 0.2, 0.04, 2.7
 
 
@@ -56,36 +58,14 @@ class LabelCoder:
 
     def encode(self, texts: pl.Series) -> Ints:
         """Each cell's code, from that cell alone."""
-        folded = _folded(texts)
+        own = folded(texts)
         yes = (
-            folded.is_in(_folded(pl.Series(sorted(self.positive or YES))).implode())
+            own.is_in(folded(pl.Series(sorted(self.positive or YES))).implode())
             .fill_null(False)
             .to_numpy()
         )
-        no = (
-            folded.is_not_null() & ~texts.is_in(MISSING_WORDS)
-            if self.positive
-            else folded.is_in([*NO])
-        )
+        no = own.is_not_null() & ~texts.is_in(MISSING_WORDS) if self.positive else own.is_in([*NO])
         return np.select([yes, no.fill_null(False).to_numpy()], [1, 0], 2)
-
-
-@dataclass(frozen=True)
-class ScoreCoder:
-    """A probability's place on a fine grid. The last code is for anything else."""
-
-    name: str
-    size: int = _LEVELS + 2
-
-    def encode(self, texts: pl.Series) -> Ints:
-        """Each cell's code, from that cell alone."""
-        scores = Numbers(decimal_mark=",").parse(texts)
-        places = np.floor(scores.clip(0, 1) * _LEVELS + 1e-9)
-        return np.where((scores >= 0) & (scores <= 1), places, _LEVELS + 1).astype(np.int64)
-
-
-def _folded(texts: pl.Series) -> pl.Series:
-    return texts.str.to_lowercase().str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
 
 
 def check_size(features: Iterable[Feature], definition: Definition) -> None:
@@ -118,7 +98,7 @@ def public_groups(
 
 def fit(
     curator: Curator,
-    label: LabelCoder,
+    label: LabelKinds,
     score: str | None,
     groups: Sequence[str],
     public: Mapping[str, Feature],
@@ -126,12 +106,10 @@ def fit(
 ) -> tuple[Listed, tuple[Check, ...]]:
     """The number of rounds follows from the budget and the noisy number of rows."""
     rho = curator.budget.rho
-    judged: list[LabelCoder | ScoreCoder] = [label] if score is None else [label, ScoreCoder(score)]
-    rows = min(_usable(curator, coder, _CHECK_SHARE * rho) for coder in judged)
-    if label.positive:
-        _require_positives(curator, label, rows, _CHECK_SHARE * rho)
-    features = tuple(_discovered(curator, groups, public))
-    coders: list[Coder] = [*features, *judged]
+    scores = [] if score is None else [ScoreCoder(score)]
+    rows = min([usable_rows(curator, label), *(usable_rows(curator, each) for each in scores)])
+    features = tuple(_discovered(curator, groups, public, rows))
+    coders: list[Coder] = [*features, LabelCoder(label.name, frozenset(label.wanted)), *scores]
     curator.encode(coders, Domain([each.size for each in coders]))
     guess = _Guess.start(features, definition, score is not None)
     affordable = math.sqrt(max(rows, 1) * math.sqrt(rho) / curator.rows_per_person)
@@ -184,9 +162,9 @@ class _Guess:
 
         def of_rows(codes: Codes) -> tuple[list[Ints], Floats]:
             label = codes[count]
-            grid = codes[count + 1] if self.scored else np.full(len(label), _LEVELS // 2)
-            scores = self.model.replay(codes[:count], (grid / _LEVELS).clip(max=1))
-            known = (label < 2) & (grid <= _LEVELS)
+            grid = codes[count + 1] if self.scored else np.full(len(label), LEVELS // 2)
+            scores = self.model.replay(codes[:count], (grid / LEVELS).clip(max=1))
+            known = (label < 2) & (grid <= LEVELS)
             axes = np.vstack([codes[:count], self.definition.bin_of(scores)])
             cells = (
                 np.ravel_multi_index(tuple(axes[list(table)]), self._shape(table))
@@ -253,44 +231,8 @@ class _Guess:
         return [sizes[at] for at in table]
 
 
-def _usable(curator: Curator, coder: LabelCoder | ScoreCoder, rho: float) -> float:
-    """The noisy number of rows that have this column. If most lack it, the settings are wrong."""
-    noisy = curator.histogram(_Usable(coder), rho, "check the label and the score")
-    good, bad = noisy.counts
-    if bad > max(good, 5 * noisy.sigma):
-        advice = (
-            "as yes or no. Say what means yes with --positive"
-            if isinstance(coder, LabelCoder)
-            else "as a probability. Rescale it to lie from 0 to 1"
-        )
-        raise InputError(f"By a noisy count, most of {coder.name!r} cannot be read {advice}.")
-    return float(good)
-
-
-def _require_positives(curator: Curator, label: LabelCoder, rows: float, rho: float) -> None:
-    noisy = curator.histogram(label, rho, "check the label and the score")
-    if noisy.counts[1] < 2.5 * noisy.sigma < rows / 20:
-        raise InputError(
-            f"By a noisy count, almost no {label.name!r} is what --positive names. Check the "
-            "spelling."
-        )
-
-
-@dataclass(frozen=True)
-class _Usable:
-    coder: LabelCoder | ScoreCoder
-    size: int = 2
-
-    @property
-    def name(self) -> str:
-        return self.coder.name
-
-    def encode(self, texts: pl.Series) -> Ints:
-        return np.where(self.coder.encode(texts) == self.coder.size - 1, 1, 0)
-
-
 def _discovered(
-    curator: Curator, names: Sequence[str], public: Mapping[str, Feature]
+    curator: Curator, names: Sequence[str], public: Mapping[str, Feature], rows: float
 ) -> list[Feature]:
     budget, unknown = curator.budget, len(names) - len(public)
     features = []
@@ -302,9 +244,13 @@ def _discovered(
                 _DISCOVERY_SHARE * budget.rho / unknown,
                 budget.discovery_delta / unknown / 1.000001,
             )
-            features.append(
-                Feature(name, None, np.zeros(0), curator.common_values(name, *shares).values)
-            )
+            found = curator.common_values(name, *shares)
+            if not found.values and rows > _ROWS_FOR_A_GROUP * found.threshold:
+                raise InputError(
+                    f"By a noisy count, no value of {name!r} is common enough to be a group. If it "
+                    f"holds amounts, give their ranges, as in --cut {name}=30,50."
+                )
+            features.append(Feature(name, None, np.zeros(0), found.values))
     return features
 
 

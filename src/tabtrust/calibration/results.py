@@ -50,6 +50,7 @@ class Calibration(Result):
         impacts = trial and trial.impacts
         return {
             **_facts(self.model),
+            **self._task.choice.to_dict(self.model.reads),
             "rows": len(self._task.examples),
             "held_out": self.plain(trial.changes) if trial else None,
             "impact": {

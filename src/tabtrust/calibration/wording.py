@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from tabtrust.calibration.examples import SAME_AS_A_GROUP
 from tabtrust.calibration.fitting import Task
 from tabtrust.calibration.repair import Repair
 from tabtrust.calibration.trial import Change, Trial
@@ -71,7 +70,7 @@ def findings(model: Repair, task: Task, trial: Trial | None, smallest: int) -> l
             *_groups(trial, smallest),
             *_ratios(trial),
         ]
-    return [*found, model.reading(), *_stand_ins(model, task)]
+    return [*found, model.reading(), *task.choice.findings(model.reads)]
 
 
 def digest(trial: Trial, smallest: int) -> list[Finding | Table]:
@@ -197,15 +196,6 @@ def _cautions(model: Repair, task: Task, trial: Trial) -> Iterator[Finding]:
             yield Finding(
                 f"The shifts leave {percent(share)} of scores at exactly 0 or 1.", warning=True
             )
-
-
-def _stand_ins(model: Repair, task: Task) -> Iterator[Finding]:
-    telling = {} if task.method.lists_groups else task.examples.stand_ins
-    if dropped := [name for name, share in telling.items() if share >= SAME_AS_A_GROUP]:
-        yield Finding(f"Not read either, as they give a group away: {listed(dropped)}.")
-    if strong := [name for name in model.reads if telling.get(name, 0) >= 0.5]:
-        text = f"From {listed(strong, joint='or')} alone, a group can mostly be guessed."
-        yield Finding(f"{text} If that must not count, leave it out with --ignore.", warning=True)
 
 
 def _groups(trial: Trial, smallest: int) -> Iterator[Finding]:

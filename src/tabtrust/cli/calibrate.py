@@ -29,11 +29,13 @@ def calibrate(
     ] = None,
     features: options.Features = None,
     ignore: options.Ignore = None,
+    codes: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Columns of digits that are categories, such as postcodes."),
+    ] = None,
     read_groups: Annotated[
         bool,
-        Option(
-            "--read-groups", help="Let auto or boost read the --groups columns. Often unlawful."
-        ),
+        Option("--read-groups", help="Let the score read the --groups columns. Often unlawful."),
     ] = False,
     positive: options.Positive = None,
     weight: options.Weight = None,
@@ -83,6 +85,7 @@ def calibrate(
             method=method,
             features=options.names(features) if features else None,
             ignore=options.names(ignore),
+            codes=options.names(codes),
             read_groups=read_groups,
             positive=positive,
             weight=weight,

@@ -33,7 +33,10 @@ from tabtrust.table.coding import Coded
 from tabtrust.table.identifiers import may_be_flag, named_like_identifier
 from tabtrust.table.rows import Rows
 
-_IDENTIFIER = "named like an identifier"
+MOST_VALUES = 10_000
+"""The most texts of one column that a model tells apart."""
+
+_IDENTIFIER, _GROUP = "named like an identifier", "one of the groups"
 # A column that halves the errors in guessing a group is read, but the summary names it.
 _PROXY = 0.5
 _MOST_LISTED = 40
@@ -111,9 +114,7 @@ class FeatureChoice:
             for name in (*records.names, *given)
             if trait_named(name) in BARRED and name not in grouped | taken
         )
-        reasons = {
-            name: "one of the groups" if name in groups else why_barred(name) for name in candidates
-        }
+        reasons = {name: _GROUP if name in groups else why_barred(name) for name in candidates}
         return cls(
             tuple(candidates),
             {name: reason for name, reason in reasons.items() if reason},
@@ -194,7 +195,8 @@ class FeatureChoice:
         """What was left out and why, and what needs thought among the columns that are `read`."""
         facts, found = self.to_dict(read), []
         if self.left_out:
-            text = f"{_by_reason(self.left_out)}. To let one in, name it in --features."
+            groups = ", or give --read-groups for the groups" * (_GROUP in self.left_out.values())
+            text = f"{_by_reason(self.left_out)}. To let one in, add it to --features{groups}."
             found.append(Finding(text, lead="Columns left out:"))
         if let_in := facts["columns_let_in"]:
             text = f"As asked, it reads {_by_reason(let_in)}. Check that this is lawful and meant."
