@@ -167,4 +167,33 @@ def test_bad_input_gets_its_cause(options, cause, refused):
     Path("list.json").write_text('{"country": ["Peru"]}')
     Path("twice.json").write_text('{"country": {"A": ["Peru"], "B": ["Peru"]}}')
     Path("typo.json").write_text('{"country": {"A": ["Preu"]}}')
-    assert cause in refused(f"minimize t.csv --label yes -o m {options}")
+    label = "" if "--label" in options else "--label yes"
+    assert cause in refused(f"minimize t.csv {label} -o m {options}")
+
+
+def with_secrets(rng, strength):
+    """`health` matters by `strength`, and `plan` is a copy of it. `union` matters very little."""
+    x, (health, union) = rng.normal(size=9000), rng.integers(2, size=(2, 9000))
+    odds = 2 * x + strength * health + 0.3 * union
+    columns = {"x": x, "health": health, "plan": np.array(["p", "q"])[health], "union": union}
+    return pl.DataFrame(columns).with_columns(yes=rng.logistic(size=9000) < odds - 1)
+
+
+def test_sensitive_columns_and_their_copies_go_if_the_limit_can_be_met_without_them(rng):
+    table, costs = with_secrets(rng, 0.7), {"x": 30}
+    result = tabtrust.minimize(table, label="yes", sensitive=["health", "union"], costs=costs)
+    assert (result.passes, result.model.columns) == (True, ["x"])
+
+
+def test_only_the_sensitive_column_that_the_limit_needs_is_kept_and_that_is_said(rng):
+    table = with_secrets(rng, 2).drop("plan")
+    result = tabtrust.minimize(table, label="yes", sensitive=["health", "union"], costs={"x": 30})
+    assert (result.passes, result.model.columns) == (True, ["x", "health"])
+    assert result.to_dict()["sensitive_kept"] == ["health"]
+
+
+def test_a_protected_column_is_not_let_in_by_calling_it_sensitive(rng):
+    table = with_secrets(rng, 2).rename({"health": "disability"})
+    assert tabtrust.minimize(table, label="yes", sensitive="disability").model.columns == ["x"]
+    asked = tabtrust.minimize(table, label="yes", features=["x", "disability"])
+    assert asked.model.columns == ["x", "disability"]

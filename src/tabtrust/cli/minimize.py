@@ -22,10 +22,14 @@ def minimize(
     positive: options.Positive = None,
     features: options.Features = None,
     ignore: options.Ignore = None,
+    codes: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Columns of digits that are categories, such as postcodes."),
+    ] = None,
     person: options.Person = None,
     sensitive: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Columns that cost five times as much to keep."),
+        Option(metavar="A,B", help="Columns to keep only if the limit needs them."),
     ] = None,
     cost: Annotated[
         list[str] | None, Option(metavar="COL=N", help="A column's cost, in place of 1.")
@@ -56,6 +60,7 @@ def minimize(
             positive=positive,
             features=options.names(features) or None,
             ignore=options.names(ignore),
+            codes=options.names(codes),
             person=person,
             sensitive=options.names(sensitive),
             costs=costs,

@@ -12,6 +12,7 @@ import polars as pl
 from tabtrust.arrays import Floats, Ints
 from tabtrust.calibration.features import Feature
 from tabtrust.errors import InputError
+from tabtrust.fairness.features import MOST_VALUES
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.report.words import listed
 from tabtrust.rights.minimising.scheme import BLANK, OTHER, Question
@@ -20,7 +21,7 @@ from tabtrust.table.coding import Coded
 from tabtrust.table.people import head_count
 from tabtrust.table.rows import spell
 
-_MOST_RANGES, _MOST_LABELS, _MOST_NAMED, _FEW_NUMBERS = 48, 200, 5, 12
+_MOST_RANGES, _MOST_NAMED, _FEW_NUMBERS = 48, 5, 12
 _NARROWEST = 1 / 600
 _NOT_GIVEN = "not given"
 
@@ -52,7 +53,7 @@ class Atoms:
         # The user has named these, so they need not be common.
         people = head_count(column.ids[0], column.size, persons).astype(np.float64)
         people[len(column.numbers) : -1] += people.sum() * grouped + SMALLEST_CELL * grouped
-        most = _MOST_LABELS + len(parents)
+        most = MOST_VALUES + len(parents)
         bands = Bands.of(column, people, SMALLEST_CELL, numbers=0, labels=most, cuts=_cuts(column))
         codes, known = bands.rows(0), len(bands.labels)
         if bands.ranges:

@@ -9,18 +9,19 @@ import numpy as np
 from tabtrust.arrays import Ints
 from tabtrust.errors import InputError, column_names, require_column
 from tabtrust.fairness import outcomes
+from tabtrust.fairness.copies import SAME_AS_A_GROUP, GroupColumns
+from tabtrust.fairness.features import FeatureChoice, coded
 from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among, read_json
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Progress, silent
 from tabtrust.report.words import counted
-from tabtrust.rights.features import feature_names
 from tabtrust.rights.minimising.atoms import Atoms
 from tabtrust.rights.minimising.judging import METRICS
 from tabtrust.rights.minimising.result import Minimisation, Sample
 from tabtrust.rights.minimising.scheme import Scheme
-from tabtrust.rights.minimising.searching import search
+from tabtrust.rights.minimising.searching import choose
 from tabtrust.rights.minimising.trial import Trial
 from tabtrust.table.coding import Coded
 from tabtrust.table.layout import Layout
@@ -39,6 +40,7 @@ def minimize(
     positive: Any = None,
     features: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
+    codes: Sequence[str] = (),
     person: str | None = None,
     sensitive: Sequence[str] = (),
     costs: Mapping[str, float] | None = None,
@@ -48,7 +50,10 @@ def minimize(
 ) -> Minimisation:
     """Find the fewest buckets with which a model of `label` loses at most `max_loss` of a `metric`.
 
-    A split of a column must gain in proportion to its cost, which is 1, or 5 if it is `sensitive`.
+    The form asks for no identifier or protected column, nor a copy of one, unless `features` names
+    it. A `sensitive` column, or a copy of one, is kept only if the limit cannot be met without it.
+    A split of a column must gain in proportion to its cost, which is 1, or 5 if it is sensitive.
+    Columns of `codes` are categories, not amounts.
     `hierarchy` maps a column to named groups of its values, which are then never told apart.
     The rows of one `person` are held out together.
     """
@@ -59,42 +64,53 @@ def minimize(
     records, groups = Records.open(data, layout), _hierarchy(hierarchy)
     target, owner = str(records.one("label", label)), records.one("person", person)
     secrets = records.several("sensitive", column_names(sensitive, "--sensitive"))
-    names = feature_names(records, features, ignore, [target, *filter(None, [owner])])
-    if len(names) > _MOST_COLUMNS:
+    roles = [target, *filter(None, [owner])]
+    choice = FeatureChoice.by_name(records, features, ignore, roles, codes=codes)
+    if len(choice.names) > _MOST_COLUMNS:
         raise InputError(
-            f"There are {len(names):,} columns, and the limit is {_MOST_COLUMNS}. Choose some with "
-            "--features."
+            f"There are {len(choice.names):,} columns, and the limit is {_MOST_COLUMNS}. Choose "
+            "some with --features."
         )
-    prices = _prices(names, secrets, costs or {})
+    _check_costs(choice.candidates, costs or {})
     for name in groups:
-        require_column(name, names, "--hierarchy")
+        require_column(name, choice.candidates, "--hierarchy")
     rows = records.read()
     classes = Classes.of(rows, target, "label")
     outcome = YesNo.of(classes, "label", outcomes.positives(positive, [classes]))
     persons = Coded.of(owner, [rows]).ids[0] if owner else None
     folds = _folds(outcome, persons)
+    choice = choice.by_values(rows)
+    choice.require_some()
+    choice.require_no_label_copy(rows, outcome)
+    names = choice.names
 
     progress("Training on everything", 0.1)
     atoms = in_threads(
-        lambda name: Atoms.of(Coded.of(name, [rows]), groups.get(name, {}), persons), names
+        lambda name: Atoms.of(coded(rows, name, choice.codes), groups.get(name, {}), persons), names
     )
     trial = Trial(atoms, outcome.yes, folds, metric)
     progress("Searching for buckets", 0.2)
-    tried = search(trial, prices, max_loss)
-    passing = [each for each in tried if each[0].within(max_loss)]
-    step, candidate = passing[0] if passing else min(tried, key=lambda each: each[0].loss)
+    hidden = [coded(rows, name, choice.codes) for name in secrets]
+    dear = _sensitive(atoms, hidden)
+    prices = [
+        (costs or {}).get(name, SENSITIVE_COST if at in dear else 1.0)
+        for at, name in enumerate(names)
+    ]
+    (step, candidate), tried = choose(trial, prices, dear, max_loss)
     buckets = candidate[-1]
     progress("Checking what is left", 0.8)
     kept = [each.question(own) for each, own in zip(atoms, buckets, strict=True) if own.any()]
+    scheme = Scheme(tuple(kept), target if isinstance(label, str) else None)
     return Minimisation(
-        Scheme(tuple(kept), target if isinstance(label, str) else None),
-        tuple(name for name, own in zip(names, buckets, strict=True) if not own.any()),
+        scheme,
+        choice,
+        tuple(names[at] for at in sorted(dear) if buckets[at].any()),
         metric,
         max_loss,
         trial.whole,
         step,
         tuple(each for each, _ in tried),
-        tuple(trial.guess(Coded.of(name, [rows]), buckets) for name in secrets),
+        tuple(trial.guess(column, buckets) for column in hidden),
         (Sample(len(folds[0][0]), step.loss, step.error), *trial.samples(candidate)),
         len(trial.test),
         len(folds),
@@ -126,14 +142,22 @@ def _folds(outcome: YesNo, persons: Ints | None) -> list[tuple[Ints, Ints]]:
     return folds
 
 
-def _prices(
-    names: Sequence[str], secrets: Sequence[str], costs: Mapping[str, float]
-) -> list[float]:
+def _sensitive(atoms: Sequence[Atoms], secrets: Sequence[Coded]) -> frozenset[int]:
+    """The places of the `secrets`, and of their copies and dummies."""
+    groups, names = GroupColumns.of(secrets), {each.name for each in secrets}
+    columns = (each.bands.column for each in atoms)
+    return frozenset(
+        at
+        for at, column in enumerate(columns)
+        if column.name in names or groups.likeness(column)[0] >= SAME_AS_A_GROUP
+    )
+
+
+def _check_costs(names: Sequence[str], costs: Mapping[str, float]) -> None:
     for name, cost in costs.items():
         require_column(name, names, "--cost")
         if not isinstance(cost, int | float) or not 0 < cost < np.inf:
             raise InputError(f"A cost must be above 0, as in --cost postcode=10, not {cost!r}.")
-    return [float(costs.get(name, SENSITIVE_COST if name in secrets else 1)) for name in names]
 
 
 def _hierarchy(given: Any) -> Mapping[str, Mapping[str, Sequence[Any]]]:

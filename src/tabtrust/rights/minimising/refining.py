@@ -33,6 +33,8 @@ def refinements(
             np.arange(each.size) if each.is_ordered else rates.argsort(kind="stable").argsort()
         )
     matrix = np.stack([rank[own] for rank, own in zip(ranks, atoms, strict=True)], axis=1)
+    # A barred column would take the gain of those that can stand in for it.
+    matrix[:, np.isinf(costs)] = 0
     gains: Counter[tuple[int, int]] = Counter()
     for tree in boosted(matrix.astype(np.float32), [], label * 1, None).dump_model()["tree_info"]:
         for node in _forks(tree["tree_structure"]):

@@ -6,6 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from tabtrust.fairness.features import FeatureChoice
 from tabtrust.files import FilePath
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Report, Result, Section, Table
@@ -60,10 +61,15 @@ def _within(loss: float, error: float, max_loss: float) -> bool:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Minimisation(Result):
-    """`whole` is the table as it came. `samples` start with all the training rows."""
+    """`whole` is every column that the `choice` allows, as it came.
+
+    `sensitive_kept` are the sensitive columns, and their copies, that the form still asks for.
+    `samples` start with all the training rows.
+    """
 
     model: Scheme
-    dropped: tuple[str, ...]
+    choice: FeatureChoice
+    sensitive_kept: tuple[str, ...]
     metric: str
     max_loss: float
     whole: Step
@@ -75,6 +81,11 @@ class Minimisation(Result):
     folds: int
     subtitle: str
     protected: tuple[Path, ...] = ()
+
+    @property
+    def dropped(self) -> tuple[str, ...]:
+        """The columns that the form does not ask for."""
+        return tuple(name for name in self.choice.candidates if name not in self.model.columns)
 
     @property
     def passes(self) -> bool:
@@ -112,6 +123,7 @@ class Minimisation(Result):
         form = {each.feature.name: each.in_full for each in self.model.questions}
         names = "dropped", "metric", "max_loss", "passes", "whole", "chosen", "curve", "guesses"
         facts = {name: getattr(self, name) for name in (*names, "samples", "rows_needed")}
+        facts |= {"sensitive_kept": self.sensitive_kept, **self.choice.to_dict(self.model.columns)}
         return dict(self.plain({"form": form, **facts}))
 
     def _form(self) -> Iterator[Finding]:
@@ -173,9 +185,10 @@ class Minimisation(Result):
 
     def _findings(self) -> Iterator[Finding]:
         chosen, whole, name = self.chosen, self.whole, METRICS[self.metric]
+        everything = "all that it may read" if self.choice.left_out else "everything"
         text = (
             f"On held-out rows, a retrained model's {name} is {chosen.value:.3f}, against "
-            f"{whole.value:.3f} on everything: a loss of {chosen.loss:z.4f}, give or take "
+            f"{whole.value:.3f} on {everything}: a loss of {chosen.loss:z.4f}, give or take "
             f"{2 * chosen.error:.4f}."
         )
         size = f"{chosen.columns} of {counted(whole.columns, 'column')}"
@@ -198,6 +211,13 @@ class Minimisation(Result):
             yield Finding(
                 f"There are too few rows to be sure that the loss is within {limit}.", True
             )
+        if self.sensitive_kept:
+            text = (
+                f"{listed(self.sensitive_kept, 20)}. The search found no form within the limit "
+                "otherwise. To go without, raise --max-loss or use --ignore."
+            )
+            yield Finding(text, True, "Sensitive, but still asked for:")
+        yield from self.choice.findings(self.model.columns)
         yield Finding(
             f"{percent(chosen.unique)} of rows stay unique, from {percent(whole.unique)}. The "
             "coarse table is still personal data."
@@ -205,7 +225,7 @@ class Minimisation(Result):
         for each in self.guesses:
             yield Finding(
                 f"{each.column} is {'still' if each.kept else 'not'} asked for, and can be guessed "
-                f"for {each.after:.0%} of people from the form. The full table without it gives "
+                f"for {each.after:.0%} of people from the form. All the other columns tried give "
                 f"{each.before:.0%}, and a blind guess {each.blind:.0%}."
             )
         if self.guesses:

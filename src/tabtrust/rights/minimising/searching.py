@@ -1,6 +1,6 @@
 """Which schemes to retrain on, so as to find the coarsest that passes in few fits."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import numpy as np
 
@@ -19,8 +19,38 @@ _FIRST, _SECOND, _REFINED = (0, 2, 5, 10, 16, 24, 32), (8, 20, 64), (0, 4, 16, 4
 Tried = list[tuple[Step, Candidate]]
 
 
-def search(trial: Trial, costs: Sequence[float], max_loss: float) -> Tried:
-    """Every scheme that was retrained on, the coarsest first."""
+def choose(
+    trial: Trial, costs: Sequence[float], sensitive: Set[int], max_loss: float
+) -> tuple[tuple[Step, Candidate], Tried]:
+    """The coarsest scheme that passes, or else the closest, and those that it was chosen from.
+
+    It keeps one of the `sensitive` columns only if a search without that one fails.
+    """
+
+    def without(barred: Set[int]) -> tuple[tuple[Step, Candidate], Tried]:
+        prices = [np.inf if at in barred else cost for at, cost in enumerate(costs)]
+        tried = _search(trial, prices, max_loss)
+        passing = (each for each in tried if each[0].within(max_loss))
+        return next(passing, min(tried, key=lambda each: each[0].loss)), tried
+
+    def kept(candidate: Candidate) -> set[int]:
+        return {at for at in sensitive if candidate[-1][at].any()}
+
+    blind = without(sensitive)
+    if not sensitive or blind[0][0].within(max_loss):
+        return blind
+    best = without(set())
+    if not best[0][0].within(max_loss):
+        return min(blind, best, key=lambda each: each[0][0].loss)
+    for at in sorted(kept(best[0][1]), key=lambda at: -costs[at]):
+        if at in (needed := kept(best[0][1])) and len(needed) > 1:
+            fewer = without(sensitive - (needed - {at}))
+            best = fewer if fewer[0][0].within(max_loss) else best
+    return best
+
+
+def _search(trial: Trial, costs: Sequence[float], max_loss: float) -> Tried:
+    """Every scheme that was retrained on, the coarsest first. An infinite cost bars a column."""
     prices = _without_twins(trial.atoms, costs)
     paths = [
         _path(trial, rows[: _MOST_SEARCHED_CELLS // len(prices)], prices) for rows in trial.searched

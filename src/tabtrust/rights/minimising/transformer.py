@@ -24,12 +24,15 @@ class Minimizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         max_loss: float = 0.01,
         *,
         metric: str = "auc",
+        features: Sequence[str] | None = None,
+        codes: Sequence[str] = (),
         sensitive: Sequence[str] = (),
         costs: Mapping[str, float] | None = None,
         hierarchy: Mapping[str, Mapping[str, Sequence[Any]]] | None = None,
     ):
         self.max_loss, self.metric, self.sensitive = max_loss, metric, sensitive
         self.costs, self.hierarchy = costs, hierarchy
+        self.features, self.codes = features, codes
 
     def fit(self, X: Any, y: Any) -> "Minimizer":  # noqa: N803
         """`y` has two classes."""

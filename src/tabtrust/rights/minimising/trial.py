@@ -1,13 +1,15 @@
 """Retraining LightGBM on a scheme's buckets, and testing it beside a model of the whole table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.counting.keys import renumber, salts
 from tabtrust.evaluation.usefulness.prediction import as_feature
 from tabtrust.kernels import in_threads
+from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.minimising.atoms import Atoms
 from tabtrust.rights.minimising.judging import Mark, Version, guesses, mark
 from tabtrust.rights.minimising.result import Guess, Sample, Step
@@ -21,6 +23,10 @@ Candidate = Sequence[Buckets]
 
 _SHARES = 3 / 4, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 64
 _FEWEST_ROWS = 100
+# LightGBM moves a few dozen texts at each split, so more than these also come as a rate.
+_MANY_TEXTS = 200
+# A text's rate starts from this many rows at the overall rate, and is found in so many turns.
+_PRIOR_ROWS, _TURNS = 5, 10
 
 
 class Trial:
@@ -36,7 +42,7 @@ class Trial:
         self.test = np.concatenate([test for _, test in folds])
         self.searched = [training for training, _ in folds] + [self.test] * (len(folds) > 1)
         self._columns = [each.bands.column for each in atoms]
-        self._full = self._mark([_raw(self._columns)] * len(folds))
+        self._full = self._mark(_with_rates(self._columns, label, folds))
         buckets = sum(int(np.count_nonzero(each.counts[0])) for each in self._columns)
         unique = _unique(_patterns([each.ids[0] for each in self._columns], len(label)))
         self.whole = Step(buckets, len(atoms), self._full.value, 0.0, 0.0, unique)
@@ -110,6 +116,39 @@ def _raw(columns: Sequence[Coded]) -> Version:
     matrix = np.stack([as_feature(each)[each.ids[0]] for each in columns], axis=1)
     texts = [at for at, each in enumerate(columns) if not len(each.numbers)]
     return Version(matrix, texts, np.arange(len(matrix)))
+
+
+def _with_rates(
+    columns: Sequence[Coded], label: Flags, folds: Sequence[tuple[Ints, Ints]]
+) -> list[Version]:
+    """The whole table for each fold, with the label's rate for each of a column's many texts."""
+    raw = _raw(columns)
+    wide = [
+        each
+        for each in columns
+        if not len(each.numbers) and (each.counts[0] >= SMALLEST_CELL).sum() > _MANY_TEXTS
+    ]
+    if not wide:
+        return [raw] * len(folds)
+    rates = ([_rates(each, label, training) for each in wide] for training, _ in folds)
+    return [replace(raw, matrix=np.column_stack([raw.matrix, *own])) for own in rates]
+
+
+def _rates(column: Coded, label: Flags, training: Ints) -> Floats:
+    """Each row's, from the `training` rows with its text. No row's own label is part of it."""
+    ids, prior = column.ids[0], label[training].mean()
+
+    def among(rows: Ints) -> Floats:
+        yes = sums_by(ids[rows], label[rows].astype(np.float64), column.size)
+        sizes = np.bincount(ids[rows], minlength=column.size)
+        rates: Floats = (yes + _PRIOR_ROWS * prior) / (sizes + _PRIOR_ROWS)
+        return rates
+
+    found, turns = among(training)[ids], np.arange(len(training)) % _TURNS
+    for turn in range(_TURNS):
+        own = training[turns == turn]
+        found[own] = among(training[turns != turn])[ids[own]]
+    return found
 
 
 def _patterns(columns: Sequence[Ints], rows: int) -> Ints:
