@@ -47,7 +47,7 @@ def replay(first, neighbour):
     second = _run(neighbour, first.settings, first.calls)
     _require(len(first.calls) == len(second.calls), "the calls differ in number")
     for name, content in first.outputs.items():
-        _require(content == second.outputs[name], f"the outputs differ: {name}")
+        _require(content == second.outputs.get(name), f"the outputs differ: {name}")
     return second
 
 
@@ -67,7 +67,12 @@ def _run(data, settings, earlier):
         tap = _Tap(patch, earlier)
         if "label" in settings:
             return Transcript(settings, tap.calls, _files(tabtrust.calibrate(data, **settings)))
-        release = tabtrust.synth(data, progress=lambda *told: progress.append(told), **settings)
+        try:
+            release = tabtrust.synth(data, progress=lambda *told: progress.append(told), **settings)
+        except tabtrust.InputError as error:
+            if not tap.calls:
+                raise
+            return Transcript(settings, tap.calls, {"stop": str(error), "progress": progress})
     return Transcript(settings, tap.calls, _outputs(release) | {"progress": progress})
 
 

@@ -72,6 +72,17 @@ def test_a_value_that_fills_one_persons_1000_rows_leaves_no_trace(synth, tmp_pat
 
 
 @pytest.mark.parametrize(
+    ("options", "expected"), [([], 2), (["--row-is-person", "--json"], 0), (["--dry-run"], 0)]
+)
+def test_an_id_that_fills_1000_rows_leaves_no_trace(synth, tmp_path, options, expected):
+    ids = {"patient": WORD, "mrn": str(NUMBER), "last_name": WORD}
+    rows = [row | ids for row in patients(1_000)] + [ids | row | {"mrn": "1"} for row in visits()]
+    code, content = synth(write_csv(tmp_path / "in.csv", rows), "--method", "mst", *options)
+    assert code == expected
+    assert_silent(content)
+
+
+@pytest.mark.parametrize(
     ("options", "expected"), [([], 2), (["--dry-run"], 2), (["--no-header", "--json"], 0)]
 )
 def test_the_first_row_of_a_file_with_no_header_leaves_no_trace(synth, tmp_path, options, expected):

@@ -7,8 +7,10 @@ import pytest
 from clinic import EPSILON, ORDINARY, frequent_visitor, visits, write_csv
 from replaying import LeakError, record, replay
 
+from tabtrust.counting.cells import Cells
 from tabtrust.privacy import mechanisms, noise
 from tabtrust.privacy.curator import Curator
+from tabtrust.privacy.mechanisms import NoisyCounts
 from tabtrust.synthesis import job
 from tabtrust.table.rows import Rows
 
@@ -105,6 +107,34 @@ def test_less_noise_than_was_paid_for_is_caught(check, plant):
     plant(mechanisms, "gaussian", quieter)
     with pytest.raises(LeakError, match="too little noise"):
         check(frequent_visitor())
+
+
+@pytest.fixture
+def check_first_repeat(tmp_path):
+    """Replay a table of unique ids against one in which a single id comes twice."""
+
+    def run():
+        rows = [row | {"patient_id": f"p{at}"} for at, row in enumerate(visits()[:300])]
+        first = record(write_csv(tmp_path / "a.csv", rows), epsilon=1_000, method="mst")
+        replay(first, write_csv(tmp_path / "b.csv", [*rows, rows[0]]))
+
+    return run
+
+
+def test_a_stop_on_the_exact_number_of_repeats_is_caught(check_first_repeat, plant):
+    def exact(sound, curator, name, blanks, rho):
+        sound(curator, name, blanks, rho)
+        return NoisyCounts(curator._cells.recurrence(name, blanks).astype(float), 0.01)
+
+    plant(Curator, "recurrence", exact)
+    with pytest.raises(LeakError, match="differ"):
+        check_first_repeat()
+
+
+def test_counting_both_rows_of_a_repeat_is_caught(check_first_repeat, plant):
+    plant(Cells, "recurrence", lambda sound, *given: sound(*given) * [1, 2, 2])
+    with pytest.raises(LeakError, match="beyond its sensitivity"):
+        check_first_repeat()
 
 
 def test_a_low_threshold_is_caught(check, plant):

@@ -89,3 +89,44 @@ def test_a_reviewed_draft_always_runs(texts, times):
 def test_drafted_bounds_hold_every_real_value(values):
     limits = drafted(np.array(values)).fields[0]["constraints"]
     assert limits["minimum"] <= min(values) <= max(values) <= limits["maximum"]
+
+
+def visits(name):
+    """300 people with two visits each, and one with 15 who alone holds the extremes."""
+    people = np.append(np.arange(300).repeat(2), [300] * 15)
+    frequent = people == 300
+    return pl.DataFrame(
+        {
+            name: [f"P{person}" for person in people],
+            "income": np.where(frequent, 987_654, 20_000 + 37 * people),
+            "round": np.where(frequent, 900_000, 20_000 + 37 * people),
+            "dose": np.where(frequent, 777, 250 * (people % 2)),
+            "diagnosis": np.where(frequent, "kuru", "flu"),
+        }
+    )
+
+
+@pytest.mark.parametrize(("name", "options"), [("who", "--person who"), ("patient_id", "")])
+def test_no_bound_or_value_of_a_draft_is_one_persons(name, options, cli, folder):
+    visits(name).write_csv("in.csv")
+    code, out, _ = cli(f"schema in.csv -o s.json {options}")
+    text = (folder / "s.json").read_text()
+    assert code == 0
+    assert not [own for own in ("987654", "900000", "777", "kuru", "P300") if own in text + out]
+    fields = {field["name"]: field for field in json.loads(text)["fields"]}
+    assert fields["diagnosis"]["constraints"]["enum"] == ["flu"]
+    assert fields["income"]["constraints"]["maximum"] == 1_000_000
+    assert load_schema({"fields": [*fields.values()]}, [*fields]).withheld == (name,)
+
+
+def test_with_rows_as_people_a_draft_still_lists_no_id():
+    fields = tabtrust.schema(visits("patient_id"), row_is_person=True).fields
+    assert "P300" not in json.dumps(fields)
+    assert fields[-1]["constraints"]["enum"] == ["flu", "kuru"]
+
+
+def test_gaps_in_an_id_and_a_flag_named_like_one_join_nobody():
+    columns = {"email": ["a@b.c"] * 2 + [None] * 20, "phone": [0, 1] * 11, "x": ["a", "b"] * 11}
+    draft = tabtrust.schema(pl.DataFrame(columns).vstack(pl.DataFrame(columns)))
+    assert draft.fields[2]["constraints"]["enum"] == ["a", "b"]
+    assert load_schema(draft.reviewed(), [*columns]).withheld == ("email",)

@@ -37,6 +37,9 @@ def synth(
     cut: options.Cut = None,
     person: options.Person = None,
     rows_per_person: options.RowsPerPerson = 1,
+    row_is_person: Annotated[
+        bool, Option("--row-is-person", help="Each row is another person, even if an id repeats.")
+    ] = False,
     model: Annotated[
         Path | None, Option(metavar="FILE", help="Also save the model, to draw more rows later.")
     ] = None,
@@ -47,7 +50,7 @@ def synth(
         int, Option(metavar="MB", help="The most memory that the graphical model may take.")
     ] = 80,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Say how common a value must be to survive; spend nothing.")
+        bool, Option("--dry-run", help="Say what would be published and survive; spend nothing.")
     ] = False,
     layout: options.Layout = None,
     spark: options.Spark = None,
@@ -80,6 +83,7 @@ def synth(
         "max_memory": max_memory,
         "person": person,
         "rows_per_person": rows_per_person,
+        "row_is_person": row_is_person,
         "ledger": options.ledger(ledger, ledger_cap, ledger_delta),
         "layout": layout,
     }

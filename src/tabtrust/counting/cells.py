@@ -16,6 +16,9 @@ from tabtrust.table.rows import Rows
 _TALLIED_TEXTS, _FEWEST_TALLIED = 2**21, 2**13
 _MOST_BUCKETS = 2**20
 
+_Recurrence = tuple[int, int, list[int]]
+"""The number of texts, the number of rows, and the rows of the two commonest texts."""
+
 
 class Coder(Protocol):
     """Gives each cell of the column `name` one of `size` codes, looking at that cell alone."""
@@ -103,6 +106,16 @@ class Cells:
             self._asked = name, one_in, texts
         return self._asked[2]
 
+    def recurrence(self, name: str, blanks: Sequence[str]) -> Ints:
+        """The rows that are a text's first, that repeat one of the two commonest, and the rest.
+
+        Missing cells and `blanks` are left out. One more row adds one to at most one of the three.
+        """
+        shares = self._column(name).shuffled(partial(_by_text, list(blanks)), _recurrence)
+        texts, rows, commonest = shares.fold(lambda own: own, _joint_recurrence)
+        leading = sum(commonest) - len(commonest)
+        return np.array([texts, leading, rows - texts - leading], dtype=np.int64)
+
     def frequent(self, name: str, rarest: int) -> Tally:
         """The missing cells, all texts in more than `rarest` rows, and perhaps a few others."""
         if not rarest:
@@ -132,10 +145,13 @@ class Cells:
 
         return self._parts.map(codes).kept()
 
-    def _tallies(self, name: str) -> Parts[Tally]:
+    def _column(self, name: str) -> Parts[_Packed]:
         if name not in self._columns:
             self._columns[name] = self._parts.pick(name)
-        return self._columns[name].map(lambda column: column.tally)
+        return self._columns[name]
+
+    def _tallies(self, name: str) -> Parts[Tally]:
+        return self._column(name).map(lambda column: column.tally)
 
 
 def _packed(rows: Rows) -> Mapping[str, _Packed]:
@@ -159,6 +175,22 @@ def _by_person(
         return [part]
     rows, homes = _unpacked(part), part[person].tally.places(shares).take(part[person].places)
     return [_packed(rows.take(np.flatnonzero(homes == at))) for at in range(shares)]
+
+
+def _by_text(blanks: list[str], column: _Packed, shares: int) -> list[Tally]:
+    tally = column.tally[np.flatnonzero(~column.tally.texts.is_in(blanks).fill_null(True))]
+    homes = tally.places(shares)
+    return [tally[np.flatnonzero(homes == at)] for at in range(shares)]
+
+
+def _recurrence(shares: list[Tally]) -> _Recurrence:
+    texts = pl.concat([each.texts for each in shares])
+    counts = Tally(texts, np.concatenate([each.counts for each in shares])).merged().counts
+    return counts.size, int(counts.sum()), np.sort(counts)[-2:].tolist()
+
+
+def _joint_recurrence(first: _Recurrence, second: _Recurrence) -> _Recurrence:
+    return first[0] + second[0], first[1] + second[1], sorted(first[2] + second[2])[-2:]
 
 
 def _tallies(part: Mapping[str, _Packed]) -> tuple[int, dict[str, Tally]]:

@@ -1,12 +1,13 @@
 """The promise made for one release, and an exact account of what has been spent of it."""
 
+import copy
 import math
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Real
 
 from tabtrust.errors import BudgetError, InputError
-from tabtrust.privacy.accounting import epsilon_to_rho
+from tabtrust.privacy.accounting import epsilon_to_rho, rho_to_epsilon
 
 DEFAULT_DELTA = 1e-9
 """A constant, because the usual 1 / rows would give away the number of rows."""
@@ -49,6 +50,7 @@ class Budget:
         self.discovery_delta = self.delta * _DISCOVERY_SHARE_OF_DELTA if discovers_values else 0.0
         self.rho = epsilon_to_rho(self.epsilon, self.delta - self.discovery_delta)
         self.steps: list[Step] = []
+        self.is_stopped = False
         self._rho_left = Fraction(self.rho)
         self._delta_left = Fraction(self.discovery_delta)
 
@@ -61,6 +63,15 @@ class Budget:
     def share_spent(self) -> float:
         """From 0 at the start to 1 at the end."""
         return 1 - self.left / self.rho
+
+    def stopped(self) -> "Budget":
+        """Only what has been spent so far, as the whole cost of a run that goes no further."""
+        spent = copy.copy(self)
+        spent.rho = math.nextafter(float(Fraction(self.rho) - self._rho_left), math.inf)
+        spent.discovery_delta = math.fsum(step.delta for step in self.steps)
+        spent.epsilon = rho_to_epsilon(spent.rho, self.delta - spent.discovery_delta)
+        spent._rho_left, spent._delta_left, spent.is_stopped = Fraction(0), Fraction(0), True
+        return spent
 
     def charge(self, sensitivity: int, step: Step) -> None:
         """Record a step at the exact cost of the scale that it uses, or refuse it."""

@@ -18,6 +18,7 @@ from tabtrust.parts import Parts
 from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.mechanisms import CommonValues, NoisyCounts, Request
+from tabtrust.table.people import require_one_unit
 from tabtrust.table.rows import Rows
 
 UNIT = 1024
@@ -56,8 +57,9 @@ class Residuals:
     of_rows: Callable[[Codes], tuple[Sequence[Ints], Floats]]
 
 
-def check_unit(person: str | None, rows_per_person: int) -> None:
+def check_unit(person: str | None, rows_per_person: int = 1, row_is_person: bool = False) -> None:
     """Refuse a unit of privacy that makes no sense."""
+    require_one_unit(person, row_is_person)
     require_whole("--rows-per-person", rows_per_person, 1, 10_000)
     if person is None and rows_per_person != 1:
         raise InputError("--rows-per-person needs --person, to say which rows are one person's.")
@@ -99,6 +101,11 @@ class Curator:
         tally = self._cells.distinct(name, one_in)
         repeats = (tally.counts - 1)[tally.texts.is_not_null().to_numpy()].sum()
         return self._release(Request("look for identifiers", (name,), rho), np.array([repeats]))
+
+    def recurrence(self, name: str, blanks: Sequence[str], rho: float) -> NoisyCounts:
+        """Noisy rows: each value's first, repeats of the two commonest, and other repeats."""
+        counts = self._cells.recurrence(name, blanks)
+        return self._release(Request("check for repeated ids", (name,), rho), counts)
 
     def common_values(self, name: str, rho: float, delta: float) -> CommonValues:
         """The values of a column that so many people share that they can be named."""

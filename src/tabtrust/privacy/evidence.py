@@ -8,6 +8,7 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.privacy.mechanisms import NoisyCounts
 from tabtrust.table.column import Column
+from tabtrust.table.fields import TextLimits
 
 UNSEEN = 1e12
 """The sigma of a count that nothing has measured."""
@@ -83,7 +84,7 @@ class Found:
     """A column's cells with the evidence on them.
 
     `threshold` is the noisy count that a value needed to be named. A `closed` column never
-    writes "other", and a `required` one is never missing.
+    writes "other", and a `required` one is never missing. Only text within the `limits` is named.
     """
 
     column: Column
@@ -94,6 +95,7 @@ class Found:
     required: bool = False
     unclear_dates: bool = False
     unclear_numbers: bool = False
+    limits: TextLimits | None = None
 
     def as_stored(self) -> "Found":
         """In a table with types, booleans are spelt in lower case, so TRUE can only be text."""

@@ -11,10 +11,50 @@ from tabtrust.privacy.ledger import Account
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.proportions import Z95
 from tabtrust.report.content import Finding, Report, Result
-from tabtrust.report.words import counted
+from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.groups.measuring import MOST_SHARE
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.table.schema import Schema
+
+
+@dataclass(frozen=True)
+class Header:
+    """The `names` that a release would carry, and the columns whose values it would not.
+
+    The `checked` columns would stop the run if they repeat.
+    """
+
+    names: tuple[str, ...]
+    withheld: tuple[str, ...]
+    withheld_unless_flags: tuple[str, ...]
+    checked: tuple[str, ...]
+
+    @classmethod
+    def of(cls, names: Sequence[str], schema: Schema, unit_given: bool) -> "Header":
+        """From the header and the settings alone."""
+        checked = () if unit_given else schema.keys
+        return cls(tuple(names), schema.withheld, schema.possible_flags, checked)
+
+    def findings(self) -> list[Finding]:
+        """Every name in full, since a wrong header shows only there."""
+
+        def quoted(names: Sequence[str]) -> str:
+            return listed([*map(repr, names)], most=len(names))
+
+        texts = [f"These column names would be published as they stand: {quoted(self.names)}."]
+        if self.withheld:
+            texts.append(f"Left empty, as identifiers: {quoted(self.withheld)}.")
+        if self.withheld_unless_flags:
+            names = quoted(self.withheld_unless_flags)
+            texts.append(f"Left empty unless they hold only yes and no: {names}.")
+        if not (self.withheld or self.withheld_unless_flags):
+            texts.append("No column is withheld by its name or by the schema.")
+        if self.checked:
+            texts.append(
+                f"The run would stop if values repeat in {quoted(self.checked)}. If a person can "
+                "have several rows, give --person; if not, --row-is-person skips that check."
+            )
+        return [*map(Finding, texts)]
 
 
 @dataclass(frozen=True)
@@ -47,7 +87,7 @@ class Survival:
     def findings(self) -> list[Finding]:
         """The counts in words."""
         if self.threshold is None:
-            return [Finding("Every column is declared, so no value has to be common to survive.")]
+            return [Finding("Nothing has to be discovered, so no value has to be common.")]
         return [
             Finding(
                 f"With {self.undeclared} of {counted(self.columns, 'column')} to discover, a value "
@@ -112,6 +152,7 @@ class Forecast(Result):
     """The guarantee that a run would give, what would survive it, and the ledger after it."""
 
     receipt: Receipt
+    header: Header
     survival: Survival
     account: Account | None
     groups: GroupOutlook | None = None
@@ -124,6 +165,7 @@ class Forecast(Result):
                     "Dry run: only the header was read, and no privacy was spent. A run would give:"
                 ),
                 self.receipt.promise(),
+                *self.header.findings(),
                 *self.survival.findings(),
                 *([self.groups.finding()] if self.groups else []),
                 Finding(
@@ -139,6 +181,7 @@ class Forecast(Result):
         groups = {"audit": asdict(self.groups)} if self.groups else {}
         return {
             "dry_run": True,
+            **{key: list(names) for key, names in asdict(self.header).items()},
             **asdict(self.survival),
             **groups,
             **ledger,

@@ -17,11 +17,12 @@ from tabtrust.privacy.discovery.survey import discover
 from tabtrust.privacy.evidence import Evidence
 from tabtrust.privacy.ledger import Ledger, ledger_at
 from tabtrust.privacy.receipt import Receipt
+from tabtrust.privacy.unit import check_and_charge
 from tabtrust.report.content import Progress, silent
 from tabtrust.synthesis import loop
 from tabtrust.synthesis.aim import AIM
 from tabtrust.synthesis.auto import Auto
-from tabtrust.synthesis.forecast import Forecast, GroupOutlook, Survival
+from tabtrust.synthesis.forecast import Forecast, GroupOutlook, Header, Survival
 from tabtrust.synthesis.groups.measuring import MOST_SHARE
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.loop import Method, Setting, Workload
@@ -29,10 +30,9 @@ from tabtrust.synthesis.model import MAX_MEMORY_MB, SyntheticModel
 from tabtrust.synthesis.mst import MST
 from tabtrust.synthesis.release import Release, check_rows
 from tabtrust.synthesis.summary import ColumnSummary
-from tabtrust.table.column import Column
 from tabtrust.table.layout import Layout
 from tabtrust.table.reading import open_table
-from tabtrust.table.schema import Field, Schema, load_schema
+from tabtrust.table.schema import Schema, load_schema
 from tabtrust.table.source import Source
 
 Sets = Sequence[Sequence[str]] | Mapping[tuple[str, ...], float]
@@ -63,6 +63,7 @@ def synth(
     workload: Sets = (),
     person: str | None = None,
     rows_per_person: int = 1,
+    row_is_person: bool = False,
     ledger: FilePath | Ledger | None = None,
     max_memory: int = DEFAULT_MEMORY_MB,
     layout: Layout | None = None,
@@ -88,13 +89,14 @@ def synth(
         workload: Sets of columns whose joint counts matter most, optionally with weights.
         person: The column that says which rows are one person's. It comes out empty.
         rows_per_person: The most rows to use of each person. Noise grows in proportion.
+        row_is_person: Go on even if an identifier repeats, since each row is another person.
         ledger: A file that adds up the privacy spent on this data set.
         max_memory: The most megabytes that the graphical model may take.
         layout: The header row and encoding of a text file.
         progress: Called now and then with the stage and the share of the work done.
     """
     check_rows(rows)
-    job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
+    job = _prepare(data, epsilon, delta, schema, person, rows_per_person, row_is_person, layout)
     audit = _audit(
         job, groups, Roles.of(groups, target, outcome, positive, favourable, cutoff), cuts
     )
@@ -111,7 +113,7 @@ def synth(
     stage("Reading the table")
     curator = Curator(job.source.parts(), budget, person, job.rows_per_person)
     book = ledger_at(ledger)
-    account = book.charge(budget, person) if book else None
+    account = check_and_charge(curator, job.schema, person, row_is_person, book)
     length = Evidence.of(curator.row_count(_ROW_COUNT_SHARE * budget.rho))
     setting = replace(setting, length=length)
     focused = setting.target is not None or bool(setting.workload)
@@ -156,16 +158,17 @@ def dry_run(
     workload: Sets = (),
     person: str | None = None,
     rows_per_person: int = 1,
+    row_is_person: bool = False,
     ledger: FilePath | Ledger | None = None,
     max_memory: int = DEFAULT_MEMORY_MB,
     layout: Layout | None = None,
 ) -> Forecast:
-    """Check the settings of `synth`, and say how common a value must be to survive it.
+    """Check the settings of `synth`; say what it would publish, and how common a value must be.
 
     Only the header is read, and nothing is spent.
     """
     check_rows(rows)
-    job = _prepare(data, epsilon, delta, schema, person, rows_per_person, layout)
+    job = _prepare(data, epsilon, delta, schema, person, rows_per_person, row_is_person, layout)
     audit = _audit(
         job, groups, Roles.of(groups, target, outcome, positive, favourable, cutoff), cuts
     )
@@ -173,6 +176,7 @@ def dry_run(
     book, facts = ledger_at(ledger), (job.budget, job.source.names, job.schema, job.rows_per_person)
     return Forecast(
         receipt=Receipt.of(job.budget, person, job.rows_per_person),
+        header=Header.of(job.source.names, job.schema, person is not None or row_is_person),
         survival=Survival.of(*facts),
         account=book.preview(job.budget, person) if book else None,
         groups=GroupOutlook.of(*facts, audit) if audit else None,
@@ -197,25 +201,19 @@ def _prepare(
     declared: FilePath | Mapping[str, Any] | None,
     person: str | None,
     rows_per_person: int,
+    row_is_person: bool,
     layout: Layout | None,
 ) -> _Job:
     check_guarantee(epsilon, delta)
-    check_unit(person, rows_per_person)
+    check_unit(person, rows_per_person, row_is_person)
     source = open_table(data, layout)
-    schema = load_schema(declared, source.names)
-    if person is not None:
-        require_column(person, source.names, "--person")
-        known = schema.fields.get(person)
-        withheld = Field(
-            Column(person, known.column.notation if known else None), complete=True, withheld=True
-        )
-        schema = replace(schema, fields={**schema.fields, person: withheld})
+    schema = load_schema(declared, source.names, person)
     for rule in schema.rules:
         # Rules are checked again after discovery, but by then the budget would be gone.
-        if all(name in schema.fields for name in rule.names):
+        if all(schema.field_of(name).typed for name in rule.names):
             rule.check([schema.fields[name].column for name in rule.names])
         for condition in getattr(rule, "conditions", ()):
-            if condition.name not in schema.fields:
+            if not schema.field_of(condition.name).typed:
                 condition.check_undeclared()
     budget = Budget(epsilon, delta, discovers_values=bool(open_columns(source.names, schema)))
     return _Job(source, schema, budget, person, int(rows_per_person))
@@ -265,10 +263,7 @@ def _target(target: str | None, job: _Job) -> int | None:
     if target is None:
         return None
     position = require_column(target, job.source.names, "--target")
-    if target in job.schema.fields and job.schema.fields[target].withheld:
-        raise InputError(
-            f"The target {target!r} identifies people and is left empty. Choose another."
-        )
+    job.schema.require_published(target, "--target")
     return position
 
 

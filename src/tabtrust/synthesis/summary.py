@@ -12,6 +12,7 @@ from tabtrust.synthesis.one_way import OneWay
 from tabtrust.table.column import OTHER, Column
 from tabtrust.table.notation import Dates
 from tabtrust.table.rules import Order, Rule
+from tabtrust.table.schema import HOW_TO_KEEP
 
 _WORTH_A_WORD = 0.02
 _DRAFT = "`tabtrust schema DATA -o schema.json` drafts one to review; pass it with --schema."
@@ -142,8 +143,8 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
         )
     if identifiers := [each.name for each in summaries if each.origin == Origin.IDENTIFIER]:
         findings.append(
-            f"Left empty, as identifiers: {listed(identifiers)}. If one names people with several "
-            "rows, give it as --person; if it is an amount, declare its type in a schema."
+            f"Left empty, as identifiers: {listed(identifiers, most=len(identifiers))}. If one is "
+            f"none, {HOW_TO_KEEP}."
         )
     if thinned:
         shares = listed([f"{each.name} ({each.other_share:.0%})" for each in thinned])

@@ -4,7 +4,7 @@ import numpy as np
 
 from tabtrust.table.column import OTHER, Column
 from tabtrust.table.drafting import exact_notation, present
-from tabtrust.table.forms import MISSING_WORDS
+from tabtrust.table.forms import GAPS
 from tabtrust.table.rows import Rows
 
 
@@ -29,4 +29,4 @@ def exact_column(rows: Rows, name: str, bins: int, most_labels: int) -> Column:
             np.searchsorted(cumulative * bins, cumulative[-1] * np.arange(1, bins + 1))
         )
     low = values[np.append(0, ends[:-1] + 1)]
-    return Column(name, notation, low, values[ends], missing_words=MISSING_WORDS)
+    return Column(name, notation, low, values[ends], missing_words=GAPS)

@@ -3,8 +3,9 @@
 import copy
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tabtrust.arrays import Floats, Ints
+from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.errors import require_column
 from tabtrust.files import FilePath, paths_among, text_writer
 from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Result, Table
 from tabtrust.report.words import counted, listed
-from tabtrust.table import forms
+from tabtrust.table import forms, identifiers
 from tabtrust.table.column import MAX_CELLS
 from tabtrust.table.conventions import Conventions, UnclearError
-from tabtrust.table.forms import MISSING_WORDS, Kind, Tally
+from tabtrust.table.fields import LARGEST, LISTED_RANGE
+from tabtrust.table.forms import GAPS, Kind, Tally
 from tabtrust.table.layout import Layout
 from tabtrust.table.notation import Dates, Grid, Notation
+from tabtrust.table.people import head_count, require_one_unit
 from tabtrust.table.reading import open_table
 from tabtrust.table.rows import Rows
-from tabtrust.table.schema import DRAFT_MARKER, LARGEST, LISTED_RANGE
+from tabtrust.table.schema import DRAFT_MARKER
 
 _MOST_LISTED_NUMBERS = 64
 _NEARLY_ALL = 0.9
@@ -34,13 +38,15 @@ _NEARLY_ALL = 0.9
 class Draft(Result):
     """A Frictionless Table Schema that `synth` refuses until it is reviewed.
 
-    `doubts` say where the draft may have misread a column.
+    `doubts` say where the draft may have misread a column. People were told apart by the columns
+    `counted_by`, or else each row was taken for one.
     """
 
     fields: tuple[dict[str, Any], ...]
     rules: tuple[dict[str, Any], ...] = ()
     doubts: tuple[str, ...] = ()
     protected: tuple[Path, ...] = ()
+    counted_by: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         instruction = (
@@ -61,6 +67,11 @@ class Draft(Result):
 
     def report(self) -> Report:
         rows = [[field["name"], field["type"], _in_words(field)] for field in self.fields]
+        unit = (
+            f"People were told apart by {listed(self.counted_by)}."
+            if self.counted_by
+            else "Each row was taken for another person; if that is wrong, give --person."
+        )
         return Report(
             "Draft schema",
             [
@@ -80,20 +91,90 @@ class Draft(Result):
                 ),
                 *(Finding(doubt, warning=True) for doubt in self.doubts),
                 Finding(
-                    f"Values in fewer than {SMALLEST_CELL} rows are left out, and bounds are "
-                    f'rounded outward. Correct the file, delete its "{DRAFT_MARKER}" line, and '
-                    "pass it to synth with --schema."
+                    f"Values of fewer than {SMALLEST_CELL} people are left out, and bounds are "
+                    f"rounded outward. {unit} Correct the file, delete its "
+                    f'"{DRAFT_MARKER}" line, and pass it to synth with --schema.'
                 ),
             ],
         )
 
 
-def schema(data: Any, *, layout: Layout | None = None) -> Draft:
-    """Draft a schema for a table. This reads the real rows and is not private."""
+def schema(
+    data: Any,
+    *,
+    person: str | None = None,
+    row_is_person: bool = False,
+    layout: Layout | None = None,
+) -> Draft:
+    """Draft a schema for a table. This reads the real rows and is not private.
+
+    Args:
+        data: A file, or a pandas, polars or Arrow table.
+        person: The column that says which rows are one person's. Without it, people are told
+            apart by every identifier that repeats.
+        row_is_person: Count each row as a person, even if an identifier repeats.
+        layout: The header row and encoding of a text file.
+    """
+    require_one_unit(person, row_is_person)
     rows = open_table(data, layout, peek=True).read()
-    fields, doubts = zip(*(_field(rows, name) for name in rows.names), strict=True)
+    if person is not None:
+        require_column(person, rows.names, "--person")
+    people = _People(rows, {} if row_is_person else _persons(rows, person))
+    fields, doubts = zip(
+        *(_field(people, name, name == person) for name in rows.names), strict=True
+    )
+    if people.persons and person is None:
+        doubts += (
+            f"Values repeat in {listed([*people.persons])}, so rows that share one counted as one "
+            "person. Give --person or --row-is-person to settle that, as synth will ask too.",
+        )
     dates = [field["name"] for field in fields if field["type"] in ("date", "datetime")]
-    return Draft(fields, _orders(rows, dates), tuple(filter(None, doubts)), paths_among(data))
+    rules, doubts = _orders(people, dates), tuple(filter(None, doubts))
+    return Draft(fields, rules, doubts, paths_among(data), tuple(people.persons))
+
+
+@dataclass(frozen=True)
+class _People:
+    """`persons` holds each row's person, by each column that may name people."""
+
+    rows: Rows
+    persons: Mapping[str, Ints]
+
+    def count(self, cells: Ints, size: int) -> Ints:
+        """The fewest people that each cell may hold."""
+        counts = [head_count(cells, size, own) for own in (None, *self.persons.values())]
+        fewest: Ints = np.min(counts, axis=0)
+        return fewest
+
+    def are_many(self, name: str, place: Callable[[pl.Series], Ints], counts: Ints) -> Flags:
+        """Which of a column's values, of `counts` rows each, enough people have.
+
+        `place` gives each text's value, or one past the last.
+        """
+        if self.persons and counts.max(initial=0) >= SMALLEST_CELL:
+            counts = self.count(self.rows.map(name, place), counts.size + 1)[:-1]
+        return counts >= SMALLEST_CELL
+
+
+def _persons(rows: Rows, person: str | None) -> dict[str, Ints]:
+    """As in `synth`, rows with no `person` are one person's. A gap in another id joins nobody."""
+    if person is not None:
+        return {person: _places(present(rows, person)[0], rows.texts(person))}
+    persons = {}
+    for name in filter(identifiers.named_like_key, rows.names):
+        texts, counts = present(rows, name)
+        counts, texts = counts[~texts.is_in(GAPS).to_numpy()], texts.filter(~texts.is_in(GAPS))
+        is_flag = identifiers.may_be_flag(name) and len(texts) <= 2
+        if counts.max(initial=0) > 1 and not is_flag:
+            own = rows.map(name, partial(_places, texts))
+            persons[name] = np.where(own < len(texts), own, len(texts) + np.arange(len(rows)))
+    return persons
+
+
+def _places(known: pl.Series, texts: pl.Series) -> Ints:
+    """Each text's position among the `known`, or one past the last."""
+    places = texts.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int64)
+    return places.fill_null(len(known)).to_numpy()
 
 
 def present(rows: Rows, name: str) -> tuple[pl.Series, Ints]:
@@ -110,13 +191,18 @@ def exact_notation(
     *,
     name: str,
     known: Conventions,
+    gaps: Sequence[str] = GAPS,
 ) -> Notation | None:
-    """How a column is written if `enough` of it is numbers or dates, by an exact vote."""
+    """How a column is written if `enough` of it is numbers or dates, by an exact vote.
+
+    The `gaps` abstain.
+    """
+    gaps = forms.MISSING_WORDS if forms.marks_are_values(texts.filter(counts > 0)) else gaps
 
     def poll(options: int, answer: Callable[[pl.Series], Ints]) -> Tally:
         return Tally(np.bincount(answer(texts), counts, options + 1)[:options].astype(float), 0.0)
 
-    votes = poll(len(Kind), forms.kinds).votes[: Kind.MISSING_WORD]
+    votes = poll(len(Kind), partial(forms.kinds, gaps=gaps)).votes[: Kind.MISSING_WORD]
     if votes[Kind.DATE] > enough * votes.sum():
         dates = forms.date_style(poll, known)
         if dates is None and forms.date_style(poll, replace(known, day_first=True)):
@@ -135,9 +221,14 @@ def exact_notation(
     return None if np.isnan(values).all() else numbers.holding(values)
 
 
-def _field(rows: Rows, name: str) -> tuple[dict[str, Any], str]:
+def _field(people: _People, name: str, is_person: bool) -> tuple[dict[str, Any], str]:
     """The column's entry, and any doubt about it."""
+    rows = people.rows
     texts, counts = present(rows, name)
+    if is_person or (identifiers.named_like_identifier(name) and not _is_flag(name, texts)):
+        # Left unsaid, the name does the withholding, and a shared surname stops no run.
+        said = {"identifier": True} if is_person or identifiers.named_like_key(name) else {}
+        return {"name": name, "type": "string", **said}, ""
     notation, doubt = None, ""
     try:
         if rows.frame.schema[name] != pl.Boolean:
@@ -145,20 +236,24 @@ def _field(rows: Rows, name: str) -> tuple[dict[str, Any], str]:
     except UnclearError as error:
         doubt = f"{error} Until then the column is drafted as text."
     if notation is None:
-        field, limits = _text(texts, counts)
+        field, limits = _text(texts, counts, people.are_many(name, partial(_places, texts), counts))
         filled = counts.sum()
     else:
         values = notation.parse(texts)
         read = ~np.isnan(values)
         values, positions = np.unique(values[read], return_inverse=True)
         field = _describe(notation, stored_as_float=rows.frame.schema[name].is_float())
-        limits = _limits(name, notation, values, np.bincount(positions, counts[read]))
-        if strays := counts[~read & ~texts.is_in(MISSING_WORDS).to_numpy()].sum():
+        sizes = np.bincount(positions, counts[read]).astype(np.int64)
+        common = people.are_many(name, lambda own: values.searchsorted(notation.parse(own)), sizes)
+        limits = _limits(notation, values, sizes, common)
+        if identifiers.named_like_identifier(name):
+            field["identifier"] = False
+        if strays := counts[~read & ~texts.is_in(GAPS).to_numpy()].sum():
             doubt = (
                 f"{name} has {counted(strays, 'cell')} that cannot be read as its type, and will "
                 "come out empty. Look for a stray word, or a row of totals or units."
             )
-        if words := [word for word in MISSING_WORDS if word in texts]:
+        if words := sorted(texts.filter(texts.is_in(GAPS)), key=GAPS.index):
             field["missingValues"] = [*words, ""]
         filled = counts[read].sum()
     if 0 < filled == len(rows):
@@ -166,9 +261,14 @@ def _field(rows: Rows, name: str) -> tuple[dict[str, Any], str]:
     return {"name": name} | field | ({"constraints": limits} if limits else {}), doubt
 
 
-def _orders(rows: Rows, dates: list[str]) -> tuple[dict[str, Any], ...]:
+def _is_flag(name: str, texts: pl.Series) -> bool:
+    values = texts.filter(~texts.is_in(GAPS))
+    return identifiers.may_be_flag(name) and len(values) > 0 and identifiers.are_yes_or_no(values)
+
+
+def _orders(people: _People, dates: list[str]) -> tuple[dict[str, Any], ...]:
     """A rule for each pair of date columns that is always in order, where chance could upset it."""
-    days = {}
+    rows, days = people.rows, {}
     for name in dates:
         notation = exact_notation(*present(rows, name), name=name, known=rows.conventions)
         assert isinstance(notation, Dates)
@@ -176,16 +276,16 @@ def _orders(rows: Rows, dates: list[str]) -> tuple[dict[str, Any], ...]:
     return tuple(
         {"order": [first, second]}
         for first, second in permutations(dates, 2)
-        if (days[first] < days[second]).sum() >= SMALLEST_CELL
+        if people.count((days[first] < days[second]).astype(np.int64), 2)[1] >= SMALLEST_CELL
         and not (days[first] > days[second]).any()
         and np.nanmax(days[first]) > np.nanmin(days[second])
     )
 
 
-def _text(texts: pl.Series, counts: Ints) -> tuple[dict[str, Any], dict[str, Any]]:
+def _text(texts: pl.Series, counts: Ints, many: Flags) -> tuple[dict[str, Any], dict[str, Any]]:
     if len(texts) and texts.str.to_lowercase().is_in(["true", "false"]).all():
         return {"type": "boolean"}, {}
-    common = texts.filter(counts >= SMALLEST_CELL).head(MAX_CELLS).to_list()
+    common = texts.filter(many).head(MAX_CELLS).to_list()
     unique = len(texts) >= 100 and counts.max() == 1
     return {"type": "string"}, {"unique": True} if unique else {"enum": common} if common else {}
 
@@ -209,7 +309,7 @@ def _describe(notation: Notation, stored_as_float: bool) -> dict[str, Any]:
     }
 
 
-def _limits(name: str, notation: Notation, values: Floats, counts: Floats | Ints) -> dict[str, Any]:
+def _limits(notation: Notation, values: Floats, counts: Ints, common: Flags) -> dict[str, Any]:
     if isinstance(notation, Dates):
         years = (
             (values[[0, -1]] // notation.per_day).astype("datetime64[D]").astype("datetime64[Y]")
@@ -221,10 +321,8 @@ def _limits(name: str, notation: Notation, values: Floats, counts: Floats | Ints
     values = values.clip(-LARGEST, LARGEST)
     span = values[-1] - values[0]
     numbered = counts.max() == 1 and span < 2 * len(values)
-    named = len(values) > counts.sum() / SMALLEST_CELL and forms.IDENTIFIER_NAME.search(name)
-    if notation.integer and len(values) >= 100 and (numbered or named):
+    if notation.integer and len(values) >= 100 and numbered:
         return {"unique": True}
-    common = counts >= SMALLEST_CELL
     scattered = not notation.integer or span >= LISTED_RANGE or 2 * len(values) < span
     if (
         scattered
@@ -233,10 +331,13 @@ def _limits(name: str, notation: Notation, values: Floats, counts: Floats | Ints
     ):
         return {"enum": [_plain(value) for value in values[common]]}
     magnitude = math.floor(math.log10(span / 2 or abs(values[0]) or 1))
-    unit = max(10.0**magnitude, notation.grid.step, 1e-15)
-    # An end that many rows share is no secret; a rare one is moved out to a round number.
-    low = values[0] if common[0] else -Grid(unit).at_or_above(-values[:1])[0]
-    high = values[-1] if common[-1] else Grid(unit).at_or_above(values[-1:])[0]
+    # On the column's own grid, the next value out would give a rare end away.
+    step = notation.grid.step
+    grid = Grid(max(10.0**magnitude, step * (5 if step >= 1 else 10), 1e-15))
+    # An end that many people share is no secret, nor are 0 and a flag's 1.
+    plain = common | (values == 0) | np.isin(values, (0, 1)).all()
+    low = values[0] if plain[0] else grid.below(values[:1])[0]
+    high = values[-1] if plain[-1] else grid.above(values[-1:])[0]
     low, high = np.clip([low, high], -LARGEST, LARGEST)
     return {"minimum": _plain(low), "maximum": _plain(high)}
 
@@ -247,7 +348,8 @@ def _plain(value: float) -> int | float:
 
 def _in_words(field: dict[str, Any]) -> str:
     limits = field.get("constraints", {})
-    if limits.get("unique"):
+    named = identifiers.named_like_identifier(field["name"]) and field["type"] == "string"
+    if limits.get("unique") or field.get("identifier", named and "enum" not in limits):
         return "an identifier, left empty"
     if "enum" in limits:
         values = listed([str(value) for value in limits["enum"]], 3)

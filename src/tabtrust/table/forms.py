@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import compress
+from string import ascii_letters
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,20 @@ from tabtrust.table.notation import CLOCK, COMPACT, Dates, Notation, Numbers, si
 
 MISSING_WORDS = ("NA", "N/A", "n/a", "?", "NaN", "nan", "NULL", "null", "None", "#N/A", ".", "-")
 """In a column of numbers or dates these mean missing. In a column of text they are values."""
+
+WITHHELD_MARKS = (
+    *(f"{left}{letter}{right}" for left, right in ("()", "[]") for letter in ascii_letters),
+    *("*" * length for length in range(1, 6)),
+    *("(NA)", "(*)", "(-)", "[low]", "..", "...", "\u2026", ":", "--", "---", "\u2013", "\u2014"),
+    *("\u2020", "\u2021", "suppressed", "Suppressed", "withheld", "Withheld"),
+)
+"""What statistical offices print in place of a figure that they hold back.
+
+These only bear on a column's type. Stored models read cells by `MISSING_WORDS`, which is fixed.
+"""
+
+GAPS = (*MISSING_WORDS, *WITHHELD_MARKS)
+"""All that stands for no value among numbers or dates."""
 
 CODE_SHARE = 0.005
 """A column of numerals is one of codes once this share of it can be nothing else."""
@@ -137,10 +152,10 @@ Poll = Callable[[int, Callable[[pl.Series], Ints]], Tally]
 """Puts a question with so many options to a column."""
 
 
-def kinds(texts: pl.Series) -> Ints:
+def kinds(texts: pl.Series, gaps: Sequence[str] = GAPS) -> Ints:
     """The `Kind` of each text."""
     tests = [
-        (Kind.MISSING_WORD, texts.is_in(MISSING_WORDS).to_numpy()),
+        (Kind.MISSING_WORD, texts.is_in(gaps).to_numpy()),
         *(
             (kind, _matches(signed(texts) if kind == Kind.NUMBER else texts, pattern))
             for kind, pattern in ((Kind.CODE, _CODE), (Kind.DATE, _DATE), (Kind.NUMBER, _NUMBER))
@@ -151,7 +166,13 @@ def kinds(texts: pl.Series) -> Ints:
 
 def missing_word(poll: Poll) -> str:
     """How the column spells a missing value."""
-    return MISSING_WORDS[poll(len(MISSING_WORDS), _missing_words).leader(0)]
+    return (*MISSING_WORDS, "")[poll(len(MISSING_WORDS) + 1, _missing_words).leader(0)]
+
+
+def marks_are_values(texts: pl.Series) -> bool:
+    """Whether a column of these distinct texts is a scale such as 0, * and **, with no amounts."""
+    marks = int(texts.is_in(WITHHELD_MARKS).sum())
+    return marks > 0 and len(texts) - int(texts.is_in(GAPS).sum()) <= 1
 
 
 def number_style(poll: Poll, known: Conventions) -> tuple[Numbers, bool]:
@@ -222,6 +243,25 @@ def dates_as_written(texts: pl.Series, day_first: bool | None, clock: str = "") 
     return dates
 
 
+class AnyDates(Dates):
+    """Dates that are each read by their own calendar. 01/02/2024 follows the `calendar`."""
+
+    def parse(self, texts: pl.Series) -> Floats:
+        """NaN wherever the text is no date."""
+        return dates_as_written(texts, implied_by(self).day_first, self.clock)
+
+    def settled(self, poll: Poll, known: Conventions) -> "AnyDates":
+        """With the calendar that the column's cells vote for, or failing that what is `known`."""
+        voted = date_style(poll, known)
+        if voted is None and known.day_first is not None:
+            return replace(self, calendar=_RIVAL_CALENDARS[0][not known.day_first])
+        # 20240131 would come out as an integer.
+        if voted is None or voted.calendar == COMPACT:
+            return self
+        clock = voted.clock if self.clock and "%S" in voted.clock else self.clock
+        return AnyDates(voted.calendar, clock)
+
+
 def implied_by(notation: Notation | None) -> Conventions:
     """What a column that is written like this shows of how 01/02/2024 or 1.234 is meant."""
     if notation is None:
@@ -262,7 +302,8 @@ def _first(tests: Sequence[Flags]) -> Ints:
 
 
 def _missing_words(texts: pl.Series) -> Ints:
-    return _first([(texts == word).to_numpy() for word in MISSING_WORDS])
+    words = [(texts == word).to_numpy() for word in MISSING_WORDS]
+    return _first([*words, texts.is_in(WITHHELD_MARKS).to_numpy()])
 
 
 def _number_styles(texts: pl.Series) -> Ints:

@@ -6,6 +6,7 @@ taken for one, unless the name also says that it is the id of a category, as `re
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 
 def _set(words: str) -> frozenset[str]:
@@ -57,6 +58,8 @@ _ATTRIBUTES = _CATEGORIES | _set(
     "flag verified valid checked provided present missing match count length age expiry issuer"
 )
 _QUESTIONS = _set("has have is was any valid same n count total")
+_YES_OR_NO = _set("yes no y n true false t f 1 0 none")
+_PLURALS = (("s$", ""), ("es$", ""), ("ies$", "y"))
 _DECORATION = _set("hash hashed masked encrypted anon anonymised anonymized raw old new x y")
 
 
@@ -100,6 +103,21 @@ def may_be_flag(name: str) -> bool:
     if len(words) == 1 and words[0] in _PEOPLE:
         return True
     return bool(words) and words[-1] in _CONTACTS
+
+
+def are_yes_or_no(values: Iterable[str]) -> bool:
+    """Whether these are all common spellings of yes and no, and so nobody's identifier."""
+    return all(re.sub(r"\.0*$", "", value.lower()) in _YES_OR_NO for value in values)
+
+
+def refers_to_people(name: str, table: str, targets: Iterable[str]) -> bool:
+    """Whether a foreign key `name`, into the columns `targets` of `table`, is an identifier."""
+    words = _words(table)
+    nouns = {re.sub(plural, singular, word) for word in words[-1:] for plural, singular in _PLURALS}
+    if nouns & (_GLUED | {"people", "children"}):
+        return True
+    of_category = _CATEGORIES & {*nouns, *_words(name)}
+    return not of_category and any(map(named_like_identifier, targets))
 
 
 def _is_id_of_no_category(words: list[str]) -> bool:

@@ -136,6 +136,18 @@ class Numbers:
         return parts.select(spelt).to_series()
 
 
+class NumbersInText(Numbers):
+    """Numbers that are read without any other text before or after them, as in EUR 95 or 5 kg."""
+
+    def bare(self, texts: pl.Series) -> pl.Series:
+        """The texts as a programming language would write them."""
+        # The point of Rs.95 ends the word, and that of $.95 starts the number.
+        texts = signed(texts).str.replace(r"^([^0-9]*[A-Za-z])\.", "${1} ")
+        number = rf"[{self.decimal_mark}]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][+-]?[0-9]+)?"
+        within = rf"^[^0-9-]*?(-?)[^0-9-]*?({number})[^0-9]*$"
+        return super().bare(texts.str.replace(within, "${1}${2}"))
+
+
 @dataclass(frozen=True)
 class Dates:
     """Dates as days since 1970 or, if there is a `clock`, moments as seconds since then.

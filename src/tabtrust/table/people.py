@@ -3,6 +3,13 @@
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints, sums_by
+from tabtrust.errors import InputError
+
+
+def require_one_unit(person: str | None, row_is_person: bool) -> None:
+    """Refuse to be told both that a column names people and that each row is another person."""
+    if person is not None and row_is_person:
+        raise InputError("--person and --row-is-person contradict each other. Give one of them.")
 
 
 def head_count(cells: Ints, size: int, persons: Ints | None) -> Ints:

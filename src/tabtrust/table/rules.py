@@ -169,7 +169,7 @@ class Order:
         """Refuse a rule that cannot be applied to its `columns`."""
         first, second = (column.notation for column in columns)
         if any(column.labels and column.notation is None for column in columns) or (
-            first and second and type(first) is not type(second)
+            first and second and isinstance(first, Dates) != isinstance(second, Dates)
         ):
             raise InputError(
                 f"The rule that {self.names[0]!r} is at most {self.names[1]!r} needs two columns "

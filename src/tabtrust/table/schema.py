@@ -1,12 +1,10 @@
-"""What the owner declares about a table. All of it is public.
+"""What the owner declares about a table, and which of its columns are withheld. All is public.
 
 A schema is a Frictionless Table Schema for some or all columns, with optional `rules`, or
 private-pgm's `{column: size}` file.
 """
 
-import difflib
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,55 +13,93 @@ import numpy as np
 
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import FilePath, read_json
+from tabtrust.table import identifiers
 from tabtrust.table.column import MAX_CELLS, Column
-from tabtrust.table.forms import MISSING_WORDS
-from tabtrust.table.notation import DATE_FORMAT, Dates, Notation, Numbers, value_of
-from tabtrust.table.rows import spell
+from tabtrust.table.fields import Field, missing_values, part, read_field, refuse_near_misses
+from tabtrust.table.notation import Dates, Numbers
 from tabtrust.table.rules import Rule, parse_rule
 
 DRAFT_MARKER = "unreviewedDraft"
-LISTED_RANGE = 128
-LARGEST = 2.0**53
-_TRUE, _FALSE = ["true", "True", "TRUE", "1"], ["false", "False", "FALSE", "0"]
-_CONSTRAINTS = ("minimum", "maximum", "enum", "required", "unique")
-_FIELD_KEYS = (
-    *("name", "type", "format", "constraints", "categories", "missingValues", "trueValues"),
-    *("falseValues", "decimals", "decimalChar", "groupChar", "prefix", "suffix"),
-)
-_UNUSED_KEYS = ("categoriesOrdered", "fieldsMatch", "rdfType", "uniqueKeys")
-_TEXT_TYPES = ("string", "time", "yearmonth", "duration")
-_TYPES = ("integer", "number", "boolean", "date", "datetime", "year", "any", *_TEXT_TYPES)
-
-
-@dataclass(frozen=True)
-class Field:
-    """One declared column. `column` holds what is known of it; discovery finds the rest.
-
-    If it is `complete`, every cell is known. If it is `closed`, no value outside them is written.
-    """
-
-    column: Column
-    complete: bool = False
-    closed: bool = False
-    required: bool = False
-    withheld: bool = False
-    minimum: float | None = None
-    maximum: float | None = None
+HOW_TO_KEEP = 'list its values in a schema, or give it "identifier": false there'
+_LISTS = ("fields", "rules", "missingValues", "primaryKey", "uniqueKeys", "foreignKeys")
+_MATCHES = ("exact", "equal", "subset", "superset", "partial")
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The declared columns by name, the rules, and the texts that mean missing in any column."""
+    """The declared columns by name, the rules, and the texts that mean missing in any column.
+
+    `identifiers` are the columns that are taken for such without the owner saying so. Each is
+    withheld, or is one of the `possible_flags`, which are kept if they hold only yes and no.
+    A repeat in one of the `keys` would show that a person has several rows.
+    """
 
     fields: Mapping[str, Field] = field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
     missing_words: tuple[str, ...] = ()
+    identifiers: tuple[str, ...] = ()
+    possible_flags: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+
+    @property
+    def withheld(self) -> tuple[str, ...]:
+        """The columns that are left empty whatever they hold."""
+        return tuple(name for name, each in self.fields.items() if each.withheld)
+
+    def field_of(self, name: str) -> Field:
+        """What is known of any column, declared or not."""
+        unknown = Field(Column(name, missing_words=self.missing_words), typed=False)
+        return self.fields.get(name, unknown)
+
+    def require_published(self, name: str, asked_by: str) -> None:
+        """Refuse an identifier in a role whose values would be shown."""
+        if name in self.identifiers:
+            raise InputError(
+                f"{asked_by} names {name!r}, which is taken for an identifier and left empty. "
+                f"Choose another or, if it is none, {HOW_TO_KEEP}."
+            )
+        if name in self.withheld:
+            raise InputError(
+                f"{asked_by} names {name!r}, which identifies people and is left empty. "
+                "Choose another."
+            )
 
 
-def load_schema(source: FilePath | Mapping[str, Any] | None, names: Sequence[str]) -> Schema:
-    """Read a schema from a file or a dictionary, and check it against the table's columns."""
-    if source is None:
-        return Schema()
+def load_schema(
+    source: FilePath | Mapping[str, Any] | None, names: Sequence[str], person: str | None = None
+) -> Schema:
+    """Read a schema from a file or a dictionary, and check it against the table's columns.
+
+    The `person` column and the identifiers are withheld, with a schema or without one.
+    """
+    if person is not None:
+        require_column(person, names, "--person")
+    return _withholding(Schema() if source is None else _read(source, names), names, person)
+
+
+def _withholding(declared: Schema, names: Sequence[str], person: str | None) -> Schema:
+    fields: dict[str, Field] = {}
+    taken, flags, keys = [], [], []
+    for name in names:
+        own, in_key = declared.field_of(name), name in declared.keys
+        said = True if name == person else own.identifier
+        if said is None and (in_key or identifiers.named_like_identifier(name)):
+            taken.append(name)
+        elif not said:
+            fields |= {name: own} if name in declared.fields else {}
+            continue
+        if said or in_key or identifiers.named_like_key(name):
+            keys.append(name)
+        if not (said or in_key) and identifiers.may_be_flag(name):
+            flags.append(name)
+            fields |= {name: own} if name in declared.fields else {}
+        else:
+            fields[name] = own.emptied()
+    found = {"identifiers": tuple(taken), "possible_flags": tuple(flags), "keys": tuple(keys)}
+    return Schema(fields, declared.rules, declared.missing_words, **found)
+
+
+def _read(source: FilePath | Mapping[str, Any], names: Sequence[str]) -> Schema:
     document = read_json(source) if isinstance(source, str | os.PathLike) else source
     if hasattr(document, "reviewed"):
         raise InputError(
@@ -78,7 +114,7 @@ def load_schema(source: FilePath | Mapping[str, Any] | None, names: Sequence[str
             "The schema is a draft made from the real rows, so it may reveal them. Correct it, "
             f'then delete its "{DRAFT_MARKER}" line to say that all it holds is public.'
         )
-    if any(isinstance(document.get(key), list) for key in ("fields", "rules", "missingValues")):
+    if any(isinstance(document.get(key), list | str) for key in _LISTS):
         return _table_schema(document, names)
     for name, size in document.items():
         if not isinstance(size, int | np.integer):
@@ -94,156 +130,73 @@ def load_schema(source: FilePath | Mapping[str, Any] | None, names: Sequence[str
 def _coded(name: str, size: int) -> Field:
     values = np.arange(size, dtype=np.float64)
     column = Column(name, Numbers(0, integer=True), values, values, listed=True)
-    return Field(column, complete=True, closed=True, required=True)
+    return Field(column, complete=True, closed=True, required=True, identifier=False)
 
 
 def _table_schema(document: Mapping[str, Any], names: Sequence[str]) -> Schema:
-    _refuse_near_misses(document, ("fields", "rules", "missingValues", "primaryKey"))
-    missing = _texts(_part(document, "missingValues", list, []))
-    keys = _part(document, "primaryKey", list | str, [])
-    fields: dict[str, Field] = {}
-    seen: set[str] = set()
-    for entry in _part(document, "fields", list, []):
+    refuse_near_misses(document, (*_LISTS, "fieldsMatch"))
+    missing, fields = missing_values(document), {}
+    for entry in part(document, "fields", list, []):
         if not isinstance(entry, Mapping) or not isinstance(entry.get("name"), str):
             raise InputError('Each of the schema\'s "fields" needs a "name". Add it.')
         name = entry["name"]
-        require_column(name, names, "The schema")
-        if name in seen:
+        if name in fields:
             raise InputError(f"The schema declares {name!r} twice. Keep one of the two.")
-        seen.add(name)
         try:
-            declared = _field(entry, missing, is_key=keys in (name, [name]))
+            fields[name] = read_field(entry, missing)
         except InputError as error:
             raise InputError(f"The schema's field {name!r}: {error}") from None
-        if declared is not None:
-            fields[name] = declared
-    rules = tuple(parse_rule(rule, names) for rule in _part(document, "rules", list, []))
-    return Schema(fields, rules, missing)
+    _match(part(document, "fieldsMatch", str, "subset"), list(fields), names)
+    rules = tuple(parse_rule(rule, names) for rule in part(document, "rules", list, []))
+    return _with_keys(Schema(fields, rules, missing), document, [*names, *fields])
 
 
-def _field(entry: Mapping[str, Any], missing: tuple[str, ...], is_key: bool) -> Field | None:
-    limits = _part(entry, "constraints", Mapping, {})
-    for key in entry.keys() & set(_CONSTRAINTS):
-        raise InputError(f'"{key}" would have no effect here. Move it into "constraints".')
-    _refuse_near_misses(entry, _FIELD_KEYS)
-    _refuse_near_misses(limits, _CONSTRAINTS)
-    listing = _plain(_part(entry, "categories", list, None) or _part(limits, "enum", list, []))
-    values = _texts(listing)
-    bounds = [limits.get("minimum"), limits.get("maximum")]
-    kind = entry.get("type") or _implied_type(listing or [end for end in bounds if end is not None])
-    if kind not in _TYPES:
-        raise InputError(f"the type {kind!r} is not supported. Use one of {', '.join(_TYPES)}.")
-    if len(values) > MAX_CELLS:
+def _match(how: str, declared: Sequence[str], names: Sequence[str]) -> None:
+    """Fields are always matched by name."""
+    if how not in _MATCHES:
+        raise InputError(f'"fieldsMatch" cannot be {how!r}. Use one of {", ".join(_MATCHES)}.')
+    if how not in ("superset", "partial") or not set(declared) & set(names):
+        for name in declared:
+            require_column(name, names, "The schema")
+    if how not in ("subset", "partial") and (extra := [n for n in names if n not in declared]):
         raise InputError(
-            f"it lists {len(values):,} values. Group them into {MAX_CELLS:,} or fewer."
+            f'The schema lacks the column {extra[0]!r}, and its "fieldsMatch" is {how!r}. '
+            'Declare the column, or make that "subset".'
         )
-    missing = _texts(_part(entry, "missingValues", list, list(missing)))
-    column = Column(entry["name"], missing_words=missing)
-    required = _part(limits, "required", bool, False)
-    notation = _notation(entry, kind)
-    if is_key or _part(limits, "unique", bool, False):
-        return Field(replace(column, notation=notation), complete=True, withheld=True)
-    if kind == "any" and not values:
-        return None
-    if kind == "boolean":
-        true = _texts(_part(entry, "trueValues", list, _TRUE))
-        labels = tuple(dict.fromkeys(_texts(_part(entry, "falseValues", list, _FALSE)) + true))
-        column = replace(column, labels=labels, boolean=True, true_labels=true)
-        return Field(column, complete=True, required=required)
-    if notation is None:
-        return Field(replace(column, labels=values), complete=bool(values), required=required)
-    blank = next((word for word in missing if word in MISSING_WORDS), "")
-    column = replace(
-        column, notation=notation, missing_words=(*missing, *MISSING_WORDS), blank=blank
-    )
-    if listing:
-        points = np.unique([_point(notation, value) for value in listing])
-        if kind != "number" and (points % 1).any():
-            raise InputError('it lists a fraction. Remove it, or make the "type" number.')
-        column = replace(column, low=points, high=points, listed=True)
-        return Field(column, complete=True, required=required)
-    low, high = (None if end is None else _point(notation, end) for end in bounds)
-    if low is not None and high is not None and low > high:
-        raise InputError("its minimum is above its maximum. Swap them.")
-    if low is not None:
-        low = float(notation.grid.at_or_above(np.array([low]))[0])
-    if high is not None:
-        high = 0.0 - float(notation.grid.at_or_above(np.array([-high]))[0])
-    if low is not None and high is not None:
-        if low > high:
-            raise InputError("no value of its type lies between its bounds. Widen them.")
-        if notation.grid.step == 1 and high - low < LISTED_RANGE:
-            points = np.arange(low, high + 1)
-            return Field(replace(column, low=points, high=points), True, required=required)
-    return Field(column, required=required, minimum=low, maximum=high)
 
 
-def _refuse_near_misses(holder: Mapping[str, Any], known: Sequence[str]) -> None:
-    """Frictionless allows any other key, but a misspelt one would silently do nothing."""
-    spellings = {key.lower(): key for key in known}
-    for key in sorted(holder.keys() - {*known, *_UNUSED_KEYS}, key=str):
-        plain = str(key).lower().replace("_", "")
-        cut_short = [each for each in spellings if len(plain) >= 3 and each.startswith(plain)]
-        for meant in difflib.get_close_matches(plain, spellings, 1, 0.8) or cut_short:
-            raise InputError(
-                f'"{key}" is not a key of a schema. Did you mean "{spellings[meant]}"?'
-            )
+def _with_keys(schema: Schema, document: Mapping[str, Any], names: Sequence[str]) -> Schema:
+    """A key of one column is an identifier. So may any part of a longer key be, except a date."""
+    fields, suspects = dict(schema.fields), []
+
+    def columns(given: Any, key: str) -> list[str]:
+        own = _names(given, key)
+        for name in own:
+            require_column(name, names, f'The schema\'s "{key}"')
+        return own
+
+    primary = columns(document.get("primaryKey"), "primaryKey")
+    others = [columns(each, "uniqueKeys") for each in part(document, "uniqueKeys", list, [])]
+    fields |= {name: replace(schema.field_of(name), required=True) for name in primary}
+    for key in (primary, *others):
+        if len(key) == 1:
+            fields[key[0]] = replace(schema.field_of(key[0]), identifier=True)
+        suspects += [n for n in key if not isinstance(schema.field_of(n).column.notation, Dates)]
+    for link in part(document, "foreignKeys", list, []):
+        if not isinstance(link, Mapping):
+            raise InputError('Each of the schema\'s "foreignKeys" needs "fields". Add them.')
+        reference = part(link, "reference", Mapping, {})
+        table = part(reference, "resource", str, "")
+        targets = _names(reference.get("fields"), "foreignKeys")
+        for name in columns(link.get("fields"), "foreignKeys"):
+            to_own_key = not table and any(each in suspects for each in targets)
+            if to_own_key or identifiers.refers_to_people(name, table, targets):
+                suspects.append(name)
+    return replace(schema, fields=fields, keys=tuple(suspects))
 
 
-def _implied_type(values: Sequence[Any]) -> str:
-    if values and all(type(value) in (int, float) for value in values):
-        return "integer" if all(type(value) is int for value in values) else "number"
-    return "any"
-
-
-def _notation(entry: Mapping[str, Any], kind: str) -> Notation | None:
-    if kind in ("integer", "year", "number"):
-        decimals = _part(entry, "decimals", int, None if kind == "number" else 0)
-        if decimals is not None:
-            require_whole('its "decimals"', decimals, -9, 12 if kind == "number" else 0)
-        marks = _part(entry, "decimalChar", str, "."), _part(entry, "groupChar", str, "")
-        if marks[0] not in (".", ",") or marks[1] not in {"", ".", ",", " ", "'"} - {marks[0]}:
-            raise InputError('its "decimalChar" must be . or , and its "groupChar" another mark.')
-        affixes = _part(entry, "prefix", str, ""), _part(entry, "suffix", str, "")
-        if not re.fullmatch("[$€£% ]*", "".join(affixes)):
-            raise InputError('its "prefix" and "suffix" may hold only $, €, £ or %.')
-        return Numbers(decimals, max(decimals or 0, 0), *marks, *affixes, integer=kind != "number")
-    if kind not in ("date", "datetime"):
-        return None
-    pattern = _part(entry, "format", str, "default")
-    if pattern in ("default", "any"):
-        return Dates(clock="T%H:%M:%S" if kind == "datetime" else "")
-    parts = re.fullmatch(DATE_FORMAT, re.sub(r"\.%f|%\.f", "", pattern))
-    units = ("%[Yy]", "%[mbB]", "%d")
-    if parts is None or any(len(re.findall(unit, parts[1])) != 1 for unit in units):
-        raise InputError(
-            f"the format {pattern!r} is not supported. It needs a year, a month and a day, "
-            "as in %d/%m/%Y or %Y-%m-%d %H:%M."
-        )
-    return Dates(parts[1], parts[2] or "")
-
-
-def _point(notation: Notation, value: Any) -> float:
-    point = value_of(notation, value)
-    if np.isnan(point) or abs(point) > LARGEST:
-        raise InputError(f"{value!r} is not a value of its type, or is too large. Correct it.")
-    return point
-
-
-def _plain(values: Sequence[Any]) -> list[Any]:
-    """Frictionless allows plain values or {"value": ..., "label": ...}."""
-    plain = (value.get("value") if isinstance(value, Mapping) else value for value in values)
-    return [value for value in plain if value is not None]
-
-
-def _texts(values: Sequence[Any]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(text for text in map(spell, _plain(values)) if text))
-
-
-def _part(holder: Mapping[str, Any], key: str, expected: Any, default: Any) -> Any:
-    value = holder.get(key)
-    if value is not None and not isinstance(value, expected):
-        raise InputError(
-            f'"{key}" cannot be {value!r} in a schema. See docs/schema.md for its form.'
-        )
-    return default if value is None else value
+def _names(given: Any, key: str) -> list[str]:
+    names = [] if given is None else [given] if isinstance(given, str) else given
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise InputError(f'"{key}" cannot hold {given!r}. Give a list of the names of columns.')
+    return list(dict.fromkeys(names))

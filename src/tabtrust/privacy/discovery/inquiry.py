@@ -22,6 +22,8 @@ _VOTE_PRECISION = 150
 _CERTAIN = 8
 """Sigmas added to an answer that a common value gives, so that it never passes for noise."""
 _CODE_PROOF = 4.2
+_GUESS_PROOF, _MARKS_PROOF = 2.5, 3.9
+"""Sigmas for a type that no common value shows. Noise gives the second once in 7,000 columns."""
 _ENOUGH_VOTERS = 200_000
 
 
@@ -35,6 +37,9 @@ class Inquiry:
         self.common = curator.common_values(column.name, rho, allowance.delta)
         self.values = pl.Series(self.common.values, dtype=pl.String)
         self._settled = (*self.common.values, *column.missing_words)
+        # What the schema calls missing, such as -99, must not vote on the type or the precision.
+        coded = [word for word in column.missing_words if word not in forms.GAPS]
+        self._voters = np.where(self.values.is_in(coded).to_numpy(), 0.0, self.common.counts)
         self.unnamed = rows.less(
             np.append(self.common.counts, self.common.missing), self.common.sigma
         )
@@ -59,8 +64,12 @@ class Inquiry:
         counted, named = votes.clear(), self._named(len(Kind), forms.kinds)
         mass = np.where(counted, votes.votes, 0.0) + named
         valued = slice(Kind.MISSING_WORD)
-        guess = Tally(votes.votes[valued], votes.sigma).leader(Kind.TEXT, proof=2.5)
+        # A false guess would turn marks such as (A) or ** into blanks, so it needs more proof.
+        proof = _MARKS_PROOF if self.values.is_in(forms.WITHHELD_MARKS).any() else _GUESS_PROOF
+        guess = Tally(votes.votes[valued], votes.sigma).leader(Kind.TEXT, proof)
         kind = Kind(int(mass[valued].argmax()) if mass[valued].any() else guess)
+        if guess == Kind.TEXT and forms.marks_are_values(self.values):
+            kind = Kind.TEXT
         counted[kind] = True
         voters = Evidence(votes.votes, np.full(len(Kind), votes.sigma))[np.flatnonzero(counted)]
         self.unnamed = voters.total().given(self.unnamed)
@@ -98,4 +107,4 @@ class Inquiry:
     def _named(self, options: int, question: Question) -> Floats:
         if not self.common.values:
             return np.zeros(options)
-        return sums_by(question(self.values), self.common.counts, options + 1)[:options]
+        return sums_by(question(self.values), self._voters, options + 1)[:options]

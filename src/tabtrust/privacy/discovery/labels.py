@@ -13,16 +13,21 @@ from tabtrust.privacy.discovery.allowance import Allowance
 from tabtrust.privacy.evidence import UNSEEN, Evidence, Found
 from tabtrust.privacy.mechanisms import CommonValues
 from tabtrust.table.column import MAX_CELLS, OTHER, Column
+from tabtrust.table.fields import TextLimits
 
 _OPPOSITES = {"true": "false", "false": "true", "yes": "no", "no": "yes"}
 
 
-def with_labels(column: Column, common: CommonValues, unnamed: Evidence) -> tuple[Column, Evidence]:
+def with_labels(
+    column: Column, common: CommonValues, unnamed: Evidence, limits: TextLimits | None = None
+) -> tuple[Column, Evidence]:
     """Add the common values to a text column. The `unnamed` rows are its "other"."""
     commonest = np.argsort(-common.counts, kind="stable")[: MAX_CELLS - len(column.labels)]
     labels = {*column.labels, *(common.values[index] for index in commonest)}
     labels -= {OTHER, *column.missing_words}
-    opposite = _opposite(*labels) if len(labels) == 1 else set()
+    opposite = _opposite(*labels) - {*column.missing_words} if len(labels) == 1 else set()
+    if limits:
+        labels, opposite = {*limits.allowed([*labels])}, set()
     column = replace(column, labels=tuple(sorted(labels | opposite)))
     evidence = laid_on(column, common)
     if not opposite:
@@ -84,7 +89,7 @@ def _extended(before: Found, common: CommonValues) -> Found:
     old = before.column
     was_other = old.encode(pl.Series(common.values, dtype=pl.String)) == old.other
     unnamed = before.evidence[old.other : old.missing].less(common.counts[was_other], common.sigma)
-    column, evidence = with_labels(old, common, unnamed)
+    column, evidence = with_labels(old, common, unnamed, before.limits)
     cells = np.append(column.encode(pl.Series(old.labels)), column.missing)
     earlier = before.evidence[np.delete(np.arange(old.size), old.other)].placed(cells, column.size)
     return replace(

@@ -13,20 +13,26 @@ from tabtrust.privacy.discovery.tails import with_tails
 from tabtrust.privacy.evidence import Evidence
 from tabtrust.table import forms
 from tabtrust.table.column import OTHER, Column
-from tabtrust.table.forms import MISSING_WORDS, Kind
-from tabtrust.table.notation import Notation, Numbers
+from tabtrust.table.conventions import Conventions
+from tabtrust.table.fields import Field
+from tabtrust.table.forms import GAPS, Kind
+from tabtrust.table.notation import Grid, Notation, Numbers
 
 _MOST_SPIKES = 2_000
 _MOST_CODES, _LARGEST_CODE = 12, 99
 _FLAG_PROOF = 3.0
 
 
-def declared_cells(inquiry: Inquiry, column: Column, bounds: Bounds) -> tuple[Column, Evidence]:
+def declared_cells(inquiry: Inquiry, field: Field, known: Conventions) -> tuple[Column, Evidence]:
     """For a column whose type is known. Common values outside the bounds get no cell."""
-    notation = column.notation
+    column, notation = field.column, field.column.notation
     assert notation is not None
-    if isinstance(notation, Numbers) and notation.decimals is None:
+    bounds = field.minimum, field.maximum
+    if isinstance(notation, forms.AnyDates):
+        notation = notation.settled(inquiry.poll, known)
+    elif isinstance(notation, Numbers) and notation.decimals is None:
         notation = forms.precision(inquiry.poll, notation)
+        bounds = _on_grid(notation.grid, bounds) if field.exclusive else bounds
     values = _readings(inquiry, column, notation)
     low, high = (
         side * np.inf if bound is None else bound
@@ -47,7 +53,7 @@ def discovered_cells(
     """For a column whose cells voted for `notation`. Other common text is kept as labels."""
     column = replace(
         column,
-        missing_words=(*column.missing_words, *MISSING_WORDS),
+        missing_words=(*column.missing_words, *GAPS),
         blank=forms.missing_word(inquiry.poll) if inquiry.has_missing_words else "",
     )
     values = _readings(inquiry, column, notation)
@@ -74,14 +80,12 @@ def discovered_cells(
 
 
 def is_identifier(inquiry: Inquiry, column: Column, evidence: Evidence) -> bool:
-    """Whole numbers that are named like ids, or that repeat far less than chance would have."""
+    """Whole numbers that repeat far less than chance would have."""
     notation = column.notation
     if inquiry.common.values or not (isinstance(notation, Numbers) and notation.integer):
         return False
     counts = evidence.counts[: column.ranges].clip(min=0)
     room = (column.high - column.low) / notation.grid.step + 1
-    if room.sum() >= 200 and forms.IDENTIFIER_NAME.search(column.name):
-        return True
     by_chance = float((counts + room * np.expm1(-counts / room)).sum()) / inquiry.one_in
     # Without noise this far below the repeats that chance gives, an amount could pass for an id.
     least = inquiry.curator.rho_for(max(by_chance, 1) / 12)
@@ -115,6 +119,15 @@ def _are_audited_codes(inquiry: Inquiry, column: Column) -> bool:
     )
     nearly_all = inquiry.common.counts.sum() > 19 * inquiry.unnamed.counts[0]
     return bool(inquiry.allowance.audited and codes and nearly_all)
+
+
+def _on_grid(grid: Grid, bounds: Bounds) -> Bounds:
+    """Above 0 is 0.01 among cents. Bounds with no point between them stay as they are."""
+    low, high = (
+        None if bound is None else side * float(grid.at_or_above(np.array([side * bound]))[0]) + 0.0
+        for side, bound in zip((1, -1), bounds, strict=True)
+    )
+    return bounds if low is not None and high is not None and low > high else (low, high)
 
 
 def _readings(inquiry: Inquiry, column: Column, notation: Notation) -> Floats:

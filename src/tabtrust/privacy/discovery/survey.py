@@ -12,9 +12,12 @@ from tabtrust.privacy.evidence import Evidence, Found, Origin
 from tabtrust.table import forms
 from tabtrust.table.column import Column
 from tabtrust.table.conventions import Conventions
+from tabtrust.table.fields import Field
 from tabtrust.table.forms import Kind
+from tabtrust.table.identifiers import are_yes_or_no
 from tabtrust.table.notation import Notation
-from tabtrust.table.schema import Field, Schema
+from tabtrust.table.rows import spell
+from tabtrust.table.schema import Schema
 
 
 def discover(
@@ -35,16 +38,42 @@ def discover(
     allowance = Allowance.of(curator.budget, names, schema)
     found = []
     for name in names:
-        field, own = schema.fields.get(name), replace(allowance, audited=name in audited)
-        if field is None:
-            column = Column(name, missing_words=schema.missing_words)
-            found.append(_undeclared(Inquiry(curator, own, column, rows), column, known))
-        elif field.complete:
+        field, own = schema.field_of(name), replace(allowance, audited=name in audited)
+        if field.complete:
             found.append(_declared(field))
         else:
-            found.append(_partly_declared(Inquiry(curator, own, field.column, rows), field))
+            inquiry = Inquiry(curator, own, field.column, rows)
+            if name in schema.possible_flags and not _shows_a_flag(inquiry, field.column):
+                found.append(_left_empty(field.column))
+            elif field.typed:
+                found.append(_partly_declared(inquiry, field, known))
+            else:
+                undeclared = _undeclared(inquiry, field, known)
+                found.append(replace(undeclared, required=field.required))
         tick()
-    return second_look(curator, allowance, found, focused, reserved)
+    return [
+        _left_empty(each.column)
+        if each.column.name in schema.identifiers and not _is_flag(each.column)
+        else each
+        for each in second_look(curator, allowance, found, focused, reserved)
+    ]
+
+
+def _shows_a_flag(inquiry: Inquiry, column: Column) -> bool:
+    values = {*inquiry.common.values} - {*column.missing_words, *forms.GAPS}
+    return bool(values) and are_yes_or_no(values)
+
+
+def _is_flag(column: Column) -> bool:
+    """Whether the column can only come out as yes and no."""
+    ends = map(spell, (*column.low.tolist(), *column.high.tolist()))
+    labels = {*column.labels} - {*forms.GAPS}
+    return bool(column.other) and are_yes_or_no([*ends, *labels])
+
+
+def _left_empty(column: Column) -> Found:
+    blank = Column(column.name, column.notation)
+    return Found(blank, Evidence.unseen(blank.size), Origin.IDENTIFIER)
 
 
 def _declared(field: Field) -> Found:
@@ -53,16 +82,17 @@ def _declared(field: Field) -> Found:
     return Found(field.column, unseen, origin, closed=field.closed, required=field.required)
 
 
-def _partly_declared(inquiry: Inquiry, field: Field) -> Found:
+def _partly_declared(inquiry: Inquiry, field: Field, known: Conventions) -> Found:
     if field.column.notation is None:
-        cells = with_labels(field.column, inquiry.common, inquiry.unnamed)
+        cells = with_labels(field.column, inquiry.common, inquiry.unnamed, field.limits)
     else:
-        cells = quantities.declared_cells(inquiry, field.column, (field.minimum, field.maximum))
-    return Found(*cells, Origin.PARTLY_DECLARED, inquiry.common.threshold, required=field.required)
+        cells = quantities.declared_cells(inquiry, field, known)
+    origin, threshold = Origin.PARTLY_DECLARED, inquiry.common.threshold
+    return Found(*cells, origin, threshold, required=field.required, limits=field.limits)
 
 
-def _undeclared(inquiry: Inquiry, column: Column, known: Conventions) -> Found:
-    kind, threshold = inquiry.kind(), inquiry.common.threshold
+def _undeclared(inquiry: Inquiry, field: Field, known: Conventions) -> Found:
+    column, kind, threshold = field.column, inquiry.kind(), inquiry.common.threshold
     notation: Notation | None = None
     guessed = False
     if kind == Kind.NUMBER:
@@ -77,7 +107,6 @@ def _undeclared(inquiry: Inquiry, column: Column, known: Conventions) -> Found:
             column.as_boolean(), evidence, Origin.DISCOVERED, threshold, unclear_dates=unclear
         )
     column, evidence = quantities.discovered_cells(inquiry, column, notation)
-    if quantities.is_identifier(inquiry, column, evidence):
-        blank = Column(column.name, column.notation)
-        return Found(blank, Evidence.unseen(blank.size), Origin.IDENTIFIER)
+    if field.identifier is None and quantities.is_identifier(inquiry, column, evidence):
+        return _left_empty(column)
     return Found(column, evidence, Origin.DISCOVERED, threshold, unclear_numbers=guessed)

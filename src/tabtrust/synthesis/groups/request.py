@@ -42,14 +42,10 @@ class AuditRequest:
         request = cls(roles, {**(cuts or {}), **cutoff})
         for name in roles.columns:
             require_column(name, names, roles.option(name))
-            field = schema.fields.get(name)
-            if field and field.withheld:
-                raise InputError(
-                    f"{roles.option(name)} names {name!r}, which identifies people and is left "
-                    "empty. Choose another."
-                )
+            schema.require_published(name, roles.option(name))
             if name in request.cuts:
-                request._check_cuts(name, field.column if field else None)
+                field = schema.field_of(name)
+                request._check_cuts(name, field.column if field.typed else None)
         fields = [schema.fields.get(name) for name in roles.judged]
         declared = [each.column for each in fields if each and each.complete]
         if len(declared) == len(fields):
