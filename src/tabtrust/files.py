@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -120,6 +121,12 @@ def write_together(writers: Mapping[Path, Writer]) -> None:
             _settle(target.parent)
 
 
+def working_folder(draft: Path) -> Path:
+    """A private folder for a writer's working files. It goes with the draft, even after a kill."""
+    (folder := draft.with_suffix(".work")).mkdir(0o700)
+    return folder
+
+
 @dataclass(frozen=True)
 class Confidential:
     """A writer whose file only its owner can read."""
@@ -210,7 +217,7 @@ def _draft_in(folder: Path, name: str, confidential: bool) -> Iterator[Path]:
             try:
                 yield draft
             finally:
-                draft.unlink(missing_ok=True)
+                _remove(draft)
     finally:
         with suppress(OSError):
             lock.unlink()
@@ -219,8 +226,13 @@ def _draft_in(folder: Path, name: str, confidential: bool) -> Iterator[Path]:
 def _remove_if_abandoned(draft: Path) -> None:
     lock = draft.with_suffix(".lock")
     if not _is_held(lock):
-        draft.unlink(missing_ok=True)
+        _remove(draft)
         lock.unlink(missing_ok=True)
+
+
+def _remove(draft: Path) -> None:
+    shutil.rmtree(draft.with_suffix(".work"), ignore_errors=True)
+    draft.unlink(missing_ok=True)
 
 
 def _is_held(lock: Path) -> bool:

@@ -70,6 +70,15 @@ def test_the_drafts_of_a_killed_run_go_when_anything_is_next_written_there():
     assert listing() == {".mine.part": "not ours", "other.csv": "new"}
 
 
+@pytest.mark.parametrize("ending", ["None", "os.kill(os.getpid(), 9)"])
+def test_a_writers_working_files_go_with_its_draft(ending, old):
+    writer = f"lambda draft: ((working_folder(draft) / 'rows').touch(), {ending})"
+    with python(f"import os; write_together({{Path('old.csv'): {writer}}})") as run:
+        assert run.communicate() == ("", "")
+    write_together({old: text_writer("new")})
+    assert listing() == {"old.csv": "new"}
+
+
 def test_a_draft_without_a_lock_is_abandoned(old):
     Path(".tabtrust-0123456789ab-ba9876543210.part").write_text("real rows")
     write_together({old: text_writer("new")})
