@@ -4,7 +4,6 @@ import hashlib
 from typing import Any
 
 import numpy as np
-import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import _safe_indexing
@@ -12,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.errors import InputError, require_whole
+from tabtrust.rights.detaching import detached, with_categories_of
 from tabtrust.rights.identity import canonical_id, distinct_ids, refuse_unknown
 
 
@@ -20,7 +20,8 @@ class ShardedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     A person's shard follows from their id alone, and every unset `random_state` is fixed, so the
     result is the ensemble that fitting without them gives. It keeps its rows: guard it like them.
-    Put any preprocessing inside the estimator, or that will remember.
+    Put any preprocessing inside the estimator, or that will remember. Each shard knows only the
+    categories that its own rows have.
     """
 
     def __init__(self, estimator: Any, shards: int = 10):
@@ -57,17 +58,23 @@ class ShardedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:  # noqa: N803
         """The mean over the shards that have rows."""
         check_is_fitted(self, "models_")
-        models = [each for each in self.models_ if each is not None]
+        pairs = zip(self.models_, self.rows_, strict=True)
+        models = [(model, rows[0]) for model, rows in pairs if model is not None]
         if not models:
             raise InputError("Everyone has been forgotten. Fit it again on other rows.")
         chances = np.zeros((np.shape(X)[0], len(self.classes_)))
-        for model in models:
-            chances[:, np.searchsorted(self.classes_, model.classes_)] += model.predict_proba(X)
+        for model, rows in models:
+            own = model.predict_proba(with_categories_of(rows, X))
+            chances[:, np.searchsorted(self.classes_, model.classes_)] += own
         return chances / len(models)
 
     def predict(self, X: Any) -> Any:  # noqa: N803
         """The likeliest class."""
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An `estimator` that came fitted would remember everyone."""
+        return {**super().__getstate__(), "estimator": clone(self.estimator, safe=False)}
 
     def _shard_of(self, name: str) -> int:
         return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) % self.shards
@@ -92,12 +99,4 @@ class ShardedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _some(arrays: tuple[Any, ...], rows: Ints) -> tuple[Any, ...]:
-    return tuple(_detached(_safe_indexing(each, rows)) for each in arrays)
-
-
-def _detached(table: Any) -> Any:
-    """Some rows of a polars table still carry the texts of all, even into a pickle."""
-    if isinstance(table, pl.DataFrame):
-        return pl.DataFrame([*map(_detached, table)])
-    is_text = isinstance(table, pl.Series) and table.dtype == pl.String
-    return pl.Series(table.name, table.to_list(), pl.String) if is_text else table
+    return tuple(detached(_safe_indexing(each, rows)) for each in arrays)
