@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats
+from tabtrust.calibration.drift import Input, check_drift, sample_of
 from tabtrust.calibration.repair import Repair, probabilities
+from tabtrust.cluster import Session
 from tabtrust.errors import InputError
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among
@@ -19,6 +22,7 @@ from tabtrust.parts import LocalParts, Parts
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted, listed
 from tabtrust.rights.minimising.scheme import Scheme
+from tabtrust.rights.origin import Origin
 from tabtrust.table.coding import require_portable
 from tabtrust.table.conventions import any_in_doubt, shown_by
 from tabtrust.table.frames import from_polars, with_column
@@ -29,7 +33,8 @@ from tabtrust.table.source import Source
 from tabtrust.table.spark import to_spark
 from tabtrust.table.writing import table_writer
 
-_LOOKED_OVER, _SETTLED_ON = 2_000, 50_000
+_SETTLED_ON = 50_000
+Made = TypeVar("Made")
 
 
 def apply(
@@ -38,12 +43,14 @@ def apply(
     *,
     score: Any = None,
     column: str = "prediction",
+    allow_drift: bool = False,
     layout: Layout | None = None,
 ) -> "Applied":
     """Score or coarsen a table with what `calibrate`, `train` or `minimize` made, or with its file.
 
     For a repair, `score` is the column or array of base scores, if not the one that it names.
-    A file or a Spark table is only read when the result is used.
+    A table that is unlike the model's training rows is refused, unless `allow_drift`. A file or a
+    Spark table is only read when the result is used, and so is refused only then.
     """
     fitted = fitted_in(model)
     if score is not None and not isinstance(fitted, Repair):
@@ -60,15 +67,18 @@ def apply(
     else:
         records.require(fitted.columns)
         predicates = {}
-    step = _Step(fitted, score, column, records.names)
-    batches: Callable[[], Parts[_Batch]]
-    if records.source is not None and records.streams and not predicates:
-        batches = partial(step.streamed, records.source)
-    else:
-        rows = records.read(empty=True)
-        whole = step.applied(rows.beside(records.masks(predicates, rows)))
-        batches = partial(LocalParts.of, whole)
-    return Applied(step, records, batches, paths_among(model, data))
+    step = _Step(fitted, fitted.inputs, score, column, records.names)
+    source, origin, inputs = records.source, Origin.of(records), paths_among(model, data)
+    session = source.session if source is not None else None
+    if source is not None and records.streams and not predicates:
+        reader = partial(step.settled, source)
+        return Applied(step, origin, reader, allow_drift, session, protected=inputs)
+    rows = records.read(empty=True)
+    rows = rows.beside(records.masks(predicates, rows))
+    result = Applied(step, origin, partial(LocalParts.of, rows), allow_drift, session, inputs)
+    vars(result)["_batches"] = LocalParts.of(step.applied(rows))
+    result.to_dict()
+    return result
 
 
 def _settled(source: Source, names: Sequence[str]) -> Parts[Rows]:
@@ -92,12 +102,6 @@ class _Batch:
     predictions: Floats
     answers: pl.DataFrame = field(default_factory=pl.DataFrame)
 
-    def tally(self) -> "_Tally":
-        blanked = frozenset(each.name for each in self.answers if each.has_nulls())
-        return _Tally(
-            Sample.of(_LOOKED_OVER, self.rows), int(np.isnan(self.predictions).sum()), blanked
-        )
-
 
 @dataclass(frozen=True, eq=False)
 class _Tally:
@@ -116,13 +120,14 @@ class _Step:
     """What is done to each batch of a table with these `names`."""
 
     model: Fitted
+    inputs: Sequence[Input]
     score: str | None
     column: str
     names: tuple[str, ...]
 
-    def streamed(self, source: Source) -> Parts[_Batch]:
+    def settled(self, source: Source) -> Parts[Rows]:
         read = [name for name in self.names if name in (*self.model.columns, self.score)]
-        return _settled(source, read).map(self.applied)
+        return _settled(source, read)
 
     def applied(self, rows: Rows) -> _Batch:
         match self.model:
@@ -141,10 +146,18 @@ class _Step:
         added = pl.Series(self.column, batch.predictions, nan_to_null=True)
         return pl.DataFrame([*own, known.written(added) if as_text else added])
 
-    def tallied(self, as_text: bool, batch: _Batch) -> tuple[pl.DataFrame, _Tally]:
+    def portable(self, as_text: bool, batch: _Batch) -> pl.DataFrame:
         if not as_text and not isinstance(self.model, Scheme):
             require_portable(batch.rows.only(self.names))
-        return self.frame(as_text, batch), batch.tally()
+        return self.frame(as_text, batch)
+
+    def tally(self, batch: _Batch) -> _Tally:
+        blanked = frozenset(each.name for each in batch.answers if each.has_nulls())
+        unscored = int(np.isnan(batch.predictions).sum())
+        return _Tally(sample_of(self.inputs, batch.rows), unscored, blanked)
+
+    def tallied(self, work: Callable[[_Batch], Made], batch: _Batch) -> tuple[Made, _Tally]:
+        return work(batch), self.tally(batch)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -152,9 +165,16 @@ class Applied(Result):
     """A table with a new column of scores; or with only a scheme's answers, and any label."""
 
     _step: _Step
-    _records: Records
-    _open: Callable[[], Parts[_Batch]]
+    _origin: Origin
+    _open: Callable[[], Parts[Rows]]
+    _allow_drift: bool
+    _session: Session | None
     protected: tuple[Path, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the rows, since their file or cluster may be gone when it is opened."""
+        held = partial(LocalParts.of, *self._rows)
+        return Applied, (self._step, self._origin, held, self._allow_drift, None, self.protected)
 
     @property
     def model(self) -> Fitted:
@@ -164,30 +184,27 @@ class Applied(Result):
     @cached_property
     def predictions(self) -> Floats:
         """Each row's score, or NaN where it has none."""
-        return np.concatenate(list(self._batches.map(lambda batch: batch.predictions)))
+        return np.concatenate([*self._checked(attrgetter("predictions"))])
 
     @cached_property
     def table(self) -> Any:
-        """Of the kind that came in (polars for a file). Spark's is lazy."""
-        source, frames = self._records.source, self._batches.map(partial(self._step.frame, False))
-        if source is not None and source.session is not None:
-            return to_spark(frames, source.session)
-        if source is not None and source.in_memory and not isinstance(self.model, Scheme):
-            return with_column(self._records.data, self._step.column, self.predictions)
-        return from_polars(pl.concat(frames), self._records.library)
+        """Of the kind that came in (polars for a file). Spark's is lazy, but for its check."""
+        typed = partial(self._step.frame, False)
+        if self._session is not None:
+            if not self._allow_drift:
+                self.to_dict()
+            return to_spark(self._batches.map(typed), self._session)
+        if self._origin.frame is not None and not isinstance(self.model, Scheme):
+            return with_column(self._origin.frame, self._step.column, self.predictions)
+        return from_polars(pl.concat([*self._checked(typed)]), self._origin.library)
 
     def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
         """Stream the table to a file. The cells that it keeps are as they were."""
 
         def batches(as_text: bool) -> Iterator[pl.DataFrame]:
-            whole = None
-            for frame, tally in self._batches.map(partial(self._step.tallied, as_text)):
-                whole = tally if whole is None else whole + tally
-                yield frame
-            # This spares the summary a pass of its own.
-            vars(self)["_tally"] = whole
+            return self._checked(partial(self._step.portable, as_text))
 
-        self.write_with({Path(path): table_writer(path, batches, self._records.delimiter)}, report)
+        self.write_with({Path(path): table_writer(path, batches, self._origin.delimiter)}, report)
 
     def report(self) -> Report:
         facts = self.to_dict()
@@ -202,22 +219,38 @@ class Applied(Result):
         return Report("Scores", [*warnings, Finding(text), self.model.reading()])
 
     def to_dict(self) -> dict[str, Any]:
-        tally = self._tally
+        tally, drift = self._verdict
         facts = {"rows": tally.sample.length, "reads": self.model.columns}
         if isinstance(self.model, Scheme):
             names = [name for name in self.model.columns if name in tally.blanked]
             text = f"Some values of {listed(names)} fit no answer, and are left blank."
-            return facts | {"warnings": [text] * bool(names)}
-        return facts | {
-            "column": self._step.column,
-            "unscored": tally.unscored,
-            "warnings": self.model.unfamiliar(tally.sample.rows),
-        }
+            return facts | {"warnings": drift + [text] * bool(names)}
+        return facts | {"column": self._step.column, "unscored": tally.unscored, "warnings": drift}
 
     @cached_property
-    def _batches(self) -> Parts[_Batch]:
+    def _rows(self) -> Parts[Rows]:
         return self._open()
 
     @cached_property
-    def _tally(self) -> _Tally:
-        return self._batches.total(_Batch.tally)
+    def _batches(self) -> Parts[_Batch]:
+        return self._rows.map(self._step.applied)
+
+    @cached_property
+    def _verdict(self) -> tuple[_Tally, list[str]]:
+        return self._judged(self._batches.total(self._step.tally))
+
+    def _judged(self, tally: _Tally) -> tuple[_Tally, list[str]]:
+        return tally, check_drift(self._step.inputs, tally.sample, self._rows, self._allow_drift)
+
+    def _checked(self, work: Callable[[_Batch], Made]) -> Iterator[Made]:
+        """What `work` makes of each batch. A refusal comes at the end, before anything is kept."""
+        if "_verdict" in vars(self):
+            yield from self._batches.map(work)
+            return
+        whole = None
+        for made, tally in self._batches.map(partial(self._step.tallied, work)):
+            whole = tally if whole is None else whole + tally
+            yield made
+        assert whole is not None
+        # This spares the summary a pass of its own.
+        vars(self)["_verdict"] = self._judged(whole)

@@ -18,7 +18,9 @@ from tabtrust.declared import is_as_declared
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, require_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added settings that a reader of version 1 would skip, and so score wrongly."""
+
 MAX_UNPACKED_BYTES = 2**30
 _DOCUMENT = "model.json"
 _PACKINGS = zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED

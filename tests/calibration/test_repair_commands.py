@@ -89,7 +89,7 @@ def test_a_missing_feature_is_named_and_a_changed_one_is_noticed(table, cli, ref
     table.drop("job").write_csv("less.csv")
     assert "reads 'job', which the table lacks" in refused("apply m less.csv -o out.csv")
     table.drop("sex", "y").with_columns(job=pl.lit("Koch")).write_csv("other.csv")
-    assert "Most values of job are new" in cli("apply m other.csv -o out.csv").out
+    assert "In 'job'" in cli("apply m other.csv -o out.csv --allow-drift").out
     assert "already has a column" in refused("apply m out.csv -o again.csv")
     table.clear().write_csv("none.csv")
     assert cli("apply m none.csv -o out.csv").code == 0

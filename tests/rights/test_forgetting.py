@@ -306,9 +306,32 @@ def test_bad_input_gets_its_cause(line, cause, cli, refused, model_file):
 
 
 def test_training_warns_of_a_leak_and_of_a_column_that_is_stored_for_nothing():
-    table = borrowers(300).with_columns(echo=pl.col("bad"), name=pl.col("id"))
-    leak, idle, _ = tabtrust.train(table, label="bad", id="id").to_dict()["warnings"]
+    table = borrowers(300).with_columns(echo=pl.col("bad") * pl.col("shoe"), name=pl.col("id"))
+    result = tabtrust.train(table, label="bad", id="id", features=["echo", "name"])
+    leak, idle, _ = result.to_dict()["warnings"]
     assert "by echo" in leak and "from name" in idle
+
+
+def test_the_certificates_options_give_the_file_even_if_a_column_has_become_a_copy(cli, rng):
+    sex, differs = rng.integers(0, 2, 600), np.arange(600) < 60
+    table = borrowers(600).with_columns(sex=sex, club=sex ^ differs)
+    trained(table).save("m")
+    options = tabtrust.forget("m", table["id"][:60].to_list()).options
+    table[60:].write_csv("rest.csv")
+    assert "club" in options and "club" not in trained("rest.csv").columns
+    assert cli(f"train rest.csv --label bad --id id -o fresh {options}").code == 0
+    assert Path("m").read_bytes() == Path("fresh").read_bytes()
+
+
+def test_a_file_of_the_first_release_forgets_by_its_own_rule_for_rare_texts(folder, rng):
+    table = borrowers(13_000).select("id", "bad", code=pl.format("z{}", pl.int_range(13_000) // 12))
+    trained(table, min_share=0.001).save("new")
+    with zipfile.ZipFile("new") as new, zipfile.ZipFile("old", "w") as old:
+        for name in new.namelist():
+            old.writestr(name, new.read(name).replace(b'"min_share": 0.001,', b""))
+    done = tabtrust.forget("old", ["p1"])
+    assert done.fingerprint == trained(without(table, ["p1"]), min_share=0.001).fingerprint
+    assert done.options.endswith("--min-share 0.001")
 
 
 def test_a_sharded_ensemble_refits_one_shard_and_equals_a_fresh_one():

@@ -62,7 +62,7 @@ def test_the_command_finds_the_planted_form_and_apply_writes_only_that(cli):
     young, old, unknown = pl.read_csv("out.csv").rows()
     assert (young, old[0], unknown) == (("under 40", "EU"), "40 or more", (None, None))
     assert "Peru" in old[1]
-    (warning,) = tabtrust.apply("m", "new.csv").to_dict()["warnings"]
+    *_, warning = tabtrust.apply("m", "new.csv").to_dict()["warnings"]
     assert "age and country" in warning
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,8 @@ def test_a_scorecards_reasons_are_the_regulations_arithmetic(model, method, favo
     if method == "cutoff":
         nearest = np.sort(abs(scores[approved] - 0.4))[: -(-approved.sum() // 10)]
         pool = approved & (abs(scores - 0.4) <= nearest[-1])
-    found = tabtrust.explain(model, table, cutoff=0.4, favourable=favourable, method=method).table
+    settings = {"favourable": favourable, "method": method, "applicants": table}
+    found = tabtrust.explain(model, table, cutoff=0.4, **settings).table
     for at, row in enumerate(found.iter_rows(named=True)):
         short = {name: own[pool].mean() - own[at] for name, own in points.items()}
         due = sorted((name for name in short if short[name] > 0), key=short.get, reverse=True)
@@ -82,7 +84,7 @@ def small():
 def test_a_small_case_gets_exact_shapley_values(small, kind):
     people, matrix, truth = small
     found = tabtrust.explain(
-        tangled, kind(people), cutoff=0.5, favourable="high", applicants=kind(matrix)
+        tangled, kind(people), cutoff=0.5, favourable="high", applicants=kind(matrix), draws=600
     )
     assert found.basis.exact
     assert -found.shortfalls == pytest.approx(truth)
@@ -109,7 +111,9 @@ def test_a_pipeline_is_explained_by_original_column_and_keeps_its_index():
     table = borrowers(500).to_pandas().set_index(np.arange(500) * 2)
     coder = make_column_transformer((OneHotEncoder(), ["home"]), (StandardScaler(), ["debt"]))
     pipeline = make_pipeline(coder, LogisticRegression()).fit(table[COLUMNS], table["bad"])
-    found = tabtrust.explain(pipeline, table[COLUMNS], cutoff=0.6, favourable="low", draws=8).table
+    found = tabtrust.explain(
+        pipeline, table[COLUMNS], cutoff=0.6, favourable="low", applicants=table, draws=8
+    ).table
     assert found.index.equals(table.index)
     assert set(found.filter(like="reason").stack().dropna()) == {"home", "debt"}
     assert (found["reason_1"].notna() == (pipeline.predict_proba(table)[:, 1] >= 0.6)).all()
@@ -159,24 +163,32 @@ def test_another_models_prediction_is_not_passed_off_as_this_ones(model):
 
 def test_the_score_is_named_and_a_strange_reference_is_doubted(model):
     table = borrowers(50)
-    settings = {"applicants": table.with_columns(home=pl.lit("?!")), "prohibited": ["id"]}
+    settings = {
+        "applicants": table.with_columns(home=pl.lit("?!")),
+        "prohibited": ["id"],
+        "allow_drift": True,
+    }
     facts = tabtrust.explain(model, table, cutoff=0.5, favourable="low", **settings).to_dict()
     assert "chance that bad" in facts["basis"]["score"]
-    assert facts["warnings"][0].startswith("Among the applicants: Most values of home")
+    assert facts["warnings"][0].startswith("Among the applicants: In 'home', 50 of 50")
 
 
 def test_a_classifier_gets_its_own_columns_and_its_class_is_named():
     table = borrowers(200).to_pandas()
     own = table[["shoe", "age"]]
     fitted = LogisticRegression().fit(own, np.where(table["bad"], "default", "repaid"))
-    found = tabtrust.explain(fitted, table, cutoff=0.5, favourable="high", applicants=own)
+    found = tabtrust.explain(
+        fitted, table, cutoff=0.5, favourable="high", applicants=own, positive="repaid"
+    )
     assert found.columns == ("shoe", "age") and "id" in found.table
     assert "the class repaid" in str(found.basis)
 
 
 def test_a_named_index_is_no_reason():
     table = borrowers(50).to_pandas().set_index("id")[["shoe", "age"]]
-    found = tabtrust.explain(lambda rows: rows["age"], table, cutoff=40, favourable="high")
+    found = tabtrust.explain(
+        lambda rows: rows["age"], table, cutoff=40, favourable="high", applicants=table
+    )
     assert set(found.table["reason_1"].dropna()) == {"age"}
 
 
@@ -197,9 +209,9 @@ def test_the_command_words_reasons_and_names_a_prohibited_basis(cli, files):
     assert "prohibited basis: age" in prohibited and "no words for" in unworded
 
 
-def test_one_applicant_gets_the_same_reasons_beside_the_same_reference(cli, files):
+def test_one_applicant_gets_the_same_reasons_beside_the_same_applicants(cli, files):
     pl.read_csv("new.csv").head(1).write_csv("one.csv")
-    cli("explain card new.csv -o all.csv --cutoff 0 --favourable low")
+    cli("explain card new.csv -o all.csv --cutoff 0 --favourable low --applicants new.csv")
     cli("explain card one.csv -o own.csv --cutoff 0 --favourable low --applicants new.csv")
     assert pl.read_csv("own.csv").row(0) == pl.read_csv("all.csv").row(0)
 
@@ -207,7 +219,7 @@ def test_one_applicant_gets_the_same_reasons_beside_the_same_reference(cli, file
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("one.csv --cutoff 0.5 --favourable low", "--applicants"),
+        ("new.csv --cutoff 0.5 --favourable low --applicants one.csv", "--applicants"),
         ("new.csv --cutoff 50 --favourable low", "from 0 to 1"),
         ("new.csv --cutoff 0.5 --favourable good", "high"),
         ("new.csv --cutoff 0.5 --favourable low --method mean", "all or cutoff"),
@@ -226,3 +238,78 @@ def test_a_table_with_decimal_commas_gets_its_score_with_one(cli, files):
     for name in ("de.csv", "scored.csv"):
         assert cli(f"explain card {name} -o out.csv --cutoff 0.5 --favourable low").code == 0
         assert "." not in Path("out.csv").read_text()
+
+
+def all_reasons(found):
+    return found.table.select("^reason_.*$").rows()
+
+
+@pytest.mark.parametrize("method", ["all", "cutoff"])
+def test_a_persons_reasons_do_not_depend_on_who_shares_the_file(model, method, folder):
+    table, settings = borrowers(600, seed=3), {"cutoff": 0.6, "favourable": "low", "method": method}
+    model.card.save("export")
+    whole = tabtrust.explain(model, table, **settings)
+    due = reasons_in(whole)
+    assert len(due) > 100 and all(first for first, *_ in due)
+    for own in (model, "export"):
+        refused = table.filter(whole.adverse)
+        assert all_reasons(tabtrust.explain(own, refused, **settings)) == due
+        assert all_reasons(tabtrust.explain(own, refused[:1], **settings)) == due[:1]
+
+
+@pytest.mark.parametrize("method", ["all", "cutoff"])
+@pytest.mark.parametrize("favourable", ["high", "low"])
+def test_the_stored_reference_stands_for_the_training_rows(model, method, favourable):
+    table = borrowers(300, seed=3)
+    settings = {"cutoff": 0.5, "favourable": favourable, "method": method}
+    stored = tabtrust.explain(model, table, **settings)
+    given = tabtrust.explain(model, table, applicants=borrowers(3000), **settings)
+    assert abs(stored.shortfalls - given.shortfalls).max() < (0.001 if method == "all" else 0.1)
+    assert stored.basis.mean == pytest.approx(given.basis.mean, abs=0.02)
+
+
+def test_any_other_model_asks_for_its_reference(small):
+    with pytest.raises(tabtrust.InputError, match="--applicants"):
+        tabtrust.explain(tangled, small[0], cutoff=0.5, favourable="high")
+
+
+def test_shapley_values_do_not_depend_on_how_many_are_explained(small):
+    people, matrix, _ = small
+    settings = {"cutoff": 0.5, "favourable": "high", "applicants": matrix}
+    alone = tabtrust.explain(tangled, people[:1], **settings).shortfalls
+    among = tabtrust.explain(tangled, people.repeat(60, axis=0), **settings).shortfalls
+    assert among[:, :1] == pytest.approx(alone)
+
+
+def test_the_spelling_of_a_classifiers_classes_never_changes_who_is_refused():
+    table = borrowers(200).to_pandas()
+    own, found = table[["debt", "age"]], []
+    settings = {"cutoff": 0.4, "favourable": "low", "applicants": own}
+    for other in ("current", "repaid"):
+        fitted = LogisticRegression().fit(own, np.where(table["bad"], "default", other))
+        with pytest.raises(tabtrust.InputError, match="positive="):
+            tabtrust.explain(fitted, own, **settings)
+        found.append(tabtrust.explain(fitted, own, positive="default", **settings).table)
+    assert found[0].drop(columns="prediction").equals(found[1].drop(columns="prediction"))
+    assert table["bad"][found[0]["adverse"]].mean() > table["bad"].mean()
+
+
+@pytest.mark.parametrize("job", ["apply", "explain"])
+@pytest.mark.parametrize("given", ["file", "pandas"])
+def test_a_result_can_be_pickled_and_outlives_its_file(job, given, files):
+    data = "new.csv" if given == "file" else pl.read_csv("new.csv").to_pandas()
+    settings = {"cutoff": 0.5, "favourable": "low"} if job == "explain" else {}
+    result = getattr(tabtrust, job)("card", data, **settings)
+    packed, table, facts = pickle.dumps(result), result.table, result.to_dict()
+    result.write("before.csv")
+    Path("new.csv").unlink()
+    again = pickle.loads(packed)
+    again.write("after.csv")
+    assert again.table.equals(table) and again.to_dict() == facts
+    assert Path("after.csv").read_bytes() == Path("before.csv").read_bytes()
+
+
+def test_under_a_strict_cutoff_everyone_who_is_refused_gets_a_reason(model):
+    found = tabtrust.explain(model, borrowers(600, seed=3), cutoff=0.1, favourable="low")
+    assert all(first for first, *_ in reasons_in(found))
+    assert found.basis.above_the_mean > 10

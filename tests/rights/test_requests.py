@@ -25,11 +25,3 @@ def test_a_form_says_where_it_is_unsure_or_cut_short():
     said = " ".join(str(found).split())
     assert "whole in --report" in said and "right fifth" in said
     assert ("It seems enough" in said) == ("too few rows" in said)
-
-
-def test_codes_that_lost_their_leading_zeros_bring_a_warning():
-    codes = {"own": "02158", "rent": "12391", "other": "22833"}
-    table = borrowers(600).with_columns(pl.col("home").replace(codes))
-    model, bare = trained(table), table.cast({"home": pl.Int64})
-    assert not tabtrust.apply(model, table).to_dict()["warnings"]
-    assert "home seem to have lost" in tabtrust.apply(model, bare).to_dict()["warnings"][-1]

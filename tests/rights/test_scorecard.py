@@ -4,6 +4,7 @@ import json
 import math
 import zipfile
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -57,7 +58,7 @@ def test_the_mean_score_is_the_rate_of_a_rare_outcome_too(rate, rng):
 def test_a_step_is_found_in_numbers_of_any_size_and_in_dates(values, rng):
     places = rng.integers(0, 10, 1000)
     table = pl.DataFrame({"x": values[places], "bad": places >= 6}).with_row_index("id")
-    assert ((trained(table).predict(table) > 0.5) == (places >= 6)).all()
+    assert ((trained(table, features=["x"]).predict(table) > 0.5) == (places >= 6)).all()
 
 
 def test_one_amount_unlike_its_neighbours_gets_points_unless_the_card_is_coarse(rng):
@@ -108,16 +109,6 @@ def test_a_gap_or_a_word_that_is_spelt_anew_scores_as_before():
         pl.col("age").cast(str).fill_null("NA"), pl.col("home").str.to_uppercase()
     )
     assert (trained(table).predict(respelt) == trained(table).predict(table)).all()
-
-
-def test_values_of_another_kind_than_in_training_bring_a_warning():
-    table = borrowers(300).with_columns(opened=pl.col("debt").cast(int).cast(pl.Date))
-    card, changed = (
-        trained(table).card,
-        table.with_columns(opened="debt", home=pl.col("home") + "s"),
-    )
-    assert card.unfamiliar(Rows(table)) == []
-    assert "of home and opened are new" in card.unfamiliar(Rows(changed))[0]
 
 
 def test_the_fingerprint_is_the_same_for_any_order_or_container(folder):
@@ -198,3 +189,75 @@ def test_among_many_values_only_a_real_exception_gets_points_of_its_own(rng):
     model = tabtrust.train(table, label="bad", id="id").model
     scores = model.predict(pl.DataFrame({"amount": range(100, 700)}))
     assert (100 + np.flatnonzero(abs(scores - 0.3) > 0.12)).tolist() == [333]
+
+
+def many_codes(rng, codes, each):
+    code = np.arange(codes).repeat(each)
+    bad = rng.random(len(code)) < 0.1 + 0.8 * (code % 2)
+    return pl.DataFrame({"code": code + 10_000, "bad": bad}).with_row_index("id")
+
+
+def test_every_text_that_eleven_people_have_gets_points_however_long_the_table(rng):
+    table = many_codes(rng, 1100, 12).with_columns(code=pl.format("z{}", "code"))
+    assert roc_auc_score(table["bad"], trained(table).predict(table)) > 0.9
+    assert roc_auc_score(table["bad"], trained(table, min_share=0.001).predict(table)) < 0.7
+
+
+def test_too_many_texts_are_refused_with_their_column(rng):
+    table = many_codes(rng, 6100, 11).with_columns(code=pl.format("z{}", "code"))
+    with pytest.raises(tabtrust.InputError, match="'code' has the most, with 6,102"):
+        trained(table)
+
+
+def test_declared_codes_are_no_amounts_in_any_later_table_or_after_forgetting(cli, rng):
+    table = many_codes(rng, 200, 20)
+    table.write_csv("t.csv")
+    assert cli("train t.csv --label bad --id id --codes code -o m").code == 0
+    assert cli("export m -o card").code == 0
+    scores = tabtrust.apply("card", "t.csv").predictions
+    assert roc_auc_score(table["bad"], scores) > 0.89
+    for spelt in (pl.col("code"), pl.col("code").cast(float).cast(str)):
+        assert (tabtrust.apply("m", table.with_columns(spelt)).predictions == scores).all()
+    tabtrust.forget("m", [*range(15)])
+    trained(table[15:], codes=["code"]).save("fresh")
+    assert Path("m").read_bytes() == Path("fresh").read_bytes()
+
+
+def test_the_opposite_label_gives_the_opposite_score():
+    table = borrowers(3000)
+    opposite = trained(table.with_columns(~pl.col("bad")))
+    assert 1 - opposite.predict(table) == pytest.approx(trained(table).predict(table), abs=0.005)
+
+
+@pytest.fixture
+def protected(rng):
+    table = borrowers(2000)
+    race = np.where(rng.random(2000) < 0.2 + 0.5 * table["bad"].to_numpy(), "Black", "White")
+    return table.with_columns(
+        race=race,
+        segment=(race == "Black") * 1,
+        Gender=np.where(table["bad"].to_numpy() ^ (rng.random(2000) < 0.3), "F", "M"),
+        loan_no=table["debt"].rank("ordinal"),
+    )
+
+
+def test_a_protected_column_or_an_identifier_changes_no_score(protected):
+    result = tabtrust.train(protected, label="bad", id="id")
+    barred = ["race", "segment", "Gender", "loan_no"]
+    changed = protected.with_columns(pl.col(barred).reverse())
+    assert (result.model.predict(changed) == result.model.predict(protected)).all()
+    assert [*result.to_dict()["columns_left_out"]] == barred
+    assert result.to_dict()["restricted_columns"] == {"age": "age"}
+    assert all(name in repr(result) for name in barred)
+
+
+def test_features_lets_a_protected_column_in(protected):
+    model = trained(protected, features=["debt", "race"])
+    assert (
+        model.predict(protected.with_columns(race=pl.lit("White"))) < model.predict(protected)
+    ).any()
+
+
+def test_a_copy_of_the_label_stops_the_run():
+    with pytest.raises(tabtrust.InputError, match="'status' gives the label away"):
+        trained(borrowers(300).with_columns(status=pl.format("is {}", "bad")))

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.calibration.drift import Baseline, Input, Values
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.table.bands import MISSING, REST, Bands, spelt
@@ -26,18 +27,22 @@ _MOST_RANGES, _MOST_CODES = 220, 256
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """The codes are, in order: ranges, `labels`, "other" and "missing". Text has no `notation`."""
+    """The codes are, in order: ranges, `labels`, "other" and "missing". Text has no `notation`.
+
+    One that was not made from the rows themselves, as in a private repair, has no `baseline`.
+    """
 
     name: str
     notation: Notation | None
     cuts: Floats
     labels: tuple[str, ...]
+    baseline: Baseline | None = None
 
     @classmethod
     def of(cls, bands: Bands) -> "Feature":
         """With the same codes as the `bands`."""
         notation = bands.column.notation if bands.ranges else None
-        return cls(bands.column.name, notation, bands.cuts, bands.labels)
+        return cls(bands.column.name, notation, bands.cuts, bands.labels, _baseline(bands))
 
     @classmethod
     def fitted(cls, column: Coded) -> tuple["Feature", Bytes]:
@@ -108,6 +113,14 @@ class Feature:
         numbers = self._numbers(texts, known or Conventions())
         return self._codes(texts, numbers).take(places), numbers.take(places)
 
+    def as_input(self) -> Input:
+        """For the check of drift."""
+        kind = "dates" if isinstance(self.notation, Dates) else "numbers" if self.ranges else None
+        baseline = self.baseline or Baseline.assumed_from(kind, self.cuts, bool(self.labels))
+        # With no value of its own, it reads every table alike.
+        idle = not self.ranges and not self.labels
+        return Input(self.name, replace(baseline, unknown=1.0) if idle else baseline, self._values)
+
     def to_json(self) -> dict[str, Any]:
         """Plain values for a model file."""
         return asdict(self) | {"cuts": self.cuts.tolist()}
@@ -118,7 +131,17 @@ class Feature:
         cuts, labels = np.array(fields["cuts"], dtype=np.float64), tuple(map(str, fields["labels"]))
         if cuts.ndim != 1 or len(set(labels)) < len(labels):
             raise ValueError("not a column")
-        return cls(str(fields["name"]), notation_from(fields["notation"]), cuts, labels)
+        baseline = Baseline.from_json(own) if (own := fields.get("baseline")) else None
+        return cls(str(fields["name"]), notation_from(fields["notation"]), cuts, labels, baseline)
+
+    def _values(self, rows: Rows) -> Values:
+        codes, numbers = self.read(rows)
+        counts = np.bincount(codes, minlength=self.size).astype(np.float64)
+        new = rows.only([self.name]).take(np.flatnonzero(codes == self.other)).distinct(self.name)
+        dates = counts[: self.ranges].sum() if isinstance(self.notation, Dates) else 0.0
+        numbers = numbers[:0] if dates else numbers[codes < self.ranges]
+        texts = counts[self.ranges : self.other], new[0].to_list(), new[1].astype(np.float64)
+        return Values(numbers, np.ones(len(numbers)), dates, counts[-1], *texts)
 
     def _numbers(self, texts: pl.Series, known: Conventions) -> Floats:
         """In the fitted spelling, unless another is `known`, or failing that in each cell's own."""
@@ -166,6 +189,16 @@ class Feature:
             for text in texts.gather(words).to_list()
         ]
         return codes
+
+
+def _baseline(bands: Bands) -> Baseline:
+    column, split = bands.column, len(bands.column.numbers)
+    counts = column.counts[0].astype(np.float64)
+    named = column.labels.is_in([*bands.labels]).to_numpy()
+    amounts = 0 if column.dates else split
+    numbers = column.numbers[:amounts], counts[:amounts], counts[amounts:split].sum()
+    texts = counts[split:-1]
+    return Baseline.of(Values(*numbers, counts[-1], texts[named], [], texts[~named]))
 
 
 def _folded(text: str) -> str:

@@ -11,6 +11,7 @@ from tabtrust.archive import Arrays, read_archive, write_archive
 from tabtrust.arrays import Floats
 from tabtrust.calibration.auditors import Audited
 from tabtrust.calibration.auto import Boosted
+from tabtrust.calibration.drift import Input, check_rows
 from tabtrust.calibration.examples import Correction
 from tabtrust.calibration.features import Feature
 from tabtrust.calibration.listed import Listed
@@ -20,7 +21,7 @@ from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.report.content import Finding
-from tabtrust.report.words import listed, percent
+from tabtrust.report.words import listed
 from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows
 
@@ -32,7 +33,6 @@ _READERS: dict[str, Callable[[tuple[Feature, ...], Arrays], Correction]] = {
     "multicalibration": Listed.from_parts,
 }
 METHODS = tuple(_READERS)
-_MANY_UNSEEN, _FEW_UNREAD, _ENOUGH_ROWS = 0.5, 0.02, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +56,31 @@ class Repair:
         """All that the corrected score reads."""
         return [*filter(None, [self.score]), *self.reads]
 
-    def predict(
-        self, data: Any = None, score: Any = None, *, layout: Layout | None = None
-    ) -> Floats:
-        """The corrected score of each row, or NaN where it has none. `score` may be an array."""
-        return self.scores(Records.open(data, layout), score)
+    @property
+    def inputs(self) -> list[Input]:
+        """The columns that are checked for drift."""
+        return [each.as_input() for each in self.correction.features]
 
-    def scores(self, records: Records, score: Any) -> Floats:
+    def predict(
+        self,
+        data: Any = None,
+        score: Any = None,
+        *,
+        allow_drift: bool = False,
+        layout: Layout | None = None,
+    ) -> Floats:
+        """The corrected score of each row, or NaN where it has none. `score` may be an array.
+
+        A table that is unlike the training rows is refused, unless `allow_drift`.
+        """
+        return self.scores(Records.open(data, layout), score, allow_drift)
+
+    def scores(self, records: Records, score: Any, allow_drift: bool = True) -> Floats:
         """For a table that is open already."""
         name, rows = self.score_in(records, score), records.read(empty=True)
         rows = rows.beside(records.masks(self.predicates, rows))
+        if not allow_drift:
+            check_rows(self.inputs, rows, allow=False)
         return self.corrected(rows, probabilities(rows, name))
 
     def score_in(self, records: Records, score: Any) -> str | None:
@@ -102,22 +117,6 @@ class Repair:
                 "other columns may reflect them."
             )
         return Finding(text)
-
-    def unfamiliar(self, rows: Rows) -> list[str]:
-        """Warnings about columns that do not look as they did."""
-        texts = []
-        for each in self.correction.features if len(rows) else ():
-            share = ((codes := each.codes(rows)) == each.other).mean()
-            if each.ranges and share > _FEW_UNREAD:
-                texts.append(f"{percent(share)} of {each.name} cannot be read as it was before.")
-            elif share > _MANY_UNSEEN:
-                texts.append(
-                    f"Most values of {each.name} are new to the model, or were rare. Check their "
-                    "spelling."
-                )
-            elif len(codes) >= _ENOUGH_ROWS and (codes > each.other).all():
-                texts.append(f"{each.name} is empty, although the model reads it.")
-        return texts
 
     def save(self, path: FilePath) -> None:
         """Write the model file."""

@@ -8,6 +8,10 @@ from typer import Argument, Option
 import tabtrust
 from tabtrust.cli import display, options
 
+AllowDrift = Annotated[
+    bool, Option("--allow-drift", help="Go on if the table is unlike the model's training rows.")
+]
+
 
 def apply(
     model: Annotated[
@@ -23,6 +27,7 @@ def apply(
         Option(metavar="COL", help="The base scores, if their column has another name now."),
     ] = None,
     column: Annotated[str, Option(metavar="NAME", help="The column to add.")] = "prediction",
+    allow_drift: AllowDrift = False,
     layout: options.Layout = None,
     spark: options.Spark = None,
     report: options.Report = None,
@@ -33,7 +38,12 @@ def apply(
     with display.progress() as progress:
         progress("Scoring", 0)
         result = tabtrust.apply(
-            model, options.placed(data, spark), score=score, column=column, layout=layout
+            model,
+            options.placed(data, spark),
+            score=score,
+            column=column,
+            allow_drift=allow_drift,
+            layout=layout,
         )
         result.write(output, report=report)
     display.show(result, as_json, [output, report])

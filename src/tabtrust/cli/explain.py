@@ -7,6 +7,7 @@ from typer import Option
 
 import tabtrust
 from tabtrust.cli import display, options
+from tabtrust.cli.apply import AllowDrift
 
 
 def explain(
@@ -24,7 +25,7 @@ def explain(
         ),
     ] = "all",
     applicants: Annotated[
-        Path | None, Option(metavar="FILE", help="Those applicants, if not the ones in DATA.")
+        Path | None, Option(metavar="FILE", help="Those applicants, if not the training rows.")
     ] = None,
     wording: Annotated[
         Path | None, Option(metavar="FILE.json", help="A sentence for each column.")
@@ -34,6 +35,7 @@ def explain(
         Option(metavar="A,B", help="Further columns to warn of if they are reasons."),
     ] = None,
     reasons: Annotated[int, Option(metavar="N", help="The most reasons to give each person.")] = 4,
+    allow_drift: AllowDrift = False,
     layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
@@ -50,6 +52,7 @@ def explain(
         wording=wording,
         prohibited=options.names(prohibited),
         reasons=reasons,
+        allow_drift=allow_drift,
         layout=layout,
     )
     result.write(output, report=report)

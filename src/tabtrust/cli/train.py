@@ -19,7 +19,14 @@ def train(
     consent: Annotated[
         str | None, Option(metavar="COL", help="The last day on which each row may be used.")
     ] = None,
+    codes: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Columns whose digits are codes, such as postcodes."),
+    ] = None,
     coarse: Annotated[bool, Option("--coarse", help="Wider ranges, for plainer reasons.")] = False,
+    min_share: Annotated[
+        float, Option(metavar="P", help="Pool the texts that a smaller share of the people have.")
+    ] = 0.0,
     layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
@@ -36,7 +43,9 @@ def train(
             features=options.names(features) or None,
             ignore=options.names(ignore),
             consent=consent,
+            codes=options.names(codes),
             coarse=coarse,
+            min_share=min_share,
             layout=layout,
         )
     result.write(output, report=report)

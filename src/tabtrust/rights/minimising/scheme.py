@@ -10,6 +10,7 @@ import polars as pl
 
 from tabtrust.archive import Arrays, read_archive, write_archive
 from tabtrust.arrays import Ints
+from tabtrust.calibration.drift import Input
 from tabtrust.calibration.features import Feature
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.table.rows import Rows
@@ -42,6 +43,11 @@ class Scheme:
     def columns(self) -> list[str]:
         """All that it reads."""
         return [each.feature.name for each in self.questions]
+
+    @property
+    def inputs(self) -> list[Input]:
+        """The columns that are checked for drift."""
+        return [each.feature.as_input() for each in self.questions]
 
     def buckets(self, rows: Rows) -> Ints:
         """Shaped (rows, questions)."""

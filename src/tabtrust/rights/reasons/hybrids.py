@@ -9,11 +9,12 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
+from tabtrust.fairness.outcomes import NO, YES
 from tabtrust.fairness.records import Records
 from tabtrust.table.coding import Coded
 from tabtrust.table.conventions import Conventions
 from tabtrust.table.frames import is_table, library_of, to_polars, to_series
-from tabtrust.table.rows import Rows
+from tabtrust.table.rows import Rows, spell
 
 Predictor = Callable[[Any], Floats]
 
@@ -80,8 +81,29 @@ def narrowed(table: Any, columns: Sequence[str]) -> Any:
     return table[[names[each] for each in columns]]
 
 
-def predictor(model: Any, data: Any, reference: Any) -> Predictor:
-    """A classifier's chance of its second class, or a function's own answer."""
+def scored_class(model: Any, positive: Any) -> tuple[int, str | None]:
+    """Which of a classifier's two chances is the score, and the name of that class.
+
+    The order of classes follows from their spelling, so it is trusted only for a plain yes and no.
+    """
+    classes = [*map(spell, getattr(model, "classes_", ()))]
+    if len(classes) != 2:
+        if positive is not None:
+            raise InputError("positive= names one of a classifier's two classes. Leave it out.")
+        return 1, None
+    folded = [each.casefold() for each in classes]
+    if positive is None and folded[0] in NO and folded[1] in YES:
+        return 1, classes[1]
+    if positive is None or spell(positive) not in classes:
+        raise InputError(
+            f"The classifier's classes are {classes[0]!r} and {classes[1]!r}. Say which of them "
+            "the cutoff is a chance of with positive=CLASS."
+        )
+    return classes.index(spell(positive)), spell(positive)
+
+
+def predictor(model: Any, data: Any, reference: Any, place: int) -> Predictor:
+    """A classifier's chance of the class in this `place`, or a function's own answer."""
     kinds = {library_of(each) if is_table(each) else type(each) for each in (data, reference)}
     takes_it = is_table(data) or (isinstance(data, np.ndarray) and data.ndim == 2)
     if not (callable(model) or hasattr(model, "predict_proba")) or not takes_it or len(kinds) > 1:
@@ -94,6 +116,6 @@ def predictor(model: Any, data: Any, reference: Any) -> Predictor:
         chances = np.asarray(getattr(model, "predict_proba", model)(table), dtype=np.float64)
         if chances.shape not in ((len(table),), (len(table), 2)) or np.isnan(chances).any():
             raise InputError("The model must give each row one score, or two probabilities.")
-        return chances[:, 1] if chances.ndim == 2 else chances
+        return chances[:, place] if chances.ndim == 2 else chances
 
     return predict

@@ -2,31 +2,32 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.arrays import Floats, Ints
+from tabtrust.calibration.drift import check_rows
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness import outcomes
 from tabtrust.fairness.records import Records
+from tabtrust.fairness.traits import trait_named
 from tabtrust.files import FilePath, paths_among
-from tabtrust.rights.reasons.hybrids import Hybrids, inputs_of, narrowed, predictor
-from tabtrust.rights.reasons.result import METHODS, Basis, Reasons
+from tabtrust.rights.origin import Origin
+from tabtrust.rights.reasons.hybrids import Hybrids, inputs_of, narrowed, predictor, scored_class
+from tabtrust.rights.reasons.result import METHODS, NOTHING, Basis, Reasons
 from tabtrust.rights.reasons.shapley import DRAWS, shapley
 from tabtrust.rights.reasons.wording import Wording, read_dictionary
 from tabtrust.rights.scorecard.card import Card
 from tabtrust.rights.scorecard.model import card_of
+from tabtrust.rights.scorecard.newton import SCALE
 from tabtrust.table.coding import numbers_in
 from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows
 
 _ADDED = r"adverse|near_tie|reason_\d+"
-_PROHIBITED = (
-    r"(?i)(^|[^a-z])(race|ethnic\w*|colou?r|religion|nationality|national.origin|native.country"
-    r"|sex|gender|marital\w*|age|public.assistance)([^a-z]|$)"
-)
 
 
 def explain(
@@ -41,12 +42,17 @@ def explain(
     prohibited: Sequence[str] = (),
     reasons: int = 4,
     draws: int = DRAWS,
+    positive: Any = None,
+    allow_drift: bool = False,
     layout: Layout | None = None,
 ) -> Reasons:
     """Rank each adverse row's columns by how far they fall below the mean of a reference.
 
     `model` is a scorecard or its file, a classifier with `predict_proba`, or a function from a
-    table to scores. The `applicants` of the reference are those in `data`, unless others are given.
+    table to scores. The reference is a table of `applicants`, or else a scorecard's own training
+    rows. It is never `data`, so a person's reasons do not depend on who else is explained.
+    A classifier's score is the chance of its `positive` class. For a scorecard, a table that is
+    unlike the training rows is refused, unless `allow_drift`.
     """
     outcomes.require_end(favourable)
     require_whole("--reasons", reasons, 1, 50)
@@ -63,31 +69,43 @@ def explain(
     words = read_dictionary(wording)
     for name in (flagged := column_names(prohibited, "--prohibited")):
         require_column(name, (*columns, *records.names), "--prohibited")
-    rows, others = records.holding(columns), data if applicants is None else applicants
-    their_rows = rows if applicants is None else Records.open(applicants, layout).holding(columns)
-    sign, doubts = 1 if favourable == "high" else -1, []
-
-    def judged(scores: Floats, theirs: Floats) -> tuple[Flags, Ints]:
-        return (scores >= cutoff) != (sign > 0), _pool(theirs, cutoff, sign, method)
-
+    if applicants is None and (not isinstance(card, Card) or card.reference is None):
+        raise InputError(
+            "Reasons compare a person with other applicants, and this model keeps none to compare "
+            "with. Give a table of all applicants, approved and refused, as --applicants."
+        )
+    place, scored = scored_class(card, positive)
+    rows = records.holding(columns)
+    their_rows = None if applicants is None else Records.open(applicants, layout).holding(columns)
+    sign, doubts, above = 1 if favourable == "high" else -1, [], 0
+    meaning = scored and f"the chance of the class {scored}"
     if isinstance(card, Card):
-        points, doubts = card.points(rows), card.unfamiliar(rows)
-        their_points, meaning = points, f"the chance that {card.outcome}"
-        if applicants is not None:
-            their_points = card.points(their_rows)
-            doubts += [f"Among the applicants: {each}" for each in card.unfamiliar(their_rows)]
-        adverse, pool = judged(scores := card.chances(points), theirs := card.chances(their_points))
-        values, exact = points[:, adverse] - their_points[:, pool].mean(axis=1, keepdims=True), True
+        doubts, meaning = (
+            check_rows(card.inputs, rows, allow_drift),
+            f"the chance that {card.outcome}",
+        )
+        if their_rows is not None:
+            theirs_too = check_rows(card.inputs, their_rows, allow_drift, "table of applicants")
+            doubts += [f"Among the applicants: {each}" for each in theirs_too]
+        usual, size, mean = _mean_points(card, their_rows, cutoff, sign, method)
+        scores = card.chances(points := card.points(rows))
+        adverse = (scores >= cutoff) != (sign > 0)
+        values, exact = points[:, adverse] - usual[:, None], True
+        if applicants is None and (bare := ~(-sign * values > NOTHING).any(axis=0)).any():
+            # A strict cut-off refuses people who beat the mean, and they are owed reasons too.
+            with suppress(InputError):
+                passing = _mean_points(card, None, cutoff, sign, "cutoff")[0]
+                values[:, bare] += (usual - passing)[:, None]
+                above = int(bare.sum())
     else:
-        predict = predictor(model, data, others)
-        own, others = narrowed(data, columns), narrowed(others, columns)
-        scores, classes = predict(own), getattr(model, "classes_", ())
-        meaning = f"the chance of the class {classes[1]}" if len(classes) == 2 else None
-        adverse, pool = judged(scores, theirs := scores if applicants is None else predict(others))
+        predict = predictor(model, data, applicants, place)
+        own, others = narrowed(data, columns), narrowed(applicants, columns)
+        scores, theirs = predict(own), predict(others)
+        adverse, pool = (scores >= cutoff) != (sign > 0), _pool(theirs, cutoff, sign, method)
         hybrids = Hybrids(predict, own, np.flatnonzero(adverse), others, pool)
         values, exact = shapley(hybrids, scores[adverse], theirs[pool], draws)
+        size, mean = len(pool), float(theirs[pool].mean())
     _require_same_scores(rows, scores)
-    mean = float(theirs[pool].mean())
     return Reasons(
         columns,
         -sign * values,
@@ -95,25 +113,49 @@ def explain(
         adverse,
         reasons,
         Wording.of(words, columns, rows, adverse),
-        tuple(name for name in columns if name in flagged or _is_suspect(name)),
-        Basis(float(cutoff), favourable, method, len(pool), mean, exact, meaning),
+        tuple(name for name in columns if name in flagged or trait_named(name)),
+        Basis(
+            float(cutoff), favourable, method, size, mean, exact, meaning, applicants is None, above
+        ),
         tuple(doubts),
-        records,
+        Origin.of(records),
         rows,
         paths_among(model, data, applicants, wording),
     )
 
 
-def _pool(chances: Floats, cutoff: float, sign: int, method: str) -> Ints:
-    """The reference rows whose mean a person is compared with. Equal scores go in together."""
-    pool = np.arange(len(chances))
+def _mean_points(
+    card: Card, applicants: Rows | None, cutoff: float, sign: int, method: str
+) -> tuple[Floats, int, float]:
+    """Each column's mean log odds in the reference; and its size and its mean score."""
+    if applicants is not None:
+        chances = card.chances(points := card.points(applicants))
+        pool = _pool(chances, cutoff, sign, method)
+        return points[:, pool].mean(axis=1), len(pool), float(chances[pool].mean())
+    stored = card.reference
+    assert stored is not None
+    pool = _pool(card.chances(stored.points.T / SCALE), cutoff, sign, method, stored.people)
+    people = stored.people[pool]
+    means = stored.overall if method == "all" else people @ stored.points[pool] / people.sum()
+    return means / SCALE, int(people.sum()), float(np.average(stored.scores[pool], weights=people))
+
+
+def _pool(
+    chances: Floats, cutoff: float, sign: int, method: str, people: Floats | None = None
+) -> Ints:
+    """The rows, or bands of so many `people`, whose mean a person is compared with.
+
+    Equal scores go in together.
+    """
+    pool, people = np.arange(len(chances)), np.ones(len(chances)) if people is None else people
     if method == "cutoff" and (pool := pool[(chances >= cutoff) == (sign > 0)]).size:
         gaps = abs(chances[pool] - cutoff)
-        pool = pool[gaps <= np.sort(gaps)[(len(gaps) - 1) // 10]]
-    if len(chances) < 2 or not pool.size:
+        running = people[pool][order := gaps.argsort()].cumsum()
+        pool = pool[gaps <= gaps[order[np.searchsorted(10 * running, running[-1])]]]
+    if people.sum() < 2 or not pool.size:
         raise InputError(
-            "Reasons compare a person with other applicants, and there are none to use. Give a "
-            "table of them as --applicants."
+            "Reasons compare a person with other applicants, and there are none to use. Check "
+            "--cutoff, or give a table of them as --applicants."
         )
     return pool
 
@@ -126,7 +168,3 @@ def _require_same_scores(rows: Rows, scores: Floats) -> None:
             "The table already has a column 'prediction', with other scores than this model "
             "gives. Rename it."
         )
-
-
-def _is_suspect(name: str) -> bool:
-    return bool(re.search(_PROHIBITED, re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))

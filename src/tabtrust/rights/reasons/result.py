@@ -11,11 +11,11 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.fairness.law import legal_note
-from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
+from tabtrust.rights.origin import Origin
 from tabtrust.rights.reasons.wording import Wording
 from tabtrust.table.coding import require_portable
 from tabtrust.table.frames import from_polars
@@ -26,7 +26,10 @@ METHODS = {
     "all": "all applicants",
     "cutoff": "the tenth of approved applicants who are nearest the cut-off",
 }
-_NEAR_TIE, _NOTHING = 0.05, 1e-12
+NOTHING = 1e-12
+"""A shortfall up to this is an error of rounding, and no reason."""
+
+_NEAR_TIE = 0.05
 _ENOUGH_APPLICANTS = 30
 
 
@@ -34,7 +37,9 @@ _ENOUGH_APPLICANTS = 30
 class Basis:
     """How the reasons were found. The `reference` is so many rows, with this `mean` score.
 
-    `score` says what the score is the chance of, where the model tells.
+    `score` says what the score is the chance of, where the model tells. A reference that is
+    `stored` is of the people whom a scorecard was trained on. So many adverse rows were
+    `above_the_mean` in every column, and were compared with those who just passed instead.
     """
 
     cutoff: float
@@ -44,15 +49,25 @@ class Basis:
     mean: float
     exact: bool
     score: str | None
+    stored: bool = False
+    above_the_mean: int = 0
 
     def __str__(self) -> str:
         side = "under" if self.favourable == "high" else "at least"
         score = f"the score, {self.score}," if self.score else "the score"
+        size = counted(self.reference, "row")
+        size = f"{people(self.reference)} in training" if self.stored else size
+        notes = " They are Shapley values, estimated from a fixed sample." * (not self.exact)
+        if self.above_the_mean:
+            notes += (
+                f" For {people(self.above_the_mean)} with no such column, they are beside "
+                f"{METHODS['cutoff']}."
+            )
         return (
             f"A decision is adverse if {score} is {side} {self.cutoff:g}. Its reasons are the "
             f"columns that count most against the person, beside {METHODS[self.method]} "
-            f"({counted(self.reference, 'row')}, with a mean score of {self.mean:.3g})."
-        ) + " They are Shapley values, estimated from a fixed sample." * (not self.exact)
+            f"({size}, with a mean score of {self.mean:.3g})."
+        ) + notes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +86,7 @@ class Reasons(Result):
     prohibited: tuple[str, ...]
     basis: Basis
     doubts: tuple[str, ...]
-    _records: Records
+    _origin: Origin
     _rows: Rows
     protected: tuple[Path, ...] = ()
 
@@ -79,16 +94,16 @@ class Reasons(Result):
     def ranking(self) -> Ints:
         """For each adverse row, the column of its first reason, its second... or -1."""
         order = np.argsort(-self._distinct, axis=0, kind="stable")[: self.most]
-        ranked = np.where(np.take_along_axis(self._distinct, order, 0) > _NOTHING, order, -1)
+        ranked = np.where(np.take_along_axis(self._distinct, order, 0) > NOTHING, order, -1)
         return np.pad(ranked, [(0, self.most - len(ranked)), (0, 0)], constant_values=-1)
 
     @cached_property
     def table(self) -> Any:
         """The table with `prediction`, `adverse`, `reason_1`... and `near_tie`."""
-        if self._records.library != "pandas":
-            return from_polars(self._frame(as_text=False), self._records.library)
+        if self._origin.frame is None or self._origin.library != "pandas":
+            return from_polars(self._frame(as_text=False), self._origin.library)
         added = {each.name: each.to_numpy() for each in self._added(as_text=False)}
-        return self._records.data.assign(**added)
+        return self._origin.frame.assign(**added)
 
     def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
         """Write that table."""
@@ -98,7 +113,7 @@ class Reasons(Result):
                 require_portable(self._rows)
             yield self._frame(as_text)
 
-        self.write_with({Path(path): table_writer(path, batches, self._records.delimiter)}, report)
+        self.write_with({Path(path): table_writer(path, batches, self._origin.delimiter)}, report)
 
     def report(self) -> Report:
         facts = self.to_dict()
@@ -122,7 +137,7 @@ class Reasons(Result):
         chart = Bars("Shares of the adverse decisions", [*given], shares)
         sections = [Section("How often each reason is given", [chart])] * bool(given)
         sections.append(Section("The rule", [legal_note("reasons")]))
-        title, subtitle = "Reasons for adverse decisions", self._records.subtitle()
+        title, subtitle = "Reasons for adverse decisions", self._origin.subtitle
         return Report(title, summary, sections, subtitle, [table] * bool(given))
 
     def to_dict(self) -> dict[str, Any]:
@@ -176,7 +191,7 @@ class Reasons(Result):
         if len(self.columns) <= self.most:
             return np.zeros(self.shortfalls.shape[1], dtype=bool)
         last, left_out = -np.sort(-self._distinct, axis=0)[self.most - 1 : self.most + 1]
-        near: Flags = (left_out > _NOTHING) & (left_out >= (1 - _NEAR_TIE) * last)
+        near: Flags = (left_out > NOTHING) & (left_out >= (1 - _NEAR_TIE) * last)
         return near
 
     def _frame(self, as_text: bool) -> pl.DataFrame:

@@ -10,8 +10,9 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.rights.reasons.hybrids import Hybrids
 
 DRAWS = 64
-# Predictions for all the people, of which one person may take a sixteenth.
-_EXACT_BUDGET, _LEAST_SHARED = 2**22, 16
+# The most predictions for one person's exact values, a few times what an estimate takes. It does
+# not depend on how many people there are, or a person's reasons would.
+_EXACT_BUDGET = 2**12
 _BATCH_CELLS = 2**22
 _MOST_CANDIDATES, _MOST_VALUES, _ANCHORS = 20_000, 500, 6
 
@@ -28,7 +29,7 @@ def shapley(hybrids: Hybrids, own: Floats, theirs: Floats, draws: int) -> tuple[
         hybrids.codes[:, len(own) :], axis=1, return_index=True, return_counts=True
     )
     each = 2**width * len(donors)
-    if each * max(len(own), _LEAST_SHARED) <= _EXACT_BUDGET or each <= 4 * draws * width:
+    if each <= max(_EXACT_BUDGET, 4 * draws * width):
         exact = partial(_exact, hybrids, donors=donors, shares=repeats / repeats.sum())
         return _in_batches(exact, people, each, width), True
     donors = np.tile(_herded([*hybrids.cells(), _score_bands(theirs)], draws), 2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +17,6 @@ _ROUND_STEPS = np.array([DECADE, 1000, 500, 100, 50, 10, 5, 1])
 # How finely a column is cut, the least share of the people in a range, and where in a range a cut
 # is sought. From the top, round numbers come off one by one; from the middle, there are fewer.
 _FINE, _COARSE = (12, 1 / 10_000, 1.0), (3, 1 / 50, 0.5)
-_MOST_WORDS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +66,8 @@ class Banding:
     named: Ints
 
     @classmethod
-    def of(cls, grid: Grid, heads: Ints, coarse: bool) -> "Banding":
-        """`heads` are the people in each cell."""
+    def of(cls, grid: Grid, heads: Ints, coarse: bool, min_share: Fraction) -> "Banding":
+        """`heads` are the people in each cell. A word needs `min_share` of them to be named."""
         fineness, share, aim = _COARSE if coarse else _FINE
         fewest = max(SMALLEST_CELL, int(heads[0] * share))
         ranges = _ranges(
@@ -81,7 +81,7 @@ class Banding:
             _ROUND_STEPS,
             -FURTHEST,
         )
-        named = grid.words[heads[grid.words] >= max(SMALLEST_CELL, heads[0] // _MOST_WORDS)]
+        named = grid.words[heads[grid.words] >= max(SMALLEST_CELL, int(heads[0]) * min_share // 1)]
         return cls(grid, ranges, named)
 
     def __len__(self) -> int:

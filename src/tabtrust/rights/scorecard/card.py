@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from tabtrust.archive import write_archive
 from tabtrust.arrays import Floats, Ints, expit
+from tabtrust.calibration.drift import Baseline, Input, Values, check_rows
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.kernels import in_threads
@@ -20,6 +21,7 @@ from tabtrust.report.words import listed
 from tabtrust.rights.scorecard.cells import FURTHEST, Cells, mark_of, value_at
 from tabtrust.rights.scorecard.factor import Factor
 from tabtrust.rights.scorecard.newton import SCALE
+from tabtrust.rights.scorecard.reference import Reference
 from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows
 
@@ -34,6 +36,8 @@ class Card:
 
     Each of the `lines` is a column, a test, a mark and points. Those that test `IS` take the
     `words` in turn. `counts` is a hash of each band's rows, and of its rows with the outcome.
+    The columns among the `codes` hold no amounts. The `baselines` and the `reference` describe the
+    training rows, and an export of the first release has neither.
     """
 
     outcome: str
@@ -42,6 +46,9 @@ class Card:
     lines: Ints = field(repr=False)
     words: Sequence[str] = field(repr=False)
     counts: str = field(repr=False)
+    codes: tuple[str, ...] = ()
+    baselines: Mapping[str, Baseline] = field(default_factory=dict, repr=False)
+    reference: Reference | None = field(default=None, repr=False)
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Card":
@@ -53,7 +60,17 @@ class Card:
             mark = mark if test == "is" or value is None else mark_of(value)
             lines.append([columns.index(column), _TESTS.index(test), mark, int(points)])
         outcome, base, counts = str(fields["outcome"]), int(fields["base"]), str(fields["counts"])
-        card = cls(outcome, columns, base, np.array(lines, dtype=np.int64), words, counts)
+        card = cls(
+            outcome,
+            columns,
+            base,
+            np.array(lines, dtype=np.int64),
+            words,
+            counts,
+            tuple(fields.get("codes", ())),
+            {name: Baseline.from_json(own) for name, own in fields.get("baselines", {}).items()},
+            Reference.from_json(own, len(columns)) if (own := fields.get("reference")) else None,
+        )
         if not all(len(each.ranges) for each in card.factors.values()):
             raise ValueError("a column has no range")
         return card
@@ -66,12 +83,19 @@ class Card:
             value = next(words) if test == IS else number
             points.append([self.columns[column], _TESTS[test], value, own])
         heading = {"outcome": self.outcome, "columns": self.columns, "base": self.base}
-        return {**heading, "points": points, "counts": self.counts}
+        return {
+            **heading,
+            "codes": self.codes,
+            "points": points,
+            "counts": self.counts,
+            "baselines": {name: asdict(own) for name, own in self.baselines.items()},
+            "reference": self.reference and self.reference.to_json(),
+        }
 
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 of the weights and the counts. The same rows give the same, in any order."""
-        texts = json.dumps([self.columns, self.base, self.words, self.counts]).encode()
+        texts = json.dumps([self.columns, self.base, self.words, self.counts, *self.codes]).encode()
         return hashlib.sha256(texts + self.lines.astype("<i8").tobytes()).hexdigest()
 
     @cached_property
@@ -90,11 +114,24 @@ class Card:
             )
         return factors
 
+    @property
+    def inputs(self) -> list[Input]:
+        """The columns that are checked for drift."""
+        return [
+            Input(
+                name,
+                self.baselines.get(name) or own.assumed_baseline(),
+                partial(self._values, name),
+            )
+            for name, own in self.factors.items()
+            if not own.is_idle
+        ]
+
     def points(self, rows: Rows) -> Floats:
         """What each column adds to each row's log odds, shaped (columns, rows)."""
 
         def of_column(name: str) -> Ints:
-            return self.factors[name].points(Cells.of(rows, name))
+            return self.factors[name].points(self._cells(name, rows))
 
         points = np.array(in_threads(of_column, self.columns), dtype=np.float64)
         return points.reshape(len(self.factors), len(rows)) / SCALE
@@ -103,33 +140,23 @@ class Card:
         """The probability of the outcome."""
         return expit(self.base / SCALE + points.sum(axis=0))
 
-    def predict(self, data: Any, *, layout: Layout | None = None) -> Floats:
-        """Each row's probability of the outcome."""
-        return self.chances(self.points(Records.open(data, layout).holding(self.columns)))
+    def predict(
+        self, data: Any, *, allow_drift: bool = False, layout: Layout | None = None
+    ) -> Floats:
+        """Each row's probability of the outcome.
+
+        A table that is unlike the training rows is refused, unless `allow_drift`.
+        """
+        rows = Records.open(data, layout).holding(self.columns)
+        if not allow_drift:
+            check_rows(self.inputs, rows, allow=False)
+        return self.chances(self.points(rows))
 
     def reading(self) -> Finding:
         """What the score is, and which columns it reads."""
         return Finding(
             f"The score is the chance that {self.outcome}. It reads {listed(self.columns, 40)}."
         )
-
-    def unfamiliar(self, rows: Rows) -> list[str]:
-        """Warnings about columns that the card has few points for."""
-        some = rows.take(np.arange(0, len(rows), len(rows) // 2_000 + 1))
-        pairs = [
-            (name, own, Cells.of(some, name))
-            for name, own in self.factors.items()
-            if len(some) and not own.is_idle
-        ]
-        new = [name for name, own, cells in pairs if own.share_known(cells) < 0.5]
-        bare = [name for name, own, cells in pairs if own.has_lost_zeros(cells)]
-        return [
-            f"Most values of {listed(new)} are new to the model, or were rare. Check their "
-            "spelling."
-        ] * bool(new) + [
-            f"Codes in {listed(bare)} seem to have lost their leading zeros, and so get the wrong "
-            "points. Read them as text."
-        ] * bool(bare)
 
     def save(self, path: FilePath) -> None:
         """Write the weights alone, for deployment."""
@@ -138,3 +165,9 @@ class Card:
     def writer(self) -> Writer:
         """What `save` writes with."""
         return lambda path: write_archive(path, KIND, {"card": self.to_json()}, {})
+
+    def _cells(self, name: str, rows: Rows) -> Cells:
+        return Cells.of_codes(rows, name) if name in self.codes else Cells.of(rows, name)
+
+    def _values(self, name: str, rows: Rows) -> Values:
+        return self.factors[name].values(self._cells(name, rows))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.rights.identity import canonical_ids
 from tabtrust.rights.scorecard.reading import days_of
 from tabtrust.table.coding import conventions_in, plain_numbers
 from tabtrust.table.conventions import Conventions
@@ -55,6 +56,12 @@ class Cells:
         return cls._sorted(marks, same.fill_null(words), places)
 
     @classmethod
+    def of_codes(cls, rows: Rows, name: str) -> "Cells":
+        """Every value is a word. As with ids, 7 and 7.0 are one, and 007 is another."""
+        texts, places, _ = rows.factorised(name)
+        return cls._sorted(np.full(len(texts), np.nan), canonical_ids(texts).fill_null(""), places)
+
+    @classmethod
     def _sorted(cls, found: Floats, texts: pl.Series, places: Ints) -> "Cells":
         used, numeric = np.bincount(places, minlength=len(texts)) > 0, np.isfinite(found)
         ids, own = np.zeros(len(texts), dtype=np.int32), texts.filter(used & ~numeric)
@@ -90,6 +97,13 @@ def value_at(mark: int) -> float | str:
         return f"{year:04}-{rest // 5 + 1:02}"
     decade, digits = divmod(abs(mark), DECADE)
     return float(f"{'-' * (mark < 0)}{digits + 1000}e{decade + _LEAST_POWER - 3}") if mark else 0.0
+
+
+def numbers_at(marks: Ints) -> Floats:
+    """About what `value_at` gives, for many marks that are not months."""
+    decades, digits = np.divmod(abs(marks), DECADE)
+    numbers: Floats = np.sign(marks) * (1 + digits / 1000) * _POWERS[decades]
+    return numbers
 
 
 def _marks(numbers: Floats) -> Floats:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
-from tabtrust.arrays import Ints
-from tabtrust.rights.scorecard.cells import FIRST_MONTH, Cells, mark_of, value_at
+from tabtrust.arrays import Floats, Ints
+from tabtrust.calibration.drift import Baseline, Values
+from tabtrust.rights.scorecard.cells import FIRST_MONTH, Cells, mark_of, numbers_at, value_at
 from tabtrust.table.bands import MISSING, REST, spelt
 from tabtrust.table.forms import MISSING_WORDS
 
@@ -42,18 +43,37 @@ class Factor:
         ]
         return np.append(of_marks, np.array(of_words, dtype=np.int64)).take(cells.of_row)
 
-    def share_known(self, cells: Cells) -> float:
-        """The share of the rows with a word that it has, or a number or date if it expects one."""
-        expects = bool(len(self.cuts) or self.ranges[0])
-        known = (expects & ((cells.marks >= FIRST_MONTH) == self._has_dates)).tolist()
-        known += [each.lower() in self._folded for each in cells.words]
-        return float(np.array(known).take(cells.of_row).mean())
+    def values(self, cells: Cells, weights: Floats | None = None) -> Values:
+        """For the check of drift. A code such as 02158 that comes as 2158 is misread."""
+        counts = np.bincount(cells.of_row, weights, len(cells)).astype(np.float64)
+        of_marks, of_words = np.split(counts, [len(cells.marks)])
+        codes = [each for each in self.words if re.fullmatch("0[0-9]{1,15}", each)]
+        bare = np.isin(cells.marks, [mark_of(float(each)) for each in codes])
+        months = cells.marks >= FIRST_MONTH
+        places = {word.lower(): at for at, word in enumerate(self.words)}
+        # A gap that is spelt in a new way is known, and takes the last place.
+        places = dict.fromkeys(self._folded, len(self.words)) | places
+        found = np.array([places.get(each.lower(), -1) for each in cells.words], dtype=np.int64)
+        known = np.bincount(found[found >= 0], of_words[found >= 0], len(self.words) + 1)
+        return Values(
+            numbers_at(cells.marks[~months & ~bare]),
+            of_marks[~months & ~bare],
+            of_marks[months].sum(),
+            0.0,
+            np.append(known[:-2], known[-2:].sum())[: len(self.words)].astype(np.float64),
+            [*compress(cells.words, found < 0)],
+            of_words[found < 0],
+            of_marks[bare].sum(),
+        )
 
-    def has_lost_zeros(self, cells: Cells) -> bool:
-        """Whether a code such as 02158 comes as 2158, and no code comes whole."""
-        codes = [each for each in self.words if re.fullmatch("0[0-9]+", each)]
-        bare = [mark_of(float(each)) for each in codes]
-        return {*codes}.isdisjoint(cells.words) and bool(np.isin(bare, cells.marks).any())
+    def assumed_baseline(self) -> Baseline:
+        """For an export that has none."""
+        expected = len(self.cuts) or self.ranges[0] or self.marks
+        kind = None if not expected else "dates" if self._has_dates else "numbers"
+        has_texts = bool(self.words.keys() - {"", *MISSING_WORDS}) or kind is None
+        return Baseline.assumed_from(
+            kind, numbers_at(self.cuts[self.cuts < FIRST_MONTH]), has_texts
+        )
 
     def in_words(self) -> Iterator[tuple[str, int]]:
         """Each range and value, with its points."""

@@ -1,6 +1,7 @@
 """The points of a scorecard, kept up to date as people leave."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from fractions import Fraction
 
 import numpy as np
 
@@ -21,20 +22,31 @@ class Fit:
     `tallies` are each cell's people, rows, and rows with the outcome.
     """
 
-    def __init__(self, columns: Sequence[Cells], label: Flags, persons: Ints, coarse: bool):
-        self.grid, self.label, self.alive = Grid.of(columns), label, np.ones(len(label), dtype=bool)
-        self._persons, self._coarse = persons, coarse
+    def __init__(
+        self,
+        columns: Mapping[str, Cells],
+        label: Flags,
+        persons: Ints,
+        coarse: bool,
+        min_share: float,
+    ):
+        self.grid, self.label = Grid.of([*columns.values()]), label
+        self.alive = np.ones(len(label), dtype=bool)
+        self._persons, self._coarse, self._min_share = persons, coarse, Fraction(str(min_share))
         self.cells = np.zeros((len(label), 1 + len(columns)), dtype=np.uint32)
-        for at, each in enumerate(columns):
+        for at, each in enumerate(columns.values()):
             self.cells[:, 1 + at] = each.of_row + self.grid.starts[at]
         self.tallies = np.zeros((3, len(self.grid.marks)), dtype=np.int64)
         self._seen = np.full(len(self.grid.marks), -1, dtype=np.int64)
         self._count(np.arange(len(label)), 1)
         banding, steps = self._plan()
         if len(banding) > _MOST_BANDS:
+            sizes = np.bincount(banding.column_of[1:])
             raise InputError(
                 f"The columns have {len(banding):,} ranges and categories in all, and the limit "
-                f"is {_MOST_BANDS:,}. Choose fewer with --features or --ignore, or give --coarse."
+                f"is {_MOST_BANDS:,}. {[*columns][sizes.argmax()]!r} has the most, with "
+                f"{sizes.max():,}. Group its values, leave it out with --ignore, or give "
+                "--min-share 0.001 to pool the rarer ones."
             )
         self.newton = Newton(self.cells, label, self.alive, banding, steps)
 
@@ -62,7 +74,8 @@ class Fit:
         _tally(self.cells, self.label, self._persons, rows, sign, self._seen, self.tallies)
 
     def _plan(self) -> tuple[Banding, int]:
-        return Banding.of(self.grid, self.tallies[0], self._coarse), steps_for(*self.tallies[1:, 0])
+        banding = Banding.of(self.grid, self.tallies[0], self._coarse, self._min_share)
+        return banding, steps_for(*self.tallies[1:, 0])
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import shlex
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +21,10 @@ from tabtrust.table.reading import open_table
 
 @dataclass(frozen=True, repr=False)
 class Certificate(Result):
-    """What one request did. It holds no id and no value. `file` is where it was written."""
+    """What one request did. It holds no id and no value. `file` is where it was written.
+
+    `options` are those that make `train` repeat the choices that the model carries.
+    """
 
     time: str
     people: int
@@ -29,6 +33,7 @@ class Certificate(Result):
     rows_left: int
     previous_fingerprint: str
     fingerprint: str
+    options: str
     file: Path | None = None
     protected: tuple[Path, ...] = ()
 
@@ -42,8 +47,8 @@ class Certificate(Result):
         ]
         check = (
             "The model is now the one that training without them gives. To confirm that, run "
-            "`tabtrust train` with the same options on the remaining rows, and compare "
-            "fingerprints."
+            "`tabtrust train` on the remaining rows, with the same options and with "
+            f"`{self.options}`, and compare fingerprints."
         )
         copies = (
             "Backups and earlier exports still reflect them, and two versions side by side can "
@@ -114,7 +119,11 @@ def forget(
         now = datetime.datetime.now(datetime.UTC)
         counts = removed, rows - len(scorecard), len(asked) - removed, len(scorecard)
         done = Certificate(
-            now.isoformat(timespec="seconds"), *counts, before, scorecard.fingerprint
+            now.isoformat(timespec="seconds"),
+            *counts,
+            before,
+            scorecard.fingerprint,
+            _options(scorecard),
         )
         if path and certificate is None:
             stamp = f"{now:%Y%m%dT%H%M%S}-{before[:4]}-{done.fingerprint[:4]}"
@@ -124,6 +133,13 @@ def forget(
         files |= {Path(certificate): done.report_writer(certificate)} if certificate else {}
         done.write_with(files, report)
     return replace(done, file=Path(certificate) if certificate else None, protected=inputs)
+
+
+def _options(scorecard: Scorecard) -> str:
+    """With fewer rows, `train` might judge otherwise which columns copy a protected one."""
+    words = ["--features", ",".join(scorecard.columns)]
+    share = scorecard.recipe.min_share
+    return shlex.join(words + ["--min-share", str(share)] * bool(share))
 
 
 def _day(given: datetime.date | str | None) -> datetime.date | None:

@@ -5,8 +5,8 @@ import hashlib
 import json
 import threading
 from bisect import bisect_left
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ import numpy as np
 
 from tabtrust.archive import Arrays, read_archive, write_archive
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.calibration.drift import Baseline
+from tabtrust.declared import is_as_declared
 from tabtrust.errors import InputError
 from tabtrust.files import Confidential, FilePath, Writer, paths_among, write_together
 from tabtrust.report.words import counted
@@ -22,16 +24,25 @@ from tabtrust.rights.identity import distinct_ids, refuse_unknown
 from tabtrust.rights.scorecard.card import ELSE, EXACTLY, FROM, IS, KIND, Card
 from tabtrust.rights.scorecard.cells import FURTHEST, Cells
 from tabtrust.rights.scorecard.fitting import Fit
+from tabtrust.rights.scorecard.reference import Reference
+
+# A person's weight is shared among their rows in such parts, so that sums are exact in any order.
+_PARTS = 2.0**20
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The settings of a scorecard, none of which comes from its rows."""
+    """The settings of a scorecard, none of which comes from its rows.
+
+    The defaults are the rules of a file that was written before the setting existed.
+    """
 
     outcome: str
     id: str
     consent: str | None
     coarse: bool
+    min_share: float = 0.001
+    codes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +69,8 @@ class Scorecard:
         self.recipe, self._people, self.lock = recipe, people, threading.RLock()
         self._firsts = np.append(0, people.sizes.cumsum(dtype=np.int64))
         persons = np.arange(len(people.ids)).repeat(people.sizes)
-        self._fit = Fit([*people.columns.values()], people.label, persons, recipe.coarse)
+        self._fit = Fit(people.columns, people.label, persons, recipe.coarse, recipe.min_share)
+        self._weights: Card | None = None
         self._card: Card | None = None
 
     def __len__(self) -> int:
@@ -72,21 +84,30 @@ class Scorecard:
         return Scorecard, (self.recipe, self.people())
 
     @property
+    def columns(self) -> list[str]:
+        """All that it reads."""
+        return [*self._people.columns]
+
+    @property
     def card(self) -> Card:
         """The weights. They name no value that fewer than 11 people have."""
         with self.lock:
             if self._card is None:
-                self._card = self._drawn_up()
+                self._card = _described(self._bare_card(), self.people())
             return self._card
 
     @property
     def fingerprint(self) -> str:
         """A SHA-256 of the weights and the counts. The same rows give the same, in any order."""
-        return self.card.fingerprint
+        return self._bare_card().fingerprint
 
-    def predict(self, data: Any) -> Floats:
-        """Each row's probability of the outcome."""
-        return self.card.predict(data)
+    def predict(self, data: Any, *, allow_drift: bool = False) -> Floats:
+        """Each row's probability of the outcome.
+
+        A table that is unlike the training rows is refused, unless `allow_drift`.
+        """
+        card = self._bare_card() if allow_drift else self.card
+        return card.predict(data, allow_drift=allow_drift)
 
     def forget(self, ids: Any, *, skip_unknown: bool = False) -> int:
         """Remove one person or several, with all their rows, and say how many were removed."""
@@ -99,7 +120,7 @@ class Scorecard:
                 )
             if any(found.values()):
                 self._fit.remove(np.array([row for rows in found.values() for row in rows]))
-                self._card = None
+                self._card = self._weights = None
         return sum(map(bool, found.values()))
 
     def expired(self, day: datetime.date) -> list[str]:
@@ -145,6 +166,13 @@ class Scorecard:
         here = ids[at : at + 1] == [person] and self._fit.alive[self._firsts[at]]
         return range(self._firsts[at], self._firsts[at + 1]) if here else range(0)
 
+    def _bare_card(self) -> Card:
+        """Without what takes a pass over the rows, so that forgetting stays quick."""
+        with self.lock:
+            if self._weights is None:
+                self._weights = self._drawn_up()
+            return self._weights
+
     def _drawn_up(self) -> Card:
         fit, columns = self._fit, [*self._people.columns.values()]
         banding, grid, (cells, own) = fit.newton.banding, fit.grid, fit.singles()
@@ -160,7 +188,19 @@ class Scorecard:
         words = [columns[home].words[place] for home, place in pairs if place >= 0]
         counts = hashlib.sha256(fit.newton.counts.astype("<i8").tobytes()).hexdigest()
         base = int(fit.newton.points[0])
-        return Card(self.recipe.outcome, [*self._people.columns], base, lines.T, words, counts)
+        names, codes = self.columns, tuple(self.recipe.codes)
+        return Card(self.recipe.outcome, names, base, lines.T, words, counts, codes)
+
+
+def _described(card: Card, people: People) -> Card:
+    """With the baselines and the reference of these people."""
+    weights = (_PARTS // people.sizes / _PARTS).repeat(people.sizes)
+    pairs = [(name, own, people.columns[name]) for name, own in card.factors.items()]
+    return replace(
+        card,
+        baselines={name: Baseline.of(own.values(cells, weights)) for name, own, cells in pairs},
+        reference=Reference.of(card.base, [own.points(cells) for _, own, cells in pairs], weights),
+    )
 
 
 def card_of(model: Any) -> Any:
@@ -173,7 +213,7 @@ def card_of(model: Any) -> Any:
 
 def load_card(path: FilePath) -> Card:
     """The weights of a model file, or of an export."""
-    return read_archive(path, KIND, lambda content, _: Card.from_json(content["card"]))
+    return read_archive(path, KIND, _build_card)
 
 
 def load_scorecard(path: FilePath) -> Scorecard | Card:
@@ -181,10 +221,27 @@ def load_scorecard(path: FilePath) -> Scorecard | Card:
     return read_archive(path, KIND, _build)
 
 
+def _build_card(content: Mapping[str, Any], arrays: Arrays) -> Card:
+    """A model file of the first release has no baselines or reference, but its rows give them."""
+    card = Card.from_json(content["card"])
+    if card.baselines or "recipe" not in content:
+        return card
+    return _described(card, _people_in(card, arrays))
+
+
 def _build(content: Mapping[str, Any], arrays: Arrays) -> Scorecard | Card:
     card = Card.from_json(content["card"])
     if "recipe" not in content:
         return card
+    if not is_as_declared(recipe := Recipe(**content["recipe"])):
+        raise TypeError("not the settings of a scorecard")
+    model = Scorecard(recipe, _people_in(card, arrays))
+    if model.fingerprint != card.fingerprint:
+        raise ValueError("the rows do not give the weights")
+    return model
+
+
+def _people_in(card: Card, arrays: Arrays) -> People:
     texts, label = json.loads(arrays["texts"].tobytes()), arrays["label"] > 0
     columns = {
         name: Cells(
@@ -209,7 +266,4 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> Scorecard | Card:
     )
     if not sound:
         raise ValueError("not the rows of these people")
-    model = Scorecard(Recipe(**content["recipe"]), People(ids, sizes, expiry, label, columns))
-    if model.fingerprint != card.fingerprint:
-        raise ValueError("the rows do not give the weights")
-    return model
+    return People(ids, sizes, expiry, label, columns)

@@ -66,6 +66,7 @@ def answers_in(rows: Rows, classes: Classes, positive: Sequence[str]) -> tuple[I
             f"The label {rows.texts(name)[int(odd[0])]!r} is not written plainly enough to be read "
             f"by itself. Recode {name!r} as 0 and 1."
         )
+    answers = np.where(together.known, answers, NO_LABEL)
     outcome = f"{name} is {listed([*dict.fromkeys(positive)] or ['yes'], 12, 'or')}"
     if not (answers == 0).any() or not (answers == 1).any():
         raise InputError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,14 @@ import numpy as np
 from tabtrust.errors import InputError
 from tabtrust.evaluation.usefulness.prediction import area_under_curve
 from tabtrust.fairness import outcomes
-from tabtrust.fairness.outcomes import Classes
+from tabtrust.fairness.features import FeatureChoice
+from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among
 from tabtrust.kernels import in_threads
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, people
-from tabtrust.rights.features import feature_names
 from tabtrust.rights.scorecard.cells import Cells
 from tabtrust.rights.scorecard.model import People, Recipe, Scorecard
 from tabtrust.rights.scorecard.newton import SCALE
@@ -40,6 +41,7 @@ class Training(Result):
 
     model: Scorecard
     left_out: int
+    choice: FeatureChoice
     subtitle: str
     protected: tuple[Path, ...] = ()
 
@@ -55,6 +57,8 @@ class Training(Result):
         summary = [
             Finding(text, lead=f"A scorecard on {size}."),
             card.reading(),
+            *self.choice.findings(card.columns),
+            *self._amounts(),
             Finding(card.fingerprint, lead="Fingerprint:"),
             *(Finding(each, warning=True) for each in facts["warnings"]),
         ]
@@ -88,10 +92,19 @@ class Training(Result):
             "rows": len(self.model),
             "people": len(rest.ids),
             "left_out": self.left_out,
+            **self.choice.to_dict([*factors]),
             "auc": area,
             "spreads": spreads,
             "warnings": [*self._warnings(area, spreads)],
         }
+
+    def _amounts(self) -> Iterator[Finding]:
+        card = self.model.card
+        if names := [name for name, own in card.baselines.items() if "numbers" in own.kinds]:
+            yield Finding(
+                f"Read as amounts: {listed(names, 40)}. If one holds codes, such as postcodes, "
+                "name it in --codes."
+            )
 
     def _warnings(self, area: float, spreads: Mapping[str, float]) -> Iterator[str]:
         if area > _TOO_GOOD:
@@ -119,30 +132,51 @@ def train(
     features: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
     consent: str | None = None,
+    codes: Sequence[str] = (),
     coarse: bool = False,
+    min_share: float = 0.0,
     layout: Layout | None = None,
 ) -> Training:
     """Fit an additive model of `label`, from which each person in `id` can be removed exactly.
 
+    Unless `features` names it, no identifier is read, nor a column for a protected trait.
+
     `consent` is a column of the last day on which each row may be used. A `coarse` scorecard has
-    a few wide ranges and no exceptions, so that its reasons are easier to act on.
+    a few wide ranges and no exceptions, so that its reasons are easier to act on. The columns in
+    `codes` hold names, such as postcodes, even where those are all digits. A text gets points of
+    its own if 11 people have it, and at least `min_share` of everyone.
     """
+    if isinstance(min_share, bool) or not isinstance(min_share, Real) or not 0 <= min_share < 1:
+        raise InputError(f"--min-share must be from 0 to 1, such as 0.001, not {min_share!r}.")
     records, roles = Records.open(data, layout), [label, id, *([consent] if consent else [])]
     if not all(isinstance(each, str) for each in roles) or len(set(roles)) < len(roles):
         raise InputError("--label, --id and --consent each name a column of their own.")
     for role, name in zip(("label", "id", "consent"), roles, strict=False):
         records.one(role, name)
-    names, rows = sorted(feature_names(records, features, ignore, roles)), records.read()
+    choice = FeatureChoice.by_name(records, features, ignore, roles, codes=codes)
+    rows = records.read()
     classes = Classes.of(rows, label, "label")
     answers, outcome = answers_in(rows, classes, outcomes.positives(positive, [classes]))
+    # The rows bear on this choice, so the model carries its columns as it does its settings.
+    choice = choice.by_values(rows)
+    choice.require_some()
+    names = sorted(choice.names)
+    coded = [name for name in names if name in choice.codes]
     ids, stated = ids_in(rows, id), records.source.conventions if records.source else Conventions()
-    known = lasting_conventions(rows, [*names, *filter(None, [consent])], stated)
+    read = [name for name in (*names, consent) if name is not None and name not in coded]
+    known = lasting_conventions(rows, read, stated)
+    choice.require_no_label_copy(rows, YesNo(answers == 1, answers != NO_LABEL, outcome, ""))
     order = ids.arg_sort().to_numpy().astype(np.int64)
     order = order[answers[order] != NO_LABEL]
     persons = ids.gather(order).rle().struct.unnest()
     sizes = persons["len"].to_numpy().astype(np.int64)
     expiry = np.minimum.reduceat(expiry_in(rows, consent, known)[order], sizes.cumsum() - sizes)
-    cells = in_threads(lambda name: Cells.of(rows, name, known).at_rows(order), names)
+
+    def cells_of(name: str) -> Cells:
+        own = Cells.of_codes(rows, name) if name in coded else Cells.of(rows, name, known)
+        return own.at_rows(order)
+
+    cells = in_threads(cells_of, names)
     yes = answers[order] == 1
     if len(sizes) < len(order):
         # One person's rows are sorted too, or the file would depend on their order in the table.
@@ -151,7 +185,7 @@ def train(
         cells, yes = [each.at_rows(within) for each in cells], yes[within]
     columns = dict(zip(names, cells, strict=True))
     model = Scorecard(
-        Recipe(outcome, id, consent, coarse),
+        Recipe(outcome, id, consent, coarse, float(min_share), coded),
         People(persons["value"].to_list(), sizes, expiry, yes, columns),
     )
-    return Training(model, len(rows) - len(order), records.subtitle(), paths_among(data))
+    return Training(model, len(rows) - len(order), choice, records.subtitle(), paths_among(data))
