@@ -66,9 +66,9 @@ def doubt_about_ids(
             f"The model has {counted(respelt, 'listed id')} in another spelling. Spell the ids as "
             "the training table does, and run `tabtrust forget` with them."
         )
-    advice = f"List their values of {column!r}, or name the table that had them as [data] training."
+    advice = f"List values of {column!r}, or name a table that has them as [data] training."
     if unlike := _unlike(absent, kept) or _out_of_range(absent, kept):
-        return f"The model has no id like {unlike:,} of the {len(ids):,} listed. {advice}"
+        return f"The list has {counted(unlike, 'id')} unlike any in the model. {advice}"
     tables = filter(None, (tested, training))
     if any(_is_another_column(absent, rows, column) for rows in tables):
         return f"The listed ids are values of another column. {advice}"

@@ -72,7 +72,7 @@ def origin_of(model: SyntheticModel, released: Source, real: Source) -> Origin:
     for each in dict.fromkeys([length, model.rows]) if held.is_whole else ():
         if 0 < each <= 2 * length:
             again = trial.against([Release(model, each, _FIRST_SAMPLE_SEED)])
-            if again.equals(_DRAWN):
+            if again.is_drawn():
                 return Origin(exact=True)
             if again.has_rows_swapped():
                 return Origin("Some of the rows that `synth` wrote have given way to real ones.")
@@ -123,7 +123,7 @@ class _Trial:
         alike = self._draws(_DRAWS, self.length, where) if is_blind else None
         if alike and alike.is_overdispersed():
             return "Its counts are further from the model's than those of an unedited sample are."
-        if fresh.equals(_REAL) and not (alike and alike.nearest_to_real() <= _NEAR):
+        if fresh.is_real() and not (alike and alike.nearest_to_real() <= _NEAR):
             return "It has exactly the real table's rows."
         return ""
 
@@ -162,13 +162,16 @@ class _Comparison:
     coded: Sequence[Coded]
     real_names: Sequence[str]
 
-    def equals(self, table: int) -> bool:
-        """Whether the released rows are that table's, in any order."""
-        columns = self._shared if table == _REAL else self.coded
-        if not columns:
+    def is_drawn(self) -> bool:
+        """Whether the released rows are the drawn ones. Another order could be the real one."""
+        return np.array_equal(keys_of(self.coded, _DRAWN), keys_of(self.coded, _RELEASED))
+
+    def is_real(self) -> bool:
+        """Whether the released rows are the real ones, in any order."""
+        if not self._shared:
             return False
-        theirs, own = (np.sort(keys_of(columns, each)) for each in (table, _RELEASED))
-        return np.array_equal(theirs, own)
+        real, own = (np.sort(keys_of(self._shared, each)) for each in (_REAL, _RELEASED))
+        return np.array_equal(real, own)
 
     def nearest_to_real(self) -> int:
         """The fewest rows in which one of `_DRAWS` samples differs from a real table as long."""
