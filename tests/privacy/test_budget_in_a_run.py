@@ -113,3 +113,30 @@ def test_synthesis_spends_at_least_99_percent_and_keeps_its_promise(method, name
     assert 0.99 * receipt["rho"] <= rho <= receipt["rho"]
     assert delta <= receipt["discovery_delta"]
     assert rho_to_epsilon(receipt["rho"], 1e-8 - receipt["discovery_delta"]) <= options["epsilon"]
+
+
+@pytest.mark.usefixtures("seeded_noise")
+def test_scores_do_not_wrap_round_at_the_most_noise_that_can_be_asked_for(monkeypatch):
+    class ChosenError(Exception):
+        pass
+
+    def first_choice(scores, scale):
+        raise ChosenError(scores)
+
+    monkeypatch.setattr(noise, "noisy_argmax", first_choice)
+    names = ("a", "b", "c", "d")
+    with pytest.raises(ChosenError) as chosen:
+        tabtrust.synth(
+            pl.DataFrame({name: [1] for name in (*names, "who")}),
+            epsilon=1e-3,
+            delta=1e-100,
+            person="who",
+            rows_per_person=10_000,
+            schema=dict.fromkeys(names, 10_000),
+            method=tabtrust.AIM(rounds_per_column=1_000),
+            workload=[names],
+        )
+    (scores,) = chosen.value.args
+    # The fourth candidate has all four columns, and so by far the most noise.
+    assert (scores.argmin(), scores.min()) == (3, pytest.approx(-(2**62), rel=0.01))
+    assert scores.max() < 0

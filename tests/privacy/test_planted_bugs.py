@@ -122,9 +122,9 @@ def check_first_repeat(tmp_path):
 
 
 def test_a_stop_on_the_exact_number_of_repeats_is_caught(check_first_repeat, plant):
-    def exact(sound, curator, name, blanks, rho):
-        sound(curator, name, blanks, rho)
-        return NoisyCounts(curator._cells.recurrence(name, blanks).astype(float), 0.01)
+    def exact(sound, curator, name, blanks, apart, rho):
+        sound(curator, name, blanks, apart, rho)
+        return NoisyCounts(curator._cells.recurrence(name, blanks)[:2].astype(float), 0.01)
 
     plant(Curator, "recurrence", exact)
     with pytest.raises(LeakError, match="differ"):

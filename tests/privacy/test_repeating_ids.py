@@ -54,7 +54,7 @@ def test_unique_ids_are_left_empty_and_cost_little(name):
     receipt = release.model.receipt
     checks = [step.rho for step in receipt.steps if step.purpose == "check for repeated ids"]
     assert empty(release) == [name]
-    assert sum(checks) <= 0.005 * receipt.rho
+    assert (0 < sum(checks) <= 0.026 * receipt.rho) == (name != "surname")
     assert 0.99 < sum(step.rho for step in receipt.steps) / receipt.rho <= 1
 
 

@@ -25,6 +25,11 @@ UNIT = 1024
 """Scores are integers in 1/UNIT of a row, so that their sensitivity is exact."""
 
 _WEIGHT_STEPS = 64
+_LARGEST_PENALTY = 2**62 // (_WEIGHT_STEPS * UNIT)
+"""In rows. It keeps a weighted score within int64, where wrapping round would reverse the order.
+
+Penalties are public, so holding them to it leaves the sensitivity as it is.
+"""
 _CACHED_CELLS = 2**24
 _RAREST_SHARE = 1e-5
 """Rarer values are never named, so that the search for common ones takes bounded memory."""
@@ -102,9 +107,13 @@ class Curator:
         repeats = (tally.counts - 1)[tally.texts.is_not_null().to_numpy()].sum()
         return self._release(Request("look for identifiers", (name,), rho), np.array([repeats]))
 
-    def recurrence(self, name: str, blanks: Sequence[str], rho: float) -> NoisyCounts:
-        """Noisy rows: each value's first, repeats of the two commonest, and other repeats."""
+    def recurrence(self, name: str, blanks: Sequence[str], apart: bool, rho: float) -> NoisyCounts:
+        """The noisy numbers of a column's values and of the rows that repeat one.
+
+        Repeats of the two commonest values can be counted `apart`, between those two numbers.
+        """
         counts = self._cells.recurrence(name, blanks)
+        counts = counts if apart else np.array([counts[0], counts[1:].sum()])
         return self._release(Request("check for repeated ids", (name,), rho), counts)
 
     def common_values(self, name: str, rho: float, delta: float) -> CommonValues:
@@ -204,7 +213,8 @@ class Curator:
 
         distances = np.concatenate([distances_in(block) for block in candidates.blocks()])
         weights = np.ceil(_WEIGHT_STEPS * np.abs(contest.weights) / np.abs(contest.weights).max())
-        scores: Ints = weights.astype(np.int64) * (distances - _in_units(contest.penalties))
+        penalties = _in_units(contest.penalties.clip(max=_LARGEST_PENALTY))
+        scores: Ints = weights.astype(np.int64) * (distances - penalties)
         return scores
 
     def _real_counts(self, marginals: Sequence[Marginal], one_in: int) -> Ints:

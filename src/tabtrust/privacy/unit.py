@@ -3,7 +3,7 @@
 The check is noised and charged like any other step, so the stop is covered for each row.
 """
 
-import numpy as np
+from functools import partial
 
 from tabtrust.errors import InputError
 from tabtrust.privacy.curator import Curator
@@ -20,8 +20,8 @@ Together they stay within the tenth that discovery leaves even when every column
 """
 _PROOF = 4.5
 """Sigmas of repeats that stop a run. Over two counts, unique ids pass that once in 150,000 runs."""
-_DOUBT = 2.0
-"""Sigmas of repeats that earn a second count. Unique ids pay for one in about 2% of runs."""
+_DOUBT = 1.5
+"""Sigmas of repeats that earn a second count. Unique ids pay for one in about 7% of runs."""
 _ROWS_A_SIGMA = 20
 """With this little noise, two rows a person stand ten sigmas clear of none."""
 _NO_ID = ("unknown", "Unknown", "UNKNOWN", "none", "NONE", "missing", "Missing", *GAPS)
@@ -54,24 +54,21 @@ def check_and_charge(
 
 
 def _repeats(curator: Curator, schema: Schema, name: str) -> bool:
-    each = curator.budget.rho / len(schema.keys)
+    """Count once, and again with less noise if the answer is in doubt or the table is short."""
     blanks = (*_NO_ID, *schema.field_of(name).column.missing_words)
+    count = partial(curator.recurrence, name, blanks, name in schema.possible_flags)
+    each = curator.budget.rho / len(schema.keys)
+    seen = Evidence.of(count(min(_FIRST_LOOK * curator.budget.rho, _FIRST_LOOKS * each)))
+    sigma, wanted = seen.sigmas[0], max(seen.counts.sum(), 1) / _ROWS_A_SIGMA
+    if _score(seen) <= _PROOF and (_score(seen) > _DOUBT or sigma > wanted):
+        rho = min(curator.rho_for(float(min(wanted, sigma / 2))), _SECOND_LOOKS * each)
+        seen = Evidence.of(count(rho)).given(seen)
+    return _score(seen) > _PROOF
 
-    def count(rho: float) -> Evidence:
-        return Evidence.of(curator.recurrence(name, blanks, rho))
 
-    def repeats(seen: Evidence) -> tuple[float, float]:
-        """Their number, less the half that rounds to one, and its noise."""
-        firsts, _, further = seen.counts / seen.sigmas
-        is_flag = name in schema.possible_flags and max(firsts - 2 / seen.sigmas[0], further) < 4
-        own = seen[2:] if is_flag else seen[1:].total()
-        return float(own.counts[0]) - 0.5, float(own.sigmas[0])
-
-    first = min(_FIRST_LOOK * curator.budget.rho, _FIRST_LOOKS * each)
-    seen = count(first)
-    found, sigma = repeats(seen)
-    wanted = max(float(np.sum(seen.counts)), 1.0) / _ROWS_A_SIGMA
-    if found <= _PROOF * sigma and (found > _DOUBT * sigma or sigma > wanted):
-        needed = curator.rho_for(min(wanted, sigma / 2) / 2**0.5)
-        found, sigma = repeats(count(min(needed, _SECOND_LOOKS * each)).given(seen))
-    return found > _PROOF * sigma
+def _score(seen: Evidence) -> float:
+    """The repeats, in sigmas. Where two values seem to fill a column, theirs do not count."""
+    is_flag = max(seen.counts[0] - 2, seen.counts[-1]) < _PROOF * seen.sigmas[0]
+    repeats = seen[-1:] if is_flag else seen[1:].total()
+    # Slight noise comes in whole steps, and one step must not pass for many sigmas.
+    return float((repeats.counts[0] - 0.5) / repeats.sigmas[0])

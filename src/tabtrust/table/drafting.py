@@ -334,10 +334,9 @@ def _limits(notation: Notation, values: Floats, counts: Ints, common: Flags) -> 
     # On the column's own grid, the next value out would give a rare end away.
     step = notation.grid.step
     grid = Grid(max(10.0**magnitude, step * (5 if step >= 1 else 10), 1e-15))
-    # An end that many people share is no secret, nor are 0 and a flag's 1.
-    plain = common | (values == 0) | np.isin(values, (0, 1)).all()
-    low = values[0] if plain[0] else grid.below(values[:1])[0]
-    high = values[-1] if plain[-1] else grid.above(values[-1:])[0]
+    # An end that many people share is no secret, nor is the end of a share or a percentage.
+    low = values[0] if common[0] or values[0] == 0 else grid.below(values[:1])[0]
+    high = values[-1] if common[-1] or values[-1] in (0, 1, 100) else grid.above(values[-1:])[0]
     low, high = np.clip([low, high], -LARGEST, LARGEST)
     return {"minimum": _plain(low), "maximum": _plain(high)}
 
