@@ -12,7 +12,7 @@ demo: .venv/.base
 
 # LightGBM's idle threads would otherwise spin on the cores that the other test processes need.
 test: .venv/.test
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	OMP_WAIT_POLICY=passive POLARS_WARN_UNSTABLE=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 test-spark: .venv/.test .venv/.spark
 	$(BIN)/pytest -q -m spark

@@ -11,6 +11,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial, reduce
 from typing import IO, Any, Generic, TypeVar
 
@@ -117,6 +118,20 @@ def shares_for(parts: int) -> int:
     return min((parts + 1) // 2, _MOST_SHARES)
 
 
+@contextmanager
+def working_space() -> Iterator[None]:
+    """Around any use of the temporary folder, so that its failure is not taken for the output's."""
+    try:
+        yield
+    except OSError as error:
+        # gettempdir() would itself fail if no folder has any room.
+        folder = f" {tempfile.tempdir}" if tempfile.tempdir else ""
+        raise InputError(
+            f"The temporary folder{folder} could not be written ({error.strerror}). Set TMPDIR to "
+            "a folder with more room."
+        ) from None
+
+
 class _Kept(LocalParts[Part]):
     def __init__(self, tickets: Sequence[Any], spills: bool):
         super().__init__(lambda: iter(tickets), spills, _redeem)
@@ -166,20 +181,14 @@ class _Shelf:
 
     def _write(self, item: Any) -> _Ticket:
         packed = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
-        try:
-            with self._lock:
-                start = self._file.seek(0, 2)
-                self._file.write(packed)
-                self._file.flush()
-        except OSError as error:
-            raise InputError(
-                f"A large table needs working space in {tempfile.gettempdir()}, which could not "
-                f"be written ({error.strerror}). Set TMPDIR to a folder with more room."
-            ) from None
+        with working_space(), self._lock:
+            start = self._file.seek(0, 2)
+            self._file.write(packed)
+            self._file.flush()
         return partial(self._read, start, len(packed))
 
     def _read(self, start: int, length: int) -> Any:
-        with self._lock:
+        with working_space(), self._lock:
             self._file.seek(start)
             packed = self._file.read(length)
         return pickle.loads(packed)

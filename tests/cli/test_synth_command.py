@@ -144,7 +144,7 @@ def test_a_ledger_refuses_the_run_that_would_pass_its_cap(cli, refused):
         (f"{SYNTH} --report people.csv", "is an input"),
         (f"{SYNTH} --report nowhere/r.html", "does not exist"),
         ("synth people.csv --epsilon 1 -o ./people.csv", "is an input"),
-        ("synth people.csv --epsilon 1 -o out.sav", ".csv, .tsv, .parquet"),
+        ("synth people.csv --epsilon 1 -o out.xpt", ".csv, .tsv, .parquet"),
         ("synth broken.csv --epsilon 1 -o out.csv", "line 3"),
         ("schema people.csv -o people.csv", "is an input"),
         ("synthesise", "tabtrust --help"),

@@ -118,7 +118,6 @@ def test_every_library_gives_the_same_risk():
 def test_split_keeps_every_cell_and_each_person_on_one_side(cli, folder):
     lines = [f"{at // 3:04};0{at}.50;NA" for at in range(900)]
     (folder / "visits.csv").write_text("\n".join(["id;cost;land", *lines]))
-    assert "Values of id recur" in cli("split visits.csv --train a.csv --holdout b.csv").out
     cli("split visits.csv --train a.csv --holdout b.csv --person id --share 0.5 --seed 1")
     first, second = ((folder / name).read_text().splitlines()[1:] for name in ("a.csv", "b.csv"))
     assert sorted(first + second) == sorted(lines)

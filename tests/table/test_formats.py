@@ -4,7 +4,6 @@ import datetime
 import errno
 import gzip
 import io
-import sys
 import zipfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +28,7 @@ from tabtrust.table.writing import table_writer
 pytestmark = pytest.mark.usefixtures("folder")
 
 WRITTEN = ["t.csv", "t.tsv", "t.csv.gz", "t.parquet", "t.xlsx", "t.jsonl", "t.jsonl.gz", "t.arrow"]
+WRITTEN += ["t.sav", "t.zsav", "t.dta"]
 STATISTICAL = {
     "t.sav": pyreadstat.write_sav,
     "t.dta": pyreadstat.write_dta,
@@ -154,7 +154,7 @@ def test_what_a_sheet_cannot_hold_is_refused(frame, cause, folder):
     assert not any(folder.iterdir())
 
 
-@pytest.mark.parametrize("name", ["t.sav", "t.xls", "t.json", "t.parquet.gz"])
+@pytest.mark.parametrize("name", ["t.xpt", "t.xls", "t.json", "t.parquet.gz"])
 def test_a_format_that_is_not_written_names_those_that_are(name):
     with pytest.raises(InputError, match=r"does not write.*\.xlsx"):
         write(name, MIXED)
@@ -308,7 +308,7 @@ def test_labels_are_read_and_declared_gaps_are_missing():
         variable_value_labels={"x": {1: "Low", 2: "High", 3: "High", 9: "Refused"}},
         missing_ranges={"x": [9]},
     )
-    assert cells("t.sav") == {"x": ["Low", "High (2)", "High (3)", "4", None, "0.5"]}
+    assert cells("t.sav") == {"x": ["Low", "High", "High", "4", None, "0.5"]}
 
 
 def test_statas_single_precision_and_a_date_beyond_the_calendar():
@@ -317,15 +317,6 @@ def test_statas_single_precision_and_a_date_beyond_the_calendar():
     assert cells("t.dta") == {"x": ["0.7"]}
     pyreadstat.write_dta(pd.DataFrame({"d": [1, 1e12]}), "t.dta", variable_format={"d": "%td"})
     assert cells("t.dta") == {"d": ["1960-01-02", None]}
-
-
-@pytest.mark.parametrize(
-    ("name", "module", "extra"),
-    [("t.xlsx", "fastexcel", "excel"), ("t.sav", "pyreadstat", "stats")],
-)
-def test_a_missing_reader_names_its_install_command(name, module, extra, monkeypatch, refused):
-    monkeypatch.setitem(sys.modules, module, None)
-    assert f'pip install ".[{extra}]"' in refused("schema -o s.json", saved("x", name))
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def test_a_word_among_floats_changes_no_other_cell(numbers, width):
         (pd.Categorical(["b"], categories=["a", "b"]), ["b"]),
         (pd.Series([Decimal("1.50"), Decimal("100")]), ["1.5", "100"]),
         (pd.Series(["\ud800", " é ", " ", [1]], dtype=object), ["?", "é", None, "[1]"]),
-        (pd.Series([dt.datetime.max.replace(tzinfo=dt.UTC)]), ["9999-12-31T23:59:59Z"]),
+        (pd.Series([dt.datetime.max.replace(tzinfo=dt.UTC)]), ["9999-12-31T23:59:59.999999Z"]),
     ],
 )
 def test_odd_pandas_columns_are_spelt_plainly(column, texts):

@@ -115,12 +115,13 @@ def test_a_footer_is_left_out_wherever_the_batches_end(monkeypatch):
     assert cells(name, Layout(footer_rows=2)) == TABLE
 
 
-def test_a_total_is_refused_until_settled_but_no_private_row_is_taken_for_one():
+@pytest.mark.parametrize("peek", [False, True])
+def test_a_total_is_refused_until_settled(peek):
     name = saved("town,n\nYork,1\nHull,2\nTotal,3\n")
     with pytest.raises(InputError, match=r"looks like a total.*--footer-rows 1"):
-        cells(name, peek=True)
-    assert cells(name, Layout(footer_rows=1), peek=True)["n"] == ["1", "2"]
-    assert cells(name, Layout(footer_rows=0), peek=True)["n"] == cells(name)["n"] == ["1", "2", "3"]
+        cells(name, peek=peek)
+    assert cells(name, Layout(footer_rows=1), peek)["n"] == ["1", "2"]
+    assert cells(name, Layout(footer_rows=0), peek)["n"] == ["1", "2", "3"]
 
 
 def test_a_header_that_is_not_utf_8_is_refused_before_its_names_are_used():

@@ -22,6 +22,9 @@ def _layout(
         int | None, Option(metavar="N", help="Join the names from so many header rows.")
     ] = None,
     no_header: Annotated[bool, Option("--no-header", help="No line names the columns.")] = False,
+    skip_lines: Annotated[
+        int | None, Option(metavar="N", help="With --no-header: the lines above the first row.")
+    ] = None,
     number_names: Annotated[
         bool, Option("--number-names", help="Add its position to a repeated or empty name.")
     ] = False,

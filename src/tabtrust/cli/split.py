@@ -17,6 +17,9 @@ def split(
         float, Option(metavar="P", help="Each person's chance of being set aside.")
     ] = 0.2,
     person: options.Person = None,
+    row_is_person: Annotated[
+        bool, Option("--row-is-person", help="Each row is another person, even if an id repeats.")
+    ] = False,
     seed: Annotated[
         int | None, Option(metavar="N", help="Makes the split repeatable. Keep it secret.")
     ] = None,
@@ -26,6 +29,8 @@ def split(
 ) -> None:
     """Set a holdout aside before synthesis, so that risk can be measured after it."""
     options.check(tables=[train, holdout], report=report, inputs=[data])
-    parts = tabtrust.split(data, share=share, person=person, seed=seed, layout=layout)
+    parts = tabtrust.split(
+        data, share=share, person=person, row_is_person=row_is_person, seed=seed, layout=layout
+    )
     parts.write(train, holdout, report=report)
     display.show(parts, as_json, [train, holdout, report])

@@ -1,7 +1,8 @@
 """`split`: set people aside before a release is made, so that its risk can be measured."""
 
+import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,13 @@ from tabtrust.arrays import Flags
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import Confidential, FilePath, Writer, check_outputs, paths_among
 from tabtrust.report.content import Finding, Report, Result
-from tabtrust.report.words import counted, listed
+from tabtrust.report.words import counted
 from tabtrust.table.coding import require_portable
-from tabtrust.table.forms import IDENTIFIER_NAME
+from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.frames import rows_where
+from tabtrust.table.identifiers import may_be_flag, named_like_key
 from tabtrust.table.layout import Layout
+from tabtrust.table.people import require_one_unit
 from tabtrust.table.reading import open_table
 from tabtrust.table.rows import Rows
 from tabtrust.table.writing import table_writer
@@ -66,12 +69,6 @@ class Split(Result):
                 + ("." if self.person is None else ", with the same --person.")
             ),
         ]
-        if self.person is None and (repeating := self._repeating_identifiers()):
-            text = (
-                f"Values of {listed(repeating)} recur. If that names a person, split again with "
-                "--person, or the same people will be on both sides."
-            )
-            summary.insert(0, Finding(text, warning=True))
         if sizes["holdout_rows"] < _FEW:
             text = (
                 f"With under {_FEW} people held out, the risk verdict will likely be inconclusive."
@@ -87,9 +84,11 @@ class Split(Result):
         return rows_where(self._stored(False) if self._table is None else self._table, side)
 
     def _stored(self, as_text: bool) -> pl.DataFrame:
+        frame = self._rows.stored(as_text)
         if not as_text:
-            require_portable(self._rows)
-        return self._rows.stored(as_text)
+            known = self._rows.conventions.settled_by(frame)
+            require_portable(replace(self._rows, conventions=known))
+        return frame
 
     def _writer(self, path: Path, side: Flags) -> Writer:
         def batches(as_text: bool) -> Iterator[pl.DataFrame]:
@@ -97,17 +96,13 @@ class Split(Result):
 
         return Confidential(table_writer(path, batches, self._delimiter))
 
-    def _repeating_identifiers(self) -> list[str]:
-        named = (name for name in self._rows.names if IDENTIFIER_NAME.search(name))
-        tallies = {name: self._rows.frame[name].drop_nulls().unique_counts() for name in named}
-        return [name for name, each in tallies.items() if each.sum() / 50 < len(each) < each.sum()]
-
 
 def split(
     data: Any,
     *,
     share: float = 0.2,
     person: str | None = None,
+    row_is_person: bool = False,
     seed: int | None = None,
     layout: Layout | None = None,
 ) -> Split:
@@ -115,15 +110,22 @@ def split(
 
     Each gets a coin of their own. With a fixed number held out, or a seed that others know, one
     person's presence would move others across, and weaken a private release made from the rest.
+    For the same reason, the table is read as a private job reads it.
+
+    If a column is named like a person's id and its values repeat, give `person`, or give
+    `row_is_person` to say that no person has several rows.
     """
     if not isinstance(share, int | float) or not 0 < share < 1:
         raise InputError(f"--share must be between 0 and 1, such as 0.2, not {share!r}.")
     if seed is not None:
         require_whole("The seed", seed, 0, 2**64 - 1)
-    source = open_table(data, layout, peek=True)
+    require_one_unit(person, row_is_person)
+    source = open_table(data, layout, keep_types=True)
     if person is not None:
         require_column(person, source.names, "--person")
     rows, rng = source.read(), np.random.default_rng(seed)
+    if person is None and not row_is_person:
+        _require_no_repeated_id(rows)
     if person is None:
         held = rng.random(len(rows)) < share
     else:
@@ -137,3 +139,16 @@ def split(
     paths = paths_among(data)
     table = None if paths else data.collect() if isinstance(data, pl.LazyFrame) else data
     return Split(person, table, rows, held, source.delimiter, paths)
+
+
+def _require_no_repeated_id(rows: Rows) -> None:
+    """A person on both sides would be in the release, and would hide what it gives away."""
+    for name in filter(named_like_key, rows.names):
+        texts, counts = rows.distinct(name)
+        counts = counts[~texts.is_in(MISSING_WORDS).fill_null(True).to_numpy()]
+        if (counts > 1).any() and not (may_be_flag(name) and len(counts) <= 2):
+            raise InputError(
+                f"The column {name!r} is named like an identifier, and its values repeat. Give "
+                f"--person {shlex.quote(name)} to keep each person on one side, or "
+                "--row-is-person if no person has more than one row."
+            )

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from tabtrust.table.damage import explaining_damage
-from tabtrust.table.frames import without_index
+from tabtrust.table.frames import columns_of
 from tabtrust.table.rows import Rows
 from tabtrust.table.source import Reader, Source, batch_rows, sliced
 
@@ -21,9 +21,9 @@ def open_arrow(path: Path) -> Source:
     with _explaining(path), path.open("rb") as file:
         if file.read(len(_STREAM_MARK)) == _STREAM_MARK:
             frame = pl.read_ipc_stream(path)
-            names = without_index(frame.columns)
+            names = columns_of(frame.schema)
             return Source(names, lambda: sliced(frame[list(names)]), in_memory=True)
-        names = without_index(_scan(path).collect_schema().names())
+        names = columns_of(_scan(path).collect_schema())
 
     def pieces() -> list[Reader]:
         with _explaining(path):

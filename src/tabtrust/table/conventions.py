@@ -22,6 +22,7 @@ _DECIMALS = tuple(
     for mark, other in (".,", ",.")
 )
 _NEARLY_ALL, _NO_STRAY = 0.99, 5
+_SAMPLED_CELLS = 50_000
 
 
 class UnclearError(InputError):
@@ -76,6 +77,13 @@ class Conventions:
             day_first=other.day_first if self.day_first is None else self.day_first,
             decimal_mark=self.decimal_mark or other.decimal_mark,
         )
+
+    def settled_by(self, frame: pl.DataFrame) -> "Conventions":
+        """With what the first rows of a table show. This is not private."""
+        sample = frame.head(_SAMPLED_CELLS // frame.width)
+        shown = shown_by(cells for cells in sample if cells.dtype == pl.String)
+        # Where no mark is in doubt, a column of lists such as "1,2" must not raise any.
+        return self.completed(shown if self.doubted else replace(shown, decimal_mark=None))
 
 
 def signs_in(columns: Iterable[pl.Series]) -> list[int]:

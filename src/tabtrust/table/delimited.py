@@ -22,11 +22,31 @@ _MOST_CELLS = 3 * _BLOCK
 
 
 def batches(header: Header) -> Iterator[Rows]:
-    """All rows. A blank line is a row only in a table of one column."""
+    """All rows above the footer. A blank line is a row only below the header of one column."""
+    footer, count = "", header.layout.footer_rows or 0
     with header.explaining(), _at_first_row(header) as file:
-        yield _parsed(header, _next_block(header, file))
-        while block := _next_block(header, file):
-            yield _parsed(header, block)
+        block = _next_block(header, file)
+        while True:
+            # Notes need not have the table's shape, so they go before anything is parsed.
+            block = footer + block
+            end = _start_of_last(block, count, header.delimiter)
+            yield _parsed(header, block[:end])
+            footer = block[end:]
+            if not (block := _next_block(header, file)):
+                return
+
+
+def _start_of_last(block: str, count: int, delimiter: str) -> int:
+    """Where the last `count` rows that are not blank begin."""
+    start = end = len(block)
+    quotes = 0
+    while count and start:
+        line_end, start = start, block.rfind("\n", 0, start - 1) + 1
+        quotes += block.count('"', start, line_end)
+        if not quotes % 2:
+            count -= bool(block[start:end].replace(delimiter, "").replace('"', "").strip())
+            end = start
+    return end
 
 
 def pieces(header: Header) -> Sequence[Reader]:
@@ -93,7 +113,9 @@ def _parsed(header: Header, block: str) -> Rows:
             if len(cells) != len(header.fields) and any(map(str.strip, cells)):
                 raise header.fault()
     frame = pl.read_csv(text.encode(), separator=header.delimiter, infer_schema=False)
-    if frame.width > 1 and len(kept := filled_rows(frame)) < frame.height:
+    # With no header, blank lines would count only below the first person who has a value.
+    keeps_blanks = frame.width == 1 and not header.layout.no_header
+    if not keeps_blanks and len(kept := filled_rows(frame)) < frame.height:
         frame = frame[kept]
     header.check(frame)
     named = zip(header.fields, frame, strict=True)

@@ -10,18 +10,12 @@ import polars as pl
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.report.words import listed
 from tabtrust.table.damage import explaining_damage
-from tabtrust.table.extras import reader_for
-from tabtrust.table.heading import (
-    LOOKAHEAD,
-    MOST_TITLES,
-    Heading,
-    Record,
-    filled_rows,
-    follows_titles,
-)
+from tabtrust.table.heading import LOOKAHEAD, Heading, filled_rows
 from tabtrust.table.layout import MAX_COLUMNS, Layout, require_few_enough
+from tabtrust.table.records import FEW_ROWS, Record
 from tabtrust.table.rows import as_text
 from tabtrust.table.source import Source, batch_rows, sliced
+from tabtrust.table.titles import likely_titles, require_titles, titles_above_rows
 
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 MAX_UNPACKED_BYTES = 2**31
@@ -36,45 +30,60 @@ _LAST_DAY = 9e7
 
 def open_sheet(path: Path, layout: Layout, peek: bool) -> Source:
     """The first sheet that is not hidden, unless the layout names one."""
-    fastexcel = reader_for(path, "fastexcel", "excel")
-    if layout.no_header and not peek:
-        raise InputError(
-            f"Without a header, the longest row of {path} would decide its columns, and a private "
-            "job cannot allow that. Add a row of names."
-        )
+    import fastexcel
+
     advice = "Open it in Excel, remove any password, and save it again."
     with explaining_damage(path, "a workbook", (fastexcel.FastExcelError, *_ZIP_SIGNS), advice):
         _require_modest(path)
         book = fastexcel.read_excel(path)
-        columns = _cells(book, _chosen(book, layout.sheet, path), not layout.no_header)
+        from_first = not (layout.no_header and peek)
+        columns = _cells(book, _chosen(book, layout.sheet, path), from_first)
     texts = pl.DataFrame({str(at): cells["text"] for at, cells in enumerate(columns)})
-    records = _from_header(texts, layout, path)
-    if not peek:
+    rows = filled_rows(texts.slice(layout.skipped)) + layout.skipped
+    rows = rows.head(max(len(rows) - (layout.footer_rows or 0), 1))
+    records = _from_header(texts, rows, layout, path, peek)
+    if not peek and not _fills_last_column(texts, rows, layout):
         # The sheet is as wide as its longest row, which must not add a column.
-        records = [Record(each.line, each.cells[: each.reach]) for each in records]
+        if layout.no_header:
+            raise InputError(
+                f"Without a header, the longest row of {path} would decide its columns, and a "
+                "private job cannot allow that. Add a row of names."
+            )
+        width = max(each.reach for each in records[: layout.header_lines or 1])
+        records = [Record(each.line, each.cells[: max(width, each.reach)]) for each in records]
     heading = Heading(path, layout, records, peek, "row")
-    start = heading.line - 1 if layout.no_header else heading.last_line
-    kept = filled_rows(texts.slice(start)) + start
+    kept = rows.filter(rows >= (heading.line - 1 if layout.no_header else heading.last_line))
     heading.check(texts[kept])
     named = zip(heading.fields, columns, strict=False)
     frame = pl.DataFrame({name: _typed(cells[kept]) for name, cells in named if name})
     return Source(heading.names, lambda: sliced(frame), in_memory=True)
 
 
-def _from_header(texts: pl.DataFrame, layout: Layout, path: Path) -> list[Record]:
-    """The header and the first rows below it, without the blank ones."""
-    above = (layout.header_row or 1) - 1
-    rows = filled_rows(texts.slice(above)).head(LOOKAHEAD) + above
-    records = [Record(row + 1, [cell or "" for cell in texts.row(row)]) for row in rows]
+def _fills_last_column(texts: pl.DataFrame, rows: pl.Series, layout: Layout) -> bool:
+    """Whether columns may go without names, and the last is no one person's doing."""
+    if not (layout.no_header or layout.number_names):
+        return False
+    filled = len(filled_rows(texts[rows, -1:]))
+    return filled >= FEW_ROWS and 2 * filled > len(rows)
+
+
+def _from_header(
+    texts: pl.DataFrame, rows: pl.Series, layout: Layout, path: Path, peek: bool
+) -> list[Record]:
+    """The header and the first of the `rows` below it."""
+    records = [Record(at + 1, [cell or "" for cell in texts.row(at)]) for at in rows[:LOOKAHEAD]]
     if not records:
         raise InputError(
             f"{path} has no header row in this sheet. Choose another with --sheet, or check "
             "--header-row."
         )
-    if layout.no_header or layout.header_row:
+    if layout.places_table:
         return records
-    candidates = range(1, min(len(records), MOST_TITLES + 1))
-    return records[next((at for at in candidates if follows_titles(records, at)), 0) :]
+    if layout.no_header:
+        return records[titles_above_rows(path, records, peek, "row") :]
+    if titles := likely_titles(records):
+        require_titles(path, records, titles, peek, "row")
+    return records[titles:]
 
 
 def _chosen(book: Any, sheet: str | int | None, path: Path) -> Any:

@@ -75,12 +75,14 @@ def first_fault(file: TextIO, first_line: int, delimiter: str, layout: Layout) -
         if layout.no_header and column != width and line.strip(f'{delimiter}" \n'):
             return (
                 f"line {start} has {column} cells but the first has {width}. Without a header, "
-                "every line needs the same number."
+                "every line needs the same number. Give --skip-lines for titles, or --footer-rows "
+                "for notes."
             )
         if column > width:
             return (
                 f"line {start} has {column} cells but the header has {width}. Quote cells "
-                f"that hold the delimiter; if line {first_line} is a title, give --header-row."
+                f"that hold the delimiter; if line {first_line} is a title, give --header-row; for "
+                "notes below the table, give --footer-rows."
             )
         column, start, state, length = 1, number + 1, "fresh", 0
     return f"line {start}, column {column} opens a quotation that never closes. Close it."

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -112,9 +112,22 @@ def with_column(table: Any, name: str, values: Floats) -> Any:
             return table.with_columns(column)
 
 
-def without_index(names: Sequence[str]) -> tuple[str, ...]:
-    """Without an empty name, or those under which pandas stores an index that has none."""
-    return tuple(name for name in names if not re.fullmatch(r"(__index_level_\d+__)?", name))
+def without_index(numeric: Mapping[str, bool]) -> tuple[str, ...]:
+    """The names, without row numbers: numbers with no name, or as pandas stores such an index.
+
+    `numeric` says of each column whether it holds numbers.
+    """
+    if not numeric.get("", True):
+        raise InputError(
+            f"Column {list(numeric).index('') + 1} has no name, and holds no row numbers. Name it."
+        )
+    unnamed = re.compile(r"(__index_level_\d+__)?")
+    return tuple(name for name in numeric if not (numeric[name] and unnamed.fullmatch(name)))
+
+
+def columns_of(schema: pl.Schema) -> tuple[str, ...]:
+    """The same, for a polars table."""
+    return without_index({name: kind.is_numeric() for name, kind in schema.items()})
 
 
 def require_distinct(names: list[str]) -> None:

@@ -14,13 +14,17 @@ import polars as pl
 
 from tabtrust.errors import InputError
 from tabtrust.table.faults import BAD_BYTE, MARKING, first_fault, undecodable, unquoted
-from tabtrust.table.heading import LOOKAHEAD, Heading, Record
-from tabtrust.table.layout import DELIMITERS, Layout
+from tabtrust.table.heading import LOOKAHEAD, Heading
+from tabtrust.table.layout import DELIMITERS, USUAL_DELIMITERS, Layout
 from tabtrust.table.packing import open_bytes, suffix_of
+from tabtrust.table.records import FEW_ROWS, Record, has_amounts
 from tabtrust.table.rows import unescape
-from tabtrust.table.titles import noted_delimiter, records_in, title_lines
+from tabtrust.table.titles import noted_delimiter, records_in, title_lines, titles_above_rows
 
 LONGEST_HEADER = 2**20
+_NEARLY_ALL = 0.9
+_MOST_WORDS = 5
+"""A date with its time has up to so many, so every cell of one column may."""
 _BLANK = re.compile(rf'(?:[{DELIMITERS} \n\ufeff]|"")*+')
 _OPEN_NAME = re.compile(r'"(?:[^"]|"")*+')
 
@@ -30,10 +34,15 @@ class Header(Heading):
 
     def __init__(self, path: Path, layout: Layout, peek: bool):
         self.path, self.layout, self.delimiter, self.line = path, layout, ",", 1
-        lines, noted = self._top()
+        lines, noted = self._first_lines()
         delimiter_of = partial(_delimiter, path=path, layout=layout, noted=noted)
-        if not layout.no_header and layout.header_row is None:
-            skipped = title_lines(path, lines, self.line, delimiter_of, peek)
+        if not layout.places_table:
+            if layout.no_header:
+                records = records_in(lines, delimiter_of(""), self.line)
+                titles = titles_above_rows(path, records, peek, "line")
+                skipped = records[titles].line - self.line if titles else 0
+            else:
+                skipped = title_lines(path, lines, self.line, delimiter_of, peek)
             self.line, lines = self.line + skipped, lines[skipped:]
         # The first name may hold line breaks, and the delimiter only shows after it.
         starts = itertools.accumulate(lines[:10])
@@ -46,16 +55,40 @@ class Header(Heading):
             strict=lines[0].count('"') % 2 == 1,
         )
         with self.explaining():
-            cells = list(itertools.islice(reader, layout.header_lines or 1))
+            top, start = [], self.line
+            for cells in itertools.islice(reader, layout.header_lines or 1):
+                top.append(Record(start, _unescaped(cells), self.line + reader.line_num - start))
+                start = top[-1].next_line
         if BAD_BYTE in "".join(lines[: reader.line_num]):
             raise self.fault()
         rest = (line.replace(BAD_BYTE, "?") for line in lines[reader.line_num :])
         below = records_in(rest, self.delimiter, self.line + reader.line_num)
         self.lines_above = self.line - 1 + (0 if layout.no_header else reader.line_num)
-        top = [Record(self.line, _unescaped(each)) for each in cells]
+        if len(top[0].cells) == 1 and not (layout.delimiter or noted):
+            self._require_one_column(top[0], below)
         super().__init__(path, layout, top + below, peek)
 
-    def _top(self) -> tuple[list[str], str | None]:
+    def _require_one_column(self, first: Record, below: list[Record]) -> None:
+        """A table that is separated in another way reads as one column, named by its first line."""
+        if len(below) < FEW_ROWS:
+            return
+        texts, words = [row.cells[0] for row in below], first.cells[0].split()
+        if self.layout.no_header:
+            for mark in DELIMITERS.replace(self.delimiter, ""):
+                if sum(mark in text for text in texts) > _NEARLY_ALL * len(texts):
+                    raise InputError(
+                        f"{self.path} has no header, and line {below[0].line} and those below it "
+                        f"are not separated by {self.delimiter!r}. Give --delimiter."
+                    )
+        has_data = not self.layout.no_header and has_amounts(Record(0, words))
+        is_wide = len(words) > (1 if has_data else _MOST_WORDS)
+        if is_wide and sum(len(t.split()) == len(words) for t in texts) > _NEARLY_ALL * len(texts):
+            raise InputError(
+                f"{self.path}, line {self.line} and those below it seem to be separated by spaces. "
+                "Save the table as CSV, or give --delimiter , if it has only one column."
+            )
+
+    def _first_lines(self) -> tuple[list[str], str | None]:
         """The lines from the first that could be the header, and any delimiter noted above it."""
         # Decoding runs ahead of the header, and a fault in a row is not the header's.
         with self.explaining(), self.open(MARKING) as file:
@@ -63,7 +96,7 @@ class Header(Heading):
             first = next(read, "").removeprefix("\ufeff")
             noted = noted_delimiter(first)
             numbered = enumerate(itertools.chain(["" if noted else first], read), start=1)
-            left = itertools.islice(numbered, (self.layout.header_row or 1) - 1, None)
+            left = itertools.islice(numbered, self.layout.skipped, None)
             self.line, header = next(
                 (each for each in left if not _BLANK.fullmatch(each[1])), (0, "")
             )
@@ -117,16 +150,17 @@ def _unescaped(cells: list[str]) -> list[str]:
 def _delimiter(header: str, path: Path, layout: Layout, noted: str | None) -> str:
     if given := layout.delimiter or noted:
         return given
-    bare = unquoted(header)
+    bare, usual = unquoted(header), USUAL_DELIMITERS.get(suffix_of(path), ",")
     if layout.no_header:
         # The first line is a person, who must not decide how everyone else is read.
-        usual = "\t" if suffix_of(path) == ".tsv" else ","
         if usual not in bare and set(bare) & set(DELIMITERS):
             raise InputError(
                 f"{path} has no header, and its first line is not separated by {usual!r}. "
-                "Give --delimiter."
+                "Give --delimiter, or --skip-lines if that line is a title."
             )
         return usual
-    if "\t" in bare or (suffix_of(path) == ".tsv" and not set(bare) & set(DELIMITERS)):
+    if not set(bare) & set(DELIMITERS):
+        return usual
+    if "\t" in bare:
         return "\t"
     return max(DELIMITERS, key=bare.count)

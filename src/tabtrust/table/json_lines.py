@@ -8,6 +8,7 @@ import io
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,9 @@ from tabtrust.table.source import BATCH_CELLS, Source, batch_rows
 
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 
+_WITNESSES = 1_000
+"""Lines: more than one person is likely to have, and few enough to read at once."""
+
 Record = dict[str, Any]
 
 _TYPES = {
@@ -34,18 +38,25 @@ _TYPES = {
 _decode = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 16 else text).decode
 
 
-def open_json_lines(path: Path, layout: Layout, peek: bool) -> Source:
-    """With `peek`, a first pass finds every key and its type. Otherwise all cells are text."""
-    types = _survey(path, layout) if peek else {}
+def open_json_lines(path: Path, layout: Layout, peek: bool, keep_types: bool) -> Source:
+    """With `peek`, a first pass finds every key and its type.
+
+    To `keep_types`, it finds only the types. Otherwise all cells are text.
+    """
+    types = _survey(path, layout) if peek or keep_types else {}
     for key in layout.keys if types else ():
         require_column(key, list(types), "--keys")
-    keys = list(layout.keys or types or next(_records(path, layout), (0, {}, 0))[1])
+    keys = list(layout.keys or (peek and types) or next(_records(path, layout), (0, {}, 0))[1])
+    required = None if peek or layout.keys else keys
+    # The names may be shown before any row is read, so other rows must bear the first one out.
+    for number, record, _ in islice(_records(path, layout), _WITNESSES if required else 0):
+        _require_keys(record, keys, path, number)
     names = tuple(key.encode(errors="replace").decode() for key in keys)
     if len(set(names)) < len(names):
         raise InputError(f"{path} has keys that are not text. Rename them.")
 
     def batches() -> Iterator[Rows]:
-        for block in _blocks(path, layout, len(keys), None if peek or layout.keys else keys):
+        for block in _blocks(path, layout, len(keys), required):
             columns = (_column([row.get(key) for row in block], types.get(key)) for key in keys)
             yield Rows(pl.DataFrame(dict(zip(names, columns, strict=True))))
 
@@ -86,17 +97,22 @@ def _blocks(
     """At least one. Python's objects are large, so a block is a fraction of the usual batch."""
     block, size, most = list[Record](), 0, batch_rows(8 * width)
     for number, record, length in _records(path, layout):
-        if required is not None and list(record) != required:
-            raise InputError(
-                f"{path}, line {number} has other keys than the first, or has them in another "
-                "order. A private job cannot let a row decide the columns: list them with --keys."
-            )
+        if required is not None:
+            _require_keys(record, required, path, number)
         if len(block) >= most or size > 4 * BATCH_CELLS:
             yield block
             block, size = [], 0
         block.append(record)
         size += length
     yield block
+
+
+def _require_keys(record: Record, keys: Sequence[str], path: Path, number: int) -> None:
+    if list(record) != keys:
+        raise InputError(
+            f"{path}, line {number} has other keys than the first, or has them in another "
+            "order. A private job cannot let a row decide the columns: list them with --keys."
+        )
 
 
 def _survey(path: Path, layout: Layout) -> Mapping[str, type[pl.DataType]]:

@@ -7,6 +7,7 @@ from tabtrust.errors import InputError, column_names, require_whole
 from tabtrust.table.conventions import Conventions
 
 DELIMITERS = ",;\t|"
+USUAL_DELIMITERS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 MAX_COLUMNS = 1_000
 _DATE_ORDERS = {"day-first": True, "month-first": False}
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -24,6 +25,7 @@ class Layout:
     header_row: int | None = None
     header_lines: int | None = None
     no_header: bool = False
+    skip_lines: int | None = None
     number_names: bool = False
     footer_rows: int | None = None
     delimiter: str | None = None
@@ -47,6 +49,13 @@ class Layout:
         if self.decimal not in (None, *_DECIMAL_MARKS):
             raise InputError(f"--decimal must be point or comma, not {self.decimal!r}.")
         require_whole("--footer-rows", self.footer_rows or 0, 0, 10_000)
+        if self.skip_lines is not None:
+            require_whole("--skip-lines", self.skip_lines, 0, 10_000)
+            if not self.no_header:
+                raise InputError(
+                    "--skip-lines goes with --no-header. To skip the lines above a header, give "
+                    "--header-row."
+                )
         for option, value, most in (
             ("--header-row", self.header_row, 10_000),
             ("--header-lines", self.header_lines, 10),
@@ -62,6 +71,16 @@ class Layout:
                 raise InputError(
                     f"{encoding!r} is not an encoding. Try utf-8, cp1252 or utf-16."
                 ) from None
+
+    @property
+    def skipped(self) -> int:
+        """How many lines the settings put above the table."""
+        return self.skip_lines or (self.header_row or 1) - 1
+
+    @property
+    def places_table(self) -> bool:
+        """Whether the settings say where the table starts, so that no title is looked for."""
+        return (self.header_row, self.header_lines, self.skip_lines) != (None, None, None)
 
     def conventions(self, delimiter: str | None) -> Conventions:
         """What the settings say, and what a text file's delimiter leaves in doubt."""

@@ -1,6 +1,7 @@
 """The one door through which tables come in."""
 
 import os
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -15,10 +16,10 @@ from tabtrust.files import require_file
 from tabtrust.parts import Parts
 from tabtrust.table import delimited
 from tabtrust.table.arrow import ARROW_SUFFIXES, open_arrow
-from tabtrust.table.conventions import Conventions, shown_by
+from tabtrust.table.conventions import Conventions
 from tabtrust.table.excel import EXCEL_SUFFIXES, open_sheet
-from tabtrust.table.footers import pieces_refusing_totals, refusing_totals, without_last
-from tabtrust.table.frames import library_of, to_polars, without_index
+from tabtrust.table.footers import FooterCheck, without_last
+from tabtrust.table.frames import columns_of, library_of, to_polars
 from tabtrust.table.header import Header
 from tabtrust.table.json_lines import JSON_LINES_SUFFIXES, open_json_lines
 from tabtrust.table.layout import Layout, ReleasedLayout, require_few_enough
@@ -29,35 +30,34 @@ from tabtrust.table.source import Reader, Source, sliced, streamed
 from tabtrust.table.spark import OnSpark, is_spark, on_executors, open_frame
 from tabtrust.table.statistical import STATISTICAL_SUFFIXES, open_statistical
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-_SAMPLED_CELLS = 50_000
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".test", ".train", ".dat", ".tab", ".psv")
 
 
-def open_table(data: Any, layout: Layout | None = None, *, peek: bool = False) -> Source:
+def open_table(
+    data: Any, layout: Layout | None = None, *, peek: bool = False, keep_types: bool = False
+) -> Source:
     """Open a path, or a pandas, polars, Arrow or Spark table.
 
     With `peek`, the rows may settle what the layout leaves open. A private job must not allow it.
+    A job that copies rows for a private one may still `keep_types`, which changes no cell's text.
     """
     layout = layout or Layout()
     if isinstance(data, str | os.PathLike):
-        folder = os.path.isdir(data)  # noqa: PTH112
-        source = (
-            open_parquet(Path(data)) if folder else _open_file(require_file(data), layout, peek)
-        )
+        source = _open_path(Path(data), layout, peek, keep_types)
     elif is_spark(data):
         source = open_frame(data)
     elif isinstance(data, pl.LazyFrame):
-        names = without_index(data.collect_schema().names())
+        names = columns_of(data.collect_schema())
         source = Source(names, lambda: (rows.only(names) for rows in streamed(data)))
     else:
         frame = to_polars(data)
-        names = without_index(frame.columns)
+        names = columns_of(frame.schema)
         source = Source(names, lambda: sliced(frame[list(names)]), library_of(data), in_memory=True)
     if not source.names:
         raise InputError("The table has no columns. Give a table with at least one.")
     require_few_enough(len(source.names))
     if isinstance(data, str | os.PathLike):
-        source = _without_footer(source, Path(data), layout, peek)
+        source = _without_footer(source, Path(data), layout)
     source = _following(
         source, layout.conventions(source.delimiter if source.is_text else None), peek
     )
@@ -68,9 +68,8 @@ def open_release(data: Any, layout: Layout | None, real_names: Sequence[str]) ->
     """A released table is laid out as tabtrust writes one, or else as the real one is."""
     layout = layout or Layout()
     given = replace(ReleasedLayout(**asdict(layout)), encoding=layout.released_encoding)
-    plain = replace(
-        given, header_row=1, header_lines=None, no_header=False, footer_rows=0, delimiter=None
-    )
+    plain = replace(given, no_header=False, skip_lines=None, footer_rows=0, delimiter=None)
+    plain = replace(plain, header_row=1, header_lines=1)
     for attempt in dict.fromkeys((plain, replace(plain, sheet=None))) if layout != Layout() else ():
         with suppress(InputError):
             source = open_table(data, attempt, peek=True)
@@ -79,8 +78,15 @@ def open_release(data: Any, layout: Layout | None, real_names: Sequence[str]) ->
     return open_table(data, given, peek=True)
 
 
-def _open_file(path: Path, layout: Layout, peek: bool) -> Source:
-    suffix = path.suffix.lower()
+def _open_path(path: Path, layout: Layout, peek: bool, keep_types: bool) -> Source:
+    if os.path.isdir(path):  # noqa: PTH112
+        return open_parquet(path, peek)
+    if _is_stream(path):
+        raise InputError(
+            f"{path} is a pipe or a terminal, and a table is read more than once. Save it as a "
+            "file, and give that."
+        )
+    suffix = require_file(path).suffix.lower()
     if suffix_of(path) in TEXT_SUFFIXES:
         header = Header(path, layout, peek)
         return Source(
@@ -91,9 +97,9 @@ def _open_file(path: Path, layout: Layout, peek: bool) -> Source:
             pieces=lambda: delimited.pieces(header),
         )
     if suffix_of(path) in JSON_LINES_SUFFIXES:
-        return open_json_lines(path, layout, peek)
+        return open_json_lines(path, layout, peek, keep_types)
     if suffix in PARQUET_SUFFIXES:
-        return open_parquet(path)
+        return open_parquet(path, peek)
     if suffix in ARROW_SUFFIXES:
         return open_arrow(path)
     if suffix in EXCEL_SUFFIXES:
@@ -106,33 +112,34 @@ def _open_file(path: Path, layout: Layout, peek: bool) -> Source:
     )
 
 
-def _without_footer(source: Source, path: Path, layout: Layout, peek: bool) -> Source:
-    if layout.footer_rows:
-        shortened = partial(without_last, source.batches, layout.footer_rows)
-        return replace(source, batches=shortened, pieces=None)
-    is_sheet = source.is_text or path.suffix.lower() in EXCEL_SUFFIXES
-    if peek and is_sheet and layout.footer_rows is None:
-        return replace(
-            source,
-            batches=partial(refusing_totals, source.batches, path),
-            pieces=source.pieces and partial(pieces_refusing_totals, source.pieces, path),
-        )
-    return source
+def _is_stream(path: Path) -> bool:
+    try:
+        return stat.S_IFMT(path.stat().st_mode) in (stat.S_IFIFO, stat.S_IFCHR, stat.S_IFSOCK)
+    except (OSError, ValueError):
+        return str(path) == "-"
+
+
+def _without_footer(source: Source, path: Path, layout: Layout) -> Source:
+    count, is_sheet = layout.footer_rows, source.is_text or path.suffix.lower() in EXCEL_SUFFIXES
+    if count == 0:
+        return source
+    if count:
+        # The readers of text and sheets have left it out already.
+        batches = source.batches if is_sheet else partial(without_last, source.batches, count)
+        source = replace(source, batches=batches, pieces=None)
+    check = FooterCheck(path, source.batches, count or 0, may_have_notes=is_sheet)
+    return replace(
+        source, batches=check.batches, pieces=source.pieces and partial(check.pieces, source.pieces)
+    )
 
 
 def _following(source: Source, stated: Conventions, peek: bool) -> Source:
     """The same rows, which carry what is known of how their dates and numbers are meant."""
 
-    def known(first: Rows) -> Conventions:
-        sample = first.frame.head(_SAMPLED_CELLS // len(source.names))
-        shown = shown_by(cells for cells in sample if cells.dtype == pl.String)
-        # Where no mark is in doubt, a column of lists such as "1,2" must not raise any.
-        return stated.completed(shown if stated.doubted else replace(shown, decimal_mark=None))
-
     def batches() -> Iterator[Rows]:
         conventions = None if peek else stated
         for rows in source.batches():
-            conventions = conventions or known(rows)
+            conventions = conventions or stated.settled_by(rows.frame)
             yield replace(rows, conventions=conventions)
 
     def pieces() -> list[Reader]:

@@ -21,8 +21,10 @@ from tabtrust.arrays import Ints
 from tabtrust.errors import InputError
 from tabtrust.table.conventions import Conventions
 
-# Text that a spreadsheet would run. A sign that is followed only by digits and the like is safe.
-FORMULA = r"(?s)'*(?:[=@].|[+-].*[A-Za-z(=|!])"
+# Text that a spreadsheet would run, once it has dropped any spaces and control characters before
+# it. A sign that is followed only by digits and the like is safe. Some take full-width signs too.
+FORMULA = r"(?s)['\s\p{Cc}\p{Cf}]*(?:[=@\uff1d\uff20].|[-+\uff0b\uff0d].*[A-Za-z(=|!])"
+_SIGNED_NUMBER = r"^\s*[+-](?:[0-9]*\.?[0-9]+[eE][+-]?[0-9]+|inf)\s*$"
 
 _TRAILING_ZEROS = r"\.0*$|(\.[0-9]*[1-9])0+$"
 _UNITS_A_DAY = {"day": 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -145,7 +147,7 @@ class Rows:
         for name in self.names:
             texts, places, _ = crowded.factorised(name)
             digest = _mix(digest ^ texts.hash().to_numpy().take(places))
-        keys = ids.gather(surplus).with_columns(digest=digest)
+        keys = ids[surplus].with_columns(digest=digest)
         late = keys.select(pl.col("digest").rank("ordinal").over("id") > limit).to_series()
         kept = np.ones(len(self), dtype=bool)
         kept[surplus.filter(late).to_numpy()] = False
@@ -153,7 +155,7 @@ class Rows:
 
     def take(self, rows: Ints) -> "Rows":
         """Some of the rows, in the order given."""
-        return replace(self, frame=self.frame.gather(rows))
+        return replace(self, frame=self.frame[rows])
 
     def only(self, names: Iterable[str]) -> "Rows":
         """Some of the columns."""
@@ -170,15 +172,23 @@ class Rows:
         return f"row {(self.start + row if self.firsts is None else self.firsts[row]) + 1:,}"
 
     def stored(self, as_text: bool) -> pl.DataFrame:
-        """The cells as they came, with formulas escaped only if they go to a text file."""
+        """The cells as they came, or as a text file is to have them.
+
+        There formulas are escaped, and a cell does not show its column's type: 45 is never 45.0.
+        """
 
         def text(cells: pl.Series) -> pl.Series:
             cells = cells.cast(pl.String) if cells.name in self.compacted else cells
             plain = unescape(cells) if self.escaped else cells
             return escape(plain.cast(pl.String)) if as_text else plain
 
-        texts = pl.String, pl.Categorical, pl.Enum
-        return pl.DataFrame([text(each) if each.dtype in texts else each for each in self.frame])
+        def column(cells: pl.Series) -> pl.Series:
+            if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+                return text(cells)
+            is_plain = cells.dtype.is_integer() or cells.dtype == pl.Boolean
+            return self.texts(cells.name).alias(cells.name) if as_text and not is_plain else cells
+
+        return pl.DataFrame(list(map(column, self.frame)))
 
     def _column(self, name: str) -> pl.Series:
         cells = self.frame.get_column(name).alias("cell")
@@ -188,7 +198,8 @@ class Rows:
 
     def _spell(self, cells: pl.Series) -> pl.Series:
         texts = as_text(cells)
-        return unescape(texts) if self.escaped else texts
+        plain = unescape(texts) if self.escaped else texts
+        return texts if plain is texts else as_text(plain)
 
 
 def _seldom_repeat(cells: pl.Series) -> bool:
@@ -203,11 +214,17 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():
         whole = (cell == cell.round()) & (cell.abs() < 1e18)
         digits = cell.cast(pl.Int64, strict=False).cast(pl.String)
-        text = pl.when(whole).then(digits).otherwise(cell.fill_nan(None).cast(pl.String))
+        text = cell.fill_nan(None).cast(pl.String)
+        if cells.dtype != pl.Float64:
+            # polars turns to exponents at another size for each precision.
+            text = text.cast(pl.Float64).cast(pl.String)
+        text = pl.when(whole).then(digits).otherwise(text)
     elif cells.dtype == pl.Decimal:
         text = cell.cast(pl.String).str.replace(_TRAILING_ZEROS, "${1}")
     elif cells.dtype in (pl.Date, pl.Datetime):
         text = _spell_moments(cells.dtype)
+    elif cells.dtype == pl.Time:
+        text = cell.dt.to_string("%H:%M:%S%.f")
     else:
         text, cells = cell, cells.cast(pl.String)
         if (cells.str.len_bytes() != cells.str.len_chars()).any():
@@ -222,10 +239,10 @@ def _spell_moments(dtype: pl.DataType) -> pl.Expr:
     per_day = _UNITS_A_DAY[getattr(dtype, "time_unit", "day")]
     cell = pl.when((pl.first().to_physical() // per_day).is_between(*_CALENDAR)).then(pl.first())
     if getattr(dtype, "time_zone", None):
-        return cell.dt.convert_time_zone("UTC").dt.to_string("%Y-%m-%dT%H:%M:%SZ")
+        return cell.dt.convert_time_zone("UTC").dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
     if dtype == pl.Date:
         return cell.cast(pl.String)
-    return cell.dt.to_string("%Y-%m-%d %H:%M:%S").str.strip_suffix(" 00:00:00")
+    return cell.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
 
 
 def spell(cell: object) -> str:
@@ -242,7 +259,8 @@ def spell(cell: object) -> str:
     if isinstance(cell, datetime.datetime):
         if cell.tzinfo and datetime.MINYEAR < cell.year < datetime.MAXYEAR:
             cell = cell.astimezone(datetime.UTC)
-        plain = cell.replace(tzinfo=None).isoformat("T" if cell.tzinfo else " ", "seconds")
+        plain = cell.replace(tzinfo=None).isoformat("T" if cell.tzinfo else " ", "microseconds")
+        plain = plain.removesuffix("000").removesuffix(".000")
         return f"{plain}Z" if cell.tzinfo else plain.removesuffix(" 00:00:00")
     text = unicodedata.normalize("NFC", str(cell)).replace("\xa0", " ")
     return text.strip().encode(errors="replace").decode()
@@ -250,7 +268,11 @@ def spell(cell: object) -> str:
 
 def escape(texts: pl.Series) -> pl.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return texts.str.replace(f"^({FORMULA})", "'${1}")
+    runs = texts.str.contains(f"^{FORMULA}")
+    if not runs.any():
+        return texts
+    runs &= ~texts.str.contains(_SIGNED_NUMBER)
+    return texts.str.replace("^", "'").zip_with(runs.fill_null(False), texts)
 
 
 def unescape(texts: pl.Series) -> pl.Series:

@@ -49,7 +49,8 @@ def on_executors(source: Source, spark: Session | str) -> Source:
 def open_frame(frame: Frame) -> Source:
     """A job that must hold the rows gets them through the driver."""
     require_distinct(frame.columns)
-    everything = without_index(frame.columns)
+    numeric = "tinyint", "smallint", "int", "bigint", "float", "double"
+    everything = without_index({name: kind in numeric for name, kind in frame.dtypes})
 
     def remote(names: Sequence[str]) -> Parts[Rows]:
         def rows(arrow: Any) -> Rows:

@@ -2,8 +2,7 @@
 
 import re
 import warnings
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from itertools import count
@@ -14,11 +13,11 @@ import polars as pl
 
 from tabtrust.errors import InputError
 from tabtrust.table.damage import explaining_damage
-from tabtrust.table.extras import reader_for
 from tabtrust.table.layout import Layout
 from tabtrust.table.notation import SECONDS_A_DAY
 from tabtrust.table.rows import Rows, as_text, spell
 from tabtrust.table.source import Source, batch_rows
+from tabtrust.table.statistical_writing import original_names
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,8 @@ _TYPES = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}
 
 def open_statistical(path: Path, layout: Layout) -> Source:
     """What the file itself declares to be missing is missing."""
-    pyreadstat = reader_for(path, "pyreadstat", "stats")
+    import pyreadstat
+
     program, function = _READERS[path.suffix.lower()]
     signs = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, LookupError
     advice = "Export it again, or give --encoding if it is wrong about its own."
@@ -85,7 +85,7 @@ def open_statistical(path: Path, layout: Layout) -> Source:
     if function == "read_xport" and path.stat().st_size % _CARD:
         raise InputError(f"{path} is cut short, or is damaged. Copy or export it again.")
     about = read(metadataonly=True)[1]
-    names = tuple(map(str, about.column_names))
+    names = original_names(about)
 
     def batches() -> Iterator[Rows]:
         step = batch_rows(len(names))
@@ -93,10 +93,10 @@ def open_statistical(path: Path, layout: Layout) -> Source:
             columns = read(row_offset=start, row_limit=step)[0]
             with explaining_damage(path, program.name, (*signs, TypeError), advice):
                 frame = pl.DataFrame(
-                    [
-                        _column(name, columns.pop(name), about, program)
-                        for name in about.column_names
-                    ]
+                    {
+                        name: _column(variable, columns.pop(variable), about, program)
+                        for name, variable in zip(names, about.column_names, strict=True)
+                    }
                 )
             yield Rows(frame)
             if frame.height < step or start + step == about.number_rows:
@@ -108,26 +108,23 @@ def open_statistical(path: Path, layout: Layout) -> Source:
 def _column(name: str, values: list[Any], about: Any, program: _Program) -> pl.Series:
     dtype = _TYPES.get(about.readstat_variable_types[name], pl.Int64)
     cells = pl.Series(str(name), values, dtype, strict=False)
-    if labels := about.variable_value_labels.get(name):
-        return as_text(cells).replace(_distinct(labels))
-    if dtype == pl.String:
+    typed = _typed(cells, about.original_variable_types.get(name) or "", program)
+    if not (labels := about.variable_value_labels.get(name)):
+        return typed
+    # Programs make the list of labels from the rows, so no label may change how another is read.
+    words = {spell(value): label for value, label in labels.items() if label.strip()}
+    labelled = as_text(cells).replace_strict(words, default=None, return_dtype=pl.String)
+    return labelled.fill_null(as_text(typed))
+
+
+def _typed(cells: pl.Series, display: str, program: _Program) -> pl.Series:
+    if cells.dtype == pl.String:
         return cells.replace("", None)
-    display = about.original_variable_types.get(name) or ""
     if re.match(program.moment_formats, display):
         return _moments(cells, program.epoch, program.moments_a_day)
     if re.match(program.date_formats, display):
         return _moments(cells, program.epoch, program.dates_a_day).dt.date()
     return cells
-
-
-def _distinct(labels: Mapping[Any, str]) -> dict[str, str]:
-    """Values that share a label stay apart, and one with a blank label stays itself."""
-    uses = Counter(label.strip() for label in labels.values())
-    return {
-        spell(value): label if uses[label.strip()] == 1 else f"{label.strip()} ({spell(value)})"
-        for value, label in labels.items()
-        if label.strip()
-    }
 
 
 def _moments(cells: pl.Series, epoch: date, per_day: int) -> pl.Series:

@@ -1,6 +1,7 @@
 """Writing a table batch by batch, in the format that its extension names."""
 
 import io
+import json
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,12 +17,13 @@ from tabtrust.errors import InputError
 from tabtrust.files import FilePath, Writer
 from tabtrust.table.arrow import ARROW_SUFFIXES
 from tabtrust.table.json_lines import JSON_LINES_SUFFIXES
-from tabtrust.table.layout import DELIMITERS
+from tabtrust.table.layout import DELIMITERS, USUAL_DELIMITERS
 from tabtrust.table.packing import is_gzipped, packing, suffix_of
 from tabtrust.table.parquet import PARQUET_SUFFIXES
 from tabtrust.table.reading import TEXT_SUFFIXES
 from tabtrust.table.rows import as_text, escape
 from tabtrust.table.sheet_writing import write_sheet
+from tabtrust.table.statistical_writing import WRITTEN_SUFFIXES, write_statistical
 
 Batches = Callable[[bool], Iterator[pl.DataFrame]]
 """Yields at least one frame: of text if asked with True, else typed."""
@@ -34,15 +36,16 @@ _SINKS: dict[str, _Sink] = {
         ARROW_SUFFIXES, partial(pl.LazyFrame.sink_ipc, compat_level=pl.CompatLevel.oldest())
     ),
 }
+_WHOLE = {".xlsx": write_sheet, **dict.fromkeys(WRITTEN_SUFFIXES, write_statistical)}
 
 
 def check_format(path: FilePath) -> None:
     """Refuse an extension that cannot be written."""
     may_be_packed = suffix_of(Path(path)) in (*TEXT_SUFFIXES, *JSON_LINES_SUFFIXES)
-    if not may_be_packed and Path(path).suffix.lower() not in (*_SINKS, ".xlsx"):
+    if not may_be_packed and Path(path).suffix.lower() not in (*_SINKS, *_WHOLE):
         raise InputError(
             f"{path} has an extension that tabtrust does not write. End it in .csv, .tsv, "
-            ".parquet, .xlsx, .jsonl, .arrow or .csv.gz."
+            ".parquet, .xlsx, .jsonl, .arrow, .sav, .dta or .csv.gz."
         )
 
 
@@ -52,9 +55,9 @@ def table_writer(path: FilePath, batches: Batches, delimiter: str = ",") -> Writ
     suffix, packed = suffix_of(Path(path)), is_gzipped(Path(path))
     if suffix in _SINKS:
         return lambda draft: _sink(draft, batches(False), _SINKS[suffix])
-    if suffix == ".xlsx":
-        return lambda draft: write_sheet(draft, batches(False), Path(path))
-    delimiter = {".tsv": "\t", ".csv": delimiter.replace("\t", ",")}.get(suffix, delimiter)
+    if suffix in _WHOLE:
+        return lambda draft: _WHOLE[suffix](draft, batches(False), Path(path))
+    delimiter = {**USUAL_DELIMITERS, ".csv": delimiter.replace("\t", ",")}.get(suffix, delimiter)
 
     def write(draft: Path) -> None:
         with draft.open("wb") as plain, packing(plain) if packed else nullcontext(plain) as file:
@@ -78,13 +81,23 @@ def _lines(batches: Iterator[pl.DataFrame], delimiter: str) -> Iterator[memoryvi
 
 
 def _json_lines(batches: Iterator[pl.DataFrame]) -> Iterator[memoryview | bytes]:
-    """JSON has no dates, so they are spelt as they will be read."""
+    """JSON has no dates and one kind of number, so cells are spelt as they will be read."""
     for batch in batches:
-        columns = [
-            as_text(each) if each.dtype in (pl.Date, pl.Datetime) else each for each in batch
-        ]
-        pl.DataFrame(columns).write_ndjson(text := io.BytesIO())
+        members = pl.DataFrame({str(at): _members(cells) for at, cells in enumerate(batch)})
+        lines = members.select(pl.lit("{") + pl.concat_str(pl.all(), separator=",") + "}")
+        lines.write_csv(text := io.BytesIO(), include_header=False, quote_style="never")
         yield text.getbuffer()
+
+
+def _members(cells: pl.Series) -> pl.Series:
+    """Each cell as "name":value."""
+    key = json.dumps(cells.name, ensure_ascii=False)
+    if cells.dtype.is_numeric():
+        texts = as_text(cells).replace({"inf": '"inf"', "-inf": '"-inf"'})
+        return f"{key}:" + texts.fill_null("null")
+    values = as_text(cells) if cells.dtype.is_temporal() else cells
+    objects = values.alias("").to_frame().to_struct().struct.json_encode()
+    return key + objects.str.strip_prefix('{""').str.strip_suffix("}")
 
 
 def _header(names: list[str], delimiter: str) -> str:
