@@ -177,16 +177,22 @@ def _by_person(
     return [_packed(rows.take(np.flatnonzero(homes == at))) for at in range(shares)]
 
 
-def _by_text(blanks: list[str], column: _Packed, shares: int) -> list[Tally]:
-    tally = column.tally[np.flatnonzero(~column.tally.texts.is_in(blanks).fill_null(True))]
-    homes = tally.places(shares)
-    return [tally[np.flatnonzero(homes == at)] for at in range(shares)]
+def _by_text(blanks: list[str], column: _Packed, shares: int) -> list[tuple[Ints, Ints]]:
+    """Texts travel as their 64-bit hashes, which are far quicker to move and to sort."""
+    texts, counts = column.tally.texts, column.tally.counts
+    kept = ~texts.is_in(blanks).fill_null(True).to_numpy() & (counts > 0)
+    hashes, counts = texts.hash().to_numpy()[kept], counts[kept]
+    homes = hashes % shares
+    return [(hashes[own], counts[own]) for own in (homes == at for at in range(shares))]
 
 
-def _recurrence(shares: list[Tally]) -> _Recurrence:
-    texts = pl.concat([each.texts for each in shares])
-    counts = Tally(texts, np.concatenate([each.counts for each in shares])).merged().counts
-    return counts.size, int(counts.sum()), np.sort(counts)[-2:].tolist()
+def _recurrence(shares: list[tuple[Ints, Ints]]) -> _Recurrence:
+    hashes, counts = map(np.concatenate, zip(*shares, strict=True))
+    # Most ids are seen once, and sorting them without their counts is several times quicker.
+    texts, totals = np.unique(hashes, return_counts=True)
+    several = counts > 1
+    np.add.at(totals, texts.searchsorted(hashes[several]), counts[several] - 1)
+    return totals.size, int(totals.sum()), np.sort(totals)[-2:].tolist()
 
 
 def _joint_recurrence(first: _Recurrence, second: _Recurrence) -> _Recurrence:
