@@ -16,6 +16,11 @@ from tabtrust.rights.minimising.atoms import in_order
 
 _RIDGE = 0.5
 _LEAST_GAIN = 4.0
+# Sorting finds a gap in any noise: 2/pi of deviance for each text that is sorted.
+_A_TEXT = 0.64
+# Past so many texts, most are rare. They are sorted too only if that is worth twice the price, as
+# in Akaike's criterion: a model trusts the noise in their order, and loses as much on new rows.
+_COMMONEST = 200
 
 
 class Path:
@@ -145,21 +150,31 @@ class Search:
         for column, buckets in enumerate(self._buckets):
             for bucket in range(buckets.max() + 1):
                 own = np.flatnonzero(buckets == bucket) + self._starts[column]
-                if not self._ordered[column]:
-                    own = own[
-                        np.argsort(self._pulls[own] / (self._curvature[own] + 10), kind="stable")
-                    ]
-                pull, mass, cross, rows = (
-                    each[own].cumsum(axis=0)
-                    for each in (self._pulls, self._curvature, self._cross, self._rows)
-                )
-                news = (mass - (cross @ self._inverse * cross).sum(axis=1)).clip(min=0) + _RIDGE
-                gains = pull**2 / news * (np.minimum(rows, rows[-1] - rows) >= SMALLEST_CELL)
-                # Sorting finds a gap in any noise, so text pays for each of its values.
-                gain = (
-                    gains.max() - (0 if self._ordered[column] else 0.64 * len(own))
-                ) / self._costs[column]
-                yield float(gain), column, own[gains.argmax() + 1 :] - self._starts[column]
+                for order, cuts, price in self._orders(own, self._ordered[column]):
+                    pull, mass, cross, rows = (
+                        each[order].cumsum(axis=0)[cuts]
+                        for each in (self._pulls, self._curvature, self._cross, self._rows)
+                    )
+                    news = (mass - (cross @ self._inverse * cross).sum(axis=1)).clip(min=0) + _RIDGE
+                    gains = pull**2 / news * (np.minimum(rows, rows[-1] - rows) >= SMALLEST_CELL)
+                    moved = order[cuts[gains.argmax()] + 1 :] - self._starts[column]
+                    yield float((gains.max() - price) / self._costs[column]), column, moved
+
+    def _orders(self, own: Ints, is_ordered: bool) -> Iterator[tuple[Ints, Ints, float]]:
+        """A bucket's atoms in a line, the places after which it may be cut, and what that costs."""
+        everywhere = np.arange(len(own))
+        if is_ordered:
+            yield own, everywhere, 0.0
+            return
+        pulls, curvature = self._pulls[own], self._curvature[own]
+        keys, is_long = pulls / (curvature + 10), len(own) > _COMMONEST + 2
+        yield own[keys.argsort(kind="stable")], everywhere, _A_TEXT * len(own) * (1 + is_long)
+        if is_long:
+            is_rare = (-self._rows[own]).argsort(kind="stable").argsort() >= _COMMONEST
+            keys[is_rare] = pulls[is_rare].sum() / (curvature[is_rare].sum() + 10)
+            order = np.lexsort((is_rare, keys))
+            inside = is_rare[order] & np.append(is_rare[order][1:], False)
+            yield own[order], everywhere[~inside], _A_TEXT * _COMMONEST
 
     def _joins(self) -> Iterator[tuple[float, int, int, int]]:
         """Only in columns of the ordinary cost or more, as the deviance knows nothing of costs."""
