@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Ints
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.fairness.grouping import MOST_NUMBERS
 from tabtrust.table.coding import Coded
 
@@ -115,14 +115,14 @@ def label_errors(column: Coded, yes: Flags) -> int | None:
 
     An amount is no copy just because the label was made by cutting it in two.
     """
-    ids = column.ids[0]
-    table = np.bincount(ids * 2 + yes, minlength=2 * column.size).reshape(-1, 2)
-    totals = table.sum(axis=0)
+    counts, ayes = column.counts[0], np.bincount(column.ids[0][yes], minlength=column.size)
+    sides = np.stack([counts - ayes, ayes])
+    totals, commonest = sides.sum(axis=1), sides[:, sides.argmax(axis=1)].T
     # Such as the size of a claim, which is 0 or blank unless there was one.
-    views = [(np.stack([each, totals - each]), _FEWEST_ERRORS) for each in table[table.argmax(0)]]
-    if np.count_nonzero(table[:-1].any(axis=1)) <= _FEW_VALUES:
-        views += [(table, _FEWEST_ERRORS), (table[:-1], _FEWEST_WHERE_FILLED)]
-    elif (clusters := _clusters(column, table)) is not None:
+    views = [(np.stack([each, totals - each]), _FEWEST_ERRORS) for each in commonest]
+    if np.count_nonzero(counts[:-1]) <= _FEW_VALUES:
+        views += [(sides.T, _FEWEST_ERRORS), (sides.T[:-1], _FEWEST_WHERE_FILLED)]
+    elif (clusters := _clusters(column.numbers, sides[:, : len(column.numbers)])) is not None:
         views.append((clusters, _FEWEST_WHERE_FILLED))
     found = []
     for view, fewest in views:
@@ -132,19 +132,18 @@ def label_errors(column: Coded, yes: Flags) -> int | None:
     return min(found, default=None)
 
 
-def _clusters(column: Coded, table: Ints) -> Ints | None:
-    """The labels in each of two clusters of numbers, if the label is what parts them."""
-    counts = table[: len(column.numbers)]
-    if not counts.sum(axis=0).all():
+def _clusters(numbers: Floats, sides: Ints) -> Ints | None:
+    """The labels in each of two clusters, if the two `sides` of the label part the `numbers`."""
+    if not (sizes := sides.sum(axis=1)).all():
         return None
-    numbers = column.numbers / (abs(column.numbers).max() or 1)
-    means = numbers @ counts / counts.sum(axis=0)
-    within = ((numbers[:, None] - means) ** 2 * counts).sum()
-    spread = (numbers - np.average(means, weights=counts.sum(axis=0))) ** 2 @ counts.sum(axis=1)
-    if within >= (1 - _TWO_CLUSTERS) * spread:
+    numbers = numbers / (abs(numbers[[0, -1]]).max() or 1)
+    means = (sides * numbers).sum(axis=1) / sizes
+    within = ((numbers - means[:, None]) ** 2 * sides).sum()
+    between = np.ptp(means) ** 2 * sizes[0] * sizes[1] / sizes.sum()
+    if between <= _TWO_CLUSTERS * (between + within):
         return None
-    low = numbers < means.mean()
-    return np.stack([counts[low].sum(axis=0), counts[~low].sum(axis=0)])
+    low = sides[:, numbers < means.mean()].sum(axis=1)
+    return np.stack([low, sizes - low])
 
 
 def _gain(table: Ints) -> float:

@@ -174,7 +174,8 @@ class FeatureChoice:
         yes = label.yes[known]
 
         def errors(name: str) -> int | None:
-            column = coded(rows, name, self.codes).at_rows(known)
+            column = coded(rows, name, self.codes)
+            column = column if len(known) == len(rows) else column.at_rows(known)
             wrong = label_errors(column, yes)
             is_exact = wrong == 0 and np.count_nonzero(column.counts[0, :-1]) <= 2
             return wrong if is_exact or name not in self.asked else None
