@@ -152,6 +152,12 @@ def sample_of(inputs: Sequence[Input], rows: Rows) -> Sample:
     return Sample.of(_SAMPLED, rows.only(each.name for each in inputs) if inputs else rows)
 
 
+def refuse_drift(inputs: Sequence[Input], rows: Rows) -> None:
+    """For a caller that gives no warnings, and so need not look at a single applicant."""
+    if len(rows) >= _FEWEST_ROWS:
+        check_rows(inputs, rows, allow=False)
+
+
 def check_rows(inputs: Sequence[Input], rows: Rows, allow: bool, table: str = "table") -> list[str]:
     """`check_drift`, for rows that are in memory."""
     return check_drift(inputs, sample_of(inputs, rows), LocalParts.of(rows), allow, table)

@@ -11,7 +11,7 @@ from tabtrust.archive import Arrays, read_archive, write_archive
 from tabtrust.arrays import Floats
 from tabtrust.calibration.auditors import Audited
 from tabtrust.calibration.auto import Boosted
-from tabtrust.calibration.drift import Input, check_rows
+from tabtrust.calibration.drift import Input, refuse_drift
 from tabtrust.calibration.examples import Correction
 from tabtrust.calibration.features import Feature
 from tabtrust.calibration.listed import Listed
@@ -80,7 +80,7 @@ class Repair:
         name, rows = self.score_in(records, score), records.read(empty=True)
         rows = rows.beside(records.masks(self.predicates, rows))
         if not allow_drift:
-            check_rows(self.inputs, rows, allow=False)
+            refuse_drift(self.inputs, rows)
         return self.corrected(rows, probabilities(rows, name))
 
     def score_in(self, records: Records, score: Any) -> str | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tabtrust.archive import write_archive
 from tabtrust.arrays import Floats, Ints, expit
-from tabtrust.calibration.drift import Baseline, Input, Values, check_rows
+from tabtrust.calibration.drift import Baseline, Input, Values, refuse_drift
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.kernels import in_threads
@@ -149,7 +149,7 @@ class Card:
         """
         rows = Records.open(data, layout).holding(self.columns)
         if not allow_drift:
-            check_rows(self.inputs, rows, allow=False)
+            refuse_drift(self.inputs, rows)
         return self.chances(self.points(rows))
 
     def reading(self) -> Finding:
