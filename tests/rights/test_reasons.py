@@ -313,3 +313,13 @@ def test_under_a_strict_cutoff_everyone_who_is_refused_gets_a_reason(model):
     found = tabtrust.explain(model, borrowers(600, seed=3), cutoff=0.1, favourable="low")
     assert all(first for first, *_ in reasons_in(found))
     assert found.basis.above_the_mean > 10
+
+
+def test_an_export_of_the_first_release_asks_for_applicants_and_its_model_file_does_not(
+    cli, refused
+):
+    stored = Path(__file__).parent.parent / "released/0.1.0"
+    line, table = "explain -o out.csv --cutoff 0.3 --favourable low", stored / "applicants.csv"
+    assert "--applicants" in refused(line, stored / "export.model", table)
+    out = cli(f"{line} --json", stored / "scorecard.model", table).out
+    assert json.loads(out)["basis"]["reference"] == 1500
