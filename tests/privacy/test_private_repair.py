@@ -183,7 +183,6 @@ THREE = ["NO", "<30", ">30"], [0.55, 0.15, 0.3]
         ((["no", "yes", "Yes."], [0.8, 0.17, 0.03]), "", "cannot be read as yes or no"),
         (THREE, "--positive 30", "is '30', which --positive names"),
         (THREE, "--positive <30 --positive >3O", "is '>3o', which --positive names"),
-        (THREE, "--positive NO,<30,>30", "almost no 'ill' is no"),
         ((["<=50K", ">50K", ">50K."], [0.7, 0.2, 0.1]), "--positive >50K", "spelt almost as"),
         ((["1", None], [0.6, 0.4]), "", "almost no 'ill' is no"),
     ],
@@ -211,7 +210,8 @@ def test_a_group_of_amounts_is_refused_until_it_is_cut():
         (THREE, "<30,>30", 0.45),
         (THREE, "<30", 0.15),
         ((["0", "1", None, "NA"], [0.21, 0.09, 0.5, 0.2]), None, 0.3),
-        ((["0", "1"], [0.98, 0.02]), None, 0.02),
+        ((["0", "1"], [0.998, 0.002]), None, 0.002),
+        ((["0", "1"], [0.99, 0.01]), 1, 0.01),
     ],
 )
 def test_lists_of_values_blanks_and_rare_outcomes_are_read(labels, positive, rate):
@@ -224,5 +224,5 @@ def test_lists_of_values_blanks_and_rare_outcomes_are_read(labels, positive, rat
 def test_a_second_count_of_the_label_changes_no_output_either(cell):
     table = labelled(["0", "1"], [0.975, 0.025], 900)
     one = record(table, epsilon=8, positive=1, **READ)
-    assert sum(each.public["request"].columns == ("ill",) for each in one.calls) == 2
+    assert sum(each.public["request"].columns == ("ill",) for each in one.calls) > 1
     assert any(map(distance, one.calls, replay(one, plus(table, ill=cell)).calls))

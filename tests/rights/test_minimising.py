@@ -106,10 +106,11 @@ def test_one_persons_rows_are_held_out_together(rng):
     assert tabtrust.minimize(repeated, label="yes", ignore="who", max_loss=1).whole.value > 0.9
 
 
-def test_a_text_that_one_person_has_in_many_rows_is_not_named():
-    table = planted().with_row_index("who")
-    table[[*range(30)], "who"], table[[*range(30)], "country"] = 0, "Nauru"
-    result = tabtrust.minimize(table, label="yes", person="who")
+@pytest.mark.parametrize(("who", "person"), [("who", "who"), ("patient_id", None)])
+def test_a_text_that_one_person_has_in_many_rows_is_not_named(who, person):
+    table = planted().with_row_index(who)
+    table[[*range(30)], who], table[[*range(30)], "country"] = 0, "Nauru"
+    result = tabtrust.minimize(table, label="yes", person=person)
     assert "country" in result.model.columns
     assert not any("Nauru" in each.feature.labels for each in result.model.questions)
 

@@ -1,5 +1,6 @@
 """Noisy checks that a private label and score can be read, each cell from itself alone."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +18,11 @@ from tabtrust.table.notation import Numbers
 LEVELS = 1000
 """The steps of the grid that scores are read on."""
 
-# The shares of the budget for a first count, and for a second if the first leaves doubt.
-_FIRST_SHARE, _SECOND_SHARE = 0.01, 0.09
-# In standard deviations of the noise. Sound columns get a second count in 1 run of 40, and that
-# mistakes none for some in 1 of 30,000.
-_DOUBT, _PROOF = 2.0, 4.0
+# The share of the budget for each count. Another is taken only if the last one leaves doubt.
+_SHARES = 0.01, 0.09, 0.2
+# In standard deviations of the noise. A sound column is doubted in 1 run of 40, and none is
+# mistaken for some in 1 count of 4,000.
+_DOUBT, _PROOF = 2.0, 3.5
 # Unreadable cells up to this share of the rarer outcome move no rate visibly.
 _HARMLESS = 0.02
 # A count that is lost in the noise means nothing unless the table is this many times the noise.
@@ -56,17 +57,19 @@ class LabelKinds:
         """The number of `kinds`."""
         return 3 + max(len(self.wanted), 1)
 
-    def needed(self, counts: Floats) -> dict[str, float]:
-        """Of the `counts` of the kinds, those that must not be 0, each by what to say if it is."""
-        found = dict(zip(self.wanted, counts[3:], strict=False))
-        needed = {} if self.positive else {"is yes. Check the column": counts[3]}
+    def needed(self, counts: Floats, has_blanks: bool) -> dict[str, float]:
+        """Of the `counts` of the kinds, those that must not be 0, each by what to say if it is.
+
+        An outcome that is plainly spelt may just be rare, unless blanks could be standing for it.
+        """
+        found, needed = dict(zip(self.wanted, counts[3:], strict=False)), {}
         for value in folded(pl.Series(self.positive, dtype=pl.String)):
             needed[f"is {value!r}, which --positive names. Check the spelling"] = max(
                 found[value], min(found[part] for part in _parts(value))
             )
-        return needed | {
-            "is no, and blanks are unknown. Check the column and --positive": counts[2]
-        }
+        for outcome, count in (("no", counts[2]), ("yes", counts[3:].max())) * has_blanks:
+            needed[f"is {outcome}, and a blank is no label. Fill those in"] = count
+        return needed
 
     @property
     def advice(self) -> str:
@@ -105,31 +108,36 @@ class ScoreCoder:
         blank = texts.is_in(["", *MISSING_WORDS]).fill_null(True).to_numpy()
         return np.select([self.encode(texts) <= LEVELS, blank], [2, 0], 1)
 
-    def needed(self, counts: Floats) -> dict[str, float]:
+    def needed(self, counts: Floats, has_blanks: bool) -> dict[str, float]:
         """Of the `counts` of the kinds, those that must not be 0, each by what to say if it is."""
-        return {"is filled in. Check the column": counts[2]}
+        return {"is filled in. Check the column": counts[2]} if has_blanks else {}
 
 
 def usable_rows(curator: Curator, coder: LabelKinds | ScoreCoder) -> float:
     """The noisy number of rows that have this column, unless noisy counts show it is misread."""
     kinds, rho = _Kinds(coder, coder.name, coder.kind_count), curator.budget.rho
-    for share, sigmas in ((_FIRST_SHARE, _DOUBT), (_SECOND_SHARE, _PROOF)):
+    for share in _SHARES:
         noisy = curator.histogram(kinds, share * rho, "check the label and the score")
         counts, sigma = noisy.counts, noisy.sigma
-        needed = coder.needed(counts)
-        unreadable = counts[1] > max(sigmas * sigma, _HARMLESS * min(needed.values()))
-        scarce = [text for text, count in needed.items() if count < _PROOF * sigma]
-        if not unreadable and not scarce:
+        rarer = min(counts[2], counts[3:].sum() if counts.size > 3 else np.inf)
+        harmless = _HARMLESS * rarer
+        if counts[1] > max(_PROOF * sigma, harmless) and share > _SHARES[0]:
+            raise InputError(
+                f"By a noisy count, about {float(f'{counts[1]:.2g}'):,.0f} cells of {coder.name!r} "
+                f"{coder.advice}."
+            )
+        needed = coder.needed(counts, bool(counts[0] > _PROOF * sigma))
+        finest = sigma * math.sqrt(share / _SHARES[-1])
+        can_tell = counts.sum() > _ENOUGH_ROWS * finest
+        scarce = [text for text, count in needed.items() if count < _PROOF * sigma and can_tell]
+        # Where an outcome is lost in the noise, so could be the cells that spell it otherwise.
+        is_rough = share == _SHARES[0] and rarer < _PROOF * sigma
+        if not scarce and not is_rough and counts[1] <= max(_DOUBT * sigma, harmless):
             break
-    if unreadable:
+    if scarce:
         raise InputError(
-            f"By a noisy count, about {float(f'{counts[1]:.2g}'):,.0f} cells of {coder.name!r} "
-            f"{coder.advice}."
-        )
-    if scarce and counts.sum() > _ENOUGH_ROWS * sigma:
-        raise InputError(
-            f"By a noisy count, almost no {coder.name!r} {scarce[0]}. If that is right, such "
-            "rows are too few to show at this --epsilon."
+            f"By a noisy count, almost no {coder.name!r} {scarce[0]}. If that is right, such rows "
+            "are too few to show at this --epsilon."
         )
     return float(counts[2:].sum())
 

@@ -1,6 +1,6 @@
 """`minimize`: the coarsest version of each column on which a model does nearly as well."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -24,7 +24,9 @@ from tabtrust.rights.minimising.scheme import Scheme
 from tabtrust.rights.minimising.searching import choose
 from tabtrust.rights.minimising.trial import Trial
 from tabtrust.table.coding import Coded
+from tabtrust.table.identifiers import named_like_key
 from tabtrust.table.layout import Layout
+from tabtrust.table.rows import Rows
 
 SENSITIVE_COST = 5.0
 _MOST_ROWS, _MOST_COLUMNS = 100_000, 200
@@ -55,7 +57,7 @@ def minimize(
     A split of a column must gain in proportion to its cost, which is 1, or 5 if it is sensitive.
     Columns of `codes` are categories, not amounts.
     `hierarchy` maps a column to named groups of its values, which are then never told apart.
-    The rows of one `person` are held out together.
+    The rows of one `person`, by default an identifier that repeats, are held out together.
     """
     if metric not in METRICS:
         raise InputError(f"--metric must be auc, accuracy or log_loss, not {metric!r}.")
@@ -77,7 +79,8 @@ def minimize(
     rows = records.read()
     classes = Classes.of(rows, target, "label")
     outcome = YesNo.of(classes, "label", outcomes.positives(positive, [classes]))
-    persons = Coded.of(owner, [rows]).ids[0] if owner else None
+    unasked = (name for name in records.names if name not in (target, *choice.asked))
+    owner, persons = _persons(rows, owner, unasked)
     folds = _folds(outcome, persons)
     choice = choice.by_values(rows)
     choice.require_some()
@@ -114,9 +117,26 @@ def minimize(
         (Sample(len(folds[0][0]), step.loss, step.error), *trial.samples(candidate)),
         len(trial.test),
         len(folds),
+        owner,
         records.subtitle(),
         paths_among(data, hierarchy),
     )
+
+
+def _persons(rows: Rows, owner: str | None, names: Iterable[str]) -> tuple[str | None, Ints | None]:
+    """The column that says whose each row is, and each row's person.
+
+    Without an `owner` it is the coarsest identifier that repeats. Taking several people for one
+    only hides more, while the reverse lets a model learn a person by heart, and a form name them.
+    """
+    if owner:
+        return owner, Coded.of(owner, [rows]).ids[0]
+    keys = (coded(rows, name, [name]) for name in names if named_like_key(name))
+    repeating = (each for each in keys if _FEWEST <= each.missing < each.counts[0, :-1].sum())
+    if (key := min(repeating, key=lambda each: each.missing, default=None)) is None:
+        return None, None
+    blank = key.ids[0] == key.missing
+    return key.name, key.ids[0] + blank * (blank.cumsum() - 1)
 
 
 def _folds(outcome: YesNo, persons: Ints | None) -> list[tuple[Ints, Ints]]:

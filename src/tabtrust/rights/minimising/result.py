@@ -79,6 +79,7 @@ class Minimisation(Result):
     samples: tuple[Sample, ...]
     held_out: int
     folds: int
+    person: str | None
     subtitle: str
     protected: tuple[Path, ...] = ()
 
@@ -122,7 +123,7 @@ class Minimisation(Result):
     def to_dict(self) -> dict[str, Any]:
         form = {each.feature.name: each.in_full for each in self.model.questions}
         names = "dropped", "metric", "max_loss", "passes", "whole", "chosen", "curve", "guesses"
-        facts = {name: getattr(self, name) for name in (*names, "samples", "rows_needed")}
+        facts = {name: getattr(self, name) for name in (*names, "samples", "rows_needed", "person")}
         facts |= {"sensitive_kept": self.sensitive_kept, **self.choice.to_dict(self.model.columns)}
         return dict(self.plain({"form": form, **facts}))
 
@@ -218,6 +219,8 @@ class Minimisation(Result):
             )
             yield Finding(text, True, "Sensitive, but still asked for:")
         yield from self.choice.findings(self.model.columns)
+        if self.person:
+            yield Finding(f"Rows with the same {self.person} count as one person's.")
         yield Finding(
             f"{percent(chosen.unique)} of rows stay unique, from {percent(whole.unique)}. The "
             "coarse table is still personal data."
