@@ -152,7 +152,7 @@ def test_the_charge_precedes_the_first_draw_and_outlives_a_failed_run(path, monk
 
     monkeypatch.setattr(noise, "add_gaussian", fail)
     with pytest.raises(RuntimeError, match="1 charged"):
-        tabtrust.synth(TABLE, epsilon=1, ledger=path)
+        tabtrust.synth(TABLE, epsilon=1, ledger=path, row_is_person=True)
     assert read_ledger(path).epsilon == pytest.approx(1)
 
 

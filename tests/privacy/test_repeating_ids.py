@@ -164,6 +164,13 @@ def test_a_stop_is_charged_only_for_the_check(tmp_path):
     )
 
 
+def test_a_run_that_fails_during_the_check_is_charged_for_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("tabtrust.privacy.noise.add_gaussian", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        synth(table(), ledger=tmp_path / "ledger")
+    assert read_ledger(tmp_path / "ledger").rho == pytest.approx(0.005 * 0.01488, rel=0.01)
+
+
 def test_a_run_over_the_cap_is_refused_before_any_count(tmp_path, monkeypatch):
     monkeypatch.delattr("tabtrust.privacy.noise.add_gaussian")
     with pytest.raises(tabtrust.BudgetError):

@@ -32,12 +32,18 @@ def check_and_charge(
 ) -> Account | None:
     """Charge the ledger for a release, or stop it if an identifier repeats and no unit is given.
 
-    Call this before any other question. A stopped run is charged only for the check.
+    Call this before any other question. A stopped run is charged only for the check, whose answer
+    nobody learns before the ledger is written.
     """
     budget, keys = curator.budget, schema.keys if person is None and not row_is_person else ()
     if ledger and keys:
         ledger.preview(budget, person)
-    repeating = [name for name in keys if _repeats(curator, schema, name)]
+    try:
+        repeating = [name for name in keys if _repeats(curator, schema, name)]
+    except BaseException:
+        if ledger and budget.steps:
+            ledger.charge(budget.stopped(), person)
+        raise
     account = ledger.charge(budget.stopped() if repeating else budget, person) if ledger else None
     if repeating:
         unsure = any(name in schema.identifiers for name in repeating)

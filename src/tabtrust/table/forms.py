@@ -3,7 +3,6 @@
 Each cell votes alone, and the lists do not depend on the data, so the tallies can be noised.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -36,12 +35,6 @@ GAPS = (*MISSING_WORDS, *WITHHELD_MARKS)
 
 CODE_SHARE = 0.005
 """A column of numerals is one of codes once this share of it can be nothing else."""
-
-IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|uuid|guid|ssn|mrn|iban|phone)([^a-z]|$))|[a-z](Id|ID)$"
-    r"|(?i:^(account|applicant|case|client|customer|employee|member|patient|person|phone|policy)"
-    r"[ _-]?(id|key|no|nbr|nr|num|number)?$)"
-)
 
 
 class Kind(IntEnum):
