@@ -200,12 +200,13 @@ class FeatureChoice:
             text = f"{_by_reason(self.left_out)}. To let one in, add it to --features{groups}."
             found.append(Finding(text, lead="Columns left out:"))
         if let_in := facts["columns_let_in"]:
-            text = f"As asked, it reads {_by_reason(let_in)}. Check that this is lawful and meant."
+            text = f"As asked, the model reads {_by_reason(let_in)}. Check that this is lawful and meant."
             found.append(Finding(text, warning=True))
         if restricted := facts["restricted_columns"]:
             traits = listed([*dict.fromkeys(restricted.values())])
-            text = f"The law restricts some decisions by {traits}, and it reads "
-            found.append(Finding(f"{text}{listed([*restricted], _MOST_LISTED)}. {_IGNORE}"))
+            names = listed([*restricted], _MOST_LISTED)
+            text = f"The model reads {names}. In some decisions the law bars the use of {traits}."
+            found.append(Finding(f"{text} {_IGNORE}"))
         if proxies := [f"{of} from {name}" for name, of in self.proxies.items() if name in read]:
             text = f"A group can mostly be guessed from one column: {listed(proxies)}."
             found.append(Finding(f"{text} {_IGNORE}", warning=True))
