@@ -200,7 +200,7 @@ class FeatureChoice:
             text = f"{_by_reason(self.left_out)}. To let one in, add it to --features{groups}."
             found.append(Finding(text, lead="Columns left out:"))
         if let_in := facts["columns_let_in"]:
-            text = f"As asked, the model reads {_by_reason(let_in)}. Check that this is lawful and meant."
+            text = f"As asked, the model reads {_by_reason(let_in)}. Check that this is lawful."
             found.append(Finding(text, warning=True))
         if restricted := facts["restricted_columns"]:
             traits = listed([*dict.fromkeys(restricted.values())])
