@@ -125,10 +125,10 @@ class Pair:
     def _statistical(self, path, rows):
         """Text is labelled in the order of its first use, as a program would encode it."""
         columns, labels = {}, {}
+        rows = [[None if cell in (1e300, float("inf")) else cell for cell in row] for row in rows]
         for cells in self._frame(rows):
             if cells.dtype.is_numeric():
-                numbers = cells.cast(pl.Float64)
-                columns[cells.name] = numbers.set((numbers.abs() > 1e30).fill_null(False), None)
+                columns[cells.name] = cells.cast(pl.Float64)
                 continue
             texts = [cell if cell is None or type(cell) is str else spell(cell) for cell in cells]
             texts = [(text or "")[:40] for text in texts]

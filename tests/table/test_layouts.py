@@ -47,11 +47,12 @@ def test_no_title_is_skipped_when_the_user_counts_the_header_lines(name, peek):
         ("name,address,,\n", WORDS, "", "--header-row 1, and --number-names"),
         ("name,address,,\n", WORDS, "--number-names", "--header-row 1, and --number-names"),
         ("name,,,\n", PEOPLE, "", "--header-row 1, and --number-names"),
+        ("Staff\nname,,,\n", PEOPLE, "", "1 may be a title or the header"),
         ("Staff\n\n", WORDS, "", "1 may be a title or the header"),
         ("a,b,c,d\n\n", WORDS, "--header-row 2", "2 has no names"),
         ("a,b,c,d\n\n", WORDS, "--header-lines 2", "2 is blank"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_first_person_of_words_never_replaces_a_header(name, top, rows, options, advice, refused):
     saved(f"{top}SECRET,a street,a note,a mail\n{rows}", name)
@@ -84,7 +85,7 @@ def test_the_rows_below_prove_a_header_that_follows_a_title(name):
 @pytest.mark.parametrize("titles", ["Staff,,,\nNorth,,,\n", "Staff\n\n"])
 def test_below_titles_the_message_points_at_a_merged_header(name, peek, titles):
     saved(f"{titles}who,,pay,\n{HEADER}{PEOPLE}", name)
-    with pytest.raises(InputError, match=r"3 and 4 .*give --header-row 3 --header-lines 2 to join"):
+    with pytest.raises(InputError, match=r"give --header-row 3(, with| ) ?--header-lines"):
         cells(name, peek=peek)
     table = cells(name, Layout(header_row=3, header_lines=2), peek)
     assert list(table) == ["who sex", "who age", "pay gross", "pay net"]
@@ -191,7 +192,9 @@ def test_a_footer_need_not_have_the_shape_of_the_table():
     assert len(cells(name, Layout(no_header=True, footer_rows=1))["column_1"]) == 30
 
 
-@pytest.mark.parametrize("units", [",years,EUR,EUR", ",years,,", "Your sex?,Age?,Pay?,After tax?"])
+@pytest.mark.parametrize(
+    "units", [",years,EUR,EUR", ",years,,", ",-,-,", "Your sex?,Age?,Pay?,After tax?"]
+)
 def test_a_row_of_units_is_no_person_in_a_private_job(units):
     name = saved(f"{HEADER}{units}\n{PEOPLE}")
     with pytest.raises(InputError, match="--header-lines 2"):

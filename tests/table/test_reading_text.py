@@ -35,7 +35,7 @@ def saved(content, name="t.csv"):
         "sep=;\ntown;zip\nKöln;01234\nYork;\n",
         "town,zip\nKo\u0308ln,01234\nYork\xa0,\n",
         "Our towns\n\ntown,zip\nKöln,01234\nYork,\n",
-        "Towns, by zip;\nAs of 2020;\ntown;zip\nKöln;01234\nYork;\n",
+        "Towns, by zip;\nAs of 2020;\n;\ntown;zip\nKöln;01234\nYork;\n",
         "Unnamed: 0,town,zip\n0,Köln,01234\n1,York,\n",
     ],
 )

@@ -16,7 +16,7 @@ from tabtrust.files import Confidential, FilePath, Writer, check_outputs, paths_
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted
 from tabtrust.table.coding import require_portable
-from tabtrust.table.forms import MISSING_WORDS
+from tabtrust.table.forms import GAPS
 from tabtrust.table.frames import rows_where
 from tabtrust.table.identifiers import may_be_flag, named_like_key
 from tabtrust.table.layout import Layout
@@ -145,7 +145,7 @@ def _require_no_repeated_id(rows: Rows) -> None:
     """A person on both sides would be in the release, and would hide what it gives away."""
     for name in filter(named_like_key, rows.names):
         texts, counts = rows.distinct(name)
-        counts = counts[~texts.is_in(MISSING_WORDS).fill_null(True).to_numpy()]
+        counts = counts[~texts.is_in(GAPS).fill_null(True).to_numpy()]
         if (counts > 1).any() and not (may_be_flag(name) and len(counts) <= 2):
             raise InputError(
                 f"The column {name!r} is named like an identifier, and its values repeat. Give "

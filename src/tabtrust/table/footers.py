@@ -32,6 +32,7 @@ _TOTAL = r"(?:grand |sub-?)?total(?:s|e|es|t)?|totaal|sum|summe|(?:ins)?gesamt|g
 _PLAIN_LABEL = rf"(?i)^(?:{_TOTAL}):?$"
 _LABEL = rf"(?i)^(?:(?:{_TOTAL})\b.*|.* total|all|overall|average|mean|median)\W*$"
 _NOTE_MARK = r"^(?:[*†#©]|_{3}|-{3}|\pL[\pL ]*: |\(?[0-9]+ (?:rows?|records?)\b)"
+_ANY_DAY = "2000-01-01"
 _ROUNDING = 1e-4
 """A total that was saved as it was shown may be so far from the sum, as a share of it."""
 
@@ -112,9 +113,11 @@ class _Edge:
 
     def __init__(self, frame: pl.DataFrame, whole: Reader):
         self._frame, self._whole = frame, whole
-        texts = as_text(pl.concat([_texts(cells).alias("") for cells in frame.tail(_COMPARED)]))
-        self._texts, self._width = texts.fill_null(""), frame.width
-        self.found = self._table(np.where(texts.is_null(), BLANK, kinds(self._texts)))
+        cells = as_text(_end_to_end(frame.tail(_COMPARED))).fill_null("")
+        # Each distinct text is judged once.
+        self._texts, self._width = cells.unique(), frame.width
+        self._places = cells.cast(pl.Enum(self._texts)).to_physical().to_numpy()
+        self.found = self._table(np.where(self._texts == "", BLANK, kinds(self._texts)))
         self._words, self._filled = self.found == Kind.TEXT, self.found != BLANK
         self._labels, self._plain = self._matching(_LABEL), self._matching(_PLAIN_LABEL)
         self._readings = [self._table(_numbers(self._texts, mark)) for mark in ".,"]
@@ -162,7 +165,8 @@ class _Edge:
             is_large = 3 * outweighs.sum() >= (has_enough & (own > 0)).sum()
             for at in np.flatnonzero(outweighs & is_large):
                 sums = (
-                    _numbers(_texts(rows.frame[:, int(at)]), mark).sum() for rows in self._whole()
+                    _numbers(_end_to_end(rows.frame[:, [int(at)]]), mark).sum()
+                    for rows in self._whole()
                 )
                 rest = sum(sums) - numbers[-depth:, at].sum()
                 if abs(rest - own[at]) <= _ROUNDING * own[at]:
@@ -176,19 +180,20 @@ class _Edge:
     def _matching(self, pattern: str) -> Flags:
         return self._table(self._texts.str.contains(pattern).to_numpy())
 
-    def _table(self, cells: NDArray[Any]) -> NDArray[Any]:
-        return cells.reshape(self._width, -1).T
+    def _table(self, of_texts: NDArray[Any]) -> NDArray[Any]:
+        return of_texts[self._places].reshape(self._width, -1).T
 
 
 def _chained(readers: Sequence[Reader]) -> Iterator[Rows]:
     return itertools.chain.from_iterable(read() for read in readers)
 
 
-def _texts(cells: pl.Series) -> pl.Series:
-    """Only words and numbers matter here, and a plain cast is far quicker than spelling."""
-    if cells.dtype.is_temporal():
-        return cells.to_physical().cast(pl.String).str.replace(".+", "2000-01-01")
-    return cells.cast(pl.String)
+def _end_to_end(frame: pl.DataFrame) -> pl.Series:
+    """All columns as one of text. Each call to polars has a cost, so there is none a column."""
+    moments = pl.selectors.temporal()
+    # Which date it is does not matter here, and polars cannot spell those outside its calendar.
+    plain = frame.with_columns(moments.is_not_null().replace_strict({True: _ANY_DAY}, default=None))
+    return pl.concat(plain.cast(pl.String).get_columns(), rechunk=True)
 
 
 def _numbers(texts: pl.Series, mark: str) -> Floats:

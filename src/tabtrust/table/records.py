@@ -75,6 +75,8 @@ def continues_header(records: Sequence[Record], width: int, expected: bool) -> b
         return False
     found, cells = kinds_in(records, width), np.array((records[0].cells + [""] * width)[:width])
     cells, amounts = np.char.strip(cells), _mostly(found[1:], AMOUNTS)
+    if width > 1 and not "".join(cells).strip("-"):
+        return True
     words = cells[amounts & (found[0] == Kind.TEXT)]
     # A person whose amounts are withheld has the same word for each.
     distinct, has_all = len(set(words)), len(words) == amounts.sum()

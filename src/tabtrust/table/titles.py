@@ -52,10 +52,11 @@ def require_titles(path: Path, records: Sequence[Record], at: int, peek: bool, u
     if peek:
         is_certain = are_single or _is_set_apart(records, at) or heads_amounts(records[at:])
     else:
-        is_no_header = len(titles) > 1 or len(titles[0].cells) < len(header.cells)
+        # A line that is padded to the table's width may be a header that names one column.
+        are_short = all(len(title.cells) < len(header.cells) for title in titles)
         is_certain = (
             len(titles[0].filled) == 1
-            and (_is_set_apart(records, at) or (are_single and is_no_header))
+            and (_is_set_apart(records, at) or (are_single and are_short))
             and heads_amounts(records[at:])
         )
     if not is_certain:

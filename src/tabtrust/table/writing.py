@@ -83,21 +83,26 @@ def _lines(batches: Iterator[pl.DataFrame], delimiter: str) -> Iterator[memoryvi
 def _json_lines(batches: Iterator[pl.DataFrame]) -> Iterator[memoryview | bytes]:
     """JSON has no dates and one kind of number, so cells are spelt as they will be read."""
     for batch in batches:
-        members = pl.DataFrame({str(at): _members(cells) for at, cells in enumerate(batch)})
-        lines = members.select(pl.lit("{") + pl.concat_str(pl.all(), separator=",") + "}")
+        values = pl.DataFrame({str(at): _json_values(cells) for at, cells in enumerate(batch)})
+        keys = (json.dumps(name, ensure_ascii=False) for name in batch.columns)
+        parts = [
+            part
+            for at, key in enumerate(keys)
+            for part in (pl.lit(f"{',' if at else '{'}{key}:"), pl.nth(at).fill_null("null"))
+        ]
+        lines = values.select(pl.concat_str(*parts, pl.lit("}")))
         lines.write_csv(text := io.BytesIO(), include_header=False, quote_style="never")
         yield text.getbuffer()
 
 
-def _members(cells: pl.Series) -> pl.Series:
-    """Each cell as "name":value."""
-    key = json.dumps(cells.name, ensure_ascii=False)
+def _json_values(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_float() and cells.is_infinite().any():
+        return as_text(cells).replace({"inf": '"inf"', "-inf": '"-inf"'})
     if cells.dtype.is_numeric():
-        texts = as_text(cells).replace({"inf": '"inf"', "-inf": '"-inf"'})
-        return f"{key}:" + texts.fill_null("null")
+        return as_text(cells)
     values = as_text(cells) if cells.dtype.is_temporal() else cells
     objects = values.alias("").to_frame().to_struct().struct.json_encode()
-    return key + objects.str.strip_prefix('{""').str.strip_suffix("}")
+    return objects.str.strip_prefix('{"":').str.strip_suffix("}")
 
 
 def _header(names: list[str], delimiter: str) -> str:
