@@ -177,9 +177,6 @@ def pair(seed):
         ]
     )
     newcomer = [list(newcomer) for _ in range(rng.choice([1, 1, 1, 1, 3, 105]))]
-    if len(newcomer) > len(people) and len(newcomer[0]) > len(names):
-        # A person who has most of a sheet's rows can add an unnamed column to it.
-        del newcomer[1:]
     titles, header, footer = _surroundings(rng, names) if form in SHEETS else ([], [names], [])
     if form in SHEETS and len(names) == 1 and rng.random() < 0.5:
         people = [[] for _ in range(8)] + people

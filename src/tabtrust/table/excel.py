@@ -42,17 +42,18 @@ def open_sheet(path: Path, layout: Layout, peek: bool) -> Source:
     rows = filled_rows(texts.slice(layout.skipped)) + layout.skipped
     rows = rows.head(max(len(rows) - (layout.footer_rows or 0), 1))
     records = _from_header(texts, rows, layout, path, peek)
-    if not peek and not _fills_last_column(texts, rows, layout):
+    top = records[: layout.header_lines or 1]
+    kept = rows.filter(rows >= (top[0].line - 1 if layout.no_header else top[-1].line))
+    if not peek and not _fills_last_column(texts, kept, layout):
         # The sheet is as wide as its longest row, which must not add a column.
         if layout.no_header:
             raise InputError(
                 f"Without a header, the longest row of {path} would decide its columns, and a "
                 "private job cannot allow that. Add a row of names."
             )
-        width = max(each.reach for each in records[: layout.header_lines or 1])
+        width = max(each.reach for each in top)
         records = [Record(each.line, each.cells[: max(width, each.reach)]) for each in records]
     heading = Heading(path, layout, records, peek, "row")
-    kept = rows.filter(rows >= (heading.line - 1 if layout.no_header else heading.last_line))
     heading.check(texts[kept])
     named = zip(heading.fields, columns, strict=False)
     frame = pl.DataFrame({name: _typed(cells[kept]) for name, cells in named if name})
@@ -63,8 +64,7 @@ def _fills_last_column(texts: pl.DataFrame, rows: pl.Series, layout: Layout) -> 
     """Whether columns may go without names, and the last is no one person's doing."""
     if not (layout.no_header or layout.number_names):
         return False
-    filled = len(filled_rows(texts[rows, -1:]))
-    return filled >= FEW_ROWS and 2 * filled > len(rows)
+    return len(filled_rows(texts[rows, -1:])) == len(rows) >= FEW_ROWS
 
 
 def _from_header(

@@ -69,7 +69,7 @@ class Heading:
         ):
             if position == 1 and (not name or (self._keeps_first and not self._peek)):
                 filled, whole = (cells.str.contains(each).sum() for each in (r"\S", _WHOLE))
-                if (whole or 2 * filled < len(cells)) if name else whole < filled:
+                if (whole or filled < len(cells)) if name else whole < filled:
                     raise self._more_than_row_numbers()
             elif not name:
                 if cells.str.contains(r"\S").any():
@@ -192,8 +192,8 @@ class Heading:
     def _unnamed(self, position: int) -> InputError:
         if self.layout.number_names:
             return InputError(
-                f"{self._place}: column {position} has no name, and too few cells for a private "
-                "job to count it as a column. Name it, or delete its cells."
+                f"{self._place}: column {position} has no name, and a private job counts it as a "
+                "column only if every row fills it. Name it, or delete its cells."
             )
         return self._unclear(f"column {position} has no name")
 
