@@ -118,7 +118,9 @@ class Pair:
             if types == {(int, None), (float, None)}:
                 cells = [cell if cell is None else float(cell) for cell in cells]
             elif len(types) > 1:
-                cells = [cell if cell is None else spell(cell) for cell in cells]
+                cells = [
+                    cell if cell is None or type(cell) is str else spell(cell) for cell in cells
+                ]
             columns[name] = pl.Series(cells)
         return pl.DataFrame(columns)
 
