@@ -181,7 +181,7 @@ class _Edge:
         return self._table(self._texts.str.contains(pattern).to_numpy())
 
     def _table(self, of_texts: NDArray[Any]) -> NDArray[Any]:
-        return of_texts[self._places].reshape(self._width, -1).T
+        return np.take(of_texts, self._places).reshape(self._width, -1).T
 
 
 def _chained(readers: Sequence[Reader]) -> Iterator[Rows]:
