@@ -119,7 +119,7 @@ def test_synth_gives_the_same_columns_and_types(spell):
 
 def unclear():
     rows = (
-        f"p{row};{1 + row % 3}.234;0{1 + row % 2}/0{3 + row % 3}/2024;{row % 2}"
+        f"p{row};{1 + row % 3}.234;0{1 + row % 2}/0{3 + row % 3}/2024;{row // 6 % 2}"
         for row in range(180)
     )
     Path("t.csv").write_text("id;pay;seen;hired\n" + "\n".join(rows))
