@@ -43,8 +43,8 @@ def test_rare_values_and_exact_amounts_are_hidden_even_in_a_copy(clinic):
 def test_a_hidden_share_cannot_be_had_by_subtraction(clinic):
     cells = tabtrust.evaluate(clinic, clinic).usefulness.profiles[0].cells
     assert [(each.values[0], each.real, each.synthetic) for each in cells] == [
-        ("flu", 0.605, 0.605),
-        ("gout", 0.385, 0.385),
+        ("flu", 0.61, 0.61),
+        ("gout", 0.39, 0.39),
         ("(all the rest)", None, None),
     ]
 

@@ -44,7 +44,7 @@ def test_the_errors_equal_a_naive_total_variation(labels, rng):
         for times in (9, 5)
     )
     other = other.head(other.height - 3)
-    for each in tabtrust.evaluate(real, other).usefulness.closeness:
+    for each in tabtrust.evaluate(real, other, min_cell=1).usefulness.closeness:
         expected = pytest.approx(naive_error(real, other, each.way))
         assert each.error.synthetic == expected
         assert mean_error(real, other, each.way) == expected
@@ -59,7 +59,7 @@ def test_numbers_are_compared_by_the_real_deciles(value, moved):
 
 def test_associations_equal_the_formula_on_scipys_chi_square():
     real, other, _ = thirds(500, table=adult().select(pl.selectors.string()))
-    found = tabtrust.evaluate(real, other).usefulness.associations
+    found = tabtrust.evaluate(real, other, min_cell=1).usefulness.associations
     pairs = list(combinations(range(real.width), 2))
     expected = np.array(
         [

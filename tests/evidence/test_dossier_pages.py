@@ -113,6 +113,6 @@ def test_the_front_page_advises_keys_and_promises_no_json(run, page, loans):
     few = loans.filter(approved=1).head(3).with_columns(sex=pl.lit("X"))
     pl.concat([loans, few]).write_csv("loans.csv")
     run()
-    assert "[impact] reference fixes" in page().text
+    assert "--" not in page().text.partition("Thresholds")[2]
     assert "Not shown: 1 group" in page().text
-    assert "JSON has" not in page().text
+    assert "json has" not in page().text

@@ -64,7 +64,7 @@ def test_a_column_that_cannot_be_compared_leaves_the_threshold_open(key, run, lo
 
 
 def test_low_is_good_turns_the_ratio_round(run):
-    _, found = run("favourable = 'low'\n[thresholds]\nmin_impact_ratio = 0.8")
+    _, found = run("favourable = { decision = 'no' }\n[thresholds]\nmin_impact_ratio = 0.8")
     (check,) = found["thresholds"]
     assert (check["value"], check["where"]) == (pytest.approx(5 / 6), "sex: M")
 
@@ -84,24 +84,24 @@ def test_counts_give_what_their_rows_do(run, loans):
     assert run("count = 'len'")[1]["figures"] == plain["figures"]
 
 
-def test_a_small_group_can_miss_a_threshold_and_is_never_named(run, loans, folder):
+def test_a_small_group_is_never_named_nor_given_away_by_a_status(run, loans, folder):
     rare = loans.head(3).with_columns(sex=pl.lit("Zork"), debt=None)
     pl.concat([loans, rare]).write_csv("loans.csv")
-    limits = "[thresholds]\nmin_impact_ratio = 0.8\nmax_missing_share = 0\nmin_group_size = 4\n"
+    limits = "[thresholds]\nmin_impact_ratio = 0.8\nmax_missing_share = 0\nmin_group_size = 20\n"
     code, found = run(limits)
     assert code == 1
     assert [(each["status"], each["value"]) for each in found["thresholds"]] == [
-        ("missed", None),
+        ("not measured", pytest.approx(0.8, abs=0.01)),
         ("missed", None),
         ("missed", None),
     ]
-    assert found["thresholds"][0]["notes"][-1] == "Among the others it is 0.800."
+    assert "min_cell = 1" in found["thresholds"][0]["notes"][0]
     assert not found["figures"].keys() & {"max_missing_share", "min_group_size"}
     written = str(found) + "".join(each.read_text("utf-8") for each in folder.glob("out/*.*"))
     assert "Zork" not in written
     assert "70001" not in written
 
-    _, found = run(f"{limits}groups_of_at_least = 50")
+    _, found = run(limits.replace("0.8", "0.75"))
     assert found["thresholds"][0]["status"] == "met"
     assert "1 group not judged." in found["thresholds"][0]["notes"]
 
@@ -170,7 +170,7 @@ def test_a_column_that_few_have_filled_in_does_not_say_how_few(run, loans):
     assert "max_missing_share" not in found["figures"]
 
 
-def test_a_worst_figure_says_that_it_leaves_small_cells_out(run, loans, page):
+def test_a_worst_figure_says_that_hidden_people_move_it(run, loans, page):
     pl.concat([loans, loans.head(3).with_columns(sex=pl.lit("Zork"))]).write_csv("loans.csv")
     run()
-    assert "0.800, small cells aside" in page().text
+    assert "~0.80" in page().text

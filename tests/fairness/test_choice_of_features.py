@@ -145,7 +145,7 @@ def test_ordinary_columns_are_not_taken_for_identifiers_or_copies(rng):
     assert [*left_out(table)] == ["sex"]
 
 
-@pytest.mark.parametrize("options", ["--method multiaccuracy", "--epsilon 1"])
+@pytest.mark.parametrize("options", ["--method multiaccuracy", "--epsilon 1 --row-is-person"])
 def test_a_method_that_lists_protected_groups_must_be_allowed_to_read_them(options, cli, refused):
     borrowers(rows=4000)[0].write_csv("t.csv")
     line = f"calibrate t.csv --label bad --score pd -o m {options}"

@@ -39,9 +39,9 @@ def rows_of(result, table=0):
 @given(*[st.integers(1, 300)] * 4)
 def test_intervals_and_tests_equal_statsmodels_and_scipy(a, b, c, d):
     table = pl.DataFrame({"g": ["own", "base"], "n": [a + b, c + d], "yes": [a, c]})
-    row = rows_of(tabtrust.impact(table, groups="g", count="n", selected="yes", reference="base"))[
-        "own"
-    ]
+    row = rows_of(
+        tabtrust.impact(table, groups="g", count="n", selected="yes", reference="base", min_cell=1)
+    )["own"]
     odds = contingency_tables.Table2x2([[a, b], [c, d]])
     assert row.rate_interval == pytest.approx(
         proportion.proportion_confint(a, a + b, method="wilson")
@@ -144,20 +144,23 @@ def test_ticks_and_blanks_are_yes_and_no():
 def test_other_decisions_are_no_unless_left_out_and_the_page_says_which():
     given = {
         "groups": ["a"] * 50,
-        "decision": ["Offer", "Withdrawn", "None", "-", "No"] * 10,
+        "decision": ["Offer", "Withdrawn", "None", "Rejected", "No"] * 10,
         "positive": "Offer",
     }
-    assert rows_of(tabtrust.impact(**given))["a"].rate == 0.2
+    assert rows_of(tabtrust.impact(**given))["a"].rate == 0.25
     result = tabtrust.impact(**given, leave_out="withdrawn")
-    assert (rows_of(result)["a"].rate, result.choices.without_outcome) == (0.25, 10)
-    assert "not selected if decision is -, No or None" in result._repr_html_()
+    assert (rows_of(result)["a"].rate, result.choices.without_outcome) == (1 / 3, 20)
+    assert "not selected if decision is No or Rejected" in result._repr_html_()
 
 
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
-        ([("F", "a", 100), ("M", "a", 200), ("F", "b", 200), ("M", "b", 100)], "from 0.50 in job"),
-        ([("F", "a", 100), ("M", "b", 200)], "No job has both"),
+        (
+            [("F", "a", 100), ("M", "a", 200), ("F", "b", 200), ("M", "b", 100)],
+            "2 groups have an impact ratio below 0.8",
+        ),
+        ([("F", "a", 100), ("M", "b", 200)], "No job has enough of both"),
     ],
 )
 def test_strata_that_cancel_or_never_meet_are_warned_of(rows, words):
@@ -209,7 +212,7 @@ def test_only_a_threshold_that_the_user_set_fails_the_command(cli, applicants):
     ]
 
 
-def test_a_page_hides_small_groups_and_rounds_the_count_that_would_give_one_away():
+def test_a_page_hides_small_groups_and_counts_them_with_the_largest():
     cells = [
         ("F", "Zoroastrian", 3),
         ("M", "Zoroastrian", 43),
@@ -222,8 +225,8 @@ def test_a_page_hides_small_groups_and_rounds_the_count_that_would_give_one_away
     )
     page = tabtrust.impact(table, groups=["sex", "faith"], count="n", selected="yes")._repr_html_()
     assert ">X<" not in page
-    assert ">43<" not in page
-    assert "~40" in page
+    assert ">46<" not in page
+    assert ">~307<" in page
 
 
 @pytest.mark.parametrize(
@@ -274,5 +277,5 @@ def test_a_tiny_group_can_be_barred_from_being_the_reference():
     counts = pl.DataFrame({"g": [*"abc"], "all": [4, 500, 400], "in": [4, 250, 180]})
     options = {"groups": "g", "count": "all", "selected": "in"}
     for least, ratios in (1, [0.5, 0.45, 1]), (100, [1, 0.9, 2]):
-        (table,) = tabtrust.impact(counts, min_reference=least, **options).tables
+        (table,) = tabtrust.impact(counts, min_reference=least, min_cell=1, **options).tables
         assert [row.ratio for row in table.rows] == ratios

@@ -223,6 +223,6 @@ def test_lists_of_values_blanks_and_rare_outcomes_are_read(labels, positive, rat
 @pytest.mark.parametrize("cell", ["1", "1.", "yes", "0", None])
 def test_a_second_count_of_the_label_changes_no_output_either(cell):
     table = labelled(["0", "1"], [0.975, 0.025], 900)
-    one = record(table, epsilon=8, positive=1, **READ)
+    one = record(table, epsilon=8, row_is_person=True, positive=1, **READ)
     assert sum(each.public["request"].columns == ("ill",) for each in one.calls) > 1
     assert any(map(distance, one.calls, replay(one, plus(table, ill=cell)).calls))

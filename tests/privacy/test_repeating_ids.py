@@ -171,6 +171,23 @@ def test_a_run_that_fails_during_the_check_is_charged_for_it(tmp_path, monkeypat
     assert read_ledger(tmp_path / "ledger").rho == pytest.approx(0.005 * 0.01488, rel=0.01)
 
 
+def test_a_stop_leaves_a_new_ledger_open_to_either_unit(tmp_path):
+    settings = {"ledger": tmp_path / "ledger"}
+    with pytest.raises(InputError, match=STOP):
+        synth(table(each=2), **settings)
+    account = synth(table(each=2), person="patient_id", **settings).account
+    assert (account.person, account.to_dict()["releases"]) == ("patient_id", 1)
+    assert account.epsilon == pytest.approx(1.002, abs=0.003)
+
+
+def test_a_private_repair_stops_too():
+    data = table(each=600).with_columns(sick=pl.col("diagnosis") > 0, score=0.5)
+    settings = {"label": "sick", "score": "score", "epsilon": 1}
+    with pytest.raises(InputError, match=STOP):
+        tabtrust.calibrate(data, **settings)
+    assert tabtrust.calibrate(data, row_is_person=True, **settings).receipt.person is None
+
+
 def test_a_run_over_the_cap_is_refused_before_any_count(tmp_path, monkeypatch):
     monkeypatch.delattr("tabtrust.privacy.noise.add_gaussian")
     with pytest.raises(tabtrust.BudgetError):

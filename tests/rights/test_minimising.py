@@ -160,7 +160,6 @@ def test_a_loss_that_cannot_be_met_exits_with_1(cli, rng):
         ("--hierarchy list.json", "maps columns to groups"),
         ("--hierarchy twice.json", "under both 'A' and 'B'"),
         ("--hierarchy typo.json", "names none of its values"),
-        ("--label age --positive 30", "20 people of each outcome"),
     ],
 )
 def test_bad_input_gets_its_cause(options, cause, refused):
@@ -198,3 +197,8 @@ def test_a_protected_column_is_not_let_in_by_calling_it_sensitive(rng):
     assert tabtrust.minimize(table, label="yes", sensitive="disability").model.columns == ["x"]
     asked = tabtrust.minimize(table, label="yes", features=["x", "disability"])
     assert asked.model.columns == ["x", "disability"]
+
+
+def test_a_rare_outcome_is_refused():
+    with pytest.raises(tabtrust.InputError, match="20 people of each outcome"):
+        tabtrust.minimize(planted(200), label="age", positive=30)

@@ -12,6 +12,7 @@ from tabtrust.calibration.listed import Definition
 from tabtrust.calibration.repair import METHODS, Repair, probabilities
 from tabtrust.errors import InputError
 from tabtrust.fairness import outcomes
+from tabtrust.fairness.direction import Directions, Favourable, Variable
 from tabtrust.fairness.features import FeatureChoice, why_barred
 from tabtrust.fairness.grouping import MOST_NUMBERS
 from tabtrust.fairness.outcomes import Classes, Weights, YesNo
@@ -97,7 +98,10 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A table as read for a method. `left_out` rows lack a label, a score or a weight."""
+    """A table as read for a method. `left_out` rows lack a label, a score or a weight.
+
+    `favourable` is high if the outcome is good for the person.
+    """
 
     method: Method
     examples: Examples
@@ -107,6 +111,7 @@ class Task:
     weighted: bool
     left_out: int
     choice: FeatureChoice
+    favourable: str
 
     @classmethod
     def read(
@@ -124,6 +129,7 @@ class Task:
         positive: Any = None,
         weight: Any = None,
         cuts: Mapping[str, Sequence[Any]] | None = None,
+        favourable: Favourable = "label=yes",
     ) -> "Task":
         """The roles are as `calibrate` takes them."""
         if label is None:
@@ -186,6 +192,10 @@ class Task:
         )
         examples = whole[kept] if len(kept) < len(rows) or weights.sampled else whole
         needed = dict(predicates or {}) if method.lists_groups else {}
+        variables = {
+            "label": Variable.of_answers(roles["label"], outcome),
+            "score": Variable.of_score(roles.get("score", ""), scores),
+        }
         return cls(
             method,
             examples,
@@ -195,6 +205,7 @@ class Task:
             weights.sampled,
             len(rows) - len(kept),
             choice,
+            Directions.of(variables, weights, favourable).end("label"),
         )
 
     def fit(self, examples: Examples | None = None) -> Repair:

@@ -10,6 +10,7 @@ from tabtrust.calibration.repair import Repair
 from tabtrust.calibration.results import Calibration, PrivateCalibration
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness import grouping, outcomes
+from tabtrust.fairness.direction import Favourable, declared_signs
 from tabtrust.fairness.features import why_barred
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among
@@ -17,6 +18,7 @@ from tabtrust.privacy.budget import DEFAULT_DELTA, Budget
 from tabtrust.privacy.curator import Curator, check_unit
 from tabtrust.privacy.ledger import Ledger, ledger_at
 from tabtrust.privacy.receipt import Receipt
+from tabtrust.privacy.unit import check_and_charge
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.report.words import listed
 from tabtrust.table.bands import require_few_columns
@@ -53,9 +55,10 @@ def calibrate(
     schema: FilePath | Mapping[str, Any] | None = None,
     person: str | None = None,
     rows_per_person: int = 1,
+    row_is_person: bool = False,
     ledger: FilePath | Ledger | None = None,
     cutoff: float = 0.5,
-    favourable: str = "high",
+    favourable: Favourable = None,
     min_cell: int = SMALLEST_CELL,
     layout: Layout | None = None,
 ) -> Calibration | PrivateCalibration:
@@ -96,12 +99,13 @@ def calibrate(
             "cuts": cuts,
         }
         unit = {"person": person, "rows_per_person": rows_per_person, "ledger": ledger}
+        unit["row_is_person"] = row_is_person
         return _privately(data, chosen, epsilon, delta, schema, layout, **roles, **unit)
     if (schema, person, ledger, rows_per_person) != (None, None, None, 1):
         raise InputError(
             "--schema, --person and --ledger are for a private repair. Give --epsilon too."
         )
-    outcomes.require_end(favourable)
+    declared_signs(favourable)
     require_whole("--min-cell", min_cell, 1, 10**6)
     if not isinstance(cutoff, int | float) or not 0 <= cutoff <= 1:
         raise InputError(f"--cutoff must be from 0 to 1, not {cutoff!r}.")
@@ -119,9 +123,10 @@ def calibrate(
         positive=positive,
         weight=weight,
         cuts=cuts,
+        favourable=favourable,
     )
     return Calibration(
-        task.fit(), task, cutoff, favourable, min_cell, records.subtitle(), paths_among(data)
+        task.fit(), task, cutoff, task.favourable, min_cell, records.subtitle(), paths_among(data)
     )
 
 
@@ -154,23 +159,24 @@ def _privately(
     if len(set(used)) < len(used):
         raise InputError("A column has two roles. Give each of them a column of its own.")
     method.require_allowed([name for name in groups if why_barred(name)])
-    check_unit(person, given["rows_per_person"])
+    check_unit(person, given["rows_per_person"], given["row_is_person"])
     for name in given["cuts"] or {}:
         require_column(name, groups, "--cut")
     cuts = {
         name: grouping.read_cuts(name, False, values)
         for name, values in (given["cuts"] or {}).items()
     }
-    public = private.public_groups(
-        groups, load_schema(schema, source.names), cuts, source.conventions
-    )
+    declared = load_schema(schema, source.names, person)
+    for name in (each for each in groups if each not in cuts):
+        declared.require_published(name, "--groups")
+    public = private.public_groups(groups, declared, cuts, source.conventions)
     private.check_size(public.values(), method.definition)
     budget = Budget(epsilon, delta, discovers_values=len(public) < len(groups))
     kinds = LabelKinds(label, tuple(map(spell, outcomes.as_list(given["positive"]))))
 
     curator = Curator(source.parts(), budget, person, int(given["rows_per_person"]))
     book = ledger_at(given["ledger"])
-    account = book.charge(budget, person) if book else None
+    account = check_and_charge(curator, declared, person, given["row_is_person"], book)
     correction, checks = private.fit(curator, kinds, score, groups, public, method.definition)
     receipt = Receipt.of(budget, person, curator.rows_per_person)
     model = Repair(method.name, score, groups, correction, receipt=receipt)

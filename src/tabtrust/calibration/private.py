@@ -20,11 +20,10 @@ from tabtrust.calibration.readable import LEVELS, LabelKinds, ScoreCoder, folded
 from tabtrust.counting.cells import Coder
 from tabtrust.counting.domain import Domain
 from tabtrust.errors import InputError
-from tabtrust.fairness.outcomes import NO, YES
+from tabtrust.fairness.values import NO, YES, missing_labels
 from tabtrust.privacy.curator import Curator, Residuals
 from tabtrust.table.bands import describe
 from tabtrust.table.conventions import Conventions
-from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Numbers
 from tabtrust.table.schema import Schema
 
@@ -64,7 +63,7 @@ class LabelCoder:
             .fill_null(False)
             .to_numpy()
         )
-        no = own.is_not_null() & ~texts.is_in(MISSING_WORDS) if self.positive else own.is_in([*NO])
+        no = own.is_not_null() & ~missing_labels(texts) if self.positive else own.is_in([*NO])
         return np.select([yes, no.fill_null(False).to_numpy()], [1, 0], 2)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
-from tabtrust.fairness.outcomes import NO, YES
+from tabtrust.fairness.values import NO, YES, missing_labels, skeletons
 from tabtrust.privacy.curator import Curator
 from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.notation import Numbers
@@ -45,11 +45,11 @@ class LabelKinds:
         if self.positive:
             ways = [_among(own, [each]) for each in self.wanted]
             same = YES if YES.intersection(self.wanted) else []
-            near = _loosely(pl.Series([*self.wanted, *same]))
-            no = ~_among(_loosely(own), near.to_list())
+            near = skeletons(pl.Series([*self.wanted, *same]))
+            no = ~_among(skeletons(own), near.to_list())
         else:
             ways, no = [_among(own, [*YES])], _among(own, [*NO])
-        blank = texts.is_in(["", *MISSING_WORDS]).fill_null(True).to_numpy()
+        blank = ((texts == "") | missing_labels(texts)).fill_null(True).to_numpy()
         return np.select([*ways, blank, no], [*range(3, 3 + len(ways)), 0, 2], 1)
 
     @property
@@ -163,9 +163,3 @@ def _among(texts: pl.Series, values: list[str]) -> Flags:
 def folded(texts: pl.Series) -> pl.Series:
     """So that Yes is yes, and 1.0 is 1."""
     return texts.str.to_lowercase().str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
-
-
-def _loosely(texts: pl.Series) -> pl.Series:
-    """Without what seldom changes a meaning. Signs such as < and - stay."""
-    joined = texts.str.replace_all(r"(\p{L})-(\p{L})", "${1}${2}")
-    return joined.str.replace_all(r"""[\s_'"]|[.,;:!]+\s*$""", "")

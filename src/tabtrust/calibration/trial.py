@@ -1,7 +1,7 @@
 """Before and after, on a quarter of the rows, with a repair that was fitted on the others."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.result import Audit
 from tabtrust.fairness.impact.job import impact
 from tabtrust.fairness.impact.result import Impact
+from tabtrust.fairness.suppression import estimate_to_step, step_for
 from tabtrust.proportions import LEVEL, Z95, Estimate, critical_value
 from tabtrust.table.bands import Bands
 
@@ -42,9 +43,13 @@ class Change:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """The first of the `changes` is everyone's. Each pair is before and after."""
+    """The first of the `changes` is everyone's. Each pair is before and after.
+
+    A report shows those that are `published`.
+    """
 
     changes: tuple[Change, ...]
+    published: tuple[Change, ...]
     audits: tuple[Audit, Audit]
     impacts: tuple[Impact, Impact] | None
 
@@ -67,25 +72,63 @@ class Trial:
         shared: dict[str, Any] = {
             "weight": weight,
             "cutoff": cutoff,
-            "favourable": favourable,
             "min_cell": min_cell,
         }
         # The groups go in by name, so that ranges of numbers are cut once for all of these.
         families = [{each.column.name: _names(each) for each in family} for family in held.families]
+        # A score that runs backwards is shown as it is, since the repair is given it as it is.
+        alike = {"score": favourable, "label": favourable}
         audits = [
             [
-                audit(label=held.label, score=each, groups=family, search=False, **shared)
+                audit(
+                    label=held.label,
+                    score=each,
+                    groups=family,
+                    search=False,
+                    favourable=alike,
+                    **shared,
+                )
                 for each in scores
             ]
             for family in families
         ]
         changes = _changes(held, scores, audits)
         impacts = [
-            impact(groups=families[0], score=each, **shared) for each in scores if families[0]
+            impact(groups=families[0], score=each, favourable=favourable, **shared)
+            for each in scores
+            if families[0]
         ]
         return cls(
-            changes, (audits[0][0], audits[0][1]), (impacts[0], impacts[1]) if impacts else None
+            changes,
+            _published(changes, audits, min_cell),
+            (audits[0][0], audits[0][1]),
+            (impacts[0], impacts[1]) if impacts else None,
         )
+
+
+def _published(
+    changes: tuple[Change, ...], audits: list[list[Audit]], min_cell: int
+) -> tuple[Change, ...]:
+    before, after = (
+        {
+            (table.columns, row.group): row
+            for pair in audits
+            for table in pair[side].published.tables
+            for row in table.rows
+        }
+        for side in (0, 1)
+    )
+    found = [changes[0]]
+    for each in changes[1:]:
+        old, new = (side.get((each.columns, each.group)) for side in (before, after))
+        if old is not None and new is not None:
+            loss = (
+                estimate_to_step(each.loss, step_for(old.count, min_cell))
+                if old.approximate
+                else each.loss
+            )
+            found.append(replace(each, count=old.count, before=old, after=new, loss=loss))
+    return tuple(found)
 
 
 def _names(bands: Bands) -> pl.Series:
@@ -111,7 +154,7 @@ def _changes(
     for family in held.families:
         tables += [
             (each.columns, each.values, each.groups().rows[0])
-            for each in grouping.intersections(family)
+            for each in grouping.intersections([*map(grouping.with_missing, family)])
         ]
     moves = scores[1] - scores[0]
     harm = losses(held.label, log_odds(scores[1])) - losses(held.label, log_odds(scores[0]))

@@ -8,8 +8,9 @@ from tabtrust.calibration.repair import Repair
 from tabtrust.calibration.trial import Change, Trial
 from tabtrust.fairness.audit.findings import points
 from tabtrust.fairness.audit.pages import calibration_chart
-from tabtrust.fairness.grouping import Veil
+from tabtrust.fairness.grouping import largest
 from tabtrust.fairness.impact.rates import Rate
+from tabtrust.fairness.suppression import marked, table_note
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
@@ -44,7 +45,7 @@ _METHODS = {
 }
 
 
-def findings(model: Repair, task: Task, trial: Trial | None, smallest: int) -> list[Finding]:
+def findings(model: Repair, task: Task, trial: Trial | None) -> list[Finding]:
     """Whether it helped, whom, whom not, and what it reads."""
     text = f"Fitted on {counted(len(task.examples), 'row')}, to predict that {task.outcome}."
     text += f" Left out, for a missing value or a weight of 0: {task.left_out:,}." * bool(
@@ -67,21 +68,21 @@ def findings(model: Repair, task: Task, trial: Trial | None, smallest: int) -> l
         found += [
             _overall(trial.changes[0]),
             *_cautions(model, task, trial),
-            *_groups(trial, smallest),
+            *_groups(trial),
             *_ratios(trial),
         ]
     return [*found, model.reading(), *task.choice.findings(model.reads)]
 
 
-def digest(trial: Trial, smallest: int) -> list[Finding | Table]:
+def digest(trial: Trial) -> list[Finding | Table]:
     """Everyone, and the groups of each single column."""
-    shown = [each for each in _shown(trial, smallest) if len(each.columns) < 2]
-    return [_table(trial, shown, smallest), Finding(_COLUMNS)]
+    shown = [each for each in _shown(trial) if len(each.columns) < 2]
+    return [_table(shown), Finding(_COLUMNS)]
 
 
 def sections(trial: Trial, smallest: int) -> list[Section]:
     """Charts, then tables."""
-    shown = _shown(trial, smallest)
+    shown = _shown(trial)
     intervals = [
         Interval(_name(each), each.loss.value, each.loss.low, each.loss.high, each.worse)
         for each in shown[:_MOST_ROWS]
@@ -93,10 +94,10 @@ def sections(trial: Trial, smallest: int) -> list[Section]:
     )
     curves: list[Part] = [
         chart
-        for at, table in enumerate(trial.audits[0].tables or [None])
+        for at, table in enumerate(trial.audits[0].published.tables or [None])
         if table is None or len(table.columns) == 1
         for side, result in zip(("before", "after"), trial.audits, strict=True)
-        if (chart := calibration_chart(result, table and result.tables[at], f", {side}"))
+        if (chart := calibration_chart(result, table and result.published.tables[at], f", {side}"))
     ]
     diagonal = Finding("For the largest groups. On the diagonal, a score means what it says.")
     note = Finding(f"On the held-out rows. {_COLUMNS}")
@@ -105,9 +106,7 @@ def sections(trial: Trial, smallest: int) -> list[Section]:
         if intervals
         else None,
         Section("Calibration", [diagonal, *curves]) if curves else None,
-        Section(
-            "Each group", [note, _table(trial, shown, smallest), *_omitted(trial, shown, smallest)]
-        ),
+        Section("Each group", [note, _table(shown), *_omitted(trial, shown, smallest)]),
         _impact_section(trial),
     ]
     return [each for each in found if each is not None]
@@ -137,24 +136,15 @@ def _name(change: Change) -> str:
     return describe(change.columns, change.group) or "everyone"
 
 
-def _veils(trial: Trial, smallest: int) -> Iterator[tuple[Veil, list[Change]]]:
-    for _, changes in groupby(trial.changes, key=lambda each: each.columns):
-        rows = list(changes)
-        yield Veil(rows, smallest), rows
-
-
-def _shown(trial: Trial, smallest: int) -> list[Change]:
-    return [
-        each for veil, rows in _veils(trial, smallest) for each in veil.largest(rows, _MOST_ROWS)
-    ]
+def _shown(trial: Trial) -> list[Change]:
+    tables = groupby(trial.published, key=lambda each: each.columns)
+    return [each for _, rows in tables for each in largest([*rows], _MOST_ROWS)]
 
 
 def _omitted(trial: Trial, shown: Sequence[Change], smallest: int) -> list[Finding]:
-    text = (
-        f"Not shown: {counted(len(trial.changes) - len(shown), 'group')} with under {smallest} "
-        f"held-out people, or past the {_MOST_ROWS} largest of a kind. The JSON has them all."
-    )
-    return [Finding(text)] if len(shown) < len(trial.changes) else []
+    hidden, omitted = len(trial.changes) - len(trial.published), len(trial.published) - len(shown)
+    approximate = any(each.before.approximate for each in shown)
+    return table_note(smallest, hidden, approximate, omitted, "--json has every group exactly.")
 
 
 def _overall(everyone: Change) -> Finding:
@@ -198,9 +188,15 @@ def _cautions(model: Repair, task: Task, trial: Trial) -> Iterator[Finding]:
             )
 
 
-def _groups(trial: Trial, smallest: int) -> Iterator[Finding]:
-    shown = _shown(trial, smallest)[1:]
-    if large := [each for each in shown if each.count >= _LARGE]:
+def _groups(trial: Trial) -> Iterator[Finding]:
+    shown = _shown(trial)[1:]
+    if large := [
+        each
+        for each in shown
+        if each.count >= _LARGE
+        and each.after.metrics["bias"].defined
+        and each.before.metrics["bias"].defined
+    ]:
         old = max(large, key=lambda each: abs(each.before.metrics["bias"].value))
         new = max(large, key=lambda each: abs(each.after.metrics["bias"].value))
         moved = max(large, key=lambda each: abs(each.shift))
@@ -226,13 +222,10 @@ def _groups(trial: Trial, smallest: int) -> Iterator[Finding]:
 def _pairs(trial: Trial) -> Iterator[tuple[tuple[str, ...], Rate, Rate]]:
     if trial.impacts is not None:
         before, after = trial.impacts
-        for old, new in zip(before.tables, after.tables, strict=True):
-            shown = before.veil(old).largest(old.rows, _MOST_ROWS)
-            yield from (
-                (old.columns, *pair)
-                for pair in zip(old.rows, new.rows, strict=True)
-                if pair[0] in shown
-            )
+        for old, new in zip(before.published, after.published, strict=True):
+            later = {row.group: row for row in new.rows}
+            shown = (row for row in largest(old.rows, _MOST_ROWS) if row.group in later)
+            yield from ((old.columns, row, later[row.group]) for row in shown)
 
 
 def _ratio(row: Rate) -> str:
@@ -265,14 +258,22 @@ def _ratios(trial: Trial) -> Iterator[Finding]:
     )
 
 
-def _table(trial: Trial, changes: Sequence[Change], smallest: int) -> Table:
-    veils = {rows[0].columns: veil for veil, rows in _veils(trial, smallest)}
+def _table(changes: Sequence[Change]) -> Table:
+    def cells(change: Change, metric: str, spelling: str) -> Iterator[str]:
+        for side in (change.before, change.after):
+            figure = side.metrics[metric]
+            yield (
+                marked(f"{figure.value:{spelling}}", side.approximate)
+                if figure.defined
+                else "hidden"
+            )
+
     rows = [
         [
             _name(each) + " (worse)" * each.worse,
-            veils[each.columns].spelt(each.count),
-            *(f"{side.metrics['bias'].value:+z.1%}" for side in (each.before, each.after)),
-            *(f"{side.metrics['log_loss'].value:.3f}" for side in (each.before, each.after)),
+            marked(f"{each.count:,}", each.before.approximate),
+            *cells(each, "bias", "+z.1%"),
+            *cells(each, "log_loss", ".3f"),
             f"{each.shift:+z.1%}",
             f"{each.movement:.1%}",
         ]
@@ -295,7 +296,7 @@ def _impact_section(trial: Trial) -> Section | None:
     rows = [
         [
             describe(columns, old.group),
-            *(percent(each.rate or 0) for each in (old, new)),
+            *(marked(percent(each.rate or 0), each.approximate) for each in (old, new)),
             _ratio(old),
             _ratio(new),
         ]

@@ -17,7 +17,7 @@ def audit(
     groups: options.Groups = None,
     positive: options.Positive = None,
     cutoff: options.Cutoff = None,
-    favourable: options.Favourable = "high",
+    favourable: options.Favourable = None,
     count: options.Count = None,
     weight: options.Weight = None,
     cut: options.Cut = None,

@@ -58,13 +58,16 @@ def calibrate(
     ] = None,
     person: options.Person = None,
     rows_per_person: options.RowsPerPerson = 1,
+    row_is_person: Annotated[
+        bool, Option("--row-is-person", help="Each row is another person, even if an id repeats.")
+    ] = False,
     ledger: options.LedgerFile = None,
     ledger_cap: options.LedgerCap = None,
     ledger_delta: options.LedgerDelta = None,
     cutoff: Annotated[
         float, Option(metavar="P", help="Where the report's impact ratios cut the score.")
     ] = 0.5,
-    favourable: options.Favourable = "high",
+    favourable: options.Favourable = None,
     min_cell: options.MinCell = SMALLEST_CELL,
     layout: options.Layout = None,
     report: options.Report = None,
@@ -99,6 +102,7 @@ def calibrate(
             schema=schema,
             person=person,
             rows_per_person=rows_per_person,
+            row_is_person=row_is_person,
             ledger=options.ledger(ledger, ledger_cap, ledger_delta),
             cutoff=cutoff,
             favourable=favourable,

@@ -17,7 +17,7 @@ def evaluate(
     groups: options.Groups = None,
     outcome: options.Outcome = None,
     positive: options.Positive = None,
-    favourable: options.Favourable = "high",
+    favourable: options.Favourable = None,
     cutoff: options.Cutoff = None,
     cut: options.Cut = None,
     holdout: options.Holdout = None,

@@ -8,6 +8,7 @@ from typer import Option
 import tabtrust
 from tabtrust.cli import display, options
 from tabtrust.cli.apply import AllowDrift
+from tabtrust.report.content import SMALLEST_CELL
 
 
 def explain(
@@ -36,6 +37,7 @@ def explain(
     ] = None,
     reasons: Annotated[int, Option(metavar="N", help="The most reasons to give each person.")] = 4,
     allow_drift: AllowDrift = False,
+    min_cell: options.MinCell = SMALLEST_CELL,
     layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
@@ -53,6 +55,7 @@ def explain(
         prohibited=options.names(prohibited),
         reasons=reasons,
         allow_drift=allow_drift,
+        min_cell=min_cell,
         layout=layout,
     )
     result.write(output, report=report)

@@ -25,7 +25,7 @@ def impact(
         Option(metavar="VALUE", help="A decision that is neither yes nor no, such as Withdrawn."),
     ] = None,
     cutoff: options.Cutoff = None,
-    favourable: options.Favourable = "high",
+    favourable: options.Favourable = None,
     each_class: Annotated[
         bool, Option("--each-class", help="Make tables for each value of the decision.")
     ] = False,
@@ -43,8 +43,9 @@ def impact(
         Option(metavar="[COL=]VALUE", help="Compare with this group, not with the highest."),
     ] = None,
     min_reference: Annotated[
-        int, Option(metavar="N", help="Never pick a group of fewer people as the highest.")
-    ] = 1,
+        int | None,
+        Option(metavar="N", help="Never pick a group of fewer people (30) as the highest."),
+    ] = None,
     threshold: Annotated[
         float | None,
         Option(metavar="R", help="Screen at this ratio, not 0.8, and exit 1 below it."),

@@ -7,6 +7,7 @@ from typer import Exit, Option
 
 import tabtrust
 from tabtrust.cli import display, options
+from tabtrust.report.content import SMALLEST_CELL
 
 
 def minimize(
@@ -37,6 +38,7 @@ def minimize(
     hierarchy: Annotated[
         Path | None, Option(metavar="FILE.json", help="Groups of values that are never told apart.")
     ] = None,
+    min_cell: options.MinCell = SMALLEST_CELL,
     layout: options.Layout = None,
     report: options.Report = None,
     as_json: options.Json = False,
@@ -65,6 +67,7 @@ def minimize(
             sensitive=options.names(sensitive),
             costs=costs,
             hierarchy=hierarchy,
+            min_cell=min_cell,
             layout=layout,
             progress=progress,
         )

@@ -65,8 +65,12 @@ Positive = Annotated[
 ]
 Cutoff = Annotated[float | None, Option(metavar="X", help="A score of X or more is a yes.")]
 Favourable = Annotated[
-    str,
-    Option(metavar="high|low", help="Which end of the score or decision is good for the person."),
+    str | None,
+    Option(
+        metavar="high|low",
+        help="Which end of the score or decision is good for the person. To say of which, write "
+        "score=low, decision=yes or label=no.",
+    ),
 ]
 Count = Annotated[str | None, Option(metavar="COL", help="How many people each row stands for.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="A column of sampling weights.")]
@@ -126,7 +130,11 @@ def pairs(given: list[str] | None, option: str, example: str) -> dict[str, str]:
     """Options of the form KEY=VALUE."""
     if any("=" not in each for each in given or ()):
         raise tabtrust.InputError(f"{option} needs an equals sign, as in {option} {example}.")
-    return dict(each.rsplit("=", 1) for each in given or ())
+    found: dict[str, str] = {}
+    for key, value in (each.rsplit("=", 1) for each in given or ()):
+        if found.setdefault(key, value) != value:
+            raise tabtrust.InputError(f"{option} is given twice for {key!r}. Keep one of them.")
+    return found
 
 
 def cuts(given: list[str] | None) -> dict[str, list[str]] | None:

@@ -32,7 +32,7 @@ def synth(
     groups: options.Groups = None,
     outcome: options.Outcome = None,
     positive: options.Positive = None,
-    favourable: options.Favourable = "high",
+    favourable: options.Favourable = None,
     cutoff: options.Cutoff = None,
     cut: options.Cut = None,
     person: options.Person = None,

@@ -8,6 +8,8 @@ from typing import Any
 from tabtrust.evaluation.copying import Copying
 from tabtrust.evaluation.groups import wording as group_wording
 from tabtrust.evaluation.groups.comparison import TwinAudit
+from tabtrust.evaluation.groups.counts import Counts
+from tabtrust.evaluation.publishing import Publisher
 from tabtrust.evaluation.risk import wording as risk_wording
 from tabtrust.evaluation.risk.assessment import Assessment
 from tabtrust.evaluation.risk.doubts import SPLIT
@@ -16,6 +18,7 @@ from tabtrust.evaluation.streams import Streams
 from tabtrust.evaluation.tables import REAL, RELEASED, Scope, Tables
 from tabtrust.evaluation.usefulness import wording
 from tabtrust.evaluation.usefulness.measures import Usefulness, measure
+from tabtrust.fairness.direction import Favourable
 from tabtrust.fairness.questions import Roles
 from tabtrust.report.content import (
     SMALLEST_CELL,
@@ -98,7 +101,7 @@ def evaluate(
     groups: Sequence[str] = (),
     outcome: str | None = None,
     positive: Any = None,
-    favourable: str = "high",
+    favourable: Favourable = None,
     cutoff: float | None = None,
     cuts: Mapping[str, Sequence[Any]] | None = None,
     holdout: Any = None,
@@ -126,10 +129,15 @@ def evaluate(
     )
     predicted = None if target is None else tables.column(target, "--target")
     groupings, share = tables.groupings(groups, cuts), 1 if holdout is None else 0.5
-    audit = None if roles is None else TwinAudit.of(tables, roles, groupings[-1])
+    audit = None
+    if roles is None:
+        publisher = Publisher.of(tables, groupings[-1] if groupings else ())
+    else:
+        counts = Counts.of(tables, roles, groupings[-1])
+        audit, publisher = TwinAudit.of(counts, roles), counts.publisher
     streams = Streams.of(tables) if tables.parts else None
     usefulness = measure(
-        tables, streams, predicted, groupings, lambda stage, done: progress(stage, done * share)
+        publisher, streams, predicted, groupings, lambda stage, done: progress(stage, done * share)
     )
     risk = None
     if holdout is not None:

@@ -12,7 +12,7 @@ import numpy as np
 import tabtrust
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError, column_names, require_column, require_whole
-from tabtrust.fairness.grouping import given_cuts
+from tabtrust.fairness.grouping import given_cuts, require_one_spelling, with_missing
 from tabtrust.files import digest_of, paths_among
 from tabtrust.kernels import in_threads
 from tabtrust.parts import Parts
@@ -89,7 +89,7 @@ class Scope:
         ]
         hidden = (
             f"Values and cells of fewer than {self.smallest_cell} people are hidden, and the "
-            "shares beside them are rounded."
+            "figures beside them are off by a few people, so that they cannot be worked out."
             if self.smallest_cell > 1
             else "Small cells are shown, on request."
         )
@@ -193,6 +193,10 @@ class Tables:
         columns = [self.column(name, "--groups") for name in names]
         given = given_cuts(columns, cuts)
         bands = [self.bands(each, _MOST_BANDS, given.get(each.name)) for each in columns]
+        for each in columns:
+            held = each.counts[REAL, len(each.numbers) : -1] >= self.scope.smallest_cell
+            require_one_spelling(each.name, each.labels.filter(held))
+        bands = [*map(with_missing, bands)]
         return [[each] for each in bands] + ([bands] if len(bands) > 1 else [])
 
 

@@ -17,10 +17,11 @@ from tabtrust.evidence.release_origin import Origin, filled, origin_of
 from tabtrust.fairness import outcomes
 from tabtrust.fairness.audit.job import audit
 from tabtrust.fairness.audit.result import Audit
+from tabtrust.fairness.direction import Directions, Variable, unclear
 from tabtrust.fairness.impact.job import impact
 from tabtrust.fairness.impact.nyc import NYC
 from tabtrust.fairness.impact.result import Impact
-from tabtrust.fairness.outcomes import Classes, YesNo
+from tabtrust.fairness.outcomes import Classes, Weights, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import digest_of, require_file
 from tabtrust.models import load_model
@@ -38,6 +39,7 @@ from tabtrust.table.source import Source
 
 JOBS = {
     "quality": "Examining the data",
+    "directions": "Examining the data",
     "impact": "Comparing selection rates",
     "nyc": "Making the NYC tables",
     "reasons": "Ranking reasons",
@@ -88,6 +90,27 @@ class Examination:
             return Quality.of(self._data, rows, learnt)
 
     @cached_property
+    def directions(self) -> Directions:
+        """Settled once, from all three columns, so that no two jobs can disagree."""
+        data, rows = self._data, self._rows
+        with self._under("data"):
+            variables = {}
+            if data.score is not None:
+                scores = outcomes.amounts(rows, data.score, "score")
+                variables["score"] = Variable.of_score(data.score, scores)
+            for role in ("decision", "label"):
+                for column in self._classes(rows, role):
+                    dropped = column.matches(self.project.impact.leave_out or ())
+                    answers = YesNo.of(column.without(dropped), role, column.matches(data.positive))
+                    variables[role] = Variable.of_answers(column.name, answers)
+            weights = Weights.read(rows, data.count, data.weight)
+            directions = Directions.of(variables, weights, data.favourable)
+            if directions.doubts:
+                # A threshold may not pass on a reading that is in doubt.
+                raise unclear(variables, directions.doubts[0])
+            return directions
+
+    @cached_property
     def impact(self) -> Impact | None:
         """Impact ratios, screened at the project's own threshold if it has one."""
         if not self._data.decides:
@@ -97,7 +120,7 @@ class Examination:
             "impact",
             groups=data.groups,
             reference=keys.reference,
-            min_reference=self.project.thresholds.groups_of_at_least or 1,
+            min_reference=self.project.thresholds.groups_of_at_least,
             cuts=data.cut,
             weight=data.weight,
         )
@@ -165,6 +188,7 @@ class Examination:
                 sensitive=data.groups if keys.sensitive is None else keys.sensitive,
                 max_loss=keys.max_loss,
                 metric=keys.metric,
+                min_cell=data.min_cell,
                 layout=data.layout,
             )
 
@@ -189,9 +213,10 @@ class Examination:
                 keys.model,
                 data.file,
                 cutoff=cutoff,
-                favourable=data.favourable,
+                favourable=self._favourable("score"),
                 method=keys.method,
                 prohibited=keys.prohibited,
+                min_cell=data.min_cell,
                 layout=data.layout,
             )
 
@@ -359,7 +384,7 @@ class Examination:
                 score=data.score,
                 positive=positive,
                 cutoff=data.cutoff,
-                favourable=data.favourable,
+                favourable=self._favourable("decision", "score"),
                 count=data.count,
                 strata=keys.strata,
                 leave_out=keys.leave_out,
@@ -373,12 +398,16 @@ class Examination:
     def _scoring(self, *roles: str) -> dict[str, Any]:
         """The options that an audit and a repair share. `roles` are their yes-or-no columns."""
         data = self._data
-        names = "label", "score", "groups", "features", "weight", "favourable", "min_cell", "layout"
+        names = "label", "score", "groups", "features", "weight", "min_cell", "layout"
         return {name: getattr(data, name) for name in names} | {
             "positive": self._positive(self._rows, *roles),
             "ignore": [*data.ignore, *filter(None, [data.id, data.decision])],
             "cuts": data.cut,
+            "favourable": self._favourable("score", *roles),
         }
+
+    def _favourable(self, *roles: str) -> dict[str, str]:
+        return {role: self.directions.end(role) for role in roles if role in self.directions.signs}
 
     def _under(self, section: str) -> AbstractContextManager[None]:
         return in_terms_of(self.project.path, section)

@@ -1,12 +1,16 @@
 """The figures that a dossier tracks from run to run, read off the jobs' results."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tabtrust.evidence.quality import ColumnQuality, Presence, PresenceTable
 from tabtrust.fairness.audit import parity
+from tabtrust.fairness.audit.metrics import GroupMetrics
+from tabtrust.fairness.audit.parity import GroupTable
 from tabtrust.fairness.audit.result import Audit
+from tabtrust.fairness.impact.rates import RateTable
 from tabtrust.proportions import Z95, Estimate, wilson
 from tabtrust.report.words import counted, listed
 from tabtrust.table.bands import describe
@@ -19,7 +23,7 @@ if TYPE_CHECKING:
 class Figure:
     """The worst `value` that may be shown, and `where` it is.
 
-    `hidden` values are of small cells: they are judged, and never written. `lacks` says why the
+    Where hidden people move it, the true value is within the `bounds`. `lacks` says why the
     figure is not whole, and `fault` why it misses any threshold. `interval` is that of the worst
     group, and `span` allows for another group being the worst in another sample.
     """
@@ -27,7 +31,7 @@ class Figure:
     value: float | None = None
     interval: tuple[float, float] | None = None
     where: str = ""
-    hidden: tuple[float, ...] = ()
+    bounds: tuple[float, float] | None = None
     left_out: int = 0
     lacks: str = ""
     fault: str = ""
@@ -36,13 +40,13 @@ class Figure:
     @property
     def exists(self) -> bool:
         """Whether anything was measured."""
-        return self.value is not None or bool(self.hidden)
+        return self.value is not None or self.bounds is not None
 
 
 class _Candidate(NamedTuple):
     estimate: Estimate
     where: str
-    hidden: bool = False
+    bounds: tuple[float, float] | None = None
     steady: bool = True
 
 
@@ -53,16 +57,22 @@ _NO_PROBABILITY = Figure(lacks="It needs a label, and a score from 0 to 1, under
 
 
 def impact_ratio(exam: "Examination") -> Figure:
-    """As with `impact --threshold`, groups of any size count unless the project says otherwise."""
+    """The lowest of any group that may be shown, pooled or in a stratum."""
     if exam.impact is None:
         return _NO_DECISION
 
-    def ratio(row: Any) -> Estimate | None:
-        if row.reference or not row.count:
-            return None
-        return Estimate() if row.z is None else Estimate(row.ratio, *row.ratio_interval)
+    def rows(table: RateTable) -> Iterator[tuple[int, _Candidate]]:
+        for stratum, own in table.judged():
+            place = f", in {exam.project.impact.strata} {stratum}" * (stratum is not None)
+            for row in own:
+                if row.count and not row.reference:
+                    ratio = Estimate()
+                    if row.ratio is not None and row.ratio_interval is not None:
+                        ratio = Estimate(row.ratio, *row.ratio_interval)
+                    where = describe(table.columns, row.group) + place
+                    yield row.count, _Candidate(ratio, where, row.ratio_bounds)
 
-    return _over_groups(exam, exam.impact.tables, ratio, min, smallest=1)
+    return _over_groups(exam, exam.impact.published, rows, min)
 
 
 def auc(exam: "Examination") -> Figure:
@@ -83,7 +93,7 @@ def group_auc(exam: "Examination") -> Figure:
     """The lowest of any group."""
     if exam.audit is None or exam.audit.reading.score is None:
         return _NO_SCORE
-    return _over_groups(exam, exam.audit.tables, lambda row: row.metrics["auc"], min)
+    return _of_scores(exam, exam.audit, lambda row: row.metrics["auc"], min)
 
 
 def bias(exam: "Examination") -> Figure:
@@ -91,12 +101,12 @@ def bias(exam: "Examination") -> Figure:
     if exam.audit is None or not exam.audit.reading.is_probability:
         return _NO_PROBABILITY
 
-    def size(row: Any) -> Estimate:
+    def size(row: GroupMetrics) -> Estimate:
         own = row.metrics["bias"]
         low, high = sorted(map(abs, (own.low, own.high)))
         return Estimate(abs(own.value), 0.0 if own.low < 0 < own.high else low, high)
 
-    return _over_groups(exam, exam.audit.tables, size, max)
+    return _of_scores(exam, exam.audit, size, max)
 
 
 def gap(name: str) -> Callable[["Examination"], Figure]:
@@ -105,13 +115,17 @@ def gap(name: str) -> Callable[["Examination"], Figure]:
     def figure(exam: "Examination") -> Figure:
         if (audit := _of_decisions(exam)) is None:
             return _NO_ERRORS
-        tables, smallest = _covered(exam, audit.tables), _smallest(exam)
+        tables, smallest = _covered(exam, audit.published.tables), _smallest(exam)
         gaps = [parity.gaps(each.rows, smallest, True).get(name, Estimate()) for each in tables]
         found = [
-            _Candidate(estimate, f"by {' and '.join(table.columns)}")
+            _Candidate(
+                estimate,
+                f"by {' and '.join(table.columns)}",
+                parity.gap_bounds(table.rows, smallest, name),
+            )
             for table, estimate in zip(tables, gaps, strict=True)
         ]
-        unjudged = sum(
+        unjudged = sum(table.hidden for table in tables) + sum(
             row.count < smallest or not row.sizes[parity.GAPS[name]]
             for table in tables
             for row in table.rows
@@ -136,43 +150,48 @@ def wrong_subgroups(exam: "Examination") -> Figure:
 
 def missing_share(exam: "Examination") -> Figure:
     """The largest of any column that is used."""
-    quality, smallest = exam.quality, exam.project.data.min_cell
-    found = (
-        _Candidate(
-            wilson(each.missing / quality.people, quality.people),
-            each.name if each.missing else "",
-            0 < min(each.missing, quality.people - each.missing) < smallest,
+    people, few = exam.quality.people, exam.project.data.min_cell - 1
+
+    def candidate(column: ColumnQuality) -> _Candidate:
+        if 0 < column.missing <= few:
+            return _Candidate(Estimate(), "", (1 / people, few / people))
+        if 0 < people - column.missing <= few:
+            return _Candidate(Estimate(), "", (1 - few / people, 1 - 1 / people))
+        return _Candidate(
+            wilson(column.missing / people, people), column.name * bool(column.missing)
         )
-        for each in quality.columns
-    )
-    figure = replace(_worst(found, max), interval=None)
-    unseen = max(figure.hidden, default=0) > (figure.value or 0)
-    return Figure(hidden=figure.hidden) if unseen else figure
+
+    return replace(_worst(map(candidate, exam.quality.columns), max), interval=None)
 
 
 def group_size(exam: "Examination") -> Figure:
     """The smallest group, which `groups_of_at_least` does not excuse."""
     found = (
         _Candidate(
-            _count(row.persons),
+            _count(row.persons) if row.shown else Estimate(),
             describe(table.columns, row.group),
-            row.persons < exam.project.data.min_cell,
+            row.bounds and (row.bounds[0] * row.persons_each, row.bounds[1] * row.persons_each),
         )
         for table in _covered(exam, exam.quality.tables)
         for row in table.rows
     )
-    figure = replace(_worst(found, min), interval=None)
-    return Figure(hidden=figure.hidden) if figure.hidden else figure
+    return replace(_worst(found, min), interval=None)
 
 
 def representation(exam: "Examination") -> Figure:
     """The lowest of any group's share of the data over its share of the population."""
-    found = [
-        _Candidate(
-            Estimate(*(row.share / row.expected * each for each in _relative(row.count))),
+
+    def candidate(table: PresenceTable, row: Presence, expected: float) -> _Candidate:
+        each = (row.share / row.count if row.count else 1 / exam.quality.people) / expected
+        count = _count(row.count) if row.shown else Estimate()
+        return _Candidate(
+            Estimate(count.value * each, count.low * each, count.high * each),
             describe(table.columns, row.group),
-            row.count < exam.project.data.min_cell,
+            row.bounds and (row.bounds[0] * each, row.bounds[1] * each),
         )
+
+    found = [
+        candidate(table, row, row.expected)
         for table in exam.quality.tables
         for row in table.rows
         if row.expected
@@ -233,12 +252,6 @@ def _count(people: int) -> Estimate:
     return Estimate(people, middle - reach, middle + reach)
 
 
-def _relative(people: int) -> tuple[float, float, float]:
-    """A count and the ends of its interval, as multiples of it."""
-    own = _count(people)
-    return (1, own.low / people, own.high / people) if people else (1, math.nan, math.nan)
-
-
 def _steady(least: int) -> int:
     """The size from which a group would have `least` people in another sample too.
 
@@ -263,31 +276,42 @@ def _covered(exam: "Examination", tables: Sequence[Any]) -> list[Any]:
     ]
 
 
+def _of_scores(
+    exam: "Examination",
+    audit: Audit,
+    measure: Callable[[GroupMetrics], Estimate],
+    pick: Callable[..., Any],
+) -> Figure:
+    """These depend on scores, which no count gives away, so the exact figure decides."""
+    exact = {(table.columns, row.group): row for table in audit.tables for row in table.rows}
+
+    def rows(table: GroupTable) -> Iterator[tuple[int, _Candidate]]:
+        for row in table.rows:
+            true = measure(exact[table.columns, row.group])
+            bounds = (true.value, true.value) if row.approximate and true.defined else None
+            yield row.count, _Candidate(measure(row), describe(table.columns, row.group), bounds)
+
+    return _over_groups(exam, audit.published.tables, rows, pick)
+
+
 def _over_groups(
     exam: "Examination",
     tables: Sequence[Any],
-    measure: Callable[[Any], Estimate | None],
-    pick: Callable[..., _Candidate],
-    smallest: int | None = None,
+    rows: Callable[[Any], Iterable[tuple[int, _Candidate]]],
+    pick: Callable[..., Any],
 ) -> Figure:
-    """`measure` gives None for a row that needs no judging, and no value for one that defies it."""
-    least = exam.project.thresholds.groups_of_at_least or smallest or _smallest(exam)
-    found, blind, left_out = [], [], 0
+    """`rows` gives the size and the figure of each of a table's groups that needs judging."""
+    least, found, blind, left_out = _smallest(exam), [], [], 0
     for table in _covered(exam, tables):
-        measured = [(row, each) for row in table.rows if (each := measure(row)) is not None]
+        measured = [*rows(table)]
         judged = [
-            _Candidate(
-                each,
-                describe(table.columns, row.group),
-                row.count < exam.project.data.min_cell,
-                row.count >= _steady(_smallest(exam)),
-            )
-            for row, each in measured
-            if each.defined and row.count >= least
+            each._replace(steady=count >= _steady(least))
+            for count, each in measured
+            if (each.estimate.defined or each.bounds) and count >= least
         ]
         found += judged
         blind += [table] * (not judged)
-        left_out += len(measured) - len(judged)
+        left_out += table.hidden + len(measured) - len(judged)
     return replace(_worst(found, pick), left_out=left_out, lacks=_uncompared(blind))
 
 
@@ -297,14 +321,21 @@ def _uncompared(tables: Sequence[Any]) -> str:
     return f"Too few groups of {listed(names)} could be compared." * bool(names)
 
 
-def _worst(candidates: Iterable[_Candidate], pick: Callable[..., _Candidate]) -> Figure:
-    defined = [each for each in candidates if each.estimate.defined]
-    hidden = tuple(each.estimate.value for each in defined if each.hidden)
-    if not (shown := [each for each in defined if not each.hidden]):
-        return Figure(hidden=hidden)
-    estimate, where, *_ = pick(shown, key=lambda each: each.estimate.value)
+def _worst(candidates: Iterable[_Candidate], pick: Callable[..., Any]) -> Figure:
+    """A candidate with `bounds` and no estimate is of a small cell."""
+    candidates = [each for each in candidates if each.estimate.defined or each.bounds]
+    ends = [each.bounds or (each.estimate.value,) * 2 for each in candidates]
+    bounds = None
+    if any(each.bounds for each in candidates):
+        bounds = pick(low for low, _ in ends), pick(high for _, high in ends)
+    if not (shown := [each for each in candidates if each.estimate.defined]):
+        return Figure(bounds=bounds)
+    estimate, where, own, _ = pick(shown, key=lambda each: each.estimate.value)
+    if own is None and bounds and not bounds[0] <= estimate.value <= bounds[1]:
+        return Figure(bounds=bounds)
     interval = (estimate.low, estimate.high) if estimate.low <= estimate.high else None
-    return Figure(estimate.value, interval, where, hidden, span=interval and _span(shown, pick))
+    bounds = None if bounds == (estimate.value,) * 2 else bounds
+    return Figure(estimate.value, interval, where, bounds, span=interval and _span(shown, pick))
 
 
 def _span(shown: Sequence[_Candidate], pick: Callable[..., Any]) -> tuple[float, float]:

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 Status = Literal["met", "missed", "not measured"]
 _DIGITS = {"ratio": 3, "share": 1, "points": 1, "count": 0, "number": 2}
 _UNITS = {"share": "%", "points": " points"}
+_UNSETTLED = (
+    "That depends on people in cells too small to show. Set min_cell = 1 if the pages stay with "
+    "you; if the group in doubt is small, groups_of_at_least leaves it out."
+)
 
 
 @dataclass(frozen=True)
@@ -193,30 +197,35 @@ class Check:
     def is_plain(self) -> bool:
         """Whether the value alone explains the status."""
         return self.status == "met" or (
-            self.value is not None and is_beyond(self.key, self.value, self.limit)
+            self.status == "missed"
+            and self.value is not None
+            and is_beyond(self.key, self.value, self.limit)
         )
 
     @classmethod
     def of(cls, key: str, limit: float, figure: Figure) -> "Check":
-        """The estimate decides. Its interval only earns a remark."""
+        """The estimate decides, and its interval only earns a remark.
+
+        A status that hidden people could change would say something of them, so none is given.
+        """
         plainly = figure.value is not None and is_beyond(key, figure.value, limit)
-        unseen = sum(is_beyond(key, each, limit) for each in figure.hidden)
+        sides = (
+            {is_beyond(key, end, limit) for end in figure.bounds} if figure.bounds else {plainly}
+        )
         status: Status = "not measured"
-        if plainly or unseen or figure.fault:
+        if sides == {True} or figure.fault:
             status = "missed"
-        elif not figure.lacks and figure.exists:
+        elif sides == {False} and not figure.lacks and figure.exists:
             status = "met"
         close = len({is_beyond(key, end, limit) for end in figure.interval or ()}) > 1
         notes = (
             figure.fault,
             figure.lacks * (status != "missed"),
-            f"{'Also missed' if plainly else 'Missed'} in {counted(unseen, 'cell')} too small "
-            "to show." * bool(unseen),
+            _UNSETTLED * (len(sides) > 1),
+            "It is missed where the exact figure may not be shown."
+            * (sides == {True} and not plainly),
             "The interval spans the threshold." * close,
             f"{counted(figure.left_out, 'group')} not judged." * bool(figure.left_out),
         )
-        if unseen and not plainly and figure.value is not None:
-            rest = f"Among the others it is {MEASURES[key].spelt(figure.value, limit)}."
-            return cls(key, limit, status, None, None, "", (*filter(None, notes[:3]), rest))
         shown = figure.value, figure.interval, figure.where
         return cls(key, limit, status, *shown, tuple(filter(None, notes)))

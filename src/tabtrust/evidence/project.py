@@ -16,7 +16,8 @@ from tabtrust.evidence.keys import Cell, Reader, built, keys_of
 from tabtrust.evidence.measures import MEASURES
 from tabtrust.evidence.statements import STATEMENTS
 from tabtrust.evidence.tier import purposes
-from tabtrust.fairness.outcomes import require_end, require_lone_score
+from tabtrust.fairness.direction import declared_signs
+from tabtrust.fairness.outcomes import require_lone_score
 from tabtrust.files import FilePath, require_file
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.table.layout import Layout
@@ -64,7 +65,7 @@ class Data:
     decision: str | None = None
     positive: tuple[Cell, ...] = ()
     cutoff: float | None = None
-    favourable: str = "high"
+    favourable: dict[str, str] | str | None = None
     id: str | None = None
     count: str | None = None
     weight: str | None = None
@@ -79,7 +80,7 @@ class Data:
     def __post_init__(self) -> None:
         if not self.groups:
             raise InputError('[data] groups is empty. Name the columns, as in ["sex", "race"].')
-        require_end(self.favourable)
+        declared_signs(self.favourable)
         require_lone_score(self.cutoff, self.score, self.decision)
         require_whole("[data] min_cell", self.min_cell, 1, 10**6)
         for name, shares in self.population.items():
@@ -189,7 +190,7 @@ class EvaluateKeys:
     groups: Names = ()
     outcome: str | None = None
     positive: tuple[Cell, ...] | None = None
-    favourable: str = "high"
+    favourable: dict[str, str] | str | None = None
     cutoff: float | None = None
     cut: dict[str, tuple[Cell, ...]] | None = None
     person: str | None = None
@@ -308,6 +309,8 @@ def with_keys(text: str, section: str | None = None) -> str:
         )
         return next((f"[{name}] {key}" for name in homes), option[0])
 
+    text = re.sub(r"--favourable (\w+)=(\w+)", r'--favourable = { \1 = "\2" }', text)
+    text = re.sub(r"--min-cell (\d+)", r"--min-cell = \1", text)
     text = re.sub(r"--map '(.*?)=(\w+)'", r'[nyc] map = { "\1" = "\2" }', text)
     return re.sub(r"(?<![\w'-])--([a-z-]+)(?: (?:VALUE|COL|REASON)\b)?", as_key, text)
 

@@ -1,18 +1,19 @@
 """How complete the data is, and how well each group is represented in it (AI Act, Article 10)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from tabtrust.arrays import Floats, sums_by
+from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.fairness import grouping
 from tabtrust.fairness.outcomes import Weights
+from tabtrust.fairness.suppression import Published, Suppression, rescaled, step_for, to_step
 from tabtrust.kernels import in_threads
-from tabtrust.table.bands import Bands, Groups
+from tabtrust.table.bands import MISSING, Bands, Groups
 from tabtrust.table.coding import Coded
 from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.rows import Rows
@@ -41,19 +42,29 @@ class ColumnQuality:
 
 @dataclass(frozen=True)
 class Presence:
-    """One group. Its `share` is weighted, and `persons` is its `count` with each id taken once.
+    """One group, as a page may give it. Unless it is `shown`, it has few people or none.
 
-    In the other columns, `incomplete` people lack a value, and the share `blank` of cells do.
+    Its `share` is weighted, and each of its `count` rows is `persons_each` of a person with an id.
+    If hidden people move that count, the true one is within the `bounds`. In the other columns,
+    `incomplete` people lack a value, and the share `blank` of cells do. `in_training` is 0 where
+    the training table has few or none.
     """
 
     group: tuple[str, ...]
+    shown: bool
     count: int
-    share: float
-    incomplete: int
-    blank: float
-    in_training: int | None
-    expected: float | None
-    persons: int = 0
+    bounds: tuple[float, float] | None
+    share: float = 0.0
+    incomplete: int = 0
+    blank: float = 0.0
+    in_training: int | None = None
+    expected: float | None = None
+    persons_each: float = 1.0
+
+    @property
+    def persons(self) -> int:
+        """The count, with each id taken once."""
+        return round(self.count * self.persons_each)
 
 
 @dataclass(frozen=True)
@@ -111,22 +122,41 @@ class Quality:
             lacks += (each.ids[0] == each.missing) / len(others)
         identity = [columns[data.id]] if data.id else list(columns.values())
         repeated, seen = (None, None) if data.count else _repeats(identity, data.id is not None)
+        tables = _presence(
+            data,
+            [columns[name] for name in dict.fromkeys(data.groups)],
+            weights,
+            lacks,
+            learnt,
+            identity[0] if data.id and repeated else None,
+        )
+        gaps = (_column(each, weights.people, learnt, each.name == data.id) for each in used)
         return cls(
             people,
             None if learnt is None else round(learnt.sum()),
             repeated,
             seen,
             data.id is not None,
-            tuple(_column(each, weights.people, learnt, each.name == data.id) for each in used),
-            _presence(
-                data,
-                [columns[name] for name in dict.fromkeys(data.groups)],
-                weights,
-                lacks,
-                learnt,
-                identity[0] if data.id and repeated else None,
-            ),
+            tuple(_as_published(each, tables) for each in gaps),
+            tables,
         )
+
+
+def _as_published(column: ColumnQuality, tables: Sequence[PresenceTable]) -> ColumnQuality:
+    """In a column of groups the missing are a group, whose exact count could give another away."""
+    for table in tables:
+        for row in table.rows:
+            if table.columns == (column.name,) and row.group == (MISSING,):
+                missing = (
+                    row.count if row.shown else int(row.bounds is not None and row.bounds[0] > 0)
+                )
+                return replace(
+                    column,
+                    missing=missing,
+                    placeholders=0,
+                    missing_in_training=row.in_training or None,
+                )
+    return column
 
 
 def _column(column: Coded, people: Floats, learnt: Floats | None, is_id: bool) -> ColumnQuality:
@@ -167,46 +197,96 @@ def _presence(
     ids: Coded | None,
 ) -> tuple[PresenceTable, ...]:
     """Each column alone, and then all together. A group that only trained the system is listed."""
-    bands = grouping.named_bands(columns, weights.people, data.cut)
+    bands = [*map(grouping.with_missing, grouping.named_bands(columns, weights.people, data.cut))]
+    sets = [[each] for each in bands] + [bands] * (len(bands) > 1)
+    learnt_on = [each for each in bands if len(each.column.ids) > 1 and learnt is not None]
+    tested = _Published(bands, 0, weights.people, data.min_cell)
+    trained = (
+        None if learnt is None or not learnt_on else _Published(learnt_on, 1, learnt, data.min_cell)
+    )
     tables = []
-    for chosen in [[each] for each in bands] + [bands] * (len(bands) > 1):
-        trained = learnt is not None and all(len(each.column.ids) > 1 for each in chosen)
-        groups = Groups.of([each if trained else each.over(each.column.ids[:1]) for each in chosen])
-        own, size = groups.rows[0], len(groups)
-        counts, totals, incomplete, blanks = (
-            sums_by(own, each, size)
-            for each in (
-                weights.people,
-                weights.total,
-                weights.people * (lacks > 0),
-                weights.people * lacks,
-            )
+    for chosen in sets:
+        values, own, published = tested.of(chosen)
+        sums = np.stack(
+            [
+                sums_by(own, each, len(values))
+                for each in (
+                    weights.people,
+                    weights.total / (weights.total.sum() or 1),
+                    weights.people * (lacks > 0),
+                    weights.people * lacks,
+                    weights.people if ids is None else _firsts(own, ids),
+                )
+            ],
+            axis=1,
         )
-        theirs = sums_by(groups.rows[1], learnt, size) if trained and learnt is not None else None
-        persons = counts
-        if ids is not None:
-            is_first = pl.Series(own.astype(np.int64) * ids.size + ids.ids[0]).is_first_distinct()
-            persons = sums_by(own, 1.0 * (is_first.to_numpy() | (ids.ids[0] == ids.missing)), size)
-        expected = _expected(chosen[0], data.population) if len(chosen) == 1 else {}
-        rows = [
-            Presence(
-                group,
-                round(counts[at]),
-                float(totals[at] / (totals.sum() or 1)),
-                round(incomplete[at]),
-                float(blanks[at] / (counts[at] or 1)),
-                None if theirs is None else round(theirs[at]),
-                expected.pop(group[0], None),
-                round(persons[at]),
+        counts = published.counts[:, 0]
+        figures = rescaled(sums, counts, 0).tolist()
+        theirs = None
+        if trained is not None and all(each in learnt_on for each in chosen):
+            groups, _, found = trained.of(chosen)
+            theirs = dict(
+                zip(
+                    groups,
+                    (found.counts[:, 0] * found.shown).round().astype(int).tolist(),
+                    strict=True,
+                )
             )
-            for at, group in enumerate(groups.values)
-        ]
-        rows += [
-            Presence((name,), 0, 0.0, 0, 0.0, 0 if trained else None, share)
-            for name, share in expected.items()
-        ]
-        tables.append(PresenceTable(groups.columns, tuple(rows)))
+        expected = _expected(chosen[0], data.population) if len(chosen) == 1 else {}
+        few, rows = data.min_cell - 1, {}
+        for at, group in enumerate(values):
+            count, share, incomplete, blanks, persons = figures[at]
+            if not published.shown[at] or sums[at, -1] < data.min_cell:
+                rows[group] = Presence(group, False, 0, (1, few))
+                continue
+            # An exact share of blanks would give the number who have an outcome.
+            step = step_for(count, data.min_cell)
+            blank = to_step(blanks / count, step) if few else blanks / count
+            bounds = (
+                (published.fewest[at], published.most[at]) if published.approximate[at] else None
+            )
+            rows[group] = Presence(
+                group,
+                True,
+                round(count),
+                bounds,
+                share,
+                round(incomplete),
+                blank,
+                persons_each=persons / count,
+            )
+        for group in [*(theirs or ()), *((name,) for name in expected)]:
+            rows.setdefault(group, Presence(group, not few, 0, (0, few) if few else None))
+        listed = (
+            replace(
+                row,
+                in_training=None if theirs is None else theirs.get(group, 0),
+                expected=expected.get(group[0]),
+            )
+            for group, row in rows.items()
+        )
+        tables.append(PresenceTable(tuple(each.column.name for each in chosen), tuple(listed)))
     return tuple(tables)
+
+
+class _Published:
+    """The sizes of the groups of one of the tables, as a page may give them."""
+
+    def __init__(self, bands: Sequence[Bands], table: int, people: Floats, min_cell: int):
+        self._finest = Groups.of([each.over([each.column.ids[table]]) for each in bands])
+        self._counts = sums_by(self._finest.rows[0], people)[:, None]
+        self._suppression = Suppression.of(self._counts, min_cell)
+
+    def of(self, chosen: Sequence[Bands]) -> tuple[Sequence[tuple[str, ...]], Ints, Published]:
+        """The groups of some of the columns, each row's group, and their sizes."""
+        values, within = self._finest.coarser(chosen)
+        return values, within[self._finest.rows[0]], self._suppression.publish(self._counts, within)
+
+
+def _firsts(groups: Ints, ids: Coded) -> Floats:
+    """1 for a person's first row in a group. Each row with no id is a person."""
+    first = pl.Series(groups.astype(np.int64) * ids.size + ids.ids[0]).is_first_distinct()
+    return np.asarray(first.to_numpy() | (ids.ids[0] == ids.missing), dtype=np.float64)
 
 
 def _expected(bands: Bands, population: Mapping[str, Mapping[str, float]]) -> dict[str, float]:

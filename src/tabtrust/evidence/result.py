@@ -24,7 +24,7 @@ from tabtrust.report.render import FRONT_PAGE
 class Dossier(Result):
     """`runs` is the whole log, ending with this run. `jobs` has each job's own result.
 
-    Those and the `figures` hold small cells. The pages, the log and the JSON do not.
+    Those and the `figures` may hold small cells. The pages, the log and the JSON do not.
     """
 
     jobs: Examination

@@ -97,7 +97,9 @@ class Condensed:
         """For columns of groups that were coded from these rows."""
         left = {name: each for name, each in (cuts or {}).items() if name not in self.banded}
         return [
-            self._numbered(each.column) if each.column.name in self.banded else each
+            grouping.with_missing(
+                self._numbered(each.column) if each.column.name in self.banded else each
+            )
             for each in grouping.named_bands(columns, people, left)
         ]
 

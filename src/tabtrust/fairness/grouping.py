@@ -1,6 +1,6 @@
 """The groups that the user names, and which of them a page may show."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Protocol, TypeVar
@@ -9,14 +9,16 @@ import numpy as np
 
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.errors import InputError, did_you_mean
-from tabtrust.report.content import Finding
-from tabtrust.report.words import counted, listed
+from tabtrust.fairness.values import is_missing_group, near_spellings
+from tabtrust.report.words import listed
 from tabtrust.table.bands import Bands, Groups, require_few_columns
 from tabtrust.table.coding import Coded
 from tabtrust.table.notation import Dates, Numbers, value_of
 
 MOST_GROUPS = 5_000
 MOST_NUMBERS = 30
+FIRM_REFERENCE, _FIRM_SHARE = 30, 0.05
+"""The highest rate of many small groups is mostly luck. In a short table, a share is enough."""
 
 
 def people_with(column: Coded, people: Floats) -> Floats:
@@ -30,9 +32,12 @@ def named_bands(
     """Every text is a group, and so is missing. Many numbers are cut into ranges."""
     require_few_columns([column.name for column in columns])
     given = given_cuts(columns, cuts)
-    return [
+    bands = [
         each_value(each, people, "--groups", MOST_NUMBERS, given.get(each.name)) for each in columns
     ]
+    for each in bands:
+        require_one_spelling(each.column.name, each.labels)
+    return bands
 
 
 def given_cuts(
@@ -110,17 +115,18 @@ def intersections(bands: Sequence[Bands]) -> list[Grouping]:
     ]
 
 
-def lookalikes(bands: Sequence[Bands]) -> list[Finding]:
-    """Values that differ only in case are separate groups, which is rarely meant."""
-    return [
-        Finding(
-            f"{each.column.name} has values that differ only in case. They are counted as separate "
-            "groups; spell them alike if they are one.",
-            warning=True,
+def with_missing(bands: Bands) -> Bands:
+    """For comparing groups, Unknown, Declined and the like are missing."""
+    return bands.without({*filter(is_missing_group, bands.labels)})
+
+
+def require_one_spelling(name: str, labels: Iterable[str]) -> None:
+    """Refuse a column in which one group would be counted as two."""
+    for one, other in near_spellings(each for each in labels if not is_missing_group(each)):
+        raise InputError(
+            f"{name!r} holds both {one!r} and {other!r}, which would be counted as two groups. "
+            "Spell them alike, or rename one if they do differ."
         )
-        for each in bands
-        if len({label.casefold() for label in each.labels}) < len(each.labels)
-    ]
 
 
 class Counted(Protocol):
@@ -142,55 +148,15 @@ def largest(rows: Sequence[Row], most: int) -> list[Row]:
     return [row for row in rows if row.group in kept]
 
 
+def firm_size(everyone: float) -> float:
+    """The fewest people whose rate others are measured against, in a table of so many."""
+    return min(FIRM_REFERENCE, everyone * _FIRM_SHARE)
+
+
 def first_few(names: Sequence[str], most: int = 5) -> str:
     """Groups in a sentence. Their names may hold commas."""
     more = len(names) - most
     return "; ".join(names[:most]) + f"; and {more:,} more" * (more > 0)
-
-
-class Veil:
-    """Which groups of one table a page hides. Counts beside them are rounded."""
-
-    def __init__(self, rows: Sequence[Counted], smallest: int):
-        self.hidden = {row.group for row in rows if row.count < smallest}
-        self.rounds = any(0 < row.count < smallest for row in rows)
-        self._smallest, self._groups = smallest, len(rows)
-
-    def count(self, people: int) -> int:
-        """A number of people as the page gives it."""
-        return round(people, -1) if self.rounds else people
-
-    def spelt(self, people: int) -> str:
-        """The same, for a cell of a table."""
-        if self.rounds and people <= 10:
-            return "10 or fewer"
-        return f"{'~' * self.rounds}{self.count(people):,}"
-
-    def largest(self, rows: Sequence[Row], most: int) -> list[Row]:
-        """The largest of the table's `rows` that may be shown, in their own order."""
-        return largest([row for row in rows if row.group not in self.hidden], most)
-
-    def notes(self, most: int, has_json: bool = True) -> list[Finding]:
-        """What a table of at most so many rows leaves out."""
-        texts = []
-        if self.hidden:
-            texts.append(
-                f"Not shown: {counted(len(self.hidden), 'group')} of fewer than {self._smallest} "
-                f"people{', so the counts are rounded' * self.rounds}."
-                + " The JSON has every group, and so does --min-cell 1."
-                * has_json
-            )
-        if self._groups - len(self.hidden) > most:
-            texts.append(
-                f"These are the {most} largest groups." + " The JSON has them all." * has_json
-            )
-        return [Finding(text) for text in texts]
-
-
-def too_few(smallest: int) -> Finding:
-    """All that a page may say of a table that is itself a small cell."""
-    text = f"The table has fewer than {smallest} people. Give --min-cell 1 or --json to see them."
-    return Finding(text, True, "No figures are shown.")
 
 
 def read_cuts(name: str, dates: bool, given: Sequence[Any]) -> Floats:

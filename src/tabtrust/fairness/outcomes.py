@@ -9,13 +9,12 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
+from tabtrust.fairness.values import NO, YES, missing_labels, near_spellings
 from tabtrust.report.words import listed
 from tabtrust.table.bands import spelt
 from tabtrust.table.coding import Coded, numbers_in
-from tabtrust.table.forms import MISSING_WORDS
 from tabtrust.table.rows import Rows, spell
 
-YES, NO = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
 _MOST_VALUES = 100
 _MOST_PEOPLE = 10**11
 _LARGEST = 1e100
@@ -51,6 +50,12 @@ class Classes:
         folded = {each.casefold() for each in wanted}
         return [each for each in self.values if each.casefold() in folded]
 
+    def answers(self, wanted: Sequence[str]) -> list[str]:
+        """The values that say something. NA, Unknown and the like do only if they are `wanted`."""
+        missing = missing_labels(pl.Series(self.values, dtype=pl.String))
+        pairs = zip(self.values, missing, strict=True)
+        return [value for value, unknown in pairs if value in wanted or not unknown]
+
     def without(self, values: Sequence[str]) -> "Classes":
         """With some values made missing."""
         kept = tuple(each for each in self.values if each not in values)
@@ -65,34 +70,43 @@ class Classes:
 
 @dataclass(frozen=True, eq=False)
 class YesNo:
-    """`meaning` says in words when it is yes, and `otherwise` when it is no."""
+    """`meaning` says in words when it is yes, and `otherwise` when it is no.
+
+    The `positive` values mean yes, and the `negative` ones no.
+    """
 
     yes: Flags
     known: Flags
     meaning: str
     otherwise: str
+    positive: tuple[str, ...] = ()
+    negative: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, column: Classes, role: str, positive: Sequence[str], hint: str = "") -> "YesNo":
-        """Values other than the `positive` ones are no. Without any, the spelling must be plain."""
+        """The one reader of labels and decisions.
+
+        NA, Unknown and the like are missing, and other values than the `positive` ones are no.
+        Without any, the spelling must be plain.
+        """
         yes = column.matches(positive)
-        given = [each for each in column.values if each not in MISSING_WORDS]
-        if {each.casefold() for each in given} - YES - NO or set(yes) - set(given):
-            given = list(column.values)
-            if not yes:
-                raise InputError(
-                    f"The {role} column {column.name!r} holds {listed([*map(repr, given)], 8)}. "
-                    f"Say which of these mean yes with --positive VALUE{hint}."
-                )
+        given = column.answers(yes)
         if not given:
             raise InputError(f"The {role} column {column.name!r} is empty. Check the file.")
+        if not yes and {each.casefold() for each in given} - YES - NO:
+            raise InputError(
+                f"The {role} column {column.name!r} holds {listed([*map(repr, given)], 8)}. "
+                f"Say which of these mean yes with --positive VALUE{hint}."
+            )
         yes = yes or column.matches([*YES])
         no = [each for each in given if each not in yes]
+        _require_distinct(column.name, role, yes, no)
         # A column of ticks and blanks has no other way to say no. A blank outcome is just unknown.
-        known = column.where(given, missing=not no and role == "decision")
+        ticks = not no and role == "decision"
+        known = column.where(column.values if ticks else given, missing=ticks)
         meaning = f"{column.name} is {listed(yes or ['yes'], 12, 'or')}"
         otherwise = f"{column.name} is {listed(no or ['blank'], 12, 'or')}"
-        return cls(column.where(yes), known, meaning, otherwise)
+        return cls(column.where(yes), known, meaning, otherwise, (*yes,), (*no,))
 
     @classmethod
     def at_or_above(cls, scores: Floats, name: str, cutoff: float) -> "YesNo":
@@ -101,7 +115,26 @@ class YesNo:
         return cls(scores >= cutoff, ~np.isnan(scores), *words)
 
     def __invert__(self) -> "YesNo":
-        return YesNo(~self.yes, self.known, self.otherwise, self.meaning)
+        words = self.otherwise, self.meaning, self.negative, self.positive
+        return YesNo(~self.yes, self.known, *words)
+
+
+def _require_distinct(name: str, role: str, yes: Sequence[str], no: Sequence[str]) -> None:
+    """Refuse a no that is a yes in another spelling."""
+    pairs = near_spellings([*yes, *no])
+    pairs += [
+        (one, other)
+        for words in (YES, NO)
+        for one in yes
+        for other in no
+        if {one.casefold(), other.casefold()} <= words
+    ]
+    for one, other in pairs:
+        if one in yes and other in no:
+            raise InputError(
+                f"The {role} column {name!r} holds both {one!r} and {other!r}, and only the first "
+                "would count as yes. Give --positive for each, or spell them alike."
+            )
 
 
 def as_list(given: Any) -> list[Any]:
@@ -212,12 +245,6 @@ def require_lone_score(cutoff: Any, score: Any, decision: Any) -> None:
         require_cutoff(cutoff)
     if cutoff is not None and (score is None or decision is not None):
         raise InputError("--cutoff turns a --score into a decision. Give it without --decision.")
-
-
-def require_end(favourable: str) -> None:
-    """Refuse anything but the two ends of a score."""
-    if favourable not in ("high", "low"):
-        raise InputError(f"--favourable must be high or low, not {favourable!r}.")
 
 
 def require_cutoff(cutoff: Any) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from tabtrust.arrays import Flags
 from tabtrust.errors import InputError, column_names
 from tabtrust.fairness import outcomes
+from tabtrust.fairness.direction import Directions, Favourable, declared_signs
 from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.report.content import Finding
 from tabtrust.report.words import listed
@@ -43,15 +44,17 @@ class Roles:
         target: str | None,
         outcome: str | None,
         positive: Any,
-        favourable: str,
+        favourable: Favourable,
         cutoff: float | None,
     ) -> "Roles | None":
         """None without both groups and a target, when the other options would do nothing."""
-        outcomes.require_end(favourable)
         names = column_names(groups, "--groups")
         wanted = tuple(map(spell, outcomes.as_list(positive)))
         if not names or target is None:
-            if (outcome, wanted, favourable, cutoff) != (None, (), "high", None):
+            if (outcome, wanted, favourable, cutoff) not in (
+                (None, (), None, None),
+                (None, (), "high", None),
+            ):
                 raise InputError(
                     "--outcome, --positive, --favourable and --cutoff are for an audit of groups. "
                     "Give both --groups and --target."
@@ -59,7 +62,9 @@ class Roles:
             return None
         require_few_columns(names)
         cutoff = None if cutoff is None else outcomes.require_cutoff(cutoff)
-        roles = cls(names, target, outcome, wanted, favourable, cutoff)
+        role = "score" if "score" in declared_signs(favourable) else "decision"
+        end = Directions.of_one(role, target, favourable, wanted).end(role)
+        roles = cls(names, target, outcome, wanted, end, cutoff)
         for name in roles.judged:
             if roles.columns.count(name) > 1:
                 raise InputError(
@@ -71,7 +76,8 @@ class Roles:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Roles":
         """The inverse of `dataclasses.asdict`."""
-        if (roles := cls.of(**fields)) is None:
+        stored = {**fields, "favourable": {"decision": fields["favourable"]}}
+        if (roles := cls.of(**stored)) is None:
             raise ValueError("not the roles of an audit")
         return roles
 
@@ -152,8 +158,8 @@ def no_plain_yes(undecided: Sequence[str]) -> Iterator[Finding]:
 def _yes_or_no(side: Side, wanted: Sequence[str], is_decision: bool) -> YesNo | None:
     column = side.classes()
     if side.scored:
-        words = (f"{side.name} is {value}" for value in side.values[1::-1])
-        return YesNo(column.where(side.values[1:2]), column.where(side.values[:2]), *words)
+        high, low = (f"{side.name} is {value}" for value in side.values[1::-1])
+        return YesNo(column.where(side.values[1:2]), column.where(side.values[:2]), high, low)
     # Beside a yes that the user named, a value that is too rare to be named is a no.
     rare = [*NAMELESS] if column.matches(wanted) else []
     held = [value for value, size in zip(side.values, side.sizes, strict=True) if size]

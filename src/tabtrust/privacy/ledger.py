@@ -21,12 +21,13 @@ _FORMAT, _VERSION = "tabtrust ledger", 1
 
 @dataclass(frozen=True)
 class Charge:
-    """One charge. It says nothing of the rows."""
+    """One charge. A `stopped` run got no further than its check for repeated ids."""
 
     time: str
     epsilon: float
     rho: float
     discovery_delta: float
+    stopped: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,18 +54,23 @@ class Account:
         """The guarantee of all releases together, at the ledger's delta."""
         return rho_to_epsilon(self.rho, self.spare_delta)
 
+    @property
+    def completed(self) -> int:
+        """The number of releases, without the runs that stopped."""
+        return sum(not release.stopped for release in self.releases)
+
     def standing(self) -> Finding:
         """The total in one sentence."""
         cap = "it has no cap" if self.cap is None else f"its cap is {self.cap:g}"
         return Finding(
-            f"With this one the ledger holds {counted(len(self.releases), 'release')}, which "
+            f"With this one the ledger holds {counted(self.completed, 'release')}, which "
             f"together come to epsilon {rounded_up(self.epsilon)} at delta {self.delta:g}; {cap}."
         )
 
     def to_dict(self) -> dict[str, Any]:
         """The totals, without the times of the releases."""
         totals = {"epsilon": self.epsilon, "delta": self.delta, "rho": self.rho}
-        return totals | {"cap": self.cap, "person": self.person, "releases": len(self.releases)}
+        return totals | {"cap": self.cap, "person": self.person, "releases": self.completed}
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,7 @@ class Ledger:
         """The account as it would be after this release, or the error that would refuse it."""
         before = self._open(budget, person)
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        release = Charge(now, budget.epsilon, budget.rho, budget.discovery_delta)
+        release = Charge(now, budget.epsilon, budget.rho, budget.discovery_delta, budget.is_stopped)
         after = replace(before, releases=(*before.releases, release))
         if after.spare_delta <= 1e-6 * after.delta:
             raise BudgetError(
@@ -104,6 +110,10 @@ class Ledger:
         with locked(path := Path(self.path)):
             account = self.preview(budget, person)
             document = {"format": _FORMAT, "version": _VERSION, **asdict(account)}
+            for release in document["releases"]:
+                # The entry of a finished release keeps the keys that it has always had.
+                if not release["stopped"]:
+                    del release["stopped"]
             write_together({path: text_writer(json.dumps(document, indent=2) + "\n")})
         return account
 
@@ -123,6 +133,9 @@ class Ledger:
                     f"{name}{'' if held is None else f' {held:g}'}, which cannot change. "
                     f"Leave out --ledger-{name}."
                 )
+        if not account.completed:
+            # A stop asks for the unit, so it must not be what fixes it.
+            return replace(account, person=person)
         if account.person != person:
             unit, asked = (
                 "row" if each is None else f"person in {each!r}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tabtrust.errors import InputError, require_column, require_whole
+from tabtrust.fairness.direction import Favourable
 from tabtrust.fairness.questions import Roles
 from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.consistency import Measurement
@@ -57,7 +58,7 @@ def synth(
     groups: Sequence[str] = (),
     outcome: str | None = None,
     positive: Any = None,
-    favourable: str = "high",
+    favourable: Favourable = None,
     cutoff: float | None = None,
     cuts: Mapping[str, Sequence[Any]] | None = None,
     workload: Sets = (),
@@ -152,7 +153,7 @@ def dry_run(
     groups: Sequence[str] = (),
     outcome: str | None = None,
     positive: Any = None,
-    favourable: str = "high",
+    favourable: Favourable = None,
     cutoff: float | None = None,
     cuts: Mapping[str, Sequence[Any]] | None = None,
     workload: Sets = (),

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -102,6 +102,15 @@ class Bands:
     def _whole(self) -> bool:
         numbers = self.column.numbers
         return bool(((numbers == np.floor(numbers)) & (abs(numbers) < 1e14)).all())
+
+    def without(self, labels: Collection[str]) -> "Bands":
+        """With some labels made missing."""
+        gone = np.array(
+            [at >= self.ranges and each in labels for at, each in enumerate(self.names)]
+        )
+        places = np.where(gone, (~gone).sum() - 1, (~gone).cumsum() - 1)
+        kept = tuple(each for each in self.labels if each not in labels)
+        return replace(self, labels=kept, of_id=places.take(self.of_id))
 
     def over(self, ids: Sequence[Ints]) -> "Bands":
         """The same bands, for other tables of the same values."""

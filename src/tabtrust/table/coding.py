@@ -237,7 +237,12 @@ def conventions_in(rows: Rows, name: str, texts: pl.Series, fitted: Notation | N
         return known
     filled = texts.drop_nulls()
     voted = exact_notation(
-        filled, np.ones(len(filled), int), _ENOUGH_NUMBERS, name=name, known=known
+        filled,
+        np.ones(len(filled), int),
+        _ENOUGH_NUMBERS,
+        name=name,
+        known=known,
+        gaps=MISSING_WORDS,
     )
     # A plain notation implies nothing, but here it has been voted for.
     return replace(known.completed(implied_by(voted)), doubted="")

@@ -8,13 +8,14 @@ import numpy as np
 
 from tabtrust.arrays import Floats
 from tabtrust.errors import InputError
+from tabtrust.evaluation.publishing import Publisher
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.fairness import grouping
 from tabtrust.fairness.grouping import Grouping
 from tabtrust.fairness.questions import MOST_CLASSES, Roles, Side
+from tabtrust.fairness.suppression import Published
 from tabtrust.table.bands import Bands, roundest
 from tabtrust.table.coding import Coded
-from tabtrust.table.people import head_shares
 from tabtrust.table.rows import spell
 
 _MOST_NAMED = 100
@@ -22,28 +23,30 @@ _MOST_NAMED = 100
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """The rows of each table, and the real `people`, shaped (finest group, decision, outcome)."""
+    """The `sides` are the decision and any outcome, in the bands that were `judged`."""
 
     groupings: Sequence[Grouping]
     sides: Sequence[Side]
-    real: Floats
-    synthetic: Floats
-    people: Floats
+    judged: Sequence[Bands]
+    publisher: Publisher
 
     @classmethod
     def of(cls, tables: Tables, roles: Roles, groups: Sequence[Bands]) -> "Counts":
         """The real table settles the bands, so that both are asked the same."""
-        groupings = grouping.intersections(groups)
         judged, sides = zip(*(_judged(tables, roles, name) for name in roles.judged), strict=True)
-        finest = groupings[0].finest
-        shape = (len(finest), *(len(side.values) for side in sides), 1)[:3]
-        cells = [finest.rows[table].astype(np.int64) for table in (REAL, RELEASED)]
-        for bands in judged:
+        publisher = Publisher.of(tables, groups, *judged)
+        return cls(grouping.intersections(groups), sides, judged, publisher)
+
+    def published(self, groups: Grouping) -> tuple[Published, Published]:
+        """Each table's counts by decision, with a row for each group and outcome."""
+        decision, *outcome = self.judged
+        cells = [groups.within.take(groups.finest.rows[table]) for table in (REAL, RELEASED)]
+        size = len(groups.values)
+        for bands in outcome:
             cells = [own * len(bands.names) + bands.rows(table) for table, own in enumerate(cells)]
-        size = math.prod(shape)
-        real, synthetic = (np.bincount(each, minlength=size).reshape(shape) for each in cells)
-        people = head_shares(cells[REAL], size, tables.persons(REAL)).reshape(shape)
-        return cls(groupings, sides, real.astype(np.float64), synthetic.astype(np.float64), people)
+            size *= len(bands.names)
+        decisions = [decision.rows(table) for table in (REAL, RELEASED)]
+        return self.publisher.publish(groups.columns, cells, size, decisions, len(decision.names))
 
 
 def _judged(tables: Tables, roles: Roles, name: str) -> tuple[Bands, Side]:

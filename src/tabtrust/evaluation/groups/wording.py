@@ -16,6 +16,7 @@ from tabtrust.fairness.grouping import first_few, largest
 from tabtrust.fairness.impact.findings import ratio_text
 from tabtrust.fairness.impact.rates import FOUR_FIFTHS
 from tabtrust.fairness.questions import CONDITIONAL, SELECTION, SIZEABLE, no_plain_yes
+from tabtrust.fairness.suppression import marked, table_note
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, percent
@@ -133,12 +134,6 @@ def _references(tables: Sequence[ComparedRates]) -> Iterator[Finding]:
             "moves every ratio beside it, so an auditor should name the reference with --reference."
         )
         yield Finding(text, True, "The release changes the reference group.")
-    elif any(table.hidden_rivals for table in tables):
-        text = (
-            "They are left out here, but `tabtrust impact` would take one as the reference if it "
-            "had the highest rate. An auditor should name the reference with --reference."
-        )
-        yield Finding(text, lead="The release has groups that are too small to show.")
 
 
 def _survival(rows: Sequence[Named], hidden: int) -> Iterator[Finding]:
@@ -193,19 +188,16 @@ def _gaps(table: ComparedRates) -> list[tuple[float, float]]:
 
 
 def _count(reading: Reading, row: Compared) -> str:
-    return f"{'~' * (row.rounded and reading.count > 0)}{reading.count:,}"
+    return marked(f"{reading.count:,}", row.rounded)
 
 
 def _rate(reading: Reading, row: Compared) -> str:
-    if reading.rate is None:
-        return "hidden" if reading.count else "none"
-    return "~" * row.rounded + percent(reading.rate)
+    return "none" if reading.rate is None else marked(percent(reading.rate), row.rounded)
 
 
 def _ratio(reading: Reading) -> str:
     if reading.ratio is None:
-        side = {True: f"under {FOUR_FIFTHS:g}", False: f"{FOUR_FIFTHS:g} or more", None: ""}
-        return side[reading.below_threshold] + "*" * reading.significant
+        return ""
     return ratio_text(reading.ratio, FOUR_FIFTHS) + "*" * reading.significant
 
 
@@ -242,11 +234,5 @@ def _chart(table: ComparedRates) -> Bars:
 
 
 def _notes(table: ComparedRates, smallest: int) -> list[Finding]:
-    texts = [
-        f"Not shown: {counted(table.hidden, 'group')} of fewer than {smallest} people."
-        * bool(table.hidden),
-        "Figures with ~ are rounded, since the group holds a smaller one that is hidden."
-        * any(row.rounded for row in table.rows),
-        f"These are the {_MOST_ROWS} largest. The JSON has all." * (len(table.rows) > _MOST_ROWS),
-    ]
-    return [Finding(" ".join(filter(None, texts)))] if any(texts) else []
+    rounded, omitted = any(row.rounded for row in table.rows), max(len(table.rows) - _MOST_ROWS, 0)
+    return table_note(smallest, table.hidden, rounded, omitted)

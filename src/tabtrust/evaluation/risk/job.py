@@ -7,6 +7,7 @@ import numpy as np
 
 from tabtrust.errors import InputError
 from tabtrust.evaluation.copying import Copying, keys_of
+from tabtrust.evaluation.publishing import Publisher
 from tabtrust.evaluation.risk import attacks, exposure
 from tabtrust.evaluation.risk.assessment import Assessment, Outcome
 from tabtrust.evaluation.risk.cohort import Cohort
@@ -80,6 +81,7 @@ def assess(tables: Tables, groupings: Sequence[Sequence[Bands]], progress: Progr
     chosen["membership"] = attacks.membership(neighbours, names, cohort)
 
     progress("Checking the holdout, and planting a leak", 0.9)
+    publisher = Publisher.of(tables, groupings[-1] if groupings else ())
     return Assessment(
         scope=tables.scope,
         risks={
@@ -93,7 +95,10 @@ def assess(tables: Tables, groupings: Sequence[Sequence[Bands]], progress: Progr
         rows_attacked=(cohort.everyone.members.size, cohort.everyone.holdout.size),
         columns=exposure.by_column(isolator, neighbours),
         groups=exposure.by_group(
-            [*map(Groups.of, groupings)], chosen, cohort, tables.scope.smallest_cell
+            [publisher.without_hidden(Groups.of(each)) for each in groupings],
+            chosen,
+            cohort,
+            tables.scope.smallest_cell,
         ),
         exposed=exposure.by_person(
             chosen, copies.found[cohort.rows], neighbours, released_rows, cohort

@@ -6,10 +6,12 @@ from itertools import combinations
 from math import comb
 
 import numpy as np
+import polars as pl
 
 from tabtrust.arrays import Floats
 from tabtrust.counting.domain import Marginal, at_level, some_marginals
 from tabtrust.errors import InputError
+from tabtrust.evaluation.publishing import Publisher
 from tabtrust.evaluation.streams import Streams
 from tabtrust.evaluation.tables import REAL, Tables
 from tabtrust.evaluation.usefulness import association, profiles
@@ -24,6 +26,7 @@ from tabtrust.table.column import MAX_CELLS
 
 _WORST = 5
 _MAPPED = 18
+_FEW_CELLS = 16
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,10 @@ class Profile:
 
 @dataclass(frozen=True)
 class Associations:
-    """The share of `pairs` that are on the real table's level, and V among the chief `columns`."""
+    """The share of `pairs` that are on the real table's level, and V among the chief `columns`.
+
+    V is rounded down where a pair has small cells.
+    """
 
     pairs: int
     agreement: Between
@@ -79,13 +85,14 @@ class Usefulness:
 
 
 def measure(
-    tables: Tables,
+    publisher: Publisher,
     streams: Streams | None,
     target: Coded | None,
     groups: Sequence[Sequence[Bands]],
     progress: Progress,
 ) -> Usefulness:
     """Each of `groups` is a set of columns whose combinations are groups."""
+    tables = publisher.tables
     identifiers = [each for each in tables.columns if _identifies(each, tables)]
     columns = [each for each in tables.columns if each not in identifiers]
     if not columns:
@@ -105,22 +112,29 @@ def measure(
         for each in sets
     ]
     progress("Comparing columns and groups", 0.8)
-    closeness = tuple(_closeness(tables, columns, *each) for each in zip(sets, errors, strict=True))
+    own = tuple(
+        _profile(publisher, *each) for each in zip(columns, errors[0].tolist(), strict=True)
+    )
+    errors[0] = np.array([[*each.error] for each in own])
+    closeness = tuple(
+        _closeness(publisher, samples, columns, *each) for each in zip(sets, errors, strict=True)
+    )
     return Usefulness(
         tuple(column.name for column in identifiers),
         closeness,
-        _associations(columns) if len(columns) > 1 else None,
+        _associations(tables, columns) if len(columns) > 1 else None,
         prediction,
-        tuple(_profile(tables, *each) for each in zip(columns, errors[0].tolist(), strict=True)),
+        own,
         tuple(
-            each for bands in groups for each in profiles.by_group(tables, samples, names, bands)
+            each for bands in groups for each in profiles.by_group(publisher, samples, names, bands)
         ),
     )
 
 
-def _profile(tables: Tables, column: Coded, error: Sequence[float]) -> Profile:
-    cells = tuple(profiles.cells(tables, [column]))
-    return Profile(column.name, profiles.blurred(tables, Between(*error), cells), cells)
+def _profile(publisher: Publisher, column: Coded, error: Sequence[float]) -> Profile:
+    cells = tuple(profiles.cells(publisher, column))
+    shown = profiles.published_error(publisher.tables, column, Between(*error), cells)
+    return Profile(column.name, shown, cells)
 
 
 def _identifies(column: Coded, tables: Tables) -> bool:
@@ -131,23 +145,36 @@ def _identifies(column: Coded, tables: Tables) -> bool:
 
 
 def _closeness(
-    tables: Tables, columns: Sequence[Coded], marginals: Sequence[Marginal], errors: Floats
+    publisher: Publisher,
+    samples: Samples,
+    columns: Sequence[Coded],
+    marginals: Sequence[Marginal],
+    errors: Floats,
 ) -> Closeness:
     way = len(marginals[0])
-    excess = errors[:, 1] - errors[:, 0]
+    excess, tables = errors[:, 1] - errors[:, 0], publisher.tables
+
+    min_cell = tables.scope.smallest_cell
+
+    def shown(error: Floats, among: Sequence[Marginal]) -> Between:
+        exact = Between(*error.tolist())
+        hides = way > 1 and any(_small_cells(samples, each, min_cell) for each in among)
+        return profiles.blurred(exact, tables.rows(REAL), min_cell) if hides else exact
+
     worst = []
     for at in np.argsort(-excess, kind="stable")[: min(_WORST, (excess > 0).sum())]:
         theirs = [columns[column] for column, _ in marginals[at]]
         names = tuple(column.name for column in theirs)
-        own = profiles.blurred(
-            tables, Between(*errors[at].tolist()), profiles.cells(tables, theirs)
+        worst.append(
+            Fault(names, shown(errors[at], [marginals[at]]), profiles.widest_gap(publisher, theirs))
         )
-        worst.append(Fault(names, own, profiles.widest_gap(tables, theirs)))
-    error = Between(*errors.mean(axis=0).tolist())
+    # The mean of many has too many unknown cells behind it to give one away.
+    mean = errors.mean(axis=0)
+    error = shown(mean, marginals if len(marginals) <= 2 * _WORST else [])
     return Closeness(way, len(marginals), comb(len(columns), way), error, tuple(worst))
 
 
-def _associations(columns: Sequence[Coded]) -> Associations:
+def _associations(tables: Tables, columns: Sequence[Coded]) -> Associations:
     samples = Samples.of(columns, association.MOST_LABELS)
     pairs = some_marginals(len(columns), 2, association.MOST_PAIRS)
     strengths = association.cramers_v(samples, pairs)
@@ -159,7 +186,31 @@ def _associations(columns: Sequence[Coded]) -> Associations:
     chief = sorted(np.argsort(-weight, kind="stable")[:_MAPPED].tolist())
     among = association.cramers_v(samples, [at_level(each) for each in combinations(chief, 2)])
     maps = np.zeros((2, len(chief), len(chief)))
-    maps[:, *np.triu_indices(len(chief), 1)] = among[::2]
+    shown = [
+        _published_strength(samples, pair, own, tables.scope.smallest_cell)
+        for pair, own in zip(combinations(chief, 2), among[::2].T, strict=True)
+    ]
+    maps[:, *np.triu_indices(len(chief), 1)] = np.transpose(shown)
     real, synthetic = (maps + maps.transpose(0, 2, 1) + np.eye(len(chief))).tolist()
     names = tuple(columns[at].name for at in chief)
     return Associations(len(pairs), agreement, names, real, synthetic)
+
+
+def _published_strength(
+    samples: Samples, pair: tuple[int, int], strengths: Floats, min_cell: int
+) -> Floats:
+    """With the margins, an exact V of a few cells gives them all."""
+    if not (cells := _small_cells(samples, at_level(pair), min_cell)):
+        return strengths
+    if cells > _FEW_CELLS:
+        return np.floor(strengths * 100) / 100
+    floors: Floats = np.array([0, *association.CUTS])[association.levels(strengths)]
+    return floors
+
+
+def _small_cells(samples: Samples, marginal: Marginal, min_cell: int) -> int:
+    """The number of a real marginal's cells if any of them is small, and else 0."""
+    columns = samples.tables[0][[column for column, _ in marginal]]
+    cells = np.ravel_multi_index(tuple(columns), samples.domain.shape(marginal))
+    counts = pl.Series(cells).unique_counts().to_numpy()
+    return len(counts) if counts.min() < min_cell else 0

@@ -1,18 +1,20 @@
 """Real against synthetic in named cells, with the small ones hidden."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Ints
+from tabtrust.arrays import sums_by
 from tabtrust.counting.domain import some_marginals
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.evaluation.publishing import Publisher
+from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness.closeness import total_variation
 from tabtrust.evaluation.usefulness.samples import Between, Samples, rivals
+from tabtrust.fairness.suppression import step_for, to_step
 from tabtrust.table.bands import Bands, Groups
 from tabtrust.table.coding import Coded
-from tabtrust.table.people import head_count
+from tabtrust.table.people import head_shares
 
 _MOST_BARS = 16
 _MOST_GROUPS = 40
@@ -21,11 +23,15 @@ _PAIRS_IN_A_GROUP = 200
 
 @dataclass(frozen=True)
 class Cell:
-    """The share of each table that has these `values`. None hides a few people."""
+    """The share of each table that has these `values`. None hides a few people.
+
+    The shares are `approximate` if hidden people move them.
+    """
 
     values: tuple[str, ...]
     real: float | None
     synthetic: float | None
+    approximate: bool
 
 
 @dataclass(frozen=True)
@@ -38,27 +44,54 @@ class GroupFidelity:
     two_way: Between | None
 
 
-def cells(tables: Tables, columns: Sequence[Coded]) -> list[Cell]:
-    """The cells of a marginal, in bands that may be shown."""
-    return _cells(tables, Groups.of([tables.bands(each, _MOST_BARS) for each in columns]))
+def cells(publisher: Publisher, column: Coded) -> list[Cell]:
+    """A column's cells, in bands that may be shown."""
+    return _cells(publisher, Groups.of([publisher.tables.bands(column, _MOST_BARS)]))
 
 
-def widest_gap(tables: Tables, columns: Sequence[Coded]) -> Cell | None:
+def widest_gap(publisher: Publisher, columns: Sequence[Coded]) -> Cell | None:
     """Of the cells that may be shown, the one in which the tables differ most."""
-    shown = [cell for cell in cells(tables, columns) if cell.synthetic is not None]
-    return max(shown, key=lambda cell: abs((cell.real or 0) - (cell.synthetic or 0)), default=None)
+    tables = publisher.tables
+    groups = Groups.of([tables.bands(each, _MOST_BARS) for each in columns])
+    if columns[1:] and publisher.hides_groups and {*groups.columns} & {*publisher.columns}:
+        return None
+    shown = [cell for cell in _cells(publisher, groups) if cell.synthetic is not None]
+    shown.sort(key=lambda cell: -abs((cell.real or 0) - (cell.synthetic or 0)))
+    if not columns[1:]:
+        return next(iter(shown), None)
+    people = head_shares(groups.rows[REAL], len(groups), tables.persons(REAL))
+    places, values = {each: at for at, each in enumerate(groups.values)}, np.array(groups.values)
+    # With the margins, one cell gives the count of each way to match some of its values.
+    for cell in shown[:_MOST_BARS]:
+        matches = (values == values[places[cell.values]]) @ 2 ** np.arange(len(columns))
+        implied = sums_by(matches, people)
+        if not ((implied > 0) & (implied < tables.scope.smallest_cell)).any():
+            return cell
+    return None
 
 
-def blurred(tables: Tables, error: Between, found: Sequence[Cell]) -> Between:
-    """A column's error can be just the share of its hidden people, so then it is rounded."""
-    if all(cell.real is not None for cell in found):
+def blurred(error: Between, rows: int, min_cell: int) -> Between:
+    """An error can be just the share of some hidden people, so it is rounded to more than that."""
+    return Between(*(min(to_step(each, step_for(rows / 2, min_cell)), 1.0) for each in error))
+
+
+def published_error(
+    tables: Tables, column: Coded, error: Between, found: Sequence[Cell]
+) -> Between:
+    """A column's error, with its published cells in the place of the true ones."""
+    # What is rare in the sample of a long table is many people in all.
+    if tables.scope.is_sampled or not any(cell.approximate for cell in found):
         return error
-    unit = tables.scope.smallest_cell / tables.rows(REAL)
-    return Between(*(min(round(each / unit) * unit, 1.0) for each in error))
+    bands = tables.bands(column, _MOST_BARS)
+    true = [sums_by(bands.of_id, each / each.sum()) for each in column.counts[:HOLDOUT]]
+    gaps = [(cell.real or 0) - (cell.synthetic or 0) for cell in found]
+    shift = (abs(np.array([*gaps, sum(gaps)])).sum() - abs(true[0] - true[1]).sum()) / 2
+    rounded = blurred(error, tables.rows(REAL), tables.scope.smallest_cell)
+    return replace(rounded, synthetic=round(min(max(error.synthetic + shift, 0.0), 1.0), 9))
 
 
 def by_group(
-    tables: Tables, samples: Samples, names: Sequence[str], bands: Sequence[Bands]
+    publisher: Publisher, samples: Samples, names: Sequence[str], bands: Sequence[Bands]
 ) -> list[GroupFidelity]:
     """The largest groups of the `bands`' columns together. `names` are those of the `samples`."""
     # The yardsticks' rows fall into groups too.
@@ -66,7 +99,7 @@ def by_group(
     others = [at for at, name in enumerate(names) if name not in groups.columns]
     if not others:
         return []
-    found = _cells(tables, Groups(groups.columns, groups.values, groups.rows[::2]))
+    found = _cells(publisher, Groups(groups.columns, groups.values, groups.rows[::2]))
     shown = [at for at, cell in enumerate(found) if cell.real]
     largest = sorted(shown, key=lambda at: -(found[at].real or 0))[:_MOST_GROUPS]
 
@@ -77,7 +110,13 @@ def by_group(
             for marginal in some_marginals(len(others), way, max(len(others), _PAIRS_IN_A_GROUP))
         ]
         parts = [codes.compress(rows == group, axis=1) for codes, rows in theirs]
-        return Between(*total_variation(samples.domain, parts, marginals).mean(axis=0).tolist())
+        error = Between(*total_variation(samples.domain, parts, marginals).mean(axis=0).tolist())
+        rows = round((found[group].real or 0) * publisher.tables.rows(REAL))
+        return (
+            blurred(error, rows, publisher.suppression.min_cell)
+            if found[group].approximate
+            else error
+        )
 
     return [
         GroupFidelity(
@@ -87,21 +126,19 @@ def by_group(
     ]
 
 
-def _cells(tables: Tables, groups: Groups) -> list[Cell]:
-    smallest = tables.scope.smallest_cell
-    real, synthetic = (
-        np.bincount(groups.rows[at], minlength=len(groups)) for at in (REAL, RELEASED)
-    )
-    people = head_count(groups.rows[REAL], len(groups), tables.persons(REAL))
-    few = (people < smallest) & (smallest > 1)
-    # Beside a hidden cell the others are rounded, or a subtraction would give it away.
-    unit = smallest if (few & (people > 0)).any() else 1
-    # The release may be a copy, so where it could be showing those few people it is hidden too.
-    shares = _shares(real, few, unit), _shares(synthetic, few & (synthetic < smallest + real), unit)
-    return [Cell(*each) for each in zip(groups.values, *shares, strict=True)]
-
-
-def _shares(counts: Ints, hidden: Flags, unit: int) -> list[float | None]:
-    rounded = np.where(counts > 0, (np.rint(counts / unit) * unit).clip(min=unit), 0)
-    shares = (rounded / counts.sum()).clip(max=1).tolist()
-    return [None if hide else share for hide, share in zip(hidden, shares, strict=True)]
+def _cells(publisher: Publisher, groups: Groups) -> list[Cell]:
+    published = publisher.publish(groups.columns, groups.rows, len(groups))
+    shares = [
+        [
+            share if shown else None
+            for share, shown in zip(
+                (each.counts[:, 0] / len(rows)).tolist(), each.shown | exact, strict=True
+            )
+        ]
+        for each, rows, exact in (
+            (published[REAL], groups.rows[REAL], False),
+            (published[RELEASED], groups.rows[RELEASED], published[REAL].shown),
+        )
+    ]
+    approximate = (published[REAL].approximate | published[RELEASED].approximate).tolist()
+    return [Cell(*each) for each in zip(groups.values, *shares, approximate, strict=True)]

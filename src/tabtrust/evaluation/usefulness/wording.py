@@ -11,6 +11,7 @@ from tabtrust.evaluation.usefulness.measures import Associations, Usefulness
 from tabtrust.evaluation.usefulness.prediction import MOST_TRAINING_ROWS, Prediction
 from tabtrust.evaluation.usefulness.profiles import Cell, GroupFidelity
 from tabtrust.evaluation.usefulness.samples import Between
+from tabtrust.fairness.suppression import marked
 from tabtrust.report.charts import Bars, Gauge, Gauges, HeatMap
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed, percent
@@ -36,7 +37,7 @@ def findings(result: Usefulness, scope: Scope) -> list[Finding]:
         text = f"With {counted(rows, 'row')}, chance alone makes its figures far off."
         return [Finding(text, True, "The release is too small to judge.")]
     found = [_columns(result), _lost(result, rows), _relations(result)]
-    found += [_model(result.prediction), _groups(result)]
+    found += [_model(result.prediction), _outliers(result.prediction), _groups(result)]
     if scope.blank:
         text = f"{listed(scope.blank)} came out empty. The figures cover the other columns."
         found.append(Finding(text, lead="Not in the release."))
@@ -134,7 +135,8 @@ def method_section(result: Usefulness) -> Section:
             "is trained on the real rows. Shuffled columns predict nothing, so the right one is a "
             f"constant guess. All are tested on {counted(model.test_rows, 'row')}: {tested}. "
             + (
-                "R² is the share of the target's variation that a model explains."
+                "R² is the share of the target's variation that a model explains. Real amounts far "
+                "outside the usual range are left out of training and testing."
                 if "r_squared" in model.metrics
                 else "AUC is the chance that a model ranks two people of different classes "
                 "rightly. Macro F1 scores each class from 0 to 1, and averages them."
@@ -233,6 +235,18 @@ def _model(prediction: Prediction | None) -> Finding | None:
     return Finding(text, grade == "poorly", lead)
 
 
+def _outliers(prediction: Prediction | None) -> Finding | None:
+    if prediction is None or not prediction.synthetic_outliers_left_out:
+        return None
+    kept = prediction.synthetic_outliers - prediction.synthetic_outliers_left_out
+    text = (
+        f"{counted(prediction.synthetic_outliers_left_out, 'synthetic value')} of "
+        f"{prediction.target} far outside the usual real range had no part in that model. Remove "
+        "such values before you train on the release."
+    )
+    return Finding(text + f" Another {kept:,} were kept, and count against it." * bool(kept), True)
+
+
 def _excess(error: Between) -> float:
     return error.synthetic - error.resampled
 
@@ -264,7 +278,10 @@ def _name(group: GroupFidelity) -> str:
 
 
 def _shares(cell: Cell) -> list[str]:
-    return ["hidden" if share is None else percent(share) for share in (cell.real, cell.synthetic)]
+    return [
+        "hidden" if share is None else marked(percent(share), cell.approximate)
+        for share in (cell.real, cell.synthetic)
+    ]
 
 
 def _association_section(found: Associations, columns: int) -> Section:

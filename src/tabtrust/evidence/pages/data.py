@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from tabtrust.evidence.project import Data
 from tabtrust.evidence.quality import ColumnQuality, Presence, PresenceTable, Quality
-from tabtrust.fairness.grouping import Veil
+from tabtrust.fairness.grouping import largest
+from tabtrust.fairness.suppression import marked, step_for, table_note, to_step
 from tabtrust.proportions import Z95
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Part, Report, Section, Table
@@ -53,7 +53,7 @@ def data_report(quality: Quality, data: Data) -> Report:
         *_gaps(quality, data.min_cell),
         *_representation(quality, data),
     ]
-    charts = [_chart(quality, each, data) for each in quality.tables if len(each.columns) == 1]
+    charts = [_chart(quality, each) for each in quality.tables if len(each.columns) == 1]
     sections = [
         Section("Who is in the data", [each for each in charts if each.labels]),
         *(
@@ -79,15 +79,23 @@ def _part(count: int, whole: int, smallest: int) -> str:
     return f"all but under {smallest}" if 0 < whole - count < smallest else percent(count / whole)
 
 
+def _rough_part(count: int, whole: int, smallest: int) -> str:
+    """The exact number of distinct rows would tell whether a hidden group's people are alike."""
+    if smallest == 1 or min(count, whole - count) < smallest:
+        return _part(count, whole, smallest)
+    step = step_for(whole / 2, smallest)
+    return f"about {percent(min(max(to_step(count / whole, step), step), 1 - step))}"
+
+
 def _overlap(quality: Quality, smallest: int) -> Iterator[Finding]:
     """Without ids, different people can have the same row. The table's repeats say how often."""
     size, much = quality.people, _MUCH_OVERLAP * quality.people
     same = "id" if quality.by_id else "values in every column"
     if quality.repeated:
         text = (
-            f"For {_part(quality.repeated, size, smallest)}, an earlier row has the same {same}. "
-            "Every figure takes a row to be a person, so if these are the same people, intervals "
-            "are too narrow and a cell can hold fewer people than it seems to."
+            f"For {_rough_part(quality.repeated, size, smallest)}, an earlier row has the same "
+            f"{same}. Every figure takes a row to be a person, so if these are the same people, "
+            "intervals are too narrow and a cell can hold fewer people than it seems to."
         )
         yield Finding(text, quality.by_id and quality.repeated > much, "Some rows recur.")
     elif quality.repeated == 0:
@@ -99,7 +107,9 @@ def _overlap(quality: Quality, smallest: int) -> Iterator[Finding]:
         chance = (
             0 if quality.by_id else 2 * (quality.repeated or 0) * (quality.training or 0) / size
         )
-        text = f"For {_part(quality.seen, size, smallest)}, a training row has the same {same}. "
+        text = (
+            f"For {_rough_part(quality.seen, size, smallest)}, a training row has the same {same}. "
+        )
         if quality.seen > much + min(2 * chance, size):
             text += "A system looks better than it is on people whom it learnt from."
             yield Finding(text, True, "The tables overlap.")
@@ -151,7 +161,7 @@ def _gaps(quality: Quality, smallest: int) -> Iterator[Finding]:
 
 def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
     rows = [(table, row) for table in quality.tables for row in table.rows]
-    shown = [(table, row) for table, row in rows if row.count >= data.min_cell]
+    shown = [(table, row) for table, row in rows if row.shown]
     if thin := [row for _, row in rows if row.count < _THIN]:
         names = [describe(table.columns, row.group) for table, row in shown if row.count < _THIN]
         text = "A rate among so few can be off by 10 points or more."
@@ -174,16 +184,18 @@ def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
             f"{'; '.join(untested[:_MOST_NAMED])}.", True, "Trained on, and hardly tested:"
         )
     under = [
-        f"{describe(table.columns, row.group)} ({_share(quality, table, row, data)}, against "
+        f"{describe(table.columns, row.group)} ({_share(row, data)}, against "
         f"{percent(row.expected)})"
         for table, row in rows
-        if row.expected and row.share < _UNDER * row.expected
+        if row.expected and _most_share(quality, row) < _UNDER * row.expected
     ]
     if under:
         yield Finding(f"{'; '.join(under[:_MOST_NAMED])}.", True, "Scarcer than in the population:")
     elif data.population:
         yield Finding(
-            "", lead=f"No group has under {_UNDER:.0%} of its stated share of the population."
+            "",
+            lead=f"No group {'shown ' * (len(shown) < len(rows))}has under {_UNDER:.0%} of its "
+            "stated share of the population.",
         )
     else:
         yield Finding(
@@ -191,71 +203,52 @@ def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
         )
 
 
-def _fraction(quality: Quality, veil: Veil, row: Presence, data: Data) -> float:
-    """From the rounded count, so that a share does not give the exact one back."""
-    return row.share if data.weight else min(veil.count(row.count) / quality.people, 1)
+def _most_share(quality: Quality, row: Presence) -> float:
+    return row.share if row.shown or row.bounds is None else row.bounds[1] / quality.people
 
 
-def _share(quality: Quality, table: PresenceTable, row: Presence, data: Data) -> str:
-    if row.count < data.min_cell:
-        return _few(data.min_cell)
-    return percent(_fraction(quality, Veil(table.rows, data.min_cell), row, data))
+def _share(row: Presence, data: Data) -> str:
+    return marked(percent(row.share), bool(row.bounds)) if row.shown else _few(data.min_cell)
 
 
-def _training_shares(
-    quality: Quality, table: PresenceTable, smallest: int
-) -> dict[tuple[str, ...], float | None]:
-    """None for a small cell, and nothing if the training table lacks these columns."""
-    rows = [
-        replace(row, count=row.in_training) for row in table.rows if row.in_training is not None
-    ]
-    veil = Veil(rows, smallest)
-    return {
-        row.group: None
-        if row.group in veil.hidden
-        else min(veil.count(row.count) / (quality.training or 1), 1)
-        for row in rows
-    }
+def _training_share(quality: Quality, row: Presence) -> float | None:
+    return row.in_training / quality.training if row.in_training and quality.training else None
 
 
-def _chart(quality: Quality, table: PresenceTable, data: Data) -> Bars:
-    veil, learnt = Veil(table.rows, data.min_cell), _training_shares(quality, table, data.min_cell)
-    rows = veil.largest(table.rows, _MOST_BARS)
-    series: dict[str, list[float | None]] = {
-        "test": [_fraction(quality, veil, row, data) for row in rows]
-    }
-    if learnt:
-        series["training"] = [learnt[row.group] for row in rows]
+def _chart(quality: Quality, table: PresenceTable) -> Bars:
+    rows = largest([row for row in table.rows if row.shown], _MOST_BARS)
+    series: dict[str, list[float | None]] = {"test": [row.share for row in rows]}
+    if any(row.in_training is not None for row in rows):
+        series["training"] = [_training_share(quality, row) for row in rows]
     if rows and all(row.expected for row in rows):
         series["population"] = [row.expected for row in rows]
     return Bars(f"Share of people, by {table.columns[0]}", [row.group[0] for row in rows], series)
 
 
 def _groups(quality: Quality, table: PresenceTable, data: Data) -> list[Part]:
-    veil, learnt = Veil(table.rows, data.min_cell), _training_shares(quality, table, data.min_cell)
-    rows = veil.largest(table.rows, _MOST_ROWS)
+    shown = [row for row in table.rows if row.shown]
+    rows = largest(shown, _MOST_ROWS)
 
     def in_training(row: Presence) -> str:
-        share = learnt[row.group]
-        return _few(data.min_cell) if share is None else percent(share)
+        share = _training_share(quality, row)
+        return _few(data.min_cell) if share is None and data.min_cell > 1 else percent(share or 0)
 
     def blank(row: Presence) -> str:
         return _few(data.min_cell) if 0 < row.incomplete < data.min_cell else percent(row.blank)
 
     figures = {
-        "people": [veil.spelt(row.count) for row in rows],
-        "weighted share" if data.weight else "share": [
-            percent(_fraction(quality, veil, row, data)) for row in rows
-        ],
-        "in training": [in_training(row) if learnt else "" for row in rows],
+        "people": [marked(f"{row.count:,}", bool(row.bounds)) for row in rows],
+        "weighted share" if data.weight else "share": [_share(row, data) for row in rows],
+        "in training": [in_training(row) * (row.in_training is not None) for row in rows],
         "in the population": [percent(row.expected) if row.expected else "" for row in rows],
-        "margin in points": [
-            f"{50 * Z95 / math.sqrt(max(veil.count(row.count), 1)):.1f}" for row in rows
-        ],
-        "blank cells": [blank(row) if any(each.blank for each in rows) else "" for row in rows],
+        "margin in points": [f"{50 * Z95 / math.sqrt(max(row.count, 1)):.1f}" for row in rows],
+        "blank cells": [blank(row) * any(each.incomplete for each in rows) for row in rows],
     }
-    shown: list[Part] = [Table.of_columns(table.columns, [row.group for row in rows], figures)]
-    return [*shown * bool(rows), *veil.notes(_MOST_ROWS, has_json=False)]
+    listed_rows: list[Part] = [
+        Table.of_columns(table.columns, [row.group for row in rows], figures)
+    ]
+    left_out = len(table.rows) - len(shown), any(row.bounds for row in rows), len(shown) - len(rows)
+    return [*listed_rows * bool(rows), *table_note(data.min_cell, *left_out)]
 
 
 def _columns(quality: Quality, smallest: int) -> Table:

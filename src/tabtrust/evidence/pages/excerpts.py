@@ -58,5 +58,5 @@ def _quoted(part: Finding | Table, job: str) -> Part:
     """A dossier has keys where a command has options, and its JSON hides what its pages do."""
     if isinstance(part, Table):
         return part
-    text = re.sub(r" The JSON has [^.]*\.", "", part.text)
+    text = re.sub(r" ?[^.]*(?:The JSON has|--json)[^.]*\.", "", part.text)
     return replace(part, text=with_keys(text, _SECTIONS.get(job)))

@@ -134,7 +134,7 @@ def _identity(dossier: "Dossier") -> Table:
     if exam.audit:
         facts["Predicts that"] = exam.audit.reading.outcome
     if exam.impact:
-        assumed = "favourable" not in dossier.project.given["data"]
+        assumed = exam.directions.assumed
         facts["Good for a person if"] = f"{exam.impact.choices.rule}{' (assumed)' * assumed}"
     rows = [[name, text or _MISSING] for name, text in facts.items()]
     return Table(

@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from tabtrust.evidence.measures import MEASURES, Check
+from tabtrust.fairness.suppression import marked
 from tabtrust.report.content import Finding, Table
 from tabtrust.report.words import listed
 
@@ -90,16 +91,14 @@ def _limit(check: Check) -> str:
 
 
 def _found(dossier: "Dossier", check: Check) -> str:
-    if check.value is None:
-        return "hidden" * bool(dossier.figures[check.key].hidden)
-    return MEASURES[check.key].spelt(check.value, check.limit)
+    return _spelt(dossier, check.key, check.limit)
 
 
-def _spelt(dossier: "Dossier", key: str) -> str:
+def _spelt(dossier: "Dossier", key: str, limit: float | None = None) -> str:
     figure = dossier.figures[key]
     if figure.value is None:
-        return "hidden" if figure.hidden else ""
-    return MEASURES[key].spelt(figure.value) + ", small cells aside" * bool(figure.hidden)
+        return "hidden" * figure.exists
+    return marked(MEASURES[key].spelt(figure.value, limit), figure.bounds is not None)
 
 
 def _result(check: Check) -> str:

@@ -8,6 +8,8 @@ from tabtrust.fairness.audit.contrasts import Contrast
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable
 from tabtrust.fairness.audit.search import Subgroup
+from tabtrust.fairness.grouping import largest
+from tabtrust.fairness.suppression import marked
 from tabtrust.proportions import LEVEL, critical_value
 from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
@@ -25,7 +27,7 @@ def summary(result: "Audit") -> list[Finding]:
     """How the input was read, each named column, and then the search."""
     found = [_reading(result), *_cautions(result)]
     if not _runs_backwards(result):
-        for table in result.tables:
+        for table in result.published.tables:
             if len(table.columns) == 1:
                 explained = any(each.lead == _BOTH for each in found)
                 found += [
@@ -47,6 +49,12 @@ def _reading(result: "Audit") -> Finding:
         f"Of {people(result.overall.count)}, {percent(metrics['outcome_rate'].value)} had the "
         f"outcome ({reading.outcome})."
     )
+    text += f" They did not if {reading.otherwise}." * (len(reading.negative) > 1)
+    if reading.reversed:
+        text += (
+            f" The outcome goes with the low end of {listed(reading.reversed)}, so that end is "
+            "taken to predict it."
+        )
     if reading.score is not None:
         text += (
             f" The score ranks one who had it above one who did not {metrics['auc'].value:.0%} "
@@ -72,7 +80,7 @@ def _cautions(result: "Audit") -> Iterator[Finding]:
     if _runs_backwards(result):
         text = (
             f"High scores go with the other outcome ({reading.otherwise}), so the figures below "
-            "are upside down. Run again with that value as --positive."
+            "are upside down. Check --favourable and --positive."
         )
         yield Finding(text, True, "The score runs backwards.")
     if reading.score is not None and not reading.is_probability:
@@ -95,7 +103,8 @@ def _cautions(result: "Audit") -> Iterator[Finding]:
 
 def _by_column(result: "Audit", table: GroupTable) -> Iterator[Finding]:
     """Test every pair of the larger groups, and tell the clearest difference of each kind."""
-    (column,), rows = table.columns, result.veil(table).largest(table.rows, _MOST_COMPARED)
+    (column,), rows = table.columns, largest(table.rows, _MOST_COMPARED)
+    rows = [row for row in rows if row.metrics["outcome_rate"].defined]
     rows.sort(key=lambda row: (row.group == (MISSING,), -row.count))
     pairs = [Contrast.of(*pair) for pair in combinations(rows, 2)]
     if not pairs:
@@ -126,7 +135,9 @@ def _by_column(result: "Audit", table: GroupTable) -> Iterator[Finding]:
     if unequal:
         yield from _unequal_errors(column, focus, alike)
     elif result.reading.decision is not None:
-        among = "" if len(rows) == len(table.rows) else f" of the {len(rows)} largest"
+        among = (
+            "" if len(rows) == len(table.rows) + table.hidden else f" of the {len(rows)} largest"
+        )
         yield Finding(
             f"No two{among} groups differ beyond chance.", lead=f"Error rates by {column}:"
         )
@@ -153,11 +164,13 @@ def _unequal_errors(column: str, pair: Contrast, alike: bool) -> Iterator[Findin
     groups: tuple[GroupMetrics, ...] = pair.first, pair.second
 
     def both(metric: str) -> str:
-        rates = (row.metrics[metric] for row in groups)
-        return " and ".join(
-            f"{percent(rate.value) if rate.defined else 'undefined'} for {name}"
-            for rate, name in zip(rates, _names(column, pair), strict=True)
+        rates = (
+            marked(percent(rate.value), row.approximate)
+            if (rate := row.metrics[metric]).defined
+            else "not known"
+            for row in groups
         )
+        return " and ".join(map("{} for {}".format, rates, _names(column, pair)))
 
     yield Finding(
         "Of people who did not have the outcome, the share wrongly predicted to have it (false "
@@ -178,7 +191,7 @@ def _unequal_errors(column: str, pair: Contrast, alike: bool) -> Iterator[Findin
 
 
 def _search(result: "Audit") -> Iterator[Finding]:
-    if (search := result.search) is None:
+    if (search := result.published.search) is None:
         return
     scope = (
         f"{counted(search.rules, 'rule')} on up to three of "
@@ -209,11 +222,11 @@ def _search(result: "Audit") -> Iterator[Finding]:
 
 
 def _subgroup(found: Subgroup) -> Finding:
-    text = (
-        f"predicted {percent(found.predicted)}, observed {percent(found.observed)}, "
-        f"{people(found.count)}."
+    figures = percent(found.predicted), percent(found.observed), people(found.count)
+    text = "predicted {}, observed {}, {}.".format(
+        *(marked(each, found.approximate) for each in figures)
     )
-    if abs(found.observed - found.predicted - found.gap.value) >= 0.005:
+    if not found.approximate and abs(found.observed - found.predicted - found.gap.value) >= 0.005:
         text += (
             " Luck helps the worst of many, so the true gap is more likely "
             f"{points(found.gap.value)}."

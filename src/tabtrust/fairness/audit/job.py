@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Floats, bin_cuts
+from tabtrust.arrays import Floats, bin_cuts, sums_by
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness import grouping, outcomes
 from tabtrust.fairness.audit import parity
@@ -15,17 +16,20 @@ from tabtrust.fairness.audit.conditions import Axis
 from tabtrust.fairness.audit.custom import CustomMetric, Metric
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable
-from tabtrust.fairness.audit.result import Audit, Reading
+from tabtrust.fairness.audit.publishing import Publisher
+from tabtrust.fairness.audit.result import Audit, Figures, Reading
+from tabtrust.fairness.audit.search import Search
 from tabtrust.fairness.audit.search import search as search_subgroups
 from tabtrust.fairness.audit.sums import Sums, Terms
 from tabtrust.fairness.condensing import Condensed, Wanted
+from tabtrust.fairness.direction import Directions, Favourable, Variable, declared_signs
 from tabtrust.fairness.grouping import Grouping
 from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import paths_among
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import SMALLEST_CELL, Finding, Progress, silent
-from tabtrust.table.bands import Groups
+from tabtrust.table.bands import Bands, Groups
 from tabtrust.table.coding import Coded
 from tabtrust.table.layout import Layout
 
@@ -48,7 +52,7 @@ def audit(
     ignore: Sequence[str] = (),
     positive: Any = None,
     cutoff: float | None = None,
-    favourable: str = "high",
+    favourable: Favourable = None,
     count: Any = None,
     weight: Any = None,
     cuts: Mapping[str, Sequence[Any]] | None = None,
@@ -65,11 +69,12 @@ def audit(
     Each role names a column of `data`, or is an array. `predicates` define further groups, by
     functions from the table to a mask. A score that is a probability is also searched, over the
     `features`, for the subgroups where it is most wrong. `bin_width` and `gamma` are the lambda and
-    gamma of multicalibration.
+    gamma of multicalibration. A score or a decision that runs against the label, as an approval
+    does against a default, is turned round; `favourable` can say which end of each is good.
     """
     _check(label, score, decision, bin_width, gamma)
     outcomes.require_lone_score(cutoff, score, decision)
-    outcomes.require_end(favourable)
+    declared_signs(favourable)
     require_whole("--min-cell", min_cell, 1, 10**6)
     records = Records.open(data, layout)
     given = {"label": label, "score": score, "decision": decision, "count": count, "weight": weight}
@@ -98,35 +103,51 @@ def audit(
     searching = search and cases.is_probability
     wanted = {*named, *chosen, *((*searched, roles["score"]) if searching else ())}
     progress("Measuring the groups", 0.1)
-    coded = in_threads(lambda name: Coded.of(name, [rows]).at_rows(cases.rows), sorted(wanted))
-    columns, people = {column.name: column for column in coded}, cases.weights.people
-    bands = table.bands([columns[name] for name in named], people, cuts)
-    families = [grouping.intersections(bands)]
+    coded = in_threads(lambda name: Coded.of(name, [rows]), sorted(wanted))
+    whole = {column.name: column for column in coded}
+    # The groups are those of the whole table, as in `impact`.
+    bands = table.bands([whole[name] for name in named], table.weights.people, cuts)
+    columns = dict(
+        zip(whole, in_threads(lambda each: each.at_rows(cases.rows), coded), strict=True)
+    )
+    people = cases.weights.people
+    families = [
+        grouping.intersections([each.over([each.column.ids[0].take(cases.rows)]) for each in bands])
+    ]
     families += [
         grouping.intersections([grouping.each_value(columns[name], people, "predicates", 2)])
         for name in chosen
     ]
-    overall, *tables = _tables(
-        cases, families, _band_cuts(cases, bin_width), metrics or {}, reading
+    terms = Terms.of(cases, _band_cuts(cases, bin_width))
+    exact, published, publisher = _tables(
+        terms, families, _sizes(bands, table, cases), metrics or {}, reading
     )
 
-    found = None
+    found = shown = None
     if searching:
         # By name, so that the order of the columns changes nothing.
         names = sorted({*searched, *chosen, roles["score"]})
         axes = in_threads(lambda name: Axis.of(columns[name], people, min_cell), names)
-        found = search_subgroups(
+        found, members = search_subgroups(
             cases, [each for each in axes if each is not None], min_cell, progress
         )
-    everything = [overall, *tables]
+        shown = publisher.search(found, members)
+
+    def figures(tables: Sequence[GroupTable], search: Search | None) -> Figures:
+        if not cases.is_probability or not tables[0].rows:
+            return Figures(tuple(tables[1:]), None, None, search)
+        errors = (
+            parity.multiaccuracy(tables, gamma),
+            parity.multicalibration(tables, gamma, bin_width),
+        )
+        return Figures(tuple(tables[1:]), *errors, search)
+
     return Audit(
-        overall.rows[0],
-        tuple(tables),
-        parity.multiaccuracy(everything, gamma) if cases.is_probability else None,
-        parity.multicalibration(everything, gamma, bin_width) if cases.is_probability else None,
-        found,
+        exact[0].rows[0],
+        figures(exact, found),
+        figures(published, shown),
         replace(reading, bin_width=bin_width, gamma=gamma, own_metrics=tuple(metrics or ())),
-        (*grouping.lookalikes(bands), *notes),
+        tuple(notes),
         records.subtitle(),
         records.library,
         paths_among(data),
@@ -173,7 +194,7 @@ def _cases(
     roles: Mapping[str, str],
     positive: Any,
     cutoff: float | None,
-    favourable: str,
+    favourable: Favourable,
     min_cell: int,
 ) -> tuple[Cases, Reading]:
     rows, weights, scores = table.rows, table.weights, table.scores
@@ -182,13 +203,25 @@ def _cases(
     }
     wanted = outcomes.positives(positive, list(classes.values()))
     label = YesNo.of(classes["label"], "label", wanted)
+    variables = {"label": Variable.of_answers(roles["label"], label)}
     decision, assumed = None, False
+    if scores is not None:
+        variables["score"] = Variable.of_score(roles["score"], scores)
     if "decision" in classes:
         decision = YesNo.of(classes["decision"], "decision", wanted)
-    elif scores is not None:
-        assumed = cutoff is None and bool(np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1)
+        variables["decision"] = Variable.of_answers(roles["decision"], decision)
+    directions = Directions.of(variables, weights, favourable)
+    against = [role for role in variables if not directions.agree(role, "label")]
+    if scores is not None:
+        in_unit = bool(np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1)
+        assumed = decision is None and cutoff is None and in_unit
         if assumed or cutoff is not None:
             decision = YesNo.at_or_above(scores, roles["score"], 0.5 if cutoff is None else cutoff)
+        if "score" in against:
+            # Rounded, so that 1 - 0.7 falls into the bin of 0.3.
+            scores = (1 - scores).round(15) if in_unit else -scores
+    if decision is not None and ("decision" if "decision" in classes else "score") in against:
+        decision = ~decision
     usable = label.known & (weights.squares > 0)
     usable &= (True if scores is None else ~np.isnan(scores)) & (
         True if decision is None else decision.known
@@ -206,11 +239,21 @@ def _cases(
         cutoff_assumed=assumed,
         score=roles.get("score"),
         is_probability=cases.is_probability,
-        favourable=favourable,
+        favourable=directions.end("label"),
         weight=roles.get("weight"),
         left_out=round(weights.people[~usable].sum()),
         min_cell=min_cell,
+        reversed=tuple(roles[role] for role in against),
+        negative=label.negative,
     )
+
+
+def _sizes(bands: Sequence[Bands], table: Condensed, cases: Cases) -> dict[tuple[str, ...], float]:
+    """The people of each finest group, if the table has more than the cases."""
+    if not bands or len(cases.rows) == len(table.rows):
+        return {}
+    groups = Groups.of(bands)
+    return dict(zip(groups.values, sums_by(groups.rows[0], table.weights.people), strict=True))
 
 
 def _band_cuts(cases: Cases, width: float) -> Floats:
@@ -225,36 +268,42 @@ def _band_cuts(cases: Cases, width: float) -> Floats:
 
 
 def _tables(
-    cases: Cases,
+    terms: Terms,
     families: Sequence[Sequence[Grouping]],
-    cuts: Floats,
+    sizes: Mapping[tuple[str, ...], float],
     metrics: Mapping[str, Metric],
     reading: Reading,
-) -> list[GroupTable]:
-    """Everyone, as a table of one group, and then each grouping. A family shares its finest."""
-    terms, total = Terms.of(cases, cuts), float(cases.weights.total.sum())
+) -> tuple[list[GroupTable], list[GroupTable], Publisher]:
+    """Everyone, as a table of one group, and then each grouping: exactly, and as published."""
+    cases, total = terms.cases, float(terms.cases.weights.total.sum())
     own = {name: CustomMetric(name, function, cases) for name, function in metrics.items()}
     named, *others = families
     finest = named[0].finest if named else Groups((), ((),), (np.zeros(len(cases.rows), np.int32),))
     everyone = Grouping((), ((),), np.zeros(len(finest), np.int32), finest)
+    # A family shares its finest groups, and ends with them.
+    families = [[everyone, *named], *others]
+    sums = [
+        Sums.of(terms, family[0].finest.rows[0], [each.within for each in family])
+        for family in families
+    ]
+    whole = np.array([sizes[each] for each in finest.values]) if sizes else None
+    publisher = Publisher(terms, finest, sums[0][-1], whole, reading.min_cell)
 
-    def table(groups: Grouping, sums: Sums) -> GroupTable:
+    def table(groups: Grouping, rows: Sequence[GroupMetrics]) -> GroupTable:
+        gaps = parity.gaps(rows, reading.min_cell, reading.favourable == "high")
+        return GroupTable(groups.columns, tuple(rows), gaps, len(groups.values) - len(rows))
+
+    exact, published = [], []
+    for groups, each in zip(chain(*families), chain(*sums), strict=True):
         rows = [
-            GroupMetrics.of(values, sums[at], cases, total)
+            GroupMetrics.of(values, each[at], cases, total)
             for at, values in enumerate(groups.values)
         ]
         for name, metric in own.items():
             of_cases = groups.groups().rows[0]
             for at, row in enumerate(rows):
                 row.metrics[name] = metric.of(np.flatnonzero(of_cases == at))
-        gaps = parity.gaps(rows, reading.min_cell, reading.favourable == "high")
-        return GroupTable(groups.columns, tuple(rows), gaps)
-
-    tables: list[GroupTable] = []
-    for family in ([everyone, *named], *others):
-        tables += map(
-            table,
-            family,
-            Sums.of(terms, family[0].finest.rows[0], [each.within for each in family]),
-        )
-    return tables
+        exact.append(table(groups, rows))
+        shown = publisher.rows(groups, each, rows)
+        published.append(exact[-1] if shown is rows else table(groups, shown))
+    return exact, published, publisher

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tabtrust.arrays import Floats
 from tabtrust.fairness.audit.cases import Cases
@@ -45,10 +45,22 @@ class Drift:
     statistic: float
     p_value: float
 
+    @classmethod
+    def of(cls, share: float, statistic: float) -> "Drift":
+        """With its p-value, from Feller's series for the range of Brownian motion."""
+        if not statistic >= 0.4:
+            return cls(share, statistic, 1.0)
+        last = math.ceil(9 / statistic) + 2
+        terms = ((-1) ** (k - 1) * 8 * k * normal_tail(k * statistic) for k in range(1, last))
+        return cls(share, statistic, min(max(math.fsum(terms), 0.0), 1.0))
+
 
 @dataclass(frozen=True)
 class GroupMetrics:
-    """`confusion` counts people. `sizes` gives the effective number behind each rate."""
+    """`confusion` counts people. `sizes` gives the effective number behind each rate.
+
+    In a report, hidden people can leave each true rate anywhere within its `bounds`.
+    """
 
     group: tuple[str, ...]
     count: int
@@ -58,21 +70,21 @@ class GroupMetrics:
     confusion: dict[str, int] | None
     curve: tuple[Band, ...]
     binless: Drift | None
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def approximate(self) -> bool:
+        """Whether hidden people move its figures."""
+        return bool(self.bounds)
 
     @classmethod
     def of(
         cls, group: tuple[str, ...], sums: Sums, cases: Cases, everyone: float
     ) -> "GroupMetrics":
         """`everyone` is the weight of all cases."""
-        weights, squares, people, scores = sums.cells.sum(axis=0).reshape(4, 4).T.tolist()
-        total, metrics, sizes = sum(weights), {}, {}
-        for name in RATES if cases.decision is not None else ["outcome_rate"]:
-            sides = [
-                sum([each[at] for at in side])
-                for each in (weights, squares)
-                for side in RATES[name]
-            ]
-            metrics[name], sizes[name] = _rate(*sides)
+        cells = sums.cells.sum(axis=0).reshape(4, 4)
+        weights, squares, people, scores = cells.T.tolist()
+        total, (metrics, sizes) = sum(weights), rates_of(cells, cases.decision is not None)
         classes = sums.cells.sum(axis=(0, 2))
         if cases.has_score:
             metrics |= {"auc": _auc(sums.places, classes), "ks": _ks(sums.apart, classes)}
@@ -92,9 +104,21 @@ class GroupMetrics:
             metrics,
             sizes,
             None if cases.decision is None else confusion,
-            tuple(_curve(sums.cells.sum(axis=2), total)),
+            tuple(curve_of(sums.cells.sum(axis=2), total)),
             _drift(sums.drift, total, sum(squares) / sum(people)) if cases.is_probability else None,
         )
+
+
+def rates_of(cells: Floats, decided: bool) -> tuple[dict[str, Estimate], dict[str, float]]:
+    """The `RATES` and their effective sizes, from the sums in each cell of the confusion matrix."""
+    weights, squares = cells.T[[WEIGHT, SQUARES]].tolist()
+    rates, sizes = {}, {}
+    for name in RATES if decided else ["outcome_rate"]:
+        sides = [
+            sum([each[at] for at in side]) for each in (weights, squares) for side in RATES[name]
+        ]
+        rates[name], sizes[name] = _rate(*sides)
+    return rates, sizes
 
 
 def _rate(
@@ -156,7 +180,8 @@ def _ks(apart: Floats, classes: Floats) -> Estimate:
     )
 
 
-def _curve(by_band_and_label: Floats, total: float) -> Iterator[Band]:
+def curve_of(by_band_and_label: Floats, total: float) -> Iterator[Band]:
+    """The calibration curve of a group whose weight is `total`."""
     for band, (no, yes) in enumerate(by_band_and_label.tolist()):
         if weight := no[WEIGHT] + yes[WEIGHT]:
             observed, size = _rate(yes[WEIGHT], no[WEIGHT], yes[SQUARES], no[SQUARES])
@@ -167,9 +192,4 @@ def _curve(by_band_and_label: Floats, total: float) -> Iterator[Band]:
 def _drift(sums: Floats, total: float, one_square: float) -> Drift:
     """Scores of 0 and 1 leave no variance, so it is at least that of one even bet."""
     reach, variance = sums
-    statistic = float(reach / math.sqrt(max(variance, one_square / 4)))
-    last = math.ceil(9 / max(statistic, 0.4)) + 2
-    # Feller's series for the range of Brownian motion.
-    terms = ((-1) ** (k - 1) * 8 * k * normal_tail(k * statistic) for k in range(1, last))
-    tail = 1.0 if statistic < 0.4 else min(max(math.fsum(terms), 0.0), 1.0)
-    return Drift(float(reach / total), statistic, tail)
+    return Drift.of(float(reach / total), float(reach / math.sqrt(max(variance, one_square / 4))))

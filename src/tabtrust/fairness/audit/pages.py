@@ -7,6 +7,9 @@ from tabtrust.fairness.audit.findings import points
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable, WorstCell
 from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES
+from tabtrust.fairness.audit.search import Subgroup
+from tabtrust.fairness.grouping import largest
+from tabtrust.fairness.suppression import marked, table_note
 from tabtrust.proportions import Estimate
 from tabtrust.report.charts import Curves, Interval, Intervals, Point
 from tabtrust.report.content import Finding, Part, Section, Table
@@ -45,7 +48,7 @@ _PLAIN_NUMBERS = "auc", "ks", "log_loss"
 
 def sections(result: "Audit") -> list[Section]:
     """Charts, then tables, then the method."""
-    singles = [table for table in result.tables if len(table.columns) == 1]
+    singles = [table for table in result.published.tables if len(table.columns) == 1]
     everyone = GroupTable((), (result.overall,), {})
     found = [
         _subgroup_chart(result),
@@ -54,7 +57,7 @@ def sections(result: "Audit") -> list[Section]:
         _subgroup_table(result),
         *(
             Section(_heading(table), list(_parts(result, table)))
-            for table in (everyone, *result.tables)
+            for table in (everyone, *result.published.tables)
         ),
         _definitions(result),
         _method(result),
@@ -67,7 +70,7 @@ def digest(result: "Audit") -> list[Finding | Table]:
     metrics = _ERRORS | {"positive_predictive_value": "PPV", "auc": "AUC"}
     del metrics["error_rate"]
     parts: list[Finding | Table] = []
-    for table in result.tables:
+    for table in result.published.tables:
         if len(table.columns) == 1:
             parts += [
                 _table(result, table, metrics, 20, exact=False),
@@ -80,12 +83,14 @@ def _heading(table: GroupTable) -> str:
     return f"By {' and '.join(table.columns)}" if table.columns else "Everyone"
 
 
-def _shown(result: "Audit", table: GroupTable, most: int) -> list[GroupMetrics]:
-    return result.veil(table).largest(table.rows, most)
-
-
 def _omissions(result: "Audit", table: GroupTable, most: int) -> list[Finding]:
-    return result.veil(table).notes(most)
+    approximate, omitted = any(row.approximate for row in table.rows), len(table.rows) - most
+    advice = "--json has every group exactly."
+    return table_note(result.reading.min_cell, table.hidden, approximate, max(omitted, 0), advice)
+
+
+def _subgroups(result: "Audit") -> tuple[Subgroup, ...]:
+    return () if result.published.search is None else result.published.search.subgroups
 
 
 def _parts(result: "Audit", table: GroupTable) -> Iterator[Part]:
@@ -109,15 +114,27 @@ def _parts(result: "Audit", table: GroupTable) -> Iterator[Part]:
 def _table(
     result: "Audit", table: GroupTable, metrics: Mapping[str, str], most: int, exact: bool
 ) -> Table:
-    rows, veil = _shown(result, table, most), result.veil(table)
-    figures = {"people": [veil.spelt(row.count) for row in rows]}
+    rows = largest(table.rows, most)
+    figures = {"people": [marked(f"{row.count:,}", row.approximate) for row in rows]}
+
+    def cell(row: GroupMetrics, name: str) -> str:
+        if row.approximate and not row.metrics[name].defined:
+            return "hidden"
+        kind = "auc" if name in result.reading.own_metrics else name
+        return marked(_estimate(row.metrics[name], kind, exact), row.approximate)
+
     for name, title in metrics.items():
         if name in result.overall.metrics:
-            kind = "auc" if name in result.reading.own_metrics else name
-            figures[title] = [_estimate(row.metrics[name], kind, exact) for row in rows]
+            figures[title] = [cell(row, name) for row in rows]
     if "bias" in metrics:
         figures["drift in standard deviations (p)"] = [
-            f"{row.binless.statistic:.1f} ({p_value(row.binless.p_value)})" if row.binless else ""
+            (
+                f"~{drift.statistic:.1f}"
+                if row.approximate
+                else f"{drift.statistic:.1f} ({p_value(drift.p_value)})"
+            )
+            if (drift := row.binless) and drift.statistic >= 0
+            else ""
             for row in rows
         ]
     return Table.of_columns(table.columns, [row.group for row in rows], figures)
@@ -140,7 +157,7 @@ def _estimate(estimate: Estimate, metric: str, with_interval: bool = True) -> st
 def _subgroup_chart(result: "Audit") -> Section | None:
     intervals = [
         Interval(f"{number}. {each.rule}", each.gap.value, each.gap.low, each.gap.high, True)
-        for number, each in enumerate(result.subgroups, 1)
+        for number, each in enumerate(_subgroups(result), 1)
     ]
     note = Finding(
         "Observed less predicted. Right of the line, the outcome is more common than the score "
@@ -159,12 +176,17 @@ def _subgroup_table(result: "Audit") -> Section | None:
     rows = [
         [
             f"{number}. {each.rule}",
-            f"{each.count:,}",
-            *map(percent, (each.predicted, each.observed)),
-            _estimate(each.gap, "bias"),
+            *(
+                marked(figure, each.approximate)
+                for figure in (
+                    f"{each.count:,}",
+                    *map(percent, (each.predicted, each.observed)),
+                    _estimate(each.gap, "bias"),
+                )
+            ),
             p_value(each.p_value),
         ]
-        for number, each in enumerate(result.subgroups, 1)
+        for number, each in enumerate(_subgroups(result), 1)
     ]
     header = ["subgroup", "people", "predicted", "observed", "gap, allowing for luck", "p"]
     return Section("Subgroups", [Table(header, rows, range(1, 6))]) if rows else None
@@ -179,14 +201,14 @@ def calibration_chart(result: "Audit", table: GroupTable | None, suffix: str = "
             for band in row.curve
             if band.count >= max(reading.min_cell, _FEWEST_IN_A_POINT)
         ]
-        for row in _shown(result, table, _MOST_CURVES)
+        for row in largest(table.rows, _MOST_CURVES)
     }
     series = {name: line for name, line in lines.items() if line}
     if not series or reading.score is None:
         return None
-    return Curves(
-        _heading(table) + suffix, series, reading.score, "had the outcome", reading.is_probability
-    )
+    turned = "1 - " if reading.is_probability else "-"
+    axis = turned * (reading.score in reading.reversed) + reading.score
+    return Curves(_heading(table) + suffix, series, axis, "had the outcome", reading.is_probability)
 
 
 def _calibration_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | None:
@@ -214,7 +236,7 @@ def _error_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | No
         and (
             intervals := [
                 Interval(row.group[0], rate.value, rate.low, rate.high)
-                for row in _shown(result, table, 20)
+                for row in largest(table.rows, 20)
                 if (rate := row.metrics[name]).defined
             ]
         )
@@ -227,7 +249,7 @@ def _error_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | No
 
 
 def _definitions(result: "Audit") -> Section | None:
-    if result.multiaccuracy is None or result.multicalibration is None:
+    if result.published.multiaccuracy is None or result.published.multicalibration is None:
         return None
     reading = result.reading
 
@@ -236,11 +258,15 @@ def _definitions(result: "Audit") -> Section | None:
             return [name, points(cell.alpha), "a cell too small to show", "", ""]
         scores = "" if cell.scores is None else ", scores of {:g} to {:g}".format(*cell.scores)
         where = (describe(cell.columns, cell.group) or "everyone") + scores
-        return [name, points(cell.alpha), where, f"{cell.count:,}", _estimate(cell.bias, "bias")]
+        alpha, count, bias = (
+            marked(each, cell.approximate)
+            for each in (points(cell.alpha), f"{cell.count:,}", _estimate(cell.bias, "bias"))
+        )
+        return [name, alpha, where, count, bias]
 
     rows = [
-        row("multiaccuracy", result.multiaccuracy),
-        row("multicalibration", result.multicalibration),
+        row("multiaccuracy", result.published.multiaccuracy),
+        row("multicalibration", result.published.multicalibration),
     ]
     note = Finding(
         "The least alpha for which the score meets each definition of Hébert-Johnson et al. "

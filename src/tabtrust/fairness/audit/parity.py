@@ -4,8 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from tabtrust.fairness.audit.metrics import RATES, GroupMetrics
+from tabtrust.fairness.grouping import firm_size
 from tabtrust.proportions import Estimate, critical_value, wilson
+from tabtrust.table.bands import NAMELESS
 
 GAPS = {
     "demographic_parity": "selection_rate",
@@ -18,11 +22,15 @@ GAPS = {
 
 @dataclass(frozen=True)
 class GroupTable:
-    """The groups of some columns. `gaps` are the highest rate less the lowest."""
+    """The groups of some columns. `gaps` are the highest rate less the lowest.
+
+    A report leaves out so many `hidden` groups.
+    """
 
     columns: tuple[str, ...]
     rows: tuple[GroupMetrics, ...]
     gaps: dict[str, Estimate]
+    hidden: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,10 +46,12 @@ class WorstCell:
     count: int
     bias: Estimate
     scores: tuple[float, float] | None = None
+    approximate: bool = False
 
 
 def gaps(rows: Sequence[GroupMetrics], smallest: int, high_is_good: bool) -> dict[str, Estimate]:
     """Among groups of at least `smallest` people. An interval holds for all of them at once."""
+    firm = firm_size(sum(row.count for row in rows))
     rows = [row for row in rows if row.count >= smallest and RATES.keys() <= row.metrics.keys()]
     if len(rows) < 2:
         return {}
@@ -57,18 +67,46 @@ def gaps(rows: Sequence[GroupMetrics], smallest: int, high_is_good: bool) -> dic
     rates = _together(rows, "selection_rate")
     if not high_is_good:
         rates = [Estimate(1 - each.value, 1 - each.high, 1 - each.low) for each in rates]
-    return found | {"impact_ratio": _ratio(rates)}
+    rated = [row for row in rows if row.sizes["selection_rate"]]
+    references = [
+        rate
+        for row, rate in zip(rated, rates, strict=True)
+        if row.count >= firm and {*row.group}.isdisjoint(NAMELESS)
+    ]
+    return found | {"impact_ratio": _ratio(rates, references)}
+
+
+def gap_bounds(
+    rows: Sequence[GroupMetrics], smallest: int, name: str
+) -> tuple[float, float] | None:
+    """The least and the most that one of the `GAPS` can be, if hidden people leave that open."""
+    metric = GAPS[name]
+    rows = [row for row in rows if row.count >= smallest and row.sizes.get(metric)]
+    if len(rows) < 2 or not any(row.approximate for row in rows):
+        return None
+    lows, highs = np.transpose(
+        [row.bounds.get(metric, [row.metrics[metric].value] * 2) for row in rows]
+    )
+    # The highest rate and the lowest are those of two groups.
+    lowest = np.argsort(lows)[:2]
+    others = np.where(np.arange(len(rows)) == lowest[0], lows[lowest[1]], lows[lowest[0]])
+    return max(float(lows.max() - highs.min()), 0.0), float((highs - others).max())
 
 
 def multiaccuracy(tables: Sequence[GroupTable], gamma: float) -> WorstCell:
     """The largest bias in any group with at least the share `gamma` of the weight."""
     cells = (
         WorstCell(
-            abs(row.metrics["bias"].value), table.columns, row.group, row.count, row.metrics["bias"]
+            abs(row.metrics["bias"].value),
+            table.columns,
+            row.group,
+            row.count,
+            row.metrics["bias"],
+            approximate=row.approximate,
         )
         for table in tables
         for row in table.rows
-        if row.share >= gamma * (1 - 1e-12)
+        if row.share >= gamma * (1 - 1e-12) and row.metrics["bias"].defined
     )
     return max(cells, key=lambda cell: cell.alpha)
 
@@ -88,6 +126,7 @@ def multicalibration(tables: Sequence[GroupTable], gamma: float, width: float) -
                 )
             ),
             (round(band.band * width, 12), min(round((band.band + 1) * width, 12), 1)),
+            row.approximate,
         )
         for table in tables
         for row in table.rows
@@ -119,10 +158,11 @@ def _range(rates: Sequence[Estimate]) -> Estimate:
     )
 
 
-def _ratio(rates: Sequence[Estimate]) -> Estimate:
+def _ratio(rates: Sequence[Estimate], references: Sequence[Estimate]) -> Estimate:
     values, lows, highs = _ends(rates)
-    if not max(values):
+    tops, top_lows, top_highs = _ends(references)
+    if len(rates) < 2 or not max(tops, default=0):
         return Estimate(math.nan)
     return Estimate(
-        min(values) / max(values), min(lows) / max(highs), min(min(highs) / max(lows), 1)
+        min(values) / max(tops), min(lows) / max(top_highs), min(min(highs) / max(top_lows), 1)
     )

@@ -10,14 +10,18 @@ from tabtrust.fairness.audit import findings, pages
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable, WorstCell
 from tabtrust.fairness.audit.search import Search, Subgroup
-from tabtrust.fairness.grouping import Veil, too_few
+from tabtrust.fairness.suppression import too_few
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.table.frames import Library, from_polars
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How the input was read. `outcome` and `decision` say in words when each is yes."""
+    """How the input was read. `outcome` and `decision` say in words when each is yes.
+
+    The columns that are `reversed` run against the outcome, so their low end predicts it.
+    `favourable` is high if the outcome is good for the person.
+    """
 
     outcome: str
     otherwise: str
@@ -29,28 +33,55 @@ class Reading:
     weight: str | None
     left_out: int
     min_cell: int
+    reversed: tuple[str, ...] = ()
+    negative: tuple[str, ...] = ()
     bin_width: float = 0.1
     gamma: float = 0.01
     own_metrics: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Audit(Result):
-    """`tables` and the JSON have every group, and pages hide the small ones.
+@dataclass(frozen=True)
+class Figures:
+    """All that is said of groups. The two errors and the `search` need a probability."""
 
-    The two errors and the `search` need a score that is a probability.
-    """
-
-    overall: GroupMetrics
     tables: tuple[GroupTable, ...]
     multiaccuracy: WorstCell | None
     multicalibration: WorstCell | None
     search: Search | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Result):
+    """`tables` and the JSON have every group exactly. Pages show what is `published`."""
+
+    overall: GroupMetrics
+    figures: Figures
+    published: Figures
     reading: Reading
     notes: tuple[Finding, ...]
     subtitle: str
     library: Library
     protected: tuple[Path, ...] = ()
+
+    @property
+    def tables(self) -> tuple[GroupTable, ...]:
+        """For each column of groups, and each set of them."""
+        return self.figures.tables
+
+    @property
+    def multiaccuracy(self) -> WorstCell | None:
+        """The largest bias of a named group."""
+        return self.figures.multiaccuracy
+
+    @property
+    def multicalibration(self) -> WorstCell | None:
+        """The least alpha for which each bin of scores in each named group is right."""
+        return self.figures.multicalibration
+
+    @property
+    def search(self) -> Search | None:
+        """The search for subgroups, if it was run."""
+        return self.figures.search
 
     @property
     def subgroups(self) -> tuple[Subgroup, ...]:
@@ -71,10 +102,6 @@ class Audit(Result):
             for name, estimate in row.metrics.items()
         ]
         return from_polars(pl.DataFrame(rows, infer_schema_length=None), self.library)
-
-    def veil(self, table: GroupTable) -> Veil:
-        """What a page hides of one table."""
-        return Veil(table.rows, self.reading.min_cell)
 
     def report(self) -> Report:
         title = f"Audit of {'a score' if self.reading.score else 'a decision'}"

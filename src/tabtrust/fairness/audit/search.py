@@ -44,6 +44,7 @@ class Subgroup:
     predicted: float
     gap: Estimate
     p_value: float
+    approximate: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,13 @@ class Search:
     cut_short: bool
 
 
-def search(cases: Cases, axes: Sequence[Axis], smallest: int, progress: Progress) -> Search:
-    """Find the worst rule, correct the scores there so that its echoes vanish, and look again."""
+def search(
+    cases: Cases, axes: Sequence[Axis], smallest: int, progress: Progress
+) -> tuple[Search, list[Flags]]:
+    """Find the worst rule, correct the scores there so that its echoes vanish, and look again.
+
+    Each subgroup's cases come with the result.
+    """
     weights = cases.weights
     # A score of 0 or 1 would make one surprise infinite, so it stands for half a case in all.
     margin = 0.5 / max(weights.people.sum(), 2)
@@ -111,14 +117,16 @@ def search(cases: Cases, axes: Sequence[Axis], smallest: int, progress: Progress
         _subgroup(rule, rows, cases, axes, given, scanner)
         for rule, rows in zip(rules, listed_rows, strict=True)
     ]
-    return Search(
+    order = sorted(range(len(found)), key=lambda at: found[at].p_value)
+    result = Search(
         min([math.exp(-strongest), *(each.p_value for each in found)]),
-        tuple(sorted(found, key=lambda each: each.p_value)),
+        tuple(found[at] for at in order),
         tuple(axis.name for axis in axes),
         scanner.rules(),
         len(axes) <= MOST_IN_TRIPLES,
         cut_short,
     )
+    return result, [listed_rows[at] for at in order]
 
 
 def _evidence(rule: Rule, witness: Witness, scanner: Scanner) -> float:

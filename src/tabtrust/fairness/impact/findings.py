@@ -1,20 +1,22 @@
 """What the impact ratios say, in sentences."""
 
+import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from tabtrust.fairness.impact.rates import Rate, RateTable
-from tabtrust.fairness.impact.strata import Stratum
+from tabtrust.fairness.grouping import FIRM_REFERENCE, firm_size, first_few
+from tabtrust.fairness.impact.rates import Rate, RateTable, reference_among
+from tabtrust.fairness.suppression import marked
 from tabtrust.proportions import LEVEL
 from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
-from tabtrust.table.bands import describe, in_a_sentence
+from tabtrust.table.bands import NAMELESS, describe, in_a_sentence
 
 if TYPE_CHECKING:
     from tabtrust.fairness.impact.result import Impact
 
 _MOST_NAMED = 3
-_FIRM_REFERENCE = 30
+_UNFINISHED = r"(?i)withdr[ae]w|pending|incomplete|cancel|in (?:progress|review)|on hold"
 _DETAILS = {
     "audit_date": "the audit's date (--audit-date)",
     "first_used": "the date of the tool's first use (--first-used)",
@@ -27,11 +29,13 @@ def summary(result: "Impact") -> list[Finding]:
     """The reading of the data first, then the groups that fall short, then what weakens that."""
     return [
         _reading(result),
-        *_weak_references(result),
+        *(Finding(f"{each}. Check which end is good.", True) for each in result.choices.doubts),
+        *_unfinished(result),
         *_screen(result),
+        *_small_leaders(result),
+        *_weak_references(result),
         *_pooling(result),
         *_unknown(result),
-        *result.notes,
     ]
 
 
@@ -54,7 +58,11 @@ def _reading(result: "Impact") -> Finding:
         text = (
             f"{end} is taken to be good for the person: they count as selected if {choices.rule}."
         )
-        text += " For a risk score or a refusal, give --favourable low." * (high and not result.nyc)
+        text += f" They do not if {choices.otherwise}." * (
+            not {*choices.not_selected} <= {"0", "1"}
+        )
+        if choices.favourable_assumed and high and not result.nyc:
+            text += " For a risk score or a refusal, give --favourable low."
     text += f" The tables cover {people(choices.people - choices.without_outcome)}"
     if choices.without_outcome:
         text += (
@@ -63,92 +71,143 @@ def _reading(result: "Impact") -> Finding:
     return Finding(f"{text}.")
 
 
-def _shown(result: "Impact") -> Iterator[tuple[RateTable, Rate]]:
-    for table in result.tables:
-        hidden = result.veil(table).hidden
-        yield from ((table, row) for row in table.rows if row.group not in hidden)
+def _unfinished(result: "Impact") -> Iterator[Finding]:
+    """Values of a decision that are no refusal, and yet were counted as one."""
+    others = result.choices.not_selected
+    if len(others) > 1 and (values := [each for each in others if re.search(_UNFINISHED, each)]):
+        yield Finding(
+            f"{listed([*map(repr, values)])} counted as not selected. Give --leave-out "
+            f"{values[0]!r} if no decision was made.",
+            warning=True,
+        )
 
 
-def _name(table: RateTable, row: Rate) -> str:
-    return describe(table.columns, row.group) + (f" (class {table.label})" if table.label else "")
+class _Judged(NamedTuple):
+    """A row, with the rows that it was compared among."""
+
+    table: RateTable
+    stratum: str | None
+    row: Rate
+    reference: Rate
 
 
-def _reference(result: "Impact", table: RateTable) -> str:
-    assert table.reference is not None
-    if table.reference.group in result.veil(table).hidden:
-        return "a very small group"
-    return (
-        f"{in_a_sentence(table.columns, table.reference.group)} "
-        f"({percent(table.reference.rate or 0)})"
-    )
+def _judged(result: "Impact") -> Iterator[_Judged]:
+    for table in result.published:
+        for stratum, rows in table.judged():
+            if (reference := reference_among(rows)) is not None:
+                yield from (_Judged(table, stratum, row, reference) for row in rows)
+
+
+def _name(result: "Impact", judged: _Judged) -> str:
+    table, stratum, row, _ = judged
+    name = describe(table.columns, row.group) + (f" (class {table.label})" if table.label else "")
+    return name if stratum is None else f"{name}, in {result.choices.strata} {stratum}"
 
 
 def _screen(result: "Impact") -> Iterator[Finding]:
-    threshold = result.choices.threshold
-    compared = [(table, row) for table, row in _shown(result) if row.z is not None]
-    below = [(table, row) for table, row in compared if row.below_threshold]
-    unseen = sum(bool(row.below_threshold) for table in result.tables for row in table.rows) - len(
-        below
-    )
-    hidden = f"{counted(unseen, 'group')} too small to be shown also fell below it. " * bool(unseen)
+    threshold, judged = result.choices.threshold, list(_judged(result))
+    compared = [each for each in judged if each.row.z is not None]
+    below = [each for each in compared if each.row.below_threshold]
+    unsettled = [each for each in judged if each.row.unsettled]
+    # Whether a hidden group is below would say something of its people's outcomes.
+    unseen = any(table.hidden for table in result.published)
+    hidden = "Groups too small to be shown are judged in --json and the exit code only. " * unseen
     law = "The rule itself sets no pass mark. " * bool(result.nyc)
-    if not any(row.z is not None for table in result.tables for row in table.rows):
-        yield Finding(
-            "Nobody in the reference group was selected, or there is no other group to compare.",
-            warning=True,
-            lead="No impact ratio is defined.",
-        )
+    if not compared:
+        text = "Nobody in the reference group was selected, or there is no other group to compare."
+        text += " --min-cell 1 compares groups that are too small to be shown." * unseen
+        yield Finding(text, warning=True, lead="No impact ratio is defined.")
         return
     if below:
-        firm = sum(row.significant for _, row in below)
+        firm = sum(each.row.significant for each in below)
         text = f"Statistically significant: {firm} of {len(below)}. {hidden}{law}"
         lead = (
             f"{counted(len(below), 'group')} {'has' if len(below) == 1 else 'have'} an impact "
             f"ratio below {threshold:g}."
         )
         yield Finding(text.strip(), True, lead)
-    else:
-        lead = f"No group {'shown ' * bool(unseen)}has an impact ratio below {threshold:g}."
-        yield Finding(f"{hidden.replace('also ', '')}{law}".strip(), bool(unseen), lead)
+    elif not unsettled:
+        lead = f"No group {'shown ' * unseen}has an impact ratio below {threshold:g}."
+        yield Finding(f"{hidden}{law}".strip(), lead=lead)
+    if unsettled:
+        unsettled.sort(key=lambda each: each.row.ratio or 0)
+        names = [f"{_name(result, each)} (~{each.row.ratio:.2f})" for each in unsettled]
+        text = (
+            f"{first_few(names, _MOST_NAMED)}. That depends on people in groups too small to be "
+            "shown; --min-cell 1 settles it."
+        )
+        yield Finding(text, True, f"{counted(len(names), 'group')} may be below {threshold:g}:")
     if result.choices.rule is None:
         return
     # The plainest and firmest first: a single column before an intersection.
-    behind = [each for each in compared if each[1].significant and (each[1].ratio or 0) < 1]
+    behind = [each for each in compared if each.row.significant and (each.row.ratio or 0) < 1]
     named = sorted(
         below or behind,
-        key=lambda each: (not each[1].significant, len(each[0].columns), each[1].ratio),
+        key=lambda each: (not each.row.significant, len(each.table.columns), each.row.ratio),
     )
-    for table, row in named[:_MOST_NAMED]:
-        assert row.ratio is not None and row.ratio_interval is not None and row.p_value is not None
-        low, high = row.ratio_interval
-        verdict = "is significant" if row.significant else "could be chance"
-        yield Finding(
-            f"Its {result.choices.rate_name} is {percent(row.rate or 0)}, which is "
-            f"{ratio_text(row.ratio, threshold)} times that of {_reference(result, table)}; the "
-            f"95% interval is {low:.2f} to {high:.2f}. The gap {verdict} "
-            f"({chance(row.p_value)}). At "
-            f"equal rates, about {row.shortfall:,.0f} more would have been selected.",
-            lead=f"{_name(table, row)}.",
-        )
+    yield from (_gap(result, each) for each in named[:_MOST_NAMED])
+
+
+def _gap(result: "Impact", judged: _Judged) -> Finding:
+    table, _, row, base = judged
+    assert row.ratio is not None and row.ratio_interval is not None and row.p_value is not None
+    low, high = row.ratio_interval
+    verdict = "is significant" if row.significant else "could be chance"
+    rate, base_rate = (marked(percent(each.rate or 0), each.approximate) for each in (row, base))
+    ratio = marked(
+        ratio_text(row.ratio, result.choices.threshold), row.approximate or base.approximate
+    )
+    weighted = f", as counted by {result.choices.weight}" * bool(result.choices.weight)
+    return Finding(
+        f"Its {result.choices.rate_name} is {rate}, which is {ratio} times that of "
+        f"{in_a_sentence(table.columns, base.group)} ({base_rate}); the 95% interval is "
+        f"{low:.2f} to {high:.2f}. The gap {verdict} ({chance(row.p_value)}). At equal rates, "
+        f"about {row.shortfall:,.0f} more would have been selected{weighted}.",
+        lead=f"{_name(result, judged)}.",
+    )
+
+
+def _small_leaders(result: "Impact") -> Iterator[Finding]:
+    """Groups that are well ahead of the reference, and were too small to be picked as it."""
+    if result.choices.fixed_reference:
+        return
+    names = [
+        f"{_name(result, each)} ({each.row.ratio:.2f})"
+        for each in _judged(result)
+        if each.row.significant
+        and (each.row.ratio or 0) * result.choices.threshold > 1
+        and {*each.row.group}.isdisjoint(NAMELESS)
+    ]
+    if names:
+        text = f"{first_few(names, _MOST_NAMED)}. --min-reference 1 compares the others with it."
+        yield Finding(text, True, "Well ahead, but too small to be the reference:")
 
 
 def _pooling(result: "Impact") -> Iterator[Finding]:
     """Where comparing within strata tells another story than the pooled table."""
     if (name := result.choices.strata) is None:
         return
-    compared = [(table, row) for table, row in _shown(result) if row.z is not None]
+    compared = [each for each in _judged(result) if each.stratum is None and each.row.z is not None]
     told = [
-        each for table, row in compared for each in _within_strata(result, _name(table, row), row)
+        told for each in compared for told in _within_strata(result, _name(result, each), each.row)
     ]
-    alone = [_name(table, row) for table, row in compared if row.stratified is None]
+    alone = [_name(result, each) for each in compared if each.row.stratified is None]
     yield from told[: 2 * _MOST_NAMED]
     if alone:
         text = (
-            f"No {name} has both the reference and {'; '.join(alone[:_MOST_NAMED])}, so like "
-            "cannot be compared with like."
+            f"No {name} has enough of both the reference and {'; '.join(alone[:_MOST_NAMED])}, "
+            "so like cannot be compared with like."
         )
         yield Finding(text, warning=True)
-    elif compared and not told:
+    elif (
+        compared
+        and not told
+        and all(
+            each.row.below_threshold is False
+            for each in _judged(result)
+            if each.stratum and each.row.z is not None
+        )
+    ):
         yield Finding(f"Comparing within each {name} reverses no finding.")
 
 
@@ -176,39 +235,21 @@ def _within_strata(result: "Impact", group: str, row: Rate) -> Iterator[Finding]
             f"For {group}, the gap differs by {name} (Breslow-Day "
             f"{chance(within.breslow_day.p_value)})."
         )
-        shown = sorted(
-            (each for each in shown_strata(result, row) if each.reference_rate),
-            key=lambda each: each.ratio,
-        )
-        if len(shown) > 1:
-            ends = (
-                f"{each.ratio:.2f} in {in_a_sentence([str(name)], [each.name])}"
-                for each in (shown[0], shown[-1])
-            )
-            text += " The ratio runs from {} to {}.".format(*ends)
         yield Finding(text, warning=True)
-
-
-def shown_strata(result: "Impact", row: Rate) -> list[Stratum]:
-    """Those with enough people of both the group and the reference."""
-    strata = row.stratified.largest if row.stratified else ()
-    return [
-        each for each in strata if min(each.count, each.reference_count) >= result.choices.min_cell
-    ]
 
 
 def _weak_references(result: "Impact") -> Iterator[Finding]:
     weak = [
         " and ".join(table.columns)
-        for table in result.tables
+        for table in result.published
         if table.reference is not None
-        and table.reference.count < min(_FIRM_REFERENCE, sum(row.count for row in table.rows) / 20)
+        and table.reference.count < firm_size(sum(row.count for row in table.rows))
     ]
     if weak:
         remedy = "" if result.nyc else "--reference fixes the reference, and "
         yield Finding(
             f"By {', and by '.join(dict.fromkeys(weak))}, the reference has fewer than "
-            f"{_FIRM_REFERENCE} people, so those ratios rest on luck. {remedy}--exclude-small "
+            f"{FIRM_REFERENCE} people, so those ratios rest on luck. {remedy}--exclude-small "
             "REASON leaves out "
             "groups of under 2%.",
             warning=True,

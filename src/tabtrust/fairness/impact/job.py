@@ -1,35 +1,40 @@
 """`impact`: selection rates and impact ratios, for each group and their intersections."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import sums_by
+from tabtrust.arrays import Floats
 from tabtrust.errors import InputError, did_you_mean, require_whole
 from tabtrust.fairness import grouping, outcomes
 from tabtrust.fairness.condensing import Condensed, Wanted
+from tabtrust.fairness.direction import (
+    Directions,
+    Favourable,
+    Variable,
+    declared_signs,
+)
+from tabtrust.fairness.grouping import Grouping
 from tabtrust.fairness.impact import nyc as local_law
 from tabtrust.fairness.impact.categories import Categories
 from tabtrust.fairness.impact.nyc import NYC, Filing
-from tabtrust.fairness.impact.rates import Comparison, RateTable
+from tabtrust.fairness.impact.rates import Comparison
 from tabtrust.fairness.impact.result import Choices, Impact
-from tabtrust.fairness.impact.selection import Selection, Tally, sums
-from tabtrust.fairness.impact.strata import Stratified
+from tabtrust.fairness.impact.selection import Selection
+from tabtrust.fairness.impact.tables import Counter
 from tabtrust.fairness.outcomes import Classes, Weights, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import paths_among
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.report.words import listed
-from tabtrust.table.bands import Bands, Groups, describe
+from tabtrust.table.bands import Bands
 from tabtrust.table.coding import Coded
 from tabtrust.table.layout import Layout
 from tabtrust.table.rows import Rows, spell
-
-_MOST_STRATIFIED_CELLS = 2_000_000
 
 
 def impact(
@@ -43,13 +48,13 @@ def impact(
     leave_out: Any = None,
     each_class: bool = False,
     cutoff: float | None = None,
-    favourable: str = "high",
+    favourable: Favourable = None,
     count: Any = None,
     weight: Any = None,
     strata: Any = None,
     cuts: Mapping[str, Sequence[Any]] | None = None,
     reference: Any = None,
-    min_reference: int = 1,
+    min_reference: int | None = None,
     threshold: float = 0.8,
     exclude_small: str | None = None,
     nyc: bool | NYC = False,
@@ -62,12 +67,14 @@ def impact(
     counts of the `selected` out of `count`. Each of these names a column of `data`, or is an array.
     Rows whose decision is one of `leave_out`, such as "Withdrawn", are counted and not compared.
     `exclude_small` is the reason for leaving groups of under 2% out of the ratios. A group of
-    fewer than `min_reference` people is not picked as the reference.
+    fewer than `min_reference` people is not picked as the reference; the default is 30, or 5% of a
+    short table. `favourable` says which end is good for the person, as "low" or {"score": "low"}.
     """
     _check(decision, score, selected, count, cutoff, each_class, favourable)
     require_whole("--min-cell", min_cell, 1, 10**6)
-    require_whole("--min-reference", min_reference, 1, 10**9)
-    if nyc and (min_reference > 1 or any(each is not None for each in (weight, reference, cuts))):
+    require_whole("--min-reference", 1 if min_reference is None else min_reference, 1, 10**9)
+    given_any = any(each is not None for each in (weight, reference, cuts))
+    if nyc and ((min_reference or 1) > 1 or given_any):
         raise InputError(
             "The NYC rule fixes the groups and the reference, and counts each person once. "
             "Leave out --weight, --reference, --min-reference and --cut."
@@ -89,35 +96,45 @@ def impact(
         table = Condensed.of(records.read(), roles)
 
     rows, weights = table.rows, table.weights
-    high = favourable == "high"
-    selections = _selections(table, roles, positive, leave_out, cutoff, each_class, high)
+    selections, directions = _selections(
+        table, roles, positive, leave_out, cutoff, each_class, favourable
+    )
     columns = in_threads(lambda name: Coded.of(name, [rows]), names)
     bands, filing = [], None
+    groupings: Sequence[tuple[Grouping, list[int] | None]]
     if nyc:
         details = nyc if isinstance(nyc, NYC) else NYC()
         found = Categories.of(columns, weights.people, details.mapping or {})
         filing = Filing(details, dict(found.columns), found.readings, found.conflicts)
         groupings = list(local_law.groupings(found))
+        min_cell = min_reference = 1
     else:
         bands = table.bands(columns, weights.people, cuts)
-        groupings = [
-            (each.groups(), [*range(len(each.values))]) for each in grouping.intersections(bands)
-        ]
-    fixed = _references(reference, bands)
+        groupings = [(each, None) for each in grouping.intersections(bands)]
+    fixed = _references(reference, bands, weights.people, min_cell)
     comparison = Comparison(
-        _fraction(threshold), fixed, exclude_small is not None, weights.sampled, min_reference
+        _fraction(threshold),
+        fixed,
+        exclude_small is not None,
+        weights.sampled,
+        min_cell,
+        min_reference,
+        weights.unit,
     )
     layers = None
     if "strata" in roles:
         column = Coded.of(roles["strata"], [rows])
         layers = grouping.each_value(column, weights.people, "--strata", grouping.MOST_GROUPS)
-    counter = _Counter(table, comparison, layers, bool(nyc))
     first = selections[0]
+    basis = next(role for role in ("decision", "selected", "score") if role in roles)
     choices = Choices(
         rule=None if each_class else first.rule,
         otherwise=None if each_class else first.otherwise,
-        basis=next(role for role in ("decision", "selected", "score") if role in roles),
-        favourable=favourable,
+        basis=basis,
+        favourable=directions.end("score" if basis == "score" else "decision"),
+        favourable_assumed=directions.assumed,
+        doubts=directions.doubts,
+        not_selected=first.others,
         median=first.median,
         threshold=float(threshold),
         fixed_reference=fixed,
@@ -126,66 +143,21 @@ def impact(
         count=roles.get("count"),
         weight=roles.get("weight"),
         strata=roles.get("strata"),
-        min_cell=1 if nyc else min_cell,
+        min_cell=min_cell,
         rows=table.length,
         people=round(weights.people.sum()),
         without_outcome=round(weights.people[~first.known].sum()),
     )
-    tables = tuple(counter.table(each, *which) for each in selections for which in groupings)
-    notes = tuple(grouping.lookalikes(bands))
-    return Impact(
-        tables, choices, filing, notes, records.subtitle(), records.library, paths_among(data)
-    )
-
-
-@dataclass(frozen=True)
-class _Counter:
-    rows: Condensed
-    comparison: Comparison
-    strata: Bands | None
-    nyc: bool
-
-    def table(self, selection: Selection, groups: Groups, known: list[int]) -> RateTable:
-        """The rates of the `known` groups. The others hold people of unknown category."""
-        tallies = Tally.by(groups.rows[0], len(groups), selection, self.rows)
-        values = [groups.values[at] for at in known]
-        rows = self.comparison.rates(groups.columns, values, [tallies[at] for at in known])
-        table = RateTable(groups.columns, rows, selection.label)
-        if self.strata is not None and table.reference is not None:
-            layers = len(self.strata.names)
-            if layers * len(groups) > _MOST_STRATIFIED_CELLS:
-                raise InputError(
-                    "There are too many strata for so many groups. Merge some of either."
-                )
-            cells = groups.rows[0] * layers + self.strata.rows(0)
-            totals = sums(cells, layers * len(groups), selection, self.rows.weights).reshape(
-                3, -1, layers, 2
-            )
-            base = groups.values.index(table.reference.group)
-            rows = tuple(
-                row
-                if row.z is None
-                else replace(
-                    row, stratified=Stratified.of(totals[:, [at, base]], self.strata.names)
-                )
-                for at, row in zip(known, rows, strict=True)
-            )
-        undecided = np.zeros(len(groups))
-        if selection.undecided is not None:
-            undecided = sums_by(
-                groups.rows[0], self.rows.weights.people * selection.undecided, len(groups)
-            )
-        if undecided[known].any():
-            group = describe(groups.columns, groups.values[known[undecided[known].argmax()]])
-            raise InputError(f"--selected is blank for {group}. Fill it in, or remove the row.")
-        if not self.nyc:
-            return replace(table, rows=rows)
-        unknown = sum(tally.count for tally in tallies) - sum(row.count for row in rows)
-        weights = np.array([tally.weights for tally in tallies])
-        weights[:, 0] += undecided
-        return replace(
-            table, rows=local_law.with_bounds(rows, groups.values, weights), unknown=unknown
-        )
+    tables, published = [], []
+    for selection in selections:
+        counter = None
+        for groups_of, known in groupings:
+            if counter is None or counter.finest is not groups_of.finest:
+                counter = Counter(table, selection, groups_of.finest, layers, comparison, min_cell)
+            tables.append(exact := counter.exact(groups_of, known))
+            published.append(exact if nyc else counter.published(groups_of, exact))
+    about = records.subtitle(), records.library, paths_among(data)
+    return Impact(tuple(tables), tuple(published), choices, filing, *about)
 
 
 def _check(
@@ -195,15 +167,15 @@ def _check(
     count: Any,
     cutoff: Any,
     each_class: bool,
-    favourable: str,
+    favourable: Favourable,
 ) -> None:
-    outcomes.require_end(favourable)
+    declared = declared_signs(favourable)
     if decision is None and score is None and selected is None:
         raise InputError("Say who was selected: give --decision COL or --score COL.")
     if selected is not None and (count is None or decision is not None or score is not None):
         raise InputError("--selected goes with --count, in place of --decision and --score.")
     outcomes.require_lone_score(cutoff, score, decision)
-    if each_class and favourable == "low":
+    if each_class and -1 in declared.values():
         raise InputError("--each-class takes no class to be good or bad. Leave out --favourable.")
     if each_class and decision is None:
         raise InputError("--each-class needs the column of classes as --decision.")
@@ -216,8 +188,8 @@ def _selections(
     leave_out: Any,
     cutoff: float | None,
     each_class: bool,
-    high: bool,
-) -> list[Selection]:
+    favourable: Favourable,
+) -> tuple[list[Selection], Directions]:
     rows, weights, scores = table.rows, table.weights, table.scores
     classes = [Classes.of(rows, roles["decision"], "decision")] if "decision" in roles else []
     wanted = outcomes.positives(positive, classes)
@@ -232,25 +204,33 @@ def _selections(
     classes = [column.without(dropped) for column in classes]
     if each_class:
         (column,) = classes
-        known = column.where(column.values)
+        named = column.answers(column.matches(wanted))
+        grouping.require_one_spelling(column.name, named)
+        known = column.where(named)
         return [
             Selection(
                 column.where([each]).astype(np.float64), known, f"{column.name} is {each}", each
             )
-            for each in column.matches(wanted) or column.values
-        ]
+            for each in column.matches(wanted) or named
+        ], Directions({"decision": 1}, assumed=False)
     if "selected" in roles:
-        return [_counted(rows, roles["selected"], weights, high)]
+        directions = Directions.of_one("decision", roles["selected"], favourable)
+        high = directions.end("decision") == "high"
+        return [_counted(rows, roles["selected"], weights, high)], directions
+    variables = {} if scores is None else {"score": Variable.of_score(roles["score"], scores)}
     if classes:
         hint = "; or give --each-class for tables of each, or --selected if it holds counts"
         made = YesNo.of(classes[0], "decision", wanted, hint)
         made = replace(made, known=made.known & kept)
-    else:
+        variables["decision"] = Variable.of_answers(roles["decision"], made)
+    directions = Directions.of(variables, weights, favourable)
+    high = directions.end("decision" if classes else "score") == "high"
+    if not classes:
         assert scores is not None
         if cutoff is None:
-            return [Selection.past_median(scores, roles["score"], weights, high)]
+            return [Selection.past_median(scores, roles["score"], weights, high)], directions
         made = YesNo.at_or_above(scores, roles["score"], cutoff)
-    return [Selection.of(made if high else ~made)]
+    return [Selection.of(made if high else ~made)], directions
 
 
 def _counted(rows: Rows, name: str, weights: Weights, high: bool) -> Selection:
@@ -277,7 +257,9 @@ def _fraction(threshold: float) -> Fraction:
     return Fraction(str(threshold))
 
 
-def _references(given: Any, bands: Sequence[Bands]) -> dict[str, str]:
+def _references(
+    given: Any, bands: Sequence[Bands], people: Floats, min_cell: int
+) -> dict[str, str]:
     """From a mapping of columns to values, or from values that are each in one column only."""
     if given is None:
         return {}
@@ -305,5 +287,12 @@ def _references(given: Any, bands: Sequence[Bands]) -> dict[str, str]:
                 f"--reference {text!r} names {'several groups' if places else 'no group'}: "
                 f"{groups}. Give COLUMN=VALUE, once for each column."
             )
-        fixed[places[0][0]] = places[0][1]
+        name, value = places[0]
+        own = next(each for each in bands if each.column.name == name)
+        if people[own.rows(0) == own.names.index(value)].sum() < min_cell:
+            raise InputError(
+                f"--reference {text!r} has fewer than {min_cell} people, so its rate may not be "
+                "shown. Choose a larger group, or give --min-cell 1."
+            )
+        fixed[name] = value
     return fixed

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from tabtrust.arrays import Floats
+from tabtrust.fairness.grouping import Grouping
 from tabtrust.fairness.impact.categories import Categories, Reading
 from tabtrust.fairness.impact.rates import Rate
 from tabtrust.fairness.impact.spellings import RACES, SEXES, UNKNOWN
@@ -37,7 +38,7 @@ class Filing:
     conflicts: int
 
 
-def groupings(categories: Categories) -> Iterator[tuple[Groups, list[int]]]:
+def groupings(categories: Categories) -> Iterator[tuple[Grouping, list[int]]]:
     """Each table's groups, with those of unknown category, and the positions of the known ones."""
     names = categories.columns
     roles = {"sex": (categories.sex, SEXES), "race": (categories.race, RACES)}
@@ -48,7 +49,8 @@ def groupings(categories: Categories) -> Iterator[tuple[Groups, list[int]]]:
                 rows = rows * (len(roles[role][1]) + 1) + roles[role][0]
             values = tuple(product(*((*roles[role][1], UNKNOWN) for role in chosen)))
             known = [at for at, group in enumerate(values) if UNKNOWN not in group]
-            yield Groups(tuple(names[role] for role in chosen), values, (rows,)), known
+            groups = Groups(tuple(names[role] for role in chosen), values, (rows,))
+            yield Grouping(groups.columns, values, np.arange(len(values)), groups), known
 
 
 def with_bounds(

@@ -1,11 +1,13 @@
 """The impact ratios as charts and tables, and the choices behind them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tabtrust.fairness.impact.findings import ratio_text, shown_strata
+from tabtrust.fairness.grouping import FIRM_REFERENCE, largest
+from tabtrust.fairness.impact.findings import ratio_text
 from tabtrust.fairness.impact.rates import Rate, RateTable
 from tabtrust.fairness.law import legal_note
+from tabtrust.fairness.suppression import marked, table_note
 from tabtrust.proportions import Estimate
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
@@ -20,14 +22,14 @@ _MOST_IN_A_CHART = 30
 
 def sections(result: "Impact") -> list[Section]:
     """Charts, then tables, then the method."""
-    charts = [chart for table in result.tables if (chart := _chart(result, table))]
+    charts = [chart for table in result.published if (chart := _chart(result, table))]
     note = Finding(
         f"Each group's {result.choices.rate_name} over that of the reference, with a 95% interval. "
         f"The line is at {result.choices.threshold:g}, and a square marks a ratio below it."
     )
     found = [Section("About this audit", [details(result)])] if result.nyc else []
     found += [Section("Ratios", [note, *charts])] if charts else []
-    found += [Section(heading(table), list(_parts(result, table))) for table in result.tables]
+    found += [Section(heading(table), list(_parts(result, table))) for table in result.published]
     found.append(Section("Where every row went", [accounts(result)]))
     if result.nyc:
         found.append(Section("How the spellings were read", [readings(result)]))
@@ -38,8 +40,10 @@ def sections(result: "Impact") -> list[Section]:
 def digest(result: "Impact") -> list[Finding | Table]:
     """The main tables, and under the NYC rule all that it leaves open."""
     parts: list[Finding | Table] = []
-    for table in result.tables:
+    for table in result.published:
         parts += [Finding("", lead=f"{heading(table)}:"), _rates(result, table, 40)]
+        if table.strata and len(table.columns) == 1:
+            parts += _each_stratum(result, table, 40)
         parts += _omissions(result, table, 40)
     return [*parts, accounts(result), readings(result), *choices(result)] if result.nyc else parts
 
@@ -49,9 +53,13 @@ def heading(table: RateTable) -> str:
     return f"By {' and '.join(table.columns)}" + (f", class {table.label}" if table.label else "")
 
 
-def shown(result: "Impact", table: RateTable, most: int = _MOST_ROWS) -> list[Rate]:
-    """The largest groups that may be shown, in the table's order."""
-    return result.veil(table).largest(table.rows, most)
+def remark(row: Rate, threshold: float) -> str:
+    """What a table says of a row, in a few words."""
+    if row.ratio is None:
+        return "under 2%, left out" if row.excluded else "undefined"
+    if row.unsettled:
+        return f"may be below {threshold:g}"
+    return "reference" if row.reference else f"below {threshold:g}" * bool(row.below_threshold)
 
 
 def details(result: "Impact") -> Table:
@@ -73,9 +81,10 @@ def details(result: "Impact") -> Table:
 def accounts(result: "Impact") -> Table:
     """For each table, figures that add up to everyone in the input."""
     choices = result.choices
+    covered = choices.people - choices.without_outcome
     rows = {
-        table.columns: [sum(row.count for row in table.rows), table.unknown or 0]
-        for table in result.tables
+        table.columns: [covered - (table.unknown or 0), table.unknown or 0]
+        for table in result.published
     }
     header = [
         "table",
@@ -132,7 +141,7 @@ def choices(result: "Impact") -> list[Finding]:
         * bool(made.weight),
         "Selected.": " ".join(filter(None, selected)),
         "Reference.": f"{reference} is the group with the highest rate, or of two such the larger. "
-        + f"It has {people(made.min_reference)} or more. " * (made.min_reference > 1)
+        + _size_of_reference(result)
         + "People of unknown group are never the reference. If nobody is selected, or a group is "
         "empty, the ratio is undefined. Ratios are computed and screened before any rounding.",
         "Small groups.": (
@@ -171,6 +180,16 @@ def choices(result: "Impact") -> list[Finding]:
     return [Finding(text, lead=lead) for lead, text in texts.items()]
 
 
+def _size_of_reference(result: "Impact") -> str:
+    least, given = result.choices.min_cell, result.choices.min_reference
+    if given is None:
+        return (
+            f"It has {FIRM_REFERENCE} people or 5% of the table, whichever is fewer"
+            f"{f', and at least {least}' * (least > 1)}. "
+        )
+    return f"It has {people(max(given, least))} or more. " * (max(given, least) > 1)
+
+
 def _chart(result: "Impact", table: RateTable) -> Intervals | None:
     intervals = [
         Interval(
@@ -179,7 +198,7 @@ def _chart(result: "Impact", table: RateTable) -> Intervals | None:
             *(row.ratio_interval or (1.0, 1.0)),
             bool(row.below_threshold),
         )
-        for row in shown(result, table, _MOST_IN_A_CHART)
+        for row in largest(table.rows, _MOST_IN_A_CHART)
         if row.ratio is not None
     ]
     if len(intervals) < 2:
@@ -190,18 +209,27 @@ def _chart(result: "Impact", table: RateTable) -> Intervals | None:
 def _parts(result: "Impact", table: RateTable) -> Iterator[Part]:
     yield _rates(result, table, _MOST_ROWS)
     yield from _omissions(result, table, _MOST_ROWS)
-    compared = [row for row in shown(result, table) if row.z is not None]
+    compared = [row for row in largest(table.rows, _MOST_ROWS) if row.z is not None]
     if compared:
         yield _tests(table, compared)
+    if table.strata:
+        least = result.choices.min_cell
+        among = f", among groups of {least} or more" * (least > 1)
+        yield Finding(f"In each {result.choices.strata}, against its own reference{among}:")
+        yield from _each_stratum(result, table, _MOST_ROWS)
     if any(row.stratified for row in compared):
-        yield Finding(f"Within each {result.choices.strata}, by Mantel and Haenszel's method:")
+        yield Finding(
+            f"Averaged over {result.choices.strata}, against the pooled reference, by Mantel and "
+            "Haenszel's method:"
+        )
         yield _within_strata(table, compared)
-        if len(table.columns) == 1 and (each_one := _each_stratum(result, table, compared)).rows:
-            yield each_one
 
 
 def _omissions(result: "Impact", table: RateTable, most: int) -> list[Finding]:
-    notes = result.veil(table).notes(most)
+    approximate = any(row.approximate for _, rows in table.judged() for row in rows)
+    omitted = max(len(table.rows) - most, 0)
+    advice = "--json has every group." if omitted else "--min-cell 1 shows all, as --json does."
+    notes = table_note(result.choices.min_cell, table.hidden, approximate, omitted, advice)
     if table.unknown:
         notes.append(
             Finding(
@@ -213,36 +241,45 @@ def _omissions(result: "Impact", table: RateTable, most: int) -> list[Finding]:
 
 
 def _rates(result: "Impact", table: RateTable, most: int) -> Table:
-    veil, choices = result.veil(table), result.choices
-    bounded = bool(table.unknown)
+    rows = largest(table.rows, most)
+    return _listing(result, table.columns, [(row.group, row) for row in rows], bool(table.unknown))
+
+
+def _each_stratum(result: "Impact", table: RateTable, most: int) -> Iterator[Table | Finding]:
+    """Those that have a group below the threshold come first."""
+    strata = sorted(
+        table.strata, key=lambda each: not any(row.below_threshold for row in each.rows)
+    )
+    rows = [((each.name, *row.group), row) for each in strata for row in each.rows]
+    yield _listing(result, (str(result.choices.strata), *table.columns), rows[:most], False)
+    if len(rows) > most:
+        yield Finding(f"These are the first {most} rows of {len(rows):,}. The workbook has all.")
+
+
+def _listing(
+    result: "Impact",
+    header: Sequence[str],
+    rows: Sequence[tuple[Sequence[str], Rate]],
+    bounded: bool,
+) -> Table:
+    choices = result.choices
 
     def cells(row: Rate) -> list[str]:
         ratio = "" if row.ratio is None else ratio_text(row.ratio, choices.threshold, 3)
-        remark = (
-            "reference"
-            if row.reference
-            else "under 2%, left out"
-            if row.excluded
-            else "undefined"
-            if row.ratio is None
-            else f"below {choices.threshold:g}" * bool(row.below_threshold)
-        )
+        own = f"{row.count:,}", f"{row.selected:,}", "" if row.rate is None else percent(row.rate)
+        inexact = row.ratio_bounds is not None and not result.nyc and not row.reference
         return [
-            *row.group,
-            veil.spelt(row.count),
-            veil.spelt(row.selected),
-            "" if row.rate is None else percent(row.rate),
-            ratio,
+            *(marked(each, row.approximate) for each in own),
+            marked(ratio, inexact),
             _between(row.ratio_interval),
             *([_between(row.ratio_bounds)] if bounded else []),
-            remark,
+            remark(row, choices.threshold),
         ]
 
     figures = ["people", "selected", choices.rate_name, "impact ratio", "95% interval"]
     figures += ["bounds"] * bounded
-    first = len(table.columns)
-    rows = [cells(row) for row in shown(result, table, most)]
-    return Table([*table.columns, *figures, ""], rows, range(first, first + len(figures)))
+    numeric = range(len(header), len(header) + len(figures))
+    return Table([*header, *figures, ""], [[*names, *cells(row)] for names, row in rows], numeric)
 
 
 def _tests(table: RateTable, rows: list[Rate]) -> Table:
@@ -269,19 +306,6 @@ def _within_strata(table: RateTable, rows: list[Rate]) -> Table:
         ],
     }
     return _beside_groups(table, [row for row in rows if row.stratified], figures)
-
-
-def _each_stratum(result: "Impact", table: RateTable, rows: list[Rate]) -> Table:
-    cells = [
-        [
-            *(*row.group, each.name, percent(each.rate), percent(each.reference_rate)),
-            f"{each.ratio:.2f}" if each.reference_rate else "",
-        ]
-        for row in rows
-        for each in shown_strata(result, row)
-    ]
-    header = [*table.columns, str(result.choices.strata), "rate", "the reference's", "ratio"]
-    return Table(header, cells[:_MOST_ROWS], numeric=(2, 3, 4))
 
 
 def _beside_groups(table: RateTable, rows: list[Rate], figures: dict[str, list[str]]) -> Table:

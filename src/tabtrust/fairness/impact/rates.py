@@ -1,13 +1,16 @@
 """Each group's rate against that of a reference group."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from tabtrust import proportions
+from tabtrust.arrays import Floats
+from tabtrust.fairness.grouping import firm_size
 from tabtrust.fairness.impact.selection import Tally
 from tabtrust.fairness.impact.strata import Stratified
+from tabtrust.fairness.suppression import Published
 from tabtrust.proportions import LEVEL, Z95, Estimate
 from tabtrust.table.bands import NAMELESS
 
@@ -20,9 +23,10 @@ Interval = tuple[float, float]
 class Rate:
     """One group. Intervals are 95%, tests are two-sided, and None is undefined.
 
-    `shortfall` is how many more would be selected at the reference's rate, and
-    `needed` how many more would pass the screen. `ratio_bounds` allow for people of unknown
-    category.
+    `shortfall` is how many more would be selected at the reference's rate, and `needed` how many
+    more would pass the screen, both in the units of any weights. `ratio_bounds` allow for people
+    of unknown category or, in a report, for hidden people. A report's row is `approximate` if those
+    move its counts, and its `below_threshold` is None if the bounds lie on both sides.
     """
 
     group: tuple[str, ...]
@@ -45,6 +49,7 @@ class Rate:
     standardised_mean_difference: Estimate | None = None
     ratio_bounds: Interval | None = None
     stratified: Stratified | None = None
+    approximate: bool = False
 
     @property
     def p_value(self) -> float | None:
@@ -56,31 +61,103 @@ class Rate:
         """Whether the difference from the reference passes the 5% level."""
         return self.p_value is not None and self.p_value < LEVEL
 
+    @property
+    def unsettled(self) -> bool:
+        """Whether hidden people decide which side of the threshold it is on."""
+        return self.ratio is not None and self.below_threshold is None
+
+
+@dataclass(frozen=True)
+class StratumRates:
+    """The groups of one job, site or period, against its own reference."""
+
+    name: str
+    rows: tuple[Rate, ...]
+
 
 @dataclass(frozen=True)
 class RateTable:
-    """`label` names the class that counts as selected, if each has its own tables."""
+    """`label` names the class that counts as selected, if each has its own tables.
+
+    A report leaves out so many `hidden` groups.
+    """
 
     columns: tuple[str, ...]
     rows: tuple[Rate, ...]
     label: str | None = None
     unknown: int | None = None
+    strata: tuple[StratumRates, ...] = ()
+    hidden: int = 0
 
     @property
     def reference(self) -> Rate | None:
         """The group that the others are compared with."""
-        return next((row for row in self.rows if row.reference), None)
+        return reference_among(self.rows)
+
+    def judged(self) -> Iterator[tuple[str | None, tuple[Rate, ...]]]:
+        """Each set of rows that has its own reference: the pooled one, then each stratum's."""
+        yield None, self.rows
+        yield from ((each.name, each.rows) for each in self.strata)
+
+
+def reference_among(rows: Sequence[Rate]) -> Rate | None:
+    """The row that the others are compared with."""
+    return next((row for row in rows if row.reference), None)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """How groups are compared. `fixed` gives the reference's value in some columns."""
+    """How groups are compared. `fixed` gives the reference's value in some columns.
+
+    The reference has at least `min_cell` people and, unless it is fixed, `min_reference`. Sums of
+    weights are in multiples of a `unit`.
+    """
 
     threshold: Fraction
-    fixed: Mapping[str, str]
-    exclude_small: bool
-    sampled: bool
-    min_reference: int = 1
+    fixed: Mapping[str, str] = field(default_factory=dict)
+    exclude_small: bool = False
+    sampled: bool = False
+    min_cell: int = 1
+    min_reference: int | None = None
+    unit: float = 1.0
+
+    def fewest_in_reference(self, columns: Sequence[str], everyone: float) -> float:
+        """In a table of so many people."""
+        if self.fixed.keys() >= {*columns}:
+            return self.min_cell
+        trusted = firm_size(everyone)
+        return max(self.min_cell, trusted if self.min_reference is None else self.min_reference)
+
+    def approximate(
+        self,
+        columns: Sequence[str],
+        groups: Sequence[tuple[str, ...]],
+        tallies: Sequence[Tally],
+        published: Published,
+        weights: Floats | None = None,
+    ) -> tuple[Rate, ...]:
+        """As `rates`, from published counts. A verdict is given if it holds for the true ones."""
+        rows = self.rates(columns, groups, tallies)
+        low, high = (each.tolist() for each in published.rate_bounds([0], [1], weights))
+        base = next((at for at, row in enumerate(rows) if row.reference), 0)
+        approximate = published.approximate.tolist()
+
+        def bounded(at: int, row: Rate) -> Rate:
+            row = replace(row, approximate=approximate[at])
+            if row.z is None or not (approximate[at] or approximate[base]):
+                return row
+            ends = low[at] / high[base], high[at] / low[base] if low[base] else math.inf
+            sides = {each < self.threshold * (1 - 1e-12) for each in ends}
+            verdict = sides.pop() if len(sides) == 1 else None
+            return replace(row, ratio_bounds=ends, below_threshold=verdict)
+
+        return tuple(bounded(at, row) for at, row in enumerate(rows))
+
+    def _fits(self, columns: Sequence[str], group: Sequence[str]) -> bool:
+        return all(
+            value == self.fixed[name] if name in self.fixed else value not in NAMELESS
+            for name, value in zip(columns, group, strict=True)
+        )
 
     def rates(
         self, columns: Sequence[str], groups: Sequence[tuple[str, ...]], tallies: Sequence[Tally]
@@ -92,14 +169,9 @@ class Comparison:
             for group, tally in zip(groups, tallies, strict=True)
         ]
         compared = [at for at, row in enumerate(rows) if row.rate is not None and not row.excluded]
+        least = self.fewest_in_reference(columns, everyone)
         allowed = [
-            at
-            for at in compared
-            if (tallies[at].count >= self.min_reference or self.fixed.keys() >= {*columns})
-            and all(
-                value == self.fixed[name] if name in self.fixed else value not in NAMELESS
-                for name, value in zip(columns, groups[at], strict=True)
-            )
+            at for at in compared if tallies[at].count >= least and self._fits(columns, groups[at])
         ]
         if not allowed:
             return tuple(rows)
@@ -120,6 +192,7 @@ class Comparison:
         z = proportions.ratio_score(*counts, 1) if ratio != 1 else 0.0
         # Sums of weights are rounded, so they get the benefit of the last digits.
         screen = self.threshold * (1 - Fraction(self.sampled, 10**12))
+        size = Fraction(sum(own.weights) * self.unit) if self.sampled else own.count
         row = replace(
             row,
             ratio=float(ratio),
@@ -127,8 +200,8 @@ class Comparison:
             below_threshold=ratio < screen,
             z=z,
             z_p_value=2 * proportions.normal_tail(abs(z)),
-            shortfall=float(max(base_rate - rate, Fraction(0)) * own.count),
-            needed=max(math.ceil((screen * base_rate - rate) * own.count), 0),
+            shortfall=float(max(base_rate - rate, Fraction(0)) * size),
+            needed=max(math.ceil((screen * base_rate - rate) * size), 0),
             odds_ratio=_odds_ratio(*counts),
             standardised_mean_difference=_standardised_difference(own, base),
         )

@@ -7,12 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from tabtrust.fairness.grouping import Veil, too_few
 from tabtrust.fairness.impact import findings, pages, sheets
 from tabtrust.fairness.impact.nyc import Filing
 from tabtrust.fairness.impact.rates import RateTable
+from tabtrust.fairness.suppression import too_few
 from tabtrust.files import FilePath
-from tabtrust.report.content import Finding, Report, Result
+from tabtrust.report.content import Report, Result
 from tabtrust.report.workbook import workbook_writer
 from tabtrust.table.frames import Library, from_polars
 
@@ -27,10 +27,13 @@ class Choices:
     otherwise: str | None
     basis: str
     favourable: str
+    favourable_assumed: bool
+    doubts: tuple[str, ...]
+    not_selected: tuple[str, ...]
     median: float | None
     threshold: float
     fixed_reference: Mapping[str, str]
-    min_reference: int
+    min_reference: int | None
     exclusion_reason: str | None
     count: str | None
     weight: str | None
@@ -53,21 +56,22 @@ class Choices:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Impact(Result):
-    """`tables` and the JSON have every group. Pages and workbooks hide the small ones."""
+    """`tables` and the JSON have every group. Pages and workbooks show those `published`."""
 
     tables: tuple[RateTable, ...]
+    published: tuple[RateTable, ...]
     choices: Choices
     nyc: Filing | None
-    notes: tuple[Finding, ...]
     subtitle: str
     library: Library
     protected: tuple[Path, ...] = ()
 
     @property
     def passes(self) -> bool:
-        """Whether groups could be compared, and none is below the threshold."""
-        rows = [row for table in self.tables for row in table.rows if row.z is not None]
-        return bool(rows) and not any(row.below_threshold for row in rows)
+        """Whether groups could be compared, and none is below the threshold, in any stratum."""
+        rows = [row for table in self.tables for _, own in table.judged() for row in own]
+        compared = any(row.z is not None and row.count >= self.choices.min_cell for row in rows)
+        return compared and not any(row.below_threshold for row in rows)
 
     @property
     def table(self) -> Any:
@@ -80,10 +84,6 @@ class Impact(Result):
             for row in table.rows
         ]
         return from_polars(pl.DataFrame(rows, infer_schema_length=None), self.library)
-
-    def veil(self, table: RateTable) -> Veil:
-        """What a page hides of one table. The NYC rule wants every category, even an empty one."""
-        return Veil(table.rows, 0 if self.choices.min_cell == 1 else self.choices.min_cell)
 
     def report(self) -> Report:
         title = "Summary of a bias audit under Local Law 144" if self.nyc else "Impact ratios"

@@ -16,6 +16,7 @@ class Selection:
 
     Only the `known` rows have an outcome. `label` names the class, if each has its own tables.
     Published counts may leave the outcomes of some people of unknown category `undecided`.
+    The `others` are the values of a decision that count as not selected.
     """
 
     share: Floats
@@ -25,6 +26,7 @@ class Selection:
     median: float | None = None
     otherwise: str | None = None
     undecided: Flags | None = None
+    others: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, decision: YesNo, label: str | None = None) -> "Selection":
@@ -35,6 +37,7 @@ class Selection:
             decision.meaning,
             label,
             otherwise=decision.otherwise,
+            others=decision.negative,
         )
 
     @classmethod
@@ -61,10 +64,16 @@ class Tally:
     scores: tuple[float, float, float] | None = None
 
     @classmethod
+    def of(cls, own: Floats, scores: tuple[float, float, float] | None = None) -> "Tally":
+        """From one cell's `sums`."""
+        (yes, no), weights, squares = own.tolist()
+        return cls(round(yes + no), round(yes), (*weights,), (*squares,), scores)
+
+    @classmethod
     def by(cls, groups: Ints, size: int, selection: Selection, table: Condensed) -> list["Tally"]:
         """One for each of `size` groups."""
         weights, scores = table.weights, table.scores
-        people, total, squares = sums(groups, size, selection, weights).tolist()
+        totals = sums(groups, size, selection, weights)
         moments: Sequence[tuple[float, float, float] | None] = [None] * size
         if scores is not None:
             kept = selection.known & ~np.isnan(scores)
@@ -75,16 +84,7 @@ class Tally:
             if table.spreads is not None:
                 spread += sums_by(groups, table.spreads[kept], size)
             moments = list(zip(mass.tolist(), means.tolist(), spread.tolist(), strict=True))
-        return [
-            cls(
-                round(sum(people[at])),
-                round(people[at][0]),
-                (*total[at],),
-                (*squares[at],),
-                moments[at],
-            )
-            for at in range(size)
-        ]
+        return [cls.of(totals[:, at], moments[at]) for at in range(size)]
 
 
 def sums(cells: Ints, size: int, selection: Selection, weights: Weights) -> Floats:

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from tabtrust.fairness.grouping import Veil
 from tabtrust.fairness.impact import findings, pages
 from tabtrust.fairness.impact.rates import Rate, RateTable
 from tabtrust.report.content import Table
@@ -21,10 +20,10 @@ def sheets(result: "Impact") -> list[Sheet]:
     summary = [*facts, *([each.lead.rstrip(".:"), each.text] for each in about)]
     found = [Sheet("Summary", ["item", "statement"], summary, {})]
     roles = {name: role for role, name in result.nyc.columns.items()} if result.nyc else {}
-    for number, columns in enumerate(dict.fromkeys(table.columns for table in result.tables), 1):
+    for number, columns in enumerate(dict.fromkeys(table.columns for table in result.published), 1):
         name = _NYC_NAMES.get(tuple(roles.get(each, "") for each in columns), f"Table {number}")
         found.append(
-            _rates(result, name, [each for each in result.tables if each.columns == columns])
+            _rates(result, name, [each for each in result.published if each.columns == columns])
         )
     found.append(_counts("Rows", pages.accounts(result)))
     return [*found, _counts("Spellings", pages.readings(result))] if result.nyc else found
@@ -35,27 +34,32 @@ def _rates(result: "Impact", name: str, tables: list[RateTable]) -> Sheet:
     ratios = "impact ratio", "95% low", "95% high", *bounds, "p"
     header = ["people", "selected", rate, *ratios, "shortfall", "note"]
     rows: list[list[Value]] = []
+    strata = [] if result.choices.strata is None else [result.choices.strata]
     for table in tables:
-        veil, label = result.veil(table), [] if table.label is None else [table.label]
-        for row in pages.shown(result, table, len(table.rows)):
-            rows.append([*label, *row.group, *_figures(row, veil, bool(result.nyc))])
+        label = [] if table.label is None else [table.label]
+        for stratum, own in table.judged():
+            place = [*label, *([stratum or "(all)"] if strata else [])]
+            rows += [[*place, *row.group, *_figures(result, row)] for row in own]
         if table.unknown is not None:
             blanks = [None] * (len(header) - 1)
-            rows.append([*label, *["Unknown"] * len(table.columns), table.unknown, *blanks])
+            place = [*label, *["(all)"] * len(strata)]
+            rows.append([*place, *["Unknown"] * len(table.columns), table.unknown, *blanks])
     formats = {rate: "0.0%", "shortfall": "0.0"} | dict.fromkeys(ratios, "0.000")
     classes = [] if tables[0].label is None else ["class"]
-    return Sheet(name, [*classes, *tables[0].columns, *header], rows, formats)
+    return Sheet(name, [*classes, *strata, *tables[0].columns, *header], rows, formats)
 
 
-def _figures(row: Rate, veil: Veil, bounded: bool) -> list[Value]:
-    note = "reference" if row.reference else "under 2%, left out" if row.excluded else None
-    bounds = (row.ratio_bounds or (None, None)) if bounded else ()
+def _figures(result: "Impact", row: Rate) -> list[Value]:
+    notes = pages.remark(row, result.choices.threshold), "approximate" * row.approximate
+    bounds = (row.ratio_bounds or (None, None)) if result.nyc else ()
     figures = [row.rate, row.ratio, *(row.ratio_interval or (None, None)), *bounds, row.p_value]
-    shortfall = row.shortfall
-    if veil.rounds:
-        figures = [each and round(each, 3) for each in figures]
-        shortfall = shortfall and round(shortfall)
-    return [veil.count(row.count), veil.count(row.selected), *figures, shortfall, note]
+    return [
+        row.count,
+        row.selected,
+        *figures,
+        row.shortfall,
+        "; ".join(filter(None, notes)) or None,
+    ]
 
 
 def _counts(name: str, table: Table) -> Sheet:

@@ -7,6 +7,8 @@ A spelling is understood whole or not at all. Searching for a word would make ev
 import re
 import unicodedata
 
+from tabtrust.fairness.values import is_missing_group, words_of
+
 UNKNOWN = "Unknown"
 SEXES = "Male", "Female"
 HISPANIC, NOT_HISPANIC, SEVERAL = (
@@ -44,20 +46,18 @@ _PATTERNS = {
 RACES = tuple(_PATTERNS)
 _SEXES = {"Male": "m|male|man|men", "Female": "f|female|woman|women"}
 _OTHER_SEXES = "x|non ?binary|gender ?queer|gender non ?conforming"
+# In a column of sex or race, these can only be ways of giving no answer.
 _UNANSWERED = (
     r"(?:i )?(?:(?:do ?n ?o?t|did ?n ?o?t|would rather not|rather not|prefers? not"
-    r"|cho?oses? not|opt(?:ed)? out|declined?|declines|refused?)(?: .*)?)"
-    r"|(?:not|non) (?:declared|specified|disclosed|provided|answered|available|reported|stated"
-    r"|known|applicable|identified|indicated|given)"
-    r"|no (?:answer|response|data)|un(?:known|disclosed|specified|declared|identified)"
-    r"|u|unk|n ?a|nan|null|none|blank|missing|"
+    r"|cho?oses? not|opt(?:ed)? out|declined?|declines|refused?)(?: .*)?)|u|none|"
 )
 
 
 def sex(text: str) -> str | None:
     """One of `SEXES`, or `UNKNOWN`; None if the spelling is not understood."""
     words = _words(text)
-    return UNKNOWN if re.fullmatch(f"{_OTHER_SEXES}|{_UNANSWERED}", words) else _find(_SEXES, words)
+    unknown = _unanswered(words) or re.fullmatch(_OTHER_SEXES, words)
+    return UNKNOWN if unknown else _find(_SEXES, words)
 
 
 def race(text: str) -> str | None:
@@ -80,16 +80,19 @@ def ethnicity(text: str) -> str | None:
     answers = {
         HISPANIC: f"y|yes|true|1|(?:yes )?{_HISPANIC}",
         NOT_HISPANIC: f"n|no|false|0|(?:no )?{_NOT_HISPANIC}",
-        UNKNOWN: _UNANSWERED,
     }
-    return _find(answers, _words(text))
+    return _find(answers, words := _words(text)) or (UNKNOWN if _unanswered(words) else None)
+
+
+def _unanswered(words: str) -> bool:
+    return bool(re.fullmatch(_UNANSWERED, words)) or is_missing_group(words)
 
 
 def _one_race(text: str) -> str | None:
     words = " ".join(
         re.sub(rf"\b{_NOT_HISPANIC}\b", "", _words(re.sub(_DENIAL, "", text.casefold()))).split()
     )
-    if re.fullmatch(_UNANSWERED, words) and not re.search("[;|]", text):
+    if _unanswered(words) and not re.search("[;|]", text):
         return UNKNOWN
     return _find(_PATTERNS, words.removesuffix(" alone"))
 
@@ -99,7 +102,7 @@ def _words(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).casefold()
     text = re.sub(r"^[0-9]{1,2} ?[-.:=] ?(?=[a-z])", "", text)
     text = re.sub(r"\((?:united states(?: of america)?|usa?)\)", "", text)
-    return " ".join(word for word in re.findall(r"[^\W_]+", text) if word != "or")
+    return words_of(text)
 
 
 def _find(patterns: dict[str, str], words: str) -> str | None:

@@ -1,15 +1,12 @@
 """Comparing like with like: Mantel and Haenszel's (1959) test across jobs, sites or periods."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tabtrust.arrays import Floats
 from tabtrust.proportions import Z95, Estimate, chi_square_tail
-
-_MOST_LISTED = 50
 
 
 @dataclass(frozen=True)
@@ -23,22 +20,6 @@ class Test:
     def of(cls, statistic: float, freedom: int = 1) -> "Test":
         """With its p-value."""
         return cls(float(statistic), chi_square_tail(float(statistic), freedom))
-
-
-@dataclass(frozen=True)
-class Stratum:
-    """A group and the reference in one stratum."""
-
-    name: str
-    count: int
-    reference_count: int
-    rate: float
-    reference_rate: float
-
-    @property
-    def ratio(self) -> float:
-        """NaN if none of the reference were selected."""
-        return self.rate / self.reference_rate if self.reference_rate else math.nan
 
 
 @dataclass(frozen=True)
@@ -57,19 +38,17 @@ class Stratified:
     mantel_haenszel_uncorrected: Test
     breslow_day: Test | None
     breslow_day_tarone: Test | None
-    largest: tuple[Stratum, ...]
 
     @classmethod
-    def of(cls, sums: Floats, names: Sequence[str]) -> "Stratified | None":
+    def of(cls, sums: Floats) -> "Stratified | None":
         """`sums` is as `selection.sums` gives it, for (group or reference, stratum) as cells."""
         shared = np.flatnonzero((sums[1].sum(axis=2) > 0).all(axis=0))
         if not shared.size:
             return None
-        people, weights, squares = sums[:, :, shared]
+        _, weights, squares = sums[:, :, shared]
         # Weights set the rates within a stratum, which then counts by its effective size.
         counts = weights * (weights.sum(axis=2) / squares.sum(axis=2))[:, :, None]
-        rates, sizes = weights[:, :, 0] / weights.sum(axis=2), people.sum(axis=2).astype(int)
-        largest = np.sort(np.argsort(-sizes.min(axis=0), kind="stable")[:_MOST_LISTED])
+        rates = weights[:, :, 0] / weights.sum(axis=2)
         return cls(
             shared.size,
             int((rates[0] < rates[1]).sum()),
@@ -77,10 +56,6 @@ class Stratified:
             _around(*_common_odds(counts)),
             *_mantel_haenszel(counts),
             *_breslow_day(counts),
-            tuple(
-                Stratum(names[shared[at]], *sizes[:, at].tolist(), *rates[:, at].tolist())
-                for at in largest
-            ),
         )
 
 

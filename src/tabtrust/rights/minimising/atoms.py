@@ -13,7 +13,6 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.calibration.features import Feature
 from tabtrust.errors import InputError
 from tabtrust.fairness.features import MOST_VALUES
-from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.report.words import listed
 from tabtrust.rights.minimising.scheme import BLANK, OTHER, Question
 from tabtrust.table.bands import Bands, roundest, spelt
@@ -40,7 +39,11 @@ class Atoms:
 
     @classmethod
     def of(
-        cls, column: Coded, hierarchy: Mapping[str, Sequence[Any]], persons: Ints | None
+        cls,
+        column: Coded,
+        hierarchy: Mapping[str, Sequence[Any]],
+        persons: Ints | None,
+        min_cell: int,
     ) -> "Atoms":
         """The values under one name of the `hierarchy` are never told apart."""
         parents = _parents(column.name, hierarchy)
@@ -52,9 +55,9 @@ class Atoms:
             )
         # The user has named these, so they need not be common.
         people = head_count(column.ids[0], column.size, persons).astype(np.float64)
-        people[len(column.numbers) : -1] += people.sum() * grouped + SMALLEST_CELL * grouped
+        people[len(column.numbers) : -1] += people.sum() * grouped + min_cell * grouped
         most = MOST_VALUES + len(parents)
-        bands = Bands.of(column, people, SMALLEST_CELL, numbers=0, labels=most, cuts=_cuts(column))
+        bands = Bands.of(column, people, min_cell, numbers=0, labels=most, cuts=_cuts(column))
         codes, known = bands.rows(0), len(bands.labels)
         if bands.ranges:
             of_code = np.pad(np.arange(bands.ranges) + 1, (0, known + 2))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Ints
-from tabtrust.errors import InputError, column_names, require_column
+from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness import outcomes
 from tabtrust.fairness.copies import SAME_AS_A_GROUP, GroupColumns
 from tabtrust.fairness.features import FeatureChoice, coded
@@ -15,7 +15,7 @@ from tabtrust.fairness.outcomes import Classes, YesNo
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among, read_json
 from tabtrust.kernels import in_threads
-from tabtrust.report.content import Progress, silent
+from tabtrust.report.content import SMALLEST_CELL, Progress, silent
 from tabtrust.report.words import counted
 from tabtrust.rights.minimising.atoms import Atoms
 from tabtrust.rights.minimising.judging import METRICS
@@ -47,6 +47,7 @@ def minimize(
     sensitive: Sequence[str] = (),
     costs: Mapping[str, float] | None = None,
     hierarchy: Mapping[str, Mapping[str, Sequence[Any]]] | FilePath | None = None,
+    min_cell: int = SMALLEST_CELL,
     layout: Layout | None = None,
     progress: Progress = silent,
 ) -> Minimisation:
@@ -58,11 +59,13 @@ def minimize(
     Columns of `codes` are categories, not amounts.
     `hierarchy` maps a column to named groups of its values, which are then never told apart.
     The rows of one `person`, by default an identifier that repeats, are held out together.
+    No answer is of fewer than `min_cell` people.
     """
     if metric not in METRICS:
         raise InputError(f"--metric must be auc, accuracy or log_loss, not {metric!r}.")
     if not isinstance(max_loss, int | float) or not 0 <= max_loss <= 1:
         raise InputError(f"--max-loss must be from 0 to 1, such as 0.01, not {max_loss!r}.")
+    require_whole("--min-cell", min_cell, 1, 10**6)
     records, groups = Records.open(data, layout), _hierarchy(hierarchy)
     target, owner = str(records.one("label", label)), records.one("person", person)
     secrets = records.several("sensitive", column_names(sensitive, "--sensitive"))
@@ -89,9 +92,12 @@ def minimize(
 
     progress("Training on everything", 0.1)
     atoms = in_threads(
-        lambda name: Atoms.of(coded(rows, name, choice.codes), groups.get(name, {}), persons), names
+        lambda name: Atoms.of(
+            coded(rows, name, choice.codes), groups.get(name, {}), persons, min_cell
+        ),
+        names,
     )
-    trial = Trial(atoms, outcome.yes, folds, metric)
+    trial = Trial(atoms, outcome.yes, folds, metric, min_cell)
     progress("Searching for buckets", 0.2)
     hidden = [coded(rows, name, choice.codes) for name in secrets]
     dear = _sensitive(atoms, hidden)

@@ -11,7 +11,6 @@ import numpy as np
 
 from tabtrust.arrays import Floats, Ints, expit
 from tabtrust.kernels import kernel
-from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.minimising.atoms import in_order
 
 _RIDGE = 0.5
@@ -55,7 +54,9 @@ class Search:
         ordered: Sequence[bool],
         costs: Floats,
         label: Floats,
+        min_cell: int,
     ):
+        self._min_cell = min_cell
         self._starts, self._ordered, self._costs, self._label = (
             np.cumsum([0, *sizes]),
             ordered,
@@ -156,7 +157,7 @@ class Search:
                         for each in (self._pulls, self._curvature, self._cross, self._rows)
                     )
                     news = (mass - (cross @ self._inverse * cross).sum(axis=1)).clip(min=0) + _RIDGE
-                    gains = pull**2 / news * (np.minimum(rows, rows[-1] - rows) >= SMALLEST_CELL)
+                    gains = pull**2 / news * (np.minimum(rows, rows[-1] - rows) >= self._min_cell)
                     moved = order[cuts[gains.argmax()] + 1 :] - self._starts[column]
                     yield float((gains.max() - price) / self._costs[column]), column, moved
 

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Ints, sums_by
-from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.minimising.atoms import in_order
 from tabtrust.rights.minimising.judging import boosted
 from tabtrust.rights.minimising.trial import Buckets, Trial
@@ -47,7 +46,7 @@ def refinements(
         finer = in_order(2 * last[column] + (ranks[column] > cut))
         if (
             finer.max() > last[column].max()
-            and np.bincount(finer, sizes[column]).min() >= SMALLEST_CELL
+            and np.bincount(finer, sizes[column]).min() >= trial.min_cell
         ):
             schemes.append([*last[:column], finer, *last[column + 1 :]])
     return schemes

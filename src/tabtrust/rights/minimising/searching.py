@@ -75,6 +75,7 @@ def _path(trial: Trial, rows: Ints, costs: Sequence[float]) -> Path:
         [each.is_ordered for each in trial.atoms],
         np.array(costs),
         trial.label[rows].astype(np.float64),
+        trial.min_cell,
     )
     return Path(start)
 

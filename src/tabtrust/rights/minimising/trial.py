@@ -36,8 +36,14 @@ class Trial:
     """
 
     def __init__(
-        self, atoms: Sequence[Atoms], label: Flags, folds: Sequence[tuple[Ints, Ints]], metric: str
+        self,
+        atoms: Sequence[Atoms],
+        label: Flags,
+        folds: Sequence[tuple[Ints, Ints]],
+        metric: str,
+        min_cell: int,
     ):
+        self.min_cell = min_cell
         self.atoms, self.label, self._folds, self._metric = atoms, label, folds, metric
         self.test = np.concatenate([test for _, test in folds])
         self.searched = [training for training, _ in folds] + [self.test] * (len(folds) > 1)

@@ -9,8 +9,8 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
-from tabtrust.fairness.outcomes import NO, YES
 from tabtrust.fairness.records import Records
+from tabtrust.fairness.values import NO, YES
 from tabtrust.table.coding import Coded
 from tabtrust.table.conventions import Conventions
 from tabtrust.table.frames import is_table, library_of, to_polars, to_series

@@ -11,10 +11,11 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints
 from tabtrust.calibration.drift import check_rows
 from tabtrust.errors import InputError, column_names, require_column, require_whole
-from tabtrust.fairness import outcomes
+from tabtrust.fairness.direction import Directions, Favourable
 from tabtrust.fairness.records import Records
 from tabtrust.fairness.traits import trait_named
 from tabtrust.files import FilePath, paths_among
+from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.origin import Origin
 from tabtrust.rights.reasons.hybrids import Hybrids, inputs_of, narrowed, predictor, scored_class
 from tabtrust.rights.reasons.result import METHODS, NOTHING, Basis, Reasons
@@ -35,7 +36,7 @@ def explain(
     data: Any,
     *,
     cutoff: float,
-    favourable: str,
+    favourable: Favourable,
     method: str = "all",
     applicants: Any = None,
     wording: Mapping[str, str] | FilePath | None = None,
@@ -44,6 +45,7 @@ def explain(
     draws: int = DRAWS,
     positive: Any = None,
     allow_drift: bool = False,
+    min_cell: int = SMALLEST_CELL,
     layout: Layout | None = None,
 ) -> Reasons:
     """Rank each adverse row's columns by how far they fall below the mean of a reference.
@@ -54,7 +56,7 @@ def explain(
     A classifier's score is the chance of its `positive` class. For a scorecard, a table that is
     unlike the training rows is refused, unless `allow_drift`.
     """
-    outcomes.require_end(favourable)
+    require_whole("--min-cell", min_cell, 1, 10**6)
     require_whole("--reasons", reasons, 1, 50)
     require_whole("draws", draws, 1, 10_000)
     if method not in METHODS:
@@ -75,6 +77,10 @@ def explain(
             "with. Give a table of all applicants, approved and refused, as --applicants."
         )
     place, scored = scored_class(card, positive)
+    meant = card.outcome if isinstance(card, Card) else f" is {scored or ''}"
+    outcome, _, classes = meant.rpartition(" is ")
+    directions = Directions.of_one("score", outcome, favourable or "", classes.split(" or "))
+    favourable = directions.end("score")
     rows = records.holding(columns)
     their_rows = None if applicants is None else Records.open(applicants, layout).holding(columns)
     sign, doubts, above = 1 if favourable == "high" else -1, [], 0
@@ -117,7 +123,8 @@ def explain(
         Basis(
             float(cutoff), favourable, method, size, mean, exact, meaning, applicants is None, above
         ),
-        tuple(doubts),
+        (*(f"{each}. Check which end is good." for each in directions.doubts), *doubts),
+        min_cell,
         Origin.of(records),
         rows,
         paths_among(model, data, applicants, wording),

@@ -11,6 +11,7 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.fairness.law import legal_note
+from tabtrust.fairness.suppression import Suppression, few_people
 from tabtrust.files import FilePath
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Report, Result, Section, Table
@@ -52,7 +53,8 @@ class Basis:
     stored: bool = False
     above_the_mean: int = 0
 
-    def __str__(self) -> str:
+    def in_words(self, min_cell: int) -> str:
+        """For a report."""
         side = "under" if self.favourable == "high" else "at least"
         score = f"the score, {self.score}," if self.score else "the score"
         size = counted(self.reference, "row")
@@ -60,8 +62,8 @@ class Basis:
         notes = " They are Shapley values, estimated from a fixed sample." * (not self.exact)
         if self.above_the_mean:
             notes += (
-                f" For {people(self.above_the_mean)} with no such column, they are beside "
-                f"{METHODS['cutoff']}."
+                f" For {few_people(self.above_the_mean, min_cell)} with no such column, they are "
+                f"beside {METHODS['cutoff']}."
             )
         return (
             f"A decision is adverse if {score} is {side} {self.cutoff:g}. Its reasons are the "
@@ -86,6 +88,7 @@ class Reasons(Result):
     prohibited: tuple[str, ...]
     basis: Basis
     doubts: tuple[str, ...]
+    min_cell: int
     _origin: Origin
     _rows: Rows
     protected: tuple[Path, ...] = ()
@@ -118,13 +121,23 @@ class Reasons(Result):
     def report(self) -> Report:
         facts = self.to_dict()
         given, adverse = facts["reasons"], facts["adverse"]
-        lead = f"Adverse: {adverse:,} of {counted(facts['rows'], 'decision')}."
+        # A batch as short as one applicant is looked at for its reasons, and names no group.
+        min_cell = self.min_cell if facts["rows"] >= self.min_cell else 1
+        count = f"fewer than {min_cell}" if 0 < adverse < min_cell else f"{adverse:,}"
+        lead = f"Adverse: {count} of {counted(facts['rows'], 'decision')}."
+        firsts = np.array([[each["first"]] for each in given.values()], dtype=float).reshape(-1, 1)
+        published = Suppression.of(firsts, min_cell).publish(firsts) if given else None
+        given = {
+            name: {"first": published.counts[at, 0] * published.shown[at], "any": each["any"]}
+            for at, (name, each) in enumerate(given.items())
+            if published and each["any"] >= min_cell
+        }
         ties = (
-            f"For {people(facts['near_ties'])}, marked near_tie, a further reason comes within "
-            f"{_NEAR_TIE:.0%} of the last one given."
+            f"For {few_people(facts['near_ties'], self.min_cell)}, marked near_tie, a further "
+            f"reason comes within {_NEAR_TIE:.0%} of the last one given."
         )
         summary = [
-            Finding(str(self.basis), lead=lead),
+            Finding(self.basis.in_words(self.min_cell), lead=lead),
             *(Finding(each, warning=True) for each in facts["warnings"]),
             *[Finding(ties)] * bool(facts["near_ties"]),
         ]
@@ -132,7 +145,13 @@ class Reasons(Result):
             title: [each[key] / adverse for each in given.values()]
             for key, title in (("first", "first"), ("any", "at all"))
         }
-        figures = {title: [*map(percent, own)] for title, own in shares.items()}
+        figures = {
+            title: [
+                percent(each) if each or min_cell == 1 else f"under {min_cell} people"
+                for each in own
+            ]
+            for title, own in shares.items()
+        }
         table = Table.of_columns(["reason"], [[name] for name in given], figures)
         chart = Bars("Shares of the adverse decisions", [*given], shares)
         sections = [Section("How often each reason is given", [chart])] * bool(given)
@@ -162,7 +181,9 @@ class Reasons(Result):
 
     def _warnings(self, given: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
         if suspect := [
-            f"{name} ({people(given[name]['any'])})" for name in given if name in self.prohibited
+            f"{name} ({few_people(given[name]['any'], self.min_cell)})"
+            for name in given
+            if name in self.prohibited
         ]:
             yield (
                 f"Among the reasons is what may be a prohibited basis: {listed(suspect, 20)}. That "
@@ -173,8 +194,8 @@ class Reasons(Result):
         if bare := int((self.ranking[0] < 0).sum()):
             advice = " Try --method cutoff." * (self.basis.method != "cutoff")
             yield (
-                f"No column falls below the reference for {people(bare)}, so no reason is "
-                f"given.{advice}"
+                f"No column falls below the reference for {few_people(bare, self.min_cell)}, so no "
+                f"reason is given.{advice}"
             )
         if self.basis.reference < _ENOUGH_APPLICANTS:
             yield "There are few applicants to compare with. Give a table of more as --applicants."

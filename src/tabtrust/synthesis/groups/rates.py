@@ -11,6 +11,7 @@ from tabtrust.errors import InputError
 from tabtrust.fairness import outcomes
 from tabtrust.fairness.impact.rates import Interval
 from tabtrust.fairness.questions import SELECTION, Question, Questions
+from tabtrust.fairness.values import is_missing_group
 from tabtrust.proportions import LEVEL, Z95, critical_value, quotient_interval
 from tabtrust.synthesis.groups.measuring import GroupTable
 from tabtrust.table.bands import NAMELESS
@@ -114,7 +115,9 @@ def _with_ratios(
     rivals = [
         at
         for at, row in enumerate(rows)
-        if row.count >= firm and rates[at] and {*row.group}.isdisjoint(NAMELESS)
+        if row.count >= firm
+        and rates[at]
+        and not any(each in NAMELESS or is_missing_group(each) for each in row.group)
     ]
     if not rivals:
         return tuple(rows)

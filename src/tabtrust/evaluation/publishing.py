@@ -1,0 +1,117 @@
+"""Counts of the real and the released rows as an evaluation may give them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.fairness.suppression import Published, Suppression
+from tabtrust.table.bands import Bands, Groups
+from tabtrust.table.people import head_count
+
+
+@dataclass(frozen=True, eq=False)
+class Publisher:
+    """Hides the small ones among the finest groups of some `columns`.
+
+    A release may be a copy, so its rows in those groups are `hidden` like the real ones. These and
+    the `complement` are row numbers.
+    """
+
+    tables: Tables
+    columns: tuple[str, ...]
+    suppression: Suppression
+    hidden: tuple[Ints, ...]
+    complement: Ints
+
+    @classmethod
+    def of(
+        cls,
+        tables: Tables,
+        groups: Sequence[Bands],
+        decision: Bands | None = None,
+        outcome: Bands | None = None,
+    ) -> "Publisher":
+        """Rates of a `decision` are given for each `outcome`, so that parts the groups further."""
+        min_cell, none = tables.scope.smallest_cell, np.zeros(0, np.int64)
+        if not groups:
+            return cls(tables, (), Suppression.of(np.zeros((0, 1)), min_cell), (none,) * 3, none)
+        parted = Groups.of([*groups] if outcome is None else [*groups, outcome])
+        columns, finest, size = parted.columns, parted.rows, len(parted)
+        people = head_count(finest[REAL], size, tables.persons(REAL)).astype(np.float64)
+        decided = (None, 1) if decision is None else (decision.rows(REAL), len(decision.names))
+        counts = _counts(finest[REAL], size, *decided)
+        # The largest group comes first, and then its commonest outcome.
+        named = Groups.of(groups).rows[REAL]
+        whole = counts.sum(axis=1) / (len(named) + 1)
+        whole[finest[REAL]] += np.argsort(np.bincount(named), kind="stable").argsort()[named]
+        suppression = Suppression.of(counts, min_cell, people=people, whole=whole)
+        hidden = tuple(np.flatnonzero(suppression.hidden[each]) for each in finest)
+        complement = np.flatnonzero(finest[REAL] == suppression.complement)
+        return cls(tables, columns, suppression, hidden, complement)
+
+    @property
+    def hides_groups(self) -> bool:
+        """Whether any of the finest groups is too small."""
+        return bool(self.hidden[REAL].size)
+
+    def publish(
+        self,
+        columns: Sequence[str],
+        rows: Sequence[Ints],
+        size: int,
+        outcomes: Sequence[Ints] = (),
+        kinds: int = 1,
+    ) -> tuple[Published, Published]:
+        """The real and the released counts of `size` cells of these `columns`, by outcome.
+
+        `rows` gives each row's cell in each table.
+        """
+        persons, min_cell = self.tables.persons(REAL), self.suppression.min_cell
+        people = head_count(rows[REAL], size, persons)
+        small: Flags = (people < min_cell) & (min_cell > 1)
+        complement = np.bincount(rows[REAL][self.complement], minlength=size)
+        blends = {*columns}.isdisjoint(self.columns)
+
+        def counts(table: int, among: Ints | slice = slice(None)) -> Floats:
+            own = outcomes[table][among] if outcomes else None
+            return _counts(rows[table][among], size, own, kinds)
+
+        real, released = counts(REAL), counts(RELEASED)
+        # The release's own inventions are no secret, beyond what it could have copied.
+        copied = small & (released.sum(axis=1) < min_cell + real.sum(axis=1))
+        holder = complement if self.complement.size else np.where(small, 0, people)
+        hidden = self.hidden[REAL]
+        # A pool of many rows may still be of few people.
+        heads = None
+        if persons is not None:
+            heads = np.where(small, people, head_count(rows[REAL][hidden], size, persons[hidden]))
+        publish = partial(
+            self.suppression.publish_across, complement=holder, blends=blends, people=heads
+        )
+        return (
+            publish(real, counts(REAL, hidden), small=small),
+            publish(released, counts(RELEASED, self.hidden[RELEASED]), small=copied),
+        )
+
+    def without_hidden(self, groups: Groups) -> Groups:
+        """For figures that are no counts: hidden people are in no group, one past the last.
+
+        Where they are so few that this would give their number, they go with the complement.
+        """
+        if not self.hides_groups:
+            return groups
+        few = self.hidden[REAL].size < self.suppression.min_cell and self.complement.size
+        place = groups.rows[REAL][self.complement[0]] if few else len(groups)
+        rows = [each.copy() for each in groups.rows]
+        for own, hidden in zip(rows, self.hidden, strict=True):
+            own[hidden] = place
+        return replace(groups, rows=tuple(rows))
+
+
+def _counts(cells: Ints, size: int, outcomes: Ints | None, kinds: int) -> Floats:
+    keys = cells if outcomes is None else cells.astype(np.int64) * kinds + outcomes
+    return np.bincount(keys, minlength=size * kinds).reshape(size, kinds).astype(np.float64)
