@@ -190,7 +190,10 @@ def test_the_marginals_of_long_tables_count_every_row(folder, sampling):
     other[3_000, "town.name"] = "Bern"
     real.write_csv("real.csv")
     other.write_parquet("other.parquet")
-    ours, theirs = tabtrust.evaluate("real.csv", "other.parquet"), tabtrust.evaluate(real, other)
+    ours, theirs = (
+        tabtrust.evaluate("real.csv", "other.parquet", min_cell=1),
+        tabtrust.evaluate(real, other, min_cell=1),
+    )
     assert [(each.rows, each.sampled) for each in ours.scope.inputs] == [(6000, 1000), (4000, 1000)]
     for own, true in zip(ours.usefulness.closeness, theirs.usefulness.closeness, strict=True):
         assert own.error.synthetic == pytest.approx(true.error.synthetic, abs=1e-9)

@@ -33,7 +33,8 @@ class Published:
     """People by (group, outcome), as a report may give them.
 
     The true counts are from `low` to `high`, which a reader could work out too. In all, a group has
-    from `fewest` to `most`.
+    from `fewest` to `most`. Its hidden people are `left_out` if they are few, and then go to the
+    group that `holds` the complement.
     """
 
     counts: Floats
@@ -43,6 +44,8 @@ class Published:
     most: Floats
     shown: Flags
     approximate: Flags
+    left_out: Flags
+    holds: Flags
 
     def __getitem__(self, groups: Ints) -> "Published":
         return Published(**{name: each[groups] for name, each in vars(self).items()})
@@ -154,7 +157,7 @@ class Suppression:
             )
         )
         visible = (heads.ravel() > 0) | (pools.sum(axis=1) >= self.min_cell)
-        approximate = moved.ravel() | pools.any(axis=1)
+        approximate, few = moved.ravel() | pools.any(axis=1), pools.sum(axis=1) < self.min_cell
         return Published(
             estimate.clip(min=0),
             low.clip(min=0),
@@ -210,7 +213,9 @@ class Suppression:
         fewest, most = np.sort(known.sum(axis=1) + sign * np.array([fewest, most]), axis=0)
         published = (known + sign[:, None] * estimate).clip(min=0)
         shown = holds | (fewest >= self.min_cell) | (self.min_cell <= 1)
-        return Published(published, low, high, fewest, most, shown, pools.sum(axis=1) > 0)
+        return Published(
+            published, low, high, fewest, most, shown, pools.sum(axis=1) > 0, few & ~holds, holds
+        )
 
     def _rounded(self, pools: Floats, few: Flags, everyone: Floats) -> tuple[Floats, ...]:
         """Each count's estimate and bounds, and those of their sum.

@@ -129,7 +129,9 @@ def _answers(published: Published, question: Question) -> Published:
     counts, low, high = map(summed, (published.counts, published.low, published.high))
     fewest = low.sum(axis=1)
     room = (published.most - published.fewest).reshape(-1, len(asked))[:, asked].sum(axis=1)
-    flags = anywhere(published.shown), anywhere(published.approximate)
+    flags = map(
+        anywhere, (published.shown, published.approximate, published.left_out, published.holds)
+    )
     return Published(counts, low, high, fewest, fewest + room, *flags)
 
 

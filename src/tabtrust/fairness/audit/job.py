@@ -304,6 +304,6 @@ def _tables(
             for at, row in enumerate(rows):
                 row.metrics[name] = metric.of(np.flatnonzero(of_cases == at))
         exact.append(table(groups, rows))
-        shown = publisher.rows(groups, each, rows)
+        shown = publisher.rows(groups, rows)
         published.append(exact[-1] if shown is rows else table(groups, shown))
     return exact, published, publisher

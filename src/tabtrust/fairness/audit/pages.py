@@ -128,12 +128,8 @@ def _table(
             figures[title] = [cell(row, name) for row in rows]
     if "bias" in metrics:
         figures["drift in standard deviations (p)"] = [
-            (
-                f"~{drift.statistic:.1f}"
-                if row.approximate
-                else f"{drift.statistic:.1f} ({p_value(drift.p_value)})"
-            )
-            if (drift := row.binless) and drift.statistic >= 0
+            (marked(f"{drift.statistic:.1f} ({p_value(drift.p_value)})", row.approximate))
+            if (drift := row.binless)
             else ""
             for row in rows
         ]

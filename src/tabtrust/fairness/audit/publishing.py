@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
-from tabtrust.fairness.audit.metrics import RATES, Drift, GroupMetrics, curve_of, rates_of
+from tabtrust.fairness.audit.metrics import RATES, GroupMetrics, curve_of, rates_of
 from tabtrust.fairness.audit.search import Search, Subgroup
 from tabtrust.fairness.audit.sums import PEOPLE, WEIGHT, Sums, Terms
 from tabtrust.fairness.grouping import Grouping
@@ -23,8 +23,8 @@ from tabtrust.fairness.suppression import (
 from tabtrust.proportions import Estimate
 from tabtrust.table.bands import Groups
 
-_COARSEST_STEP = 0.1
-"""A measure from 0 to 1 is withheld if it would have to be rounded more than this."""
+_COARSEST_STEP = 0.05
+"""A subgroup's gap is rounded no more than this, or a finding could be shown as no gap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,42 +49,27 @@ class Publisher:
         counts = np.where(mixed[:, None], people, people.sum(axis=1, keepdims=True) * [1, 0, 0, 0])
         return Suppression.of(counts, self.min_cell, whole=self.whole)
 
-    def rows(
-        self, grouping: Grouping, sums: Sums, exact: Sequence[GroupMetrics]
-    ) -> Sequence[GroupMetrics]:
+    def rows(self, grouping: Grouping, exact: Sequence[GroupMetrics]) -> Sequence[GroupMetrics]:
         """Those of a table's `exact` rows that may be shown."""
         if not self.suppression.hidden.any() and min(row.count for row in exact) >= self.min_cell:
             return exact
+        groups = grouping.groups().rows[0]
         publish: Callable[[Floats], Published]
         if grouping.finest is self.finest:
-            people, publish = (
-                self._people,
-                partial(self.suppression.publish, within=grouping.within),
-            )
+            people = self._people
+            publish = partial(self.suppression.publish, within=grouping.within)
         else:
-            people = self._across(grouping.groups().rows[0], len(exact))
+            people = self._across(groups, len(exact))
             publish = partial(self._publish_across, blends=True)
-        whole = publish(people.sum(axis=1))
-        labels = people.reshape(*people.shape[:-1], 2, 2).sum(axis=-1)
-        bands = np.stack([publish(each).counts for each in labels.swapaxes(0, 1)], axis=1)
-        true = sums.cells.sum(axis=1).reshape(-1, 4, 4)
-        cells = rescaled(true, whole.counts, PEOPLE)
-        means = rescaled(true, np.ones_like(whole.counts), PEOPLE)[..., WEIGHT]
-        curves = rescaled(sums.cells.sum(axis=3), bands, PEOPLE)
-        withheld = {name: whole.rate_is_open(*sides) for name, sides in RATES.items()}
-        bounds = {name: whole.rate_bounds(*sides, means) for name, sides in RATES.items()}
-        return [
-            self._row(
-                exact[at],
-                cells[at],
-                curves[at],
-                {name: (low[at], high[at]) for name, (low, high) in bounds.items()},
-                [name for name, each in withheld.items() if each[at]],
-            )
-            if whole.approximate[at]
-            else exact[at]
-            for at in np.flatnonzero(whole.shown).tolist()
-        ]
+        published = publish(people.sum(axis=1))
+        rows = dict(enumerate(exact))
+        if (moved := np.flatnonzero(published.approximate & published.shown)).size:
+            labels = people.reshape(*people.shape[:-1], 2, 2).sum(axis=-1)
+            bands = np.stack([publish(each).counts for each in labels.swapaxes(0, 1)], axis=1)
+            sums = self._reweighted(groups, published)
+            for at in moved.tolist():
+                rows[at] = self._row(exact[at], sums[at], published[np.array([at])], bands[at])
+        return [rows[at] for at in np.flatnonzero(published.shown).tolist()]
 
     def search(self, found: Search, members: Sequence[Flags]) -> Search:
         """A rule can pick out a named group, so its figures are treated as one's are."""
@@ -93,28 +78,23 @@ class Publisher:
         subgroups = tuple(map(self._subgroup, found.subgroups, members))
         return replace(found, p_value=_rough(found.p_value), subgroups=subgroups)
 
-    def _subgroup(self, found: Subgroup, rows: Flags) -> Subgroup:
-        people = self._across(rows.view(np.uint8), 2).sum(axis=1)
-        published = self._publish_across(people, {*found.columns}.isdisjoint(self.finest.columns))
-        if not published.approximate[1] or not found.columns:
-            return found
-        counts = published.counts[1]
-        step = step_for(count := max(round(counts.sum()), self.min_cell), self.min_cell)
-        plain = not self.terms.cases.weights.sampled and counts.any()
-        return replace(
-            found,
-            count=count,
-            observed=counts[2:].sum() / counts.sum() if plain else to_step(found.observed, step),
-            predicted=to_step(found.predicted, min(step, _COARSEST_STEP)),
-            gap=estimate_to_step(found.gap, min(step, _COARSEST_STEP)),
-            p_value=_rough(found.p_value),
-            approximate=True,
-        )
-
     @cached_property
     def _people(self) -> Floats:
         """Shaped (finest group, band of scores, cell of the confusion matrix)."""
         return self.sums.cells[..., PEOPLE].reshape(len(self.finest), self.terms.count, 4)
+
+    @cached_property
+    def _kinds(self) -> Ints:
+        """Each case's cell of the confusion matrix."""
+        label, decision = self.terms.cases.label, self.terms.cases.decision
+        return 2 * label.astype(np.int32) + (label if decision is None else decision)
+
+    def _across(self, groups: Ints, size: int) -> Floats:
+        """Shaped (finest group, band, group, cell), for groups that cut across the named ones."""
+        shape = len(self.finest), self.terms.count, size, 4
+        places = self.finest.rows[0], self.terms.bands, groups, self._kinds
+        cells, people = np.ravel_multi_index(places, shape), self.terms.cases.weights.people
+        return sums_by(cells, people, math.prod(shape)).reshape(shape)
 
     def _publish_across(self, counts: Floats, blends: bool) -> Published:
         """From `counts` by (finest group, group, outcome)."""
@@ -125,57 +105,84 @@ class Publisher:
             counts.sum(axis=0), hidden, complement=complement, blends=blends
         )
 
-    def _across(self, groups: Ints, size: int) -> Floats:
-        """Shaped (finest group, band, group, cell), for groups that cut across the named ones."""
-        cases, shape = self.terms.cases, (len(self.finest), self.terms.count, size, 4)
-        kinds = 2 * cases.label + (cases.label if cases.decision is None else cases.decision)
-        cells = np.ravel_multi_index((self.finest.rows[0], self.terms.bands, groups, kinds), shape)
-        return sums_by(cells, cases.weights.people, math.prod(shape)).reshape(shape)
+    def _reweighted(self, groups: Ints, published: Published) -> Sums:
+        """The sums of the cases, moved and weighted so that they have the published counts.
+
+        Rounding the true AUC, bias and loss would not do: each has its own steps, and for a score
+        of a few values they would narrow a count down between them.
+        """
+        cases, size = self.terms.cases, len(published.counts)
+        hidden = self.suppression.hidden[self.finest.rows[0]] | ~published.shown[groups]
+        if published.holds.any():
+            few = published.left_out | ~published.shown
+            groups = np.where(hidden & few[groups], published.holds.argmax(), groups)
+        cells = groups * 4 + self._kinds
+        true = sums_by(cells, cases.weights.people, 4 * size)
+        factors = (published.counts.ravel() / true.clip(min=1))[cells]
+        people, total, squares = (
+            getattr(cases.weights, name) * factors for name in ("people", "total", "squares")
+        )
+        weights = replace(cases.weights, people=people, total=total, squares=squares)
+        terms = replace(self.terms, cases=replace(cases, weights=weights))
+        return Sums.of(terms, groups, [np.arange(size)])[0]
 
     def _row(
-        self,
-        exact: GroupMetrics,
-        cells: Floats,
-        curve: Floats,
-        bounds: dict[str, tuple[float, float]],
-        withheld: Sequence[str],
+        self, exact: GroupMetrics, sums: Sums, published: Published, bands: Floats
     ) -> GroupMetrics:
-        people = cells[:, PEOPLE]
-        count, rarer = (
-            max(round(people.sum()), self.min_cell),
-            people.reshape(2, 2).sum(axis=1).min(),
-        )
+        """`published` is of this group alone, and `bands` are its people by score and outcome."""
+        count = max(round(published.counts.sum()), self.min_cell)
+        by_kind = sums.cells.sum(axis=0).reshape(4, 4)
+        cells = rescaled(by_kind, published.counts[0], PEOPLE)
+        means = rescaled(by_kind, np.ones(4), PEOPLE)[None, :, WEIGHT]
         rates, sizes = rates_of(cells, exact.confusion is not None)
-        for name in rates.keys() & withheld:
-            rates[name], sizes[name] = Estimate(), 0.0
-        steps = {
-            name: step_for(rarer if name in ("auc", "ks") else count, self.min_cell)
-            for name in exact.metrics.keys() - rates.keys()
+        bounds = {
+            name: (float(low[0]), float(high[0]))
+            for name in rates
+            for low, high in [published.rate_bounds(*RATES[name], means)]
         }
-        others = {
-            name: estimate_to_step(exact.metrics[name], step)
-            if step <= _COARSEST_STEP
-            else Estimate()
-            for name, step in steps.items()
-        }
-        weight = float(cells[:, WEIGHT].sum())
-        return GroupMetrics(
-            exact.group,
-            count,
-            weight / float(self.sums.cells[..., WEIGHT].sum()),
-            {name: (rates | others)[name] for name in exact.metrics},
-            sizes,
-            None,
-            tuple(curve_of(curve, weight)) if "outcome_rate" not in withheld else (),
-            exact.binless and self._drift(exact.binless, exact.count),
-            {name: bounds[name] for name in rates},
+        for name in rates:
+            if published.rate_is_open(*RATES[name])[0]:
+                rates[name], sizes[name] = Estimate(), 0.0
+        if not rates["outcome_rate"].defined or not by_kind[:, WEIGHT].any():
+            metrics = dict.fromkeys(exact.metrics, Estimate()) | rates
+            return GroupMetrics(exact.group, count, 0.0, metrics, sizes, None, (), None, bounds)
+        everyone = float(self.sums.cells[..., WEIGHT].sum())
+        row = GroupMetrics.of(exact.group, sums, self.terms.cases, everyone)
+        # The user's own metrics come from the rows, and can only be rounded.
+        step = step_for(count, self.min_cell)
+        own = {name: estimate_to_step(each, step) for name, each in exact.metrics.items()}
+        curve = curve_of(rescaled(sums.cells.sum(axis=2), bands, PEOPLE), row.share * everyone)
+        return replace(
+            row,
+            count=count,
+            metrics=own | row.metrics | rates,
+            sizes=sizes,
+            confusion=None,
+            curve=tuple(curve),
+            bounds=bounds,
         )
 
-    def _drift(self, exact: Drift, count: int) -> Drift:
-        """In standard deviations, of which one is worth so many people."""
-        people = exact.range * count / exact.statistic if exact.statistic else 1.0
-        step = step_for(people, self.min_cell)
-        return Drift.of(math.nan, to_step(exact.statistic, step) if step <= 1 else math.nan)
+    def _subgroup(self, found: Subgroup, rows: Flags) -> Subgroup:
+        people = self._across(rows.view(np.uint8), 2).sum(axis=1)
+        published = self._publish_across(people, {*found.columns}.isdisjoint(self.finest.columns))
+        if not published.approximate[1] or not found.columns:
+            return found
+        sums = self._reweighted(rows.astype(np.int32), published)[1]
+        count = max(round(published.counts[1].sum()), self.min_cell)
+        step = min(step_for(count / 2, self.min_cell), _COARSEST_STEP)
+        observed, predicted = to_step(found.observed, step), to_step(found.predicted, step)
+        if sums.cells[..., WEIGHT].any():
+            metrics = GroupMetrics.of((), sums, self.terms.cases, 1.0).metrics
+            observed = metrics["outcome_rate"].value
+            predicted = observed + metrics["bias"].value
+        # Only the allowance for luck is rounded.
+        plain = found.observed - found.predicted
+        gap = (
+            observed - predicted + to_step(each - plain, step / 2)
+            for each in (found.gap.value, found.gap.low, found.gap.high)
+        )
+        figures = count, observed, predicted, Estimate(*gap), _rough(found.p_value)
+        return Subgroup(found.rule, found.columns, found.conditions, *figures, approximate=True)
 
 
 def _rough(p_value: float) -> float:
