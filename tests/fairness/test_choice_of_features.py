@@ -146,11 +146,11 @@ def test_ordinary_columns_are_not_taken_for_identifiers_or_copies(rng):
 
 
 @pytest.mark.parametrize("options", ["--method multiaccuracy", "--epsilon 1 --row-is-person"])
-def test_a_method_that_lists_protected_groups_must_be_allowed_to_read_them(options, cli, refused):
+def test_a_method_that_lists_protected_groups_reads_them_and_says_so(options, cli):
     borrowers(rows=4000)[0].write_csv("t.csv")
     line = f"calibrate t.csv --label bad --score pd -o m {options}"
-    assert "--read-groups" in refused(f"{line} --groups religion")
-    assert cli(f"{line} --groups religion --read-groups").code == 0
+    assert "Groups among those: religion" in cli(f"{line} --groups religion").out
+    assert tabtrust.load_model("m").reads == ("religion",)
 
 
 def outcomes(rng, rows=1500, rate=0.3):

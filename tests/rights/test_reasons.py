@@ -287,9 +287,9 @@ def test_the_spelling_of_a_classifiers_classes_never_changes_who_is_refused():
     settings = {"cutoff": 0.4, "favourable": "low", "applicants": own}
     for other in ("current", "repaid"):
         fitted = LogisticRegression().fit(own, np.where(table["bad"], "default", other))
-        with pytest.raises(tabtrust.InputError, match="positive="):
-            tabtrust.explain(fitted, own, **settings)
         found.append(tabtrust.explain(fitted, own, positive="default", **settings).table)
+    with pytest.raises(tabtrust.InputError, match="positive="):
+        tabtrust.explain(fitted, own, **settings)
     assert found[0].drop(columns="prediction").equals(found[1].drop(columns="prediction"))
     assert table["bad"][found[0]["adverse"]].mean() > table["bad"].mean()
 

@@ -1,7 +1,7 @@
 """From a table and settings to a repair."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from tabtrust.calibration.repair import METHODS, Repair, probabilities
 from tabtrust.errors import InputError
 from tabtrust.fairness import outcomes
 from tabtrust.fairness.direction import Directions, Favourable, Variable
-from tabtrust.fairness.features import FeatureChoice, why_barred
+from tabtrust.fairness.features import FeatureChoice
 from tabtrust.fairness.grouping import MOST_NUMBERS
 from tabtrust.fairness.outcomes import Classes, Weights, YesNo
 from tabtrust.fairness.records import Records
@@ -74,16 +74,6 @@ class Method:
         return Definition(
             self.tolerance, self.gamma, self.bin_width if self.name == "multicalibration" else None
         )
-
-    def require_allowed(self, protected: Sequence[str]) -> None:
-        """Refuse to correct `protected` groups themselves, unless the score may read groups."""
-        if self.lists_groups and protected and not self.read_groups:
-            raise InputError(
-                "This method corrects each group by name, so the score would depend on "
-                f"{in_words(protected)}. Scoring by race or sex is unlawful in US hiring, and "
-                "restricted in credit. Give --read-groups if it is meant. The default repair, with "
-                "no --method or --epsilon, reads no group."
-            )
 
     def fit(self, examples: Examples) -> Correction:
         """Run it."""
@@ -172,11 +162,6 @@ class Task:
                     f"--groups cuts the many numbers of {name!r} into ranges, but --codes says "
                     "that they have no order. Leave it out of one of the two."
                 )
-        if method.lists_groups:
-            # It reads the groups and no other column, so those are what the rule must pass.
-            barred = {name: reason for name in named if (reason := why_barred(name))}
-            own = replace(choice, candidates=named, barred=barred, asked=frozenset())
-            method.require_allowed([*own.by_values(rows).left_out])
         choice = FeatureChoice(()) if method.lists_groups else choice.by_values(rows)
         choice.require_no_label_copy(rows, outcome)
         whole = Examples(

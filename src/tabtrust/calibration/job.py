@@ -11,7 +11,6 @@ from tabtrust.calibration.results import Calibration, PrivateCalibration
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness import grouping, outcomes
 from tabtrust.fairness.direction import Favourable, declared_signs
-from tabtrust.fairness.features import why_barred
 from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among
 from tabtrust.privacy.budget import DEFAULT_DELTA, Budget
@@ -158,7 +157,6 @@ def _privately(
     ]
     if len(set(used)) < len(used):
         raise InputError("A column has two roles. Give each of them a column of its own.")
-    method.require_allowed([name for name in groups if why_barred(name)])
     check_unit(person, given["rows_per_person"], given["row_is_person"])
     for name in given["cuts"] or {}:
         require_column(name, groups, "--cut")

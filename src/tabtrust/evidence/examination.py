@@ -30,7 +30,7 @@ from tabtrust.rights.identity import distinct_ids
 from tabtrust.rights.minimising.job import minimize
 from tabtrust.rights.minimising.result import Minimisation
 from tabtrust.rights.reasons.job import explain
-from tabtrust.rights.scorecard.forgetting import _listed
+from tabtrust.rights.scorecard.forgetting import listed_ids
 from tabtrust.rights.scorecard.model import Scorecard, load_card
 from tabtrust.synthesis.release import Release, sample
 from tabtrust.table.reading import open_release, open_table
@@ -201,7 +201,9 @@ class Examination:
         cutoff = data.cutoff if keys.cutoff is None else keys.cutoff
         assert data.score is not None and cutoff is not None
         with self._under("explain"):
-            own = load_card(self._read(keys.model)).predict(data.file, layout=data.layout)
+            card = load_card(self._read(keys.model))
+            # That it gives the stored scores is a stricter test than any for drift.
+            own = card.predict(data.file, layout=data.layout, allow_drift=True)
             stored = outcomes.amounts(rows, data.score, "score")
             allowed = min(_DRIFT, _DRIFT_IN_SPREADS * float(own.std()))
             if (abs(own - stored) > allowed).any() and not gives_exactly(own, stored):
@@ -216,6 +218,8 @@ class Examination:
                 favourable=self._favourable("score"),
                 method=keys.method,
                 prohibited=keys.prohibited,
+                applicants=None if card.reference else data.file,
+                allow_drift=True,
                 min_cell=data.min_cell,
                 layout=data.layout,
             )
@@ -231,7 +235,7 @@ class Examination:
                 raise InputError(
                     f"{keys.model.name} holds no ids. Name the model file that `train` made."
                 )
-            ids = distinct_ids(_listed(self._read(keys.ids), model.recipe.id, keys.layout))
+            ids = distinct_ids(listed_ids(self._read(keys.ids), model.recipe.id, keys.layout))
             doubt = self._doubt_about_scores(model, keys.model.name)
             doubt = doubt or doubt_about_ids(model, ids, tested, training)
         return Erasure(len(ids), len({*ids} & {*model.people().ids}), model.fingerprint, doubt)
@@ -348,7 +352,7 @@ class Examination:
         if data.score is None:
             return f"It needs a score under [data], to show that {file} is the audited system."
         if {*model.card.columns} <= {*self._rows.names} and gives_exactly(
-            model.card.predict(data.file, layout=data.layout),
+            model.card.predict(data.file, layout=data.layout, allow_drift=True),
             outcomes.amounts(self._rows, data.score, "score"),
         ):
             return ""

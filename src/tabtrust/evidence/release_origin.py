@@ -23,7 +23,7 @@ from tabtrust.errors import InputError
 from tabtrust.evaluation.copying import keys_of
 from tabtrust.proportions import chi_square_tail, fisher_greater
 from tabtrust.report.words import listed
-from tabtrust.synthesis.job import _FIRST_SAMPLE_SEED
+from tabtrust.synthesis.job import FIRST_SAMPLE_SEED
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.release import Release, sample
 from tabtrust.table.coding import Coded
@@ -71,7 +71,7 @@ def origin_of(model: SyntheticModel, released: Source, real: Source) -> Origin:
     # `synth` draws as many rows as the model counts, unless it is told otherwise.
     for each in dict.fromkeys([length, model.rows]) if held.is_whole else ():
         if 0 < each <= 2 * length:
-            again = trial.against([Release(model, each, _FIRST_SAMPLE_SEED)])
+            again = trial.against([Release(model, each, FIRST_SAMPLE_SEED)])
             if again.is_drawn():
                 return Origin(exact=True)
             if again.has_rows_swapped():

@@ -166,6 +166,8 @@ class Suppression:
             most[:, 0],
             visible,
             approximate,
+            few,
+            np.zeros_like(few),
         )
 
     def publish_across(

@@ -43,7 +43,7 @@ _METHODS = {method.name: method for method in (Auto, AIM, MST)}
 _ROW_COUNT_SHARE = 0.005
 _MOST_WORKLOAD_COLUMNS = 8
 # The model is already random. A fixed seed makes the rows a function of it alone.
-_FIRST_SAMPLE_SEED = 2**64
+FIRST_SAMPLE_SEED = 2**64
 
 
 def synth(
@@ -134,7 +134,7 @@ def synth(
     return Release(
         model,
         rows,
-        _FIRST_SAMPLE_SEED,
+        FIRST_SAMPLE_SEED,
         session=job.source.session,
         account=account,
         protected=inputs,

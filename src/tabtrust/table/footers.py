@@ -113,7 +113,7 @@ class _Edge:
 
     def __init__(self, frame: pl.DataFrame, whole: Reader):
         self._frame, self._whole = frame, whole
-        cells = as_text(_end_to_end(frame.tail(_COMPARED))).fill_null("")
+        cells = as_text(_end_to_end(frame.tail(_COMPARED)).alias("")).fill_null("")
         # Each distinct text is judged once.
         self._texts, self._width = cells.unique(), frame.width
         self._places = cells.cast(pl.Enum(self._texts)).to_physical().to_numpy()

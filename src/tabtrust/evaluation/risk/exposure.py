@@ -102,4 +102,5 @@ def by_person(
     )
     members = cohort.everyone.members
     members = members[(rivals[members] <= RARE_EXPOSURE) & (exposure[members] > 0)]
-    return people.gather(members[np.argsort(-exposure[members], kind="stable")])
+    worst: pl.DataFrame = people[members[np.argsort(-exposure[members], kind="stable")]]
+    return worst

@@ -10,7 +10,6 @@ import polars as pl
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
 from tabtrust.fairness.records import Records
-from tabtrust.fairness.values import NO, YES
 from tabtrust.table.coding import Coded
 from tabtrust.table.conventions import Conventions
 from tabtrust.table.frames import is_table, library_of, to_polars, to_series
@@ -40,7 +39,7 @@ class Hybrids:
             frame = to_polars(self._both)
         else:
             mine = to_polars(table)
-            parts = [mine.gather(rows), to_polars(reference)[mine.columns].gather(pool)]
+            parts = [mine[rows], to_polars(reference)[mine.columns][pool]]
             frame = self._both = pl.concat(parts, how="vertical_relaxed")
         # Dates are only spread over ranges here, for which either order will do.
         self._donors = Rows(frame[self.people :], conventions=Conventions(day_first=True))
@@ -84,17 +83,16 @@ def narrowed(table: Any, columns: Sequence[str]) -> Any:
 def scored_class(model: Any, positive: Any) -> tuple[int, str | None]:
     """Which of a classifier's two chances is the score, and the name of that class.
 
-    The order of classes follows from their spelling, so it is trusted only for a plain yes and no.
+    Without `positive` it is the second, as in scikit-learn.
     """
     classes = [*map(spell, getattr(model, "classes_", ()))]
     if len(classes) != 2:
         if positive is not None:
             raise InputError("positive= names one of a classifier's two classes. Leave it out.")
         return 1, None
-    folded = [each.casefold() for each in classes]
-    if positive is None and folded[0] in NO and folded[1] in YES:
+    if positive is None:
         return 1, classes[1]
-    if positive is None or spell(positive) not in classes:
+    if spell(positive) not in classes:
         raise InputError(
             f"The classifier's classes are {classes[0]!r} and {classes[1]!r}. Say which of them "
             "the cutoff is a chance of with positive=CLASS."

@@ -11,7 +11,7 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints
 from tabtrust.calibration.drift import check_rows
 from tabtrust.errors import InputError, column_names, require_column, require_whole
-from tabtrust.fairness.direction import Directions, Favourable
+from tabtrust.fairness.direction import Directions, Favourable, suggested_by
 from tabtrust.fairness.records import Records
 from tabtrust.fairness.traits import trait_named
 from tabtrust.files import FilePath, paths_among
@@ -26,7 +26,7 @@ from tabtrust.rights.scorecard.model import card_of
 from tabtrust.rights.scorecard.newton import SCALE
 from tabtrust.table.coding import numbers_in
 from tabtrust.table.layout import Layout
-from tabtrust.table.rows import Rows
+from tabtrust.table.rows import Rows, spell
 
 _ADDED = r"adverse|near_tie|reason_\d+"
 
@@ -81,6 +81,8 @@ def explain(
     outcome, _, classes = meant.rpartition(" is ")
     directions = Directions.of_one("score", outcome, favourable or "", classes.split(" or "))
     favourable = directions.end("score")
+    if positive is None and scored is not None:
+        _require_meant(card.classes_, directions.signs["score"])
     rows = records.holding(columns)
     their_rows = None if applicants is None else Records.open(applicants, layout).holding(columns)
     sign, doubts, above = 1 if favourable == "high" else -1, [], 0
@@ -129,6 +131,16 @@ def explain(
         rows,
         paths_among(model, data, applicants, wording),
     )
+
+
+def _require_meant(classes: Any, sign: int) -> None:
+    """The order of classes follows from their spelling, so their words must not go against it."""
+    first, second = map(spell, classes)
+    if (suggested_by(second) or -suggested_by(first)) == -sign:
+        raise InputError(
+            f"The classifier's classes are {first!r} and {second!r}, and its score is the chance "
+            f"of {second!r}. Say which of them the cutoff is a chance of with positive=CLASS."
+        )
 
 
 def _mean_points(

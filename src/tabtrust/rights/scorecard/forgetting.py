@@ -113,7 +113,9 @@ def forget(
                 "again afterwards."
             )
         stack.enter_context(scorecard.lock)
-        wanted = _listed(ids, scorecard.recipe.id, layout) + (scorecard.expired(day) if day else [])
+        wanted = listed_ids(ids, scorecard.recipe.id, layout) + (
+            scorecard.expired(day) if day else []
+        )
         before, rows = scorecard.fingerprint, len(scorecard)
         asked, removed = distinct_ids(wanted), scorecard.forget(wanted, skip_unknown=skip_unknown)
         now = datetime.datetime.now(datetime.UTC)
@@ -149,7 +151,8 @@ def _day(given: datetime.date | str | None) -> datetime.date | None:
         raise InputError(f"--expired needs a date such as 2030-12-31, not {given!r}.") from None
 
 
-def _listed(ids: Any, column: str, layout: Layout | None) -> list[Any]:
+def listed_ids(ids: Any, column: str, layout: Layout | None) -> list[Any]:
+    """The ids of a request: given as they are, or in this `column` of a table."""
     if not paths_among(ids) and not is_table(ids):
         return [] if ids is None else distinct_ids(ids)
     if isinstance(ids, str) and not Path(ids).suffix and not Path(ids).exists():
