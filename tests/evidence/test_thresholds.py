@@ -64,7 +64,9 @@ def test_a_column_that_cannot_be_compared_leaves_the_threshold_open(key, run, lo
 
 
 def test_low_is_good_turns_the_ratio_round(run):
-    _, found = run("favourable = { decision = 'no' }\n[thresholds]\nmin_impact_ratio = 0.8")
+    _, found = run(
+        "favourable = { decision = 'no', label = 'yes' }\n[thresholds]\nmin_impact_ratio = 0.8"
+    )
     (check,) = found["thresholds"]
     assert (check["value"], check["where"]) == (pytest.approx(5 / 6), "sex: M")
 

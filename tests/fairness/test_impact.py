@@ -147,10 +147,10 @@ def test_other_decisions_are_no_unless_left_out_and_the_page_says_which():
         "decision": ["Offer", "Withdrawn", "None", "Rejected", "No"] * 10,
         "positive": "Offer",
     }
-    assert rows_of(tabtrust.impact(**given))["a"].rate == 0.25
+    assert rows_of(tabtrust.impact(**given))["a"].rate == 0.2
     result = tabtrust.impact(**given, leave_out="withdrawn")
-    assert (rows_of(result)["a"].rate, result.choices.without_outcome) == (1 / 3, 20)
-    assert "not selected if decision is No or Rejected" in result._repr_html_()
+    assert (rows_of(result)["a"].rate, result.choices.without_outcome) == (0.25, 10)
+    assert "not selected if decision is No, None or Rejected" in result._repr_html_()
 
 
 @pytest.mark.parametrize(

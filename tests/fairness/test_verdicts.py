@@ -78,7 +78,7 @@ def test_flipping_any_meaning_gives_a_dossier_the_same_verdict_or_a_message(lend
         code, out, err = cli(f"dossier p.toml -o {at} --json")
         if code == 2:
             assert "favourable = {" in err
-            assert isinstance(favourable, str)
+            assert isinstance(favourable, str) or naming == "stale"
             continue
         checks = json.loads(out)["thresholds"]
         verdicts.add((code, *((each["status"], round(each["value"], 3)) for each in checks)))
@@ -87,7 +87,7 @@ def test_flipping_any_meaning_gives_a_dossier_the_same_verdict_or_a_message(lend
     approved = dict(lender.group_by("race").agg(pl.col("decision").mean()).rows())
     assert (code, ratio) == (1, ("missed", round(approved["Black"] / approved["White"], 3)))
     assert {status for status, _ in others} == {"met"}
-    assert answered >= 80
+    assert answered >= 60
 
 
 def test_flipping_any_meaning_gives_impact_and_audit_the_same_figures_or_a_message(lender):
@@ -103,7 +103,7 @@ def test_flipping_any_meaning_gives_impact_and_audit_the_same_figures_or_a_messa
                 impact = tabtrust.impact(table, groups="race", favourable=favourable, **names)
                 ratios.add(round(min(row.ratio for row in impact.tables[0].rows), 9))
         except tabtrust.InputError as error:
-            assert "--favourable decision=" in str(error)
+            assert "is good for the person: --favourable " in str(error)
             continue
         ratios.add(round(audit.tables[0].gaps["impact_ratio"].value, 9))
         metrics = audit.overall.metrics
@@ -158,7 +158,7 @@ def test_none_and_did_not_graduate_are_groups():
     assert {row.group[0] for row in result.tables[0].rows} == {*values}
 
 
-@pytest.mark.parametrize("size", [1, 10, 29])
+@pytest.mark.parametrize("size", [1, 10, 11])
 def test_a_lucky_small_group_is_never_the_reference(size):
     counts = pl.DataFrame({"g": [*"abc"], "n": [size, 500, 400], "k": [size, 250, 190]})
     result = tabtrust.impact(counts, groups="g", count="n", selected="k")
@@ -277,3 +277,117 @@ def test_a_weighted_shortfall_is_in_the_units_of_the_weights():
     result = tabtrust.impact(pl.DataFrame(cells), groups="g", decision="yes", count="n", weight="w")
     row = result.tables[0].rows[1]
     assert (row.shortfall, row.needed) == (pytest.approx((0.5 - 0.25) * 400), 60)
+
+
+def rows_of(*cells, columns=("g",), name="hired"):
+    """From (group, ..., people, selected)."""
+    rows = [(*group, int(at < yes)) for *group, count, yes in cells for at in range(count)]
+    return pl.DataFrame(rows, [*columns, name], orient="row")
+
+
+def dossier_of(table, folder, keys="decision = 'hired'", limits="min_impact_ratio = 0.8"):
+    table.write_csv("t.csv")
+    project = f"[data]\nfile = 't.csv'\ngroups = ['g']\n{keys}\n[thresholds]\n{limits}\n"
+    (folder / "p.toml").write_text(project)
+    return tabtrust.dossier("p.toml")
+
+
+def test_a_small_group_that_is_far_ahead_is_the_reference(folder):
+    table = rows_of(("M", 28, 26), ("F", 700, 175))
+    assert not tabtrust.impact(table, groups="g", decision="hired").passes
+    (check,) = dossier_of(table, folder).checks
+    assert (check.status, check.value) == ("missed", pytest.approx(0.25 * 28 / 26))
+
+
+def test_hiding_a_group_in_the_best_one_turns_no_miss_into_a_pass(folder):
+    table = rows_of(("W", 60, 48), ("A", 50, 35), ("B", 50, 29), ("Z", 10, 0))
+    assert not dossier_of(table, folder).passes
+
+
+def test_one_group_and_the_unknown_are_no_comparison(folder):
+    table = rows_of(("M", 300, 150), ("Unknown", 100, 50))
+    assert not tabtrust.impact(table, groups="g", decision="hired").passes
+    assert not dossier_of(table, folder).passes
+
+
+def test_no_threshold_passes_on_a_guessed_direction(folder, cli, refused):
+    table = rows_of(("a", 1000, 620), ("b", 1000, 750), name="y")
+    with pytest.raises(tabtrust.InputError, match=r"\[data\] favourable"):
+        dossier_of(table, folder, "decision = 'y'")
+    line = "impact t.csv --groups g --decision y --threshold 0.8"
+    assert "--favourable" in refused(line)
+    assert [cli(f"{line} --favourable {end}").code for end in ("high", "low")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "good"),
+    [
+        *((name, 1) for name in ("Hired (Yes/No)", "approved_low_income", "non_exec_hired")),
+        *((name, 1) for name in ("Approved (1=yes, 0=no)", "default_free", "low_risk")),
+        *((name, 0) for name in ("not_approved", "unapproved", "turned_down", "HighPriced")),
+    ],
+)
+def test_a_name_is_read_as_a_person_would(name, good):
+    result = tabtrust.impact(
+        rows_of(("a", 50, 20), ("b", 50, 30), name=name), groups="g", decision=name
+    )
+    assert result.choices.rule == f"{name} is {good}"
+
+
+def test_a_tick_under_a_refusal_is_a_refusal():
+    table = pl.DataFrame({"g": [*"ab"] * 50, "rejected": ["X", None, "X", "X"] * 25})
+    result = tabtrust.impact(table, groups="g", decision="rejected", positive="X")
+    assert [row.selected for row in result.tables[0].rows] == [0, 25]
+
+
+def test_a_backwards_score_is_not_turned_round_against_the_names(lender, folder):
+    table = lender.select(g="race", pd="score", bad=1 - pl.col("label"))
+    keys = "score = 'pd'\nlabel = 'bad'\nfavourable = "
+    with pytest.raises(tabtrust.InputError, match="contradicts the words of 'bad'"):
+        dossier_of(table, folder, f"{keys}'low'", "min_auc = 0.6")
+    both = keys + "{ score = 'low', label = 'no' }"
+    assert dossier_of(table, folder, both, "min_auc = 0.6").checks[0].status == "missed"
+
+
+def test_a_withdrawal_is_not_counted_as_selected_beside_a_refusal():
+    decisions = ["Approved", "Withdrawn", "Denied"] * 40
+    with pytest.raises(tabtrust.InputError, match="--leave-out"):
+        tabtrust.impact(groups=[*"ab"] * 60, decision=decisions, positive="Denied")
+
+
+def test_none_is_a_decision_and_na_a_region():
+    table = pl.DataFrame({"region": ["NA", "EU"] * 60, "bonus": ["Full", "Partial", "None"] * 40})
+    result = tabtrust.impact(table, groups="region", decision="bonus", positive="Full")
+    assert {row.group: row.count for row in result.tables[0].rows} == {("EU",): 60, ("NA",): 60}
+
+
+def test_a_stratum_without_the_fixed_reference_is_still_judged():
+    cells = [(each, "a", 600, 300) for each in "WAB"] + [("A", "b", 60, 50), ("B", "b", 60, 20)]
+    table = rows_of(*cells, columns=("g", "job"))
+    result = tabtrust.impact(table, groups="g", decision="hired", strata="job", reference="W")
+    assert not result.passes
+
+
+def test_a_repairs_lowest_ratio_is_not_that_of_the_reference_alone(rng):
+    group = rng.choice(["W", "B"], 1200, p=[0.85, 0.15])
+    risk = (rng.random(1200) / 2 + 0.2 * (group == "B")).round(2)
+    table = pl.DataFrame({"g": group, "risk": risk, "bad": rng.random(1200) < risk / 2})
+    result = tabtrust.calibrate(table, label="bad", score="risk", groups="g", cutoff=0.3)
+    assert "(g: B; " in str(result.report().summary)
+
+
+def test_a_dossier_hides_one_person_with_many_rows(folder):
+    table = rows_of(("W", 400, 200), ("B", 300, 150), ("Zork", 15, 0)).with_row_index("id")
+    table = table.with_columns(id=pl.col("id").clip(0, 700), stayed=pl.col("id") % 2)
+    result = dossier_of(table, folder, "decision = 'hired'\nid = 'id'\nlabel = 'stayed'")
+    assert "Zork" not in (result.folder / "all.html").read_text("utf-8")
+
+
+def test_all_pages_of_a_dossier_count_hidden_people_with_the_same_group(folder):
+    table = rows_of(("W", 400, 400), ("B", 150, 50), ("Z", 4, 1), ("Y", 13, 7)).with_row_index("at")
+    stayed = pl.when((pl.col("g") != "Y") | (pl.col("hired") == 1)).then(pl.col("at") % 2)
+    jobs = dossier_of(
+        table.with_columns(stayed=stayed), folder, "decision = 'hired'\nlabel = 'stayed'"
+    ).jobs
+    tables = jobs.quality.tables[0], jobs.impact.published[0], jobs.audit.published.tables[0]
+    assert {row.count for each in tables for row in each.rows if row.group == ("W",)} == {404}

@@ -200,3 +200,8 @@ def test_a_row_of_units_is_no_person_in_a_private_job(units):
     with pytest.raises(InputError, match="--header-lines 2"):
         cells(name)
     assert len(cells(name, Layout(header_lines=1))["sex"]) == 31
+
+
+def test_another_encoding_under_a_title_gets_its_own_message(refused, folder):
+    (folder / "t.csv").write_bytes(("Übersicht\n\ntown,pay\n" + "Köln,5\n" * 40).encode("cp1252"))
+    assert "--encoding" in refused("synth t.csv --epsilon 1 -o out.csv")

@@ -264,7 +264,9 @@ class _Count:
                 verb = "is" if count == 1 else "are"
                 yield (
                     f"In {name!r}, {count:,} of {self.rows:,} values {verb} {fault}.",
-                    any(self._is_beyond(own, max(x, _LEAST_REFUSED)) for own, x in limits),
+                    any(self._is_beyond(own, max(x, _LEAST_REFUSED)) for own, x in limits)
+                    # However short the table, a whole column ten times too far is no odd applicant.
+                    or (tests is outside and self.far == self.rows > 1 and not baseline.assumed),
                 )
 
     def _is_beyond(self, count: int, limit: float) -> bool:

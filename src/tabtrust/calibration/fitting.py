@@ -119,7 +119,7 @@ class Task:
         positive: Any = None,
         weight: Any = None,
         cuts: Mapping[str, Sequence[Any]] | None = None,
-        favourable: Favourable = "label=yes",
+        favourable: Favourable = "label=yes,score=high",
     ) -> "Task":
         """The roles are as `calibrate` takes them."""
         if label is None:

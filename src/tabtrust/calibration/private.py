@@ -63,7 +63,11 @@ class LabelCoder:
             .fill_null(False)
             .to_numpy()
         )
-        no = own.is_not_null() & ~missing_labels(texts) if self.positive else own.is_in([*NO])
+        no = (
+            own.is_not_null() & ~missing_labels(texts, self.positive)
+            if self.positive
+            else own.is_in([*NO])
+        )
         return np.select([yes, no.fill_null(False).to_numpy()], [1, 0], 2)
 
 

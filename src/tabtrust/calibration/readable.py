@@ -49,7 +49,7 @@ class LabelKinds:
             no = ~_among(skeletons(own), near.to_list())
         else:
             ways, no = [_among(own, [*YES])], _among(own, [*NO])
-        blank = ((texts == "") | missing_labels(texts)).fill_null(True).to_numpy()
+        blank = ((texts == "") | missing_labels(texts, self.wanted)).fill_null(True).to_numpy()
         return np.select([*ways, blank, no], [*range(3, 3 + len(ways)), 0, 2], 1)
 
     @property

@@ -233,18 +233,20 @@ def _ratio(row: Rate) -> str:
 
 
 def _ratios(trial: Trial) -> Iterator[Finding]:
-    single = [each for each in _pairs(trial) if len(each[0]) == 1 and each[1].count >= _LARGE]
-    if not single or trial.impacts is None:
+    single = [each for each in _pairs(trial) if len(each[0]) == 1]
+    single = [each for each in single if each[1].ratio is not None and each[2].ratio is not None]
+    if all(old.reference for _, old, _ in single) or trial.impacts is None:
         return
     fell = [
         describe(columns, new.group)
         for columns, old, new in single
-        if new.below_threshold and not old.below_threshold
+        if new.below_threshold and not old.below_threshold and new.count >= _LARGE
     ]
 
     def lowest(side: int) -> str:
         columns, *pair = min(single, key=lambda each: each[1:][side].ratio or 0)
-        return f"{_ratio(pair[side])} ({describe(columns, pair[side].group)})"
+        row = pair[side]
+        return f"{_ratio(row)} ({describe(columns, row.group)}; {people(row.count)})"
 
     text = (
         f"If people are selected when {trial.impacts[0].choices.rule}, the lowest is {lowest(0)} "

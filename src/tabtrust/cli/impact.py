@@ -114,6 +114,8 @@ def impact(
         min_cell=min_cell,
         layout=layout,
     )
+    if threshold is not None:
+        result.require_no_guess()
     if excel is None:
         result.write_with({}, report)
     else:

@@ -10,7 +10,11 @@ from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.fairness.suppression import Published, Suppression
 from tabtrust.table.bands import Bands, Groups
+from tabtrust.table.coding import Coded
 from tabtrust.table.people import head_count
+
+_FEW_GROUPS, _FEW_SHARE = 10, 0.05
+"""Hidden people are few if they would fill so many small groups, or are this share of all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +100,23 @@ class Publisher:
             publish(real, counts(REAL, hidden), small=small),
             publish(released, counts(RELEASED, self.hidden[RELEASED]), small=copied),
         )
+
+    def recoded(self, column: Coded) -> Coded:
+        """With hidden people given the complement's value, if it is a column of groups.
+
+        Many hidden people are left as they are: they would distort it, and they hide each other.
+        """
+        most = max(_FEW_GROUPS * self.suppression.min_cell, _FEW_SHARE * self.tables.rows(REAL))
+        if (
+            column.name not in self.columns
+            or not self.complement.size
+            or self.hidden[REAL].size > most
+        ):
+            return column
+        ids = [each.copy() for each in column.ids]
+        for own, hidden in zip(ids, self.hidden, strict=True):
+            own[hidden] = column.ids[REAL][self.complement[0]]
+        return column.over(ids)
 
     def without_hidden(self, groups: Groups) -> Groups:
         """For figures that are no counts: hidden people are in no group, one past the last.

@@ -1,12 +1,14 @@
 """Running the jobs that apply to a project. Each is run once, when it is first asked for."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from tabtrust.arrays import sums_by
 from tabtrust.calibration.job import calibrate
 from tabtrust.errors import InputError, require_column
 from tabtrust.evaluation.job import Evaluation, evaluate
@@ -116,14 +118,21 @@ class Examination:
         if not self._data.decides:
             return None
         keys, data = self.project.impact, self._data
-        return self._impact(
+        result = self._impact(
             "impact",
+            persons=self.quality.persons,
             groups=data.groups,
             reference=keys.reference,
             min_reference=self.project.thresholds.groups_of_at_least,
             cuts=data.cut,
             weight=data.weight,
         )
+        assumed = replace(result.choices, favourable_assumed=self.directions.assumed)
+        result = replace(result, choices=assumed)
+        if "min_impact_ratio" in self.project.thresholds.limits:
+            with self._under("data"):
+                result.require_no_guess()
+        return result
 
     @cached_property
     def nyc(self) -> Impact | None:
@@ -152,6 +161,7 @@ class Examination:
                 decision=data.decision,
                 cutoff=data.cutoff,
                 count=data.count,
+                persons=self.quality.persons | dict.fromkeys(self._few_outcomes, 0),
                 search=not keys.no_search,
                 bin_width=keys.bin_width,
                 gamma=keys.gamma,
@@ -322,6 +332,22 @@ class Examination:
         assert keys is not None
         real = open_table(self._read(keys.real), keys.layout, peek=True)
         return open_release(self._read(keys.synthetic), keys.layout, real.names), real
+
+    @cached_property
+    def _few_outcomes(self) -> list[tuple[str, ...]]:
+        """Groups that other pages show, and in which few have an outcome.
+
+        The audit leaves them out, since those pages would undo its way of hiding them.
+        """
+        data, rows = self._data, self._rows
+        (column,) = self._classes(rows, "label")
+        known = YesNo.of(column, "label", column.matches(data.positive)).known
+        if known.all():
+            return []
+        people, groups = Weights.read(rows, data.count, None).people, self.quality.finest
+        whole, labelled = (sums_by(groups.rows[0], each) for each in (people, people * known))
+        few = (whole >= data.min_cell) & (labelled > 0) & (labelled < data.min_cell)
+        return [groups.values[at] for at in few.nonzero()[0]]
 
     @cached_property
     def _training(self) -> Rows | None:

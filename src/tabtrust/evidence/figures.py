@@ -13,7 +13,7 @@ from tabtrust.fairness.audit.result import Audit
 from tabtrust.fairness.impact.rates import RateTable
 from tabtrust.proportions import Z95, Estimate, wilson
 from tabtrust.report.words import counted, listed
-from tabtrust.table.bands import describe
+from tabtrust.table.bands import NAMELESS, describe
 
 if TYPE_CHECKING:
     from tabtrust.evidence.examination import Examination
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 class Figure:
     """The worst `value` that may be shown, and `where` it is.
 
-    Where hidden people move it, the true value is within the `bounds`. `lacks` says why the
+    Where hidden people move it, the true value is within the `bounds`, whose worse end is that of
+    the group `in_doubt`. `lacks` says why the
     figure is not whole, and `fault` why it misses any threshold. `interval` is that of the worst
     group, and `span` allows for another group being the worst in another sample.
     """
@@ -36,6 +37,7 @@ class Figure:
     lacks: str = ""
     fault: str = ""
     span: tuple[float, float] | None = None
+    in_doubt: str = ""
 
     @property
     def exists(self) -> bool:
@@ -65,14 +67,21 @@ def impact_ratio(exam: "Examination") -> Figure:
         for stratum, own in table.judged():
             place = f", in {exam.project.impact.strata} {stratum}" * (stratum is not None)
             for row in own:
-                if row.count and not row.reference:
+                if row.count and (not row.reference or row.unsettled):
                     ratio = Estimate()
-                    if row.ratio is not None and row.ratio_interval is not None:
-                        ratio = Estimate(row.ratio, *row.ratio_interval)
+                    if row.ratio is not None:
+                        ratio = Estimate(row.ratio, *row.ratio_interval or ())
                     where = describe(table.columns, row.group) + place
                     yield row.count, _Candidate(ratio, where, row.ratio_bounds)
 
-    return _over_groups(exam, exam.impact.published, rows, min)
+    figure = _over_groups(exam, exam.impact.published, rows, min)
+    # People of unknown group are no second group.
+    alone = [
+        table
+        for table in exam.impact.published
+        if sum({*row.group}.isdisjoint(NAMELESS) for row in table.rows) < 2
+    ]
+    return replace(figure, lacks=figure.lacks or _uncompared(alone))
 
 
 def auc(exam: "Examination") -> Figure:
@@ -335,7 +344,10 @@ def _worst(candidates: Iterable[_Candidate], pick: Callable[..., Any]) -> Figure
         return Figure(bounds=bounds)
     interval = (estimate.low, estimate.high) if estimate.low <= estimate.high else None
     bounds = None if bounds == (estimate.value,) * 2 else bounds
-    return Figure(estimate.value, interval, where, bounds, span=interval and _span(shown, pick))
+    doubt = pick(zip(map(pick, ends), (each.where for each in candidates), strict=True))
+    span = interval and _span(shown, pick)
+    named = doubt[1] * any(each.where == doubt[1] for each in shown)
+    return Figure(estimate.value, interval, where, bounds, span=span, in_doubt=named)
 
 
 def _span(shown: Sequence[_Candidate], pick: Callable[..., Any]) -> tuple[float, float]:

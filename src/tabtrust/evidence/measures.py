@@ -17,7 +17,7 @@ Status = Literal["met", "missed", "not measured"]
 _DIGITS = {"ratio": 3, "share": 1, "points": 1, "count": 0, "number": 2}
 _UNITS = {"share": "%", "points": " points"}
 _UNSETTLED = (
-    "That depends on people in cells too small to show. Set min_cell = 1 if the pages stay with "
+    "{} depends on people in cells too small to show. Set min_cell = 1 if the pages stay with "
     "you; if the group in doubt is small, groups_of_at_least leaves it out."
 )
 
@@ -221,7 +221,8 @@ class Check:
         notes = (
             figure.fault,
             figure.lacks * (status != "missed"),
-            _UNSETTLED * (len(sides) > 1),
+            _UNSETTLED.format(f"For {figure.in_doubt}, that" if figure.in_doubt else "That")
+            * (len(sides) > 1),
             "It is missed where the exact figure may not be shown."
             * (sides == {True} and not plainly),
             "The interval spans the threshold." * close,

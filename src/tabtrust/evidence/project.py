@@ -309,7 +309,13 @@ def with_keys(text: str, section: str | None = None) -> str:
         )
         return next((f"[{name}] {key}" for name in homes), option[0])
 
-    text = re.sub(r"--favourable (\w+)=(\w+)", r'--favourable = { \1 = "\2" }', text)
+    text = re.sub(
+        r"--favourable (\w+=[\w=,]+)",
+        lambda ends: (
+            "--favourable = { " + re.sub(r"=(\w+)", r' = "\1"', ends[1]).replace(",", ", ") + " }"
+        ),
+        text,
+    )
     text = re.sub(r"--min-cell (\d+)", r"--min-cell = \1", text)
     text = re.sub(r"--map '(.*?)=(\w+)'", r'[nyc] map = { "\1" = "\2" }', text)
     return re.sub(r"(?<![\w'-])--([a-z-]+)(?: (?:VALUE|COL|REASON)\b)?", as_key, text)

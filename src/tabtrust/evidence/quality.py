@@ -11,7 +11,14 @@ from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.fairness import grouping
 from tabtrust.fairness.outcomes import Weights
-from tabtrust.fairness.suppression import Published, Suppression, rescaled, step_for, to_step
+from tabtrust.fairness.suppression import (
+    Published,
+    Suppression,
+    fewer_people,
+    rescaled,
+    step_for,
+    to_step,
+)
 from tabtrust.kernels import in_threads
 from tabtrust.table.bands import MISSING, Bands, Groups
 from tabtrust.table.coding import Coded
@@ -78,7 +85,8 @@ class PresenceTable:
 @dataclass(frozen=True)
 class Quality:
     """`repeated` rows have an earlier one's id, or else all its cells. `seen` rows are likewise in
-    the training table. Neither means anything for a table of counts.
+    the training table. Neither means anything for a table of counts. Where ids recur, `persons`
+    has the number of them in each of the `finest` groups.
     """
 
     people: int
@@ -88,6 +96,8 @@ class Quality:
     by_id: bool
     columns: tuple[ColumnQuality, ...]
     tables: tuple[PresenceTable, ...]
+    finest: Groups
+    persons: dict[tuple[str, ...], int]
 
     @classmethod
     def of(cls, data: "Data", rows: Rows, training: Rows | None) -> "Quality":
@@ -122,7 +132,7 @@ class Quality:
             lacks += (each.ids[0] == each.missing) / len(others)
         identity = [columns[data.id]] if data.id else list(columns.values())
         repeated, seen = (None, None) if data.count else _repeats(identity, data.id is not None)
-        tables = _presence(
+        tables, tested = _presence(
             data,
             [columns[name] for name in dict.fromkeys(data.groups)],
             weights,
@@ -139,6 +149,8 @@ class Quality:
             data.id is not None,
             tuple(_as_published(each, tables) for each in gaps),
             tables,
+            tested.finest,
+            tested.persons,
         )
 
 
@@ -195,12 +207,12 @@ def _presence(
     lacks: Floats,
     learnt: Floats | None,
     ids: Coded | None,
-) -> tuple[PresenceTable, ...]:
+) -> tuple[tuple[PresenceTable, ...], "_Published"]:
     """Each column alone, and then all together. A group that only trained the system is listed."""
     bands = [*map(grouping.with_missing, grouping.named_bands(columns, weights.people, data.cut))]
     sets = [[each] for each in bands] + [bands] * (len(bands) > 1)
     learnt_on = [each for each in bands if len(each.column.ids) > 1 and learnt is not None]
-    tested = _Published(bands, 0, weights.people, data.min_cell)
+    tested = _Published(bands, 0, weights.people, data.min_cell, ids)
     trained = (
         None if learnt is None or not learnt_on else _Published(learnt_on, 1, learnt, data.min_cell)
     )
@@ -266,21 +278,33 @@ def _presence(
             for group, row in rows.items()
         )
         tables.append(PresenceTable(tuple(each.column.name for each in chosen), tuple(listed)))
-    return tuple(tables)
+    return tuple(tables), tested
 
 
 class _Published:
     """The sizes of the groups of one of the tables, as a page may give them."""
 
-    def __init__(self, bands: Sequence[Bands], table: int, people: Floats, min_cell: int):
-        self._finest = Groups.of([each.over([each.column.ids[table]]) for each in bands])
-        self._counts = sums_by(self._finest.rows[0], people)[:, None]
-        self._suppression = Suppression.of(self._counts, min_cell)
+    def __init__(
+        self,
+        bands: Sequence[Bands],
+        table: int,
+        people: Floats,
+        min_cell: int,
+        ids: Coded | None = None,
+    ):
+        self.finest = Groups.of([each.over([each.column.ids[table]]) for each in bands])
+        self._counts = sums_by(self.finest.rows[0], people)[:, None]
+        own, self.persons = self.finest.rows[0], {}
+        if ids is not None:
+            heads = sums_by(own, _firsts(own, ids)).astype(int).tolist()
+            self.persons = dict(zip(self.finest.values, heads, strict=True))
+        fewer = fewer_people(self._counts, self.finest.values, self.persons)
+        self._suppression = Suppression.of(self._counts, min_cell, people=fewer)
 
     def of(self, chosen: Sequence[Bands]) -> tuple[Sequence[tuple[str, ...]], Ints, Published]:
         """The groups of some of the columns, each row's group, and their sizes."""
-        values, within = self._finest.coarser(chosen)
-        return values, within[self._finest.rows[0]], self._suppression.publish(self._counts, within)
+        values, within = self.finest.coarser(chosen)
+        return values, within[self.finest.rows[0]], self._suppression.publish(self._counts, within)
 
 
 def _firsts(groups: Ints, ids: Coded) -> Floats:

@@ -29,15 +29,24 @@ _CORRELATION_Z_THRESHOLD = 3.0
 _QUANTILE_SAMPLE = 10_000
 
 # Only words whose meaning for the person is the same in every trade.
-_GOOD = re.compile(
-    r"approv(?:e|ed|al)|accept(?:ed)?|hired?|granted|originated|promoted|shortlisted|pass(?:ed)?"
-    r"|offer(?:ed)?|callback|good|repaid|repay|creditworthy|creditworthiness|fico"
+_GOOD = (
+    r"approv(?:e|ed|al)|accept(?:ed)?|hired?|granted|originated|funded|promoted|shortlisted|selected"
+    r"|pass(?:ed)?|qualified|eligible|offer(?:ed)?|interviewed|callback|good(?: risk)?|repaid|repay"
+    r"|creditworth(?:y|iness)|fico|survived"
 )
-_BAD = re.compile(
-    r"den(?:y|ied|ial)|reject(?:ed|ion)?|declined?|refus(?:e|ed|al)|fail(?:ed|ure)?|adverse|bad"
-    r"|default(?:ed|er|s)?|delinquen(?:t|cy)|risk|pd|fraud|recid(?:ivism)?|rearrest(?:ed)?"
+_BAD = (
+    r"den(?:y|ied|ial)|reject(?:ed|ion)?|declined?|refus(?:e|ed|al)|turned ?down|fail(?:ed|ure)?"
+    r"|adverse|bad|default(?:ed|er|s)?|delinquen(?:t|cy)|charged ?off|high(?:er)? priced|risk|pd"
+    r"|fraud|flagged|recid(?:ivism)?|rearrest(?:ed)?|terminated|fired|dismissed|death|died"
 )
-_NEGATIONS = {"not", "no", "non", "never", "low"}
+# A negation counts only next to the word: "not approved", but not "approved (yes/no)".
+_SENSE = re.compile(
+    r"(?P<legend>\b(?:yes|y) (?:or )?(?:no|n)\b)"
+    r"|\b(?P<before>(?:not|no|non|never|low) ?|un|dis|in)?"
+    rf"(?:(?P<good>{_GOOD})|{_BAD})(?P<after> free)?\b"
+)
+_AFFIRMATIVE = YES | {"x", "high", "ja", "oui", "si", "sí"}
+_NEGATIVE = NO | {"low", "nein", "non"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +105,9 @@ class Directions:
             suggested = variables[role].suggested
             if role not in signs and suggested:
                 signs = _spread({**signs, role: suggested}, links)
-            elif not declared and suggested == -signs.get(role, 0) != 0:
-                raise unclear(variables, "The table contradicts the columns' names")
+            elif role not in declared and suggested == -signs.get(role, 0) != 0:
+                cause = f"The table contradicts the words of {variables[role].name!r}"
+                raise unclear({role: variables[role]}, cause, beside=declared)
         assumed = not signs
         if assumed and links.get(("decision", "score"), 0) < 0:
             raise unclear(variables, _opposed(variables))
@@ -148,20 +158,22 @@ def declared_signs(favourable: Any) -> dict[str, int]:
 
 def suggested_by(name: str, positive: Sequence[str] = ()) -> int:
     """1 if these values of a column, or its high end, sound good; -1 if bad; and else 0."""
-    if not positive or {each.casefold() for each in positive} <= YES:
+    if not positive or {each.casefold() for each in positive} <= _AFFIRMATIVE:
         return _sense(name)
-    if {each.casefold() for each in positive} <= NO:
+    if {each.casefold() for each in positive} <= _NEGATIVE:
         return -_sense(name)
     senses = {*map(_sense, positive)} - {0}
     return senses.pop() if len(senses) == 1 else 0
 
 
 def _sense(text: str) -> int:
-    words = [each.lower() for each in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", text)]
-    good, bad = (any(map(each.fullmatch, words)) for each in (_GOOD, _BAD))
-    # "Good risk" is good, and "not approved" is bad.
-    sense = 1 if "good" in words and "risk" in words else good - bad
-    return -sense if _NEGATIONS & {*words} else sense
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", text)).lower()
+    senses = {
+        (1 if found["good"] else -1) * (-1 if found["before"] or found["after"] else 1)
+        for found in _SENSE.finditer(words)
+        if not found["legend"]
+    }
+    return senses.pop() if len(senses) == 1 else 0
 
 
 def _placed(
@@ -185,11 +197,16 @@ def _opposed(variables: Mapping[str, Variable]) -> str:
     return f"Yes in {decision!r} goes with a low {score!r}"
 
 
-def unclear(variables: Mapping[str, Variable], cause: str) -> InputError:
+def unclear(
+    variables: Mapping[str, Variable], cause: str, beside: Mapping[str, int] | None = None
+) -> InputError:
     """The refusal, with the settings that would settle it."""
     role = next(role for role in ROLES if role in variables)
     ends = ("high", "low") if role == "score" else ("yes", "no")
-    choices = listed([f"--favourable {role}={end}" for end in ends], joint="or")
+    kept = "".join(
+        f",{name}={'high' if sign > 0 else 'low'}" for name, sign in (beside or {}).items()
+    )
+    choices = listed([f"--favourable {role}={end}{kept}" for end in ends], joint="or")
     return InputError(
         f"{cause}. Say which end of {variables[role].name!r} is good for the person: {choices}."
     )

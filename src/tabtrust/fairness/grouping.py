@@ -10,6 +10,7 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.fairness.values import is_missing_group, near_spellings
+from tabtrust.proportions import wilson
 from tabtrust.report.words import listed
 from tabtrust.table.bands import Bands, Groups, require_few_columns
 from tabtrust.table.coding import Coded
@@ -17,6 +18,9 @@ from tabtrust.table.notation import Dates, Numbers, value_of
 
 MOST_GROUPS = 5_000
 MOST_NUMBERS = 30
+FOUR_FIFTHS = 0.8
+_FAR_AHEAD_Z_THRESHOLD = 2.6
+"""One-sided 0.5%, on top of a lead that would fail the four-fifths rule."""
 FIRM_REFERENCE, _FIRM_SHARE = 30, 0.05
 """The highest rate of many small groups is mostly luck. In a short table, a share is enough."""
 
@@ -117,7 +121,9 @@ def intersections(bands: Sequence[Bands]) -> list[Grouping]:
 
 def with_missing(bands: Bands) -> Bands:
     """For comparing groups, Unknown, Declined and the like are missing."""
-    return bands.without({*filter(is_missing_group, bands.labels)})
+    return bands.without(
+        {each for each in bands.labels if is_missing_group(each, bands.column.name)}
+    )
 
 
 def require_one_spelling(name: str, labels: Iterable[str]) -> None:
@@ -151,6 +157,11 @@ def largest(rows: Sequence[Row], most: int) -> list[Row]:
 def firm_size(everyone: float) -> float:
     """The fewest people whose rate others are measured against, in a table of so many."""
     return min(FIRM_REFERENCE, everyone * _FIRM_SHARE)
+
+
+def is_far_ahead(rate: float, size: float, best: float) -> bool:
+    """Whether a small group's lead over the `best` rate of the firm ones is beyond any luck."""
+    return wilson(rate, size, _FAR_AHEAD_Z_THRESHOLD).low * FOUR_FIFTHS > best
 
 
 def first_few(names: Sequence[str], most: int = 5) -> str:

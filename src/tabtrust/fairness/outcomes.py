@@ -52,7 +52,7 @@ class Classes:
 
     def answers(self, wanted: Sequence[str]) -> list[str]:
         """The values that say something. NA, Unknown and the like do only if they are `wanted`."""
-        missing = missing_labels(pl.Series(self.values, dtype=pl.String))
+        missing = missing_labels(pl.Series(self.values, dtype=pl.String), wanted)
         pairs = zip(self.values, missing, strict=True)
         return [value for value, unknown in pairs if value in wanted or not unknown]
 

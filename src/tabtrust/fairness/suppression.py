@@ -14,12 +14,12 @@ What is published of a few hidden people is thus the same, whoever they are.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.proportions import Estimate
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, people
@@ -80,6 +80,7 @@ class Suppression:
     min_cell: int
     hidden: Flags
     complement: int | None
+    people: Floats
 
     @classmethod
     def of(
@@ -96,14 +97,13 @@ class Suppression:
         Every report on that table then has the same one, so that they cannot be subtracted.
         """
         sizes = counts.sum(axis=1)
-        hidden = (sizes > 0) & ((sizes if people is None else people) < min_cell) & (min_cell > 1)
+        people = sizes if people is None else people
+        hidden = (sizes > 0) & (people < min_cell) & (min_cell > 1)
         shown = (sizes > 0) & ~hidden
         if not hidden.any() or not shown.any():
-            return cls(min_cell, hidden, None)
-        # Hidden people cannot blend into a group whose people all have one outcome.
-        mixed = (counts > 0).sum(axis=1) > 1
-        order = np.lexsort((sizes if whole is None else whole, mixed, shown))
-        return cls(min_cell, hidden, int(order[-1]))
+            return cls(min_cell, hidden, None, people)
+        order = np.lexsort((sizes if whole is None else whole, shown))
+        return cls(min_cell, hidden, int(order[-1]), people)
 
     def publish(self, counts: Floats, within: Ints | None = None, size: int = 0) -> Published:
         """From `counts` by (finest group, outcome), for the groups that those are `within`."""
@@ -112,7 +112,9 @@ class Suppression:
         np.add.at(sums[0], within, counts)
         np.add.at(sums[1], within[self.hidden], counts[self.hidden])
         holder = None if self.complement is None else int(within[self.complement])
-        return self.publish_sums(sums[0], sums[1], holder)
+        # One band of scores has no more people than rows.
+        people = np.minimum(self.people, counts.sum(axis=1)) * self.hidden
+        return self.publish_sums(sums[0], sums[1], holder, sums_by(within, people, len(sums[0])))
 
     def publish_strata(self, counts: Floats, within: Ints) -> Published:
         """From `counts` by (finest group, stratum, outcome), for each group in each stratum.
@@ -122,6 +124,7 @@ class Suppression:
         """
         _, strata, kinds = counts.shape
         sizes, everyone = counts.sum(axis=2), counts.sum(axis=(0, 1))
+        sizes = sizes * ~self.hidden[:, None]
         small = counts * (sizes < self.min_cell)[..., None]
         size = within.max() + 1
         # The estimate, the two bounds of each count, and those of their sum.
@@ -156,7 +159,9 @@ class Suppression:
                 [shown] * 3 + [heads] * 2, found, rounded(pools), strict=True
             )
         )
-        visible = (heads.ravel() > 0) | (pools.sum(axis=1) >= self.min_cell)
+        persons = np.zeros((size, strata))
+        np.add.at(persons, within, np.minimum(small.sum(axis=2), self.people[:, None]))
+        visible = (heads.ravel() > 0) | (persons.ravel() >= self.min_cell)
         approximate, few = moved.ravel() | pools.any(axis=1), pools.sum(axis=1) < self.min_cell
         return Published(
             estimate.clip(min=0),
@@ -192,7 +197,11 @@ class Suppression:
         return replace(found, shown=found.shown & (~small | (self.min_cell <= 1)))
 
     def publish_sums(
-        self, counts: Floats, hidden: Floats, holder: int | None, people: Ints | None = None
+        self,
+        counts: Floats,
+        hidden: Floats,
+        holder: int | None,
+        people: Floats | Ints | None = None,
     ) -> Published:
         """For groups that part everyone, from their `counts` and those of their `hidden` people.
 
@@ -236,10 +245,20 @@ class Suppression:
         )
         estimate = np.where(low, middle, expected.round().clip(max=(base + 1) // 2))
         estimate, low = (np.where(few, 0, each) * possible for each in (estimate, low))
-        high = np.where(few, self.min_cell - 1, high) * possible
+        # A few people may have many rows.
+        room = (sizes // self.min_cell + 1) * self.min_cell - 1
+        high = np.where(few, room, high) * possible
         fewest = np.where(few[:, 0], 0, low.sum(axis=1).clip(min=self.min_cell))
         most = np.where(few[:, 0], high.max(axis=1, initial=0), high.sum(axis=1))
         return estimate, low, high, fewest, most
+
+
+def fewer_people(
+    counts: Floats, groups: Sequence[tuple[str, ...]], persons: Mapping[tuple[str, ...], int]
+) -> Floats:
+    """Each group's people: its rows, or its `persons` if those are known to be fewer."""
+    people: Floats = np.minimum(counts.sum(axis=1), [persons.get(each, np.inf) for each in groups])
+    return people
 
 
 def rescaled(sums: Floats, published: Floats, people: int) -> Floats:

@@ -40,7 +40,7 @@ def _alone(words: str) -> str:
 # The terse names are those of the US Census's ACS, of NHANES and of HMDA.
 _NAMES = {
     "sex": (
-        "gender|female|geschlecht|sexual ?orientation|sexuality|lgbt",
+        "gender|gndr|female|pregnan|geschlecht|sexual ?orientation|sexuality|lgbt",
         _anywhere("sex(?! offen)|sexe|sexo|males?|wom[ae]n|gendr|riagendr|non ?binary"),
         _alone("m[ae]n|fem|boy|girl|gay|lesbian|genero"),
     ),
@@ -63,13 +63,14 @@ _NAMES = {
     ),
     "national origin": (
         "nationalit|nativity|citizenship|native ?country|national ?origin|immigra",
+        "native ?language|first ?language|mother ?tongue",
         "(?:country|place) ?(?:of ?)?(?:birth|origin)|birth ?(?:country|place)",
         r"foreign ?(?:born|worker|national)|foreigner|\bborn (?:in|abroad)\b",
         _anywhere("origin(?! (?:airport|station|port|city|channel|fee))"),
         _alone("(?:us )?citizen|migrant|foreign|cit|pobp"),
     ),
     "disability": (
-        "disabilit|handicap|wheelchair",
+        "disabilit|handicap|wheelchair|veteran disabled|disabled veteran",
         _alone("disab|disabled|deaf|blind|dis|dear|deye|drem|dphy|dout|ddrs|dvet"),
     ),
     "age": (

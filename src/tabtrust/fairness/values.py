@@ -17,7 +17,7 @@ _UNKNOWN = (
     r"|un(?:disclosed|specified|declared|identified|recorded|reported)"
     r"|(?:not|non) (?:declared|specified|disclosed|provided|answered|available|reported|stated"
     r"|known|applicable|identified|indicated|given|recorded|collected|asked)(?: .*)?"
-    r"|do ?n ?o?t know(?: not sure)?"
+    r"|do ?n ?o?t know(?: not sure)?|unable to (?:obtain|determine|answer)|free form text only"
 )
 _WITHHELD = (
     r"(?:i )?(?:(?:do ?n ?o?t|did ?n ?o?t|(?:would )?rather not|prefers? not|cho?oses? not"
@@ -37,16 +37,34 @@ def words_of(text: str) -> str:
     return " ".join(word for word in words if word != "or")
 
 
-def missing_labels(texts: pl.Series) -> pl.Series:
-    """Whether each label or decision says nothing. "Declined" is a decision, and says much."""
+def missing_labels(texts: pl.Series, positive: Iterable[str] = ()) -> pl.Series:
+    """Whether each label or decision says nothing. "Declined" is a decision, and says much.
+
+    So is "None", unless the `positive` values are a plain yes or no.
+    """
+    plain = {each.casefold().removesuffix(".0") for each in positive} <= YES | NO
+    marks = [each for each in MISSING_WORDS if plain or each != "None"]
     words = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\W_]+", " ")
     words = words.str.replace_all(" or ", " ", literal=True).str.strip_chars()
-    return texts.is_in(MISSING_WORDS) | words.str.contains(f"^(?:{_UNKNOWN})$")
+    return texts.is_in(marks) | words.str.contains(f"^(?:{_UNKNOWN})$")
 
 
-def is_missing_group(text: str) -> bool:
-    """Whether a group's value is unknown or withheld. "None" is a group, as of religion."""
+def is_missing_group(text: str, column: str = "") -> bool:
+    """Whether a group's value is unknown or withheld.
+
+    "None" is a group, as of religion. NA is one among places, and U is none among sexes.
+    """
+    if text == "NA" and re.search("(?i)region|countr|continent|market|territor", column):
+        return False
+    if text == "U" and re.search("(?i)sex|gender|race|ethnic", column):
+        return True
     return (text in MISSING_WORDS and text != "None") or bool(_UNANSWERED.fullmatch(words_of(text)))
+
+
+def unfinished(decisions: Iterable[str]) -> list[str]:
+    """The values that say that no decision was made."""
+    words = r"(?i)withdr[ae]w|pending|incomplete|cancel|in (?:progress|review)|on hold"
+    return [each for each in decisions if re.search(words, each)]
 
 
 def near_spellings(values: Iterable[str]) -> list[tuple[str, str]]:

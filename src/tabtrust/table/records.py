@@ -46,7 +46,8 @@ class Record:
 def kinds_in(records: Sequence[Record], width: int) -> Ints:
     """The `Kind` of each cell, or `BLANK`, shaped (records, width)."""
     cells = [cell.strip() for each in records for cell in (each.cells + [""] * width)[:width]]
-    texts = pl.Series(cells, dtype=pl.String)
+    # Bytes of another encoding get their own message when the rows are read.
+    texts = pl.Series([each.encode(errors="replace").decode() for each in cells], dtype=pl.String)
     return np.where((texts == "").to_numpy(), BLANK, kinds(texts)).reshape(len(records), width)
 
 

@@ -76,10 +76,10 @@ def title_or_header(path: Path, line: int, rest: Sequence[Record], unit: str) ->
         len(rest) > 1 and len(rest[0].filled) < len(rest[1].filled)
     )
     return InputError(
-        f"{path}, {unit} {line} may be a title or the header. If the header is on {unit} "
-        f"{rest[0].line}, give --header-row {rest[0].line}{joined}. If it is on {unit} {line}, "
-        f"give --header-row {line}, and --number-names for any column without a name. If there "
-        "is none, give --no-header."
+        f"{path}, {unit} {line} may be a title or the header. If the header is on {unit} {line}, "
+        f"give --header-row {line}, and --number-names for any column without a name. If it is on "
+        f"{unit} {rest[0].line}, give --header-row {rest[0].line}{joined}. If there is none, give "
+        "--no-header. Look first: the names are published, even if they are a person's cells."
     )
 
 

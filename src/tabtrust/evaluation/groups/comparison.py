@@ -10,8 +10,8 @@ from tabtrust.arrays import Flags, Floats
 from tabtrust.evaluation.groups.counts import Counts
 from tabtrust.evaluation.tables import REAL, RELEASED
 from tabtrust.fairness import outcomes
-from tabtrust.fairness.grouping import Grouping
-from tabtrust.fairness.impact.rates import FOUR_FIFTHS, Comparison, Rate
+from tabtrust.fairness.grouping import FOUR_FIFTHS, Grouping
+from tabtrust.fairness.impact.rates import Comparison, Rate
 from tabtrust.fairness.impact.selection import Tally
 from tabtrust.fairness.outcomes import YesNo
 from tabtrust.fairness.questions import (

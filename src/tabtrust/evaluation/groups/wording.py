@@ -12,9 +12,8 @@ from tabtrust.evaluation.groups.comparison import (
     Reading,
     TwinAudit,
 )
-from tabtrust.fairness.grouping import first_few, largest
+from tabtrust.fairness.grouping import FOUR_FIFTHS, first_few, largest
 from tabtrust.fairness.impact.findings import ratio_text
-from tabtrust.fairness.impact.rates import FOUR_FIFTHS
 from tabtrust.fairness.questions import CONDITIONAL, SELECTION, SIZEABLE, no_plain_yes
 from tabtrust.fairness.suppression import marked, table_note
 from tabtrust.report.charts import Bars

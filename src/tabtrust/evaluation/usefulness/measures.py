@@ -122,7 +122,7 @@ def measure(
     return Usefulness(
         tuple(column.name for column in identifiers),
         closeness,
-        _associations(tables, columns) if len(columns) > 1 else None,
+        _associations(tables, [*map(publisher.recoded, columns)]) if len(columns) > 1 else None,
         prediction,
         own,
         tuple(

@@ -21,7 +21,8 @@ def verdict(dossier: "Dossier") -> Iterator[Finding | Table]:
         yield Finding(text, True, "No threshold has been fixed.")
         return
     if dossier.passes:
-        lead = "Every threshold is met."
+        unjudged = any(dossier.figures[each.key].left_out for each in checks)
+        lead = f"Every threshold is met{', in the groups that could be judged' * unjudged}."
     else:
         told = [
             f"{n} {status}"
@@ -82,6 +83,9 @@ def _scope(dossier: "Dossier") -> str:
         text += "; some are too small to judge"
     if "min_impact_ratio" in fixed.limits and (impact := dossier.jobs.impact):
         text += f". It is taken to be good for a person if {impact.choices.rule}"
+    if (audit := dossier.jobs.audit) and audit.reading.reversed:
+        reading = audit.reading
+        text += f". The low end of {listed(reading.reversed)} predicts that {reading.outcome}"
     return f"{text}."
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.arrays import Floats, bin_cuts, sums_by
+from tabtrust.arrays import Flags, Floats, bin_cuts, sums_by
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness import grouping, outcomes
 from tabtrust.fairness.audit import parity
@@ -61,6 +61,7 @@ def audit(
     bin_width: float = 0.1,
     gamma: float = 0.01,
     min_cell: int = SMALLEST_CELL,
+    persons: Mapping[tuple[str, ...], int] | None = None,
     layout: Layout | None = None,
     progress: Progress = silent,
 ) -> Audit:
@@ -71,6 +72,8 @@ def audit(
     `features`, for the subgroups where it is most wrong. `bin_width` and `gamma` are the lambda and
     gamma of multicalibration. A score or a decision that runs against the label, as an approval
     does against a default, is turned round; `favourable` can say which end of each is good.
+    `persons` gives the number of people in any of the finest groups that have several rows of one,
+    by which those are hidden. A group that is given none is left out.
     """
     _check(label, score, decision, bin_width, gamma)
     outcomes.require_lone_score(cutoff, score, decision)
@@ -99,17 +102,18 @@ def audit(
         table = Condensed.of(rows.beside(chosen), roles)
 
     rows = table.rows
-    cases, reading = _cases(table, roles, positive, cutoff, favourable, min_cell)
+    whole = dict(zip(named, in_threads(lambda name: Coded.of(name, [rows]), named), strict=True))
+    # The groups are those of the whole table, as in `impact`.
+    bands = table.bands([*whole.values()], table.weights.people, cuts)
+    kept = _kept(bands, persons or {})
+    cases, reading = _cases(table, roles, positive, cutoff, favourable, min_cell, kept)
     searching = search and cases.is_probability
     wanted = {*named, *chosen, *((*searched, roles["score"]) if searching else ())}
     progress("Measuring the groups", 0.1)
-    coded = in_threads(lambda name: Coded.of(name, [rows]), sorted(wanted))
-    whole = {column.name: column for column in coded}
-    # The groups are those of the whole table, as in `impact`.
-    bands = table.bands([whole[name] for name in named], table.weights.people, cuts)
-    columns = dict(
-        zip(whole, in_threads(lambda each: each.at_rows(cases.rows), coded), strict=True)
+    coded = in_threads(
+        lambda name: (whole.get(name) or Coded.of(name, [rows])).at_rows(cases.rows), sorted(wanted)
     )
+    columns = {column.name: column for column in coded}
     people = cases.weights.people
     families = [
         grouping.intersections([each.over([each.column.ids[0].take(cases.rows)]) for each in bands])
@@ -120,7 +124,7 @@ def audit(
     ]
     terms = Terms.of(cases, _band_cuts(cases, bin_width))
     exact, published, publisher = _tables(
-        terms, families, _sizes(bands, table, cases), metrics or {}, reading
+        terms, families, _sizes(bands, table, cases), persons or {}, metrics or {}, reading
     )
 
     found = shown = None
@@ -196,6 +200,7 @@ def _cases(
     cutoff: float | None,
     favourable: Favourable,
     min_cell: int,
+    kept: Flags | bool,
 ) -> tuple[Cases, Reading]:
     rows, weights, scores = table.rows, table.weights, table.scores
     classes = {
@@ -222,7 +227,7 @@ def _cases(
             scores = (1 - scores).round(15) if in_unit else -scores
     if decision is not None and ("decision" if "decision" in classes else "score") in against:
         decision = ~decision
-    usable = label.known & (weights.squares > 0)
+    usable = label.known & (weights.squares > 0) & kept
     usable &= (True if scores is None else ~np.isnan(scores)) & (
         True if decision is None else decision.known
     )
@@ -248,6 +253,14 @@ def _cases(
     )
 
 
+def _kept(bands: Sequence[Bands], persons: Mapping[tuple[str, ...], int]) -> Flags | bool:
+    if all(persons.values()):
+        return True
+    groups = Groups.of(bands)
+    kept: Flags = np.array([persons.get(each) != 0 for each in groups.values])[groups.rows[0]]
+    return kept
+
+
 def _sizes(bands: Sequence[Bands], table: Condensed, cases: Cases) -> dict[tuple[str, ...], float]:
     """The people of each finest group, if the table has more than the cases."""
     if not bands or len(cases.rows) == len(table.rows):
@@ -271,6 +284,7 @@ def _tables(
     terms: Terms,
     families: Sequence[Sequence[Grouping]],
     sizes: Mapping[tuple[str, ...], float],
+    persons: Mapping[tuple[str, ...], int],
     metrics: Mapping[str, Metric],
     reading: Reading,
 ) -> tuple[list[GroupTable], list[GroupTable], Publisher]:
@@ -287,7 +301,7 @@ def _tables(
         for family in families
     ]
     whole = np.array([sizes[each] for each in finest.values]) if sizes else None
-    publisher = Publisher(terms, finest, sums[0][-1], whole, reading.min_cell)
+    publisher = Publisher(terms, finest, sums[0][-1], whole, persons, reading.min_cell)
 
     def table(groups: Grouping, rows: Sequence[GroupMetrics]) -> GroupTable:
         gaps = parity.gaps(rows, reading.min_cell, reading.favourable == "high")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.fairness.audit.metrics import RATES, GroupMetrics
-from tabtrust.fairness.grouping import firm_size
+from tabtrust.fairness.grouping import firm_size, is_far_ahead
 from tabtrust.proportions import Estimate, critical_value, wilson
 from tabtrust.table.bands import NAMELESS
 
@@ -68,10 +68,16 @@ def gaps(rows: Sequence[GroupMetrics], smallest: int, high_is_good: bool) -> dic
     if not high_is_good:
         rates = [Estimate(1 - each.value, 1 - each.high, 1 - each.low) for each in rates]
     rated = [row for row in rows if row.sizes["selection_rate"]]
+    named = [
+        (row, rate)
+        for row, rate in zip(rated, rates, strict=True)
+        if {*row.group}.isdisjoint(NAMELESS)
+    ]
+    best = max((rate.value for row, rate in named if row.count >= firm), default=0.0)
     references = [
         rate
-        for row, rate in zip(rated, rates, strict=True)
-        if row.count >= firm and {*row.group}.isdisjoint(NAMELESS)
+        for row, rate in named
+        if row.count >= firm or is_far_ahead(rate.value, row.sizes["selection_rate"], best)
     ]
     return found | {"impact_ratio": _ratio(rates, references)}
 

@@ -1,7 +1,7 @@
 """An audit's figures as a report may show them: computed again from published counts."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -16,6 +16,7 @@ from tabtrust.fairness.suppression import (
     Published,
     Suppression,
     estimate_to_step,
+    fewer_people,
     rescaled,
     step_for,
     to_step,
@@ -31,23 +32,22 @@ _COARSEST_STEP = 0.05
 class Publisher:
     """Hides the small ones among the `finest` named groups, whose `sums` these are.
 
-    With the rows that have no outcome, those groups have `whole` people.
+    With those that have no outcome, the groups have `whole` rows. Some have fewer `persons`.
     """
 
     terms: Terms
     finest: Groups
     sums: Sums
     whole: Floats | None
+    persons: Mapping[tuple[str, ...], int]
     min_cell: int
 
     @cached_property
     def suppression(self) -> Suppression:
-        """Hidden people blend in by their decisions and by their outcomes, or else by neither."""
-        people = self._people.sum(axis=1)
-        cells = people.reshape(-1, 2, 2)
-        mixed = np.asarray(cells.sum(axis=1).all(axis=1) & cells.sum(axis=2).all(axis=1))
-        counts = np.where(mixed[:, None], people, people.sum(axis=1, keepdims=True) * [1, 0, 0, 0])
-        return Suppression.of(counts, self.min_cell, whole=self.whole)
+        """By the four cells of the confusion matrix."""
+        counts = self._people.sum(axis=1)
+        people = fewer_people(counts, self.finest.values, self.persons)
+        return Suppression.of(counts, self.min_cell, people=people, whole=self.whole)
 
     def rows(self, grouping: Grouping, exact: Sequence[GroupMetrics]) -> Sequence[GroupMetrics]:
         """Those of a table's `exact` rows that may be shown."""
@@ -75,7 +75,14 @@ class Publisher:
         """A rule can pick out a named group, so its figures are treated as one's are."""
         if not self.suppression.hidden.any():
             return found
-        subgroups = tuple(map(self._subgroup, found.subgroups, members))
+        hidden = self.suppression.hidden[self.finest.rows[0]]
+        subgroups = tuple(
+            self._subgroup(each, rows)
+            for each, rows in zip(found.subgroups, members, strict=True)
+            # Many rows of a hidden group may still be of a few people.
+            if not hidden[rows].all()
+            or self.suppression.people[np.unique(self.finest.rows[0][rows])].sum() >= self.min_cell
+        )
         return replace(found, p_value=_rough(found.p_value), subgroups=subgroups)
 
     @cached_property

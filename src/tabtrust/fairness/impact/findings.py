@@ -1,12 +1,12 @@
 """What the impact ratios say, in sentences."""
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from tabtrust.fairness.grouping import FIRM_REFERENCE, firm_size, first_few
 from tabtrust.fairness.impact.rates import Rate, RateTable, reference_among
 from tabtrust.fairness.suppression import marked
+from tabtrust.fairness.values import unfinished
 from tabtrust.proportions import LEVEL
 from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from tabtrust.fairness.impact.result import Impact
 
 _MOST_NAMED = 3
-_UNFINISHED = r"(?i)withdr[ae]w|pending|incomplete|cancel|in (?:progress|review)|on hold"
 _DETAILS = {
     "audit_date": "the audit's date (--audit-date)",
     "first_used": "the date of the tool's first use (--first-used)",
@@ -30,6 +29,7 @@ def summary(result: "Impact") -> list[Finding]:
     return [
         _reading(result),
         *(Finding(f"{each}. Check which end is good.", True) for each in result.choices.doubts),
+        *[Finding(result.choices.question, True)] * result.rests_on_a_guess,
         *_unfinished(result),
         *_screen(result),
         *_small_leaders(result),
@@ -74,7 +74,7 @@ def _reading(result: "Impact") -> Finding:
 def _unfinished(result: "Impact") -> Iterator[Finding]:
     """Values of a decision that are no refusal, and yet were counted as one."""
     others = result.choices.not_selected
-    if len(others) > 1 and (values := [each for each in others if re.search(_UNFINISHED, each)]):
+    if len(others) > 1 and (values := unfinished(others)):
         yield Finding(
             f"{listed([*map(repr, values)])} counted as not selected. Give --leave-out "
             f"{values[0]!r} if no decision was made.",

@@ -27,6 +27,7 @@ from tabtrust.fairness.impact.selection import Selection
 from tabtrust.fairness.impact.tables import Counter
 from tabtrust.fairness.outcomes import Classes, Weights, YesNo
 from tabtrust.fairness.records import Records
+from tabtrust.fairness.values import unfinished
 from tabtrust.files import paths_among
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import SMALLEST_CELL
@@ -59,6 +60,7 @@ def impact(
     exclude_small: str | None = None,
     nyc: bool | NYC = False,
     min_cell: int = SMALLEST_CELL,
+    persons: Mapping[tuple[str, ...], int] | None = None,
     layout: Layout | None = None,
 ) -> Impact:
     """Compare how often each group is selected, from rows or from counts.
@@ -69,6 +71,8 @@ def impact(
     `exclude_small` is the reason for leaving groups of under 2% out of the ratios. A group of
     fewer than `min_reference` people is not picked as the reference; the default is 30, or 5% of a
     short table. `favourable` says which end is good for the person, as "low" or {"score": "low"}.
+    `persons` gives the number of people in any of the finest groups that have several rows of one,
+    by which those are hidden.
     """
     _check(decision, score, selected, count, cutoff, each_class, favourable)
     require_whole("--min-cell", min_cell, 1, 10**6)
@@ -153,7 +157,9 @@ def impact(
         counter = None
         for groups_of, known in groupings:
             if counter is None or counter.finest is not groups_of.finest:
-                counter = Counter(table, selection, groups_of.finest, layers, comparison, min_cell)
+                counter = Counter(
+                    table, selection, groups_of.finest, layers, comparison, min_cell, persons or {}
+                )
             tables.append(exact := counter.exact(groups_of, known))
             published.append(exact if nyc else counter.published(groups_of, exact))
     about = records.subtitle(), records.library, paths_among(data)
@@ -204,7 +210,7 @@ def _selections(
     classes = [column.without(dropped) for column in classes]
     if each_class:
         (column,) = classes
-        named = column.answers(column.matches(wanted))
+        named = column.answers([*column.matches(wanted), "None"])
         grouping.require_one_spelling(column.name, named)
         known = column.where(named)
         return [
@@ -214,7 +220,9 @@ def _selections(
             for each in column.matches(wanted) or named
         ], Directions({"decision": 1}, assumed=False)
     if "selected" in roles:
-        directions = Directions.of_one("decision", roles["selected"], favourable)
+        directions = replace(
+            Directions.of_one("decision", roles["selected"], favourable), assumed=False
+        )
         high = directions.end("decision") == "high"
         return [_counted(rows, roles["selected"], weights, high)], directions
     variables = {} if scores is None else {"score": Variable.of_score(roles["score"], scores)}
@@ -230,6 +238,11 @@ def _selections(
         if cutoff is None:
             return [Selection.past_median(scores, roles["score"], weights, high)], directions
         made = YesNo.at_or_above(scores, roles["score"], cutoff)
+    if not high and len(made.negative) > 1 and (favourable is None or unfinished(made.negative)):
+        raise InputError(
+            f"Everyone for whom {made.otherwise} would count as selected. Name the good values "
+            "with --positive, and any that are no decision with --leave-out."
+        )
     return [Selection.of(made if high else ~made)], directions
 
 

@@ -193,7 +193,9 @@ def _size_of_reference(result: "Impact") -> str:
 def _chart(result: "Impact", table: RateTable) -> Intervals | None:
     intervals = [
         Interval(
-            ", ".join(row.group) + " (reference)" * row.reference,
+            ", ".join(row.group)
+            + " (reference)" * row.reference
+            + " (approximate)" * (row.ratio_bounds is not None and not result.nyc),
             row.ratio,
             *(row.ratio_interval or (1.0, 1.0)),
             bool(row.below_threshold),

@@ -7,14 +7,13 @@ from fractions import Fraction
 
 from tabtrust import proportions
 from tabtrust.arrays import Floats
-from tabtrust.fairness.grouping import firm_size
+from tabtrust.fairness.grouping import firm_size, is_far_ahead
 from tabtrust.fairness.impact.selection import Tally
 from tabtrust.fairness.impact.strata import Stratified
 from tabtrust.fairness.suppression import Published
 from tabtrust.proportions import LEVEL, Z95, Estimate
 from tabtrust.table.bands import NAMELESS
 
-FOUR_FIFTHS = 0.8
 SMALL_SHARE = Fraction(2, 100)
 Interval = tuple[float, float]
 
@@ -139,19 +138,69 @@ class Comparison:
         """As `rates`, from published counts. A verdict is given if it holds for the true ones."""
         rows = self.rates(columns, groups, tallies)
         low, high = (each.tolist() for each in published.rate_bounds([0], [1], weights))
-        base = next((at for at, row in enumerate(rows) if row.reference), 0)
         approximate = published.approximate.tolist()
+        # The true reference may be another. A group's own few hidden people do not make it so.
+        rivals = self._eligible(columns, rows, tallies)
+        tops = {
+            at: (rows[at].rate or 0)
+            if published.left_out[at] and not rows[at].reference
+            else high[at]
+            for at in rivals
+        }
+        highest, surest = (
+            sorted(rivals, key=rates.__getitem__, reverse=True)[:2] for rates in (tops, low)
+        )
 
         def bounded(at: int, row: Rate) -> Rate:
             row = replace(row, approximate=approximate[at])
-            if row.z is None or not (approximate[at] or approximate[base]):
+            above, below = (
+                next((each for each in two if each != at), None) for two in (highest, surest)
+            )
+            if row.ratio is None or above is None or below is None:
                 return row
-            ends = low[at] / high[base], high[at] / low[base] if low[base] else math.inf
+            if not any(approximate[each] for each in (at, above, below)):
+                return row
+            ends = (
+                low[at] / tops[above] if tops[above] else math.inf,
+                high[at] / low[below] if low[below] else math.inf,
+            )
+            if row.reference and ends[0] >= self.threshold:
+                return row
             sides = {each < self.threshold * (1 - 1e-12) for each in ends}
             verdict = sides.pop() if len(sides) == 1 else None
             return replace(row, ratio_bounds=ends, below_threshold=verdict)
 
         return tuple(bounded(at, row) for at, row in enumerate(rows))
+
+    def in_stratum(self, columns: Sequence[str], groups: Sequence[tuple[str, ...]]) -> "Comparison":
+        """A stratum that lacks the fixed reference is judged against its highest group."""
+        return (
+            self if any(self._fits(columns, each) for each in groups) else replace(self, fixed={})
+        )
+
+    def _eligible(
+        self, columns: Sequence[str], rows: Sequence[Rate], tallies: Sequence[Tally]
+    ) -> list[int]:
+        """The rows that may be the reference."""
+        named = [
+            at
+            for at, row in enumerate(rows)
+            if row.rate is not None
+            and not row.excluded
+            and row.count >= self.min_cell
+            and self._fits(columns, row.group)
+        ]
+        least = self.fewest_in_reference(columns, sum(row.count for row in rows))
+        firm = [at for at in named if rows[at].count >= least]
+        if self.min_reference is not None:
+            return firm
+        best = max((rows[at].rate or 0 for at in firm), default=0.0)
+        return [
+            at
+            for at in named
+            if rows[at].count >= least
+            or is_far_ahead(rows[at].rate or 0, _effective(tallies[at])[1], best)
+        ]
 
     def _fits(self, columns: Sequence[str], group: Sequence[str]) -> bool:
         return all(
@@ -169,10 +218,7 @@ class Comparison:
             for group, tally in zip(groups, tallies, strict=True)
         ]
         compared = [at for at, row in enumerate(rows) if row.rate is not None and not row.excluded]
-        least = self.fewest_in_reference(columns, everyone)
-        allowed = [
-            at for at in compared if tallies[at].count >= least and self._fits(columns, groups[at])
-        ]
+        allowed = self._eligible(columns, rows, tallies)
         if not allowed:
             return tuple(rows)
         best = max(allowed, key=lambda at: (_exact_rate(tallies[at]), tallies[at].count))

@@ -1,6 +1,6 @@
 """The tables of rates: exact for the table's holder, and as a report may publish them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from tabtrust.fairness.suppression import (
     Published,
     Suppression,
     estimate_to_step,
+    fewer_people,
     rescaled,
     step_for,
 )
@@ -30,7 +31,10 @@ _FEWEST_HIDDEN_STRATA = 10
 
 @dataclass(frozen=True, eq=False)
 class Counter:
-    """Makes the tables of one `selection`. The `finest` groups part everyone."""
+    """Makes the tables of one `selection`. The `finest` groups part everyone.
+
+    Some of those may have fewer `persons` than rows.
+    """
 
     rows: Condensed
     selection: Selection
@@ -38,6 +42,7 @@ class Counter:
     strata: Bands | None
     comparison: Comparison
     min_cell: int
+    persons: Mapping[tuple[str, ...], int]
 
     def exact(self, grouping: Grouping, known: Sequence[int] | None = None) -> RateTable:
         """Under the NYC rule only the `known` groups are listed."""
@@ -69,7 +74,8 @@ class Counter:
                 exact, rows=tuple(row for row in exact.rows if row.count or self.min_cell == 1)
             )
         sizes = self._sums[0].sum(axis=1)
-        if self.strata is None or not ((sizes > 0) & (sizes < self.min_cell)).any():
+        small = ((sizes > 0) & (sizes < self.min_cell)).any() or self._suppression.hidden.any()
+        if self.strata is None or not small:
             return table
         return self._published_strata(table, grouping, self._layered(grouping))
 
@@ -108,7 +114,9 @@ class Counter:
     @cached_property
     def _suppression(self) -> Suppression:
         whole = sums_by(self.finest.rows[0], self.rows.weights.people, len(self.finest))
-        return Suppression.of(self._people.sum(axis=1), self.min_cell, whole=whole)
+        counts = self._people.sum(axis=1)
+        people = fewer_people(counts, self.finest.values, self.persons)
+        return Suppression.of(counts, self.min_cell, people=people, whole=whole)
 
     def _layered(self, grouping: Grouping) -> Floats:
         """Shaped (people, weight or squared weight; group; stratum; selected or not)."""
@@ -134,7 +142,9 @@ class Counter:
             members = np.flatnonzero(judged[:, layer])
             tallies = [Tally.of(layered[:, at, layer]) for at in members]
             groups = [table.rows[at].group for at in members]
-            rows = self.comparison.rates(table.columns, groups, tallies)
+            rows = self.comparison.in_stratum(table.columns, groups).rates(
+                table.columns, groups, tallies
+            )
             strata.append(StratumRates(self.strata.names[layer], rows))
         pooled = _mantel_haenszel(table.rows, [layered] * len(table.rows))
         return replace(table, rows=pooled, strata=tuple(strata))
@@ -147,7 +157,7 @@ class Counter:
         strata = tuple(
             StratumRates(
                 self.strata.names[layer],
-                self._approximate(grouping, cells, flat, np.arange(size) * layers + layer),
+                self._approximate(grouping, cells, flat, np.arange(size) * layers + layer, True),
             )
             for layer in np.flatnonzero(shown.sum(axis=0) > 1)
         )
@@ -166,7 +176,12 @@ class Counter:
         return replace(table, rows=rows, strata=strata)
 
     def _approximate(
-        self, grouping: Grouping, published: Published, true: Floats, cells: Ints
+        self,
+        grouping: Grouping,
+        published: Published,
+        true: Floats,
+        cells: Ints,
+        in_stratum: bool = False,
     ) -> tuple[Rate, ...]:
         """The rates of those of the groups' `cells` that may be shown."""
         groups = [grouping.values[at] for at in np.flatnonzero(published.shown[cells])]
@@ -174,7 +189,9 @@ class Counter:
         own, true = published[cells], true[:, cells]
         tallies = [Tally.of(each) for each in _rescaled(true, own.counts).swapaxes(0, 1)]
         means = _rescaled(true, np.ones_like(own.counts))[1]
-        return self.comparison.approximate(grouping.columns, groups, tallies, own, means)
+        comparison = self.comparison
+        comparison = comparison.in_stratum(grouping.columns, groups) if in_stratum else comparison
+        return comparison.approximate(grouping.columns, groups, tallies, own, means)
 
     def _with_scores(self, row: Rate, true: Rate) -> Rate:
         """Cohen's d comes from the scores, which are not counts."""

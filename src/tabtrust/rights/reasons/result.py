@@ -11,7 +11,7 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.fairness.law import legal_note
-from tabtrust.fairness.suppression import Suppression, few_people
+from tabtrust.fairness.suppression import Suppression, few_people, marked
 from tabtrust.files import FilePath
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Report, Result, Section, Table
@@ -127,10 +127,12 @@ class Reasons(Result):
         lead = f"Adverse: {count} of {counted(facts['rows'], 'decision')}."
         firsts = np.array([[each["first"]] for each in given.values()], dtype=float).reshape(-1, 1)
         published = Suppression.of(firsts, min_cell).publish(firsts) if given else None
+        shown = [] if published is None else (published.counts[:, 0] * published.shown).tolist()
+        approximate = published is not None and bool(published.approximate.any())
         given = {
-            name: {"first": published.counts[at, 0] * published.shown[at], "any": each["any"]}
-            for at, (name, each) in enumerate(given.items())
-            if published and each["any"] >= min_cell
+            name: {"first": first, "any": max(each["any"], first)}
+            for first, (name, each) in zip(shown, given.items(), strict=True)
+            if each["any"] >= min_cell
         }
         ties = (
             f"For {few_people(facts['near_ties'], self.min_cell)}, marked near_tie, a further "
@@ -147,7 +149,9 @@ class Reasons(Result):
         }
         figures = {
             title: [
-                percent(each) if each or min_cell == 1 else f"under {min_cell} people"
+                marked(percent(each), approximate)
+                if each or min_cell == 1
+                else f"under {min_cell} people"
                 for each in own
             ]
             for title, own in shares.items()

@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
-from tabtrust.fairness.grouping import first_few, largest
+from tabtrust.fairness.grouping import FOUR_FIFTHS, first_few, largest
 from tabtrust.fairness.impact.findings import ratio_text
-from tabtrust.fairness.impact.rates import FOUR_FIFTHS
 from tabtrust.fairness.questions import no_plain_yes
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
