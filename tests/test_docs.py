@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import tabtrust
-from tabtrust.table.schema import load_schema
+from tabtrust.data.schema import load_schema
 
 ROOT = Path(__file__).parent.parent
 

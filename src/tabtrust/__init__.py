@@ -3,25 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tabtrust.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from tabtrust.applying import apply
-    from tabtrust.calibration.estimator import SubgroupCalibrator
-    from tabtrust.calibration.job import calibrate
-    from tabtrust.calibration.repair import Repair
+    from tabtrust.data.drafting import schema
     from tabtrust.datasets import adult
+    from tabtrust.dossiers.job import dossier
+    from tabtrust.dossiers.result import Dossier
+    from tabtrust.dossiers.starter import init_dossier
     from tabtrust.errors import BudgetError, InputError, TabtrustError
     from tabtrust.evaluation.holdout import Split, split
     from tabtrust.evaluation.job import Evaluation, evaluate
     from tabtrust.evaluation.risk.assessment import Assessment
     from tabtrust.evaluation.risk.job import risk
-    from tabtrust.evidence.job import dossier
-    from tabtrust.evidence.result import Dossier
-    from tabtrust.evidence.starter import init_dossier
     from tabtrust.fairness.audit.job import audit
     from tabtrust.fairness.audit.result import Audit
+    from tabtrust.fairness.calibration.estimator import SubgroupCalibrator
+    from tabtrust.fairness.calibration.job import calibrate
+    from tabtrust.fairness.calibration.repair import Repair
     from tabtrust.fairness.impact.job import impact
     from tabtrust.fairness.impact.nyc import NYC
     from tabtrust.fairness.impact.result import Impact
+    from tabtrust.io.layout import Layout
+    from tabtrust.io.spark import OnSpark
     from tabtrust.models import load_model
     from tabtrust.privacy.ledger import Ledger
     from tabtrust.rights.minimising.job import minimize
@@ -38,30 +43,26 @@ if TYPE_CHECKING:
     from tabtrust.synthesis.model import SyntheticModel
     from tabtrust.synthesis.mst import MST
     from tabtrust.synthesis.release import Release, sample
-    from tabtrust.table.drafting import schema
-    from tabtrust.table.layout import Layout
-    from tabtrust.table.spark import OnSpark
 
-__version__ = "0.1.0"
 
 # This alone loads at once, since a fork may come before any name is used. It needs no library.
-import_module("tabtrust.table.forking").watch()
+import_module("tabtrust.io.forking").watch()
 
 # Names load on first use, so that `tabtrust --help` does not wait for numba and polars.
 _HOMES = {
     "applying": ("apply",),
-    "calibration.estimator": ("SubgroupCalibrator",),
-    "calibration.job": ("calibrate",),
-    "calibration.repair": ("Repair",),
+    "fairness.calibration.estimator": ("SubgroupCalibrator",),
+    "fairness.calibration.job": ("calibrate",),
+    "fairness.calibration.repair": ("Repair",),
     "datasets": ("adult",),
     "errors": ("BudgetError", "InputError", "TabtrustError"),
     "evaluation.holdout": ("Split", "split"),
     "evaluation.job": ("Evaluation", "evaluate"),
     "evaluation.risk.assessment": ("Assessment",),
     "evaluation.risk.job": ("risk",),
-    "evidence.job": ("dossier",),
-    "evidence.result": ("Dossier",),
-    "evidence.starter": ("init_dossier",),
+    "dossiers.job": ("dossier",),
+    "dossiers.result": ("Dossier",),
+    "dossiers.starter": ("init_dossier",),
     "fairness.audit.job": ("audit",),
     "fairness.audit.result": ("Audit",),
     "fairness.impact.job": ("impact",),
@@ -83,9 +84,9 @@ _HOMES = {
     "synthesis.model": ("SyntheticModel",),
     "synthesis.mst": ("MST",),
     "synthesis.release": ("Release", "sample"),
-    "table.layout": ("Layout",),
-    "table.spark": ("OnSpark",),
-    "table.drafting": ("schema",),
+    "io.layout": ("Layout",),
+    "io.spark": ("OnSpark",),
+    "data.drafting": ("schema",),
 }
 
 __all__ = [

@@ -11,27 +11,27 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats
-from tabtrust.calibration.drift import Input, check_drift, sample_of
-from tabtrust.calibration.repair import Repair, probabilities
 from tabtrust.cluster import Session
+from tabtrust.data.coding import require_portable
+from tabtrust.data.dataset import Dataset
+from tabtrust.data.drift import ModelInput, check_drift, sample_of
 from tabtrust.errors import InputError
-from tabtrust.fairness.records import Records
+from tabtrust.fairness.calibration.repair import Repair, probabilities
 from tabtrust.files import FilePath, paths_among
+from tabtrust.io.frames import from_polars, with_column
+from tabtrust.io.layout import Layout
+from tabtrust.io.sample import Sample
+from tabtrust.io.source import Source
+from tabtrust.io.spark import to_spark
+from tabtrust.io.writing import table_writer
 from tabtrust.models import Fitted, fitted_in
+from tabtrust.parsing.conventions import any_in_doubt, shown_by
+from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts, Parts
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted, listed
 from tabtrust.rights.minimising.scheme import Scheme
-from tabtrust.rights.origin import Origin
-from tabtrust.table.coding import require_portable
-from tabtrust.table.conventions import any_in_doubt, shown_by
-from tabtrust.table.frames import from_polars, with_column
-from tabtrust.table.layout import Layout
-from tabtrust.table.rows import Rows
-from tabtrust.table.sample import Sample
-from tabtrust.table.source import Source
-from tabtrust.table.spark import to_spark
-from tabtrust.table.writing import table_writer
+from tabtrust.rights.origin import TableOrigin
 
 _SETTLED_ON = 50_000
 Made = TypeVar("Made")
@@ -57,7 +57,7 @@ def apply(
         raise InputError("--score is for a repair made by calibrate. Leave it out.")
     if column != "prediction" and isinstance(fitted, Scheme):
         raise InputError("--column names a score, and a minimiser adds none. Leave it out.")
-    records = Records.open(data, layout)
+    records = Dataset.open(data, layout)
     if column in records.names and not isinstance(fitted, Scheme):
         raise InputError(
             f"The table already has a column {column!r}. Name the new one with --column."
@@ -68,7 +68,7 @@ def apply(
         records.require(fitted.columns)
         predicates = {}
     step = _Step(fitted, fitted.inputs, score, column, records.names)
-    source, origin, inputs = records.source, Origin.of(records), paths_among(model, data)
+    source, origin, inputs = records.source, TableOrigin.of(records), paths_among(model, data)
     session = source.session if source is not None else None
     if source is not None and records.streams and not predicates:
         reader = partial(step.settled, source)
@@ -120,7 +120,7 @@ class _Step:
     """What is done to each batch of a table with these `names`."""
 
     model: Fitted
-    inputs: Sequence[Input]
+    inputs: Sequence[ModelInput]
     score: str | None
     column: str
     names: tuple[str, ...]
@@ -165,7 +165,7 @@ class Applied(Result):
     """A table with a new column of scores; or with only a scheme's answers, and any label."""
 
     _step: _Step
-    _origin: Origin
+    _origin: TableOrigin
     _open: Callable[[], Parts[Rows]]
     _allow_drift: bool
     _session: Session | None

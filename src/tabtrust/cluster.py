@@ -20,9 +20,9 @@ from typing import Any, Generic, TypeAlias
 
 import polars as pl
 
-import tabtrust
 from tabtrust.errors import InputError, TabtrustError
 from tabtrust.parts import Joined, LocalParts, Other, Part, Parts, shares_for
+from tabtrust.version import __version__
 
 Session: TypeAlias = Any
 Frame: TypeAlias = Any
@@ -31,7 +31,7 @@ _PARCELS = "share long, part binary"
 # More results than this are merged on the executors first, so that they cannot flood the driver.
 _MERGERS = 4
 _CORES_IF_UNKNOWN = 100
-_VERSIONS = f"tabtrust {tabtrust.__version__} and polars {pl.__version__}"
+_VERSIONS = f"tabtrust {__version__} and polars {pl.__version__}"
 
 
 def session_of(spark: Session | str) -> Session:

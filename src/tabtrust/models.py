@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tabtrust.archive import kind_of
-from tabtrust.calibration import repair
 from tabtrust.errors import InputError
+from tabtrust.fairness.calibration import repair
 from tabtrust.files import FilePath, paths_among
+from tabtrust.io.archive import kind_of
 from tabtrust.rights.minimising import scheme
 from tabtrust.rights.scorecard import card
 from tabtrust.rights.scorecard.model import Scorecard, load_card, load_scorecard

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabtrust.counting.keys import renumber
+from tabtrust.aggregates.keys import renumber
 from tabtrust.evaluation.risk import neighbours
 from tabtrust.evaluation.risk.cohort import Cohort, Score
-from tabtrust.evaluation.risk.features import Feature
+from tabtrust.evaluation.risk.features import AttackColumn
 from tabtrust.evaluation.risk.isolation import EXACT, UNUSED, Isolator
 
 
@@ -18,7 +18,7 @@ def features(rng, columns, people, released):
     """Odd columns are numbers, with a stray word and a missing value as their last two ids."""
     sizes = rng.integers(4, 30, columns)
     return [
-        Feature(
+        AttackColumn(
             f"c{at}",
             size,
             rng.integers(size, size=people),

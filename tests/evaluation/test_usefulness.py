@@ -11,8 +11,8 @@ from populations import adult, thirds
 from scipy import stats
 
 import tabtrust
+from tabtrust.aggregates.metrics import area_under_curve
 from tabtrust.evaluation.usefulness.closeness import mean_error
-from tabtrust.evaluation.usefulness.prediction import area_under_curve
 
 
 def naive_error(first, second, way):

@@ -7,13 +7,13 @@ import pytest
 from scipy import stats
 
 import tabtrust
+from tabtrust.data.coding import Coded
+from tabtrust.data.labels import Weights
 from tabtrust.fairness.audit import scan
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import Axis
 from tabtrust.fairness.audit.evidence import Witness
-from tabtrust.fairness.outcomes import Weights
-from tabtrust.table.coding import Coded
-from tabtrust.table.rows import Rows
+from tabtrust.parsing.rows import Rows
 
 YOUNG_WOMEN = (pl.col("sex") == "F") & (pl.col("age") < 30)
 

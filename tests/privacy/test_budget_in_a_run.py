@@ -13,7 +13,7 @@ import tabtrust
 from tabtrust.errors import BudgetError, InputError
 from tabtrust.privacy import mechanisms, noise
 from tabtrust.privacy.accounting import rho_to_epsilon
-from tabtrust.privacy.budget import Budget, Step, scale_for
+from tabtrust.privacy.budget import Budget, BudgetStep, scale_for
 from tabtrust.privacy.mechanisms import Request
 
 epsilons = st.floats(-3, 6).map(lambda power: 10**power)
@@ -23,7 +23,7 @@ repeatable = settings(derandomize=True, deadline=None, max_examples=50)
 
 
 def charge(budget, sensitivity, rho, delta=0.0):
-    step = Step("test", (), "gaussian", scale_for(sensitivity, rho), rho, delta)
+    step = BudgetStep("test", (), "gaussian", scale_for(sensitivity, rho), rho, delta)
     budget.charge(sensitivity, step)
     return Fraction(sensitivity) ** 2 / Fraction(step.scale) ** 2 / 2
 

@@ -7,12 +7,12 @@ import pytest
 from clinic import EPSILON, ORDINARY, frequent_visitor, visits, write_csv
 from replaying import LeakError, record, replay
 
-from tabtrust.counting.cells import Cells
+from tabtrust.aggregates.cells import CodedCells
+from tabtrust.parsing.rows import Rows
 from tabtrust.privacy import mechanisms, noise
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.mechanisms import NoisyCounts
 from tabtrust.synthesis import job
-from tabtrust.table.rows import Rows
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 
@@ -132,7 +132,7 @@ def test_a_stop_on_the_exact_number_of_repeats_is_caught(check_first_repeat, pla
 
 
 def test_counting_both_rows_of_a_repeat_is_caught(check_first_repeat, plant):
-    plant(Cells, "recurrence", lambda sound, *given: sound(*given) * [1, 2, 2])
+    plant(CodedCells, "recurrence", lambda sound, *given: sound(*given) * [1, 2, 2])
     with pytest.raises(LeakError, match="beyond its sensitivity"):
         check_first_repeat()
 

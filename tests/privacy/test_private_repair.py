@@ -10,8 +10,8 @@ import pytest
 from replaying import LeakError, distance, record, replay
 
 import tabtrust
-from tabtrust.calibration import private
-from tabtrust.table.rows import Rows
+from tabtrust.fairness.calibration import private
+from tabtrust.parsing.rows import Rows
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 ROLES = {"label": "ill", "score": "risk", "groups": ["sex", "town"]}

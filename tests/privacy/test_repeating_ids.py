@@ -12,10 +12,10 @@ from replaying import record, replay
 
 import tabtrust
 from tabtrust import InputError
-from tabtrust.counting.cells import Cells
+from tabtrust.aggregates.cells import CodedCells
+from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts
 from tabtrust.privacy.ledger import read_ledger
-from tabtrust.table.rows import Rows
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 STOP = "--person.*--row-is-person"
@@ -223,11 +223,11 @@ def test_a_row_moves_the_count_by_one_wherever_the_parts_are_cut(ids):
     def counts(ids, size):
         frame = pl.DataFrame({"id": ids}, {"id": pl.String})
         parts = (Rows(frame.slice(at, size)) for at in range(0, max(len(ids), 1), size))
-        return Cells(LocalParts.of(*parts)).recurrence("id", ["NA"])
+        return CodedCells(LocalParts.of(*parts)).recurrence("id", ["NA"])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tabtrust.counting.cells._TALLIED_TEXTS", 0)
-        patch.setattr("tabtrust.counting.cells._FEWEST_TALLIED", 0)
+        patch.setattr("tabtrust.aggregates.cells._TALLIED_TEXTS", 0)
+        patch.setattr("tabtrust.aggregates.cells._FEWEST_TALLIED", 0)
         in_parts = counts(ids, 2)
     assert in_parts.tolist() == counts(ids, 99).tolist()
     assert abs(in_parts - counts(ids[1:], 99)).sum() == (ids[0] not in ("NA", None))

@@ -22,7 +22,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import ExtraTreesClassifier
 
 import tabtrust
-from tabtrust.table.conventions import UnclearError
+from tabtrust.parsing.conventions import UnclearError
 
 
 def without(table, ids):

@@ -17,9 +17,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import tabtrust
-from tabtrust.rights.scorecard.cells import Cells, mark_of, value_at
-from tabtrust.rights.scorecard.solving import Rounding, System
-from tabtrust.table.rows import Rows
+from tabtrust.parsing.rows import Rows
+from tabtrust.rights.scorecard.cells import ValueCells, mark_of, value_at
+from tabtrust.rights.scorecard.solving import RidgeSystem, Rounding
 
 
 def test_on_adult_it_is_within_a_hundredth_of_lightgbm():
@@ -96,7 +96,7 @@ def test_a_number_of_four_digits_is_kept_exactly_and_in_order(digits, power):
 )
 def test_a_cell_is_read_alone(text, number):
     for beside in ([], ["word"], ["1.5", "2,5"]):
-        cells = Cells.of(Rows(pl.DataFrame({"x": [text, *beside]})), "x")
+        cells = ValueCells.of(Rows(pl.DataFrame({"x": [text, *beside]})), "x")
         found = [*map(value_at, cells.marks.tolist()), *cells.words][cells.of_row[0]]
         assert found == (number or text)
 
@@ -170,7 +170,7 @@ def test_both_solvers_round_the_exact_solution(seed, weight):
     values = [x[0] + means.sum(), *(x[1:] - means[column_of[1:]])]
     offset = Fraction(1, 2) + Fraction(1, 2**12) + Fraction(1, 2**47)
     truth = [math.floor(64 * each + offset) for each in values]
-    system, rounding = System(matrix, sides, 4096), Rounding(64, column_of, sizes)
+    system, rounding = RidgeSystem(matrix, sides, 4096), Rounding(64, column_of, sizes)
     assert system.rounded(rounding).tolist() == system.exactly(rounding).tolist() == truth
 
 
@@ -179,7 +179,7 @@ def test_a_solution_a_hair_from_a_boundary_lands_on_its_own_side(side):
     # The base is the offset's complement, give or take one part in 2 ** 52.
     matrix, sides = np.diag([2.0**52, 1.0]), np.array([2.0**51 - 2**40 - 2**5 + side, 0])
     rounding = Rounding(1, np.array([-1, 0]), np.array([1, 1]))
-    assert System(matrix, sides, 1).rounded(rounding).tolist() == [side > 0, 0]
+    assert RidgeSystem(matrix, sides, 1).rounded(rounding).tolist() == [side > 0, 0]
 
 
 def test_among_many_values_only_a_real_exception_gets_points_of_its_own(rng):

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 import tabtrust
 from tabtrust.cluster import session_of
 from tabtrust.errors import InputError
-from tabtrust.table.reading import open_table
+from tabtrust.io.reading import open_table
 
 pytestmark = pytest.mark.spark
 MASTER = "local-cluster[2,1,2048]"
@@ -42,7 +42,7 @@ def test_counts_and_the_limit_per_person_hold_across_partitions(remote, partitio
 
 
 def test_executors_read_the_pieces_of_a_file(spark, folder, monkeypatch):
-    monkeypatch.setattr("tabtrust.table.source.BATCH_CELLS", 1_500)
+    monkeypatch.setattr("tabtrust.io.source.BATCH_CELLS", 1_500)
     LOANS.write_csv("loans.csv")
     LOANS.write_parquet("loans.parquet")
     for name in "loans.csv", "loans.parquet":

@@ -11,13 +11,13 @@ from long_tables import assert_alike, exact_counts, loans
 from polars.testing import assert_frame_equal
 
 import tabtrust
+from tabtrust.aggregates.condensing import Condensed, NeededColumns
 from tabtrust.errors import InputError
-from tabtrust.fairness.condensing import Condensed, Wanted
+from tabtrust.io.reading import open_table
+from tabtrust.io.sample import Sample
+from tabtrust.io.source import Source
+from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts
-from tabtrust.table.reading import open_table
-from tabtrust.table.rows import Rows
-from tabtrust.table.sample import Sample
-from tabtrust.table.source import Source
 
 GROUPS = ["sex", "town.name"]
 
@@ -32,14 +32,14 @@ def frame(folder):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("tabtrust.table.source.BATCH_CELLS", 2_500)
-    monkeypatch.setattr("tabtrust.table.delimited._BLOCK", 25_000)
+    monkeypatch.setattr("tabtrust.io.source.BATCH_CELLS", 2_500)
+    monkeypatch.setattr("tabtrust.io.delimited._BLOCK", 25_000)
 
 
 @pytest.fixture
 def merging(monkeypatch, small_batches):
-    monkeypatch.setattr("tabtrust.counting.distinct.MOST_DISTINCT", 1_500)
-    monkeypatch.setattr("tabtrust.fairness.condensing._SCORE_RANGES", 16)
+    monkeypatch.setattr("tabtrust.aggregates.distinct.MOST_DISTINCT", 1_500)
+    monkeypatch.setattr("tabtrust.aggregates.condensing._SCORE_RANGES", 16)
 
 
 @pytest.mark.parametrize("name", ["loans.csv", "loans.parquet"])
@@ -92,7 +92,7 @@ def test_impact_is_exact_when_rows_are_merged(frame, merging, name, options):
 
 
 def test_merged_rows_are_few(frame, merging):
-    wanted = Wanted(GROUPS, {"score": "risk", "weight": "weight"}, None, median=True)
+    wanted = NeededColumns(GROUPS, {"score": "risk", "weight": "weight"}, None, median=True)
     table = Condensed.streamed(open_table("loans.csv"), wanted)
     assert (len(table.rows) < 400, table.length) == (True, 3000)
 
@@ -149,7 +149,7 @@ def test_apply_reads_sorted_dates_the_same_way_in_every_batch(folder, rng, monke
     frame.write_csv("old.csv", date_format="%m/%d/%Y")
     frame.write_csv("new.csv", date_format="%d/%m/%Y")
     fitted = tabtrust.calibrate("old.csv", label="y", score="risk")
-    monkeypatch.setattr("tabtrust.table.delimited._BLOCK", 600)
+    monkeypatch.setattr("tabtrust.io.delimited._BLOCK", 600)
     ours, theirs = (tabtrust.apply(fitted, each).predictions for each in ("new.csv", frame))
     assert len(set(theirs)) > 1 and ours.tolist() == theirs.tolist()
 
@@ -240,7 +240,7 @@ def test_a_folder_is_a_table_that_no_output_may_join(frame, cli, refused):
 
 @pytest.mark.parametrize("block", [90, 396, 400])
 def test_a_total_is_told_from_a_value_wherever_the_batches_end(folder, monkeypatch, block):
-    monkeypatch.setattr("tabtrust.table.delimited._BLOCK", block)
+    monkeypatch.setattr("tabtrust.io.delimited._BLOCK", block)
     (folder / "plain.csv").write_text("g,d\n" + "a,1\nsum,0\n" * 41)
     (folder / "total.csv").write_text("g,d\n" + "a,1\nbcd,0\n" * 40 + "Total,40\n\n\n\n")
     assert len(open_table("plain.csv", peek=True).read()) == 82

@@ -11,10 +11,10 @@ import polars as pl
 import pytest
 
 import tabtrust
+from tabtrust.aggregates.proportions import quotient_interval
 from tabtrust.fairness.questions import Roles, Side
 from tabtrust.graphical.consistency import Measurement
-from tabtrust.proportions import quotient_interval
-from tabtrust.synthesis.groups.measuring import MOST_SHARE, GroupTable
+from tabtrust.synthesis.groups.measuring import MOST_SHARE, NoisyGroupCounts
 from tabtrust.synthesis.groups.rates import NoisyAudit
 from tabtrust.synthesis.groups.steadying import steadied
 
@@ -196,7 +196,7 @@ def test_the_intervals_cover_95_percent_of_the_time(rng):
     counts = np.zeros((4, 2, 3))
     counts[:3, :, 0] = [[7000, 700], [400, 2990], [200, 900]]
     counts[:3, :, 1] = [[3000, 290], [150, 10], [50, 380]]
-    exact = GroupTable(
+    exact = NoisyGroupCounts(
         Roles(("a", "b"), "won"), sides, Measurement((), counts.ravel(), np.full(24, 1e-6))
     )
 

@@ -191,7 +191,7 @@ def test_scoring_in_blocks_chooses_the_same_tables(method, rng, monkeypatch):
         return measured(tabtrust.synth(real, epsilon=1, schema=domain, method=method))
 
     whole = chosen()
-    monkeypatch.setattr("tabtrust.counting.candidates._BLOCK_CELLS", 40)
+    monkeypatch.setattr("tabtrust.aggregates.candidates._BLOCK_CELLS", 40)
     assert chosen() == whole
 
 

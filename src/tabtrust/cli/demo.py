@@ -14,7 +14,7 @@ def demo(
     ] = Path("tabtrust-demo"),
 ) -> None:
     """Go through every job on the Adult census table, and end with one page to open."""
-    from tabtrust.evidence.demo import Story
+    from tabtrust.demo.job import Story
 
     story = Story(output)
     display.show_parts(story.opening())

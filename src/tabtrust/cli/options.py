@@ -158,9 +158,9 @@ def check(
 ) -> None:
     """Refuse outputs that could not be written, before any work is done or anything is spent."""
     from tabtrust.files import check_outputs, paths_among
+    from tabtrust.io.writing import check_format
     from tabtrust.privacy.ledger import spare_ledgers
     from tabtrust.report.content import check_report_name
-    from tabtrust.table.writing import check_format
 
     check_outputs([*tables, report, *others, ledger], paths_among(*inputs))
     spare_ledgers([*tables, report, *others])

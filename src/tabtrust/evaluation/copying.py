@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.keys import Keys, renumber, salts
 from tabtrust.arrays import Flags, Ints
-from tabtrust.counting.keys import Keys, renumber, salts
+from tabtrust.data.coding import Coded
 from tabtrust.evaluation.tables import RELEASED
-from tabtrust.table.coding import Coded
 
 _MARGIN = 2
 _FALSE_PROOFS = 0.001

@@ -11,19 +11,19 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Flags
+from tabtrust.data.coding import require_portable
+from tabtrust.data.identifiers import may_be_flag, named_like_key
+from tabtrust.data.people import require_one_unit
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import Confidential, FilePath, Writer, check_outputs, paths_among
+from tabtrust.io.frames import rows_where
+from tabtrust.io.layout import Layout
+from tabtrust.io.reading import open_table
+from tabtrust.io.writing import table_writer
+from tabtrust.parsing.forms import GAPS
+from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted
-from tabtrust.table.coding import require_portable
-from tabtrust.table.forms import GAPS
-from tabtrust.table.frames import rows_where
-from tabtrust.table.identifiers import may_be_flag, named_like_key
-from tabtrust.table.layout import Layout
-from tabtrust.table.people import require_one_unit
-from tabtrust.table.reading import open_table
-from tabtrust.table.rows import Rows
-from tabtrust.table.writing import table_writer
 
 _FEW = 200
 

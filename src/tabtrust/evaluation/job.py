@@ -5,21 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tabtrust.data.direction import Favourable
 from tabtrust.evaluation.copying import Copying
 from tabtrust.evaluation.groups import wording as group_wording
-from tabtrust.evaluation.groups.comparison import TwinAudit
+from tabtrust.evaluation.groups.comparison import AuditComparison
 from tabtrust.evaluation.groups.counts import Counts
-from tabtrust.evaluation.publishing import Publisher
+from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.risk import wording as risk_wording
 from tabtrust.evaluation.risk.assessment import Assessment
-from tabtrust.evaluation.risk.doubts import SPLIT
 from tabtrust.evaluation.risk.job import assess
+from tabtrust.evaluation.risk.validity_checks import SPLIT
 from tabtrust.evaluation.streams import Streams
 from tabtrust.evaluation.tables import REAL, RELEASED, Scope, Tables
 from tabtrust.evaluation.usefulness import wording
 from tabtrust.evaluation.usefulness.measures import Usefulness, measure
-from tabtrust.fairness.direction import Favourable
 from tabtrust.fairness.questions import Roles
+from tabtrust.io.layout import Layout
 from tabtrust.report.content import (
     SMALLEST_CELL,
     Finding,
@@ -30,7 +31,6 @@ from tabtrust.report.content import (
     silent,
 )
 from tabtrust.report.words import percent
-from tabtrust.table.layout import Layout
 
 _NO_RISK = Finding(f"That needs --holdout. {SPLIT}", lead="Risk was not measured.")
 
@@ -43,7 +43,7 @@ class Evaluation(Result):
     usefulness: Usefulness
     copying: Copying
     risk: Assessment | None
-    audit: TwinAudit | None
+    audit: AuditComparison | None
     protected: tuple[Path, ...] = ()
 
     def report(self) -> Report:
@@ -131,10 +131,10 @@ def evaluate(
     groupings, share = tables.groupings(groups, cuts), 1 if holdout is None else 0.5
     audit = None
     if roles is None:
-        publisher = Publisher.of(tables, groupings[-1] if groupings else ())
+        publisher = ReleasePublisher.of(tables, groupings[-1] if groupings else ())
     else:
         counts = Counts.of(tables, roles, groupings[-1])
-        audit, publisher = TwinAudit.of(counts, roles), counts.publisher
+        audit, publisher = AuditComparison.of(counts, roles), counts.publisher
     streams = Streams.of(tables) if tables.parts else None
     usefulness = measure(
         publisher, streams, predicted, groupings, lambda stage, done: progress(stage, done * share)

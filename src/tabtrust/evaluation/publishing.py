@@ -6,19 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from tabtrust.aggregates.suppression import Published, SmallCellSuppression
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.data.binning import Binning, Groups
+from tabtrust.data.coding import Coded
+from tabtrust.data.people import head_count
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
-from tabtrust.fairness.suppression import Published, Suppression
-from tabtrust.table.bands import Bands, Groups
-from tabtrust.table.coding import Coded
-from tabtrust.table.people import head_count
 
 _FEW_GROUPS, _FEW_SHARE = 10, 0.05
 """Hidden people are few if they would fill so many small groups, or are this share of all."""
 
 
 @dataclass(frozen=True, eq=False)
-class Publisher:
+class ReleasePublisher:
     """Hides the small ones among the finest groups of some `columns`.
 
     A release may be a copy, so its rows in those groups are `hidden` like the real ones. These and
@@ -27,7 +27,7 @@ class Publisher:
 
     tables: Tables
     columns: tuple[str, ...]
-    suppression: Suppression
+    suppression: SmallCellSuppression
     hidden: tuple[Ints, ...]
     complement: Ints
 
@@ -35,14 +35,16 @@ class Publisher:
     def of(
         cls,
         tables: Tables,
-        groups: Sequence[Bands],
-        decision: Bands | None = None,
-        outcome: Bands | None = None,
-    ) -> "Publisher":
+        groups: Sequence[Binning],
+        decision: Binning | None = None,
+        outcome: Binning | None = None,
+    ) -> "ReleasePublisher":
         """Rates of a `decision` are given for each `outcome`, so that parts the groups further."""
         min_cell, none = tables.scope.smallest_cell, np.zeros(0, np.int64)
         if not groups:
-            return cls(tables, (), Suppression.of(np.zeros((0, 1)), min_cell), (none,) * 3, none)
+            return cls(
+                tables, (), SmallCellSuppression.of(np.zeros((0, 1)), min_cell), (none,) * 3, none
+            )
         parted = Groups.of([*groups] if outcome is None else [*groups, outcome])
         columns, finest, size = parted.columns, parted.rows, len(parted)
         people = head_count(finest[REAL], size, tables.persons(REAL)).astype(np.float64)
@@ -52,7 +54,7 @@ class Publisher:
         named = Groups.of(groups).rows[REAL]
         whole = counts.sum(axis=1) / (len(named) + 1)
         whole[finest[REAL]] += np.argsort(np.bincount(named), kind="stable").argsort()[named]
-        suppression = Suppression.of(counts, min_cell, people=people, whole=whole)
+        suppression = SmallCellSuppression.of(counts, min_cell, people=people, whole=whole)
         hidden = tuple(np.flatnonzero(suppression.hidden[each]) for each in finest)
         complement = np.flatnonzero(finest[REAL] == suppression.complement)
         return cls(tables, columns, suppression, hidden, complement)

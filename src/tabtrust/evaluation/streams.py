@@ -6,17 +6,17 @@ from functools import partial, reduce
 
 import numpy as np
 
+from tabtrust.aggregates.counts import count_parts
+from tabtrust.aggregates.domain import Domain, Marginal
+from tabtrust.aggregates.keys import Keys
 from tabtrust.arrays import Codes, Flags, Floats, Ints
-from tabtrust.counting.counts import count_parts
-from tabtrust.counting.domain import Domain, Marginal
-from tabtrust.counting.keys import Keys
+from tabtrust.data.coding import Coded
+from tabtrust.data.column import MAX_CELLS
 from tabtrust.evaluation.copying import keys_of
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness.samples import DECILES
+from tabtrust.parsing.rows import Rows
 from tabtrust.parts import Parts
-from tabtrust.table.coding import Coded
-from tabtrust.table.column import MAX_CELLS
-from tabtrust.table.rows import Rows
 
 _MOST_COUNTS = 2**23
 _LABELS = (MAX_CELLS, 1_000, 300, 100, 50, 25, 12)

@@ -9,24 +9,24 @@ from typing import Any
 
 import numpy as np
 
-import tabtrust
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.data.binning import Binning, require_few_columns
+from tabtrust.data.coding import Coded
+from tabtrust.data.column import OTHER
+from tabtrust.data.groups import given_cuts, require_one_spelling, with_missing
+from tabtrust.data.people import head_shares
 from tabtrust.errors import InputError, column_names, require_column, require_whole
-from tabtrust.fairness.grouping import given_cuts, require_one_spelling, with_missing
 from tabtrust.files import digest_of, paths_among
+from tabtrust.io.layout import Layout
+from tabtrust.io.reading import open_release, open_table
+from tabtrust.io.sample import Sample
+from tabtrust.io.source import Source, batch_rows
 from tabtrust.kernels import in_threads
+from tabtrust.parsing.rows import Rows
 from tabtrust.parts import Parts
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed
-from tabtrust.table.bands import Bands, require_few_columns
-from tabtrust.table.coding import Coded
-from tabtrust.table.column import OTHER
-from tabtrust.table.layout import Layout
-from tabtrust.table.people import head_shares
-from tabtrust.table.reading import open_release, open_table
-from tabtrust.table.rows import Rows
-from tabtrust.table.sample import Sample
-from tabtrust.table.source import Source, batch_rows
+from tabtrust.version import __version__
 
 REAL, RELEASED, HOLDOUT = range(3)
 _ROLES = "real", "released", "holdout"
@@ -39,7 +39,7 @@ _SAMPLED = (
 
 
 @dataclass(frozen=True)
-class Input:
+class ComparedTable:
     """One table. Only a file has a name and a hash. Of a long one, a few rows are `sampled`."""
 
     role: str
@@ -53,7 +53,7 @@ class Input:
 class Scope:
     """What was looked at. `unchecked` are those of the `ignored` columns that were released."""
 
-    inputs: tuple[Input, ...]
+    inputs: tuple[ComparedTable, ...]
     columns: tuple[str, ...]
     blank: tuple[str, ...]
     ignored: tuple[str, ...]
@@ -70,7 +70,7 @@ class Scope:
     def subtitle(self) -> str:
         """The two tables and the date, for the top of a page."""
         real, released = (each.file or f"a {each.role} table" for each in self.inputs[:HOLDOUT])
-        return f"{released} against {real} · {self.date} · tabtrust {tabtrust.__version__}"
+        return f"{released} against {real} · {self.date} · tabtrust {__version__}"
 
     def section(self) -> Section:
         """Enough to tell later which files a page was about."""
@@ -177,16 +177,16 @@ class Tables:
             raise InputError(f"{asked_by} names the column {name!r}, which {why}. Choose another.")
         return self.columns[require_column(name, self.scope.columns, asked_by)]
 
-    def bands(self, column: Coded, most: int, cuts: Floats | None = None) -> Bands:
+    def bands(self, column: Coded, most: int, cuts: Floats | None = None) -> Binning:
         """A column in bands whose names may be shown."""
         people = head_shares(column.ids[REAL], column.size, self.persons(REAL))
-        return Bands.of(
+        return Binning.of(
             column, people, self.scope.smallest_cell, numbers=most, labels=most, cuts=cuts
         )
 
     def groupings(
         self, names: Sequence[str], cuts: Mapping[str, Sequence[Any]] | None = None
-    ) -> list[list[Bands]]:
+    ) -> list[list[Binning]]:
         """Each named column alone, then all of them together."""
         names = column_names(names, "--groups")
         require_few_columns(names)
@@ -252,8 +252,8 @@ def _held(source: Source, may_sample: bool) -> tuple[Rows, int]:
     return rows, len(rows)
 
 
-def _input(role: str, data: Any, rows: int, held: int) -> Input:
+def _input(role: str, data: Any, rows: int, held: int) -> ComparedTable:
     sampled = held if held < rows else None
     for path in paths_among(data):
-        return Input(role, rows, path.name, digest_of(path), sampled)
-    return Input(role, rows, sampled=sampled)
+        return ComparedTable(role, rows, path.name, digest_of(path), sampled)
+    return ComparedTable(role, rows, sampled=sampled)

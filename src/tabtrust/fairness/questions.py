@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Flags
+from tabtrust.data import labels as outcomes
+from tabtrust.data.binning import MISSING, NAMELESS, require_few_columns
+from tabtrust.data.direction import Directions, Favourable, declared_signs
+from tabtrust.data.labels import Classes, YesNo
 from tabtrust.errors import InputError, column_names
-from tabtrust.fairness import outcomes
-from tabtrust.fairness.direction import Directions, Favourable, declared_signs
-from tabtrust.fairness.outcomes import Classes, YesNo
+from tabtrust.parsing.rows import spell
 from tabtrust.report.content import Finding
 from tabtrust.report.words import listed
-from tabtrust.table.bands import MISSING, NAMELESS, require_few_columns
-from tabtrust.table.rows import spell
 
 MOST_CLASSES = 12
 """A decision or an outcome with more numbers than this is a score."""
@@ -114,7 +114,7 @@ class Side:
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class RateDefinition:
     """A rate, as the cells of decision by outcome that are its `hits` and its `misses`."""
 
     measure: str
@@ -124,14 +124,14 @@ class Question:
 
 
 @dataclass(frozen=True, eq=False)
-class Questions:
+class RateDefinitions:
     """The first is the chief one. No value of an `undecided` column is known to mean yes."""
 
-    asked: tuple[Question, ...]
+    asked: tuple[RateDefinition, ...]
     undecided: tuple[str, ...]
 
     @classmethod
-    def of(cls, roles: Roles, sides: Sequence[Side], wanted: Sequence[str]) -> "Questions":
+    def of(cls, roles: Roles, sides: Sequence[Side], wanted: Sequence[str]) -> "RateDefinitions":
         """`sides` are those of the target and of any outcome. The `wanted` values mean yes."""
         plain = [_yes_or_no(side, wanted, side.name == roles.target) for side in sides]
         if roles.favourable == "low" and plain[0]:
@@ -140,7 +140,9 @@ class Questions:
         readings = [[read] if read else _each_value(side) for side, read in both]
         shape = len(sides[0].values), len(sides[1].values) if roles.outcome else 1
         asked = tuple(
-            Question(measure, rule, *(np.broadcast_to(among & each, shape) for each in (yes, ~yes)))
+            RateDefinition(
+                measure, rule, *(np.broadcast_to(among & each, shape) for each in (yes, ~yes))
+            )
             for measure, rule, yes, among in _rates(*readings)
         )
         return cls(asked, tuple(side.name for side, read in both if not read))

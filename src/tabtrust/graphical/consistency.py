@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
+from tabtrust.aggregates.domain import Domain, Marginal, covers, overlap
 from tabtrust.arrays import Floats, Ints
-from tabtrust.counting.domain import Domain, Marginal, covers, overlap
 from tabtrust.kernels import kernel
 
 _PASSES = 12

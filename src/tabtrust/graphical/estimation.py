@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.domain import Domain
 from tabtrust.arrays import Floats
-from tabtrust.counting.domain import Domain
 from tabtrust.graphical.consistency import Measurement, Reconciler
 from tabtrust.graphical.model import Factor, GraphicalModel
 from tabtrust.graphical.projection import Projection

@@ -4,8 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
+from tabtrust.aggregates.candidates import Candidates
 from tabtrust.arrays import Floats
-from tabtrust.counting.candidates import Candidates
 from tabtrust.graphical.model import GraphicalModel
 
 

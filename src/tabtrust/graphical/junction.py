@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.domain import Domain, Marginal, covers
 from tabtrust.arrays import Floats, Ints
-from tabtrust.counting.domain import Domain, Marginal, covers
 from tabtrust.kernels import kernel
 
 BYTES_PER_CELL = 24

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.arrays import Floats
-from tabtrust.counting.domain import Domain, Marginal
 from tabtrust.graphical.junction import Homes, Triangulation
 from tabtrust.graphical.projection import Projection
 

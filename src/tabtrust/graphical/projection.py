@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.arrays import Floats, Ints
-from tabtrust.counting.domain import Domain, Marginal
 from tabtrust.kernels import kernel
 
 

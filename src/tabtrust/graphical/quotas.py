@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tabtrust.aggregates.counts import locate
+from tabtrust.aggregates.domain import Marginal
 from tabtrust.arrays import Codes, Ints
-from tabtrust.counting.counts import locate
-from tabtrust.counting.domain import Marginal
 from tabtrust.graphical.model import GraphicalModel
 from tabtrust.graphical.sampling import sample
 

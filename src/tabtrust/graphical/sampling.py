@@ -8,9 +8,9 @@ from itertools import combinations
 
 import numpy as np
 
+from tabtrust.aggregates.counts import locate, regroup
+from tabtrust.aggregates.domain import Axis, Domain, Marginal
 from tabtrust.arrays import Codes, Floats, Ints
-from tabtrust.counting.counts import locate, regroup
-from tabtrust.counting.domain import Axis, Domain, Marginal
 from tabtrust.graphical.model import GraphicalModel
 from tabtrust.kernels import in_threads, kernel
 

@@ -16,7 +16,7 @@ _DISCOVERY_SHARE_OF_DELTA = 0.1
 
 
 @dataclass(frozen=True)
-class Step:
+class BudgetStep:
     """One use of a mechanism."""
 
     purpose: str
@@ -49,7 +49,7 @@ class Budget:
         self.epsilon, self.delta = float(epsilon), float(delta)
         self.discovery_delta = self.delta * _DISCOVERY_SHARE_OF_DELTA if discovers_values else 0.0
         self.rho = epsilon_to_rho(self.epsilon, self.delta - self.discovery_delta)
-        self.steps: list[Step] = []
+        self.steps: list[BudgetStep] = []
         self.is_stopped = False
         self._rho_left = Fraction(self.rho)
         self._delta_left = Fraction(self.discovery_delta)
@@ -73,7 +73,7 @@ class Budget:
         spent._rho_left, spent._delta_left, spent.is_stopped = Fraction(0), Fraction(0), True
         return spent
 
-    def charge(self, sensitivity: int, step: Step) -> None:
+    def charge(self, sensitivity: int, step: BudgetStep) -> None:
         """Record a step at the exact cost of the scale that it uses, or refuse it."""
         cost = exact_cost(sensitivity, step.scale)
         for name, asked, left in (

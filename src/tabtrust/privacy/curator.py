@@ -8,18 +8,18 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from tabtrust.aggregates.candidates import Candidates
+from tabtrust.aggregates.cells import CodedCells, Coder
+from tabtrust.aggregates.counts import count_parts, locate
+from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Codes, Flags, Floats, Ints
-from tabtrust.counting.candidates import Candidates
-from tabtrust.counting.cells import Cells, Coder
-from tabtrust.counting.counts import count_parts, locate
-from tabtrust.counting.domain import Domain, Marginal, at_level
+from tabtrust.data.people import require_one_unit
 from tabtrust.errors import InputError, require_whole
+from tabtrust.parsing.rows import Rows
 from tabtrust.parts import Parts
 from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.mechanisms import CommonValues, NoisyCounts, Request
-from tabtrust.table.people import require_one_unit
-from tabtrust.table.rows import Rows
 
 UNIT = 1024
 """Scores are integers in 1/UNIT of a row, so that their sensitivity is exact."""
@@ -76,7 +76,7 @@ class Curator:
     def __init__(self, rows: Parts[Rows], budget: Budget, person: str | None, rows_per_person: int):
         self.budget = budget
         self.rows_per_person = rows_per_person
-        self._cells = Cells(rows, person, rows_per_person)
+        self._cells = CodedCells(rows, person, rows_per_person)
         self._noisy_rows = 0.0
         self._names: tuple[str, ...] = ()
         self._codes: dict[int, Parts[Codes]] = {}

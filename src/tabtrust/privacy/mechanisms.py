@@ -11,7 +11,7 @@ import polars as pl
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.privacy import noise
-from tabtrust.privacy.budget import Budget, Step, exact_cost, scale_for
+from tabtrust.privacy.budget import Budget, BudgetStep, exact_cost, scale_for
 
 _LEADERS = 12
 
@@ -135,6 +135,6 @@ def _weeded(running: Ints, scores: Ints, admissible: Callable[[int], bool]) -> I
 def _charge(budget: Budget, request: Request, mechanism: str, sensitivity: int) -> float:
     scale = scale_for(sensitivity, request.rho)
     rho = float(exact_cost(sensitivity, scale))
-    step = Step(request.purpose, request.columns, mechanism, scale, rho, request.delta)
+    step = BudgetStep(request.purpose, request.columns, mechanism, scale, rho, request.delta)
     budget.charge(sensitivity, step)
     return scale

@@ -8,7 +8,7 @@ from typing import Any
 
 from tabtrust.files import FilePath
 from tabtrust.privacy.accounting import rounded_up
-from tabtrust.privacy.budget import Budget, Step
+from tabtrust.privacy.budget import Budget, BudgetStep
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted
@@ -24,7 +24,7 @@ class Receipt:
     discovery_delta: float
     person: str | None
     rows_per_person: int
-    steps: tuple[Step, ...]
+    steps: tuple[BudgetStep, ...]
 
     @classmethod
     def of(cls, budget: Budget, person: str | None, rows_per_person: int) -> "Receipt":
@@ -38,7 +38,7 @@ class Receipt:
         if fields["rho"] <= 0:
             raise ValueError("not a budget")
         steps = tuple(
-            Step(**(step | {"columns": tuple(step["columns"])})) for step in fields["steps"]
+            BudgetStep(**(step | {"columns": tuple(step["columns"])})) for step in fields["steps"]
         )
         return replace(cls(**fields), steps=steps)
 

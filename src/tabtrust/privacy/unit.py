@@ -5,13 +5,13 @@ The check is noised and charged like any other step, so the stop is covered for 
 
 from functools import partial
 
+from tabtrust.data.schema import HOW_TO_KEEP, Schema
 from tabtrust.errors import InputError
+from tabtrust.parsing.forms import GAPS
+from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.curator import Curator
-from tabtrust.privacy.evidence import Evidence
 from tabtrust.privacy.ledger import Account, Ledger
 from tabtrust.report.words import listed
-from tabtrust.table.forms import GAPS
-from tabtrust.table.schema import HOW_TO_KEEP, Schema
 
 _FIRST_LOOK, _FIRST_LOOKS, _SECOND_LOOKS = 0.005, 0.02, 0.06
 """Shares of the budget: one column's first count, all first counts, and all second counts.
@@ -64,15 +64,15 @@ def _repeats(curator: Curator, schema: Schema, name: str) -> bool:
     blanks = (*_NO_ID, *schema.field_of(name).column.missing_words)
     count = partial(curator.recurrence, name, blanks, name in schema.possible_flags)
     each = curator.budget.rho / len(schema.keys)
-    seen = Evidence.of(count(min(_FIRST_LOOK * curator.budget.rho, _FIRST_LOOKS * each)))
+    seen = CountEstimate.of(count(min(_FIRST_LOOK * curator.budget.rho, _FIRST_LOOKS * each)))
     sigma, wanted = seen.sigmas[0], max(seen.counts.sum(), 1) / _ROWS_A_SIGMA
     if _score(seen) <= _PROOF and (_score(seen) > _DOUBT or sigma > wanted):
         rho = min(curator.rho_for(float(min(wanted, sigma / 2))), _SECOND_LOOKS * each)
-        seen = Evidence.of(count(rho)).given(seen)
+        seen = CountEstimate.of(count(rho)).given(seen)
     return _score(seen) > _PROOF
 
 
-def _score(seen: Evidence) -> float:
+def _score(seen: CountEstimate) -> float:
     """The repeats, in sigmas. Where two values seem to fill a column, theirs do not count."""
     is_flag = max(seen.counts[0] - 2, seen.counts[-1]) < _PROOF * seen.sigmas[0]
     repeats = seen[-1:] if is_flag else seen[1:].total()

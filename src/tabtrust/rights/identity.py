@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from tabtrust.errors import InputError
+from tabtrust.io.frames import is_table
+from tabtrust.parsing.rows import spell
 from tabtrust.report.words import listed
-from tabtrust.table.frames import is_table
-from tabtrust.table.rows import spell
 
 
 def canonical_id(value: object) -> str:

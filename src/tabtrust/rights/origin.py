@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tabtrust.fairness.records import Records
-from tabtrust.table.frames import Library
+from tabtrust.data.dataset import Dataset
+from tabtrust.io.frames import Library
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class TableOrigin:
     """Unlike an open table, it can be pickled. `frame` is the user's own, if that is in memory."""
 
     frame: Any
@@ -17,7 +17,7 @@ class Origin:
     subtitle: str
 
     @classmethod
-    def of(cls, records: Records) -> "Origin":
+    def of(cls, records: Dataset) -> "TableOrigin":
         """Of a table that is open."""
         in_memory = records.source is not None and records.source.in_memory
         frame = records.data if in_memory else None

@@ -8,12 +8,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from tabtrust.aggregates.candidates import Candidates
+from tabtrust.aggregates.domain import at_level
 from tabtrust.arrays import Floats, Ints
-from tabtrust.counting.candidates import Candidates
-from tabtrust.counting.domain import at_level
 from tabtrust.errors import InputError, require_whole
+from tabtrust.privacy.count_estimate import Found
 from tabtrust.privacy.curator import Contest
-from tabtrust.privacy.evidence import Found
 from tabtrust.synthesis.levels import without_rare
 from tabtrust.synthesis.loop import LARGEST_TABLE, Method, Round, Setting, State, Workload
 from tabtrust.synthesis.one_way import OneWay

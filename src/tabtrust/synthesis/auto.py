@@ -13,12 +13,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from tabtrust.aggregates.candidates import Candidates
+from tabtrust.aggregates.domain import Marginal
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.counting.candidates import Candidates
-from tabtrust.counting.domain import Marginal
 from tabtrust.graphical.growth import growth
+from tabtrust.privacy.count_estimate import Found
 from tabtrust.privacy.curator import Contest
-from tabtrust.privacy.evidence import Found
 from tabtrust.synthesis.levels import halvings
 from tabtrust.synthesis.loop import Method, Round, Setting, State
 from tabtrust.synthesis.one_way import OneWay

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from tabtrust.aggregates.counts import count
+from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Floats
-from tabtrust.counting.counts import count
-from tabtrust.counting.domain import Domain, Marginal, at_level
+from tabtrust.data.exact_cells import exact_column
+from tabtrust.data.schema import load_schema
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.model import Factor, ratio
+from tabtrust.io.layout import Layout
+from tabtrust.io.reading import open_table
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.mst import components
 from tabtrust.synthesis.release import Release, sample
-from tabtrust.table.binning import exact_column
-from tabtrust.table.layout import Layout
-from tabtrust.table.reading import open_table
-from tabtrust.table.schema import load_schema
 
 _BINS = 32
 _MOST_LABELS = 1_000

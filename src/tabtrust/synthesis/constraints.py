@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from tabtrust.counting.domain import Domain, Marginal, at_level
+from tabtrust.aggregates.domain import Domain, Marginal, at_level
+from tabtrust.data.rules import Rule
 from tabtrust.errors import InputError
 from tabtrust.graphical.junction import Triangulation
 from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
 from tabtrust.synthesis.one_way import OneWay
-from tabtrust.table.rules import Rule
 
 _RULE_CELLS = 400_000
 _LARGEST_RULE = 2**23

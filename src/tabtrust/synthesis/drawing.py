@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.arrays import Codes, Flags, Floats
-from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.data.column import Column
+from tabtrust.data.rules import Condition, Rule
 from tabtrust.errors import InputError
 from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
 from tabtrust.graphical.quotas import meet_quotas
 from tabtrust.graphical.sampling import balanced_sample, sample
-from tabtrust.table.column import Column
-from tabtrust.table.rules import Condition, Rule
 
 _BATCH_CELLS = 2**22
 _BALANCING_WORK = 4e7

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from tabtrust.aggregates.proportions import Z95
+from tabtrust.data.schema import Schema
 from tabtrust.privacy.budget import Budget, scale_for
 from tabtrust.privacy.discovery.allowance import COMMON_VALUES, SECOND_LOOK, Allowance, open_columns
 from tabtrust.privacy.ledger import Account
 from tabtrust.privacy.receipt import Receipt
-from tabtrust.proportions import Z95
 from tabtrust.report.content import Finding, Report, Result
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.groups.measuring import MOST_SHARE
 from tabtrust.synthesis.groups.request import AuditRequest
-from tabtrust.table.schema import Schema
 
 
 @dataclass(frozen=True)
-class Header:
+class PublishedNames:
     """The `names` that a release would carry, and the columns whose values it would not.
 
     The `checked` columns would stop the run if they repeat.
@@ -30,7 +30,7 @@ class Header:
     checked: tuple[str, ...]
 
     @classmethod
-    def of(cls, names: Sequence[str], schema: Schema, unit_given: bool) -> "Header":
+    def of(cls, names: Sequence[str], schema: Schema, unit_given: bool) -> "PublishedNames":
         """From the header and the settings alone."""
         checked = () if unit_given else schema.keys
         return cls(tuple(names), schema.withheld, schema.possible_flags, checked)
@@ -152,7 +152,7 @@ class Forecast(Result):
     """The guarantee that a run would give, what would survive it, and the ledger after it."""
 
     receipt: Receipt
-    header: Header
+    header: PublishedNames
     survival: Survival
     account: Account | None
     groups: GroupOutlook | None = None

@@ -5,17 +5,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tabtrust.data.direction import Favourable
+from tabtrust.data.schema import Schema, load_schema
 from tabtrust.errors import InputError, require_column, require_whole
-from tabtrust.fairness.direction import Favourable
 from tabtrust.fairness.questions import Roles
 from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.junction import BYTES_PER_CELL
+from tabtrust.io.layout import Layout
+from tabtrust.io.reading import open_table
+from tabtrust.io.source import Source
 from tabtrust.privacy.budget import DEFAULT_DELTA, Budget, check_guarantee
+from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.curator import Curator, check_unit
 from tabtrust.privacy.discovery.allowance import open_columns
 from tabtrust.privacy.discovery.survey import discover
-from tabtrust.privacy.evidence import Evidence
 from tabtrust.privacy.ledger import Ledger, ledger_at
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.privacy.unit import check_and_charge
@@ -23,7 +27,7 @@ from tabtrust.report.content import Progress, silent
 from tabtrust.synthesis import loop
 from tabtrust.synthesis.aim import AIM
 from tabtrust.synthesis.auto import Auto
-from tabtrust.synthesis.forecast import Forecast, GroupOutlook, Header, Survival
+from tabtrust.synthesis.forecast import Forecast, GroupOutlook, PublishedNames, Survival
 from tabtrust.synthesis.groups.measuring import MOST_SHARE
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.loop import Method, Setting, Workload
@@ -31,10 +35,6 @@ from tabtrust.synthesis.model import MAX_MEMORY_MB, SyntheticModel
 from tabtrust.synthesis.mst import MST
 from tabtrust.synthesis.release import Release, check_rows
 from tabtrust.synthesis.summary import ColumnSummary
-from tabtrust.table.layout import Layout
-from tabtrust.table.reading import open_table
-from tabtrust.table.schema import Schema, load_schema
-from tabtrust.table.source import Source
 
 Sets = Sequence[Sequence[str]] | Mapping[tuple[str, ...], float]
 
@@ -115,7 +115,7 @@ def synth(
     curator = Curator(job.source.parts(), budget, person, job.rows_per_person)
     book = ledger_at(ledger)
     account = check_and_charge(curator, job.schema, person, row_is_person, book)
-    length = Evidence.of(curator.row_count(_ROW_COUNT_SHARE * budget.rho))
+    length = CountEstimate.of(curator.row_count(_ROW_COUNT_SHARE * budget.rho))
     setting = replace(setting, length=length)
     focused = setting.target is not None or bool(setting.workload)
     tick, audited = stage("Discovering the columns"), audit.uncut if audit else ()
@@ -177,7 +177,7 @@ def dry_run(
     book, facts = ledger_at(ledger), (job.budget, job.source.names, job.schema, job.rows_per_person)
     return Forecast(
         receipt=Receipt.of(job.budget, person, job.rows_per_person),
-        header=Header.of(job.source.names, job.schema, person is not None or row_is_person),
+        header=PublishedNames.of(job.source.names, job.schema, person is not None or row_is_person),
         survival=Survival.of(*facts),
         account=book.preview(job.budget, person) if book else None,
         groups=GroupOutlook.of(*facts, audit) if audit else None,

@@ -9,23 +9,23 @@ from typing import ClassVar
 
 import numpy as np
 
+from tabtrust.aggregates.candidates import Candidates
+from tabtrust.aggregates.counts import count
+from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.counting.candidates import Candidates
-from tabtrust.counting.counts import count
-from tabtrust.counting.domain import Domain, Marginal, at_level
+from tabtrust.data.rules import Rule
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.estimation import Estimator
 from tabtrust.graphical.model import Factor
 from tabtrust.graphical.sampling import sample
 from tabtrust.privacy.budget import Budget
+from tabtrust.privacy.count_estimate import CountEstimate, Found
 from tabtrust.privacy.curator import Contest, Curator
-from tabtrust.privacy.evidence import Evidence, Found
 from tabtrust.synthesis.constraints import rule_factors
-from tabtrust.synthesis.groups.banding import Banding, band_columns
-from tabtrust.synthesis.groups.measuring import GroupTable, measure_groups
+from tabtrust.synthesis.groups.banding import PrivateGroupBins, band_columns
+from tabtrust.synthesis.groups.measuring import NoisyGroupCounts, measure_groups
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.one_way import OneWay, estimate
-from tabtrust.table.rules import Rule
 
 _ONE_WAY_FREEDOM, _GROUPS_FREEDOM = 3.0, 1.5
 LARGEST_TABLE = 250_000
@@ -46,7 +46,7 @@ class Setting:
     workload: Workload = ()
     target: int | None = None
     audit: AuditRequest | None = None
-    length: Evidence = field(default_factory=partial(Evidence.unseen, 1))
+    length: CountEstimate = field(default_factory=partial(CountEstimate.unseen, 1))
 
     @property
     def rows(self) -> float:
@@ -72,7 +72,7 @@ class State:
     estimator: Estimator
     measurements: list[Measurement] = field(default_factory=list)
     shifts: list[float] = field(default_factory=list)
-    groups: GroupTable | None = None
+    groups: NoisyGroupCounts | None = None
     # Samples of the model only serve to score candidates, so they need no secret randomness.
     rng: np.random.Generator = field(default_factory=partial(np.random.default_rng, 0))
 
@@ -194,7 +194,7 @@ def _count_columns(
         for each, rho in zip(live, rhos, strict=True)
     }
     total = reduce(
-        Evidence.given, (each.evidence.total() for each in counted.values()), setting.length
+        CountEstimate.given, (each.evidence.total() for each in counted.values()), setting.length
     )
     return [estimate(counted.get(each.column.name, each), float(total.counts[0])) for each in found]
 
@@ -204,7 +204,7 @@ def _start(
     method: Method,
     setting: Setting,
     one_ways: list[OneWay],
-    bandings: Mapping[int, Banding],
+    bandings: Mapping[int, PrivateGroupBins],
     rules: Sequence[Rule],
 ) -> State:
     """Fix the levels, and begin from the model in which the columns are independent."""
@@ -253,7 +253,7 @@ def _measure(
     curator: Curator, state: State, method: Method, marginals: Sequence[Marginal], rhos: Floats
 ) -> None:
     answers = curator.measure(marginals, rhos.tolist(), "measure a table")
-    for marginal, noisy in zip(marginals, map(Evidence.of, answers), strict=True):
+    for marginal, noisy in zip(marginals, map(CountEstimate.of, answers), strict=True):
         measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
         state.measurements.append(measurement)
         state.estimator.add(measurement, method.freedom if len(marginal) > 1 else _ONE_WAY_FREEDOM)

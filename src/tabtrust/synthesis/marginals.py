@@ -8,12 +8,12 @@ import polars as pl
 
 from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.consistency import Measurement
-from tabtrust.privacy.evidence import UNSEEN
+from tabtrust.parsing.rows import escape
+from tabtrust.privacy.count_estimate import UNSEEN
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.publication import Publication, model_in
-from tabtrust.table.rows import escape
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.archive import Arrays, read_archive, write_archive
-from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.aggregates.domain import Domain, Marginal
+from tabtrust.data.column import Column
+from tabtrust.data.rules import Rule, parse_rule
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.junction import BYTES_PER_CELL, Triangulation
 from tabtrust.graphical.model import Factor, GraphicalModel
+from tabtrust.io.archive import Arrays, read_archive, write_archive
+from tabtrust.io.frames import Library
+from tabtrust.io.layout import DELIMITERS
 from tabtrust.privacy.receipt import Receipt
-from tabtrust.synthesis.groups.measuring import GroupTable
+from tabtrust.synthesis.groups.measuring import NoisyGroupCounts
 from tabtrust.synthesis.summary import ColumnSummary
-from tabtrust.table.column import Column
-from tabtrust.table.frames import Library
-from tabtrust.table.layout import DELIMITERS
-from tabtrust.table.rules import Rule, parse_rule
 
 KIND = "synthesizer"
 MAX_MEMORY_MB = 4_000
@@ -44,7 +44,7 @@ class SyntheticModel:
     receipt: Receipt | None
     delimiter: str = ","
     library: Library = "polars"
-    groups: GroupTable | None = None
+    groups: NoisyGroupCounts | None = None
 
     def __repr__(self) -> str:
         size = f"{len(self.columns)} columns, about {self.rows:,} rows"
@@ -126,7 +126,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
         rules=tuple(parse_rule(rule, names) for rule in content["rules"]),
         receipt=content["receipt"] and Receipt.from_dict(content["receipt"]),
         delimiter=content["delimiter"],
-        groups=GroupTable.from_json(audit, measurements, domain) if audit else None,
+        groups=NoisyGroupCounts.from_json(audit, measurements, domain) if audit else None,
     )
     GraphicalModel(domain, model.factors)
     return model

@@ -8,13 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from tabtrust.aggregates.candidates import Candidates
+from tabtrust.aggregates.domain import Marginal, at_level
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.counting.candidates import Candidates
-from tabtrust.counting.domain import Marginal, at_level
 from tabtrust.errors import InputError, require_column
 from tabtrust.graphical.junction import Triangulation
+from tabtrust.privacy.count_estimate import Found
 from tabtrust.privacy.curator import Contest
-from tabtrust.privacy.evidence import Found
 from tabtrust.synthesis.levels import without_rare
 from tabtrust.synthesis.loop import LARGEST_TABLE, Method, Round, Setting, State
 from tabtrust.synthesis.one_way import OneWay

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabtrust.arrays import Floats
-from tabtrust.privacy.evidence import Evidence, Found, Origin
+from tabtrust.data.column import Column
+from tabtrust.parsing.notation import Numbers
+from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, Found
 from tabtrust.synthesis.shrinkage import shrink
-from tabtrust.table.column import Column
-from tabtrust.table.notation import Numbers
 
 _PROOF = 3.8
 """Sigmas that a cell which may well be empty must show before any row is given it."""
@@ -55,15 +55,15 @@ def _denoised(found: Found) -> tuple[Floats, Floats]:
         counts[column.other] = 0.0
     if found.required:
         counts[column.missing] = 0.0
-    if found.origin is Origin.DECLARED:
+    if found.origin is DomainOrigin.DECLARED:
         own = slice(column.other)
         counts[own], sigmas[own] = shrink(noisy[own], smooth=column.ranges > 8)
-    elif found.origin is Origin.PARTLY_DECLARED:
+    elif found.origin is DomainOrigin.PARTLY_DECLARED:
         _thin_tails(column, noisy, counts, sigmas)
     return counts, sigmas
 
 
-def _thin_tails(column: Column, noisy: Evidence, counts: Floats, sigmas: Floats) -> None:
+def _thin_tails(column: Column, noisy: CountEstimate, counts: Floats, sigmas: Floats) -> None:
     """Beyond the last clear range, expect each to hold a fraction of the one before, in place.
 
     Those ranges run to the declared bounds, where a few false rows would swamp the mean.

@@ -10,6 +10,8 @@ from typing import Any
 import polars as pl
 
 from tabtrust.files import FilePath, Writer, check_outputs, write_together
+from tabtrust.io.frames import from_polars
+from tabtrust.io.writing import table_writer
 from tabtrust.privacy.ledger import Account, spare_ledgers
 from tabtrust.privacy.receipt import receipt_path
 from tabtrust.report.content import Finding, Progress, Report, Result, Section, Table, silent
@@ -17,8 +19,6 @@ from tabtrust.synthesis.groups import wording as group_wording
 from tabtrust.synthesis.groups.rates import NoisyAudit
 from tabtrust.synthesis.model import SyntheticModel, load_synthetic
 from tabtrust.synthesis.summary import caveats, columns_section, idle_rules, losses
-from tabtrust.table.frames import from_polars
-from tabtrust.table.writing import table_writer
 
 _COVERED = (
     "the synthetic rows and their number, the model file, any further rows drawn from it, and "

@@ -9,16 +9,16 @@ import numpy as np
 import polars as pl
 
 from tabtrust.cluster import Session, session_of, spread
+from tabtrust.data.rules import Condition
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import FilePath, paths_among
+from tabtrust.io.spark import to_spark
 from tabtrust.parts import Parts
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.drawing import Drawer
 from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel
 from tabtrust.synthesis.publication import Publication, model_in
-from tabtrust.table.rules import Condition
-from tabtrust.table.spark import to_spark
 
 
 @dataclass(frozen=True, eq=False, repr=False)

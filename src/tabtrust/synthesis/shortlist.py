@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import combinations
 from math import prod
 
-from tabtrust.counting.candidates import Candidates
-from tabtrust.counting.domain import Domain, Marginal
+from tabtrust.aggregates.candidates import Candidates
+from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.synthesis.loop import LARGEST_TABLE, State
 
 Columns = tuple[int, ...]

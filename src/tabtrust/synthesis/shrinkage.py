@@ -3,14 +3,14 @@
 import numpy as np
 
 from tabtrust.arrays import Floats
-from tabtrust.privacy.evidence import Evidence
+from tabtrust.privacy.count_estimate import CountEstimate
 
 _MULTIPLES = np.concatenate([[0.0], 2.0 ** np.arange(-4, 5, 0.5), 2.0 ** np.arange(5, 11)])
 _SPREADS = np.where(_MULTIPLES < 32, 0.17, 0.4)
 _BANDWIDTHS = (1.0, 2.5, 6.0)
 
 
-def shrink(noisy: Evidence, smooth: bool) -> tuple[Floats, Floats]:
+def shrink(noisy: CountEstimate, smooth: bool) -> tuple[Floats, Floats]:
     """Empirical Bayes: each count is a guess times a multiple whose spread is fitted to the column.
 
     The guess is the column's mean or, for ordered cells, an average of the neighbours at one of a

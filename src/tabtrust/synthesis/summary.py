@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabtrust.privacy.evidence import Origin
+from tabtrust.data.column import OTHER, Column
+from tabtrust.data.rules import Order, Rule
+from tabtrust.data.schema import HOW_TO_KEEP
+from tabtrust.parsing.notation import Dates
+from tabtrust.privacy.count_estimate import DomainOrigin
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.one_way import OneWay
-from tabtrust.table.column import OTHER, Column
-from tabtrust.table.notation import Dates
-from tabtrust.table.rules import Order, Rule
-from tabtrust.table.schema import HOW_TO_KEEP
 
 _WORTH_A_WORD = 0.02
 _DRAFT = "`tabtrust schema DATA -o schema.json` drafts one to review; pass it with --schema."
@@ -66,13 +66,13 @@ class ColumnSummary:
     @property
     def is_blank(self) -> bool:
         """Whether the column is left empty on purpose."""
-        return self.origin in (Origin.WITHHELD, Origin.IDENTIFIER)
+        return self.origin in (DomainOrigin.WITHHELD, DomainOrigin.IDENTIFIER)
 
     @property
     def is_stray(self) -> bool:
         """Whether many rows are not what the schema declares."""
-        typed = self.origin == Origin.PARTLY_DECLARED and self.type != "text"
-        return (typed or self.origin == Origin.DECLARED) and self.other_share >= _WORTH_A_WORD
+        typed = self.origin == DomainOrigin.PARTLY_DECLARED and self.type != "text"
+        return (typed or self.origin == DomainOrigin.DECLARED) and self.other_share >= _WORTH_A_WORD
 
     @property
     def is_lost(self) -> bool:
@@ -97,7 +97,7 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
     ]
     # A number or date of declared type gets ranges, and needs no value to be common.
     undeclared = [
-        each for each in searched if each.origin == Origin.DISCOVERED or each.type == "text"
+        each for each in searched if each.origin == DomainOrigin.DISCOVERED or each.type == "text"
     ]
     threshold = max((each.threshold or 0 for each in undeclared), default=0)
     lost = [each for each in searched if each.is_lost]
@@ -141,7 +141,7 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
             f"Came out with a single value: {listed(constant, most=12)}. Any others were too rare "
             "to be seen; declaring them in a schema brings them back."
         )
-    if identifiers := [each.name for each in summaries if each.origin == Origin.IDENTIFIER]:
+    if identifiers := [each.name for each in summaries if each.origin == DomainOrigin.IDENTIFIER]:
         findings.append(
             f"Left empty, as identifiers: {listed(identifiers, most=len(identifiers))}. If one is "
             f"none, {HOW_TO_KEEP}."
@@ -164,7 +164,7 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
 def caveats(summaries: Sequence[ColumnSummary], rows: int, rules: Sequence[Rule]) -> list[Finding]:
     """What may be wrong although no noisy count can show it."""
     findings = []
-    undeclared = [each for each in summaries if each.origin == Origin.DISCOVERED]
+    undeclared = [each for each in summaries if each.origin == DomainOrigin.DISCOVERED]
     threshold = max((each.threshold or 0 for each in undeclared), default=0)
     if 0 < threshold <= rows / 10:
         findings.append(

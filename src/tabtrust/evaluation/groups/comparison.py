@@ -6,29 +6,30 @@ from fractions import Fraction
 
 import numpy as np
 
+from tabtrust.aggregates.reference_group import FOUR_FIFTHS
+from tabtrust.aggregates.suppression import Published
 from tabtrust.arrays import Flags, Floats
+from tabtrust.data import labels as outcomes
+from tabtrust.data.binning import NAMELESS
+from tabtrust.data.groups import Grouping
+from tabtrust.data.labels import YesNo
 from tabtrust.evaluation.groups.counts import Counts
 from tabtrust.evaluation.tables import REAL, RELEASED
-from tabtrust.fairness import outcomes
-from tabtrust.fairness.grouping import FOUR_FIFTHS, Grouping
 from tabtrust.fairness.impact.rates import Comparison, Rate
 from tabtrust.fairness.impact.selection import Tally
-from tabtrust.fairness.outcomes import YesNo
 from tabtrust.fairness.questions import (
     SELECTION,
     SIZEABLE,
-    Question,
-    Questions,
+    RateDefinition,
+    RateDefinitions,
     Roles,
 )
-from tabtrust.fairness.suppression import Published
-from tabtrust.table.bands import NAMELESS
 
 RATE_TOLERANCE, RATIO_TOLERANCE = 0.05, 0.1
 _SCREEN = Comparison(Fraction(str(FOUR_FIFTHS)))
 
 
-class Fate(StrEnum):
+class GroupStatus(StrEnum):
     """A group is kept if the release has half its share of rows or more, and about its rate."""
 
     KEPT = "kept"
@@ -38,7 +39,7 @@ class Fate(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reading:
+class GroupFigures:
     """One group in one table, as `impact` has it. None is undefined."""
 
     count: int
@@ -58,9 +59,9 @@ class Compared:
     """
 
     group: tuple[str, ...]
-    real: Reading
-    synthetic: Reading
-    fate: Fate
+    real: GroupFigures
+    synthetic: GroupFigures
+    fate: GroupStatus
     carries_over: bool | None
     borderline: bool
     rounded: bool
@@ -83,7 +84,7 @@ class ComparedRates:
 
 
 @dataclass(frozen=True)
-class TwinAudit:
+class AuditComparison:
     """`mean_errors` gives, by rule, how far a rate is off on average in the sizeable groups."""
 
     tables: tuple[ComparedRates, ...]
@@ -91,7 +92,7 @@ class TwinAudit:
     undecided: tuple[str, ...]
 
     @classmethod
-    def of(cls, counts: Counts, roles: Roles) -> "TwinAudit":
+    def of(cls, counts: Counts, roles: Roles) -> "AuditComparison":
         """For each column of groups, and every set of them."""
         named = [side.classes().without(NAMELESS) for side in counts.sides]
         wanted = outcomes.positives(roles.positive, named)
@@ -99,7 +100,7 @@ class TwinAudit:
             if column.matches(wanted):
                 # A private job cannot refuse a yes in two spellings, but this one can.
                 YesNo.of(column, "target" if column.name == roles.target else "outcome", wanted)
-        questions = Questions.of(roles, counts.sides, wanted)
+        questions = RateDefinitions.of(roles, counts.sides, wanted)
         published = [counts.published(each) for each in counts.groupings]
         min_cell, compared, mean_errors = counts.publisher.suppression.min_cell, [], {}
         tables = counts.publisher.tables
@@ -115,7 +116,7 @@ class TwinAudit:
         return cls(tuple(compared), mean_errors, questions.undecided)
 
 
-def _answers(published: Published, question: Question) -> Published:
+def _answers(published: Published, question: RateDefinition) -> Published:
     """Each group's hits and misses, from its counts by outcome and decision."""
     sides = np.stack([question.hits.T, question.misses.T], axis=-1)
     asked = sides.sum(axis=(1, 2)) > 0
@@ -136,7 +137,7 @@ def _answers(published: Published, question: Question) -> Published:
 
 
 def _compare(
-    question: Question,
+    question: RateDefinition,
     grouping: Grouping,
     real: Published,
     released: Published,
@@ -180,12 +181,18 @@ def _compare(
     return ComparedRates(*heading, tuple(rows), hidden), errors
 
 
-def _fate(count: int, thinned: bool, off: bool) -> Fate:
+def _fate(count: int, thinned: bool, off: bool) -> GroupStatus:
     if not thinned and not off:
-        return Fate.KEPT
-    return Fate.TOO_SMALL if count < SIZEABLE else Fate.LOST if thinned else Fate.DISTORTED
+        return GroupStatus.KEPT
+    return (
+        GroupStatus.TOO_SMALL
+        if count < SIZEABLE
+        else GroupStatus.LOST
+        if thinned
+        else GroupStatus.DISTORTED
+    )
 
 
-def _reading(row: Rate) -> Reading:
+def _reading(row: Rate) -> GroupFigures:
     below = (row.ratio or 0) < FOUR_FIFTHS if row.unsettled else row.below_threshold
-    return Reading(row.count, row.rate, row.ratio, below, row.significant, row.reference)
+    return GroupFigures(row.count, row.rate, row.ratio, below, row.significant, row.reference)

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.suppression import Published
 from tabtrust.arrays import Floats
+from tabtrust.data import groups as grouping
+from tabtrust.data.binning import Binning, roundest
+from tabtrust.data.coding import Coded
+from tabtrust.data.groups import Grouping
 from tabtrust.errors import InputError
-from tabtrust.evaluation.publishing import Publisher
+from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
-from tabtrust.fairness import grouping
-from tabtrust.fairness.grouping import Grouping
 from tabtrust.fairness.questions import MOST_CLASSES, Roles, Side
-from tabtrust.fairness.suppression import Published
-from tabtrust.table.bands import Bands, roundest
-from tabtrust.table.coding import Coded
-from tabtrust.table.rows import spell
+from tabtrust.parsing.rows import spell
 
 _MOST_NAMED = 100
 
@@ -27,14 +27,14 @@ class Counts:
 
     groupings: Sequence[Grouping]
     sides: Sequence[Side]
-    judged: Sequence[Bands]
-    publisher: Publisher
+    judged: Sequence[Binning]
+    publisher: ReleasePublisher
 
     @classmethod
-    def of(cls, tables: Tables, roles: Roles, groups: Sequence[Bands]) -> "Counts":
+    def of(cls, tables: Tables, roles: Roles, groups: Sequence[Binning]) -> "Counts":
         """The real table settles the bands, so that both are asked the same."""
         judged, sides = zip(*(_judged(tables, roles, name) for name in roles.judged), strict=True)
-        publisher = Publisher.of(tables, groups, *judged)
+        publisher = ReleasePublisher.of(tables, groups, *judged)
         return cls(grouping.intersections(groups), sides, judged, publisher)
 
     def published(self, groups: Grouping) -> tuple[Published, Published]:
@@ -49,7 +49,7 @@ class Counts:
         return self.publisher.publish(groups.columns, cells, size, decisions, len(decision.names))
 
 
-def _judged(tables: Tables, roles: Roles, name: str) -> tuple[Bands, Side]:
+def _judged(tables: Tables, roles: Roles, name: str) -> tuple[Binning, Side]:
     """A decision or an outcome by its values, or a score in two halves."""
     column = tables.column(name, roles.option(name))
     numbers = column.numbers[column.counts[REAL, : len(column.numbers)] > 0]

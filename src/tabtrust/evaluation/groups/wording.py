@@ -3,23 +3,24 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from tabtrust.aggregates.reference_group import FOUR_FIFTHS
+from tabtrust.aggregates.suppression import marked, table_note
+from tabtrust.data.binning import in_a_sentence
+from tabtrust.data.groups import first_few, largest
 from tabtrust.evaluation.groups.comparison import (
     RATE_TOLERANCE,
     RATIO_TOLERANCE,
+    AuditComparison,
     Compared,
     ComparedRates,
-    Fate,
-    Reading,
-    TwinAudit,
+    GroupFigures,
+    GroupStatus,
 )
-from tabtrust.fairness.grouping import FOUR_FIFTHS, first_few, largest
 from tabtrust.fairness.impact.findings import ratio_text
 from tabtrust.fairness.questions import CONDITIONAL, SELECTION, SIZEABLE, no_plain_yes
-from tabtrust.fairness.suppression import marked, table_note
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, percent
-from tabtrust.table.bands import in_a_sentence
 
 Named = tuple[str, Compared]
 
@@ -35,7 +36,7 @@ _METHOD = (
 )
 
 
-def findings(audit: TwinAudit) -> Iterator[Finding]:
+def findings(audit: AuditComparison) -> Iterator[Finding]:
     """The conclusions first, then the groups that did not survive."""
     yield from no_plain_yes(audit.undecided)
     chief = _chief(audit)
@@ -50,13 +51,13 @@ def findings(audit: TwinAudit) -> Iterator[Finding]:
     yield from _error_rates(audit)
 
 
-def digest(audit: TwinAudit) -> list[Table]:
+def digest(audit: AuditComparison) -> list[Table]:
     """For a terminal: the decision's rates by each column alone."""
     single = [table for table in _chief(audit) if len(table.columns) == 1 and table.rows]
     return [_table(table, _MOST_BRIEF_ROWS, brief=True) for table in single]
 
 
-def sections(audit: TwinAudit, smallest: int) -> Iterator[Section]:
+def sections(audit: AuditComparison, smallest: int) -> Iterator[Section]:
     """One for each rate."""
     for number, (rule, tables) in enumerate(groupby(audit.tables, lambda table: table.rule)):
         filled = [table for table in tables if table.rows]
@@ -69,7 +70,7 @@ def sections(audit: TwinAudit, smallest: int) -> Iterator[Section]:
             yield Section(f"Both tables audited: how often {rule}", parts)
 
 
-def _chief(audit: TwinAudit) -> list[ComparedRates]:
+def _chief(audit: AuditComparison) -> list[ComparedRates]:
     return [table for table in audit.tables if table.rule == audit.tables[0].rule]
 
 
@@ -91,7 +92,7 @@ def _conclusion(row: Compared) -> str:
     return "missed" if row.real.below_threshold else "false alarm"
 
 
-def _conclusions(audit: TwinAudit, rows: Sequence[Named]) -> Finding:
+def _conclusions(audit: AuditComparison, rows: Sequence[Named]) -> Finding:
     rule, changed = audit.tables[0].rule, [each for each in rows if not each[1].carries_over]
     below = [row for _, row in rows if row.real.below_threshold]
     text = f"Counting as selected those for whom {rule}, "
@@ -125,7 +126,7 @@ def _references(tables: Sequence[ComparedRates]) -> Iterator[Finding]:
     strays = [
         name
         for name, row in _named(tables)
-        if row.synthetic.reference and not row.real.reference and row.fate != Fate.KEPT
+        if row.synthetic.reference and not row.real.reference and row.fate != GroupStatus.KEPT
     ]
     if strays:
         text = (
@@ -136,20 +137,20 @@ def _references(tables: Sequence[ComparedRates]) -> Iterator[Finding]:
 
 
 def _survival(rows: Sequence[Named], hidden: int) -> Iterator[Finding]:
-    def names(*fates: Fate) -> list[str]:
+    def names(*fates: GroupStatus) -> list[str]:
         return [
             f"{name} ({_count(row.real, row)} rows)"
             for name, row in sorted(rows, key=lambda each: -each[1].count)
             if row.fate in fates
         ]
 
-    if harmed := names(Fate.LOST, Fate.DISTORTED):
+    if harmed := names(GroupStatus.LOST, GroupStatus.DISTORTED):
         text = (
             f"{first_few(harmed)}. Give `synth` these --groups and this --target or, if it had "
             "them, a larger epsilon."
         )
         yield Finding(text, True, f"Large enough, yet not kept: {counted(len(harmed), 'group')}.")
-    small = names(Fate.TOO_SMALL)
+    small = names(GroupStatus.TOO_SMALL)
     unseen = f" Not judged: {counted(hidden, 'group')} too small to be shown." * bool(hidden)
     if small:
         text = f"{first_few(small)}. Draw no conclusion about these from the release.{unseen}"
@@ -158,7 +159,7 @@ def _survival(rows: Sequence[Named], hidden: int) -> Iterator[Finding]:
         yield Finding(unseen.strip(), lead=f"Every group {'shown ' * bool(hidden)}survives.")
 
 
-def _error_rates(audit: TwinAudit) -> Iterator[Finding]:
+def _error_rates(audit: AuditComparison) -> Iterator[Finding]:
     """How far apart the sizeable groups are among those with the same outcome."""
     conditional = [table for table in audit.tables if table.measure == CONDITIONAL]
     for rule, tables in groupby(conditional, lambda table: table.rule):
@@ -186,15 +187,15 @@ def _gaps(table: ComparedRates) -> list[tuple[float, float]]:
     return [(real, synthetic)]
 
 
-def _count(reading: Reading, row: Compared) -> str:
+def _count(reading: GroupFigures, row: Compared) -> str:
     return marked(f"{reading.count:,}", row.rounded)
 
 
-def _rate(reading: Reading, row: Compared) -> str:
+def _rate(reading: GroupFigures, row: Compared) -> str:
     return "none" if reading.rate is None else marked(percent(reading.rate), row.rounded)
 
 
-def _ratio(reading: Reading) -> str:
+def _ratio(reading: GroupFigures) -> str:
     if reading.ratio is None:
         return ""
     return ratio_text(reading.ratio, FOUR_FIFTHS) + "*" * reading.significant
@@ -204,7 +205,7 @@ def _verdict(row: Compared) -> str:
     words = (
         _conclusion(row),
         "borderline" * (row.borderline and not row.carries_over),
-        row.fate.value * (row.fate != Fate.KEPT or row.carries_over is None),
+        row.fate.value * (row.fate != GroupStatus.KEPT or row.carries_over is None),
     )
     return ", ".join(filter(None, words))
 

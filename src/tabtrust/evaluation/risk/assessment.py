@@ -9,12 +9,12 @@ import polars as pl
 
 from tabtrust.evaluation.risk import wording
 from tabtrust.evaluation.risk.cohort import Risk
-from tabtrust.evaluation.risk.doubts import Doubt
 from tabtrust.evaluation.risk.exposure import ColumnRisk, GroupRisk
+from tabtrust.evaluation.risk.validity_checks import Doubt
 from tabtrust.evaluation.tables import Scope
 from tabtrust.files import Confidential, FilePath, Writer
+from tabtrust.io.writing import table_writer
 from tabtrust.report.content import Report, Result, Section
-from tabtrust.table.writing import table_writer
 
 Verdict = Literal["leak", "no leak found", "inconclusive"]
 

@@ -12,9 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tabtrust.aggregates.keys import Keys
+from tabtrust.aggregates.proportions import (
+    critical_value,
+    fisher_greater,
+    ratio_interval,
+    ratio_score,
+)
 from tabtrust.arrays import Flags, Ints
-from tabtrust.counting.keys import Keys
-from tabtrust.proportions import critical_value, fisher_greater, ratio_interval, ratio_score
 
 Successes = NDArray[Any]
 """How well an attack did on each row, from 0 to 1."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.keys import Keys, renumber
 from tabtrust.arrays import Flags, Ints
-from tabtrust.counting.keys import Keys, renumber
 from tabtrust.evaluation.risk.cohort import Cohort, Risk
 
 _PLANTS = (1, 0.5, 0.2, 0.1, 0.05, 0.04, 0.03, 0.02, 0.01, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4)

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Flags, Ints
+from tabtrust.data.binning import Groups
 from tabtrust.evaluation.risk.attacks import Attack, inferences
 from tabtrust.evaluation.risk.cohort import FALSE_ALARMS, Cohort, Risk
 from tabtrust.evaluation.risk.isolation import Isolator
 from tabtrust.evaluation.risk.neighbours import Neighbours
 from tabtrust.evaluation.tables import HOLDOUT, REAL
-from tabtrust.table.bands import Groups
 
 RARE_EXPOSURE = 0.01
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.keys import Keys
 from tabtrust.arrays import Floats, Ints
-from tabtrust.counting.keys import Keys
+from tabtrust.data.coding import Coded
 from tabtrust.evaluation.copying import entropy, keys_of
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED
-from tabtrust.table.coding import Coded
 
 _FAR_APART = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Feature:
+class AttackColumn:
     """The ids of the `people` under attack and of the distinct `released` rows.
 
     `places` puts each of the column's numbers between 0 and 1. `variety` is its entropy.
@@ -30,7 +30,7 @@ class Feature:
     variety: float
 
     @classmethod
-    def of(cls, column: Coded, people: Ints, released: Ints) -> "Feature":
+    def of(cls, column: Coded, people: Ints, released: Ints) -> "AttackColumn":
         """Nothing here may treat members and holdout differently, so their counts are pooled."""
         pooled = column.counts[REAL] + column.counts[HOLDOUT]
         meaning = _realigned(pooled, column.counts[RELEASED], len(column.numbers))

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.keys import Keys, renumber, salts
 from tabtrust.arrays import Flags, Ints
-from tabtrust.counting.keys import Keys, renumber, salts
 from tabtrust.evaluation.risk.cohort import Cohort
-from tabtrust.evaluation.risk.features import Feature
+from tabtrust.evaluation.risk.features import AttackColumn
 from tabtrust.kernels import in_threads, kernel
 
 UNUSED, EXACT = 0, -1
@@ -28,7 +28,7 @@ Recipe = tuple[int, ...]
 class Isolator:
     """Tries recipes on a cohort."""
 
-    features: Sequence[Feature]
+    features: Sequence[AttackColumn]
     cohort: Cohort
 
     def successes(self, recipe: Recipe) -> Flags:

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from tabtrust.data.binning import Binning, Groups
 from tabtrust.errors import InputError
 from tabtrust.evaluation.copying import Copying, keys_of
-from tabtrust.evaluation.publishing import Publisher
+from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.risk import attacks, exposure
 from tabtrust.evaluation.risk.assessment import Assessment, Outcome
 from tabtrust.evaluation.risk.cohort import Cohort
 from tabtrust.evaluation.risk.copies import Copies
-from tabtrust.evaluation.risk.doubts import SPLIT, doubts
-from tabtrust.evaluation.risk.features import Feature, distinct_rows, people_keys
+from tabtrust.evaluation.risk.features import AttackColumn, distinct_rows, people_keys
 from tabtrust.evaluation.risk.isolation import Isolator
 from tabtrust.evaluation.risk.neighbours import Neighbours
+from tabtrust.evaluation.risk.validity_checks import SPLIT, doubts
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
+from tabtrust.io.layout import Layout
 from tabtrust.report.content import SMALLEST_CELL, Progress, silent
-from tabtrust.table.bands import Bands, Groups
-from tabtrust.table.layout import Layout
 
 MOST_ATTACKED, _FEWEST_ATTACKED = 100_000, 15_000
 _MOST_COMPARISONS = 15 * 10**9
@@ -56,7 +56,9 @@ def risk(
     return assess(tables, tables.groupings(groups), progress)
 
 
-def assess(tables: Tables, groupings: Sequence[Sequence[Bands]], progress: Progress) -> Assessment:
+def assess(
+    tables: Tables, groupings: Sequence[Sequence[Binning]], progress: Progress
+) -> Assessment:
     """Run every attack on tables that are open already."""
     keys, released_keys = people_keys(tables.columns), keys_of(tables.columns, RELEASED)
     persons = None if tables.person is None else np.concatenate(tables.person.ids)
@@ -69,7 +71,7 @@ def assess(tables: Tables, groupings: Sequence[Sequence[Bands]], progress: Progr
     released_rows, repeats = distinct_rows(released_keys)
     # By name, so that the order of the columns changes nothing.
     columns = sorted(tables.columns, key=lambda column: column.name)
-    features = [Feature.of(column, cohort.rows, released_rows) for column in columns]
+    features = [AttackColumn.of(column, cohort.rows, released_rows) for column in columns]
     names, isolator = [column.name for column in columns], Isolator(features, cohort)
     progress("Singling out", 0.1)
     chosen = {"singling_out": attacks.singling_out(isolator)}
@@ -81,7 +83,7 @@ def assess(tables: Tables, groupings: Sequence[Sequence[Bands]], progress: Progr
     chosen["membership"] = attacks.membership(neighbours, names, cohort)
 
     progress("Checking the holdout, and planting a leak", 0.9)
-    publisher = Publisher.of(tables, groupings[-1] if groupings else ())
+    publisher = ReleasePublisher.of(tables, groupings[-1] if groupings else ())
     return Assessment(
         scope=tables.scope,
         risks={

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabtrust.arrays import Codes, Flags, Ints
-from tabtrust.evaluation.risk.features import Feature
+from tabtrust.evaluation.risk.features import AttackColumn
 from tabtrust.kernels import in_threads, kernel, slices
 
 CREDIT = 240
@@ -46,7 +46,7 @@ class Neighbours:
 
     @classmethod
     def search(
-        cls, features: Sequence[Feature], repeats: Ints, tell: Callable[[float], None]
+        cls, features: Sequence[AttackColumn], repeats: Ints, tell: Callable[[float], None]
     ) -> "Neighbours":
         """`repeats` says how often each distinct released row occurs. `tell` hears the progress."""
         far = min(256, _MOST // (len(features) + 1))
@@ -86,7 +86,7 @@ class Neighbours:
         return cls(far, halves, found[0].T, found[1][:, 0], found[2].T, found[3].T)
 
 
-def _points(feature: Feature, far: int) -> Codes:
+def _points(feature: AttackColumn, far: int) -> Codes:
     """Where each id lies. Among numbers, labels and "missing" lie `far` from all else."""
     ids, numbers = np.arange(feature.size), len(feature.places)
     if numbers < 2:
@@ -95,7 +95,7 @@ def _points(feature: Feature, far: int) -> Codes:
     return np.concatenate([np.rint(feature.places * 4 * far), apart]).astype(np.uint16)
 
 
-def _quarters(features: Sequence[Feature]) -> Ints:
+def _quarters(features: Sequence[AttackColumn]) -> Ints:
     """Deal the columns into four sets, so that any two sets say about as much as the others."""
     quarter, loads = np.empty(len(features), dtype=np.int64), [0.0] * 4
     for at in sorted(range(len(features)), key=lambda at: -features[at].variety):

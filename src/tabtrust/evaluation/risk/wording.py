@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tabtrust.data.binning import describe
 from tabtrust.evaluation.risk.attacks import FALSE_POSITIVES
 from tabtrust.evaluation.risk.cohort import FALSE_ALARMS, Risk
 from tabtrust.evaluation.risk.neighbours import NEAR_ENOUGH
@@ -9,7 +10,6 @@ from tabtrust.evaluation.tables import HOLDOUT, REAL
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
-from tabtrust.table.bands import describe
 
 if TYPE_CHECKING:
     from tabtrust.evaluation.risk.assessment import Assessment

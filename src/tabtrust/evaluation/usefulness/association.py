@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tabtrust.aggregates.counts import count_in_batches
+from tabtrust.aggregates.domain import Marginal
 from tabtrust.arrays import Floats, Ints
-from tabtrust.counting.counts import count_in_batches
-from tabtrust.counting.domain import Marginal
 from tabtrust.evaluation.usefulness.samples import Samples
 from tabtrust.kernels import kernel
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from tabtrust.aggregates.counts import count_in_batches, locate
+from tabtrust.aggregates.domain import Domain, Marginal, some_marginals
+from tabtrust.aggregates.keys import renumber
 from tabtrust.arrays import Codes, Floats
-from tabtrust.counting.counts import count_in_batches, locate
-from tabtrust.counting.domain import Domain, Marginal, some_marginals
-from tabtrust.counting.keys import renumber
+from tabtrust.data.coding import Coded
+from tabtrust.data.column import MAX_CELLS
 from tabtrust.evaluation.usefulness.samples import DECILES
+from tabtrust.io.reading import open_table
 from tabtrust.kernels import in_threads
-from tabtrust.table.coding import Coded
-from tabtrust.table.column import MAX_CELLS
-from tabtrust.table.reading import open_table
 
 MOST_MARGINALS = 2_000
 

@@ -8,21 +8,21 @@ from math import comb
 import numpy as np
 import polars as pl
 
+from tabtrust.aggregates.domain import Marginal, at_level, some_marginals
 from tabtrust.arrays import Floats
-from tabtrust.counting.domain import Marginal, at_level, some_marginals
+from tabtrust.data.binning import Binning
+from tabtrust.data.coding import Coded
+from tabtrust.data.column import MAX_CELLS
 from tabtrust.errors import InputError
-from tabtrust.evaluation.publishing import Publisher
+from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.streams import Streams
 from tabtrust.evaluation.tables import REAL, Tables
 from tabtrust.evaluation.usefulness import association, profiles
 from tabtrust.evaluation.usefulness.closeness import MOST_MARGINALS, total_variation
 from tabtrust.evaluation.usefulness.prediction import Prediction, predict
-from tabtrust.evaluation.usefulness.profiles import Cell, GroupFidelity
-from tabtrust.evaluation.usefulness.samples import Between, Samples
+from tabtrust.evaluation.usefulness.profiles import CellShares, GroupFidelity
+from tabtrust.evaluation.usefulness.samples import BaselinedMetric, Samples
 from tabtrust.report.content import Progress
-from tabtrust.table.bands import Bands
-from tabtrust.table.coding import Coded
-from tabtrust.table.column import MAX_CELLS
 
 _WORST = 5
 _MAPPED = 18
@@ -34,8 +34,8 @@ class Fault:
     """A marginal that is further off than sampling explains, and its worst `cell`."""
 
     columns: tuple[str, ...]
-    error: Between
-    cell: Cell | None
+    error: BaselinedMetric
+    cell: CellShares | None
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Closeness:
     way: int
     marginals: int
     possible: int
-    error: Between
+    error: BaselinedMetric
     worst: tuple[Fault, ...]
 
 
@@ -54,8 +54,8 @@ class Profile:
     """One column."""
 
     column: str
-    error: Between
-    cells: tuple[Cell, ...]
+    error: BaselinedMetric
+    cells: tuple[CellShares, ...]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Associations:
     """
 
     pairs: int
-    agreement: Between
+    agreement: BaselinedMetric
     columns: tuple[str, ...]
     real: list[list[float]]
     synthetic: list[list[float]]
@@ -85,10 +85,10 @@ class Usefulness:
 
 
 def measure(
-    publisher: Publisher,
+    publisher: ReleasePublisher,
     streams: Streams | None,
     target: Coded | None,
-    groups: Sequence[Sequence[Bands]],
+    groups: Sequence[Sequence[Binning]],
     progress: Progress,
 ) -> Usefulness:
     """Each of `groups` is a set of columns whose combinations are groups."""
@@ -131,9 +131,9 @@ def measure(
     )
 
 
-def _profile(publisher: Publisher, column: Coded, error: Sequence[float]) -> Profile:
+def _profile(publisher: ReleasePublisher, column: Coded, error: Sequence[float]) -> Profile:
     cells = tuple(profiles.cells(publisher, column))
-    shown = profiles.published_error(publisher.tables, column, Between(*error), cells)
+    shown = profiles.published_error(publisher.tables, column, BaselinedMetric(*error), cells)
     return Profile(column.name, shown, cells)
 
 
@@ -145,7 +145,7 @@ def _identifies(column: Coded, tables: Tables) -> bool:
 
 
 def _closeness(
-    publisher: Publisher,
+    publisher: ReleasePublisher,
     samples: Samples,
     columns: Sequence[Coded],
     marginals: Sequence[Marginal],
@@ -156,8 +156,8 @@ def _closeness(
 
     min_cell = tables.scope.smallest_cell
 
-    def shown(error: Floats, among: Sequence[Marginal]) -> Between:
-        exact = Between(*error.tolist())
+    def shown(error: Floats, among: Sequence[Marginal]) -> BaselinedMetric:
+        exact = BaselinedMetric(*error.tolist())
         hides = way > 1 and any(_small_cells(samples, each, min_cell) for each in among)
         return profiles.blurred(exact, tables.rows(REAL), min_cell) if hides else exact
 
@@ -179,7 +179,7 @@ def _associations(tables: Tables, columns: Sequence[Coded]) -> Associations:
     pairs = some_marginals(len(columns), 2, association.MOST_PAIRS)
     strengths = association.cramers_v(samples, pairs)
     levels = association.levels(strengths)
-    agreement = Between(*(levels[1:] == levels[0]).mean(axis=1).tolist())
+    agreement = BaselinedMetric(*(levels[1:] == levels[0]).mean(axis=1).tolist())
 
     ends = np.array(pairs)[:, :, 0].ravel()
     weight = np.bincount(ends, strengths[::2].max(axis=0).repeat(2) ** 2, len(columns))

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tabtrust.aggregates.metrics import area_under_curve
 from tabtrust.arrays import Floats, Ints
+from tabtrust.data.coding import Coded
+from tabtrust.data.people import head_count
 from tabtrust.errors import InputError
-from tabtrust.evaluation.boosting import Boosted
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness import outliers
-from tabtrust.evaluation.usefulness.samples import Between
+from tabtrust.evaluation.usefulness.samples import BaselinedMetric
 from tabtrust.kernels import in_threads
-from tabtrust.table.coding import Coded
-from tabtrust.table.people import head_count
+from tabtrust.learners.lightgbm_model import ReferenceModel, as_feature
 
 MOST_TRAINING_ROWS = 200_000
 _MOST_CLASSES = 30
 _MOST_NUMERIC_CLASSES = 5
-_MOST_LABELS = 250
 _FEWEST_ROWS = 20
 _WILDEST = 1e100
 """In units of the largest real amount. Squares of anything smaller add up to a finite number."""
@@ -37,7 +37,7 @@ class Prediction:
     target: str
     tested_on: str
     test_rows: int
-    metrics: dict[str, Between]
+    metrics: dict[str, BaselinedMetric]
     synthetic_outliers: int = 0
     synthetic_outliers_left_out: int = 0
 
@@ -99,18 +99,10 @@ def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Predicti
         target.name,
         "holdout" if has_holdout else "real",
         len(test.outcomes),
-        {name: Between(*(each[name] for each in scores)) for name in scores[0]},
+        {name: BaselinedMetric(*(each[name] for each in scores)) for name in scores[0]},
         far,
         left_out,
     )
-
-
-def area_under_curve(positive: NDArray[np.bool_], scores: Floats) -> float:
-    """The chance that a positive outscores a negative, with ties counting half."""
-    ranks = np.unique(scores, return_inverse=True)[1]
-    positives, negatives = (np.bincount(ranks, side) for side in (positive, ~positive))
-    wins = positives @ (negatives.cumsum() - negatives / 2)
-    return float(wins / (positives.sum() * negatives.sum()))
 
 
 def _outcomes(target: Coded, tables: Tables) -> tuple[Floats, int]:
@@ -149,20 +141,13 @@ def _without_outliers(amounts: list[Floats]) -> tuple[list[Floats], int, int]:
     return kept, far, int(left_out[RELEASED].sum())
 
 
-def as_feature(column: Coded) -> NDArray[np.float32]:
-    """Trees only use the order of numbers, and their ids keep that in any precision."""
-    if not len(column.numbers):
-        return column.cells(column.counts[REAL], 1, _MOST_LABELS).astype(np.float32)
-    ids = np.arange(column.size, dtype=np.float32)
-    ids[column.missing] = np.nan
-    return ids
-
-
 def _fit_and_guess(training: _Examples, test: _Examples, texts: list[int], classes: int) -> Floats:
     """A guess is an amount, or a row of probabilities."""
     # LightGBM keeps outcomes in single precision.
     centre, unit = (0, 1) if classes else (training.outcomes.mean(), training.outcomes.std() or 1)
-    model = Boosted.fit(training.features, texts, (training.outcomes - centre) / unit, classes)
+    model = ReferenceModel.fit(
+        training.features, texts, (training.outcomes - centre) / unit, classes
+    )
     return model.predict(test.features) * unit + centre
 
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tabtrust.aggregates.domain import some_marginals
+from tabtrust.aggregates.suppression import step_for, to_step
 from tabtrust.arrays import sums_by
-from tabtrust.counting.domain import some_marginals
-from tabtrust.evaluation.publishing import Publisher
+from tabtrust.data.binning import Binning, Groups
+from tabtrust.data.coding import Coded
+from tabtrust.data.people import head_shares
+from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness.closeness import total_variation
-from tabtrust.evaluation.usefulness.samples import Between, Samples, rivals
-from tabtrust.fairness.suppression import step_for, to_step
-from tabtrust.table.bands import Bands, Groups
-from tabtrust.table.coding import Coded
-from tabtrust.table.people import head_shares
+from tabtrust.evaluation.usefulness.samples import BaselinedMetric, Samples, rivals
 
 _MOST_BARS = 16
 _MOST_GROUPS = 40
@@ -22,7 +22,7 @@ _PAIRS_IN_A_GROUP = 200
 
 
 @dataclass(frozen=True)
-class Cell:
+class CellShares:
     """The share of each table that has these `values`. None hides a few people.
 
     The shares are `approximate` if hidden people move them.
@@ -39,17 +39,17 @@ class GroupFidelity:
     """Total variation among a group's own rows, on the other columns."""
 
     columns: tuple[str, ...]
-    cell: Cell
-    one_way: Between
-    two_way: Between | None
+    cell: CellShares
+    one_way: BaselinedMetric
+    two_way: BaselinedMetric | None
 
 
-def cells(publisher: Publisher, column: Coded) -> list[Cell]:
+def cells(publisher: ReleasePublisher, column: Coded) -> list[CellShares]:
     """A column's cells, in bands that may be shown."""
     return _cells(publisher, Groups.of([publisher.tables.bands(column, _MOST_BARS)]))
 
 
-def widest_gap(publisher: Publisher, columns: Sequence[Coded]) -> Cell | None:
+def widest_gap(publisher: ReleasePublisher, columns: Sequence[Coded]) -> CellShares | None:
     """Of the cells that may be shown, the one in which the tables differ most."""
     tables = publisher.tables
     groups = Groups.of([tables.bands(each, _MOST_BARS) for each in columns])
@@ -70,14 +70,16 @@ def widest_gap(publisher: Publisher, columns: Sequence[Coded]) -> Cell | None:
     return None
 
 
-def blurred(error: Between, rows: int, min_cell: int) -> Between:
+def blurred(error: BaselinedMetric, rows: int, min_cell: int) -> BaselinedMetric:
     """An error can be just the share of some hidden people, so it is rounded to more than that."""
-    return Between(*(min(to_step(each, step_for(rows / 2, min_cell)), 1.0) for each in error))
+    return BaselinedMetric(
+        *(min(to_step(each, step_for(rows / 2, min_cell)), 1.0) for each in error)
+    )
 
 
 def published_error(
-    tables: Tables, column: Coded, error: Between, found: Sequence[Cell]
-) -> Between:
+    tables: Tables, column: Coded, error: BaselinedMetric, found: Sequence[CellShares]
+) -> BaselinedMetric:
     """A column's error, with its published cells in the place of the true ones."""
     # What is rare in the sample of a long table is many people in all.
     if tables.scope.is_sampled or not any(cell.approximate for cell in found):
@@ -91,7 +93,7 @@ def published_error(
 
 
 def by_group(
-    publisher: Publisher, samples: Samples, names: Sequence[str], bands: Sequence[Bands]
+    publisher: ReleasePublisher, samples: Samples, names: Sequence[str], bands: Sequence[Binning]
 ) -> list[GroupFidelity]:
     """The largest groups of the `bands`' columns together. `names` are those of the `samples`."""
     # The yardsticks' rows fall into groups too.
@@ -103,14 +105,16 @@ def by_group(
     shown = [at for at, cell in enumerate(found) if cell.real]
     largest = sorted(shown, key=lambda at: -(found[at].real or 0))[:_MOST_GROUPS]
 
-    def errors(group: int, way: int) -> Between:
+    def errors(group: int, way: int) -> BaselinedMetric:
         theirs = zip(samples.tables, groups.rows, strict=True)
         marginals = [
             tuple((others[at], level) for at, level in marginal)
             for marginal in some_marginals(len(others), way, max(len(others), _PAIRS_IN_A_GROUP))
         ]
         parts = [codes.compress(rows == group, axis=1) for codes, rows in theirs]
-        error = Between(*total_variation(samples.domain, parts, marginals).mean(axis=0).tolist())
+        error = BaselinedMetric(
+            *total_variation(samples.domain, parts, marginals).mean(axis=0).tolist()
+        )
         rows = round((found[group].real or 0) * publisher.tables.rows(REAL))
         return (
             blurred(error, rows, publisher.suppression.min_cell)
@@ -126,7 +130,7 @@ def by_group(
     ]
 
 
-def _cells(publisher: Publisher, groups: Groups) -> list[Cell]:
+def _cells(publisher: ReleasePublisher, groups: Groups) -> list[CellShares]:
     published = publisher.publish(groups.columns, groups.rows, len(groups))
     shares = [
         [
@@ -141,4 +145,4 @@ def _cells(publisher: Publisher, groups: Groups) -> list[Cell]:
         )
     ]
     approximate = (published[REAL].approximate | published[RELEASED].approximate).tolist()
-    return [Cell(*each) for each in zip(groups.values, *shares, approximate, strict=True)]
+    return [CellShares(*each) for each in zip(groups.values, *shares, approximate, strict=True)]

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.domain import Domain
 from tabtrust.arrays import Codes, Ints
-from tabtrust.counting.domain import Domain
+from tabtrust.data.coding import Coded
 from tabtrust.evaluation.tables import REAL, RELEASED
-from tabtrust.table.coding import Coded
 
 DECILES = 10
 
 
 @dataclass(frozen=True)
-class Between:
+class BaselinedMetric:
     """A figure for the synthetic table, between those of the two yardsticks."""
 
     resampled: float
@@ -35,7 +35,7 @@ class Between:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Four tables in the same cells: the real one, then those of a `Between`."""
+    """Four tables in the same cells: the real one, then those of a `BaselinedMetric`."""
 
     domain: Domain
     tables: tuple[Codes, ...]

@@ -5,17 +5,17 @@ from itertools import combinations
 
 import numpy as np
 
+from tabtrust.aggregates.suppression import marked
+from tabtrust.data.binning import describe
 from tabtrust.evaluation.tables import RELEASED, Scope
 from tabtrust.evaluation.usefulness import association
 from tabtrust.evaluation.usefulness.measures import Associations, Usefulness
 from tabtrust.evaluation.usefulness.prediction import MOST_TRAINING_ROWS, Prediction
-from tabtrust.evaluation.usefulness.profiles import Cell, GroupFidelity
-from tabtrust.evaluation.usefulness.samples import Between
-from tabtrust.fairness.suppression import marked
+from tabtrust.evaluation.usefulness.profiles import CellShares, GroupFidelity
+from tabtrust.evaluation.usefulness.samples import BaselinedMetric
 from tabtrust.report.charts import Bars, Gauge, Gauges, HeatMap
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed, percent
-from tabtrust.table.bands import describe
 
 _WAYS = {1: "single columns", 2: "pairs of columns", 3: "triples of columns"}
 _METRICS = {
@@ -247,7 +247,7 @@ def _outliers(prediction: Prediction | None) -> Finding | None:
     return Finding(text + f" Another {kept:,} were kept, and count against it." * bool(kept), True)
 
 
-def _excess(error: Between) -> float:
+def _excess(error: BaselinedMetric) -> float:
     return error.synthetic - error.resampled
 
 
@@ -277,7 +277,7 @@ def _name(group: GroupFidelity) -> str:
     return describe(group.columns, group.cell.values)
 
 
-def _shares(cell: Cell) -> list[str]:
+def _shares(cell: CellShares) -> list[str]:
     return [
         "hidden" if share is None else marked(percent(share), cell.approximate)
         for share in (cell.real, cell.synthetic)
@@ -326,7 +326,7 @@ def _column_section(result: Usefulness) -> Section:
 
 
 def _group_section(result: Usefulness, scope: Scope) -> Section:
-    def cells(error: Between | None) -> list[str]:
+    def cells(error: BaselinedMetric | None) -> list[str]:
         if error is None:
             return ["", ""]
         return [percent(error.synthetic), f"{percent(error.resampled)} / {percent(error.shuffled)}"]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.fairness.outcomes import Weights
+from tabtrust.data.labels import Weights
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Codes, Floats, Ints, sums_by
-from tabtrust.table.bands import MISSING, REST, Bands, round_cuts
-from tabtrust.table.coding import Coded
+from tabtrust.data.binning import MISSING, REST, Binning, round_cuts
+from tabtrust.data.coding import Coded
 
 _MOST_CODES = 60
 _FINE_RANGES = 16
@@ -27,7 +27,7 @@ class Axis:
     size: int
     spans: Ints
     costs: Floats
-    bands: Bands
+    bands: Binning
     band_of: Ints
 
     @classmethod
@@ -40,7 +40,7 @@ class Axis:
         are_codes = len(column.numbers) <= _MOST_CODES and not (column.numbers % 1).any()
         fine = round_cuts(column, tally, smallest, _MOST_CODES) if are_codes else coarse
         cuts = np.union1d(coarse, fine)
-        bands = Bands.of(column, tally, smallest, numbers=0, labels=_MOST_LABELS, cuts=cuts)
+        bands = Binning.of(column, tally, smallest, numbers=0, labels=_MOST_LABELS, cuts=cuts)
         sizes = sums_by(bands.of_id, tally, bands.ranges + len(bands.labels) + 2)
         used = (sizes > 0) | (np.arange(len(sizes)) < bands.ranges)
         band_of, sizes = np.flatnonzero(used), sizes[used]

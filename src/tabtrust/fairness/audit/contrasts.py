@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from tabtrust.fairness.audit.metrics import GroupMetrics
-from tabtrust.proportions import (
+from tabtrust.aggregates.proportions import (
     chi_square_tail,
     critical_value,
     fisher_two_sided,
     normal_tail,
     ratio_score,
 )
+from tabtrust.fairness.audit.metrics import GroupMetrics
 
 ERRORS = "false_positive_rate", "false_negative_rate"
 _NORMAL_ENOUGH = 0.015

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tabtrust.aggregates.proportions import Estimate
 from tabtrust.arrays import Ints
 from tabtrust.errors import InputError
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.metrics import RATES
-from tabtrust.proportions import Estimate
 
 Metric = Callable[..., Any]
 

@@ -7,13 +7,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from tabtrust.aggregates.keys import renumber
+from tabtrust.aggregates.proportions import Estimate, critical_value, normal_tail
 from tabtrust.arrays import Codes, Flags, Floats, Ints, expit
-from tabtrust.counting.keys import renumber
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import Axis
 from tabtrust.fairness.audit.scan import Rule
 from tabtrust.kernels import kernel
-from tabtrust.proportions import Estimate, critical_value, normal_tail
 
 _PEOPLE, _WEIGHT, _SQUARES, _PREDICTED, _OBSERVED, _SQUARED_GAP, _SQUARED_ERROR = range(7)
 

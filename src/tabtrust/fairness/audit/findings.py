@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import TYPE_CHECKING
 
+from tabtrust.aggregates.proportions import LEVEL, critical_value
+from tabtrust.aggregates.suppression import marked
+from tabtrust.data.binning import MISSING, in_a_sentence
+from tabtrust.data.groups import largest
 from tabtrust.fairness.audit.contrasts import Contrast
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable
 from tabtrust.fairness.audit.search import Subgroup
-from tabtrust.fairness.grouping import largest
-from tabtrust.fairness.suppression import marked
-from tabtrust.proportions import LEVEL, critical_value
 from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
-from tabtrust.table.bands import MISSING, in_a_sentence
 
 if TYPE_CHECKING:
     from tabtrust.fairness.audit.result import Audit

@@ -7,31 +7,32 @@ from typing import Any
 
 import numpy as np
 
+from tabtrust.aggregates.condensing import Condensed, NeededColumns
 from tabtrust.arrays import Flags, Floats, bin_cuts, sums_by
+from tabtrust.data import groups as grouping
+from tabtrust.data import labels as outcomes
+from tabtrust.data.binning import Binning, Groups
+from tabtrust.data.coding import Coded
+from tabtrust.data.dataset import Dataset
+from tabtrust.data.direction import Directions, Favourable, Variable, declared_signs
+from tabtrust.data.groups import Grouping
+from tabtrust.data.labels import Classes, YesNo
 from tabtrust.errors import InputError, column_names, require_column, require_whole
-from tabtrust.fairness import grouping, outcomes
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import Axis
 from tabtrust.fairness.audit.custom import CustomMetric, Metric
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable
-from tabtrust.fairness.audit.publishing import Publisher
-from tabtrust.fairness.audit.result import Audit, Figures, Reading
+from tabtrust.fairness.audit.publishing import AuditPublisher
+from tabtrust.fairness.audit.result import Audit, AuditSettings, Figures
 from tabtrust.fairness.audit.search import Search
 from tabtrust.fairness.audit.search import search as search_subgroups
 from tabtrust.fairness.audit.sums import Sums, Terms
-from tabtrust.fairness.condensing import Condensed, Wanted
-from tabtrust.fairness.direction import Directions, Favourable, Variable, declared_signs
-from tabtrust.fairness.grouping import Grouping
-from tabtrust.fairness.outcomes import Classes, YesNo
-from tabtrust.fairness.records import Records
 from tabtrust.files import paths_among
+from tabtrust.io.layout import Layout
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import SMALLEST_CELL, Finding, Progress, silent
-from tabtrust.table.bands import Bands, Groups
-from tabtrust.table.coding import Coded
-from tabtrust.table.layout import Layout
 
 _MOST_LEVELS = 20
 _NOT_SEARCHED = Finding(
@@ -79,7 +80,7 @@ def audit(
     outcomes.require_lone_score(cutoff, score, decision)
     declared_signs(favourable)
     require_whole("--min-cell", min_cell, 1, 10**6)
-    records = Records.open(data, layout)
+    records = Dataset.open(data, layout)
     given = {"label": label, "score": score, "decision": decision, "count": count, "weight": weight}
     roles = {role: name for role, each in given.items() if (name := records.one(role, each))}
     named = records.several("groups", groups)
@@ -93,7 +94,9 @@ def audit(
                 "predicates, metrics and arrays, or audit a sample without Spark."
             )
         edges = [0.5 if cutoff is None else cutoff, *bin_cuts(bin_width)]
-        table = Condensed.streamed(records.source, Wanted(named, roles, cuts, edges, fine=True))
+        table = Condensed.streamed(
+            records.source, NeededColumns(named, roles, cuts, edges, fine=True)
+        )
         notes = [_NOT_SEARCHED] * search + ([_merged(table.ranges)] if table.ranges else [])
         search = False
     else:
@@ -178,7 +181,7 @@ def _check(label: Any, score: Any, decision: Any, width: float, gamma: float) ->
 
 
 def _searched(
-    records: Records,
+    records: Dataset,
     features: Any,
     named: Sequence[str],
     ignore: Sequence[str],
@@ -201,7 +204,7 @@ def _cases(
     favourable: Favourable,
     min_cell: int,
     kept: Flags | bool,
-) -> tuple[Cases, Reading]:
+) -> tuple[Cases, AuditSettings]:
     rows, weights, scores = table.rows, table.weights, table.scores
     classes = {
         role: Classes.of(rows, roles[role], role) for role in ("label", "decision") if role in roles
@@ -237,7 +240,7 @@ def _cases(
         )
     outcomes.require_both(label, usable)
     cases = Cases.of(usable, label.yes, scores, None if decision is None else decision.yes, weights)
-    return cases, Reading(
+    return cases, AuditSettings(
         outcome=label.meaning,
         otherwise=label.otherwise,
         decision=None if decision is None else decision.meaning,
@@ -253,7 +256,7 @@ def _cases(
     )
 
 
-def _kept(bands: Sequence[Bands], persons: Mapping[tuple[str, ...], int]) -> Flags | bool:
+def _kept(bands: Sequence[Binning], persons: Mapping[tuple[str, ...], int]) -> Flags | bool:
     if all(persons.values()):
         return True
     groups = Groups.of(bands)
@@ -261,7 +264,9 @@ def _kept(bands: Sequence[Bands], persons: Mapping[tuple[str, ...], int]) -> Fla
     return kept
 
 
-def _sizes(bands: Sequence[Bands], table: Condensed, cases: Cases) -> dict[tuple[str, ...], float]:
+def _sizes(
+    bands: Sequence[Binning], table: Condensed, cases: Cases
+) -> dict[tuple[str, ...], float]:
     """The people of each finest group, if the table has more than the cases."""
     if not bands or len(cases.rows) == len(table.rows):
         return {}
@@ -286,8 +291,8 @@ def _tables(
     sizes: Mapping[tuple[str, ...], float],
     persons: Mapping[tuple[str, ...], int],
     metrics: Mapping[str, Metric],
-    reading: Reading,
-) -> tuple[list[GroupTable], list[GroupTable], Publisher]:
+    reading: AuditSettings,
+) -> tuple[list[GroupTable], list[GroupTable], AuditPublisher]:
     """Everyone, as a table of one group, and then each grouping: exactly, and as published."""
     cases, total = terms.cases, float(terms.cases.weights.total.sum())
     own = {name: CustomMetric(name, function, cases) for name, function in metrics.items()}
@@ -301,7 +306,7 @@ def _tables(
         for family in families
     ]
     whole = np.array([sizes[each] for each in finest.values]) if sizes else None
-    publisher = Publisher(terms, finest, sums[0][-1], whole, persons, reading.min_cell)
+    publisher = AuditPublisher(terms, finest, sums[0][-1], whole, persons, reading.min_cell)
 
     def table(groups: Grouping, rows: Sequence[GroupMetrics]) -> GroupTable:
         gaps = parity.gaps(rows, reading.min_cell, reading.favourable == "high")

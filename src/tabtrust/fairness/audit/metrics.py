@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from tabtrust.aggregates.proportions import Z95, Estimate, effective_size, normal_tail, wilson
 from tabtrust.arrays import Floats
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.sums import BRIER, GAP, LOSS, PEOPLE, SCORE, SQUARES, WEIGHT, Sums
-from tabtrust.proportions import Z95, Estimate, effective_size, normal_tail, wilson
 
 # The cells that count as a hit, and the others, among (TN, FP, FN, TP).
 RATES = {

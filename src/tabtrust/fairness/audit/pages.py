@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from tabtrust.aggregates.proportions import Estimate
+from tabtrust.aggregates.suppression import marked, table_note
+from tabtrust.data.binning import describe
+from tabtrust.data.groups import largest
 from tabtrust.fairness.audit.findings import points
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable, WorstCell
 from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES
 from tabtrust.fairness.audit.search import Subgroup
-from tabtrust.fairness.grouping import largest
-from tabtrust.fairness.suppression import marked, table_note
-from tabtrust.proportions import Estimate
 from tabtrust.report.charts import Curves, Interval, Intervals, Point
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import listed, p_value, percent
-from tabtrust.table.bands import describe
 
 if TYPE_CHECKING:
     from tabtrust.fairness.audit.result import Audit

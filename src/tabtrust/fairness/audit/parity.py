@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.proportions import Estimate, critical_value, wilson
+from tabtrust.aggregates.reference_group import firm_size, is_far_ahead
+from tabtrust.data.binning import NAMELESS
 from tabtrust.fairness.audit.metrics import RATES, GroupMetrics
-from tabtrust.fairness.grouping import firm_size, is_far_ahead
-from tabtrust.proportions import Estimate, critical_value, wilson
-from tabtrust.table.bands import NAMELESS
 
 GAPS = {
     "demographic_parity": "selection_rate",

@@ -7,29 +7,29 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats, Ints, sums_by
-from tabtrust.fairness.audit.metrics import RATES, GroupMetrics, curve_of, rates_of
-from tabtrust.fairness.audit.search import Search, Subgroup
-from tabtrust.fairness.audit.sums import PEOPLE, WEIGHT, Sums, Terms
-from tabtrust.fairness.grouping import Grouping
-from tabtrust.fairness.suppression import (
+from tabtrust.aggregates.proportions import Estimate
+from tabtrust.aggregates.suppression import (
     Published,
-    Suppression,
+    SmallCellSuppression,
     estimate_to_step,
     fewer_people,
     rescaled,
     step_for,
     to_step,
 )
-from tabtrust.proportions import Estimate
-from tabtrust.table.bands import Groups
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.data.binning import Groups
+from tabtrust.data.groups import Grouping
+from tabtrust.fairness.audit.metrics import RATES, GroupMetrics, curve_of, rates_of
+from tabtrust.fairness.audit.search import Search, Subgroup
+from tabtrust.fairness.audit.sums import PEOPLE, WEIGHT, Sums, Terms
 
 _COARSEST_STEP = 0.05
 """A subgroup's gap is rounded no more than this, or a finding could be shown as no gap."""
 
 
 @dataclass(frozen=True, eq=False)
-class Publisher:
+class AuditPublisher:
     """Hides the small ones among the `finest` named groups, whose `sums` these are.
 
     With those that have no outcome, the groups have `whole` rows. Some have fewer `persons`.
@@ -43,11 +43,11 @@ class Publisher:
     min_cell: int
 
     @cached_property
-    def suppression(self) -> Suppression:
+    def suppression(self) -> SmallCellSuppression:
         """By the four cells of the confusion matrix."""
         counts = self._people.sum(axis=1)
         people = fewer_people(counts, self.finest.values, self.persons)
-        return Suppression.of(counts, self.min_cell, people=people, whole=self.whole)
+        return SmallCellSuppression.of(counts, self.min_cell, people=people, whole=self.whole)
 
     def rows(self, grouping: Grouping, exact: Sequence[GroupMetrics]) -> Sequence[GroupMetrics]:
         """Those of a table's `exact` rows that may be shown."""

@@ -6,17 +6,17 @@ from typing import Any
 
 import polars as pl
 
+from tabtrust.aggregates.suppression import too_few
 from tabtrust.fairness.audit import findings, pages
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable, WorstCell
 from tabtrust.fairness.audit.search import Search, Subgroup
-from tabtrust.fairness.suppression import too_few
+from tabtrust.io.frames import Library, from_polars
 from tabtrust.report.content import Finding, Report, Result
-from tabtrust.table.frames import Library, from_polars
 
 
 @dataclass(frozen=True)
-class Reading:
+class AuditSettings:
     """How the input was read. `outcome` and `decision` say in words when each is yes.
 
     The columns that are `reversed` run against the outcome, so their low end predicts it.
@@ -57,7 +57,7 @@ class Audit(Result):
     overall: GroupMetrics
     figures: Figures
     published: Figures
-    reading: Reading
+    reading: AuditSettings
     notes: tuple[Finding, ...]
     subtitle: str
     library: Library

@@ -11,8 +11,8 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
+from tabtrust.aggregates.keys import renumber
 from tabtrust.arrays import Codes, Floats, Ints
-from tabtrust.counting.keys import renumber
 from tabtrust.fairness.audit.boxes import add_rows, best_box
 from tabtrust.fairness.audit.conditions import Axis
 from tabtrust.kernels import in_threads

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from tabtrust.aggregates.proportions import LEVEL, Estimate
 from tabtrust.arrays import Flags, Floats, expit
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import Axis
 from tabtrust.fairness.audit.evidence import Witness
 from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES, Rule, Scanner
 from tabtrust.kernels import in_threads
-from tabtrust.proportions import LEVEL, Estimate
 from tabtrust.report.content import Progress
 from tabtrust.report.words import listed
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.data.coding import Coded
+from tabtrust.data.groups import people_with
 from tabtrust.errors import InputError
-from tabtrust.fairness.grouping import people_with
 from tabtrust.fairness.impact import spellings
 from tabtrust.fairness.impact.spellings import HISPANIC, NOT_HISPANIC, RACES, SEXES, UNKNOWN
+from tabtrust.parsing.rows import spell
 from tabtrust.report.words import listed
-from tabtrust.table.coding import Coded
-from tabtrust.table.rows import spell
 
 _READERS: dict[str, tuple[Callable[[str], str | None], tuple[str, ...]]] = {
     "sex": (spellings.sex, SEXES),
@@ -29,7 +29,7 @@ _MOST_SPELLINGS = 500
 
 
 @dataclass(frozen=True)
-class Reading:
+class SpellingMapping:
     """How one spelling in one column was read."""
 
     column: str
@@ -50,7 +50,7 @@ class Categories:
     sex: Ints
     race: Ints
     columns: Mapping[str, str]
-    readings: tuple[Reading, ...]
+    readings: tuple[SpellingMapping, ...]
     conflicts: int
 
     @classmethod
@@ -60,7 +60,7 @@ class Categories:
         """A key of `mapping` is a spelling, or COLUMN:SPELLING."""
         found: dict[str, Ints] = {}
         names: dict[str, str] = {}
-        readings: list[Reading] = []
+        readings: list[SpellingMapping] = []
         for column in columns:
             role, read = _read(column, people_with(column, people), mapping)
             if role in found:
@@ -85,7 +85,9 @@ class Categories:
         return cls(sex, race, names, tuple(readings), round(people[denied].sum()))
 
 
-def _read(column: Coded, people: Floats, mapping: Mapping[str, str]) -> tuple[str, list[Reading]]:
+def _read(
+    column: Coded, people: Floats, mapping: Mapping[str, str]
+) -> tuple[str, list[SpellingMapping]]:
     """The column's role is the one under which most of its spellings have a category."""
     if column.missing > _MOST_SPELLINGS:
         raise InputError(
@@ -132,6 +134,6 @@ def _read(column: Coded, people: Floats, mapping: Mapping[str, str]) -> tuple[st
         )
     rows = zip(texts, categories, map(round, people), targets, strict=True)
     return role, [
-        Reading(column.name, text, str(category), count, target is not None)
+        SpellingMapping(column.name, text, str(category), count, target is not None)
         for text, category, count, target in rows
     ]

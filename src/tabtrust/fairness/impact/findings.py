@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from tabtrust.fairness.grouping import FIRM_REFERENCE, firm_size, first_few
+from tabtrust.aggregates.proportions import LEVEL
+from tabtrust.aggregates.reference_group import FIRM_REFERENCE, firm_size
+from tabtrust.aggregates.suppression import marked
+from tabtrust.data.binning import NAMELESS, describe, in_a_sentence
+from tabtrust.data.groups import first_few
+from tabtrust.data.values import unfinished
 from tabtrust.fairness.impact.rates import Rate, RateTable, reference_among
-from tabtrust.fairness.suppression import marked
-from tabtrust.fairness.values import unfinished
-from tabtrust.proportions import LEVEL
 from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
-from tabtrust.table.bands import NAMELESS, describe, in_a_sentence
 
 if TYPE_CHECKING:
     from tabtrust.fairness.impact.result import Impact

@@ -7,17 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from tabtrust.aggregates.condensing import Condensed, NeededColumns
 from tabtrust.arrays import Floats
-from tabtrust.errors import InputError, did_you_mean, require_whole
-from tabtrust.fairness import grouping, outcomes
-from tabtrust.fairness.condensing import Condensed, Wanted
-from tabtrust.fairness.direction import (
+from tabtrust.data import groups as grouping
+from tabtrust.data import labels as outcomes
+from tabtrust.data.binning import Binning
+from tabtrust.data.coding import Coded
+from tabtrust.data.dataset import Dataset
+from tabtrust.data.direction import (
     Directions,
     Favourable,
     Variable,
     declared_signs,
 )
-from tabtrust.fairness.grouping import Grouping
+from tabtrust.data.groups import Grouping
+from tabtrust.data.labels import Classes, Weights, YesNo
+from tabtrust.data.values import unfinished
+from tabtrust.errors import InputError, did_you_mean, require_whole
 from tabtrust.fairness.impact import nyc as local_law
 from tabtrust.fairness.impact.categories import Categories
 from tabtrust.fairness.impact.nyc import NYC, Filing
@@ -25,17 +31,12 @@ from tabtrust.fairness.impact.rates import Comparison
 from tabtrust.fairness.impact.result import Choices, Impact
 from tabtrust.fairness.impact.selection import Selection
 from tabtrust.fairness.impact.tables import Counter
-from tabtrust.fairness.outcomes import Classes, Weights, YesNo
-from tabtrust.fairness.records import Records
-from tabtrust.fairness.values import unfinished
 from tabtrust.files import paths_among
+from tabtrust.io.layout import Layout
 from tabtrust.kernels import in_threads
+from tabtrust.parsing.rows import Rows, spell
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.report.words import listed
-from tabtrust.table.bands import Bands
-from tabtrust.table.coding import Coded
-from tabtrust.table.layout import Layout
-from tabtrust.table.rows import Rows, spell
 
 
 def impact(
@@ -85,7 +86,7 @@ def impact(
         )
     if exclude_small is not None and not (isinstance(exclude_small, str) and exclude_small.strip()):
         raise InputError("--exclude-small needs the reason for the exclusion, which is published.")
-    records = Records.open(data, layout)
+    records = Dataset.open(data, layout)
     names = records.several("groups", groups)
     if not names:
         raise InputError("Say which columns hold the groups, as in --groups sex,race.")
@@ -95,7 +96,9 @@ def impact(
     if records.source is not None and records.streams:
         edges = [] if cutoff is None else [cutoff]
         median = score is not None and decision is None and cutoff is None
-        table = Condensed.streamed(records.source, Wanted(names, roles, cuts, edges, median=median))
+        table = Condensed.streamed(
+            records.source, NeededColumns(names, roles, cuts, edges, median=median)
+        )
     else:
         table = Condensed.of(records.read(), roles)
 
@@ -271,7 +274,7 @@ def _fraction(threshold: float) -> Fraction:
 
 
 def _references(
-    given: Any, bands: Sequence[Bands], people: Floats, min_cell: int
+    given: Any, bands: Sequence[Binning], people: Floats, min_cell: int
 ) -> dict[str, str]:
     """From a mapping of columns to values, or from values that are each in one column only."""
     if given is None:

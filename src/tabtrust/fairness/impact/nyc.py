@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 
 from tabtrust.arrays import Floats
-from tabtrust.fairness.grouping import Grouping
-from tabtrust.fairness.impact.categories import Categories, Reading
+from tabtrust.data.binning import Groups
+from tabtrust.data.groups import Grouping
+from tabtrust.fairness.impact.categories import Categories, SpellingMapping
 from tabtrust.fairness.impact.rates import Rate
 from tabtrust.fairness.impact.spellings import RACES, SEXES, UNKNOWN
-from tabtrust.table.bands import Groups
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ class Filing:
 
     details: NYC
     columns: dict[str, str]
-    readings: tuple[Reading, ...]
+    readings: tuple[SpellingMapping, ...]
     conflicts: int
 
 

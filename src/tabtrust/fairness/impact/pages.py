@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tabtrust.fairness.grouping import FIRM_REFERENCE, largest
+from tabtrust.aggregates.proportions import Estimate
+from tabtrust.aggregates.reference_group import FIRM_REFERENCE
+from tabtrust.aggregates.suppression import marked, table_note
+from tabtrust.data.groups import largest
 from tabtrust.fairness.impact.findings import ratio_text
 from tabtrust.fairness.impact.rates import Rate, RateTable
 from tabtrust.fairness.law import legal_note
-from tabtrust.fairness.suppression import marked, table_note
-from tabtrust.proportions import Estimate
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, p_value, people, percent

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from tabtrust import proportions
+from tabtrust.aggregates import proportions
+from tabtrust.aggregates.proportions import LEVEL, Z95, Estimate
+from tabtrust.aggregates.reference_group import firm_size, is_far_ahead
+from tabtrust.aggregates.suppression import Published
 from tabtrust.arrays import Floats
-from tabtrust.fairness.grouping import firm_size, is_far_ahead
+from tabtrust.data.binning import NAMELESS
 from tabtrust.fairness.impact.selection import Tally
 from tabtrust.fairness.impact.strata import Stratified
-from tabtrust.fairness.suppression import Published
-from tabtrust.proportions import LEVEL, Z95, Estimate
-from tabtrust.table.bands import NAMELESS
 
 SMALL_SHARE = Fraction(2, 100)
 Interval = tuple[float, float]

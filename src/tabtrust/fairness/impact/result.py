@@ -7,17 +7,17 @@ from typing import Any
 
 import polars as pl
 
+from tabtrust.aggregates.reference_group import firm_size
+from tabtrust.aggregates.suppression import too_few
+from tabtrust.data.binning import NAMELESS
 from tabtrust.errors import InputError
-from tabtrust.fairness.grouping import firm_size
 from tabtrust.fairness.impact import findings, pages, sheets
 from tabtrust.fairness.impact.nyc import Filing
 from tabtrust.fairness.impact.rates import RateTable
-from tabtrust.fairness.suppression import too_few
 from tabtrust.files import FilePath
+from tabtrust.io.frames import Library, from_polars
 from tabtrust.report.content import Report, Result
 from tabtrust.report.workbook import workbook_writer
-from tabtrust.table.bands import NAMELESS
-from tabtrust.table.frames import Library, from_polars
 
 _FLAT = "count", "selected", "rate", "ratio", "below_threshold", "reference", "p_value", "shortfall"
 

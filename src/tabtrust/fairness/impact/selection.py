@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.condensing import Condensed
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
-from tabtrust.fairness.condensing import Condensed
-from tabtrust.fairness.outcomes import Weights, YesNo
+from tabtrust.data.labels import Weights, YesNo
 
 
 @dataclass(frozen=True, eq=False)

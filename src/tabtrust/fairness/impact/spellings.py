@@ -7,7 +7,7 @@ A spelling is understood whole or not at all. Searching for a word would make ev
 import re
 import unicodedata
 
-from tabtrust.fairness.values import is_missing_group, words_of
+from tabtrust.data.values import is_missing_group, words_of
 
 UNKNOWN = "Unknown"
 SEXES = "Male", "Female"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.proportions import Z95, Estimate, chi_square_tail
 from tabtrust.arrays import Floats
-from tabtrust.proportions import Z95, Estimate, chi_square_tail
 
 
 @dataclass(frozen=True)

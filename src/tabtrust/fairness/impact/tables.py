@@ -6,23 +6,23 @@ from functools import cached_property
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats, Ints, sums_by
-from tabtrust.errors import InputError
-from tabtrust.fairness.condensing import Condensed
-from tabtrust.fairness.grouping import Grouping
-from tabtrust.fairness.impact import nyc as local_law
-from tabtrust.fairness.impact.rates import Comparison, Rate, RateTable, StratumRates
-from tabtrust.fairness.impact.selection import Selection, Tally, sums
-from tabtrust.fairness.impact.strata import Stratified
-from tabtrust.fairness.suppression import (
+from tabtrust.aggregates.condensing import Condensed
+from tabtrust.aggregates.suppression import (
     Published,
-    Suppression,
+    SmallCellSuppression,
     estimate_to_step,
     fewer_people,
     rescaled,
     step_for,
 )
-from tabtrust.table.bands import Bands, Groups, describe
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.data.binning import Binning, Groups, describe
+from tabtrust.data.groups import Grouping
+from tabtrust.errors import InputError
+from tabtrust.fairness.impact import nyc as local_law
+from tabtrust.fairness.impact.rates import Comparison, Rate, RateTable, StratumRates
+from tabtrust.fairness.impact.selection import Selection, Tally, sums
+from tabtrust.fairness.impact.strata import Stratified
 
 _MOST_STRATIFIED_CELLS = 2_000_000
 _FEWEST_HIDDEN_STRATA = 10
@@ -39,7 +39,7 @@ class Counter:
     rows: Condensed
     selection: Selection
     finest: Groups
-    strata: Bands | None
+    strata: Binning | None
     comparison: Comparison
     min_cell: int
     persons: Mapping[tuple[str, ...], int]
@@ -112,11 +112,11 @@ class Counter:
         return sums(cells, size, self.selection, self.rows.weights)
 
     @cached_property
-    def _suppression(self) -> Suppression:
+    def _suppression(self) -> SmallCellSuppression:
         whole = sums_by(self.finest.rows[0], self.rows.weights.people, len(self.finest))
         counts = self._people.sum(axis=1)
         people = fewer_people(counts, self.finest.values, self.persons)
-        return Suppression.of(counts, self.min_cell, people=people, whole=whole)
+        return SmallCellSuppression.of(counts, self.min_cell, people=people, whole=whole)
 
     def _layered(self, grouping: Grouping) -> Floats:
         """Shaped (people, weight or squared weight; group; stratum; selected or not)."""

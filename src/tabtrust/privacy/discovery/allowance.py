@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tabtrust.data.schema import Schema
 from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget, scale_for
-from tabtrust.table.schema import Schema
 
 # Shares of one column's allowance. A column that needs every step takes under nine tenths.
 COMMON_VALUES = 0.18

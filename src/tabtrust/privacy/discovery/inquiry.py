@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints, sums_by
+from tabtrust.data.column import Column
+from tabtrust.parsing import forms
+from tabtrust.parsing.forms import Ballot, FormCounts, Kind
+from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.discovery import allowance as share
 from tabtrust.privacy.discovery.allowance import Allowance
-from tabtrust.privacy.evidence import Evidence
-from tabtrust.table import forms
-from tabtrust.table.column import Column
-from tabtrust.table.forms import Ballot, Kind, Tally
 
 Question = Callable[[pl.Series], Ints]
 
@@ -30,7 +30,7 @@ _ENOUGH_VOTERS = 200_000
 class Inquiry:
     """Starts by releasing the common values of `column`. `rows` is the table's noisy length."""
 
-    def __init__(self, curator: Curator, allowance: Allowance, column: Column, rows: Evidence):
+    def __init__(self, curator: Curator, allowance: Allowance, column: Column, rows: CountEstimate):
         self.curator, self.allowance, self.name = curator, allowance, column.name
         part = share.COMMON_VALUES if column.notation is None else share.DECLARED_SPIKES
         rho = allowance.search(part, curator.budget)
@@ -66,28 +66,30 @@ class Inquiry:
         valued = slice(Kind.MISSING_WORD)
         # A false guess would turn marks such as (A) or ** into blanks, so it needs more proof.
         proof = _MARKS_PROOF if self.values.is_in(forms.WITHHELD_MARKS).any() else _GUESS_PROOF
-        guess = Tally(votes.votes[valued], votes.sigma).leader(Kind.TEXT, proof)
+        guess = FormCounts(votes.votes[valued], votes.sigma).leader(Kind.TEXT, proof)
         kind = Kind(int(mass[valued].argmax()) if mass[valued].any() else guess)
         if guess == Kind.TEXT and forms.marks_are_values(self.values):
             kind = Kind.TEXT
         counted[kind] = True
-        voters = Evidence(votes.votes, np.full(len(Kind), votes.sigma))[np.flatnonzero(counted)]
+        voters = CountEstimate(votes.votes, np.full(len(Kind), votes.sigma))[
+            np.flatnonzero(counted)
+        ]
         self.unnamed = voters.total().given(self.unnamed)
         self.unnamed_missing = mass[Kind.MISSING_WORD] - named[Kind.MISSING_WORD]
         self.has_missing_words = mass[Kind.MISSING_WORD] > max(self.common.missing, 0)
         return Kind.CODE if kind == Kind.NUMBER and self._are_codes(votes, named) else kind
 
-    def poll(self, options: int, question: Question) -> Tally:
+    def poll(self, options: int, question: Question) -> FormCounts:
         """Ask about spelling. Common values answer for free, and their answers are never noise."""
         named = self._named(options, question)
         if not self.has_unnamed:
-            return Tally(named, 0.0)
+            return FormCounts(named, 0.0)
         enough = self.curator.rho_for(self.unnamed.counts[0] / self.one_in / _VOTE_PRECISION)
         part = min(enough / self.allowance.rho, share.SPELLING_VOTE)
         votes = self._vote(options, question, part, "vote on the spelling")
-        return Tally(votes.votes + named + _CERTAIN * votes.sigma * (named > 0), votes.sigma)
+        return FormCounts(votes.votes + named + _CERTAIN * votes.sigma * (named > 0), votes.sigma)
 
-    def _are_codes(self, votes: Tally, named: Floats) -> bool:
+    def _are_codes(self, votes: FormCounts, named: Floats) -> bool:
         """Whether numerals such as 428 are codes, as an 007 or V57 among them would show."""
         enough = forms.CODE_SHARE * (votes.votes[Kind.NUMBER] + named[Kind.NUMBER])
         if named[Kind.CODE] > enough:
@@ -99,10 +101,10 @@ class Inquiry:
         codes = (votes.votes[Kind.CODE] + 3 * again.votes[Kind.CODE]) / 4
         return bool(codes > max(_CODE_PROOF * votes.sigma / math.sqrt(1 + 3), enough))
 
-    def _vote(self, options: int, question: Question, part: float, purpose: str) -> Tally:
+    def _vote(self, options: int, question: Question, part: float, purpose: str) -> FormCounts:
         ballot = Ballot(self.name, options, question, self._settled)
         noisy = self.curator.histogram(ballot, part * self.allowance.rho, purpose, self.one_in)
-        return Tally(noisy.counts[:options] * self.one_in, noisy.sigma * self.one_in)
+        return FormCounts(noisy.counts[:options] * self.one_in, noisy.sigma * self.one_in)
 
     def _named(self, options: int, question: Question) -> Floats:
         if not self.common.values:

@@ -7,20 +7,20 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import sums_by
+from tabtrust.data.column import MAX_CELLS, OTHER, Column
+from tabtrust.data.fields import TextLimits
+from tabtrust.privacy.count_estimate import UNSEEN, CountEstimate, Found
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.discovery import allowance as share
 from tabtrust.privacy.discovery.allowance import Allowance
-from tabtrust.privacy.evidence import UNSEEN, Evidence, Found
 from tabtrust.privacy.mechanisms import CommonValues
-from tabtrust.table.column import MAX_CELLS, OTHER, Column
-from tabtrust.table.fields import TextLimits
 
 _OPPOSITES = {"true": "false", "false": "true", "yes": "no", "no": "yes"}
 
 
 def with_labels(
-    column: Column, common: CommonValues, unnamed: Evidence, limits: TextLimits | None = None
-) -> tuple[Column, Evidence]:
+    column: Column, common: CommonValues, unnamed: CountEstimate, limits: TextLimits | None = None
+) -> tuple[Column, CountEstimate]:
     """Add the common values to a text column. The `unnamed` rows are its "other"."""
     commonest = np.argsort(-common.counts, kind="stable")[: MAX_CELLS - len(column.labels)]
     labels = {*column.labels, *(common.values[index] for index in commonest)}
@@ -36,13 +36,13 @@ def with_labels(
     return column, evidence
 
 
-def laid_on(column: Column, common: CommonValues) -> Evidence:
+def laid_on(column: Column, common: CommonValues) -> CountEstimate:
     """The released counts by cell. Cells that got none stay unseen, as does "other"."""
     cells = np.append(column.encode(pl.Series(common.values, dtype=pl.String)), column.missing)
     parts = np.bincount(cells, minlength=column.size)
     parts[column.other] = 0
     counts = sums_by(cells, np.append(common.counts, common.missing), column.size)
-    return Evidence(counts, np.where(parts, common.sigma * np.sqrt(parts), UNSEEN))
+    return CountEstimate(counts, np.where(parts, common.sigma * np.sqrt(parts), UNSEEN))
 
 
 def second_look(

@@ -5,25 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from tabtrust.arrays import Floats
+from tabtrust.data.column import OTHER, Column
+from tabtrust.data.fields import Field
+from tabtrust.parsing import forms
+from tabtrust.parsing.conventions import Conventions
+from tabtrust.parsing.forms import GAPS, Kind
+from tabtrust.parsing.notation import Grid, Notation, Numbers
+from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.discovery import allowance as share
 from tabtrust.privacy.discovery.inquiry import Inquiry
 from tabtrust.privacy.discovery.labels import laid_on
 from tabtrust.privacy.discovery.ranges import Bounds, find_ranges
 from tabtrust.privacy.discovery.tails import with_tails
-from tabtrust.privacy.evidence import Evidence
-from tabtrust.table import forms
-from tabtrust.table.column import OTHER, Column
-from tabtrust.table.conventions import Conventions
-from tabtrust.table.fields import Field
-from tabtrust.table.forms import GAPS, Kind
-from tabtrust.table.notation import Grid, Notation, Numbers
 
 _MOST_SPIKES = 2_000
 _MOST_CODES, _LARGEST_CODE = 12, 99
 _FLAG_PROOF = 3.0
 
 
-def declared_cells(inquiry: Inquiry, field: Field, known: Conventions) -> tuple[Column, Evidence]:
+def declared_cells(
+    inquiry: Inquiry, field: Field, known: Conventions
+) -> tuple[Column, CountEstimate]:
     """For a column whose type is known. Common values outside the bounds get no cell."""
     column, notation = field.column, field.column.notation
     assert notation is not None
@@ -49,7 +51,7 @@ def declared_cells(inquiry: Inquiry, field: Field, known: Conventions) -> tuple[
 
 def discovered_cells(
     inquiry: Inquiry, column: Column, notation: Notation
-) -> tuple[Column, Evidence]:
+) -> tuple[Column, CountEstimate]:
     """For a column whose cells voted for `notation`. Other common text is kept as labels."""
     column = replace(
         column,
@@ -79,7 +81,7 @@ def discovered_cells(
     return _with_ranges(inquiry, column, evidence, (None, None))
 
 
-def is_identifier(inquiry: Inquiry, column: Column, evidence: Evidence) -> bool:
+def is_identifier(inquiry: Inquiry, column: Column, evidence: CountEstimate) -> bool:
     """Whole numbers that repeat far less than chance would have."""
     notation = column.notation
     if inquiry.common.values or not (isinstance(notation, Numbers) and notation.integer):
@@ -97,14 +99,14 @@ def is_identifier(inquiry: Inquiry, column: Column, evidence: Evidence) -> bool:
 
 
 def _as_flags(
-    inquiry: Inquiry, column: Column, evidence: Evidence
-) -> tuple[Column, Evidence] | None:
+    inquiry: Inquiry, column: Column, evidence: CountEstimate
+) -> tuple[Column, CountEstimate] | None:
     """If only 0 or only 1 is common, count the other: that takes half the rows of a search."""
     if column.low.tolist() not in ([0], [1]):
         return None
     both = replace(column, low=np.arange(2.0), high=np.arange(2.0))
     rho = inquiry.allowance.search(share.RANGE_LOOK, inquiry.curator.budget)
-    noisy = Evidence.of(inquiry.curator.histogram(both, rho, "find the ranges"))
+    noisy = CountEstimate.of(inquiry.curator.histogram(both, rho, "find the ranges"))
     rare, stray = (noisy.counts / noisy.sigmas)[[1 - int(column.low[0]), both.other]]
     if rare < _FLAG_PROOF or stray > _FLAG_PROOF:
         return None
@@ -143,8 +145,8 @@ def _with_spikes(inquiry: Inquiry, column: Column, values: Floats) -> Column:
 
 
 def _with_ranges(
-    inquiry: Inquiry, column: Column, evidence: Evidence, bounds: Bounds
-) -> tuple[Column, Evidence]:
+    inquiry: Inquiry, column: Column, evidence: CountEstimate, bounds: Bounds
+) -> tuple[Column, CountEstimate]:
     rho = share.RANGE_LOOK * inquiry.allowance.rho
     column, evidence = find_ranges(inquiry.curator, column, evidence, bounds, rho)
     return with_tails(inquiry.curator, column, evidence, bounds, rho)

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats
+from tabtrust.data.column import Column
+from tabtrust.parsing.notation import Dates, Grid, Notation
+from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.curator import Curator
-from tabtrust.privacy.evidence import Evidence
-from tabtrust.table.column import Column
-from tabtrust.table.notation import Dates, Grid, Notation
 
 Bounds = tuple[float | None, float | None]
 
@@ -24,8 +24,8 @@ _FIRST_PROOF, _LATER_PROOF, _NEIGHBOUR_PROOF = 4.8, 3.5, 2.4
 
 
 def find_ranges(
-    curator: Curator, column: Column, evidence: Evidence, bounds: Bounds, rho: float
-) -> tuple[Column, Evidence]:
+    curator: Curator, column: Column, evidence: CountEstimate, bounds: Bounds, rho: float
+) -> tuple[Column, CountEstimate]:
     """Add ranges around the spikes that `column` already has. Each look costs `rho`."""
     assert column.notation is not None
     notation, spikes = column.notation, column.low
@@ -40,7 +40,7 @@ def find_ranges(
     finer, parents = first, np.arange(first.size)
     for look in range(_MOST_LOOKS):
         noisy = curator.histogram(finer, rho, "find the ranges")
-        seen = Evidence.of(noisy).given(known, parents)
+        seen = CountEstimate.of(noisy).given(known, parents)
         body = seen[: finer.ranges]
         proven = body.counts > (_LATER_PROOF if look else _FIRST_PROOF) * body.sigmas
         proven |= np.isin(finer.low, spikes)
@@ -59,7 +59,7 @@ def find_ranges(
     # A cap such as 99999 can carry half of a mean, so a doubtful one is worth a closer look.
     scores = (known.counts / known.sigmas)[: column.ranges][np.isin(column.low, caps)]
     if ((scores > 2) & (scores < 7)).any():
-        known = Evidence.of(curator.histogram(column, 2 * rho, "find the ranges")).given(known)
+        known = CountEstimate.of(curator.histogram(column, 2 * rho, "find the ranges")).given(known)
     return column, known
 
 
@@ -101,8 +101,8 @@ def _cut(column: Column, starts: Floats, end: float, points: Floats) -> Column:
 
 
 def _tidy(
-    column: Column, seen: Evidence, proven: Flags, points: Floats, bounds: Bounds
-) -> tuple[Column, Evidence]:
+    column: Column, seen: CountEstimate, proven: Flags, points: Floats, bounds: Bounds
+) -> tuple[Column, CountEstimate]:
     """Drop the empty ends that no bound vouches for, and merge runs of empty cells inside."""
     body, cells = seen[: column.ranges], np.arange(column.ranges)
     occupied = _occupied(column, body, proven)
@@ -112,11 +112,11 @@ def _tidy(
     opens = ~(empty & np.roll(empty, 1))[cells]
     opens[:1] = True
     low, high = column.low[cells][opens], column.high[cells][np.roll(opens, -1)]
-    evidence = Evidence.join(body[cells].merged(np.cumsum(opens) - 1), seen[column.ranges :])
+    evidence = CountEstimate.join(body[cells].merged(np.cumsum(opens) - 1), seen[column.ranges :])
     return replace(column, low=low, high=high), evidence
 
 
-def _occupied(column: Column, body: Evidence, proven: Flags) -> Flags:
+def _occupied(column: Column, body: CountEstimate, proven: Flags) -> Flags:
     """The cells from the first to the last that seem to hold rows."""
     if not proven.any() and column.ranges > 1:
         # In a small table, two neighbours may prove together what neither can alone.
@@ -133,7 +133,7 @@ def _occupied(column: Column, body: Evidence, proven: Flags) -> Flags:
     return occupied
 
 
-def _reach(tail: Evidence) -> int:
+def _reach(tail: CountEstimate) -> int:
     """How many cells of a tail, taken together, hold more than noise would give them."""
     scores = np.append(0, np.cumsum(tail.counts / tail.sigmas))
     length = int(np.argmax(scores - 0.7 * np.arange(scores.size)))

@@ -3,28 +3,28 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from tabtrust.data.column import Column
+from tabtrust.data.fields import Field
+from tabtrust.data.identifiers import are_yes_or_no
+from tabtrust.data.schema import Schema
+from tabtrust.parsing import forms
+from tabtrust.parsing.conventions import Conventions
+from tabtrust.parsing.forms import Kind
+from tabtrust.parsing.notation import Notation
+from tabtrust.parsing.rows import spell
+from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, Found
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.discovery import quantities
 from tabtrust.privacy.discovery.allowance import Allowance
 from tabtrust.privacy.discovery.inquiry import Inquiry
 from tabtrust.privacy.discovery.labels import second_look, with_labels
-from tabtrust.privacy.evidence import Evidence, Found, Origin
-from tabtrust.table import forms
-from tabtrust.table.column import Column
-from tabtrust.table.conventions import Conventions
-from tabtrust.table.fields import Field
-from tabtrust.table.forms import Kind
-from tabtrust.table.identifiers import are_yes_or_no
-from tabtrust.table.notation import Notation
-from tabtrust.table.rows import spell
-from tabtrust.table.schema import Schema
 
 
 def discover(
     curator: Curator,
     names: Sequence[str],
     schema: Schema,
-    rows: Evidence,
+    rows: CountEstimate,
     focused: bool,
     tick: Callable[[], None],
     known: Conventions,
@@ -73,12 +73,12 @@ def _is_flag(column: Column) -> bool:
 
 def _left_empty(column: Column) -> Found:
     blank = Column(column.name, column.notation)
-    return Found(blank, Evidence.unseen(blank.size), Origin.IDENTIFIER)
+    return Found(blank, CountEstimate.unseen(blank.size), DomainOrigin.IDENTIFIER)
 
 
 def _declared(field: Field) -> Found:
-    origin = Origin.WITHHELD if field.withheld else Origin.DECLARED
-    unseen = Evidence.unseen(field.column.size)
+    origin = DomainOrigin.WITHHELD if field.withheld else DomainOrigin.DECLARED
+    unseen = CountEstimate.unseen(field.column.size)
     return Found(field.column, unseen, origin, closed=field.closed, required=field.required)
 
 
@@ -87,7 +87,7 @@ def _partly_declared(inquiry: Inquiry, field: Field, known: Conventions) -> Foun
         cells = with_labels(field.column, inquiry.common, inquiry.unnamed, field.limits)
     else:
         cells = quantities.declared_cells(inquiry, field, known)
-    origin, threshold = Origin.PARTLY_DECLARED, inquiry.common.threshold
+    origin, threshold = DomainOrigin.PARTLY_DECLARED, inquiry.common.threshold
     return Found(*cells, origin, threshold, required=field.required, limits=field.limits)
 
 
@@ -104,9 +104,9 @@ def _undeclared(inquiry: Inquiry, field: Field, known: Conventions) -> Found:
         column, evidence = with_labels(column, inquiry.common, inquiry.unnamed)
         unclear = kind == Kind.DATE
         return Found(
-            column.as_boolean(), evidence, Origin.DISCOVERED, threshold, unclear_dates=unclear
+            column.as_boolean(), evidence, DomainOrigin.DISCOVERED, threshold, unclear_dates=unclear
         )
     column, evidence = quantities.discovered_cells(inquiry, column, notation)
     if field.identifier is None and quantities.is_identifier(inquiry, column, evidence):
         return _left_empty(column)
-    return Found(column, evidence, Origin.DISCOVERED, threshold, unclear_numbers=guessed)
+    return Found(column, evidence, DomainOrigin.DISCOVERED, threshold, unclear_numbers=guessed)

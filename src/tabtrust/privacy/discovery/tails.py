@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.data.column import Column
+from tabtrust.parsing.notation import Dates, Grid
+from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.discovery.ranges import Bounds
-from tabtrust.privacy.evidence import Evidence
-from tabtrust.table.column import Column
-from tabtrust.table.notation import Dates, Grid
 
 _REACHES = 4.0 ** np.arange(8) / 8
 """How far each step of a tail ends from the edge, in spreads of the column."""
@@ -40,8 +40,8 @@ class _Tail:
 
 
 def with_tails(
-    curator: Curator, column: Column, known: Evidence, bounds: Bounds, rho: float
-) -> tuple[Column, Evidence]:
+    curator: Curator, column: Column, known: CountEstimate, bounds: Bounds, rho: float
+) -> tuple[Column, CountEstimate]:
     """Extend the column on each side that has no bound, where rows are found. At most 2 `rho`."""
     if not column.ranges or None not in bounds:
         return column, known
@@ -61,11 +61,13 @@ def with_tails(
             kept.append(tail.steps(chosen))
             evidence.append(steps[chosen].given(total, np.zeros_like(chosen)))
     extended, order = _extended(column, kept)
-    ranges = Evidence.join(known[: column.ranges], *evidence)[order]
-    return extended, Evidence.join(ranges, known[column.ranges :])
+    ranges = CountEstimate.join(known[: column.ranges], *evidence)[order]
+    return extended, CountEstimate.join(ranges, known[column.ranges :])
 
 
-def _plan(column: Column, known: Evidence, bounds: Bounds) -> tuple[Column, Evidence, list[_Tail]]:
+def _plan(
+    column: Column, known: CountEstimate, bounds: Bounds
+) -> tuple[Column, CountEstimate, list[_Tail]]:
     """The tails to look for, and the column without any outer range that they take over.
 
     A thin outer range such as 10 to 19 may hold only 10s, so its extent is found afresh.
@@ -111,15 +113,15 @@ def _outward(grid: Grid, edge: float, way: int, spread: float, limit: float, pro
 
 
 def _look(
-    curator: Curator, column: Column, known: Evidence, tails: Sequence[_Tail], rho: float
-) -> tuple[Evidence, list[Evidence]]:
+    curator: Curator, column: Column, known: CountEstimate, tails: Sequence[_Tail], rho: float
+) -> tuple[CountEstimate, list[CountEstimate]]:
     """Count the column with the tails. Gives its sharper evidence, and that on each tail."""
     extended, order = _extended(column, tails)
-    seen = Evidence.of(curator.histogram(extended, rho, "find the ranges"))
+    seen = CountEstimate.of(curator.histogram(extended, rho, "find the ranges"))
     own, *cells = np.split(
         np.argsort(order), np.cumsum([column.ranges, *(tail.low.size for tail in tails)])
     )
-    sharper = Evidence.join(seen[own], seen[extended.ranges :]).given(known)
+    sharper = CountEstimate.join(seen[own], seen[extended.ranges :]).given(known)
     return sharper, [seen[each] for each in cells[:-1]]
 
 
@@ -131,7 +133,7 @@ def _extended(column: Column, tails: Sequence[_Tail]) -> tuple[Column, Ints]:
     return replace(column, low=low[order], high=high[order]), order
 
 
-def _occupied_steps(steps: Evidence, total: float) -> Ints:
+def _occupied_steps(steps: CountEstimate, total: float) -> Ints:
     """The run of steps that best explains the counts. One away from the edge must prove itself."""
     best, chosen = -np.inf, np.arange(1)
     for shape in _SHAPES:

@@ -10,15 +10,15 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.calibration.features import Feature
+from tabtrust.data.binning import Binning, roundest, spelt
+from tabtrust.data.coding import Coded
+from tabtrust.data.feature_bins import Feature
+from tabtrust.data.features import MOST_VALUES
+from tabtrust.data.people import head_count
 from tabtrust.errors import InputError
-from tabtrust.fairness.features import MOST_VALUES
+from tabtrust.parsing.rows import spell
 from tabtrust.report.words import listed
-from tabtrust.rights.minimising.scheme import BLANK, OTHER, Question
-from tabtrust.table.bands import Bands, roundest, spelt
-from tabtrust.table.coding import Coded
-from tabtrust.table.people import head_count
-from tabtrust.table.rows import spell
+from tabtrust.rights.minimising.scheme import BLANK, OTHER, FormQuestion
 
 _MOST_RANGES, _MOST_NAMED, _FEW_NUMBERS = 48, 5, 12
 _NARROWEST = 1 / 600
@@ -32,7 +32,7 @@ class Atoms:
     Among numbers the atoms are in order, with all that is no number first. Texts have `names`.
     """
 
-    bands: Bands
+    bands: Binning
     of_code: Ints
     rows: Ints
     names: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ class Atoms:
         people = head_count(column.ids[0], column.size, persons).astype(np.float64)
         people[len(column.numbers) : -1] += people.sum() * grouped + min_cell * grouped
         most = MOST_VALUES + len(parents)
-        bands = Bands.of(column, people, min_cell, numbers=0, labels=most, cuts=_cuts(column))
+        bands = Binning.of(column, people, min_cell, numbers=0, labels=most, cuts=_cuts(column))
         codes, known = bands.rows(0), len(bands.labels)
         if bands.ranges:
             of_code = np.pad(np.arange(bands.ranges) + 1, (0, known + 2))
@@ -79,7 +79,7 @@ class Atoms:
         """Whether only neighbours may share a bucket."""
         return bool(self.bands.ranges)
 
-    def question(self, buckets: Ints) -> Question:
+    def question(self, buckets: Ints) -> FormQuestion:
         """For the bucket of each atom. A value that no answer describes is left blank."""
         sizes = np.bincount(self.rows, minlength=self.size)
         parts = [np.flatnonzero(buckets == each) for each in range(buckets.max() + 1)]
@@ -98,7 +98,7 @@ class Atoms:
                 lists[rest] = [*(each for each in lists[rest] if few and each != OTHER), OTHER]
         answers = tuple(listed(own, _MOST_NAMED, "or") for own in lists)
         in_full = tuple(listed(own, len(own), "or") for own in lists)
-        return Question(Feature.of(self.bands), buckets[self.of_code], answers, in_full)
+        return FormQuestion(Feature.of(self.bands), buckets[self.of_code], answers, in_full)
 
     def _ranges(self, atoms: Ints, has_gaps: bool) -> list[str]:
         gap = "no number" if len(self.bands.column.labels) else _NOT_GIVEN

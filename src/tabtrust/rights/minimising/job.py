@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Ints
+from tabtrust.data import labels as outcomes
+from tabtrust.data.coding import Coded
+from tabtrust.data.copies import SAME_AS_A_GROUP, GroupColumns
+from tabtrust.data.dataset import Dataset
+from tabtrust.data.features import FeatureChoice, coded
+from tabtrust.data.identifiers import named_like_key
+from tabtrust.data.labels import Classes, YesNo
 from tabtrust.errors import InputError, column_names, require_column, require_whole
-from tabtrust.fairness import outcomes
-from tabtrust.fairness.copies import SAME_AS_A_GROUP, GroupColumns
-from tabtrust.fairness.features import FeatureChoice, coded
-from tabtrust.fairness.outcomes import Classes, YesNo
-from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among, read_json
+from tabtrust.io.layout import Layout
 from tabtrust.kernels import in_threads
+from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import SMALLEST_CELL, Progress, silent
 from tabtrust.report.words import counted
 from tabtrust.rights.minimising.atoms import Atoms
 from tabtrust.rights.minimising.judging import METRICS
-from tabtrust.rights.minimising.result import Minimisation, Sample
+from tabtrust.rights.minimising.result import LearningCurvePoint, Minimisation
 from tabtrust.rights.minimising.scheme import Scheme
 from tabtrust.rights.minimising.searching import choose
-from tabtrust.rights.minimising.trial import Trial
-from tabtrust.table.coding import Coded
-from tabtrust.table.identifiers import named_like_key
-from tabtrust.table.layout import Layout
-from tabtrust.table.rows import Rows
+from tabtrust.rights.minimising.trial import Retraining
 
 SENSITIVE_COST = 5.0
 _MOST_ROWS, _MOST_COLUMNS = 100_000, 200
@@ -66,7 +66,7 @@ def minimize(
     if not isinstance(max_loss, int | float) or not 0 <= max_loss <= 1:
         raise InputError(f"--max-loss must be from 0 to 1, such as 0.01, not {max_loss!r}.")
     require_whole("--min-cell", min_cell, 1, 10**6)
-    records, groups = Records.open(data, layout), _hierarchy(hierarchy)
+    records, groups = Dataset.open(data, layout), _hierarchy(hierarchy)
     target, owner = str(records.one("label", label)), records.one("person", person)
     secrets = records.several("sensitive", column_names(sensitive, "--sensitive"))
     roles = [target, *filter(None, [owner])]
@@ -97,7 +97,7 @@ def minimize(
         ),
         names,
     )
-    trial = Trial(atoms, outcome.yes, folds, metric, min_cell)
+    trial = Retraining(atoms, outcome.yes, folds, metric, min_cell)
     progress("Searching for buckets", 0.2)
     hidden = [coded(rows, name, choice.codes) for name in secrets]
     dear = _sensitive(atoms, hidden)
@@ -120,7 +120,7 @@ def minimize(
         step,
         tuple(each for each, _ in tried),
         tuple(trial.guess(column, buckets) for column in hidden),
-        (Sample(len(folds[0][0]), step.loss, step.error), *trial.samples(candidate)),
+        (LearningCurvePoint(len(folds[0][0]), step.loss, step.error), *trial.samples(candidate)),
         len(trial.test),
         len(folds),
         owner,

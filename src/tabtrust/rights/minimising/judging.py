@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.evaluation.boosting import Boosted
+from tabtrust.learners.lightgbm_model import ReferenceModel
 
 METRICS = {"auc": "AUC", "accuracy": "accuracy", "log_loss": "log loss"}
 _MANY_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class Mark:
+class MetricValue:
     """A metric's `value`. Each row's `merit` has that mean, up to sign and a constant."""
 
     value: float
     merit: Floats
 
-    def loss_from(self, full: "Mark") -> tuple[float, float]:
+    def loss_from(self, full: "MetricValue") -> tuple[float, float]:
         """How much worse this is, and the standard error of that."""
         gaps = full.merit - self.merit
         return float(gaps.mean()), float(gaps.std()) / math.sqrt(len(gaps))
@@ -48,7 +48,7 @@ def guesses(version: Version, target: Ints, training: Ints, test: Ints) -> Float
     kinds, weights = (distinct, counts) if merged else (kinds, None)
     matrix = version.matrix[kinds // classes]
     rounds = 100 if classes == 2 else 30
-    model = Boosted.fit(
+    model = ReferenceModel.fit(
         matrix, version.texts, kinds % classes, classes, weights=weights, rounds=rounds
     )
     asked, places = np.unique(version.of_row[test], return_inverse=True)
@@ -57,18 +57,20 @@ def guesses(version: Version, target: Ints, training: Ints, test: Ints) -> Float
 
 def boosted(matrix: Any, texts: Sequence[int], target: Ints, weights: Ints | None) -> Any:
     """LightGBM's own model of two classes, for reading its trees."""
-    return Boosted.fit(matrix, texts, target, 2, weights=weights).booster
+    return ReferenceModel.fit(matrix, texts, target, 2, weights=weights).booster
 
 
-def mark(metric: str, truth: Flags, chances: Floats) -> Mark:
+def mark(metric: str, truth: Flags, chances: Floats) -> MetricValue:
     """For AUC a row's merit is its placement among the other class (DeLong et al. 1988)."""
     if metric == "accuracy":
-        return Mark(float((right := (chances > 0.5) == truth).mean()), right * 1.0)
+        return MetricValue(float((right := (chances > 0.5) == truth).mean()), right * 1.0)
     if metric == "log_loss":
         merit = np.log(np.where(truth, chances, 1 - chances).clip(min=1e-15))
-        return Mark(float(-merit.mean()), merit)
+        return MetricValue(float(-merit.mean()), merit)
     ranks = np.unique(chances, return_inverse=True)[1]
     yes, no = (np.bincount(ranks, side) / side.sum() for side in (truth, ~truth))
     places = np.where(truth, (no.cumsum() - no / 2)[ranks], 1 - (yes.cumsum() - yes / 2)[ranks])
     area = float(places[truth].mean())
-    return Mark(area, area + (places - area) / np.where(truth, truth.mean(), 1 - truth.mean()))
+    return MetricValue(
+        area, area + (places - area) / np.where(truth, truth.mean(), 1 - truth.mean())
+    )

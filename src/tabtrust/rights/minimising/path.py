@@ -25,7 +25,7 @@ _COMMONEST = 200
 class Path:
     """The best scheme of each size that a `search` has met."""
 
-    def __init__(self, search: "Search"):
+    def __init__(self, search: "FloatingSearch"):
         self._search, self._best = search, {0: (search.loss, search.scheme())}
 
     def up_to(self, most: int) -> list[list[Ints]]:
@@ -44,7 +44,7 @@ class Path:
         return [best[each][1] for each in sorted(best)]
 
 
-class Search:
+class FloatingSearch:
     """`atoms` are (rows, columns). `loss` is the deviance, and gains are divided by `costs`."""
 
     def __init__(

@@ -12,11 +12,11 @@ import numpy as np
 from tabtrust.arrays import Ints, sums_by
 from tabtrust.rights.minimising.atoms import in_order
 from tabtrust.rights.minimising.judging import boosted
-from tabtrust.rights.minimising.trial import Buckets, Trial
+from tabtrust.rights.minimising.trial import Buckets, Retraining
 
 
 def refinements(
-    trial: Trial, training: Ints, start: Buckets, costs: Sequence[float]
+    trial: Retraining, training: Ints, start: Buckets, costs: Sequence[float]
 ) -> list[Buckets]:
     """`start`, and then each scheme with one more cut than the last."""
     label, atoms = trial.label[training], [each.rows[training] for each in trial.atoms]

@@ -6,20 +6,20 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from tabtrust.fairness.features import FeatureChoice
+from tabtrust.data.features import FeatureChoice
 from tabtrust.files import FilePath
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, percent
 from tabtrust.rights.minimising.judging import METRICS
-from tabtrust.rights.minimising.scheme import OTHER, Question, Scheme
+from tabtrust.rights.minimising.scheme import OTHER, FormQuestion, Scheme
 
 _Z = 1.645
 _IN_VIEW = 6
 
 
 @dataclass(frozen=True)
-class Step:
+class SchemeScore:
     """One scheme on held-out rows."""
 
     buckets: int
@@ -35,7 +35,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Sample:
+class LearningCurvePoint:
     """The chosen scheme, with a model that was trained on so many rows."""
 
     rows: int
@@ -72,11 +72,11 @@ class Minimisation(Result):
     sensitive_kept: tuple[str, ...]
     metric: str
     max_loss: float
-    whole: Step
-    chosen: Step
-    curve: tuple[Step, ...]
+    whole: SchemeScore
+    chosen: SchemeScore
+    curve: tuple[SchemeScore, ...]
     guesses: tuple[Guess, ...]
-    samples: tuple[Sample, ...]
+    samples: tuple[LearningCurvePoint, ...]
     held_out: int
     folds: int
     person: str | None
@@ -247,10 +247,10 @@ def _other_last(answers: Sequence[str]) -> list[str]:
     return sorted(answers, key=lambda each: each.endswith(OTHER))
 
 
-def _request(question: Question) -> str:
+def _request(question: FormQuestion) -> str:
     kind = "a band of" if question.feature.ranges else "one choice of"
     return f"Ask for {kind} {question.feature.name}:"
 
 
-def _interval(label: str, of: Step | Sample, marked: bool) -> Interval:
+def _interval(label: str, of: SchemeScore | LearningCurvePoint, marked: bool) -> Interval:
     return Interval(label, of.loss, of.loss - 2 * of.error, of.loss + 2 * of.error, marked)

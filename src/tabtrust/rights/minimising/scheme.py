@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tabtrust.archive import Arrays, read_archive, write_archive
 from tabtrust.arrays import Ints
-from tabtrust.calibration.drift import Input
-from tabtrust.calibration.features import Feature
+from tabtrust.data.drift import ModelInput
+from tabtrust.data.feature_bins import Feature
 from tabtrust.files import FilePath, Writer, write_together
-from tabtrust.table.rows import Rows
+from tabtrust.io.archive import Arrays, read_archive, write_archive
+from tabtrust.parsing.rows import Rows
 
 KIND = "minimiser"
 BLANK, OTHER = -1, "any other"
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class FormQuestion:
     """`answers[of_code[code]]` is what a value becomes, unless that is `BLANK`.
 
     A long list of values is cut short there, and is whole `in_full`.
@@ -36,7 +36,7 @@ class Question:
 class Scheme:
     """The columns that are still asked for. Only the `label` passes through as it is."""
 
-    questions: tuple[Question, ...]
+    questions: tuple[FormQuestion, ...]
     label: str | None
 
     @property
@@ -45,7 +45,7 @@ class Scheme:
         return [each.feature.name for each in self.questions]
 
     @property
-    def inputs(self) -> list[Input]:
+    def inputs(self) -> list[ModelInput]:
         """The columns that are checked for drift."""
         return [each.feature.as_input() for each in self.questions]
 
@@ -88,7 +88,7 @@ def load_scheme(path: FilePath) -> Scheme:
 
 def _build(content: Mapping[str, Any], _: Arrays) -> Scheme:
     questions = tuple(
-        Question(
+        FormQuestion(
             Feature.from_json(each["feature"]),
             np.array(each["of_code"], dtype=np.int64),
             tuple(map(str, each["answers"])),

@@ -7,27 +7,27 @@ import numpy as np
 from tabtrust.arrays import Ints
 from tabtrust.kernels import in_threads
 from tabtrust.rights.minimising.atoms import Atoms, in_order
-from tabtrust.rights.minimising.path import Path, Search
+from tabtrust.rights.minimising.path import FloatingSearch, Path
 from tabtrust.rights.minimising.refining import refinements
-from tabtrust.rights.minimising.result import Step
-from tabtrust.rights.minimising.trial import Buckets, Candidate, Trial
+from tabtrust.rights.minimising.result import SchemeScore
+from tabtrust.rights.minimising.trial import Buckets, Candidate, Retraining
 
 _MOST_SEARCHED_CELLS = 1_000_000
 # Where a model is always retrained: along two legs of the additive search, and its refinements.
 _FIRST, _SECOND, _REFINED = (0, 2, 5, 10, 16, 24, 32), (8, 20, 64), (0, 4, 16, 40, 100, 250, 1_000)
 
-Tried = list[tuple[Step, Candidate]]
+Tried = list[tuple[SchemeScore, Candidate]]
 
 
 def choose(
-    trial: Trial, costs: Sequence[float], sensitive: Set[int], max_loss: float
-) -> tuple[tuple[Step, Candidate], Tried]:
+    trial: Retraining, costs: Sequence[float], sensitive: Set[int], max_loss: float
+) -> tuple[tuple[SchemeScore, Candidate], Tried]:
     """The coarsest scheme that passes, or else the closest, and those that it was chosen from.
 
     It keeps one of the `sensitive` columns only if a search without that one fails.
     """
 
-    def without(barred: Set[int]) -> tuple[tuple[Step, Candidate], Tried]:
+    def without(barred: Set[int]) -> tuple[tuple[SchemeScore, Candidate], Tried]:
         prices = [np.inf if at in barred else cost for at, cost in enumerate(costs)]
         tried = _search(trial, prices, max_loss)
         passing = (each for each in tried if each[0].within(max_loss))
@@ -49,7 +49,7 @@ def choose(
     return best
 
 
-def _search(trial: Trial, costs: Sequence[float], max_loss: float) -> Tried:
+def _search(trial: Retraining, costs: Sequence[float], max_loss: float) -> Tried:
     """Every scheme that was retrained on, the coarsest first. An infinite cost bars a column."""
     prices = _without_twins(trial.atoms, costs)
     paths = [
@@ -68,8 +68,8 @@ def _search(trial: Trial, costs: Sequence[float], max_loss: float) -> Tried:
     return sorted(tried, key=lambda each: (each[0].buckets, each[0].loss))
 
 
-def _path(trial: Trial, rows: Ints, costs: Sequence[float]) -> Path:
-    start = Search(
+def _path(trial: Retraining, rows: Ints, costs: Sequence[float]) -> Path:
+    start = FloatingSearch(
         np.stack([each.rows[rows] for each in trial.atoms], axis=1),
         [each.size for each in trial.atoms],
         [each.is_ordered for each in trial.atoms],
@@ -81,7 +81,7 @@ def _path(trial: Trial, rows: Ints, costs: Sequence[float]) -> Path:
 
 
 def _along(
-    trial: Trial,
+    trial: Retraining,
     paths: Sequence[Sequence[Buckets]],
     start: int,
     stops: Sequence[int],

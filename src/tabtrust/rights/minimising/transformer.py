@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tabtrust.arrays import Ints
+from tabtrust.data.dataset import Dataset
 from tabtrust.errors import InputError
-from tabtrust.fairness.records import Records
 from tabtrust.rights.minimising.job import minimize
 
 
@@ -45,7 +45,7 @@ class Minimizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Shaped (rows, kept columns)."""
         check_is_fitted(self, "result_")
         scheme = self.result_.model
-        return scheme.buckets(Records.open(X, None).holding(scheme.columns))
+        return scheme.buckets(Dataset.open(X, None).holding(scheme.columns))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The kept columns."""

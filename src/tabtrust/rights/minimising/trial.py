@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from tabtrust.aggregates.keys import renumber, salts
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
-from tabtrust.counting.keys import renumber, salts
-from tabtrust.evaluation.usefulness.prediction import as_feature
+from tabtrust.data.coding import Coded
 from tabtrust.kernels import in_threads
+from tabtrust.learners.lightgbm_model import as_feature
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.minimising.atoms import Atoms
-from tabtrust.rights.minimising.judging import Mark, Version, guesses, mark
-from tabtrust.rights.minimising.result import Guess, Sample, Step
-from tabtrust.table.coding import Coded
+from tabtrust.rights.minimising.judging import MetricValue, Version, guesses, mark
+from tabtrust.rights.minimising.result import Guess, LearningCurvePoint, SchemeScore
 
 Buckets = Sequence[Ints]
 """For each column, the bucket of each of its atoms."""
@@ -29,7 +29,7 @@ _MANY_TEXTS = 200
 _PRIOR_ROWS, _TURNS = 5, 10
 
 
-class Trial:
+class Retraining:
     """Each fold is training rows, which alone choose its buckets and fit its model, and test rows.
 
     With several folds, the scheme to use is searched for on all rows.
@@ -51,9 +51,9 @@ class Trial:
         self._full = self._mark(_with_rates(self._columns, label, folds))
         buckets = sum(int(np.count_nonzero(each.counts[0])) for each in self._columns)
         unique = _unique(_patterns([each.ids[0] for each in self._columns], len(label)))
-        self.whole = Step(buckets, len(atoms), self._full.value, 0.0, 0.0, unique)
+        self.whole = SchemeScore(buckets, len(atoms), self._full.value, 0.0, 0.0, unique)
 
-    def step(self, candidate: Candidate) -> Step:
+    def step(self, candidate: Candidate) -> SchemeScore:
         """How a scheme does."""
         versions = [*map(self._coarse, candidate)]
         found, sizes = (
@@ -61,14 +61,16 @@ class Trial:
             [int(own.max()) + 1 for own in candidate[-1] if own.any()],
         )
         loss, error = found.loss_from(self._full)
-        return Step(sum(sizes), len(sizes), found.value, loss, error, _unique(versions[-1].of_row))
+        return SchemeScore(
+            sum(sizes), len(sizes), found.value, loss, error, _unique(versions[-1].of_row)
+        )
 
-    def samples(self, candidate: Candidate) -> list[Sample]:
+    def samples(self, candidate: Candidate) -> list[LearningCurvePoint]:
         """How a scheme does with fewer training rows, from the most to the fewest."""
         versions, rows = [*map(self._coarse, candidate)], len(self.searched[0])
 
-        def sample(size: int) -> Sample:
-            return Sample(size, *self._mark(versions, size).loss_from(self._full))
+        def sample(size: int) -> LearningCurvePoint:
+            return LearningCurvePoint(size, *self._mark(versions, size).loss_from(self._full))
 
         sizes = [int(rows * each) for each in _SHARES]
         return in_threads(sample, [each for each in sizes if each >= _FEWEST_ROWS])
@@ -106,7 +108,7 @@ class Trial:
         pairs = zip(versions, self._folds, strict=False)
         return [guesses(each, target, training[:rows], test) for each, (training, test) in pairs]
 
-    def _mark(self, versions: Sequence[Version], rows: int | None = None) -> Mark:
+    def _mark(self, versions: Sequence[Version], rows: int | None = None) -> MetricValue:
         """Fold by fold: pooled scores would break a coarse scheme's ties the wrong way."""
         pairs = zip(
             self._guesses(versions, self.label.astype(np.int64), rows), self._folds, strict=True
@@ -115,7 +117,7 @@ class Trial:
         value = np.average(
             [each.value for each in marks], weights=[len(each.merit) for each in marks]
         )
-        return Mark(float(value), np.concatenate([each.merit for each in marks]))
+        return MetricValue(float(value), np.concatenate([each.merit for each in marks]))
 
 
 def _raw(columns: Sequence[Coded]) -> Version:

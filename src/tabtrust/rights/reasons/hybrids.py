@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.data.coding import Coded
+from tabtrust.data.dataset import Dataset
 from tabtrust.errors import InputError
-from tabtrust.fairness.records import Records
-from tabtrust.table.coding import Coded
-from tabtrust.table.conventions import Conventions
-from tabtrust.table.frames import is_table, library_of, to_polars, to_series
-from tabtrust.table.rows import Rows, spell
+from tabtrust.io.frames import is_table, library_of, to_polars, to_series
+from tabtrust.parsing.conventions import Conventions
+from tabtrust.parsing.rows import Rows, spell
 
 Predictor = Callable[[Any], Floats]
 
@@ -63,7 +63,7 @@ class Hybrids:
         return self._predict(frame if self._kind == "polars" else frame.to_arrow())
 
 
-def inputs_of(model: Any, records: Records) -> list[str]:
+def inputs_of(model: Any, records: Dataset) -> list[str]:
     """The columns that a classifier was fitted on, if the table has them all. Else the table's."""
     names = [*map(str, records.data.columns)] if records.library == "pandas" else [*records.names]
     own = [*getattr(model, "feature_names_in_", ())]

@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.calibration.drift import check_rows
+from tabtrust.data.coding import numbers_in
+from tabtrust.data.dataset import Dataset
+from tabtrust.data.direction import Directions, Favourable, suggested_by
+from tabtrust.data.drift import check_rows
+from tabtrust.data.traits import trait_named
 from tabtrust.errors import InputError, column_names, require_column, require_whole
-from tabtrust.fairness.direction import Directions, Favourable, suggested_by
-from tabtrust.fairness.records import Records
-from tabtrust.fairness.traits import trait_named
 from tabtrust.files import FilePath, paths_among
+from tabtrust.io.layout import Layout
+from tabtrust.parsing.rows import Rows, spell
 from tabtrust.report.content import SMALLEST_CELL
-from tabtrust.rights.origin import Origin
+from tabtrust.rights.origin import TableOrigin
 from tabtrust.rights.reasons.hybrids import Hybrids, inputs_of, narrowed, predictor, scored_class
 from tabtrust.rights.reasons.result import METHODS, NOTHING, Basis, Reasons
 from tabtrust.rights.reasons.shapley import DRAWS, shapley
@@ -24,9 +27,6 @@ from tabtrust.rights.reasons.wording import Wording, read_dictionary
 from tabtrust.rights.scorecard.card import Card
 from tabtrust.rights.scorecard.model import card_of
 from tabtrust.rights.scorecard.newton import SCALE
-from tabtrust.table.coding import numbers_in
-from tabtrust.table.layout import Layout
-from tabtrust.table.rows import Rows, spell
 
 _ADDED = r"adverse|near_tie|reason_\d+"
 
@@ -61,7 +61,7 @@ def explain(
     require_whole("draws", draws, 1, 10_000)
     if method not in METHODS:
         raise InputError(f"--method must be all or cutoff, not {method!r}.")
-    card, records = card_of(model), Records.open(data, layout)
+    card, records = card_of(model), Dataset.open(data, layout)
     lowest, highest = (0, 1) if isinstance(card, Card) or not callable(model) else (-np.inf, np.inf)
     if not isinstance(cutoff, Real) or not lowest <= float(cutoff) <= highest:
         raise InputError(f"--cutoff is a probability from 0 to 1, not {cutoff!r}.")
@@ -84,7 +84,7 @@ def explain(
     if positive is None and scored is not None:
         _require_meant(card.classes_, directions.signs["score"])
     rows = records.holding(columns)
-    their_rows = None if applicants is None else Records.open(applicants, layout).holding(columns)
+    their_rows = None if applicants is None else Dataset.open(applicants, layout).holding(columns)
     sign, doubts, above = 1 if favourable == "high" else -1, [], 0
     meaning = scored and f"the chance of the class {scored}"
     if isinstance(card, Card):
@@ -127,7 +127,7 @@ def explain(
         ),
         (*(f"{each}. Check which end is good." for each in directions.doubts), *doubts),
         min_cell,
-        Origin.of(records),
+        TableOrigin.of(records),
         rows,
         paths_among(model, data, applicants, wording),
     )

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tabtrust.aggregates.suppression import SmallCellSuppression, few_people, marked
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.data.coding import require_portable
 from tabtrust.fairness.law import legal_note
-from tabtrust.fairness.suppression import Suppression, few_people, marked
 from tabtrust.files import FilePath
+from tabtrust.io.frames import from_polars
+from tabtrust.io.writing import table_writer
+from tabtrust.parsing.rows import Rows, escape
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
-from tabtrust.rights.origin import Origin
+from tabtrust.rights.origin import TableOrigin
 from tabtrust.rights.reasons.wording import Wording
-from tabtrust.table.coding import require_portable
-from tabtrust.table.frames import from_polars
-from tabtrust.table.rows import Rows, escape
-from tabtrust.table.writing import table_writer
 
 METHODS = {
     "all": "all applicants",
@@ -89,7 +89,7 @@ class Reasons(Result):
     basis: Basis
     doubts: tuple[str, ...]
     min_cell: int
-    _origin: Origin
+    _origin: TableOrigin
     _rows: Rows
     protected: tuple[Path, ...] = ()
 
@@ -126,7 +126,7 @@ class Reasons(Result):
         count = f"fewer than {min_cell}" if 0 < adverse < min_cell else f"{adverse:,}"
         lead = f"Adverse: {count} of {counted(facts['rows'], 'decision')}."
         firsts = np.array([[each["first"]] for each in given.values()], dtype=float).reshape(-1, 1)
-        published = Suppression.of(firsts, min_cell).publish(firsts) if given else None
+        published = SmallCellSuppression.of(firsts, min_cell).publish(firsts) if given else None
         shown = [] if published is None else (published.counts[:, 0] * published.shown).tolist()
         approximate = published is not None and bool(published.approximate.any())
         given = {

@@ -9,8 +9,8 @@ import numpy as np
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, paths_among, read_json
-from tabtrust.table.forms import MISSING_WORDS
-from tabtrust.table.rows import Rows
+from tabtrust.parsing.forms import MISSING_WORDS
+from tabtrust.parsing.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

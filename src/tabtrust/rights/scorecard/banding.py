@@ -10,7 +10,7 @@ import numpy as np
 from tabtrust.arrays import Ints
 from tabtrust.kernels import kernel
 from tabtrust.report.content import SMALLEST_CELL
-from tabtrust.rights.scorecard.cells import DECADE, FURTHEST, Cells
+from tabtrust.rights.scorecard.cells import DECADE, FURTHEST, ValueCells
 
 _SPAN = 2 * FURTHEST
 _ROUND_STEPS = np.array([DECADE, 1000, 500, 100, 50, 10, 5, 1])
@@ -20,7 +20,7 @@ _FINE, _COARSE = (12, 1 / 10_000, 1.0), (3, 1 / 50, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class CellGrid:
     """The cells of all columns, numbered together after cell 0, which every row has.
 
     Column c has the cells from `starts[c]`, of which those from `splits[c]` are words.
@@ -31,7 +31,7 @@ class Grid:
     marks: Ints
 
     @classmethod
-    def of(cls, columns: Sequence[Cells]) -> "Grid":
+    def of(cls, columns: Sequence[ValueCells]) -> "CellGrid":
         """In the order given."""
         starts = np.cumsum([1, *map(len, columns)])
         marks = [np.pad(each.marks, (0, len(each.words))) for each in columns]
@@ -55,18 +55,18 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class Banding:
+class CoarseClassing:
     """The bands are, in order: the base; the ranges; each column's rest; and the `named` words.
 
     Each row of `ranges` is a column, and the mark at which one of its ranges starts.
     """
 
-    grid: Grid
+    grid: CellGrid
     ranges: Ints
     named: Ints
 
     @classmethod
-    def of(cls, grid: Grid, heads: Ints, coarse: bool, min_share: Fraction) -> "Banding":
+    def of(cls, grid: CellGrid, heads: Ints, coarse: bool, min_share: Fraction) -> "CoarseClassing":
         """`heads` are the people in each cell. A word needs `min_share` of them to be named."""
         fineness, share, aim = _COARSE if coarse else _FINE
         fewest = max(SMALLEST_CELL, int(heads[0] * share))
@@ -87,7 +87,7 @@ class Banding:
     def __len__(self) -> int:
         return len(self.column_of)
 
-    def same_as(self, other: "Banding") -> bool:
+    def same_as(self, other: "CoarseClassing") -> bool:
         """Whether both have the same bands."""
         return np.array_equal(self.ranges, other.ranges) and np.array_equal(self.named, other.named)
 

@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.archive import write_archive
 from tabtrust.arrays import Floats, Ints, expit
-from tabtrust.calibration.drift import Baseline, Input, Values, refuse_drift
-from tabtrust.fairness.records import Records
+from tabtrust.data.dataset import Dataset
+from tabtrust.data.drift import Baseline, ModelInput, Values, refuse_drift
 from tabtrust.files import FilePath, Writer, write_together
+from tabtrust.io.archive import write_archive
+from tabtrust.io.layout import Layout
 from tabtrust.kernels import in_threads
+from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import Finding
 from tabtrust.report.words import listed
-from tabtrust.rights.scorecard.cells import FURTHEST, Cells, mark_of, value_at
-from tabtrust.rights.scorecard.factor import Factor
+from tabtrust.rights.scorecard.cells import FURTHEST, ValueCells, mark_of, value_at
+from tabtrust.rights.scorecard.factor import Characteristic
 from tabtrust.rights.scorecard.newton import SCALE
 from tabtrust.rights.scorecard.reference import Reference
-from tabtrust.table.layout import Layout
-from tabtrust.table.rows import Rows
 
 KIND = "scorecard"
 FROM, ELSE, EXACTLY, IS = range(4)
@@ -99,13 +99,13 @@ class Card:
         return hashlib.sha256(texts + self.lines.astype("<i8").tobytes()).hexdigest()
 
     @cached_property
-    def factors(self) -> dict[str, Factor]:
+    def factors(self) -> dict[str, Characteristic]:
         """Each column's points."""
         homes, tests, marks, points = self.lines.T
         factors, words = {}, np.array(self.words, dtype=object)
         for at, name in enumerate(self.columns):
             ranges, rest, single, named = ((homes == at) & (tests == each) for each in range(4))
-            factors[name] = Factor(
+            factors[name] = Characteristic(
                 marks[ranges][1:],
                 points[ranges],
                 dict(zip(marks[single].tolist(), points[single].tolist(), strict=True)),
@@ -115,10 +115,10 @@ class Card:
         return factors
 
     @property
-    def inputs(self) -> list[Input]:
+    def inputs(self) -> list[ModelInput]:
         """The columns that are checked for drift."""
         return [
-            Input(
+            ModelInput(
                 name,
                 self.baselines.get(name) or own.assumed_baseline(),
                 partial(self._values, name),
@@ -147,7 +147,7 @@ class Card:
 
         A table that is unlike the training rows is refused, unless `allow_drift`.
         """
-        rows = Records.open(data, layout).holding(self.columns)
+        rows = Dataset.open(data, layout).holding(self.columns)
         if not allow_drift:
             refuse_drift(self.inputs, rows)
         return self.chances(self.points(rows))
@@ -166,8 +166,8 @@ class Card:
         """What `save` writes with."""
         return lambda path: write_archive(path, KIND, {"card": self.to_json()}, {})
 
-    def _cells(self, name: str, rows: Rows) -> Cells:
-        return Cells.of_codes(rows, name) if name in self.codes else Cells.of(rows, name)
+    def _cells(self, name: str, rows: Rows) -> ValueCells:
+        return ValueCells.of_codes(rows, name) if name in self.codes else ValueCells.of(rows, name)
 
     def _values(self, name: str, rows: Rows) -> Values:
         return self.factors[name].values(self._cells(name, rows))

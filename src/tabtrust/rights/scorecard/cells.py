@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.data.coding import conventions_in, plain_numbers
+from tabtrust.parsing.conventions import Conventions
+from tabtrust.parsing.forms import numbers_as_written
+from tabtrust.parsing.rows import Rows
 from tabtrust.rights.identity import canonical_ids
 from tabtrust.rights.scorecard.reading import days_of
-from tabtrust.table.coding import conventions_in, plain_numbers
-from tabtrust.table.conventions import Conventions
-from tabtrust.table.forms import numbers_as_written
-from tabtrust.table.rows import Rows
 
 DECADE = 9_000
 """Numbers are kept as marks on a scale. So many lie between 1 and 10, or 10 and 100."""
@@ -28,7 +28,7 @@ _SAME_WORDS = {"nan": "", "inf": "", "-inf": "", "true": "true", "false": "false
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class ValueCells:
     """A column's distinct `marks` and then its `words`, both sorted, and each row's cell.
 
     The empty word is a missing value.
@@ -39,7 +39,7 @@ class Cells:
     of_row: Ints
 
     @classmethod
-    def of(cls, rows: Rows, name: str, known: Conventions | None = None) -> "Cells":
+    def of(cls, rows: Rows, name: str, known: Conventions | None = None) -> "ValueCells":
         """A code such as 007 is a word. Unless `known`, other rows show how 1.234 is meant."""
         is_typed = rows.frame[name].dtype.is_numeric()
         if is_typed and (own := plain_numbers(rows, name, any_size=True)) is not None:
@@ -56,13 +56,13 @@ class Cells:
         return cls._sorted(marks, same.fill_null(words), places)
 
     @classmethod
-    def of_codes(cls, rows: Rows, name: str) -> "Cells":
+    def of_codes(cls, rows: Rows, name: str) -> "ValueCells":
         """Every value is a word. As with ids, 7 and 7.0 are one, and 007 is another."""
         texts, places, _ = rows.factorised(name)
         return cls._sorted(np.full(len(texts), np.nan), canonical_ids(texts).fill_null(""), places)
 
     @classmethod
-    def _sorted(cls, found: Floats, texts: pl.Series, places: Ints) -> "Cells":
+    def _sorted(cls, found: Floats, texts: pl.Series, places: Ints) -> "ValueCells":
         used, numeric = np.bincount(places, minlength=len(texts)) > 0, np.isfinite(found)
         ids, own = np.zeros(len(texts), dtype=np.int32), texts.filter(used & ~numeric)
         marks, ids[used & numeric] = np.unique(
@@ -75,12 +75,14 @@ class Cells:
     def __len__(self) -> int:
         return len(self.marks) + len(self.words)
 
-    def at_rows(self, rows: Ints) -> "Cells":
+    def at_rows(self, rows: Ints) -> "ValueCells":
         """Some of the rows, with no trace of the others' values."""
         kept = self.of_row.take(rows)
         used, split = np.bincount(kept, minlength=len(self)) > 0, len(self.marks)
         words = [self.words[at] for at in np.flatnonzero(used[split:])]
-        return Cells(self.marks[used[:split]], words, (used.cumsum(dtype=np.int32) - 1).take(kept))
+        return ValueCells(
+            self.marks[used[:split]], words, (used.cumsum(dtype=np.int32) - 1).take(kept)
+        )
 
 
 def mark_of(value: float | str) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.kernels import kernel
 from tabtrust.report.content import SMALLEST_CELL
-from tabtrust.rights.scorecard.banding import Banding
+from tabtrust.rights.scorecard.banding import CoarseClassing
 from tabtrust.rights.scorecard.newton import SCALE, UNIT
 
 # A value must pass this chi-squared, and its rate is shrunk by so many rows of the usual one.
@@ -18,7 +18,7 @@ _MOST_IN_A_COLUMN, _HALVING = 50, 1.3
 _ODDS = np.full(6 * SCALE, 1 + 1 / SCALE).cumprod()
 
 
-def exceptions(banding: Banding, tallies: Ints, expected: Floats) -> tuple[Ints, Ints]:
+def exceptions(banding: CoarseClassing, tallies: Ints, expected: Floats) -> tuple[Ints, Ints]:
     """Those cells, in order, and the points that each adds to its band's."""
     cells, (surprises, ratios) = np.empty(len(expected), np.int64), np.empty((2, len(expected)))
     sums = tallies, expected, np.zeros((len(banding), 3))

@@ -9,14 +9,14 @@ from itertools import compress, pairwise
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.calibration.drift import Baseline, Values
-from tabtrust.rights.scorecard.cells import FIRST_MONTH, Cells, mark_of, numbers_at, value_at
-from tabtrust.table.bands import MISSING, REST, spelt
-from tabtrust.table.forms import MISSING_WORDS
+from tabtrust.data.binning import MISSING, REST, spelt
+from tabtrust.data.drift import Baseline, Values
+from tabtrust.parsing.forms import MISSING_WORDS
+from tabtrust.rights.scorecard.cells import FIRST_MONTH, ValueCells, mark_of, numbers_at, value_at
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class Characteristic:
     """Each of the `cuts`, which are marks, starts one of the `ranges` after the first.
 
     Some `marks` have points of their own. A word that is not among the `words` gets the `rest`.
@@ -33,7 +33,7 @@ class Factor:
         """Whether it tells no two numbers apart, and names no word."""
         return not (len(self.cuts) or self.marks or self.words)
 
-    def points(self, cells: Cells) -> Ints:
+    def points(self, cells: ValueCells) -> Ints:
         """Each row's. A word that is new but for its case is taken for the old one."""
         of_marks = self.ranges.take(np.searchsorted(self.cuts, cells.marks, side="right"))
         for mark, own in self.marks.items():
@@ -43,7 +43,7 @@ class Factor:
         ]
         return np.append(of_marks, np.array(of_words, dtype=np.int64)).take(cells.of_row)
 
-    def values(self, cells: Cells, weights: Floats | None = None) -> Values:
+    def values(self, cells: ValueCells, weights: Floats | None = None) -> Values:
         """For the check of drift. A code such as 02158 that comes as 2158 is misread."""
         counts = np.bincount(cells.of_row, weights, len(cells)).astype(np.float64)
         of_marks, of_words = np.split(counts, [len(cells.marks)])

@@ -8,8 +8,8 @@ import numpy as np
 from tabtrust.arrays import Flags, Ints
 from tabtrust.errors import InputError
 from tabtrust.kernels import kernel
-from tabtrust.rights.scorecard.banding import Banding, Grid
-from tabtrust.rights.scorecard.cells import Cells
+from tabtrust.rights.scorecard.banding import CellGrid, CoarseClassing
+from tabtrust.rights.scorecard.cells import ValueCells
 from tabtrust.rights.scorecard.exceptions import exceptions
 from tabtrust.rights.scorecard.newton import Newton, steps_for
 
@@ -24,13 +24,13 @@ class Fit:
 
     def __init__(
         self,
-        columns: Mapping[str, Cells],
+        columns: Mapping[str, ValueCells],
         label: Flags,
         persons: Ints,
         coarse: bool,
         min_share: float,
     ):
-        self.grid, self.label = Grid.of([*columns.values()]), label
+        self.grid, self.label = CellGrid.of([*columns.values()]), label
         self.alive = np.ones(len(label), dtype=bool)
         self._persons, self._coarse, self._min_share = persons, coarse, Fraction(str(min_share))
         self.cells = np.zeros((len(label), 1 + len(columns)), dtype=np.uint32)
@@ -73,8 +73,8 @@ class Fit:
     def _count(self, rows: Ints, sign: int) -> None:
         _tally(self.cells, self.label, self._persons, rows, sign, self._seen, self.tallies)
 
-    def _plan(self) -> tuple[Banding, int]:
-        banding = Banding.of(self.grid, self.tallies[0], self._coarse, self._min_share)
+    def _plan(self) -> tuple[CoarseClassing, int]:
+        banding = CoarseClassing.of(self.grid, self.tallies[0], self._coarse, self._min_share)
         return banding, steps_for(*self.tallies[1:, 0])
 
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from tabtrust.errors import InputError, require_column
 from tabtrust.files import FilePath, check_outputs, locked, paths_among, require_file
+from tabtrust.io.frames import is_table
+from tabtrust.io.layout import Layout
+from tabtrust.io.reading import open_table
 from tabtrust.report.content import Finding, Report, Result, Table, check_report_name
 from tabtrust.report.words import counted, people
 from tabtrust.rights.identity import distinct_ids
 from tabtrust.rights.scorecard.model import Scorecard, load_scorecard
-from tabtrust.table.frames import is_table
-from tabtrust.table.layout import Layout
-from tabtrust.table.reading import open_table
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.archive import Arrays, read_archive, write_archive
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.calibration.drift import Baseline
-from tabtrust.declared import is_as_declared
+from tabtrust.data.drift import Baseline
 from tabtrust.errors import InputError
 from tabtrust.files import Confidential, FilePath, Writer, paths_among, write_together
+from tabtrust.io.archive import Arrays, read_archive, write_archive
+from tabtrust.io.declared_types import is_as_declared
 from tabtrust.report.words import counted
 from tabtrust.rights.identity import distinct_ids, refuse_unknown
 from tabtrust.rights.scorecard.card import ELSE, EXACTLY, FROM, IS, KIND, Card
-from tabtrust.rights.scorecard.cells import FURTHEST, Cells
+from tabtrust.rights.scorecard.cells import FURTHEST, ValueCells
 from tabtrust.rights.scorecard.fitting import Fit
 from tabtrust.rights.scorecard.reference import Reference
 
@@ -56,7 +56,7 @@ class People:
     sizes: Ints
     expiry: Ints
     label: Flags
-    columns: Mapping[str, Cells]
+    columns: Mapping[str, ValueCells]
 
 
 class Scorecard:
@@ -244,7 +244,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> Scorecard | Card:
 def _people_in(card: Card, arrays: Arrays) -> People:
     texts, label = json.loads(arrays["texts"].tobytes()), arrays["label"] > 0
     columns = {
-        name: Cells(
+        name: ValueCells(
             arrays[f"marks{at}"].astype(np.int64), words, arrays[f"cells{at}"].astype(np.uint32)
         )
         for at, (name, words) in enumerate(zip(card.columns, texts["words"], strict=True))

@@ -11,8 +11,8 @@ import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints, expit
 from tabtrust.kernels import in_threads, kernel
-from tabtrust.rights.scorecard.banding import Banding
-from tabtrust.rights.scorecard.solving import Rounding, System
+from tabtrust.rights.scorecard.banding import CoarseClassing
+from tabtrust.rights.scorecard.solving import RidgeSystem, Rounding
 
 SCALE = 64
 """Points to one unit of log odds."""
@@ -39,7 +39,9 @@ class Newton:
     and before the last step.
     """
 
-    def __init__(self, cells: Ints, label: Flags, alive: Flags, banding: Banding, steps: int):
+    def __init__(
+        self, cells: Ints, label: Flags, alive: Flags, banding: CoarseClassing, steps: int
+    ):
         self.banding, self.steps = banding, steps
         self._cells, self._label, self._alive = cells, label, alive
         rows = np.flatnonzero(alive)
@@ -47,7 +49,7 @@ class Newton:
         self.sizes = np.diff(self._starts)
         self.expected: Floats = np.zeros(len(banding.of_cell))
         self._points: list[Ints] = [np.zeros(len(banding), dtype=np.int64)]
-        self._systems: list[System] = []
+        self._systems: list[RidgeSystem] = []
         for step in range(steps):
             self._systems.append(self._summed(step, rows))
             self._points.append(self._solved(step))
@@ -76,7 +78,7 @@ class Newton:
         scale = SCALE if step == self.steps - 1 else _QUARTERS
         return self._systems[step].rounded(Rounding(scale, self.banding.column_of, self.sizes))
 
-    def _summed(self, step: int, rows: Ints) -> System:
+    def _summed(self, step: int, rows: Ints) -> RidgeSystem:
         size, points, bands = len(self.banding), self._points[step], self.banding.of_cell
 
         def of_part(part: Ints) -> tuple[Floats, Floats, Floats]:
@@ -88,7 +90,7 @@ class Newton:
         half, sides, expected = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
         self._tracked(step)[:] = expected
         pairs = half + half.T - np.diag(half.diagonal())
-        return System(pairs + _penalty(self.banding), sides, _RIDGE * UNIT)
+        return RidgeSystem(pairs + _penalty(self.banding), sides, _RIDGE * UNIT)
 
     def _restate(self, step: int, rows: Ints, old: Ints, new: Ints, stay: bool) -> None:
         system, bands = self._systems[step], self.banding.of_cell
@@ -104,7 +106,7 @@ class Newton:
         return rows.compress(self._alive[rows] & (np.diff(rows, prepend=-1) > 0))
 
 
-def _penalty(banding: Banding) -> Floats:
+def _penalty(banding: CoarseClassing) -> Floats:
     ranges = np.arange(len(banding)) <= len(banding.ranges)
     matrix, lower = np.diag(np.where(ranges, _RIDGE, _WORD_RIDGE)), banding.chained
     for one, other in ((lower, lower + 1), (lower + 1, lower)):

@@ -7,22 +7,22 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.calibration.private import LabelCoder
+from tabtrust.data.labels import Classes, YesNo
 from tabtrust.errors import InputError
-from tabtrust.fairness.outcomes import Classes, YesNo
+from tabtrust.fairness.calibration.private import LabelCoder
 from tabtrust.kernels import in_threads
-from tabtrust.report.words import listed
-from tabtrust.rights.identity import canonical_ids
-from tabtrust.table.conventions import (
+from tabtrust.parsing.conventions import (
     Conventions,
     UnclearError,
     any_in_doubt,
     has_either_way,
     signs_in,
 )
-from tabtrust.table.forms import MISSING_WORDS, dates_as_written
-from tabtrust.table.notation import SECONDS_A_DAY
-from tabtrust.table.rows import Rows
+from tabtrust.parsing.forms import MISSING_WORDS, dates_as_written
+from tabtrust.parsing.notation import SECONDS_A_DAY
+from tabtrust.parsing.rows import Rows
+from tabtrust.report.words import listed
+from tabtrust.rights.identity import canonical_ids
 
 NEVER = np.iinfo(np.int32).max
 NO_LABEL = 2

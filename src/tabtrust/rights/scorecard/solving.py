@@ -32,7 +32,7 @@ class Rounding:
     sizes: Ints
 
 
-class System:
+class RidgeSystem:
     """A `matrix`, whose eigenvalues are at least `ridge`, and `sides`. Both hold whole floats."""
 
     def __init__(self, matrix: Floats, sides: Floats, ridge: float):

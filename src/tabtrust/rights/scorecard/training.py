@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from tabtrust.aggregates.metrics import area_under_curve
+from tabtrust.data import labels as outcomes
+from tabtrust.data.dataset import Dataset
+from tabtrust.data.features import FeatureChoice
+from tabtrust.data.labels import Classes, YesNo
 from tabtrust.errors import InputError
-from tabtrust.evaluation.usefulness.prediction import area_under_curve
-from tabtrust.fairness import outcomes
-from tabtrust.fairness.features import FeatureChoice
-from tabtrust.fairness.outcomes import Classes, YesNo
-from tabtrust.fairness.records import Records
 from tabtrust.files import FilePath, paths_among
+from tabtrust.io.layout import Layout
 from tabtrust.kernels import in_threads
+from tabtrust.parsing.conventions import Conventions
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Result, Section, Table
 from tabtrust.report.words import counted, listed, people
-from tabtrust.rights.scorecard.cells import Cells
+from tabtrust.rights.scorecard.cells import ValueCells
 from tabtrust.rights.scorecard.model import People, Recipe, Scorecard
 from tabtrust.rights.scorecard.newton import SCALE
 from tabtrust.rights.scorecard.reading import (
@@ -29,8 +31,6 @@ from tabtrust.rights.scorecard.reading import (
     ids_in,
     lasting_conventions,
 )
-from tabtrust.table.conventions import Conventions
-from tabtrust.table.layout import Layout
 
 _TOO_GOOD = 0.995
 
@@ -148,7 +148,7 @@ def train(
     """
     if isinstance(min_share, bool) or not isinstance(min_share, Real) or not 0 <= min_share < 1:
         raise InputError(f"--min-share must be from 0 to 1, such as 0.001, not {min_share!r}.")
-    records, roles = Records.open(data, layout), [label, id, *([consent] if consent else [])]
+    records, roles = Dataset.open(data, layout), [label, id, *([consent] if consent else [])]
     if not all(isinstance(each, str) for each in roles) or len(set(roles)) < len(roles):
         raise InputError("--label, --id and --consent each name a column of their own.")
     for role, name in zip(("label", "id", "consent"), roles, strict=False):
@@ -172,8 +172,8 @@ def train(
     sizes = persons["len"].to_numpy().astype(np.int64)
     expiry = np.minimum.reduceat(expiry_in(rows, consent, known)[order], sizes.cumsum() - sizes)
 
-    def cells_of(name: str) -> Cells:
-        own = Cells.of_codes(rows, name) if name in coded else Cells.of(rows, name, known)
+    def cells_of(name: str) -> ValueCells:
+        own = ValueCells.of_codes(rows, name) if name in coded else ValueCells.of(rows, name, known)
         return own.at_rows(order)
 
     cells = in_threads(cells_of, names)

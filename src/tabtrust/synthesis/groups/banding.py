@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints, sums_by
-from tabtrust.fairness.grouping import MOST_NUMBERS
+from tabtrust.data.binning import MISSING, REST, Binning, round_cuts
+from tabtrust.data.coding import Coded
+from tabtrust.data.column import OTHER
+from tabtrust.data.groups import MOST_NUMBERS
 from tabtrust.fairness.questions import MOST_CLASSES, Side
+from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.curator import Curator
-from tabtrust.privacy.evidence import Evidence
 from tabtrust.synthesis.groups.request import AuditRequest, per_day, values_of
 from tabtrust.synthesis.levels import halvings
 from tabtrust.synthesis.one_way import OneWay, estimate
-from tabtrust.table.bands import MISSING, REST, Bands, round_cuts
-from tabtrust.table.coding import Coded
-from tabtrust.table.column import OTHER
 
 _RECOUNT_SHARE = 0.01
 _MOST_BANDS, _MOST_CELLS = 64, 20_000
@@ -25,7 +25,7 @@ _POINTS_IN_A_RANGE = 9
 
 
 @dataclass(frozen=True, eq=False)
-class Banding:
+class PrivateGroupBins:
     """`of_cell` gives each cell's band. The first `ordered` of the bands hold numbers."""
 
     one_way: OneWay
@@ -46,7 +46,7 @@ class Banding:
         coarser = halvings(sums_by(self.of_cell, self.one_way.counts), self.ordered, smallest)
         return [*finer, self.of_cell, *(level[self.of_cell] for level in coarser)]
 
-    def trimmed(self, most: int, spared: Sequence[str] = ()) -> "Banding":
+    def trimmed(self, most: int, spared: Sequence[str] = ()) -> "PrivateGroupBins":
         """With all but the commonest bands and the `spared` ones put with the unnamed values."""
         side, named = self.side, len(self.side.values) - 2
         if named <= most:
@@ -65,7 +65,7 @@ class Banding:
 
 def band_columns(
     curator: Curator, request: AuditRequest, one_ways: Sequence[OneWay], max_cells: int
-) -> dict[int, Banding]:
+) -> dict[int, PrivateGroupBins]:
     """For each audited column, by its position. Together the bands make a table that fits."""
     roles, bandings = request.roles, {}
     for at, one_way in enumerate(one_ways):
@@ -83,7 +83,7 @@ def band_columns(
         bandings[widest] = bandings[widest].trimmed(sizes[widest] - 3, roles.positive)
 
 
-def _of_groups(curator: Curator, request: AuditRequest, one_way: OneWay) -> Banding:
+def _of_groups(curator: Curator, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
     cuts = request.cuts_for(one_way.column)
     if cuts is None and not _has_few_numbers(one_way, MOST_NUMBERS):
         numbers, people = _as_numbers(one_way)
@@ -91,7 +91,7 @@ def _of_groups(curator: Curator, request: AuditRequest, one_way: OneWay) -> Band
     return _each_cell(one_way) if cuts is None else _in_ranges(curator, one_way, cuts)
 
 
-def _of_judged(curator: Curator, request: AuditRequest, one_way: OneWay) -> Banding:
+def _of_judged(curator: Curator, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
     """A score without a cut-off is cut at its median, as near as the cells allow."""
     column, cells = one_way.column, _each_cell(one_way)
     cuts = request.cuts_for(column)
@@ -112,13 +112,13 @@ def _has_few_numbers(one_way: OneWay, most: int) -> bool:
     return bool(few or not counts.any())
 
 
-def _each_cell(one_way: OneWay) -> Banding:
+def _each_cell(one_way: OneWay) -> PrivateGroupBins:
     column = one_way.column
     names = [*values_of(column), OTHER, MISSING]
     return _banding(one_way, np.arange(column.size), column.ranges, names)
 
 
-def _in_ranges(curator: Curator, one_way: OneWay, cuts: Floats) -> Banding:
+def _in_ranges(curator: Curator, one_way: OneWay, cuts: Floats) -> PrivateGroupBins:
     """A range starts at each of the `cuts` that has cells on both sides."""
     one_way = _split_at(curator, one_way, cuts)
     column = one_way.column
@@ -132,7 +132,7 @@ def _in_ranges(curator: Curator, one_way: OneWay, cuts: Floats) -> Banding:
         ranges + np.arange(column.size - column.ranges),
     )
     public = np.ones(len(numbers.numbers), dtype=bool)
-    spans = Bands(numbers, cuts / per_day(column), (), of_cell, public).names[:ranges]
+    spans = Binning(numbers, cuts / per_day(column), (), of_cell, public).names[:ranges]
     return _banding(one_way, of_cell, ranges, [*spans, *column.labels, OTHER, MISSING])
 
 
@@ -150,7 +150,7 @@ def _split_at(curator: Curator, one_way: OneWay, cuts: Floats) -> OneWay:
     high = np.minimum(np.append(grid.below(low[1:]), np.inf), column.high[inside])
     finer = replace(column, low=low, high=np.maximum(low, high), slopes=())
     rho = min(_RECOUNT_SHARE * curator.budget.rho, curator.budget.left / 10)
-    noisy = Evidence.of(curator.histogram(finer, rho, "count each column"))
+    noisy = CountEstimate.of(curator.histogram(finer, rho, "count each column"))
     parents = np.append(inside, np.arange(column.ranges, column.size))
     found = one_way.found
     found = replace(found, column=finer, evidence=noisy.given(found.evidence, parents))
@@ -172,8 +172,8 @@ def _as_numbers(one_way: OneWay) -> tuple[Coded, Floats]:
 
 def _banding(
     one_way: OneWay, of_cell: Ints, ordered: int, names: Sequence[str], scored: bool = False
-) -> Banding:
+) -> PrivateGroupBins:
     sizes = tuple(map(math.ceil, sums_by(of_cell, one_way.counts)))
-    return Banding(
+    return PrivateGroupBins(
         one_way, of_cell, ordered, Side(one_way.column.name, tuple(names), sizes, scored)
     )

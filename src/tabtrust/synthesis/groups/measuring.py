@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from tabtrust.aggregates.domain import Domain
+from tabtrust.aggregates.proportions import normal_tail
 from tabtrust.arrays import Flags, Floats
-from tabtrust.counting.domain import Domain
+from tabtrust.data.binning import NAMELESS
 from tabtrust.fairness.questions import SIZEABLE, Roles, Side
 from tabtrust.graphical.consistency import Measurement
+from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.curator import Curator
-from tabtrust.privacy.evidence import Evidence
-from tabtrust.proportions import normal_tail
-from tabtrust.synthesis.groups.banding import Banding
+from tabtrust.synthesis.groups.banding import PrivateGroupBins
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.groups.steadying import steadied
-from tabtrust.table.bands import NAMELESS
 
 MOST_SHARE = 0.18
 """Of the whole budget. More would raise the error on other columns by a tenth on some tables."""
@@ -28,7 +28,7 @@ _FIRST_SHARE, _WANTED_ERROR = 0.02, 0.003
 
 
 @dataclass(frozen=True, eq=False)
-class GroupTable:
+class NoisyGroupCounts:
     """`sides` are in the order of the measurement's axes. Every count has the same noise.
 
     The columns in `uncut` turned out to have no numbers on both sides of a cut that was given.
@@ -51,7 +51,7 @@ class GroupTable:
     @classmethod
     def from_json(
         cls, fields: Mapping[str, Any], measurements: Sequence[Measurement], domain: Domain
-    ) -> "GroupTable":
+    ) -> "NoisyGroupCounts":
         """The inverse of `to_json`."""
         roles, measurement = Roles.from_json(fields["roles"]), measurements[fields["table"]]
         sides = tuple(
@@ -102,16 +102,19 @@ class GroupTable:
 
 
 def measure_groups(
-    curator: Curator, request: AuditRequest, domain: Domain, bandings: Mapping[int, Banding]
-) -> GroupTable:
+    curator: Curator,
+    request: AuditRequest,
+    domain: Domain,
+    bandings: Mapping[int, PrivateGroupBins],
+) -> NoisyGroupCounts:
     """Take a first look, then buy what more the sizes of the groups in it call for."""
     marginal = tuple(
         (at, [*map(np.ndarray.tolist, domain.groups[at])].index(each.of_cell.tolist()))
         for at, each in bandings.items()
     )
 
-    def look(rho: float) -> Evidence:
-        return Evidence.of(*curator.measure([marginal], [rho], "measure the groups"))
+    def look(rho: float) -> CountEstimate:
+        return CountEstimate.of(*curator.measure([marginal], [rho], "measure the groups"))
 
     budget, sides = curator.budget, tuple(each.side for each in bandings.values())
     first = min(_FIRST_SHARE * budget.rho, budget.left / 10)
@@ -127,7 +130,7 @@ def measure_groups(
         and (each.ordered < 2 or request.cuts_for(each.one_way.column) is None)
     )
     measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
-    return GroupTable(request.roles, sides, measurement, uncut)
+    return NoisyGroupCounts(request.roles, sides, measurement, uncut)
 
 
 def _drawn(sides: Sequence[Side]) -> Flags:
@@ -135,7 +138,7 @@ def _drawn(sides: Sequence[Side]) -> Flags:
     return drawn
 
 
-def _mean_error(roles: Roles, sides: Sequence[Side], noisy: Evidence) -> float:
+def _mean_error(roles: Roles, sides: Sequence[Side], noisy: CountEstimate) -> float:
     """The error that this noise would leave in a rate, on average over sizeable, named groups."""
     drawn, sigma = _drawn(sides), float(noisy.sigmas[0])
     groups = [at for at, side in enumerate(sides) if side.name in roles.groups]

@@ -7,14 +7,14 @@ from itertools import combinations
 
 import numpy as np
 
+from tabtrust.aggregates.proportions import LEVEL, Z95, critical_value, quotient_interval
+from tabtrust.data import labels as outcomes
+from tabtrust.data.binning import NAMELESS
+from tabtrust.data.values import is_missing_group
 from tabtrust.errors import InputError
-from tabtrust.fairness import outcomes
 from tabtrust.fairness.impact.rates import Interval
-from tabtrust.fairness.questions import SELECTION, Question, Questions
-from tabtrust.fairness.values import is_missing_group
-from tabtrust.proportions import LEVEL, Z95, critical_value, quotient_interval
-from tabtrust.synthesis.groups.measuring import GroupTable
-from tabtrust.table.bands import NAMELESS
+from tabtrust.fairness.questions import SELECTION, RateDefinition, RateDefinitions
+from tabtrust.synthesis.groups.measuring import NoisyGroupCounts
 
 _SEEN, _FIRM = 2.0, 8.0
 """Standard deviations by which a count must clear 0: to give a rate, and to be a reference."""
@@ -59,7 +59,7 @@ class NoisyAudit:
     uncut: tuple[str, ...]
 
     @classmethod
-    def of(cls, table: GroupTable) -> "NoisyAudit":
+    def of(cls, table: NoisyGroupCounts) -> "NoisyAudit":
         """This reads noisy counts and the settings, and nothing else."""
         roles = table.roles
         judged = [table.side(name) for name in roles.judged]
@@ -69,7 +69,7 @@ class NoisyAudit:
                 wanted += outcomes.positives(value, [side.classes() for side in judged])
             except InputError:
                 unseen.append(value)
-        questions = Questions.of(roles, judged, wanted)
+        questions = RateDefinitions.of(roles, judged, wanted)
         tables = tuple(
             NoisyRates(question.measure, question.rule, columns, _rates(table, question, columns))
             for question in questions.asked
@@ -79,7 +79,9 @@ class NoisyAudit:
         return cls(tables, table.noise, questions.undecided, tuple(unseen), table.uncut)
 
 
-def _rates(table: GroupTable, question: Question, columns: Sequence[str]) -> tuple[NoisyRate, ...]:
+def _rates(
+    table: NoisyGroupCounts, question: RateDefinition, columns: Sequence[str]
+) -> tuple[NoisyRate, ...]:
     """For each group of the `columns` whose values reach the release."""
     counts, sides = table.counts(), [table.side(name) for name in columns]
     others = tuple(at for at, name in enumerate(table.roles.groups) if name not in columns)

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Floats
+from tabtrust.data import labels as outcomes
+from tabtrust.data.column import Column
+from tabtrust.data.groups import read_cuts, require_cuttable
+from tabtrust.data.labels import Classes
+from tabtrust.data.schema import Schema
 from tabtrust.errors import InputError, require_column
-from tabtrust.fairness import outcomes
-from tabtrust.fairness.grouping import read_cuts, require_cuttable
-from tabtrust.fairness.outcomes import Classes
 from tabtrust.fairness.questions import Roles
-from tabtrust.table.column import Column
-from tabtrust.table.notation import Dates, Numbers
-from tabtrust.table.rows import spell
-from tabtrust.table.schema import Schema
+from tabtrust.parsing.notation import Dates, Numbers
+from tabtrust.parsing.rows import spell
 
 
 @dataclass(frozen=True)

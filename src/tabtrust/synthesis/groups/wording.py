@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
-from tabtrust.fairness.grouping import FOUR_FIFTHS, first_few, largest
+from tabtrust.aggregates.reference_group import FOUR_FIFTHS
+from tabtrust.data.binning import in_a_sentence
+from tabtrust.data.groups import first_few, largest
 from tabtrust.fairness.impact.findings import ratio_text
 from tabtrust.fairness.questions import no_plain_yes
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, listed, percent
 from tabtrust.synthesis.groups.rates import NoisyAudit, NoisyRate, NoisyRates
-from tabtrust.table.bands import in_a_sentence
 
 _MOST_ROWS, _MOST_BRIEF_ROWS = 200, 30
 _METHOD = (

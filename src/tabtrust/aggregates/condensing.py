@@ -1,0 +1,249 @@
+"""A table of any length as few rows, from which the same figures follow.
+
+Equal rows become one. If that leaves too many, rows are merged that differ only in their weight,
+in their score within a range, or in a group's number within its band.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tabtrust.aggregates.distinct import MOST_DISTINCT, Distinct
+from tabtrust.arrays import Floats, Ints, sums_by
+from tabtrust.data import groups as grouping
+from tabtrust.data import labels as outcomes
+from tabtrust.data.binning import Binning, Groups
+from tabtrust.data.coding import Coded
+from tabtrust.data.dataset import NO_ROWS
+from tabtrust.data.labels import Weights
+from tabtrust.errors import InputError
+from tabtrust.io.sample import Sample
+from tabtrust.io.source import Source
+from tabtrust.parsing.forms import MISSING_WORDS
+from tabtrust.parsing.notation import Numbers
+from tabtrust.parsing.rows import Rows
+from tabtrust.parts import Parts
+from tabtrust.report.words import listed
+
+_SCORE_RANGES = 2**12
+_SAMPLED = 2**17
+_MOST_NUMBERS = 2**10
+# Log loss is steep near 0 and 1, where quantiles can be far apart.
+_NEAR_CERTAIN = 2.0 ** -np.arange(4, 52, 0.125)
+
+
+@dataclass(frozen=True)
+class NeededColumns:
+    """The columns that a job reads, and what it must know of the score.
+
+    No range of scores spans one of the `edges`. They may also have to be `fine` all over, or give
+    the exact `median`.
+    """
+
+    groups: Sequence[str]
+    roles: Mapping[str, str]
+    cuts: Mapping[str, Sequence[Any]] | None
+    edges: Sequence[float] = ()
+    fine: bool = False
+    median: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Condensed:
+    """If rows were merged, `scores` are means, and `spreads` their weighted squared deviations.
+
+    The `banded` columns then hold the numbers of these bands. Fine scores have so many `ranges`.
+    """
+
+    rows: Rows
+    weights: Weights
+    scores: Floats | None
+    spreads: Floats | None = None
+    banded: Mapping[str, Binning] = field(default_factory=dict)
+    ranges: int | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, roles: Mapping[str, str]) -> "Condensed":
+        """Rows as they are."""
+        weights = Weights.read(rows, roles.get("count"), roles.get("weight"))
+        scores = outcomes.amounts(rows, roles["score"], "score") if "score" in roles else None
+        return cls(rows, weights, scores)
+
+    @classmethod
+    def streamed(cls, source: Source, wanted: NeededColumns) -> "Condensed":
+        """From one pass over the table; or from two or three, if rows have to be merged."""
+        parts = source.parts([*wanted.groups, *wanted.roles.values()])
+        distinct, sample = parts.fold(
+            lambda rows: (Distinct.of(rows), Sample.of(_SAMPLED, rows)),
+            lambda one, other: (one[0] + other[0], one[1] + other[1]),
+        )
+        if not sample.length:
+            raise InputError(NO_ROWS)
+        if distinct.frame is None:
+            return _Merger.of(sample.rows, wanted).condensed(parts)
+        return cls.of(distinct.rows(), wanted.roles)
+
+    @property
+    def length(self) -> int:
+        """The rows of the table itself."""
+        return len(self.rows) if self.rows.repeats is None else int(self.rows.repeats.sum())
+
+    def bands(
+        self, columns: Sequence[Coded], people: Floats, cuts: Mapping[str, Sequence[Any]] | None
+    ) -> list[Binning]:
+        """For columns of groups that were coded from these rows."""
+        left = {name: each for name, each in (cuts or {}).items() if name not in self.banded}
+        return [
+            grouping.with_missing(
+                self._numbered(each.column) if each.column.name in self.banded else each
+            )
+            for each in grouping.named_bands(columns, people, left)
+        ]
+
+    def _numbered(self, column: Coded) -> Binning:
+        bands = self.banded[column.name].over([column.numbers.astype(np.int32)[column.ids[0]]])
+        return replace(bands, of_id=np.arange(len(bands.names)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Merger:
+    """What a sample settles for all parts alike: how numbers are written, and where they are cut.
+
+    Scores are summed as distances from their `centre`, and weights in a `unit`.
+    """
+
+    wanted: NeededColumns
+    notations: Mapping[str, Numbers]
+    banded: Mapping[str, Binning]
+    groups: int
+    quantiles: Floats
+    centre: float
+    unit: float
+
+    @classmethod
+    def of(cls, sample: Rows, wanted: NeededColumns) -> "_Merger":
+        amounts = [
+            wanted.roles[role] for role in wanted.roles.keys() & {"score", "weight", "count"}
+        ]
+        coded = {name: Coded.of(name, [sample]) for name in {*amounts, *wanted.groups}}
+        notations = {
+            name: notation
+            for name in amounts
+            if isinstance(notation := coded[name].notation, Numbers)
+        }
+        weights, scores = _amounts(sample, wanted.roles)
+        bands = grouping.named_bands(
+            [coded[name] for name in wanted.groups], weights.people, wanted.cuts
+        )
+        banded = {
+            each.column.name: each for each in bands if len(each.column.numbers) > _MOST_NUMBERS
+        }
+        groups = len(Groups.of(bands)) if bands else 1
+        known = np.sort(scores[~np.isnan(scores)])
+        quantiles = np.unique(known[:: len(known) // _SCORE_RANGES + 1])
+        centre = float(known[len(known) // 2]) if len(known) else 0.0
+        return cls(wanted, notations, banded, groups, quantiles, centre, weights.unit)
+
+    def condensed(self, parts: Parts[Rows]) -> Condensed:
+        roles, edges, exact = self.wanted.roles, [np.array(self.wanted.edges)], (0.0, 0.0)
+        ranges = None
+        if self.wanted.fine:
+            # Many groups leave less room for ranges. Each may come with either label and decision.
+            step = 1 + 8 * self.groups * len(self.quantiles) // MOST_DISTINCT
+            ranges = _SCORE_RANGES // step
+            edges += [self.quantiles[::step], _NEAR_CERTAIN, 1 - _NEAR_CERTAIN]
+        if self.wanted.median:
+            exact = self._around_median(parts)
+            edges.append(np.array(exact))
+        merged = parts.total(partial(self._merged, np.unique(np.concatenate(edges)), exact))
+        if merged.frame is None:
+            raise InputError(
+                f"{listed(self._keys)} make over {MOST_DISTINCT:,} combinations, which is the "
+                "limit for a table of counts. Name fewer columns, or coarser ones."
+            )
+        rows, total, offset = merged.rows(), merged.figure("total"), merged.figure("offset")
+        weights = Weights.read(rows, roles.get("count"), None)
+        if "weight" in roles:
+            weights = Weights(weights.people, total, merged.figure("squares"), True, self.unit)
+        if "score" not in roles:
+            return Condensed(rows, weights, None, None, self.banded)
+        shift = offset / np.where(total, total, 1)
+        means = (self.centre + shift).clip(*map(merged.figure, ("least score", "greatest score")))
+        if np.isnan(means).all():
+            raise InputError(f"The score column {roles['score']!r} is empty. Check the file.")
+        spreads = (merged.figure("spread") - offset * shift).clip(min=0)
+        return Condensed(rows, weights, means, spreads, self.banded, ranges)
+
+    @property
+    def _keys(self) -> list[str]:
+        roles = self.wanted.roles
+        others = (name for role, name in roles.items() if role not in ("score", "weight"))
+        return list(dict.fromkeys([*self.wanted.groups, *others]))
+
+    def _around_median(self, parts: Parts[Rows]) -> tuple[float, float]:
+        def weight_by_range(rows: Rows) -> Floats:
+            weights, scores = self._amounts(rows)
+            ranges = np.searchsorted(self.quantiles, scores, side="right")
+            return sums_by(ranges, weights.total * ~np.isnan(scores), len(self.quantiles) + 1)
+
+        below = parts.total(weight_by_range).cumsum()
+        first, last = np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-9, 1 + 1e-9]))
+        ends = np.concatenate([[-np.inf], self.quantiles, [np.inf]])
+        return ends[first], ends[last + 1]
+
+    def _merged(self, edges: Floats, exact: tuple[float, float], rows: Rows) -> Distinct:
+        weights, scores = self._amounts(rows)
+        starts = np.append(-np.inf, edges)[np.searchsorted(edges, scores, side="right")]
+        own = (scores >= exact[0]) & (scores < exact[1]) | np.isnan(scores)
+        keys = {name: pl.Series(_band_numbers(each, rows)) for name, each in self.banded.items()}
+        spare = max(rows.names, key=len)
+        keys[f"{spare} range"] = pl.Series(np.where(own, scores, starts))
+        keys[f"{spare} counts"] = pl.Series(weights.total > 0)
+        distances = np.nan_to_num(scores - self.centre)
+        figures = {
+            "total": weights.total,
+            "squares": weights.squares,
+            "offset": weights.total * distances,
+            "spread": weights.total * distances**2,
+            "least score": scores,
+            "greatest score": scores,
+        }
+        return Distinct.of(rows.only(self._keys).beside(keys), figures)
+
+    def _amounts(self, rows: Rows) -> tuple[Weights, Floats]:
+        plain = {name: _as_numbers(rows, name, each) for name, each in self.notations.items()}
+        weights, scores = _amounts(rows.beside(plain), self.wanted.roles)
+        scale = weights.unit / self.unit
+        return replace(
+            weights, total=weights.total * scale, squares=weights.squares * scale**2
+        ), scores
+
+
+def _amounts(rows: Rows, roles: Mapping[str, str]) -> tuple[Weights, Floats]:
+    """A part may have no rows, or no score."""
+    if not len(rows):
+        return Weights.of(np.zeros(0), None), np.zeros(0)
+    weights = Weights.read(rows, roles.get("count"), roles.get("weight"))
+    if "score" not in roles:
+        return weights, np.zeros(len(rows))
+    return weights, outcomes.amounts(rows, roles["score"], "score", empty=True)
+
+
+def _as_numbers(rows: Rows, name: str, notation: Numbers) -> pl.Series:
+    """A column with any other text stays as it is, so that reading it names that text."""
+    if (cells := rows.frame[name]).dtype.is_numeric():
+        return cells
+    texts = rows.texts(name)
+    numbers = notation.bare(texts).cast(pl.Float64, strict=False)
+    return numbers if texts.filter(numbers.is_null()).is_in(MISSING_WORDS).all() else cells
+
+
+def _band_numbers(bands: Binning, rows: Rows) -> Ints:
+    """A word that the sample lacked goes with the rest."""
+    ids, numbers = bands.column.find(rows)
+    of_words = np.append(bands.of_id, len(bands.names) - 2)[ids]
+    return np.where(np.isnan(numbers), of_words, np.searchsorted(bands.cuts, numbers, side="right"))

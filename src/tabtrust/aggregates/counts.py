@@ -1,0 +1,110 @@
+"""Counting coded rows into many tables at once."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tabtrust.aggregates.domain import Axis, Domain, Marginal
+from tabtrust.arrays import Codes, Ints
+from tabtrust.kernels import in_threads, kernel, slices
+from tabtrust.parts import Parts
+
+_BLOCK_BYTES = 2**25
+_BATCH_CELLS = 2**20
+_WORTH_THREADS = 2_000_000
+
+
+def count(domain: Domain, codes: Codes, marginals: Sequence[Marginal]) -> Ints:
+    """The tables of counts for `marginals`, flat and end to end."""
+    axes = {axis: at for at, axis in enumerate({axis for each in marginals for axis in each})}
+    width = max(map(len, marginals), default=0)
+    layout = np.array(
+        [[axes[axis] for axis in each] + [-1] * (width - len(each)) for each in marginals],
+        dtype=np.int64,
+    ).reshape(len(marginals), width)
+    sizes = np.array([*domain.shape(tuple(axes)), 1])
+    starts = np.concatenate([[0], sizes[layout].prod(axis=1).cumsum()])
+    counts = np.zeros(starts[-1], dtype=np.int64)
+
+    def add(grouped: Codes) -> None:
+        parts = slices(len(layout), len(layout) * grouped.shape[1] > _WORTH_THREADS)
+        in_threads(lambda part: _add(grouped, layout[part], sizes, starts[part], counts), parts)
+
+    block = max(1, min(2**16, _BLOCK_BYTES // (2 * len(axes) + 1)))
+    for start in range(0, codes.shape[1], block):
+        some = codes[:, start : start + block].astype(np.uint16, copy=False)
+        add(regroup(domain, some, list(axes)))
+    return counts
+
+
+def count_parts(domain: Domain, parts: Parts[Codes], marginals: Sequence[Marginal]) -> list[Ints]:
+    """Each marginal's table of counts, over all the parts."""
+    counts = parts.total(lambda codes: count(domain, codes, marginals))
+    return np.split(counts, np.cumsum([domain.cells(each) for each in marginals])[:-1])
+
+
+def count_in_batches(
+    domain: Domain, tables: Sequence[Codes], marginals: Sequence[Marginal]
+) -> Iterator[tuple[slice, Ints, Ints]]:
+    """Count several tables' rows in bounded memory.
+
+    Each batch is some of the `marginals`, where each starts, and counts shaped (tables, cells).
+    """
+    bounds = np.cumsum([0, *map(domain.cells, marginals)])
+    first = 0
+    while first < len(marginals):
+        last = max(int(np.searchsorted(bounds, bounds[first] + _BATCH_CELLS)) - 1, first + 1)
+        part = slice(first, last)
+        counts = np.array([count(domain, codes, marginals[part]) for codes in tables])
+        yield part, bounds[part] - bounds[first], counts
+        first = last
+
+
+def regroup(domain: Domain, codes: Codes, axes: Sequence[Axis]) -> Codes:
+    """Each row's group along each axis, shaped (axes, rows)."""
+    grouped = np.empty((len(axes), codes.shape[1]), dtype=np.uint16)
+    for (column, level), out in zip(axes, grouped, strict=True):
+        _look_up(domain.groups[column][level], codes[column], out)
+    return grouped
+
+
+def locate(domain: Domain, codes: Codes, marginal: Marginal) -> Ints:
+    """The cell of `marginal` that each row falls in."""
+    cells = np.zeros(codes.shape[1], dtype=np.int64)
+    for column, level in marginal:
+        _append_digit(
+            cells, domain.sizes[column][level], domain.groups[column][level], codes[column]
+        )
+    return cells
+
+
+@kernel
+def _look_up(groups: Ints, codes: Codes, out: Codes) -> None:
+    for row in range(codes.size):
+        out[row] = groups[codes[row]]
+
+
+@kernel
+def _append_digit(cells: Ints, base: int, groups: Ints, codes: Codes) -> None:
+    for row in range(codes.size):
+        cells[row] = cells[row] * base + groups[codes[row]]
+
+
+@kernel
+def _add(grouped: Codes, layout: Ints, sizes: Ints, starts: Ints, counts: Ints) -> None:
+    rows = grouped.shape[1]
+    # Unsigned indices spare numba its check for negative ones, and let the first loop vectorise.
+    cells = np.empty(rows, dtype=np.uint32)
+    for table in range(layout.shape[0]):
+        for row in range(rows):
+            cells[row] = 0
+        for position in range(layout.shape[1]):
+            axis = layout[table, position]
+            if axis >= 0:
+                size = np.uint32(sizes[axis])
+                groups = grouped[axis]
+                for row in range(rows):
+                    cells[row] = cells[row] * size + groups[row]
+        out = counts[starts[table] :]
+        for row in range(rows):
+            out[cells[row]] += 1

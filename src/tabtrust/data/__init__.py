@@ -1,0 +1,1 @@
+"""What a table's columns are: schemas, roles, labels, bins and groups."""

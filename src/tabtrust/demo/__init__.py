@@ -1,0 +1,1 @@
+"""`tabtrust demo`: every job on the Adult table."""

@@ -1,0 +1,448 @@
+"""Running the jobs that apply to a project. Each is run once, when it is first asked for."""
+
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tabtrust.arrays import sums_by
+from tabtrust.data import labels as outcomes
+from tabtrust.data.dataset import Dataset
+from tabtrust.data.direction import Directions, Variable, unclear
+from tabtrust.data.labels import Classes, Weights, YesNo
+from tabtrust.dossiers.erasure import Erasure, doubt_about_ids, gives_exactly
+from tabtrust.dossiers.project import Project, in_terms_of
+from tabtrust.dossiers.quality import Quality
+from tabtrust.dossiers.release_origin import ReleaseOrigin, filled, origin_of
+from tabtrust.errors import InputError, require_column
+from tabtrust.evaluation.job import Evaluation, evaluate
+from tabtrust.fairness.audit.job import audit
+from tabtrust.fairness.audit.result import Audit
+from tabtrust.fairness.calibration.job import calibrate
+from tabtrust.fairness.impact.job import impact
+from tabtrust.fairness.impact.nyc import NYC
+from tabtrust.fairness.impact.result import Impact
+from tabtrust.files import digest_of, require_file
+from tabtrust.io.reading import open_release, open_table
+from tabtrust.io.source import Source
+from tabtrust.models import load_model
+from tabtrust.parsing.rows import Rows
+from tabtrust.report.content import Progress, Result, silent
+from tabtrust.rights.identity import distinct_ids
+from tabtrust.rights.minimising.job import minimize
+from tabtrust.rights.minimising.result import Minimisation
+from tabtrust.rights.reasons.job import explain
+from tabtrust.rights.scorecard.forgetting import listed_ids
+from tabtrust.rights.scorecard.model import Scorecard, load_card
+from tabtrust.synthesis.release import Release, sample
+
+JOBS = {
+    "quality": "Examining the data",
+    "directions": "Examining the data",
+    "impact": "Comparing selection rates",
+    "nyc": "Making the NYC tables",
+    "reasons": "Ranking reasons",
+    "erasure": "Looking for forgotten people",
+    "receipt": "Reading the receipt",
+    "audit": "Auditing",
+    "repair": "Trying a repair",
+    "release": "Judging the release",
+    "doubt_about_receipt": "Tracing the release to its model",
+    "unattacked": "Tracing the release to its model",
+    "minimisation": "Minimising",
+}
+"""The quick ones come first, so that a mistake in the file is soon told."""
+
+# Forgetting a few people moves scores less than this, and leaves the reasons as they were. The
+# second bound is for rare outcomes, where any two models give scores that close.
+_DRIFT, _DRIFT_IN_SPREADS = 0.006, 0.25
+
+
+class Examination:
+    """A job that does not apply gives None. `digests` has the SHA-256 of each file read."""
+
+    def __init__(self, project: Project, progress: Progress = silent):
+        self.project, self.progress = project, progress
+        self.digests: dict[Path, str] = {}
+        self._data = project.data
+        self._read(project.path)
+
+    def run(self) -> None:
+        """Run what is left, and make sure that the digests are of what was measured."""
+        for name, path in self.project.files.items():
+            with self._under(name.partition(".")[0]):
+                self._read(path)
+        for at, (name, stage) in enumerate(JOBS.items()):
+            self.progress(stage, at / len(JOBS))
+            getattr(self, name)
+        for path, digest in self.digests.items():
+            if digest_of(path) != digest:
+                raise InputError(f"{path} changed during the run. Run again once it is finished.")
+
+    @cached_property
+    def quality(self) -> Quality:
+        """The data's gaps and its groups."""
+        rows, learnt = self._rows, self._training
+        with self._under("data"):
+            if learnt and not {*learnt.names} & {*rows.names}:
+                raise InputError("--training has no column in common with --file. Check both.")
+            return Quality.of(self._data, rows, learnt)
+
+    @cached_property
+    def directions(self) -> Directions:
+        """Settled once, from all three columns, so that no two jobs can disagree."""
+        data, rows = self._data, self._rows
+        with self._under("data"):
+            variables = {}
+            if data.score is not None:
+                scores = outcomes.amounts(rows, data.score, "score")
+                variables["score"] = Variable.of_score(data.score, scores)
+            for role in ("decision", "label"):
+                for column in self._classes(rows, role):
+                    dropped = column.matches(self.project.impact.leave_out or ())
+                    answers = YesNo.of(column.without(dropped), role, column.matches(data.positive))
+                    variables[role] = Variable.of_answers(column.name, answers)
+            weights = Weights.read(rows, data.count, data.weight)
+            directions = Directions.of(variables, weights, data.favourable)
+            if directions.doubts:
+                # A threshold may not pass on a reading that is in doubt.
+                raise unclear(variables, directions.doubts[0])
+            return directions
+
+    @cached_property
+    def impact(self) -> Impact | None:
+        """Impact ratios, screened at the project's own threshold if it has one."""
+        if not self._data.decides:
+            return None
+        keys, data = self.project.impact, self._data
+        result = self._impact(
+            "impact",
+            persons=self.quality.persons,
+            groups=data.groups,
+            reference=keys.reference,
+            min_reference=self.project.thresholds.groups_of_at_least,
+            cuts=data.cut,
+            weight=data.weight,
+        )
+        assumed = replace(result.choices, favourable_assumed=self.directions.assumed)
+        result = replace(result, choices=assumed)
+        if "min_impact_ratio" in self.project.thresholds.limits:
+            with self._under("data"):
+                result.require_no_guess()
+        return result
+
+    @cached_property
+    def nyc(self) -> Impact | None:
+        """The tables of Local Law 144, which counts each person once."""
+        if (keys := self.project.nyc) is None:
+            return None
+        details = NYC(
+            audit_date=keys.audit_date,
+            first_used=keys.first_used,
+            source=keys.source,
+            explanation=keys.explanation,
+            mapping=keys.map,
+        )
+        return self._impact("nyc", groups=keys.groups or self._data.groups, nyc=details)
+
+    @cached_property
+    def audit(self) -> Audit | None:
+        """Accuracy by group, and the search for subgroups."""
+        data = self._data
+        if data.label is None or not data.decides:
+            return None
+        keys, shared = self.project.audit, self._scoring("label", "decision")
+        with self._under("data"):
+            return audit(
+                data.file,
+                decision=data.decision,
+                cutoff=data.cutoff,
+                count=data.count,
+                persons=self.quality.persons | dict.fromkeys(self._few_outcomes, 0),
+                search=not keys.no_search,
+                bin_width=keys.bin_width,
+                gamma=keys.gamma,
+                **shared,
+            )
+
+    @cached_property
+    def repair(self) -> Result | None:
+        """What a repair would change, on rows that were held out of it."""
+        if (keys := self.project.calibrate) is None:
+            return None
+        shared = self._scoring("label")
+        shared |= {} if self._data.cutoff is None else {"cutoff": self._data.cutoff}
+        with self._under("calibrate"):
+            return calibrate(self._data.file, **vars(keys), **shared)
+
+    @cached_property
+    def minimisation(self) -> Minimisation | None:
+        """How little of a table would do to predict the label."""
+        if (keys := self.project.minimize) is None:
+            return None
+        data = self._data
+        with self._under("minimize"):
+            file = self._read(keys.file or data.file)
+            rows = self._rows if file == data.file else Dataset.open(file, data.layout).read()
+            unused = {*data.ignore, *data.roles.values()} - {data.label, data.id}
+            return minimize(
+                file,
+                label=data.label,
+                positive=self._positive(rows, "label"),
+                features=data.features,
+                ignore=[name for name in rows.names if name in unused],
+                person=data.id if data.id in rows.names else None,
+                sensitive=data.groups if keys.sensitive is None else keys.sensitive,
+                max_loss=keys.max_loss,
+                metric=keys.metric,
+                min_cell=data.min_cell,
+                layout=data.layout,
+            )
+
+    @cached_property
+    def reasons(self) -> Result | None:
+        """The reasons for adverse decisions, which must be those of the score that was audited."""
+        if (keys := self.project.explain) is None:
+            return None
+        data, rows = self._data, self._rows
+        cutoff = data.cutoff if keys.cutoff is None else keys.cutoff
+        assert data.score is not None and cutoff is not None
+        with self._under("explain"):
+            card = load_card(self._read(keys.model))
+            # That it gives the stored scores is a stricter test than any for drift.
+            own = card.predict(data.file, layout=data.layout, allow_drift=True)
+            stored = outcomes.amounts(rows, data.score, "score")
+            allowed = min(_DRIFT, _DRIFT_IN_SPREADS * float(own.std()))
+            if (abs(own - stored) > allowed).any() and not gives_exactly(own, stored):
+                raise InputError(
+                    f"{keys.model.name} does not give the scores in {data.score!r}, so its reasons "
+                    "would not be the system's. Score the table again, or name the right model."
+                )
+            return explain(
+                keys.model,
+                data.file,
+                cutoff=cutoff,
+                favourable=self._favourable("score"),
+                method=keys.method,
+                prohibited=keys.prohibited,
+                applicants=None if card.reference else data.file,
+                allow_drift=True,
+                min_cell=data.min_cell,
+                layout=data.layout,
+            )
+
+    @cached_property
+    def erasure(self) -> Erasure | None:
+        """It only counts of the scorecard that gives the audited scores. Nothing is changed."""
+        if (keys := self.project.erasure) is None:
+            return None
+        tested, training = self._rows, self._training
+        with self._under("erasure"):
+            if not isinstance(model := load_model(self._read(keys.model)), Scorecard):
+                raise InputError(
+                    f"{keys.model.name} holds no ids. Name the model file that `train` made."
+                )
+            ids = distinct_ids(listed_ids(self._read(keys.ids), model.recipe.id, keys.layout))
+            doubt = self._doubt_about_scores(model, keys.model.name)
+            doubt = doubt or doubt_about_ids(model, ids, tested, training)
+        return Erasure(len(ids), len({*ids} & {*model.people().ids}), model.fingerprint, doubt)
+
+    @cached_property
+    def release(self) -> Evaluation | None:
+        """What a synthetic table is good for, and what it gives away."""
+        if (keys := self.project.evaluate) is None:
+            return None
+        with self._under("evaluate"):
+            return evaluate(
+                self._read(keys.real),
+                self._read(keys.synthetic),
+                holdout=keys.holdout and self._read(keys.holdout),
+                target=keys.target,
+                groups=keys.groups,
+                outcome=keys.outcome,
+                positive=keys.positive,
+                favourable=keys.favourable,
+                cutoff=keys.cutoff,
+                cuts=keys.cut,
+                person=keys.person,
+                ignore=keys.ignore,
+                min_cell=self._data.min_cell,
+                layout=keys.layout,
+            )
+
+    @cached_property
+    def receipt(self) -> Release | None:
+        """The guarantee that the release's model file records."""
+        if (keys := self.project.evaluate) is None or keys.model is None:
+            return None
+        with self._under("evaluate"):
+            return sample(self._read(keys.model))
+
+    @cached_property
+    def origin(self) -> ReleaseOrigin | None:
+        """Whether the released table is a sample of the model that has the receipt."""
+        if self.receipt is None:
+            return None
+        with self._under("evaluate"):
+            return origin_of(self.receipt.model, *self._released_and_real)
+
+    @cached_property
+    def doubt_about_receipt(self) -> str:
+        """Why the model's guarantee is not one for the people behind the released table."""
+        keys, made, origin = self.project.evaluate, self.receipt, self.origin
+        if keys is None or keys.model is None or made is None or origin is None:
+            return ""
+        if origin.doubt:
+            return (
+                f"{keys.synthetic.name} is not a sample of {keys.model.name}. {origin.doubt} Name "
+                "the model that made it, or draw it again with `tabtrust sample`."
+            )
+        receipt = made.model.receipt
+        if receipt is None or keys.person in (None, receipt.person):
+            return ""
+        assert keys.person is not None
+        with self._under("evaluate"):
+            real = self._released_and_real[1].read()
+            require_column(keys.person, real.names, "--person")
+        own = real.texts(keys.person)
+        units = real.texts(receipt.person) if receipt.person in real.names else range(len(real))
+        pairs = pl.DataFrame({"person": own, "unit": units}).drop_nulls("person")
+        return (
+            f"People in {keys.person!r} have several rows, which the model did not protect "
+            f"together. Run `tabtrust synth` with --person {keys.person}."
+        ) * (pairs.n_unique() > pairs["person"].n_unique())
+
+    @cached_property
+    def unattacked(self) -> list[str]:
+        """Ignored columns that were released with values, and that no private model made."""
+        if self.release is None or not (names := self.release.scope.unchecked):
+            return []
+        if self.receipt and self.receipt.model.receipt and not self.doubt_about_receipt:
+            return []
+        with self._under("evaluate"):
+            found = {name for rows in self._released_and_real[0].parts() for name in filled(rows)}
+        return [name for name in names if name in found]
+
+    @cached_property
+    def _released_and_real(self) -> tuple[Source, Source]:
+        keys = self.project.evaluate
+        assert keys is not None
+        real = open_table(self._read(keys.real), keys.layout, peek=True)
+        return open_release(self._read(keys.synthetic), keys.layout, real.names), real
+
+    @cached_property
+    def _few_outcomes(self) -> list[tuple[str, ...]]:
+        """Groups that other pages show, and in which few have an outcome.
+
+        The audit leaves them out, since those pages would undo its way of hiding them.
+        """
+        data, rows = self._data, self._rows
+        (column,) = self._classes(rows, "label")
+        known = YesNo.of(column, "label", column.matches(data.positive)).known
+        if known.all():
+            return []
+        people, groups = Weights.read(rows, data.count, None).people, self.quality.finest
+        whole, labelled = (sums_by(groups.rows[0], each) for each in (people, people * known))
+        few = (whole >= data.min_cell) & (labelled > 0) & (labelled < data.min_cell)
+        return [groups.values[at] for at in few.nonzero()[0]]
+
+    @cached_property
+    def _training(self) -> Rows | None:
+        if (training := self._data.training) is None:
+            return None
+        with self._under("data"):
+            return Dataset.open(self._read(training), self._data.layout).read()
+
+    @cached_property
+    def _rows(self) -> Rows:
+        data = self._data
+        lists = {"groups": data.groups, "features": data.features or (), "ignore": data.ignore}
+        with self._under("data"):
+            records = Dataset.open(self._read(data.file), data.layout)
+            for key, names in ({key: (name,) for key, name in data.roles.items()} | lists).items():
+                for name in names:
+                    require_column(name, records.names, f"--{key}")
+            rows = records.read()
+            wanted = outcomes.positives(data.positive, self._classes(rows, "label", "decision"))
+            if not self.project.impact.leave_out:
+                # `impact` would refuse the same, with advice on options that a project lacks.
+                for column in self._classes(rows, "decision"):
+                    YesNo.of(column, "decision", wanted)
+            return rows
+
+    def _doubt_about_scores(self, model: Scorecard, file: str) -> str:
+        data = self._data
+        if data.score is None:
+            return f"It needs a score under [data], to show that {file} is the audited system."
+        if {*model.card.columns} <= {*self._rows.names} and gives_exactly(
+            model.card.predict(data.file, layout=data.layout, allow_drift=True),
+            outcomes.amounts(self._rows, data.score, "score"),
+        ):
+            return ""
+        return (
+            f"{file} does not give the scores in {data.score!r}, so it is not the audited system. "
+            "Score the table again after forgetting, or name the right model."
+        )
+
+    def _classes(self, rows: Rows, *roles: str) -> list[Classes]:
+        named = self._data.roles
+        return [
+            Classes.of(rows, named[role], role) for role in roles if named.get(role) in rows.names
+        ]
+
+    def _positive(self, rows: Rows, *roles: str) -> list[str]:
+        """One list serves the label and the decision, and a job refuses a value that it lacks."""
+        return [
+            each
+            for column in self._classes(rows, *roles)
+            for each in column.matches(self._data.positive)
+        ]
+
+    def _impact(self, section: str, **own: Any) -> Impact:
+        data, keys, positive = (
+            self._data,
+            self.project.impact,
+            self._positive(self._rows, "decision"),
+        )
+        with self._under(section):
+            return impact(
+                data.file,
+                decision=data.decision,
+                score=data.score,
+                positive=positive,
+                cutoff=data.cutoff,
+                favourable=self._favourable("decision", "score"),
+                count=data.count,
+                strata=keys.strata,
+                leave_out=keys.leave_out,
+                exclude_small=keys.exclude_small,
+                threshold=self.project.thresholds.limits.get("min_impact_ratio", 0.8),
+                min_cell=data.min_cell,
+                layout=data.layout,
+                **own,
+            )
+
+    def _scoring(self, *roles: str) -> dict[str, Any]:
+        """The options that an audit and a repair share. `roles` are their yes-or-no columns."""
+        data = self._data
+        names = "label", "score", "groups", "features", "weight", "min_cell", "layout"
+        return {name: getattr(data, name) for name in names} | {
+            "positive": self._positive(self._rows, *roles),
+            "ignore": [*data.ignore, *filter(None, [data.id, data.decision])],
+            "cuts": data.cut,
+            "favourable": self._favourable("score", *roles),
+        }
+
+    def _favourable(self, *roles: str) -> dict[str, str]:
+        return {role: self.directions.end(role) for role in roles if role in self.directions.signs}
+
+    def _under(self, section: str) -> AbstractContextManager[None]:
+        return in_terms_of(self.project.path, section)
+
+    def _read(self, path: Path) -> Path:
+        if path not in self.digests:
+            self.digests[path] = digest_of(path if path.is_dir() else require_file(path))
+        return path

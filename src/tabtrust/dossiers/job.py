@@ -1,0 +1,168 @@
+"""`dossier`: run the jobs that apply to a system, check its thresholds, and file the evidence."""
+
+import datetime
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tabtrust.dossiers import log
+from tabtrust.dossiers.chance import margins
+from tabtrust.dossiers.examination import Examination
+from tabtrust.dossiers.figures import Figure
+from tabtrust.dossiers.log import Log, Run
+from tabtrust.dossiers.measures import MEASURES, ThresholdCheck
+from tabtrust.dossiers.pages.attachments import EVERY_PAGE, RUNS, page_names
+from tabtrust.dossiers.pages.history import last_digest
+from tabtrust.dossiers.project import Project
+from tabtrust.dossiers.result import Dossier
+from tabtrust.dossiers.tier import Tier
+from tabtrust.errors import InputError
+from tabtrust.files import (
+    FilePath,
+    check_outputs,
+    locked,
+    make_folder,
+    paths_among,
+    require_file,
+    text_writer,
+)
+from tabtrust.privacy.ledger import spare_ledgers
+from tabtrust.report.content import Progress, check_report_name, silent
+from tabtrust.report.render import as_linked_pages
+from tabtrust.version import __version__
+
+# The hash of a short list of ids could be matched by trying every id.
+_UNHASHED = "erasure.ids"
+
+
+def dossier(
+    project: FilePath,
+    output: FilePath | None = None,
+    *,
+    report: FilePath | None = None,
+    progress: Progress = silent,
+) -> Dossier:
+    """Run a project file, and write its pages into the folder `output`, whose log gains a line.
+
+    The default for `x.toml` is `x-dossier` beside it. `report` is a further copy, in one file.
+    """
+    if not paths_among(project):
+        raise InputError("A dossier takes the path of a project file. `init_dossier` writes one.")
+    return compile_dossier(Examination(Project.load(project), progress), output, report)
+
+
+def compile_dossier(
+    exam: Examination, output: FilePath | None, report: FilePath | None = None
+) -> Dossier:
+    """Nothing is written until all is measured, and then all files appear or none does."""
+    project = exam.project
+    folder = (
+        project.path.with_name(f"{project.path.stem}-dossier") if output is None else Path(output)
+    )
+    inputs = paths_among(project.path, *project.files.values())
+    _check_destination(folder, report, inputs)
+    exam.run()
+    figures = {key: measure.figure(exam) for key, measure in MEASURES.items()}
+    checks = tuple(
+        ThresholdCheck.of(key, limit, figures[key])
+        for key, limit in project.thresholds.limits.items()
+    )
+    tier = Tier.of(project.system)
+
+    make_folder(folder)
+    with locked(folder / log.NAME):
+        earlier = Log.read(folder / log.NAME)
+        run = _entry(exam, tier, figures, checks, earlier.runs)
+        result = Dossier(exam, tier, figures, checks, (*earlier.runs, run), folder, inputs)
+        pages = {
+            folder / name: text_writer(text)
+            for name, text in as_linked_pages(result.report()).items()
+        }
+        # The log goes into place first, so that no page tells of a run that it lacks.
+        result.write_with({folder / log.NAME: earlier.writer(run), **pages}, report)
+        for name in _written(earlier) - {*run.pages}:
+            (folder / name).unlink(missing_ok=True)
+    return replace(result, protected=inputs + paths_among(folder / log.NAME, *pages))
+
+
+def _written(earlier: Log) -> set[str]:
+    return {*EVERY_PAGE} & {name for run in earlier.runs for name in run.pages}
+
+
+def _check_destination(folder: Path, report: FilePath | None, inputs: Sequence[Path]) -> None:
+    """Refuse, before any work, a folder that cannot be used or that has someone else's pages."""
+    check_report_name(report)
+    spare_ledgers([report])
+    if not os.path.lexists(folder):
+        inside = report is not None and Path(report).absolute().parent == folder.absolute()
+        check_outputs([None if inside else report], inputs)
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for the pages with -o.")
+    check_outputs([*(folder / name for name in (log.NAME, *EVERY_PAGE)), report], inputs)
+    # Pages first: a run that is finishing puts its log in place before them.
+    present = {name for name in EVERY_PAGE if (folder / name).exists()}
+    history = folder / f"{RUNS}.html"
+    last = last_digest(require_file(history).read_bytes()) if history.name in present else None
+    earlier = Log.read(folder / log.NAME)
+    if foreign := present - _written(earlier):
+        raise InputError(
+            f"{folder / min(foreign)} is there already, and no run in {log.NAME} wrote it. Restore "
+            "that log, or choose another folder with -o."
+        )
+    if last and last not in {run.digest for run in earlier.runs}:
+        raise InputError(
+            f"{folder / log.NAME} lacks the run that wrote the pages beside it. Restore it from a "
+            "copy, or start a new dossier in another folder."
+        )
+
+
+def _entry(
+    exam: Examination,
+    tier: Tier,
+    figures: Mapping[str, Figure],
+    checks: Sequence[ThresholdCheck],
+    earlier: Sequence[Run],
+) -> Run:
+    """Files go by their bare names, since a path can name a person or a machine."""
+    project, thresholds = exam.project, exam.project.thresholds
+    settings = {
+        f"{section}.{key}": value
+        for section, keys in project.given.items()
+        for key, value in keys.items()
+        if section not in ("thresholds", "statements") and not isinstance(value, Path)
+    }
+    quality = exam.quality
+    rows_per_person = quality.people / (quality.people - quality.by_id * (quality.repeated or 0))
+    return Run(
+        number=len(earlier) + 1,
+        time=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        tabtrust=__version__,
+        tier=tier.name,
+        people=exam.quality.people,
+        inputs={
+            key: {"file": path.name, "sha256": None if key == _UNHASHED else exam.digests[path]}
+            for key, path in {"project": project.path, **project.files}.items()
+        },
+        settings=json.loads(json.dumps(settings)),
+        statements={
+            key: log.sha256(" ".join(text.split())) for key, text in project.statements.items()
+        },
+        thresholds={each.key: {"limit": each.limit, "status": each.status} for each in checks},
+        scope={
+            "groups_of_at_least": thresholds.groups_of_at_least,
+            "intersections": thresholds.intersections,
+        },
+        figures={
+            key: round(each.value, 6) for key, each in figures.items() if each.value is not None
+        },
+        margins={
+            key: margins(each.value, each.span, rows_per_person)
+            for key, each in figures.items()
+            if each.value is not None and each.span
+        },
+        pages=page_names(exam),
+        previous=earlier[-1].digest if earlier else None,
+    )

@@ -1,0 +1,119 @@
+"""Reading TOML tables into dataclasses, whose fields say which keys exist and what they hold."""
+
+import datetime
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass, fields
+from pathlib import Path
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
+
+from tabtrust.errors import InputError, did_you_mean
+from tabtrust.io.layout import Layout
+from tabtrust.parsing.rows import spell
+
+
+class CellText(str):
+    """A value of a table's column, which the file may give as text, a number or a date."""
+
+
+_LARGEST = 1e100
+_KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
+    str: ("text in quotes", lambda value: isinstance(value, str | datetime.date)),
+    Path: ("a path in quotes", lambda value: isinstance(value, str) and "\0" not in value),
+    CellText: ("a value", lambda value: not isinstance(value, list | dict)),
+    bool: ("true or false, without quotes", lambda value: isinstance(value, bool)),
+    int: ("a whole number, without quotes", lambda value: type(value) is int),
+    float: (
+        "a number, without quotes",
+        lambda value: type(value) in (int, float) and abs(value) < _LARGEST,
+    ),
+}
+
+
+def keys_of(section: type) -> dict[str, Any]:
+    """Each key with its type. A section that has a `layout` takes the keys of one."""
+    own = {each.name: each.type for each in fields(section)}
+    return own | keys_of(Layout) if own.pop("layout", None) else own
+
+
+@dataclass(frozen=True)
+class Reader:
+    """`sections` are the keys of each, and paths are relative to the `folder`."""
+
+    sections: Mapping[str, Mapping[str, Any]]
+    folder: Path
+
+    def read(self, document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+        """Every key checked and converted. A blank text counts as not given."""
+        read = {}
+        for name, table in document.items():
+            if name not in self.sections:
+                raise self._stray(name, table)
+            if not isinstance(table, dict):
+                raise InputError(f"{name} is a section. Write [{name}] once, on a line of its own.")
+            for key in table.keys() - self.sections[name].keys():
+                raise self._unknown(name, key)
+            values = {
+                key: self._value(value, self.sections[name][key], f"[{name}] {key}")
+                for key, value in table.items()
+            }
+            read[name] = {key: value for key, value in values.items() if value is not None}
+        return read
+
+    def _stray(self, name: str, value: Any) -> InputError:
+        if not isinstance(value, dict) and (homes := self._homes(name)):
+            return InputError(f"The key {name!r} is outside any section. Move it under {homes}.")
+        known = f"The sections are {', '.join(self.sections)}."
+        return InputError(
+            f"There is no section {name!r}. {did_you_mean(name, self.sections) or known}"
+        )
+
+    def _unknown(self, section: str, key: str) -> InputError:
+        homes, own = self._homes(key), self.sections[section]
+        advice = (
+            f"It belongs under {homes}."
+            if homes
+            else did_you_mean(key, own) or f"Its keys are {', '.join(own)}."
+        )
+        return InputError(f"[{section}] has no key {key!r}. {advice}")
+
+    def _homes(self, key: str) -> str:
+        return " or ".join(f"[{name}]" for name, keys in self.sections.items() if key in keys)
+
+    def _value(self, value: Any, kind: Any, where: str) -> Any:
+        if get_origin(kind) in (UnionType, Union):
+            kind = type(value) if type(value) in get_args(kind) else get_args(kind)[0]
+        if get_origin(kind) is tuple:
+            items = value if isinstance(value, list) else [value]
+            values = (self._value(each, get_args(kind)[0], where) for each in items)
+            return tuple(dict.fromkeys(each for each in values if each is not None))
+        if get_origin(kind) is dict:
+            if not isinstance(value, dict):
+                raise InputError(
+                    f"{where} must be a table, as in {{ name = value }}, not {value!r}."
+                )
+            inner = get_args(kind)[1]
+            pairs = (
+                (key, self._value(each, inner, f"{where}.{key}")) for key, each in value.items()
+            )
+            return {key: each for key, each in pairs if each is not None}
+        wanted, fits = _KINDS[kind]
+        if not fits(value):
+            raise InputError(f"{where} must be {wanted}, not {value!r}.")
+        if isinstance(value, str) and not value.strip(" \r\n"):
+            return None
+        if kind is Path:
+            return self.folder / value
+        return spell(value) if kind is CellText else kind(value)
+
+
+def built(section: type, name: str, given: Mapping[str, Any]) -> Any:
+    """The dataclass of a section, from keys that have been read."""
+    own = {each.name: each for each in fields(section)}
+    for key, each in own.items():
+        if key not in given and each.default is MISSING and each.default_factory is MISSING:
+            raise InputError(f"[{name}] needs the key {key!r}. Fill it in.")
+    values = {key: value for key, value in given.items() if key in own}
+    if "layout" in own:
+        values["layout"] = Layout(**{key: given[key] for key in given.keys() - own.keys()})
+    return section(**values)

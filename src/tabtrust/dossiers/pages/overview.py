@@ -1,0 +1,212 @@
+"""The front page: the verdict, then the evidence under the headings of the AI Act's Annex IV."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from tabtrust.dossiers.pages import history, thresholds
+from tabtrust.dossiers.pages.attachments import DATA, RUNS, attachments
+from tabtrust.dossiers.pages.excerpts import Excerpts
+from tabtrust.dossiers.pages.legal import ai_act_rule
+from tabtrust.dossiers.pages.other_rules import other_rules
+from tabtrust.dossiers.statements import STATEMENTS
+from tabtrust.dossiers.tier import PROHIBITED, UNDETERMINED, purposes
+from tabtrust.fairness.law import legal_note
+from tabtrust.report.content import Finding, Part, Report, Section, Statement, Table, Topic
+from tabtrust.report.words import counted, listed
+from tabtrust.version import __version__
+
+if TYPE_CHECKING:
+    from tabtrust.dossiers.result import Dossier
+
+_HEADINGS = (
+    "General description",
+    "Development, data and tests",
+    "Monitoring, functioning and control",
+    "Why these metrics",
+    "Risk management",
+    "Changes",
+    "Standards",
+    "Declaration of conformity",
+    "Post-market monitoring",
+)
+_MISSING = "MISSING"
+_NO_CONCLUSION = Finding(
+    "This dossier gathers evidence, under the nine headings of the EU AI Act's Annex IV. It is no "
+    "conformity assessment, independent audit or legal advice."
+)
+
+
+def overview(dossier: "Dossier") -> Report:
+    """With every other page attached."""
+    project, run = dossier.project, dossier.runs[-1]
+    name, version = project.system.name or project.path.name, project.system.version
+    stamp = [f"run {run.number}", run.moment, f"tabtrust {__version__}"]
+    stamp[:0] = [f"version {version}"] * bool(version)
+    attached = attachments(dossier, " · ".join([name, *stamp]))
+    excerpts = Excerpts(attached)
+    computed: Mapping[int, list[Part]] = {
+        1: [
+            _identity(dossier),
+            legal_note(ai_act_rule(project.system)),
+        ],
+        2: [*_development(dossier, excerpts)],
+        3: [*_accuracy(dossier, excerpts), *_impact(dossier, excerpts)],
+        4: [thresholds.meanings(dossier)],
+        5: [*_risks(dossier, excerpts)],
+        6: [*_changes(dossier)],
+    }
+    sections = [
+        Section(
+            f"{number}. {heading}",
+            [
+                *computed.get(number, ()),
+                *[Topic("What the provider states")] * (number in computed),
+                *_statements(dossier, number),
+            ],
+        )
+        for number, heading in enumerate(_HEADINGS, 1)
+    ]
+    verdict = [*thresholds.verdict(dossier)]
+    tier = [_tier(dossier)]
+    summary = [
+        *(tier + verdict if dossier.tier.name == PROHIBITED else verdict + tier),
+        *_untied(dossier),
+        *history.excuses(dossier.runs),
+        _still_wanted(dossier),
+        history.since_last(dossier.runs, dossier.changes),
+        _NO_CONCLUSION,
+    ]
+    return Report(
+        f"Dossier: {name}",
+        summary,
+        [*sections, *other_rules(dossier, excerpts)],
+        " · ".join(stamp),
+        attachments=[*attached.values()],
+    )
+
+
+def _untied(dossier: "Dossier") -> list[Finding]:
+    """Evidence that was set aside, where no threshold has said so already."""
+    exam, told = dossier.jobs, {note for each in dossier.checks for note in each.notes}
+    doubts = {
+        "No guarantee is shown.": exam.doubt_about_receipt,
+        "Erasure is not shown.": exam.erasure.doubt if exam.erasure else "",
+    }
+    return [Finding(text, True, lead) for lead, text in doubts.items() if text and text not in told]
+
+
+def _tier(dossier: "Dossier") -> Finding:
+    tier = dossier.tier
+    text = tier.reason + f" See {tier.article}." * bool(tier.article)
+    lead = f"Likely tier under the EU AI Act: {tier.name}."
+    return Finding(text, tier.name in (PROHIBITED, UNDETERMINED), lead)
+
+
+def _still_wanted(dossier: "Dossier") -> Finding:
+    if not (missing := dossier.missing):
+        return Finding("What they say has not been checked.", lead="Every statement is supplied.")
+    names = [
+        STATEMENTS[key].lead.lower()
+        if section == "statements"
+        else key.replace("_", " ") + " for NYC" * (section == "nyc")
+        for section, _, key in (each.partition(".") for each in missing)
+    ]
+    lead = f"Missing, and only a person can supply {'it' if len(names) == 1 else 'them'}:"
+    return Finding(f"{listed(names, len(names))}.", lead=lead)
+
+
+def _statements(dossier: "Dossier", heading: int) -> Iterator[Statement]:
+    for key, wanted in STATEMENTS.items():
+        if wanted.heading == heading:
+            text = dossier.project.statements.get(key)
+            yield Statement(wanted.lead, (text or wanted.asks).strip(), missing=text is None)
+
+
+def _identity(dossier: "Dossier") -> Table:
+    system, exam = dossier.project.system, dossier.jobs
+    facts = {
+        "Name": system.name,
+        "Version": system.version,
+        "Provider": system.provider,
+        "Purpose": system.purpose and purposes()[system.purpose].words,
+        "Used in": listed(system.used_in) or "not stated, so no place's rules are left out",
+    }
+    if exam.audit:
+        facts["Predicts that"] = exam.audit.reading.outcome
+    if exam.impact:
+        assumed = exam.directions.assumed
+        facts["Good for a person if"] = f"{exam.impact.choices.rule}{' (assumed)' * assumed}"
+    rows = [[name, text or _MISSING] for name, text in facts.items()]
+    return Table(
+        ["item", "as stated"],
+        rows,
+        marked=[at for at, text in enumerate(facts.values()) if not text],
+    )
+
+
+def _development(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    yield from (Topic("The data", DATA), *excerpts.findings(DATA, leads=6))
+    if dossier.project.data.training is None:
+        text = "So nothing shows that the people tested on are new to the system."
+        yield Finding(text, lead="No training table is named.")
+    yield from (*excerpts.charts(DATA), Topic("Test reports", RUNS))
+    files = counted(len({*dossier.jobs.digests}), "file")
+    yield Finding(
+        f"All were made on {dossier.runs[-1].moment}, from {files} whose hashes are in the log."
+    )
+
+
+def _accuracy(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    yield Topic("Accuracy by group", "audit")
+    if (audit := dossier.jobs.audit) is None:
+        text = "It needs the true outcome as label under [data], and a decision or a score."
+        yield Finding(text, True, "Accuracy was not measured.")
+        return
+    if audit.reading.cutoff_assumed:
+        text = (
+            "So the error rates here assume 0.5, and the impact ratios compare who is past the "
+            "median. Give the one in use as cutoff under [data]."
+        )
+        yield Finding(text, True, "No cut-off is stated.")
+    opening, *others = excerpts.findings("audit", leads=12)
+    yield from (opening, *excerpts.digest("audit"), *others)
+
+
+def _impact(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    yield Topic("Who gets the good result", "impact")
+    if dossier.jobs.impact is None:
+        text = "It needs a decision or a score under [data]."
+        yield Finding(text, True, "Impact was not measured.")
+    else:
+        yield from (
+            *excerpts.findings("impact", leads=2, opening=False),
+            *excerpts.charts("impact"),
+        )
+
+
+def _risks(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+    yield Topic("Thresholds")
+    if dossier.checks:
+        yield Finding(
+            "Of a high-risk system, Article 9 asks for tests against thresholds that were fixed "
+            "beforehand. These are the project's own, and none comes from the Act. The estimate "
+            "decides, whatever its interval. The log shows since which run each has stood, and "
+            "cannot show what was known before the first."
+        )
+        yield thresholds.in_detail(dossier)
+    else:
+        text = "Article 9 asks for them of a high-risk system."
+        yield Finding(text, True, "No threshold has been fixed.")
+    if repair := excerpts.findings("repair", leads=3, opening=False):
+        text = (
+            "It is not part of the system, and no threshold is judged on it. Its figures are from "
+            "a quarter of the rows, and its ratios are against the highest group."
+        )
+        yield from (Topic("A repair that was tried", "repair"), Finding(text), *repair)
+
+
+def _changes(dossier: "Dossier") -> Iterator[Part]:
+    yield Topic("Since the last run", RUNS)
+    yield history.since_last(dossier.runs, dossier.changes)
+    if dossier.changes:
+        yield history.change_table(dossier.changes)

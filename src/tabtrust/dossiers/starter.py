@@ -1,0 +1,46 @@
+"""`dossier --init`: a commented project file to start from."""
+
+import os
+import textwrap
+from importlib import resources
+from pathlib import Path
+from string import Template
+
+from tabtrust.dossiers.measures import MEASURES
+from tabtrust.dossiers.statements import STATEMENTS
+from tabtrust.dossiers.tier import TIERS, purposes
+from tabtrust.errors import InputError
+from tabtrust.files import FilePath, text_writer, write_together
+from tabtrust.report.words import printable
+
+
+def init_dossier(project: FilePath = "project.toml") -> Path:
+    """Write a project file that explains each of its keys. It never replaces one."""
+    path = Path(project)
+    if path.suffix != ".toml":
+        raise InputError(f"A project file is TOML, so end {path} in .toml.")
+    if os.path.lexists(path):
+        raise InputError(f"{path} already exists, and is left as it is. Give another name.")
+    template = resources.files(__package__).joinpath("starter.toml").read_text("utf-8")
+    thresholds = (
+        f"{f'# {key} = {each.example:g}':<33} # {each.title}" for key, each in MEASURES.items()
+    )
+    text = Template(template).substitute(
+        file=printable(path.name),
+        purposes="\n".join(map(_purposes_of, dict.fromkeys(TIERS.values()))),
+        thresholds="\n".join(thresholds),
+        statements="\n".join(f'# {each.asks}\n{key} = ""' for key, each in STATEMENTS.items()),
+    )
+    write_together({path: text_writer(text)})
+    return path
+
+
+def _purposes_of(tier: str) -> str:
+    names = [name for name, each in purposes().items() if TIERS[each.kind] == tier]
+    return textwrap.fill(
+        f"{tier}: {', '.join(names)}",
+        100,
+        initial_indent="#   ",
+        subsequent_indent="#     ",
+        break_on_hyphens=False,
+    )

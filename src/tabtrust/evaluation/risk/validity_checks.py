@@ -1,0 +1,150 @@
+"""Reasons not to trust the attacks: a holdout that is no fair control, or an unreadable release."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabtrust.aggregates.counts import count
+from tabtrust.aggregates.domain import Domain, some_marginals
+from tabtrust.aggregates.keys import renumber
+from tabtrust.aggregates.proportions import chi_square_tail
+from tabtrust.arrays import Ints
+from tabtrust.evaluation.risk.cohort import Cohort
+from tabtrust.evaluation.risk.features import people_ids, people_keys
+from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables, says_nothing
+from tabtrust.report.words import listed, percent
+
+SPLIT = "`tabtrust split` sets a holdout aside; run it before making the release."
+_FALSE_DOUBTS = 0.001
+_HARMLESS_OVERLAP = 0.01
+_MOST_PAIRS = 500
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """`kind` is "overlap", "population" or "spelling". A `grave` one rules out a clean verdict."""
+
+    kind: str
+    text: str
+    grave: bool = True
+
+
+def doubts(tables: Tables, cohort: Cohort) -> tuple[Doubt, ...]:
+    """All that is wrong with the three tables."""
+    people = _shared_people(tables)
+    found = (
+        people if people and people.grave else _shared_rows(tables) or people,
+        _other_population(tables, cohort),
+        _other_spelling(tables),
+    )
+    return tuple(each for each in found if each is not None)
+
+
+def _shared_people(tables: Tables) -> Doubt | None:
+    if tables.person is None:
+        return None
+    real, holdout = tables.person.counts[:, :-1] > 0
+    if not (real & holdout).any():
+        return None
+    share = (real & holdout).sum() / holdout.sum()
+    return Doubt(
+        "overlap",
+        f"The holdout overlaps the real table: {percent(share)} of its people are in both, which "
+        f"hides leaks. `tabtrust split --person {tables.person.name}` keeps each on one side.",
+        share >= _HARMLESS_OVERLAP,
+    )
+
+
+def _shared_rows(tables: Tables) -> Doubt | None:
+    """In a fair split, equal rows fall on the two sides independently."""
+    kinds, size = renumber(people_keys(tables.columns + tables.blank))
+    rows = tables.rows(HOLDOUT)
+    times, held = np.bincount(kinds), np.bincount(kinds[-rows:], minlength=size)
+    times, held, share = times[times > 1], held[times > 1], rows / kinds.size
+    both = (held > 0) & (held < times)
+    if not both.any():
+        return None
+    seen, due = both.mean(), (1 - share**times - (1 - share) ** times).mean()
+    # Hoeffding's bound on the tail holds for trials of unequal chances.
+    divergence = seen * math.log(seen / due)
+    divergence += (1 - seen) * math.log((1 - seen) / max(1 - due, 1e-300)) if seen < 1 else 0
+    if seen <= due or both.size * divergence < -math.log(_FALSE_DOUBTS):
+        return None
+    shared = held[both].sum() / rows
+    # The chance is reckoned as if the surplus were not there to begin with.
+    surplus = min((seen - due) * both.size / (1 - 2 * share * (1 - share)) / rows, shared)
+    return Doubt(
+        "overlap",
+        f"The holdout overlaps the real table beyond chance: {percent(shared)} of its rows are in "
+        f"both, which hides leaks. {SPLIT}",
+        surplus >= _HARMLESS_OVERLAP,
+    )
+
+
+def _other_population(tables: Tables, cohort: Cohort) -> Doubt | None:
+    """Chi-square tests on each column and on pairs, with one row of each person."""
+    rows = np.empty(cohort.member.size, dtype=np.int64)
+    order = np.random.default_rng(0).permutation(cohort.rows.size)
+    rows[cohort.owner[order]] = order
+    cells = [
+        each.cells(each.counts[REAL] + each.counts[HOLDOUT], 10, 30) for each in tables.columns
+    ]
+    codes = np.array(
+        [of_id[people_ids(each)[rows]] for of_id, each in zip(cells, tables.columns, strict=True)],
+        dtype=np.uint16,
+    )
+    domain, names = Domain([int(each.max()) + 1 for each in cells]), tables.scope.columns
+    sides = codes.compress(cohort.member, axis=1), codes.compress(~cohort.member, axis=1)
+    for way in (1, 2):
+        marginals = some_marginals(len(names), way, max(_MOST_PAIRS, len(names)))
+        ends = np.cumsum([domain.cells(each) for each in marginals])[:-1]
+        real, holdout = (np.split(count(domain, side, marginals), ends) for side in sides)
+        tests = [(*_unlikeness(real[at], holdout[at]), each) for at, each in enumerate(marginals)]
+        if differing := [
+            " with ".join(names[column] for column, _ in marginal)
+            for tail, _, marginal in sorted(tests, key=lambda test: -test[1])
+            if tail < _FALSE_DOUBTS / 2 / len(tests)
+        ]:
+            several = "" if tables.person else " If a person can have several rows, give --person."
+            return Doubt(
+                "population",
+                "The holdout seems to come from another population: it differs from the real "
+                f"table in {listed(differing)}. That can fake a leak, or hide one. "
+                f"{SPLIT}{several}",
+            )
+    return None
+
+
+def _unlikeness(first: Ints, second: Ints) -> tuple[float, float]:
+    """The p-value that two tables of counts have one source, and its statistic per cell."""
+    share = first.sum() / (first.sum() + second.sum())
+    # The far tail of the chi-square law only holds for cells this full.
+    full = (first + second) * min(share, 1 - share) >= 10
+    hits, totals = (np.append(each[full], each[~full].sum()) for each in (first, first + second))
+    kept = totals * min(share, 1 - share) >= 5
+    hits, totals = hits[kept], totals[kept]
+    if len(totals) < 2:
+        return 1.0, 0.0
+    statistic = float(((hits - share * totals) ** 2 / (totals * share * (1 - share))).sum())
+    freedom = len(totals) - int(kept[-1] or not (first + second)[~full].any())
+    return chi_square_tail(statistic, freedom), statistic / freedom
+
+
+def _other_spelling(tables: Tables) -> Doubt | None:
+    """Columns whose real values recur, while the release mostly has words that nobody has."""
+    foreign = []
+    for column in tables.columns:
+        said = ~says_nothing(column)
+        real, released = column.counts[REAL] + column.counts[HOLDOUT], column.counts[RELEASED]
+        is_label = said & (np.arange(column.size) >= len(column.numbers))
+        recurs = (is_label & (real == 1)).sum() < 0.1 * real[said].sum()
+        if recurs and released[is_label & (real == 0)].sum() > released[said].sum() / 2:
+            foreign.append(column.name)
+    if not foreign:
+        return None
+    return Doubt(
+        "spelling",
+        f"The release writes {listed(foreign)} with values that the real table does not use, so "
+        "the attacks could not read them. Recode the real table and the holdout in the same way.",
+    )

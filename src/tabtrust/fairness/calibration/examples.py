@@ -1,0 +1,138 @@
+"""The rows that a repair is fitted on, and what every method gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.data import groups as grouping
+from tabtrust.data.binning import Binning
+from tabtrust.data.coding import Coded
+from tabtrust.data.feature_bins import Bytes, Feature
+from tabtrust.data.features import MOST_VALUES, coded
+from tabtrust.io.archive import Arrays
+from tabtrust.kernels import in_threads
+from tabtrust.parsing.rows import Rows
+from tabtrust.report.content import SMALLEST_CELL
+
+BYTE_LABELS = 254
+"""The texts that fit in a byte, beside "other" and "missing"."""
+
+_MOST_ATTENTION = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """`features` name the columns that a corrected score may read. Weights have a mean of 1.
+
+    `groups` are intersected with each other, and each of the `predicates` is a column of its own.
+    The features among the `codes` are text, even if they are all digits.
+    """
+
+    rows: Rows
+    label: Floats
+    score: Floats
+    weight: Floats
+    features: tuple[str, ...]
+    groups: tuple[str, ...] = ()
+    predicates: tuple[str, ...] = ()
+    cuts: Mapping[str, Sequence[Any]] | None = None
+    codes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def __getitem__(self, rows: Ints) -> "Examples":
+        weight = self.weight[rows]
+        own = self.rows.take(rows), self.label[rows], self.score[rows], weight / weight.mean()
+        return Examples(*own, self.features, self.groups, self.predicates, self.cuts, self.codes)
+
+    def binned(self) -> tuple[list[Feature], Bytes]:
+        """The features that vary, and their codes."""
+        kept = [(feature, codes) for feature, codes, _ in self._fitted if (codes != codes[0]).any()]
+        codes = np.array([codes for _, codes in kept], dtype=np.uint8).reshape(-1, len(self))
+        return [feature for feature, _ in kept], codes
+
+    def wide(self) -> list[tuple[Feature, Ints]]:
+        """The features with more common texts than `binned` tells apart, with all of those."""
+        return [wide for _, _, wide in self._fitted if wide]
+
+    @cached_property
+    def _fitted(self) -> list[tuple[Feature, Bytes, tuple[Feature, Ints] | None]]:
+        return in_threads(lambda name: _fitted(coded(self.rows, name, self.codes)), self.features)
+
+    @cached_property
+    def families(self) -> list[list[Binning]]:
+        """The sets of columns whose values, alone and together, are groups."""
+
+        def bands(names: Sequence[str], cuts: Mapping[str, Sequence[Any]] | None) -> list[Binning]:
+            columns = [Coded.of(name, [self.rows]) for name in names]
+            return grouping.named_bands(columns, np.ones(len(self)), cuts)
+
+        return [bands(self.groups, self.cuts), *(bands([name], None) for name in self.predicates)]
+
+    def attention(self) -> Floats:
+        """The weights by which progress is judged, under which small groups count for more.
+
+        This is how groups steer a repair that may not read them.
+        """
+        lifts = [np.ones(len(self))]
+        for bands in (each for family in self.families for each in family):
+            sizes = np.bincount(groups := bands.rows(0))
+            lift = np.sqrt(sizes.max() / sizes.clip(min=1)).clip(max=_MOST_ATTENTION)[groups]
+            lifts.append(lift / lift.mean())
+        weights: Floats = self.weight * np.mean(lifts, axis=0)
+        return weights
+
+    def folds(self, count: int) -> Ints:
+        """A fixed, even deal of the rows, by outcome and score."""
+        order = np.lexsort((self.score, self.label))
+        turns = np.random.default_rng(0).random((len(self) // count + 1, count)).argsort(axis=1)
+        folds = np.empty(len(self), dtype=np.int64)
+        folds[order] = turns.ravel()[: len(self)]
+        return folds
+
+
+class Correction(Protocol):
+    """What a method learnt."""
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        """The columns that it reads."""
+
+    @property
+    def updates(self) -> int:
+        """How many steps it took. With none, it leaves scores as they are."""
+
+    def apply(self, rows: Rows, scores: Floats) -> Floats:
+        """The corrected scores."""
+
+    def parts(self) -> Arrays:
+        """All but the features, for a model file."""
+
+
+def _fitted(column: Coded) -> tuple[Feature, Bytes, tuple[Feature, Ints] | None]:
+    counts = column.counts[0]
+    if len(column.numbers) or np.count_nonzero(counts[:-1] >= SMALLEST_CELL) <= BYTE_LABELS:
+        return *Feature.fitted(column), None
+    bands = Binning.of(column, counts * 1.0, SMALLEST_CELL, numbers=0, labels=MOST_VALUES)
+    is_missing = bands.of_id > len(bands.labels)
+    of_id = bands.of_id.clip(max=BYTE_LABELS) + is_missing
+    few = replace(bands, labels=bands.labels[:BYTE_LABELS], of_id=of_id)
+    return Feature.of(few), few.rows(0).astype(np.uint8), (Feature.of(bands), bands.rows(0))
+
+
+def log_odds(scores: Floats, most: float = 36.0) -> Floats:
+    """Scores of 0 and 1 get log odds of `most` in size."""
+    with np.errstate(divide="ignore"):
+        logits: Floats = (np.log(scores) - np.log1p(-scores)).clip(-most, most)
+    return logits
+
+
+def losses(label: Floats, logits: Floats) -> Floats:
+    """Each row's log loss."""
+    loss: Floats = np.log1p(np.exp(-abs(logits))) + np.maximum(logits, 0) - label * logits
+    return loss

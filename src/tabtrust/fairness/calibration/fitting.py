@@ -1,0 +1,202 @@
+"""From a table and settings to a repair."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tabtrust.data import labels as outcomes
+from tabtrust.data.coding import Coded
+from tabtrust.data.dataset import Dataset
+from tabtrust.data.direction import Directions, Favourable, Variable
+from tabtrust.data.features import FeatureChoice
+from tabtrust.data.groups import MOST_NUMBERS
+from tabtrust.data.labels import Classes, Weights, YesNo
+from tabtrust.errors import InputError
+from tabtrust.fairness.calibration import auditors, auto, learner
+from tabtrust.fairness.calibration import multicalibration as listed
+from tabtrust.fairness.calibration.examples import Correction, Examples
+from tabtrust.fairness.calibration.multicalibration import Definition
+from tabtrust.fairness.calibration.repair import METHODS, Repair, probabilities
+from tabtrust.report.words import listed as in_words
+
+ALPHAS = {"multiaccuracy": 0.01, "multicalibration": 0.05, "boost": 1e-5, "learner": 0.005}
+_FEWEST_ROWS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairMethod:
+    """A method and its settings. `alpha` of None is the method's own default."""
+
+    name: str = "auto"
+    alpha: float | None = None
+    bin_width: float = 0.1
+    gamma: float = 0.01
+    auditor: str = "tree"
+    learner: Any = None
+    read_groups: bool = False
+
+    def __post_init__(self) -> None:
+        if self.name not in METHODS:
+            raise InputError(
+                f"--method must be {in_words(METHODS, joint='or')}, not {self.name!r}."
+            )
+        if self.auditor not in ("ridge", "tree"):
+            raise InputError(f"--auditor must be ridge or tree, not {self.auditor!r}.")
+        if self.learner is not None and self.name != "multicalibration":
+            raise InputError('A learner goes with method="multicalibration".')
+        if self.name == "auto" and self.alpha is not None:
+            raise InputError(
+                "--method auto has no --alpha: it stops when held-out rows stop improving."
+            )
+        for option, value, least, most in (
+            ("--alpha", self.tolerance, 0.001 if self.lists_groups else 0, 1),
+            ("--bin-width", self.bin_width, 0.01, 1),
+            ("--gamma", self.gamma, 0.0001, 1),
+        ):
+            if not isinstance(value, int | float) or not least <= value <= most:
+                raise InputError(f"{option} must be from {least:g} to {most}, not {value!r}.")
+
+    @property
+    def lists_groups(self) -> bool:
+        """Whether it corrects the named groups themselves, and so has to read them."""
+        return self.name in ("multiaccuracy", "multicalibration") and self.learner is None
+
+    @property
+    def tolerance(self) -> float:
+        """The alpha in force."""
+        default = ALPHAS.get(self.name if self.learner is None else "learner", 0.0)
+        return default if self.alpha is None else self.alpha
+
+    @property
+    def definition(self) -> Definition:
+        """What the published algorithms aim at."""
+        return Definition(
+            self.tolerance, self.gamma, self.bin_width if self.name == "multicalibration" else None
+        )
+
+    def fit(self, examples: Examples) -> Correction:
+        """Run it."""
+        if self.learner is not None:
+            return learner.fit(examples, self.learner, self.definition)
+        if self.lists_groups:
+            return listed.fit(examples, self.definition)
+        if self.name == "boost":
+            return auditors.fit(examples, self.auditor, self.tolerance)
+        return auto.fit(examples)
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A table as read for a method. `left_out` rows lack a label, a score or a weight.
+
+    `favourable` is high if the outcome is good for the person.
+    """
+
+    method: RepairMethod
+    examples: Examples
+    score: str | None
+    predicates: Mapping[str, Callable[[Any], Any]]
+    outcome: str
+    weighted: bool
+    left_out: int
+    choice: FeatureChoice
+    favourable: str
+
+    @classmethod
+    def read(
+        cls,
+        records: Dataset,
+        method: RepairMethod,
+        *,
+        label: Any,
+        score: Any,
+        groups: Any = None,
+        predicates: Mapping[str, Callable[[Any], Any]] | None = None,
+        features: Any = None,
+        ignore: Sequence[str] = (),
+        codes: Sequence[str] = (),
+        positive: Any = None,
+        weight: Any = None,
+        cuts: Mapping[str, Sequence[Any]] | None = None,
+        favourable: Favourable = "label=yes,score=high",
+    ) -> "Task":
+        """The roles are as `calibrate` takes them."""
+        if label is None:
+            raise InputError("A repair learns from outcomes, so give --label.")
+        given = {"label": label, "score": score, "weight": weight}
+        roles = {role: name for role, each in given.items() if (name := records.one(role, each))}
+        named = records.several("groups", groups)
+        if clash := set(named) & set(roles.values()):
+            raise InputError(
+                f"--groups names {clash.pop()!r}, which has another role. Leave it out."
+            )
+        choice = FeatureChoice.by_name(
+            records,
+            features,
+            ignore,
+            [*roles.values()],
+            groups=named,
+            read_groups=method.read_groups or method.lists_groups,
+            codes=codes,
+        )
+        rows = records.read()
+        masks = records.masks(predicates, rows)
+        rows = rows.beside(masks)
+
+        classes = Classes.of(rows, roles["label"], "label")
+        outcome = YesNo.of(classes, "label", outcomes.positives(positive, [classes]))
+        scores, weights = (
+            probabilities(rows, roles.get("score")),
+            Weights.read(rows, None, roles.get("weight")),
+        )
+        kept = np.flatnonzero(outcome.known & ~np.isnan(scores) & (weights.total > 0))
+        if len(kept) < _FEWEST_ROWS:
+            raise InputError(
+                f"A repair needs at least {_FEWEST_ROWS} rows with a label and a score. Give more."
+            )
+        outcomes.require_both(outcome, kept)
+        for name in sorted({*named} & {*choice.codes}):
+            if len(Coded.of(name, [rows]).numbers) > MOST_NUMBERS:
+                raise InputError(
+                    f"--groups cuts the many numbers of {name!r} into ranges, but --codes says "
+                    "that they have no order. Leave it out of one of the two."
+                )
+        choice = FeatureChoice(()) if method.lists_groups else choice.by_values(rows)
+        choice.require_no_label_copy(rows, outcome)
+        whole = Examples(
+            rows,
+            outcome.yes.astype(np.float64),
+            scores,
+            weights.total,
+            tuple(sorted(choice.names)),
+            named,
+            tuple(masks),
+            cuts,
+            choice.codes,
+        )
+        examples = whole[kept] if len(kept) < len(rows) or weights.sampled else whole
+        needed = dict(predicates or {}) if method.lists_groups else {}
+        variables = {
+            "label": Variable.of_answers(roles["label"], outcome),
+            "score": Variable.of_score(roles.get("score", ""), scores),
+        }
+        return cls(
+            method,
+            examples,
+            roles.get("score"),
+            needed,
+            outcome.meaning,
+            weights.sampled,
+            len(rows) - len(kept),
+            choice,
+            Directions.of(variables, weights, favourable).end("label"),
+        )
+
+    def fit(self, examples: Examples | None = None) -> Repair:
+        """On all the rows, or on some of them."""
+        correction = self.method.fit(self.examples if examples is None else examples)
+        return Repair(
+            self.method.name, self.score, self.examples.groups, correction, self.predicates
+        )

@@ -1,0 +1,113 @@
+"""An offset for each value of a text column that has more values than a tree can tell apart.
+
+Trees see such a column's commonest values alone. The offsets are random intercepts: each is pulled
+towards 0 by as much as the differences between all the values warrant.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tabtrust.arrays import Floats, Ints, expit, sums_by
+from tabtrust.data.feature_bins import Feature
+from tabtrust.fairness.calibration.examples import BYTE_LABELS, Examples, losses
+from tabtrust.io.archive import Arrays
+from tabtrust.parsing.rows import Rows
+
+# The standard errors by which a column must help, on rows that its offsets did not see.
+_PROOF = 2.0
+_NEWTON_STEPS, _BYTE = 5, 256
+
+
+@dataclass(frozen=True, eq=False)
+class Offsets:
+    """For each of the `features`, what each of its codes adds to the log odds."""
+
+    features: tuple[Feature, ...] = ()
+    tables: tuple[Floats, ...] = ()
+
+    @classmethod
+    def fit(
+        cls,
+        examples: Examples,
+        starts: Sequence[Floats],
+        weight: Floats,
+        folds: Sequence[tuple[Ints, Ints]],
+    ) -> tuple["Offsets", list[Floats]]:
+        """The folds' mean, and each fold's new log odds. A fold is training and held-out rows."""
+        label, logits, features, tables = examples.label, [*starts], [], []
+        for feature, codes in examples.wide():
+            found, after, gains = [], [], []
+            for start, (rows, held) in zip(logits, folds, strict=True):
+                own = _intercepts(codes[rows], feature.size, start[rows], label[rows], weight[rows])
+                found.append(own)
+                after.append(start + own[codes])
+                gain = losses(label[held], start[held]) - losses(label[held], after[-1][held])
+                gains.append(weight[held] * gain)
+            each_row = np.concatenate(gains)
+            if each_row.sum() > _PROOF * each_row.std() * math.sqrt(len(each_row)):
+                logits = after
+                features.append(feature)
+                tables.append(np.mean(found, axis=0))
+        return cls(tuple(features), tuple(tables)), logits
+
+    @classmethod
+    def from_parts(cls, features: Sequence[Feature], arrays: Arrays) -> "Offsets":
+        """The inverse of `parts`. The `features` that are too wide for a byte have offsets."""
+        wide = tuple(each for each in features if each.size > _BYTE)
+        if not wide:
+            return cls()
+        ends = np.cumsum([each.size for each in wide])
+        return cls(wide, tuple(np.split(arrays["offsets"].reshape(ends[-1]), ends[:-1])))
+
+    def parts(self, features: Sequence[Feature]) -> Arrays:
+        """For a model file, in the order of the model's `features`."""
+        tables = self._by_name()
+        own = [tables[each.name][1] for each in features if each.name in tables]
+        return {"offsets": np.concatenate(own)} if own else {}
+
+    def places(self, features: Sequence[Feature]) -> Ints:
+        """Which of these features have offsets."""
+        tables = self._by_name()
+        return np.flatnonzero([each.name in tables for each in features])
+
+    def widened(self, features: Sequence[Feature]) -> tuple[Feature, ...]:
+        """The `features`, with all their values where those have offsets."""
+        tables = self._by_name()
+        return tuple(tables[each.name][0] if each.name in tables else each for each in features)
+
+    def __call__(self, rows: Rows) -> Floats | float:
+        """What is added to each row's log odds."""
+        pairs = zip(self.features, self.tables, strict=True)
+        return sum((table[feature.codes(rows)] for feature, table in pairs), 0.0)
+
+    def _by_name(self) -> Mapping[str, tuple[Feature, Floats]]:
+        return {
+            own.name: (own, table) for own, table in zip(self.features, self.tables, strict=True)
+        }
+
+
+def narrowed(features: Sequence[Feature]) -> list[Feature]:
+    """The inverse of `widened`: as trees and lines read them."""
+    return [
+        replace(each, labels=each.labels[:BYTE_LABELS]) if each.size > _BYTE else each
+        for each in features
+    ]
+
+
+def _intercepts(codes: Ints, size: int, start: Floats, label: Floats, weight: Floats) -> Floats:
+    """Newton steps under a normal prior, whose variance is estimated by the method of moments."""
+    table, variance = np.zeros(size), 0.0
+    for step in range(_NEWTON_STEPS):
+        chance = expit(start + table[codes])
+        pull = sums_by(codes, weight * (label - chance), size)
+        mass = sums_by(codes, weight * chance * (1 - chance), size)
+        if not step:
+            held = mass > 0
+            variance = (pull[held] ** 2 / mass[held] - 1).sum() / max(mass.sum(), 1)
+        if variance <= 0:
+            break
+        table += ((pull - table / variance) / (mass + 1 / variance)).clip(-2, 2)
+    return table

@@ -1,0 +1,273 @@
+"""Algorithm 3.2 under differential privacy: guess, and check through the curator.
+
+Each round, the curator picks a cell whose guess is far off, and gives the noisy size and gap
+of it and its neighbours. A gap that is small, or could be noise, is accepted as it is. The
+algorithm's last step, from scores to bins, is left out: it would undo the smaller corrections.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+
+from tabtrust.aggregates.cells import Coder
+from tabtrust.aggregates.domain import Domain
+from tabtrust.arrays import Codes, Floats, Ints
+from tabtrust.data.binning import describe
+from tabtrust.data.feature_bins import Feature
+from tabtrust.data.schema import Schema
+from tabtrust.data.values import NO, YES, missing_labels
+from tabtrust.errors import InputError
+from tabtrust.fairness.calibration.multicalibration import ANY, Definition, GroupShifts
+from tabtrust.fairness.calibration.readable import (
+    LEVELS,
+    LabelKinds,
+    ScoreCoder,
+    folded,
+    usable_rows,
+)
+from tabtrust.parsing.conventions import Conventions
+from tabtrust.parsing.notation import Numbers
+from tabtrust.privacy.curator import Curator, Residuals
+
+_MARGIN = 0.002
+_DISCOVERY_SHARE = 0.15
+_CHOICE_SHARE, _LAST_SHARE, _ROUNDS = 0.25, 0.4, 0.13
+_MOST_CELLS, _MOST_MEASURED = 200_000, 5_000
+# With this many times the rows that naming a value takes, a column of a few values would show one.
+_ROWS_FOR_A_GROUP = 10
+_TYPICAL_GAP, _TYPICAL_REST, _PROOF = 0.2, 0.04, 2.7
+
+
+@dataclass(frozen=True)
+class NoisyCheck:
+    """One correction, in noisy figures. `gap` is outcome less score."""
+
+    group: str
+    scores: tuple[float, float]
+    rows: float
+    gap: float
+    shift: float
+
+
+@dataclass(frozen=True)
+class LabelCoder:
+    """0 for no, 1 for yes, 2 for unknown. Without `positive` values, it must be spelt plainly."""
+
+    name: str
+    positive: frozenset[str]
+    size: int = 3
+
+    def encode(self, texts: pl.Series) -> Ints:
+        """Each cell's code, from that cell alone."""
+        own = folded(texts)
+        yes = (
+            own.is_in(folded(pl.Series(sorted(self.positive or YES))).implode())
+            .fill_null(False)
+            .to_numpy()
+        )
+        no = (
+            own.is_not_null() & ~missing_labels(texts, self.positive)
+            if self.positive
+            else own.is_in([*NO])
+        )
+        return np.select([yes, no.fill_null(False).to_numpy()], [1, 0], 2)
+
+
+def check_size(features: Iterable[Feature], definition: Definition) -> None:
+    """Refuse more cells than can be searched."""
+    if math.prod(each.size for each in features) * definition.bins > _MOST_CELLS:
+        raise InputError("The groups have too many intersections for a private repair. Name fewer.")
+
+
+def public_groups(
+    names: Sequence[str], schema: Schema, cuts: Mapping[str, Floats], stated: Conventions
+) -> dict[str, Feature]:
+    """The group columns whose values need no discovery: they are cut by the user, or declared."""
+    known = {}
+    is_comma = stated.is_decimal(".") is False
+    numbers = Numbers(decimal_mark=",", group_mark=".") if is_comma else Numbers()
+    for name in names:
+        if name in cuts:
+            known[name] = Feature(name, numbers, cuts[name], ())
+        elif name in schema.fields and schema.fields[name].complete:
+            column = schema.fields[name].column
+            per_day = getattr(column.notation, "per_day", 1)
+            known[name] = Feature(
+                name,
+                column.notation if column.ranges else None,
+                column.low[1:] / per_day,
+                column.labels,
+            )
+    return known
+
+
+def fit(
+    curator: Curator,
+    label: LabelKinds,
+    score: str | None,
+    groups: Sequence[str],
+    public: Mapping[str, Feature],
+    definition: Definition,
+) -> tuple[GroupShifts, tuple[NoisyCheck, ...]]:
+    """The number of rounds follows from the budget and the noisy number of rows."""
+    rho = curator.budget.rho
+    scores = [] if score is None else [ScoreCoder(score)]
+    rows = min([usable_rows(curator, label), *(usable_rows(curator, each) for each in scores)])
+    features = tuple(_discovered(curator, groups, public, rows))
+    coders: list[Coder] = [*features, LabelCoder(label.name, frozenset(label.wanted)), *scores]
+    curator.encode(coders, Domain([each.size for each in coders]))
+    guess = _Guess.start(features, definition, score is not None)
+    affordable = math.sqrt(max(rows, 1) * math.sqrt(rho) / curator.rows_per_person)
+    rounds = int(np.clip(_ROUNDS * affordable, 3, 30))
+    each_round = curator.budget.left * (1 - _LAST_SHARE * bool(features)) / rounds
+    for _ in range(rounds):
+        residuals = guess.residuals()
+        table, worst = curator.choose_cell(residuals, _CHOICE_SHARE * each_round)
+        # No row is in two cells of a table, so its other cells are measured for nothing.
+        cells = range(size) if (size := residuals.sizes[table]) <= _MOST_MEASURED else [worst]
+        answer = curator.measure_cells(residuals, table, cells, (1 - _CHOICE_SHARE) * each_round)
+        guess = guess.corrected(table, cells, *answer, rows, _PROOF, _TYPICAL_GAP)
+    if features:
+        # A choice by sums overlooks small groups, so the last round is theirs.
+        residuals, table = guess.residuals(), guess.tables.index(tuple(range(len(features))))
+        cells = range(residuals.sizes[table])
+        answer = curator.measure_cells(residuals, table, cells, curator.budget.left)
+        guess = guess.corrected(table, cells, *answer, rows, 0.0, _TYPICAL_REST)
+    return guess.model, guess.checks
+
+
+@dataclass(frozen=True, eq=False)
+class _Guess:
+    """The steps so far, and the `tables` of cells: each is some features, the bin, or both."""
+
+    model: GroupShifts
+    definition: Definition
+    tables: list[tuple[int, ...]]
+    scored: bool
+    checks: tuple[NoisyCheck, ...] = ()
+
+    @classmethod
+    def start(cls, features: tuple[Feature, ...], definition: Definition, scored: bool) -> "_Guess":
+        check_size(features, definition)
+        none = (
+            np.zeros((0, len(features)), np.int64),
+            np.zeros((0, 2), np.int64),
+            np.zeros(0),
+            np.zeros(0),
+        )
+        axes = range(len(features) + 1)
+        tables = [each for size in axes for each in combinations(axes, size + 1)]
+        return cls(
+            GroupShifts(features, definition.width or 1, *none, _MARGIN), definition, tables, scored
+        )
+
+    def residuals(self) -> Residuals:
+        """Against the current scores."""
+        count = len(self.model.features)
+
+        def of_rows(codes: Codes) -> tuple[list[Ints], Floats]:
+            label = codes[count]
+            grid = codes[count + 1] if self.scored else np.full(len(label), LEVELS // 2)
+            scores = self.model.replay(codes[:count], (grid / LEVELS).clip(max=1))
+            known = (label < 2) & (grid <= LEVELS)
+            axes = np.vstack([codes[:count], self.definition.bin_of(scores)])
+            cells = (
+                np.ravel_multi_index(tuple(axes[list(table)]), self._shape(table))
+                for table in self.tables
+            )
+            return [np.where(known, each, -1) for each in cells], label - scores
+
+        return Residuals([math.prod(self._shape(table)) for table in self.tables], of_rows)
+
+    def cell(self, table: int, cell: int) -> tuple[Ints, int]:
+        """Its group and its bin."""
+        codes = np.full(len(self.model.features) + 1, ANY)
+        codes[list(self.tables[table])] = np.unravel_index(cell, self._shape(self.tables[table]))
+        return codes[:-1], int(codes[-1])
+
+    def span(self, band: int) -> tuple[float, float]:
+        """The scores in a bin."""
+        start, stop = (0, self.definition.bins) if band == ANY else (band, band + 1)
+        return round(start * self.model.width, 12), min(round(stop * self.model.width, 12), 1)
+
+    def corrected(
+        self,
+        table: int,
+        cells: Sequence[int],
+        totals: Floats,
+        sizes: Floats,
+        sigma: float,
+        rows: float,
+        proof: float,
+        typical: float,
+    ) -> "_Guess":
+        """Shift each cell whose noisy gap passes alpha, and `proof` times the noise."""
+        guess, least = self, self.definition.least_cell * rows
+        wrong = abs(totals) > np.maximum(0.75 * self.definition.alpha * sizes, proof * sigma)
+        large = sizes > max(least, 2 * sigma * math.sqrt(2 * math.log(len(cells) + 1)))
+        # Each mean gap is pulled towards 0 by as much as the noise warrants.
+        shifts = (wrong & large) * (totals * sizes / (sizes**2 + (sigma / typical) ** 2)).clip(
+            -1, 1
+        )
+        # Rises go from the top bin down, and falls from the bottom up, so that few rows move twice.
+        for at in (*np.flatnonzero(shifts > 0)[::-1], *np.flatnonzero(shifts < 0)):
+            group, band = self.cell(table, cells[at])
+            figures = sizes[at], np.clip(totals[at] / sizes[at], -1, 1), shifts[at]
+            check = NoisyCheck(
+                _in_words(self.model.features, group), self.span(band), *map(float, figures)
+            )
+            guess = replace(guess.shifted(group, band, shifts[at]), checks=(*guess.checks, check))
+        return guess
+
+    def shifted(self, group: Ints, band: int, shift: float) -> "_Guess":
+        """With one more step."""
+        old = self.model
+        groups, steps = (
+            np.vstack([old.groups, group]),
+            np.vstack([old.steps, [len(old.groups), band]]),
+        )
+        return replace(
+            self,
+            model=replace(old, groups=groups, steps=steps, shifts=np.append(old.shifts, shift)),
+        )
+
+    def _shape(self, table: tuple[int, ...]) -> list[int]:
+        sizes = [*(each.size for each in self.model.features), self.definition.bins]
+        return [sizes[at] for at in table]
+
+
+def _discovered(
+    curator: Curator, names: Sequence[str], public: Mapping[str, Feature], rows: float
+) -> list[Feature]:
+    budget, unknown = curator.budget, len(names) - len(public)
+    features = []
+    for name in names:
+        if name in public:
+            features.append(public[name])
+        else:
+            shares = (
+                _DISCOVERY_SHARE * budget.rho / unknown,
+                budget.discovery_delta / unknown / 1.000001,
+            )
+            found = curator.common_values(name, *shares)
+            if not found.values and rows > _ROWS_FOR_A_GROUP * found.threshold:
+                raise InputError(
+                    f"By a noisy count, no value of {name!r} is common enough to be a group. If it "
+                    f"holds amounts, give their ranges, as in --cut {name}=30,50."
+                )
+            features.append(Feature(name, None, np.zeros(0), found.values))
+    return features
+
+
+def _in_words(features: Sequence[Feature], group: Ints) -> str:
+    named = [
+        (each, code) for each, code in zip(features, group.tolist(), strict=True) if code != ANY
+    ]
+    return (
+        describe([each.name for each, _ in named], [each.code_name(code) for each, code in named])
+        or "everyone"
+    )

@@ -1,0 +1,1 @@
+"""Tables and models in and out: one module for each format."""

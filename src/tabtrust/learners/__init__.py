@@ -1,0 +1,1 @@
+"""Models that predict: boosted trees of our own, and LightGBM."""

@@ -1,0 +1,252 @@
+"""How numbers and dates are written: from text to floats, one cell at a time, and back."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Floats
+from tabtrust.parsing.rows import spell
+
+SECONDS_A_DAY = 86_400
+COMPACT = "%Y%m%d"
+_FIRST_DAY, _LAST_DAY = -354_285, 2_932_896  # 1000-01-01 and 9999-12-31
+_TIME_OF_DAY = (
+    r"[T ]([01]?[0-9]|2[0-4]):([0-5][0-9])(?::([0-5][0-9]|60)(?:\.[0-9]+)?)?(?: ?([AaPp])[Mm])?"
+)
+_ZONE = r"(?:Z| UTC| ?([+-])([0-9]{2}):?([0-9]{2})?)?$"
+CLOCK = _TIME_OF_DAY + _ZONE
+DATE_FORMAT = r"((?:%[YymdbB]|[-/., ])+?)([T ]%[HI]:%M(?::%S)?(?: ?%p)?(?:Z|%:?z)?)?"
+"""The calendars and the clocks that can be read and written."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The multiples of `step`, or every float if it is 0. A step below 1 is a power of ten."""
+
+    step: float
+
+    def at_or_above(self, values: Floats) -> Floats:
+        """The nearest points that are not below `values`."""
+        if not self.step:
+            return values
+        index = self.index(values)
+        return self.point(index + (self.point(index) < values))
+
+    def above(self, values: Floats) -> Floats:
+        """The nearest points that are strictly above `values`."""
+        beyond = np.nextafter(values, np.inf)
+        return np.maximum(self.at_or_above(beyond), beyond)
+
+    def below(self, values: Floats) -> Floats:
+        """The nearest points that are strictly below `values`."""
+        return -self.above(-values) + 0.0
+
+    def index(self, values: Floats) -> Floats:
+        """How many steps from zero the nearest point lies."""
+        return np.rint(values / self.step)
+
+    def point(self, index: Floats) -> Floats:
+        """Dividing by a power of ten gives the very float that reading its digits would."""
+        return (index * self.step if self.step >= 1 else index / round(1 / self.step)) + 0.0
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Numbers that are multiples of 10 ** -decimals (any float if None).
+
+    Text shows at least `padding` decimals.
+    """
+
+    decimals: int | None = None
+    padding: int = 0
+    decimal_mark: str = "."
+    group_mark: str = ""
+    prefix: str = ""
+    suffix: str = ""
+    integer: bool = False
+
+    @property
+    def grid(self) -> Grid:
+        """The values that can be drawn."""
+        return Grid(0.0 if self.decimals is None else float(f"1e{-self.decimals}"))
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the most that can be drawn exactly."""
+        most = 1e15 * min(self.grid.step or 1, 1)
+        return -most, most
+
+    def holding(self, values: Floats) -> "Numbers":
+        """This notation, as one of integers if both its grid and `values` are whole."""
+        whole = np.isnan(values) | (values == np.floor(values)) & (np.abs(values) < 2**53)
+        return replace(self, integer=bool(whole.all() and self.grid.step >= 1))
+
+    def bare(self, texts: pl.Series) -> pl.Series:
+        """The texts as a programming language would write them."""
+        texts = signed(texts)
+        if self.prefix or self.suffix:
+            texts = texts.str.replace_all(r"[$€£%\s]", "")
+        if self.group_mark:
+            # Only between groups of digits, or a stray 1,5 would be read as 15.
+            mark = r"\s" if self.group_mark == " " else f"[{self.group_mark}]"
+            groups = f"^[+-]?[1-9][0-9]*(?:{mark}[0-9]{{2,3}})*{mark}[0-9]{{3}}"
+            grouped = texts.str.contains(f"{groups}(?:[{self.decimal_mark}][0-9]*)?$")
+            texts = texts.str.replace_all(mark, "").zip_with(grouped.fill_null(False), texts)
+        if self.decimal_mark != ".":
+            texts = texts.str.replace(self.decimal_mark, ".", literal=True)
+        return texts
+
+    def parse(self, texts: pl.Series) -> Floats:
+        """NaN wherever the text is not a finite number."""
+        is_plain = self.decimal_mark == "."
+        numbers = (texts if is_plain else self.bare(texts)).cast(pl.Float64, strict=False)
+        if is_plain and numbers.null_count() > texts.null_count():
+            # Marks are slow to look for, and only a cell that did not read can have any.
+            unread = (numbers.is_null() & texts.is_not_null()).arg_true()
+            numbers.scatter(unread, self.bare(texts.gather(unread)).cast(pl.Float64, strict=False))
+        values = numbers.to_numpy()
+        return np.where(np.isfinite(values), values + 0.0, np.nan)
+
+    def typed(self, values: Floats) -> pl.Series:
+        """The values as a column of a frame, with NaN as null."""
+        series = pl.Series(values, nan_to_null=True)
+        return series.cast(pl.Int64) if self.integer else series
+
+    def text(self, values: Floats) -> pl.Series:
+        """The values as they would be written in a text file."""
+        texts = self.typed(values).cast(pl.String)
+        if self == Numbers(self.decimals, integer=True):
+            return texts
+        parts = texts.str.extract_groups(r"^(-?)([0-9]+)\.?([0-9]*?)0*(e.*)?$").struct.unnest()
+        sign, whole, fraction, exponent = (pl.col(name) for name in parts.columns)
+        fraction = (
+            pl.when(exponent.is_null())
+            .then(fraction.str.pad_end(self.padding, "0"))
+            .otherwise(fraction)
+        )
+        if self.group_mark:
+            triples = whole.str.reverse().str.replace_all("([0-9]{3})\\B", "${1}" + self.group_mark)
+            whole = triples.str.reverse()
+        mark = pl.when(fraction == "").then(pl.lit("")).otherwise(pl.lit(self.decimal_mark))
+        number = [whole, mark, fraction, exponent.fill_null("")]
+        spelt = pl.concat_str(sign, pl.lit(self.prefix), *number, pl.lit(self.suffix))
+        return parts.select(spelt).to_series()
+
+
+class NumbersInText(Numbers):
+    """Numbers that are read without any other text before or after them, as in EUR 95 or 5 kg."""
+
+    def bare(self, texts: pl.Series) -> pl.Series:
+        """The texts as a programming language would write them."""
+        # The point of Rs.95 ends the word, and that of $.95 starts the number.
+        texts = signed(texts).str.replace(r"^([^0-9]*[A-Za-z])\.", "${1} ")
+        number = rf"[{self.decimal_mark}]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][+-]?[0-9]+)?"
+        within = rf"^[^0-9-]*?(-?)[^0-9-]*?({number})[^0-9]*$"
+        return super().bare(texts.str.replace(within, "${1}${2}"))
+
+
+@dataclass(frozen=True)
+class Dates:
+    """Dates as days since 1970 or, if there is a `clock`, moments as seconds since then.
+
+    Both are strftime formats. A moment with a time zone is moved to UTC.
+    """
+
+    calendar: str = "%Y-%m-%d"
+    clock: str = ""
+
+    @property
+    def grid(self) -> Grid:
+        """The values that can be drawn."""
+        return Grid(60.0 if self.clock and "%S" not in self.clock else 1.0)
+
+    @property
+    def per_day(self) -> int:
+        """The number of units in a day."""
+        return SECONDS_A_DAY if self.clock else 1
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The first and the last that can be written."""
+        return _FIRST_DAY * self.per_day, (_LAST_DAY + 1) * self.per_day - self.grid.step
+
+    def parse(self, texts: pl.Series) -> Floats:
+        """NaN wherever the text is not such a date. Any spelling of the time of day is read."""
+        days = texts.str.replace(CLOCK, "").str.to_date(self.calendar, strict=False)
+        values = days.cast(pl.Int32).cast(pl.Float64).to_numpy()
+        # %Y would otherwise read the 24 of 01/02/24 as a year in antiquity.
+        values = np.where((values >= _FIRST_DAY) & (values <= _LAST_DAY), values, np.nan)
+        if not self.clock:
+            return values
+        # A zone can push the last day of the calendar over its end.
+        moments: Floats = values * SECONDS_A_DAY + _seconds(texts)
+        return moments.clip(*self.limits)
+
+    def typed(self, values: Floats) -> pl.Series:
+        """The values as a column of a frame, with NaN as null. 20240131 stays an integer."""
+        compact = self == Dates(COMPACT)
+        return self.text(values).cast(pl.Int64) if compact else self._moments(values)
+
+    def text(self, values: Floats) -> pl.Series:
+        """The values as they would be written in a text file."""
+        return self._moments(values).dt.to_string(self.calendar + self.clock)
+
+    def _moments(self, values: Floats) -> pl.Series:
+        units = pl.Series(values, nan_to_null=True).cast(pl.Int64)
+        if not self.clock:
+            return units.cast(pl.Int32).cast(pl.Date)
+        zone = "UTC" if re.search("[Zz]$", self.clock) else None
+        return (units * 1_000_000).cast(pl.Datetime("us", zone))
+
+
+Notation = Numbers | Dates
+
+
+def signed(texts: pl.Series) -> pl.Series:
+    """An accountant's (12.50), a ledger's 12.50- and a typesetter's minus sign, all as -12.50."""
+    marked = texts.str.starts_with("(") | texts.str.starts_with("\u2212") | texts.str.ends_with("-")
+    if not marked.any():
+        return texts
+    return texts.str.replace(r"^(?:\((.+)\)|\x{2212}(.+)|(.*[0-9])-)$", "-${1}${2}${3}")
+
+
+def value_of(notation: Notation, value: object) -> float:
+    """A value that the user gave, in the column's own spelling or the standard one; else NaN."""
+    standard = Numbers() if isinstance(notation, Numbers) else Dates(clock=notation.clock)
+    readers = (notation, standard) if isinstance(value, str) else (standard,)
+    readings = [float(reader.parse(pl.Series([spell(value)]))[0]) for reader in readers]
+    return next((reading for reading in readings if not np.isnan(reading)), np.nan)
+
+
+def notation_from(fields: dict[str, Any] | None) -> Notation | None:
+    """The inverse of `dataclasses.asdict`."""
+    if fields is None:
+        return None
+    if "calendar" in fields:
+        dates = Dates(**fields)
+        if not re.fullmatch(DATE_FORMAT, dates.calendar + dates.clock):
+            raise ValueError("not a format of dates")
+        return dates
+    numbers = Numbers(**fields)
+    marks = f"{numbers.decimal_mark}{numbers.group_mark}|{numbers.prefix}{numbers.suffix}"
+    sizes = abs(numbers.decimals or 0), numbers.padding
+    if not re.fullmatch(r"[.,][.,' ]?\|[$€£% ]*", marks) or not all(
+        0 <= each < 20 for each in sizes
+    ):
+        raise ValueError("not a way to write numbers")
+    return numbers
+
+
+def _seconds(texts: pl.Series) -> Floats:
+    parts = texts.str.extract_groups(CLOCK).struct.unnest()
+    hour, minute, second, zone_hour, zone_minute = (
+        pl.nth(index).cast(pl.Int64).fill_null(0) for index in (0, 1, 2, 5, 6)
+    )
+    half = pl.nth(3).str.to_lowercase()
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
+    offset = pl.when(pl.nth(4) == "-").then(-60).otherwise(60) * (60 * zone_hour + zone_minute)
+    seconds = parts.select(3600 * hour + 60 * minute + second - offset).to_series()
+    return seconds.cast(pl.Float64).to_numpy()
