@@ -28,7 +28,8 @@ from tabtrust.models import Fitted, fitted_in
 from tabtrust.parsing.conventions import any_in_doubt, shown_by
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts, Parts
-from tabtrust.report.content import Finding, Report, Result
+from tabtrust.report.content import Finding, Report
+from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed
 from tabtrust.rights.minimising.scheme import Scheme
 from tabtrust.rights.origin import TableOrigin

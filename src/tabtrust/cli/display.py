@@ -10,7 +10,8 @@ from pathlib import Path
 
 import typer
 
-from tabtrust.report.content import Finding, Result, Table
+from tabtrust.report.content import Finding, Table
+from tabtrust.report.result import Result
 from tabtrust.report.words import listed
 
 _COMPILING = "Compiling the fast loops. This takes some seconds, on the first run only."

@@ -160,7 +160,7 @@ def check(
     from tabtrust.files import check_outputs, paths_among
     from tabtrust.io.writing import check_format
     from tabtrust.privacy.ledger import spare_ledgers
-    from tabtrust.report.content import check_report_name
+    from tabtrust.report.result import check_report_name
 
     check_outputs([*tables, report, *others, ledger], paths_among(*inputs))
     spare_ledgers([*tables, report, *others])

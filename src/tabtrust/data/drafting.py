@@ -28,7 +28,8 @@ from tabtrust.parsing.conventions import Conventions, UnclearError
 from tabtrust.parsing.forms import GAPS, FormCounts, Kind
 from tabtrust.parsing.notation import Dates, Grid, Notation
 from tabtrust.parsing.rows import Rows
-from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Result, Table
+from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Table
+from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed
 
 _MOST_LISTED_NUMBERS = 64

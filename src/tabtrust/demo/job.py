@@ -17,7 +17,8 @@ from tabtrust.evaluation.holdout import split
 from tabtrust.fairness.audit.job import audit
 from tabtrust.fairness.calibration.job import calibrate
 from tabtrust.files import make_folder, text_writer, write_together
-from tabtrust.report.content import Finding, Progress, Result, Table
+from tabtrust.report.content import Finding, Progress, Table
+from tabtrust.report.result import Result
 from tabtrust.rights.scorecard.forgetting import forget
 from tabtrust.rights.scorecard.training import train
 from tabtrust.synthesis.job import synth

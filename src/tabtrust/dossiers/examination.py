@@ -30,7 +30,8 @@ from tabtrust.io.reading import open_release, open_table
 from tabtrust.io.source import Source
 from tabtrust.models import load_model
 from tabtrust.parsing.rows import Rows
-from tabtrust.report.content import Progress, Result, silent
+from tabtrust.report.content import Progress, silent
+from tabtrust.report.result import Result
 from tabtrust.rights.identity import distinct_ids
 from tabtrust.rights.minimising.job import minimize
 from tabtrust.rights.minimising.result import Minimisation

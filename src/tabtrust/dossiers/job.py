@@ -29,8 +29,9 @@ from tabtrust.files import (
     text_writer,
 )
 from tabtrust.privacy.ledger import spare_ledgers
-from tabtrust.report.content import Progress, check_report_name, silent
+from tabtrust.report.content import Progress, silent
 from tabtrust.report.render import as_linked_pages
+from tabtrust.report.result import check_report_name
 from tabtrust.version import __version__
 
 # The hash of a short list of ids could be matched by trying every id.

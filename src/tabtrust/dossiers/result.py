@@ -16,8 +16,9 @@ from tabtrust.dossiers.pages.overview import overview
 from tabtrust.dossiers.project import Project
 from tabtrust.dossiers.statements import STATEMENTS
 from tabtrust.dossiers.tier import Tier
-from tabtrust.report.content import Report, Result
+from tabtrust.report.content import Report
 from tabtrust.report.render import FRONT_PAGE
+from tabtrust.report.result import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)

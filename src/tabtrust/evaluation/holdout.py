@@ -22,7 +22,8 @@ from tabtrust.io.reading import open_table
 from tabtrust.io.writing import table_writer
 from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.rows import Rows
-from tabtrust.report.content import Finding, Report, Result
+from tabtrust.report.content import Finding, Report
+from tabtrust.report.result import Result
 from tabtrust.report.words import counted
 
 _FEW = 200

@@ -21,15 +21,8 @@ from tabtrust.evaluation.usefulness import wording
 from tabtrust.evaluation.usefulness.measures import Usefulness, measure
 from tabtrust.fairness.questions import Roles
 from tabtrust.io.layout import Layout
-from tabtrust.report.content import (
-    SMALLEST_CELL,
-    Finding,
-    Progress,
-    Report,
-    Result,
-    Section,
-    silent,
-)
+from tabtrust.report.content import SMALLEST_CELL, Finding, Progress, Report, Section, silent
+from tabtrust.report.result import Result
 from tabtrust.report.words import percent
 
 _NO_RISK = Finding(f"That needs --holdout. {SPLIT}", lead="Risk was not measured.")

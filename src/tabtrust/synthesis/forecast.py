@@ -11,7 +11,8 @@ from tabtrust.privacy.budget import Budget, scale_for
 from tabtrust.privacy.discovery.allowance import COMMON_VALUES, SECOND_LOOK, Allowance, open_columns
 from tabtrust.privacy.ledger import Account
 from tabtrust.privacy.receipt import Receipt
-from tabtrust.report.content import Finding, Report, Result
+from tabtrust.report.content import Finding, Report
+from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.groups.measuring import MOST_SHARE
 from tabtrust.synthesis.groups.request import AuditRequest

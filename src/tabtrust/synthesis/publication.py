@@ -14,7 +14,8 @@ from tabtrust.io.frames import from_polars
 from tabtrust.io.writing import table_writer
 from tabtrust.privacy.ledger import Account, spare_ledgers
 from tabtrust.privacy.receipt import receipt_path
-from tabtrust.report.content import Finding, Progress, Report, Result, Section, Table, silent
+from tabtrust.report.content import Finding, Progress, Report, Section, Table, silent
+from tabtrust.report.result import Result
 from tabtrust.synthesis.groups import wording as group_wording
 from tabtrust.synthesis.groups.rates import NoisyAudit
 from tabtrust.synthesis.model import SyntheticModel, load_synthetic

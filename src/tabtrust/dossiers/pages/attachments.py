@@ -8,8 +8,9 @@ from tabtrust.dossiers.pages.data import data_report
 from tabtrust.dossiers.pages.history import history_report
 from tabtrust.dossiers.pages.legal import job_rules
 from tabtrust.fairness.law import with_rule
-from tabtrust.report.content import Attachment, Finding, Report, Result, Section
+from tabtrust.report.content import Attachment, Finding, Report, Section
 from tabtrust.report.render import FRONT_PAGE, WHOLE
+from tabtrust.report.result import Result
 
 if TYPE_CHECKING:
     from tabtrust.dossiers.result import Dossier

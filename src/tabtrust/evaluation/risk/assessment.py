@@ -14,7 +14,8 @@ from tabtrust.evaluation.risk.validity_checks import Doubt
 from tabtrust.evaluation.tables import Scope
 from tabtrust.files import Confidential, FilePath, Writer
 from tabtrust.io.writing import table_writer
-from tabtrust.report.content import Report, Result, Section
+from tabtrust.report.content import Report, Section
+from tabtrust.report.result import Result
 
 Verdict = Literal["leak", "no leak found", "inconclusive"]
 

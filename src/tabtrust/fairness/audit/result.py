@@ -12,7 +12,8 @@ from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable, WorstCell
 from tabtrust.fairness.audit.search import Search, Subgroup
 from tabtrust.io.frames import Library, from_polars
-from tabtrust.report.content import Finding, Report, Result
+from tabtrust.report.content import Finding, Report
+from tabtrust.report.result import Result
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from tabtrust.fairness.calibration.trial import Trial
 from tabtrust.files import FilePath, Writer, check_outputs
 from tabtrust.privacy.ledger import Account, spare_ledgers
 from tabtrust.privacy.receipt import Receipt, receipt_path
-from tabtrust.report.content import Finding, Report, Result, Section, Table
+from tabtrust.report.content import Finding, Report, Section, Table
+from tabtrust.report.result import Result
 from tabtrust.report.words import counted, percent
 
 

@@ -16,7 +16,8 @@ from tabtrust.fairness.impact.nyc import Filing
 from tabtrust.fairness.impact.rates import RateTable
 from tabtrust.files import FilePath
 from tabtrust.io.frames import Library, from_polars
-from tabtrust.report.content import Report, Result
+from tabtrust.report.content import Report
+from tabtrust.report.result import Result
 from tabtrust.report.workbook import workbook_writer
 
 _FLAT = "count", "selected", "rate", "ratio", "below_threshold", "reference", "p_value", "shortfall"

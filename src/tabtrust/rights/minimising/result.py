@@ -9,7 +9,8 @@ from typing import Any
 from tabtrust.data.features import FeatureChoice
 from tabtrust.files import FilePath
 from tabtrust.report.charts import Interval, Intervals
-from tabtrust.report.content import Finding, Part, Report, Result, Section, Table
+from tabtrust.report.content import Finding, Part, Report, Section, Table
+from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed, percent
 from tabtrust.rights.minimising.judging import METRICS
 from tabtrust.rights.minimising.scheme import OTHER, FormQuestion, Scheme

@@ -18,7 +18,8 @@ from tabtrust.io.frames import from_polars
 from tabtrust.io.writing import table_writer
 from tabtrust.parsing.rows import Rows, escape
 from tabtrust.report.charts import Bars
-from tabtrust.report.content import Finding, Report, Result, Section, Table
+from tabtrust.report.content import Finding, Report, Section, Table
+from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed, people, percent
 from tabtrust.rights.origin import TableOrigin
 from tabtrust.rights.reasons.wording import Wording

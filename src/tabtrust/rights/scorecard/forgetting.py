@@ -13,7 +13,8 @@ from tabtrust.files import FilePath, check_outputs, locked, paths_among, require
 from tabtrust.io.frames import is_table
 from tabtrust.io.layout import Layout
 from tabtrust.io.reading import open_table
-from tabtrust.report.content import Finding, Report, Result, Table, check_report_name
+from tabtrust.report.content import Finding, Report, Table
+from tabtrust.report.result import Result, check_report_name
 from tabtrust.report.words import counted, people
 from tabtrust.rights.identity import distinct_ids
 from tabtrust.rights.scorecard.model import Scorecard, load_scorecard

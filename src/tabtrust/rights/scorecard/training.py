@@ -19,7 +19,8 @@ from tabtrust.io.layout import Layout
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.conventions import Conventions
 from tabtrust.report.charts import Bars
-from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Result, Section, Table
+from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Section, Table
+from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed, people
 from tabtrust.rights.scorecard.cells import ValueCells
 from tabtrust.rights.scorecard.model import People, Recipe, Scorecard
