@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tabtrust.aggregates.keys import renumber
 from tabtrust.evaluation.risk import neighbours
-from tabtrust.evaluation.risk.cohort import Cohort, Score
 from tabtrust.evaluation.risk.features import AttackColumn
-from tabtrust.evaluation.risk.isolation import EXACT, UNUSED, Isolator
+from tabtrust.evaluation.risk.singling_out import EXACT, UNUSED, PredicateSearch
+from tabtrust.evaluation.risk.subjects import Subjects, SuccessCounts
 
 
 def features(rng, columns, people, released):
@@ -60,18 +60,20 @@ def test_the_search_equals_brute_force(columns, released, rng):
 
 
 @given(st.integers(0, 1000), st.lists(st.sampled_from([EXACT, UNUSED]), min_size=3, max_size=3))
-def test_singling_out_equals_counting_by_hand(seed, recipe):
+def test_singling_out_equals_counting_by_hand(seed, predicate):
     rng = np.random.default_rng(seed)
     table = features(rng, 3, 60, 40)
-    cohort = Cohort.of(rng.integers(2**63, size=60, dtype=np.uint64), 30, rng.integers(20, size=60))
-    used = [each for each, width in zip(table, recipe, strict=True) if width == EXACT]
+    subjects = Subjects.of(
+        rng.integers(2**63, size=60, dtype=np.uint64), 30, rng.integers(20, size=60)
+    )
+    used = [each for each, width in zip(table, predicate, strict=True) if width == EXACT]
     cells = [tuple(each.people[row] for each in used) for row in range(60)]
     released = Counter(tuple(each.released[row] for each in used) for row in range(40))
     occupants = defaultdict(set)
-    for cell, owner in zip(cells, cohort.owner, strict=True):
+    for cell, owner in zip(cells, subjects.owner, strict=True):
         occupants[cell].add(owner)
     expected = [len(occupants[cell]) == 1 and released[cell] == 1 for cell in cells]
-    assert Isolator(table, cohort).successes(tuple(recipe)).tolist() == expected
+    assert PredicateSearch(table, subjects).successes(tuple(predicate)).tolist() == expected
 
 
 @given(st.lists(st.integers(0, 2**64 - 1) | st.integers(0, 5), max_size=60))
@@ -86,7 +88,7 @@ def test_keys_are_numbered_by_first_appearance(keys):
 def test_intervals_cover_the_true_risk_and_chance_is_rarely_a_leak(members, holdout, base, rng):
     def scores(risk, trials):
         hits = rng.binomial([members, holdout], [base + risk * (1 - base), base], (trials, 2))
-        return [Score(first, members, second, holdout) for first, second in hits.tolist()]
+        return [SuccessCounts(first, members, second, holdout) for first, second in hits.tolist()]
 
     assert sum(each.beats_chance() for each in scores(0, 3000)) <= 14
     risks = [each.risk() for each in scores(0.3, 200)]

@@ -9,7 +9,7 @@ import tabtrust
 
 def judged(real, released, holdout, **settings):
     result = tabtrust.risk(real, released, holdout=holdout, **settings)
-    return result.verdict, [doubt.kind for doubt in result.doubts]
+    return result.verdict, [check.kind for check in result.failed_checks]
 
 
 @pytest.mark.parametrize("share", [0.05, 0.5, 1])
@@ -38,7 +38,7 @@ def test_another_population_is_noticed_and_fakes_no_leak():
     older = adult().filter(pl.col("age") >= 40).head(2000)
     result = tabtrust.risk(real, strangers, holdout=older)
     assert result.verdict == "inconclusive"
-    assert "differs from the real table in age" in result.doubts[0].text
+    assert "differs from the real table in age" in result.failed_checks[0].text
     assert judged(real, real, older) == ("leak", ["population"])
 
 

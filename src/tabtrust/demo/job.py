@@ -9,9 +9,9 @@ import polars as pl
 
 from tabtrust.applying import apply
 from tabtrust.datasets import CREDIT, adult
-from tabtrust.dossiers.examination import Examination
 from tabtrust.dossiers.job import compile_dossier
 from tabtrust.dossiers.project import Project
+from tabtrust.dossiers.runner import JobRunner
 from tabtrust.errors import InputError
 from tabtrust.evaluation.holdout import split
 from tabtrust.fairness.audit.job import audit
@@ -54,15 +54,15 @@ class Chapter(NamedTuple):
 
 
 class Story:
-    """The two slow jobs are run by the dossier's own examination, which keeps their results."""
+    """The two slow jobs are run by the dossier's own job runner, which keeps their results."""
 
     def __init__(self, folder: Path):
         text = resources.files(__package__).joinpath("demo.toml").read_text("utf-8")
         _claim(folder, mark=text.partition(".")[0])
         people, project = adult().with_row_index("id", offset=1), folder / "project.toml"
         write_together({project: text_writer(text), folder / "adult.csv": people.write_csv})
-        self._folder, self._exam = folder, Examination(Project.load(project))
-        data = self._exam.project.data
+        self._folder, self._jobs = folder, JobRunner(Project.load(project))
+        data = self._jobs.project.data
         self._label: dict[str, Any] = {"label": data.label, "positive": data.positive}
         self._scoring: dict[str, Any] = self._label | {
             "score": data.score,
@@ -75,7 +75,7 @@ class Story:
         """What the story is about."""
         story = (
             "Imagine a lender who holds it, and approves those who are likely to earn over "
-            f"$50,000. The thresholds are fixed first, in {self._exam.project.path}. The commands "
+            f"$50,000. The thresholds are fixed first, in {self._jobs.project.path}. The commands "
             "show how to take each step yourself, in that folder."
         )
         return [Finding(f"The real table is {CREDIT}."), Finding(story)]
@@ -132,7 +132,7 @@ class Story:
         ]
 
     def _release(self, progress: Progress) -> Told:
-        folder, keys = self._folder, self._exam.project.evaluate
+        folder, keys = self._folder, self._jobs.project.evaluate
         assert keys is not None and keys.holdout is not None
         split(folder / "adult.csv", person=keys.person).write(keys.real, keys.holdout)
         made = synth(
@@ -154,7 +154,7 @@ class Story:
 
     def _evaluate(self, progress: Progress) -> Told:
         progress("Attacking the release, and training on it", 0)
-        return _leading(self._exam.release, 12)
+        return _leading(self._jobs.release, 12)
 
     def _audit(self, progress: Progress) -> Told:
         folder = self._folder
@@ -172,7 +172,7 @@ class Story:
 
     def _minimise(self, progress: Progress) -> Told:
         progress("Searching for the shortest form", 0)
-        result = self._exam.minimisation
+        result = self._jobs.minimisation
         assert result is not None
         result.write(self._folder / "form.model")
         return result.report().brief()
@@ -192,8 +192,8 @@ class Story:
         return done.report().brief()
 
     def _dossier(self, progress: Progress) -> Told:
-        self._exam.progress = progress
-        result = compile_dossier(self._exam, self._folder / "dossier")
+        self._jobs.progress = progress
+        result = compile_dossier(self._jobs, self._folder / "dossier")
         gate = "" if result.passes else "In CI this would exit with 1, and stop the release. "
         return [*result.report().brief(), Finding(f"{gate}Open {result.page}")]
 

@@ -27,13 +27,13 @@ _MOST_DECIMALS = 6
 class Erasure:
     """Of the people who were `listed`, those `remaining` in the model of this `fingerprint`.
 
-    `doubt` says why that is no evidence on the system that was audited.
+    `problem` says why that is no evidence on the system that was audited.
     """
 
     listed: int
     remaining: int
     fingerprint: str
-    doubt: str = ""
+    problem: str = ""
 
 
 def gives_exactly(own: Floats, stored: Floats) -> bool:
@@ -47,7 +47,7 @@ def gives_exactly(own: Floats, stored: Floats) -> bool:
     return not (abs(own - stored) > unit / 2 + 2e-7).any()
 
 
-def doubt_about_ids(
+def problem_with_ids(
     model: Scorecard, ids: Sequence[str], tested: Rows, training: Rows | None
 ) -> str:
     """Why some of the ids that the model lacks may never have been in it.

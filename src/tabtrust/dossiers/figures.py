@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tabtrust.aggregates.proportions import Z95, Estimate, wilson
 from tabtrust.data.binning import NAMELESS, describe
-from tabtrust.dossiers.quality import ColumnQuality, Presence, PresenceTable
+from tabtrust.dossiers.quality import ColumnQuality, GroupRepresentation, RepresentationTable
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable
@@ -16,7 +16,7 @@ from tabtrust.fairness.impact.rates import RateTable
 from tabtrust.report.words import counted, listed
 
 if TYPE_CHECKING:
-    from tabtrust.dossiers.examination import Examination
+    from tabtrust.dossiers.runner import JobRunner
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Figure:
     """The worst `value` that may be shown, and `where` it is.
 
     Where hidden people move it, the true value is within the `bounds`, whose worse end is that of
-    the group `in_doubt`. `lacks` says why the
+    the group `undetermined_group`. `lacks` says why the
     figure is not whole, and `fault` why it misses any threshold. `interval` is that of the worst
     group, and `span` allows for another group being the worst in another sample.
     """
@@ -37,7 +37,7 @@ class Figure:
     lacks: str = ""
     fault: str = ""
     span: tuple[float, float] | None = None
-    in_doubt: str = ""
+    undetermined_group: str = ""
 
     @property
     def exists(self) -> bool:
@@ -58,14 +58,14 @@ _NO_ERRORS = Figure(lacks="It needs a label, and a decision or a cutoff, under [
 _NO_PROBABILITY = Figure(lacks="It needs a label, and a score from 0 to 1, under [data].")
 
 
-def impact_ratio(exam: "Examination") -> Figure:
+def impact_ratio(jobs: "JobRunner") -> Figure:
     """The lowest of any group that may be shown, pooled or in a stratum."""
-    if exam.impact is None:
+    if jobs.impact is None:
         return _NO_DECISION
 
     def rows(table: RateTable) -> Iterator[tuple[int, _Candidate]]:
         for stratum, own in table.judged():
-            place = f", in {exam.project.impact.strata} {stratum}" * (stratum is not None)
+            place = f", in {jobs.project.impact.strata} {stratum}" * (stratum is not None)
             for row in own:
                 if row.count and (not row.reference or row.unsettled):
                     ratio = Estimate()
@@ -74,40 +74,40 @@ def impact_ratio(exam: "Examination") -> Figure:
                     where = describe(table.columns, row.group) + place
                     yield row.count, _Candidate(ratio, where, row.ratio_bounds)
 
-    figure = _over_groups(exam, exam.impact.published, rows, min)
+    figure = _over_groups(jobs, jobs.impact.published, rows, min)
     # People of unknown group are no second group.
     alone = [
         table
-        for table in exam.impact.published
+        for table in jobs.impact.published
         if sum({*row.group}.isdisjoint(NAMELESS) for row in table.rows) < 2
     ]
     return replace(figure, lacks=figure.lacks or _uncompared(alone))
 
 
-def auc(exam: "Examination") -> Figure:
+def auc(jobs: "JobRunner") -> Figure:
     """For everyone."""
-    if exam.audit is None or exam.audit.reading.score is None:
+    if jobs.audit is None or jobs.audit.reading.score is None:
         return _NO_SCORE
-    return _worst([_Candidate(exam.audit.overall.metrics["auc"], "everyone")], min)
+    return _worst([_Candidate(jobs.audit.overall.metrics["auc"], "everyone")], min)
 
 
-def error_rate(exam: "Examination") -> Figure:
+def error_rate(jobs: "JobRunner") -> Figure:
     """For everyone."""
-    if (audit := _of_decisions(exam)) is None:
+    if (audit := _of_decisions(jobs)) is None:
         return _NO_ERRORS
     return _worst([_Candidate(audit.overall.metrics["error_rate"], "everyone")], max)
 
 
-def group_auc(exam: "Examination") -> Figure:
+def group_auc(jobs: "JobRunner") -> Figure:
     """The lowest of any group."""
-    if exam.audit is None or exam.audit.reading.score is None:
+    if jobs.audit is None or jobs.audit.reading.score is None:
         return _NO_SCORE
-    return _of_scores(exam, exam.audit, lambda row: row.metrics["auc"], min)
+    return _of_scores(jobs, jobs.audit, lambda row: row.metrics["auc"], min)
 
 
-def bias(exam: "Examination") -> Figure:
+def bias(jobs: "JobRunner") -> Figure:
     """The largest of any group, whichever its sign."""
-    if exam.audit is None or not exam.audit.reading.is_probability:
+    if jobs.audit is None or not jobs.audit.reading.is_probability:
         return _NO_PROBABILITY
 
     def size(row: GroupMetrics) -> Estimate:
@@ -115,16 +115,16 @@ def bias(exam: "Examination") -> Figure:
         low, high = sorted(map(abs, (own.low, own.high)))
         return Estimate(abs(own.value), 0.0 if own.low < 0 < own.high else low, high)
 
-    return _of_scores(exam, exam.audit, size, max)
+    return _of_scores(jobs, jobs.audit, size, max)
 
 
-def gap(name: str) -> Callable[["Examination"], Figure]:
+def gap(name: str) -> Callable[["JobRunner"], Figure]:
     """The widest of the audit's gaps of this name, over its tables."""
 
-    def figure(exam: "Examination") -> Figure:
-        if (audit := _of_decisions(exam)) is None:
+    def figure(jobs: "JobRunner") -> Figure:
+        if (audit := _of_decisions(jobs)) is None:
             return _NO_ERRORS
-        tables, smallest = _covered(exam, audit.published.tables), _smallest(exam)
+        tables, smallest = _covered(jobs, audit.published.tables), _smallest(jobs)
         gaps = [parity.gaps(each.rows, smallest, True).get(name, Estimate()) for each in tables]
         found = [
             _Candidate(
@@ -148,18 +148,18 @@ def gap(name: str) -> Callable[["Examination"], Figure]:
     return figure
 
 
-def wrong_subgroups(exam: "Examination") -> Figure:
+def wrong_subgroups(jobs: "JobRunner") -> Figure:
     """How many the search found."""
-    if exam.audit is None or exam.audit.search is None:
+    if jobs.audit is None or jobs.audit.search is None:
         return Figure(lacks="It needs the search, and so a label and a score from 0 to 1.")
-    found = exam.audit.search
+    found = jobs.audit.search
     lacks = "The search stopped with more to find." * found.cut_short
     return Figure(len(found.subgroups), where="at least so many" * found.cut_short, lacks=lacks)
 
 
-def missing_share(exam: "Examination") -> Figure:
+def missing_share(jobs: "JobRunner") -> Figure:
     """The largest of any column that is used."""
-    people, few = exam.quality.people, exam.project.data.min_cell - 1
+    people, few = jobs.quality.people, jobs.project.data.min_cell - 1
 
     def candidate(column: ColumnQuality) -> _Candidate:
         if 0 < column.missing <= few:
@@ -170,10 +170,10 @@ def missing_share(exam: "Examination") -> Figure:
             wilson(column.missing / people, people), column.name * bool(column.missing)
         )
 
-    return replace(_worst(map(candidate, exam.quality.columns), max), interval=None)
+    return replace(_worst(map(candidate, jobs.quality.columns), max), interval=None)
 
 
-def group_size(exam: "Examination") -> Figure:
+def group_size(jobs: "JobRunner") -> Figure:
     """The smallest group, which `groups_of_at_least` does not excuse."""
     found = (
         _Candidate(
@@ -181,17 +181,19 @@ def group_size(exam: "Examination") -> Figure:
             describe(table.columns, row.group),
             row.bounds and (row.bounds[0] * row.persons_each, row.bounds[1] * row.persons_each),
         )
-        for table in _covered(exam, exam.quality.tables)
+        for table in _covered(jobs, jobs.quality.tables)
         for row in table.rows
     )
     return replace(_worst(found, min), interval=None)
 
 
-def representation(exam: "Examination") -> Figure:
+def representation(jobs: "JobRunner") -> Figure:
     """The lowest of any group's share of the data over its share of the population."""
 
-    def candidate(table: PresenceTable, row: Presence, expected: float) -> _Candidate:
-        each = (row.share / row.count if row.count else 1 / exam.quality.people) / expected
+    def candidate(
+        table: RepresentationTable, row: GroupRepresentation, expected: float
+    ) -> _Candidate:
+        each = (row.share / row.count if row.count else 1 / jobs.quality.people) / expected
         count = _count(row.count) if row.shown else Estimate()
         return _Candidate(
             Estimate(count.value * each, count.low * each, count.high * each),
@@ -201,7 +203,7 @@ def representation(exam: "Examination") -> Figure:
 
     found = [
         candidate(table, row, row.expected)
-        for table in exam.quality.tables
+        for table in jobs.quality.tables
         for row in table.rows
         if row.expected
     ]
@@ -210,44 +212,44 @@ def representation(exam: "Examination") -> Figure:
     return replace(_worst(found, min), interval=None)
 
 
-def epsilon(exam: "Examination") -> Figure:
+def epsilon(jobs: "JobRunner") -> Figure:
     """As the model file records it, if the release is a sample of that model."""
-    if exam.receipt is None:
+    if jobs.receipt is None:
         return Figure(lacks="It needs the model under [evaluate].")
-    if (receipt := exam.receipt.model.receipt) is None:
+    if (receipt := jobs.receipt.model.receipt) is None:
         return Figure(fault="The model was made without privacy.")
-    if exam.doubt_about_receipt:
-        return Figure(lacks=exam.doubt_about_receipt)
+    if jobs.receipt_problem:
+        return Figure(lacks=jobs.receipt_problem)
     return _exact(receipt.epsilon, f"delta {receipt.delta:g}")
 
 
-def release_risk(exam: "Examination") -> Figure:
+def release_risk(jobs: "JobRunner") -> Figure:
     """That of the strongest attack. It only counts if the verdict is that no leak was found."""
-    if exam.release is None or (risk := exam.release.risk) is None:
+    if jobs.release is None or (risk := jobs.release.risk) is None:
         return Figure(lacks="It needs a holdout under [evaluate].")
     attacks = {name: each.risk for name, each in risk.risks.items()} | {"exact copies": risk.copies}
     found = (
         _Candidate(Estimate(each.value, each.low, each.high), name.replace("_", " "))
         for name, each in attacks.items()
     )
-    ignored = f"No attack covered {listed(exam.unattacked)}, which [evaluate] ignores."
+    ignored = f"No attack covered {listed(jobs.unattacked)}, which [evaluate] ignores."
     return replace(
         _worst(found, max),
         fault="The verdict is a leak." * (risk.verdict == "leak"),
         lacks="The verdict is inconclusive." * (risk.verdict == "inconclusive")
-        or ignored * bool(exam.unattacked),
+        or ignored * bool(jobs.unattacked),
     )
 
 
-def unforgotten(exam: "Examination") -> Figure:
+def unforgotten(jobs: "JobRunner") -> Figure:
     """The listed people who are still in the model."""
-    if exam.erasure is None:
+    if jobs.erasure is None:
         return Figure(lacks="It needs the section [erasure].")
-    if not exam.erasure.listed:
+    if not jobs.erasure.listed:
         return Figure(lacks="The list of ids is empty.")
-    if exam.erasure.doubt:
-        return Figure(lacks=exam.erasure.doubt)
-    return _exact(exam.erasure.remaining, f"of {counted(exam.erasure.listed, 'id')}")
+    if jobs.erasure.problem:
+        return Figure(lacks=jobs.erasure.problem)
+    return _exact(jobs.erasure.remaining, f"of {counted(jobs.erasure.listed, 'id')}")
 
 
 def _exact(value: float, where: str) -> Figure:
@@ -269,24 +271,24 @@ def _steady(least: int) -> int:
     return math.ceil((math.sqrt(least) + 2) ** 2)
 
 
-def _of_decisions(exam: "Examination") -> Audit | None:
+def _of_decisions(jobs: "JobRunner") -> Audit | None:
     """The audit assumes a cut-off of 0.5 if it is given none. No threshold may pass on a guess."""
-    audit = exam.audit
+    audit = jobs.audit
     return audit if audit and audit.reading.decision and not audit.reading.cutoff_assumed else None
 
 
-def _smallest(exam: "Examination") -> int:
-    return max(exam.project.thresholds.groups_of_at_least or 1, exam.project.data.min_cell)
+def _smallest(jobs: "JobRunner") -> int:
+    return max(jobs.project.thresholds.groups_of_at_least or 1, jobs.project.data.min_cell)
 
 
-def _covered(exam: "Examination", tables: Sequence[Any]) -> list[Any]:
+def _covered(jobs: "JobRunner", tables: Sequence[Any]) -> list[Any]:
     return [
-        each for each in tables if len(each.columns) == 1 or exam.project.thresholds.intersections
+        each for each in tables if len(each.columns) == 1 or jobs.project.thresholds.intersections
     ]
 
 
 def _of_scores(
-    exam: "Examination",
+    jobs: "JobRunner",
     audit: Audit,
     measure: Callable[[GroupMetrics], Estimate],
     pick: Callable[..., Any],
@@ -300,18 +302,18 @@ def _of_scores(
             bounds = (true.value, true.value) if row.approximate and true.defined else None
             yield row.count, _Candidate(measure(row), describe(table.columns, row.group), bounds)
 
-    return _over_groups(exam, audit.published.tables, rows, pick)
+    return _over_groups(jobs, audit.published.tables, rows, pick)
 
 
 def _over_groups(
-    exam: "Examination",
+    jobs: "JobRunner",
     tables: Sequence[Any],
     rows: Callable[[Any], Iterable[tuple[int, _Candidate]]],
     pick: Callable[..., Any],
 ) -> Figure:
     """`rows` gives the size and the figure of each of a table's groups that needs judging."""
-    least, found, blind, left_out = _smallest(exam), [], [], 0
-    for table in _covered(exam, tables):
+    least, found, blind, left_out = _smallest(jobs), [], [], 0
+    for table in _covered(jobs, tables):
         measured = [*rows(table)]
         judged = [
             each._replace(steady=count >= _steady(least))
@@ -344,10 +346,10 @@ def _worst(candidates: Iterable[_Candidate], pick: Callable[..., Any]) -> Figure
         return Figure(bounds=bounds)
     interval = (estimate.low, estimate.high) if estimate.low <= estimate.high else None
     bounds = None if bounds == (estimate.value,) * 2 else bounds
-    doubt = pick(zip(map(pick, ends), (each.where for each in candidates), strict=True))
+    worst_end = pick(zip(map(pick, ends), (each.where for each in candidates), strict=True))
     span = interval and _span(shown, pick)
-    named = doubt[1] * any(each.where == doubt[1] for each in shown)
-    return Figure(estimate.value, interval, where, bounds, span=span, in_doubt=named)
+    named = worst_end[1] * any(each.where == worst_end[1] for each in shown)
+    return Figure(estimate.value, interval, where, bounds, span=span, undetermined_group=named)
 
 
 def _span(shown: Sequence[_Candidate], pick: Callable[..., Any]) -> tuple[float, float]:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from tabtrust.dossiers import log
 from tabtrust.dossiers.chance import margins
-from tabtrust.dossiers.examination import Examination
 from tabtrust.dossiers.figures import Figure
 from tabtrust.dossiers.log import Log, Run
 from tabtrust.dossiers.measures import MEASURES, ThresholdCheck
@@ -17,6 +16,7 @@ from tabtrust.dossiers.pages.attachments import EVERY_PAGE, RUNS, page_names
 from tabtrust.dossiers.pages.history import last_digest
 from tabtrust.dossiers.project import Project
 from tabtrust.dossiers.result import Dossier
+from tabtrust.dossiers.runner import JobRunner
 from tabtrust.dossiers.tier import Tier
 from tabtrust.errors import InputError
 from tabtrust.files import (
@@ -51,21 +51,21 @@ def dossier(
     """
     if not paths_among(project):
         raise InputError("A dossier takes the path of a project file. `init_dossier` writes one.")
-    return compile_dossier(Examination(Project.load(project), progress), output, report)
+    return compile_dossier(JobRunner(Project.load(project), progress), output, report)
 
 
 def compile_dossier(
-    exam: Examination, output: FilePath | None, report: FilePath | None = None
+    jobs: JobRunner, output: FilePath | None, report: FilePath | None = None
 ) -> Dossier:
     """Nothing is written until all is measured, and then all files appear or none does."""
-    project = exam.project
+    project = jobs.project
     folder = (
         project.path.with_name(f"{project.path.stem}-dossier") if output is None else Path(output)
     )
     inputs = paths_among(project.path, *project.files.values())
     _check_destination(folder, report, inputs)
-    exam.run()
-    figures = {key: measure.figure(exam) for key, measure in MEASURES.items()}
+    jobs.run()
+    figures = {key: measure.figure(jobs) for key, measure in MEASURES.items()}
     checks = tuple(
         ThresholdCheck.of(key, limit, figures[key])
         for key, limit in project.thresholds.limits.items()
@@ -75,8 +75,8 @@ def compile_dossier(
     make_folder(folder)
     with locked(folder / log.NAME):
         earlier = Log.read(folder / log.NAME)
-        run = _entry(exam, tier, figures, checks, earlier.runs)
-        result = Dossier(exam, tier, figures, checks, (*earlier.runs, run), folder, inputs)
+        run = _entry(jobs, tier, figures, checks, earlier.runs)
+        result = Dossier(jobs, tier, figures, checks, (*earlier.runs, run), folder, inputs)
         pages = {
             folder / name: text_writer(text)
             for name, text in as_linked_pages(result.report()).items()
@@ -121,30 +121,30 @@ def _check_destination(folder: Path, report: FilePath | None, inputs: Sequence[P
 
 
 def _entry(
-    exam: Examination,
+    jobs: JobRunner,
     tier: Tier,
     figures: Mapping[str, Figure],
     checks: Sequence[ThresholdCheck],
     earlier: Sequence[Run],
 ) -> Run:
     """Files go by their bare names, since a path can name a person or a machine."""
-    project, thresholds = exam.project, exam.project.thresholds
+    project, thresholds = jobs.project, jobs.project.thresholds
     settings = {
         f"{section}.{key}": value
         for section, keys in project.given.items()
         for key, value in keys.items()
         if section not in ("thresholds", "statements") and not isinstance(value, Path)
     }
-    quality = exam.quality
+    quality = jobs.quality
     rows_per_person = quality.people / (quality.people - quality.by_id * (quality.repeated or 0))
     return Run(
         number=len(earlier) + 1,
         time=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         tabtrust=__version__,
         tier=tier.name,
-        people=exam.quality.people,
+        people=jobs.quality.people,
         inputs={
-            key: {"file": path.name, "sha256": None if key == _UNHASHED else exam.digests[path]}
+            key: {"file": path.name, "sha256": None if key == _UNHASHED else jobs.digests[path]}
             for key, path in {"project": project.path, **project.files}.items()
         },
         settings=json.loads(json.dumps(settings)),
@@ -164,6 +164,6 @@ def _entry(
             for key, each in figures.items()
             if each.value is not None and each.span
         },
-        pages=page_names(exam),
+        pages=page_names(jobs),
         previous=earlier[-1].digest if earlier else None,
     )

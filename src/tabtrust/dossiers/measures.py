@@ -11,7 +11,7 @@ from tabtrust.errors import InputError
 from tabtrust.report.words import counted
 
 if TYPE_CHECKING:
-    from tabtrust.dossiers.examination import Examination
+    from tabtrust.dossiers.runner import JobRunner
 
 Status = Literal["met", "missed", "not measured"]
 _DIGITS = {"ratio": 3, "share": 1, "points": 1, "count": 0, "number": 2}
@@ -29,7 +29,7 @@ class Measure:
     title: str
     kind: Literal["ratio", "share", "points", "count", "number"]
     example: float
-    figure: Callable[["Examination"], Figure]
+    figure: Callable[["JobRunner"], Figure]
     means: str
 
     def require_limit(self, key: str, limit: float) -> None:
@@ -221,7 +221,9 @@ class ThresholdCheck:
         notes = (
             figure.fault,
             figure.lacks * (status != "missed"),
-            _UNSETTLED.format(f"For {figure.in_doubt}, that" if figure.in_doubt else "That")
+            _UNSETTLED.format(
+                f"For {figure.undetermined_group}, that" if figure.undetermined_group else "That"
+            )
             * (len(sides) > 1),
             "It is missed where the exact figure may not be shown."
             * (sides == {True} and not plainly),

@@ -48,7 +48,7 @@ class ColumnQuality:
 
 
 @dataclass(frozen=True)
-class Presence:
+class GroupRepresentation:
     """One group, as a page may give it. Unless it is `shown`, it has few people or none.
 
     Its `share` is weighted, and each of its `count` rows is `persons_each` of a person with an id.
@@ -75,11 +75,11 @@ class Presence:
 
 
 @dataclass(frozen=True)
-class PresenceTable:
+class RepresentationTable:
     """The groups of some columns."""
 
     columns: tuple[str, ...]
-    rows: tuple[Presence, ...]
+    rows: tuple[GroupRepresentation, ...]
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Quality:
     seen: int | None
     by_id: bool
     columns: tuple[ColumnQuality, ...]
-    tables: tuple[PresenceTable, ...]
+    tables: tuple[RepresentationTable, ...]
     finest: Groups
     persons: dict[tuple[str, ...], int]
 
@@ -132,7 +132,7 @@ class Quality:
             lacks += (each.ids[0] == each.missing) / len(others)
         identity = [columns[data.id]] if data.id else list(columns.values())
         repeated, seen = (None, None) if data.count else _repeats(identity, data.id is not None)
-        tables, tested = _presence(
+        tables, tested = _representation(
             data,
             [columns[name] for name in dict.fromkeys(data.groups)],
             weights,
@@ -154,7 +154,7 @@ class Quality:
         )
 
 
-def _as_published(column: ColumnQuality, tables: Sequence[PresenceTable]) -> ColumnQuality:
+def _as_published(column: ColumnQuality, tables: Sequence[RepresentationTable]) -> ColumnQuality:
     """In a column of groups the missing are a group, whose exact count could give another away."""
     for table in tables:
         for row in table.rows:
@@ -200,14 +200,14 @@ def _repeats(columns: Sequence[Coded], by_id: bool) -> tuple[int, int | None]:
     return own.height - own.n_unique(), seen
 
 
-def _presence(
+def _representation(
     data: "Data",
     columns: Sequence[Coded],
     weights: Weights,
     lacks: Floats,
     learnt: Floats | None,
     ids: Coded | None,
-) -> tuple[tuple[PresenceTable, ...], "_Published"]:
+) -> tuple[tuple[RepresentationTable, ...], "_Published"]:
     """Each column alone, and then all together. A group that only trained the system is listed."""
     bands = [*map(grouping.with_missing, grouping.named_bands(columns, weights.people, data.cut))]
     sets = [[each] for each in bands] + [bands] * (len(bands) > 1)
@@ -249,7 +249,7 @@ def _presence(
         for at, group in enumerate(values):
             count, share, incomplete, blanks, persons = figures[at]
             if not published.shown[at] or sums[at, -1] < data.min_cell:
-                rows[group] = Presence(group, False, 0, (1, few))
+                rows[group] = GroupRepresentation(group, False, 0, (1, few))
                 continue
             # An exact share of blanks would give the number who have an outcome.
             step = step_for(count, data.min_cell)
@@ -257,7 +257,7 @@ def _presence(
             bounds = (
                 (published.fewest[at], published.most[at]) if published.approximate[at] else None
             )
-            rows[group] = Presence(
+            rows[group] = GroupRepresentation(
                 group,
                 True,
                 round(count),
@@ -268,7 +268,9 @@ def _presence(
                 persons_each=persons / count,
             )
         for group in [*(theirs or ()), *((name,) for name in expected)]:
-            rows.setdefault(group, Presence(group, not few, 0, (0, few) if few else None))
+            rows.setdefault(
+                group, GroupRepresentation(group, not few, 0, (0, few) if few else None)
+            )
         listed = (
             replace(
                 row,
@@ -277,7 +279,9 @@ def _presence(
             )
             for group, row in rows.items()
         )
-        tables.append(PresenceTable(tuple(each.column.name for each in chosen), tuple(listed)))
+        tables.append(
+            RepresentationTable(tuple(each.column.name for each in chosen), tuple(listed))
+        )
     return tuple(tables), tested
 
 

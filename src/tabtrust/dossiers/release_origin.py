@@ -52,9 +52,9 @@ _DRAWN, _RELEASED, _REAL, _EXTREMES = range(4)
 
 @dataclass(frozen=True)
 class ReleaseOrigin:
-    """`doubt` says why the table is not taken for a sample. An `exact` one was drawn again."""
+    """`problem` says why the table is not taken for a sample. An `exact` one was drawn again."""
 
-    doubt: str = ""
+    problem: str = ""
     exact: bool = False
 
 
@@ -83,10 +83,10 @@ def origin_of(model: SyntheticModel, released: Source, real: Source) -> ReleaseO
     fresh = trial.fresh({})
     if strange := fresh.impossible():
         return ReleaseOrigin(f"The model cannot draw some of the values in {listed(strange, 4)}.")
-    if (doubt := trial.doubt(fresh, {})) and (where := fresh.conditions(rows)):
+    if (problem := trial.problem(fresh, {})) and (where := fresh.conditions(rows)):
         with suppress(InputError):
-            doubt = trial.doubt(trial.fresh(where), where)
-    return ReleaseOrigin(doubt)
+            problem = trial.problem(trial.fresh(where), where)
+    return ReleaseOrigin(problem)
 
 
 def filled(rows: Rows) -> list[str]:
@@ -117,7 +117,7 @@ class _Trial:
         length = max(self.length, min(self.model.rows, _FEWEST_ROWS), _FEWEST_ROWS // _DRAWS)
         return self._draws(max(math.ceil(_FEWEST_ROWS / length), 2), length, where)
 
-    def doubt(self, fresh: "_Comparison", where: Mapping[str, Any]) -> str:
+    def problem(self, fresh: "_Comparison", where: Mapping[str, Any]) -> str:
         """What sets the released rows apart from drawn ones, if anything does."""
         if fresh.has_copies():
             return "It has more of the real table's rows than the model's samples have."

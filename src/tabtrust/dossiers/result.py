@@ -8,12 +8,12 @@ from typing import Any
 
 from tabtrust.dossiers import changes
 from tabtrust.dossiers.changes import RunChange
-from tabtrust.dossiers.examination import Examination
 from tabtrust.dossiers.figures import Figure
 from tabtrust.dossiers.log import Run
 from tabtrust.dossiers.measures import ThresholdCheck
 from tabtrust.dossiers.pages.overview import overview
 from tabtrust.dossiers.project import Project
+from tabtrust.dossiers.runner import JobRunner
 from tabtrust.dossiers.statements import STATEMENTS
 from tabtrust.dossiers.tier import Tier
 from tabtrust.report.content import Report
@@ -28,7 +28,7 @@ class Dossier(Result):
     Those and the `figures` may hold small cells. The pages, the log and the JSON do not.
     """
 
-    jobs: Examination
+    jobs: JobRunner
     tier: Tier
     figures: Mapping[str, Figure]
     checks: tuple[ThresholdCheck, ...]

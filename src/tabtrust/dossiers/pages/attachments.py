@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from tabtrust.dossiers.examination import Examination
 from tabtrust.dossiers.pages.data import data_report
 from tabtrust.dossiers.pages.history import history_report
 from tabtrust.dossiers.pages.legal import job_rules
+from tabtrust.dossiers.runner import JobRunner
 from tabtrust.fairness.law import with_rule
 from tabtrust.report.content import Attachment, Finding, Report, Section
 from tabtrust.report.render import FRONT_PAGE, WHOLE
@@ -35,19 +35,19 @@ DATA, RUNS = "data", "runs"
 EVERY_PAGE = (FRONT_PAGE, *(f"{name}.html" for name in (DATA, *_JOBS, RUNS)), WHOLE)
 
 
-def page_names(exam: Examination) -> list[str]:
+def page_names(jobs: JobRunner) -> list[str]:
     """Those of `EVERY_PAGE` that this project has."""
-    idle = {f"{name}.html" for name in _JOBS if _result(exam, name) is None}
+    idle = {f"{name}.html" for name in _JOBS if _result(jobs, name) is None}
     return [name for name in EVERY_PAGE if name not in idle]
 
 
 def attachments(dossier: "Dossier", subtitle: str) -> dict[str, Attachment]:
     """By name. Each has the dossier's `subtitle`, so that a loose sheet says where it is from."""
-    exam = dossier.jobs
-    reports = {DATA: ("Data", data_report(exam.quality, exam.project.data))}
-    rules = job_rules(exam.project.system)
+    jobs = dossier.jobs
+    reports = {DATA: ("Data", data_report(jobs.quality, jobs.project.data))}
+    rules = job_rules(jobs.project.system)
     for name, job in _JOBS.items():
-        if (result := _result(exam, name)) is not None:
+        if (result := _result(jobs, name)) is not None:
             report = with_rule(result.report(), rules[name]) if name in rules else result.report()
             reports[name] = job.label, _with_origin(report, job.command)
     reports[RUNS] = "Runs", history_report(dossier.runs)
@@ -57,10 +57,10 @@ def attachments(dossier: "Dossier", subtitle: str) -> dict[str, Attachment]:
     }
 
 
-def _result(exam: Examination, name: str) -> Result | None:
+def _result(jobs: JobRunner, name: str) -> Result | None:
     """A receipt that is not the release's gets no page, which could be passed on alone."""
-    result: Result | None = getattr(exam, name)
-    return None if name == "receipt" and exam.doubt_about_receipt else result
+    result: Result | None = getattr(jobs, name)
+    return None if name == "receipt" and jobs.receipt_problem else result
 
 
 def _with_origin(report: Report, command: str) -> Report:

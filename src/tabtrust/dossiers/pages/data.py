@@ -8,7 +8,12 @@ from tabtrust.aggregates.suppression import marked, step_for, table_note, to_ste
 from tabtrust.data.binning import describe
 from tabtrust.data.groups import largest
 from tabtrust.dossiers.project import Data
-from tabtrust.dossiers.quality import ColumnQuality, Presence, PresenceTable, Quality
+from tabtrust.dossiers.quality import (
+    ColumnQuality,
+    GroupRepresentation,
+    Quality,
+    RepresentationTable,
+)
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Part, Report, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
@@ -203,19 +208,19 @@ def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
         )
 
 
-def _most_share(quality: Quality, row: Presence) -> float:
+def _most_share(quality: Quality, row: GroupRepresentation) -> float:
     return row.share if row.shown or row.bounds is None else row.bounds[1] / quality.people
 
 
-def _share(row: Presence, data: Data) -> str:
+def _share(row: GroupRepresentation, data: Data) -> str:
     return marked(percent(row.share), bool(row.bounds)) if row.shown else _few(data.min_cell)
 
 
-def _training_share(quality: Quality, row: Presence) -> float | None:
+def _training_share(quality: Quality, row: GroupRepresentation) -> float | None:
     return row.in_training / quality.training if row.in_training and quality.training else None
 
 
-def _chart(quality: Quality, table: PresenceTable) -> Bars:
+def _chart(quality: Quality, table: RepresentationTable) -> Bars:
     rows = largest([row for row in table.rows if row.shown], _MOST_BARS)
     series: dict[str, list[float | None]] = {"test": [row.share for row in rows]}
     if any(row.in_training is not None for row in rows):
@@ -225,15 +230,15 @@ def _chart(quality: Quality, table: PresenceTable) -> Bars:
     return Bars(f"Share of people, by {table.columns[0]}", [row.group[0] for row in rows], series)
 
 
-def _groups(quality: Quality, table: PresenceTable, data: Data) -> list[Part]:
+def _groups(quality: Quality, table: RepresentationTable, data: Data) -> list[Part]:
     shown = [row for row in table.rows if row.shown]
     rows = largest(shown, _MOST_ROWS)
 
-    def in_training(row: Presence) -> str:
+    def in_training(row: GroupRepresentation) -> str:
         share = _training_share(quality, row)
         return _few(data.min_cell) if share is None and data.min_cell > 1 else percent(share or 0)
 
-    def blank(row: Presence) -> str:
+    def blank(row: GroupRepresentation) -> str:
         return _few(data.min_cell) if 0 < row.incomplete < data.min_cell else percent(row.blank)
 
     figures = {

@@ -88,8 +88,8 @@ def _reasons(excerpts: Excerpts) -> list[Part]:
 def _erasure(dossier: "Dossier") -> list[Part]:
     if (erasure := dossier.jobs.erasure) is None:
         return _unexamined("erasure")
-    if erasure.doubt:
-        return [Finding(erasure.doubt, True, "Erasure is not shown.")]
+    if erasure.problem:
+        return [Finding(erasure.problem, True, "Erasure is not shown.")]
     listed = counted(erasure.listed, "listed id")
     lead = f"The model has {erasure.remaining or 'none'} of the {listed}."
     text = (
@@ -107,8 +107,8 @@ def _release(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
         "used against bias only if synthetic or anonymised data would not do."
     )
     yield from excerpts.findings("release", leads=8)
-    if doubt := dossier.jobs.doubt_about_receipt:
-        yield from (Topic("Its guarantee"), Finding(doubt, True, "No guarantee is shown."))
+    if problem := dossier.jobs.receipt_problem:
+        yield from (Topic("Its guarantee"), Finding(problem, True, "No guarantee is shown."))
     elif (made := dossier.jobs.receipt) is not None and dossier.jobs.origin is not None:
         yield Topic("Its guarantee", "receipt")
         yield (

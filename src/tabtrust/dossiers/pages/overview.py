@@ -87,12 +87,14 @@ def overview(dossier: "Dossier") -> Report:
 
 def _untied(dossier: "Dossier") -> list[Finding]:
     """Evidence that was set aside, where no threshold has said so already."""
-    exam, told = dossier.jobs, {note for each in dossier.checks for note in each.notes}
-    doubts = {
-        "No guarantee is shown.": exam.doubt_about_receipt,
-        "Erasure is not shown.": exam.erasure.doubt if exam.erasure else "",
+    jobs, told = dossier.jobs, {note for each in dossier.checks for note in each.notes}
+    problems = {
+        "No guarantee is shown.": jobs.receipt_problem,
+        "Erasure is not shown.": jobs.erasure.problem if jobs.erasure else "",
     }
-    return [Finding(text, True, lead) for lead, text in doubts.items() if text and text not in told]
+    return [
+        Finding(text, True, lead) for lead, text in problems.items() if text and text not in told
+    ]
 
 
 def _tier(dossier: "Dossier") -> Finding:
@@ -123,7 +125,7 @@ def _statements(dossier: "Dossier", heading: int) -> Iterator[Statement]:
 
 
 def _identity(dossier: "Dossier") -> Table:
-    system, exam = dossier.project.system, dossier.jobs
+    system, jobs = dossier.project.system, dossier.jobs
     facts = {
         "Name": system.name,
         "Version": system.version,
@@ -131,11 +133,11 @@ def _identity(dossier: "Dossier") -> Table:
         "Purpose": system.purpose and purposes()[system.purpose].words,
         "Used in": listed(system.used_in) or "not stated, so no place's rules are left out",
     }
-    if exam.audit:
-        facts["Predicts that"] = exam.audit.reading.outcome
-    if exam.impact:
-        assumed = exam.directions.assumed
-        facts["Good for a person if"] = f"{exam.impact.choices.rule}{' (assumed)' * assumed}"
+    if jobs.audit:
+        facts["Predicts that"] = jobs.audit.reading.outcome
+    if jobs.impact:
+        assumed = jobs.directions.assumed
+        facts["Good for a person if"] = f"{jobs.impact.choices.rule}{' (assumed)' * assumed}"
     rows = [[name, text or _MISSING] for name, text in facts.items()]
     return Table(
         ["item", "as stated"],

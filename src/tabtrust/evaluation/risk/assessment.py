@@ -8,9 +8,9 @@ from typing import Any, Literal
 import polars as pl
 
 from tabtrust.evaluation.risk import wording
-from tabtrust.evaluation.risk.cohort import Risk
 from tabtrust.evaluation.risk.exposure import ColumnRisk, GroupRisk
-from tabtrust.evaluation.risk.validity_checks import Doubt
+from tabtrust.evaluation.risk.subjects import Risk
+from tabtrust.evaluation.risk.validity_checks import FailedCheck
 from tabtrust.evaluation.tables import Scope
 from tabtrust.files import Confidential, FilePath, Writer
 from tabtrust.io.writing import table_writer
@@ -24,7 +24,7 @@ MUST_SEE = 0.05
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AttackResult:
     """The strongest attack of one kind, and the risk that it showed."""
 
     method: str
@@ -36,17 +36,17 @@ class Outcome:
 class Assessment(Result):
     """`smallest_leak` is the least share of people whose copied rows would have been found.
 
-    `plainly_copied` says, of the real table and of the holdout, whether that table alone proves
+    `copying_proven` says, of the real table and of the holdout, whether that table alone proves
     that its rows were copied. `exposed` lists people by row number.
     It is confidential, and is in no report.
     """
 
     scope: Scope
-    risks: Mapping[str, Outcome]
+    risks: Mapping[str, AttackResult]
     copies: Risk
-    plainly_copied: tuple[bool, ...]
+    copying_proven: tuple[bool, ...]
     smallest_leak: float | None
-    doubts: tuple[Doubt, ...]
+    failed_checks: tuple[FailedCheck, ...]
     rows_attacked: tuple[int, int]
     columns: tuple[ColumnRisk, ...]
     groups: tuple[GroupRisk, ...]
@@ -56,10 +56,10 @@ class Assessment(Result):
     @property
     def verdict(self) -> Verdict:
         """A holdout that overlaps can only hide a leak; one from elsewhere can also fake it."""
-        if any(self.plainly_copied) or (self.beats_chance and not self.is_confounded):
+        if any(self.copying_proven) or (self.beats_chance and not self.is_confounded):
             return "leak"
-        doubtful = any(doubt.grave for doubt in self.doubts)
-        return "no leak found" if self.sees_enough and not doubtful else "inconclusive"
+        doubtful = any(check.blocking for check in self.failed_checks)
+        return "no leak found" if self.has_enough_power and not doubtful else "inconclusive"
 
     @property
     def beats_chance(self) -> bool:
@@ -72,10 +72,10 @@ class Assessment(Result):
     @property
     def is_confounded(self) -> bool:
         """Whether members and holdout differ in more than membership."""
-        return any(doubt.kind == "population" for doubt in self.doubts)
+        return any(check.kind == "population" for check in self.failed_checks)
 
     @property
-    def sees_enough(self) -> bool:
+    def has_enough_power(self) -> bool:
         """Whether the planted leak was found."""
         return self.smallest_leak is not None and self.smallest_leak <= MUST_SEE
 
@@ -104,7 +104,7 @@ class Assessment(Result):
                     "copies": self.copies,
                     "smallest_leak": self.smallest_leak,
                     "warnings": [str(each) for each in wording.findings(self) if each.warning],
-                    "doubts": [doubt.kind for doubt in self.doubts],
+                    "doubts": [check.kind for check in self.failed_checks],
                     "rows_attacked": dict(
                         zip(("real", "holdout"), self.rows_attacked, strict=True)
                     ),

@@ -1,4 +1,4 @@
-"""The four attacks. Each is the strongest of its kind on the scouts.
+"""The four attacks. Each is the strongest of its kind on the tuning split.
 
 Singling out, linkability and inference follow Giomi et al. (2023).
 """
@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Floats
-from tabtrust.evaluation.risk.cohort import Cohort, Successes
-from tabtrust.evaluation.risk.isolation import EXACT, UNUSED, Isolator
 from tabtrust.evaluation.risk.neighbours import CREDIT, KEPT, Neighbours
+from tabtrust.evaluation.risk.singling_out import EXACT, UNUSED, PredicateSearch
+from tabtrust.evaluation.risk.subjects import Subjects, Successes
 from tabtrust.report.words import listed
 
 FALSE_POSITIVES = 0.01
@@ -27,18 +27,18 @@ class Attack:
     successes: Successes
 
 
-def singling_out(isolator: Isolator) -> Attack:
+def singling_out(search: PredicateSearch) -> Attack:
     """Describe a released row so that the description fits one real person."""
-    recipe = isolator.strongest()
-    pairs = [(each.name, width) for each, width in zip(isolator.features, recipe, strict=True)]
+    predicate = search.strongest()
+    pairs = [(each.name, width) for each, width in zip(search.features, predicate, strict=True)]
     used = tuple(name for name, width in pairs if width != UNUSED)
     ranged = [name for name, width in pairs if width not in (UNUSED, EXACT)]
     method = f"describes a released row by {_some(used, len(pairs))}"
     method += f", with ranges for {listed(ranged)}" if ranged else ""
-    return Attack(method, (used,), isolator.successes(recipe))
+    return Attack(method, (used,), search.successes(predicate))
 
 
-def linkability(neighbours: Neighbours, names: Sequence[str], cohort: Cohort) -> Attack:
+def linkability(neighbours: Neighbours, names: Sequence[str], subjects: Subjects) -> Attack:
     """Join two halves of a person's record through the released rows nearest to each.
 
     All rows that tie for nearest count, or a choice among them would hide the link.
@@ -54,7 +54,7 @@ def linkability(neighbours: Neighbours, names: Sequence[str], cohort: Cohort) ->
             yield Attack(method + "nearest to both", (first, second), slack == 0)
             yield Attack(method + "near both", (first, second), slack <= neighbours.far // 8)
 
-    return _strongest(attacks(), cohort)
+    return _strongest(attacks(), subjects)
 
 
 def inferences(neighbours: Neighbours, names: Sequence[str]) -> Iterator[Attack]:
@@ -63,12 +63,12 @@ def inferences(neighbours: Neighbours, names: Sequence[str]) -> Iterator[Attack]
         yield Attack(f"guesses {name} from all other columns", ((name,),), credit / CREDIT)
 
 
-def inference(neighbours: Neighbours, names: Sequence[str], cohort: Cohort) -> Attack:
+def inference(neighbours: Neighbours, names: Sequence[str], subjects: Subjects) -> Attack:
     """Guess the column that gives most away."""
-    return _strongest(inferences(neighbours, names), cohort)
+    return _strongest(inferences(neighbours, names), subjects)
 
 
-def membership(neighbours: Neighbours, names: Sequence[str], cohort: Cohort) -> Attack:
+def membership(neighbours: Neighbours, names: Sequence[str], subjects: Subjects) -> Attack:
     """Call those people members whom some released row resembles unusually well."""
     first, margin = neighbours.distances[0].astype(np.float64), neighbours.far / 8
     signs = {
@@ -81,15 +81,15 @@ def membership(neighbours: Neighbours, names: Sequence[str], cohort: Cohort) -> 
         ),
     }
     attacks = (
-        Attack(f"calls someone a member if {words}", (tuple(names),), _flagged(sign, cohort))
+        Attack(f"calls someone a member if {words}", (tuple(names),), _flagged(sign, subjects))
         for words, sign in signs.items()
     )
-    return _strongest(attacks, cohort)
+    return _strongest(attacks, subjects)
 
 
-def _flagged(sign: Floats, cohort: Cohort) -> Floats:
-    """Above the value that few holdout scouts pass. Ties with that value share what is left."""
-    outsiders = np.sort(sign[cohort.scouts.holdout])[::-1]
+def _flagged(sign: Floats, subjects: Subjects) -> Floats:
+    """Above the value that few outsiders in the tuning split pass. Ties share what is left."""
+    outsiders = np.sort(sign[subjects.tuning_split.holdout])[::-1]
     if not outsiders.size:
         return np.zeros(sign.size)
     allowed = FALSE_POSITIVES * outsiders.size
@@ -99,8 +99,10 @@ def _flagged(sign: Floats, cohort: Cohort) -> Floats:
     return flagged
 
 
-def _strongest(attacks: Iterable[Attack], cohort: Cohort) -> Attack:
-    return max(attacks, key=lambda attack: cohort.scouts.score(attack.successes).promise())
+def _strongest(attacks: Iterable[Attack], subjects: Subjects) -> Attack:
+    return max(
+        attacks, key=lambda attack: subjects.tuning_split.score(attack.successes).lower_bound()
+    )
 
 
 def _some(used: Sequence[str], total: int) -> str:

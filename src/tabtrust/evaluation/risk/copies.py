@@ -6,7 +6,7 @@ import numpy as np
 
 from tabtrust.aggregates.keys import Keys, renumber
 from tabtrust.arrays import Flags, Ints
-from tabtrust.evaluation.risk.cohort import Cohort, Risk
+from tabtrust.evaluation.risk.subjects import Risk, Subjects
 
 _PLANTS = (1, 0.5, 0.2, 0.1, 0.05, 0.04, 0.03, 0.02, 0.01, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4)
 _TRIALS, _MISSES_ALLOWED = 10, 1
@@ -14,17 +14,19 @@ _TRIALS, _MISSES_ALLOWED = 10, 1
 
 @dataclass(frozen=True, eq=False)
 class Copies:
-    """`kinds` numbers the cohort's distinct rows, and `released` counts each in the release."""
+    """`kinds` numbers the subjects' distinct rows, and `released` counts each in the release."""
 
     kinds: Ints
     released: Ints
-    cohort: Cohort
+    subjects: Subjects
 
     @classmethod
-    def of(cls, people: Keys, released: Keys, cohort: Cohort) -> "Copies":
+    def of(cls, people: Keys, released: Keys, subjects: Subjects) -> "Copies":
         """From the keys of whole rows."""
         kinds, size = renumber(np.concatenate([people, released]))
-        return cls(kinds[: people.size], np.bincount(kinds[people.size :], minlength=size), cohort)
+        return cls(
+            kinds[: people.size], np.bincount(kinds[people.size :], minlength=size), subjects
+        )
 
     @property
     def found(self) -> Flags:
@@ -34,9 +36,9 @@ class Copies:
 
     def risk(self) -> Risk:
         """Nothing is chosen here, so everyone counts."""
-        return self.cohort.everyone.score(self.found).risk()
+        return self.subjects.everyone.score(self.found).risk()
 
-    def smallest_visible(self) -> float | None:
+    def smallest_detectable(self) -> float | None:
         """The least share of people whose planted rows are found in nine trials of ten.
 
         Membership is first dealt out afresh, so that the plant is the only leak.
@@ -47,14 +49,14 @@ class Copies:
         present = (self.released > 0) & (rng.random(self.released.size) < innocent)
         misses = np.zeros(len(_PLANTS))
         for _ in range(_TRIALS):
-            cohort = self.cohort.relabelled(rng)
-            turn = np.full(cohort.member.size, np.inf)
-            turn[cohort.member] = (rng.permutation(actual.members) + 1) / actual.members
+            subjects = self.subjects.relabelled(rng)
+            turn = np.full(subjects.member.size, np.inf)
+            turn[subjects.member] = (rng.permutation(actual.members) + 1) / actual.members
             planted_at = np.where(present, 0, np.inf)
-            np.minimum.at(planted_at, self.kinds, turn[cohort.owner])
+            np.minimum.at(planted_at, self.kinds, turn[subjects.owner])
             of_rows = planted_at[self.kinds]
             misses += [
-                not cohort.everyone.score(of_rows <= each).beats_chance() for each in _PLANTS
+                not subjects.everyone.score(of_rows <= each).beats_chance() for each in _PLANTS
             ]
         seen = int(np.logical_and.accumulate(misses <= _MISSES_ALLOWED).sum())
         return float(_PLANTS[seen - 1]) if seen else None

@@ -9,9 +9,9 @@ import polars as pl
 from tabtrust.arrays import Flags, Ints
 from tabtrust.data.binning import Groups
 from tabtrust.evaluation.risk.attacks import Attack, inferences
-from tabtrust.evaluation.risk.cohort import FALSE_ALARMS, Cohort, Risk
-from tabtrust.evaluation.risk.isolation import Isolator
 from tabtrust.evaluation.risk.neighbours import Neighbours
+from tabtrust.evaluation.risk.singling_out import PredicateSearch
+from tabtrust.evaluation.risk.subjects import FALSE_ALARMS, Risk, Subjects
 from tabtrust.evaluation.tables import HOLDOUT, REAL
 
 RARE_EXPOSURE = 0.01
@@ -41,15 +41,15 @@ class GroupRisk:
     risk: Risk
 
 
-def by_column(isolator: Isolator, neighbours: Neighbours) -> tuple[ColumnRisk, ...]:
+def by_column(search: PredicateSearch, neighbours: Neighbours) -> tuple[ColumnRisk, ...]:
     """The most exposed first. The intervals allow for the number of columns."""
-    names, everyone = [each.name for each in isolator.features], isolator.cohort.everyone
+    names, everyone = [each.name for each in search.features], search.subjects.everyone
     tail = FALSE_ALARMS / (2 * len(names))
     risks = [
         ColumnRisk(
             names[at],
             everyone.score(guess.successes).risk(tail),
-            everyone.score(isolator.successes(isolator.alone(at))).risk(tail),
+            everyone.score(search.successes(search.alone(at))).risk(tail),
         )
         for at, guess in enumerate(inferences(neighbours, names))
     ]
@@ -61,20 +61,20 @@ def by_column(isolator: Isolator, neighbours: Neighbours) -> tuple[ColumnRisk, .
 
 
 def by_group(
-    groupings: Sequence[Groups], attacks: Mapping[str, Attack], cohort: Cohort, smallest: int
+    groupings: Sequence[Groups], attacks: Mapping[str, Attack], subjects: Subjects, smallest: int
 ) -> tuple[GroupRisk, ...]:
     """The groups with enough people on both sides. The intervals allow for their number."""
-    panels = []
+    subsets = []
     for groups in groupings:
-        of_rows = np.concatenate([groups.rows[REAL], groups.rows[HOLDOUT]])[cohort.rows]
-        of_rows = np.where(cohort.scout[cohort.owner], len(groups), of_rows)
+        of_rows = np.concatenate([groups.rows[REAL], groups.rows[HOLDOUT]])[subjects.rows]
+        of_rows = np.where(subjects.is_tuning[subjects.owner], len(groups), of_rows)
         for at in np.flatnonzero(np.bincount(of_rows)[: len(groups)] >= 2 * smallest):
-            if min((panel := cohort.panel(of_rows == at)).sizes) >= smallest:
-                panels.append((groups.columns, groups.values[at], panel))
-    tail = FALSE_ALARMS / max(len(panels) * len(attacks), 1)
+            if min((subset := subjects.subset(of_rows == at)).sizes) >= smallest:
+                subsets.append((groups.columns, groups.values[at], subset))
+    tail = FALSE_ALARMS / max(len(subsets) * len(attacks), 1)
     found = []
-    for columns, values, panel in panels:
-        risks = {name: panel.score(each.successes).risk(tail) for name, each in attacks.items()}
+    for columns, values, subset in subsets:
+        risks = {name: subset.score(each.successes).risk(tail) for name, each in attacks.items()}
         name = max(risks, key=lambda name: (risks[name].low, -risks[name].high))
         found.append(GroupRisk(columns, values, name, risks[name]))
     return tuple(found)
@@ -85,22 +85,22 @@ def by_person(
     copied: Flags,
     neighbours: Neighbours,
     released_rows: Ints,
-    cohort: Cohort,
+    subjects: Subjects,
 ) -> pl.DataFrame:
     """The real rows that are more exposed than all but 1% of the holdout's, worst first."""
     hits = {"copied": copied} | {name: each.successes >= 0.5 for name, each in attacks.items()}
     exposure = np.sum([*hits.values()], axis=0) * 2**16 - neighbours.distances[0]
-    outsiders = np.sort(exposure[cohort.everyone.holdout])
+    outsiders = np.sort(exposure[subjects.everyone.holdout])
     rivals = 1 - np.searchsorted(outsiders, exposure) / outsiders.size
     people = pl.DataFrame(
         {
-            "row": cohort.rows + 1,
+            "row": subjects.rows + 1,
             "released_row": released_rows[neighbours.nearest] + 1,
             **hits,
             "holdout_as_exposed": rivals.round(6),
         }
     )
-    members = cohort.everyone.members
+    members = subjects.everyone.members
     members = members[(rivals[members] <= RARE_EXPOSURE) & (exposure[members] > 0)]
     worst: pl.DataFrame = people[members[np.argsort(-exposure[members], kind="stable")]]
     return worst

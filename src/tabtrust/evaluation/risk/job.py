@@ -10,13 +10,13 @@ from tabtrust.errors import InputError
 from tabtrust.evaluation.copying import Copying, keys_of
 from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.risk import attacks, exposure
-from tabtrust.evaluation.risk.assessment import Assessment, Outcome
-from tabtrust.evaluation.risk.cohort import Cohort
+from tabtrust.evaluation.risk.assessment import Assessment, AttackResult
 from tabtrust.evaluation.risk.copies import Copies
 from tabtrust.evaluation.risk.features import AttackColumn, distinct_rows, people_keys
-from tabtrust.evaluation.risk.isolation import Isolator
 from tabtrust.evaluation.risk.neighbours import Neighbours
-from tabtrust.evaluation.risk.validity_checks import SPLIT, doubts
+from tabtrust.evaluation.risk.singling_out import PredicateSearch
+from tabtrust.evaluation.risk.subjects import Subjects
+from tabtrust.evaluation.risk.validity_checks import SPLIT, failed_checks
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
 from tabtrust.io.layout import Layout
 from tabtrust.report.content import SMALLEST_CELL, Progress, silent
@@ -62,48 +62,50 @@ def assess(
     """Run every attack on tables that are open already."""
     keys, released_keys = people_keys(tables.columns), keys_of(tables.columns, RELEASED)
     persons = None if tables.person is None else np.concatenate(tables.person.ids)
-    everyone = Cohort.of(keys, tables.rows(REAL), persons)
+    everyone = Subjects.of(keys, tables.rows(REAL), persons)
     copies = Copies.of(keys, released_keys, everyone)
 
     # Each person is compared with every released row, so a longer release affords fewer.
     afforded = max(_MOST_COMPARISONS // tables.rows(RELEASED), _FEWEST_ATTACKED)
-    cohort = everyone.at_most(min(afforded, MOST_ATTACKED))
+    subjects = everyone.at_most(min(afforded, MOST_ATTACKED))
     released_rows, repeats = distinct_rows(released_keys)
     # By name, so that the order of the columns changes nothing.
     columns = sorted(tables.columns, key=lambda column: column.name)
-    features = [AttackColumn.of(column, cohort.rows, released_rows) for column in columns]
-    names, isolator = [column.name for column in columns], Isolator(features, cohort)
+    features = [AttackColumn.of(column, subjects.rows, released_rows) for column in columns]
+    names, search = [column.name for column in columns], PredicateSearch(features, subjects)
     progress("Singling out", 0.1)
-    chosen = {"singling_out": attacks.singling_out(isolator)}
+    chosen = {"singling_out": attacks.singling_out(search)}
     neighbours = Neighbours.search(
         features, repeats, lambda done: progress("Searching the released rows", 0.3 + 0.6 * done)
     )
-    chosen["linkability"] = attacks.linkability(neighbours, names, cohort)
-    chosen["inference"] = attacks.inference(neighbours, names, cohort)
-    chosen["membership"] = attacks.membership(neighbours, names, cohort)
+    chosen["linkability"] = attacks.linkability(neighbours, names, subjects)
+    chosen["inference"] = attacks.inference(neighbours, names, subjects)
+    chosen["membership"] = attacks.membership(neighbours, names, subjects)
 
     progress("Checking the holdout, and planting a leak", 0.9)
     publisher = ReleasePublisher.of(tables, groupings[-1] if groupings else ())
     return Assessment(
         scope=tables.scope,
         risks={
-            name: Outcome(each.method, each.columns, cohort.judges.score(each.successes).risk())
+            name: AttackResult(
+                each.method, each.columns, subjects.test_split.score(each.successes).risk()
+            )
             for name, each in chosen.items()
         },
         copies=copies.risk(),
-        plainly_copied=tuple(Copying.of(tables.columns, each).proven for each in (REAL, HOLDOUT)),
-        smallest_leak=copies.smallest_visible(),
-        doubts=doubts(tables, everyone),
-        rows_attacked=(cohort.everyone.members.size, cohort.everyone.holdout.size),
-        columns=exposure.by_column(isolator, neighbours),
+        copying_proven=tuple(Copying.of(tables.columns, each).proven for each in (REAL, HOLDOUT)),
+        smallest_leak=copies.smallest_detectable(),
+        failed_checks=failed_checks(tables, everyone),
+        rows_attacked=(subjects.everyone.members.size, subjects.everyone.holdout.size),
+        columns=exposure.by_column(search, neighbours),
         groups=exposure.by_group(
             [publisher.without_hidden(Groups.of(each)) for each in groupings],
             chosen,
-            cohort,
+            subjects,
             tables.scope.smallest_cell,
         ),
         exposed=exposure.by_person(
-            chosen, copies.found[cohort.rows], neighbours, released_rows, cohort
+            chosen, copies.found[subjects.rows], neighbours, released_rows, subjects
         ),
         protected=tables.paths,
     )

@@ -10,8 +10,8 @@ from tabtrust.aggregates.domain import Domain, some_marginals
 from tabtrust.aggregates.keys import renumber
 from tabtrust.aggregates.proportions import chi_square_tail
 from tabtrust.arrays import Ints
-from tabtrust.evaluation.risk.cohort import Cohort
 from tabtrust.evaluation.risk.features import people_ids, people_keys
+from tabtrust.evaluation.risk.subjects import Subjects
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables, says_nothing
 from tabtrust.report.words import listed, percent
 
@@ -22,33 +22,33 @@ _MOST_PAIRS = 500
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """`kind` is "overlap", "population" or "spelling". A `grave` one rules out a clean verdict."""
+class FailedCheck:
+    """`kind` is "overlap", "population" or "spelling". A `blocking` one bars a clean verdict."""
 
     kind: str
     text: str
-    grave: bool = True
+    blocking: bool = True
 
 
-def doubts(tables: Tables, cohort: Cohort) -> tuple[Doubt, ...]:
+def failed_checks(tables: Tables, subjects: Subjects) -> tuple[FailedCheck, ...]:
     """All that is wrong with the three tables."""
     people = _shared_people(tables)
     found = (
-        people if people and people.grave else _shared_rows(tables) or people,
-        _other_population(tables, cohort),
+        people if people and people.blocking else _shared_rows(tables) or people,
+        _other_population(tables, subjects),
         _other_spelling(tables),
     )
     return tuple(each for each in found if each is not None)
 
 
-def _shared_people(tables: Tables) -> Doubt | None:
+def _shared_people(tables: Tables) -> FailedCheck | None:
     if tables.person is None:
         return None
     real, holdout = tables.person.counts[:, :-1] > 0
     if not (real & holdout).any():
         return None
     share = (real & holdout).sum() / holdout.sum()
-    return Doubt(
+    return FailedCheck(
         "overlap",
         f"The holdout overlaps the real table: {percent(share)} of its people are in both, which "
         f"hides leaks. `tabtrust split --person {tables.person.name}` keeps each on one side.",
@@ -56,7 +56,7 @@ def _shared_people(tables: Tables) -> Doubt | None:
     )
 
 
-def _shared_rows(tables: Tables) -> Doubt | None:
+def _shared_rows(tables: Tables) -> FailedCheck | None:
     """In a fair split, equal rows fall on the two sides independently."""
     kinds, size = renumber(people_keys(tables.columns + tables.blank))
     rows = tables.rows(HOLDOUT)
@@ -74,7 +74,7 @@ def _shared_rows(tables: Tables) -> Doubt | None:
     shared = held[both].sum() / rows
     # The chance is reckoned as if the surplus were not there to begin with.
     surplus = min((seen - due) * both.size / (1 - 2 * share * (1 - share)) / rows, shared)
-    return Doubt(
+    return FailedCheck(
         "overlap",
         f"The holdout overlaps the real table beyond chance: {percent(shared)} of its rows are in "
         f"both, which hides leaks. {SPLIT}",
@@ -82,11 +82,11 @@ def _shared_rows(tables: Tables) -> Doubt | None:
     )
 
 
-def _other_population(tables: Tables, cohort: Cohort) -> Doubt | None:
+def _other_population(tables: Tables, subjects: Subjects) -> FailedCheck | None:
     """Chi-square tests on each column and on pairs, with one row of each person."""
-    rows = np.empty(cohort.member.size, dtype=np.int64)
-    order = np.random.default_rng(0).permutation(cohort.rows.size)
-    rows[cohort.owner[order]] = order
+    rows = np.empty(subjects.member.size, dtype=np.int64)
+    order = np.random.default_rng(0).permutation(subjects.rows.size)
+    rows[subjects.owner[order]] = order
     cells = [
         each.cells(each.counts[REAL] + each.counts[HOLDOUT], 10, 30) for each in tables.columns
     ]
@@ -95,7 +95,7 @@ def _other_population(tables: Tables, cohort: Cohort) -> Doubt | None:
         dtype=np.uint16,
     )
     domain, names = Domain([int(each.max()) + 1 for each in cells]), tables.scope.columns
-    sides = codes.compress(cohort.member, axis=1), codes.compress(~cohort.member, axis=1)
+    sides = codes.compress(subjects.member, axis=1), codes.compress(~subjects.member, axis=1)
     for way in (1, 2):
         marginals = some_marginals(len(names), way, max(_MOST_PAIRS, len(names)))
         ends = np.cumsum([domain.cells(each) for each in marginals])[:-1]
@@ -107,7 +107,7 @@ def _other_population(tables: Tables, cohort: Cohort) -> Doubt | None:
             if tail < _FALSE_DOUBTS / 2 / len(tests)
         ]:
             several = "" if tables.person else " If a person can have several rows, give --person."
-            return Doubt(
+            return FailedCheck(
                 "population",
                 "The holdout seems to come from another population: it differs from the real "
                 f"table in {listed(differing)}. That can fake a leak, or hide one. "
@@ -131,7 +131,7 @@ def _unlikeness(first: Ints, second: Ints) -> tuple[float, float]:
     return chi_square_tail(statistic, freedom), statistic / freedom
 
 
-def _other_spelling(tables: Tables) -> Doubt | None:
+def _other_spelling(tables: Tables) -> FailedCheck | None:
     """Columns whose real values recur, while the release mostly has words that nobody has."""
     foreign = []
     for column in tables.columns:
@@ -143,7 +143,7 @@ def _other_spelling(tables: Tables) -> Doubt | None:
             foreign.append(column.name)
     if not foreign:
         return None
-    return Doubt(
+    return FailedCheck(
         "spelling",
         f"The release writes {listed(foreign)} with values that the real table does not use, so "
         "the attacks could not read them. Recode the real table and the holdout in the same way.",

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from tabtrust.data.binning import describe
 from tabtrust.evaluation.risk.attacks import FALSE_POSITIVES
-from tabtrust.evaluation.risk.cohort import FALSE_ALARMS, Risk
 from tabtrust.evaluation.risk.neighbours import NEAR_ENOUGH
+from tabtrust.evaluation.risk.subjects import FALSE_ALARMS, Risk
 from tabtrust.evaluation.tables import HOLDOUT, REAL
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Section, Table
@@ -38,8 +38,8 @@ _QUESTIONS = {
 
 def findings(result: "Assessment") -> list[Finding]:
     """The verdict, then whatever weakens it."""
-    doubts = [doubt.text for doubt in result.doubts]
-    if result.plainly_copied[1] and all(doubt.kind != "overlap" for doubt in result.doubts):
+    doubts = [check.text for check in result.failed_checks]
+    if result.copying_proven[1] and all(check.kind != "overlap" for check in result.failed_checks):
         doubts.append(
             "The release holds rows of the holdout, which it should never have seen, so the risks "
             "below are too low. Make the release from the first part of the split alone."
@@ -192,10 +192,10 @@ def _marked(risk: Risk, result: "Assessment") -> str:
 def _leak(result: "Assessment") -> Finding:
     risks, copies = _risks(result), result.copies
     name = max(risks, key=lambda name: risks[name].low)
-    if any(result.plainly_copied) and (result.is_confounded or not risks[name].found):
+    if any(result.copying_proven) and (result.is_confounded or not risks[name].found):
         whose = (
             f"{percent(copies.member_rate)} of the real table"
-            if result.plainly_copied[0]
+            if result.copying_proven[0]
             else f"{percent(copies.holdout_rate)} of the holdout"
         )
         text = f"The release holds the exact rows of {whose}, which coincidence cannot explain."
@@ -218,7 +218,7 @@ def _inconclusive(result: "Assessment") -> Finding:
             "Attacks succeed, but the holdout may be to blame. Do not share the release until a "
             "sound one clears it."
         )
-    elif any(doubt.grave for doubt in result.doubts):
+    elif any(check.blocking for check in result.failed_checks):
         text = "The attacks cannot be trusted on these tables, as explained below."
     else:
         text = (
@@ -261,7 +261,9 @@ def _sight(result: "Assessment") -> str:
     if result.smallest_leak is None:
         return "Even a planted copy of every row would have gone unnoticed."
     copied = round(result.smallest_leak * result.copies.members)
-    sound = "With sound tables, the" if any(each.grave for each in result.doubts) else "The"
+    sound = (
+        "With sound tables, the" if any(each.blocking for each in result.failed_checks) else "The"
+    )
     return (
         f"{sound} smallest leak that this test could have seen is an exact copy of "
         f"{100 * result.smallest_leak:g}% of the real table ({people(copied)}). Altered or partial "

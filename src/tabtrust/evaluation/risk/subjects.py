@@ -50,7 +50,7 @@ class Risk:
 
 
 @dataclass(frozen=True)
-class Score:
+class SuccessCounts:
     """Successes among members and among holdout people."""
 
     member_hits: float
@@ -79,7 +79,7 @@ class Score:
         low = max(1 - most, 0.0) if self.beats_chance(tail) else 0.0
         return Risk(value, low, max(1 - least, value), *rates, self.members, self.holdout)
 
-    def promise(self) -> float:
+    def lower_bound(self) -> float:
         """A quick lower bound on the risk, by which attacks are chosen."""
         first, second = self.members + 2, self.holdout + 2
         member, holdout = (self.member_hits + 1) / first, (self.holdout_hits + 1) / second
@@ -88,21 +88,21 @@ class Score:
 
 
 @dataclass(frozen=True, eq=False)
-class Cohort:
+class Subjects:
     """People and their rows: `rows` are positions among the real rows and then the holdout's.
 
     `owner` gives each row's person. A person's success is the mean over their rows, so that
-    someone with many rows is not taken for many pieces of evidence. `member` and `scout` are by
-    person. Attacks are chosen on the scouts, and judged on everyone else.
+    someone with many rows is not taken for many pieces of evidence. `member` and `is_tuning` are by
+    person. Attacks are chosen on the tuning split, and judged on everyone else.
     """
 
     rows: Ints
     owner: Ints
     member: Flags
-    scout: Flags
+    is_tuning: Flags
 
     @classmethod
-    def of(cls, contents: Keys, real_rows: int, persons: Ints | None) -> "Cohort":
+    def of(cls, contents: Keys, real_rows: int, persons: Ints | None) -> "Subjects":
         """People are dealt out by the `contents` of their rows, so that row order is of no matter.
 
         They are numbered at random, members first.
@@ -118,42 +118,42 @@ class Cohort:
         rng = np.random.default_rng(0)
         sides = (np.flatnonzero(side) for side in (member, ~member))
         order = np.concatenate([rng.permutation(each[digest[each].argsort()]) for each in sides])
-        scout = np.arange(order.size) % 3 == 2
-        return cls(np.arange(contents.size), order.argsort()[owner], member[order], scout)
+        is_tuning = np.arange(order.size) % 3 == 2
+        return cls(np.arange(contents.size), order.argsort()[owner], member[order], is_tuning)
 
-    def at_most(self, limit: int) -> "Cohort":
+    def at_most(self, limit: int) -> "Subjects":
         """Whole people, at random, up to about `limit` rows of each table."""
         lengths = np.bincount(self.owner)
         before = lengths.cumsum() - lengths
         kept = before - np.where(self.member, 0, lengths[self.member].sum()) < limit
         theirs = kept[self.owner]
         owner = (kept.cumsum() - 1)[self.owner[theirs]]
-        return Cohort(self.rows[theirs], owner, self.member[kept], self.scout[kept])
+        return Subjects(self.rows[theirs], owner, self.member[kept], self.is_tuning[kept])
 
-    def relabelled(self, rng: np.random.Generator) -> "Cohort":
+    def relabelled(self, rng: np.random.Generator) -> "Subjects":
         """The same people, with membership dealt out again at random."""
         return replace(self, member=rng.permutation(self.member))
 
     @cached_property
-    def scouts(self) -> "Panel":
+    def tuning_split(self) -> "Subset":
         """The third on whom attacks are chosen."""
-        return self.panel(self.scout[self.owner])
+        return self.subset(self.is_tuning[self.owner])
 
     @cached_property
-    def judges(self) -> "Panel":
+    def test_split(self) -> "Subset":
         """The two thirds on whom a chosen attack is measured."""
-        return self.panel(~self.scout[self.owner])
+        return self.subset(~self.is_tuning[self.owner])
 
     @cached_property
-    def everyone(self) -> "Panel":
+    def everyone(self) -> "Subset":
         """For an attack that was fixed beforehand."""
-        return self.panel(np.ones(self.owner.size, dtype=bool))
+        return self.subset(np.ones(self.owner.size, dtype=bool))
 
-    def panel(self, chosen: Flags) -> "Panel":
+    def subset(self, chosen: Flags) -> "Subset":
         """The people of the `chosen` rows, judged on those rows alone."""
         member = self.member[self.owner]
         members, holdout = np.flatnonzero(chosen & member), np.flatnonzero(chosen & ~member)
-        return Panel(members, holdout, self._shares(members), self._shares(holdout))
+        return Subset(members, holdout, self._shares(members), self._shares(holdout))
 
     def _shares(self, rows: Ints) -> NDArray[np.float64]:
         owners = np.unique(self.owner[rows], return_inverse=True)[1]
@@ -161,7 +161,7 @@ class Cohort:
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class Subset:
     """Some rows of each table, and each row's share of its person."""
 
     members: Ints
@@ -174,10 +174,10 @@ class Panel:
         """The numbers of members and of holdout people."""
         return round(self.member_shares.sum()), round(self.holdout_shares.sum())
 
-    def score(self, successes: Successes) -> Score:
+    def score(self, successes: Successes) -> SuccessCounts:
         """How an attack did on these people."""
         first = float((successes[self.members] * self.member_shares).sum())
         second = float((successes[self.holdout] * self.holdout_shares).sum())
-        return Score(
+        return SuccessCounts(
             min(first, self.sizes[0]), self.sizes[0], min(second, self.sizes[1]), self.sizes[1]
         )

@@ -13,7 +13,7 @@ from tabtrust.data import labels as outcomes
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import Directions, Variable, unclear
 from tabtrust.data.labels import Classes, Weights, YesNo
-from tabtrust.dossiers.erasure import Erasure, doubt_about_ids, gives_exactly
+from tabtrust.dossiers.erasure import Erasure, gives_exactly, problem_with_ids
 from tabtrust.dossiers.project import Project, in_terms_of
 from tabtrust.dossiers.quality import Quality
 from tabtrust.dossiers.release_origin import ReleaseOrigin, filled, origin_of
@@ -51,7 +51,7 @@ JOBS = {
     "audit": "Auditing",
     "repair": "Trying a repair",
     "release": "Judging the release",
-    "doubt_about_receipt": "Tracing the release to its model",
+    "receipt_problem": "Tracing the release to its model",
     "unattacked": "Tracing the release to its model",
     "minimisation": "Minimising",
 }
@@ -62,7 +62,7 @@ JOBS = {
 _DRIFT, _DRIFT_IN_SPREADS = 0.006, 0.25
 
 
-class Examination:
+class JobRunner:
     """A job that does not apply gives None. `digests` has the SHA-256 of each file read."""
 
     def __init__(self, project: Project, progress: Progress = silent):
@@ -247,9 +247,9 @@ class Examination:
                     f"{keys.model.name} holds no ids. Name the model file that `train` made."
                 )
             ids = distinct_ids(listed_ids(self._read(keys.ids), model.recipe.id, keys.layout))
-            doubt = self._doubt_about_scores(model, keys.model.name)
-            doubt = doubt or doubt_about_ids(model, ids, tested, training)
-        return Erasure(len(ids), len({*ids} & {*model.people().ids}), model.fingerprint, doubt)
+            problem = self._problem_with_scores(model, keys.model.name)
+            problem = problem or problem_with_ids(model, ids, tested, training)
+        return Erasure(len(ids), len({*ids} & {*model.people().ids}), model.fingerprint, problem)
 
     @cached_property
     def release(self) -> Evaluation | None:
@@ -291,15 +291,15 @@ class Examination:
             return origin_of(self.receipt.model, *self._released_and_real)
 
     @cached_property
-    def doubt_about_receipt(self) -> str:
+    def receipt_problem(self) -> str:
         """Why the model's guarantee is not one for the people behind the released table."""
         keys, made, origin = self.project.evaluate, self.receipt, self.origin
         if keys is None or keys.model is None or made is None or origin is None:
             return ""
-        if origin.doubt:
+        if origin.problem:
             return (
-                f"{keys.synthetic.name} is not a sample of {keys.model.name}. {origin.doubt} Name "
-                "the model that made it, or draw it again with `tabtrust sample`."
+                f"{keys.synthetic.name} is not a sample of {keys.model.name}. {origin.problem} "
+                "Name the model that made it, or draw it again with `tabtrust sample`."
             )
         receipt = made.model.receipt
         if receipt is None or keys.person in (None, receipt.person):
@@ -321,7 +321,7 @@ class Examination:
         """Ignored columns that were released with values, and that no private model made."""
         if self.release is None or not (names := self.release.scope.unchecked):
             return []
-        if self.receipt and self.receipt.model.receipt and not self.doubt_about_receipt:
+        if self.receipt and self.receipt.model.receipt and not self.receipt_problem:
             return []
         with self._under("evaluate"):
             found = {name for rows in self._released_and_real[0].parts() for name in filled(rows)}
@@ -374,7 +374,7 @@ class Examination:
                     YesNo.of(column, "decision", wanted)
             return rows
 
-    def _doubt_about_scores(self, model: Scorecard, file: str) -> str:
+    def _problem_with_scores(self, model: Scorecard, file: str) -> str:
         data = self._data
         if data.score is None:
             return f"It needs a score under [data], to show that {file} is the audited system."

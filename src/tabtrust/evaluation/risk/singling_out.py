@@ -11,8 +11,8 @@ import numpy as np
 
 from tabtrust.aggregates.keys import Keys, renumber, salts
 from tabtrust.arrays import Flags, Ints
-from tabtrust.evaluation.risk.cohort import Cohort
 from tabtrust.evaluation.risk.features import AttackColumn
+from tabtrust.evaluation.risk.subjects import Subjects
 from tabtrust.kernels import in_threads, kernel
 
 UNUSED, EXACT = 0, -1
@@ -20,41 +20,41 @@ _RANGES = (256, 32, 8)
 _RANDOM_STARTS = 24
 _MOST_STEPS = 4
 
-Recipe = tuple[int, ...]
+Predicate = tuple[int, ...]
 """For each column `UNUSED`, `EXACT`, or the number of ranges that its numbers are cut into."""
 
 
 @dataclass(frozen=True, eq=False)
-class Isolator:
-    """Tries recipes on a cohort."""
+class PredicateSearch:
+    """Tries predicates on the subjects."""
 
     features: Sequence[AttackColumn]
-    cohort: Cohort
+    subjects: Subjects
 
-    def successes(self, recipe: Recipe) -> Flags:
-        """The rows that the recipe singles out."""
-        return self._isolated(self._keys(recipe))
+    def successes(self, predicate: Predicate) -> Flags:
+        """The rows that the predicate singles out."""
+        return self._isolated(self._keys(predicate))
 
-    def alone(self, column: int) -> Recipe:
-        """The recipe of one column's exact value."""
+    def alone(self, column: int) -> Predicate:
+        """The predicate of one column's exact value."""
         return tuple(EXACT if at == column else UNUSED for at in range(len(self.features)))
 
-    def strongest(self) -> Recipe:
-        """The best of many starts on the scouts, then improved a column at a time."""
+    def strongest(self) -> Predicate:
+        """The best of many starts on the tuning split, then improved a column at a time."""
         starts = self._starts()
-        promises = in_threads(lambda recipe: self._promise(self._keys(recipe)), starts)
-        best, recipe = max(promises), starts[int(np.argmax(promises))]
+        bounds = in_threads(lambda predicate: self._lower_bound(self._keys(predicate)), starts)
+        best, predicate = max(bounds), starts[int(np.argmax(bounds))]
         for _ in range(_MOST_STEPS):
-            moves = self._moves(recipe, best)
+            moves = self._moves(predicate, best)
             if not moves:
                 break
             for column, width in moves:
-                changed = (*recipe[:column], width, *recipe[column + 1 :])
-                if (promise := self._promise(self._keys(changed))) > best:
-                    best, recipe = promise, changed
-        return recipe
+                changed = (*predicate[:column], width, *predicate[column + 1 :])
+                if (bound := self._lower_bound(self._keys(changed))) > best:
+                    best, predicate = bound, changed
+        return predicate
 
-    def _starts(self) -> list[Recipe]:
+    def _starts(self) -> list[Predicate]:
         count, rng = len(self.features), np.random.default_rng(0)
         sizes = rng.integers(2, 13, _RANDOM_STARTS)
         subsets = [set(range(count)), *({*rng.permutation(count)[:size]} for size in sizes)]
@@ -72,30 +72,30 @@ class Isolator:
         numbers = len(self.features[column].places)
         return width if numbers > max(width, 0) else EXACT
 
-    def _moves(self, recipe: Recipe, to_beat: float) -> list[tuple[int, int]]:
+    def _moves(self, predicate: Predicate, to_beat: float) -> list[tuple[int, int]]:
         """The changes of one column that help, best first."""
-        keys = self._keys(recipe)
+        keys = self._keys(predicate)
 
         def best_move(column: int) -> tuple[float, int, int]:
-            rest = keys - self._column_keys(column, recipe[column])
+            rest = keys - self._column_keys(column, predicate[column])
             widths = {UNUSED, *(self._fitting(column, width) for width in (EXACT, *_RANGES))}
             return max(
-                (self._promise(rest + self._column_keys(column, width)), column, width)
-                for width in widths - {recipe[column]}
+                (self._lower_bound(rest + self._column_keys(column, width)), column, width)
+                for width in widths - {predicate[column]}
             )
 
-        moves = sorted(in_threads(best_move, range(len(recipe))), reverse=True)
-        return [(column, width) for promise, column, width in moves[:16] if promise > to_beat]
+        moves = sorted(in_threads(best_move, range(len(predicate))), reverse=True)
+        return [(column, width) for bound, column, width in moves[:16] if bound > to_beat]
 
-    def _promise(self, keys: Keys) -> float:
-        return self.cohort.scouts.score(self._isolated(keys)).promise()
+    def _lower_bound(self, keys: Keys) -> float:
+        return self.subjects.tuning_split.score(self._isolated(keys)).lower_bound()
 
     def _isolated(self, keys: Keys) -> Flags:
-        return _isolated(*renumber(keys), self.cohort.owner)
+        return _isolated(*renumber(keys), self.subjects.owner)
 
-    def _keys(self, recipe: Recipe) -> Keys:
+    def _keys(self, predicate: Predicate) -> Keys:
         keys = self._column_keys(0, UNUSED)
-        for column, width in enumerate(recipe):
+        for column, width in enumerate(predicate):
             if width != UNUSED:
                 keys += self._column_keys(column, width)
         return keys
