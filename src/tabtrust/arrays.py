@@ -24,6 +24,13 @@ def expit(logits: Floats) -> Floats:
     return chances
 
 
+def log_odds(scores: Floats, most: float = 36.0) -> Floats:
+    """Scores of 0 and 1 get log odds of `most` in size."""
+    with np.errstate(divide="ignore"):
+        logits: Floats = (np.log(scores) - np.log1p(-scores)).clip(-most, most)
+    return logits
+
+
 def bin_cuts(width: float) -> Floats:
     """Where each bin of probabilities but the first starts, rounded so that 0.3 is 0.3."""
     cuts = (np.arange(1, np.ceil(1 / width) + 1) * width).round(12)

@@ -12,7 +12,7 @@ from tabtrust.data.labels import Weights
 from tabtrust.fairness.audit import scan
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import Axis
-from tabtrust.fairness.audit.evidence import Witness
+from tabtrust.fairness.audit.significance import Residuals
 from tabtrust.parsing.rows import Rows
 
 YOUNG_WOMEN = (pl.col("sex") == "F") & (pl.col("age") < 30)
@@ -74,7 +74,7 @@ def test_the_scan_finds_what_trying_every_rule_does(cells_at_once, rng, monkeypa
     )
     scanner, witness = (
         scan.Scanner(axes, cases.weights.people, 11),
-        Witness(cases, cases.score, axes),
+        Residuals(cases, cases.score, axes),
     )
     variances, best = cases.score * (1 - cases.score), {}
     for rule in every_rule(axes):
@@ -85,7 +85,7 @@ def test_the_scan_finds_what_trying_every_rule_does(cells_at_once, rng, monkeypa
             best[columns] = max(best.get(columns, -np.inf), score)
     found = {
         tuple(at for at, _ in rule): score
-        for score, rule in scanner.suspects(cases.residual, variances, 1)
+        for score, rule in scanner.candidates(cases.residual, variances, 1)
     }
     assert found == pytest.approx(best)
     assert math.fsum(math.exp(-scanner.cost(rule)) for rule in every_rule(axes)) == pytest.approx(1)
@@ -99,7 +99,7 @@ def test_the_scan_finds_what_trying_every_rule_does(cells_at_once, rng, monkeypa
 def test_the_tail_is_close_to_the_exact_binomial(rows, chance, hits):
     cases, _ = prepared(pl.DataFrame({"y": np.arange(rows) < hits, "score": chance}), [])
     exact = 2 * min(stats.binom.sf(hits - 1, rows, chance), stats.binom.cdf(hits, rows, chance))
-    assert 0.9 < math.exp(-Witness(cases, cases.score, [])[()].surprise) / exact < 4
+    assert 0.9 < math.exp(-Residuals(cases, cases.score, [])[()].surprisal) / exact < 4
 
 
 @pytest.mark.parametrize(("scale", "weighted"), [(1, False), (0.02, False), (1, True)])

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import tabtrust
-from tabtrust.rights.minimising.judging import mark
+from tabtrust.rights.minimising.scoring import metric_value
 
 COUNTRIES = ["Germany", "Italy", "Chile", "Peru"]
 
@@ -132,9 +132,10 @@ def test_each_metric_is_scikit_learns_and_its_error_is_a_bootstraps(rng):
         "accuracy": metrics.accuracy_score(truth, coarse > 0.5),
         "log_loss": metrics.log_loss(truth, coarse),
     }.items():
-        found, whole = mark(name, truth, coarse), mark(name, truth, full)
+        found, whole = metric_value(name, truth, coarse), metric_value(name, truth, full)
         gaps = [
-            mark(name, truth[rows], full[rows]).value - mark(name, truth[rows], coarse[rows]).value
+            metric_value(name, truth[rows], full[rows]).value
+            - metric_value(name, truth[rows], coarse[rows]).value
             for rows in rng.integers(0, 1500, (300, 1500))
         ]
         assert found.value == pytest.approx(theirs)

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import tabtrust
-from tabtrust.aggregates.proportions import quotient_interval
+from tabtrust.aggregates.proportions import fieller_interval
 from tabtrust.fairness.questions import Roles, Side
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.synthesis.groups.measuring import MOST_SHARE, NoisyGroupCounts
@@ -235,8 +235,8 @@ def test_steadying_calms_a_small_group_and_keeps_a_disparity_of_its_own(rng):
 
 
 def test_a_rival_whose_rate_may_be_0_does_not_drag_a_ratio_to_0():
-    assert quotient_interval(0.4, 0.001, 1e-6, 1e-4, 0, 2) == (pytest.approx(19.0, abs=0.1), np.inf)
-    assert quotient_interval(0.2, 0.4, 1e-4, 0, 0, 2) == pytest.approx((0.45, 0.55))
+    assert fieller_interval(0.4, 0.001, 1e-6, 1e-4, 0, 2) == (pytest.approx(19.0, abs=0.1), np.inf)
+    assert fieller_interval(0.2, 0.4, 1e-4, 0, 0, 2) == pytest.approx((0.45, 0.55))
 
 
 @pytest.fixture

@@ -11,3 +11,9 @@ def area_under_curve(positive: Flags, scores: Floats) -> float:
     positives, negatives = (np.bincount(ranks, side) for side in (positive, ~positive))
     wins = positives @ (negatives.cumsum() - negatives / 2)
     return float(wins / (positives.sum() * negatives.sum()))
+
+
+def log_losses(label: Floats, logits: Floats) -> Floats:
+    """Each row's log loss."""
+    loss: Floats = np.log1p(np.exp(-abs(logits))) + np.maximum(logits, 0) - label * logits
+    return loss

@@ -92,7 +92,7 @@ def ratio_interval(
     return crossing(z) if hits else 0.0, crossing(-z) if base_hits else math.inf
 
 
-def quotient_interval(
+def fieller_interval(
     top: float, bottom: float, top_variance: float, variance: float, covariance: float, z: float
 ) -> tuple[float, float]:
     """Fieller's interval for the quotient of two normal figures whose means are not negative.

@@ -75,7 +75,7 @@ class Scanner:
         """How many there are, counting those with too few people."""
         return _products([len(axis.spans) for axis in self._axes])
 
-    def suspects(
+    def candidates(
         self, residuals: Floats, variances: Floats, step: float
     ) -> list[tuple[float, Rule]]:
         """The best rule of each set of columns, strongest first. `step` is a typical weight."""

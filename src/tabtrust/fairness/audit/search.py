@@ -16,8 +16,8 @@ from tabtrust.aggregates.proportions import LEVEL, Estimate
 from tabtrust.arrays import Flags, Floats, expit
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import Axis
-from tabtrust.fairness.audit.evidence import Witness
 from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES, Rule, Scanner
+from tabtrust.fairness.audit.significance import Residuals
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Progress
 from tabtrust.report.words import listed
@@ -73,7 +73,7 @@ def search(
     # A score of 0 or 1 would make one surprise infinite, so it stands for half a case in all.
     margin = 0.5 / max(weights.people.sum(), 2)
     chances = cases.score.clip(margin, 1 - margin)
-    scanner, given = Scanner(axes, weights.people, smallest), Witness(cases, chances, axes)
+    scanner, given = Scanner(axes, weights.people, smallest), Residuals(cases, chances, axes)
     step = float(weights.squares.sum() / weights.total.sum())
     listed_rows: list[Flags] = []
     rules: list[Rule] = []
@@ -81,7 +81,7 @@ def search(
     for done in range(_MOST_PASSES):
         progress("Searching the subgroups", 0.3 + 0.7 * done / _MOST_PASSES)
         residuals = weights.total * (cases.label - chances)
-        suspects = scanner.suspects(residuals, weights.squares * chances * (1 - chances), step)
+        suspects = scanner.candidates(residuals, weights.squares * chances * (1 - chances), step)
         finalists = [
             (),
             *(rule for _, rule in suspects[: _FINALISTS if witness is given else _LATER_FINALISTS]),
@@ -112,7 +112,7 @@ def search(
             rules.append(rule)
             listed_rows.append(rows)
         chances = _corrected(chances, rows, cases, margin)
-        witness = Witness(cases, chances, axes)
+        witness = Residuals(cases, chances, axes)
     found = [
         _subgroup(rule, rows, cases, axes, given, scanner)
         for rule, rows in zip(rules, listed_rows, strict=True)
@@ -129,11 +129,11 @@ def search(
     return result, [listed_rows[at] for at in order]
 
 
-def _evidence(rule: Rule, witness: Witness, scanner: Scanner) -> float:
-    return witness[rule].surprise - scanner.cost(rule)
+def _evidence(rule: Rule, witness: Residuals, scanner: Scanner) -> float:
+    return witness[rule].surprisal - scanner.cost(rule)
 
 
-def _simplest(rule: Rule, witness: Witness, scanner: Scanner) -> Rule:
+def _simplest(rule: Rule, witness: Residuals, scanner: Scanner) -> Rule:
     """Drop each condition that does not help significantly, as long as a finding is left.
 
     To help, it must pay for itself in evidence, and mark off people whose gap is larger. The first
@@ -155,7 +155,7 @@ def _simplest(rule: Rule, witness: Witness, scanner: Scanner) -> Rule:
     )
 
 
-def _stands_out(rule: Rule, wider: Rule, witness: Witness, scanner: Scanner) -> bool:
+def _stands_out(rule: Rule, wider: Rule, witness: Residuals, scanner: Scanner) -> bool:
     """Whether the rule's gap is larger than in the rest of a `wider` one, beyond chance."""
     price = max(scanner.cost(rule) - scanner.cost(wider), 0)
     return witness[rule].differs_from(witness[wider] - witness[rule], LEVEL * math.exp(-price))
@@ -187,7 +187,7 @@ def _corrected(chances: Floats, rows: Flags, cases: Cases, margin: float) -> Flo
 
 
 def _subgroup(
-    rule: Rule, rows: Flags, cases: Cases, axes: Sequence[Axis], given: Witness, scanner: Scanner
+    rule: Rule, rows: Flags, cases: Cases, axes: Sequence[Axis], given: Residuals, scanner: Scanner
 ) -> Subgroup:
     conditions = tuple(
         {"column": axes[at].name, "value": axes[at].value(each), **axes[at].limits(each)}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats, Ints, expit
+from tabtrust.arrays import Flags, Floats, Ints, expit, log_odds
 from tabtrust.data.feature_bins import Bytes, Feature, byte_codes
 from tabtrust.errors import InputError
-from tabtrust.fairness.calibration.examples import Examples, log_odds
+from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.fairness.calibration.offsets import Offsets, narrowed
 from tabtrust.io.archive import Arrays
 from tabtrust.learners.trees import Forest, Grower
@@ -24,7 +24,7 @@ _LEAF_PENALTY = 30.0
 
 
 @dataclass(frozen=True, eq=False)
-class Audited:
+class AuditorCorrection:
     """For each of the three sets, what is added to the log odds: a line in `terms`, or a forest.
 
     `scaling` holds each feature's centre and spread. A forest comes with no `lines`.
@@ -38,7 +38,7 @@ class Audited:
     offsets: Offsets
 
     @classmethod
-    def from_parts(cls, features: tuple[Feature, ...], arrays: Arrays) -> "Audited":
+    def from_parts(cls, features: tuple[Feature, ...], arrays: Arrays) -> "AuditorCorrection":
         """The inverse of `parts`."""
         forests = tuple(
             Forest.from_parts(arrays, f"{at}.", max(len(features), 1)) for at in range(SETS)
@@ -74,7 +74,7 @@ class Audited:
         }
 
 
-def fit(examples: Examples, auditor: str, alpha: float) -> Audited:
+def fit(examples: Examples, auditor: str, alpha: float) -> AuditorCorrection:
     """Each round, audit the three sets, and step against what holds best on rows kept apart."""
     features, codes = examples.binned()
     if not features:
@@ -190,11 +190,13 @@ class _Ridge:
     def keep(self, which: int, eta: float) -> None:
         self._lines[which] += eta * self._last[which]
 
-    def result(self, rounds: int, offsets: Offsets) -> Audited:
+    def result(self, rounds: int, offsets: Offsets) -> AuditorCorrection:
         features = offsets.widened(self._features) if rounds else ()
         lines = self._lines if rounds else np.zeros((SETS, 0))
         scaling = self._scaling[: len(features)]
-        return Audited(features, rounds, scaling, lines, (Forest.empty(),) * SETS, offsets)
+        return AuditorCorrection(
+            features, rounds, scaling, lines, (Forest.empty(),) * SETS, offsets
+        )
 
     def _moments(self, which: int, residual: Floats) -> Floats:
         weighted, rows = np.zeros(len(residual)), self._seen[which]
@@ -236,12 +238,14 @@ class _Trees:
     def keep(self, which: int, eta: float) -> None:
         self._kept[which].append(Forest.joined([self._last[which]], eta))
 
-    def result(self, rounds: int, offsets: Offsets) -> Audited:
+    def result(self, rounds: int, offsets: Offsets) -> AuditorCorrection:
         forests = [Forest.joined(each) for each in self._kept]
         used = np.union1d(Forest.joined(forests).used(), offsets.places(self._features))
         features = offsets.widened([self._features[at] for at in used.tolist()])
         own = tuple(each.on(used) for each in forests)
-        return Audited(features, rounds, np.zeros((0, 2)), np.zeros((SETS, 0)), own, offsets)
+        return AuditorCorrection(
+            features, rounds, np.zeros((0, 2)), np.zeros((SETS, 0)), own, offsets
+        )
 
 
 def _centre_and_spread(numbers: Floats) -> tuple[float, float]:

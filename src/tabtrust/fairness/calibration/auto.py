@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tabtrust.aggregates.metrics import log_losses
 from tabtrust.arrays import Floats, Ints, expit
 from tabtrust.data.feature_bins import Bytes, Feature, byte_codes
 from tabtrust.fairness.calibration.curve import Curve
-from tabtrust.fairness.calibration.examples import Examples, losses
+from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.fairness.calibration.offsets import Offsets, narrowed
 from tabtrust.fairness.calibration.trends import Trends
 from tabtrust.io.archive import Arrays
@@ -106,7 +107,7 @@ def fit(examples: Examples) -> BoostedCorrection:
         folds, start = _Folds(examples), curve(examples.score)
         each_fold = Trends.fit(features, codes, start, examples.label, folds.weight, folds.training)
         logits = [each(start, codes) for each in each_fold]
-        if folds.accepts(folds.losses(logits), losses(examples.label, start), PROOF):
+        if folds.accepts(folds.losses(logits), log_losses(examples.label, start), PROOF):
             trends = Trends.mean(each_fold)
         else:
             logits = [start] * FOLDS
@@ -138,7 +139,7 @@ class _Folds:
         unseen = np.empty(len(self.label))
         for rows, each in zip(self.held, logits, strict=True):
             unseen[rows] = each[rows]
-        return losses(self.label, unseen)
+        return log_losses(self.label, unseen)
 
     def gain(self, after: Floats, before: Floats) -> tuple[float, float]:
         """The mean fall in loss, and its standard error."""
@@ -168,7 +169,7 @@ def _boosted(grower: Grower, folds: _Folds, start: Sequence[Floats], proof: floa
         offered = _offers(len(grower.sizes), gear.offered, rng)
         own = folds.training[fold], odds[fold], folds.label, folds.weight
         trees = grower.boost(*own, offered, pace * gear.rate, gear.penalty)
-        after[rows] = losses(folds.label[rows], np.log(odds[fold][rows]))
+        after[rows] = log_losses(folds.label[rows], np.log(odds[fold][rows]))
         return trees
 
     for gear in GEARS:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabtrust.arrays import Floats, expit, sums_by
-from tabtrust.fairness.calibration.examples import log_odds, losses
+from tabtrust.aggregates.metrics import log_losses
+from tabtrust.arrays import Floats, expit, log_odds, sums_by
 
 _BINS, _KNOTS = 400, 7
 # Twice the gain in log likelihood that a line, and then a bend, must bring: about the 1% level.
@@ -56,10 +56,10 @@ class Curve:
         penalties = np.array([0.01, 0.01, *[_BEND_PENALTY] * len(knots)])
 
         best = np.array([0, 1, *[0] * len(knots)], dtype=np.float64)
-        to_beat = 2 * mass @ losses(y, x)
+        to_beat = 2 * mass @ log_losses(y, x)
         for width, proof in ((2, _LINE_PROOF), (len(best), _LINE_PROOF + _BEND_PROOF)):
             fitted = _logistic(basis[:, :width], y, mass, penalties[:width])
-            if (deviance := 2 * mass @ losses(y, basis[:, :width] @ fitted) + proof) < to_beat:
+            if (deviance := 2 * mass @ log_losses(y, basis[:, :width] @ fitted) + proof) < to_beat:
                 best, to_beat = np.append(fitted, np.zeros(len(best) - width)), deviance
         return cls(limits, best[:2], knots, best[2:])
 

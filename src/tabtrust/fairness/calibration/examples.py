@@ -123,16 +123,3 @@ def _fitted(column: Coded) -> tuple[Feature, Bytes, tuple[Feature, Ints] | None]
     of_id = bands.of_id.clip(max=BYTE_LABELS) + is_missing
     few = replace(bands, labels=bands.labels[:BYTE_LABELS], of_id=of_id)
     return Feature.of(few), few.rows(0).astype(np.uint8), (Feature.of(bands), bands.rows(0))
-
-
-def log_odds(scores: Floats, most: float = 36.0) -> Floats:
-    """Scores of 0 and 1 get log odds of `most` in size."""
-    with np.errstate(divide="ignore"):
-        logits: Floats = (np.log(scores) - np.log1p(-scores)).clip(-most, most)
-    return logits
-
-
-def losses(label: Floats, logits: Floats) -> Floats:
-    """Each row's log loss."""
-    loss: Floats = np.log1p(np.exp(-abs(logits))) + np.maximum(logits, 0) - label * logits
-    return loss

@@ -21,7 +21,7 @@ _PROOF = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
+class LearnerCorrection:
     """Each step adds a multiple of a fitted regressor's prediction to the scores in one bin."""
 
     features: tuple[Feature, ...]
@@ -55,7 +55,7 @@ class Learned:
         )
 
 
-def fit(examples: Examples, learner: Any, definition: Definition) -> Learned:
+def fit(examples: Examples, learner: Any, definition: Definition) -> LearnerCorrection:
     """In each bin and on both signs, learn the residual, and step if it holds on other rows."""
     from sklearn.base import clone
     from sklearn.utils.validation import has_fit_parameter
@@ -94,7 +94,7 @@ def fit(examples: Examples, learner: Any, definition: Definition) -> Learned:
                     break
         if len(steps) == before:
             break
-    return Learned(
+    return LearnerCorrection(
         features if steps else (),
         scaling[: len(features) * bool(steps)],
         definition.width or 1,

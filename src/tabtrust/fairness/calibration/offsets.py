@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tabtrust.aggregates.metrics import log_losses
 from tabtrust.arrays import Floats, Ints, expit, sums_by
 from tabtrust.data.feature_bins import Feature
-from tabtrust.fairness.calibration.examples import BYTE_LABELS, Examples, losses
+from tabtrust.fairness.calibration.examples import BYTE_LABELS, Examples
 from tabtrust.io.archive import Arrays
 from tabtrust.parsing.rows import Rows
 
@@ -44,7 +45,9 @@ class Offsets:
                 own = _intercepts(codes[rows], feature.size, start[rows], label[rows], weight[rows])
                 found.append(own)
                 after.append(start + own[codes])
-                gain = losses(label[held], start[held]) - losses(label[held], after[-1][held])
+                gain = log_losses(label[held], start[held]) - log_losses(
+                    label[held], after[-1][held]
+                )
                 gains.append(weight[held] * gain)
             each_row = np.concatenate(gains)
             if each_row.sum() > _PROOF * each_row.std() * math.sqrt(len(each_row)):

@@ -13,7 +13,7 @@ from tabtrust.data.dataset import Dataset
 from tabtrust.data.drift import ModelInput, refuse_drift
 from tabtrust.data.feature_bins import Feature
 from tabtrust.errors import InputError
-from tabtrust.fairness.calibration.auditors import Audited
+from tabtrust.fairness.calibration.auditors import AuditorCorrection
 from tabtrust.fairness.calibration.auto import BoostedCorrection
 from tabtrust.fairness.calibration.examples import Correction
 from tabtrust.fairness.calibration.multicalibration import GroupShifts
@@ -28,7 +28,7 @@ from tabtrust.report.words import listed
 KIND = "calibration"
 _READERS: dict[str, Callable[[tuple[Feature, ...], Arrays], Correction]] = {
     "auto": BoostedCorrection.from_parts,
-    "boost": Audited.from_parts,
+    "boost": AuditorCorrection.from_parts,
     "multiaccuracy": GroupShifts.from_parts,
     "multicalibration": GroupShifts.from_parts,
 }

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tabtrust.aggregates.metrics import log_losses
 from tabtrust.aggregates.proportions import LEVEL, Z95, Estimate, critical_value
 from tabtrust.aggregates.suppression import estimate_to_step, step_for
-from tabtrust.arrays import Floats, Ints, sums_by
+from tabtrust.arrays import Floats, Ints, log_odds, sums_by
 from tabtrust.data import groups as grouping
 from tabtrust.data.binning import Binning
 from tabtrust.fairness.audit.job import audit
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.result import Audit
-from tabtrust.fairness.calibration.examples import Examples, log_odds, losses
+from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.fairness.calibration.fitting import Task
 from tabtrust.fairness.impact.job import impact
 from tabtrust.fairness.impact.result import Impact
@@ -157,7 +158,7 @@ def _changes(
             for each in grouping.intersections([*map(grouping.with_missing, family)])
         ]
     moves = scores[1] - scores[0]
-    harm = losses(held.label, log_odds(scores[1])) - losses(held.label, log_odds(scores[0]))
+    harm = log_losses(held.label, log_odds(scores[1])) - log_losses(held.label, log_odds(scores[0]))
     bar, weight, changes = critical_value(LEVEL / len(before)), held.weight, []
     for columns, values, rows in tables:
         mass = sums_by(rows, weight)

@@ -22,11 +22,11 @@ from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import SMALLEST_CELL, Progress, silent
 from tabtrust.report.words import counted
 from tabtrust.rights.minimising.atoms import Atoms
-from tabtrust.rights.minimising.judging import METRICS
 from tabtrust.rights.minimising.result import LearningCurvePoint, Minimisation
+from tabtrust.rights.minimising.retraining import Retraining
 from tabtrust.rights.minimising.scheme import Scheme
+from tabtrust.rights.minimising.scoring import METRICS
 from tabtrust.rights.minimising.searching import choose
-from tabtrust.rights.minimising.trial import Retraining
 
 SENSITIVE_COST = 5.0
 _MOST_ROWS, _MOST_COLUMNS = 100_000, 200
@@ -119,8 +119,11 @@ def minimize(
         trial.whole,
         step,
         tuple(each for each, _ in tried),
-        tuple(trial.guess(column, buckets) for column in hidden),
-        (LearningCurvePoint(len(folds[0][0]), step.loss, step.error), *trial.samples(candidate)),
+        tuple(trial.attribute_inference(column, buckets) for column in hidden),
+        (
+            LearningCurvePoint(len(folds[0][0]), step.loss, step.error),
+            *trial.learning_curve(candidate),
+        ),
         len(trial.test),
         len(folds),
         owner,

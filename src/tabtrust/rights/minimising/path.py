@@ -22,7 +22,7 @@ _A_TEXT = 0.64
 _COMMONEST = 200
 
 
-class Path:
+class SchemePath:
     """The best scheme of each size that a `search` has met."""
 
     def __init__(self, search: "FloatingSearch"):

@@ -11,8 +11,8 @@ import numpy as np
 
 from tabtrust.arrays import Ints, sums_by
 from tabtrust.rights.minimising.atoms import in_order
-from tabtrust.rights.minimising.judging import boosted
-from tabtrust.rights.minimising.trial import Buckets, Retraining
+from tabtrust.rights.minimising.retraining import Buckets, Retraining
+from tabtrust.rights.minimising.scoring import boosted
 
 
 def refinements(

@@ -12,8 +12,8 @@ from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Report, Section, Table
 from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed, percent
-from tabtrust.rights.minimising.judging import METRICS
 from tabtrust.rights.minimising.scheme import OTHER, FormQuestion, Scheme
+from tabtrust.rights.minimising.scoring import METRICS
 
 _Z = 1.645
 _IN_VIEW = 6

@@ -7,10 +7,10 @@ import numpy as np
 from tabtrust.arrays import Ints
 from tabtrust.kernels import in_threads
 from tabtrust.rights.minimising.atoms import Atoms, in_order
-from tabtrust.rights.minimising.path import FloatingSearch, Path
+from tabtrust.rights.minimising.path import FloatingSearch, SchemePath
 from tabtrust.rights.minimising.refining import refinements
 from tabtrust.rights.minimising.result import SchemeScore
-from tabtrust.rights.minimising.trial import Buckets, Candidate, Retraining
+from tabtrust.rights.minimising.retraining import Buckets, Candidate, Retraining
 
 _MOST_SEARCHED_CELLS = 1_000_000
 # Where a model is always retrained: along two legs of the additive search, and its refinements.
@@ -68,7 +68,7 @@ def _search(trial: Retraining, costs: Sequence[float], max_loss: float) -> Tried
     return sorted(tried, key=lambda each: (each[0].buckets, each[0].loss))
 
 
-def _path(trial: Retraining, rows: Ints, costs: Sequence[float]) -> Path:
+def _path(trial: Retraining, rows: Ints, costs: Sequence[float]) -> SchemePath:
     start = FloatingSearch(
         np.stack([each.rows[rows] for each in trial.atoms], axis=1),
         [each.size for each in trial.atoms],
@@ -77,7 +77,7 @@ def _path(trial: Retraining, rows: Ints, costs: Sequence[float]) -> Path:
         trial.label[rows].astype(np.float64),
         trial.min_cell,
     )
-    return Path(start)
+    return SchemePath(start)
 
 
 def _along(
@@ -93,13 +93,13 @@ def _along(
     ]
     places = sorted({min(each, len(candidates) - 1) for each in stops if candidates})
     steps = dict(
-        zip(places, in_threads(lambda at: trial.step(candidates[at]), places), strict=True)
+        zip(places, in_threads(lambda at: trial.score(candidates[at]), places), strict=True)
     )
     passing = min((at for at in steps if steps[at].within(max_loss)), default=0)
     failing = max((at for at in steps if at < passing), default=-1)
     while passing - failing > 1:
         middle = (passing + failing) // 2
-        steps[middle] = trial.step(candidates[middle])
+        steps[middle] = trial.score(candidates[middle])
         if steps[middle].within(max_loss):
             passing = middle
         else:

@@ -70,7 +70,7 @@ def inputs_of(model: Any, records: Dataset) -> list[str]:
     return own if own and set(own) <= set(names) else names
 
 
-def narrowed(table: Any, columns: Sequence[str]) -> Any:
+def select_columns(table: Any, columns: Sequence[str]) -> Any:
     """Without an id or anything else that the model does not read."""
     if not is_table(table):
         return table

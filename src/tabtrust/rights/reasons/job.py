@@ -20,7 +20,13 @@ from tabtrust.io.layout import Layout
 from tabtrust.parsing.rows import Rows, spell
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.origin import TableOrigin
-from tabtrust.rights.reasons.hybrids import Hybrids, inputs_of, narrowed, predictor, scored_class
+from tabtrust.rights.reasons.hybrids import (
+    Hybrids,
+    inputs_of,
+    predictor,
+    scored_class,
+    select_columns,
+)
 from tabtrust.rights.reasons.result import METHODS, NOTHING, Basis, Reasons
 from tabtrust.rights.reasons.shapley import DRAWS, shapley
 from tabtrust.rights.reasons.wording import Wording, read_dictionary
@@ -107,7 +113,7 @@ def explain(
                 above = int(bare.sum())
     else:
         predict = predictor(model, data, applicants, place)
-        own, others = narrowed(data, columns), narrowed(applicants, columns)
+        own, others = select_columns(data, columns), select_columns(applicants, columns)
         scores, theirs = predict(own), predict(others)
         adverse, pool = (scores >= cutoff) != (sign > 0), _pool(theirs, cutoff, sign, method)
         hybrids = Hybrids(predict, own, np.flatnonzero(adverse), others, pool)

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from tabtrust.aggregates.proportions import LEVEL, Z95, critical_value, quotient_interval
+from tabtrust.aggregates.proportions import LEVEL, Z95, critical_value, fieller_interval
 from tabtrust.data import labels as outcomes
 from tabtrust.data.binning import NAMELESS
 from tabtrust.data.values import is_missing_group
@@ -97,7 +97,7 @@ def _rates(
             continue
         selected, size = float(yes[cell]), float(yes[cell] + no[cell])
         rate = _unit(selected / size) if size > max(_SEEN * spread, 0.5) else None
-        low, high = quotient_interval(selected, size, on_yes, spread**2, on_yes, Z95)
+        low, high = fieller_interval(selected, size, on_yes, spread**2, on_yes, Z95)
         group, count = tuple(side.values[at] for side, at in places), max(round(size), 0)
         interval = (0.0, 1.0) if rate is None else (min(low, 1.0), min(high, 1.0))
         rows.append(NoisyRate(group, count, min(max(round(selected), 0), count), rate, interval))
@@ -131,7 +131,7 @@ def _with_ratios(
         ends = (
             1.0
             if at == own
-            else quotient_interval(rates[own], rates[at], variances[own], variances[at], 0, z)[side]
+            else fieller_interval(rates[own], rates[at], variances[own], variances[at], 0, z)[side]
             for at in rivals
         )
         return min(ends)

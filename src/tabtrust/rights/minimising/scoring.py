@@ -28,7 +28,7 @@ class MetricValue:
 
 
 @dataclass(frozen=True, eq=False)
-class Version:
+class FeatureMatrix:
     """Features: row r has `matrix[of_row[r]]`. The columns in `texts` have no order."""
 
     matrix: Any
@@ -36,7 +36,7 @@ class Version:
     of_row: Ints
 
 
-def guesses(version: Version, target: Ints, training: Ints, test: Ints) -> Floats:
+def fit_and_predict(version: FeatureMatrix, target: Ints, training: Ints, test: Ints) -> Floats:
     """Shaped (test rows, classes). In a long table, equal rows are given once with a weight."""
     classes = max(int(target.max()) + 1, 2)
     kinds = version.of_row[training].astype(np.int64) * classes + target[training]
@@ -60,7 +60,7 @@ def boosted(matrix: Any, texts: Sequence[int], target: Ints, weights: Ints | Non
     return ReferenceModel.fit(matrix, texts, target, 2, weights=weights).booster
 
 
-def mark(metric: str, truth: Flags, chances: Floats) -> MetricValue:
+def metric_value(metric: str, truth: Flags, chances: Floats) -> MetricValue:
     """For AUC a row's merit is its placement among the other class (DeLong et al. 1988)."""
     if metric == "accuracy":
         return MetricValue(float((right := (chances > 0.5) == truth).mean()), right * 1.0)

@@ -12,8 +12,13 @@ from tabtrust.kernels import in_threads
 from tabtrust.learners.lightgbm_model import as_feature
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.minimising.atoms import Atoms
-from tabtrust.rights.minimising.judging import MetricValue, Version, guesses, mark
 from tabtrust.rights.minimising.result import Guess, LearningCurvePoint, SchemeScore
+from tabtrust.rights.minimising.scoring import (
+    FeatureMatrix,
+    MetricValue,
+    fit_and_predict,
+    metric_value,
+)
 
 Buckets = Sequence[Ints]
 """For each column, the bucket of each of its atoms."""
@@ -53,7 +58,7 @@ class Retraining:
         unique = _unique(_patterns([each.ids[0] for each in self._columns], len(label)))
         self.whole = SchemeScore(buckets, len(atoms), self._full.value, 0.0, 0.0, unique)
 
-    def step(self, candidate: Candidate) -> SchemeScore:
+    def score(self, candidate: Candidate) -> SchemeScore:
         """How a scheme does."""
         versions = [*map(self._coarse, candidate)]
         found, sizes = (
@@ -65,7 +70,7 @@ class Retraining:
             sum(sizes), len(sizes), found.value, loss, error, _unique(versions[-1].of_row)
         )
 
-    def samples(self, candidate: Candidate) -> list[LearningCurvePoint]:
+    def learning_curve(self, candidate: Candidate) -> list[LearningCurvePoint]:
         """How a scheme does with fewer training rows, from the most to the fewest."""
         versions, rows = [*map(self._coarse, candidate)], len(self.searched[0])
 
@@ -75,7 +80,7 @@ class Retraining:
         sizes = [int(rows * each) for each in _SHARES]
         return in_threads(sample, [each for each in sizes if each >= _FEWEST_ROWS])
 
-    def guess(self, column: Coded, buckets: Buckets) -> Guess:
+    def attribute_inference(self, column: Coded, buckets: Buckets) -> Guess:
         """How well a column is guessed: a number's fifth of the rows, or a common text."""
         secret = column.cells(column.counts[0], 5, 8)[column.ids[0]]
         others = [each for each in self._columns if each.name != column.name]
@@ -84,7 +89,7 @@ class Retraining:
             for each, own in zip(self._columns, buckets, strict=True)
         )
 
-        def share_right(version: Version) -> float:
+        def share_right(version: FeatureMatrix) -> float:
             chances = np.concatenate(self._guesses([version] * len(self._folds), secret))
             return float((chances.argmax(axis=1) == secret[self.test]).mean())
 
@@ -92,7 +97,7 @@ class Retraining:
         versions = [blind, _raw(others) if others else blind, self._coarse(buckets)]
         return Guess(column.name, kept, *in_threads(share_right, versions))
 
-    def _coarse(self, buckets: Buckets) -> Version:
+    def _coarse(self, buckets: Buckets) -> FeatureMatrix:
         kept = [(atoms, own) for atoms, own in zip(self.atoms, buckets, strict=True) if own.any()]
         columns = [own.take(atoms.rows) for atoms, own in kept]
         of_row = _patterns(columns, len(self.label))
@@ -100,35 +105,39 @@ class Retraining:
         examples[of_row] = np.arange(len(of_row))
         matrix = np.array([each[examples] for each in columns], dtype=np.float32)
         texts = [at for at, (atoms, _) in enumerate(kept) if not atoms.is_ordered]
-        return Version(matrix.reshape(len(kept), len(examples)).T, texts, of_row)
+        return FeatureMatrix(matrix.reshape(len(kept), len(examples)).T, texts, of_row)
 
     def _guesses(
-        self, versions: Sequence[Version], target: Ints, rows: int | None = None
+        self, versions: Sequence[FeatureMatrix], target: Ints, rows: int | None = None
     ) -> list[Floats]:
         pairs = zip(versions, self._folds, strict=False)
-        return [guesses(each, target, training[:rows], test) for each, (training, test) in pairs]
+        return [
+            fit_and_predict(each, target, training[:rows], test) for each, (training, test) in pairs
+        ]
 
-    def _mark(self, versions: Sequence[Version], rows: int | None = None) -> MetricValue:
+    def _mark(self, versions: Sequence[FeatureMatrix], rows: int | None = None) -> MetricValue:
         """Fold by fold: pooled scores would break a coarse scheme's ties the wrong way."""
         pairs = zip(
             self._guesses(versions, self.label.astype(np.int64), rows), self._folds, strict=True
         )
-        marks = [mark(self._metric, self.label[test], own[:, 1]) for own, (_, test) in pairs]
+        marks = [
+            metric_value(self._metric, self.label[test], own[:, 1]) for own, (_, test) in pairs
+        ]
         value = np.average(
             [each.value for each in marks], weights=[len(each.merit) for each in marks]
         )
         return MetricValue(float(value), np.concatenate([each.merit for each in marks]))
 
 
-def _raw(columns: Sequence[Coded]) -> Version:
+def _raw(columns: Sequence[Coded]) -> FeatureMatrix:
     matrix = np.stack([as_feature(each)[each.ids[0]] for each in columns], axis=1)
     texts = [at for at, each in enumerate(columns) if not len(each.numbers)]
-    return Version(matrix, texts, np.arange(len(matrix)))
+    return FeatureMatrix(matrix, texts, np.arange(len(matrix)))
 
 
 def _with_rates(
     columns: Sequence[Coded], label: Flags, folds: Sequence[tuple[Ints, Ints]]
-) -> list[Version]:
+) -> list[FeatureMatrix]:
     """The whole table for each fold, with the label's rate for each of a column's many texts."""
     raw = _raw(columns)
     wide = [

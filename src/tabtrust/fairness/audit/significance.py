@@ -19,14 +19,14 @@ _PEOPLE, _WEIGHT, _SQUARES, _PREDICTED, _OBSERVED, _SQUARED_GAP, _SQUARED_ERROR 
 
 
 @dataclass(frozen=True, eq=False)
-class Slice:
+class SubgroupSums:
     """A rule's rows, as sums for each kind. Rows of a kind have like scores and weights."""
 
     kinds: Floats
     sampled: bool
 
-    def __sub__(self, inner: "Slice") -> "Slice":
-        return Slice(
+    def __sub__(self, inner: "SubgroupSums") -> "SubgroupSums":
+        return SubgroupSums(
             (self.kinds - inner.kinds) * (self.kinds[:, :1] > inner.kinds[:, :1]), self.sampled
         )
 
@@ -51,7 +51,7 @@ class Slice:
         return math.sqrt(max(self._variance_seen, self._variance_due)) / self._total[_WEIGHT]
 
     @cached_property
-    def surprise(self) -> float:
+    def surprisal(self) -> float:
         """Minus the logarithm of the chance of so large a gap, on either side.
 
         The saddlepoint tail holds for rare outcomes and small groups, where the normal one is far
@@ -79,7 +79,7 @@ class Slice:
         # Bahadur and Rao's factor, which can never lift the chance above Chernoff's bound.
         return max(float(exponent) + math.log(max(width * math.sqrt(2 * math.pi), 1) / 2), 0.0)
 
-    def differs_from(self, other: "Slice", tail: float) -> bool:
+    def differs_from(self, other: "SubgroupSums", tail: float) -> bool:
         """Whether this gap lies further out than the other's, beyond chance."""
         if not other.count:
             return False
@@ -92,7 +92,7 @@ class Slice:
         The estimate maximises the conditional likelihood (Ghosh, Zou and Wright 2008).
         """
         z = abs(self.gap) / self.error
-        bar = z * math.sqrt(min(hurdle / self.surprise, 0.999))
+        bar = z * math.sqrt(min(hurdle / self.surprisal, 0.999))
 
         def passing(mean: float, level: float) -> float:
             return normal_tail(level - mean) + normal_tail(level + mean)
@@ -135,8 +135,8 @@ class Slice:
         )
 
 
-class Witness:
-    """Gives any rule's `Slice` under one set of `chances`."""
+class Residuals:
+    """Gives any rule's `SubgroupSums` under one set of `chances`."""
 
     def __init__(self, cases: Cases, chances: Floats, axes: Sequence[Axis]):
         self._cases, self._chances, self._axes = cases, chances, axes
@@ -147,7 +147,7 @@ class Witness:
                 np.int64
             ).clip(-60)
         self._kinds, self._size = renumber(keys)
-        self._slices: dict[Rule, Slice] = {}
+        self._slices: dict[Rule, SubgroupSums] = {}
 
     def rows(self, rule: Rule) -> Flags:
         """The cases that the rule holds for."""
@@ -156,7 +156,7 @@ class Witness:
             _narrow(inside, self._axes[at].codes, *self._axes[at].spans[condition])
         return inside
 
-    def __getitem__(self, rule: Rule) -> Slice:
+    def __getitem__(self, rule: Rule) -> SubgroupSums:
         if rule not in self._slices:
             cases, sums = self._cases, np.zeros((self._size, 7))
             weights = cases.weights.people, cases.weights.total, cases.weights.squares
@@ -168,7 +168,7 @@ class Witness:
                 *weights,
                 sums,
             )
-            self._slices[rule] = Slice(sums, cases.weights.sampled)
+            self._slices[rule] = SubgroupSums(sums, cases.weights.sampled)
         return self._slices[rule]
 
 
