@@ -12,7 +12,7 @@ import pytest
 
 import tabtrust
 from tabtrust.aggregates.proportions import fieller_interval
-from tabtrust.fairness.questions import Roles, Side
+from tabtrust.fairness.questions import AuditedColumns, Side
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.synthesis.groups.measuring import MOST_SHARE, NoisyGroupCounts
 from tabtrust.synthesis.groups.rates import NoisyAudit
@@ -197,7 +197,7 @@ def test_the_intervals_cover_95_percent_of_the_time(rng):
     counts[:3, :, 0] = [[7000, 700], [400, 2990], [200, 900]]
     counts[:3, :, 1] = [[3000, 290], [150, 10], [50, 380]]
     exact = NoisyGroupCounts(
-        Roles(("a", "b"), "won"), sides, Measurement((), counts.ravel(), np.full(24, 1e-6))
+        AuditedColumns(("a", "b"), "won"), sides, Measurement((), counts.ravel(), np.full(24, 1e-6))
     )
 
     def rows(table):

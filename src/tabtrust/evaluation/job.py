@@ -19,7 +19,7 @@ from tabtrust.evaluation.streams import Streams
 from tabtrust.evaluation.tables import REAL, RELEASED, Scope, Tables
 from tabtrust.evaluation.usefulness import wording
 from tabtrust.evaluation.usefulness.measures import Usefulness, measure
-from tabtrust.fairness.questions import Roles
+from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.io.layout import Layout
 from tabtrust.report.content import SMALLEST_CELL, Finding, Progress, Report, Section, silent
 from tabtrust.report.result import Result
@@ -110,7 +110,7 @@ def evaluate(
     tested on it, and all that `risk` measures is included. With `groups` and a `target`, both
     tables are audited; the options from `outcome` to `cuts` are those of `synth`.
     """
-    roles = Roles.of(groups, target, outcome, positive, favourable, cutoff)
+    roles = AuditedColumns.of(groups, target, outcome, positive, favourable, cutoff)
     progress("Reading the tables", 0)
     tables = Tables.open(
         [real, synthetic] if holdout is None else [real, synthetic, holdout],

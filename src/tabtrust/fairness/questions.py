@@ -27,7 +27,7 @@ SELECTION, OUTCOME, CONDITIONAL = "selection_rate", "outcome_rate", "conditional
 
 
 @dataclass(frozen=True)
-class Roles:
+class AuditedColumns:
     """The `target` is the decision, and the `outcome` what really followed."""
 
     groups: tuple[str, ...]
@@ -46,7 +46,7 @@ class Roles:
         positive: Any,
         favourable: Favourable,
         cutoff: float | None,
-    ) -> "Roles | None":
+    ) -> "AuditedColumns | None":
         """None without both groups and a target, when the other options would do nothing."""
         names = column_names(groups, "--groups")
         wanted = tuple(map(spell, outcomes.as_list(positive)))
@@ -74,7 +74,7 @@ class Roles:
         return roles
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> "Roles":
+    def from_json(cls, fields: Mapping[str, Any]) -> "AuditedColumns":
         """The inverse of `dataclasses.asdict`."""
         stored = {**fields, "favourable": {"decision": fields["favourable"]}}
         if (roles := cls.of(**stored)) is None:
@@ -131,7 +131,9 @@ class RateDefinitions:
     undecided: tuple[str, ...]
 
     @classmethod
-    def of(cls, roles: Roles, sides: Sequence[Side], wanted: Sequence[str]) -> "RateDefinitions":
+    def of(
+        cls, roles: AuditedColumns, sides: Sequence[Side], wanted: Sequence[str]
+    ) -> "RateDefinitions":
         """`sides` are those of the target and of any outcome. The `wanted` values mean yes."""
         plain = [_yes_or_no(side, wanted, side.name == roles.target) for side in sides]
         if roles.favourable == "low" and plain[0]:

@@ -8,7 +8,7 @@ from typing import Any
 from tabtrust.data.direction import Favourable
 from tabtrust.data.schema import Schema, load_schema
 from tabtrust.errors import InputError, require_column, require_whole
-from tabtrust.fairness.questions import Roles
+from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.files import FilePath, paths_among
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.junction import BYTES_PER_CELL
@@ -99,7 +99,7 @@ def synth(
     check_rows(rows)
     job = _prepare(data, epsilon, delta, schema, person, rows_per_person, row_is_person, layout)
     audit = _audit(
-        job, groups, Roles.of(groups, target, outcome, positive, favourable, cutoff), cuts
+        job, groups, AuditedColumns.of(groups, target, outcome, positive, favourable, cutoff), cuts
     )
     strategy, setting = _plan(job, method, target, audit, workload, max_memory)
     names, budget = job.source.names, job.budget
@@ -171,7 +171,7 @@ def dry_run(
     check_rows(rows)
     job = _prepare(data, epsilon, delta, schema, person, rows_per_person, row_is_person, layout)
     audit = _audit(
-        job, groups, Roles.of(groups, target, outcome, positive, favourable, cutoff), cuts
+        job, groups, AuditedColumns.of(groups, target, outcome, positive, favourable, cutoff), cuts
     )
     _plan(job, method, target, audit, workload, max_memory)
     book, facts = ledger_at(ledger), (job.budget, job.source.names, job.schema, job.rows_per_person)
@@ -221,7 +221,10 @@ def _prepare(
 
 
 def _audit(
-    job: _Job, groups: Sequence[str], roles: Roles | None, cuts: Mapping[str, Sequence[Any]] | None
+    job: _Job,
+    groups: Sequence[str],
+    roles: AuditedColumns | None,
+    cuts: Mapping[str, Sequence[Any]] | None,
 ) -> AuditRequest | None:
     if groups and roles is None:
         raise InputError("--groups are measured against a decision. Name it with --target.")

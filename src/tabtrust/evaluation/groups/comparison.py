@@ -20,9 +20,9 @@ from tabtrust.fairness.impact.selection import Tally
 from tabtrust.fairness.questions import (
     SELECTION,
     SIZEABLE,
+    AuditedColumns,
     RateDefinition,
     RateDefinitions,
-    Roles,
 )
 
 RATE_TOLERANCE, RATIO_TOLERANCE = 0.05, 0.1
@@ -92,7 +92,7 @@ class AuditComparison:
     undecided: tuple[str, ...]
 
     @classmethod
-    def of(cls, counts: Counts, roles: Roles) -> "AuditComparison":
+    def of(cls, counts: Counts, roles: AuditedColumns) -> "AuditComparison":
         """For each column of groups, and every set of them."""
         named = [side.classes().without(NAMELESS) for side in counts.sides]
         wanted = outcomes.positives(roles.positive, named)

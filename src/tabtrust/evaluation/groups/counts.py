@@ -15,7 +15,7 @@ from tabtrust.data.groups import Grouping
 from tabtrust.errors import InputError
 from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
-from tabtrust.fairness.questions import MOST_CLASSES, Roles, Side
+from tabtrust.fairness.questions import MOST_CLASSES, AuditedColumns, Side
 from tabtrust.parsing.rows import spell
 
 _MOST_NAMED = 100
@@ -31,7 +31,7 @@ class Counts:
     publisher: ReleasePublisher
 
     @classmethod
-    def of(cls, tables: Tables, roles: Roles, groups: Sequence[Binning]) -> "Counts":
+    def of(cls, tables: Tables, roles: AuditedColumns, groups: Sequence[Binning]) -> "Counts":
         """The real table settles the bands, so that both are asked the same."""
         judged, sides = zip(*(_judged(tables, roles, name) for name in roles.judged), strict=True)
         publisher = ReleasePublisher.of(tables, groups, *judged)
@@ -49,7 +49,7 @@ class Counts:
         return self.publisher.publish(groups.columns, cells, size, decisions, len(decision.names))
 
 
-def _judged(tables: Tables, roles: Roles, name: str) -> tuple[Binning, Side]:
+def _judged(tables: Tables, roles: AuditedColumns, name: str) -> tuple[Binning, Side]:
     """A decision or an outcome by its values, or a score in two halves."""
     column = tables.column(name, roles.option(name))
     numbers = column.numbers[column.counts[REAL, : len(column.numbers)] > 0]

@@ -13,7 +13,7 @@ from tabtrust.aggregates.domain import Domain
 from tabtrust.aggregates.proportions import normal_tail
 from tabtrust.arrays import Flags, Floats
 from tabtrust.data.binning import NAMELESS
-from tabtrust.fairness.questions import SIZEABLE, Roles, Side
+from tabtrust.fairness.questions import SIZEABLE, AuditedColumns, Side
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.curator import Curator
@@ -34,7 +34,7 @@ class NoisyGroupCounts:
     The columns in `uncut` turned out to have no numbers on both sides of a cut that was given.
     """
 
-    roles: Roles
+    roles: AuditedColumns
     sides: tuple[Side, ...]
     measurement: Measurement
     uncut: tuple[str, ...] = ()
@@ -53,7 +53,10 @@ class NoisyGroupCounts:
         cls, fields: Mapping[str, Any], measurements: Sequence[Measurement], domain: Domain
     ) -> "NoisyGroupCounts":
         """The inverse of `to_json`."""
-        roles, measurement = Roles.from_json(fields["roles"]), measurements[fields["table"]]
+        roles, measurement = (
+            AuditedColumns.from_json(fields["roles"]),
+            measurements[fields["table"]],
+        )
         sides = tuple(
             Side(
                 each["name"],
@@ -138,7 +141,7 @@ def _drawn(sides: Sequence[Side]) -> Flags:
     return drawn
 
 
-def _mean_error(roles: Roles, sides: Sequence[Side], noisy: CountEstimate) -> float:
+def _mean_error(roles: AuditedColumns, sides: Sequence[Side], noisy: CountEstimate) -> float:
     """The error that this noise would leave in a rate, on average over sizeable, named groups."""
     drawn, sigma = _drawn(sides), float(noisy.sigmas[0])
     groups = [at for at, side in enumerate(sides) if side.name in roles.groups]

@@ -14,7 +14,7 @@ from tabtrust.data.groups import read_cuts, require_cuttable
 from tabtrust.data.labels import Classes
 from tabtrust.data.schema import Schema
 from tabtrust.errors import InputError, require_column
-from tabtrust.fairness.questions import Roles
+from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.parsing.notation import Dates, Numbers
 from tabtrust.parsing.rows import spell
 
@@ -23,13 +23,13 @@ from tabtrust.parsing.rows import spell
 class AuditRequest:
     """`cuts` holds where the ranges of some columns start, as given. A cut-off is one too."""
 
-    roles: Roles
+    roles: AuditedColumns
     cuts: Mapping[str, Sequence[Any]]
 
     @classmethod
     def of(
         cls,
-        roles: Roles | None,
+        roles: AuditedColumns | None,
         cuts: Mapping[str, Sequence[Any]] | None,
         names: Sequence[str],
         schema: Schema,
