@@ -6,7 +6,8 @@ import pytest
 import tabtrust
 from tabtrust.dossiers.keys import keys_of
 from tabtrust.dossiers.project import SECTIONS, Project, System
-from tabtrust.dossiers.tier import Tier, purposes
+from tabtrust.dossiers.purposes import purposes
+from tabtrust.dossiers.tier import Tier
 
 pytestmark = pytest.mark.usefixtures("loans")
 

@@ -3,20 +3,18 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tabtrust.aggregates.proportions import Z95, Estimate, wilson
 from tabtrust.data.binning import NAMELESS, describe
 from tabtrust.dossiers.quality import ColumnQuality, GroupRepresentation, RepresentationTable
+from tabtrust.dossiers.runner import JobRunner
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import GroupTable
 from tabtrust.fairness.audit.result import Audit
 from tabtrust.fairness.impact.rates import RateTable
 from tabtrust.report.words import counted, listed
-
-if TYPE_CHECKING:
-    from tabtrust.dossiers.runner import JobRunner
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ _NO_ERRORS = Figure(lacks="It needs a label, and a decision or a cutoff, under [
 _NO_PROBABILITY = Figure(lacks="It needs a label, and a score from 0 to 1, under [data].")
 
 
-def impact_ratio(jobs: "JobRunner") -> Figure:
+def impact_ratio(jobs: JobRunner) -> Figure:
     """The lowest of any group that may be shown, pooled or in a stratum."""
     if jobs.impact is None:
         return _NO_DECISION
@@ -84,28 +82,28 @@ def impact_ratio(jobs: "JobRunner") -> Figure:
     return replace(figure, lacks=figure.lacks or _uncompared(alone))
 
 
-def auc(jobs: "JobRunner") -> Figure:
+def auc(jobs: JobRunner) -> Figure:
     """For everyone."""
     if jobs.audit is None or jobs.audit.reading.score is None:
         return _NO_SCORE
     return _worst([_Candidate(jobs.audit.overall.metrics["auc"], "everyone")], min)
 
 
-def error_rate(jobs: "JobRunner") -> Figure:
+def error_rate(jobs: JobRunner) -> Figure:
     """For everyone."""
     if (audit := _of_decisions(jobs)) is None:
         return _NO_ERRORS
     return _worst([_Candidate(audit.overall.metrics["error_rate"], "everyone")], max)
 
 
-def group_auc(jobs: "JobRunner") -> Figure:
+def group_auc(jobs: JobRunner) -> Figure:
     """The lowest of any group."""
     if jobs.audit is None or jobs.audit.reading.score is None:
         return _NO_SCORE
     return _of_scores(jobs, jobs.audit, lambda row: row.metrics["auc"], min)
 
 
-def bias(jobs: "JobRunner") -> Figure:
+def bias(jobs: JobRunner) -> Figure:
     """The largest of any group, whichever its sign."""
     if jobs.audit is None or not jobs.audit.reading.is_probability:
         return _NO_PROBABILITY
@@ -118,10 +116,10 @@ def bias(jobs: "JobRunner") -> Figure:
     return _of_scores(jobs, jobs.audit, size, max)
 
 
-def gap(name: str) -> Callable[["JobRunner"], Figure]:
+def gap(name: str) -> Callable[[JobRunner], Figure]:
     """The widest of the audit's gaps of this name, over its tables."""
 
-    def figure(jobs: "JobRunner") -> Figure:
+    def figure(jobs: JobRunner) -> Figure:
         if (audit := _of_decisions(jobs)) is None:
             return _NO_ERRORS
         tables, smallest = _covered(jobs, audit.published.tables), _smallest(jobs)
@@ -148,7 +146,7 @@ def gap(name: str) -> Callable[["JobRunner"], Figure]:
     return figure
 
 
-def wrong_subgroups(jobs: "JobRunner") -> Figure:
+def wrong_subgroups(jobs: JobRunner) -> Figure:
     """How many the search found."""
     if jobs.audit is None or jobs.audit.search is None:
         return Figure(lacks="It needs the search, and so a label and a score from 0 to 1.")
@@ -157,7 +155,7 @@ def wrong_subgroups(jobs: "JobRunner") -> Figure:
     return Figure(len(found.subgroups), where="at least so many" * found.cut_short, lacks=lacks)
 
 
-def missing_share(jobs: "JobRunner") -> Figure:
+def missing_share(jobs: JobRunner) -> Figure:
     """The largest of any column that is used."""
     people, few = jobs.quality.people, jobs.project.data.min_cell - 1
 
@@ -173,7 +171,7 @@ def missing_share(jobs: "JobRunner") -> Figure:
     return replace(_worst(map(candidate, jobs.quality.columns), max), interval=None)
 
 
-def group_size(jobs: "JobRunner") -> Figure:
+def group_size(jobs: JobRunner) -> Figure:
     """The smallest group, which `groups_of_at_least` does not excuse."""
     found = (
         _Candidate(
@@ -187,7 +185,7 @@ def group_size(jobs: "JobRunner") -> Figure:
     return replace(_worst(found, min), interval=None)
 
 
-def representation(jobs: "JobRunner") -> Figure:
+def representation(jobs: JobRunner) -> Figure:
     """The lowest of any group's share of the data over its share of the population."""
 
     def candidate(
@@ -212,7 +210,7 @@ def representation(jobs: "JobRunner") -> Figure:
     return replace(_worst(found, min), interval=None)
 
 
-def epsilon(jobs: "JobRunner") -> Figure:
+def epsilon(jobs: JobRunner) -> Figure:
     """As the model file records it, if the release is a sample of that model."""
     if jobs.receipt is None:
         return Figure(lacks="It needs the model under [evaluate].")
@@ -223,7 +221,7 @@ def epsilon(jobs: "JobRunner") -> Figure:
     return _exact(receipt.epsilon, f"delta {receipt.delta:g}")
 
 
-def release_risk(jobs: "JobRunner") -> Figure:
+def release_risk(jobs: JobRunner) -> Figure:
     """That of the strongest attack. It only counts if the verdict is that no leak was found."""
     if jobs.release is None or (risk := jobs.release.risk) is None:
         return Figure(lacks="It needs a holdout under [evaluate].")
@@ -241,7 +239,7 @@ def release_risk(jobs: "JobRunner") -> Figure:
     )
 
 
-def unforgotten(jobs: "JobRunner") -> Figure:
+def unforgotten(jobs: JobRunner) -> Figure:
     """The listed people who are still in the model."""
     if jobs.erasure is None:
         return Figure(lacks="It needs the section [erasure].")
@@ -271,24 +269,24 @@ def _steady(least: int) -> int:
     return math.ceil((math.sqrt(least) + 2) ** 2)
 
 
-def _of_decisions(jobs: "JobRunner") -> Audit | None:
+def _of_decisions(jobs: JobRunner) -> Audit | None:
     """The audit assumes a cut-off of 0.5 if it is given none. No threshold may pass on a guess."""
     audit = jobs.audit
     return audit if audit and audit.reading.decision and not audit.reading.cutoff_assumed else None
 
 
-def _smallest(jobs: "JobRunner") -> int:
+def _smallest(jobs: JobRunner) -> int:
     return max(jobs.project.thresholds.groups_of_at_least or 1, jobs.project.data.min_cell)
 
 
-def _covered(jobs: "JobRunner", tables: Sequence[Any]) -> list[Any]:
+def _covered(jobs: JobRunner, tables: Sequence[Any]) -> list[Any]:
     return [
         each for each in tables if len(each.columns) == 1 or jobs.project.thresholds.intersections
     ]
 
 
 def _of_scores(
-    jobs: "JobRunner",
+    jobs: JobRunner,
     audit: Audit,
     measure: Callable[[GroupMetrics], Estimate],
     pick: Callable[..., Any],
@@ -306,7 +304,7 @@ def _of_scores(
 
 
 def _over_groups(
-    jobs: "JobRunner",
+    jobs: JobRunner,
     tables: Sequence[Any],
     rows: Callable[[Any], Iterable[tuple[int, _Candidate]]],
     pick: Callable[..., Any],

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tabtrust.dossiers import log
 from tabtrust.dossiers.chance import margins
+from tabtrust.dossiers.checks import FIGURES, ThresholdCheck
 from tabtrust.dossiers.figures import Figure
 from tabtrust.dossiers.log import Log, Run
-from tabtrust.dossiers.measures import MEASURES, ThresholdCheck
 from tabtrust.dossiers.pages.attachments import EVERY_PAGE, RUNS, page_names
 from tabtrust.dossiers.pages.history import last_digest
 from tabtrust.dossiers.project import Project
@@ -65,7 +65,7 @@ def compile_dossier(
     inputs = paths_among(project.path, *project.files.values())
     _check_destination(folder, report, inputs)
     jobs.run()
-    figures = {key: measure.figure(jobs) for key, measure in MEASURES.items()}
+    figures = {key: figure(jobs) for key, figure in FIGURES.items()}
     checks = tuple(
         ThresholdCheck.of(key, limit, figures[key])
         for key, limit in project.thresholds.limits.items()

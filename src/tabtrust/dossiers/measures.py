@@ -1,25 +1,13 @@
-"""The thresholds that a project can set, and whether a figure meets one."""
+"""The thresholds that a project can set, and how their figures are written."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from tabtrust.dossiers import figures
-from tabtrust.dossiers.figures import Figure
 from tabtrust.errors import InputError
-from tabtrust.report.words import counted
 
-if TYPE_CHECKING:
-    from tabtrust.dossiers.runner import JobRunner
-
-Status = Literal["met", "missed", "not measured"]
 _DIGITS = {"ratio": 3, "share": 1, "points": 1, "count": 0, "number": 2}
 _UNITS = {"share": "%", "points": " points"}
-_UNSETTLED = (
-    "{} depends on people in cells too small to show. Set min_cell = 1 if the pages stay with "
-    "you; if the group in doubt is small, groups_of_at_least leaves it out."
-)
 
 
 @dataclass(frozen=True)
@@ -29,7 +17,6 @@ class Measure:
     title: str
     kind: Literal["ratio", "share", "points", "count", "number"]
     example: float
-    figure: Callable[["JobRunner"], Figure]
     means: str
 
     def require_limit(self, key: str, limit: float) -> None:
@@ -64,7 +51,6 @@ MEASURES = {
         "Lowest impact ratio",
         "ratio",
         0.8,
-        figures.impact_ratio,
         "How often a group gets the good result, over how often the reference group does. It "
         "takes no account of what really followed.",
     ),
@@ -72,7 +58,6 @@ MEASURES = {
         "AUC",
         "ratio",
         0.75,
-        figures.auc,
         "How often the score ranks someone who had the outcome above someone who did not. A blind "
         "guess gives 0.5.",
     ),
@@ -80,21 +65,18 @@ MEASURES = {
         "Lowest AUC in a group",
         "ratio",
         0.7,
-        figures.group_auc,
         "The AUC among one group's people. A score can rank well overall and badly within a group.",
     ),
     "max_error_rate": Measure(
         "Error rate",
         "share",
         0.2,
-        figures.error_rate,
         "The share of decisions that the outcome contradicts. A rare outcome flatters it.",
     ),
     "max_false_positive_gap": Measure(
         "Gap in false positives",
         "points",
         0.1,
-        figures.gap("false_positive_parity"),
         "Of those without the outcome, the share predicted to have it: the highest group's less "
         "the lowest's.",
     ),
@@ -102,14 +84,12 @@ MEASURES = {
         "Gap in false negatives",
         "points",
         0.1,
-        figures.gap("equal_opportunity"),
         "Of those with the outcome, the share missed: the highest group's less the lowest's.",
     ),
     "max_bias": Measure(
         "Largest bias in a group",
         "points",
         0.05,
-        figures.bias,
         "How far a group's mean score is from its rate of the outcome. Where those rates differ, "
         "an imperfect score cannot be calibrated for all groups and also equal in its errors.",
     ),
@@ -117,49 +97,42 @@ MEASURES = {
         "Subgroups scored wrongly",
         "count",
         0,
-        figures.wrong_subgroups,
         "Sets of people, described by up to three columns, whose score is off beyond chance.",
     ),
     "max_missing_share": Measure(
         "Most missing in a column",
         "share",
         0.1,
-        figures.missing_share,
         "The share of people with no value, in the least complete column that is used.",
     ),
     "min_group_size": Measure(
         "Smallest group",
         "count",
         100,
-        figures.group_size,
         "The people in it. With 100, a rate can be off by 10 points.",
     ),
     "min_representation": Measure(
         "Lowest representation",
         "ratio",
         0.8,
-        figures.representation,
         "A group's share of the data, over its stated share of the population.",
     ),
     "max_epsilon": Measure(
         "Epsilon of the release",
         "number",
         1,
-        figures.epsilon,
         "The bound of differential privacy on what one person can change. Lower is more private.",
     ),
     "max_release_risk": Measure(
         "Risk of the release",
         "share",
         0.05,
-        figures.release_risk,
         "How much better the strongest attack does on those behind the release than on others.",
     ),
     "max_unforgotten": Measure(
         "People not yet forgotten",
         "count",
         0,
-        figures.unforgotten,
         "Those on the list of erasures whose ids are still in the model.",
     ),
 }
@@ -172,63 +145,6 @@ def is_beyond(key: str, value: float, limit: float) -> bool:
 
 def _compare(value: float, other: float) -> int:
     """0.4 - 0.3 is a little over 0.1 in binary, which must not decide anything."""
-    return (
-        0
-        if math.isclose(value, other, rel_tol=1e-12, abs_tol=1e-14)
-        else 1
-        if value > other
-        else -1
-    )
-
-
-@dataclass(frozen=True)
-class ThresholdCheck:
-    """One threshold against its figure. Nothing here is of a small cell."""
-
-    key: str
-    limit: float
-    status: Status
-    value: float | None
-    interval: tuple[float, float] | None
-    where: str
-    notes: tuple[str, ...]
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether the value alone explains the status."""
-        return self.status == "met" or (
-            self.status == "missed"
-            and self.value is not None
-            and is_beyond(self.key, self.value, self.limit)
-        )
-
-    @classmethod
-    def of(cls, key: str, limit: float, figure: Figure) -> "ThresholdCheck":
-        """The estimate decides, and its interval only earns a remark.
-
-        A status that hidden people could change would say something of them, so none is given.
-        """
-        plainly = figure.value is not None and is_beyond(key, figure.value, limit)
-        sides = (
-            {is_beyond(key, end, limit) for end in figure.bounds} if figure.bounds else {plainly}
-        )
-        status: Status = "not measured"
-        if sides == {True} or figure.fault:
-            status = "missed"
-        elif sides == {False} and not figure.lacks and figure.exists:
-            status = "met"
-        close = len({is_beyond(key, end, limit) for end in figure.interval or ()}) > 1
-        notes = (
-            figure.fault,
-            figure.lacks * (status != "missed"),
-            _UNSETTLED.format(
-                f"For {figure.undetermined_group}, that" if figure.undetermined_group else "That"
-            )
-            * (len(sides) > 1),
-            "It is missed where the exact figure may not be shown."
-            * (sides == {True} and not plainly),
-            "The interval spans the threshold." * close,
-            f"{counted(figure.left_out, 'group')} not judged." * bool(figure.left_out),
-        )
-        shown = figure.value, figure.interval, figure.where
-        return cls(key, limit, status, *shown, tuple(filter(None, notes)))
+    if math.isclose(value, other, rel_tol=1e-12, abs_tol=1e-14):
+        return 0
+    return 1 if value > other else -1

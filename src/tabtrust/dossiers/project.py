@@ -15,8 +15,8 @@ from tabtrust.data.direction import declared_signs
 from tabtrust.data.labels import require_lone_score
 from tabtrust.dossiers.keys import CellText, Reader, built, keys_of
 from tabtrust.dossiers.measures import MEASURES
+from tabtrust.dossiers.purposes import purposes
 from tabtrust.dossiers.statements import STATEMENTS
-from tabtrust.dossiers.tier import purposes
 from tabtrust.errors import InputError, did_you_mean, require_whole
 from tabtrust.files import FilePath, require_file
 from tabtrust.io.layout import Layout

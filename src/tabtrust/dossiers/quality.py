@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -20,13 +19,11 @@ from tabtrust.data import groups as grouping
 from tabtrust.data.binning import MISSING, Binning, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.labels import Weights
+from tabtrust.dossiers.project import Data
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.forms import MISSING_WORDS
 from tabtrust.parsing.rows import Rows
-
-if TYPE_CHECKING:
-    from tabtrust.dossiers.project import Data
 
 _RANGES, _LABELS = 10, 20
 
@@ -100,7 +97,7 @@ class Quality:
     persons: dict[tuple[str, ...], int]
 
     @classmethod
-    def of(cls, data: "Data", rows: Rows, training: Rows | None) -> "Quality":
+    def of(cls, data: Data, rows: Rows, training: Rows | None) -> "Quality":
         """Of the columns that the project uses."""
         weights = Weights.read(rows, data.count, data.weight)
         if (people := round(weights.people.sum())) < data.min_cell:
@@ -201,7 +198,7 @@ def _repeats(columns: Sequence[Coded], by_id: bool) -> tuple[int, int | None]:
 
 
 def _representation(
-    data: "Data",
+    data: Data,
     columns: Sequence[Coded],
     weights: Weights,
     lacks: Floats,

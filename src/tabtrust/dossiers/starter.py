@@ -7,8 +7,8 @@ from pathlib import Path
 from string import Template
 
 from tabtrust.dossiers.measures import MEASURES
+from tabtrust.dossiers.purposes import TIERS, purposes
 from tabtrust.dossiers.statements import STATEMENTS
-from tabtrust.dossiers.tier import TIERS, purposes
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, text_writer, write_together
 from tabtrust.report.words import printable

@@ -1,42 +1,9 @@
 """A system's likely tier under the EU AI Act, from a purpose that was picked from a list."""
 
-import tomllib
 from dataclasses import dataclass
-from functools import cache
-from importlib import resources
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from tabtrust.dossiers.project import System
-
-PROHIBITED, HIGH_RISK, UNDETERMINED = "prohibited", "high risk", "not determined"
-TIERS = {
-    "prohibited": PROHIBITED,
-    "annex_iii": HIGH_RISK,
-    "annex_i": HIGH_RISK,
-    "transparency": "transparency duties",
-    "minimal": "minimal risk",
-}
-
-
-@dataclass(frozen=True)
-class Purpose:
-    """`kind` is a key of `TIERS`."""
-
-    kind: str
-    words: str
-    article: str
-
-
-@cache
-def purposes() -> dict[str, Purpose]:
-    """By the name that a project file gives."""
-    text = resources.files(__package__).joinpath("purposes.toml").read_text("utf-8")
-    return {
-        name: Purpose(kind, *entry)
-        for kind, entries in tomllib.loads(text).items()
-        for name, entry in entries.items()
-    }
+from tabtrust.dossiers.project import System
+from tabtrust.dossiers.purposes import HIGH_RISK, TIERS, UNDETERMINED, purposes
 
 
 @dataclass(frozen=True)
@@ -48,7 +15,7 @@ class Tier:
     article: str | None
 
     @classmethod
-    def of(cls, system: "System") -> "Tier":
+    def of(cls, system: System) -> "Tier":
         """A narrow task can lift a system out of Annex III, and out of nothing else."""
         if system.purpose is None:
             return cls(UNDETERMINED, "No purpose has been picked under [system].", None)

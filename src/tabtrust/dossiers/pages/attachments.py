@@ -1,8 +1,9 @@
 """The pages behind the overview: each job's own report, the data, and the runs."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from tabtrust.dossiers.evidence import Evidence
 from tabtrust.dossiers.pages.data import data_report
 from tabtrust.dossiers.pages.history import history_report
 from tabtrust.dossiers.pages.legal import job_rules
@@ -11,9 +12,6 @@ from tabtrust.fairness.law import with_rule
 from tabtrust.report.content import Attachment, Finding, Report, Section
 from tabtrust.report.render import FRONT_PAGE, WHOLE
 from tabtrust.report.result import Result
-
-if TYPE_CHECKING:
-    from tabtrust.dossiers.result import Dossier
 
 
 class _Job(NamedTuple):
@@ -41,16 +39,16 @@ def page_names(jobs: JobRunner) -> list[str]:
     return [name for name in EVERY_PAGE if name not in idle]
 
 
-def attachments(dossier: "Dossier", subtitle: str) -> dict[str, Attachment]:
+def attachments(evidence: Evidence, subtitle: str) -> dict[str, Attachment]:
     """By name. Each has the dossier's `subtitle`, so that a loose sheet says where it is from."""
-    jobs = dossier.jobs
+    jobs = evidence.jobs
     reports = {DATA: ("Data", data_report(jobs.quality, jobs.project.data))}
     rules = job_rules(jobs.project.system)
     for name, job in _JOBS.items():
         if (result := _result(jobs, name)) is not None:
             report = with_rule(result.report(), rules[name]) if name in rules else result.report()
             reports[name] = job.label, _with_origin(report, job.command)
-    reports[RUNS] = "Runs", history_report(dossier.runs)
+    reports[RUNS] = "Runs", history_report(evidence.runs)
     return {
         name: Attachment(name, label, replace(report, subtitle=subtitle))
         for name, (label, report) in reports.items()

@@ -1,7 +1,7 @@
 """Which statement of the law fits a system's purpose and places, as a key of `rules.toml`."""
 
 from tabtrust.dossiers.project import EMPLOYMENT, System
-from tabtrust.dossiers.tier import purposes
+from tabtrust.dossiers.purposes import purposes
 
 _AT_WORK = (*EMPLOYMENT, "managing-workers")
 

@@ -1,39 +1,38 @@
 """The evidence that bears on New York City's law, on US credit law and on the GDPR."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from tabtrust.data.binning import describe
+from tabtrust.dossiers.evidence import Evidence
 from tabtrust.dossiers.pages.excerpts import Excerpts
 from tabtrust.dossiers.project import EMPLOYMENT
 from tabtrust.fairness.law import legal_note
 from tabtrust.report.content import Finding, Part, Section, Topic
 from tabtrust.report.words import counted
 
-if TYPE_CHECKING:
-    from tabtrust.dossiers.result import Dossier
 
-
-def other_rules(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Section]:
+def other_rules(evidence: Evidence, excerpts: Excerpts) -> Iterator[Section]:
     """A rule gets a section if the purpose and a place call for it, or if its jobs were run."""
-    project = dossier.project
+    project = evidence.project
     system = project.system
     if project.nyc or (system.purpose in EMPLOYMENT and not system.used_in):
-        yield Section("New York City's Local Law 144", [*_nyc(dossier), legal_note("nyc")])
+        yield Section("New York City's Local Law 144", [*_nyc(evidence), legal_note("nyc")])
     if lends := system.lends_in_the_us:
-        yield Section("US credit law", [*_credit(dossier, excerpts), legal_note("credit")])
+        yield Section("US credit law", [*_credit(evidence, excerpts), legal_note("credit")])
     jobs = project.minimize, project.erasure, project.evaluate, not lends and project.explain
     if system.may_be_used_in("EU") or any(jobs):
-        yield Section("Personal data and the GDPR", [*_gdpr(dossier, excerpts), legal_note("gdpr")])
+        yield Section(
+            "Personal data and the GDPR", [*_gdpr(evidence, excerpts), legal_note("gdpr")]
+        )
 
 
 def _unexamined(section: str) -> list[Part]:
     return [Finding(f"Not examined: the project file has no section [{section}].")]
 
 
-def _nyc(dossier: "Dossier") -> Iterator[Part]:
+def _nyc(evidence: Evidence) -> Iterator[Part]:
     """Nothing is quoted, since the summary names the small cells that this page hides."""
-    if (summary := dossier.jobs.nyc) is None:
+    if (summary := evidence.jobs.nyc) is None:
         yield Finding('Not examined. If it is used there, add "NYC" to used_in under [system].')
         return
     ratios = [row for table in summary.tables for row in table.rows if row.z is not None]
@@ -44,15 +43,15 @@ def _nyc(dossier: "Dossier") -> Iterator[Part]:
         f"fell below {summary.choices.threshold:g}. The rule has every category published, "
         "however small. So that page hides none, and nor does its copy in the whole dossier."
     )
-    if any(key.startswith("nyc.") for key in dossier.missing):
+    if any(key.startswith("nyc.") for key in evidence.missing):
         text = "Its dates, or the source or explanation of its data, are missing under [nyc]."
         yield Finding(text, True, "Not ready to publish.")
 
 
-def _credit(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+def _credit(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("Reasons for adverse action", "reasons")
     yield from _reasons(excerpts)
-    if (impact := dossier.jobs.impact) is None:
+    if (impact := evidence.jobs.impact) is None:
         return
     fixed = impact.choices.fixed_reference
     text = (
@@ -64,20 +63,20 @@ def _credit(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
     yield Finding(f"{text} The full report has odds ratios, and tests of each gap.")
 
 
-def _gdpr(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+def _gdpr(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("Minimisation, Article 5(1)(c)", "minimisation")
-    if (keys := dossier.project.minimize) and keys.file:
+    if (keys := evidence.project.minimize) and keys.file:
         yield Finding(f"This was tried on {keys.file.name}.")
     yield from excerpts.findings("minimisation", leads=0) or _unexamined("minimize")
     yield Topic("Erasure, Article 17")
-    yield from _erasure(dossier)
+    yield from _erasure(evidence)
     yield Topic("Explanation, Articles 15(1)(h) and 22", "reasons")
-    if dossier.jobs.reasons is not None and dossier.project.system.lends_in_the_us:
+    if evidence.jobs.reasons is not None and evidence.project.system.lends_in_the_us:
         yield Finding("Reasons were computed, as above. Whether people are told them is not known.")
     else:
         yield from _reasons(excerpts)
-    if dossier.jobs.release is not None:
-        yield from _release(dossier, excerpts)
+    if evidence.jobs.release is not None:
+        yield from _release(evidence, excerpts)
 
 
 def _reasons(excerpts: Excerpts) -> list[Part]:
@@ -85,8 +84,8 @@ def _reasons(excerpts: Excerpts) -> list[Part]:
     return [*found, *excerpts.charts("reasons")] if found else _unexamined("explain")
 
 
-def _erasure(dossier: "Dossier") -> list[Part]:
-    if (erasure := dossier.jobs.erasure) is None:
+def _erasure(evidence: Evidence) -> list[Part]:
+    if (erasure := evidence.jobs.erasure) is None:
         return _unexamined("erasure")
     if erasure.problem:
         return [Finding(erasure.problem, True, "Erasure is not shown.")]
@@ -100,23 +99,23 @@ def _erasure(dossier: "Dossier") -> list[Part]:
     return [Finding(text, bool(erasure.remaining), lead)]
 
 
-def _release(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+def _release(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("The released table, Recital 26", "release")
     yield Finding(
         "These findings also bear on the AI Act's Article 4a, under which sensitive data may be "
         "used against bias only if synthetic or anonymised data would not do."
     )
     yield from excerpts.findings("release", leads=8)
-    if problem := dossier.jobs.receipt_problem:
+    if problem := evidence.jobs.receipt_problem:
         yield from (Topic("Its guarantee"), Finding(problem, True, "No guarantee is shown."))
-    elif (made := dossier.jobs.receipt) is not None and dossier.jobs.origin is not None:
+    elif (made := evidence.jobs.receipt) is not None and evidence.jobs.origin is not None:
         yield Topic("Its guarantee", "receipt")
         yield (
             made.report().summary[0] if made.model.receipt is None else made.model.receipt.promise()
         )
         yield Finding(
             "The model file records that, and drawing from it again gave exactly these rows."
-            if dossier.jobs.origin.exact
+            if evidence.jobs.origin.exact
             else "The model file records that. The table was tested against fresh rows from it: "
             "its values and counts fit, and it has no more real rows than they have."
         )

@@ -1,22 +1,19 @@
 """The front page: the verdict, then the evidence under the headings of the AI Act's Annex IV."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
+from tabtrust.dossiers.evidence import Evidence
 from tabtrust.dossiers.pages import history, thresholds
 from tabtrust.dossiers.pages.attachments import DATA, RUNS, attachments
 from tabtrust.dossiers.pages.excerpts import Excerpts
 from tabtrust.dossiers.pages.legal import ai_act_rule
 from tabtrust.dossiers.pages.other_rules import other_rules
+from tabtrust.dossiers.purposes import PROHIBITED, UNDETERMINED, purposes
 from tabtrust.dossiers.statements import STATEMENTS
-from tabtrust.dossiers.tier import PROHIBITED, UNDETERMINED, purposes
 from tabtrust.fairness.law import legal_note
 from tabtrust.report.content import Finding, Part, Report, Section, Statement, Table, Topic
 from tabtrust.report.words import counted, listed
 from tabtrust.version import __version__
-
-if TYPE_CHECKING:
-    from tabtrust.dossiers.result import Dossier
 
 _HEADINGS = (
     "General description",
@@ -36,24 +33,24 @@ _NO_CONCLUSION = Finding(
 )
 
 
-def overview(dossier: "Dossier") -> Report:
+def overview(evidence: Evidence) -> Report:
     """With every other page attached."""
-    project, run = dossier.project, dossier.runs[-1]
+    project, run = evidence.project, evidence.runs[-1]
     name, version = project.system.name or project.path.name, project.system.version
     stamp = [f"run {run.number}", run.moment, f"tabtrust {__version__}"]
     stamp[:0] = [f"version {version}"] * bool(version)
-    attached = attachments(dossier, " · ".join([name, *stamp]))
+    attached = attachments(evidence, " · ".join([name, *stamp]))
     excerpts = Excerpts(attached)
     computed: Mapping[int, list[Part]] = {
         1: [
-            _identity(dossier),
+            _identity(evidence),
             legal_note(ai_act_rule(project.system)),
         ],
-        2: [*_development(dossier, excerpts)],
-        3: [*_accuracy(dossier, excerpts), *_impact(dossier, excerpts)],
-        4: [thresholds.meanings(dossier)],
-        5: [*_risks(dossier, excerpts)],
-        6: [*_changes(dossier)],
+        2: [*_development(evidence, excerpts)],
+        3: [*_accuracy(evidence, excerpts), *_impact(evidence, excerpts)],
+        4: [thresholds.meanings(evidence)],
+        5: [*_risks(evidence, excerpts)],
+        6: [*_changes(evidence)],
     }
     sections = [
         Section(
@@ -61,33 +58,33 @@ def overview(dossier: "Dossier") -> Report:
             [
                 *computed.get(number, ()),
                 *[Topic("What the provider states")] * (number in computed),
-                *_statements(dossier, number),
+                *_statements(evidence, number),
             ],
         )
         for number, heading in enumerate(_HEADINGS, 1)
     ]
-    verdict = [*thresholds.verdict(dossier)]
-    tier = [_tier(dossier)]
+    verdict = [*thresholds.verdict(evidence)]
+    tier = [_tier(evidence)]
     summary = [
-        *(tier + verdict if dossier.tier.name == PROHIBITED else verdict + tier),
-        *_untied(dossier),
-        *history.excuses(dossier.runs),
-        _still_wanted(dossier),
-        history.since_last(dossier.runs, dossier.changes),
+        *(tier + verdict if evidence.tier.name == PROHIBITED else verdict + tier),
+        *_untied(evidence),
+        *history.excuses(evidence.runs),
+        _still_wanted(evidence),
+        history.since_last(evidence.runs, evidence.changes),
         _NO_CONCLUSION,
     ]
     return Report(
         f"Dossier: {name}",
         summary,
-        [*sections, *other_rules(dossier, excerpts)],
+        [*sections, *other_rules(evidence, excerpts)],
         " · ".join(stamp),
         attachments=[*attached.values()],
     )
 
 
-def _untied(dossier: "Dossier") -> list[Finding]:
+def _untied(evidence: Evidence) -> list[Finding]:
     """Evidence that was set aside, where no threshold has said so already."""
-    jobs, told = dossier.jobs, {note for each in dossier.checks for note in each.notes}
+    jobs, told = evidence.jobs, {note for each in evidence.checks for note in each.notes}
     problems = {
         "No guarantee is shown.": jobs.receipt_problem,
         "Erasure is not shown.": jobs.erasure.problem if jobs.erasure else "",
@@ -97,15 +94,15 @@ def _untied(dossier: "Dossier") -> list[Finding]:
     ]
 
 
-def _tier(dossier: "Dossier") -> Finding:
-    tier = dossier.tier
+def _tier(evidence: Evidence) -> Finding:
+    tier = evidence.tier
     text = tier.reason + f" See {tier.article}." * bool(tier.article)
     lead = f"Likely tier under the EU AI Act: {tier.name}."
     return Finding(text, tier.name in (PROHIBITED, UNDETERMINED), lead)
 
 
-def _still_wanted(dossier: "Dossier") -> Finding:
-    if not (missing := dossier.missing):
+def _still_wanted(evidence: Evidence) -> Finding:
+    if not (missing := evidence.missing):
         return Finding("What they say has not been checked.", lead="Every statement is supplied.")
     names = [
         STATEMENTS[key].lead.lower()
@@ -117,15 +114,15 @@ def _still_wanted(dossier: "Dossier") -> Finding:
     return Finding(f"{listed(names, len(names))}.", lead=lead)
 
 
-def _statements(dossier: "Dossier", heading: int) -> Iterator[Statement]:
+def _statements(evidence: Evidence, heading: int) -> Iterator[Statement]:
     for key, wanted in STATEMENTS.items():
         if wanted.heading == heading:
-            text = dossier.project.statements.get(key)
+            text = evidence.project.statements.get(key)
             yield Statement(wanted.lead, (text or wanted.asks).strip(), missing=text is None)
 
 
-def _identity(dossier: "Dossier") -> Table:
-    system, jobs = dossier.project.system, dossier.jobs
+def _identity(evidence: Evidence) -> Table:
+    system, jobs = evidence.project.system, evidence.jobs
     facts = {
         "Name": system.name,
         "Version": system.version,
@@ -146,21 +143,21 @@ def _identity(dossier: "Dossier") -> Table:
     )
 
 
-def _development(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+def _development(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:
     yield from (Topic("The data", DATA), *excerpts.findings(DATA, leads=6))
-    if dossier.project.data.training is None:
+    if evidence.project.data.training is None:
         text = "So nothing shows that the people tested on are new to the system."
         yield Finding(text, lead="No training table is named.")
     yield from (*excerpts.charts(DATA), Topic("Test reports", RUNS))
-    files = counted(len({*dossier.jobs.digests}), "file")
+    files = counted(len({*evidence.jobs.digests}), "file")
     yield Finding(
-        f"All were made on {dossier.runs[-1].moment}, from {files} whose hashes are in the log."
+        f"All were made on {evidence.runs[-1].moment}, from {files} whose hashes are in the log."
     )
 
 
-def _accuracy(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+def _accuracy(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("Accuracy by group", "audit")
-    if (audit := dossier.jobs.audit) is None:
+    if (audit := evidence.jobs.audit) is None:
         text = "It needs the true outcome as label under [data], and a decision or a score."
         yield Finding(text, True, "Accuracy was not measured.")
         return
@@ -174,9 +171,9 @@ def _accuracy(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
     yield from (opening, *excerpts.digest("audit"), *others)
 
 
-def _impact(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+def _impact(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("Who gets the good result", "impact")
-    if dossier.jobs.impact is None:
+    if evidence.jobs.impact is None:
         text = "It needs a decision or a score under [data]."
         yield Finding(text, True, "Impact was not measured.")
     else:
@@ -186,16 +183,16 @@ def _impact(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
         )
 
 
-def _risks(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
+def _risks(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("Thresholds")
-    if dossier.checks:
+    if evidence.checks:
         yield Finding(
             "Of a high-risk system, Article 9 asks for tests against thresholds that were fixed "
             "beforehand. These are the project's own, and none comes from the Act. The estimate "
             "decides, whatever its interval. The log shows since which run each has stood, and "
             "cannot show what was known before the first."
         )
-        yield thresholds.in_detail(dossier)
+        yield thresholds.in_detail(evidence)
     else:
         text = "Article 9 asks for them of a high-risk system."
         yield Finding(text, True, "No threshold has been fixed.")
@@ -207,8 +204,8 @@ def _risks(dossier: "Dossier", excerpts: Excerpts) -> Iterator[Part]:
         yield from (Topic("A repair that was tried", "repair"), Finding(text), *repair)
 
 
-def _changes(dossier: "Dossier") -> Iterator[Part]:
+def _changes(evidence: Evidence) -> Iterator[Part]:
     yield Topic("Since the last run", RUNS)
-    yield history.since_last(dossier.runs, dossier.changes)
-    if dossier.changes:
-        yield history.change_table(dossier.changes)
+    yield history.since_last(evidence.runs, evidence.changes)
+    if evidence.changes:
+        yield history.change_table(evidence.changes)

@@ -1,83 +1,28 @@
-"""What `risk` returns, and how its verdict follows from the figures."""
+"""What `risk` returns."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
 from tabtrust.evaluation.risk import wording
-from tabtrust.evaluation.risk.exposure import ColumnRisk, GroupRisk
-from tabtrust.evaluation.risk.subjects import Risk
-from tabtrust.evaluation.risk.validity_checks import FailedCheck
-from tabtrust.evaluation.tables import Scope
+from tabtrust.evaluation.risk.figures import RiskFigures
 from tabtrust.files import Confidential, FilePath, Writer
 from tabtrust.io.writing import table_writer
 from tabtrust.report.content import Report, Section
 from tabtrust.report.result import Result
 
-Verdict = Literal["leak", "no leak found", "inconclusive"]
-
-MUST_SEE = 0.05
-"""No release is cleared unless copying this share of its people would have been noticed."""
-
-
-@dataclass(frozen=True)
-class AttackResult:
-    """The strongest attack of one kind, and the risk that it showed."""
-
-    method: str
-    columns: tuple[tuple[str, ...], ...]
-    risk: Risk
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Assessment(Result):
-    """`smallest_leak` is the least share of people whose copied rows would have been found.
+class Assessment(RiskFigures, Result):
+    """The figures and their verdict, with the people who are most `exposed`, by row number.
 
-    `copying_proven` says, of the real table and of the holdout, whether that table alone proves
-    that its rows were copied. `exposed` lists people by row number.
-    It is confidential, and is in no report.
+    That table is confidential, and is in no report.
     """
 
-    scope: Scope
-    risks: Mapping[str, AttackResult]
-    copies: Risk
-    copying_proven: tuple[bool, ...]
-    smallest_leak: float | None
-    failed_checks: tuple[FailedCheck, ...]
-    rows_attacked: tuple[int, int]
-    columns: tuple[ColumnRisk, ...]
-    groups: tuple[GroupRisk, ...]
     exposed: pl.DataFrame
     protected: tuple[Path, ...] = ()
-
-    @property
-    def verdict(self) -> Verdict:
-        """A holdout that overlaps can only hide a leak; one from elsewhere can also fake it."""
-        if any(self.copying_proven) or (self.beats_chance and not self.is_confounded):
-            return "leak"
-        doubtful = any(check.blocking for check in self.failed_checks)
-        return "no leak found" if self.has_enough_power and not doubtful else "inconclusive"
-
-    @property
-    def beats_chance(self) -> bool:
-        """Whether any attack does: on everyone, in a group, or on a column."""
-        risks = [each.risk for each in self.risks.values()] + [each.risk for each in self.groups]
-        return any(each.found for each in [self.copies, *risks]) or any(
-            each.found for each in self.columns
-        )
-
-    @property
-    def is_confounded(self) -> bool:
-        """Whether members and holdout differ in more than membership."""
-        return any(check.kind == "population" for check in self.failed_checks)
-
-    @property
-    def has_enough_power(self) -> bool:
-        """Whether the planted leak was found."""
-        return self.smallest_leak is not None and self.smallest_leak <= MUST_SEE
 
     def report(self) -> Report:
         scores = [wording.attack_table(self)]

@@ -10,9 +10,10 @@ from tabtrust.errors import InputError
 from tabtrust.evaluation.copying import Copying, keys_of
 from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.risk import attacks, exposure
-from tabtrust.evaluation.risk.assessment import Assessment, AttackResult
+from tabtrust.evaluation.risk.assessment import Assessment
 from tabtrust.evaluation.risk.copies import Copies
 from tabtrust.evaluation.risk.features import AttackColumn, distinct_rows, people_keys
+from tabtrust.evaluation.risk.figures import AttackResult
 from tabtrust.evaluation.risk.neighbours import Neighbours
 from tabtrust.evaluation.risk.singling_out import PredicateSearch
 from tabtrust.evaluation.risk.subjects import Subjects

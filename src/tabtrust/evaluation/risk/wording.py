@@ -1,18 +1,14 @@
 """An assessment in sentences, charts and tables."""
 
-from typing import TYPE_CHECKING
-
 from tabtrust.data.binning import describe
 from tabtrust.evaluation.risk.attacks import FALSE_POSITIVES
+from tabtrust.evaluation.risk.figures import RiskFigures
 from tabtrust.evaluation.risk.neighbours import NEAR_ENOUGH
 from tabtrust.evaluation.risk.subjects import FALSE_ALARMS, Risk
 from tabtrust.evaluation.tables import HOLDOUT, REAL
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
-
-if TYPE_CHECKING:
-    from tabtrust.evaluation.risk.assessment import Assessment
 
 _NAMES = {
     "copies": "exact copies",
@@ -36,30 +32,30 @@ _QUESTIONS = {
 }
 
 
-def findings(result: "Assessment") -> list[Finding]:
+def findings(result: RiskFigures) -> list[Finding]:
     """The verdict, then whatever weakens it."""
-    doubts = [check.text for check in result.failed_checks]
+    problems = [check.text for check in result.failed_checks]
     if result.copying_proven[1] and all(check.kind != "overlap" for check in result.failed_checks):
-        doubts.append(
+        problems.append(
             "The release holds rows of the holdout, which it should never have seen, so the risks "
             "below are too low. Make the release from the first part of the split alone."
         )
     if unchecked := result.scope.unchecked:
-        doubts.append(f"In the release, but ignored and so not checked: {listed(unchecked, 12)}.")
-    warnings = [Finding(text, warning=True) for text in doubts]
+        problems.append(f"In the release, but ignored and so not checked: {listed(unchecked, 12)}.")
+    warnings = [Finding(text, warning=True) for text in problems]
     if result.verdict == "leak":
-        return [_leak(result), *_places(result), *warnings, Finding(_sight(result))]
+        return [_leak(result), *_places(result), *warnings, Finding(_power(result))]
     if result.verdict == "inconclusive":
         return [_inconclusive(result), *warnings, *_coincidences(result)]
     text = (
         "No attack did better, beyond chance, on the people behind the release than on people it "
-        f"never saw. {_sight(result)} This is evidence about these attacks, and no proof that "
+        f"never saw. {_power(result)} This is evidence about these attacks, and no proof that "
         "every attack fails."
     )
     return [Finding(text, lead="Verdict: no leak found."), *warnings, *_coincidences(result)]
 
 
-def attack_table(result: "Assessment") -> Table:
+def attack_table(result: RiskFigures) -> Table:
     """Each attack's success on both sides."""
     rows = [
         [
@@ -74,7 +70,7 @@ def attack_table(result: "Assessment") -> Table:
     return Table(header, rows, numeric=(1, 2, 3, 4))
 
 
-def chart_section(result: "Assessment") -> Section:
+def chart_section(result: RiskFigures) -> Section:
     """The risks with their intervals."""
     intervals = [
         Interval(_NAMES[name], risk.value, risk.low, risk.high, risk.found)
@@ -91,7 +87,7 @@ def chart_section(result: "Assessment") -> Section:
     return Section("Risk", [explanation, chart])
 
 
-def table_sections(result: "Assessment") -> list[Section]:
+def table_sections(result: RiskFigures) -> list[Section]:
     """The risk in each column, and in each group."""
     rows = [
         [
@@ -135,7 +131,7 @@ def table_sections(result: "Assessment") -> list[Section]:
     return sections
 
 
-def method_section(result: "Assessment") -> Section:
+def method_section(result: RiskFigures) -> Section:
     """Enough for a reader to judge the verdict."""
     lengths = tuple(result.scope.inputs[table].rows for table in (REAL, HOLDOUT))
     real, holdout = (counted(rows, "row") for rows in result.rows_attacked)
@@ -177,19 +173,19 @@ def method_section(result: "Assessment") -> Section:
     )
 
 
-def _risks(result: "Assessment") -> dict[str, Risk]:
+def _risks(result: RiskFigures) -> dict[str, Risk]:
     return {name: each.risk for name, each in result.risks.items()} | {"copies": result.copies}
 
 
-def _risk_cells(risk: Risk, result: "Assessment") -> list[str]:
+def _risk_cells(risk: Risk, result: RiskFigures) -> list[str]:
     return [_marked(risk, result), f"{percent(risk.low)} to {percent(risk.high)}"]
 
 
-def _marked(risk: Risk, result: "Assessment") -> str:
+def _marked(risk: Risk, result: RiskFigures) -> str:
     return percent(risk.value) + (" (leak?)" if result.is_confounded else " (leak)") * risk.found
 
 
-def _leak(result: "Assessment") -> Finding:
+def _leak(result: RiskFigures) -> Finding:
     risks, copies = _risks(result), result.copies
     name = max(risks, key=lambda name: risks[name].low)
     if any(result.copying_proven) and (result.is_confounded or not risks[name].found):
@@ -212,7 +208,7 @@ def _leak(result: "Assessment") -> Finding:
     return Finding(f"{text} Do not share it as it is.", warning=True, lead="Verdict: leak.")
 
 
-def _inconclusive(result: "Assessment") -> Finding:
+def _inconclusive(result: RiskFigures) -> Finding:
     if result.beats_chance:
         text = (
             "Attacks succeed, but the holdout may be to blame. Do not share the release until a "
@@ -225,10 +221,10 @@ def _inconclusive(result: "Assessment") -> Finding:
             "No attack succeeded, but that says little. A larger holdout helps, unless the table "
             "has so few distinct rows that copies look like coincidences."
         )
-    return Finding(f"{text} {_sight(result)}", warning=True, lead="Verdict: inconclusive.")
+    return Finding(f"{text} {_power(result)}", warning=True, lead="Verdict: inconclusive.")
 
 
-def _coincidences(result: "Assessment") -> list[Finding]:
+def _coincidences(result: RiskFigures) -> list[Finding]:
     """Copies too few to prove anything are still somebody's rows."""
     copies = result.copies
     text = (
@@ -246,7 +242,7 @@ def _coincidences(result: "Assessment") -> list[Finding]:
     return [Finding(f"{text} That is what coincidence gives.")]
 
 
-def _places(result: "Assessment") -> list[Finding]:
+def _places(result: RiskFigures) -> list[Finding]:
     columns = [each.column for each in result.columns if each.found]
     exposed = sorted((each for each in result.groups if each.risk.found), key=lambda g: -g.risk.low)
     groups = [f"{describe(g.columns, g.group)} ({percent(g.risk.value)})" for g in exposed[:3]]
@@ -257,7 +253,7 @@ def _places(result: "Assessment") -> list[Finding]:
     ]
 
 
-def _sight(result: "Assessment") -> str:
+def _power(result: RiskFigures) -> str:
     if result.smallest_leak is None:
         return "Even a planted copy of every row would have gone unnoticed."
     copied = round(result.smallest_leak * result.copies.members)
