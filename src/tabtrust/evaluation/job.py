@@ -15,10 +15,10 @@ from tabtrust.evaluation.risk import wording as risk_wording
 from tabtrust.evaluation.risk.assessment import Assessment
 from tabtrust.evaluation.risk.job import assess
 from tabtrust.evaluation.risk.validity_checks import SPLIT
-from tabtrust.evaluation.streams import Streams
 from tabtrust.evaluation.tables import REAL, RELEASED, Scope, Tables
 from tabtrust.evaluation.usefulness import wording
 from tabtrust.evaluation.usefulness.measures import Usefulness, measure
+from tabtrust.evaluation.usefulness.streams import Streams
 from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.io.layout import Layout
 from tabtrust.report.content import SMALLEST_CELL, Finding, Progress, Report, Section, silent

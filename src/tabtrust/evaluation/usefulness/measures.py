@@ -15,13 +15,13 @@ from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_CELLS
 from tabtrust.errors import InputError
 from tabtrust.evaluation.publishing import ReleasePublisher
-from tabtrust.evaluation.streams import Streams
 from tabtrust.evaluation.tables import REAL, Tables
 from tabtrust.evaluation.usefulness import association, profiles
 from tabtrust.evaluation.usefulness.closeness import MOST_MARGINALS, total_variation
 from tabtrust.evaluation.usefulness.prediction import Prediction, predict
 from tabtrust.evaluation.usefulness.profiles import CellShares, GroupFidelity
 from tabtrust.evaluation.usefulness.samples import BaselinedMetric, Samples
+from tabtrust.evaluation.usefulness.streams import Streams
 from tabtrust.report.content import Progress
 
 _WORST = 5
