@@ -30,7 +30,7 @@ from tabtrust.rights.minimising.searching import choose
 
 SENSITIVE_COST = 5.0
 _MOST_ROWS, _MOST_COLUMNS = 100_000, 200
-_FEWEST, _ENOUGH_FOR_ONE_FOLD = 20, 8_000
+FEWEST_PEOPLE, _ENOUGH_FOR_ONE_FOLD = 20, 8_000
 
 
 def minimize(
@@ -141,7 +141,7 @@ def _persons(rows: Rows, owner: str | None, names: Iterable[str]) -> tuple[str |
     if owner:
         return owner, Coded.of(owner, [rows]).ids[0]
     keys = (coded(rows, name, [name]) for name in names if named_like_key(name))
-    repeating = (each for each in keys if _FEWEST <= each.missing < each.counts[0, :-1].sum())
+    repeating = (each for each in keys if FEWEST_PEOPLE <= each.missing < each.counts[0, :-1].sum())
     if (key := min(repeating, key=lambda each: each.missing, default=None)) is None:
         return None, None
     blank = key.ids[0] == key.missing
@@ -162,9 +162,9 @@ def _folds(outcome: YesNo, persons: Ints | None) -> list[tuple[Ints, Ints]]:
     sides = np.array(
         [np.bincount(outcome.yes[rows], minlength=2) for rows in (*chain(*folds), order)]
     )
-    if not sides.all() or sides[-1].min() < _FEWEST:
+    if not sides.all() or sides[-1].min() < FEWEST_PEOPLE:
         raise InputError(
-            f"Minimising needs {_FEWEST} people of each outcome, but {outcome.meaning} in "
+            f"Minimising needs {FEWEST_PEOPLE} people of each outcome, but {outcome.meaning} in "
             f"{outcome.yes[order].sum():,} of {counted(len(order), 'row')}. Check --label and "
             "--positive."
         )
