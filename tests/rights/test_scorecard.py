@@ -18,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 
 import tabtrust
 from tabtrust.parsing.rows import Rows
-from tabtrust.rights.scorecard.cells import ValueCells, mark_of, value_at
+from tabtrust.rights.scorecard.ordinals import RoundedColumn, ordinal_of, value_at
 from tabtrust.rights.scorecard.solving import RidgeSystem, Rounding
 
 
@@ -75,9 +75,9 @@ def test_one_amount_unlike_its_neighbours_gets_points_unless_the_card_is_coarse(
 @given(st.integers(-9999, 9999), st.integers(-12, 18))
 def test_a_number_of_four_digits_is_kept_exactly_and_in_order(digits, power):
     number = float(f"{digits}e{power}")
-    mark = mark_of(number)
+    mark = ordinal_of(number)
     assert value_at(mark) == number
-    assert mark_of((number + value_at(mark + 1)) / 2) == mark
+    assert ordinal_of((number + value_at(mark + 1)) / 2) == mark
 
 
 @pytest.mark.parametrize(
@@ -96,8 +96,8 @@ def test_a_number_of_four_digits_is_kept_exactly_and_in_order(digits, power):
 )
 def test_a_cell_is_read_alone(text, number):
     for beside in ([], ["word"], ["1.5", "2,5"]):
-        cells = ValueCells.of(Rows(pl.DataFrame({"x": [text, *beside]})), "x")
-        found = [*map(value_at, cells.marks.tolist()), *cells.words][cells.of_row[0]]
+        cells = RoundedColumn.of(Rows(pl.DataFrame({"x": [text, *beside]})), "x")
+        found = [*map(value_at, cells.ordinals.tolist()), *cells.words][cells.of_row[0]]
         assert found == (number or text)
 
 

@@ -9,7 +9,7 @@ import pytest
 import tabtrust
 from tabtrust import InputError
 from tabtrust.io.reading import open_table
-from tabtrust.rights.scorecard.cells import ValueCells
+from tabtrust.rights.scorecard.ordinals import RoundedColumn
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 ROWS = 3_000
@@ -158,5 +158,5 @@ def test_marks_with_no_amounts_beside_them_are_values(cells):
 
 def test_a_scorecard_reads_a_number_among_marks_as_it_always_has(folder):
     (folder / "in.csv").write_text("x;y\n1.234;1\n999;1\n(B);1\n(D);1\n(X);1\n[c];1\n*;1\n**;1\n")
-    cells = ValueCells.of(open_table("in.csv", peek=True).read(), "x")
-    assert (len(cells.marks), len(cells.words)) == (2, 6)
+    cells = RoundedColumn.of(open_table("in.csv", peek=True).read(), "x")
+    assert (len(cells.ordinals), len(cells.words)) == (2, 6)

@@ -20,9 +20,9 @@ from tabtrust.kernels import in_threads
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import Finding
 from tabtrust.report.words import listed
-from tabtrust.rights.scorecard.cells import FURTHEST, ValueCells, mark_of, value_at
-from tabtrust.rights.scorecard.factor import Characteristic
+from tabtrust.rights.scorecard.characteristic import Characteristic
 from tabtrust.rights.scorecard.newton import SCALE
+from tabtrust.rights.scorecard.ordinals import FURTHEST, RoundedColumn, ordinal_of, value_at
 from tabtrust.rights.scorecard.reference import Reference
 
 KIND = "scorecard"
@@ -34,8 +34,8 @@ _TESTS = "from", "else", "exactly", "is"
 class Card:
     """Log odds are the `base` plus each column's points, over `SCALE`.
 
-    Each of the `lines` is a column, a test, a mark and points. Those that test `IS` take the
-    `words` in turn. `counts` is a hash of each band's rows, and of its rows with the outcome.
+    Each of the `lines` is a column, a test, an ordinal and points. Those that test `IS` take the
+    `words` in turn. `counts` is a hash of each bin's rows, and of its rows with the outcome.
     The columns among the `codes` hold no amounts. The `baselines` and the `reference` describe the
     training rows, and an export of the first release has neither.
     """
@@ -56,9 +56,9 @@ class Card:
         columns, lines, words = [*map(str, fields["columns"])], [], []
         for column, test, value, points in fields["points"]:
             words += [str(value)] * (test == "is")
-            mark = -FURTHEST if test == "from" and value is None else 0
-            mark = mark if test == "is" or value is None else mark_of(value)
-            lines.append([columns.index(column), _TESTS.index(test), mark, int(points)])
+            ordinal = -FURTHEST if test == "from" and value is None else 0
+            ordinal = ordinal if test == "is" or value is None else ordinal_of(value)
+            lines.append([columns.index(column), _TESTS.index(test), ordinal, int(points)])
         outcome, base, counts = str(fields["outcome"]), int(fields["base"]), str(fields["counts"])
         card = cls(
             outcome,
@@ -78,8 +78,8 @@ class Card:
     def to_json(self) -> dict[str, Any]:
         """Plain values, which a person can read."""
         words, points = iter(self.words), []
-        for column, test, mark, own in self.lines.tolist():
-            number = None if test == ELSE or mark == -FURTHEST else value_at(mark)
+        for column, test, ordinal, own in self.lines.tolist():
+            number = None if test == ELSE or ordinal == -FURTHEST else value_at(ordinal)
             value = next(words) if test == IS else number
             points.append([self.columns[column], _TESTS[test], value, own])
         heading = {"outcome": self.outcome, "columns": self.columns, "base": self.base}
@@ -101,14 +101,14 @@ class Card:
     @cached_property
     def factors(self) -> dict[str, Characteristic]:
         """Each column's points."""
-        homes, tests, marks, points = self.lines.T
+        homes, tests, ordinals, points = self.lines.T
         factors, words = {}, np.array(self.words, dtype=object)
         for at, name in enumerate(self.columns):
             ranges, rest, single, named = ((homes == at) & (tests == each) for each in range(4))
             factors[name] = Characteristic(
-                marks[ranges][1:],
+                ordinals[ranges][1:],
                 points[ranges],
-                dict(zip(marks[single].tolist(), points[single].tolist(), strict=True)),
+                dict(zip(ordinals[single].tolist(), points[single].tolist(), strict=True)),
                 dict(zip(words[named[tests == IS]], points[named].tolist(), strict=True)),
                 int(points[rest].sum()),
             )
@@ -131,7 +131,7 @@ class Card:
         """What each column adds to each row's log odds, shaped (columns, rows)."""
 
         def of_column(name: str) -> Ints:
-            return self.factors[name].points(self._cells(name, rows))
+            return self.factors[name].points(self._column(name, rows))
 
         points = np.array(in_threads(of_column, self.columns), dtype=np.float64)
         return points.reshape(len(self.factors), len(rows)) / SCALE
@@ -166,8 +166,12 @@ class Card:
         """What `save` writes with."""
         return lambda path: write_archive(path, KIND, {"card": self.to_json()}, {})
 
-    def _cells(self, name: str, rows: Rows) -> ValueCells:
-        return ValueCells.of_codes(rows, name) if name in self.codes else ValueCells.of(rows, name)
+    def _column(self, name: str, rows: Rows) -> RoundedColumn:
+        return (
+            RoundedColumn.of_codes(rows, name)
+            if name in self.codes
+            else RoundedColumn.of(rows, name)
+        )
 
     def _values(self, name: str, rows: Rows) -> Values:
-        return self.factors[name].values(self._cells(name, rows))
+        return self.factors[name].values(self._column(name, rows))

@@ -22,8 +22,8 @@ from tabtrust.io.declared_types import is_as_declared
 from tabtrust.report.words import counted
 from tabtrust.rights.identity import distinct_ids, refuse_unknown
 from tabtrust.rights.scorecard.card import ELSE, EXACTLY, FROM, IS, KIND, Card
-from tabtrust.rights.scorecard.cells import FURTHEST, ValueCells
 from tabtrust.rights.scorecard.fitting import Fit
+from tabtrust.rights.scorecard.ordinals import FURTHEST, RoundedColumn
 from tabtrust.rights.scorecard.reference import Reference
 
 # A person's weight is shared among their rows in such parts, so that sums are exact in any order.
@@ -56,7 +56,7 @@ class People:
     sizes: Ints
     expiry: Ints
     label: Flags
-    columns: Mapping[str, ValueCells]
+    columns: Mapping[str, RoundedColumn]
 
 
 class Scorecard:
@@ -156,7 +156,7 @@ class Scorecard:
             "label": people.label.astype(np.uint8),
         }
         for at, each in enumerate(people.columns.values()):
-            arrays[f"marks{at}"] = each.marks
+            arrays[f"marks{at}"] = each.ordinals
             arrays[f"cells{at}"] = each.of_row.astype(np.min_scalar_type(len(each)))
         return Confidential(lambda path: write_archive(path, KIND, content, arrays))
 
@@ -175,15 +175,15 @@ class Scorecard:
 
     def _drawn_up(self) -> Card:
         fit, columns = self._fit, [*self._people.columns.values()]
-        banding, grid, (cells, own) = fit.newton.banding, fit.grid, fit.singles()
-        ranges, homes = len(banding.ranges), grid.column_of[cells]
-        places = cells - grid.splits[homes]
-        lines = np.zeros((4, ranges + grid.width + len(cells)), dtype=np.int64)
-        lines[0] = np.append(banding.column_of[1 : 1 + ranges + grid.width], homes)
-        lines[1, :ranges], lines[2, :ranges] = FROM, banding.ranges[:, 1]
-        lines[1, ranges:] = np.append([ELSE] * grid.width, np.where(places < 0, EXACTLY, IS))
-        lines[2, ranges + grid.width :] = grid.marks[cells]
-        lines[3] = np.append(fit.newton.points[1 : 1 + ranges + grid.width], own)
+        bins, index, (values, own) = fit.newton.bins, fit.index, fit.singles()
+        ranges, homes = len(bins.ranges), index.column_of[values]
+        places = values - index.splits[homes]
+        lines = np.zeros((4, ranges + index.width + len(values)), dtype=np.int64)
+        lines[0] = np.append(bins.column_of[1 : 1 + ranges + index.width], homes)
+        lines[1, :ranges], lines[2, :ranges] = FROM, bins.ranges[:, 1]
+        lines[1, ranges:] = np.append([ELSE] * index.width, np.where(places < 0, EXACTLY, IS))
+        lines[2, ranges + index.width :] = index.ordinals[values]
+        lines[3] = np.append(fit.newton.points[1 : 1 + ranges + index.width], own)
         pairs = zip(homes.tolist(), places.tolist(), strict=True)
         words = [columns[home].words[place] for home, place in pairs if place >= 0]
         counts = hashlib.sha256(fit.newton.counts.astype("<i8").tobytes()).hexdigest()
@@ -198,8 +198,10 @@ def _described(card: Card, people: People) -> Card:
     pairs = [(name, own, people.columns[name]) for name, own in card.factors.items()]
     return replace(
         card,
-        baselines={name: Baseline.of(own.values(cells, weights)) for name, own, cells in pairs},
-        reference=Reference.of(card.base, [own.points(cells) for _, own, cells in pairs], weights),
+        baselines={name: Baseline.of(own.values(column, weights)) for name, own, column in pairs},
+        reference=Reference.of(
+            card.base, [own.points(column) for _, own, column in pairs], weights
+        ),
     )
 
 
@@ -244,7 +246,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> Scorecard | Card:
 def _people_in(card: Card, arrays: Arrays) -> People:
     texts, label = json.loads(arrays["texts"].tobytes()), arrays["label"] > 0
     columns = {
-        name: ValueCells(
+        name: RoundedColumn(
             arrays[f"marks{at}"].astype(np.int64), words, arrays[f"cells{at}"].astype(np.uint32)
         )
         for at, (name, words) in enumerate(zip(card.columns, texts["words"], strict=True))
@@ -260,7 +262,7 @@ def _people_in(card: Card, arrays: Arrays) -> People:
         and all(first < second for first, second in pairwise(["", *ids]))
         and all(
             (each.of_row.reshape(len(label)) < len(each)).all()
-            and (np.diff([-FURTHEST, *each.marks, FURTHEST]) > 0).all()
+            and (np.diff([-FURTHEST, *each.ordinals, FURTHEST]) > 0).all()
             for each in columns.values()
         )
     )

@@ -1,7 +1,7 @@
 """A few Newton steps of a penalised logistic regression, kept as sums of integers over the rows.
 
 Integer sums do not depend on order, and a row can be taken out of one again. Between steps each
-band's points are rounded to quarters, so removing a row changes few bands, and only their rows
+bin's points are rounded to quarters, so removing a row changes few bins, and only their rows
 have to be summed again.
 """
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints, expit
 from tabtrust.kernels import in_threads, kernel
-from tabtrust.rights.scorecard.banding import CoarseClassing
 from tabtrust.rights.scorecard.solving import RidgeSystem, Rounding
+from tabtrust.rights.scorecard.stable_bins import StableBins
 
 SCALE = 64
 """Points to one unit of log odds."""
@@ -33,22 +33,20 @@ def steps_for(rows: int, yes: int) -> int:
 
 
 class Newton:
-    """`cells` are (rows, 1 + columns), and only the rows that are `alive` count.
+    """`values` are (rows, 1 + columns), and only the rows that are `alive` count.
 
-    `sizes` are the rows in each band. `expected` is the sum of the chances in each cell, in `UNIT`s
+    `sizes` are the rows in each bin. `expected` is the sum of the chances in each value, in `UNIT`s
     and before the last step.
     """
 
-    def __init__(
-        self, cells: Ints, label: Flags, alive: Flags, banding: CoarseClassing, steps: int
-    ):
-        self.banding, self.steps = banding, steps
-        self._cells, self._label, self._alive = cells, label, alive
+    def __init__(self, values: Ints, label: Flags, alive: Flags, bins: StableBins, steps: int):
+        self.bins, self.steps = bins, steps
+        self._values, self._label, self._alive = values, label, alive
         rows = np.flatnonzero(alive)
-        self._starts, self._members = _index(cells, rows, banding.of_cell, len(banding))
+        self._starts, self._members = _index(values, rows, bins.of_value, len(bins))
         self.sizes = np.diff(self._starts)
-        self.expected: Floats = np.zeros(len(banding.of_cell))
-        self._points: list[Ints] = [np.zeros(len(banding), dtype=np.int64)]
+        self.expected: Floats = np.zeros(len(bins.of_value))
+        self._points: list[Ints] = [np.zeros(len(bins), dtype=np.int64)]
         self._systems: list[RidgeSystem] = []
         for step in range(steps):
             self._systems.append(self._summed(step, rows))
@@ -56,17 +54,17 @@ class Newton:
 
     @property
     def counts(self) -> Ints:
-        """Each band's rows, and a sum that tells how many of them had the outcome."""
+        """Each bin's rows, and a sum that tells how many of them had the outcome."""
         return np.append(self.sizes, self._systems[0].sides.astype(np.int64))
 
     @property
     def points(self) -> Ints:
-        """Each band's, in 1 / `SCALE` of the log odds."""
+        """Each bin's, in 1 / `SCALE` of the log odds."""
         return self._points[-1]
 
     def remove(self, rows: Ints) -> None:
         """Leave all as it would be had these rows, which are no longer alive, never been there."""
-        np.subtract.at(self.sizes, self.banding.of_cell[self._cells[rows]], 1)
+        np.subtract.at(self.sizes, self.bins.of_value[self._values[rows]], 1)
         for step, points in enumerate(self._points[:-1]):
             self._restate(step, rows, points, points, stay=False)
         for step in range(1, self.steps + 1):
@@ -76,39 +74,39 @@ class Newton:
 
     def _solved(self, step: int) -> Ints:
         scale = SCALE if step == self.steps - 1 else _QUARTERS
-        return self._systems[step].rounded(Rounding(scale, self.banding.column_of, self.sizes))
+        return self._systems[step].rounded(Rounding(scale, self.bins.column_of, self.sizes))
 
     def _summed(self, step: int, rows: Ints) -> RidgeSystem:
-        size, points, bands = len(self.banding), self._points[step], self.banding.of_cell
+        size, points, bin_of = len(self.bins), self._points[step], self.bins.of_value
 
         def of_part(part: Ints) -> tuple[Floats, Floats, Floats]:
             sums = np.zeros((size, size)), np.zeros(size), np.zeros(self._tracked(step).size)
-            _add(self._cells, self._label, part, bands, points, points, 0, 1, _table(step), *sums)
+            _add(self._values, self._label, part, bin_of, points, points, 0, 1, _table(step), *sums)
             return sums
 
         parts = in_threads(of_part, np.array_split(rows, 1 + (len(rows) > _ROWS_FOR_THREADS)))
         half, sides, expected = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
         self._tracked(step)[:] = expected
         pairs = half + half.T - np.diag(half.diagonal())
-        return RidgeSystem(pairs + _penalty(self.banding), sides, _RIDGE * UNIT)
+        return RidgeSystem(pairs + _penalty(self.bins), sides, _RIDGE * UNIT)
 
     def _restate(self, step: int, rows: Ints, old: Ints, new: Ints, stay: bool) -> None:
-        system, bands = self._systems[step], self.banding.of_cell
+        system, bin_of = self._systems[step], self.bins.of_value
         sums = system.matrix, system.sides, self._tracked(step)
-        _add(self._cells, self._label, rows, bands, old, new, 1, int(stay), _table(step), *sums)
+        _add(self._values, self._label, rows, bin_of, old, new, 1, int(stay), _table(step), *sums)
 
     def _tracked(self, step: int) -> Floats:
         return self.expected if step == self.steps - 1 else np.zeros(0)
 
-    def _rows_in(self, bands: Flags) -> Ints:
-        own = [self._members[self._starts[at] : self._starts[at + 1]] for at in bands.nonzero()[0]]
+    def _rows_in(self, bins: Flags) -> Ints:
+        own = [self._members[self._starts[at] : self._starts[at + 1]] for at in bins.nonzero()[0]]
         rows = np.sort(np.concatenate(own)).astype(np.int64)
         return rows.compress(self._alive[rows] & (np.diff(rows, prepend=-1) > 0))
 
 
-def _penalty(banding: CoarseClassing) -> Floats:
-    ranges = np.arange(len(banding)) <= len(banding.ranges)
-    matrix, lower = np.diag(np.where(ranges, _RIDGE, _WORD_RIDGE)), banding.chained
+def _penalty(bins: StableBins) -> Floats:
+    ranges = np.arange(len(bins)) <= len(bins.ranges)
+    matrix, lower = np.diag(np.where(ranges, _RIDGE, _WORD_RIDGE)), bins.chained
     for one, other in ((lower, lower + 1), (lower + 1, lower)):
         matrix[one, one] += _SMOOTHING
         matrix[one, other] -= _SMOOTHING
@@ -128,10 +126,10 @@ def _table(step: int) -> Floats:
 
 @kernel
 def _add(
-    cells: Ints,
+    values: Ints,
     label: Flags,
     rows: Ints,
-    band_of: Ints,
+    bin_of: Ints,
     old: Ints,
     new: Ints,
     take: int,
@@ -143,36 +141,36 @@ def _add(
 ) -> None:
     # Takes each row out under its old points, and puts it in under its new ones. If nothing is
     # taken, each pair is added in one order only.
-    bands = np.empty(cells.shape[1], dtype=np.uint32)
+    bins = np.empty(values.shape[1], dtype=np.uint32)
     for row in rows:
         before, after, outcome = _REACH, _REACH, int(label[row])
-        for at in range(len(bands)):
-            bands[at] = band_of[cells[row, at]]
-            before, after = before + old[bands[at]], after + new[bands[at]]
+        for at in range(len(bins)):
+            bins[at] = bin_of[values[row, at]]
+            before, after = before + old[bins[at]], after + new[bins[at]]
         before, after = min(max(before, 0), 2 * _REACH), min(max(after, 0), 2 * _REACH)
         pull = keep * table[outcome, after] - take * table[outcome, before]
         weight = keep * table[2, after] - take * table[2, before]
         chance = keep * table[3, after] - take * table[3, before]
-        for at in range(len(bands)):
-            sides[bands[at]] += pull
+        for at in range(len(bins)):
+            sides[bins[at]] += pull
             if len(expected):
-                expected[cells[row, at]] += chance
+                expected[values[row, at]] += chance
             if weight:
-                for other in range(0 if take else at, len(bands)):
-                    pairs[bands[at], bands[np.uint32(other)]] += weight
+                for other in range(0 if take else at, len(bins)):
+                    pairs[bins[at], bins[np.uint32(other)]] += weight
 
 
 @kernel
-def _index(cells: Ints, rows: Ints, band_of: Ints, size: int) -> tuple[Ints, Ints]:
-    # Each band's rows, by a counting sort.
+def _index(values: Ints, rows: Ints, bin_of: Ints, size: int) -> tuple[Ints, Ints]:
+    # Each bin's rows, by a counting sort.
     starts = np.zeros(size + 1, dtype=np.int64)
     for row in rows:
-        for cell in cells[row]:
-            starts[band_of[cell] + 1] += 1
+        for value in values[row]:
+            starts[bin_of[value] + 1] += 1
     starts = starts.cumsum()
     members, ends = np.empty(starts[-1], dtype=np.int32), starts.copy()
     for row in rows:
-        for cell in cells[row]:
-            members[ends[band_of[cell]]] = row
-            ends[band_of[cell]] += 1
+        for value in values[row]:
+            members[ends[bin_of[value]]] = row
+            ends[bin_of[value]] += 1
     return starts, members

@@ -10,15 +10,15 @@ from tabtrust.arrays import Floats, Ints, expit
 from tabtrust.rights.scorecard.newton import SCALE
 
 # A mean is of at least so many people and is rounded, so that it shows no one's own points. A
-# hundred bands place the tenth of the approved that a cut-off needs to within a percentile or so.
-_FEWEST_PEOPLE, _MOST_BANDS = 50, 100
+# hundred bins place the tenth of the approved that a cut-off needs to within a percentile or so.
+_FEWEST_PEOPLE, _MOST_BINS = 50, 100
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """The people, in bands of their total score. Each counts once, however many rows they have.
+    """The people, in bins of their total score. Each counts once, however many rows they have.
 
-    A band has so many `people`, with a mean chance among the `scores` and a row of mean `points`,
+    A bin has so many `people`, with a mean chance among the `scores` and a row of mean `points`,
     one for each column. `overall` has the mean points of everyone.
     """
 
@@ -34,15 +34,15 @@ class Reference:
         running = np.bincount(places, weights).cumsum()
         if not len(running) or (everyone := running[-1]) < _FEWEST_PEOPLE:
             return None
-        # Equal scores stay together, and a remainder joins the last band.
-        size, reached, ends = max(_FEWEST_PEOPLE, everyone / _MOST_BANDS), 0.0, []
+        # Equal scores stay together, and a remainder joins the last bin.
+        size, reached, ends = max(_FEWEST_PEOPLE, everyone / _MOST_BINS), 0.0, []
         while (end := int(running.searchsorted(reached + size))) < len(running):
             ends.append(end)
             reached = running[end]
-        bands = np.searchsorted(ends[:-1], places)
-        people = np.bincount(bands, weights).astype(np.float64)
-        sums = np.array([np.bincount(bands, weights * own) for own in points])
-        scores = np.bincount(bands, weights * expit((base + totals) / SCALE)[places]) / people
+        bins = np.searchsorted(ends[:-1], places)
+        people = np.bincount(bins, weights).astype(np.float64)
+        sums = np.array([np.bincount(bins, weights * own) for own in points])
+        scores = np.bincount(bins, weights * expit((base + totals) / SCALE)[places]) / people
         overall = (sums.sum(axis=1) / everyone).round(1)
         return cls(people.round(), scores.round(4), (sums / people).T.round() + 0.0, overall + 0.0)
 

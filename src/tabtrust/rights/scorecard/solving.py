@@ -22,9 +22,9 @@ _OFFSET = 0.5 + 2.0**-12 + 2.0**-47
 
 @dataclass(frozen=True, eq=False)
 class Rounding:
-    """Points, in 1 / `scale`. Each column's mean over the rows goes to the base, which is band 0.
+    """Points, in 1 / `scale`. Each column's mean over the rows goes to the base, which is bin 0.
 
-    Without that, a change in one rare band would shift all the common ones of its column.
+    Without that, a change in one rare bin would shift all the common ones of its column.
     """
 
     scale: int
@@ -108,13 +108,13 @@ def _solve(
 def _round(x: Floats, scale: int, column_of: Ints, sizes: Ints, points: Ints) -> float:
     # Fills in the points, and says how far x could move without changing any.
     means, room = np.zeros(column_of.max() + 1), 0.5
-    for band in range(1, len(x)):
-        means[column_of[band]] += x[band] * sizes[band] / max(sizes[0], 1)
-    for band in range(len(x)):
-        value = x[band] - means[column_of[band]] if band else x[0] + means.sum()
-        place = (value * scale if sizes[band] else 0.0) + _OFFSET
-        points[band] = math.floor(place)
-        room = min(room, place - points[band], points[band] + 1 - place)
+    for bin_id in range(1, len(x)):
+        means[column_of[bin_id]] += x[bin_id] * sizes[bin_id] / max(sizes[0], 1)
+    for bin_id in range(len(x)):
+        value = x[bin_id] - means[column_of[bin_id]] if bin_id else x[0] + means.sum()
+        place = (value * scale if sizes[bin_id] else 0.0) + _OFFSET
+        points[bin_id] = math.floor(place)
+        room = min(room, place - points[bin_id], points[bin_id] + 1 - place)
     # Each value is x times a vector no longer than this root. 1e-8 covers the floats above.
     return (room - 1e-8) / scale / math.sqrt(len(means) + 1)
 

@@ -22,9 +22,9 @@ from tabtrust.report.charts import Bars
 from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Section, Table
 from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed, people
-from tabtrust.rights.scorecard.cells import ValueCells
 from tabtrust.rights.scorecard.model import People, Recipe, Scorecard
 from tabtrust.rights.scorecard.newton import SCALE
+from tabtrust.rights.scorecard.ordinals import RoundedColumn
 from tabtrust.rights.scorecard.reading import (
     NO_LABEL,
     answers_in,
@@ -173,8 +173,12 @@ def train(
     sizes = persons["len"].to_numpy().astype(np.int64)
     expiry = np.minimum.reduceat(expiry_in(rows, consent, known)[order], sizes.cumsum() - sizes)
 
-    def cells_of(name: str) -> ValueCells:
-        own = ValueCells.of_codes(rows, name) if name in coded else ValueCells.of(rows, name, known)
+    def cells_of(name: str) -> RoundedColumn:
+        own = (
+            RoundedColumn.of_codes(rows, name)
+            if name in coded
+            else RoundedColumn.of(rows, name, known)
+        )
         return own.at_rows(order)
 
     cells = in_threads(cells_of, names)

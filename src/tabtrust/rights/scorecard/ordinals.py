@@ -1,6 +1,7 @@
-"""From a value to its cell, by a rule that takes nothing from the data, not even a column's type.
+"""Each cell's value, by a rule that takes nothing from the data, not even a column's type.
 
-A number's cell is its first four digits. A date's is its month. All else is a word.
+A number is rounded down to four digits, and a date to its month. Either is kept as an ordinal: an
+integer that is its place among all such values. All else is a word.
 """
 
 from dataclasses import dataclass
@@ -17,34 +18,34 @@ from tabtrust.rights.identity import canonical_ids
 from tabtrust.rights.scorecard.reading import days_of
 
 DECADE = 9_000
-"""Numbers are kept as marks on a scale. So many lie between 1 and 10, or 10 and 100."""
+"""So many ordinals lie between 1 and 10, or 10 and 100."""
 
 _LEAST_POWER = -15
 _POWERS = np.array([float(f"1e{each}") for each in range(_LEAST_POWER, 25)])
-# Months lie beyond all numbers, with a hundred marks to a year so that New Year is a round one.
+# Months lie beyond all numbers, with a hundred ordinals to a year so that New Year is a round one.
 FIRST_MONTH = DECADE * len(_POWERS)
 FURTHEST = FIRST_MONTH + 1_000_000
 _SAME_WORDS = {"nan": "", "inf": "", "-inf": "", "true": "true", "false": "false"}
 
 
 @dataclass(frozen=True, eq=False)
-class ValueCells:
-    """A column's distinct `marks` and then its `words`, both sorted, and each row's cell.
+class RoundedColumn:
+    """A column's distinct `ordinals` and then its `words`, both sorted, and each row's value.
 
     The empty word is a missing value.
     """
 
-    marks: Ints
+    ordinals: Ints
     words: list[str]
     of_row: Ints
 
     @classmethod
-    def of(cls, rows: Rows, name: str, known: Conventions | None = None) -> "ValueCells":
+    def of(cls, rows: Rows, name: str, known: Conventions | None = None) -> "RoundedColumn":
         """A code such as 007 is a word. Unless `known`, other rows show how 1.234 is meant."""
         is_typed = rows.frame[name].dtype.is_numeric()
         if is_typed and (own := plain_numbers(rows, name, any_size=True)) is not None:
             return cls._sorted(
-                _marks(own), pl.repeat("", len(own), eager=True), np.arange(len(own))
+                _ordinals(own), pl.repeat("", len(own), eager=True), np.arange(len(own))
             )
         texts, places, _ = rows.factorised(name)
         known, words = known or conventions_in(rows, name, texts, None), texts.fill_null("")
@@ -52,70 +53,74 @@ class ValueCells:
         numbers = np.where(is_code, np.nan, numbers_as_written(texts, known))
         months = _months(days_of(texts, known))
         same = words.str.to_lowercase().replace_strict(_SAME_WORDS, default=None)
-        marks = np.where(np.isnan(numbers), months, _marks(numbers))
-        return cls._sorted(marks, same.fill_null(words), places)
+        ordinals = np.where(np.isnan(numbers), months, _ordinals(numbers))
+        return cls._sorted(ordinals, same.fill_null(words), places)
 
     @classmethod
-    def of_codes(cls, rows: Rows, name: str) -> "ValueCells":
+    def of_codes(cls, rows: Rows, name: str) -> "RoundedColumn":
         """Every value is a word. As with ids, 7 and 7.0 are one, and 007 is another."""
         texts, places, _ = rows.factorised(name)
         return cls._sorted(np.full(len(texts), np.nan), canonical_ids(texts).fill_null(""), places)
 
     @classmethod
-    def _sorted(cls, found: Floats, texts: pl.Series, places: Ints) -> "ValueCells":
+    def _sorted(cls, found: Floats, texts: pl.Series, places: Ints) -> "RoundedColumn":
         used, numeric = np.bincount(places, minlength=len(texts)) > 0, np.isfinite(found)
         ids, own = np.zeros(len(texts), dtype=np.int32), texts.filter(used & ~numeric)
-        marks, ids[used & numeric] = np.unique(
+        ordinals, ids[used & numeric] = np.unique(
             found[used & numeric].astype(np.int64), return_inverse=True
         )
         words = own.unique().sort()
-        ids[used & ~numeric] = len(marks) + words.search_sorted(own).to_numpy()
-        return cls(marks, words.to_list(), ids.take(places))
+        ids[used & ~numeric] = len(ordinals) + words.search_sorted(own).to_numpy()
+        return cls(ordinals, words.to_list(), ids.take(places))
 
     def __len__(self) -> int:
-        return len(self.marks) + len(self.words)
+        return len(self.ordinals) + len(self.words)
 
-    def at_rows(self, rows: Ints) -> "ValueCells":
+    def at_rows(self, rows: Ints) -> "RoundedColumn":
         """Some of the rows, with no trace of the others' values."""
         kept = self.of_row.take(rows)
-        used, split = np.bincount(kept, minlength=len(self)) > 0, len(self.marks)
+        used, split = np.bincount(kept, minlength=len(self)) > 0, len(self.ordinals)
         words = [self.words[at] for at in np.flatnonzero(used[split:])]
-        return ValueCells(
-            self.marks[used[:split]], words, (used.cumsum(dtype=np.int32) - 1).take(kept)
+        return RoundedColumn(
+            self.ordinals[used[:split]], words, (used.cumsum(dtype=np.int32) - 1).take(kept)
         )
 
 
-def mark_of(value: float | str) -> int:
-    """The mark at or below a number, or that of a month such as "2030-12"."""
+def ordinal_of(value: float | str) -> int:
+    """The ordinal at or below a number, or that of a month such as "2030-12"."""
     if isinstance(value, str):
         return int(_months(np.array([value], dtype="M8[D]").astype(np.float64))[0])
-    return int(_marks(np.array([value], dtype=np.float64))[0])
+    return int(_ordinals(np.array([value], dtype=np.float64))[0])
 
 
-def value_at(mark: int) -> float | str:
-    """The least number that has this mark, or its month."""
-    if mark >= FIRST_MONTH:
-        year, rest = divmod(mark - FIRST_MONTH, 100)
+def value_at(ordinal: int) -> float | str:
+    """The least number that has this ordinal, or its month."""
+    if ordinal >= FIRST_MONTH:
+        year, rest = divmod(ordinal - FIRST_MONTH, 100)
         return f"{year:04}-{rest // 5 + 1:02}"
-    decade, digits = divmod(abs(mark), DECADE)
-    return float(f"{'-' * (mark < 0)}{digits + 1000}e{decade + _LEAST_POWER - 3}") if mark else 0.0
+    decade, digits = divmod(abs(ordinal), DECADE)
+    return (
+        float(f"{'-' * (ordinal < 0)}{digits + 1000}e{decade + _LEAST_POWER - 3}")
+        if ordinal
+        else 0.0
+    )
 
 
-def numbers_at(marks: Ints) -> Floats:
-    """About what `value_at` gives, for many marks that are not months."""
-    decades, digits = np.divmod(abs(marks), DECADE)
-    numbers: Floats = np.sign(marks) * (1 + digits / 1000) * _POWERS[decades]
+def numbers_at(ordinals: Ints) -> Floats:
+    """About what `value_at` gives, for many ordinals that are not months."""
+    decades, digits = np.divmod(abs(ordinals), DECADE)
+    numbers: Floats = np.sign(ordinals) * (1 + digits / 1000) * _POWERS[decades]
     return numbers
 
 
-def _marks(numbers: Floats) -> Floats:
+def _ordinals(numbers: Floats) -> Floats:
     """Plain arithmetic, which is the same on every machine. NaN for what is not finite."""
     sizes = np.where(np.isfinite(numbers), abs(numbers), np.nan).clip(_POWERS[0], _POWERS[-1])
     decades = np.searchsorted(_POWERS, sizes, side="right") - 1
     places = decades * DECADE + (sizes / _POWERS[decades] - 1) * 1000
-    # The allowance lets 0.29, which a float holds as 0.28999..., reach its own mark.
-    marks: Floats = np.floor(np.copysign(places, numbers) + 1e-7)
-    return marks
+    # The allowance lets 0.29, which a float holds as 0.28999..., reach its own ordinal.
+    ordinals: Floats = np.floor(np.copysign(places, numbers) + 1e-7)
+    return ordinals
 
 
 def _months(days: Floats) -> Floats:

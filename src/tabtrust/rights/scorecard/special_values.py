@@ -1,4 +1,4 @@
-"""Single values that get points of their own, because their outcomes are unlike their band's.
+"""Single values that get points of their own, because their outcomes are unlike their bin's.
 
 An amount of exactly 7,688 or a code of 11 may mean something that its neighbours do not.
 """
@@ -8,8 +8,8 @@ import numpy as np
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.kernels import kernel
 from tabtrust.report.content import SMALLEST_CELL
-from tabtrust.rights.scorecard.banding import CoarseClassing
 from tabtrust.rights.scorecard.newton import SCALE, UNIT
+from tabtrust.rights.scorecard.stable_bins import StableBins
 
 # A value must pass this chi-squared, and its rate is shrunk by so many rows of the usual one.
 _SURPRISE, _PRIOR_ROWS = 6.0, 1.5
@@ -18,16 +18,16 @@ _MOST_IN_A_COLUMN, _HALVING = 50, 1.3
 _ODDS = np.full(6 * SCALE, 1 + 1 / SCALE).cumprod()
 
 
-def exceptions(banding: CoarseClassing, tallies: Ints, expected: Floats) -> tuple[Ints, Ints]:
-    """Those cells, in order, and the points that each adds to its band's."""
-    cells, (surprises, ratios) = np.empty(len(expected), np.int64), np.empty((2, len(expected)))
-    sums = tallies, expected, np.zeros((len(banding), 3))
-    found = _surprising(banding.of_cell, *sums, SMALLEST_CELL, UNIT, cells, surprises, ratios)
-    column_of = banding.grid.column_of
+def special_values(bins: StableBins, tallies: Ints, expected: Floats) -> tuple[Ints, Ints]:
+    """Those values, in order, and the points that each adds to its bin's."""
+    values, (surprises, ratios) = np.empty(len(expected), np.int64), np.empty((2, len(expected)))
+    sums = tallies, expected, np.zeros((len(bins), 3))
+    found = _surprising(bins.of_value, *sums, SMALLEST_CELL, UNIT, values, surprises, ratios)
+    column_of = bins.index.column_of
     tried = np.bincount(column_of[1:][tallies[0, 1:] >= SMALLEST_CELL])
-    kept = _beyond_chance(column_of[cells[:found]], surprises[:found], tried)
+    kept = _beyond_chance(column_of[values[:found]], surprises[:found], tried)
     chosen = ratios[:found][kept]
-    return cells[:found][kept], _ODDS.searchsorted(chosen) - _ODDS.searchsorted(1 / chosen)
+    return values[:found][kept], _ODDS.searchsorted(chosen) - _ODDS.searchsorted(1 / chosen)
 
 
 @kernel
@@ -52,28 +52,28 @@ def _beyond_chance(columns: Ints, surprises: Floats, tried: Ints) -> Flags:
 
 @kernel
 def _surprising(
-    band_of: Ints,
+    bin_of: Ints,
     tallies: Ints,
     expected: Floats,
     totals: Floats,
     fewest: int,
     unit: int,
-    cells: Ints,
+    values: Ints,
     surprises: Floats,
     ratios: Floats,
 ) -> int:
-    for cell in range(len(band_of)):
-        totals[band_of[cell], 0] += tallies[1, cell]
-        totals[band_of[cell], 1] += tallies[2, cell]
-        totals[band_of[cell], 2] += expected[cell] / unit
+    for value in range(len(bin_of)):
+        totals[bin_of[value], 0] += tallies[1, value]
+        totals[bin_of[value], 1] += tallies[2, value]
+        totals[bin_of[value], 2] += expected[value] / unit
     found = 0
-    for cell in range(len(band_of)):
-        band, rows, yes = band_of[cell], tallies[1, cell], tallies[2, cell]
-        all_rows, all_yes, all_due = totals[band, 0], totals[band, 1], totals[band, 2]
-        if tallies[0, cell] < fewest or rows == all_rows:
+    for value in range(len(bin_of)):
+        bin_id, rows, yes = bin_of[value], tallies[1, value], tallies[2, value]
+        all_rows, all_yes, all_due = totals[bin_id, 0], totals[bin_id, 1], totals[bin_id, 2]
+        if tallies[0, value] < fewest or rows == all_rows:
             continue
-        # What the whole band has over its expectation is already in the band's points.
-        due = expected[cell] / unit
+        # What the whole bin has over its expectation is already in the bin's points.
+        due = expected[value] / unit
         pro = (due + 0.01) * (all_yes + 0.5) * (all_rows - all_due + 0.5)
         con = (rows - due + 0.01) * (all_rows - all_yes + 0.5) * (all_due + 0.5)
         usual = pro / (pro + con)
@@ -81,7 +81,7 @@ def _surprising(
         # The wider of two variances, or one chance event where few are expected would pass.
         spread = max(usual * (1 - usual), (usual + gap / 2) * (1 - usual - gap / 2))
         if rows * gap * gap > _SURPRISE * spread:
-            cells[found], surprises[found] = cell, rows * gap * gap / spread
+            values[found], surprises[found] = value, rows * gap * gap / spread
             shrunk = (yes + _PRIOR_ROWS * usual) / (rows - yes + _PRIOR_ROWS * (1 - usual))
             ratios[found] = shrunk * con / pro
             found += 1

@@ -1,4 +1,8 @@
-"""Which cells share a weight. That follows from head counts alone, and seldom changes with them."""
+"""The scorecard's strategy for bins, whose edges seldom move when a person is deleted.
+
+They follow from head counts alone. All columns are cut in one compiled pass, since that is done
+again after each deletion.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +14,7 @@ import numpy as np
 from tabtrust.arrays import Ints
 from tabtrust.kernels import kernel
 from tabtrust.report.content import SMALLEST_CELL
-from tabtrust.rights.scorecard.cells import DECADE, FURTHEST, ValueCells
+from tabtrust.rights.scorecard.ordinals import DECADE, FURTHEST, RoundedColumn
 
 _SPAN = 2 * FURTHEST
 _ROUND_STEPS = np.array([DECADE, 1000, 500, 100, 50, 10, 5, 1])
@@ -20,23 +24,23 @@ _FINE, _COARSE = (12, 1 / 10_000, 1.0), (3, 1 / 50, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
-class CellGrid:
-    """The cells of all columns, numbered together after cell 0, which every row has.
+class ValueIndex:
+    """The values of all columns, numbered together after value 0, which every row has.
 
-    Column c has the cells from `starts[c]`, of which those from `splits[c]` are words.
+    Column c has the values from `starts[c]`, of which those from `splits[c]` are words.
     """
 
     starts: Ints
     splits: Ints
-    marks: Ints
+    ordinals: Ints
 
     @classmethod
-    def of(cls, columns: Sequence[ValueCells]) -> "CellGrid":
+    def of(cls, columns: Sequence[RoundedColumn]) -> "ValueIndex":
         """In the order given."""
         starts = np.cumsum([1, *map(len, columns)])
-        marks = [np.pad(each.marks, (0, len(each.words))) for each in columns]
-        splits = starts[:-1] + [len(each.marks) for each in columns]
-        return cls(starts, splits, np.concatenate([[0], *marks]))
+        ordinals = [np.pad(each.ordinals, (0, len(each.words))) for each in columns]
+        splits = starts[:-1] + [len(each.ordinals) for each in columns]
+        return cls(starts, splits, np.concatenate([[0], *ordinals]))
 
     @property
     def width(self) -> int:
@@ -45,35 +49,35 @@ class CellGrid:
 
     @cached_property
     def column_of(self) -> Ints:
-        """Each cell's column, and -1 for cell 0."""
+        """Each value's column, and -1 for value 0."""
         return np.arange(-1, self.width).repeat(np.diff(self.starts, prepend=0))
 
     @cached_property
     def words(self) -> Ints:
-        """The cells that are words."""
-        return np.flatnonzero(np.arange(len(self.marks)) >= self.splits[self.column_of])
+        """The values that are words."""
+        return np.flatnonzero(np.arange(len(self.ordinals)) >= self.splits[self.column_of])
 
 
 @dataclass(frozen=True, eq=False)
-class CoarseClassing:
-    """The bands are, in order: the base; the ranges; each column's rest; and the `named` words.
+class StableBins:
+    """The bins are, in order: the base; the ranges; each column's rest; and the `named` words.
 
-    Each row of `ranges` is a column, and the mark at which one of its ranges starts.
+    Each row of `ranges` is a column, and the ordinal at which one of its ranges starts.
     """
 
-    grid: CellGrid
+    index: ValueIndex
     ranges: Ints
     named: Ints
 
     @classmethod
-    def of(cls, grid: CellGrid, heads: Ints, coarse: bool, min_share: Fraction) -> "CoarseClassing":
-        """`heads` are the people in each cell. A word needs `min_share` of them to be named."""
+    def of(cls, index: ValueIndex, heads: Ints, coarse: bool, min_share: Fraction) -> "StableBins":
+        """`heads` are the people in each value. A word needs `min_share` of them to be named."""
         fineness, share, aim = _COARSE if coarse else _FINE
         fewest = max(SMALLEST_CELL, int(heads[0] * share))
         ranges = _ranges(
-            grid.starts,
-            grid.splits,
-            grid.marks,
+            index.starts,
+            index.splits,
+            index.ordinals,
             heads,
             fineness,
             fewest,
@@ -81,32 +85,34 @@ class CoarseClassing:
             _ROUND_STEPS,
             -FURTHEST,
         )
-        named = grid.words[heads[grid.words] >= max(SMALLEST_CELL, int(heads[0]) * min_share // 1)]
-        return cls(grid, ranges, named)
+        named = index.words[
+            heads[index.words] >= max(SMALLEST_CELL, int(heads[0]) * min_share // 1)
+        ]
+        return cls(index, ranges, named)
 
     def __len__(self) -> int:
         return len(self.column_of)
 
-    def same_as(self, other: "CoarseClassing") -> bool:
-        """Whether both have the same bands."""
+    def same_as(self, other: "StableBins") -> bool:
+        """Whether both have the same bins."""
         return np.array_equal(self.ranges, other.ranges) and np.array_equal(self.named, other.named)
 
     @cached_property
     def column_of(self) -> Ints:
-        """Each band's column, and -1 for the base."""
-        grid = self.grid
-        parts = [-1], self.ranges[:, 0], np.arange(grid.width), grid.column_of[self.named]
+        """Each bin's column, and -1 for the base."""
+        index = self.index
+        parts = [-1], self.ranges[:, 0], np.arange(index.width), index.column_of[self.named]
         return np.concatenate(parts)
 
     @cached_property
-    def of_cell(self) -> Ints:
-        """Each cell's band."""
-        grid, rest = self.grid, 1 + len(self.ranges)
+    def of_value(self) -> Ints:
+        """Each value's bin."""
+        index, rest = self.index, 1 + len(self.ranges)
         edges = self.ranges[:, 0] * _SPAN + self.ranges[:, 1]
-        bands = np.searchsorted(edges, grid.column_of * _SPAN + grid.marks, side="right")
-        bands[grid.words] = rest + grid.column_of[grid.words]
-        bands[self.named] = rest + grid.width + np.arange(len(self.named))
-        return bands.astype(np.uint32)
+        bins = np.searchsorted(edges, index.column_of * _SPAN + index.ordinals, side="right")
+        bins[index.words] = rest + index.column_of[index.words]
+        bins[self.named] = rest + index.width + np.arange(len(self.named))
+        return bins.astype(np.uint32)
 
     @property
     def chained(self) -> Ints:
@@ -118,7 +124,7 @@ class CoarseClassing:
 def _ranges(
     starts: Ints,
     splits: Ints,
-    marks: Ints,
+    ordinals: Ints,
     heads: Ints,
     fineness: int,
     fewest: int,
@@ -128,8 +134,8 @@ def _ranges(
 ) -> Ints:
     # A crowded range is cut at its roundest number. As in a t-digest, the tails are cut finer.
     below, found = np.zeros(len(heads) + 1, dtype=np.int64), []
-    for cell in range(len(heads)):
-        below[cell + 1] = below[cell] + heads[cell]
+    for value in range(len(heads)):
+        below[value + 1] = below[value] + heads[value]
     for column in range(len(splits)):
         first, last = below[starts[column]], below[splits[column]]
         waiting = [(lowest, starts[column], splits[column])]
@@ -138,9 +144,9 @@ def _ranges(
             low, high, cut = below[start], below[stop], edge
             outer = float(high - first) * float(last - low)
             if high - low >= 2 * fewest and float(fineness * (high - low)) ** 2 > 4 * outer:
-                least = marks[np.searchsorted(below, low + fewest) - 1]
-                most = marks[np.searchsorted(below, high - fewest + 1) - 1]
-                near = marks[np.searchsorted(below, low + int(aim * (high - low))) - 1]
+                least = ordinals[np.searchsorted(below, low + fewest) - 1]
+                most = ordinals[np.searchsorted(below, high - fewest + 1) - 1]
+                near = ordinals[np.searchsorted(below, low + int(aim * (high - low))) - 1]
                 for step in steps:
                     if most // step * step > least:
                         nearest = max((near + step // 2) // step, least // step + 1)
@@ -149,7 +155,7 @@ def _ranges(
             if cut == edge:
                 found.append((column, edge))
             else:
-                middle = start + np.searchsorted(marks[start:stop], cut)
+                middle = start + np.searchsorted(ordinals[start:stop], cut)
                 waiting.append((cut, middle, stop))
                 waiting.append((edge, start, middle))
     return np.array(found)
