@@ -19,6 +19,7 @@ from tabtrust.privacy import noise
 from tabtrust.privacy.accounting import rho_to_epsilon
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.ledger import Ledger, read_ledger
+from tabtrust.privacy.unit import PrivacyUnit
 
 TABLE = pl.DataFrame({"id": range(60), "town": ["York", "Hull"] * 30})
 
@@ -35,7 +36,7 @@ def budget(epsilon=1, discovers=True):
 def test_rhos_and_discovery_deltas_are_summed_and_converted_once(path):
     budgets = budget(1), budget(2), budget(0.5, discovers=False)
     for each in budgets:
-        account = Ledger(path).charge(each, None)
+        account = Ledger(path).charge(each)
     assert account == read_ledger(path)
     expected = rho_to_epsilon(sum(each.rho for each in budgets), 1e-9 - 2e-10)
     assert account.epsilon == pytest.approx(expected, rel=1e-12)
@@ -43,16 +44,16 @@ def test_rhos_and_discovery_deltas_are_summed_and_converted_once(path):
 
 @pytest.mark.parametrize("cap", [0.001, 0.3, 1, np.float32(2.5), np.int64(10)])
 def test_one_release_may_take_the_whole_cap_and_then_none_is_left(path, cap):
-    assert Ledger(path, cap).charge(budget(cap), None).epsilon <= cap
+    assert Ledger(path, cap).charge(budget(cap)).epsilon <= cap
     before = path.read_bytes()
     with pytest.raises(BudgetError, match=r"over its cap.*None is left"):
-        Ledger(path).charge(budget(cap), None)
+        Ledger(path).charge(budget(cap))
     assert path.read_bytes() == before
 
 
 def test_a_refusal_gives_the_cap_once(path):
     with pytest.raises(BudgetError, match=r"which is 1 over its cap of 2\. The most that fits is"):
-        Ledger(path, 2).charge(budget(3), None)
+        Ledger(path, 2).charge(budget(3))
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -62,22 +63,22 @@ def test_the_epsilon_that_a_refusal_suggests_is_the_most_that_fits(
 ):
     cap = 10**power
     ledger = Ledger(tmp_path_factory.mktemp("ledger") / "ledger.json", cap, delta)
-    ledger.charge(budget(used * cap), None)
+    ledger.charge(budget(used * cap))
     with pytest.raises(BudgetError) as refusal:
-        ledger.charge(budget(5 * cap, discovers), None)
+        ledger.charge(budget(5 * cap, discovers))
     suggested = float(re.search(r"--epsilon (\S+)\.$", str(refusal.value))[1])
     with pytest.raises(BudgetError):
-        ledger.preview(budget(suggested + 0.0011, discovers), None)
-    assert ledger.charge(budget(suggested, discovers), None).epsilon <= cap
+        ledger.preview(budget(suggested + 0.0011, discovers))
+    assert ledger.charge(budget(suggested, discovers)).epsilon <= cap
 
 
 def test_discovery_is_refused_before_it_uses_up_the_ledgers_delta(path):
     ledger = Ledger(path, delta=2.5e-10)
-    ledger.charge(budget(), None)
-    ledger.charge(budget(), None)
+    ledger.charge(budget())
+    ledger.charge(budget())
     with pytest.raises(BudgetError, match="too little of its delta"):
-        ledger.charge(budget(), None)
-    assert len(ledger.charge(budget(discovers=False), None).releases) == 3
+        ledger.charge(budget())
+    assert len(ledger.charge(budget(discovers=False)).releases) == 3
 
 
 @pytest.mark.parametrize(
@@ -85,9 +86,9 @@ def test_discovery_is_refused_before_it_uses_up_the_ledgers_delta(path):
     [({"cap": 2}, {"cap": 9}), ({}, {"cap": 9}), ({}, {"delta": 1e-6})],
 )
 def test_a_ledger_keeps_the_limits_that_it_was_created_with(path, created, later):
-    Ledger(path, **created).charge(budget(), None)
+    Ledger(path, **created).charge(budget())
     with pytest.raises(InputError, match="cannot change"):
-        Ledger(path, **later).charge(budget(), None)
+        Ledger(path, **later).charge(budget())
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,7 @@ def test_a_ledger_keeps_the_limits_that_it_was_created_with(path, created, later
     [(None, "id", "Leave out --person"), ("id", None, "Give"), ("household", "id", "Give")],
 )
 def test_releases_per_row_and_per_person_are_not_mixed(path, held, person, advice):
-    Ledger(path).charge(budget(), held)
+    Ledger(path).charge(Budget(1, 1e-9, True, PrivacyUnit(held)))
     with pytest.raises(InputError, match=f"cannot be added. {advice}"):
         tabtrust.synth(TABLE, epsilon=1, person=person, ledger=path)
     assert len(read_ledger(path).releases) == 1
@@ -126,11 +127,11 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_ledger_is_refused_and_left_as_it_is(path, damage):
-    Ledger(path, cap=5).charge(budget(), None)
+    Ledger(path, cap=5).charge(budget())
     damaged = DAMAGE[damage](path.read_text())
     path.write_text(damaged)
     with pytest.raises(InputError, match="damaged"):
-        Ledger(path).charge(budget(), None)
+        Ledger(path).charge(budget())
     assert path.read_text() == damaged
 
 
@@ -143,7 +144,7 @@ def test_a_ledger_from_a_newer_version_asks_for_an_upgrade(path):
 def test_a_lock_that_cannot_be_taken_is_explained(path):
     path.with_name(f".{path.name}.lock").mkdir()
     with pytest.raises(InputError, match="could not be locked"):
-        Ledger(path).charge(budget(), None)
+        Ledger(path).charge(budget())
 
 
 def test_the_charge_precedes_the_first_draw_and_outlives_a_failed_run(path, monkeypatch):
@@ -168,7 +169,7 @@ def test_the_charge_precedes_the_first_draw_and_outlives_a_failed_run(path, monk
 )
 def test_a_dry_or_refused_run_draws_writes_and_charges_nothing(path, monkeypatch, options, code):
     monkeypatch.setattr(noise, "add_gaussian", lambda *_: pytest.fail("noise was drawn"))
-    Ledger(path, cap=2).charge(budget(), None)
+    Ledger(path, cap=2).charge(budget())
     data = write_csv(path.with_name("in.csv"), patients(10))
     before = {file: file.read_bytes() for file in path.parent.glob("[!.]*")}
     files = [str(data), "-o", str(path.with_name("out.csv")), "--ledger", str(path)]
@@ -198,7 +199,7 @@ print("ready", flush=True)
 sys.stdin.read()
 for _ in range(3):
     try:
-        SlowLedger(sys.argv[1], cap=2.4).charge(Budget(1, 1e-9, False), None)
+        SlowLedger(sys.argv[1], cap=2.4).charge(Budget(1, 1e-9, False))
         print("granted")
     except BudgetError:
         print("refused")

@@ -12,6 +12,7 @@ from tabtrust.parsing.rows import Rows
 from tabtrust.privacy import mechanisms, noise
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.mechanisms import NoisyCounts
+from tabtrust.privacy.views import RawView
 from tabtrust.synthesis import job
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
@@ -45,21 +46,21 @@ def stolen(plant):
 
     def steal(sound, curator, rows, *rest):
         tables.append(Rows.joined(rows))
-        sound(curator, rows, *rest)
+        return sound(curator, rows, *rest)
 
-    plant(Curator, "__init__", steal)
+    plant(Curator, "view", steal)
     return tables
 
 
 def test_categories_read_from_the_rows_are_caught(check, plant, stolen):
-    def raw_towns(sound, curator, name, *rest):
-        common = sound(curator, name, *rest)
+    def raw_towns(sound, view, name, *rest):
+        common = sound(view, name, *rest)
         if name != "town":
             return common
         towns = tuple(sorted(stolen[-1].distinct(name)[0]))
         return replace(common, values=towns, counts=np.full(len(towns), 100.0))
 
-    plant(Curator, "common_values", raw_towns)
+    plant(RawView, "common_values", raw_towns)
     with pytest.raises(LeakError, match="differ"):
         check([ORDINARY | {"patient": "new", "town": "Aberdeen"}])
 
@@ -81,10 +82,11 @@ def test_a_missing_cap_on_rows_is_caught(check, plant):
 
 def test_a_curator_that_halves_the_sensitivity_is_caught(check, plant):
     def understate(sound, curator, *given):
-        sound(curator, *given)
-        curator.rows_per_person //= 2
+        view, unit = sound(curator, *given), curator.budget.unit
+        curator.budget.unit = replace(unit, rows_per_person=unit.rows_per_person // 2)
+        return view
 
-    plant(Curator, "__init__", understate)
+    plant(Curator, "view", understate)
     with pytest.raises(LeakError, match="beyond its sensitivity"):
         check(frequent_visitor())
 
@@ -122,11 +124,11 @@ def check_first_repeat(tmp_path):
 
 
 def test_a_stop_on_the_exact_number_of_repeats_is_caught(check_first_repeat, plant):
-    def exact(sound, curator, name, blanks, apart, rho):
-        sound(curator, name, blanks, apart, rho)
-        return NoisyCounts(curator._cells.recurrence(name, blanks)[:2].astype(float), 0.01)
+    def exact(sound, view, name, blanks, apart, rho):
+        sound(view, name, blanks, apart, rho)
+        return NoisyCounts(view._cells.recurrence(name, blanks)[:2].astype(float), 0.01)
 
-    plant(Curator, "recurrence", exact)
+    plant(RawView, "recurrence", exact)
     with pytest.raises(LeakError, match="differ"):
         check_first_repeat()
 

@@ -92,9 +92,9 @@ def test_other_neighbours_and_settings_change_no_output(table, times, settings):
     "plant",
     [
         lambda patch: patch.setattr(Rows, "at_most", lambda rows, *_: rows),
-        lambda patch: patch.setattr("tabtrust.privacy.curator.math.hypot", lambda a, b: a / 2),
+        lambda patch: patch.setattr("tabtrust.privacy.sums.math.hypot", lambda a, b: a / 2),
         lambda patch: patch.setattr(
-            private, "usable_rows", lambda curator, *_: curator._cells.rows**9 % 9973.0
+            private, "usable_rows", lambda view, *_: view._cells.rows**9 % 9973.0
         ),
     ],
     ids=["no row cap", "a halved sensitivity", "the exact length"],

@@ -5,9 +5,11 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Real
+from typing import Final
 
 from tabtrust.errors import BudgetError, InputError
 from tabtrust.privacy.accounting import epsilon_to_rho, rho_to_epsilon
+from tabtrust.privacy.unit import ONE_ROW, PrivacyUnit
 
 DEFAULT_DELTA = 1e-9
 """A constant, because the usual 1 / rows would give away the number of rows."""
@@ -42,10 +44,13 @@ def check_guarantee(epsilon: float, delta: float, names: str = "") -> None:
 
 
 class Budget:
-    """What may be spent, as zCDP `rho` and a `discovery_delta` for releasing unknown values."""
+    """What may be spent on each `unit`: zCDP `rho`, and a `discovery_delta` for unknown values."""
 
-    def __init__(self, epsilon: float, delta: float, discovers_values: bool):
+    def __init__(
+        self, epsilon: float, delta: float, discovers_values: bool, unit: PrivacyUnit = ONE_ROW
+    ):
         check_guarantee(epsilon, delta)
+        self.unit: Final = unit
         self.epsilon, self.delta = float(epsilon), float(delta)
         self.discovery_delta = self.delta * _DISCOVERY_SHARE_OF_DELTA if discovers_values else 0.0
         self.rho = epsilon_to_rho(self.epsilon, self.delta - self.discovery_delta)
@@ -63,6 +68,14 @@ class Budget:
     def share_spent(self) -> float:
         """From 0 at the start to 1 at the end."""
         return 1 - self.left / self.rho
+
+    def sigma_for(self, rho: float) -> float:
+        """The noise on counts that are measured with `rho`."""
+        return self.unit.rows_per_person / math.sqrt(2 * rho)
+
+    def rho_for(self, sigma: float) -> float:
+        """What counts with noise `sigma` would cost."""
+        return (self.unit.rows_per_person / sigma) ** 2 / 2
 
     def stopped(self) -> "Budget":
         """Only what has been spent so far, as the whole cost of a run that goes no further."""

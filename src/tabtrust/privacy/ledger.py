@@ -81,9 +81,9 @@ class Ledger:
     cap: float | None = None
     delta: float | None = None
 
-    def preview(self, budget: Budget, person: str | None) -> Account:
+    def preview(self, budget: Budget) -> Account:
         """The account as it would be after this release, or the error that would refuse it."""
-        before = self._open(budget, person)
+        before = self._open(budget)
         now = datetime.now(UTC).isoformat(timespec="seconds")
         release = Charge(now, budget.epsilon, budget.rho, budget.discovery_delta, budget.is_stopped)
         after = replace(before, releases=(*before.releases, release))
@@ -104,11 +104,11 @@ class Ledger:
             )
         return after
 
-    def charge(self, budget: Budget, person: str | None) -> Account:
+    def charge(self, budget: Budget) -> Account:
         """Record the whole budget, for good. Two runs at once take turns."""
         check_outputs([self.path])
         with locked(path := Path(self.path)):
-            account = self.preview(budget, person)
+            account = self.preview(budget)
             document = {"format": _FORMAT, "version": _VERSION, **asdict(account)}
             for release in document["releases"]:
                 # The entry of a finished release keeps the keys that it has always had.
@@ -117,8 +117,8 @@ class Ledger:
             write_together({path: text_writer(json.dumps(document, indent=2) + "\n")})
         return account
 
-    def _open(self, budget: Budget, person: str | None) -> Account:
-        delta = budget.delta if self.delta is None else self.delta
+    def _open(self, budget: Budget) -> Account:
+        person, delta = budget.unit.person, budget.delta if self.delta is None else self.delta
         check_guarantee(1 if self.cap is None else self.cap, delta, "The ledger's ")
         if not Path(self.path).exists():
             return Account(person, None if self.cap is None else float(self.cap), float(delta))

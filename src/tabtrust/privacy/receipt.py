@@ -27,10 +27,10 @@ class Receipt:
     steps: tuple[BudgetStep, ...]
 
     @classmethod
-    def of(cls, budget: Budget, person: str | None, rows_per_person: int) -> "Receipt":
+    def of(cls, budget: Budget) -> "Receipt":
         """The receipt for all that `budget` has paid for."""
         limits = budget.epsilon, budget.delta, budget.rho, budget.discovery_delta
-        return cls(*limits, person, rows_per_person, tuple(budget.steps))
+        return cls(*limits, budget.unit.person, budget.unit.rows_per_person, tuple(budget.steps))
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Receipt":

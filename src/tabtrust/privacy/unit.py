@@ -1,80 +1,40 @@
-"""The unit of privacy: stopping a run that would take a person's several rows for several people.
+"""The unit of privacy: which rows the guarantee protects together."""
 
-The check is noised and charged like any other step, so the stop is covered for each row.
-"""
+from dataclasses import dataclass
 
-from functools import partial
+from tabtrust.data.people import require_one_unit
+from tabtrust.errors import InputError, require_whole
 
-from tabtrust.data.schema import HOW_TO_KEEP, Schema
-from tabtrust.errors import InputError
-from tabtrust.parsing.forms import GAPS
-from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.curator import Curator
-from tabtrust.privacy.ledger import Account, Ledger
-from tabtrust.report.words import listed
-
-_FIRST_LOOK, _FIRST_LOOKS, _SECOND_LOOKS = 0.005, 0.02, 0.06
-"""Shares of the budget: one column's first count, all first counts, and all second counts.
-
-Together they stay within the tenth that discovery leaves even when every column needs every step.
-"""
-_PROOF = 4.5
-"""Sigmas of repeats that stop a run. Over two counts, unique ids pass that once in 150,000 runs."""
-_DOUBT = 1.5
-"""Sigmas of repeats that earn a second count. Unique ids pay for one in about 7% of runs."""
-_ROWS_A_SIGMA = 20
-"""With this little noise, two rows a person stand ten sigmas clear of none."""
-_NO_ID = ("unknown", "Unknown", "UNKNOWN", "none", "NONE", "missing", "Missing", *GAPS)
+_MAX_ROWS_PER_PERSON = 10_000
+"""Noise grows in proportion to it, so this limit only catches a mistaken value."""
 
 
-def check_and_charge(
-    curator: Curator, schema: Schema, person: str | None, row_is_person: bool, ledger: Ledger | None
-) -> Account | None:
-    """Charge the ledger for a release, or stop it if an identifier repeats and no unit is given.
+@dataclass(frozen=True)
+class PrivacyUnit:
+    """Neighbouring tables differ by one row, or by all the rows with one value of `person`.
 
-    Call this before any other question. A stopped run is charged only for the check, whose answer
-    nobody learns before the ledger is written.
+    At most `rows_per_person` rows of a person are used. `row_is_person` vouches that each row is
+    another person, even where an identifier repeats.
     """
-    budget, keys = curator.budget, schema.keys if person is None and not row_is_person else ()
-    if ledger and keys:
-        ledger.preview(budget, person)
-    try:
-        repeating = [name for name in keys if _repeats(curator, schema, name)]
-    except BaseException:
-        if ledger and budget.steps:
-            ledger.charge(budget.stopped(), person)
-        raise
-    account = ledger.charge(budget.stopped() if repeating else budget, person) if ledger else None
-    if repeating:
-        unsure = any(name in schema.identifiers for name in repeating)
-        raise InputError(
-            f"A noisy count shows that values repeat in {listed([*map(repr, repeating)])}, so a "
-            "person may have several rows, which the guarantee would not protect together. Give "
-            "--person with the column that names people, and --rows-per-person; or "
-            "--row-is-person if each row is another person."
-            + f" If a column is no identifier, {HOW_TO_KEEP}." * unsure
-            + f" The count spent {budget.share_spent:.1%} of the budget"
-            + (", and the ledger was charged only that." if ledger else ".")
-        )
-    return account
+
+    person: str | None = None
+    rows_per_person: int = 1
+    row_is_person: bool = False
+
+    def __post_init__(self) -> None:
+        require_one_unit(self.person, self.row_is_person)
+        require_whole("--rows-per-person", self.rows_per_person, 1, _MAX_ROWS_PER_PERSON)
+        if self.person is None and self.rows_per_person != 1:
+            raise InputError(
+                "--rows-per-person needs --person, to say which rows are one person's."
+            )
+        # A sensitivity must be one of Python's integers, which never wrap round.
+        object.__setattr__(self, "rows_per_person", int(self.rows_per_person))
+
+    @property
+    def is_assumed(self) -> bool:
+        """Whether a row is taken for a person only because the user said nothing."""
+        return self.person is None and not self.row_is_person
 
 
-def _repeats(curator: Curator, schema: Schema, name: str) -> bool:
-    """Count once, and again with less noise if the answer is in doubt or the table is short."""
-    blanks = (*_NO_ID, *schema.field_of(name).column.missing_words)
-    count = partial(curator.recurrence, name, blanks, name in schema.possible_flags)
-    each = curator.budget.rho / len(schema.keys)
-    seen = CountEstimate.of(count(min(_FIRST_LOOK * curator.budget.rho, _FIRST_LOOKS * each)))
-    sigma, wanted = seen.sigmas[0], max(seen.counts.sum(), 1) / _ROWS_A_SIGMA
-    if _score(seen) <= _PROOF and (_score(seen) > _DOUBT or sigma > wanted):
-        rho = min(curator.rho_for(float(min(wanted, sigma / 2))), _SECOND_LOOKS * each)
-        seen = CountEstimate.of(count(rho)).given(seen)
-    return _score(seen) > _PROOF
-
-
-def _score(seen: CountEstimate) -> float:
-    """The repeats, in sigmas. Where two values seem to fill a column, theirs do not count."""
-    is_flag = max(seen.counts[0] - 2, seen.counts[-1]) < _PROOF * seen.sigmas[0]
-    repeats = seen[-1:] if is_flag else seen[1:].total()
-    # Slight noise comes in whole steps, and one step must not pass for many sigmas.
-    return float((repeats.counts[0] - 0.5) / repeats.sigmas[0])
+ONE_ROW = PrivacyUnit()

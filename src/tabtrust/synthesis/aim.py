@@ -13,7 +13,7 @@ from tabtrust.aggregates.domain import at_level
 from tabtrust.arrays import Floats, Ints
 from tabtrust.errors import InputError, require_whole
 from tabtrust.privacy.count_estimate import Found
-from tabtrust.privacy.curator import Contest
+from tabtrust.privacy.views import SelectionQuery
 from tabtrust.synthesis.levels import without_rare
 from tabtrust.synthesis.loop import LARGEST_TABLE, Method, Round, Setting, State, Workload
 from tabtrust.synthesis.one_way import OneWay
@@ -62,16 +62,18 @@ class AIM(Method):
         while not last:
             last = budget.left < 2 * rho
             rho = budget.left if last else rho
-            noise = _MEAN_NOISE * setting.sigma(_MEASURING * rho)
+            noise = _MEAN_NOISE * setting.budget.sigma_for(_MEASURING * rho)
             expected = state.sampled_counts(candidates, sample_size)
             measured = len(state.measurements)
             penalties: Floats = noise * candidates.cells.astype(np.float64)
             yield Round(
-                contest=Contest(candidates, expected, weights, penalties, np.zeros_like(weights)),
+                query=SelectionQuery(
+                    candidates, expected, weights, penalties, np.zeros_like(weights)
+                ),
                 choice_rho=(1 - _MEASURING) * rho,
                 measure_rho=_MEASURING * rho,
                 max_cells=setting.max_cells * (budget.share_spent + rho / budget.rho),
-                entrants=[np.ones(len(candidates), dtype=bool)],
+                partitions=[np.ones(len(candidates), dtype=bool)],
             )
             if len(state.measurements) == measured:
                 return

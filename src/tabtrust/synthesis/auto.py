@@ -18,7 +18,7 @@ from tabtrust.aggregates.domain import Marginal
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.graphical.growth import growth
 from tabtrust.privacy.count_estimate import Found
-from tabtrust.privacy.curator import Contest
+from tabtrust.privacy.views import SelectionQuery
 from tabtrust.synthesis.levels import halvings
 from tabtrust.synthesis.loop import Method, Round, Setting, State
 from tabtrust.synthesis.one_way import OneWay
@@ -53,7 +53,7 @@ class Auto(Method):
         weights *= [3 if each.column.name in asked else 1 for each in found]
         wanted = share * setting.budget.rho * weights / weights.sum()
         noise = [each.evidence.sigmas[:size].max() for each, size in zip(found, cells, strict=True)]
-        had = (setting.rows_per_person / np.array(noise)) ** 2 / 2
+        had = (setting.budget.unit.rows_per_person / np.array(noise)) ** 2 / 2
         rhos = np.where(wanted > 4 * had, wanted - had, 0.0)
         return list(rhos * min(1.0, 0.4 * setting.budget.left / max(rhos.sum(), 1e-300)))
 
@@ -73,14 +73,14 @@ class Auto(Method):
         ends = np.linspace(0, tables, rounds + 1).round().astype(int).tolist()
         for number, (done, after) in enumerate(pairwise(ends)):
             picks, rho = after - done, setting.budget.left / (tables - done)
-            sigma = setting.sigma((1 - choosing) * rho)
+            sigma = setting.budget.sigma_for((1 - choosing) * rho)
             # Room is released round by round, or the first tables would take it all.
             max_cells = base + spare * after / tables
             room = max(max_cells - state.estimator.model.cells, 0) / picks
             candidates = shortlist(state, state.rows / sigma)
             yield Round(
-                contest=_contest(state, candidates, sigma),
-                entrants=_heats(
+                query=_query(state, candidates, sigma),
+                partitions=_heats(
                     state, candidates, _eligible(state, candidates, sigma, room, number), picks
                 ),
                 rules_out=partial(_repeats_the_last, candidates),
@@ -92,7 +92,7 @@ class Auto(Method):
 
 
 def _signal(setting: Setting, rows: float) -> float:
-    return max(rows, 1) / setting.sigma(setting.budget.left) / 7_000
+    return max(rows, 1) / setting.budget.sigma_for(setting.budget.left) / 7_000
 
 
 def _thrift(setting: Setting) -> float:
@@ -100,7 +100,7 @@ def _thrift(setting: Setting) -> float:
     return float(np.clip(_signal(setting, setting.rows) ** -0.35, 0.2, 1))
 
 
-def _contest(state: State, candidates: Candidates, sigma: float) -> Contest:
+def _query(state: State, candidates: Candidates, sigma: float) -> SelectionQuery:
     """Score a table by the model's error on it, less the error that measuring it would leave."""
     # Enough rows that sampling error is small beside the noise, as far as time allows.
     ample = (state.rows / sigma) ** 2
@@ -114,9 +114,9 @@ def _contest(state: State, candidates: Candidates, sigma: float) -> Contest:
     log_prior = -np.log(candidates.siblings)
     # The model's own sample is the shorter, so more real rows would not sharpen the choice.
     setting = state.setting
-    enough = max(_ENOUGH_ROWS, _ENOUGH_SIGNAL * setting.sigma(setting.budget.rho))
+    enough = max(_ENOUGH_ROWS, _ENOUGH_SIGNAL * setting.budget.sigma_for(setting.budget.rho))
     one_in = max(int(setting.rows / enough), 1)
-    return Contest(
+    return SelectionQuery(
         candidates,
         lambda block: expected[candidates.extent(block)],
         weights,

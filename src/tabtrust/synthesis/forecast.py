@@ -11,11 +11,13 @@ from tabtrust.privacy.budget import Budget, scale_for
 from tabtrust.privacy.discovery.allowance import COMMON_VALUES, SECOND_LOOK, Allowance, open_columns
 from tabtrust.privacy.ledger import Account
 from tabtrust.privacy.receipt import Receipt
+from tabtrust.privacy.unit import PrivacyUnit
 from tabtrust.report.content import Finding, Report
 from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.groups.measuring import MOST_SHARE
 from tabtrust.synthesis.groups.request import AuditRequest
+from tabtrust.synthesis.plan import SynthesisPlan
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,9 @@ class PublishedNames:
     checked: tuple[str, ...]
 
     @classmethod
-    def of(cls, names: Sequence[str], schema: Schema, unit_given: bool) -> "PublishedNames":
+    def of(cls, names: Sequence[str], schema: Schema, unit: PrivacyUnit) -> "PublishedNames":
         """From the header and the settings alone."""
-        checked = () if unit_given else schema.keys
+        checked = schema.keys if unit.is_assumed else ()
         return cls(tuple(names), schema.withheld, schema.possible_flags, checked)
 
     def findings(self) -> list[Finding]:
@@ -73,16 +75,14 @@ class Survival:
     lowest_threshold: int | None = None
 
     @classmethod
-    def of(
-        cls, budget: Budget, names: Sequence[str], schema: Schema, rows_per_person: int
-    ) -> "Survival":
+    def of(cls, budget: Budget, names: Sequence[str], schema: Schema) -> "Survival":
         """From the header and the settings alone."""
         undeclared = len(open_columns(names, schema))
         if not undeclared:
             return cls(len(names), 0)
         allowance = Allowance.of(budget, names, schema)
-        threshold, noise = allowance.threshold(COMMON_VALUES * allowance.rho, rows_per_person)
-        lowest, _ = allowance.threshold(SECOND_LOOK * budget.rho, rows_per_person)
+        threshold, noise = allowance.threshold(COMMON_VALUES * allowance.rho, budget.unit)
+        lowest, _ = allowance.threshold(SECOND_LOOK * budget.rho, budget.unit)
         return cls(len(names), undeclared, threshold, _safe_count(threshold, noise), lowest)
 
     def findings(self) -> list[Finding]:
@@ -119,15 +119,14 @@ class GroupOutlook:
         budget: Budget,
         names: Sequence[str],
         schema: Schema,
-        rows_per_person: int,
         audit: AuditRequest,
     ) -> "GroupOutlook":
         """From the header and the settings alone."""
-        noise, safe_count = scale_for(rows_per_person, MOST_SHARE * budget.rho), None
+        noise, safe_count = scale_for(budget.unit.rows_per_person, MOST_SHARE * budget.rho), None
         if open_columns(audit.uncut, schema):
             allowance = replace(Allowance.of(budget, names, schema), audited=True)
             rho = allowance.search(COMMON_VALUES, budget)
-            safe_count = _safe_count(*allowance.threshold(rho, rows_per_person))
+            safe_count = _safe_count(*allowance.threshold(rho, budget.unit))
         # An outcome splits each count in two.
         return cls(
             noise, math.ceil(Z95 * noise * len(audit.roles.judged) ** 0.5 / 0.05), safe_count
@@ -157,6 +156,18 @@ class Forecast(Result):
     survival: Survival
     account: Account | None
     groups: GroupOutlook | None = None
+
+    @classmethod
+    def of(cls, plan: SynthesisPlan) -> "Forecast":
+        """From the header and the settings alone."""
+        budget, names, schema = plan.job.budget, plan.job.source.names, plan.job.schema
+        return cls(
+            receipt=Receipt.of(budget),
+            header=PublishedNames.of(names, schema, budget.unit),
+            survival=Survival.of(budget, names, schema),
+            account=plan.job.curator.preview(),
+            groups=GroupOutlook.of(budget, names, schema, plan.audit) if plan.audit else None,
+        )
 
     def report(self) -> Report:
         return Report(

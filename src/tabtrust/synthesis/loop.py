@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -20,14 +20,11 @@ from tabtrust.graphical.model import Factor
 from tabtrust.graphical.sampling import sample
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.count_estimate import CountEstimate, Found
-from tabtrust.privacy.curator import Contest, Curator
+from tabtrust.privacy.views import EncodedView, RawView, SelectionQuery
 from tabtrust.synthesis.constraints import rule_factors
-from tabtrust.synthesis.groups.banding import PrivateGroupBins, band_columns
-from tabtrust.synthesis.groups.measuring import NoisyGroupCounts, measure_groups
-from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.one_way import OneWay, estimate
 
-_ONE_WAY_FREEDOM, _GROUPS_FREEDOM = 3.0, 1.5
+_ONE_WAY_FREEDOM = 3.0
 LARGEST_TABLE = 250_000
 """No method measures more cells at once: drawing their noise takes seconds."""
 
@@ -41,11 +38,9 @@ class Setting:
 
     names: Sequence[str]
     budget: Budget
-    rows_per_person: int
     max_cells: int
     workload: Workload = ()
     target: int | None = None
-    audit: AuditRequest | None = None
     length: CountEstimate = field(default_factory=partial(CountEstimate.unseen, 1))
 
     @property
@@ -56,11 +51,32 @@ class Setting:
     @property
     def smallest_group(self) -> float:
         """Fewer rows than this would be lost in the noise, whatever was spent on them."""
-        return 3 * self.sigma(self.budget.rho)
+        return 3 * self.budget.sigma_for(self.budget.rho)
 
-    def sigma(self, rho: float) -> float:
-        """The noise on a table that is measured with `rho`."""
-        return float(self.rows_per_person / np.sqrt(2 * rho))
+
+class RequiredCounts(Protocol):
+    """The noisy counts of a `RequiredMarginal`."""
+
+    @property
+    def measurement(self) -> Measurement:
+        """As they were measured, for the model file."""
+
+    def for_the_model(self) -> Measurement:
+        """As the model is to fit them."""
+
+
+class RequiredMarginal(Protocol):
+    """A marginal that is measured before any is chosen, whatever the method."""
+
+    @property
+    def prior_std(self) -> float:
+        """The prior standard deviation of its log-weights."""
+
+    def levels(self, column: int, proposed: list[Ints], smallest: float) -> list[Ints]:
+        """The levels that a method `proposed` for a column, with any that this marginal needs."""
+
+    def measure(self, view: EncodedView) -> RequiredCounts:
+        """Spend on it what it needs of the budget."""
 
 
 @dataclass
@@ -72,7 +88,7 @@ class State:
     estimator: Estimator
     measurements: list[Measurement] = field(default_factory=list)
     shifts: list[float] = field(default_factory=list)
-    groups: NoisyGroupCounts | None = None
+    required: list[RequiredCounts] = field(default_factory=list)
     # Samples of the model only serve to score candidates, so they need no secret randomness.
     rng: np.random.Generator = field(default_factory=partial(np.random.default_rng, 0))
 
@@ -106,15 +122,15 @@ class State:
 
 @dataclass(frozen=True)
 class Round:
-    """After the `fixed` tables, choose one from each set of `entrants`, then measure them all.
+    """After the `fixed` tables, choose one from each of the `partitions`, then measure all.
 
     After each choice, `rules_out` is given the tables so far and says which further candidates
-    are out of the running. A choice keeps the junction tree within `max_cells`. `measure_rho`
+    are excluded. A choice keeps the junction tree within `max_cells`. `measure_rho`
     is split in proportion to each table's `share`.
     """
 
-    contest: Contest
-    entrants: Sequence[Flags]
+    query: SelectionQuery
+    partitions: Sequence[Flags]
     choice_rho: float
     measure_rho: float
     max_cells: float = math.inf
@@ -149,46 +165,43 @@ class Method(ABC):
 
 
 def fit(
-    curator: Curator,
+    view: EncodedView,
     method: Method,
-    setting: Setting,
-    found: Sequence[Found],
-    rules: Sequence[Rule],
+    state: State,
+    required: Sequence[RequiredMarginal],
     tick: Callable[[], None],
-) -> State:
-    """Spend the rest of the budget, and return the fitted model."""
-    one_ways, audit = _count_columns(curator, method, setting, found), setting.audit
-    bandings = band_columns(curator, audit, one_ways, setting.max_cells) if audit else {}
-    state = _start(curator, method, setting, one_ways, bandings, rules)
-    if audit:
-        state.groups = measure_groups(curator, audit, state.domain, bandings)
-        state.measurements.append(state.groups.measurement)
-        state.estimator.add(state.groups.for_the_model(), _GROUPS_FREEDOM)
+) -> None:
+    """Spend the rest of the budget, on the `required` marginals and then on the method's choice."""
+    for each in required:
+        counts = each.measure(view)
+        state.required.append(counts)
+        state.measurements.append(counts.measurement)
+        state.estimator.add(counts.for_the_model(), each.prior_std)
         state.estimator.fit(method.sweeps[0])
     for plan in method.rounds(state) if len(state.varying) > 1 else ():
-        chosen = _select(curator, state, plan)
+        chosen = _select(view, state, plan)
         if not chosen:
             continue
         shares = np.array([plan.share(marginal) for marginal in chosen])
-        _measure(curator, state, method, chosen, plan.measure_rho * shares / shares.sum())
+        _measure(view, state, method, chosen, plan.measure_rho * shares / shares.sum())
         tick()
-    if setting.budget.share_spent < 0.995:
+    if view.budget.share_spent < 0.995:
         # There was nothing to relate, or no room to: the columns' own counts get the rest.
-        live = [column for column, each in enumerate(found) if not each.is_blank]
+        live = [column for column, each in enumerate(state.one_ways) if not each.found.is_blank]
         singles = [at_level([column], 1) for column in live] or [at_level([])]
-        rhos = np.full(len(singles), setting.budget.left / len(singles))
-        _measure(curator, state, method, singles, rhos)
+        rhos = np.full(len(singles), view.budget.left / len(singles))
+        _measure(view, state, method, singles, rhos)
     state.estimator.fit(method.sweeps[1])
-    return state
 
 
-def _count_columns(
-    curator: Curator, method: Method, setting: Setting, found: Sequence[Found]
+def measure_one_ways(
+    view: RawView, method: Method, setting: Setting, found: Sequence[Found]
 ) -> list[OneWay]:
+    """Each column's own distribution, from discovery's counts and any that the method adds."""
     live = [each for each in found if not each.is_blank]
     rhos = method.one_way_rhos(setting, live) if live else ()
     counted = {
-        each.column.name: each.measured(curator.histogram(each.column, rho, "count each column"))
+        each.column.name: each.measured(view.histogram(each.column, rho, "count each column"))
         if rho
         else each
         for each, rho in zip(live, rhos, strict=True)
@@ -199,22 +212,18 @@ def _count_columns(
     return [estimate(counted.get(each.column.name, each), float(total.counts[0])) for each in found]
 
 
-def _start(
-    curator: Curator,
+def start(
     method: Method,
     setting: Setting,
     one_ways: list[OneWay],
-    bandings: Mapping[int, PrivateGroupBins],
+    required: Sequence[RequiredMarginal],
     rules: Sequence[Rule],
 ) -> State:
     """Fix the levels, and begin from the model in which the columns are independent."""
-    one_ways = [bandings[at].one_way if at in bandings else own for at, own in enumerate(one_ways)]
-    columns = [each.column for each in one_ways]
     levels = [method.levels(setting, each) for each in one_ways]
-    for at, banding in bandings.items():
-        levels[at] = banding.levels(levels[at], setting.smallest_group)
-    domain = Domain([column.size for column in columns], levels)
-    curator.encode(columns, domain)
+    for marginal in required:
+        levels = [marginal.levels(at, own, setting.smallest_group) for at, own in enumerate(levels)]
+    domain = Domain([each.column.size for each in one_ways], levels)
     base = [Factor(at_level([index]), each.counts) for index, each in enumerate(one_ways)]
     estimator = Estimator(domain, base + rule_factors(domain, one_ways, rules, setting.max_cells))
     total = one_ways[0].counts.sum(keepdims=True)
@@ -227,32 +236,27 @@ def _start(
     return State(setting, one_ways, estimator)
 
 
-def _select(curator: Curator, state: State, plan: Round) -> list[Marginal]:
-    chosen = list(plan.fixed)
-    running = np.ones(len(plan.contest.candidates), dtype=bool)
+def _select(view: EncodedView, state: State, plan: Round) -> list[Marginal]:
+    chosen, selection = list(plan.fixed), view.selection(plan.query)
+    allowed = np.ones(len(plan.query.candidates), dtype=bool)
     tree = state.estimator.model.triangulation
     for marginal in chosen:
         tree = tree.including(marginal)
-    for entrants in plan.entrants:
+    for partition in plan.partitions:
         if chosen:
-            running &= np.logical_not(plan.rules_out(chosen))
-        eligible = entrants & running
+            allowed &= np.logical_not(plan.rules_out(chosen))
         fits = partial(tree.fits, limit=min(plan.max_cells, state.setting.max_cells))
-        winner = (
-            curator.choose(plan.contest, eligible, fits, plan.choice_rho)
-            if eligible.any()
-            else None
-        )
-        if winner is not None:
-            chosen.append(winner)
-            tree = tree.including(winner)
+        choice = selection.choose(partition & allowed, fits, plan.choice_rho)
+        if choice is not None:
+            chosen.append(choice)
+            tree = tree.including(choice)
     return chosen
 
 
 def _measure(
-    curator: Curator, state: State, method: Method, marginals: Sequence[Marginal], rhos: Floats
+    view: EncodedView, state: State, method: Method, marginals: Sequence[Marginal], rhos: Floats
 ) -> None:
-    answers = curator.measure(marginals, rhos.tolist(), "measure a table")
+    answers = view.measure(marginals, rhos.tolist(), "measure a table")
     for marginal, noisy in zip(marginals, map(CountEstimate.of, answers), strict=True):
         measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
         state.measurements.append(measurement)

@@ -14,7 +14,7 @@ from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError, require_column
 from tabtrust.graphical.junction import Triangulation
 from tabtrust.privacy.count_estimate import Found
-from tabtrust.privacy.curator import Contest
+from tabtrust.privacy.views import SelectionQuery
 from tabtrust.synthesis.levels import without_rare
 from tabtrust.synthesis.loop import LARGEST_TABLE, Method, Round, Setting, State
 from tabtrust.synthesis.one_way import OneWay
@@ -80,8 +80,8 @@ class MST(Method):
 
         share = setting.budget.left / 2
         yield Round(
-            contest=_against_independence(state, candidates),
-            entrants=[np.ones(len(candidates), dtype=bool)] * picks,
+            query=_against_independence(state, candidates),
+            partitions=[np.ones(len(candidates), dtype=bool)] * picks,
             choice_rho=share / max(picks, 1),
             measure_rho=share if picks else 2 * share,
             rules_out=closes_a_cycle,
@@ -98,7 +98,7 @@ def components(columns: int, pairs: Sequence[Marginal]) -> Ints:
     return labels
 
 
-def _against_independence(state: State, candidates: Candidates) -> Contest:
+def _against_independence(state: State, candidates: Candidates) -> SelectionQuery:
     counts = {column: state.model_counts(((column, 1),)) for column in state.varying}
 
     def expected(block: slice) -> Floats:
@@ -110,7 +110,7 @@ def _against_independence(state: State, candidates: Candidates) -> Contest:
         )
 
     none = np.zeros(len(candidates))
-    return Contest(candidates, expected, np.ones(len(candidates)), none, none)
+    return SelectionQuery(candidates, expected, np.ones(len(candidates)), none, none)
 
 
 def _positions(pair: Sequence[str], names: Sequence[str]) -> list[int]:

@@ -31,7 +31,10 @@ from tabtrust.fairness.calibration.readable import (
 )
 from tabtrust.parsing.conventions import Conventions
 from tabtrust.parsing.notation import Numbers
-from tabtrust.privacy.curator import Curator, Residuals
+from tabtrust.privacy.job import PrivateJob
+from tabtrust.privacy.mechanisms import NoisyCounts
+from tabtrust.privacy.sums import SumQuery
+from tabtrust.privacy.views import EncodedView, RawView
 
 _MARGIN = 0.002
 _DISCOVERY_SHARE = 0.15
@@ -40,6 +43,8 @@ _MOST_CELLS, _MOST_MEASURED = 200_000, 5_000
 # With this many times the rows that naming a value takes, a column of a few values would show one.
 _ROWS_FOR_A_GROUP = 10
 _TYPICAL_GAP, _TYPICAL_REST, _PROOF = 0.2, 0.04, 2.7
+_SIZE_WEIGHT = 0.5
+"""What a row adds to its cell's size, which matters less than the sum of the residuals."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +111,7 @@ def public_groups(
 
 
 def fit(
-    curator: Curator,
+    job: PrivateJob,
     label: LabelKinds,
     score: str | None,
     groups: Sequence[str],
@@ -114,30 +119,43 @@ def fit(
     definition: Definition,
 ) -> tuple[GroupShifts, tuple[NoisyCheck, ...]]:
     """The number of rounds follows from the budget and the noisy number of rows."""
-    rho = curator.budget.rho
-    scores = [] if score is None else [ScoreCoder(score)]
-    rows = min([usable_rows(curator, label), *(usable_rows(curator, each) for each in scores)])
-    features = tuple(_discovered(curator, groups, public, rows))
-    coders: list[Coder] = [*features, LabelCoder(label.name, frozenset(label.wanted)), *scores]
-    curator.encode(coders, Domain([each.size for each in coders]))
-    guess = _Guess.start(features, definition, score is not None)
-    affordable = math.sqrt(max(rows, 1) * math.sqrt(rho) / curator.rows_per_person)
+    view, features, rows = _encoded(job.view(), label, score, groups, public, definition)
+    budget, guess = view.budget, _Guess.start(features, definition, score is not None)
+    affordable = math.sqrt(max(rows, 1) * math.sqrt(budget.rho) / budget.unit.rows_per_person)
     rounds = int(np.clip(_ROUNDS * affordable, 3, 30))
-    each_round = curator.budget.left * (1 - _LAST_SHARE * bool(features)) / rounds
+    each_round = budget.left * (1 - _LAST_SHARE * bool(features)) / rounds
     for _ in range(rounds):
-        residuals = guess.residuals()
-        table, worst = curator.choose_cell(residuals, _CHOICE_SHARE * each_round)
+        query = guess.residuals()
+        sums = view.sums(query)
+        table, worst = sums.choose_largest(_CHOICE_SHARE * each_round, "choose a cell")
         # No row is in two cells of a table, so its other cells are measured for nothing.
-        cells = range(size) if (size := residuals.sizes[table]) <= _MOST_MEASURED else [worst]
-        answer = curator.measure_cells(residuals, table, cells, (1 - _CHOICE_SHARE) * each_round)
-        guess = guess.corrected(table, cells, *answer, rows, _PROOF, _TYPICAL_GAP)
+        cells = range(size) if (size := query.sizes[table]) <= _MOST_MEASURED else [worst]
+        noisy = sums.measure(table, cells, (1 - _CHOICE_SHARE) * each_round, "measure a cell")
+        guess = guess.corrected(table, cells, noisy, rows, _PROOF, _TYPICAL_GAP)
     if features:
         # A choice by sums overlooks small groups, so the last round is theirs.
-        residuals, table = guess.residuals(), guess.tables.index(tuple(range(len(features))))
-        cells = range(residuals.sizes[table])
-        answer = curator.measure_cells(residuals, table, cells, curator.budget.left)
-        guess = guess.corrected(table, cells, *answer, rows, 0.0, _TYPICAL_REST)
+        query, table = guess.residuals(), guess.tables.index(tuple(range(len(features))))
+        cells = range(query.sizes[table])
+        noisy = view.sums(query).measure(table, cells, budget.left, "measure a cell")
+        guess = guess.corrected(table, cells, noisy, rows, 0.0, _TYPICAL_REST)
     return guess.model, guess.checks
+
+
+def _encoded(
+    view: RawView,
+    label: LabelKinds,
+    score: str | None,
+    groups: Sequence[str],
+    public: Mapping[str, Feature],
+    definition: Definition,
+) -> tuple[EncodedView, tuple[Feature, ...], float]:
+    """The groups, label and score as codes; the groups' bins; and the noisy number of rows."""
+    scores = [] if score is None else [ScoreCoder(score)]
+    rows = min([usable_rows(view, label), *(usable_rows(view, each) for each in scores)])
+    features = tuple(_discovered(view, groups, public, rows))
+    check_size(features, definition)
+    coders: list[Coder] = [*features, LabelCoder(label.name, frozenset(label.wanted)), *scores]
+    return view.encode(coders, Domain([each.size for each in coders])), features, rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +170,6 @@ class _Guess:
 
     @classmethod
     def start(cls, features: tuple[Feature, ...], definition: Definition, scored: bool) -> "_Guess":
-        check_size(features, definition)
         none = (
             np.zeros((0, len(features)), np.int64),
             np.zeros((0, 2), np.int64),
@@ -165,11 +182,11 @@ class _Guess:
             GroupShifts(features, definition.width or 1, *none, _MARGIN), definition, tables, scored
         )
 
-    def residuals(self) -> Residuals:
-        """Against the current scores."""
+    def residuals(self) -> SumQuery:
+        """Each cell's sum of residuals against the current scores, and its weighted size."""
         count = len(self.model.features)
 
-        def of_rows(codes: Codes) -> tuple[list[Ints], Floats]:
+        def of_rows(codes: Codes) -> tuple[list[Ints], list[Floats]]:
             label = codes[count]
             grid = codes[count + 1] if self.scored else np.full(len(label), LEVELS // 2)
             scores = self.model.replay(codes[:count], (grid / LEVELS).clip(max=1))
@@ -179,9 +196,11 @@ class _Guess:
                 np.ravel_multi_index(tuple(axes[list(table)]), self._shape(table))
                 for table in self.tables
             )
-            return [np.where(known, each, -1) for each in cells], label - scores
+            values = [label - scores, np.full(len(label), _SIZE_WEIGHT)]
+            return [np.where(known, each, -1) for each in cells], values
 
-        return Residuals([math.prod(self._shape(table)) for table in self.tables], of_rows)
+        sizes = [math.prod(self._shape(table)) for table in self.tables]
+        return SumQuery(sizes, (1.0, _SIZE_WEIGHT), of_rows)
 
     def cell(self, table: int, cell: int) -> tuple[Ints, int]:
         """Its group and its bin."""
@@ -198,14 +217,13 @@ class _Guess:
         self,
         table: int,
         cells: Sequence[int],
-        totals: Floats,
-        sizes: Floats,
-        sigma: float,
+        noisy: NoisyCounts,
         rows: float,
         proof: float,
         typical: float,
     ) -> "_Guess":
         """Shift each cell whose noisy gap passes alpha, and `proof` times the noise."""
+        totals, sizes, sigma = noisy.counts[0], noisy.counts[1] / _SIZE_WEIGHT, noisy.sigma
         guess, least = self, self.definition.least_cell * rows
         wrong = abs(totals) > np.maximum(0.75 * self.definition.alpha * sizes, proof * sigma)
         large = sizes > max(least, 2 * sigma * math.sqrt(2 * math.log(len(cells) + 1)))
@@ -241,9 +259,9 @@ class _Guess:
 
 
 def _discovered(
-    curator: Curator, names: Sequence[str], public: Mapping[str, Feature], rows: float
+    view: RawView, names: Sequence[str], public: Mapping[str, Feature], rows: float
 ) -> list[Feature]:
-    budget, unknown = curator.budget, len(names) - len(public)
+    budget, unknown = view.budget, len(names) - len(public)
     features = []
     for name in names:
         if name in public:
@@ -253,7 +271,7 @@ def _discovered(
                 _DISCOVERY_SHARE * budget.rho / unknown,
                 budget.discovery_delta / unknown / 1.000001,
             )
-            found = curator.common_values(name, *shares)
+            found = view.common_values(name, *shares)
             if not found.values and rows > _ROWS_FOR_A_GROUP * found.threshold:
                 raise InputError(
                     f"By a noisy count, no value of {name!r} is common enough to be a group. If it "

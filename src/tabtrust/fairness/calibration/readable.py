@@ -13,7 +13,7 @@ from tabtrust.data.values import NO, YES, missing_labels, skeletons
 from tabtrust.errors import InputError
 from tabtrust.parsing.forms import MISSING_WORDS
 from tabtrust.parsing.notation import Numbers
-from tabtrust.privacy.curator import Curator
+from tabtrust.privacy.views import RawView
 
 LEVELS = 1000
 """The steps of the grid that scores are read on."""
@@ -113,11 +113,11 @@ class ScoreCoder:
         return {"is filled in. Check the column": counts[2]} if has_blanks else {}
 
 
-def usable_rows(curator: Curator, coder: LabelKinds | ScoreCoder) -> float:
+def usable_rows(view: RawView, coder: LabelKinds | ScoreCoder) -> float:
     """The noisy number of rows that have this column, unless noisy counts show it is misread."""
-    kinds, rho = _Kinds(coder, coder.name, coder.kind_count), curator.budget.rho
+    kinds, rho = _Kinds(coder, coder.name, coder.kind_count), view.budget.rho
     for share in _SHARES:
-        noisy = curator.histogram(kinds, share * rho, "check the label and the score")
+        noisy = view.histogram(kinds, share * rho, "check the label and the score")
         counts, sigma = noisy.counts, noisy.sigma
         rarer = min(counts[2], counts[3:].sum() if counts.size > 3 else np.inf)
         harmless = _HARMLESS * rarer

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tabtrust.data.schema import Schema
 from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget, scale_for
+from tabtrust.privacy.unit import PrivacyUnit
 
 # Shares of one column's allowance. A column that needs every step takes under nine tenths.
 COMMON_VALUES = 0.18
@@ -40,10 +41,10 @@ class Allowance:
         """The rho of the first search, which ordinarily gets a `part` of the allowance."""
         return max(part * self.rho, AUDITED_SEARCH * budget.rho * self.audited)
 
-    def threshold(self, rho: float, rows_per_person: int) -> tuple[int, float]:
+    def threshold(self, rho: float, unit: PrivacyUnit) -> tuple[int, float]:
         """The count at which a value has an even chance in a search with `rho`, and its noise."""
-        scale = scale_for(rows_per_person, rho)
-        return mechanisms.threshold(scale, self.delta, rows_per_person), scale
+        scale = scale_for(unit.rows_per_person, rho)
+        return mechanisms.threshold(scale, self.delta, unit.rows_per_person), scale
 
 
 def open_columns(names: Sequence[str], schema: Schema) -> list[str]:

@@ -10,10 +10,10 @@ from tabtrust.arrays import sums_by
 from tabtrust.data.column import MAX_CELLS, OTHER, Column
 from tabtrust.data.fields import TextLimits
 from tabtrust.privacy.count_estimate import UNSEEN, CountEstimate, Found
-from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.discovery import allowance as share
 from tabtrust.privacy.discovery.allowance import Allowance
 from tabtrust.privacy.mechanisms import CommonValues
+from tabtrust.privacy.views import RawView
 
 _OPPOSITES = {"true": "false", "false": "true", "yes": "no", "no": "yes"}
 
@@ -46,7 +46,12 @@ def laid_on(column: Column, common: CommonValues) -> CountEstimate:
 
 
 def second_look(
-    curator: Curator, allowance: Allowance, found: Sequence[Found], focused: bool, reserved: float
+    view: RawView,
+    allowance: Allowance,
+    found: Sequence[Found],
+    rows: float,
+    focused: bool,
+    reserved: float,
 ) -> list[Found]:
     """Search again, with less noise, the text columns that lose most to "other".
 
@@ -56,7 +61,7 @@ def second_look(
     losses = np.array([_recoverable(each) for each in found])
     # Fitted on public tables: a sixth of what is left if 0.4% of all cells are lost, most at 2%.
     part = min(share.SECOND_LOOK, 14 * losses.mean() ** 0.8) / (3 if focused else 1)
-    rhos, spare = np.zeros(len(found)), max(curator.budget.left - reserved, 0.0)
+    rhos, spare = np.zeros(len(found)), max(view.budget.left - reserved, 0.0)
     # A look that is not much sharper than the first finds nothing new.
     for least in np.unique(losses[losses > 0]):
         kept = np.where(losses >= least, losses, 0.0)
@@ -65,7 +70,7 @@ def second_look(
             rhos = offers
             break
     return [
-        _extended(each, curator.common_values(each.column.name, rho, allowance.delta))
+        _extended(each, view.common_values(each.column.name, rho, allowance.delta, rows))
         if rho
         else each
         for each, rho in zip(found, rhos.tolist(), strict=True)

@@ -90,11 +90,11 @@ def is_identifier(inquiry: Inquiry, column: Column, evidence: CountEstimate) -> 
     room = (column.high - column.low) / notation.grid.step + 1
     by_chance = float((counts + room * np.expm1(-counts / room)).sum()) / inquiry.one_in
     # Without noise this far below the repeats that chance gives, an amount could pass for an id.
-    least = inquiry.curator.rho_for(max(by_chance, 1) / 12)
+    least = inquiry.view.budget.rho_for(max(by_chance, 1) / 12)
     most = share.SPELLING_VOTE * inquiry.allowance.rho
     if room.sum() < counts.sum() / 2 or least > most:
         return False
-    repeats = inquiry.curator.repeats(column.name, min(16 * least, most), inquiry.one_in)
+    repeats = inquiry.view.repeats(column.name, min(16 * least, most), inquiry.one_in)
     return bool(repeats.counts[0] < by_chance / 5)
 
 
@@ -105,8 +105,8 @@ def _as_flags(
     if column.low.tolist() not in ([0], [1]):
         return None
     both = replace(column, low=np.arange(2.0), high=np.arange(2.0))
-    rho = inquiry.allowance.search(share.RANGE_LOOK, inquiry.curator.budget)
-    noisy = CountEstimate.of(inquiry.curator.histogram(both, rho, "find the ranges"))
+    rho = inquiry.allowance.search(share.RANGE_LOOK, inquiry.view.budget)
+    noisy = CountEstimate.of(inquiry.view.histogram(both, rho, "find the ranges"))
     rare, stray = (noisy.counts / noisy.sigmas)[[1 - int(column.low[0]), both.other]]
     if rare < _FLAG_PROOF or stray > _FLAG_PROOF:
         return None
@@ -148,5 +148,5 @@ def _with_ranges(
     inquiry: Inquiry, column: Column, evidence: CountEstimate, bounds: Bounds
 ) -> tuple[Column, CountEstimate]:
     rho = share.RANGE_LOOK * inquiry.allowance.rho
-    column, evidence = find_ranges(inquiry.curator, column, evidence, bounds, rho)
-    return with_tails(inquiry.curator, column, evidence, bounds, rho)
+    column, evidence = find_ranges(inquiry.view, column, evidence, bounds, rho)
+    return with_tails(inquiry.view, column, evidence, bounds, rho)

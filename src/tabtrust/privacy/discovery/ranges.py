@@ -13,7 +13,7 @@ from tabtrust.arrays import Flags, Floats
 from tabtrust.data.column import Column
 from tabtrust.parsing.notation import Dates, Grid, Notation
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.curator import Curator
+from tabtrust.privacy.views import RawView
 
 Bounds = tuple[float | None, float | None]
 
@@ -24,7 +24,7 @@ _FIRST_PROOF, _LATER_PROOF, _NEIGHBOUR_PROOF = 4.8, 3.5, 2.4
 
 
 def find_ranges(
-    curator: Curator, column: Column, evidence: CountEstimate, bounds: Bounds, rho: float
+    view: RawView, column: Column, evidence: CountEstimate, bounds: Bounds, rho: float
 ) -> tuple[Column, CountEstimate]:
     """Add ranges around the spikes that `column` already has. Each look costs `rho`."""
     assert column.notation is not None
@@ -39,7 +39,7 @@ def find_ranges(
 
     finer, parents = first, np.arange(first.size)
     for look in range(_MOST_LOOKS):
-        noisy = curator.histogram(finer, rho, "find the ranges")
+        noisy = view.histogram(finer, rho, "find the ranges")
         seen = CountEstimate.of(noisy).given(known, parents)
         body = seen[: finer.ranges]
         proven = body.counts > (_LATER_PROOF if look else _FIRST_PROOF) * body.sigmas
@@ -59,7 +59,7 @@ def find_ranges(
     # A cap such as 99999 can carry half of a mean, so a doubtful one is worth a closer look.
     scores = (known.counts / known.sigmas)[: column.ranges][np.isin(column.low, caps)]
     if ((scores > 2) & (scores < 7)).any():
-        known = CountEstimate.of(curator.histogram(column, 2 * rho, "find the ranges")).given(known)
+        known = CountEstimate.of(view.histogram(column, 2 * rho, "find the ranges")).given(known)
     return column, known
 
 

@@ -13,15 +13,15 @@ from tabtrust.parsing.forms import Kind
 from tabtrust.parsing.notation import Notation
 from tabtrust.parsing.rows import spell
 from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, Found
-from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.discovery import quantities
 from tabtrust.privacy.discovery.allowance import Allowance
 from tabtrust.privacy.discovery.inquiry import Inquiry
 from tabtrust.privacy.discovery.labels import second_look, with_labels
+from tabtrust.privacy.views import RawView
 
 
 def discover(
-    curator: Curator,
+    view: RawView,
     names: Sequence[str],
     schema: Schema,
     rows: CountEstimate,
@@ -35,14 +35,14 @@ def discover(
 
     The `audited` columns get a sharper search. See `second_look` for `focused` and `reserved`.
     """
-    allowance = Allowance.of(curator.budget, names, schema)
+    allowance = Allowance.of(view.budget, names, schema)
     found = []
     for name in names:
         field, own = schema.field_of(name), replace(allowance, audited=name in audited)
         if field.complete:
             found.append(_declared(field))
         else:
-            inquiry = Inquiry(curator, own, field.column, rows)
+            inquiry = Inquiry(view, own, field.column, rows)
             if name in schema.possible_flags and not _shows_a_flag(inquiry, field.column):
                 found.append(_left_empty(field.column))
             elif field.typed:
@@ -55,7 +55,7 @@ def discover(
         _left_empty(each.column)
         if each.column.name in schema.identifiers and not _is_flag(each.column)
         else each
-        for each in second_look(curator, allowance, found, focused, reserved)
+        for each in second_look(view, allowance, found, rows.counts[0], focused, reserved)
     ]
 
 

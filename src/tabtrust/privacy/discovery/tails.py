@@ -13,8 +13,8 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.data.column import Column
 from tabtrust.parsing.notation import Dates, Grid
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.discovery.ranges import Bounds
+from tabtrust.privacy.views import RawView
 
 _REACHES = 4.0 ** np.arange(8) / 8
 """How far each step of a tail ends from the edge, in spreads of the column."""
@@ -40,20 +40,20 @@ class _Tail:
 
 
 def with_tails(
-    curator: Curator, column: Column, known: CountEstimate, bounds: Bounds, rho: float
+    view: RawView, column: Column, known: CountEstimate, bounds: Bounds, rho: float
 ) -> tuple[Column, CountEstimate]:
     """Extend the column on each side that has no bound, where rows are found. At most 2 `rho`."""
     if not column.ranges or None not in bounds:
         return column, known
     column, known, tails = _plan(column, known, bounds)
-    known, totals = _look(curator, column, known, [tail.whole() for tail in tails], rho)
+    known, totals = _look(view, column, known, [tail.whole() for tail in tails], rho)
     found = [
         each.counts[0] > tail.proof * each.sigmas[0]
         for tail, each in zip(tails, totals, strict=True)
     ]
     if not any(found):
         return column, known
-    known, seen = _look(curator, column, known, tails, rho)
+    known, seen = _look(view, column, known, tails, rho)
     kept, evidence = [], []
     for tail, total, steps, is_found in zip(tails, totals, seen, found, strict=True):
         if is_found:
@@ -113,11 +113,11 @@ def _outward(grid: Grid, edge: float, way: int, spread: float, limit: float, pro
 
 
 def _look(
-    curator: Curator, column: Column, known: CountEstimate, tails: Sequence[_Tail], rho: float
+    view: RawView, column: Column, known: CountEstimate, tails: Sequence[_Tail], rho: float
 ) -> tuple[CountEstimate, list[CountEstimate]]:
     """Count the column with the tails. Gives its sharper evidence, and that on each tail."""
     extended, order = _extended(column, tails)
-    seen = CountEstimate.of(curator.histogram(extended, rho, "find the ranges"))
+    seen = CountEstimate.of(view.histogram(extended, rho, "find the ranges"))
     own, *cells = np.split(
         np.argsort(order), np.cumsum([column.ranges, *(tail.low.size for tail in tails)])
     )

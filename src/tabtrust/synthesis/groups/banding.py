@@ -14,7 +14,7 @@ from tabtrust.data.column import OTHER
 from tabtrust.data.groups import MOST_NUMBERS
 from tabtrust.fairness.questions import MOST_CLASSES, Side
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.curator import Curator
+from tabtrust.privacy.views import RawView
 from tabtrust.synthesis.groups.request import AuditRequest, per_day, values_of
 from tabtrust.synthesis.levels import halvings
 from tabtrust.synthesis.one_way import OneWay, estimate
@@ -64,7 +64,7 @@ class PrivateGroupBins:
 
 
 def band_columns(
-    curator: Curator, request: AuditRequest, one_ways: Sequence[OneWay], max_cells: int
+    curator: RawView, request: AuditRequest, one_ways: Sequence[OneWay], max_cells: int
 ) -> dict[int, PrivateGroupBins]:
     """For each audited column, by its position. Together the bands make a table that fits."""
     roles, bandings = request.roles, {}
@@ -83,7 +83,7 @@ def band_columns(
         bandings[widest] = bandings[widest].trimmed(sizes[widest] - 3, roles.positive)
 
 
-def _of_groups(curator: Curator, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
+def _of_groups(curator: RawView, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
     cuts = request.cuts_for(one_way.column)
     if cuts is None and not _has_few_numbers(one_way, MOST_NUMBERS):
         numbers, people = _as_numbers(one_way)
@@ -91,7 +91,7 @@ def _of_groups(curator: Curator, request: AuditRequest, one_way: OneWay) -> Priv
     return _each_cell(one_way) if cuts is None else _in_ranges(curator, one_way, cuts)
 
 
-def _of_judged(curator: Curator, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
+def _of_judged(curator: RawView, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
     """A score without a cut-off is cut at its median, as near as the cells allow."""
     column, cells = one_way.column, _each_cell(one_way)
     cuts = request.cuts_for(column)
@@ -118,7 +118,7 @@ def _each_cell(one_way: OneWay) -> PrivateGroupBins:
     return _banding(one_way, np.arange(column.size), column.ranges, names)
 
 
-def _in_ranges(curator: Curator, one_way: OneWay, cuts: Floats) -> PrivateGroupBins:
+def _in_ranges(curator: RawView, one_way: OneWay, cuts: Floats) -> PrivateGroupBins:
     """A range starts at each of the `cuts` that has cells on both sides."""
     one_way = _split_at(curator, one_way, cuts)
     column = one_way.column
@@ -136,7 +136,7 @@ def _in_ranges(curator: Curator, one_way: OneWay, cuts: Floats) -> PrivateGroupB
     return _banding(one_way, of_cell, ranges, [*spans, *column.labels, OTHER, MISSING])
 
 
-def _split_at(curator: Curator, one_way: OneWay, cuts: Floats) -> OneWay:
+def _split_at(curator: RawView, one_way: OneWay, cuts: Floats) -> OneWay:
     """Split any cell that lies across a cut, and count the parts."""
     column = one_way.column
     if column.notation is None or column.listed or not column.ranges:

@@ -5,21 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import reduce
 from itertools import combinations
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tabtrust.aggregates.domain import Domain
 from tabtrust.aggregates.proportions import normal_tail
-from tabtrust.arrays import Flags, Floats
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.binning import NAMELESS
 from tabtrust.fairness.questions import SIZEABLE, AuditedColumns, Side
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.curator import Curator
-from tabtrust.synthesis.groups.banding import PrivateGroupBins
+from tabtrust.privacy.views import EncodedView, RawView
+from tabtrust.synthesis.groups.banding import PrivateGroupBins, band_columns
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.groups.steadying import steadied
+from tabtrust.synthesis.one_way import OneWay
 
 MOST_SHARE = 0.18
 """Of the whole budget. More would raise the error on other columns by a tenth on some tables."""
@@ -104,36 +105,58 @@ class NoisyGroupCounts:
         return [self.sides.index(self.side(name)) for name in self.roles.columns]
 
 
-def measure_groups(
-    curator: Curator,
-    request: AuditRequest,
-    domain: Domain,
-    bandings: Mapping[int, PrivateGroupBins],
-) -> NoisyGroupCounts:
-    """Take a first look, then buy what more the sizes of the groups in it call for."""
-    marginal = tuple(
-        (at, [*map(np.ndarray.tolist, domain.groups[at])].index(each.of_cell.tolist()))
-        for at, each in bandings.items()
-    )
+@dataclass(frozen=True, eq=False)
+class GroupMarginal:
+    """The marginal that an audit requires of the loop. `bins` are by the position of the column."""
 
-    def look(rho: float) -> CountEstimate:
-        return CountEstimate.of(*curator.measure([marginal], [rho], "measure the groups"))
+    request: AuditRequest
+    bins: Mapping[int, PrivateGroupBins]
 
-    budget, sides = curator.budget, tuple(each.side for each in bandings.values())
-    first = min(_FIRST_SHARE * budget.rho, budget.left / 10)
-    noisy = look(first)
-    wanted = first * (_mean_error(request.roles, sides, noisy) / _WANTED_ERROR) ** 2
-    more = min(min(wanted, MOST_SHARE * budget.rho) - first, 0.6 * budget.left)
-    if more > first / 4:
-        noisy = look(more).given(noisy)
-    uncut = tuple(
-        each.side.name
-        for each in bandings.values()
-        if each.side.name in request.cuts
-        and (each.ordered < 2 or request.cuts_for(each.one_way.column) is None)
-    )
-    measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
-    return NoisyGroupCounts(request.roles, sides, measurement, uncut)
+    prior_std: ClassVar[float] = 1.5
+
+    @classmethod
+    def of(
+        cls, view: RawView, request: AuditRequest, one_ways: Sequence[OneWay], max_cells: int
+    ) -> "GroupMarginal":
+        """Bin the audited columns, which may mean counting some again in finer cells."""
+        return cls(request, band_columns(view, request, one_ways, max_cells))
+
+    def rebinned(self, one_ways: Sequence[OneWay]) -> list[OneWay]:
+        """All the columns, with those finer cells."""
+        return [
+            self.bins[at].one_way if at in self.bins else own for at, own in enumerate(one_ways)
+        ]
+
+    def levels(self, column: int, proposed: list[Ints], smallest: float) -> list[Ints]:
+        """An audited column has its bins among its levels."""
+        return self.bins[column].levels(proposed, smallest) if column in self.bins else proposed
+
+    def measure(self, view: EncodedView) -> NoisyGroupCounts:
+        """Take a pilot measurement, then buy what more the sizes of the groups in it call for."""
+        request, bandings, domain = self.request, self.bins, view.domain
+        marginal = tuple(
+            (at, [*map(np.ndarray.tolist, domain.groups[at])].index(each.of_cell.tolist()))
+            for at, each in bandings.items()
+        )
+
+        def look(rho: float) -> CountEstimate:
+            return CountEstimate.of(*view.measure([marginal], [rho], "measure the groups"))
+
+        budget, sides = view.budget, tuple(each.side for each in bandings.values())
+        first = min(_FIRST_SHARE * budget.rho, budget.left / 10)
+        noisy = look(first)
+        wanted = first * (_mean_error(request.roles, sides, noisy) / _WANTED_ERROR) ** 2
+        more = min(min(wanted, MOST_SHARE * budget.rho) - first, 0.6 * budget.left)
+        if more > first / 4:
+            noisy = look(more).given(noisy)
+        uncut = tuple(
+            each.side.name
+            for each in bandings.values()
+            if each.side.name in request.cuts
+            and (each.ordered < 2 or request.cuts_for(each.one_way.column) is None)
+        )
+        measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
+        return NoisyGroupCounts(request.roles, sides, measurement, uncut)
 
 
 def _drawn(sides: Sequence[Side]) -> Flags:

@@ -1,0 +1,70 @@
+"""Stopping a run that would take a person's several rows for several people.
+
+The check is noised and charged like any other step, so the stop is covered for each row.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from tabtrust.data.schema import HOW_TO_KEEP, Schema
+from tabtrust.errors import InputError
+from tabtrust.parsing.forms import GAPS
+from tabtrust.privacy.budget import Budget
+from tabtrust.privacy.count_estimate import CountEstimate
+from tabtrust.privacy.views import RawView
+from tabtrust.report.words import listed
+
+_FIRST_LOOK, _FIRST_LOOKS, _SECOND_LOOKS = 0.005, 0.02, 0.06
+"""Shares of the budget: one column's first count, all first counts, and all second counts.
+
+Together they stay within the tenth that discovery leaves even when every column needs every step.
+"""
+_PROOF = 4.5
+"""Sigmas of repeats that stop a run. Over two counts, unique ids pass that once in 150,000 runs."""
+_DOUBT = 1.5
+"""Sigmas of repeats that earn a second count. Unique ids pay for one in about 7% of runs."""
+_ROWS_A_SIGMA = 20
+"""With this little noise, two rows a person stand ten sigmas clear of none."""
+_NO_ID = ("unknown", "Unknown", "UNKNOWN", "none", "NONE", "missing", "Missing", *GAPS)
+
+
+def repeated_ids(view: RawView, schema: Schema, keys: Sequence[str]) -> list[str]:
+    """The `keys` in which noisy counts show values to repeat."""
+    return [name for name in keys if _repeats(view, schema, name)]
+
+
+def repeated_ids_error(
+    names: Sequence[str], schema: Schema, budget: Budget, has_ledger: bool
+) -> InputError:
+    """Why the run stopped, what to give next time, and what it cost."""
+    unsure = any(name in schema.identifiers for name in names)
+    return InputError(
+        f"A noisy count shows that values repeat in {listed([*map(repr, names)])}, so a "
+        "person may have several rows, which the guarantee would not protect together. Give "
+        "--person with the column that names people, and --rows-per-person; or "
+        "--row-is-person if each row is another person."
+        + f" If a column is no identifier, {HOW_TO_KEEP}." * unsure
+        + f" The count spent {budget.share_spent:.1%} of the budget"
+        + (", and the ledger was charged only that." if has_ledger else ".")
+    )
+
+
+def _repeats(view: RawView, schema: Schema, name: str) -> bool:
+    """Count once, and again with less noise if the answer is in doubt or the table is short."""
+    blanks = (*_NO_ID, *schema.field_of(name).column.missing_words)
+    count = partial(view.recurrence, name, blanks, name in schema.possible_flags)
+    each = view.budget.rho / len(schema.keys)
+    seen = CountEstimate.of(count(min(_FIRST_LOOK * view.budget.rho, _FIRST_LOOKS * each)))
+    sigma, wanted = seen.sigmas[0], max(seen.counts.sum(), 1) / _ROWS_A_SIGMA
+    if _score(seen) <= _PROOF and (_score(seen) > _DOUBT or sigma > wanted):
+        rho = min(view.budget.rho_for(float(min(wanted, sigma / 2))), _SECOND_LOOKS * each)
+        seen = CountEstimate.of(count(rho)).given(seen)
+    return _score(seen) > _PROOF
+
+
+def _score(seen: CountEstimate) -> float:
+    """The repeats, in sigmas. Where two values seem to fill a column, theirs do not count."""
+    is_flag = max(seen.counts[0] - 2, seen.counts[-1]) < _PROOF * seen.sigmas[0]
+    repeats = seen[-1:] if is_flag else seen[1:].total()
+    # Slight noise comes in whole steps, and one step must not pass for many sigmas.
+    return float((repeats.counts[0] - 0.5) / repeats.sigmas[0])

@@ -1,0 +1,207 @@
+"""The curator's views of one table. All that leaves them has been charged for and noised."""
+
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+
+import numpy as np
+
+from tabtrust.aggregates.candidates import Candidates
+from tabtrust.aggregates.cells import CodedCells, Coder
+from tabtrust.aggregates.counts import count_parts, locate
+from tabtrust.aggregates.domain import Domain, Marginal, at_level
+from tabtrust.arrays import Codes, Flags, Floats, Ints
+from tabtrust.parts import Parts
+from tabtrust.privacy import mechanisms
+from tabtrust.privacy.budget import Budget
+from tabtrust.privacy.fixed_point import ONE, to_fixed
+from tabtrust.privacy.mechanisms import CommonValues, NoisyCounts, Request
+from tabtrust.privacy.sums import CellSums, SumQuery
+
+_WEIGHT_STEPS = 64
+"""A candidate's weight is rounded up to so many steps of the largest, to keep scores integers."""
+_MAX_PENALTY = 2**62 // (_WEIGHT_STEPS * ONE)
+"""In rows. It keeps a weighted score within int64, where wrapping round would reverse the order.
+
+Penalties are public, so holding them to it leaves the sensitivity as it is.
+"""
+_MAX_CACHED_CELLS = 2**24
+"""Exact counts are kept for later rounds until they take 128 MiB."""
+_MIN_NAMED_SHARE = 1e-5
+"""Rarer values are never named, so that the search for common ones takes bounded memory."""
+
+
+class RawView:
+    """A table as it was read. Each question is about the text of one column."""
+
+    def __init__(self, budget: Budget, cells: CodedCells):
+        self.budget, self._cells = budget, cells
+
+    def row_count(self, rho: float) -> NoisyCounts:
+        """The noisy number of rows."""
+        request = Request("count the rows", (), rho)
+        return _noisy_counts(self.budget, request, np.array([self._cells.rows]))
+
+    def histogram(self, coder: Coder, rho: float, purpose: str, one_in: int = 1) -> NoisyCounts:
+        """Noisy counts of one column's cells, among the rows that hold `one_in` so many texts."""
+        counts = self._cells.histogram(coder, one_in)
+        return _noisy_counts(self.budget, Request(purpose, (coder.name,), rho), counts)
+
+    def repeats(self, name: str, rho: float, one_in: int) -> NoisyCounts:
+        """The noisy number of rows that repeat another's value, for `one_in` so many values."""
+        values = self._cells.distinct(name, one_in)
+        repeats = (values.counts - 1)[values.texts.is_not_null().to_numpy()].sum()
+        request = Request("look for identifiers", (name,), rho)
+        return _noisy_counts(self.budget, request, np.array([repeats]))
+
+    def recurrence(self, name: str, blanks: Sequence[str], apart: bool, rho: float) -> NoisyCounts:
+        """The noisy numbers of a column's values and of the rows that repeat one.
+
+        Repeats of the two commonest values can be counted `apart`, between those two numbers.
+        """
+        counts = self._cells.recurrence(name, blanks)
+        counts = counts if apart else np.array([counts[0], counts[1:].sum()])
+        return _noisy_counts(self.budget, Request("check for repeated ids", (name,), rho), counts)
+
+    def common_values(
+        self, name: str, rho: float, delta: float, noisy_rows: float = 0.0
+    ) -> CommonValues:
+        """The values of a column that so many people share that they can be named.
+
+        Given the table's `noisy_rows`, the search skips values that are very rare in a long table.
+        """
+        request = Request("find common values", (name,), rho, delta)
+        rarest = max(int(_MIN_NAMED_SHARE * noisy_rows), 0)
+        values, unit = self._cells.frequent(name, rarest), self.budget.unit
+        return mechanisms.thresholded(
+            self.budget, request, values.texts, values.counts, unit.rows_per_person, rarest
+        )
+
+    def encode(self, coders: Sequence[Coder], domain: Domain) -> "EncodedView":
+        """The same rows in the cells of a `domain`. Dropping this view then frees the text."""
+        if [coder.size for coder in coders] != [sizes[0] for sizes in domain.sizes]:
+            raise ValueError("the domain does not match the columns")
+        names = [coder.name for coder in coders]
+        return EncodedView(self.budget, names, domain, self._cells.coded(coders))
+
+
+@dataclass(frozen=True, eq=False)
+class SelectionQuery:
+    """A public way to score candidates: weight * (L1 distance from `expected` - penalty).
+
+    `expected` gives the model's counts for a block of the candidates' bases. Weights are relative.
+    The real counts come from a random sample of `one_in` so many rows, scaled up.
+    """
+
+    candidates: Candidates
+    expected: Callable[[slice], Floats]
+    weights: Floats
+    penalties: Floats
+    log_prior: Floats
+    one_in: int = 1
+
+
+class Selection:
+    """Choices by the exponential mechanism, from exact scores that are worked out at most once."""
+
+    def __init__(self, budget: Budget, query: SelectionQuery, scores: Callable[[], Ints]):
+        self._budget, self._query, self._scores = budget, query, cache(scores)
+
+    def choose(
+        self, eligible: Flags, fits: Callable[[Marginal], bool], rho: float
+    ) -> Marginal | None:
+        """Pick a high-scoring candidate among the eligible ones that fit; both tests are public."""
+        query, indices = self._query, np.flatnonzero(eligible)
+        if not indices.size:
+            return None
+        chosen = mechanisms.exponential(
+            self._budget,
+            Request("choose a table", (), rho),
+            self._scores()[indices],
+            _WEIGHT_STEPS * ONE * self._budget.unit.rows_per_person * query.one_in,
+            query.log_prior[indices],
+            lambda index: fits(query.candidates.marginal(indices[index])),
+        )
+        return None if chosen is None else query.candidates.marginal(indices[chosen])
+
+
+class EncodedView:
+    """A table whose columns have been binned. Each question is about the cells of its `domain`."""
+
+    def __init__(self, budget: Budget, names: Sequence[str], domain: Domain, codes: Parts[Codes]):
+        self.budget, self.names, self.domain = budget, names, domain
+        self._codes = codes
+        self._samples = {1: codes}
+        self._counted: dict[tuple[Marginal, int], Ints] = {}
+        self._counted_cells = 0
+
+    def measure(
+        self, marginals: Sequence[Marginal], rhos: Sequence[float], purpose: str
+    ) -> list[NoisyCounts]:
+        """Noisy counts for each marginal, from one pass over the rows."""
+        tables = count_parts(self.domain, self._codes, marginals)
+        columns = [tuple(self.names[column] for column, _ in each) for each in marginals]
+        return [
+            _noisy_counts(self.budget, Request(purpose, names, rho), table)
+            for names, rho, table in zip(columns, rhos, tables, strict=True)
+        ]
+
+    def selection(self, query: SelectionQuery) -> Selection:
+        """For choosing marginals. Nothing is spent until one is chosen."""
+        return Selection(self.budget, query, partial(self._scores, query))
+
+    def sums(self, query: SumQuery) -> CellSums:
+        """For choosing and measuring sums. Nothing is spent until one of those is done."""
+        return CellSums(self.budget, query, self._distinct_rows)
+
+    @cached_property
+    def _distinct_rows(self) -> Parts[tuple[Codes, Ints]]:
+        return self._codes.map(partial(_distinct, self.domain)).kept()
+
+    def _scores(self, query: SelectionQuery) -> Ints:
+        candidates = query.candidates
+
+        def distances_in(block: slice) -> Ints:
+            real = self._real_counts(candidates.bases[block], query.one_in) * query.one_in
+            return candidates.norms(real * ONE - to_fixed(query.expected(block)), block=block)
+
+        distances = np.concatenate([distances_in(block) for block in candidates.blocks()])
+        weights = np.ceil(_WEIGHT_STEPS * np.abs(query.weights) / np.abs(query.weights).max())
+        penalties = to_fixed(query.penalties.clip(max=_MAX_PENALTY))
+        scores: Ints = weights.astype(np.int64) * (distances - penalties)
+        return scores
+
+    def _real_counts(self, marginals: Sequence[Marginal], one_in: int) -> Ints:
+        if one_in not in self._samples:
+            self._samples[one_in] = self._codes.map(partial(_sampled, one_in)).kept()
+        new = [marginal for marginal in marginals if (marginal, one_in) not in self._counted]
+        tables = count_parts(self.domain, self._samples[one_in], new) if new else []
+        fresh = {(marginal, one_in): table for marginal, table in zip(new, tables, strict=True)}
+        if self._counted_cells < _MAX_CACHED_CELLS:
+            self._counted.update(fresh)
+            self._counted_cells += sum(map(len, tables))
+        known = ChainMap(fresh, self._counted)
+        return np.concatenate([known[each, one_in] for each in marginals])
+
+
+def _noisy_counts(budget: Budget, request: Request, counts: Ints) -> NoisyCounts:
+    # A row adds at most one to one count, and all of a person's rows may add to the same.
+    return mechanisms.gaussian(budget, request, counts, budget.unit.rows_per_person)
+
+
+def _sampled(one_in: int, codes: Codes) -> Codes:
+    """Each row tosses its own coin, so for any outcome of the coins one row still adds only one."""
+    return codes.compress(np.random.default_rng().random(codes.shape[1]) < 1 / one_in, axis=1)
+
+
+def _distinct(domain: Domain, codes: Codes) -> tuple[Codes, Ints]:
+    """Each row once, with the number of its copies."""
+    codes, whole = codes.astype(np.uint16, copy=False), at_level(range(len(domain)))
+    if domain.cells(whole) >= 2**63:
+        # A cell's number would wrap round, and one row could then stand for a different one.
+        return codes, np.ones(codes.shape[1], dtype=np.int64)
+    _, first, copies = np.unique(
+        locate(domain, codes, whole), return_index=True, return_counts=True
+    )
+    return codes[:, first], copies

@@ -1,0 +1,90 @@
+"""From a checked plan to a fitted model: count, discover, bin, then run the loop."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from tabtrust.graphical.consistency import Measurement
+from tabtrust.privacy.count_estimate import CountEstimate
+from tabtrust.privacy.discovery.survey import discover
+from tabtrust.privacy.receipt import Receipt
+from tabtrust.privacy.views import EncodedView
+from tabtrust.report.content import Progress
+from tabtrust.synthesis import loop
+from tabtrust.synthesis.groups.measuring import MOST_SHARE, GroupMarginal, NoisyGroupCounts
+from tabtrust.synthesis.loop import RequiredMarginal, State
+from tabtrust.synthesis.model import SyntheticModel
+from tabtrust.synthesis.plan import SynthesisPlan
+from tabtrust.synthesis.summary import ColumnSummary
+
+_ROW_COUNT_BUDGET_SHARE = 0.005
+"""A rough count is enough to plan with, since every later measurement sharpens it."""
+_DISCOVERY_STAGE, _MEASURING_STAGE = "Discovering the columns", "Choosing and measuring tables"
+
+
+def fit_model(plan: SynthesisPlan, progress: Progress) -> SyntheticModel:
+    """Read the rows, charge the ledger, and spend the whole budget on a model."""
+
+    def report(stage: str) -> None:
+        progress(stage, plan.job.budget.share_spent)
+
+    view, state, required = _prepare(plan, report)
+    loop.fit(view, plan.method, state, required, partial(report, _MEASURING_STAGE))
+    report("Drawing rows")
+    return _model(plan, state)
+
+
+def _prepare(
+    plan: SynthesisPlan, report: Callable[[str], None]
+) -> tuple[EncodedView, State, list[RequiredMarginal]]:
+    """Every step that needs the table's text, which is freed on return."""
+    job, audit = plan.job, plan.audit
+    report("Reading the table")
+    view = job.view()
+    rows = CountEstimate.of(view.row_count(_ROW_COUNT_BUDGET_SHARE * job.budget.rho))
+    setting = replace(plan.setting, length=rows)
+    report(_DISCOVERY_STAGE)
+    found = discover(
+        view,
+        job.source.names,
+        job.schema,
+        rows,
+        focused=setting.target is not None or bool(setting.workload),
+        tick=partial(report, _DISCOVERY_STAGE),
+        known=job.source.conventions,
+        audited=audit.uncut if audit else (),
+        reserved=MOST_SHARE * job.budget.rho if audit else 0.0,
+    )
+    if not job.source.is_text:
+        found = [each.as_stored() for each in found]
+    report(_MEASURING_STAGE)
+    one_ways = loop.measure_one_ways(view, plan.method, setting, found)
+    required: list[RequiredMarginal] = []
+    if audit:
+        groups = GroupMarginal.of(view, audit, one_ways, setting.max_cells)
+        one_ways, required = groups.rebinned(one_ways), [groups]
+    state = loop.start(plan.method, setting, one_ways, required, job.schema.rules)
+    return view.encode([each.column for each in one_ways], state.domain), state, required
+
+
+def _model(plan: SynthesisPlan, state: State) -> SyntheticModel:
+    job = plan.job
+    own_counts = [
+        Measurement(((index, 0),), each.found.evidence.counts, each.found.evidence.sigmas)
+        for index, each in enumerate(state.one_ways)
+        if not each.found.is_blank
+    ]
+    return SyntheticModel(
+        method=plan.method.name,
+        rows=max(0, round(state.estimator.total)),
+        columns=tuple(each.column for each in state.one_ways),
+        summaries=tuple(map(ColumnSummary.of, state.one_ways)),
+        domain=state.domain,
+        factors=tuple(state.estimator.factors()),
+        measurements=(*own_counts, *state.measurements),
+        rules=job.schema.rules,
+        receipt=Receipt.of(job.budget),
+        groups=next((each for each in state.required if isinstance(each, NoisyGroupCounts)), None),
+        delimiter=job.source.delimiter,
+        library=job.source.library,
+    )
