@@ -1,6 +1,5 @@
 """A column's values in a few bands, with names that give no rare value away."""
 
-import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +10,14 @@ import numpy as np
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import OTHER
+from tabtrust.data.edges import round_edges
 from tabtrust.errors import InputError
-from tabtrust.parsing.notation import SECONDS_A_DAY
+from tabtrust.parsing.notation import spelt
 
 MISSING, REST = "(missing)", "(all the rest)"
 NAMELESS = MISSING, REST, OTHER
 """These stand for no one value, so none of them is a reference for other groups."""
 
-_RANGES = 10
 _BARE = r"[-0-9(]|under |before |(?:true|false|yes|no|.)$"
 _MOST_GROUP_COLUMNS = 4
 
@@ -53,7 +52,7 @@ class Binning:
         round values, with the outer ranges left open, since a maximum is somebody's own.
         """
         common, split = people >= smallest, len(column.numbers)
-        cuts = round_cuts(column, people, smallest, numbers) if cuts is None else cuts
+        cuts = round_edges(column, people, smallest, numbers) if cuts is None else cuts
         commonest = np.argsort(-people[split:-1], kind="stable")[:labels]
         kept = commonest[common[split:-1][commonest]]
         # The mark that `synth` leaves for a rare value is nobody's own.
@@ -157,6 +156,24 @@ class Groups:
         return len(self.values)
 
 
+def quantile_bins(column: Coded, counts: Ints, ranges: int, labels: int) -> Ints:
+    """For each id, one of at most `ranges` + `labels` + 2 cells, numbered without gaps.
+
+    Numbers are cut at the quantiles of `counts`, each of which ends its range, unless there
+    are so few that each keeps a cell. The commonest labels keep one, and the rest share one.
+    """
+    held = np.flatnonzero(counts[: len(column.numbers)])
+    if len(held) > ranges:
+        cumulative = counts[held].cumsum()
+        held = held[np.searchsorted(cumulative * ranges, cumulative[-1] * np.arange(1, ranges + 1))]
+    of_numbers = np.searchsorted(held[:-1], np.arange(len(column.numbers)))
+    named = counts[len(column.numbers) : -1]
+    ranks = np.argsort(np.argsort(-named, kind="stable"))
+    of_labels = ranges + ranks.clip(max=labels)
+    cells = np.concatenate([of_numbers, of_labels, [ranges + labels + 1]])
+    return np.unique(cells, return_inverse=True)[1]
+
+
 def require_few_columns(names: Sequence[str]) -> None:
     """Refuse more columns of groups than anyone could read the intersections of."""
     if len(names) > _MOST_GROUP_COLUMNS:
@@ -179,91 +196,9 @@ def describe(columns: Sequence[str], values: Sequence[str]) -> str:
     return ", ".join(f"{name}: {value}" for name, value in zip(columns, values, strict=True))
 
 
-def round_cuts(column: Coded, people: Floats, smallest: int, most: int) -> Floats:
-    """Where each range but the first starts. Up to `most` numbers keep a range each."""
-    held = np.flatnonzero(people[: len(column.numbers)])
-    values, people = column.numbers[held], people[held]
-    total, cumulative = people.sum(), people.cumsum()
-    if len(values) <= most:
-        shown = np.flatnonzero(people >= smallest)
-        if people[shown].sum() >= 0.9 * total:
-            return values[shown[1:]]
-    spikes = people >= max(total / 8, smallest)
-    rest = people[~spikes]
-    cuts = _spread(
-        values[~spikes], rest, int(min(_RANGES, rest.sum() // (2 * smallest))), column.dates
-    )
-    for spike in np.flatnonzero(spikes):
-        cuts.append(values[spike])
-        if spike + 1 < len(values):
-            beyond = min(values[spike + 1], values[spike] + 1)
-            cuts.append(roundest(values[spike], beyond, column.dates))
-    # A range of too few people joins its neighbour.
-    kept, before, running = [], 0.0, np.append(0, cumulative)
-    for cut in sorted({cut for cut in cuts if not math.isnan(cut)}):
-        below = running[np.searchsorted(values, cut)]
-        if min(below - before, total - below) >= smallest:
-            kept.append(cut)
-            before = below
-    return np.array(kept)
-
-
-def _spread(values: Floats, people: Floats, ranges: int, dates: bool) -> list[float]:
-    """Round cuts: evenly spaced, or near the quantiles if the values are too skewed for that."""
-    if ranges < 2:
-        return []
-    cumulative = people.cumsum()
-
-    def quantile(share: float) -> float:
-        return float(values[np.searchsorted(cumulative, cumulative[-1] * share)])
-
-    low, high = quantile(0.02), quantile(0.98)
-    rough = (high - low) / ranges
-    if (
-        not dates
-        and max(1e-9 * abs(high), 1e-300) < rough < quantile(0.75) / 2 - quantile(0.25) / 2
-    ):
-        power = 10.0 ** math.floor(math.log10(rough))
-        step = next(power * each for each in (1, 2, 5, 10, 20) if power * each >= rough)
-        step = max(step, 1) if (values == np.floor(values)).all() else step
-        multiples = range(math.floor(low / step) + 1, math.floor(high / step) + 1)
-        return [float(f"{each * step:.14g}") for each in multiples]
-    windows = (
-        (quantile((at - 0.4) / ranges), quantile((at + 0.4) / ranges)) for at in range(1, ranges)
-    )
-    return [roundest(low, high, dates) for low, high in windows if low < high]
-
-
-def roundest(low: float, high: float, dates: bool) -> float:
-    """The roundest number above `low` and up to `high`; NaN for dates within one day."""
-    if dates:
-        day = np.datetime64(math.floor(high), "D")
-        starts = (day.astype(f"datetime64[{unit}]").astype("datetime64[D]") for unit in "YMD")
-        days = (float(start.astype(np.int64)) for start in starts)
-        return next((each for each in days if each > low), math.nan)
-    if low < 0 <= high:
-        return 0.0
-    top = math.floor(math.log10(max(abs(low), abs(high))))
-    for power in range(top, top - 12, -1):
-        for multiple in (10, 5, 1):
-            unit = multiple * 10.0**power
-            cut = float(f"{round((low / 2 + high / 2) / unit) * unit:.14g}") if unit else math.nan
-            if low < cut <= high or low < (cut := float(f"{cut + unit:.14g}")) <= high:
-                return cut
-    return math.nan
-
-
 def _years(low: float, high: float) -> str | None:
     """For example "2019 to 2021", if both ends are New Year's Days."""
     first, beyond = (spelt(each, True).removesuffix("-01-01") for each in (low, high))
     if not (first + beyond).isdigit():
         return None
     return first if int(beyond) == int(first) + 1 else f"{first} to {int(beyond) - 1}"
-
-
-def spelt(value: float, date: bool) -> str:
-    """A number, or a date given as days since 1970."""
-    if date:
-        moment = np.datetime64(round(value * SECONDS_A_DAY), "s")
-        return str(moment).replace("T", " ").removesuffix(" 00:00:00")
-    return f"{value:,.14g}" if abs(value) >= 10_000 else f"{value:.14g}"

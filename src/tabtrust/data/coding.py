@@ -104,25 +104,6 @@ class Coded:
         """Some rows of the first table, in the order given."""
         return self.over([self.ids[0].take(rows)])
 
-    def cells(self, counts: Ints, ranges: int, labels: int) -> Ints:
-        """For each id, one of at most `ranges` + `labels` + 2 cells, numbered without gaps.
-
-        Numbers are cut at the quantiles of `counts`, each of which ends its range, unless there
-        are so few that each keeps a cell. The commonest labels keep one, and the rest share one.
-        """
-        held = np.flatnonzero(counts[: len(self.numbers)])
-        if len(held) > ranges:
-            cumulative = counts[held].cumsum()
-            held = held[
-                np.searchsorted(cumulative * ranges, cumulative[-1] * np.arange(1, ranges + 1))
-            ]
-        of_numbers = np.searchsorted(held[:-1], np.arange(len(self.numbers)))
-        named = counts[len(self.numbers) : -1]
-        ranks = np.argsort(np.argsort(-named, kind="stable"))
-        of_labels = ranges + ranks.clip(max=labels)
-        cells = np.concatenate([of_numbers, of_labels, [ranges + labels + 1]])
-        return np.unique(cells, return_inverse=True)[1]
-
 
 def numbers_in(rows: Rows, name: str) -> tuple[Floats, str | None]:
     """Each row's number, NaN where it is missing, and the commonest text that is neither."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.groups import MOST_NUMBERS
 
@@ -57,7 +58,7 @@ class _Cells:
 
     @classmethod
     def of(cls, column: Coded, ranges: int, labels: int) -> "_Cells":
-        cells = column.cells(column.counts[0], ranges, labels)
+        cells = quantile_bins(column, column.counts[0], ranges, labels)
         return cls(cells.astype(np.int32).take(column.ids[0]), int(cells[-1]) + 1)
 
     def against(self, other: "_Cells") -> Ints:

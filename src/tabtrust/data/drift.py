@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.data.binning import spelt
 from tabtrust.errors import InputError
 from tabtrust.io.sample import Sample
+from tabtrust.parsing.notation import spelt
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts, Parts
 from tabtrust.report.content import SMALLEST_CELL

@@ -10,13 +10,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data.binning import MISSING, REST, Binning, spelt
+from tabtrust.data.binning import MISSING, REST, Binning
 from tabtrust.data.coding import Coded, conventions_in, plain_numbers
 from tabtrust.data.drift import Baseline, ModelInput, Values
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.conventions import Conventions
 from tabtrust.parsing.forms import MISSING_WORDS, dates_as_written, implied_by, numbers_as_written
-from tabtrust.parsing.notation import Dates, Notation, Numbers, notation_from
+from tabtrust.parsing.notation import Dates, Notation, Numbers, notation_from, spelt
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import SMALLEST_CELL
 

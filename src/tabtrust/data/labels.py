@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.data.binning import spelt
 from tabtrust.data.coding import Coded, numbers_in
 from tabtrust.data.values import NO, YES, missing_labels, near_spellings
 from tabtrust.errors import InputError
+from tabtrust.parsing.notation import spelt
 from tabtrust.parsing.rows import Rows, spell
 from tabtrust.report.words import listed
 

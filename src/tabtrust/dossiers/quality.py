@@ -16,7 +16,7 @@ from tabtrust.aggregates.suppression import (
 )
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data import groups as grouping
-from tabtrust.data.binning import MISSING, Binning, Groups
+from tabtrust.data.binning import MISSING, Binning, Groups, quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.labels import Weights
 from tabtrust.dossiers.project import Data
@@ -173,7 +173,7 @@ def _column(column: Coded, people: Floats, learnt: Floats | None, is_id: bool) -
     labelled, shift, gaps = own[numbers:-1], None, None
     if learnt is not None and len(column.ids) > 1:
         theirs = sums_by(column.ids[1], learnt, column.size)
-        cells = column.cells(column.counts.sum(axis=0), _RANGES, _LABELS)
+        cells = quantile_bins(column, column.counts.sum(axis=0), _RANGES, _LABELS)
         apart = sums_by(cells, own / own.sum() - theirs / max(theirs.sum(), 1))
         shift, gaps = None if is_id else float(abs(apart).sum() / 2), round(theirs[-1])
     return ColumnQuality(

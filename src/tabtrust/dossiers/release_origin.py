@@ -20,6 +20,7 @@ from tabtrust.aggregates.domain import some_marginals
 from tabtrust.aggregates.keys import Keys, renumber
 from tabtrust.aggregates.proportions import chi_square_tail, fisher_greater
 from tabtrust.arrays import Flags, Ints
+from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import OTHER, Column
 from tabtrust.errors import InputError
@@ -291,7 +292,7 @@ def _possible(column: Column, coded: Coded) -> Flags:
 
 def _cells(coded: Coded, most: int) -> Ints:
     """The cell of each drawn row and then of each released one."""
-    cells = coded.cells(coded.counts[:_REAL].sum(axis=0), most, most)
+    cells = quantile_bins(coded, coded.counts[:_REAL].sum(axis=0), most, most)
     return cells.take(np.append(coded.ids[_DRAWN], coded.ids[_RELEASED]))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 
 _MOST_LABELS = 250
@@ -62,7 +63,7 @@ class ReferenceModel:
 def as_feature(column: Coded) -> NDArray[np.float32]:
     """Trees only use the order of numbers, and their ids keep that in any precision."""
     if not len(column.numbers):
-        return column.cells(column.counts[0], 1, _MOST_LABELS).astype(np.float32)
+        return quantile_bins(column, column.counts[0], 1, _MOST_LABELS).astype(np.float32)
     ids = np.arange(column.size, dtype=np.float32)
     ids[column.missing] = np.nan
     return ids

@@ -221,6 +221,14 @@ def value_of(notation: Notation, value: object) -> float:
     return next((reading for reading in readings if not np.isnan(reading)), np.nan)
 
 
+def spelt(value: float, date: bool) -> str:
+    """A number, or a date given as days since 1970."""
+    if date:
+        moment = np.datetime64(round(value * SECONDS_A_DAY), "s")
+        return str(moment).replace("T", " ").removesuffix(" 00:00:00")
+    return f"{value:,.14g}" if abs(value) >= 10_000 else f"{value:.14g}"
+
+
 def notation_from(fields: dict[str, Any] | None) -> Notation | None:
     """The inverse of `dataclasses.asdict`."""
     if fields is None:

@@ -9,8 +9,9 @@ import numpy as np
 from tabtrust.aggregates.suppression import Published
 from tabtrust.arrays import Floats
 from tabtrust.data import groups as grouping
-from tabtrust.data.binning import Binning, roundest
+from tabtrust.data.binning import Binning
 from tabtrust.data.coding import Coded
+from tabtrust.data.edges import roundest
 from tabtrust.data.groups import Grouping
 from tabtrust.errors import InputError
 from tabtrust.evaluation.publishing import ReleasePublisher

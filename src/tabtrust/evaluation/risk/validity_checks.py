@@ -10,6 +10,7 @@ from tabtrust.aggregates.domain import Domain, some_marginals
 from tabtrust.aggregates.keys import renumber
 from tabtrust.aggregates.proportions import chi_square_tail
 from tabtrust.arrays import Ints
+from tabtrust.data.binning import quantile_bins
 from tabtrust.evaluation.risk.features import people_ids, people_keys
 from tabtrust.evaluation.risk.subjects import Subjects
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables, says_nothing
@@ -88,7 +89,8 @@ def _other_population(tables: Tables, subjects: Subjects) -> FailedCheck | None:
     order = np.random.default_rng(0).permutation(subjects.rows.size)
     rows[subjects.owner[order]] = order
     cells = [
-        each.cells(each.counts[REAL] + each.counts[HOLDOUT], 10, 30) for each in tables.columns
+        quantile_bins(each, each.counts[REAL] + each.counts[HOLDOUT], 10, 30)
+        for each in tables.columns
     ]
     codes = np.array(
         [of_id[people_ids(each)[rows]] for of_id, each in zip(cells, tables.columns, strict=True)],

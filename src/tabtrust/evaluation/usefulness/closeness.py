@@ -9,6 +9,7 @@ from tabtrust.aggregates.counts import count_in_batches, locate
 from tabtrust.aggregates.domain import Domain, Marginal, some_marginals
 from tabtrust.aggregates.keys import renumber
 from tabtrust.arrays import Codes, Floats
+from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_CELLS
 from tabtrust.evaluation.usefulness.samples import DECILES
@@ -23,7 +24,7 @@ def mean_error(real: Any, other: Any, way: int, coded: bool = False) -> float:
     rows = [open_table(each, peek=True).read() for each in (real, other)]
     columns = [Coded.of(name, rows) for name in rows[0].names]
     cells = [
-        np.arange(each.size) if coded else each.cells(each.counts[0], DECILES, MAX_CELLS)
+        np.arange(each.size) if coded else quantile_bins(each, each.counts[0], DECILES, MAX_CELLS)
         for each in columns
     ]
     tables = [

@@ -7,6 +7,7 @@ import numpy as np
 
 from tabtrust.aggregates.domain import Domain
 from tabtrust.arrays import Codes, Ints
+from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.evaluation.tables import REAL, RELEASED
 
@@ -43,7 +44,7 @@ class Samples:
     @classmethod
     def of(cls, columns: Sequence[Coded], labels: int) -> "Samples":
         """Numbers are cut at the real deciles, and text keeps its commonest `labels`."""
-        cells = [column.cells(column.counts[REAL], DECILES, labels) for column in columns]
+        cells = [quantile_bins(column, column.counts[REAL], DECILES, labels) for column in columns]
         coded = [
             [of_id.astype(np.uint16)[ids] for ids in rivals(column)]
             for of_id, column in zip(cells, columns, strict=True)

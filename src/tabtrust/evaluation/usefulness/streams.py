@@ -10,6 +10,7 @@ from tabtrust.aggregates.counts import count_parts
 from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.aggregates.keys import Keys
 from tabtrust.arrays import Codes, Flags, Floats, Ints
+from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_CELLS
 from tabtrust.evaluation.copying import keys_of
@@ -65,7 +66,7 @@ class Streams:
 
 def _cells(column: Coded, labels: int) -> Ints:
     """For each id, and then for a text that the samples lack, which goes with the rarest."""
-    cells = column.cells(column.counts[REAL], DECILES, labels)
+    cells = quantile_bins(column, column.counts[REAL], DECILES, labels)
     is_full = len(column.labels) > labels
     return np.append(cells, cells[-1] - 1 if is_full else cells[-1] + 1)
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Codes, Floats, Ints, sums_by
-from tabtrust.data.binning import MISSING, REST, Binning, round_cuts
+from tabtrust.data.binning import MISSING, REST, Binning
 from tabtrust.data.coding import Coded
+from tabtrust.data.edges import round_edges
 
 _MOST_CODES = 60
 _FINE_RANGES = 16
@@ -35,10 +36,10 @@ class Axis:
         """Each value that enough people have, and any run of ranges. None if there is no choice."""
         ids = column.ids[0]
         tally = sums_by(ids, people, column.size)
-        coarse = round_cuts(column, tally, smallest, _FINE_RANGES)
+        coarse = round_edges(column, tally, smallest, _FINE_RANGES)
         # Whole numbers may be codes, each of which deserves a rule of its own.
         are_codes = len(column.numbers) <= _MOST_CODES and not (column.numbers % 1).any()
-        fine = round_cuts(column, tally, smallest, _MOST_CODES) if are_codes else coarse
+        fine = round_edges(column, tally, smallest, _MOST_CODES) if are_codes else coarse
         cuts = np.union1d(coarse, fine)
         bands = Binning.of(column, tally, smallest, numbers=0, labels=_MOST_LABELS, cuts=cuts)
         sizes = sums_by(bands.of_id, tally, bands.ranges + len(bands.labels) + 2)

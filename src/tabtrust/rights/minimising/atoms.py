@@ -10,12 +10,14 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data.binning import Binning, roundest, spelt
+from tabtrust.data.binning import Binning
 from tabtrust.data.coding import Coded
+from tabtrust.data.edges import roundest
 from tabtrust.data.feature_bins import Feature
 from tabtrust.data.features import MOST_VALUES
 from tabtrust.data.people import head_count
 from tabtrust.errors import InputError
+from tabtrust.parsing.notation import spelt
 from tabtrust.parsing.rows import spell
 from tabtrust.report.words import listed
 from tabtrust.rights.minimising.scheme import BLANK, OTHER, FormQuestion

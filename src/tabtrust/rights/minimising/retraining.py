@@ -7,6 +7,7 @@ import numpy as np
 
 from tabtrust.aggregates.keys import renumber, salts
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.kernels import in_threads
 from tabtrust.learners.lightgbm_model import as_feature
@@ -82,7 +83,7 @@ class Retraining:
 
     def attribute_inference(self, column: Coded, buckets: Buckets) -> Guess:
         """How well a column is guessed: a number's fifth of the rows, or a common text."""
-        secret = column.cells(column.counts[0], 5, 8)[column.ids[0]]
+        secret = quantile_bins(column, column.counts[0], 5, 8)[column.ids[0]]
         others = [each for each in self._columns if each.name != column.name]
         kept = any(
             own.any() and each.name == column.name

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
 from tabtrust.errors import InputError
@@ -49,7 +50,7 @@ class Hybrids:
     def cells(self) -> list[Ints]:
         """Each column of the donors, in a few ranges or common values."""
         columns = [Coded.of(name, [self._donors]) for name in self._donors.names]
-        return [each.cells(each.counts[0], 6, 12)[each.ids[0]] for each in columns]
+        return [quantile_bins(each, each.counts[0], 6, 12)[each.ids[0]] for each in columns]
 
     def scores(self, people: Ints, donors: Ints, masks: Flags) -> Floats:
         """The model's, for each donor with the masked columns taken from the person."""

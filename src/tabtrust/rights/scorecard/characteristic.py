@@ -9,9 +9,10 @@ from itertools import compress, pairwise
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data.binning import MISSING, REST, spelt
+from tabtrust.data.binning import MISSING, REST
 from tabtrust.data.drift import Baseline, Values
 from tabtrust.parsing.forms import MISSING_WORDS
+from tabtrust.parsing.notation import spelt
 from tabtrust.rights.scorecard.ordinals import (
     FIRST_MONTH,
     RoundedColumn,

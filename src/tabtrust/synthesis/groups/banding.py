@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints, sums_by
-from tabtrust.data.binning import MISSING, REST, Binning, round_cuts
+from tabtrust.data.binning import MISSING, REST, Binning
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import OTHER
+from tabtrust.data.edges import round_edges
 from tabtrust.data.groups import MOST_NUMBERS
 from tabtrust.fairness.questions import MOST_CLASSES, Side
 from tabtrust.privacy.count_estimate import CountEstimate
@@ -87,7 +88,7 @@ def _of_groups(curator: RawView, request: AuditRequest, one_way: OneWay) -> Priv
     cuts = request.cuts_for(one_way.column)
     if cuts is None and not _has_few_numbers(one_way, MOST_NUMBERS):
         numbers, people = _as_numbers(one_way)
-        cuts = round_cuts(numbers, people, smallest=1, most=0) * per_day(one_way.column)
+        cuts = round_edges(numbers, people, smallest=1, most=0) * per_day(one_way.column)
     return _each_cell(one_way) if cuts is None else _in_ranges(curator, one_way, cuts)
 
 
