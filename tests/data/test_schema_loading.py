@@ -37,7 +37,7 @@ def field(**entry):
 def test_a_field_that_lists_its_values_needs_no_discovery(entry, cells):
     declared = field(**entry)
     assert declared.complete
-    assert declared.column.cell_names()[:-2] == cells
+    assert declared.column.bin_names()[:-2] == cells
 
 
 def test_wide_bounds_are_left_for_discovery_to_cut():
@@ -61,7 +61,7 @@ def test_declared_missing_values_win_over_numbers():
 def test_a_file_of_sizes_declares_codes_from_zero(tmp_path):
     (tmp_path / "s.json").write_text(json.dumps({"age": 3}), encoding="utf-8-sig")
     declared = load_schema(tmp_path / "s.json", NAMES).fields["age"]
-    assert declared.column.cell_names()[:-2] == ["0", "1", "2"]
+    assert declared.column.bin_names()[:-2] == ["0", "1", "2"]
     assert declared.closed
 
 
@@ -138,4 +138,4 @@ def test_any_field_is_refused_or_can_encode_any_cell(entry):
         assert "'age'" in str(error)
         return
     for column in (each.column for each in fields.values()):
-        assert column.encode(strings(*AWKWARD)).max() < len(column.cell_names())
+        assert column.encode(strings(*AWKWARD)).max() < len(column.bin_names())

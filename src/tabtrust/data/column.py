@@ -11,7 +11,7 @@ from tabtrust.parsing.notation import Grid, Notation, notation_from
 from tabtrust.parsing.rows import escape
 
 OTHER = "(other)"
-MAX_CELLS = 10_000
+MAX_BINS = 10_000
 
 
 def _none() -> Floats:
@@ -117,7 +117,7 @@ class Column:
         labels = escape(pl.Series(self.labels, dtype=pl.String))
         return self._spell(codes, values, labels, self.blank or None)
 
-    def cell_names(self) -> list[str]:
+    def bin_names(self) -> list[str]:
         """Each cell in words."""
         names: list[str] = []
         if self.notation is not None:
@@ -125,9 +125,9 @@ class Column:
             names = [low if low == high else f"{low} to {high}" for low, high in ends]
         return [*names, *self.labels, OTHER, "(missing)"]
 
-    def cell_span(self, first: int, last: int) -> str:
+    def span(self, first: int, last: int) -> str:
         """The ranges from `first` to `last`, in words."""
-        return replace(self, low=self.low[[first]], high=self.high[[last]]).cell_names()[0]
+        return replace(self, low=self.low[[first]], high=self.high[[last]]).bin_names()[0]
 
     def group_names(self, groups: Ints) -> list[str]:
         """Each group of cells in words, with neighbouring ranges run together."""
@@ -136,7 +136,7 @@ class Column:
         runs = replace(self, low=self.low[opens], high=self.high[np.roll(opens, -1)])
         parts: list[list[str]] = [[] for _ in range(groups.max() + 1)]
         for group, name in zip(
-            [*of_ranges[opens], *groups[self.ranges :]], runs.cell_names(), strict=True
+            [*of_ranges[opens], *groups[self.ranges :]], runs.bin_names(), strict=True
         ):
             parts[group].append(name)
         return [" | ".join(names) for names in parts]

@@ -15,7 +15,7 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data import identifiers
-from tabtrust.data.column import MAX_CELLS
+from tabtrust.data.column import MAX_BINS
 from tabtrust.data.fields import LARGEST, LISTED_RANGE
 from tabtrust.data.people import head_count, require_one_unit
 from tabtrust.data.schema import DRAFT_MARKER
@@ -289,7 +289,7 @@ def _orders(people: _People, dates: list[str]) -> tuple[dict[str, Any], ...]:
 def _text(texts: pl.Series, counts: Ints, many: Flags) -> tuple[dict[str, Any], dict[str, Any]]:
     if len(texts) and texts.str.to_lowercase().is_in(["true", "false"]).all():
         return {"type": "boolean"}, {}
-    common = texts.filter(many).head(MAX_CELLS).to_list()
+    common = texts.filter(many).head(MAX_BINS).to_list()
     unique = len(texts) >= 100 and counts.max() == 1
     return {"type": "string"}, {"unique": True} if unique else {"enum": common} if common else {}
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Flags, Floats
-from tabtrust.data.column import MAX_CELLS, Column
+from tabtrust.data.column import MAX_BINS, Column
 from tabtrust.errors import InputError, require_whole
 from tabtrust.parsing.forms import GAPS, MISSING_WORDS, AnyDates
 from tabtrust.parsing.notation import DATE_FORMAT, Dates, Notation, Numbers, NumbersInText, value_of
@@ -175,8 +175,8 @@ def _listing(entry: Mapping[str, Any], limits: Mapping[str, Any]) -> list[Any]:
     enum = _plain(part(limits, "enum", list, []))
     if categories and (stray := [each for each in _texts(enum) if each not in _texts(categories)]):
         raise InputError(f'its "enum" has {stray[0]!r}, which its "categories" lack. Add it there.')
-    if (size := len(_texts(enum or categories))) > MAX_CELLS:
-        raise InputError(f"it lists {size:,} values. Group them into {MAX_CELLS:,} or fewer.")
+    if (size := len(_texts(enum or categories))) > MAX_BINS:
+        raise InputError(f"it lists {size:,} values. Group them into {MAX_BINS:,} or fewer.")
     return enum or categories
 
 

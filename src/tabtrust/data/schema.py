@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tabtrust.data import identifiers
-from tabtrust.data.column import MAX_CELLS, Column
+from tabtrust.data.column import MAX_BINS, Column
 from tabtrust.data.fields import Field, missing_values, part, read_field, refuse_near_misses
 from tabtrust.data.rules import Rule, parse_rule
 from tabtrust.errors import InputError, require_column, require_whole
@@ -123,7 +123,7 @@ def _read(source: FilePath | Mapping[str, Any], names: Sequence[str]) -> Schema:
                 "Draft one with `tabtrust schema`."
             )
         require_column(name, names, "The schema")
-        require_whole(f"The schema's size for {name!r}", size, 1, MAX_CELLS)
+        require_whole(f"The schema's size for {name!r}", size, 1, MAX_BINS)
     return Schema({name: _coded(name, size) for name, size in document.items()})
 
 

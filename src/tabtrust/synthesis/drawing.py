@@ -148,9 +148,7 @@ class Drawer:
             column, chances = self._columns[index], model.marginal(((index, 0),))
             if not chances @ condition.shares(column):
                 known = [
-                    name
-                    for name, chance in zip(column.cell_names(), chances, strict=True)
-                    if chance
+                    name for name, chance in zip(column.bin_names(), chances, strict=True) if chance
                 ]
                 shown = known if len(known) <= 12 else [*known[:5], "...", *known[-5:]]
                 return (

@@ -60,7 +60,7 @@ class ColumnSummary:
             threshold=found.threshold,
             unclear_dates=found.unclear_dates,
             unclear_numbers=found.unclear_numbers,
-            span=column.cell_span(drawn[0], drawn[-1]) if drawn.size > 1 or wide else None,
+            span=column.span(drawn[0], drawn[-1]) if drawn.size > 1 or wide else None,
         )
 
     @property

@@ -11,7 +11,7 @@ from tabtrust.aggregates.keys import renumber
 from tabtrust.arrays import Codes, Floats
 from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
-from tabtrust.data.column import MAX_CELLS
+from tabtrust.data.column import MAX_BINS
 from tabtrust.evaluation.usefulness.samples import DECILES
 from tabtrust.io.reading import open_table
 from tabtrust.kernels import in_threads
@@ -24,7 +24,7 @@ def mean_error(real: Any, other: Any, way: int, coded: bool = False) -> float:
     rows = [open_table(each, peek=True).read() for each in (real, other)]
     columns = [Coded.of(name, rows) for name in rows[0].names]
     cells = [
-        np.arange(each.size) if coded else quantile_bins(each, each.counts[0], DECILES, MAX_CELLS)
+        np.arange(each.size) if coded else quantile_bins(each, each.counts[0], DECILES, MAX_BINS)
         for each in columns
     ]
     tables = [

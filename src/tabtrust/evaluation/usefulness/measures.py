@@ -12,7 +12,7 @@ from tabtrust.aggregates.domain import Marginal, at_level, some_marginals
 from tabtrust.arrays import Floats
 from tabtrust.data.binning import Binning
 from tabtrust.data.coding import Coded
-from tabtrust.data.column import MAX_CELLS
+from tabtrust.data.column import MAX_BINS
 from tabtrust.errors import InputError
 from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.tables import REAL, Tables
@@ -102,7 +102,7 @@ def measure(
     progress("Training two models", 0.1)
     prediction = None if target is None else predict(tables, columns, target)
     progress("Counting marginals", 0.4)
-    samples, names = Samples.of(columns, MAX_CELLS), [column.name for column in columns]
+    samples, names = Samples.of(columns, MAX_BINS), [column.name for column in columns]
     ways = range(1, min(len(columns), 3) + 1)
     sets = [some_marginals(len(columns), way, MOST_MARGINALS) for way in ways]
     errors = [

@@ -12,7 +12,7 @@ from tabtrust.aggregates.keys import Keys
 from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
-from tabtrust.data.column import MAX_CELLS
+from tabtrust.data.column import MAX_BINS
 from tabtrust.evaluation.copying import keys_of
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness.samples import DECILES
@@ -20,7 +20,7 @@ from tabtrust.parsing.rows import Rows
 from tabtrust.parts import Parts
 
 _MOST_COUNTS = 2**23
-_LABELS = (MAX_CELLS, 1_000, 300, 100, 50, 25, 12)
+_LABELS = (MAX_BINS, 1_000, 300, 100, 50, 25, 12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Streams:
     @classmethod
     def of(cls, tables: Tables) -> "Streams":
         """Reads each of the tables' `parts` once."""
-        cells = [_cells(each, MAX_CELLS) for each in tables.columns]
+        cells = [_cells(each, MAX_BINS) for each in tables.columns]
         coded = partial(_coded, tables.columns, cells, keys_of(tables.columns, REAL))
         real, released = (
             parts.map(partial(coded, table)).kept() for table, parts in enumerate(tables.parts)
@@ -73,7 +73,7 @@ def _cells(column: Coded, labels: int) -> Ints:
 
 def _domain(columns: Sequence[Coded], labels: int) -> Domain:
     """Level 1 keeps so many `labels`."""
-    finest = [_cells(each, MAX_CELLS) for each in columns]
+    finest = [_cells(each, MAX_BINS) for each in columns]
     levels = [np.zeros(each.max() + 1, np.int64) for each in finest]
     for column, cells, level in zip(columns, finest, levels, strict=True):
         level[cells] = _cells(column, labels)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import sums_by
-from tabtrust.data.column import MAX_CELLS, OTHER, Column
+from tabtrust.data.column import MAX_BINS, OTHER, Column
 from tabtrust.data.fields import TextLimits
 from tabtrust.privacy.count_estimate import UNSEEN, CountEstimate, Found
 from tabtrust.privacy.discovery import allowance as share
@@ -22,7 +22,7 @@ def with_labels(
     column: Column, common: CommonValues, unnamed: CountEstimate, limits: TextLimits | None = None
 ) -> tuple[Column, CountEstimate]:
     """Add the common values to a text column. The `unnamed` rows are its "other"."""
-    commonest = np.argsort(-common.counts, kind="stable")[: MAX_CELLS - len(column.labels)]
+    commonest = np.argsort(-common.counts, kind="stable")[: MAX_BINS - len(column.labels)]
     labels = {*column.labels, *(common.values[index] for index in commonest)}
     labels -= {OTHER, *column.missing_words}
     opposite = _opposite(*labels) - {*column.missing_words} if len(labels) == 1 else set()

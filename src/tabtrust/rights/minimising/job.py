@@ -21,7 +21,7 @@ from tabtrust.kernels import in_threads
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import SMALLEST_CELL, Progress, silent
 from tabtrust.report.words import counted
-from tabtrust.rights.minimising.atoms import Atoms
+from tabtrust.rights.minimising.form_column import FormColumn
 from tabtrust.rights.minimising.result import LearningCurvePoint, Minimisation
 from tabtrust.rights.minimising.retraining import Retraining
 from tabtrust.rights.minimising.scheme import Scheme
@@ -91,16 +91,16 @@ def minimize(
     names = choice.names
 
     progress("Training on everything", 0.1)
-    atoms = in_threads(
-        lambda name: Atoms.of(
+    form_columns = in_threads(
+        lambda name: FormColumn.of(
             coded(rows, name, choice.codes), groups.get(name, {}), persons, min_cell
         ),
         names,
     )
-    trial = Retraining(atoms, outcome.yes, folds, metric, min_cell)
+    trial = Retraining(form_columns, outcome.yes, folds, metric, min_cell)
     progress("Searching for buckets", 0.2)
     hidden = [coded(rows, name, choice.codes) for name in secrets]
-    dear = _sensitive(atoms, hidden)
+    dear = _sensitive(form_columns, hidden)
     prices = [
         (costs or {}).get(name, SENSITIVE_COST if at in dear else 1.0)
         for at, name in enumerate(names)
@@ -108,7 +108,9 @@ def minimize(
     (step, candidate), tried = choose(trial, prices, dear, max_loss)
     buckets = candidate[-1]
     progress("Checking what is left", 0.8)
-    kept = [each.question(own) for each, own in zip(atoms, buckets, strict=True) if own.any()]
+    kept = [
+        each.question(own) for each, own in zip(form_columns, buckets, strict=True) if own.any()
+    ]
     scheme = Scheme(tuple(kept), target if isinstance(label, str) else None)
     return Minimisation(
         scheme,
@@ -171,10 +173,10 @@ def _folds(outcome: YesNo, persons: Ints | None) -> list[tuple[Ints, Ints]]:
     return folds
 
 
-def _sensitive(atoms: Sequence[Atoms], secrets: Sequence[Coded]) -> frozenset[int]:
+def _sensitive(form_columns: Sequence[FormColumn], secrets: Sequence[Coded]) -> frozenset[int]:
     """The places of the `secrets`, and of their copies and dummies."""
     groups, names = GroupColumns.of(secrets), {each.name for each in secrets}
-    columns = (each.bands.column for each in atoms)
+    columns = (each.binned.column for each in form_columns)
     return frozenset(
         at
         for at, column in enumerate(columns)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tabtrust.arrays import Floats, Ints, expit
 from tabtrust.kernels import kernel
-from tabtrust.rights.minimising.atoms import in_order
+from tabtrust.rights.minimising.form_column import in_order
 
 _RIDGE = 0.5
 _LEAST_GAIN = 4.0
@@ -29,7 +29,7 @@ class SchemePath:
         self._search, self._best = search, {0: (search.loss, search.scheme())}
 
     def up_to(self, most: int) -> list[list[Ints]]:
-        """For each number of splits, each column's bucket of each atom. It may end sooner."""
+        """For each number of splits, each column's bucket of each bin. It may end sooner."""
         search, best = self._search, self._best
         for _ in range(3 * most):
             if search.splits >= most or not search.split():
@@ -45,11 +45,11 @@ class SchemePath:
 
 
 class FloatingSearch:
-    """`atoms` are (rows, columns). `loss` is the deviance, and gains are divided by `costs`."""
+    """`bins` are (rows, columns). `loss` is the deviance, and gains are divided by `costs`."""
 
     def __init__(
         self,
-        atoms: Ints,
+        bins: Ints,
         sizes: Sequence[int],
         ordered: Sequence[bool],
         costs: Floats,
@@ -63,8 +63,8 @@ class FloatingSearch:
             costs,
             label,
         )
-        self._atoms = np.ascontiguousarray(atoms + self._starts[:-1], dtype=np.int32)
-        self._rows = np.bincount(self._atoms.ravel(), minlength=self._starts[-1])
+        self._bins = np.ascontiguousarray(bins + self._starts[:-1], dtype=np.int32)
+        self._rows = np.bincount(self._bins.ravel(), minlength=self._starts[-1])
         self._buckets: list[Ints] = [np.zeros(size, dtype=np.int64) for size in sizes]
         self._effects = np.zeros(self._starts[-1])
         self._refit()
@@ -117,14 +117,14 @@ class FloatingSearch:
         weights[self._firsts[0] : self._firsts[1]] += weights[asleep].sum()
         weights[asleep] = 0
         for _ in range(8):
-            logits = _logits(self._atoms, weights[owner])
+            logits = _logits(self._bins, weights[owner])
             chances, self._cross, self._pulls = (
                 expit(logits),
                 np.zeros(spread.shape),
                 np.zeros(len(owner)),
             )
             _sums(
-                self._atoms,
+                self._bins,
                 owner,
                 live,
                 chances * (1 - chances),
@@ -162,7 +162,7 @@ class FloatingSearch:
                     yield float((gains.max() - price) / self._costs[column]), column, moved
 
     def _orders(self, own: Ints, is_ordered: bool) -> Iterator[tuple[Ints, Ints, float]]:
-        """A bucket's atoms in a line, the places after which it may be cut, and what that costs."""
+        """A bucket's bins in a line, the places after which it may be cut, and what that costs."""
         everywhere = np.arange(len(own))
         if is_ordered:
             yield own, everywhere, 0.0
@@ -198,17 +198,17 @@ class FloatingSearch:
 
 
 @kernel
-def _logits(atoms: Ints, effects: Floats) -> Floats:
-    logits = np.zeros(len(atoms))
-    for row in range(len(atoms)):
-        for atom in atoms[row]:
-            logits[row] += effects[np.uint32(atom)]
+def _logits(bins: Ints, effects: Floats) -> Floats:
+    logits = np.zeros(len(bins))
+    for row in range(len(bins)):
+        for bin_id in bins[row]:
+            logits[row] += effects[np.uint32(bin_id)]
     return logits
 
 
 @kernel
 def _sums(
-    atoms: Ints,
+    bins: Ints,
     owner: Ints,
     live: Ints,
     curvature: Floats,
@@ -217,11 +217,11 @@ def _sums(
     pulls: Floats,
 ) -> None:
     buckets = np.empty(live.size, dtype=np.uint32)
-    for row in range(len(atoms)):
+    for row in range(len(bins)):
         for at in range(live.size):
-            buckets[at] = owner[atoms[row, live[at]]]
-        for atom in atoms[row]:
-            pulls[np.uint32(atom)] += residuals[row]
-            line = cross[np.uint32(atom)]
+            buckets[at] = owner[bins[row, live[at]]]
+        for bin_id in bins[row]:
+            pulls[np.uint32(bin_id)] += residuals[row]
+            line = cross[np.uint32(bin_id)]
             for bucket in buckets:
                 line[bucket] += curvature[row]

@@ -1,6 +1,6 @@
 """Finer schemes for an outcome that depends on columns together, which an additive search misses.
 
-Boosted trees are grown on the atoms, and their cuts are added in the order of their gain.
+Boosted trees are grown on the bins, and their cuts are added in the order of their gain.
 """
 
 from collections import Counter
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Ints, sums_by
-from tabtrust.rights.minimising.atoms import in_order
+from tabtrust.rights.minimising.form_column import in_order
 from tabtrust.rights.minimising.retraining import Buckets, Retraining
 from tabtrust.rights.minimising.scoring import boosted
 
@@ -19,19 +19,20 @@ def refinements(
     trial: Retraining, training: Ints, start: Buckets, costs: Sequence[float]
 ) -> list[Buckets]:
     """`start`, and then each scheme with one more cut than the last."""
-    label, atoms = trial.label[training], [each.rows[training] for each in trial.atoms]
+    label, bins = trial.label[training], [each.rows[training] for each in trial.form_columns]
     sizes = [
-        np.bincount(own, minlength=each.size) for own, each in zip(atoms, trial.atoms, strict=True)
+        np.bincount(own, minlength=each.size)
+        for own, each in zip(bins, trial.form_columns, strict=True)
     ]
     ranks: list[Ints] = []
-    for each, own, rows in zip(trial.atoms, atoms, sizes, strict=True):
+    for each, own, rows in zip(trial.form_columns, bins, sizes, strict=True):
         rates = (sums_by(own, label.astype(np.float64), each.size) + 10 * label.mean()) / (
             rows + 10
         )
         ranks.append(
             np.arange(each.size) if each.is_ordered else rates.argsort(kind="stable").argsort()
         )
-    matrix = np.stack([rank[own] for rank, own in zip(ranks, atoms, strict=True)], axis=1)
+    matrix = np.stack([rank[own] for rank, own in zip(ranks, bins, strict=True)], axis=1)
     # A barred column would take the gain of those that can stand in for it.
     matrix[:, np.isinf(costs)] = 0
     gains: Counter[tuple[int, int]] = Counter()

@@ -12,7 +12,7 @@ from tabtrust.data.coding import Coded
 from tabtrust.kernels import in_threads
 from tabtrust.learners.lightgbm_model import as_feature
 from tabtrust.report.content import SMALLEST_CELL
-from tabtrust.rights.minimising.atoms import Atoms
+from tabtrust.rights.minimising.form_column import FormColumn
 from tabtrust.rights.minimising.result import Guess, LearningCurvePoint, SchemeScore
 from tabtrust.rights.minimising.scoring import (
     FeatureMatrix,
@@ -22,7 +22,7 @@ from tabtrust.rights.minimising.scoring import (
 )
 
 Buckets = Sequence[Ints]
-"""For each column, the bucket of each of its atoms."""
+"""For each column, the bucket of each of its bins."""
 
 Candidate = Sequence[Buckets]
 """A scheme as it was found on each of a trial's `searched` rows. The last is the one to use."""
@@ -43,21 +43,26 @@ class Retraining:
 
     def __init__(
         self,
-        atoms: Sequence[Atoms],
+        form_columns: Sequence[FormColumn],
         label: Flags,
         folds: Sequence[tuple[Ints, Ints]],
         metric: str,
         min_cell: int,
     ):
         self.min_cell = min_cell
-        self.atoms, self.label, self._folds, self._metric = atoms, label, folds, metric
+        self.form_columns, self.label, self._folds, self._metric = (
+            form_columns,
+            label,
+            folds,
+            metric,
+        )
         self.test = np.concatenate([test for _, test in folds])
         self.searched = [training for training, _ in folds] + [self.test] * (len(folds) > 1)
-        self._columns = [each.bands.column for each in atoms]
+        self._columns = [each.binned.column for each in form_columns]
         self._full = self._mark(_with_rates(self._columns, label, folds))
         buckets = sum(int(np.count_nonzero(each.counts[0])) for each in self._columns)
         unique = _unique(_patterns([each.ids[0] for each in self._columns], len(label)))
-        self.whole = SchemeScore(buckets, len(atoms), self._full.value, 0.0, 0.0, unique)
+        self.whole = SchemeScore(buckets, len(form_columns), self._full.value, 0.0, 0.0, unique)
 
     def score(self, candidate: Candidate) -> SchemeScore:
         """How a scheme does."""
@@ -99,13 +104,15 @@ class Retraining:
         return Guess(column.name, kept, *in_threads(share_right, versions))
 
     def _coarse(self, buckets: Buckets) -> FeatureMatrix:
-        kept = [(atoms, own) for atoms, own in zip(self.atoms, buckets, strict=True) if own.any()]
-        columns = [own.take(atoms.rows) for atoms, own in kept]
+        kept = [
+            (each, own) for each, own in zip(self.form_columns, buckets, strict=True) if own.any()
+        ]
+        columns = [own.take(each.rows) for each, own in kept]
         of_row = _patterns(columns, len(self.label))
         examples = np.zeros(of_row.max() + 1, dtype=np.int64)
         examples[of_row] = np.arange(len(of_row))
         matrix = np.array([each[examples] for each in columns], dtype=np.float32)
-        texts = [at for at, (atoms, _) in enumerate(kept) if not atoms.is_ordered]
+        texts = [at for at, (each, _) in enumerate(kept) if not each.is_ordered]
         return FeatureMatrix(matrix.reshape(len(kept), len(examples)).T, texts, of_row)
 
     def _guesses(

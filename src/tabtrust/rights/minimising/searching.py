@@ -6,7 +6,7 @@ import numpy as np
 
 from tabtrust.arrays import Ints
 from tabtrust.kernels import in_threads
-from tabtrust.rights.minimising.atoms import Atoms, in_order
+from tabtrust.rights.minimising.form_column import FormColumn, in_order
 from tabtrust.rights.minimising.path import FloatingSearch, SchemePath
 from tabtrust.rights.minimising.refining import refinements
 from tabtrust.rights.minimising.result import SchemeScore
@@ -51,7 +51,7 @@ def choose(
 
 def _search(trial: Retraining, costs: Sequence[float], max_loss: float) -> Tried:
     """Every scheme that was retrained on, the coarsest first. An infinite cost bars a column."""
-    prices = _without_twins(trial.atoms, costs)
+    prices = _without_twins(trial.form_columns, costs)
     paths = [
         _path(trial, rows[: _MOST_SEARCHED_CELLS // len(prices)], prices) for rows in trial.searched
     ]
@@ -70,9 +70,9 @@ def _search(trial: Retraining, costs: Sequence[float], max_loss: float) -> Tried
 
 def _path(trial: Retraining, rows: Ints, costs: Sequence[float]) -> SchemePath:
     start = FloatingSearch(
-        np.stack([each.rows[rows] for each in trial.atoms], axis=1),
-        [each.size for each in trial.atoms],
-        [each.is_ordered for each in trial.atoms],
+        np.stack([each.rows[rows] for each in trial.form_columns], axis=1),
+        [each.size for each in trial.form_columns],
+        [each.is_ordered for each in trial.form_columns],
         np.array(costs),
         trial.label[rows].astype(np.float64),
         trial.min_cell,
@@ -107,14 +107,14 @@ def _along(
     return [(steps[at], candidates[at]) for at in sorted(steps)]
 
 
-def _without_twins(atoms: Sequence[Atoms], costs: Sequence[float]) -> list[float]:
+def _without_twins(columns: Sequence[FormColumn], costs: Sequence[float]) -> list[float]:
     """Of columns that say the same, only the cheapest is offered, or else the one with an order.
 
     A form that used both a degree and its years of schooling would have senseless buckets.
     """
     prices, seen = [*costs], set()
-    for at in sorted(range(len(atoms)), key=lambda at: (costs[at], not atoms[at].is_ordered)):
-        parts = in_order(atoms[at].rows).tobytes()
+    for at in sorted(range(len(columns)), key=lambda at: (costs[at], not columns[at].is_ordered)):
+        parts = in_order(columns[at].rows).tobytes()
         prices[at] = np.inf if parts in seen else costs[at]
         seen.add(parts)
     return prices

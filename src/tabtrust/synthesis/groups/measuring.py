@@ -17,7 +17,7 @@ from tabtrust.fairness.questions import SIZEABLE, AuditedColumns, Side
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.views import EncodedView, RawView
-from tabtrust.synthesis.groups.banding import PrivateGroupBins, band_columns
+from tabtrust.synthesis.groups.private_bins import PrivateGroupBins, private_bins
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.groups.steadying import steadied
 from tabtrust.synthesis.one_way import OneWay
@@ -119,7 +119,7 @@ class GroupMarginal:
         cls, view: RawView, request: AuditRequest, one_ways: Sequence[OneWay], max_cells: int
     ) -> "GroupMarginal":
         """Bin the audited columns, which may mean counting some again in finer cells."""
-        return cls(request, band_columns(view, request, one_ways, max_cells))
+        return cls(request, private_bins(view, request, one_ways, max_cells))
 
     def rebinned(self, one_ways: Sequence[OneWay]) -> list[OneWay]:
         """All the columns, with those finer cells."""
@@ -135,7 +135,7 @@ class GroupMarginal:
         """Take a pilot measurement, then buy what more the sizes of the groups in it call for."""
         request, bandings, domain = self.request, self.bins, view.domain
         marginal = tuple(
-            (at, [*map(np.ndarray.tolist, domain.groups[at])].index(each.of_cell.tolist()))
+            (at, [*map(np.ndarray.tolist, domain.groups[at])].index(each.merged.tolist()))
             for at, each in bandings.items()
         )
 

@@ -85,7 +85,7 @@ def per_day(column: Column) -> int:
 
 def values_of(column: Column) -> tuple[str, ...]:
     """A column's own cells in words, with numbers spelt as `impact` spells them."""
-    names = column.cell_names()[: column.other]
+    names = column.bin_names()[: column.other]
     if isinstance(column.notation, Numbers):
         for cell in np.flatnonzero(column.low == column.high):
             names[cell] = spell(float(column.low[cell]))

@@ -27,25 +27,25 @@ _POINTS_IN_A_RANGE = 9
 
 @dataclass(frozen=True, eq=False)
 class PrivateGroupBins:
-    """`of_cell` gives each cell's band. The first `ordered` of the bands hold numbers."""
+    """`merged` gives each cell's band. The first `ordered` of the bands hold numbers."""
 
     one_way: OneWay
-    of_cell: Ints
+    merged: Ints
     ordered: int
     side: Side
 
     def levels(self, own: Sequence[Ints], smallest: float) -> list[Ints]:
         """A method's `own` levels for the column, changed so that the bands are one of them."""
         size = len(self.side.values)
-        if size == self.of_cell.size:
+        if size == self.merged.size:
             return list(own)
         finer = [
-            np.unique(level * size + self.of_cell, return_inverse=True)[1]
+            np.unique(level * size + self.merged, return_inverse=True)[1]
             for at, level in enumerate(own)
             if not at or level.max() >= size
         ]
-        coarser = halvings(sums_by(self.of_cell, self.one_way.counts), self.ordered, smallest)
-        return [*finer, self.of_cell, *(level[self.of_cell] for level in coarser)]
+        coarser = halvings(sums_by(self.merged, self.one_way.counts), self.ordered, smallest)
+        return [*finer, self.merged, *(level[self.merged] for level in coarser)]
 
     def trimmed(self, most: int, spared: Sequence[str] = ()) -> "PrivateGroupBins":
         """With all but the commonest bands and the `spared` ones put with the unnamed values."""
@@ -61,10 +61,10 @@ class PrivateGroupBins:
         places[kept] = np.arange(most)
         names = [*(side.values[at] for at in kept), REST, MISSING]
         ordered = int((kept < self.ordered).sum())
-        return _banding(self.one_way, places[self.of_cell], ordered, names, side.scored)
+        return _banding(self.one_way, places[self.merged], ordered, names, side.scored)
 
 
-def band_columns(
+def private_bins(
     curator: RawView, request: AuditRequest, one_ways: Sequence[OneWay], max_cells: int
 ) -> dict[int, PrivateGroupBins]:
     """For each audited column, by its position. Together the bands make a table that fits."""
@@ -128,13 +128,13 @@ def _in_ranges(curator: RawView, one_way: OneWay, cuts: Floats) -> PrivateGroupB
     starts, first = np.unique(np.searchsorted(column.low, cuts), return_index=True)
     cuts = cuts[first[(starts > 0) & (starts < column.ranges)]]
     ranges, numbers = len(cuts) + 1, _as_numbers(one_way)[0]
-    of_cell = np.append(
+    merged = np.append(
         np.searchsorted(cuts, column.low, side="right"),
         ranges + np.arange(column.size - column.ranges),
     )
     public = np.ones(len(numbers.numbers), dtype=bool)
-    spans = Binning(numbers, cuts / per_day(column), (), of_cell, public).names[:ranges]
-    return _banding(one_way, of_cell, ranges, [*spans, *column.labels, OTHER, MISSING])
+    spans = Binning(numbers, cuts / per_day(column), (), merged, public).names[:ranges]
+    return _banding(one_way, merged, ranges, [*spans, *column.labels, OTHER, MISSING])
 
 
 def _split_at(curator: RawView, one_way: OneWay, cuts: Floats) -> OneWay:
@@ -172,9 +172,9 @@ def _as_numbers(one_way: OneWay) -> tuple[Coded, Floats]:
 
 
 def _banding(
-    one_way: OneWay, of_cell: Ints, ordered: int, names: Sequence[str], scored: bool = False
+    one_way: OneWay, merged: Ints, ordered: int, names: Sequence[str], scored: bool = False
 ) -> PrivateGroupBins:
-    sizes = tuple(map(math.ceil, sums_by(of_cell, one_way.counts)))
+    sizes = tuple(map(math.ceil, sums_by(merged, one_way.counts)))
     return PrivateGroupBins(
-        one_way, of_cell, ordered, Side(one_way.column.name, tuple(names), sizes, scored)
+        one_way, merged, ordered, Side(one_way.column.name, tuple(names), sizes, scored)
     )

@@ -28,13 +28,13 @@ _NOT_GIVEN = "not given"
 
 
 @dataclass(frozen=True, eq=False)
-class Atoms:
-    """`of_code` gives the atom of each of the `bands`, and `rows` that of each row.
+class FormColumn:
+    """`of_code` gives the bin of each of the `binned`, and `rows` that of each row.
 
-    Among numbers the atoms are in order, with all that is no number first. Texts have `names`.
+    Among numbers the bins are in order, with all that is no number first. Texts have `names`.
     """
 
-    bands: Binning
+    binned: Binning
     of_code: Ints
     rows: Ints
     names: tuple[str, ...] = ()
@@ -46,7 +46,7 @@ class Atoms:
         hierarchy: Mapping[str, Sequence[Any]],
         persons: Ints | None,
         min_cell: int,
-    ) -> "Atoms":
+    ) -> "FormColumn":
         """The values under one name of the `hierarchy` are never told apart."""
         parents = _parents(column.name, hierarchy)
         column = _as_text(column) if parents else column
@@ -59,30 +59,30 @@ class Atoms:
         people = head_count(column.ids[0], column.size, persons).astype(np.float64)
         people[len(column.numbers) : -1] += people.sum() * grouped + min_cell * grouped
         most = MOST_VALUES + len(parents)
-        bands = Binning.of(column, people, min_cell, numbers=0, labels=most, cuts=_cuts(column))
-        codes, known = bands.rows(0), len(bands.labels)
-        if bands.ranges:
-            of_code = np.pad(np.arange(bands.ranges) + 1, (0, known + 2))
-            return cls(bands, of_code, of_code[codes])
+        binned = Binning.of(column, people, min_cell, numbers=0, labels=most, cuts=_cuts(column))
+        codes, known = binned.rows(0), len(binned.labels)
+        if binned.ranges:
+            of_code = np.pad(np.arange(binned.ranges) + 1, (0, known + 2))
+            return cls(binned, of_code, of_code[codes])
         # Values of the hierarchy that no row has yet must find their group too.
-        labels = (*bands.labels, *sorted(parents.keys() - {*bands.labels}))
+        labels = (*binned.labels, *sorted(parents.keys() - {*binned.labels}))
         words = [*(parents.get(each, each) for each in labels), OTHER, _NOT_GIVEN]
         names, of_code = np.unique(words, return_inverse=True)
         rows = of_code[codes + (codes >= known) * (len(labels) - known)]
-        return cls(replace(bands, labels=labels), of_code, rows, tuple(names.tolist()))
+        return cls(replace(binned, labels=labels), of_code, rows, tuple(names.tolist()))
 
     @property
     def size(self) -> int:
-        """The number of atoms."""
+        """The number of bins."""
         return int(self.of_code.max()) + 1
 
     @property
     def is_ordered(self) -> bool:
         """Whether only neighbours may share a bucket."""
-        return bool(self.bands.ranges)
+        return bool(self.binned.ranges)
 
     def question(self, buckets: Ints) -> FormQuestion:
-        """For the bucket of each atom. A value that no answer describes is left blank."""
+        """For the bucket of each bin. A value that no answer describes is left blank."""
         sizes = np.bincount(self.rows, minlength=self.size)
         parts = [np.flatnonzero(buckets == each) for each in range(buckets.max() + 1)]
         if self.is_ordered:
@@ -100,23 +100,23 @@ class Atoms:
                 lists[rest] = [*(each for each in lists[rest] if few and each != OTHER), OTHER]
         answers = tuple(listed(own, _MOST_NAMED, "or") for own in lists)
         in_full = tuple(listed(own, len(own), "or") for own in lists)
-        return FormQuestion(Feature.of(self.bands), buckets[self.of_code], answers, in_full)
+        return FormQuestion(Feature.of(self.binned), buckets[self.of_code], answers, in_full)
 
-    def _ranges(self, atoms: Ints, has_gaps: bool) -> list[str]:
-        gap = "no number" if len(self.bands.column.labels) else _NOT_GIVEN
+    def _ranges(self, bins: Ints, has_gaps: bool) -> list[str]:
+        gap = "no number" if len(self.binned.column.labels) else _NOT_GIVEN
         # Named by the one value that it happens to hold, a range would leave a hole in the form.
-        bands, numbers = self.bands, self.bands.column.numbers
+        binned, numbers = self.binned, self.binned.column.numbers
         plain = len(numbers) <= _FEW_NUMBERS or (
-            numbers[0] == 0 and atoms[-1] == 1 == bands.cuts[0]
+            numbers[0] == 0 and bins[-1] == 1 == binned.cuts[0]
         )
-        bands = replace(bands, common=bands.common & plain)
-        span = [bands.span(max(int(atoms[0]) - 1, 0), int(atoms[-1]))] if atoms[-1] else []
+        binned = replace(binned, common=binned.common & plain)
+        span = [binned.span(max(int(bins[0]) - 1, 0), int(bins[-1]))] if bins[-1] else []
         span = [re.sub(r"^(.+) to \1$", r"\1", each) for each in span]
-        return span + [gap] * (has_gaps and not atoms[0])
+        return span + [gap] * (has_gaps and not bins[0])
 
 
 def in_order(buckets: Ints) -> Ints:
-    """The same buckets, numbered from 0 in the order of their first atoms."""
+    """The same buckets, numbered from 0 in the order of their first bins."""
     _, firsts, places = np.unique(buckets, return_index=True, return_inverse=True)
     return firsts.argsort().argsort()[places]
 
