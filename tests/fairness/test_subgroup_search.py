@@ -63,7 +63,7 @@ def every_rule(axes):
 @pytest.mark.parametrize("cells_at_once", [2**17, 4])
 def test_the_scan_finds_what_trying_every_rule_does(cells_at_once, rng, monkeypatch):
     monkeypatch.setattr(scan, "_CELLS_AT_ONCE", cells_at_once)
-    monkeypatch.setattr(scan, "_FLOOR", -50.0)
+    monkeypatch.setattr(scan, "_MIN_SCORE", -50.0)
     table = population(rng, 900).with_columns(
         pl.col("age") // 10,
         town=pl.format("t{}", pl.col("code") % 36),
@@ -72,15 +72,15 @@ def test_the_scan_finds_what_trying_every_rule_does(cells_at_once, rng, monkeypa
     cases, axes = prepared(
         drawn(table, rng, 0.3 * (pl.col("job") == "a")), ["age", "job", "kind", "town"]
     )
-    scanner, witness = (
+    scanner, residuals = (
         scan.Scanner(axes, cases.weights.people, 11),
         Residuals(cases, cases.score, axes),
     )
     variances, best = cases.score * (1 - cases.score), {}
     for rule in every_rule(axes):
-        if rule and (rows := witness.rows(rule)).sum() >= 11:
+        if rule and (rows := residuals.rows(rule)).sum() >= 11:
             total = abs(cases.residual[rows].sum())
-            score = total**2 / (2 * (variances[rows].sum() + total / 3)) - scanner.cost(rule)
+            score = total**2 / (2 * (variances[rows].sum() + total / 3)) - scanner.penalty(rule)
             columns = tuple(at for at, _ in rule)
             best[columns] = max(best.get(columns, -np.inf), score)
     found = {
@@ -88,7 +88,9 @@ def test_the_scan_finds_what_trying_every_rule_does(cells_at_once, rng, monkeypa
         for score, rule in scanner.candidates(cases.residual, variances, 1)
     }
     assert found == pytest.approx(best)
-    assert math.fsum(math.exp(-scanner.cost(rule)) for rule in every_rule(axes)) == pytest.approx(1)
+    assert math.fsum(
+        math.exp(-scanner.penalty(rule)) for rule in every_rule(axes)
+    ) == pytest.approx(1)
     assert scanner.rules() == sum(1 for _ in every_rule(axes))
 
 

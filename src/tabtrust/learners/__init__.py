@@ -1,1 +1,1 @@
-"""Models that predict: boosted trees of our own, and LightGBM."""
+"""Fitting models: losses, Newton's method, gradient-boosted trees of our own, and LightGBM."""

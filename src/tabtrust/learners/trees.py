@@ -1,6 +1,6 @@
-"""Small trees on byte codes: growing one from sums per cell, and adding many up.
+"""Regression trees on binned features: growing one from histograms, and adding many up.
 
-A tree is five questions, each a table from one feature's code to a bit. The five bits index its
+A tree has five splits, each a table from one feature's bin to a bit. The five bits index its
 values, so scoring takes no branch.
 """
 
@@ -13,14 +13,33 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.data.feature_bins import Bytes, Feature
 from tabtrust.io.archive import Arrays
 from tabtrust.kernels import in_threads, kernel, slices
+from tabtrust.learners.losses import SquaredError
 
 SPLITS = 5
+"""Model files have room for this many, so it cannot change."""
 _PATTERNS, _CODES = 2**SPLITS, 256
+_BLOCK_ROWS = 2048
+"""The rows that go through all trees together, so that their sums stay in the cache."""
+_MIN_THREADED_WORK = 10**6
+"""In rows times trees."""
+_MIN_GAIN = 1e-12
+"""A smaller gain is rounding error."""
+
+# These were tuned with the default repair, on the tables of benchmarks/repairs.py.
+_PENALTY_PER_MIN_HESSIAN = 20
+"""The hessians in a leaf add up to more than the L2 penalty over this."""
+_CATEGORY_SMOOTHING = 3
+"""The multiple of the L2 penalty under which categories are sorted by their leaf values."""
+_CATEGORIES_THAT_HALVE_GAIN = 32
+"""Sorting finds a gap in any noise, so the gain of a split falls with the number of categories."""
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """For each tree: the `features` that it asks of, their `answers`, and its `values`."""
+    """For each tree: the `features` that it splits on, and its leaf `values` by pattern of bits.
+
+    `answers[tree, split, bin]` is the split's bit, in its place. Model files use these three names.
+    """
 
     features: Ints
     answers: Bytes
@@ -45,14 +64,14 @@ class Forest:
     @classmethod
     def from_parts(cls, arrays: Arrays, prefix: str, features: int) -> "Forest":
         """The inverse of `parts`. Kernels index by these numbers without bounds checks."""
-        asked = arrays[f"{prefix}features"].astype(np.int64).reshape(-1, SPLITS)
-        answers = arrays[f"{prefix}answers"].astype(np.uint8).reshape(len(asked), SPLITS, _CODES)
-        if ((asked < 0) | (asked >= features)).any() or (answers >= _PATTERNS).any():
+        split_on = arrays[f"{prefix}features"].astype(np.int64).reshape(-1, SPLITS)
+        answers = arrays[f"{prefix}answers"].astype(np.uint8).reshape(len(split_on), SPLITS, _CODES)
+        if ((split_on < 0) | (split_on >= features)).any() or (answers >= _PATTERNS).any():
             raise ValueError("not a forest")
         return cls(
-            asked,
+            split_on,
             answers,
-            arrays[f"{prefix}values"].astype(np.float64).reshape(len(asked), _PATTERNS),
+            arrays[f"{prefix}values"].astype(np.float64).reshape(len(split_on), _PATTERNS),
         )
 
     def __len__(self) -> int:
@@ -63,18 +82,18 @@ class Forest:
         return {prefix + name: array for name, array in vars(self).items()}
 
     def used(self) -> Ints:
-        """The features that some answer depends on."""
+        """The features that some split reads."""
         return np.unique(self.features[self.answers.any(axis=2)])
 
     def on(self, kept: Ints) -> "Forest":
         """For codes that hold only the `kept` features, which include all that are used."""
-        asked = np.searchsorted(kept, self.features) * self.answers.any(axis=2)
-        return Forest(asked, self.answers, self.values)
+        split_on = np.searchsorted(kept, self.features) * self.answers.any(axis=2)
+        return Forest(split_on, self.answers, self.values)
 
     def __call__(self, codes: Bytes) -> Floats:
         """The sum of the trees for each row."""
         sums = np.zeros(codes.shape[1])
-        parts = slices(len(sums), len(sums) * len(self) > 10**6)
+        parts = slices(len(sums), len(sums) * len(self) > _MIN_THREADED_WORK)
         in_threads(
             lambda part: _add_trees(
                 codes, part.start, self.features, self.answers, self.values, sums[part]
@@ -83,9 +102,15 @@ class Forest:
         )
         return sums
 
+    def update(self, tree: int, codes: Bytes, predictions: Floats, multiplicative: bool) -> None:
+        """Add one tree to the `predictions`, or multiply them by its exponential."""
+        values = np.exp(self.values[tree]) if multiplicative else self.values[tree]
+        splits = self.features[tree], self.answers[tree]
+        _apply(codes, 0, *splits, values, predictions, multiplicative)
+
 
 @dataclass(frozen=True, eq=False)
-class Grower:
+class TreeGrower:
     """Grows trees on `codes`. Only a feature's first `ranges` codes are in order."""
 
     codes: Bytes
@@ -93,7 +118,7 @@ class Grower:
     ranges: Ints
 
     @classmethod
-    def of(cls, features: Sequence[Feature], codes: Bytes) -> "Grower":
+    def of(cls, features: Sequence[Feature], codes: Bytes) -> "TreeGrower":
         """For these features' codes."""
         return cls(
             codes,
@@ -101,57 +126,31 @@ class Grower:
             np.array([each.ranges for each in features]),
         )
 
-    def regression(self, rows: Ints, target: Floats, weight: Floats, penalty: float) -> Forest:
-        """One tree for the `target` on some rows. Each leaf also holds `penalty` zeros."""
-        tree, pulls = Forest.empty(1), np.stack([target * weight, weight], axis=1)
-        own = tree.features[0], tree.answers[0], tree.values[0]
-        _grow(
-            self.codes,
-            self.sizes,
-            self.ranges,
-            np.arange(len(self.sizes)),
-            rows.astype(np.int32),
-            pulls,
-            penalty,
-            *own,
-        )
-        return tree
+    def grow(
+        self, forest: Forest, tree: int, rows: Ints, gradients: Floats, subset: Ints, penalty: float
+    ) -> None:
+        """Fill an empty `tree` of the `forest`, from some `rows` and a `subset` of the features.
 
-    def boost(
-        self,
-        rows: Ints,
-        odds: Floats,
-        label: Floats,
-        weight: Floats,
-        offered: Ints,
-        rate: float,
-        penalty: float,
-    ) -> Forest:
-        """A Newton tree on each row of `offered` features. All `odds` are updated."""
-        trees = Forest.empty(len(offered))
-        own = trees.features, trees.answers, trees.values
-        _boost(
-            self.codes,
-            self.sizes,
-            self.ranges,
-            offered,
-            rows,
-            odds,
-            label,
-            weight,
-            rate,
-            penalty,
-            *own,
-        )
-        return trees
+        `gradients` are as a `Loss` gives them. A leaf's value is a Newton step under an L2 penalty.
+        """
+        out = forest.features[tree], forest.answers[tree], forest.values[tree]
+        order = rows.astype(np.int32)
+        _grow(self.codes, self.sizes, self.ranges, subset, order, gradients, penalty, *out)
+
+    def regression(self, rows: Ints, target: Floats, weight: Floats, penalty: float) -> Forest:
+        """One min_hessian-squares tree for the `target` on some rows, from all features."""
+        tree = Forest.empty(1)
+        gradients = SquaredError().gradients(target, weight, np.zeros(len(target)))
+        self.grow(tree, 0, rows, gradients, np.arange(len(self.sizes)), penalty)
+        return tree
 
 
 @kernel
 def _add_trees(
     codes: Bytes, first: int, features: Ints, answers: Bytes, values: Floats, sums: Floats
 ) -> None:
-    for start in range(0, sums.size, 2048):
-        block = sums[start : start + 2048]
+    for start in range(0, sums.size, _BLOCK_ROWS):
+        block = sums[start : start + _BLOCK_ROWS]
         for tree in range(len(values)):
             _apply(codes, first + start, features[tree], answers[tree], values[tree], block, False)
 
@@ -175,119 +174,85 @@ def _apply(
 
 
 @kernel
-def _boost(
-    codes: Bytes,
-    sizes: Ints,
-    ranges: Ints,
-    offered: Ints,
-    rows: Ints,
-    odds: Floats,
-    label: Floats,
-    weight: Floats,
-    rate: float,
-    penalty: float,
-    features: Ints,
-    answers: Bytes,
-    values: Floats,
-) -> None:
-    # Odds are kept in place of log odds, so that no row needs an exponential.
-    pulls, factors = np.empty((odds.size, 2)), np.empty(_PATTERNS)
-    for tree in range(len(offered)):
-        for row in range(odds.size):
-            miss = 1 / (1 + odds[row])
-            pulls[row, 0] = weight[row] * (label[row] - 1 + miss)
-            pulls[row, 1] = weight[row] * miss * (1 - miss)
-        own = features[tree], answers[tree], values[tree]
-        _grow(codes, sizes, ranges, offered[tree], rows.copy(), pulls, penalty, *own)
-        for bits in range(_PATTERNS):
-            values[tree, bits] = rate * min(max(values[tree, bits], -4), 4)
-            factors[bits] = np.exp(values[tree, bits])
-        _apply(codes, 0, features[tree], answers[tree], factors, odds, True)
-
-
-@kernel
 def _grow(
     codes: Bytes,
     sizes: Ints,
     ranges: Ints,
-    offered: Ints,
+    subset: Ints,
     rows: Ints,
-    pulls: Floats,
+    gradients: Floats,
     penalty: float,
     features: Ints,
     answers: Bytes,
     values: Floats,
 ) -> None:
-    # Best leaf first. Split s sends some of a leaf's rows to the new leaf s + 1.
-    starts = np.zeros(offered.size + 1, dtype=np.int64)
-    for at in range(offered.size):
-        starts[at + 1] = starts[at] + sizes[offered[at]]
+    # Leaf-wise growth. Split s sends some of a leaf's rows to the new leaf s + 1.
+    starts = np.zeros(subset.size + 1, dtype=np.int64)
+    for at in range(subset.size):
+        starts[at + 1] = starts[at] + sizes[subset[at]]
     sums, spans = np.zeros((SPLITS + 1, starts[-1], 2)), np.zeros((SPLITS + 1, 2), dtype=np.int64)
-    gains, asked = np.zeros(SPLITS + 1), np.zeros(SPLITS + 1, dtype=np.int64)
+    gains, split_on = np.zeros(SPLITS + 1), np.zeros(SPLITS + 1, dtype=np.int64)
     moves, parents = np.zeros((SPLITS + 1, _CODES), dtype=np.uint8), np.full(SPLITS, -1)
     spans[0, 1] = rows.size
-    _tally(codes, offered, starts, rows, pulls, sums[0])
-    gains[0], asked[0] = _best_split(sums[0], offered, starts, ranges, penalty, moves[0])
+    _build_histograms(codes, subset, starts, rows, gradients, sums[0])
+    gains[0], split_on[0] = _best_split(sums[0], subset, starts, ranges, penalty, moves[0])
     for split in range(SPLITS):
         leaf, new = gains.argmax(), split + 1
-        if gains[leaf] <= 1e-12:
+        if gains[leaf] <= _MIN_GAIN:
             break
-        features[split], parents[split] = asked[leaf], leaf
+        features[split], parents[split] = split_on[leaf], leaf
         for code in range(_CODES):
             answers[split, code] = moves[leaf, code] << split
         start, stop = spans[leaf]
-        middle = start + _partition(rows[start:stop], codes[asked[leaf]], moves[leaf])
+        middle = start + _partition(rows[start:stop], codes[split_on[leaf]], moves[leaf])
         spans[leaf, 1], spans[new, 0], spans[new, 1] = middle, middle, stop
-        # Only the smaller side is counted. The other is what is left of the parent.
+        # Histogram subtraction: the larger side is what the smaller leaves of the parent.
         fewer_moved = stop - middle <= middle - start
-        _tally(
-            codes,
-            offered,
-            starts,
-            rows[middle:stop] if fewer_moved else rows[start:middle],
-            pulls,
-            sums[new],
-        )
+        smaller = rows[middle:stop] if fewer_moved else rows[start:middle]
+        _build_histograms(codes, subset, starts, smaller, gradients, sums[new])
         for cell in range(starts[-1]):
             for which in range(2):
-                counted, rest = (
-                    sums[new, cell, which],
-                    sums[leaf, cell, which] - sums[new, cell, which],
-                )
-                sums[new, cell, which], sums[leaf, cell, which] = (
-                    (counted, rest) if fewer_moved else (rest, counted)
-                )
+                counted = sums[new, cell, which]
+                rest = sums[leaf, cell, which] - counted
+                sums[new, cell, which] = counted if fewer_moved else rest
+                sums[leaf, cell, which] = rest if fewer_moved else counted
         for each in (leaf, new):
             if new < SPLITS:
-                gains[each], asked[each] = _best_split(
-                    sums[each], offered, starts, ranges, penalty, moves[each]
+                gains[each], split_on[each] = _best_split(
+                    sums[each], subset, starts, ranges, penalty, moves[each]
                 )
     for bits in range(_PATTERNS):
         end = 0
         for split in range(SPLITS):
             end = split + 1 if parents[split] == end and bits >> split & 1 else end
-        pull = mass = 0.0
+        gradient = hessian = 0.0
         for cell in range(starts[1]):
-            pull, mass = pull + sums[end, cell, 0], mass + sums[end, cell, 1]
-        values[bits] = pull / (mass + penalty)
+            gradient += sums[end, cell, 0]
+            hessian += sums[end, cell, 1]
+        values[bits] = gradient / (hessian + penalty)
 
 
 @kernel
-def _tally(
-    codes: Bytes, offered: Ints, starts: Ints, rows: Ints, pulls: Floats, sums: Floats
+def _build_histograms(
+    codes: Bytes, subset: Ints, starts: Ints, rows: Ints, gradients: Floats, sums: Floats
 ) -> None:
-    for at in range(0, offered.size, 2):
-        # Two features at a time halve the trips to `pulls`. An odd one pairs with a spare.
-        paired = at + 1 < offered.size
-        first, second = codes[offered[at]], codes[offered[at + paired]]
+    for at in range(0, subset.size, 2):
+        # Two features at a time halve the trips to `gradients`. An odd one pairs with a spare.
+        paired = at + 1 < subset.size
+        first, second = codes[subset[at]], codes[subset[at + paired]]
         own, other = sums[starts[at] :], sums[starts[at + 1] :] if paired else np.zeros((_CODES, 2))
         for index in range(rows.size):
             row = np.uint32(rows[index])
-            pull, mass, one, two = pulls[row, 0], pulls[row, 1], first[row], second[row]
-            own[one, 0] += pull
-            own[one, 1] += mass
-            other[two, 0] += pull
-            other[two, 1] += mass
+            gradient, hessian, one, two = (
+                gradients[row, 0],
+                gradients[row, 1],
+                first[row],
+                second[row],
+            )
+            own[one, 0] += gradient
+            own[one, 1] += hessian
+            other[two, 0] += gradient
+            other[two, 1] += hessian
 
 
 @kernel
@@ -306,42 +271,42 @@ def _partition(rows: Ints, codes: Bytes, moves: Bytes) -> int:
 
 @kernel
 def _best_split(
-    sums: Floats, offered: Ints, starts: Ints, ranges: Ints, penalty: float, moves: Bytes
+    sums: Floats, subset: Ints, starts: Ints, ranges: Ints, penalty: float, moves: Bytes
 ) -> tuple[float, int]:
-    pull = mass = 0.0
+    gradient = hessian = 0.0
     for cell in range(starts[1]):
-        pull, mass = pull + sums[cell, 0], mass + sums[cell, 1]
-    whole = pull * pull / (mass + penalty)
-    best, chosen, least = whole, 0, penalty / 20
+        gradient, hessian = gradient + sums[cell, 0], hessian + sums[cell, 1]
+    unsplit = gradient * gradient / (hessian + penalty)
+    best, chosen, min_hessian = unsplit, 0, penalty / _PENALTY_PER_MIN_HESSIAN
     order, keys = np.empty(_CODES, dtype=np.int64), np.empty(_CODES)
-    for at in range(offered.size):
-        own, ordered = sums[starts[at] : starts[at + 1]], ranges[offered[at]]
-        # Text is put in the order of its pull. Among numbers, the rest go last, and then first.
-        for turn in range(2 if ordered and own[ordered:, 1].sum() > least else 1):
+    for at in range(subset.size):
+        own, ordered = sums[starts[at] : starts[at + 1]], ranges[subset[at]]
+        discount = 1 + len(own) / _CATEGORIES_THAT_HALVE_GAIN
+        # Categories are sorted by leaf value. Among numbers, other bins go last, and then first.
+        for turn in range(2 if ordered and own[ordered:, 1].sum() > min_hessian else 1):
             for code in range(len(own)):
                 if ordered:
                     order[(code + turn * (len(own) - ordered)) % len(own)] = code
                 else:
-                    key, place = own[code, 0] / (own[code, 1] + 3 * penalty), code
+                    key, place = own[code, 0] / (own[code, 1] + _CATEGORY_SMOOTHING * penalty), code
                     while place and keys[place - 1] > key:
                         keys[place], order[place] = keys[place - 1], order[place - 1]
                         place -= 1
                     keys[place], order[place] = key, code
-            left = weight = 0.0
+            left = left_hessian = 0.0
             cut, to_beat = -1, best
             for place in range(len(own) - 1):
-                left, weight = left + own[order[place], 0], weight + own[order[place], 1]
-                if least < weight < mass - least:
-                    score = left * left / (weight + penalty) + (pull - left) ** 2 / (
-                        mass - weight + penalty
-                    )
-                    # Sorting finds a gap in any noise, so text pays for each of its values.
-                    score = score if ordered else whole + (score - whole) / (1 + len(own) / 32)
+                left += own[order[place], 0]
+                left_hessian += own[order[place], 1]
+                if min_hessian < left_hessian < hessian - min_hessian:
+                    score = left * left / (left_hessian + penalty)
+                    score += (gradient - left) ** 2 / (hessian - left_hessian + penalty)
+                    score = score if ordered else unsplit + (score - unsplit) / discount
                     if score > to_beat:
                         cut, to_beat = place, score
             if cut >= 0:
-                best, chosen = to_beat, offered[at]
+                best, chosen = to_beat, subset[at]
                 moves[:] = 0
                 for place in range(cut + 1, len(own)):
                     moves[order[place]] = 1
-    return best - whole, chosen
+    return best - unsplit, chosen

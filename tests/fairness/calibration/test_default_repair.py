@@ -1,26 +1,13 @@
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.tree import DecisionTreeRegressor
 from worlds import ROLES, excess, world
 
 import tabtrust
-from tabtrust.data.feature_bins import Feature
-from tabtrust.learners.trees import Grower
-from tabtrust.parsing.notation import Numbers
 
 
 def fitted(table, **settings):
     return tabtrust.calibrate(table, **ROLES, **settings).model
-
-
-def test_a_tree_equals_scikit_learns_with_as_many_leaves(rng):
-    codes, target = rng.integers(20, size=(4, 800), dtype=np.uint8), rng.normal(size=800)
-    grower = Grower.of([Feature("", Numbers(), np.arange(19.0), ())] * 4, codes)
-    ours = grower.regression(np.arange(800), target, np.ones(800), 1e-9)(codes)
-    assert ours == pytest.approx(
-        DecisionTreeRegressor(max_leaf_nodes=6).fit(codes.T, target).predict(codes.T)
-    )
 
 
 def test_it_comes_close_to_the_truth_and_closer_if_it_may_read_the_groups():

@@ -1,4 +1,4 @@
-"""The search's two loops: adding rows into tables, and finding a table's most suspect box.
+"""The search's two loops: adding rows into tables, and finding a table's strongest box.
 
 A cell holds the sums of residuals, of their variances and of people, and one unused number.
 """
@@ -8,6 +8,9 @@ import numpy as np
 from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.kernels import kernel
 
+_BLOCK_ROWS = 512
+"""The rows that go into all tables together, so that their values stay in the cache."""
+
 
 @kernel
 def add_rows(
@@ -15,7 +18,7 @@ def add_rows(
 ) -> None:
     """Into `tables[one, other, starts[i] + third i]`, a block of rows at a time."""
     first, second, width, length = codes[one], codes[other], tables.shape[1], tables.shape[2]
-    flat, base = tables.reshape(-1), np.empty(512, dtype=np.int64)
+    flat, base = tables.reshape(-1), np.empty(_BLOCK_ROWS, dtype=np.int64)
     for start in range(0, first.size, base.size):
         stop = min(start + base.size, first.size)
         own, their, block = first[start:stop], second[start:stop], values[start:stop]
@@ -61,15 +64,10 @@ def best_box(
             # No run of cells can score more than all the cells of one sign, each on its own.
             above = below = 0.0
             for c in range(depth):
-                residual, variance = (
-                    upper[4 * c] - lower[4 * c],
-                    upper[4 * c + 1] - lower[4 * c + 1],
-                )
-                term = (
-                    residual
-                    * residual
-                    / (2 * (variance + slope * abs(residual)) + 1e-9 * slope * slope)
-                )
+                residual = upper[4 * c] - lower[4 * c]
+                variance = upper[4 * c + 1] - lower[4 * c + 1]
+                spread = 2 * (variance + slope * abs(residual)) + 1e-9 * slope * slope
+                term = residual * residual / spread
                 above, below = above + term * (residual > 0), below + term * (residual < 0)
             if max(above, below) - cost - cheapest <= best[0]:
                 continue
@@ -81,15 +79,10 @@ def best_box(
             for c in range(len(spans_c)):
                 start, stop = spans_c[c]
                 if line[stop, 2] - line[start, 2] >= smallest:
-                    residual, variance = (
-                        line[stop, 0] - line[start, 0],
-                        line[stop, 1] - line[start, 1],
-                    )
-                    score = (
-                        residual * residual / (2 * (variance + slope * abs(residual)))
-                        - cost
-                        - costs_c[c]
-                    )
+                    residual = line[stop, 0] - line[start, 0]
+                    variance = line[stop, 1] - line[start, 1]
+                    bernstein = residual * residual / (2 * (variance + slope * abs(residual)))
+                    score = bernstein - cost - costs_c[c]
                     if score > best[0] + 1e-9:
                         best = (score, a, b, c)
     return best

@@ -18,7 +18,8 @@ from tabtrust.fairness.audit.metrics import RATES
 Metric = Callable[..., Any]
 
 _RESAMPLES = 200
-_MOST_RESAMPLED = 5_000
+_MAX_RESAMPLE_SIZE = 5_000
+"""A heuristic. With `_RESAMPLES`, it bounds a group at a million rows for the user's function."""
 _SCORE_NAMES = {"y_score", "y_prob", "y_proba"}
 
 
@@ -45,7 +46,7 @@ class CustomMetric:
                 f"The rows have weights, so the metric {name!r} must take sample_weight."
             )
         self._function, self._cases = function, cases
-        self._guess = (
+        self._predictions = (
             cases.score
             if wants_score or cases.decision is None
             else cases.decision.astype(np.int64)
@@ -54,10 +55,10 @@ class CustomMetric:
         self._call(np.arange(len(cases.rows)), cases.weights.total)
 
     def of(self, rows: Ints) -> Estimate:
-        """A large group is resampled at a smaller size, and the spread is scaled to match."""
+        """A large group gets the m-out-of-n bootstrap: smaller resamples, and a scaled spread."""
         weights, rng = self._cases.weights[rows], np.random.default_rng(0)
         value, people = self._attempt(rows, weights.total), weights.people.sum()
-        size, each = int(min(people, _MOST_RESAMPLED)), weights.total / weights.people
+        size, each = int(min(people, _MAX_RESAMPLE_SIZE)), weights.total / weights.people
         if math.isnan(value) or size < 2:
             return Estimate(value)
         running = weights.people.cumsum()
@@ -85,5 +86,7 @@ class CustomMetric:
     def _call(self, rows: Ints, weights: Any) -> float:
         extra = {"sample_weight": weights * self._cases.weights.unit} if self._weighted else {}
         return float(
-            self._function(self._cases.label[rows].astype(np.int64), self._guess[rows], **extra)
+            self._function(
+                self._cases.label[rows].astype(np.int64), self._predictions[rows], **extra
+            )
         )

@@ -1,7 +1,7 @@
-"""The most suspect rule on every set of up to three columns, from sums per cell.
+"""The strongest rule on every set of up to three columns, from sums per cell.
 
-Each set's rows are added into a table once. Running sums then give any box of ranges at no cost
-in rows. Rules are ranked by Bernstein's bound on their residuals, less their cost.
+Each set's rows are added into a table once. Running sums then give any box of ranges without
+another pass. Rules are ranked by Bernstein's bound on their residuals, less their penalty.
 """
 
 import math
@@ -21,11 +21,17 @@ Rule = tuple[tuple[int, int], ...]
 """The conditions that must all hold: each an axis and one of its conditions, in the axes' order."""
 
 DEPTH = 3
+"""The most conditions in a rule. The kernels in boxes.py are written for three."""
+
+# These are heuristics. benchmarks/subgroups.py measures the time and power that result.
 MOST_IN_TRIPLES = 60
+"""The columns among which triples are sought. Their number grows with the cube of this."""
 _CELLS_AT_ONCE = 2**17
-_CELLS_KEPT = 2**22
-# Bernstein's bound is the more cautious, so a rule that is this far short may still be significant.
-_FLOOR = -4.0
+"""The cells that one pass over the rows adds to: 4 MB."""
+_MAX_CACHED_CELLS = 2**22
+"""The cells that are kept from one search to the next: 128 MB."""
+_MIN_SCORE = -4.0
+"""Bernstein's bound is the more cautious, so a rule this far short may still be significant."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +64,15 @@ class Scanner:
         ]
         self._sides.append(_Dimension(self._codes[-1], 1, np.array([[0, 1]]), np.zeros(1), [()]))
         # While they are small, the tables are kept, and only rows that change are added again.
-        keeps = (
-            _products([axis.size for axis in axes]) <= _CELLS_KEPT and len(axes) <= MOST_IN_TRIPLES
-        )
+        cells = _products([axis.size for axis in axes])
+        keeps = cells <= _MAX_CACHED_CELLS and len(axes) <= MOST_IN_TRIPLES
         self._tables: dict[tuple[int, int, int], Floats] | None = {} if keeps else None
         self._values = np.zeros((len(people), 3))
         self._values[:, 2] = people
 
-    def cost(self, rule: Rule) -> float:
+    def penalty(self, rule: Rule) -> float:
         """Minus the logarithm of the rule's share of all false findings. The shares add up to 1."""
-        return self._set_cost(len(rule)) + sum(
+        return self._set_penalty(len(rule)) + sum(
             float(self._axes[at].costs[each]) for at, each in rule
         )
 
@@ -76,22 +81,22 @@ class Scanner:
         return _products([len(axis.spans) for axis in self._axes])
 
     def candidates(
-        self, residuals: Floats, variances: Floats, step: float
+        self, residuals: Floats, variances: Floats, weight: float
     ) -> list[tuple[float, Rule]]:
-        """The best rule of each set of columns, strongest first. `step` is a typical weight."""
+        """The best rule of each set of columns, strongest first. `weight` is a typical row's."""
         values, none = self._values, len(self._axes)
-        news = self._codes, values
+        delta = self._codes, values
         if self._tables:
             changed = np.flatnonzero((residuals != values[:, 0]) | (variances != values[:, 1]))
-            news = self._codes.take(changed, axis=1), -values.take(changed, axis=0)
-            news[1][:, 0] += residuals[changed]
-            news[1][:, 1] += variances[changed]
-            news[1][:, 2] = 0
+            delta = self._codes.take(changed, axis=1), -values.take(changed, axis=0)
+            delta[1][:, 0] += residuals[changed]
+            delta[1][:, 1] += variances[changed]
+            delta[1][:, 2] = 0
         values[:, 0], values[:, 1] = residuals, variances
 
         def scan(sets: Iterator[tuple[int, int, list[int]]]) -> list[tuple[float, Rule]]:
             tasks = list(sets)
-            found = in_threads(lambda task: self._scan(*task, news, step), tasks)
+            found = in_threads(lambda task: self._scan(*task, delta, weight), tasks)
             return [each for part in found for each in part]
 
         # Narrow axes come first, so that the widest is the one that changes along a row of cells.
@@ -108,15 +113,15 @@ class Scanner:
         pairs = combinations(range(len(order) - 1), 2)
         found += scan((order[first], order[second], order[second + 1 :]) for first, second in pairs)
         return sorted(
-            ((score, rule) for score, rule in found if score > _FLOOR),
+            ((score, rule) for score, rule in found if score > _MIN_SCORE),
             key=lambda each: (-each[0], each[1]),
         )
 
-    def _set_cost(self, depth: int) -> float:
+    def _set_penalty(self, depth: int) -> float:
         return math.log((min(len(self._axes), DEPTH) + 1) * math.comb(len(self._axes), depth))
 
     def _scan(
-        self, first: int, second: int, thirds: list[int], news: tuple[Codes, Floats], step: float
+        self, first: int, second: int, thirds: list[int], delta: tuple[Codes, Floats], weight: float
     ) -> list[tuple[float, Rule]]:
         sides, values, found = self._sides, self._values, []
         base, dense = sides[first].size * sides[second].size, []
@@ -126,7 +131,7 @@ class Scanner:
             else:
                 chosen = [first, second, third]
                 parts = _in_parts(self._merged(chosen), values)
-                found.append(max(self._best(*each, chosen, step) for each in parts))
+                found.append(max(self._best(*each, chosen, weight) for each in parts))
         while dense:
             sizes = np.array([sides[third].size for third in dense])
             count = max(int((base * sizes.cumsum() <= _CELLS_AT_ONCE).sum()), 1)
@@ -135,28 +140,27 @@ class Scanner:
             tables = np.zeros((sides[first].size, sides[second].size, starts[-1], 4))
             if self._tables is not None:
                 tables = self._tables.setdefault((first, second, batch[0]), tables)
-            add_rows(news[0], first, second, np.array(batch), starts, news[1], tables)
+            add_rows(delta[0], first, second, np.array(batch), starts, delta[1], tables)
             for third, start, stop in zip(batch, starts, starts[1:], strict=False):
                 chosen = [first, second, third]
                 table = tables[:, :, start:stop].copy()
-                found.append(self._best(table, [sides[at] for at in chosen], chosen, step))
+                found.append(self._best(table, [sides[at] for at in chosen], chosen, weight))
         return found
 
     def _best(
-        self, table: Floats, sides: Sequence[_Dimension], chosen: Sequence[int], step: float
+        self, table: Floats, sides: Sequence[_Dimension], chosen: Sequence[int], weight: float
     ) -> tuple[float, Rule]:
-        cost = self._set_cost(sum(at < len(self._axes) for at in chosen))
+        penalty = self._set_penalty(sum(at < len(self._axes) for at in chosen))
         # Pairs are scored in full where they decide which columns go into triples.
-        floor = (
-            -np.inf if len(self._axes) > MOST_IN_TRIPLES and len(self._axes) in chosen else _FLOOR
-        )
+        decides = len(self._axes) > MOST_IN_TRIPLES and len(self._axes) in chosen
+        floor = -np.inf if decides else _MIN_SCORE
         if not len(sides[0].spans):
             return -np.inf, ()
         spans, costs = tuple(side.spans for side in sides), tuple(side.costs for side in sides)
-        score, *best = best_box(table, spans, costs, self._smallest, step / 3, floor + cost)
+        score, *best = best_box(table, spans, costs, self._smallest, weight / 3, floor + penalty)
         if best[0] < 0:
             return -np.inf, ()
-        return score - cost, tuple(
+        return score - penalty, tuple(
             sorted(each for side, at in zip(sides, best, strict=True) for each in side.rules[at])
         )
 

@@ -11,7 +11,7 @@ from tabtrust.errors import InputError
 from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.fairness.calibration.offsets import Offsets, narrowed
 from tabtrust.io.archive import Arrays
-from tabtrust.learners.trees import Forest, Grower
+from tabtrust.learners.trees import Forest, TreeGrower
 from tabtrust.parsing.rows import Rows
 
 SETS = 3
@@ -224,7 +224,7 @@ class _Trees:
     def __init__(
         self, features: Sequence[Feature], codes: Bytes, examples: Examples, seen: Sequence[Ints]
     ):
-        self._features, self._grower = features, Grower.of(features, codes)
+        self._features, self._grower = features, TreeGrower.of(features, codes)
         self._weight, self._seen = examples.weight, seen
         self._last = [Forest.empty()] * SETS
         self._kept: list[list[Forest]] = [[] for _ in range(SETS)]

@@ -1,22 +1,31 @@
-"""A smooth recalibration of the score alone, kept only as far as the rows bear it out."""
+"""Recalibrating the score alone: Platt scaling or a linear spline, by a likelihood-ratio test."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from tabtrust.aggregates.metrics import log_losses
-from tabtrust.arrays import Floats, expit, log_odds, sums_by
+from tabtrust.arrays import Floats, log_odds, sums_by
+from tabtrust.learners.losses import LogisticLoss
+from tabtrust.learners.newton import linear_model, newton
 
-_BINS, _KNOTS = 400, 7
-# Twice the gain in log likelihood that a line, and then a bend, must bring: about the 1% level.
-_LINE_PROOF, _BEND_PROOF = 9.0, 14.0
-_BEND_PENALTY = 1.0
-_CERTAIN = 20
+_LINE_DEVIANCE_THRESHOLD, _SPLINE_DEVIANCE_THRESHOLD = 9.0, 14.0
+"""The fall in deviance that a line, and then a spline, must bring: about the 1% level."""
+
+# These were tuned with the rest of the default repair, on the tables of benchmarks/repairs.py.
+_BINS = 400
+"""The fit is to the means in so many bins of the score, so its time does not grow with the rows."""
+_KNOT_QUANTILES = (0, *np.linspace(0.03, 0.97, 7), 1)
+_LINE_PENALTY, _SPLINE_PENALTY = 0.01, 1.0
+"""L2 penalties on the intercept and slope, and on the height at each knot."""
+_MIN_LOG_ODDS_LIMIT = 20
+"""Where no score was 0, or none was 1, new log odds are clipped no nearer than this."""
+_MAX_LOG_ODDS_STEP, _MAX_STEPS, _TOLERANCE = 4, 50, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """New log odds: `line` in the old ones, plus a broken line with `heights` at the `knots`.
+    """New log odds: `line` in the old ones, plus a linear spline with `heights` at the `knots`.
 
     The old ones are first held within `limits`, which gives scores of 0 and 1 a place.
     """
@@ -28,38 +37,32 @@ class Curve:
 
     @classmethod
     def fit(cls, scores: Floats, label: Floats, weight: Floats) -> "Curve":
-        """The identity, a line in the log odds (Platt's), or a line with bends."""
+        """The identity, a line in the log odds (Platt scaling), or a linear spline."""
         logits = log_odds(scores)
-        inner = logits[(scores > 0) & (scores < 1)]
-        limits = (
-            np.array([inner.min() - 1, inner.max() + 1]) if inner.size else np.array([-4.0, 4.0])
-        )
-        limits = np.array(
-            [
-                min(limits[0], -_CERTAIN * (scores > 0).all()),
-                max(limits[1], _CERTAIN * (scores < 1).all()),
-            ]
-        )
+        limits = _limits(scores, logits)
         logits = logits.clip(*limits)
         squashed = np.arcsinh(logits / 2)
         bins = ((squashed - squashed.min()) / (np.ptp(squashed) or 1) * _BINS).astype(np.int64)
-        mass = sums_by(bins, weight)
-        x, y = (sums_by(bins, weight * each)[mass > 0] / mass[mass > 0] for each in (logits, label))
-        # Uneven weights say less than their sum.
-        mass = mass[mass > 0] * weight.sum() / (weight**2).sum()
-        shares = (mass.cumsum() - mass / 2) / mass.sum()
-        knots = np.unique(
-            np.interp([0, *np.linspace(0.03, 0.97, _KNOTS), 1], shares, np.arcsinh(x / 2))
+        sizes = sums_by(bins, weight)
+        x, y = (
+            sums_by(bins, weight * each)[sizes > 0] / sizes[sizes > 0] for each in (logits, label)
         )
+        # The weights are made to add up to the effective sample size.
+        sizes = sizes[sizes > 0] * weight.sum() / (weight**2).sum()
+        shares = (sizes.cumsum() - sizes / 2) / sizes.sum()
+        knots = np.unique(np.interp(_KNOT_QUANTILES, shares, np.arcsinh(x / 2)))
         hats = [np.interp(np.arcsinh(x / 2), knots, unit) for unit in np.eye(len(knots))]
-        basis = np.stack([np.ones(len(x)), x, *hats], axis=1)
-        penalties = np.array([0.01, 0.01, *[_BEND_PENALTY] * len(knots)])
+        basis = np.array([np.ones(len(x)), x, *hats])
+        penalties = np.repeat([_LINE_PENALTY, _SPLINE_PENALTY], [2, len(knots)])
 
         best = np.array([0, 1, *[0] * len(knots)], dtype=np.float64)
-        to_beat = 2 * mass @ log_losses(y, x)
-        for width, proof in ((2, _LINE_PROOF), (len(best), _LINE_PROOF + _BEND_PROOF)):
-            fitted = _logistic(basis[:, :width], y, mass, penalties[:width])
-            if (deviance := 2 * mass @ log_losses(y, basis[:, :width] @ fitted) + proof) < to_beat:
+        to_beat = 2 * sizes @ log_losses(y, x)
+        thresholds = np.cumsum([_LINE_DEVIANCE_THRESHOLD, _SPLINE_DEVIANCE_THRESHOLD])
+        for width, threshold in zip((2, len(best)), thresholds, strict=True):
+            fitted = _logistic(basis[:width], y, sizes, penalties[:width])
+            if (
+                deviance := 2 * sizes @ log_losses(y, fitted @ basis[:width]) + threshold
+            ) < to_beat:
                 best, to_beat = np.append(fitted, np.zeros(len(best) - width)), deviance
         return cls(limits, best[:2], knots, best[2:])
 
@@ -71,21 +74,26 @@ class Curve:
     def __call__(self, scores: Floats) -> Floats:
         """The new log odds."""
         logits = log_odds(scores).clip(*self.limits)
-        bends = np.interp(np.arcsinh(logits / 2), self.knots, self.heights)
-        new: Floats = self.line[0] + self.line[1] * logits + bends
+        spline = np.interp(np.arcsinh(logits / 2), self.knots, self.heights)
+        new: Floats = self.line[0] + self.line[1] * logits + spline
         return new
 
 
-def _logistic(basis: Floats, rate: Floats, mass: Floats, penalties: Floats) -> Floats:
-    """Newton's method from zero, where the curvature is greatest and steps are shortest."""
-    fitted = np.zeros(basis.shape[1])
-    for _ in range(50):
-        chance = expit(basis @ fitted)
-        slope = basis.T @ (mass * (rate - chance)) - penalties * fitted
-        step = np.linalg.solve(
-            (basis.T * (mass * chance * (1 - chance))) @ basis + np.diag(penalties), slope
-        )
-        fitted += step / max(abs(basis @ step).max() / 4, 1)
-        if step @ slope < 1e-6:
-            break
-    return fitted
+def _limits(scores: Floats, logits: Floats) -> Floats:
+    """Scores of 0 and 1 are put one unit of log odds beyond all others."""
+    inner = logits[(scores > 0) & (scores < 1)]
+    low, high = (inner.min() - 1, inner.max() + 1) if inner.size else (-4.0, 4.0)
+    low = min(low, -_MIN_LOG_ODDS_LIMIT * (scores > 0).all())
+    return np.array([low, max(high, _MIN_LOG_ODDS_LIMIT * (scores < 1).all())])
+
+
+def _logistic(basis: Floats, rates: Floats, sizes: Floats, penalties: Floats) -> Floats:
+    """It starts from zero, where the hessian is greatest and steps are shortest."""
+    return newton(
+        linear_model(LogisticLoss(), basis, rates, sizes),
+        np.zeros(len(basis)),
+        step_length=lambda step: abs(step @ basis).max() / _MAX_LOG_ODDS_STEP,
+        max_steps=_MAX_STEPS,
+        tolerance=_TOLERANCE,
+        penalty=penalties,
+    ).coefficients

@@ -5,16 +5,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabtrust.arrays import Floats, Ints, expit
+from tabtrust.arrays import Floats, Ints
 from tabtrust.data.feature_bins import Bytes, Feature
+from tabtrust.learners.losses import LogisticLoss
+from tabtrust.learners.newton import linear_model, newton
 
-_PENALTY = 10.0
-_ROWS_A_TERM, _MOST_TERMS, _MOST_CELLS = 30, 200, 2**22
+# These were tuned with the rest of the default repair, on the tables of benchmarks/repairs.py.
+_L2_PENALTY = 10.0
+_MIN_ROWS_PER_TERM, _MAX_TERMS = 30, 200
+"""A table with more columns of numbers than these allow gets no trends."""
+_MAX_CELLS = 2**22
+"""In rows times terms. A larger table is thinned to about this size."""
+_MAX_RANK_LOG_ODDS = 4
+"""Ranks beyond about 2% from either end count alike."""
+_NEWTON_STEPS, _MAX_STEP_STD = 3, 1.5
+"""The fit need not converge, as trees follow. A step is measured in the rows' log odds."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trends:
-    """New log odds: the line `trust` in the old ones, plus a value for each feature's code."""
+    """New log odds: the line `trust` in the old ones, plus a value for each feature's bin.
+
+    `trust` holds an intercept and a slope. Model files use these two names.
+    """
 
     trust: Floats
     tables: Floats
@@ -44,20 +57,18 @@ class Trends:
     ) -> list["Trends"]:
         """A ridge logistic regression on the columns' ranks, for each part of the rows."""
         numeric = [at for at, each in enumerate(features) if each.ranges > 1]
-        if not 0 < len(numeric) <= min(len(label) / _ROWS_A_TERM, _MOST_TERMS):
+        if not 0 < len(numeric) <= min(len(label) / _MIN_ROWS_PER_TERM, _MAX_TERMS):
             return [cls.none(len(features))] * len(parts)
         scales = np.array([_scale(features[at], codes[at]) for at in numeric])
         found = []
         for rows in parts:
-            rows = rows[:: len(rows) * len(numeric) // _MOST_CELLS + 1]
+            rows = rows[:: len(rows) * len(numeric) // _MAX_CELLS + 1]
             ranks = (
                 scale.take(codes[at].take(rows)) for at, scale in zip(numeric, scales, strict=True)
             )
             terms = np.array([np.ones(len(rows)), start[rows], *ranks])
-            fitted, tables = (
-                _ridge(terms, label[rows], weight[rows]),
-                np.zeros((len(features), 256)),
-            )
+            fitted = _ridge(terms, label[rows], weight[rows])
+            tables = np.zeros((len(features), 256))
             tables[numeric] = fitted[2:, None] * scales
             found.append(cls(fitted[:2] + np.array([0, 1]), tables))
         return found
@@ -82,7 +93,7 @@ def _scale(feature: Feature, codes: Bytes) -> Floats:
     """For each code, the log odds of its rank, standardised. What is no number gets 0."""
     counts = np.bincount(codes, minlength=256)[: feature.ranges]
     ranks = (counts.cumsum() - counts / 2 + 1) / (counts.sum() + 2)
-    places = np.log(ranks / (1 - ranks)).clip(-4, 4)
+    places = np.log(ranks / (1 - ranks)).clip(-_MAX_RANK_LOG_ODDS, _MAX_RANK_LOG_ODDS)
     places -= np.average(places, weights=counts)
     return np.pad(
         places / (np.sqrt(np.average(places**2, weights=counts)) or 1), (0, 256 - len(places))
@@ -90,13 +101,11 @@ def _scale(feature: Feature, codes: Bytes) -> Floats:
 
 
 def _ridge(terms: Floats, label: Floats, weight: Floats) -> Floats:
-    """What to add to the second term, by three damped Newton steps from nothing."""
-    fitted = np.zeros(len(terms))
-    for _ in range(3):
-        chance = expit(terms[1] + fitted @ terms)
-        curvature = (terms * (weight * chance * (1 - chance))) @ terms.T + _PENALTY * np.eye(
-            len(terms)
-        )
-        step = np.linalg.solve(curvature, terms @ (weight * (label - chance)) - _PENALTY * fitted)
-        fitted += step / max((step @ terms).std() / 1.5, 1)
-    return fitted
+    """The second term is also the offset, so the penalty draws its slope towards 1."""
+    return newton(
+        linear_model(LogisticLoss(), terms, label, weight, offset=terms[1]),
+        np.zeros(len(terms)),
+        step_length=lambda step: (step @ terms).std() / _MAX_STEP_STD,
+        max_steps=_NEWTON_STEPS,
+        penalty=_L2_PENALTY,
+    ).coefficients
