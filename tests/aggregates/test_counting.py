@@ -43,8 +43,8 @@ def test_candidates_are_each_base_at_every_coarser_level(graph, coarser):
     candidates = Candidates(domain, bases, coarser)
     found = [candidates.marginal(index) for index in range(len(candidates))]
     expected = [
-        (family, version)
-        for family, base in enumerate(bases)
+        (base_of, version)
+        for base_of, base in enumerate(bases)
         for version in product(
             *(
                 [(at, up) for up in range(level, len(domain.sizes[at]) if coarser else level + 1)]
@@ -52,7 +52,7 @@ def test_candidates_are_each_base_at_every_coarser_level(graph, coarser):
             )
         )
     ]
-    assert sorted(zip(candidates.family.tolist(), found, strict=True)) == sorted(expected)
+    assert sorted(zip(candidates.base_of.tolist(), found, strict=True)) == sorted(expected)
     assert candidates.cells.tolist() == [domain.cells(each) for each in found]
 
 

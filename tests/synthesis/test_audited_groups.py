@@ -14,9 +14,9 @@ import tabtrust
 from tabtrust.aggregates.proportions import fieller_interval
 from tabtrust.fairness.questions import AuditedColumns, Side
 from tabtrust.graphical.consistency import Measurement
-from tabtrust.synthesis.groups.measuring import MOST_SHARE, NoisyGroupCounts
+from tabtrust.synthesis.groups.measuring import MAX_GROUP_BUDGET_SHARE, NoisyGroupCounts
 from tabtrust.synthesis.groups.rates import NoisyAudit
-from tabtrust.synthesis.groups.steadying import steadied
+from tabtrust.synthesis.groups.shrinkage import shrink_to_main_effects
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 
@@ -183,7 +183,7 @@ def test_noise_grows_with_the_rows_per_person_and_the_share_is_capped():
     release = tabtrust.synth(real, person="who", rows_per_person=3, **options)
     receipt = release.model.receipt
     spent = sum(step.rho for step in receipt.steps if step.purpose == "measure the groups")
-    assert spent <= MOST_SHARE * receipt.rho
+    assert spent <= MAX_GROUP_BUDGET_SHARE * receipt.rho
     assert release.audit.noise == pytest.approx(3 / (2 * spent) ** 0.5, rel=1e-3)
 
 
@@ -225,7 +225,7 @@ def test_steadying_calms_a_small_group_and_keeps_a_disparity_of_its_own(rng):
         noisy = np.stack([sizes * chances, sizes * (1 - chances)], -1) + rng.normal(
             0, 14, (100, 2, 3, 2)
         )
-        both = np.array([noisy, [steadied(each, 14) for each in noisy]])
+        both = np.array([noisy, [shrink_to_main_effects(each, 14) for each in noisy]])
         return both[..., 0] / both.sum(axis=-1)
 
     raw, steady = estimates(np.full((2, 3), 0.3))[:, :, 0, 2].std(axis=1)

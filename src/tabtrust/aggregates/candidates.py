@@ -37,31 +37,31 @@ class Candidates:
         )
         self._starts = _starts(self._sizes[self.columns, self._levels].prod(axis=1))
         self._firsts = _starts(self._depths.prod(axis=1))
-        self.family = np.repeat(np.arange(len(bases)), np.diff(self._firsts))
+        self.base_of = np.repeat(np.arange(len(bases)), np.diff(self._firsts))
         self.levels = self._all_levels()
-        self.cells: Ints = self._sizes[self.columns[self.family], self.levels].prod(axis=1)
+        self.cells: Ints = self._sizes[self.columns[self.base_of], self.levels].prod(axis=1)
 
     def __len__(self) -> int:
-        return len(self.family)
+        return len(self.base_of)
 
     def marginal(self, index: int) -> Marginal:
         """The axes of one candidate."""
         axes = zip(
-            self.columns[self.family[index]].tolist(), self.levels[index].tolist(), strict=True
+            self.columns[self.base_of[index]].tolist(), self.levels[index].tolist(), strict=True
         )
         return tuple(axis for axis in axes if axis[0] >= 0)
 
     @property
-    def siblings(self) -> Ints:
+    def resolutions(self) -> Ints:
         """For each candidate, how many come from its base."""
-        return np.diff(self._firsts)[self.family]
+        return np.diff(self._firsts)[self.base_of]
 
     def sharing_a_pair(self, marginal: Marginal) -> Flags:
         """Which candidates have two or more columns in common with `marginal`."""
         member = np.zeros(len(self.domain) + 1, dtype=np.int8)
         member[[column for column, _ in marginal]] = 1
         shared: Flags = member[self.columns].sum(axis=1) >= 2
-        return shared[self.family]
+        return shared[self.base_of]
 
     def blocks(self) -> list[slice]:
         """Runs of bases whose tables are small enough to hold at once."""
@@ -95,10 +95,10 @@ class Candidates:
         return norms
 
     def _all_levels(self) -> Ints:
-        levels = self._levels[self.family]
-        rank = np.arange(len(self)) - self._firsts[self.family]
+        levels = self._levels[self.base_of]
+        rank = np.arange(len(self)) - self._firsts[self.base_of]
         for position in reversed(range(self.columns.shape[1])):
-            rank, step = np.divmod(rank, self._depths[self.family, position])
+            rank, step = np.divmod(rank, self._depths[self.base_of, position])
             levels[:, position] += step
         return levels
 

@@ -25,7 +25,7 @@ class _Term:
     """A measurement, the prior's scale for it, and the log-weights fitted so far."""
 
     measurement: Measurement
-    freedom: float
+    prior_std: float
     logs: Floats
 
 
@@ -40,9 +40,9 @@ class Estimator:
         self.total = 0.0
         self._fitted = 0
 
-    def add(self, measurement: Measurement, freedom: float) -> None:
-        """Add a table. `freedom` is the prior standard deviation of its log-weights."""
-        self._terms.append(_Term(measurement, freedom, np.zeros(measurement.counts.size)))
+    def add(self, measurement: Measurement, prior_std: float) -> None:
+        """Add a table. `prior_std` is the prior standard deviation of its log-weights."""
+        self._terms.append(_Term(measurement, prior_std, np.zeros(measurement.counts.size)))
         self._reconciler.add(measurement)
 
     def factors(self) -> list[Factor]:
@@ -69,7 +69,7 @@ class Estimator:
             table = model.tables[clique]
             for term, target, link in residents[clique]:
                 scale = link.sum(table)
-                _solve(scale, total, target, term.measurement.sigmas, term.freedom, term.logs)
+                _solve(scale, total, target, term.measurement.sigmas, term.prior_std, term.logs)
                 link.multiply(table, scale)
 
         fresh = [term.measurement.marginal for term in self._terms[self._fitted :]]
@@ -84,7 +84,7 @@ class Estimator:
 
 @kernel
 def _solve(
-    shares: Floats, total: float, target: Floats, sigmas: Floats, freedom: float, logs: Floats
+    shares: Floats, total: float, target: Floats, sigmas: Floats, prior_std: float, logs: Floats
 ) -> None:
     """Update `logs` by x, and overwrite the model's `shares` with e^x, normalised.
 
@@ -100,7 +100,7 @@ def _solve(
         step = 0.0
         if count > 0:
             sigma = max(sigmas[cell], 1e-3)
-            slack = sigma * sigma / (freedom * freedom * (count + sigma / 2))
+            slack = sigma * sigma / (prior_std * prior_std * (count + sigma / 2))
             goal = target[cell] - slack * logs[cell]
             # The left side is convex, so Newton's method falls straight to the root from above.
             step = max(0.0, np.log(max(goal, 1e-300) / count))

@@ -35,7 +35,7 @@ def growth(model: GraphicalModel, candidates: Candidates) -> Floats:
     for axis in range(sizes.size):
         between[axis, :-1] = carried[extra[:, axis] == 0].min(axis=0)
     between = np.minimum(between, between.T)
-    columns = candidates.columns[candidates.family]
+    columns = candidates.columns[candidates.base_of]
     axes = np.where(columns >= 0, firsts[columns] + candidates.levels, -1).T
     dearest = np.zeros(len(candidates))
     for first, second in combinations(axes, 2):

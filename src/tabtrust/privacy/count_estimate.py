@@ -82,7 +82,7 @@ class DomainOrigin(StrEnum):
 
 
 @dataclass(frozen=True)
-class Found:
+class NoisyColumn:
     """A column's cells with the evidence on them.
 
     `threshold` is the noisy count that a value needed to be named. A `closed` column never
@@ -90,7 +90,7 @@ class Found:
     """
 
     column: Column
-    evidence: CountEstimate
+    estimate: CountEstimate
     origin: DomainOrigin
     threshold: int | None = None
     closed: bool = False
@@ -99,7 +99,7 @@ class Found:
     unclear_numbers: bool = False
     limits: TextLimits | None = None
 
-    def as_stored(self) -> "Found":
+    def as_stored(self) -> "NoisyColumn":
         """In a table with types, booleans are spelt in lower case, so TRUE can only be text."""
         if self.origin != DomainOrigin.DISCOVERED or {*self.column.labels} <= {"true", "false"}:
             return self
@@ -110,6 +110,6 @@ class Found:
         """Whether the column is left empty, and so needs no budget."""
         return self.origin in (DomainOrigin.WITHHELD, DomainOrigin.IDENTIFIER)
 
-    def measured(self, noisy: NoisyCounts) -> "Found":
+    def measured(self, noisy: NoisyCounts) -> "NoisyColumn":
         """With one more measurement of every cell."""
-        return replace(self, evidence=CountEstimate.of(noisy).given(self.evidence))
+        return replace(self, estimate=CountEstimate.of(noisy).given(self.estimate))

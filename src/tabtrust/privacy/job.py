@@ -12,7 +12,7 @@ from tabtrust.io.reading import open_table
 from tabtrust.io.source import Source
 from tabtrust.privacy.budget import Budget, check_guarantee
 from tabtrust.privacy.curator import Curator
-from tabtrust.privacy.discovery.allowance import open_columns
+from tabtrust.privacy.discovery.allocation import undeclared_columns
 from tabtrust.privacy.ledger import Ledger, ledger_at
 from tabtrust.privacy.unit import PrivacyUnit
 from tabtrust.privacy.views import RawView
@@ -56,6 +56,6 @@ def private_job(
     check_guarantee(epsilon, delta)
     source, book = open_table(data, layout), ledger_at(ledger)
     declared = load_schema(schema, source.names, unit.person)
-    undeclared = open_columns(source.names if named is None else named, declared)
+    undeclared = undeclared_columns(source.names if named is None else named, declared)
     curator = Curator(Budget(epsilon, delta, bool(undeclared), unit), book)
     return PrivateJob(source, declared, curator, paths_among(data, schema, book and book.path))

@@ -12,10 +12,10 @@ from tabtrust.aggregates.candidates import Candidates
 from tabtrust.aggregates.domain import at_level
 from tabtrust.arrays import Floats, Ints
 from tabtrust.errors import InputError, require_whole
-from tabtrust.privacy.count_estimate import Found
+from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.privacy.views import SelectionQuery
 from tabtrust.synthesis.levels import without_rare
-from tabtrust.synthesis.loop import LARGEST_TABLE, Method, Round, Setting, State, Workload
+from tabtrust.synthesis.loop import MAX_MARGINAL_CELLS, Method, Round, Setting, State, Workload
 from tabtrust.synthesis.one_way import OneWay
 
 MOST_COLUMNS = 50
@@ -35,7 +35,7 @@ class AIM(Method):
     rounds_per_column: int = 16
 
     name: ClassVar[str] = "aim"
-    freedom: ClassVar[float] = 1.0
+    prior_std: ClassVar[float] = 1.0
 
     def check(self, setting: Setting) -> None:
         require_whole("rounds_per_column", self.rounds_per_column, 2, 1_000)
@@ -45,7 +45,7 @@ class AIM(Method):
                 f"columns, and the table has {len(setting.names)}. Use the default method."
             )
 
-    def one_way_rhos(self, setting: Setting, found: Sequence[Found]) -> Sequence[float]:
+    def one_way_rhos(self, setting: Setting, found: Sequence[NoisyColumn]) -> Sequence[float]:
         return [
             _MEASURING * setting.budget.left / (self.rounds_per_column * len(found)) for _ in found
         ]
@@ -85,7 +85,7 @@ def _default_workload(state: State) -> Workload:
     """All pairs and all small triples; with a target, those that hold it count far more."""
     small = [
         columns
-        for width, limit in ((2, LARGEST_TABLE), (3, _LARGEST_TRIPLE))
+        for width, limit in ((2, MAX_MARGINAL_CELLS), (3, _LARGEST_TRIPLE))
         for columns in combinations(state.varying, width)
         if state.domain.cells(at_level(columns, 1)) <= limit
     ]
@@ -107,6 +107,6 @@ def _candidates(state: State, workload: Workload) -> tuple[Candidates, Floats]:
         )
     marginals = (at_level(columns, 1) for columns in sorted(subsets))
     candidates = Candidates(
-        state.domain, [each for each in marginals if state.domain.cells(each) <= LARGEST_TABLE]
+        state.domain, [each for each in marginals if state.domain.cells(each) <= MAX_MARGINAL_CELLS]
     )
     return candidates, demand[candidates.columns].sum(axis=1)

@@ -17,9 +17,9 @@ from tabtrust.aggregates.candidates import Candidates
 from tabtrust.aggregates.domain import Marginal
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.graphical.growth import growth
-from tabtrust.privacy.count_estimate import Found
+from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.privacy.views import SelectionQuery
-from tabtrust.synthesis.levels import halvings
+from tabtrust.synthesis.levels import nested_levels
 from tabtrust.synthesis.loop import Method, Round, Setting, State
 from tabtrust.synthesis.one_way import OneWay
 from tabtrust.synthesis.shortlist import shortlist
@@ -41,10 +41,10 @@ class Auto(Method):
     """Measures batches of tables of two to five columns, chosen where the model is most wrong."""
 
     name: ClassVar[str] = "auto"
-    freedom: ClassVar[float] = 0.8
+    prior_std: ClassVar[float] = 0.8
     sweeps: ClassVar[tuple[int, int]] = (2, 40)
 
-    def one_way_rhos(self, setting: Setting, found: Sequence[Found]) -> Sequence[float]:
+    def one_way_rhos(self, setting: Setting, found: Sequence[NoisyColumn]) -> Sequence[float]:
         """More for larger columns, and nothing for those that discovery has counted well enough."""
         cells = [max(each.column.other, 1) for each in found]
         weights = np.array(cells) ** (2 / 3)
@@ -52,13 +52,13 @@ class Auto(Method):
         asked = {setting.names[column] for columns, _ in setting.workload for column in columns}
         weights *= [3 if each.column.name in asked else 1 for each in found]
         wanted = share * setting.budget.rho * weights / weights.sum()
-        noise = [each.evidence.sigmas[:size].max() for each, size in zip(found, cells, strict=True)]
+        noise = [each.estimate.sigmas[:size].max() for each, size in zip(found, cells, strict=True)]
         had = (setting.budget.unit.rows_per_person / np.array(noise)) ** 2 / 2
         rhos = np.where(wanted > 4 * had, wanted - had, 0.0)
         return list(rhos * min(1.0, 0.4 * setting.budget.left / max(rhos.sum(), 1e-300)))
 
     def levels(self, setting: Setting, one_way: OneWay) -> list[Ints]:
-        return halvings(one_way.counts, one_way.column.ranges, setting.smallest_group)
+        return nested_levels(one_way.counts, one_way.column.ranges, setting.smallest_group)
 
     def rounds(self, state: State) -> Iterator[Round]:
         setting, width = state.setting, len(state.varying)
@@ -109,9 +109,9 @@ def _query(state: State, candidates: Candidates, sigma: float) -> SelectionQuery
     # Estimation shrinks away most of the noise in cells that the model holds to be empty.
     exposed = candidates.norms((expected * _FINE).astype(np.int64), int(sigma * _FINE)) / _FINE
     penalties = 0.27 * exposed + 0.03 * sigma * candidates.cells
-    weights = _importance(state.setting, candidates.columns)[candidates.family]
+    weights = _importance(state.setting, candidates.columns)[candidates.base_of]
     # A set of columns gets no better odds for having more resolutions.
-    log_prior = -np.log(candidates.siblings)
+    log_prior = -np.log(candidates.resolutions)
     # The model's own sample is the shorter, so more real rows would not sharpen the choice.
     setting = state.setting
     enough = max(_ENOUGH_ROWS, _ENOUGH_SIGNAL * setting.budget.sigma_for(setting.budget.rho))
@@ -132,7 +132,7 @@ def _eligible(state: State, candidates: Candidates, sigma: float, room: float, t
     # The estimate of growth errs on the high side.
     affordable = growth(state.estimator.model, candidates) <= 8 * room
     # Neighbouring resolutions score alike, so where there are many they take turns.
-    on_turn = (candidates.siblings < 20) | (candidates.levels.sum(axis=1) % 3 == turn % 3)
+    on_turn = (candidates.resolutions < 20) | (candidates.levels.sum(axis=1) % 3 == turn % 3)
     eligible: Flags = above_noise & affordable & on_turn
     return eligible
 
@@ -140,7 +140,7 @@ def _eligible(state: State, candidates: Candidates, sigma: float, room: float, t
 def _heats(state: State, candidates: Candidates, eligible: Flags, picks: int) -> list[Flags]:
     """Split a large field at random, so that each choice is among a part of it."""
     heats = min(picks, 1 + int(eligible.sum()) // _HEAT)
-    heat = state.rng.integers(heats, size=len(candidates.bases))[candidates.family]
+    heat = state.rng.integers(heats, size=len(candidates.bases))[candidates.base_of]
     return [eligible & (heat == pick % heats) for pick in range(picks)]
 
 

@@ -21,7 +21,7 @@ _REDRAWS = 30
 _LEAST_SUCCESS = 1e-3
 
 
-class Drawer:
+class RowSampler:
     """Draws rows that meet the `where` conditions and break no rule.
 
     The table `exact` is drawn with next to no sampling error.

@@ -8,14 +8,19 @@ from typing import Any
 from tabtrust.aggregates.proportions import Z95
 from tabtrust.data.schema import Schema
 from tabtrust.privacy.budget import Budget, scale_for
-from tabtrust.privacy.discovery.allowance import COMMON_VALUES, SECOND_LOOK, Allowance, open_columns
+from tabtrust.privacy.discovery.allocation import (
+    COMMON_VALUES,
+    SECOND_SEARCH,
+    ColumnBudget,
+    undeclared_columns,
+)
 from tabtrust.privacy.ledger import Account
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.privacy.unit import PrivacyUnit
 from tabtrust.report.content import Finding, Report
 from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed
-from tabtrust.synthesis.groups.measuring import MOST_SHARE
+from tabtrust.synthesis.groups.measuring import MAX_GROUP_BUDGET_SHARE
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.plan import SynthesisPlan
 
@@ -61,7 +66,7 @@ class PublishedNames:
 
 
 @dataclass(frozen=True)
-class Survival:
+class SurvivalThresholds:
     """How many rows must hold an undeclared value. The counts are None if all is declared.
 
     At `threshold` it has an even chance, and at `safe_count` 99 in 100. No second look can
@@ -75,14 +80,14 @@ class Survival:
     lowest_threshold: int | None = None
 
     @classmethod
-    def of(cls, budget: Budget, names: Sequence[str], schema: Schema) -> "Survival":
+    def of(cls, budget: Budget, names: Sequence[str], schema: Schema) -> "SurvivalThresholds":
         """From the header and the settings alone."""
-        undeclared = len(open_columns(names, schema))
+        undeclared = len(undeclared_columns(names, schema))
         if not undeclared:
             return cls(len(names), 0)
-        allowance = Allowance.of(budget, names, schema)
-        threshold, noise = allowance.threshold(COMMON_VALUES * allowance.rho, budget.unit)
-        lowest, _ = allowance.threshold(SECOND_LOOK * budget.rho, budget.unit)
+        column_budget = ColumnBudget.of(budget, names, schema)
+        threshold, noise = column_budget.threshold(COMMON_VALUES * column_budget.rho, budget.unit)
+        lowest, _ = column_budget.threshold(SECOND_SEARCH * budget.rho, budget.unit)
         return cls(len(names), undeclared, threshold, _safe_count(threshold, noise), lowest)
 
     def findings(self) -> list[Finding]:
@@ -105,7 +110,7 @@ class Survival:
 
 
 @dataclass(frozen=True)
-class GroupOutlook:
+class GroupForecast:
     """At the most that groups may cost: the `noise` on a count, and the `smallest` size at which
     a rate is within five points. An undeclared group needs `safe_count` rows to be named."""
 
@@ -120,13 +125,16 @@ class GroupOutlook:
         names: Sequence[str],
         schema: Schema,
         audit: AuditRequest,
-    ) -> "GroupOutlook":
+    ) -> "GroupForecast":
         """From the header and the settings alone."""
-        noise, safe_count = scale_for(budget.unit.rows_per_person, MOST_SHARE * budget.rho), None
-        if open_columns(audit.uncut, schema):
-            allowance = replace(Allowance.of(budget, names, schema), audited=True)
-            rho = allowance.search(COMMON_VALUES, budget)
-            safe_count = _safe_count(*allowance.threshold(rho, budget.unit))
+        noise, safe_count = (
+            scale_for(budget.unit.rows_per_person, MAX_GROUP_BUDGET_SHARE * budget.rho),
+            None,
+        )
+        if undeclared_columns(audit.uncut, schema):
+            column_budget = replace(ColumnBudget.of(budget, names, schema), audited=True)
+            rho = column_budget.search(COMMON_VALUES, budget)
+            safe_count = _safe_count(*column_budget.threshold(rho, budget.unit))
         # An outcome splits each count in two.
         return cls(
             noise, math.ceil(Z95 * noise * len(audit.roles.judged) ** 0.5 / 0.05), safe_count
@@ -135,8 +143,9 @@ class GroupOutlook:
     def finding(self) -> Finding:
         """In words."""
         text = (
-            f"The groups get up to {MOST_SHARE:.0%} of the budget. A rate in the synthetic table "
-            f"can then be within 5 points for a group of about {self.smallest:,} rows or more."
+            f"The groups get up to {MAX_GROUP_BUDGET_SHARE:.0%} of the budget. A rate in the "
+            "synthetic table can then be within 5 points for a group of about "
+            f"{self.smallest:,} rows or more."
         )
         if self.safe_count:
             text += f" An undeclared group needs {self.safe_count:,} rows to be sure of a name."
@@ -153,9 +162,9 @@ class Forecast(Result):
 
     receipt: Receipt
     header: PublishedNames
-    survival: Survival
+    survival: SurvivalThresholds
     account: Account | None
-    groups: GroupOutlook | None = None
+    groups: GroupForecast | None = None
 
     @classmethod
     def of(cls, plan: SynthesisPlan) -> "Forecast":
@@ -164,9 +173,9 @@ class Forecast(Result):
         return cls(
             receipt=Receipt.of(budget),
             header=PublishedNames.of(names, schema, budget.unit),
-            survival=Survival.of(budget, names, schema),
+            survival=SurvivalThresholds.of(budget, names, schema),
             account=plan.job.curator.preview(),
-            groups=GroupOutlook.of(budget, names, schema, plan.audit) if plan.audit else None,
+            groups=GroupForecast.of(budget, names, schema, plan.audit) if plan.audit else None,
         )
 
     def report(self) -> Report:

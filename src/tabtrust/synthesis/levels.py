@@ -13,7 +13,7 @@ _LADDER = (256, 128, 64, 32, 16, 8, 4, 2)
 
 def without_rare(one_way: OneWay) -> list[Ints]:
     """One level, as in MST: the cells whose noisy count is under three sigmas are merged."""
-    noisy = one_way.found.evidence
+    noisy = one_way.found.estimate
     common = (noisy.counts >= 3 * noisy.sigmas) & (one_way.counts > 0)
     rare = ~common & (one_way.counts > 0)
     groups = np.cumsum(common) - 1
@@ -23,7 +23,7 @@ def without_rare(one_way: OneWay) -> list[Ints]:
     ]
 
 
-def halvings(counts: Floats, ordered: int, smallest: float) -> list[Ints]:
+def nested_levels(counts: Floats, ordered: int, smallest: float) -> list[Ints]:
     """Levels from the finest worth having down to two groups, each about half the one before.
 
     Starting from one group, the heaviest is split again and again: the first `ordered` cells near

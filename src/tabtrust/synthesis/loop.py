@@ -19,13 +19,13 @@ from tabtrust.graphical.estimation import Estimator
 from tabtrust.graphical.model import Factor
 from tabtrust.graphical.sampling import sample
 from tabtrust.privacy.budget import Budget
-from tabtrust.privacy.count_estimate import CountEstimate, Found
+from tabtrust.privacy.count_estimate import CountEstimate, NoisyColumn
 from tabtrust.privacy.views import EncodedView, RawView, SelectionQuery
 from tabtrust.synthesis.constraints import rule_factors
-from tabtrust.synthesis.one_way import OneWay, estimate
+from tabtrust.synthesis.one_way import OneWay, estimate_one_way
 
 _ONE_WAY_FREEDOM = 3.0
-LARGEST_TABLE = 250_000
+MAX_MARGINAL_CELLS = 250_000
 """No method measures more cells at once: drawing their noise takes seconds."""
 
 Workload = Sequence[tuple[tuple[int, ...], float]]
@@ -143,7 +143,7 @@ class Method(ABC):
     """A way to spend the budget on marginals."""
 
     name: ClassVar[str]
-    freedom: ClassVar[float]
+    prior_std: ClassVar[float]
     """The prior standard deviation of a measured table's log-weights."""
     sweeps: ClassVar[tuple[int, int]] = (3, 25)
     """Passes of the solver after each round, and after the last."""
@@ -152,7 +152,7 @@ class Method(ABC):
         """Refuse, before anything is spent, options that do not suit the table."""
 
     @abstractmethod
-    def one_way_rhos(self, setting: Setting, found: Sequence[Found]) -> Sequence[float]:
+    def one_way_rhos(self, setting: Setting, found: Sequence[NoisyColumn]) -> Sequence[float]:
         """What to spend on each column's own counts."""
 
     @abstractmethod
@@ -195,7 +195,7 @@ def fit(
 
 
 def measure_one_ways(
-    view: RawView, method: Method, setting: Setting, found: Sequence[Found]
+    view: RawView, method: Method, setting: Setting, found: Sequence[NoisyColumn]
 ) -> list[OneWay]:
     """Each column's own distribution, from discovery's counts and any that the method adds."""
     live = [each for each in found if not each.is_blank]
@@ -207,9 +207,12 @@ def measure_one_ways(
         for each, rho in zip(live, rhos, strict=True)
     }
     total = reduce(
-        CountEstimate.given, (each.evidence.total() for each in counted.values()), setting.length
+        CountEstimate.given, (each.estimate.total() for each in counted.values()), setting.length
     )
-    return [estimate(counted.get(each.column.name, each), float(total.counts[0])) for each in found]
+    return [
+        estimate_one_way(counted.get(each.column.name, each), float(total.counts[0]))
+        for each in found
+    ]
 
 
 def start(
@@ -260,6 +263,8 @@ def _measure(
     for marginal, noisy in zip(marginals, map(CountEstimate.of, answers), strict=True):
         measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
         state.measurements.append(measurement)
-        state.estimator.add(measurement, method.freedom if len(marginal) > 1 else _ONE_WAY_FREEDOM)
+        state.estimator.add(
+            measurement, method.prior_std if len(marginal) > 1 else _ONE_WAY_FREEDOM
+        )
     moved = state.estimator.fit(method.sweeps[0])
     state.shifts = moved[-len(marginals) :]

@@ -13,10 +13,10 @@ from tabtrust.aggregates.domain import Marginal, at_level
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.errors import InputError, require_column
 from tabtrust.graphical.junction import Triangulation
-from tabtrust.privacy.count_estimate import Found
+from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.privacy.views import SelectionQuery
 from tabtrust.synthesis.levels import without_rare
-from tabtrust.synthesis.loop import LARGEST_TABLE, Method, Round, Setting, State
+from tabtrust.synthesis.loop import MAX_MARGINAL_CELLS, Method, Round, Setting, State
 from tabtrust.synthesis.one_way import OneWay
 
 
@@ -32,7 +32,7 @@ class MST(Method):
     weights: Mapping[tuple[str, str], float] = field(default_factory=dict)
 
     name: ClassVar[str] = "mst"
-    freedom: ClassVar[float] = 1.0
+    prior_std: ClassVar[float] = 1.0
     sweeps: ClassVar[tuple[int, int]] = (1, 20)
 
     def check(self, setting: Setting) -> None:
@@ -48,7 +48,7 @@ class MST(Method):
                     f"The weight of {pair!r} must be from 0.001 to 1,000, not {weight!r}."
                 )
 
-    def one_way_rhos(self, setting: Setting, found: Sequence[Found]) -> Sequence[float]:
+    def one_way_rhos(self, setting: Setting, found: Sequence[NoisyColumn]) -> Sequence[float]:
         return [setting.budget.left / 3 / len(found) for _ in found]
 
     def levels(self, setting: Setting, one_way: OneWay) -> list[Ints]:
@@ -67,7 +67,7 @@ class MST(Method):
         }
         pairs = [at_level(pair, 1) for pair in combinations(state.varying, 2)]
         candidates = Candidates(
-            domain, [pair for pair in pairs if domain.cells(pair) <= LARGEST_TABLE]
+            domain, [pair for pair in pairs if domain.cells(pair) <= MAX_MARGINAL_CELLS]
         )
         picks = (
             len(set(components(len(domain), fixed)[state.varying])) - 1 if len(candidates) else 0

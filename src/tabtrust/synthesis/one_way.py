@@ -7,7 +7,7 @@ import numpy as np
 from tabtrust.arrays import Floats
 from tabtrust.data.column import Column
 from tabtrust.parsing.notation import Numbers
-from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, Found
+from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyColumn
 from tabtrust.synthesis.shrinkage import shrink
 
 _PROOF = 3.8
@@ -21,7 +21,7 @@ _STEEPEST = 4.0
 class OneWay:
     """A column with estimated counts and their uncertainty. A count of 0 is never drawn."""
 
-    found: Found
+    found: NoisyColumn
     counts: Floats
     sigmas: Floats
 
@@ -31,7 +31,7 @@ class OneWay:
         return self.found.column
 
 
-def estimate(found: Found, total: float) -> OneWay:
+def estimate_one_way(found: NoisyColumn, total: float) -> OneWay:
     """Shrink the noisy counts to non-negative ones that add up to `total`."""
     column = found.column
     counts, sigmas = np.zeros((2, column.size)) if found.is_blank else _denoised(found)
@@ -43,8 +43,8 @@ def estimate(found: Found, total: float) -> OneWay:
     return OneWay(found, _with_total(counts, sigmas, max(total, 1.0)), sigmas)
 
 
-def _denoised(found: Found) -> tuple[Floats, Floats]:
-    column, noisy = found.column, found.evidence
+def _denoised(found: NoisyColumn) -> tuple[Floats, Floats]:
+    column, noisy = found.column, found.estimate
     # A range lies between values that are known to exist, so it needs less proof than the rest.
     proof = np.where(np.arange(column.size) < column.ranges, 1.0, _PROOF)
     counts, sigmas = (

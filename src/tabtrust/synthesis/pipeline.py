@@ -6,12 +6,16 @@ from functools import partial
 
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.discovery.survey import discover
+from tabtrust.privacy.discovery.columns import discover
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.privacy.views import EncodedView
 from tabtrust.report.content import Progress
 from tabtrust.synthesis import loop
-from tabtrust.synthesis.groups.measuring import MOST_SHARE, GroupMarginal, NoisyGroupCounts
+from tabtrust.synthesis.groups.measuring import (
+    MAX_GROUP_BUDGET_SHARE,
+    GroupMarginal,
+    NoisyGroupCounts,
+)
 from tabtrust.synthesis.loop import RequiredMarginal, State
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.plan import SynthesisPlan
@@ -53,7 +57,7 @@ def _prepare(
         tick=partial(report, _DISCOVERY_STAGE),
         known=job.source.conventions,
         audited=audit.uncut if audit else (),
-        reserved=MOST_SHARE * job.budget.rho if audit else 0.0,
+        reserved=MAX_GROUP_BUDGET_SHARE * job.budget.rho if audit else 0.0,
     )
     if not job.source.is_text:
         found = [each.as_stored() for each in found]
@@ -70,7 +74,7 @@ def _prepare(
 def _model(plan: SynthesisPlan, state: State) -> SyntheticModel:
     job = plan.job
     own_counts = [
-        Measurement(((index, 0),), each.found.evidence.counts, each.found.evidence.sigmas)
+        Measurement(((index, 0),), each.found.estimate.counts, each.found.estimate.sigmas)
         for index, each in enumerate(state.one_ways)
         if not each.found.is_blank
     ]

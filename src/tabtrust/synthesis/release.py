@@ -16,7 +16,7 @@ from tabtrust.io.spark import to_spark
 from tabtrust.parts import Parts
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
-from tabtrust.synthesis.drawing import Drawer
+from tabtrust.synthesis.drawing import RowSampler
 from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel
 from tabtrust.synthesis.publication import Publication, model_in
 
@@ -51,14 +51,14 @@ class Release(Publication):
         return Finding(f"{size}{limited}, made with the method {self.model.method}.")
 
     def _parts(self, as_text: bool) -> Parts[pl.DataFrame]:
-        numbers = spread(range(self._drawer.batches(self.rows)), self.session)
-        return numbers.map(partial(self._drawer.batch, self.rows, self.seed, as_text))
+        numbers = spread(range(self._sampler.batches(self.rows)), self.session)
+        return numbers.map(partial(self._sampler.batch, self.rows, self.seed, as_text))
 
     @cached_property
-    def _drawer(self) -> Drawer:
+    def _sampler(self) -> RowSampler:
         model = self.model
         exact = model.groups.measurement.marginal if model.groups else ()
-        return Drawer(
+        return RowSampler(
             model.columns, model.domain, model.factors, model.rules, self.where, model.rows, exact
         )
 

@@ -6,7 +6,7 @@ from math import prod
 
 from tabtrust.aggregates.candidates import Candidates
 from tabtrust.aggregates.domain import Domain, Marginal
-from tabtrust.synthesis.loop import LARGEST_TABLE, State
+from tabtrust.synthesis.loop import MAX_MARGINAL_CELLS, State
 
 Columns = tuple[int, ...]
 
@@ -42,7 +42,7 @@ def shortlist(state: State, noise_cells: float) -> Candidates:
     sets: list[Columns] = list(
         dict.fromkeys([*pairs, *triples, *wider, *_some(state, asked, 4 * most)])
     )
-    useful = max(min(4 * noise_cells, 8 * state.rows, LARGEST_TABLE), 256)
+    useful = max(min(4 * noise_cells, 8 * state.rows, MAX_MARGINAL_CELLS), 256)
     # In a very wide table, a set is only counted finely once a coarse count has had it chosen.
     affordable, chosen = min(useful, max(_MOST_CELLS / len(sets), 16)), set(measured)
     bases = [_finest(state.domain, each, useful if each in chosen else affordable) for each in sets]

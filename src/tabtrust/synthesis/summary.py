@@ -44,7 +44,7 @@ class ColumnSummary:
         wide = int(((column.low < column.high) & (counts[: column.ranges] > 0)).sum())
         drawn = np.flatnonzero(counts[: column.ranges])
         # Rows that the schema rules out are never written, but their owner must hear of them.
-        noisy = found.evidence[column.other :]
+        noisy = found.estimate[column.other :]
         ruled_out = np.where(
             (noisy.counts > 5 * noisy.sigmas) & (counts[-2:] == 0), noisy.counts, 0
         )

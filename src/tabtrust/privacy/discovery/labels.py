@@ -9,9 +9,9 @@ import polars as pl
 from tabtrust.arrays import sums_by
 from tabtrust.data.column import MAX_BINS, OTHER, Column
 from tabtrust.data.fields import TextLimits
-from tabtrust.privacy.count_estimate import UNSEEN, CountEstimate, Found
-from tabtrust.privacy.discovery import allowance as share
-from tabtrust.privacy.discovery.allowance import Allowance
+from tabtrust.privacy.count_estimate import UNSEEN, CountEstimate, NoisyColumn
+from tabtrust.privacy.discovery import allocation as share
+from tabtrust.privacy.discovery.allocation import ColumnBudget
 from tabtrust.privacy.mechanisms import CommonValues
 from tabtrust.privacy.views import RawView
 
@@ -29,11 +29,11 @@ def with_labels(
     if limits:
         labels, opposite = {*limits.allowed([*labels])}, set()
     column = replace(column, labels=tuple(sorted(labels | opposite)))
-    evidence = laid_on(column, common)
+    estimate = laid_on(column, common)
     if not opposite:
-        evidence.counts[column.other] += unnamed.counts[0]
-        evidence.sigmas[column.other] = unnamed.sigmas[0]
-    return column, evidence
+        estimate.counts[column.other] += unnamed.counts[0]
+        estimate.sigmas[column.other] = unnamed.sigmas[0]
+    return column, estimate
 
 
 def laid_on(column: Column, common: CommonValues) -> CountEstimate:
@@ -45,14 +45,14 @@ def laid_on(column: Column, common: CommonValues) -> CountEstimate:
     return CountEstimate(counts, np.where(parts, common.sigma * np.sqrt(parts), UNSEEN))
 
 
-def second_look(
+def second_search(
     view: RawView,
-    allowance: Allowance,
-    found: Sequence[Found],
+    column_budget: ColumnBudget,
+    found: Sequence[NoisyColumn],
     rows: float,
     focused: bool,
     reserved: float,
-) -> list[Found]:
+) -> list[NoisyColumn]:
     """Search again, with less noise, the text columns that lose most to "other".
 
     The more of the table is lost that way, the more of the remaining budget goes to it;
@@ -60,29 +60,29 @@ def second_look(
     """
     losses = np.array([_recoverable(each) for each in found])
     # Fitted on public tables: a sixth of what is left if 0.4% of all cells are lost, most at 2%.
-    part = min(share.SECOND_LOOK, 14 * losses.mean() ** 0.8) / (3 if focused else 1)
+    part = min(share.SECOND_SEARCH, 14 * losses.mean() ** 0.8) / (3 if focused else 1)
     rhos, spare = np.zeros(len(found)), max(view.budget.left - reserved, 0.0)
     # A look that is not much sharper than the first finds nothing new.
     for least in np.unique(losses[losses > 0]):
         kept = np.where(losses >= least, losses, 0.0)
         offers = part * spare * kept / kept.sum()
-        if offers[kept > 0].min() >= 2 * share.COMMON_VALUES * allowance.rho:
+        if offers[kept > 0].min() >= 2 * share.COMMON_VALUES * column_budget.rho:
             rhos = offers
             break
     return [
-        _extended(each, view.common_values(each.column.name, rho, allowance.delta, rows))
+        _extended(each, view.common_values(each.column.name, rho, column_budget.delta, rows))
         if rho
         else each
         for each, rho in zip(found, rhos.tolist(), strict=True)
     ]
 
 
-def _recoverable(found: Found) -> float:
+def _recoverable(found: NoisyColumn) -> float:
     """The share of rows that more values might name.
 
     Where the first look named next to nothing, the column is free text and the second would too.
     """
-    column, counts = found.column, found.evidence.counts.clip(min=0)
+    column, counts = found.column, found.estimate.counts.clip(min=0)
     if found.threshold is None or column.notation is not None or column.boolean:
         return 0.0
     if counts[column.other] < found.threshold:
@@ -90,15 +90,15 @@ def _recoverable(found: Found) -> float:
     return float(min(counts[column.other], 5 * counts[: column.other].sum()) / counts.sum())
 
 
-def _extended(before: Found, common: CommonValues) -> Found:
+def _extended(before: NoisyColumn, common: CommonValues) -> NoisyColumn:
     old = before.column
     was_other = old.encode(pl.Series(common.values, dtype=pl.String)) == old.other
-    unnamed = before.evidence[old.other : old.missing].less(common.counts[was_other], common.sigma)
-    column, evidence = with_labels(old, common, unnamed, before.limits)
+    unnamed = before.estimate[old.other : old.missing].less(common.counts[was_other], common.sigma)
+    column, estimate = with_labels(old, common, unnamed, before.limits)
     cells = np.append(column.encode(pl.Series(old.labels)), column.missing)
-    earlier = before.evidence[np.delete(np.arange(old.size), old.other)].placed(cells, column.size)
+    earlier = before.estimate[np.delete(np.arange(old.size), old.other)].placed(cells, column.size)
     return replace(
-        before, column=column, evidence=evidence.given(earlier), threshold=common.threshold
+        before, column=column, estimate=estimate.given(earlier), threshold=common.threshold
     )
 
 

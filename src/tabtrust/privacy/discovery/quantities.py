@@ -12,9 +12,9 @@ from tabtrust.parsing.conventions import Conventions
 from tabtrust.parsing.forms import GAPS, Kind
 from tabtrust.parsing.notation import Grid, Notation, Numbers
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.discovery import allowance as share
-from tabtrust.privacy.discovery.inquiry import Inquiry
+from tabtrust.privacy.discovery import allocation as share
 from tabtrust.privacy.discovery.labels import laid_on
+from tabtrust.privacy.discovery.profiler import ColumnProfiler
 from tabtrust.privacy.discovery.ranges import Bounds, find_ranges
 from tabtrust.privacy.discovery.tails import with_tails
 
@@ -24,18 +24,18 @@ _FLAG_PROOF = 3.0
 
 
 def declared_cells(
-    inquiry: Inquiry, field: Field, known: Conventions
+    profiler: ColumnProfiler, field: Field, known: Conventions
 ) -> tuple[Column, CountEstimate]:
     """For a column whose type is known. Common values outside the bounds get no cell."""
     column, notation = field.column, field.column.notation
     assert notation is not None
     bounds = field.minimum, field.maximum
     if isinstance(notation, forms.AnyDates):
-        notation = notation.settled(inquiry.poll, known)
+        notation = notation.settled(profiler.poll, known)
     elif isinstance(notation, Numbers) and notation.decimals is None:
-        notation = forms.precision(inquiry.poll, notation)
+        notation = forms.precision(profiler.poll, notation)
         bounds = _on_grid(notation.grid, bounds) if field.exclusive else bounds
-    values = _readings(inquiry, column, notation)
+    values = _readings(profiler, column, notation)
     low, high = (
         side * np.inf if bound is None else bound
         for side, bound in zip((-1, 1), bounds, strict=True)
@@ -44,83 +44,83 @@ def declared_cells(
     if isinstance(notation, Numbers) and notation.integer:
         allowed &= (values == values.round()) & (np.abs(values) < 2**53)
     column = _with_spikes(
-        inquiry, replace(column, notation=notation), np.where(allowed, values, np.nan)
+        profiler, replace(column, notation=notation), np.where(allowed, values, np.nan)
     )
-    return _with_ranges(inquiry, column, laid_on(column, inquiry.common), bounds)
+    return _with_ranges(profiler, column, laid_on(column, profiler.common), bounds)
 
 
 def discovered_cells(
-    inquiry: Inquiry, column: Column, notation: Notation
+    profiler: ColumnProfiler, column: Column, notation: Notation
 ) -> tuple[Column, CountEstimate]:
     """For a column whose cells voted for `notation`. Other common text is kept as labels."""
     column = replace(
         column,
         missing_words=(*column.missing_words, *GAPS),
-        blank=forms.missing_word(inquiry.poll) if inquiry.has_missing_words else "",
+        blank=forms.missing_word(profiler.poll) if profiler.has_missing_words else "",
     )
-    values = _readings(inquiry, column, notation)
-    values[forms.kinds(inquiry.values) == Kind.CODE] = np.nan
-    words = set(inquiry.values.filter(np.isnan(values))) - {OTHER, *column.missing_words}
+    values = _readings(profiler, column, notation)
+    values[forms.kinds(profiler.values) == Kind.CODE] = np.nan
+    words = set(profiler.values.filter(np.isnan(values))) - {OTHER, *column.missing_words}
     notation = notation.holding(values) if isinstance(notation, Numbers) else notation
     column = _with_spikes(
-        inquiry,
+        profiler,
         replace(column, notation=notation, labels=tuple(sorted(words))[:_MOST_SPIKES]),
         values,
     )
-    evidence = laid_on(column, inquiry.common)
-    evidence.counts[column.missing] += inquiry.unnamed_missing
-    if inquiry.allowance.audited and (flags := _as_flags(inquiry, column, evidence)):
+    estimate = laid_on(column, profiler.common)
+    estimate.counts[column.missing] += profiler.unnamed_missing
+    if profiler.column_budget.audited and (flags := _as_flags(profiler, column, estimate)):
         return flags
-    if not inquiry.has_unnamed and values.size <= _MOST_SPIKES:
-        evidence.sigmas[column.other] = inquiry.unnamed.sigmas[0]
-        return column, evidence
-    if _are_audited_codes(inquiry, column):
-        evidence.counts[column.other] = inquiry.unnamed.counts[0] - inquiry.unnamed_missing
-        evidence.sigmas[column.other] = inquiry.unnamed.sigmas[0]
-        return column, evidence
-    return _with_ranges(inquiry, column, evidence, (None, None))
+    if not profiler.has_unnamed and values.size <= _MOST_SPIKES:
+        estimate.sigmas[column.other] = profiler.unnamed.sigmas[0]
+        return column, estimate
+    if _are_audited_codes(profiler, column):
+        estimate.counts[column.other] = profiler.unnamed.counts[0] - profiler.unnamed_missing
+        estimate.sigmas[column.other] = profiler.unnamed.sigmas[0]
+        return column, estimate
+    return _with_ranges(profiler, column, estimate, (None, None))
 
 
-def is_identifier(inquiry: Inquiry, column: Column, evidence: CountEstimate) -> bool:
+def is_identifier(profiler: ColumnProfiler, column: Column, estimate: CountEstimate) -> bool:
     """Whole numbers that repeat far less than chance would have."""
     notation = column.notation
-    if inquiry.common.values or not (isinstance(notation, Numbers) and notation.integer):
+    if profiler.common.values or not (isinstance(notation, Numbers) and notation.integer):
         return False
-    counts = evidence.counts[: column.ranges].clip(min=0)
+    counts = estimate.counts[: column.ranges].clip(min=0)
     room = (column.high - column.low) / notation.grid.step + 1
-    by_chance = float((counts + room * np.expm1(-counts / room)).sum()) / inquiry.one_in
+    by_chance = float((counts + room * np.expm1(-counts / room)).sum()) / profiler.one_in
     # Without noise this far below the repeats that chance gives, an amount could pass for an id.
-    least = inquiry.view.budget.rho_for(max(by_chance, 1) / 12)
-    most = share.SPELLING_VOTE * inquiry.allowance.rho
+    least = profiler.view.budget.rho_for(max(by_chance, 1) / 12)
+    most = share.SPELLING_VOTE * profiler.column_budget.rho
     if room.sum() < counts.sum() / 2 or least > most:
         return False
-    repeats = inquiry.view.repeats(column.name, min(16 * least, most), inquiry.one_in)
+    repeats = profiler.view.repeats(column.name, min(16 * least, most), profiler.one_in)
     return bool(repeats.counts[0] < by_chance / 5)
 
 
 def _as_flags(
-    inquiry: Inquiry, column: Column, evidence: CountEstimate
+    profiler: ColumnProfiler, column: Column, estimate: CountEstimate
 ) -> tuple[Column, CountEstimate] | None:
     """If only 0 or only 1 is common, count the other: that takes half the rows of a search."""
     if column.low.tolist() not in ([0], [1]):
         return None
     both = replace(column, low=np.arange(2.0), high=np.arange(2.0))
-    rho = inquiry.allowance.search(share.RANGE_LOOK, inquiry.view.budget)
-    noisy = CountEstimate.of(inquiry.view.histogram(both, rho, "find the ranges"))
+    rho = profiler.column_budget.search(share.RANGE_HISTOGRAM, profiler.view.budget)
+    noisy = CountEstimate.of(profiler.view.histogram(both, rho, "find the ranges"))
     rare, stray = (noisy.counts / noisy.sigmas)[[1 - int(column.low[0]), both.other]]
     if rare < _FLAG_PROOF or stray > _FLAG_PROOF:
         return None
     cells = np.append(int(column.low[0]), np.arange(2, both.size))
-    return both, noisy.given(evidence.placed(cells, both.size))
+    return both, noisy.given(estimate.placed(cells, both.size))
 
 
-def _are_audited_codes(inquiry: Inquiry, column: Column) -> bool:
+def _are_audited_codes(profiler: ColumnProfiler, column: Column) -> bool:
     """Among ranges, a rare code could be counted with a neighbour, and change that group's rate."""
     codes = (
         2 <= column.ranges <= _MOST_CODES and np.isin(column.low, range(_LARGEST_CODE + 1)).all()
     )
-    nearly_all = inquiry.common.counts.sum() > 19 * inquiry.unnamed.counts[0]
-    return bool(inquiry.allowance.audited and codes and nearly_all)
+    nearly_all = profiler.common.counts.sum() > 19 * profiler.unnamed.counts[0]
+    return bool(profiler.column_budget.audited and codes and nearly_all)
 
 
 def _on_grid(grid: Grid, bounds: Bounds) -> Bounds:
@@ -132,21 +132,21 @@ def _on_grid(grid: Grid, bounds: Bounds) -> Bounds:
     return bounds if low is not None and high is not None and low > high else (low, high)
 
 
-def _readings(inquiry: Inquiry, column: Column, notation: Notation) -> Floats:
+def _readings(profiler: ColumnProfiler, column: Column, notation: Notation) -> Floats:
     """The common values as numbers; NaN for those that are none, or that stand for missing."""
-    missing = inquiry.values.is_in(list(column.missing_words)).to_numpy()
-    return np.where(missing, np.nan, notation.parse(inquiry.values))
+    missing = profiler.values.is_in(list(column.missing_words)).to_numpy()
+    return np.where(missing, np.nan, notation.parse(profiler.values))
 
 
-def _with_spikes(inquiry: Inquiry, column: Column, values: Floats) -> Column:
-    by_count = values[np.argsort(-inquiry.common.counts, kind="stable")]
+def _with_spikes(profiler: ColumnProfiler, column: Column, values: Floats) -> Column:
+    by_count = values[np.argsort(-profiler.common.counts, kind="stable")]
     spikes = np.unique(by_count[~np.isnan(by_count)][:_MOST_SPIKES])
     return replace(column, low=spikes, high=spikes, listed=True)
 
 
 def _with_ranges(
-    inquiry: Inquiry, column: Column, evidence: CountEstimate, bounds: Bounds
+    profiler: ColumnProfiler, column: Column, estimate: CountEstimate, bounds: Bounds
 ) -> tuple[Column, CountEstimate]:
-    rho = share.RANGE_LOOK * inquiry.allowance.rho
-    column, evidence = find_ranges(inquiry.view, column, evidence, bounds, rho)
-    return with_tails(inquiry.view, column, evidence, bounds, rho)
+    rho = share.RANGE_HISTOGRAM * profiler.column_budget.rho
+    column, estimate = find_ranges(profiler.view, column, estimate, bounds, rho)
+    return with_tails(profiler.view, column, estimate, bounds, rho)

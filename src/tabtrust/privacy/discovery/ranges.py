@@ -24,7 +24,7 @@ _FIRST_PROOF, _LATER_PROOF, _NEIGHBOUR_PROOF = 4.8, 3.5, 2.4
 
 
 def find_ranges(
-    view: RawView, column: Column, evidence: CountEstimate, bounds: Bounds, rho: float
+    view: RawView, column: Column, estimate: CountEstimate, bounds: Bounds, rho: float
 ) -> tuple[Column, CountEstimate]:
     """Add ranges around the spikes that `column` already has. Each look costs `rho`."""
     assert column.notation is not None
@@ -35,7 +35,7 @@ def find_ranges(
     cells = np.concatenate(
         [np.searchsorted(first.low, spikes), np.arange(first.ranges, first.size)]
     )
-    known = evidence.placed(cells, first.size)
+    known = estimate.placed(cells, first.size)
 
     finer, parents = first, np.arange(first.size)
     for look in range(_MOST_LOOKS):
@@ -112,8 +112,8 @@ def _tidy(
     opens = ~(empty & np.roll(empty, 1))[cells]
     opens[:1] = True
     low, high = column.low[cells][opens], column.high[cells][np.roll(opens, -1)]
-    evidence = CountEstimate.join(body[cells].merged(np.cumsum(opens) - 1), seen[column.ranges :])
-    return replace(column, low=low, high=high), evidence
+    estimate = CountEstimate.join(body[cells].merged(np.cumsum(opens) - 1), seen[column.ranges :])
+    return replace(column, low=low, high=high), estimate
 
 
 def _occupied(column: Column, body: CountEstimate, proven: Flags) -> Flags:

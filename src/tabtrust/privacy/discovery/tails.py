@@ -54,14 +54,14 @@ def with_tails(
     if not any(found):
         return column, known
     known, seen = _look(view, column, known, tails, rho)
-    kept, evidence = [], []
+    kept, estimate = [], []
     for tail, total, steps, is_found in zip(tails, totals, seen, found, strict=True):
         if is_found:
             chosen = _occupied_steps(steps, float(total.counts[0]))
             kept.append(tail.steps(chosen))
-            evidence.append(steps[chosen].given(total, np.zeros_like(chosen)))
+            estimate.append(steps[chosen].given(total, np.zeros_like(chosen)))
     extended, order = _extended(column, kept)
-    ranges = CountEstimate.join(known[: column.ranges], *evidence)[order]
+    ranges = CountEstimate.join(known[: column.ranges], *estimate)[order]
     return extended, CountEstimate.join(ranges, known[column.ranges :])
 
 

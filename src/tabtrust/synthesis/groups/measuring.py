@@ -19,10 +19,10 @@ from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.views import EncodedView, RawView
 from tabtrust.synthesis.groups.private_bins import PrivateGroupBins, private_bins
 from tabtrust.synthesis.groups.request import AuditRequest
-from tabtrust.synthesis.groups.steadying import steadied
+from tabtrust.synthesis.groups.shrinkage import shrink_to_main_effects
 from tabtrust.synthesis.one_way import OneWay
 
-MOST_SHARE = 0.18
+MAX_GROUP_BUDGET_SHARE = 0.18
 """Of the whole budget. More would raise the error on other columns by a tenth on some tables."""
 
 _FIRST_SHARE, _WANTED_ERROR = 0.02, 0.003
@@ -97,7 +97,10 @@ class NoisyGroupCounts:
         cells = cells[drawn].transpose(self._order)
         cells = cells.reshape(*cells.shape[: len(roles.groups)], -1)
         counts, sigmas = np.zeros((2, noisy.counts.size))
-        counts[cells], sigmas[cells] = steadied(noisy.counts[cells], self.noise), self.noise
+        counts[cells], sigmas[cells] = (
+            shrink_to_main_effects(noisy.counts[cells], self.noise),
+            self.noise,
+        )
         return Measurement(noisy.marginal, counts, sigmas)
 
     @property
@@ -146,7 +149,7 @@ class GroupMarginal:
         first = min(_FIRST_SHARE * budget.rho, budget.left / 10)
         noisy = look(first)
         wanted = first * (_mean_error(request.roles, sides, noisy) / _WANTED_ERROR) ** 2
-        more = min(min(wanted, MOST_SHARE * budget.rho) - first, 0.6 * budget.left)
+        more = min(min(wanted, MAX_GROUP_BUDGET_SHARE * budget.rho) - first, 0.6 * budget.left)
         if more > first / 4:
             noisy = look(more).given(noisy)
         uncut = tuple(

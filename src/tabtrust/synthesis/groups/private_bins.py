@@ -17,8 +17,8 @@ from tabtrust.fairness.questions import MOST_CLASSES, Side
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.views import RawView
 from tabtrust.synthesis.groups.request import AuditRequest, per_day, values_of
-from tabtrust.synthesis.levels import halvings
-from tabtrust.synthesis.one_way import OneWay, estimate
+from tabtrust.synthesis.levels import nested_levels
+from tabtrust.synthesis.one_way import OneWay, estimate_one_way
 
 _RECOUNT_SHARE = 0.01
 _MOST_BANDS, _MOST_CELLS = 64, 20_000
@@ -44,7 +44,7 @@ class PrivateGroupBins:
             for at, level in enumerate(own)
             if not at or level.max() >= size
         ]
-        coarser = halvings(sums_by(self.merged, self.one_way.counts), self.ordered, smallest)
+        coarser = nested_levels(sums_by(self.merged, self.one_way.counts), self.ordered, smallest)
         return [*finer, self.merged, *(level[self.merged] for level in coarser)]
 
     def trimmed(self, most: int, spared: Sequence[str] = ()) -> "PrivateGroupBins":
@@ -65,17 +65,15 @@ class PrivateGroupBins:
 
 
 def private_bins(
-    curator: RawView, request: AuditRequest, one_ways: Sequence[OneWay], max_cells: int
+    view: RawView, request: AuditRequest, one_ways: Sequence[OneWay], max_cells: int
 ) -> dict[int, PrivateGroupBins]:
     """For each audited column, by its position. Together the bands make a table that fits."""
     roles, bandings = request.roles, {}
     for at, one_way in enumerate(one_ways):
         if one_way.column.name in roles.groups:
-            bandings[at] = _of_groups(curator, request, one_way).trimmed(_MOST_BANDS)
+            bandings[at] = _of_groups(view, request, one_way).trimmed(_MOST_BANDS)
         elif one_way.column.name in roles.judged:
-            bandings[at] = _of_judged(curator, request, one_way).trimmed(
-                MOST_CLASSES, roles.positive
-            )
+            bandings[at] = _of_judged(view, request, one_way).trimmed(MOST_CLASSES, roles.positive)
     while True:
         sizes = {at: len(each.side.values) for at, each in bandings.items()}
         widest = max(sizes, key=sizes.__getitem__)
@@ -84,15 +82,15 @@ def private_bins(
         bandings[widest] = bandings[widest].trimmed(sizes[widest] - 3, roles.positive)
 
 
-def _of_groups(curator: RawView, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
+def _of_groups(view: RawView, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
     cuts = request.cuts_for(one_way.column)
     if cuts is None and not _has_few_numbers(one_way, MOST_NUMBERS):
         numbers, people = _as_numbers(one_way)
         cuts = round_edges(numbers, people, smallest=1, most=0) * per_day(one_way.column)
-    return _each_cell(one_way) if cuts is None else _in_ranges(curator, one_way, cuts)
+    return _each_cell(one_way) if cuts is None else _in_ranges(view, one_way, cuts)
 
 
-def _of_judged(curator: RawView, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
+def _of_judged(view: RawView, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
     """A score without a cut-off is cut at its median, as near as the cells allow."""
     column, cells = one_way.column, _each_cell(one_way)
     cuts = request.cuts_for(column)
@@ -102,7 +100,7 @@ def _of_judged(curator: RawView, request: AuditRequest, one_way: OneWay) -> Priv
             return cells
         below = one_way.counts[: column.ranges].cumsum()
         cuts = column.low[[min(np.searchsorted(below, below[-1] / 2) + 1, column.ranges - 1)]]
-    halves = _in_ranges(curator, one_way, cuts)
+    halves = _in_ranges(view, one_way, cuts)
     return replace(halves, side=replace(halves.side, scored=halves.ordered == 2))
 
 
@@ -119,9 +117,9 @@ def _each_cell(one_way: OneWay) -> PrivateGroupBins:
     return _banding(one_way, np.arange(column.size), column.ranges, names)
 
 
-def _in_ranges(curator: RawView, one_way: OneWay, cuts: Floats) -> PrivateGroupBins:
+def _in_ranges(view: RawView, one_way: OneWay, cuts: Floats) -> PrivateGroupBins:
     """A range starts at each of the `cuts` that has cells on both sides."""
-    one_way = _split_at(curator, one_way, cuts)
+    one_way = _split_at(view, one_way, cuts)
     column = one_way.column
     if not column.ranges:
         return _each_cell(one_way)
@@ -137,7 +135,7 @@ def _in_ranges(curator: RawView, one_way: OneWay, cuts: Floats) -> PrivateGroupB
     return _banding(one_way, merged, ranges, [*spans, *column.labels, OTHER, MISSING])
 
 
-def _split_at(curator: RawView, one_way: OneWay, cuts: Floats) -> OneWay:
+def _split_at(view: RawView, one_way: OneWay, cuts: Floats) -> OneWay:
     """Split any cell that lies across a cut, and count the parts."""
     column = one_way.column
     if column.notation is None or column.listed or not column.ranges:
@@ -150,12 +148,12 @@ def _split_at(curator: RawView, one_way: OneWay, cuts: Floats) -> OneWay:
     inside = np.searchsorted(column.low, low, side="right") - 1
     high = np.minimum(np.append(grid.below(low[1:]), np.inf), column.high[inside])
     finer = replace(column, low=low, high=np.maximum(low, high), slopes=())
-    rho = min(_RECOUNT_SHARE * curator.budget.rho, curator.budget.left / 10)
-    noisy = CountEstimate.of(curator.histogram(finer, rho, "count each column"))
+    rho = min(_RECOUNT_SHARE * view.budget.rho, view.budget.left / 10)
+    noisy = CountEstimate.of(view.histogram(finer, rho, "count each column"))
     parents = np.append(inside, np.arange(column.ranges, column.size))
     found = one_way.found
-    found = replace(found, column=finer, evidence=noisy.given(found.evidence, parents))
-    return estimate(found, float(one_way.counts.sum()))
+    found = replace(found, column=finer, estimate=noisy.given(found.estimate, parents))
+    return estimate_one_way(found, float(one_way.counts.sum()))
 
 
 def _as_numbers(one_way: OneWay) -> tuple[Coded, Floats]:

@@ -13,17 +13,17 @@ COMMON_VALUES = 0.18
 DECLARED_SPIKES = 0.06
 TYPE_VOTE = 0.03
 SPELLING_VOTE = 0.025
-RANGE_LOOK = 0.075
+RANGE_HISTOGRAM = 0.075
 
 AUDITED_SEARCH = 0.015
 """The least of the whole budget for finding an audited column's values: 500 rows at epsilon 1."""
 
-SECOND_LOOK = 0.7
+SECOND_SEARCH = 0.7
 """The most of the remaining budget that goes to text columns that lose much to "other"."""
 
 
 @dataclass(frozen=True)
-class Allowance:
+class ColumnBudget:
     """One column's `rho`, and the `delta` for each of its two searches for common values."""
 
     rho: float
@@ -31,9 +31,9 @@ class Allowance:
     audited: bool = False
 
     @classmethod
-    def of(cls, budget: Budget, names: Sequence[str], schema: Schema) -> "Allowance":
+    def of(cls, budget: Budget, names: Sequence[str], schema: Schema) -> "ColumnBudget":
         """Columns that are declared in full leave a little more for the others."""
-        unknown = max(len(open_columns(names, schema)), 1)
+        unknown = max(len(undeclared_columns(names, schema)), 1)
         boost = min((len(names) / unknown) ** 0.4, 3)
         return cls(budget.rho / len(names) * boost, budget.discovery_delta / unknown / 2.000001)
 
@@ -47,6 +47,6 @@ class Allowance:
         return mechanisms.threshold(scale, self.delta, unit.rows_per_person), scale
 
 
-def open_columns(names: Sequence[str], schema: Schema) -> list[str]:
+def undeclared_columns(names: Sequence[str], schema: Schema) -> list[str]:
     """The columns whose cells have to be discovered."""
     return [name for name in names if name not in schema.fields or not schema.fields[name].complete]

@@ -12,7 +12,7 @@ _SPREADS = np.array([0, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.3])
 _EXCEPTIONS, _SWEEPS = 0.1, 20
 
 
-def steadied(counts: Floats, sigma: float) -> Floats:
+def shrink_to_main_effects(counts: Floats, sigma: float) -> Floats:
     """Empirical Bayes for noisy counts, shaped (each column of groups, class).
 
     In the simple model, each column multiplies the odds of a class by a factor of its own. The

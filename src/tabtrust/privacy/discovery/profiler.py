@@ -11,8 +11,8 @@ from tabtrust.data.column import Column
 from tabtrust.parsing import forms
 from tabtrust.parsing.forms import Ballot, FormCounts, Kind
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.discovery import allowance as share
-from tabtrust.privacy.discovery.allowance import Allowance
+from tabtrust.privacy.discovery import allocation as share
+from tabtrust.privacy.discovery.allocation import ColumnBudget
 from tabtrust.privacy.views import RawView
 
 Question = Callable[[pl.Series], Ints]
@@ -27,14 +27,16 @@ _GUESS_PROOF, _MARKS_PROOF = 2.5, 3.9
 _ENOUGH_VOTERS = 200_000
 
 
-class Inquiry:
+class ColumnProfiler:
     """Starts by releasing the common values of `column`. `rows` is the table's noisy length."""
 
-    def __init__(self, view: RawView, allowance: Allowance, column: Column, rows: CountEstimate):
-        self.view, self.allowance, self.name = view, allowance, column.name
+    def __init__(
+        self, view: RawView, column_budget: ColumnBudget, column: Column, rows: CountEstimate
+    ):
+        self.view, self.column_budget, self.name = view, column_budget, column.name
         part = share.COMMON_VALUES if column.notation is None else share.DECLARED_SPIKES
-        rho = allowance.search(part, view.budget)
-        self.common = view.common_values(column.name, rho, allowance.delta, rows.counts[0])
+        rho = column_budget.search(part, view.budget)
+        self.common = view.common_values(column.name, rho, column_budget.delta, rows.counts[0])
         self.values = pl.Series(self.common.values, dtype=pl.String)
         self._settled = (*self.common.values, *column.missing_words)
         # What the schema calls missing, such as -99, must not vote on the type or the precision.
@@ -85,7 +87,7 @@ class Inquiry:
         if not self.has_unnamed:
             return FormCounts(named, 0.0)
         enough = self.view.budget.rho_for(self.unnamed.counts[0] / self.one_in / _VOTE_PRECISION)
-        part = min(enough / self.allowance.rho, share.SPELLING_VOTE)
+        part = min(enough / self.column_budget.rho, share.SPELLING_VOTE)
         votes = self._vote(options, question, part, "vote on the spelling")
         return FormCounts(votes.votes + named + _CERTAIN * votes.sigma * (named > 0), votes.sigma)
 
@@ -103,7 +105,7 @@ class Inquiry:
 
     def _vote(self, options: int, question: Question, part: float, purpose: str) -> FormCounts:
         ballot = Ballot(self.name, options, question, self._settled)
-        noisy = self.view.histogram(ballot, part * self.allowance.rho, purpose, self.one_in)
+        noisy = self.view.histogram(ballot, part * self.column_budget.rho, purpose, self.one_in)
         return FormCounts(noisy.counts[:options] * self.one_in, noisy.sigma * self.one_in)
 
     def _named(self, options: int, question: Question) -> Floats:

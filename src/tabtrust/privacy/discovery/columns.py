@@ -1,0 +1,114 @@
+"""Going through the columns, and sending each the way that its type needs."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from tabtrust.data.column import Column
+from tabtrust.data.fields import Field
+from tabtrust.data.identifiers import are_yes_or_no
+from tabtrust.data.schema import Schema
+from tabtrust.parsing import forms
+from tabtrust.parsing.conventions import Conventions
+from tabtrust.parsing.forms import Kind
+from tabtrust.parsing.notation import Notation
+from tabtrust.parsing.rows import spell
+from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyColumn
+from tabtrust.privacy.discovery import quantities
+from tabtrust.privacy.discovery.allocation import ColumnBudget
+from tabtrust.privacy.discovery.labels import second_search, with_labels
+from tabtrust.privacy.discovery.profiler import ColumnProfiler
+from tabtrust.privacy.views import RawView
+
+
+def discover(
+    view: RawView,
+    names: Sequence[str],
+    schema: Schema,
+    rows: CountEstimate,
+    focused: bool,
+    tick: Callable[[], None],
+    known: Conventions,
+    audited: Collection[str] = (),
+    reserved: float = 0.0,
+) -> list[NoisyColumn]:
+    """Every column's cells. `rows` is the noisy number of rows.
+
+    The `audited` columns get a sharper search. See `second_search` for `focused` and `reserved`.
+    """
+    column_budget = ColumnBudget.of(view.budget, names, schema)
+    found = []
+    for name in names:
+        field, own = schema.field_of(name), replace(column_budget, audited=name in audited)
+        if field.complete:
+            found.append(_declared(field))
+        else:
+            profiler = ColumnProfiler(view, own, field.column, rows)
+            if name in schema.possible_flags and not _shows_a_flag(profiler, field.column):
+                found.append(_left_empty(field.column))
+            elif field.typed:
+                found.append(_partly_declared(profiler, field, known))
+            else:
+                undeclared = _undeclared(profiler, field, known)
+                found.append(replace(undeclared, required=field.required))
+        tick()
+    return [
+        _left_empty(each.column)
+        if each.column.name in schema.identifiers and not _is_flag(each.column)
+        else each
+        for each in second_search(view, column_budget, found, rows.counts[0], focused, reserved)
+    ]
+
+
+def _shows_a_flag(profiler: ColumnProfiler, column: Column) -> bool:
+    values = {*profiler.common.values} - {*column.missing_words, *forms.GAPS}
+    return bool(values) and are_yes_or_no(values)
+
+
+def _is_flag(column: Column) -> bool:
+    """Whether the column can only come out as yes and no."""
+    ends = map(spell, (*column.low.tolist(), *column.high.tolist()))
+    labels = {*column.labels} - {*forms.GAPS}
+    return bool(column.other) and are_yes_or_no([*ends, *labels])
+
+
+def _left_empty(column: Column) -> NoisyColumn:
+    blank = Column(column.name, column.notation)
+    return NoisyColumn(blank, CountEstimate.unseen(blank.size), DomainOrigin.IDENTIFIER)
+
+
+def _declared(field: Field) -> NoisyColumn:
+    origin = DomainOrigin.WITHHELD if field.withheld else DomainOrigin.DECLARED
+    unseen = CountEstimate.unseen(field.column.size)
+    return NoisyColumn(field.column, unseen, origin, closed=field.closed, required=field.required)
+
+
+def _partly_declared(profiler: ColumnProfiler, field: Field, known: Conventions) -> NoisyColumn:
+    if field.column.notation is None:
+        cells = with_labels(field.column, profiler.common, profiler.unnamed, field.limits)
+    else:
+        cells = quantities.declared_cells(profiler, field, known)
+    origin, threshold = DomainOrigin.PARTLY_DECLARED, profiler.common.threshold
+    return NoisyColumn(*cells, origin, threshold, required=field.required, limits=field.limits)
+
+
+def _undeclared(profiler: ColumnProfiler, field: Field, known: Conventions) -> NoisyColumn:
+    column, kind, threshold = field.column, profiler.kind(), profiler.common.threshold
+    notation: Notation | None = None
+    guessed = False
+    if kind == Kind.NUMBER:
+        style, guessed = forms.number_style(profiler.poll, known)
+        notation = forms.precision(profiler.poll, style)
+    elif kind == Kind.DATE:
+        notation = forms.date_style(profiler.poll, known)
+    if notation is None:
+        column, estimate = with_labels(column, profiler.common, profiler.unnamed)
+        unclear = kind == Kind.DATE
+        return NoisyColumn(
+            column.as_boolean(), estimate, DomainOrigin.DISCOVERED, threshold, unclear_dates=unclear
+        )
+    column, estimate = quantities.discovered_cells(profiler, column, notation)
+    if field.identifier is None and quantities.is_identifier(profiler, column, estimate):
+        return _left_empty(column)
+    return NoisyColumn(
+        column, estimate, DomainOrigin.DISCOVERED, threshold, unclear_numbers=guessed
+    )
