@@ -35,7 +35,7 @@ _FULL_LEARNING_RATE_ROWS = 15_000
 """A smaller table can afford, and needs, shorter steps: by the root of its share of these rows."""
 _SCORE_BINS = 64
 """The quantile bins in which trees see the score."""
-_MIN_ROWS = 40
+MIN_ROWS_FOR_FEATURES = 40
 """With fewer, only the score itself is recalibrated."""
 
 
@@ -94,7 +94,7 @@ def fit(examples: Examples) -> BoostedCorrection:
     cuts = np.unique(np.quantile(examples.score, np.arange(1, _SCORE_BINS) / _SCORE_BINS))
     features, codes = examples.binned()
     trends, forest, offsets = Trends.none(len(features)), Forest.empty(), Offsets()
-    if features and len(examples) >= _MIN_ROWS:
+    if features and len(examples) >= MIN_ROWS_FOR_FEATURES:
         weights = examples.weight, examples.attention()
         folds = CrossValidation.of(LogisticLoss(), examples.label, *weights, examples.folds(_FOLDS))
         trends, logits = _trends(features, codes, curve(examples.score), folds)
