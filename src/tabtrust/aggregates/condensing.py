@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.aggregates.distinct import MOST_DISTINCT, Distinct
+from tabtrust.aggregates.suppression import SmallCellSuppression
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data import groups as grouping
 from tabtrust.data import labels as outcomes
@@ -20,9 +21,12 @@ from tabtrust.data.binning import Binning, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import NO_ROWS
 from tabtrust.data.labels import Weights
+from tabtrust.data.people import head_count
+from tabtrust.data.roles import Observations, Roles
 from tabtrust.errors import InputError
 from tabtrust.io.sample import Sample
 from tabtrust.io.source import Source
+from tabtrust.kernels import in_threads
 from tabtrust.parsing.forms import MISSING_WORDS
 from tabtrust.parsing.notation import Numbers
 from tabtrust.parsing.rows import Rows
@@ -44,8 +48,7 @@ class NeededColumns:
     the exact `median`.
     """
 
-    groups: Sequence[str]
-    roles: Mapping[str, str]
+    roles: Roles
     cuts: Mapping[str, Sequence[Any]] | None
     edges: Sequence[float] = ()
     fine: bool = False
@@ -53,30 +56,22 @@ class NeededColumns:
 
 
 @dataclass(frozen=True, eq=False)
-class Condensed:
+class Condensed(Observations):
     """If rows were merged, `scores` are means, and `spreads` their weighted squared deviations.
 
     The `banded` columns then hold the numbers of these bands. Fine scores have so many `ranges`.
     """
 
-    rows: Rows
-    weights: Weights
-    scores: Floats | None
     spreads: Floats | None = None
     banded: Mapping[str, Binning] = field(default_factory=dict)
     ranges: int | None = None
 
     @classmethod
-    def of(cls, rows: Rows, roles: Mapping[str, str]) -> "Condensed":
-        """Rows as they are."""
-        weights = Weights.read(rows, roles.get("count"), roles.get("weight"))
-        scores = outcomes.amounts(rows, roles["score"], "score") if "score" in roles else None
-        return cls(rows, weights, scores)
-
-    @classmethod
-    def streamed(cls, source: Source, wanted: NeededColumns) -> "Condensed":
+    def streamed(
+        cls, source: Source, wanted: NeededColumns, positive: Any, leave_out: Any = None
+    ) -> "Condensed":
         """From one pass over the table; or from two or three, if rows have to be merged."""
-        parts = source.parts([*wanted.groups, *wanted.roles.values()])
+        parts = source.parts([*wanted.roles.groups, *wanted.roles.single.values()])
         distinct, sample = parts.fold(
             lambda rows: (Distinct.of(rows), Sample.of(_SAMPLED, rows)),
             lambda one, other: (one[0] + other[0], one[1] + other[1]),
@@ -84,25 +79,38 @@ class Condensed:
         if not sample.length:
             raise InputError(NO_ROWS)
         if distinct.frame is None:
-            return _Merger.of(sample.rows, wanted).condensed(parts)
-        return cls.of(distinct.rows(), wanted.roles)
+            merged = _Merger.of(sample.rows, wanted).condensed(parts)
+            return replace(merged, positive=positive, leave_out=leave_out)
+        return cls.of(distinct.rows(), wanted.roles, positive, leave_out)
 
     @property
     def length(self) -> int:
         """The rows of the table itself."""
         return len(self.rows) if self.rows.repeats is None else int(self.rows.repeats.sum())
 
-    def bands(
-        self, columns: Sequence[Coded], people: Floats, cuts: Mapping[str, Sequence[Any]] | None
-    ) -> list[Binning]:
-        """For columns of groups that were coded from these rows."""
+    def bands(self, cuts: Mapping[str, Sequence[Any]] | None) -> list[Binning]:
+        """The columns of groups."""
+        columns = in_threads(lambda name: Coded.of(name, [self.rows]), self.roles.groups)
         left = {name: each for name, each in (cuts or {}).items() if name not in self.banded}
         return [
             grouping.with_missing(
                 self._numbered(each.column) if each.column.name in self.banded else each
             )
-            for each in grouping.named_bands(columns, people, left)
+            for each in grouping.named_bands(columns, self.weights.people, left)
         ]
+
+    def suppression(
+        self, finest: Groups, counts: Floats, min_cell: int, among: Ints | None = None
+    ) -> SmallCellSuppression:
+        """For `counts` by outcome of the `finest` groups of all rows, or of those `among` them."""
+        kept, cells = slice(None) if among is None else among, finest.rows[0]
+        people = None
+        if self.persons is not None:
+            people = np.minimum(
+                head_count(cells, len(finest), self.persons)[kept], counts.sum(axis=1)
+            )
+        whole = sums_by(cells, self.weights.people, len(finest))[kept]
+        return SmallCellSuppression.of(counts, min_cell, people=people, whole=whole)
 
     def _numbered(self, column: Coded) -> Binning:
         bands = self.banded[column.name].over([column.numbers.astype(np.int32)[column.ids[0]]])
@@ -126,10 +134,9 @@ class _Merger:
 
     @classmethod
     def of(cls, sample: Rows, wanted: NeededColumns) -> "_Merger":
-        amounts = [
-            wanted.roles[role] for role in wanted.roles.keys() & {"score", "weight", "count"}
-        ]
-        coded = {name: Coded.of(name, [sample]) for name in {*amounts, *wanted.groups}}
+        roles = wanted.roles
+        amounts = [name for name in (roles.score, roles.weight, roles.count) if name]
+        coded = {name: Coded.of(name, [sample]) for name in {*amounts, *wanted.roles.groups}}
         notations = {
             name: notation
             for name in amounts
@@ -137,7 +144,7 @@ class _Merger:
         }
         weights, scores = _amounts(sample, wanted.roles)
         bands = grouping.named_bands(
-            [coded[name] for name in wanted.groups], weights.people, wanted.cuts
+            [coded[name] for name in wanted.roles.groups], weights.people, wanted.cuts
         )
         banded = {
             each.column.name: each for each in bands if len(each.column.numbers) > _MOST_NUMBERS
@@ -166,23 +173,25 @@ class _Merger:
                 "limit for a table of counts. Name fewer columns, or coarser ones."
             )
         rows, total, offset = merged.rows(), merged.figure("total"), merged.figure("offset")
-        weights = Weights.read(rows, roles.get("count"), None)
-        if "weight" in roles:
+        weights = Weights.read(rows, roles.count, None)
+        if roles.weight is not None:
             weights = Weights(weights.people, total, merged.figure("squares"), True, self.unit)
-        if "score" not in roles:
-            return Condensed(rows, weights, None, None, self.banded)
+        if roles.score is None:
+            return Condensed(rows, roles, weights, None, banded=self.banded)
         shift = offset / np.where(total, total, 1)
         means = (self.centre + shift).clip(*map(merged.figure, ("least score", "greatest score")))
         if np.isnan(means).all():
-            raise InputError(f"The score column {roles['score']!r} is empty. Check the file.")
+            raise InputError(f"The score column {roles.score!r} is empty. Check the file.")
         spreads = (merged.figure("spread") - offset * shift).clip(min=0)
-        return Condensed(rows, weights, means, spreads, self.banded, ranges)
+        return Condensed(
+            rows, roles, weights, means, spreads=spreads, banded=self.banded, ranges=ranges
+        )
 
     @property
     def _keys(self) -> list[str]:
         roles = self.wanted.roles
-        others = (name for role, name in roles.items() if role not in ("score", "weight"))
-        return list(dict.fromkeys([*self.wanted.groups, *others]))
+        others = (name for role, name in roles.single.items() if role not in ("score", "weight"))
+        return list(dict.fromkeys([*self.wanted.roles.groups, *others]))
 
     def _around_median(self, parts: Parts[Rows]) -> tuple[float, float]:
         def weight_by_range(rows: Rows) -> Floats:
@@ -223,14 +232,14 @@ class _Merger:
         ), scores
 
 
-def _amounts(rows: Rows, roles: Mapping[str, str]) -> tuple[Weights, Floats]:
+def _amounts(rows: Rows, roles: Roles) -> tuple[Weights, Floats]:
     """A part may have no rows, or no score."""
     if not len(rows):
         return Weights.of(np.zeros(0), None), np.zeros(0)
-    weights = Weights.read(rows, roles.get("count"), roles.get("weight"))
-    if "score" not in roles:
+    weights = Weights.read(rows, roles.count, roles.weight)
+    if roles.score is None:
         return weights, np.zeros(len(rows))
-    return weights, outcomes.amounts(rows, roles["score"], "score", empty=True)
+    return weights, outcomes.amounts(rows, roles.score, "score", empty=True)
 
 
 def _as_numbers(rows: Rows, name: str, notation: Numbers) -> pl.Series:

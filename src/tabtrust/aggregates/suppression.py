@@ -14,7 +14,7 @@ What is published of a few hidden people is thus the same, whoever they are.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,7 +34,7 @@ class Published:
 
     The true counts are from `low` to `high`, which a reader could work out too. In all, a group has
     from `fewest` to `most`. Its hidden people are `left_out` if they are few, and then go to the
-    group that `holds` the complement.
+    group that `holds` the complement. `weights` are the mean sampling weights behind the counts.
     """
 
     counts: Floats
@@ -46,18 +46,16 @@ class Published:
     approximate: Flags
     left_out: Flags
     holds: Flags
+    weights: Floats | None = None
 
     def __getitem__(self, groups: Ints) -> "Published":
-        return Published(**{name: each[groups] for name, each in vars(self).items()})
+        return Published(
+            **{name: each[groups] for name, each in vars(self).items() if each is not None}
+        )
 
-    def rate_bounds(
-        self, hits: Sequence[int], misses: Sequence[int], weights: Floats | None = None
-    ) -> tuple[Floats, Floats]:
-        """The least and the greatest that each group's true share of `hits` could be.
-
-        `weights` are the mean sampling weights of the people behind each count.
-        """
-        weights = np.ones_like(self.counts) if weights is None else weights
+    def rate_bounds(self, hits: Sequence[int], misses: Sequence[int]) -> tuple[Floats, Floats]:
+        """The least and the greatest that each group's true share of `hits` could be."""
+        weights = np.ones_like(self.counts) if self.weights is None else self.weights
         room = (self.most - self.fewest) * weights.max(axis=1)
         yes, no = ((self.counts * weights)[:, [*each]].sum(axis=1) for each in (hits, misses))
         fewer_yes, fewer_no, more_yes, more_no = (
@@ -69,7 +67,7 @@ class Published:
 
     def rate_is_open(self, hits: Sequence[int], misses: Sequence[int]) -> Flags:
         """The groups of which too little is published for a rate to mean anything."""
-        low, high = self.rate_bounds(hits, misses)
+        low, high = replace(self, weights=None).rate_bounds(hits, misses)
         return self.approximate & (high - low > _WIDEST_RATE)
 
 
@@ -251,14 +249,6 @@ class SmallCellSuppression:
         fewest = np.where(few[:, 0], 0, low.sum(axis=1).clip(min=self.min_cell))
         most = np.where(few[:, 0], high.max(axis=1, initial=0), high.sum(axis=1))
         return estimate, low, high, fewest, most
-
-
-def fewer_people(
-    counts: Floats, groups: Sequence[tuple[str, ...]], persons: Mapping[tuple[str, ...], int]
-) -> Floats:
-    """Each group's people: its rows, or its `persons` if those are known to be fewer."""
-    people: Floats = np.minimum(counts.sum(axis=1), [persons.get(each, np.inf) for each in groups])
-    return people
 
 
 def rescaled(sums: Floats, published: Floats, people: int) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.data.coding import numbers_in
+from tabtrust.data.roles import Roles
 from tabtrust.errors import InputError, column_names, nearest, require_column
 from tabtrust.files import paths_among
 from tabtrust.io.frames import Library, is_table, to_polars, to_series
@@ -24,7 +25,7 @@ NO_ROWS = "The table has no rows. Give one with rows."
 
 @dataclass
 class Dataset:
-    """Gathers the columns of a job. Names are checked before any row is read."""
+    """A source with its `roles`. Names are checked before any row is read."""
 
     data: Any
     source: Source | None
@@ -32,6 +33,7 @@ class Dataset:
     matrix: tuple[str, ...] = ()
     twins: dict[str, str] = field(default_factory=dict)
     indexed: list[Any] = field(default_factory=list)
+    roles: Roles = field(default_factory=Roles)
 
     @classmethod
     def open(cls, data: Any, layout: Layout | None) -> "Dataset":
@@ -41,6 +43,14 @@ class Dataset:
             records.matrix = records.several("features", data.reshape(len(data), -1))
             return records
         return cls(data, None if data is None else open_table(data, layout, peek=True))
+
+    def assign(self, groups: Any = None, **given: Any) -> Roles:
+        """Give columns their `Roles`. Each is `given` by name, as an array, or not at all."""
+        single = {role: self.one(role, each) for role, each in given.items()}
+        self.roles = Roles(groups=self.several("groups", groups), **single)
+        if self.roles.label in self.roles.groups:
+            raise InputError(f"--groups names the label, {self.roles.label!r}. Leave it out.")
+        return self.roles
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ Unless the user lets it in, no model reads an identifier, a column that is named
 trait, a column of groups, or a copy or a dummy of either of those. Every job that fits a model
 takes the same steps:
 
-    choice = FeatureChoice.by_name(records, features, ignore, roles, codes=codes)
+    choice = FeatureChoice.by_name(records, features, ignore, codes=codes)
     choice = choice.by_values(rows)
     choice.require_no_label_copy(rows, label)  # a YesNo
     ... fit on choice.names, and read those in choice.codes as text ...
@@ -82,18 +82,17 @@ class FeatureChoice:
         records: Dataset,
         features: Any,
         ignore: Sequence[str],
-        roles: Sequence[str],
         *,
-        groups: Sequence[str] = (),
         read_groups: bool = False,
         codes: Sequence[str] = (),
     ) -> "FeatureChoice":
         """From the header alone.
 
         The candidates are the `features`, or all columns if that is None, but for those to `ignore`
-        and those with other `roles`, such as the label. Whatever `features` names is let in.
-        `read_groups` lets in the `groups` and their copies, and no other protected column.
+        and those with other roles, such as the label. Whatever `features` names is let in.
+        `read_groups` lets in the groups and their copies, and no other protected column.
         """
+        groups, roles = records.roles.groups, records.roles.single.values()
         given = records.names if features is None else records.several("features", features)
         ignored, declared = column_names(ignore, "--ignore"), column_names(codes, "--codes")
         for option, names in (("--ignore", ignored), ("--codes", declared)):

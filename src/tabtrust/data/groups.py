@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -127,25 +127,6 @@ def require_one_spelling(name: str, labels: Iterable[str]) -> None:
             f"{name!r} holds both {one!r} and {other!r}, which would be counted as two groups. "
             "Spell them alike, or rename one if they do differ."
         )
-
-
-class Counted(Protocol):
-    """A row of a table of groups."""
-
-    @property
-    def group(self) -> tuple[str, ...]: ...
-
-    @property
-    def count(self) -> int: ...
-
-
-Row = TypeVar("Row", bound=Counted)
-
-
-def largest(rows: Sequence[Row], most: int) -> list[Row]:
-    """The `most` largest of a table's `rows`, in their own order."""
-    kept = {row.group for row in sorted(rows, key=lambda row: -row.count)[:most]}
-    return [row for row in rows if row.group in kept]
 
 
 def first_few(names: Sequence[str], most: int = 5) -> str:

@@ -83,12 +83,20 @@ class YesNo:
     negative: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, column: Classes, role: str, positive: Sequence[str], hint: str = "") -> "YesNo":
+    def of(
+        cls,
+        column: Classes,
+        role: str,
+        positive: Sequence[str],
+        hint: str = "",
+        left_out: Sequence[str] = (),
+    ) -> "YesNo":
         """The one reader of labels and decisions.
 
         NA, Unknown and the like are missing, and other values than the `positive` ones are no.
         Without any, the spelling must be plain.
         """
+        kept, column = ~column.where(left_out), column.without(left_out) if left_out else column
         yes = column.matches(positive)
         given = column.answers(yes)
         if not given:
@@ -103,7 +111,7 @@ class YesNo:
         _require_distinct(column.name, role, yes, no)
         # A column of ticks and blanks has no other way to say no. A blank outcome is just unknown.
         ticks = not no and role == "decision"
-        known = column.where(column.values if ticks else given, missing=ticks)
+        known = column.where(column.values if ticks else given, missing=ticks) & kept
         meaning = f"{column.name} is {listed(yes or ['yes'], 12, 'or')}"
         otherwise = f"{column.name} is {listed(no or ['blank'], 12, 'or')}"
         return cls(column.where(yes), known, meaning, otherwise, (*yes,), (*no,))

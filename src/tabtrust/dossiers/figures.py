@@ -11,9 +11,9 @@ from tabtrust.dossiers.quality import ColumnQuality, GroupRepresentation, Repres
 from tabtrust.dossiers.runner import JobRunner
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.metrics import GroupMetrics
-from tabtrust.fairness.audit.parity import GroupTable
+from tabtrust.fairness.audit.parity import MetricTable
 from tabtrust.fairness.audit.result import Audit
-from tabtrust.fairness.impact.rates import RateTable
+from tabtrust.fairness.rates import RateTable
 from tabtrust.report.words import counted, listed
 
 
@@ -294,7 +294,7 @@ def _of_scores(
     """These depend on scores, which no count gives away, so the exact figure decides."""
     exact = {(table.columns, row.group): row for table in audit.tables for row in table.rows}
 
-    def rows(table: GroupTable) -> Iterator[tuple[int, _Candidate]]:
+    def rows(table: MetricTable) -> Iterator[tuple[int, _Candidate]]:
         for row in table.rows:
             true = measure(exact[table.columns, row.group])
             bounds = (true.value, true.value) if row.approximate and true.defined else None

@@ -9,7 +9,6 @@ import polars as pl
 from tabtrust.aggregates.suppression import (
     Published,
     SmallCellSuppression,
-    fewer_people,
     rescaled,
     step_for,
     to_step,
@@ -66,6 +65,11 @@ class GroupRepresentation:
     persons_each: float = 1.0
 
     @property
+    def approximate(self) -> bool:
+        """Whether hidden people move its count."""
+        return self.bounds is not None
+
+    @property
     def persons(self) -> int:
         """The count, with each id taken once."""
         return round(self.count * self.persons_each)
@@ -82,8 +86,8 @@ class RepresentationTable:
 @dataclass(frozen=True)
 class Quality:
     """`repeated` rows have an earlier one's id, or else all its cells. `seen` rows are likewise in
-    the training table. Neither means anything for a table of counts. Where ids recur, `persons`
-    has the number of them in each of the `finest` groups.
+    the training table. Neither means anything for a table of counts. The `finest` groups are of all
+    their columns together.
     """
 
     people: int
@@ -94,7 +98,6 @@ class Quality:
     columns: tuple[ColumnQuality, ...]
     tables: tuple[RepresentationTable, ...]
     finest: Groups
-    persons: dict[tuple[str, ...], int]
 
     @classmethod
     def of(cls, data: Data, rows: Rows, training: Rows | None) -> "Quality":
@@ -147,7 +150,6 @@ class Quality:
             tuple(_as_published(each, tables) for each in gaps),
             tables,
             tested.finest,
-            tested.persons,
         )
 
 
@@ -295,12 +297,9 @@ class _Published:
     ):
         self.finest = Groups.of([each.over([each.column.ids[table]]) for each in bands])
         self._counts = sums_by(self.finest.rows[0], people)[:, None]
-        own, self.persons = self.finest.rows[0], {}
-        if ids is not None:
-            heads = sums_by(own, _firsts(own, ids)).astype(int).tolist()
-            self.persons = dict(zip(self.finest.values, heads, strict=True))
-        fewer = fewer_people(self._counts, self.finest.values, self.persons)
-        self._suppression = SmallCellSuppression.of(self._counts, min_cell, people=fewer)
+        own = self.finest.rows[0]
+        persons = None if ids is None else sums_by(own, _firsts(own, ids))
+        self._suppression = SmallCellSuppression.of(self._counts, min_cell, people=persons)
 
     def of(self, chosen: Sequence[Binning]) -> tuple[Sequence[tuple[str, ...]], Ints, Published]:
         """The groups of some of the columns, each row's group, and their sizes."""

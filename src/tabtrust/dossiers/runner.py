@@ -11,8 +11,9 @@ import polars as pl
 from tabtrust.arrays import sums_by
 from tabtrust.data import labels as outcomes
 from tabtrust.data.dataset import Dataset
-from tabtrust.data.direction import Directions, Variable, unclear
-from tabtrust.data.labels import Classes, Weights, YesNo
+from tabtrust.data.direction import Directions, unclear
+from tabtrust.data.labels import Classes
+from tabtrust.data.roles import Observations
 from tabtrust.dossiers.erasure import Erasure, gives_exactly, problem_with_ids
 from tabtrust.dossiers.project import Project, in_terms_of
 from tabtrust.dossiers.quality import Quality
@@ -95,22 +96,11 @@ class JobRunner:
     @cached_property
     def directions(self) -> Directions:
         """Settled once, from all three columns, so that no two jobs can disagree."""
-        data, rows = self._data, self._rows
         with self._under("data"):
-            variables = {}
-            if data.score is not None:
-                scores = outcomes.amounts(rows, data.score, "score")
-                variables["score"] = Variable.of_score(data.score, scores)
-            for role in ("decision", "label"):
-                for column in self._classes(rows, role):
-                    dropped = column.matches(self.project.impact.leave_out or ())
-                    answers = YesNo.of(column.without(dropped), role, column.matches(data.positive))
-                    variables[role] = Variable.of_answers(column.name, answers)
-            weights = Weights.read(rows, data.count, data.weight)
-            directions = Directions.of(variables, weights, data.favourable)
+            directions = self._observed.directions(self._data.favourable)
             if directions.doubts:
                 # A threshold may not pass on a reading that is in doubt.
-                raise unclear(variables, directions.doubts[0])
+                raise unclear(self._observed.variables, directions.doubts[0])
             return directions
 
     @cached_property
@@ -121,7 +111,7 @@ class JobRunner:
         keys, data = self.project.impact, self._data
         result = self._impact(
             "impact",
-            persons=self.quality.persons,
+            person=self._person,
             groups=data.groups,
             reference=keys.reference,
             min_reference=self.project.thresholds.groups_of_at_least,
@@ -162,7 +152,8 @@ class JobRunner:
                 decision=data.decision,
                 cutoff=data.cutoff,
                 count=data.count,
-                persons=self.quality.persons | dict.fromkeys(self._few_outcomes, 0),
+                person=self._person,
+                skip_groups=self._few_outcomes,
                 search=not keys.no_search,
                 bin_width=keys.bin_width,
                 gamma=keys.gamma,
@@ -340,12 +331,10 @@ class JobRunner:
 
         The audit leaves them out, since those pages would undo its way of hiding them.
         """
-        data, rows = self._data, self._rows
-        (column,) = self._classes(rows, "label")
-        known = YesNo.of(column, "label", column.matches(data.positive)).known
+        data, known = self._data, self._observed.label.known
         if known.all():
             return []
-        people, groups = Weights.read(rows, data.count, None).people, self.quality.finest
+        people, groups = self._observed.weights.people, self.quality.finest
         whole, labelled = (sums_by(groups.rows[0], each) for each in (people, people * known))
         few = (whole >= data.min_cell) & (labelled > 0) & (labelled < data.min_cell)
         return [groups.values[at] for at in few.nonzero()[0]]
@@ -358,21 +347,24 @@ class JobRunner:
             return Dataset.open(self._read(training), self._data.layout).read()
 
     @cached_property
-    def _rows(self) -> Rows:
+    def _observed(self) -> Observations:
         data = self._data
-        lists = {"groups": data.groups, "features": data.features or (), "ignore": data.ignore}
         with self._under("data"):
-            records = Dataset.open(self._read(data.file), data.layout)
-            for key, names in ({key: (name,) for key, name in data.roles.items()} | lists).items():
-                for name in names:
-                    require_column(name, records.names, f"--{key}")
-            rows = records.read()
-            wanted = outcomes.positives(data.positive, self._classes(rows, "label", "decision"))
-            if not self.project.impact.leave_out:
-                # `impact` would refuse the same, with advice on options that a project lacks.
-                for column in self._classes(rows, "decision"):
-                    YesNo.of(column, "decision", wanted)
-            return rows
+            dataset = Dataset.open(self._read(data.file), data.layout)
+            roles = dataset.assign(data.groups, **data.roles)
+            dataset.several("features", data.features)
+            dataset.several("ignore", data.ignore)
+            return Observations.of(
+                dataset.read(), roles, data.positive, self.project.impact.leave_out
+            )
+
+    @property
+    def _rows(self) -> Rows:
+        return self._observed.rows
+
+    @property
+    def _person(self) -> str | None:
+        return self._data.id if self.quality.repeated else None
 
     def _problem_with_scores(self, model: Scorecard, file: str) -> str:
         data = self._data
@@ -388,19 +380,11 @@ class JobRunner:
             "Score the table again after forgetting, or name the right model."
         )
 
-    def _classes(self, rows: Rows, *roles: str) -> list[Classes]:
-        named = self._data.roles
-        return [
-            Classes.of(rows, named[role], role) for role in roles if named.get(role) in rows.names
-        ]
-
     def _positive(self, rows: Rows, *roles: str) -> list[str]:
         """One list serves the label and the decision, and a job refuses a value that it lacks."""
-        return [
-            each
-            for column in self._classes(rows, *roles)
-            for each in column.matches(self._data.positive)
-        ]
+        named = ((self._data.roles.get(role), role) for role in roles)
+        columns = (Classes.of(rows, name, role) for name, role in named if name in rows.names)
+        return [each for column in columns for each in column.matches(self._data.positive)]
 
     def _impact(self, section: str, **own: Any) -> Impact:
         data, keys, positive = (

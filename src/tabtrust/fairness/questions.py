@@ -122,6 +122,11 @@ class RateDefinition:
     hits: Flags
     misses: Flags
 
+    @property
+    def outcomes(self) -> tuple[list[int], list[int]]:
+        """The places of both among the cells, as `GroupStats.tallies` takes them."""
+        return np.flatnonzero(self.hits).tolist(), np.flatnonzero(self.misses).tolist()
+
 
 @dataclass(frozen=True, eq=False)
 class RateDefinitions:

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Iterator
 
+from tabtrust.aggregates.group_table import largest
 from tabtrust.aggregates.proportions import Z95
 from tabtrust.aggregates.suppression import marked, step_for, table_note, to_step
 from tabtrust.data.binning import describe
-from tabtrust.data.groups import largest
 from tabtrust.dossiers.project import Data
 from tabtrust.dossiers.quality import (
     ColumnQuality,

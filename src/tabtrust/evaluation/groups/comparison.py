@@ -6,6 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from tabtrust.aggregates.group_stats import GroupStats
+from tabtrust.aggregates.group_table import GroupTable
 from tabtrust.aggregates.reference_group import FOUR_FIFTHS
 from tabtrust.aggregates.suppression import Published
 from tabtrust.arrays import Flags, Floats
@@ -15,8 +17,6 @@ from tabtrust.data.groups import Grouping
 from tabtrust.data.labels import YesNo
 from tabtrust.evaluation.groups.counts import Counts
 from tabtrust.evaluation.tables import REAL, RELEASED
-from tabtrust.fairness.impact.rates import Comparison, Rate
-from tabtrust.fairness.impact.selection import Tally
 from tabtrust.fairness.questions import (
     SELECTION,
     SIZEABLE,
@@ -24,6 +24,7 @@ from tabtrust.fairness.questions import (
     RateDefinition,
     RateDefinitions,
 )
+from tabtrust.fairness.rates import Comparison, Rate
 
 RATE_TOLERANCE, RATIO_TOLERANCE = 0.05, 0.1
 _SCREEN = Comparison(Fraction(str(FOUR_FIFTHS)))
@@ -39,18 +40,6 @@ class GroupStatus(StrEnum):
 
 
 @dataclass(frozen=True)
-class GroupFigures:
-    """One group in one table, as `impact` has it. None is undefined."""
-
-    count: int
-    rate: float | None
-    ratio: float | None
-    below_threshold: bool | None
-    significant: bool
-    reference: bool
-
-
-@dataclass(frozen=True)
 class Compared:
     """A selection rate `carries_over` if both tables put it on one side of four fifths.
 
@@ -59,8 +48,8 @@ class Compared:
     """
 
     group: tuple[str, ...]
-    real: GroupFigures
-    synthetic: GroupFigures
+    real: Rate
+    synthetic: Rate
     fate: GroupStatus
     carries_over: bool | None
     borderline: bool
@@ -71,16 +60,18 @@ class Compared:
         """The group's real rows."""
         return self.real.count
 
+    @property
+    def approximate(self) -> bool:
+        """In either table."""
+        return self.rounded
+
 
 @dataclass(frozen=True)
-class ComparedRates:
-    """A `measure` such as "selection_rate" for each group but the `hidden` ones."""
+class ComparedRates(GroupTable[Compared]):
+    """A `measure` such as "selection_rate" for each group. `rule` says what is counted."""
 
     measure: str
     rule: str
-    columns: tuple[str, ...]
-    rows: tuple[Compared, ...]
-    hidden: int
 
 
 @dataclass(frozen=True)
@@ -130,10 +121,11 @@ def _answers(published: Published, question: RateDefinition) -> Published:
     counts, low, high = map(summed, (published.counts, published.low, published.high))
     fewest = low.sum(axis=1)
     room = (published.most - published.fewest).reshape(-1, len(asked))[:, asked].sum(axis=1)
-    flags = map(
-        anywhere, (published.shown, published.approximate, published.left_out, published.holds)
-    )
-    return Published(counts, low, high, fewest, fewest + room, *flags)
+    flags = {
+        name: anywhere(getattr(published, name))
+        for name in ("shown", "approximate", "left_out", "holds")
+    }
+    return Published(counts, low, high, fewest, fewest + room, weights=None, **flags)
 
 
 def _compare(
@@ -148,13 +140,11 @@ def _compare(
     sizes = real.counts.sum(axis=1)
     shown = np.flatnonzero(real.shown & (sizes >= min_cell))
     hidden = int(((sizes > 0) | real.approximate).sum()) - len(shown)
-    real, released = real[shown], released[shown]
     groups, screen = [grouping.values[at] for at in shown], replace(_SCREEN, min_cell=min_cell)
     own_rows, twin_rows = (
-        screen.approximate(
-            grouping.columns, groups, [Tally.of(np.array([own] * 3)) for own in each.counts], each
-        )
+        screen.rates(grouping.columns, groups, stats.as_published(each)[shown].tallies([0], [1]))
         for each in (real, released)
+        for stats in [GroupStats.of_counts(each.counts)]
     )
     highest = next((row.rate or 0 for row in own_rows if row.reference), 1.0)
     tolerance = min(RATE_TOLERANCE, RATIO_TOLERANCE * highest)
@@ -163,7 +153,7 @@ def _compare(
         error = abs((twin.rate or 0) - (own.rate or 0))
         if own.count >= SIZEABLE and twin.count:
             errors.append(error)
-        first, second = _reading(own), _reading(twin)
+        first, second = _by_its_estimate(own), _by_its_estimate(twin)
         screened = question.measure == SELECTION and own.ratio is not None
         low, high = own.ratio_interval or (1, 1)
         rows.append(
@@ -177,8 +167,10 @@ def _compare(
                 rounded=own.approximate or twin.approximate,
             )
         )
-    heading = question.measure, question.rule, grouping.columns
-    return ComparedRates(*heading, tuple(rows), hidden), errors
+    table = ComparedRates(
+        grouping.columns, tuple(rows), question.measure, question.rule, hidden=hidden
+    )
+    return table, errors
 
 
 def _fate(count: int, thinned: bool, off: bool) -> GroupStatus:
@@ -193,6 +185,5 @@ def _fate(count: int, thinned: bool, off: bool) -> GroupStatus:
     )
 
 
-def _reading(row: Rate) -> GroupFigures:
-    below = (row.ratio or 0) < FOUR_FIFTHS if row.unsettled else row.below_threshold
-    return GroupFigures(row.count, row.rate, row.ratio, below, row.significant, row.reference)
+def _by_its_estimate(row: Rate) -> Rate:
+    return replace(row, below_threshold=(row.ratio or 0) < FOUR_FIFTHS) if row.unsettled else row

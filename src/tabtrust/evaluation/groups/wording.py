@@ -1,23 +1,22 @@
 """Which conclusions of an audit carry over to the release, in sentences, charts and tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from tabtrust.aggregates.reference_group import FOUR_FIFTHS
-from tabtrust.aggregates.suppression import marked, table_note
+from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import in_a_sentence
-from tabtrust.data.groups import first_few, largest
+from tabtrust.data.groups import first_few
 from tabtrust.evaluation.groups.comparison import (
     RATE_TOLERANCE,
     RATIO_TOLERANCE,
     AuditComparison,
     Compared,
     ComparedRates,
-    GroupFigures,
     GroupStatus,
 )
-from tabtrust.fairness.impact.findings import ratio_text
 from tabtrust.fairness.questions import CONDITIONAL, SELECTION, SIZEABLE, no_plain_yes
+from tabtrust.fairness.rates import Rate, ratio_text
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, percent
@@ -65,7 +64,7 @@ def sections(audit: AuditComparison, smallest: int) -> Iterator[Section]:
         if not number:
             parts += [Finding(_METHOD), *(_chart(each) for each in filled if not each.columns[1:])]
         for table in filled:
-            parts += [_table(table, _MOST_ROWS), *_notes(table, smallest)]
+            parts += [_table(table, _MOST_ROWS), *table.notes(_MOST_ROWS, smallest)]
         if filled:
             yield Section(f"Both tables audited: how often {rule}", parts)
 
@@ -187,15 +186,15 @@ def _gaps(table: ComparedRates) -> list[tuple[float, float]]:
     return [(real, synthetic)]
 
 
-def _count(reading: GroupFigures, row: Compared) -> str:
+def _count(reading: Rate, row: Compared) -> str:
     return marked(f"{reading.count:,}", row.rounded)
 
 
-def _rate(reading: GroupFigures, row: Compared) -> str:
+def _rate(reading: Rate, row: Compared) -> str:
     return "none" if reading.rate is None else marked(percent(reading.rate), row.rounded)
 
 
-def _ratio(reading: GroupFigures) -> str:
+def _ratio(reading: Rate) -> str:
     if reading.ratio is None:
         return ""
     return ratio_text(reading.ratio, FOUR_FIFTHS) + "*" * reading.significant
@@ -211,28 +210,23 @@ def _verdict(row: Compared) -> str:
 
 
 def _table(table: ComparedRates, most: int, brief: bool = False) -> Table:
-    rows, screened = largest(table.rows, most), table.measure == SELECTION
-    figures = {
-        "real rows": [_count(row.real, row) for row in rows],
-        "synthetic rows": [_count(row.synthetic, row) * (not brief) for row in rows],
-        "real rate": [_rate(row.real, row) for row in rows],
-        "synthetic rate": [_rate(row.synthetic, row) for row in rows],
-        "real ratio": [_ratio(row.real) * (screened and not brief) for row in rows],
-        "synthetic ratio": [_ratio(row.synthetic) * (screened and not brief) for row in rows],
-        "verdict": [*map(_verdict, rows)],
+    ratios = table.measure == SELECTION and not brief
+    figures: dict[str, Callable[[Compared], str]] = {
+        "real rows": lambda row: _count(row.real, row),
+        "synthetic rows": lambda row: _count(row.synthetic, row) * (not brief),
+        "real rate": lambda row: _rate(row.real, row),
+        "synthetic rate": lambda row: _rate(row.synthetic, row),
+        "real ratio": lambda row: _ratio(row.real) * ratios,
+        "synthetic ratio": lambda row: _ratio(row.synthetic) * ratios,
+        "verdict": _verdict,
     }
-    return Table.of_columns(table.columns, [row.group for row in rows], figures)
+    return table.drawn(figures, most)
 
 
 def _chart(table: ComparedRates) -> Bars:
-    rows = largest(table.rows, _MOST_BRIEF_ROWS)
+    rows = table.largest(_MOST_BRIEF_ROWS)
     series = {
         "real": [row.real.rate for row in rows],
         "synthetic": [row.synthetic.rate if row.synthetic.count else 0.0 for row in rows],
     }
     return Bars(f"Rate by {table.columns[0]}", [row.group[0] for row in rows], series)
-
-
-def _notes(table: ComparedRates, smallest: int) -> list[Finding]:
-    rounded, omitted = any(row.rounded for row in table.rows), max(len(table.rows) - _MOST_ROWS, 0)
-    return table_note(smallest, table.hidden, rounded, omitted)

@@ -2,28 +2,24 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 from tabtrust.aggregates.proportions import LEVEL, critical_value
 from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import MISSING, in_a_sentence
-from tabtrust.data.groups import largest
 from tabtrust.fairness.audit.contrasts import Contrast
+from tabtrust.fairness.audit.figures import AuditFigures
 from tabtrust.fairness.audit.metrics import GroupMetrics
-from tabtrust.fairness.audit.parity import GroupTable
+from tabtrust.fairness.audit.parity import MetricTable
 from tabtrust.fairness.audit.search import Subgroup
 from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
-
-if TYPE_CHECKING:
-    from tabtrust.fairness.audit.result import Audit
 
 _SIMILAR_SCORES, _SIMILAR_DECISIONS = 0.05, 0.075
 _MOST_COMPARED = 30
 _BOTH = "Both can be true at once."
 
 
-def summary(result: "Audit") -> list[Finding]:
+def summary(result: AuditFigures) -> list[Finding]:
     """How the input was read, each named column, and then the search."""
     found = [_reading(result), *_cautions(result)]
     if not _runs_backwards(result):
@@ -43,7 +39,7 @@ def points(gap: float) -> str:
     return f"{100 * abs(gap):.1f} points"
 
 
-def _reading(result: "Audit") -> Finding:
+def _reading(result: AuditFigures) -> Finding:
     reading, metrics = result.reading, result.overall.metrics
     text = (
         f"Of {people(result.overall.count)}, {percent(metrics['outcome_rate'].value)} had the "
@@ -71,11 +67,11 @@ def _reading(result: "Audit") -> Finding:
     return Finding(text)
 
 
-def _runs_backwards(result: "Audit") -> bool:
+def _runs_backwards(result: AuditFigures) -> bool:
     return result.reading.score is not None and result.overall.metrics["auc"].high < 0.5
 
 
-def _cautions(result: "Audit") -> Iterator[Finding]:
+def _cautions(result: AuditFigures) -> Iterator[Finding]:
     reading = result.reading
     if _runs_backwards(result):
         text = (
@@ -101,9 +97,9 @@ def _cautions(result: "Audit") -> Iterator[Finding]:
         yield Finding(f"{text} Give the one in use with --cutoff.", warning=True)
 
 
-def _by_column(result: "Audit", table: GroupTable) -> Iterator[Finding]:
+def _by_column(result: AuditFigures, table: MetricTable) -> Iterator[Finding]:
     """Test every pair of the larger groups, and tell the clearest difference of each kind."""
-    (column,), rows = table.columns, largest(table.rows, _MOST_COMPARED)
+    (column,), rows = table.columns, table.largest(_MOST_COMPARED)
     rows = [row for row in rows if row.metrics["outcome_rate"].defined]
     rows.sort(key=lambda row: (row.group == (MISSING,), -row.count))
     pairs = [Contrast.of(*pair) for pair in combinations(rows, 2)]
@@ -190,7 +186,7 @@ def _unequal_errors(column: str, pair: Contrast, alike: bool) -> Iterator[Findin
         )
 
 
-def _search(result: "Audit") -> Iterator[Finding]:
+def _search(result: AuditFigures) -> Iterator[Finding]:
     if (search := result.published.search) is None:
         return
     scope = (

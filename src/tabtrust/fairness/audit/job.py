@@ -1,31 +1,34 @@
 """`audit`: how well a score or a decision does for each group, named or not."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tabtrust.aggregates.condensing import Condensed, NeededColumns
-from tabtrust.arrays import Flags, Floats, bin_cuts, sums_by
+from tabtrust.aggregates.suppression import SmallCellSuppression
+from tabtrust.arrays import Flags, Floats, bin_cuts
 from tabtrust.data import groups as grouping
 from tabtrust.data import labels as outcomes
 from tabtrust.data.binning import Binning, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
-from tabtrust.data.direction import Directions, Favourable, Variable, declared_signs
+from tabtrust.data.direction import Favourable, declared_signs
 from tabtrust.data.groups import Grouping
-from tabtrust.data.labels import Classes, YesNo
+from tabtrust.data.labels import YesNo
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import Axis
 from tabtrust.fairness.audit.custom import CustomMetric, Metric
-from tabtrust.fairness.audit.metrics import GroupMetrics
-from tabtrust.fairness.audit.parity import GroupTable
+from tabtrust.fairness.audit.figures import AuditSettings, GroupFigures
+from tabtrust.fairness.audit.metrics import GroupMetrics, rates_of
+from tabtrust.fairness.audit.parity import MetricTable
 from tabtrust.fairness.audit.publishing import AuditPublisher
-from tabtrust.fairness.audit.result import Audit, AuditSettings, Figures
+from tabtrust.fairness.audit.result import Audit
 from tabtrust.fairness.audit.search import Search
 from tabtrust.fairness.audit.search import search as search_subgroups
 from tabtrust.fairness.audit.sums import Sums, Terms
@@ -62,7 +65,8 @@ def audit(
     bin_width: float = 0.1,
     gamma: float = 0.01,
     min_cell: int = SMALLEST_CELL,
-    persons: Mapping[tuple[str, ...], int] | None = None,
+    person: Any = None,
+    skip_groups: Collection[tuple[str, ...]] = (),
     layout: Layout | None = None,
     progress: Progress = silent,
 ) -> Audit:
@@ -73,45 +77,50 @@ def audit(
     `features`, for the subgroups where it is most wrong. `bin_width` and `gamma` are the lambda and
     gamma of multicalibration. A score or a decision that runs against the label, as an approval
     does against a default, is turned round; `favourable` can say which end of each is good.
-    `persons` gives the number of people in any of the finest groups that have several rows of one,
-    by which those are hidden. A group that is given none is left out.
+    A group is hidden by its people, whom `person` names if they can have several rows. The rows of
+    `skip_groups`, each with a value for every column of groups, are left out.
     """
     _check(label, score, decision, bin_width, gamma)
     outcomes.require_lone_score(cutoff, score, decision)
     declared_signs(favourable)
     require_whole("--min-cell", min_cell, 1, 10**6)
     records = Dataset.open(data, layout)
-    given = {"label": label, "score": score, "decision": decision, "count": count, "weight": weight}
-    roles = {role: name for role, each in given.items() if (name := records.one(role, each))}
-    named = records.several("groups", groups)
-    searched = _searched(records, features, named, ignore, roles)
+    roles = records.assign(
+        groups,
+        label=label,
+        score=score,
+        decision=decision,
+        count=count,
+        weight=weight,
+        person=person,
+    )
+    searched = _searched(records, features, ignore)
     progress("Reading the table", 0)
     chosen, notes = {}, []
     if records.source is not None and records.source.session is not None:
-        if predicates or metrics or features is not None or records.arrays:
+        if predicates or metrics or features is not None or records.arrays or person:
             raise InputError(
                 "On Spark, `audit` gives the tables of the named groups. Leave out features, "
                 "predicates, metrics and arrays, or audit a sample without Spark."
             )
         edges = [0.5 if cutoff is None else cutoff, *bin_cuts(bin_width)]
         table = Condensed.streamed(
-            records.source, NeededColumns(named, roles, cuts, edges, fine=True)
+            records.source, NeededColumns(roles, cuts, edges, fine=True), positive
         )
         notes = [_NOT_SEARCHED] * search + ([_merged(table.ranges)] if table.ranges else [])
         search = False
     else:
         rows = records.read()
         chosen = records.masks(predicates, rows)
-        table = Condensed.of(rows.beside(chosen), roles)
+        table = Condensed.of(rows.beside(chosen), roles, positive)
 
     rows = table.rows
-    whole = dict(zip(named, in_threads(lambda name: Coded.of(name, [rows]), named), strict=True))
     # The groups are those of the whole table, as in `impact`.
-    bands = table.bands([*whole.values()], table.weights.people, cuts)
-    kept = _kept(bands, persons or {})
-    cases, reading = _cases(table, roles, positive, cutoff, favourable, min_cell, kept)
+    bands = table.bands(cuts)
+    whole = {each.column.name: each.column for each in bands}
+    cases, reading = _cases(table, cutoff, favourable, min_cell, _kept(bands, skip_groups))
     searching = search and cases.is_probability
-    wanted = {*named, *chosen, *((*searched, roles["score"]) if searching else ())}
+    wanted = {*chosen, *((*searched, str(roles.score)) if searching else ())}
     progress("Measuring the groups", 0.1)
     coded = in_threads(
         lambda name: (whole.get(name) or Coded.of(name, [rows])).at_rows(cases.rows), sorted(wanted)
@@ -127,27 +136,27 @@ def audit(
     ]
     terms = Terms.of(cases, _band_cuts(cases, bin_width))
     exact, published, publisher = _tables(
-        terms, families, _sizes(bands, table, cases), persons or {}, metrics or {}, reading
+        terms, families, partial(_suppression, table, bands, min_cell), metrics or {}, reading
     )
 
     found = shown = None
     if searching:
         # By name, so that the order of the columns changes nothing.
-        names = sorted({*searched, *chosen, roles["score"]})
+        names = sorted({*searched, *chosen, str(roles.score)})
         axes = in_threads(lambda name: Axis.of(columns[name], people, min_cell), names)
         found, members = search_subgroups(
             cases, [each for each in axes if each is not None], min_cell, progress
         )
         shown = publisher.search(found, members)
 
-    def figures(tables: Sequence[GroupTable], search: Search | None) -> Figures:
+    def figures(tables: Sequence[MetricTable], search: Search | None) -> GroupFigures:
         if not cases.is_probability or not tables[0].rows:
-            return Figures(tuple(tables[1:]), None, None, search)
+            return GroupFigures(tuple(tables[1:]), None, None, search)
         errors = (
             parity.multiaccuracy(tables, gamma),
             parity.multicalibration(tables, gamma, bin_width),
         )
-        return Figures(tuple(tables[1:]), *errors, search)
+        return GroupFigures(tuple(tables[1:]), *errors, search)
 
     return Audit(
         exact[0].rows[0],
@@ -180,46 +189,30 @@ def _check(label: Any, score: Any, decision: Any, width: float, gamma: float) ->
             raise InputError(f"{name} must be from {least} to 1, not {value!r}.")
 
 
-def _searched(
-    records: Dataset,
-    features: Any,
-    named: Sequence[str],
-    ignore: Sequence[str],
-    roles: Mapping[str, str],
-) -> list[str]:
+def _searched(records: Dataset, features: Any, ignore: Sequence[str]) -> list[str]:
     ignored = column_names(ignore, "--ignore")
     for name in ignored:
         require_column(name, records.names, "--ignore")
     names = records.names if features is None else records.several("features", features)
-    if roles["label"] in named:
-        raise InputError(f"--groups names the label, {roles['label']!r}. Leave it out.")
-    return [name for name in (*names, *named) if name not in (*ignored, *roles.values())]
+    unread = *ignored, *records.roles.single.values()
+    return [name for name in (*names, *records.roles.groups) if name not in unread]
 
 
 def _cases(
     table: Condensed,
-    roles: Mapping[str, str],
-    positive: Any,
     cutoff: float | None,
     favourable: Favourable,
     min_cell: int,
     kept: Flags | bool,
 ) -> tuple[Cases, AuditSettings]:
-    rows, weights, scores = table.rows, table.weights, table.scores
-    classes = {
-        role: Classes.of(rows, roles[role], role) for role in ("label", "decision") if role in roles
-    }
-    wanted = outcomes.positives(positive, list(classes.values()))
-    label = YesNo.of(classes["label"], "label", wanted)
-    variables = {"label": Variable.of_answers(roles["label"], label)}
-    decision, assumed = None, False
-    if scores is not None:
-        variables["score"] = Variable.of_score(roles["score"], scores)
-    if "decision" in classes:
-        decision = YesNo.of(classes["decision"], "decision", wanted)
-        variables["decision"] = Variable.of_answers(roles["decision"], decision)
-    directions = Directions.of(variables, weights, favourable)
-    against = [role for role in variables if not directions.agree(role, "label")]
+    roles, weights, scores, label = table.roles.single, table.weights, table.scores, table.label
+    decision, assumed = table.decision if "decision" in roles else None, False
+    directions = table.directions(favourable)
+    against = [
+        role
+        for role in ("score", "decision")
+        if role in roles and not directions.agree(role, "label")
+    ]
     if scores is not None:
         in_unit = bool(np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1)
         assumed = decision is None and cutoff is None and in_unit
@@ -228,7 +221,7 @@ def _cases(
         if "score" in against:
             # Rounded, so that 1 - 0.7 falls into the bin of 0.3.
             scores = (1 - scores).round(15) if in_unit else -scores
-    if decision is not None and ("decision" if "decision" in classes else "score") in against:
+    if decision is not None and ("decision" if "decision" in roles else "score") in against:
         decision = ~decision
     usable = label.known & (weights.squares > 0) & kept
     usable &= (True if scores is None else ~np.isnan(scores)) & (
@@ -256,22 +249,25 @@ def _cases(
     )
 
 
-def _kept(bands: Sequence[Binning], persons: Mapping[tuple[str, ...], int]) -> Flags | bool:
-    if all(persons.values()):
+def _kept(bands: Sequence[Binning], skipped: Collection[tuple[str, ...]]) -> Flags | bool:
+    if not skipped:
         return True
     groups = Groups.of(bands)
-    kept: Flags = np.array([persons.get(each) != 0 for each in groups.values])[groups.rows[0]]
+    kept: Flags = np.array([each not in skipped for each in groups.values])[groups.rows[0]]
     return kept
 
 
-def _sizes(
-    bands: Sequence[Binning], table: Condensed, cases: Cases
-) -> dict[tuple[str, ...], float]:
-    """The people of each finest group, if the table has more than the cases."""
-    if not bands or len(cases.rows) == len(table.rows):
-        return {}
-    groups = Groups.of(bands)
-    return dict(zip(groups.values, sums_by(groups.rows[0], table.weights.people), strict=True))
+def _suppression(
+    table: Condensed, bands: Sequence[Binning], min_cell: int, finest: Groups, counts: Floats
+) -> SmallCellSuppression:
+    """For the `counts` of the cases' `finest` groups, of which the table may have more rows."""
+    if not bands or (table.persons is None and counts.sum(axis=1).min() >= min_cell):
+        return SmallCellSuppression.of(counts, min_cell)
+    everyone = Groups.of(bands)
+    places = {group: at for at, group in enumerate(everyone.values)}
+    return table.suppression(
+        everyone, counts, min_cell, np.array([*map(places.get, finest.values)])
+    )
 
 
 def _band_cuts(cases: Cases, width: float) -> Floats:
@@ -288,11 +284,10 @@ def _band_cuts(cases: Cases, width: float) -> Floats:
 def _tables(
     terms: Terms,
     families: Sequence[Sequence[Grouping]],
-    sizes: Mapping[tuple[str, ...], float],
-    persons: Mapping[tuple[str, ...], int],
+    suppression: Callable[[Groups, Floats], SmallCellSuppression],
     metrics: Mapping[str, Metric],
     reading: AuditSettings,
-) -> tuple[list[GroupTable], list[GroupTable], AuditPublisher]:
+) -> tuple[list[MetricTable], list[MetricTable], AuditPublisher]:
     """Everyone, as a table of one group, and then each grouping: exactly, and as published."""
     cases, total = terms.cases, float(terms.cases.weights.total.sum())
     own = {name: CustomMetric(name, function, cases) for name, function in metrics.items()}
@@ -305,18 +300,21 @@ def _tables(
         Sums.of(terms, family[0].finest.rows[0], [each.within for each in family])
         for family in families
     ]
-    whole = np.array([sizes[each] for each in finest.values]) if sizes else None
-    publisher = AuditPublisher(terms, finest, sums[0][-1], whole, persons, reading.min_cell)
+    publisher = AuditPublisher(
+        terms, finest, sums[0][-1], suppression(finest, sums[0][-1].stats.people)
+    )
 
-    def table(groups: Grouping, rows: Sequence[GroupMetrics]) -> GroupTable:
+    def table(groups: Grouping, rows: Sequence[GroupMetrics]) -> MetricTable:
         gaps = parity.gaps(rows, reading.min_cell, reading.favourable == "high")
-        return GroupTable(groups.columns, tuple(rows), gaps, len(groups.values) - len(rows))
+        return MetricTable(groups.columns, tuple(rows), gaps, hidden=len(groups.values) - len(rows))
 
     exact, published = [], []
     for groups, each in zip(chain(*families), chain(*sums), strict=True):
         rows = [
-            GroupMetrics.of(values, each[at], cases, total)
-            for at, values in enumerate(groups.values)
+            GroupMetrics.of(values, each[at], rates, cases, total)
+            for at, (values, rates) in enumerate(
+                zip(groups.values, rates_of(each.stats, cases), strict=True)
+            )
         ]
         for name, metric in own.items():
             of_cases = groups.groups().rows[0]

@@ -1,24 +1,41 @@
 """One group's metrics, each with a 95% interval, from its sums."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from tabtrust.aggregates.group_stats import GroupStats, Tally
 from tabtrust.aggregates.proportions import Z95, Estimate, effective_size, normal_tail, wilson
 from tabtrust.arrays import Floats
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.sums import BRIER, GAP, LOSS, PEOPLE, SCORE, SQUARES, WEIGHT, Sums
 
-# The cells that count as a hit, and the others, among (TN, FP, FN, TP).
+TN, FP, FN, TP = range(4)
+
+
+class RateMetric(NamedTuple):
+    """The cells of the confusion matrix that are its `hits` and its `misses`.
+
+    A report gives it under this `title`, in the `table` of that number, if any.
+    """
+
+    hits: tuple[int, ...]
+    misses: tuple[int, ...]
+    title: str
+    table: int | None
+
+
+# A new rate is one more entry: it is then measured, published and drawn for every group.
 RATES = {
-    "outcome_rate": ((2, 3), (0, 1)),
-    "selection_rate": ((1, 3), (0, 2)),
-    "error_rate": ((1, 2), (0, 3)),
-    "false_positive_rate": ((1,), (0,)),
-    "false_negative_rate": ((2,), (3,)),
-    "true_positive_rate": ((3,), (2,)),
-    "positive_predictive_value": ((3,), (1,)),
-    "negative_predictive_value": ((0,), (2,)),
+    "outcome_rate": RateMetric((FN, TP), (TN, FP), "had the outcome", 0),
+    "selection_rate": RateMetric((FP, TP), (TN, FN), "flagged", 1),
+    "false_positive_rate": RateMetric((FP,), (TN,), "false positive rate", 0),
+    "false_negative_rate": RateMetric((FN,), (TP,), "false negative rate", 0),
+    "error_rate": RateMetric((FP, FN), (TN, TP), "error rate", 0),
+    "true_positive_rate": RateMetric((TP,), (FN,), "true positive rate", None),
+    "positive_predictive_value": RateMetric((TP,), (FP,), "right when flagged (PPV)", 1),
+    "negative_predictive_value": RateMetric((TN,), (FN,), "right when not (NPV)", 1),
 }
 
 
@@ -79,12 +96,19 @@ class GroupMetrics:
 
     @classmethod
     def of(
-        cls, group: tuple[str, ...], sums: Sums, cases: Cases, everyone: float
+        cls,
+        group: tuple[str, ...],
+        sums: Sums,
+        rates: Mapping[str, Tally],
+        cases: Cases,
+        everyone: float,
     ) -> "GroupMetrics":
-        """`everyone` is the weight of all cases."""
+        """`rates` are the group's, from `rates_of`, and `everyone` is the weight of all cases."""
         cells = sums.cells.sum(axis=0).reshape(4, 4)
         weights, squares, people, scores = cells.T.tolist()
-        total, (metrics, sizes) = sum(weights), rates_of(cells, cases.decision is not None)
+        total = sum(weights)
+        metrics = {name: each.estimate for name, each in rates.items()}
+        sizes = {name: each.size for name, each in rates.items()}
         classes = sums.cells.sum(axis=(0, 2))
         if cases.has_score:
             metrics |= {"auc": _auc(sums.places, classes), "ks": _ks(sums.apart, classes)}
@@ -109,23 +133,11 @@ class GroupMetrics:
         )
 
 
-def rates_of(cells: Floats, decided: bool) -> tuple[dict[str, Estimate], dict[str, float]]:
-    """The `RATES` and their effective sizes, from the sums in each cell of the confusion matrix."""
-    weights, squares = cells.T[[WEIGHT, SQUARES]].tolist()
-    rates, sizes = {}, {}
-    for name in RATES if decided else ["outcome_rate"]:
-        sides = [
-            sum([each[at] for at in side]) for each in (weights, squares) for side in RATES[name]
-        ]
-        rates[name], sizes[name] = _rate(*sides)
-    return rates, sizes
-
-
-def _rate(
-    hits: float, misses: float, hit_squares: float, miss_squares: float
-) -> tuple[Estimate, float]:
-    size = effective_size(hits, misses, hit_squares, miss_squares)
-    return wilson(hits / (hits + misses) if size else 0, size), size
+def rates_of(stats: GroupStats, cases: Cases) -> list[dict[str, Tally]]:
+    """Each group's `RATES`, from its sums in each cell of the confusion matrix."""
+    names = [*RATES] if cases.decision is not None else ["outcome_rate"]
+    tallies = (stats.tallies(RATES[name].hits, RATES[name].misses) for name in names)
+    return [dict(zip(names, own, strict=True)) for own in zip(*tallies, strict=True)]
 
 
 def _spread(sums: Floats, mean: float, squares: float) -> float:
@@ -184,7 +196,8 @@ def curve_of(by_band_and_label: Floats, total: float) -> Iterator[Band]:
     """The calibration curve of a group whose weight is `total`."""
     for band, (no, yes) in enumerate(by_band_and_label.tolist()):
         if weight := no[WEIGHT] + yes[WEIGHT]:
-            observed, size = _rate(yes[WEIGHT], no[WEIGHT], yes[SQUARES], no[SQUARES])
+            size = effective_size(yes[WEIGHT], no[WEIGHT], yes[SQUARES], no[SQUARES])
+            observed = wilson(yes[WEIGHT] / weight, size)
             count, predicted = round(no[PEOPLE] + yes[PEOPLE]), (no[SCORE] + yes[SCORE]) / weight
             yield Band(band, count, size, weight / total, predicted, observed)
 

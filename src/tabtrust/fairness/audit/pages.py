@@ -1,38 +1,24 @@
 """An audit as charts and tables, and how it was made."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 from tabtrust.aggregates.proportions import Estimate
-from tabtrust.aggregates.suppression import marked, table_note
+from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import describe
-from tabtrust.data.groups import largest
+from tabtrust.fairness.audit.figures import AuditFigures
 from tabtrust.fairness.audit.findings import points
-from tabtrust.fairness.audit.metrics import GroupMetrics
-from tabtrust.fairness.audit.parity import GroupTable, WorstCell
+from tabtrust.fairness.audit.metrics import RATES, GroupMetrics
+from tabtrust.fairness.audit.parity import MetricTable, WorstCell
 from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES
 from tabtrust.fairness.audit.search import Subgroup
 from tabtrust.report.charts import Curves, Interval, Intervals, Point
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import listed, p_value, percent
 
-if TYPE_CHECKING:
-    from tabtrust.fairness.audit.result import Audit
-
 _MOST_ROWS = 100
 _MOST_CURVES = 4
 _FEWEST_IN_A_POINT = 20
-_ERRORS = {
-    "outcome_rate": "had the outcome",
-    "false_positive_rate": "false positive rate",
-    "false_negative_rate": "false negative rate",
-    "error_rate": "error rate",
-}
-_PREDICTIONS = {
-    "selection_rate": "flagged",
-    "positive_predictive_value": "right when flagged (PPV)",
-    "negative_predictive_value": "right when not (NPV)",
-}
 _SCORES = {"auc": "AUC", "ks": "KS", "log_loss": "log loss"}
 _CALIBRATION = {"bias": "score less outcome"}
 _GAPS = {
@@ -46,17 +32,17 @@ _GAPS = {
 _PLAIN_NUMBERS = "auc", "ks", "log_loss"
 
 
-def sections(result: "Audit") -> list[Section]:
+def sections(result: AuditFigures) -> list[Section]:
     """Charts, then tables, then the method."""
     singles = [table for table in result.published.tables if len(table.columns) == 1]
-    everyone = GroupTable((), (result.overall,), {})
+    everyone = MetricTable((), (result.overall,), {})
     found = [
         _subgroup_chart(result),
         _calibration_charts(result, singles or [everyone]),
         _error_charts(result, singles),
         _subgroup_table(result),
         *(
-            Section(_heading(table), list(_parts(result, table)))
+            Section(table.heading, list(_parts(result, table)))
             for table in (everyone, *result.published.tables)
         ),
         _definitions(result),
@@ -65,9 +51,9 @@ def sections(result: "Audit") -> list[Section]:
     return [section for section in found if section is not None]
 
 
-def digest(result: "Audit") -> list[Finding | Table]:
+def digest(result: AuditFigures) -> list[Finding | Table]:
     """One short table for each named column."""
-    metrics = _ERRORS | {"positive_predictive_value": "PPV", "auc": "AUC"}
+    metrics = _titles(0) | {"positive_predictive_value": "PPV", "auc": "AUC"}
     del metrics["error_rate"]
     parts: list[Finding | Table] = []
     for table in result.published.tables:
@@ -79,23 +65,21 @@ def digest(result: "Audit") -> list[Finding | Table]:
     return parts
 
 
-def _heading(table: GroupTable) -> str:
-    return f"By {' and '.join(table.columns)}" if table.columns else "Everyone"
+def _omissions(result: AuditFigures, table: MetricTable, most: int) -> list[Finding]:
+    return [*table.notes(most, result.reading.min_cell, "--json has every group exactly.")]
 
 
-def _omissions(result: "Audit", table: GroupTable, most: int) -> list[Finding]:
-    approximate, omitted = any(row.approximate for row in table.rows), len(table.rows) - most
-    advice = "--json has every group exactly."
-    return table_note(result.reading.min_cell, table.hidden, approximate, max(omitted, 0), advice)
+def _titles(table: int) -> dict[str, str]:
+    return {name: each.title for name, each in RATES.items() if each.table == table}
 
 
-def _subgroups(result: "Audit") -> tuple[Subgroup, ...]:
+def _subgroups(result: AuditFigures) -> tuple[Subgroup, ...]:
     return () if result.published.search is None else result.published.search.subgroups
 
 
-def _parts(result: "Audit", table: GroupTable) -> Iterator[Part]:
+def _parts(result: AuditFigures, table: MetricTable) -> Iterator[Part]:
     own = {name: name for name in result.reading.own_metrics}
-    for metrics in (_ERRORS, _PREDICTIONS, _SCORES, _CALIBRATION, own):
+    for metrics in (_titles(0), _titles(1), _SCORES, _CALIBRATION, own):
         if metrics.keys() & result.overall.metrics.keys():
             yield _table(result, table, metrics, _MOST_ROWS, exact=True)
     yield from _omissions(result, table, _MOST_ROWS)
@@ -112,28 +96,29 @@ def _parts(result: "Audit", table: GroupTable) -> Iterator[Part]:
 
 
 def _table(
-    result: "Audit", table: GroupTable, metrics: Mapping[str, str], most: int, exact: bool
+    result: AuditFigures, table: MetricTable, metrics: Mapping[str, str], most: int, exact: bool
 ) -> Table:
-    rows = largest(table.rows, most)
-    figures = {"people": [marked(f"{row.count:,}", row.approximate) for row in rows]}
-
-    def cell(row: GroupMetrics, name: str) -> str:
+    def cell(name: str, row: GroupMetrics) -> str:
         if row.approximate and not row.metrics[name].defined:
             return "hidden"
         kind = "auc" if name in result.reading.own_metrics else name
         return marked(_estimate(row.metrics[name], kind, exact), row.approximate)
 
-    for name, title in metrics.items():
-        if name in result.overall.metrics:
-            figures[title] = [cell(row, name) for row in rows]
+    def drift(row: GroupMetrics) -> str:
+        text = row.binless and f"{row.binless.statistic:.1f} ({p_value(row.binless.p_value)})"
+        return marked(text or "", row.approximate)
+
+    figures: dict[str, Callable[[GroupMetrics], str]] = {
+        "people": lambda row: marked(f"{row.count:,}", row.approximate),
+        **{
+            title: partial(cell, name)
+            for name, title in metrics.items()
+            if name in result.overall.metrics
+        },
+    }
     if "bias" in metrics:
-        figures["drift in standard deviations (p)"] = [
-            (marked(f"{drift.statistic:.1f} ({p_value(drift.p_value)})", row.approximate))
-            if (drift := row.binless)
-            else ""
-            for row in rows
-        ]
-    return Table.of_columns(table.columns, [row.group for row in rows], figures)
+        figures["drift in standard deviations (p)"] = drift
+    return table.drawn(figures, most)
 
 
 def _estimate(estimate: Estimate, metric: str, with_interval: bool = True) -> str:
@@ -150,7 +135,7 @@ def _estimate(estimate: Estimate, metric: str, with_interval: bool = True) -> st
     return f"{value} ({low} to {high})"
 
 
-def _subgroup_chart(result: "Audit") -> Section | None:
+def _subgroup_chart(result: AuditFigures) -> Section | None:
     intervals = [
         Interval(f"{number}. {each.rule}", each.gap.value, each.gap.low, each.gap.high, True)
         for number, each in enumerate(_subgroups(result), 1)
@@ -168,7 +153,7 @@ def _subgroup_chart(result: "Audit") -> Section | None:
     )
 
 
-def _subgroup_table(result: "Audit") -> Section | None:
+def _subgroup_table(result: AuditFigures) -> Section | None:
     rows = [
         [
             f"{number}. {each.rule}",
@@ -188,26 +173,28 @@ def _subgroup_table(result: "Audit") -> Section | None:
     return Section("Subgroups", [Table(header, rows, range(1, 6))]) if rows else None
 
 
-def calibration_chart(result: "Audit", table: GroupTable | None, suffix: str = "") -> Curves | None:
+def calibration_chart(
+    result: AuditFigures, table: MetricTable | None, suffix: str = ""
+) -> Curves | None:
     """The curves of a table's largest groups, or of everyone."""
-    reading, table = result.reading, table or GroupTable((), (result.overall,), {})
+    reading, table = result.reading, table or MetricTable((), (result.overall,), {})
     lines = {
         ", ".join(row.group) or "everyone": [
             Point(band.predicted, band.observed.value, band.observed.low, band.observed.high)
             for band in row.curve
             if band.count >= max(reading.min_cell, _FEWEST_IN_A_POINT)
         ]
-        for row in largest(table.rows, _MOST_CURVES)
+        for row in table.largest(_MOST_CURVES)
     }
     series = {name: line for name, line in lines.items() if line}
     if not series or reading.score is None:
         return None
     turned = "1 - " if reading.is_probability else "-"
     axis = turned * (reading.score in reading.reversed) + reading.score
-    return Curves(_heading(table) + suffix, series, axis, "had the outcome", reading.is_probability)
+    return Curves(table.heading + suffix, series, axis, "had the outcome", reading.is_probability)
 
 
-def _calibration_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | None:
+def _calibration_charts(result: AuditFigures, tables: Sequence[MetricTable]) -> Section | None:
     reading = result.reading
     charts = [chart for table in tables if (chart := calibration_chart(result, table))]
     note = Finding(
@@ -219,10 +206,10 @@ def _calibration_charts(result: "Audit", tables: Sequence[GroupTable]) -> Sectio
     return Section("Calibration", [note, *charts]) if charts else None
 
 
-def _error_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | None:
+def _error_charts(result: AuditFigures, tables: Sequence[MetricTable]) -> Section | None:
     charts = [
         Intervals(
-            f"{_ERRORS[name].capitalize()}, by {table.columns[0]}",
+            f"{RATES[name].title.capitalize()}, by {table.columns[0]}",
             intervals,
             result.overall.metrics[name].value,
         )
@@ -232,7 +219,7 @@ def _error_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | No
         and (
             intervals := [
                 Interval(row.group[0], rate.value, rate.low, rate.high)
-                for row in largest(table.rows, 20)
+                for row in table.largest(20)
                 if (rate := row.metrics[name]).defined
             ]
         )
@@ -244,7 +231,7 @@ def _error_charts(result: "Audit", tables: Sequence[GroupTable]) -> Section | No
     return Section("Errors", [note, *charts]) if charts else None
 
 
-def _definitions(result: "Audit") -> Section | None:
+def _definitions(result: AuditFigures) -> Section | None:
     if result.published.multiaccuracy is None or result.published.multicalibration is None:
         return None
     reading = result.reading
@@ -275,7 +262,7 @@ def _definitions(result: "Audit") -> Section | None:
     return Section("Multiaccuracy and multicalibration", [note, Table(header, rows, (1, 3, 4))])
 
 
-def _method(result: "Audit") -> Section:
+def _method(result: AuditFigures) -> Section:
     reading = result.reading
     parts = [
         Finding(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.group_table import GroupTable
 from tabtrust.aggregates.proportions import Estimate, critical_value, wilson
 from tabtrust.aggregates.reference_group import firm_size, is_far_ahead
 from tabtrust.data.binning import NAMELESS
@@ -21,16 +22,10 @@ GAPS = {
 
 
 @dataclass(frozen=True)
-class GroupTable:
-    """The groups of some columns. `gaps` are the highest rate less the lowest.
+class MetricTable(GroupTable[GroupMetrics]):
+    """`gaps` are the highest rate less the lowest."""
 
-    A report leaves out so many `hidden` groups.
-    """
-
-    columns: tuple[str, ...]
-    rows: tuple[GroupMetrics, ...]
     gaps: dict[str, Estimate]
-    hidden: int = 0
 
 
 @dataclass(frozen=True)
@@ -99,7 +94,7 @@ def gap_bounds(
     return max(float(lows.max() - highs.min()), 0.0), float((highs - others).max())
 
 
-def multiaccuracy(tables: Sequence[GroupTable], gamma: float) -> WorstCell:
+def multiaccuracy(tables: Sequence[MetricTable], gamma: float) -> WorstCell:
     """The largest bias in any group with at least the share `gamma` of the weight."""
     cells = (
         WorstCell(
@@ -117,7 +112,7 @@ def multiaccuracy(tables: Sequence[GroupTable], gamma: float) -> WorstCell:
     return max(cells, key=lambda cell: cell.alpha)
 
 
-def multicalibration(tables: Sequence[GroupTable], gamma: float, width: float) -> WorstCell:
+def multicalibration(tables: Sequence[MetricTable], gamma: float, width: float) -> WorstCell:
     """A cell only has to be within alpha if it holds the share alpha x `width` of its group."""
     cells = (
         WorstCell(

@@ -7,12 +7,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from tabtrust.aggregates.group_stats import Tally
 from tabtrust.aggregates.proportions import Estimate
 from tabtrust.aggregates.suppression import (
     Published,
     SmallCellSuppression,
     estimate_to_step,
-    fewer_people,
     rescaled,
     step_for,
     to_step,
@@ -22,7 +22,7 @@ from tabtrust.data.binning import Groups
 from tabtrust.data.groups import Grouping
 from tabtrust.fairness.audit.metrics import RATES, GroupMetrics, curve_of, rates_of
 from tabtrust.fairness.audit.search import Search, Subgroup
-from tabtrust.fairness.audit.sums import PEOPLE, WEIGHT, Sums, Terms
+from tabtrust.fairness.audit.sums import PEOPLE, SCORE, WEIGHT, Sums, Terms
 
 _COARSEST_STEP = 0.05
 """A subgroup's gap is rounded no more than this, or a finding could be shown as no gap."""
@@ -30,24 +30,17 @@ _COARSEST_STEP = 0.05
 
 @dataclass(frozen=True, eq=False)
 class AuditPublisher:
-    """Hides the small ones among the `finest` named groups, whose `sums` these are.
-
-    With those that have no outcome, the groups have `whole` rows. Some have fewer `persons`.
-    """
+    """Applies the `suppression` of the `finest` named groups, whose `sums` these are."""
 
     terms: Terms
     finest: Groups
     sums: Sums
-    whole: Floats | None
-    persons: Mapping[tuple[str, ...], int]
-    min_cell: int
+    suppression: SmallCellSuppression
 
-    @cached_property
-    def suppression(self) -> SmallCellSuppression:
-        """By the four cells of the confusion matrix."""
-        counts = self._people.sum(axis=1)
-        people = fewer_people(counts, self.finest.values, self.persons)
-        return SmallCellSuppression.of(counts, self.min_cell, people=people, whole=self.whole)
+    @property
+    def min_cell(self) -> int:
+        """The fewest people who are shown."""
+        return self.suppression.min_cell
 
     def rows(self, grouping: Grouping, exact: Sequence[GroupMetrics]) -> Sequence[GroupMetrics]:
         """Those of a table's `exact` rows that may be shown."""
@@ -67,8 +60,12 @@ class AuditPublisher:
             labels = people.reshape(*people.shape[:-1], 2, 2).sum(axis=-1)
             bands = np.stack([publish(each).counts for each in labels.swapaxes(0, 1)], axis=1)
             sums = self._reweighted(groups, published)
+            stats = sums.stats.as_published(published)
+            rates = rates_of(stats, self.terms.cases)
+            unknown = {name: published.rate_is_open(*RATES[name][:2]) for name in rates[0]}
             for at in moved.tolist():
-                rows[at] = self._row(exact[at], sums[at], published[np.array([at])], bands[at])
+                withheld = [name for name, each in unknown.items() if each[at]]
+                rows[at] = self._row(exact[at], sums[at], rates[at], withheld, bands[at])
         return [rows[at] for at in np.flatnonzero(published.shown).tolist()]
 
     def search(self, found: Search, members: Sequence[Flags]) -> Search:
@@ -134,38 +131,37 @@ class AuditPublisher:
         return Sums.of(terms, groups, [np.arange(size)])[0]
 
     def _row(
-        self, exact: GroupMetrics, sums: Sums, published: Published, bands: Floats
+        self,
+        exact: GroupMetrics,
+        sums: Sums,
+        rates: Mapping[str, Tally],
+        withheld: Sequence[str],
+        bands: Floats,
     ) -> GroupMetrics:
-        """`published` is of this group alone, and `bands` are its people by score and outcome."""
-        count = max(round(published.counts.sum()), self.min_cell)
-        by_kind = sums.cells.sum(axis=0).reshape(4, 4)
-        cells = rescaled(by_kind, published.counts[0], PEOPLE)
-        means = rescaled(by_kind, np.ones(4), PEOPLE)[None, :, WEIGHT]
-        rates, sizes = rates_of(cells, exact.confusion is not None)
-        bounds = {
-            name: (float(low[0]), float(high[0]))
-            for name in rates
-            for low, high in [published.rate_bounds(*RATES[name], means)]
+        """`bands` are the group's published people by score and outcome."""
+        count = max(rates["outcome_rate"].count, self.min_cell)
+        bounds = {name: each.bounds or (0.0, 1.0) for name, each in rates.items()}
+        shown = {
+            name: Estimate() if name in withheld else each.estimate for name, each in rates.items()
         }
-        for name in rates:
-            if published.rate_is_open(*RATES[name])[0]:
-                rates[name], sizes[name] = Estimate(), 0.0
-        if not rates["outcome_rate"].defined or not by_kind[:, WEIGHT].any():
-            metrics = dict.fromkeys(exact.metrics, Estimate()) | rates
+        sizes = {name: each.size * (name not in withheld) for name, each in rates.items()}
+        if "outcome_rate" in withheld or not sums.cells[..., WEIGHT].any():
+            metrics = dict.fromkeys(exact.metrics, Estimate()) | shown
             return GroupMetrics(exact.group, count, 0.0, metrics, sizes, None, (), None, bounds)
         everyone = float(self.sums.cells[..., WEIGHT].sum())
-        row = GroupMetrics.of(exact.group, sums, self.terms.cases, everyone)
+        row = GroupMetrics.of(exact.group, sums, rates, self.terms.cases, everyone)
         # The user's own metrics come from the rows, and can only be rounded.
         step = step_for(count, self.min_cell)
         own = {name: estimate_to_step(each, step) for name, each in exact.metrics.items()}
         curve = curve_of(rescaled(sums.cells.sum(axis=2), bands, PEOPLE), row.share * everyone)
+        metrics = own | row.metrics | shown
         return replace(
             row,
             count=count,
-            metrics=own | row.metrics | rates,
+            metrics=metrics,
             sizes=sizes,
             confusion=None,
-            curve=tuple(curve),
+            curve=(*curve,),
             bounds=bounds,
         )
 
@@ -179,9 +175,9 @@ class AuditPublisher:
         step = min(step_for(count / 2, self.min_cell), _COARSEST_STEP)
         observed, predicted = to_step(found.observed, step), to_step(found.predicted, step)
         if sums.cells[..., WEIGHT].any():
-            metrics = GroupMetrics.of((), sums, self.terms.cases, 1.0).metrics
-            observed = metrics["outcome_rate"].value
-            predicted = observed + metrics["bias"].value
+            no, yes = sums.cells.sum(axis=(0, 2))
+            observed = float(yes[WEIGHT] / (no + yes)[WEIGHT])
+            predicted = float((no + yes)[SCORE] / (no + yes)[WEIGHT])
         # Only the allowance for luck is rounded.
         plain = found.observed - found.predicted
         gap = (

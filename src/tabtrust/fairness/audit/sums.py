@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.group_stats import GroupStats
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.kernels import in_threads, kernel
 
+# The first three are in the order of `GroupStats`. numba caches a kernel with its constants.
 WEIGHT, SQUARES, PEOPLE, SCORE = range(4)
 GAP, LOSS, BRIER = range(3)
 # A walk keeps the tied rows that wait, the classes' weight below them, and the running residual.
@@ -76,6 +78,11 @@ class Sums:
             return sums
 
         return in_threads(gathered, groupings)
+
+    @property
+    def stats(self) -> GroupStats:
+        """By group and cell of the confusion matrix."""
+        return GroupStats(self.cells.sum(axis=1).reshape(-1, 4, 4)[..., :SCORE])
 
     def __getitem__(self, group: int) -> "Sums":
         return Sums(*(each[group] for each in vars(self).values()))

@@ -1,7 +1,7 @@
 """From a table and settings to a repair."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ import numpy as np
 from tabtrust.data import labels as outcomes
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
-from tabtrust.data.direction import Directions, Favourable, Variable
+from tabtrust.data.direction import Favourable
 from tabtrust.data.features import FeatureChoice
 from tabtrust.data.groups import MOST_NUMBERS
-from tabtrust.data.labels import Classes, Weights, YesNo
+from tabtrust.data.labels import Weights
+from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError
 from tabtrust.fairness.calibration import auditors, auto, learner
 from tabtrust.fairness.calibration import multicalibration as listed
@@ -125,10 +126,8 @@ class Task:
         """The roles are as `calibrate` takes them."""
         if label is None:
             raise InputError("A repair learns from outcomes, so give --label.")
-        given = {"label": label, "score": score, "weight": weight}
-        roles = {role: name for role, each in given.items() if (name := records.one(role, each))}
-        named = records.several("groups", groups)
-        if clash := set(named) & set(roles.values()):
+        roles = records.assign(groups, label=label, score=score, weight=weight)
+        if clash := {*(named := roles.groups)} & {*roles.single.values()}:
             raise InputError(
                 f"--groups names {clash.pop()!r}, which has another role. Leave it out."
             )
@@ -136,8 +135,6 @@ class Task:
             records,
             features,
             ignore,
-            [*roles.values()],
-            groups=named,
             read_groups=method.read_groups or method.lists_groups,
             codes=codes,
         )
@@ -145,12 +142,12 @@ class Task:
         masks = records.masks(predicates, rows)
         rows = rows.beside(masks)
 
-        classes = Classes.of(rows, roles["label"], "label")
-        outcome = YesNo.of(classes, "label", outcomes.positives(positive, [classes]))
-        scores, weights = (
-            probabilities(rows, roles.get("score")),
-            Weights.read(rows, None, roles.get("weight")),
+        scores = probabilities(rows, roles.score)
+        weights = Weights.read(rows, None, roles.weight)
+        observed = Observations(
+            rows, replace(roles, score=roles.score or ""), weights, scores, positive
         )
+        outcome = observed.label
         kept = np.flatnonzero(outcome.known & ~np.isnan(scores) & (weights.total > 0))
         if len(kept) < _FEWEST_ROWS:
             raise InputError(
@@ -178,20 +175,16 @@ class Task:
         )
         examples = whole[kept] if len(kept) < len(rows) or weights.sampled else whole
         needed = dict(predicates or {}) if method.lists_groups else {}
-        variables = {
-            "label": Variable.of_answers(roles["label"], outcome),
-            "score": Variable.of_score(roles.get("score", ""), scores),
-        }
         return cls(
             method,
             examples,
-            roles.get("score"),
+            roles.score,
             needed,
             outcome.meaning,
             weights.sampled,
             len(rows) - len(kept),
             choice,
-            Directions.of(variables, weights, favourable).end("label"),
+            observed.directions(favourable).end("label"),
         )
 
     def fit(self, examples: Examples | None = None) -> Repair:

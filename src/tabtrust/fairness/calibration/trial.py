@@ -41,6 +41,11 @@ class GroupChange:
     loss: Estimate
     worse: bool
 
+    @property
+    def approximate(self) -> bool:
+        """Whether hidden people move its figures."""
+        return self.before.approximate
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from tabtrust.aggregates.group_table import largest
 from tabtrust.aggregates.suppression import marked, table_note
 from tabtrust.data.binning import describe
-from tabtrust.data.groups import largest
 from tabtrust.fairness.audit.findings import points
 from tabtrust.fairness.audit.pages import calibration_chart
 from tabtrust.fairness.calibration.fitting import Task
 from tabtrust.fairness.calibration.repair import Repair
 from tabtrust.fairness.calibration.trial import GroupChange, Trial
-from tabtrust.fairness.impact.rates import Rate
+from tabtrust.fairness.rates import Rate
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, listed, people, percent

@@ -1,7 +1,7 @@
 """What the impact ratios say, in sentences."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tabtrust.aggregates.proportions import LEVEL
 from tabtrust.aggregates.reference_group import FIRM_REFERENCE, firm_size
@@ -9,12 +9,10 @@ from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import NAMELESS, describe, in_a_sentence
 from tabtrust.data.groups import first_few
 from tabtrust.data.values import unfinished
-from tabtrust.fairness.impact.rates import Rate, RateTable, reference_among
+from tabtrust.fairness.impact.figures import ImpactFigures
+from tabtrust.fairness.rates import Rate, RateTable, ratio_text, reference_among
 from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
-
-if TYPE_CHECKING:
-    from tabtrust.fairness.impact.result import Impact
 
 _MOST_NAMED = 3
 _DETAILS = {
@@ -25,7 +23,7 @@ _DETAILS = {
 }
 
 
-def summary(result: "Impact") -> list[Finding]:
+def summary(result: ImpactFigures) -> list[Finding]:
     """The reading of the data first, then the groups that fall short, then what weakens that."""
     return [
         _reading(result),
@@ -40,14 +38,7 @@ def summary(result: "Impact") -> list[Finding]:
     ]
 
 
-def ratio_text(ratio: float, threshold: float, digits: int = 2) -> str:
-    """With more digits where fewer would round a ratio up to the threshold that it misses."""
-    while ratio < threshold <= round(ratio, digits) and digits < 9:
-        digits += 1
-    return f"{ratio:.{digits}f}"
-
-
-def _reading(result: "Impact") -> Finding:
+def _reading(result: ImpactFigures) -> Finding:
     choices = result.choices
     if choices.rule is None:
         text = "Each class has its own tables, in which being put in that class counts as selected."
@@ -72,7 +63,7 @@ def _reading(result: "Impact") -> Finding:
     return Finding(f"{text}.")
 
 
-def _unfinished(result: "Impact") -> Iterator[Finding]:
+def _unfinished(result: ImpactFigures) -> Iterator[Finding]:
     """Values of a decision that are no refusal, and yet were counted as one."""
     others = result.choices.not_selected
     if len(others) > 1 and (values := unfinished(others)):
@@ -92,20 +83,20 @@ class _Judged(NamedTuple):
     reference: Rate
 
 
-def _judged(result: "Impact") -> Iterator[_Judged]:
+def _judged(result: ImpactFigures) -> Iterator[_Judged]:
     for table in result.published:
         for stratum, rows in table.judged():
             if (reference := reference_among(rows)) is not None:
                 yield from (_Judged(table, stratum, row, reference) for row in rows)
 
 
-def _name(result: "Impact", judged: _Judged) -> str:
+def _name(result: ImpactFigures, judged: _Judged) -> str:
     table, stratum, row, _ = judged
     name = describe(table.columns, row.group) + (f" (class {table.label})" if table.label else "")
     return name if stratum is None else f"{name}, in {result.choices.strata} {stratum}"
 
 
-def _screen(result: "Impact") -> Iterator[Finding]:
+def _screen(result: ImpactFigures) -> Iterator[Finding]:
     threshold, judged = result.choices.threshold, list(_judged(result))
     compared = [each for each in judged if each.row.z is not None]
     below = [each for each in compared if each.row.below_threshold]
@@ -149,7 +140,7 @@ def _screen(result: "Impact") -> Iterator[Finding]:
     yield from (_gap(result, each) for each in named[:_MOST_NAMED])
 
 
-def _gap(result: "Impact", judged: _Judged) -> Finding:
+def _gap(result: ImpactFigures, judged: _Judged) -> Finding:
     table, _, row, base = judged
     assert row.ratio is not None and row.ratio_interval is not None and row.p_value is not None
     low, high = row.ratio_interval
@@ -168,7 +159,7 @@ def _gap(result: "Impact", judged: _Judged) -> Finding:
     )
 
 
-def _small_leaders(result: "Impact") -> Iterator[Finding]:
+def _small_leaders(result: ImpactFigures) -> Iterator[Finding]:
     """Groups that are well ahead of the reference, and were too small to be picked as it."""
     if result.choices.fixed_reference:
         return
@@ -184,7 +175,7 @@ def _small_leaders(result: "Impact") -> Iterator[Finding]:
         yield Finding(text, True, "Well ahead, but too small to be the reference:")
 
 
-def _pooling(result: "Impact") -> Iterator[Finding]:
+def _pooling(result: ImpactFigures) -> Iterator[Finding]:
     """Where comparing within strata tells another story than the pooled table."""
     if (name := result.choices.strata) is None:
         return
@@ -212,7 +203,7 @@ def _pooling(result: "Impact") -> Iterator[Finding]:
         yield Finding(f"Comparing within each {name} reverses no finding.")
 
 
-def _within_strata(result: "Impact", group: str, row: Rate) -> Iterator[Finding]:
+def _within_strata(result: ImpactFigures, group: str, row: Rate) -> Iterator[Finding]:
     if (within := row.stratified) is None or row.ratio is None:
         return
     name, firm = result.choices.strata, within.mantel_haenszel.p_value < LEVEL
@@ -239,7 +230,7 @@ def _within_strata(result: "Impact", group: str, row: Rate) -> Iterator[Finding]
         yield Finding(text, warning=True)
 
 
-def _weak_references(result: "Impact") -> Iterator[Finding]:
+def _weak_references(result: ImpactFigures) -> Iterator[Finding]:
     weak = [
         " and ".join(table.columns)
         for table in result.published
@@ -257,7 +248,7 @@ def _weak_references(result: "Impact") -> Iterator[Finding]:
         )
 
 
-def _unknown(result: "Impact") -> Iterator[Finding]:
+def _unknown(result: ImpactFigures) -> Iterator[Finding]:
     if result.nyc is None:
         return
     covered = result.choices.people - result.choices.without_outcome

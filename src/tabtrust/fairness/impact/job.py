@@ -17,26 +17,28 @@ from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import (
     Directions,
     Favourable,
-    Variable,
     declared_signs,
 )
 from tabtrust.data.groups import Grouping
-from tabtrust.data.labels import Classes, Weights, YesNo
+from tabtrust.data.labels import Weights, YesNo
 from tabtrust.data.values import unfinished
 from tabtrust.errors import InputError, did_you_mean, require_whole
 from tabtrust.fairness.impact import nyc as local_law
 from tabtrust.fairness.impact.categories import Categories
+from tabtrust.fairness.impact.figures import Choices
 from tabtrust.fairness.impact.nyc import NYC, Filing
-from tabtrust.fairness.impact.rates import Comparison
-from tabtrust.fairness.impact.result import Choices, Impact
+from tabtrust.fairness.impact.result import Impact
 from tabtrust.fairness.impact.selection import Selection
-from tabtrust.fairness.impact.tables import Counter
+from tabtrust.fairness.impact.tables import Tabulation
+from tabtrust.fairness.rates import Comparison
 from tabtrust.files import paths_among
 from tabtrust.io.layout import Layout
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.rows import Rows, spell
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.report.words import listed
+
+_OTHER_DECISIONS = "; or give --each-class for tables of each, or --selected if it holds counts"
 
 
 def impact(
@@ -61,7 +63,7 @@ def impact(
     exclude_small: str | None = None,
     nyc: bool | NYC = False,
     min_cell: int = SMALLEST_CELL,
-    persons: Mapping[tuple[str, ...], int] | None = None,
+    person: Any = None,
     layout: Layout | None = None,
 ) -> Impact:
     """Compare how often each group is selected, from rows or from counts.
@@ -72,10 +74,11 @@ def impact(
     `exclude_small` is the reason for leaving groups of under 2% out of the ratios. A group of
     fewer than `min_reference` people is not picked as the reference; the default is 30, or 5% of a
     short table. `favourable` says which end is good for the person, as "low" or {"score": "low"}.
-    `persons` gives the number of people in any of the finest groups that have several rows of one,
-    by which those are hidden.
+    A group is hidden by its people, whom `person` names if they can have several rows.
     """
     _check(decision, score, selected, count, cutoff, each_class, favourable)
+    if leave_out and decision is None:
+        raise InputError("--leave-out names values of a --decision. Give that too.")
     require_whole("--min-cell", min_cell, 1, 10**6)
     require_whole("--min-reference", 1 if min_reference is None else min_reference, 1, 10**9)
     given_any = any(each is not None for each in (weight, reference, cuts))
@@ -87,36 +90,39 @@ def impact(
     if exclude_small is not None and not (isinstance(exclude_small, str) and exclude_small.strip()):
         raise InputError("--exclude-small needs the reason for the exclusion, which is published.")
     records = Dataset.open(data, layout)
-    names = records.several("groups", groups)
-    if not names:
+    roles = records.assign(
+        groups,
+        decision=decision,
+        score=score,
+        selected=selected,
+        strata=strata,
+        count=count,
+        weight=weight,
+        person=person,
+    )
+    if not roles.groups:
         raise InputError("Say which columns hold the groups, as in --groups sex,race.")
-    given = {"decision": decision, "score": score, "selected": selected, "strata": strata}
-    given |= {"count": count, "weight": weight}
-    roles = {role: name for role, each in given.items() if (name := records.one(role, each))}
-    if records.source is not None and records.streams:
+    if records.source is not None and records.streams and person is None:
         edges = [] if cutoff is None else [cutoff]
         median = score is not None and decision is None and cutoff is None
-        table = Condensed.streamed(
-            records.source, NeededColumns(names, roles, cuts, edges, median=median)
-        )
+        needed = NeededColumns(roles, cuts, edges, median=median)
+        table = Condensed.streamed(records.source, needed, positive, leave_out)
     else:
-        table = Condensed.of(records.read(), roles)
+        table = Condensed.of(records.read(), roles, positive, leave_out)
 
     rows, weights = table.rows, table.weights
-    selections, directions = _selections(
-        table, roles, positive, leave_out, cutoff, each_class, favourable
-    )
-    columns = in_threads(lambda name: Coded.of(name, [rows]), names)
+    selections, directions = _selections(table, cutoff, each_class, favourable)
     bands, filing = [], None
     groupings: Sequence[tuple[Grouping, list[int] | None]]
     if nyc:
         details = nyc if isinstance(nyc, NYC) else NYC()
+        columns = in_threads(lambda name: Coded.of(name, [rows]), roles.groups)
         found = Categories.of(columns, weights.people, details.mapping or {})
         filing = Filing(details, dict(found.columns), found.readings, found.conflicts)
         groupings = list(local_law.groupings(found))
         min_cell = min_reference = 1
     else:
-        bands = table.bands(columns, weights.people, cuts)
+        bands = table.bands(cuts)
         groupings = [(each, None) for each in grouping.intersections(bands)]
     fixed = _references(reference, bands, weights.people, min_cell)
     comparison = Comparison(
@@ -129,11 +135,11 @@ def impact(
         weights.unit,
     )
     layers = None
-    if "strata" in roles:
-        column = Coded.of(roles["strata"], [rows])
+    if roles.strata is not None:
+        column = Coded.of(roles.strata, [rows])
         layers = grouping.each_value(column, weights.people, "--strata", grouping.MOST_GROUPS)
     first = selections[0]
-    basis = next(role for role in ("decision", "selected", "score") if role in roles)
+    basis = next(role for role in ("decision", "selected", "score") if role in roles.single)
     choices = Choices(
         rule=None if each_class else first.rule,
         otherwise=None if each_class else first.otherwise,
@@ -147,9 +153,9 @@ def impact(
         fixed_reference=fixed,
         min_reference=min_reference,
         exclusion_reason=exclude_small,
-        count=roles.get("count"),
-        weight=roles.get("weight"),
-        strata=roles.get("strata"),
+        count=roles.count,
+        weight=roles.weight,
+        strata=roles.strata,
         min_cell=min_cell,
         rows=table.length,
         people=round(weights.people.sum()),
@@ -157,14 +163,12 @@ def impact(
     )
     tables, published = [], []
     for selection in selections:
-        counter = None
+        tabulation = None
         for groups_of, known in groupings:
-            if counter is None or counter.finest is not groups_of.finest:
-                counter = Counter(
-                    table, selection, groups_of.finest, layers, comparison, min_cell, persons or {}
-                )
-            tables.append(exact := counter.exact(groups_of, known))
-            published.append(exact if nyc else counter.published(groups_of, exact))
+            if tabulation is None or tabulation.finest is not groups_of.finest:
+                tabulation = Tabulation(table, selection, groups_of.finest, layers, comparison)
+            tables.append(exact := tabulation.exact(groups_of, known))
+            published.append(exact if nyc else tabulation.published(groups_of, exact))
     about = records.subtitle(), records.library, paths_among(data)
     return Impact(tuple(tables), tuple(published), choices, filing, *about)
 
@@ -191,28 +195,12 @@ def _check(
 
 
 def _selections(
-    table: Condensed,
-    roles: Mapping[str, str],
-    positive: Any,
-    leave_out: Any,
-    cutoff: float | None,
-    each_class: bool,
-    favourable: Favourable,
+    table: Condensed, cutoff: float | None, each_class: bool, favourable: Favourable
 ) -> tuple[list[Selection], Directions]:
-    rows, weights, scores = table.rows, table.weights, table.scores
-    classes = [Classes.of(rows, roles["decision"], "decision")] if "decision" in roles else []
-    wanted = outcomes.positives(positive, classes)
-    dropped = [
-        each
-        for column in classes
-        for each in column.matches(outcomes.positives(leave_out, classes, "--leave-out"))
-    ]
-    if leave_out and not classes:
-        raise InputError("--leave-out names values of a --decision. Give that too.")
-    kept = ~classes[0].where(dropped) if classes else np.ones(len(rows), dtype=bool)
-    classes = [column.without(dropped) for column in classes]
+    table = replace(table, hint=_OTHER_DECISIONS)
+    roles, wanted = table.roles, table.wanted
     if each_class:
-        (column,) = classes
+        column = table.classes["decision"].without(table.left_out)
         named = column.answers([*column.matches(wanted), "None"])
         grouping.require_one_spelling(column.name, named)
         known = column.where(named)
@@ -222,25 +210,23 @@ def _selections(
             )
             for each in column.matches(wanted) or named
         ], Directions({"decision": 1}, assumed=False)
-    if "selected" in roles:
+    if roles.selected is not None:
         directions = replace(
-            Directions.of_one("decision", roles["selected"], favourable), assumed=False
+            Directions.of_one("decision", roles.selected, favourable), assumed=False
         )
         high = directions.end("decision") == "high"
-        return [_counted(rows, roles["selected"], weights, high)], directions
-    variables = {} if scores is None else {"score": Variable.of_score(roles["score"], scores)}
-    if classes:
-        hint = "; or give --each-class for tables of each, or --selected if it holds counts"
-        made = YesNo.of(classes[0], "decision", wanted, hint)
-        made = replace(made, known=made.known & kept)
-        variables["decision"] = Variable.of_answers(roles["decision"], made)
-    directions = Directions.of(variables, weights, favourable)
-    high = directions.end("decision" if classes else "score") == "high"
-    if not classes:
-        assert scores is not None
+        return [_counted(table.rows, roles.selected, table.weights, high)], directions
+    directions = table.directions(favourable)
+    high = directions.end("score" if roles.decision is None else "decision") == "high"
+    if roles.decision is None:
+        assert table.scores is not None and roles.score is not None
         if cutoff is None:
-            return [Selection.past_median(scores, roles["score"], weights, high)], directions
-        made = YesNo.at_or_above(scores, roles["score"], cutoff)
+            return [
+                Selection.past_median(table.scores, roles.score, table.weights, high)
+            ], directions
+        made = YesNo.at_or_above(table.scores, roles.score, cutoff)
+    else:
+        made = table.decision
     if not high and len(made.negative) > 1 and (favourable is None or unfinished(made.negative)):
         raise InputError(
             f"Everyone for whom {made.otherwise} would count as selected. Name the good values "

@@ -10,8 +10,8 @@ from tabtrust.arrays import Floats
 from tabtrust.data.binning import Groups
 from tabtrust.data.groups import Grouping
 from tabtrust.fairness.impact.categories import Categories, SpellingMapping
-from tabtrust.fairness.impact.rates import Rate
 from tabtrust.fairness.impact.spellings import RACES, SEXES, UNKNOWN
+from tabtrust.fairness.rates import Rate
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,27 +1,24 @@
 """The impact ratios as charts and tables, and the choices behind them."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from tabtrust.aggregates.proportions import Estimate
 from tabtrust.aggregates.reference_group import FIRM_REFERENCE
-from tabtrust.aggregates.suppression import marked, table_note
-from tabtrust.data.groups import largest
-from tabtrust.fairness.impact.findings import ratio_text
-from tabtrust.fairness.impact.rates import Rate, RateTable
+from tabtrust.aggregates.suppression import marked
+from tabtrust.fairness.impact.figures import ImpactFigures
 from tabtrust.fairness.law import legal_note
+from tabtrust.fairness.rates import Rate, RateTable, ratio_text
+from tabtrust.fairness.strata import Stratified
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, p_value, people, percent
-
-if TYPE_CHECKING:
-    from tabtrust.fairness.impact.result import Impact
 
 _MOST_ROWS = 200
 _MOST_IN_A_CHART = 30
 
 
-def sections(result: "Impact") -> list[Section]:
+def sections(result: ImpactFigures) -> list[Section]:
     """Charts, then tables, then the method."""
     charts = [chart for table in result.published if (chart := _chart(result, table))]
     note = Finding(
@@ -30,7 +27,7 @@ def sections(result: "Impact") -> list[Section]:
     )
     found = [Section("About this audit", [details(result)])] if result.nyc else []
     found += [Section("Ratios", [note, *charts])] if charts else []
-    found += [Section(heading(table), list(_parts(result, table))) for table in result.published]
+    found += [Section(table.heading, list(_parts(result, table))) for table in result.published]
     found.append(Section("Where every row went", [accounts(result)]))
     if result.nyc:
         found.append(Section("How the spellings were read", [readings(result)]))
@@ -38,20 +35,15 @@ def sections(result: "Impact") -> list[Section]:
     return [*found, Section("Choices and method", [*choices(result), law])]
 
 
-def digest(result: "Impact") -> list[Finding | Table]:
+def digest(result: ImpactFigures) -> list[Finding | Table]:
     """The main tables, and under the NYC rule all that it leaves open."""
     parts: list[Finding | Table] = []
     for table in result.published:
-        parts += [Finding("", lead=f"{heading(table)}:"), _rates(result, table, 40)]
+        parts += [Finding("", lead=f"{table.heading}:"), _rates(result, table, 40)]
         if table.strata and len(table.columns) == 1:
             parts += _each_stratum(result, table, 40)
         parts += _omissions(result, table, 40)
     return [*parts, accounts(result), readings(result), *choices(result)] if result.nyc else parts
-
-
-def heading(table: RateTable) -> str:
-    """For example "By sex and race"."""
-    return f"By {' and '.join(table.columns)}" + (f", class {table.label}" if table.label else "")
 
 
 def remark(row: Rate, threshold: float) -> str:
@@ -63,7 +55,7 @@ def remark(row: Rate, threshold: float) -> str:
     return "reference" if row.reference else f"below {threshold:g}" * bool(row.below_threshold)
 
 
-def details(result: "Impact") -> Table:
+def details(result: ImpactFigures) -> Table:
     """What the rule wants published beside the tables."""
     assert result.nyc is not None
     given = result.nyc.details
@@ -79,7 +71,7 @@ def details(result: "Impact") -> Table:
     return Table(["item", "statement"], rows)
 
 
-def accounts(result: "Impact") -> Table:
+def accounts(result: ImpactFigures) -> Table:
     """For each table, figures that add up to everyone in the input."""
     choices = result.choices
     covered = choices.people - choices.without_outcome
@@ -104,7 +96,7 @@ def accounts(result: "Impact") -> Table:
     return Table(header, cells, numeric=(1, 2, 3, 4))
 
 
-def readings(result: "Impact") -> Table:
+def readings(result: ImpactFigures) -> Table:
     """Each spelling of the export, and its category."""
     assert result.nyc is not None
     rows = [
@@ -119,7 +111,7 @@ def readings(result: "Impact") -> Table:
     return Table(["column", "spelling", "read as", "people"], rows, numeric=(3,))
 
 
-def choices(result: "Impact") -> list[Finding]:
+def choices(result: ImpactFigures) -> list[Finding]:
     """Everything that could have been decided otherwise."""
     made = result.choices
     fixed = ", ".join(f"{name} {value}" for name, value in made.fixed_reference.items())
@@ -181,7 +173,7 @@ def choices(result: "Impact") -> list[Finding]:
     return [Finding(text, lead=lead) for lead, text in texts.items()]
 
 
-def _size_of_reference(result: "Impact") -> str:
+def _size_of_reference(result: ImpactFigures) -> str:
     least, given = result.choices.min_cell, result.choices.min_reference
     if given is None:
         return (
@@ -191,7 +183,7 @@ def _size_of_reference(result: "Impact") -> str:
     return f"It has {people(max(given, least))} or more. " * (max(given, least) > 1)
 
 
-def _chart(result: "Impact", table: RateTable) -> Intervals | None:
+def _chart(result: ImpactFigures, table: RateTable) -> Intervals | None:
     intervals = [
         Interval(
             ", ".join(row.group)
@@ -201,38 +193,39 @@ def _chart(result: "Impact", table: RateTable) -> Intervals | None:
             *(row.ratio_interval or (1.0, 1.0)),
             bool(row.below_threshold),
         )
-        for row in largest(table.rows, _MOST_IN_A_CHART)
+        for row in table.largest(_MOST_IN_A_CHART)
         if row.ratio is not None
     ]
     if len(intervals) < 2:
         return None
-    return Intervals(heading(table), intervals, result.choices.threshold, ".3f", most=2)
+    return Intervals(table.heading, intervals, result.choices.threshold, ".3f", most=2)
 
 
-def _parts(result: "Impact", table: RateTable) -> Iterator[Part]:
+def _parts(result: ImpactFigures, table: RateTable) -> Iterator[Part]:
     yield _rates(result, table, _MOST_ROWS)
     yield from _omissions(result, table, _MOST_ROWS)
-    compared = [row for row in largest(table.rows, _MOST_ROWS) if row.z is not None]
-    if compared:
-        yield _tests(table, compared)
+    compared = replace(
+        table, rows=tuple(row for row in table.largest(_MOST_ROWS) if row.z is not None)
+    )
+    if compared.rows:
+        yield compared.drawn(_TESTS, _MOST_ROWS)
     if table.strata:
         least = result.choices.min_cell
         among = f", among groups of {least} or more" * (least > 1)
         yield Finding(f"In each {result.choices.strata}, against its own reference{among}:")
         yield from _each_stratum(result, table, _MOST_ROWS)
-    if any(row.stratified for row in compared):
+    if stratified := tuple(row for row in compared.rows if row.stratified):
         yield Finding(
             f"Averaged over {result.choices.strata}, against the pooled reference, by Mantel and "
             "Haenszel's method:"
         )
-        yield _within_strata(table, compared)
+        yield replace(table, rows=stratified).drawn(_WITHIN_STRATA, _MOST_ROWS)
 
 
-def _omissions(result: "Impact", table: RateTable, most: int) -> list[Finding]:
-    approximate = any(row.approximate for _, rows in table.judged() for row in rows)
-    omitted = max(len(table.rows) - most, 0)
-    advice = "--json has every group." if omitted else "--min-cell 1 shows all, as --json does."
-    notes = table_note(result.choices.min_cell, table.hidden, approximate, omitted, advice)
+def _omissions(result: ImpactFigures, table: RateTable, most: int) -> list[Finding]:
+    longer = len(table.rows) > most
+    advice = "--json has every group." if longer else "--min-cell 1 shows all, as --json does."
+    notes = [*table.notes(most, result.choices.min_cell, advice)]
     if table.unknown:
         notes.append(
             Finding(
@@ -243,12 +236,12 @@ def _omissions(result: "Impact", table: RateTable, most: int) -> list[Finding]:
     return notes
 
 
-def _rates(result: "Impact", table: RateTable, most: int) -> Table:
-    rows = largest(table.rows, most)
+def _rates(result: ImpactFigures, table: RateTable, most: int) -> Table:
+    rows = table.largest(most)
     return _listing(result, table.columns, [(row.group, row) for row in rows], bool(table.unknown))
 
 
-def _each_stratum(result: "Impact", table: RateTable, most: int) -> Iterator[Table | Finding]:
+def _each_stratum(result: ImpactFigures, table: RateTable, most: int) -> Iterator[Table | Finding]:
     """Those that have a group below the threshold come first."""
     strata = sorted(
         table.strata, key=lambda each: not any(row.below_threshold for row in each.rows)
@@ -260,7 +253,7 @@ def _each_stratum(result: "Impact", table: RateTable, most: int) -> Iterator[Tab
 
 
 def _listing(
-    result: "Impact",
+    result: ImpactFigures,
     header: Sequence[str],
     rows: Sequence[tuple[Sequence[str], Rate]],
     bounded: bool,
@@ -285,36 +278,6 @@ def _listing(
     return Table([*header, *figures, ""], [[*names, *cells(row)] for names, row in rows], numeric)
 
 
-def _tests(table: RateTable, rows: list[Rate]) -> Table:
-    figures = {
-        "z": [f"{row.z:.2f}" for row in rows],
-        "p of z": [p_value(row.z_p_value) for row in rows],
-        "p, Fisher": [p_value(row.fisher_p_value) for row in rows],
-        "shortfall": [f"{row.shortfall:,.0f}" for row in rows],
-        "odds ratio": [_estimate(row.odds_ratio) for row in rows],
-        "standardised difference": [_estimate(row.standardised_mean_difference) for row in rows],
-    }
-    return _beside_groups(table, rows, figures)
-
-
-def _within_strata(table: RateTable, rows: list[Rate]) -> Table:
-    found = [row.stratified for row in rows if row.stratified]
-    figures = {
-        "ratio": [_estimate(each.ratio) for each in found],
-        "odds ratio": [_estimate(each.odds_ratio) for each in found],
-        "p": [p_value(each.mantel_haenszel.p_value) for each in found],
-        "strata with a lower rate": [f"{each.behind} of {each.strata}" for each in found],
-        "p, Breslow-Day": [
-            p_value(each.breslow_day.p_value if each.breslow_day else None) for each in found
-        ],
-    }
-    return _beside_groups(table, [row for row in rows if row.stratified], figures)
-
-
-def _beside_groups(table: RateTable, rows: list[Rate], figures: dict[str, list[str]]) -> Table:
-    return Table.of_columns(table.columns, [row.group for row in rows], figures)
-
-
 def _between(ends: tuple[float, float] | None) -> str:
     return "" if ends is None else f"{ends[0]:.2f} to {ends[1]:.2f}"
 
@@ -326,3 +289,26 @@ def _estimate(estimate: Estimate | None) -> str:
         f" ({_between((estimate.low, estimate.high))})" if estimate.low == estimate.low else ""
     )
     return f"{estimate.value:.2f}{interval}"
+
+
+def _within(figure: Callable[[Stratified], str]) -> Callable[[Rate], str]:
+    return lambda row: figure(row.stratified) if row.stratified else ""
+
+
+_TESTS: dict[str, Callable[[Rate], str]] = {
+    "z": lambda row: f"{row.z:.2f}",
+    "p of z": lambda row: p_value(row.z_p_value),
+    "p, Fisher": lambda row: p_value(row.fisher_p_value),
+    "shortfall": lambda row: f"{row.shortfall:,.0f}",
+    "odds ratio": lambda row: _estimate(row.odds_ratio),
+    "standardised difference": lambda row: _estimate(row.standardised_mean_difference),
+}
+_WITHIN_STRATA = {
+    "ratio": _within(lambda each: _estimate(each.ratio)),
+    "odds ratio": _within(lambda each: _estimate(each.odds_ratio)),
+    "p": _within(lambda each: p_value(each.mantel_haenszel.p_value)),
+    "strata with a lower rate": _within(lambda each: f"{each.behind} of {each.strata}"),
+    "p, Breslow-Day": _within(
+        lambda each: p_value(each.breslow_day.p_value if each.breslow_day else None)
+    ),
+}

@@ -1,12 +1,10 @@
 """Who counts as selected: by a decision, a cut-off, the median score, or a column of counts."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tabtrust.aggregates.condensing import Condensed
-from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.arrays import Flags, Floats, sums_by
 from tabtrust.data.labels import Weights, YesNo
 
 
@@ -48,56 +46,6 @@ class Selection:
         past = scores > median if high else scores < median
         rule = f"{name} is {'above' if high else 'below'} the median, {median:.12g}"
         return cls(past.astype(np.float64), known, rule, median=median)
-
-
-@dataclass(frozen=True)
-class Tally:
-    """One group: its people, and the sums of weights and of their squares for (selected, not).
-
-    `scores` holds the weight, the mean and the sum of squared deviations of its scores.
-    """
-
-    count: int
-    selected: int
-    weights: tuple[float, float]
-    squares: tuple[float, float]
-    scores: tuple[float, float, float] | None = None
-
-    @classmethod
-    def of(cls, own: Floats, scores: tuple[float, float, float] | None = None) -> "Tally":
-        """From one cell's `sums`."""
-        (yes, no), weights, squares = own.tolist()
-        return cls(round(yes + no), round(yes), (*weights,), (*squares,), scores)
-
-    @classmethod
-    def by(cls, groups: Ints, size: int, selection: Selection, table: Condensed) -> list["Tally"]:
-        """One for each of `size` groups."""
-        weights, scores = table.weights, table.scores
-        totals = sums(groups, size, selection, weights)
-        moments: Sequence[tuple[float, float, float] | None] = [None] * size
-        if scores is not None:
-            kept = selection.known & ~np.isnan(scores)
-            groups, scores, weight = groups[kept], scores[kept], weights.total[kept]
-            mass = sums_by(groups, weight, size)
-            means = sums_by(groups, weight * scores, size) / np.where(mass, mass, 1)
-            spread = sums_by(groups, weight * (scores - means[groups]) ** 2, size)
-            if table.spreads is not None:
-                spread += sums_by(groups, table.spreads[kept], size)
-            moments = list(zip(mass.tolist(), means.tolist(), spread.tolist(), strict=True))
-        return [cls.of(totals[:, at], moments[at]) for at in range(size)]
-
-
-def sums(cells: Ints, size: int, selection: Selection, weights: Weights) -> Floats:
-    """Shaped (people, weight or squared weight; cell; selected or not)."""
-    sides = selection.share * selection.known, (1 - selection.share) * selection.known
-
-    def total(values: Floats) -> Floats:
-        return np.stack([sums_by(cells, values * side, size) for side in sides], axis=1)
-
-    people = total(weights.people).round()
-    if not weights.sampled:
-        return np.array([people] * 3)
-    return np.array([people, total(weights.total), total(weights.squares)])
 
 
 def _median(scores: Floats, weights: Floats) -> float:

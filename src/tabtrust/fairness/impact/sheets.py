@@ -1,19 +1,15 @@
 """The impact ratios as the sheets of a workbook, with figures as numbers."""
 
-from typing import TYPE_CHECKING
-
 from tabtrust.fairness.impact import findings, pages
-from tabtrust.fairness.impact.rates import Rate, RateTable
+from tabtrust.fairness.impact.figures import ImpactFigures
+from tabtrust.fairness.rates import Rate, RateTable
 from tabtrust.report.content import Table
 from tabtrust.report.workbook import Sheet, Value
-
-if TYPE_CHECKING:
-    from tabtrust.fairness.impact.result import Impact
 
 _NYC_NAMES = {("sex",): "Sex", ("race",): "Race and ethnicity", ("sex", "race"): "Intersections"}
 
 
-def sheets(result: "Impact") -> list[Sheet]:
+def sheets(result: ImpactFigures) -> list[Sheet]:
     """A summary, a sheet for each set of columns, and the account of the rows."""
     about = [*findings.summary(result), *pages.choices(result)]
     facts = pages.details(result).rows if result.nyc else []
@@ -29,7 +25,7 @@ def sheets(result: "Impact") -> list[Sheet]:
     return [*found, _counts("Spellings", pages.readings(result))] if result.nyc else found
 
 
-def _rates(result: "Impact", name: str, tables: list[RateTable]) -> Sheet:
+def _rates(result: ImpactFigures, name: str, tables: list[RateTable]) -> Sheet:
     rate, bounds = result.choices.rate_name, ("lower bound", "upper bound") if result.nyc else ()
     ratios = "impact ratio", "95% low", "95% high", *bounds, "p"
     header = ["people", "selected", rate, *ratios, "shortfall", "note"]
@@ -49,7 +45,7 @@ def _rates(result: "Impact", name: str, tables: list[RateTable]) -> Sheet:
     return Sheet(name, [*classes, *strata, *tables[0].columns, *header], rows, formats)
 
 
-def _figures(result: "Impact", row: Rate) -> list[Value]:
+def _figures(result: ImpactFigures, row: Rate) -> list[Value]:
     notes = pages.remark(row, result.choices.threshold), "approximate" * row.approximate
     bounds = (row.ratio_bounds or (None, None)) if result.nyc else ()
     figures = [row.rate, row.ratio, *(row.ratio_interval or (None, None)), *bounds, row.p_value]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Ints
-from tabtrust.data import labels as outcomes
 from tabtrust.data.coding import Coded
 from tabtrust.data.copies import SAME_AS_A_GROUP, GroupColumns
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.features import FeatureChoice, coded
 from tabtrust.data.identifiers import named_like_key
-from tabtrust.data.labels import Classes, YesNo
+from tabtrust.data.labels import YesNo
+from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.files import FilePath, paths_among, read_json
 from tabtrust.io.layout import Layout
@@ -67,10 +67,10 @@ def minimize(
         raise InputError(f"--max-loss must be from 0 to 1, such as 0.01, not {max_loss!r}.")
     require_whole("--min-cell", min_cell, 1, 10**6)
     records, groups = Dataset.open(data, layout), _hierarchy(hierarchy)
-    target, owner = str(records.one("label", label)), records.one("person", person)
+    roles = records.assign(label=label, person=person)
+    target, owner = str(roles.label), roles.person
     secrets = records.several("sensitive", column_names(sensitive, "--sensitive"))
-    roles = [target, *filter(None, [owner])]
-    choice = FeatureChoice.by_name(records, features, ignore, roles, codes=codes)
+    choice = FeatureChoice.by_name(records, features, ignore, codes=codes)
     if len(choice.names) > _MOST_COLUMNS:
         raise InputError(
             f"There are {len(choice.names):,} columns, and the limit is {_MOST_COLUMNS}. Choose "
@@ -80,8 +80,7 @@ def minimize(
     for name in groups:
         require_column(name, choice.candidates, "--hierarchy")
     rows = records.read()
-    classes = Classes.of(rows, target, "label")
-    outcome = YesNo.of(classes, "label", outcomes.positives(positive, [classes]))
+    outcome = Observations.of(rows, roles, positive).label
     unasked = (name for name in records.names if name not in (target, *choice.asked))
     owner, persons = _persons(rows, owner, unasked)
     folds = _folds(outcome, persons)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from tabtrust.aggregates.metrics import area_under_curve
-from tabtrust.data import labels as outcomes
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.features import FeatureChoice
-from tabtrust.data.labels import Classes, YesNo
+from tabtrust.data.labels import YesNo
+from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, paths_among
 from tabtrust.io.layout import Layout
@@ -149,15 +149,14 @@ def train(
     """
     if isinstance(min_share, bool) or not isinstance(min_share, Real) or not 0 <= min_share < 1:
         raise InputError(f"--min-share must be from 0 to 1, such as 0.001, not {min_share!r}.")
-    records, roles = Dataset.open(data, layout), [label, id, *([consent] if consent else [])]
-    if not all(isinstance(each, str) for each in roles) or len(set(roles)) < len(roles):
+    records, named = Dataset.open(data, layout), [label, id, *([consent] if consent else [])]
+    if not all(isinstance(each, str) for each in named) or len(set(named)) < len(named):
         raise InputError("--label, --id and --consent each name a column of their own.")
-    for role, name in zip(("label", "id", "consent"), roles, strict=False):
-        records.one(role, name)
-    choice = FeatureChoice.by_name(records, features, ignore, roles, codes=codes)
+    roles = records.assign(label=label, id=id, consent=consent or None)
+    choice = FeatureChoice.by_name(records, features, ignore, codes=codes)
     rows = records.read()
-    classes = Classes.of(rows, label, "label")
-    answers, outcome = answers_in(rows, classes, outcomes.positives(positive, [classes]))
+    observed = Observations.of(rows, roles, positive)
+    answers, outcome = answers_in(rows, observed.classes["label"], observed.wanted)
     # The rows bear on this choice, so the model carries its columns as it does its settings.
     choice = choice.by_values(rows)
     choice.require_some()

@@ -3,45 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, product
 
-import numpy as np
-
+from tabtrust.aggregates.group_stats import GroupStats, Tally
 from tabtrust.aggregates.proportions import LEVEL, Z95, critical_value, fieller_interval
 from tabtrust.data import labels as outcomes
 from tabtrust.data.binning import NAMELESS
 from tabtrust.data.values import is_missing_group
 from tabtrust.errors import InputError
-from tabtrust.fairness.impact.rates import Interval
 from tabtrust.fairness.questions import SELECTION, RateDefinition, RateDefinitions
+from tabtrust.fairness.rates import Rate, RateTable
 from tabtrust.synthesis.groups.measuring import NoisyGroupCounts
 
-_SEEN, _FIRM = 2.0, 8.0
-"""Standard deviations by which a count must clear 0: to give a rate, and to be a reference."""
-
-
-@dataclass(frozen=True)
-class NoisyRate:
-    """One group. A figure is None where the noise drowns the group."""
-
-    group: tuple[str, ...]
-    count: int
-    selected: int
-    rate: float | None
-    rate_interval: Interval
-    ratio: float | None = None
-    ratio_interval: Interval | None = None
-    reference: bool = False
-
-
-@dataclass(frozen=True)
-class NoisyRates:
-    """A `measure` such as "selection_rate" for each group. `rule` says in words what is counted."""
-
-    measure: str
-    rule: str
-    columns: tuple[str, ...]
-    rows: tuple[NoisyRate, ...]
+_REFERENCE_Z_THRESHOLD = 8.0
+"""A group can be the reference only if its count is so many standard deviations above 0."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +27,7 @@ class NoisyAudit:
     `uncut` ones could not be cut as asked.
     """
 
-    tables: tuple[NoisyRates, ...]
+    tables: tuple[RateTable, ...]
     noise: float
     undecided: tuple[str, ...]
     unseen_positives: tuple[str, ...]
@@ -71,7 +46,12 @@ class NoisyAudit:
                 unseen.append(value)
         questions = RateDefinitions.of(roles, judged, wanted)
         tables = tuple(
-            NoisyRates(question.measure, question.rule, columns, _rates(table, question, columns))
+            RateTable(
+                columns,
+                _rates(table, question, columns),
+                measure=question.measure,
+                rule=question.rule,
+            )
             for question in questions.asked
             for size in range(len(roles.groups))
             for columns in combinations(roles.groups, size + 1)
@@ -81,43 +61,34 @@ class NoisyAudit:
 
 def _rates(
     table: NoisyGroupCounts, question: RateDefinition, columns: Sequence[str]
-) -> tuple[NoisyRate, ...]:
+) -> tuple[Rate, ...]:
     """For each group of the `columns` whose values reach the release."""
     counts, sides = table.counts(), [table.side(name) for name in columns]
     others = tuple(at for at, name in enumerate(table.roles.groups) if name not in columns)
-    per_cell = table.noise**2 * math.prod(counts.shape[at] for at in others)
-    parts = question.hits, question.misses
-    yes, no = (counts.sum(axis=others)[..., cells].sum(axis=-1) for cells in parts)
-    on_yes, on_no = (per_cell * int(cells.sum()) for cells in parts)
-    spread = math.sqrt(on_yes + on_no)
-    rows, variances = [], []
-    for cell in np.ndindex(yes.shape):
-        places = list(zip(sides, cell, strict=True))
-        if not all(side.sizes[at] for side, at in places):
-            continue
-        selected, size = float(yes[cell]), float(yes[cell] + no[cell])
-        rate = _unit(selected / size) if size > max(_SEEN * spread, 0.5) else None
-        low, high = fieller_interval(selected, size, on_yes, spread**2, on_yes, Z95)
-        group, count = tuple(side.values[at] for side, at in places), max(round(size), 0)
-        interval = (0.0, 1.0) if rate is None else (min(low, 1.0), min(high, 1.0))
-        rows.append(NoisyRate(group, count, min(max(round(selected), 0), count), rate, interval))
-        variances.append(
-            math.inf if rate is None else ((1 - rate) ** 2 * on_yes + rate**2 * on_no) / size**2
-        )
-    if question.measure != SELECTION:
-        return tuple(rows)
-    return _with_ratios(rows, variances, _FIRM * spread)
+    variance = table.noise**2 * math.prod(counts.shape[at] for at in others)
+    stats = GroupStats.of_counts(counts.sum(axis=others).reshape(-1, question.hits.size), variance)
+    groups = product(*(zip(side.values, side.sizes, strict=True) for side in sides))
+    pairs = zip(groups, stats.tallies(*question.outcomes), strict=True)
+    tallies = {
+        tuple(value for value, _ in group): tally
+        for group, tally in pairs
+        if all(size for _, size in group)
+    }
+    rows = [Rate.of(group, tally) for group, tally in tallies.items()]
+    return _with_ratios(rows, [*tallies.values()]) if question.measure == SELECTION else tuple(rows)
 
 
-def _with_ratios(
-    rows: list[NoisyRate], variances: Sequence[float], firm: float
-) -> tuple[NoisyRate, ...]:
+def _with_ratios(rows: list[Rate], tallies: Sequence[Tally]) -> tuple[Rate, ...]:
     """Against the highest rate among the firm groups, allowing for doubt about which that is."""
     rates = [row.rate or 0.0 for row in rows]
+    variances = [
+        ((1 - rate) ** 2 * each.noise[0] + rate**2 * each.noise[1]) / (sum(each.weights) or 1) ** 2
+        for rate, each in zip(rates, tallies, strict=True)
+    ]
     rivals = [
         at
         for at, row in enumerate(rows)
-        if row.count >= firm
+        if row.count >= _REFERENCE_Z_THRESHOLD * math.sqrt(sum(tallies[at].noise))
         and rates[at]
         and not any(each in NAMELESS or is_missing_group(each) for each in row.group)
     ]
@@ -147,7 +118,3 @@ def _with_ratios(
         )
         for at, row in enumerate(rows)
     )
-
-
-def _unit(share: float) -> float:
-    return min(max(share, 0.0), 1.0)

@@ -1,18 +1,18 @@
 """The noisy rates in the receipt."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 
 from tabtrust.aggregates.reference_group import FOUR_FIFTHS
 from tabtrust.data.binning import in_a_sentence
-from tabtrust.data.groups import first_few, largest
-from tabtrust.fairness.impact.findings import ratio_text
+from tabtrust.data.groups import first_few
 from tabtrust.fairness.questions import no_plain_yes
+from tabtrust.fairness.rates import Rate, RateTable, ratio_text
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, listed, percent
-from tabtrust.synthesis.groups.rates import NoisyAudit, NoisyRate, NoisyRates
+from tabtrust.synthesis.groups.rates import NoisyAudit
 
 _MOST_ROWS, _MOST_BRIEF_ROWS = 200, 30
 _METHOD = (
@@ -77,48 +77,45 @@ def sections(audit: NoisyAudit, capped: bool) -> Iterator[Section]:
         parts: list[Part] = [] if number else [Finding(_METHOD + kept)]
         for table in (each for each in tables if each.rows):
             parts += [*([] if number else _chart(table)), _table(table, _MOST_ROWS)]
-            if len(table.rows) > _MOST_ROWS:
-                parts.append(Finding(f"These are the {_MOST_ROWS} largest. The JSON has all."))
+            parts += table.notes(_MOST_ROWS, advice="The JSON has all.")
         if parts:
             yield Section(f"How often {rule}", parts)
 
 
-def _chief(audit: NoisyAudit) -> list[NoisyRates]:
+def _chief(audit: NoisyAudit) -> list[RateTable]:
     return [table for table in audit.tables if table.rule == audit.tables[0].rule]
 
 
-def _screen(row: NoisyRate) -> str:
+def _screen(row: Rate) -> str:
     low, high = row.ratio_interval or (0, math.inf)
     side = "below" if high < FOUR_FIFTHS else "not below" if low >= FOUR_FIFTHS else "unclear"
     return "reference" if row.reference else side
 
 
-def _chart(table: NoisyRates) -> list[Intervals]:
+def _chart(table: RateTable) -> list[Intervals]:
     points = [
         Interval(", ".join(row.group), row.ratio, *row.ratio_interval, _screen(row) == "below")
-        for row in largest(table.rows, _MOST_BRIEF_ROWS)
+        for row in table.largest(_MOST_BRIEF_ROWS)
         if row.ratio is not None and row.ratio_interval and math.isfinite(row.ratio_interval[1])
     ]
     title = f"Impact ratios by {' and '.join(table.columns)}"
     return [Intervals(title, points, FOUR_FIFTHS, ".2f", 1.5)] if len(points) > 2 else []
 
 
-def _table(table: NoisyRates, most: int) -> Table:
-    rows = largest(table.rows, most)
-    compared = any(row.reference for row in rows)
-    figures = {
-        "noisy count": [f"{row.count:,}" for row in rows],
-        "rate": ["lost in noise" if row.rate is None else percent(row.rate) for row in rows],
-        "95% interval": [
-            "" if row.rate is None else " to ".join(map(percent, row.rate_interval)) for row in rows
-        ],
-        "impact ratio": [*map(_ratio, rows)],
-        f"against {FOUR_FIFTHS:g}": [_screen(row) * compared for row in rows],
+def _table(table: RateTable, most: int) -> Table:
+    figures: dict[str, Callable[[Rate], str]] = {
+        "noisy count": lambda row: f"{row.count:,}",
+        "rate": lambda row: "lost in noise" if row.rate is None else percent(row.rate),
+        "95% interval": lambda row: (
+            " to ".join(map(percent, row.rate_interval or ())) * (row.rate is not None)
+        ),
+        "impact ratio": _ratio,
+        f"against {FOUR_FIFTHS:g}": lambda row: _screen(row) * (table.reference is not None),
     }
-    return Table.of_columns(table.columns, [row.group for row in rows], figures)
+    return table.drawn(figures, most)
 
 
-def _ratio(row: NoisyRate) -> str:
+def _ratio(row: Rate) -> str:
     if row.ratio is None or row.ratio_interval is None:
         return ""
     low, high = row.ratio_interval

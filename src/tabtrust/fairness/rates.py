@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from tabtrust.aggregates import proportions
+from tabtrust.aggregates.group_stats import Tally
+from tabtrust.aggregates.group_table import GroupTable
 from tabtrust.aggregates.proportions import LEVEL, Z95, Estimate
 from tabtrust.aggregates.reference_group import firm_size, is_far_ahead
-from tabtrust.aggregates.suppression import Published
-from tabtrust.arrays import Floats
 from tabtrust.data.binning import NAMELESS
-from tabtrust.fairness.impact.selection import Tally
-from tabtrust.fairness.impact.strata import Stratified
+from tabtrust.fairness.questions import SELECTION
+from tabtrust.fairness.strata import Stratified
 
 SMALL_SHARE = Fraction(2, 100)
 Interval = tuple[float, float]
@@ -25,7 +25,8 @@ class Rate:
     `shortfall` is how many more would be selected at the reference's rate, and `needed` how many
     more would pass the screen, both in the units of any weights. `ratio_bounds` allow for people
     of unknown category or, in a report, for hidden people. A report's row is `approximate` if those
-    move its counts, and its `below_threshold` is None if the bounds lie on both sides.
+    move its counts, and its `below_threshold` is None if the bounds lie on both sides. Under
+    privacy noise, the intervals are for that noise and there are no tests.
     """
 
     group: tuple[str, ...]
@@ -49,16 +50,20 @@ class Rate:
     ratio_bounds: Interval | None = None
     stratified: Stratified | None = None
     approximate: bool = False
+    significant: bool = False
+
+    @classmethod
+    def of(cls, group: tuple[str, ...], tally: Tally, excluded: bool = False) -> "Rate":
+        """Before it is compared with another."""
+        rate, approximate = tally.estimate, tally.bounds is not None
+        interval = None if math.isnan(rate.low) else (rate.low, rate.high)
+        figures = tally.count, tally.selected, rate.value if rate.defined else None, interval
+        return cls(group, *figures, excluded=excluded and rate.defined, approximate=approximate)
 
     @property
     def p_value(self) -> float | None:
         """Fisher's, unless the rows have sampling weights."""
         return self.z_p_value if self.fisher_p_value is None else self.fisher_p_value
-
-    @property
-    def significant(self) -> bool:
-        """Whether the difference from the reference passes the 5% level."""
-        return self.p_value is not None and self.p_value < LEVEL
 
     @property
     def unsettled(self) -> bool:
@@ -75,18 +80,27 @@ class StratumRates:
 
 
 @dataclass(frozen=True)
-class RateTable:
+class RateTable(GroupTable[Rate]):
     """`label` names the class that counts as selected, if each has its own tables.
 
-    A report leaves out so many `hidden` groups.
+    The audit of a release has a table for each `measure`, and its `rule` says what is counted.
     """
 
-    columns: tuple[str, ...]
-    rows: tuple[Rate, ...]
     label: str | None = None
     unknown: int | None = None
     strata: tuple[StratumRates, ...] = ()
-    hidden: int = 0
+    measure: str = SELECTION
+    rule: str | None = None
+
+    @property
+    def heading(self) -> str:
+        """With any class."""
+        return super().heading + (f", class {self.label}" if self.label else "")
+
+    @property
+    def approximate(self) -> bool:
+        """In any stratum too."""
+        return any(row.approximate for _, rows in self.judged() for row in rows)
 
     @property
     def reference(self) -> Rate | None:
@@ -127,23 +141,22 @@ class Comparison:
         trusted = firm_size(everyone)
         return max(self.min_cell, trusted if self.min_reference is None else self.min_reference)
 
-    def approximate(
-        self,
-        columns: Sequence[str],
-        groups: Sequence[tuple[str, ...]],
-        tallies: Sequence[Tally],
-        published: Published,
-        weights: Floats | None = None,
+    def _bounded(
+        self, columns: Sequence[str], rows: Sequence[Rate], tallies: Sequence[Tally]
     ) -> tuple[Rate, ...]:
-        """As `rates`, from published counts. A verdict is given if it holds for the true ones."""
-        rows = self.rates(columns, groups, tallies)
-        low, high = (each.tolist() for each in published.rate_bounds([0], [1], weights))
-        approximate = published.approximate.tolist()
+        """Where hidden people move the counts, a verdict must hold for the true ones too."""
+        low, high = zip(
+            *(
+                tally.bounds or (row.rate or 0.0,) * 2
+                for row, tally in zip(rows, tallies, strict=True)
+            ),
+            strict=True,
+        )
         # The true reference may be another. A group's own few hidden people do not make it so.
         rivals = self._eligible(columns, rows, tallies)
         tops = {
             at: (rows[at].rate or 0)
-            if published.left_out[at] and not rows[at].reference
+            if tallies[at].left_out and not rows[at].reference
             else high[at]
             for at in rivals
         }
@@ -152,13 +165,12 @@ class Comparison:
         )
 
         def bounded(at: int, row: Rate) -> Rate:
-            row = replace(row, approximate=approximate[at])
             above, below = (
                 next((each for each in two if each != at), None) for two in (highest, surest)
             )
             if row.ratio is None or above is None or below is None:
                 return row
-            if not any(approximate[each] for each in (at, above, below)):
+            if not any(rows[each].approximate for each in (at, above, below)):
                 return row
             ends = (
                 low[at] / tops[above] if tops[above] else math.inf,
@@ -198,8 +210,7 @@ class Comparison:
         return [
             at
             for at in named
-            if rows[at].count >= least
-            or is_far_ahead(rows[at].rate or 0, _effective(tallies[at])[1], best)
+            if rows[at].count >= least or is_far_ahead(rows[at].rate or 0, tallies[at].size, best)
         ]
 
     def _fits(self, columns: Sequence[str], group: Sequence[str]) -> bool:
@@ -214,14 +225,14 @@ class Comparison:
         """The reference has the highest rate among those allowed, and then the most people."""
         everyone = sum(tally.count for tally in tallies)
         rows = [
-            _alone(group, tally, self.exclude_small and 0 < tally.count < SMALL_SHARE * everyone)
+            Rate.of(group, tally, self.exclude_small and 0 < tally.count < SMALL_SHARE * everyone)
             for group, tally in zip(groups, tallies, strict=True)
         ]
         compared = [at for at, row in enumerate(rows) if row.rate is not None and not row.excluded]
         allowed = self._eligible(columns, rows, tallies)
         if not allowed:
             return tuple(rows)
-        best = max(allowed, key=lambda at: (_exact_rate(tallies[at]), tallies[at].count))
+        best = max(allowed, key=lambda at: (tallies[at].exact_rate, tallies[at].count))
         if not tallies[best].weights[0]:
             return tuple(rows)
         for at in compared:
@@ -230,11 +241,13 @@ class Comparison:
                 if at == best
                 else self._against(rows[at], tallies[at], tallies[best])
             )
-        return tuple(rows)
+        moved = any(row.approximate for row in rows)
+        return self._bounded(columns, rows, tallies) if moved else tuple(rows)
 
     def _against(self, row: Rate, own: Tally, base: Tally) -> Rate:
-        rate, base_rate = _exact_rate(own), _exact_rate(base)
-        ratio, counts = rate / base_rate, (*_effective(own), *_effective(base))
+        rate, base_rate = own.exact_rate, base.exact_rate
+        ratio = rate / base_rate
+        counts = float(rate) * own.size, own.size, float(base_rate) * base.size, base.size
         z = proportions.ratio_score(*counts, 1) if ratio != 1 else 0.0
         # Sums of weights are rounded, so they get the benefit of the last digits.
         screen = self.threshold * (1 - Fraction(self.sampled, 10**12))
@@ -251,33 +264,18 @@ class Comparison:
             odds_ratio=_odds_ratio(*counts),
             standardised_mean_difference=_standardised_difference(own, base),
         )
-        if self.sampled:
-            return row
-        whole = base.selected, base.count, own.selected, own.count
-        return replace(
-            row,
-            fisher_p_value=proportions.fisher_two_sided(*whole),
-            fisher_one_sided_p_value=proportions.fisher_greater(*whole),
-        )
+        if not self.sampled:
+            whole = base.selected, base.count, own.selected, own.count
+            tests = proportions.fisher_two_sided(*whole), proportions.fisher_greater(*whole)
+            row = replace(row, fisher_p_value=tests[0], fisher_one_sided_p_value=tests[1])
+        return replace(row, significant=(row.p_value or 0) < LEVEL)
 
 
-def _alone(group: tuple[str, ...], tally: Tally, excluded: bool) -> Rate:
-    if not sum(tally.weights):
-        return Rate(group, tally.count, tally.selected)
-    rate = proportions.wilson(float(_exact_rate(tally)), _effective(tally)[1])
-    interval = rate.low, rate.high
-    return Rate(group, tally.count, tally.selected, rate.value, interval, excluded=excluded)
-
-
-def _exact_rate(tally: Tally) -> Fraction:
-    hits, misses = map(Fraction, tally.weights)
-    return hits / (hits + misses)
-
-
-def _effective(tally: Tally) -> tuple[float, float]:
-    """The selected and the size of an unweighted group that would say as much."""
-    size = proportions.effective_size(*tally.weights, *tally.squares)
-    return float(_exact_rate(tally)) * size, size
+def ratio_text(ratio: float, threshold: float, digits: int = 2) -> str:
+    """With more digits where fewer would round a ratio up to the threshold that it misses."""
+    while ratio < threshold <= round(ratio, digits) and digits < 9:
+        digits += 1
+    return f"{ratio:.{digits}f}"
 
 
 def _odds_ratio(hits: float, size: float, base_hits: float, base: float) -> Estimate | None:

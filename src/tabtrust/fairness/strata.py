@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabtrust.aggregates.group_stats import SQUARES, WEIGHT
 from tabtrust.aggregates.proportions import Z95, Estimate, chi_square_tail
 from tabtrust.arrays import Floats
 
@@ -41,11 +42,11 @@ class Stratified:
 
     @classmethod
     def of(cls, sums: Floats) -> "Stratified | None":
-        """`sums` is as `selection.sums` gives it, for (group or reference, stratum) as cells."""
-        shared = np.flatnonzero((sums[1].sum(axis=2) > 0).all(axis=0))
+        """`sums` are those of `GroupStats`, shaped (group or reference, stratum, outcome, sum)."""
+        shared = np.flatnonzero((sums[..., WEIGHT].sum(axis=2) > 0).all(axis=0))
         if not shared.size:
             return None
-        _, weights, squares = sums[:, :, shared]
+        weights, squares = (sums[:, shared][..., each] for each in (WEIGHT, SQUARES))
         # Weights set the rates within a stratum, which then counts by its effective size.
         counts = weights * (weights.sum(axis=2) / squares.sum(axis=2))[:, :, None]
         rates = weights[:, :, 0] / weights.sum(axis=2)
