@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 import tabtrust
 from tabtrust.aggregates.condensing import Condensed, NeededColumns
+from tabtrust.data.roles import Roles
 from tabtrust.errors import InputError
 from tabtrust.io.reading import open_table
 from tabtrust.io.sample import Sample
@@ -92,7 +93,9 @@ def test_impact_is_exact_when_rows_are_merged(frame, merging, name, options):
 
 
 def test_merged_rows_are_few(frame, merging):
-    wanted = NeededColumns(GROUPS, {"score": "risk", "weight": "weight"}, None, median=True)
+    wanted = NeededColumns(
+        Roles(groups=(*GROUPS,), score="risk", weight="weight"), None, median=True
+    )
     table = Condensed.streamed(open_table("loans.csv"), wanted)
     assert (len(table.rows) < 400, table.length) == (True, 3000)
 

@@ -68,7 +68,7 @@ class Condensed(Observations):
 
     @classmethod
     def streamed(
-        cls, source: Source, wanted: NeededColumns, positive: Any, leave_out: Any = None
+        cls, source: Source, wanted: NeededColumns, positive: Any = None, leave_out: Any = None
     ) -> "Condensed":
         """From one pass over the table; or from two or three, if rows have to be merged."""
         parts = source.parts([*wanted.roles.groups, *wanted.roles.single.values()])
