@@ -153,8 +153,14 @@ def _beside_mcgrad(bench: Bench, tables: dict, models: tuple[str, ...]) -> None:
     for name in tables:
         for model in models:
             scored = bases.scored(bench.data, name, model)
+            # The peer reads every column but the groups, so other protected ones are let in.
+            features = scored.fitting.drop("label", "score", *scored.groups).columns
             repair = tabtrust.calibrate(
-                scored.fitting, label="label", score="score", groups=scored.groups
+                scored.fitting,
+                label="label",
+                score="score",
+                groups=scored.groups,
+                features=features,
             )
             # The peer is slow, so where it is not being timed its output is kept.
             kept = bench.peers / f"{name}-{model}.json"

@@ -99,7 +99,7 @@ def minimising(bench: Bench) -> None:
         tables[name] = _halves(_table(bench, name), 0)
     for name, (fitting, test) in tables.items():
         start = time.process_time()
-        result = tabtrust.minimize(fitting, label="label")
+        result = tabtrust.minimize(fitting, **_roles(fitting))
         seconds, chosen, fresh = time.process_time() - start, result.chosen, ""
         if test is not None:
             coarse = (tabtrust.apply(result, each).table for each in (fitting, test))
@@ -171,9 +171,14 @@ def _boosted_area(fitting: pl.DataFrame, test: pl.DataFrame) -> float:
     return roc_auc_score(test["label"], model.predict_proba(features[fitting.height :])[:, 1])
 
 
+def _roles(table: pl.DataFrame) -> dict:
+    """LightGBM reads every column, so the protected ones are let in here too."""
+    return {"label": "label", "features": table.drop("label").columns}
+
+
 def _areas(fitting: pl.DataFrame, test: pl.DataFrame) -> list[float]:
     cards = (
-        tabtrust.train(fitting.with_row_index("id"), label="label", id="id", coarse=each).model
+        tabtrust.train(fitting.with_row_index("id"), id="id", coarse=each, **_roles(fitting)).model
         for each in (False, True)
     )
     ours = (roc_auc_score(test["label"], each.predict(test)) for each in cards)
