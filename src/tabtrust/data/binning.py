@@ -10,7 +10,7 @@ import numpy as np
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import OTHER
-from tabtrust.data.edges import round_edges
+from tabtrust.data.edges import quantile_edges, round_edges
 from tabtrust.errors import InputError
 from tabtrust.parsing.notation import spelt
 
@@ -157,21 +157,16 @@ class Groups:
 
 
 def quantile_bins(column: Coded, counts: Ints, ranges: int, labels: int) -> Ints:
-    """For each id, one of at most `ranges` + `labels` + 2 cells, numbered without gaps.
+    """For each id, one of at most `ranges` + `labels` + 2 bins, numbered without gaps.
 
-    Numbers are cut at the quantiles of `counts`, each of which ends its range, unless there
-    are so few that each keeps a cell. The commonest labels keep one, and the rest share one.
+    They are for counting within one job, and are never named or saved. So the commonest `labels`
+    keep a bin however rare they are.
     """
-    held = np.flatnonzero(counts[: len(column.numbers)])
-    if len(held) > ranges:
-        cumulative = counts[held].cumsum()
-        held = held[np.searchsorted(cumulative * ranges, cumulative[-1] * np.arange(1, ranges + 1))]
-    of_numbers = np.searchsorted(held[:-1], np.arange(len(column.numbers)))
-    named = counts[len(column.numbers) : -1]
-    ranks = np.argsort(np.argsort(-named, kind="stable"))
-    of_labels = ranges + ranks.clip(max=labels)
-    cells = np.concatenate([of_numbers, of_labels, [ranges + labels + 1]])
-    return np.unique(cells, return_inverse=True)[1]
+    edges = quantile_edges(column, counts, ranges)
+    of_numbers = np.searchsorted(edges, column.numbers, side="right")
+    ranks = np.argsort(np.argsort(-counts[len(column.numbers) : -1], kind="stable"))
+    bins = np.concatenate([of_numbers, ranges + ranks.clip(max=labels), [ranges + labels + 1]])
+    return np.unique(bins, return_inverse=True)[1]
 
 
 def require_few_columns(names: Sequence[str]) -> None:

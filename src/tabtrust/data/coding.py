@@ -22,6 +22,7 @@ from tabtrust.parsing.notation import Dates, Notation, Numbers
 from tabtrust.parsing.rows import Rows
 
 # Words keep their own ids beside numbers, so a column of "<5", 7.2 and 9.1 loses nothing.
+# So this share of numbers, chosen by hand, is enough to read a column as numbers.
 _ENOUGH_NUMBERS = 0.3
 
 
@@ -184,7 +185,7 @@ class _Spelling:
             folded = texts.str.to_lowercase()
             labels = folded if folded.is_in(["true", "false"]).all() else texts
             return cls(None, np.full(len(texts), np.nan), labels, texts, codes)
-        numbers = notation.parse(texts) / getattr(notation, "per_day", 1)
+        numbers = notation.parse(texts) / notation.per_day
         unread = pl.Series(np.isnan(numbers)) & ~texts.is_in(MISSING_WORDS).fill_null(True)
         return cls(notation, numbers, texts.set(~unread, None), texts, codes)
 

@@ -1,4 +1,9 @@
-"""A column cut into cells: from text to codes, and from codes to values that look the same."""
+"""The domain of a synthetic column: from text to codes, and back to values that look the same.
+
+Unlike a `Binning` it is drawn from, so its ranges are closed and may have gaps between them. It
+also matches a text exactly, as did the noisy counts that found its labels, where a `Binning`
+forgives another case or notation.
+"""
 
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -7,11 +12,13 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.data.bin_order import BinOrder
 from tabtrust.parsing.notation import Grid, Notation, notation_from
 from tabtrust.parsing.rows import escape
 
 OTHER = "(other)"
 MAX_BINS = 10_000
+"""The most values that a column tells apart. Chosen by hand, well within a code's 16 bits."""
 
 
 def _none() -> Floats:
@@ -19,8 +26,8 @@ def _none() -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
-    """The cells are, in order: the ranges, the labels, "other" and "missing".
+class Column(BinOrder):
+    """Bins that values can be drawn from.
 
     Range i runs from `low[i]` to `high[i]`, both included; a spike has them equal. A number
     outside every range joins the range before it (or the first), unless the ranges are a
@@ -42,23 +49,8 @@ class Column:
 
     @property
     def ranges(self) -> int:
-        """The number of ranges."""
+        """The number of bins that hold numbers or dates."""
         return len(self.low)
-
-    @property
-    def other(self) -> int:
-        """The code of any value without a cell of its own."""
-        return self.ranges + len(self.labels)
-
-    @property
-    def missing(self) -> int:
-        """The code of a missing value."""
-        return self.other + 1
-
-    @property
-    def size(self) -> int:
-        """The number of cells."""
-        return self.other + 2
 
     @property
     def is_text(self) -> bool:
@@ -73,7 +65,7 @@ class Column:
         return replace(self, boolean=True, true_labels=true)
 
     def encode(self, texts: pl.Series) -> Ints:
-        """Each text's cell. Every text has exactly one, whatever the others are."""
+        """Each text's bin. Every text has exactly one, whatever the others are."""
         codes = np.full(len(texts), self.other, dtype=np.int64)
         if self.notation is not None and self.ranges:
             values = self.notation.parse(texts)
@@ -118,7 +110,7 @@ class Column:
         return self._spell(codes, values, labels, self.blank or None)
 
     def bin_names(self) -> list[str]:
-        """Each cell in words."""
+        """Each bin in words."""
         names: list[str] = []
         if self.notation is not None:
             ends = zip(self.notation.text(self.low), self.notation.text(self.high), strict=True)
@@ -130,7 +122,7 @@ class Column:
         return replace(self, low=self.low[[first]], high=self.high[[last]]).bin_names()[0]
 
     def group_names(self, groups: Ints) -> list[str]:
-        """Each group of cells in words, with neighbouring ranges run together."""
+        """Each group of bins in words, with neighbouring ranges run together."""
         of_ranges = groups[: self.ranges]
         opens = np.diff(of_ranges, prepend=-1) != 0
         runs = replace(self, low=self.low[opens], high=self.high[np.roll(opens, -1)])

@@ -40,6 +40,7 @@ _SAMPLED, _SLACK = 5_000, 4
 _MOST_VALUES = 1_000
 # How far a range reaches beyond the value that 11 people reach, before it is rounded outward.
 _MARGIN = 1.2
+# What a baseline's figures are rounded to, so that none is anybody's own.
 _ROUND = np.array([float(f"{x}e{power}") for power in range(-30, 31) for x in (1, 1.5, 2, 3, 5, 7)])
 
 
@@ -102,17 +103,17 @@ class Baseline:
         return cls(kinds, low, high, least, share(unknown), share(commonest), share(SMALLEST_CELL))
 
     @classmethod
-    def assumed_from(cls, kind: str | None, cuts: Floats, has_texts: bool) -> "Baseline":
+    def assumed_from(cls, kind: str | None, edges: Floats, has_texts: bool) -> "Baseline":
         """For a model that has no figures: a private one, or an older file.
 
-        Its cuts and names tell little. So a column is refused only if most of it is unknown or
-        far beyond the cuts, or if a known text has gone and an unknown one is common.
+        Its edges and names tell little. So a column is refused only if most of it is unknown or
+        far beyond the edges, or if a known text has gone and an unknown one is common.
         """
         high, least = None, 0.0
-        if kind == "numbers" and len(cuts) > 1 and cuts[-1] > 0:
-            high, least = (float(f"{x:.2g}") for x in (cuts[-1] * 3, max(cuts[0], 0) / 3))
-        # Many cuts follow the quantiles. A few may be the user's own, and lie anywhere.
-        unknown, outside = 0.9 if has_texts else 0.02, 0.02 if len(cuts) > 4 else 0.3
+        if kind == "numbers" and len(edges) > 1 and edges[-1] > 0:
+            high, least = (float(f"{x:.2g}") for x in (edges[-1] * 3, max(edges[0], 0) / 3))
+        # Many edges follow the quantiles. A few may be the user's own, and lie anywhere.
+        unknown, outside = 0.9 if has_texts else 0.02, 0.02 if len(edges) > 4 else 0.3
         kinds = ("blanks",) if kind is None else (kind, "blanks")
         return cls(kinds, None, high, least, unknown, 0.015, outside, assumed=True)
 
@@ -253,7 +254,7 @@ class _Count:
         text, most = max(self.new.items(), key=lambda each: each[::-1], default=("", 0))
         unknown = [(self.unknown, baseline.unknown)]
         # Without figures, a common unknown text may have been there in training too, and so may
-        # one number that lies far from every cut.
+        # one number that lies far from every edge.
         if not baseline.assumed or not self.known.all():
             unknown.append((most, baseline.commonest))
         spike = max(self.repeated.values(), default=0) * baseline.assumed

@@ -1,9 +1,10 @@
-"""Cutting a column into cells by looking at its real values. This is not private."""
+"""Cutting a column into bins by looking at its real values. This is not private."""
 
 import numpy as np
 
 from tabtrust.data.column import OTHER, Column
 from tabtrust.data.drafting import exact_notation, present
+from tabtrust.data.edges import quantile_ends
 from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.rows import Rows
 
@@ -22,11 +23,6 @@ def exact_column(rows: Rows, name: str, bins: int, most_labels: int) -> Column:
     parsed = notation.parse(texts)
     read = ~np.isnan(parsed)
     values, positions = np.unique(parsed[read], return_inverse=True)
-    ends = np.arange(values.size)
-    if values.size > bins:
-        cumulative = np.bincount(positions, counts[read]).cumsum()
-        ends = np.unique(
-            np.searchsorted(cumulative * bins, cumulative[-1] * np.arange(1, bins + 1))
-        )
+    ends = np.unique(quantile_ends(np.bincount(positions, counts[read]), bins))
     low = values[np.append(0, ends[:-1] + 1)]
     return Column(name, notation, low, values[ends], missing_words=GAPS)

@@ -10,12 +10,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.data.bin_order import BinOrder
 from tabtrust.data.binning import MISSING, REST, Binning
 from tabtrust.data.coding import Coded, conventions_in, plain_numbers
 from tabtrust.data.drift import Baseline, ModelInput, Values
+from tabtrust.data.edges import midpoint_edges
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.conventions import Conventions
-from tabtrust.parsing.forms import MISSING_WORDS, dates_as_written, implied_by, numbers_as_written
+from tabtrust.parsing.forms import MISSING_WORDS
+from tabtrust.parsing.new_cells import numbers_like
 from tabtrust.parsing.notation import Dates, Notation, Numbers, notation_from, spelt
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import SMALLEST_CELL
@@ -26,7 +29,7 @@ _MOST_RANGES, _MOST_CODES = 220, 256
 
 
 @dataclass(frozen=True, eq=False)
-class Feature:
+class Feature(BinOrder):
     """The codes are, in order: ranges, `labels`, "other" and "missing". Text has no `notation`.
 
     One that was not made from the rows themselves, as in a private repair, has no `baseline`.
@@ -47,17 +50,8 @@ class Feature:
     @classmethod
     def fitted(cls, column: Coded) -> tuple["Feature", Bytes]:
         """As fine as one byte allows, with the column's own codes. No rare text is kept."""
-        counts, numbers = column.counts[0], column.numbers
-        held = np.flatnonzero(counts[: len(numbers)])
-        ends = np.arange(len(held) - 1)
-        if len(held) > _MOST_RANGES:
-            # A spike counts for less than its rows, or the other values would get no ranges.
-            running = counts[held].clip(max=max(counts.sum() // _MOST_RANGES, 1)).cumsum()
-            ends = np.unique(
-                np.searchsorted(running, running[-1] * np.arange(1, _MOST_RANGES) / _MOST_RANGES)
-            )
-            ends = ends[ends < len(held) - 1]
-        cuts = numbers[held[ends]] / 2 + numbers[held[ends + 1]] / 2
+        counts = column.counts[0]
+        cuts = midpoint_edges(column, counts, _MOST_RANGES)
         room = _MOST_CODES - 3 - len(cuts)
         bands = Binning.of(
             column, counts.astype(np.float64), SMALLEST_CELL, numbers=0, labels=room - 1, cuts=cuts
@@ -68,16 +62,6 @@ class Feature:
     def ranges(self) -> int:
         """The number of ranges."""
         return 0 if self.notation is None else len(self.cuts) + 1
-
-    @property
-    def other(self) -> int:
-        """The code of a value that has none of its own."""
-        return self.ranges + len(self.labels)
-
-    @property
-    def size(self) -> int:
-        """The number of codes."""
-        return self.other + 2
 
     def code_name(self, code: int) -> str:
         """A code in words. A range's ends are the cuts, so these must be fit to show."""
@@ -149,32 +133,7 @@ class Feature:
         """In the fitted spelling, unless another is `known`, or failing that in each cell's own."""
         if self.notation is None:
             return np.full(len(texts), np.nan)
-        numbers = self.notation.parse(texts)
-        if isinstance(self.notation, Dates):
-            fitted = implied_by(self.notation).day_first
-            differs = {known.day_first, fitted} == {True, False}
-        else:
-            differs = known.decimal_mark not in (None, self.notation.decimal_mark)
-        is_word = texts.is_in([*self.labels, *MISSING_WORDS]).fill_null(True).to_numpy()
-        unread = np.flatnonzero((np.isnan(numbers) | differs) & ~is_word)
-        if unread.size:
-            numbers[unread] = self._as_written(texts.gather(unread), known)
-        return numbers / getattr(self.notation, "per_day", 1)
-
-    def _as_written(self, texts: pl.Series, known: Conventions) -> Floats:
-        if isinstance(self.notation, Dates):
-            return dates_as_written(texts, known.day_first, self.notation.clock)
-        own = numbers_as_written(texts, replace(known, doubted=","))
-        decimal, grouped = (
-            Numbers(decimal_mark=",").parse(texts),
-            Numbers(group_mark=",").parse(texts),
-        )
-        # 4,500 is whichever reading lies nearer to the sizes that the column had.
-        usual = np.log1p(np.median(abs(self.cuts))) if len(self.cuts) else 0
-        thousands = np.isnan(decimal) | (
-            abs(np.log1p(abs(grouped)) - usual) < abs(np.log1p(abs(decimal)) - usual)
-        )
-        return np.where(np.isnan(own), np.where(thousands, grouped, decimal), own)
+        return numbers_like(texts, self.notation, known, self.labels, self.cuts)
 
     def _codes(self, texts: pl.Series, numbers: Floats) -> Ints:
         exact = {label: self.ranges + at for at, label in enumerate(self.labels)}

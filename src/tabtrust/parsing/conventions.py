@@ -21,7 +21,9 @@ _DECIMALS = tuple(
     )
     for mark, other in (".,", ",.")
 )
-_NEARLY_ALL, _NO_STRAY = 0.99, 5
+# Both chosen by hand: a convention needs this share of the cells that show one, and so many cells.
+_NEARLY_ALL, _FEWEST_SIGNS = 0.99, 5
+# So many of a table's first cells are searched for signs, which bounds the time to open it.
 _SAMPLED_CELLS = 50_000
 
 
@@ -114,5 +116,5 @@ def has_either_way(texts: pl.Series, mark: str) -> pl.Series:
 
 
 def _prevails(first: int, second: int) -> bool | None:
-    is_clear = max(first, second) >= max(_NEARLY_ALL * (first + second), _NO_STRAY)
+    is_clear = max(first, second) >= max(_NEARLY_ALL * (first + second), _FEWEST_SIGNS)
     return first > second if is_clear else None

@@ -36,6 +36,12 @@ GAPS = (*MISSING_WORDS, *WITHHELD_MARKS)
 CODE_SHARE = 0.005
 """A column of numerals is one of codes once this share of it can be nothing else."""
 
+# That share and the following were chosen by hand. Noisy votes must pass so many standard
+# deviations: for an option to be in use, and for it to lead.
+_IN_USE_Z_THRESHOLD, _LEADER_Z_THRESHOLD = 4.5, 3.9
+# The least share of the winner's votes for marks to be in use, and for a precision or a clock.
+_MARKS_SHARE, _DETAIL_SHARE = 0.001, 0.02
+
 
 class Kind(IntEnum):
     """What a cell is. A code is a numeral that is no amount: 007, V57, or 16 digits and more."""
@@ -134,11 +140,11 @@ class FormCounts:
 
     def clear(self, share: float = 0.0) -> Flags:
         """The options with too many votes to be noise, and at least `share` of the winner's."""
-        return self.votes > max(4.5 * self.sigma, share * self.votes.max())
+        return self.votes > max(_IN_USE_Z_THRESHOLD * self.sigma, share * self.votes.max())
 
-    def leader(self, default: int, proof: float = 3.9) -> int:
+    def leader(self, default: int, z_threshold: float = _LEADER_Z_THRESHOLD) -> int:
         """The option with most votes, or `default` if even that could be noise."""
-        return int(self.votes.argmax()) if self.votes.max() > proof * self.sigma else default
+        return int(self.votes.argmax()) if self.votes.max() > z_threshold * self.sigma else default
 
 
 Poll = Callable[[int, Callable[[pl.Series], Ints]], FormCounts]
@@ -172,7 +178,7 @@ def number_style(poll: Poll, known: Conventions) -> tuple[Numbers, bool]:
     """The marks and the unit of the column's numbers, and whether the marks are only a guess."""
     tally = poll(_NUMBER_STYLES, _number_styles)
     affix = tally.leader(0) // len(_MARKS)
-    in_use = list(compress(_MARKS, tally.clear(0.001).reshape(-1, len(_MARKS))[affix]))
+    in_use = list(compress(_MARKS, tally.clear(_MARKS_SHARE).reshape(-1, len(_MARKS))[affix]))
     marks, guessed = _marks(in_use, known)
     return Numbers(None, 0, *marks, *_AFFIXES[affix]), guessed
 
@@ -180,7 +186,7 @@ def number_style(poll: Poll, known: Conventions) -> tuple[Numbers, bool]:
 def precision(poll: Poll, style: Numbers) -> Numbers:
     """`style` with the finest precision that is in common use."""
     tally = poll(len(_PRECISIONS), lambda texts: _precisions(style.bare(texts)))
-    common = np.flatnonzero(tally.clear(0.02))
+    common = np.flatnonzero(tally.clear(_DETAIL_SHARE))
     finest = int(common[-1]) if common.size else tally.leader(_PRECISIONS.index((0, 0)))
     decimals, padding = _PRECISIONS[finest]
     if decimals and decimals > 0:
@@ -204,7 +210,7 @@ def date_style(poll: Poll, known: Conventions) -> Dates | None:
         if known.day_first is None or not both_ways.clear().any():
             return None
         chosen = rivals[not known.day_first]
-    timed = clock.clear(0.02)[:-1].any()
+    timed = clock.clear(_DETAIL_SHARE)[:-1].any()
     return Dates(chosen, list(_CLOCKS)[int(clock.votes[:-1].argmax()) if timed else -1])
 
 

@@ -74,6 +74,11 @@ class Numbers:
         return Grid(0.0 if self.decimals is None else float(f"1e{-self.decimals}"))
 
     @property
+    def per_day(self) -> int:
+        """Dividing by this turns moments into days, and leaves numbers as they are."""
+        return 1
+
+    @property
     def limits(self) -> tuple[float, float]:
         """The least and the most that can be drawn exactly."""
         most = 1e15 * min(self.grid.step or 1, 1)

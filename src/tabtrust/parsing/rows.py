@@ -28,7 +28,8 @@ _SIGNED_NUMBER = r"^\s*[+-](?:[0-9]*\.?[0-9]+[eE][+-]?[0-9]+|inf)\s*$"
 
 _TRAILING_ZEROS = r"\.0*$|(\.[0-9]*[1-9])0+$"
 _UNITS_A_DAY = {"day": 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
-_GLANCE = 2**15
+# So many first cells show whether a column repeats enough to be worth coding. It bears on speed.
+_SAMPLED_CELLS = 2**15
 _CALENDAR = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 
 
@@ -203,7 +204,9 @@ class Rows:
 
 
 def _seldom_repeat(cells: pl.Series) -> bool:
-    return len(cells) > _GLANCE and cells.head(_GLANCE).n_unique() > 0.9 * _GLANCE
+    return (
+        len(cells) > _SAMPLED_CELLS and cells.head(_SAMPLED_CELLS).n_unique() > 0.9 * _SAMPLED_CELLS
+    )
 
 
 def as_text(cells: pl.Series) -> pl.Series:

@@ -12,7 +12,9 @@ from tabtrust.data.coding import Coded
 from tabtrust.evaluation.copying import entropy, keys_of
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED
 
-_FAR_APART = 0.25
+# Released numbers count as shifted or rescaled if their Kolmogorov-Smirnov distance from the real
+# ones is over this, and beyond chance. Chosen by hand.
+_SHIFTED_KS_DISTANCE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,7 @@ def _realigned(pooled: Ints, released: Ints, numbers: int) -> Ints:
     real, theirs = pooled[:numbers].cumsum(), released[:numbers].cumsum()
     if numbers and real[-1] and theirs[-1]:
         apart = abs(real / real[-1] - theirs / theirs[-1]).max()
-        if apart > max(_FAR_APART, 3 / math.sqrt(min(real[-1], theirs[-1]))):
+        if apart > max(_SHIFTED_KS_DISTANCE, 3 / math.sqrt(min(real[-1], theirs[-1]))):
             ranks = (theirs - released[:numbers] / 2) / theirs[-1]
             ids[:numbers] = np.searchsorted(real / real[-1], ranks)
     return ids

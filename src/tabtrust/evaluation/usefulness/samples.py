@@ -12,6 +12,8 @@ from tabtrust.data.coding import Coded
 from tabtrust.evaluation.tables import REAL, RELEASED
 
 DECILES = 10
+# Yardsticks that are closer than this give no scale to place a figure on. Chosen by hand.
+_LEAST_GAP = 0.005
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,14 @@ class BaselinedMetric:
     def kept(self) -> float | None:
         """How far the figure is from shuffled (0) towards resampled (1), if those two differ."""
         gap = self.resampled - self.shuffled
-        if abs(gap) < 0.005:
+        if abs(gap) < _LEAST_GAP:
             return None
         return min(max((self.synthetic - self.shuffled) / gap, 0.0), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Four tables in the same cells: the real one, then those of a `BaselinedMetric`."""
+    """Four tables in the same bins: the real one, then those of a `BaselinedMetric`."""
 
     domain: Domain
     tables: tuple[Codes, ...]
@@ -44,12 +46,12 @@ class Samples:
     @classmethod
     def of(cls, columns: Sequence[Coded], labels: int) -> "Samples":
         """Numbers are cut at the real deciles, and text keeps its commonest `labels`."""
-        cells = [quantile_bins(column, column.counts[REAL], DECILES, labels) for column in columns]
+        bins = [quantile_bins(column, column.counts[REAL], DECILES, labels) for column in columns]
         coded = [
             [of_id.astype(np.uint16)[ids] for ids in rivals(column)]
-            for of_id, column in zip(cells, columns, strict=True)
+            for of_id, column in zip(bins, columns, strict=True)
         ]
-        sizes = [int(of_id.max()) + 1 for of_id in cells]
+        sizes = [int(of_id.max()) + 1 for of_id in bins]
         return cls(Domain(sizes), tuple(map(np.array, zip(*coded, strict=True))))
 
 

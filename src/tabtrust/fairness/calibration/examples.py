@@ -18,9 +18,11 @@ from tabtrust.kernels import in_threads
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import SMALLEST_CELL
 
-BYTE_LABELS = 254
+BYTE_BINS = 256
+BYTE_LABELS = BYTE_BINS - 2
 """The texts that fit in a byte, beside "other" and "missing"."""
 
+# A row of a small group counts at most so many times one of the largest. Chosen by hand.
 _MOST_ATTENTION = 4
 
 

@@ -98,10 +98,12 @@ class GroupShifts:
     def replay(self, codes: Sequence[Ints] | Ints, scores: Floats) -> Floats:
         """Take the steps again, on rows with these codes."""
         scores, members = scores.copy(), {}
-        for (group, band), shift in zip(self.steps.tolist(), self.shifts.tolist(), strict=True):
+        for (group, score_bin), shift in zip(
+            self.steps.tolist(), self.shifts.tolist(), strict=True
+        ):
             if group not in members:
                 members[group] = members_of(self.groups[group], codes, len(scores))
-            move(scores, members[group], self.width, band, shift, self.margin)
+            move(scores, members[group], self.width, score_bin, shift, self.margin)
         return self.levels[score_bins(scores, self.width)] if len(self.levels) else scores
 
     def parts(self) -> Arrays:
@@ -151,27 +153,33 @@ def repair(
     while not settled:
         settled = True
         for group, rows in enumerate(groups):
-            own, truth, band = shares[rows], label[rows], 0
-            while band < count:
+            own, truth, score_bin = shares[rows], label[rows], 0
+            while score_bin < count:
                 bins = definition.bin_of(current := scores[rows])
                 gaps, sizes = (
                     sums_by(bins, own * (truth - current), count),
                     sums_by(bins, own, count),
                 )
-                wrong = np.flatnonzero(definition.violated(gaps, sizes, own.sum())[band:])
+                wrong = np.flatnonzero(definition.violated(gaps, sizes, own.sum())[score_bin:])
                 if not wrong.size:
                     break
-                band += int(wrong[0])
-                move(scores, rows, definition.width or 1, band, shift := gaps[band] / sizes[band])
-                yield group, band, float(shift)
-                band, settled = band + 1, False
+                score_bin += int(wrong[0])
+                move(
+                    scores,
+                    rows,
+                    definition.width or 1,
+                    score_bin,
+                    shift := gaps[score_bin] / sizes[score_bin],
+                )
+                yield group, score_bin, float(shift)
+                score_bin, settled = score_bin + 1, False
 
 
 def move(
-    scores: Floats, rows: Ints, width: float, band: int, shift: float, margin: float = 0.0
+    scores: Floats, rows: Ints, width: float, score_bin: int, shift: float, margin: float = 0.0
 ) -> None:
     """One update."""
-    rows = rows if band == ANY else rows[score_bins(scores[rows], width) == band]
+    rows = rows if score_bin == ANY else rows[score_bins(scores[rows], width) == score_bin]
     old = scores[rows]
     scores[rows] = (old + shift).clip(np.minimum(old, margin), np.maximum(old, 1 - margin))
 

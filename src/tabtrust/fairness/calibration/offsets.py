@@ -13,13 +13,15 @@ import numpy as np
 from tabtrust.aggregates.metrics import log_losses
 from tabtrust.arrays import Floats, Ints, expit, sums_by
 from tabtrust.data.feature_bins import Feature
-from tabtrust.fairness.calibration.examples import BYTE_LABELS, Examples
+from tabtrust.fairness.calibration.examples import BYTE_BINS, BYTE_LABELS, Examples
 from tabtrust.io.archive import Arrays
 from tabtrust.parsing.rows import Rows
 
 # The standard errors by which a column must help, on rows that its offsets did not see.
-_PROOF = 2.0
-_NEWTON_STEPS, _BYTE = 5, 256
+# Two is the usual bar of significance.
+_GAIN_Z_THRESHOLD = 2.0
+# Chosen by hand. Each step moves an offset by at most so much of the log odds.
+_NEWTON_STEPS, _LONGEST_STEP = 5, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Offsets:
                 )
                 gains.append(weight[held] * gain)
             each_row = np.concatenate(gains)
-            if each_row.sum() > _PROOF * each_row.std() * math.sqrt(len(each_row)):
+            if each_row.sum() > _GAIN_Z_THRESHOLD * each_row.std() * math.sqrt(len(each_row)):
                 logits = after
                 features.append(feature)
                 tables.append(np.mean(found, axis=0))
@@ -59,7 +61,7 @@ class Offsets:
     @classmethod
     def from_parts(cls, features: Sequence[Feature], arrays: Arrays) -> "Offsets":
         """The inverse of `parts`. The `features` that are too wide for a byte have offsets."""
-        wide = tuple(each for each in features if each.size > _BYTE)
+        wide = tuple(each for each in features if each.size > BYTE_BINS)
         if not wide:
             return cls()
         ends = np.cumsum([each.size for each in wide])
@@ -95,7 +97,7 @@ class Offsets:
 def narrowed(features: Sequence[Feature]) -> list[Feature]:
     """The inverse of `widened`: as trees and lines read them."""
     return [
-        replace(each, labels=each.labels[:BYTE_LABELS]) if each.size > _BYTE else each
+        replace(each, labels=each.labels[:BYTE_LABELS]) if each.size > BYTE_BINS else each
         for each in features
     ]
 
@@ -105,12 +107,14 @@ def _intercepts(codes: Ints, size: int, start: Floats, label: Floats, weight: Fl
     table, variance = np.zeros(size), 0.0
     for step in range(_NEWTON_STEPS):
         chance = expit(start + table[codes])
-        pull = sums_by(codes, weight * (label - chance), size)
-        mass = sums_by(codes, weight * chance * (1 - chance), size)
+        gradient = sums_by(codes, weight * (label - chance), size)
+        hessian = sums_by(codes, weight * chance * (1 - chance), size)
         if not step:
-            held = mass > 0
-            variance = (pull[held] ** 2 / mass[held] - 1).sum() / max(mass.sum(), 1)
+            held = hessian > 0
+            variance = (gradient[held] ** 2 / hessian[held] - 1).sum() / max(hessian.sum(), 1)
         if variance <= 0:
             break
-        table += ((pull - table / variance) / (mass + 1 / variance)).clip(-2, 2)
+        table += ((gradient - table / variance) / (hessian + 1 / variance)).clip(
+            -_LONGEST_STEP, _LONGEST_STEP
+        )
     return table

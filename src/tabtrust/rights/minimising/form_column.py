@@ -3,16 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tabtrust.arrays import Floats, Ints
+from tabtrust.arrays import Ints
 from tabtrust.data.binning import Binning
 from tabtrust.data.coding import Coded
-from tabtrust.data.edges import roundest
+from tabtrust.data.edges import round_quantile_edges
 from tabtrust.data.feature_bins import Feature
 from tabtrust.data.features import MOST_VALUES
 from tabtrust.data.people import head_count
@@ -22,8 +21,12 @@ from tabtrust.parsing.rows import spell
 from tabtrust.report.words import listed
 from tabtrust.rights.minimising.scheme import BLANK, OTHER, FormQuestion
 
-_MOST_RANGES, _MOST_NAMED, _FEW_NUMBERS = 48, 5, 12
-_NARROWEST = 1 / 600
+# Each is chosen by hand. The ranges bound the places where the search may split a column.
+_MOST_RANGES = 48
+# So many values are listed in an answer before it is cut short.
+_MOST_NAMED = 5
+# Only in a column with so few numbers is a range named by the one value in it.
+_FEW_NUMBERS = 12
 _NOT_GIVEN = "not given"
 
 
@@ -59,7 +62,8 @@ class FormColumn:
         people = head_count(column.ids[0], column.size, persons).astype(np.float64)
         people[len(column.numbers) : -1] += people.sum() * grouped + min_cell * grouped
         most = MOST_VALUES + len(parents)
-        binned = Binning.of(column, people, min_cell, numbers=0, labels=most, cuts=_cuts(column))
+        edges = round_quantile_edges(column, column.counts[0], _MOST_RANGES)
+        binned = Binning.of(column, people, min_cell, numbers=0, labels=most, cuts=edges)
         codes, known = binned.rows(0), len(binned.labels)
         if binned.ranges:
             of_code = np.pad(np.arange(binned.ranges) + 1, (0, known + 2))
@@ -138,20 +142,3 @@ def _as_text(column: Coded) -> Coded:
     codes = [spelt(each, True) if column.dates else spell(each) for each in column.numbers]
     labels = pl.Series([*codes, *column.labels], dtype=pl.String)
     return Coded(column.name, np.zeros(0), labels, column.ids)
-
-
-def _cuts(column: Coded) -> Floats:
-    """A round number in each of some steps of the rows. A spike counts as one step."""
-    counts, numbers = column.counts[0][: len(column.numbers)], column.numbers
-    if len(numbers) < 2:
-        return np.zeros(0)
-    spikes = counts > counts.sum() / 8
-    rest, ends = counts[~spikes].sum(), np.arange(len(numbers))
-    if len(numbers) > _MOST_RANGES:
-        step = max(rest // _MOST_RANGES, int(counts.sum() * _NARROWEST), 1)
-        running = counts.clip(max=step).cumsum()
-        ends = np.searchsorted(running, [*range(0, running[-1], step), running[-1]])
-    around = (np.flatnonzero(spikes)[:, None] + [-1, 0, 1]).clip(0, len(numbers) - 1)
-    windows = pairwise(numbers[np.union1d(ends, around)])
-    cuts = np.array([roundest(low, high, column.dates) for low, high in windows])
-    return np.unique(cuts[~np.isnan(cuts)])

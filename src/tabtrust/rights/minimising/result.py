@@ -15,7 +15,9 @@ from tabtrust.report.words import counted, listed, percent
 from tabtrust.rights.minimising.scheme import OTHER, FormQuestion, Scheme
 from tabtrust.rights.minimising.scoring import METRICS
 
+# The normal quantile of a one-sided 95% bound.
 _Z = 1.645
+# The chart leaves out schemes that lose more than so many times the limit, or their own error.
 _IN_VIEW = 6
 
 

@@ -13,6 +13,7 @@ from tabtrust.rights.scorecard.ordinals import RoundedColumn
 from tabtrust.rights.scorecard.special_values import special_values
 from tabtrust.rights.scorecard.stable_bins import StableBins, ValueIndex
 
+# Each Newton step keeps a square matrix of the bins, which takes 288 MB at this size.
 _MOST_BINS = 6_000
 
 

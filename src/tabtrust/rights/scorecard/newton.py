@@ -20,10 +20,15 @@ SCALE = 64
 UNIT = 4096
 """What one row counts for in a sum."""
 
-_QUARTERS, _REACH = 4, 48
+# The constants of the fit were chosen by hand, and are now fixed: a stored scorecard is
+# fitted again when it is opened, and must give the same points.
+# Between steps, log odds are in quarters, and are clipped at so many of those.
+_QUARTERS, _MOST_QUARTERS = 4, 48
+# The first step starts where curvature is greatest, and so would fall short.
 _FIRST_STRETCH = 1.6
 # In rows' worth of curvature: towards zero for a range and a word, and towards the next range.
 _RIDGE, _WORD_RIDGE, _SMOOTHING = 1.0, 8.0, 12.0
+# A longer table is summed in two halves at once. This bears on speed alone.
 _ROWS_FOR_THREADS = 20_000
 
 
@@ -116,12 +121,12 @@ def _penalty(bins: StableBins) -> Floats:
 @cache
 def _table(step: int) -> Floats:
     """By score in quarters: a row's right-hand side if no and if yes, its curvature and chance."""
-    scores = np.arange(-_REACH, _REACH + 1) / _QUARTERS
+    scores = np.arange(-_MOST_QUARTERS, _MOST_QUARTERS + 1) / _QUARTERS
     chances = expit(scores)
     # The floor keeps a step short where a few surprises meet next to no curvature.
     curvature = np.rint(UNIT * chances * (1 - chances)).clip(min=UNIT >> (5 + step))
-    pulls = (np.array([[0], [1]]) - chances) * (1 if step else _FIRST_STRETCH)
-    return np.rint([*(curvature * scores + UNIT * pulls), curvature, UNIT * chances])
+    gradients = (np.array([[0], [1]]) - chances) * (1 if step else _FIRST_STRETCH)
+    return np.rint([*(curvature * scores + UNIT * gradients), curvature, UNIT * chances])
 
 
 @kernel
@@ -143,16 +148,19 @@ def _add(
     # taken, each pair is added in one order only.
     bins = np.empty(values.shape[1], dtype=np.uint32)
     for row in rows:
-        before, after, outcome = _REACH, _REACH, int(label[row])
+        before, after, outcome = _MOST_QUARTERS, _MOST_QUARTERS, int(label[row])
         for at in range(len(bins)):
             bins[at] = bin_of[values[row, at]]
             before, after = before + old[bins[at]], after + new[bins[at]]
-        before, after = min(max(before, 0), 2 * _REACH), min(max(after, 0), 2 * _REACH)
-        pull = keep * table[outcome, after] - take * table[outcome, before]
+        before, after = (
+            min(max(before, 0), 2 * _MOST_QUARTERS),
+            min(max(after, 0), 2 * _MOST_QUARTERS),
+        )
+        gradient = keep * table[outcome, after] - take * table[outcome, before]
         weight = keep * table[2, after] - take * table[2, before]
         chance = keep * table[3, after] - take * table[3, before]
         for at in range(len(bins)):
-            sides[bins[at]] += pull
+            sides[bins[at]] += gradient
             if len(expected):
                 expected[values[row, at]] += chance
             if weight:

@@ -13,17 +13,19 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.data.coding import conventions_in, plain_numbers
 from tabtrust.parsing.conventions import Conventions
 from tabtrust.parsing.forms import numbers_as_written
+from tabtrust.parsing.new_cells import days_of
 from tabtrust.parsing.rows import Rows
 from tabtrust.rights.identity import canonical_ids
-from tabtrust.rights.scorecard.reading import days_of
 
 DECADE = 9_000
 """So many ordinals lie between 1 and 10, or 10 and 100."""
 
+# Smaller and larger numbers are clipped to these powers of ten. Stored ordinals depend on them.
 _LEAST_POWER = -15
 _POWERS = np.array([float(f"1e{each}") for each in range(_LEAST_POWER, 25)])
 # Months lie beyond all numbers, with a hundred ordinals to a year so that New Year is a round one.
 FIRST_MONTH = DECADE * len(_POWERS)
+# Beyond the months of the year 9999.
 FURTHEST = FIRST_MONTH + 1_000_000
 _SAME_WORDS = {"nan": "", "inf": "", "-inf": "", "true": "true", "false": "false"}
 

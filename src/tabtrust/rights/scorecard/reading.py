@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from tabtrust.arrays import Floats, Ints
+from tabtrust.arrays import Ints
 from tabtrust.data.labels import Classes, YesNo
 from tabtrust.errors import InputError
 from tabtrust.fairness.calibration.private import LabelCoder
@@ -18,8 +18,8 @@ from tabtrust.parsing.conventions import (
     has_either_way,
     signs_in,
 )
-from tabtrust.parsing.forms import MISSING_WORDS, dates_as_written
-from tabtrust.parsing.notation import SECONDS_A_DAY
+from tabtrust.parsing.forms import MISSING_WORDS
+from tabtrust.parsing.new_cells import days_of
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.words import listed
 from tabtrust.rights.identity import canonical_ids
@@ -50,11 +50,6 @@ def lasting_conventions(rows: Rows, names: Sequence[str], stated: Conventions) -
     for name, texts in unclear.items():
         _require_clear(name, texts, stated, known)
     return known
-
-
-def days_of(texts: pl.Series, known: Conventions) -> Floats:
-    """Each cell's day since 1970, or NaN. One with a time zone is in UTC, as a stored one is."""
-    return np.floor(dates_as_written(texts, known.day_first, " %H:%M") / SECONDS_A_DAY)
 
 
 def answers_in(rows: Rows, classes: Classes, positive: Sequence[str]) -> tuple[Ints, str]:

@@ -14,7 +14,9 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints
 from tabtrust.kernels import kernel
 
+# Conjugate gradients take so many steps before the inverse is renewed. This bears on speed alone.
 _STEPS = 10
+# The binary places of a residual in 64-bit integers and in big ones, and the latter's rounds.
 _BITS, _EXACT_BITS, _EXACT_ROUNDS = 50, 240, 12
 # Nearly a half. Symmetry often puts a value on a simple fraction, and never on this one.
 _OFFSET = 0.5 + 2.0**-12 + 2.0**-47

@@ -12,46 +12,49 @@ from tabtrust.rights.scorecard.newton import SCALE, UNIT
 from tabtrust.rights.scorecard.stable_bins import StableBins
 
 # A value must pass this chi-squared, and its rate is shrunk by so many rows of the usual one.
-_SURPRISE, _PRIOR_ROWS = 6.0, 1.5
-_MOST_IN_A_COLUMN, _HALVING = 50, 1.3
+# These were chosen by hand, and stored scorecards depend on them.
+_CHI_SQUARED_THRESHOLD, _PRIOR_ROWS = 6.0, 1.5
+_MOST_IN_A_COLUMN = 50
+# A chi-squared's tail halves with about each such step.
+_HALVING = 1.3
 # The odds ratio at which each further point starts. A logarithm could differ between machines.
 _ODDS = np.full(6 * SCALE, 1 + 1 / SCALE).cumprod()
 
 
 def special_values(bins: StableBins, tallies: Ints, expected: Floats) -> tuple[Ints, Ints]:
     """Those values, in order, and the points that each adds to its bin's."""
-    values, (surprises, ratios) = np.empty(len(expected), np.int64), np.empty((2, len(expected)))
+    values, (statistics, ratios) = np.empty(len(expected), np.int64), np.empty((2, len(expected)))
     sums = tallies, expected, np.zeros((len(bins), 3))
-    found = _surprising(bins.of_value, *sums, SMALLEST_CELL, UNIT, values, surprises, ratios)
+    found = _candidates(bins.of_value, *sums, SMALLEST_CELL, UNIT, values, statistics, ratios)
     column_of = bins.index.column_of
     tried = np.bincount(column_of[1:][tallies[0, 1:] >= SMALLEST_CELL])
-    kept = _beyond_chance(column_of[values[:found]], surprises[:found], tried)
+    kept = _beyond_chance(column_of[values[:found]], statistics[:found], tried)
     chosen = ratios[:found][kept]
     return values[:found][kept], _ODDS.searchsorted(chosen) - _ODDS.searchsorted(1 / chosen)
 
 
 @kernel
-def _beyond_chance(columns: Ints, surprises: Floats, tried: Ints) -> Flags:
+def _beyond_chance(columns: Ints, statistics: Floats, tried: Ints) -> Flags:
     """Benjamini and Hochberg's rule in each column, at a false share of about one in twenty.
 
-    A chi-squared's tail halves with each `_HALVING`, so no logarithm is needed.
+    Counting in steps of `_HALVING` needs no logarithm.
     """
     kept, start = np.zeros(len(columns), np.bool_), 0
     while start < len(columns):
         stop = np.searchsorted(columns, columns[start], side="right")
-        ranked, least = np.sort(surprises[start:stop])[::-1], np.inf
+        ranked, least = np.sort(statistics[start:stop])[::-1], np.inf
         for rank in range(min(len(ranked), _MOST_IN_A_COLUMN)):
-            bar, rivals = _SURPRISE, tried[columns[start]] // (rank + 1)
+            bar, rivals = _CHI_SQUARED_THRESHOLD, tried[columns[start]] // (rank + 1)
             while rivals > 4:
                 bar, rivals = bar + _HALVING, rivals // 2
             if ranked[rank] > bar:
                 least = ranked[rank]
-        kept[start:stop], start = surprises[start:stop] >= least, stop
+        kept[start:stop], start = statistics[start:stop] >= least, stop
     return kept
 
 
 @kernel
-def _surprising(
+def _candidates(
     bin_of: Ints,
     tallies: Ints,
     expected: Floats,
@@ -59,7 +62,7 @@ def _surprising(
     fewest: int,
     unit: int,
     values: Ints,
-    surprises: Floats,
+    statistics: Floats,
     ratios: Floats,
 ) -> int:
     for value in range(len(bin_of)):
@@ -80,8 +83,8 @@ def _surprising(
         gap = yes / rows - usual
         # The wider of two variances, or one chance event where few are expected would pass.
         spread = max(usual * (1 - usual), (usual + gap / 2) * (1 - usual - gap / 2))
-        if rows * gap * gap > _SURPRISE * spread:
-            values[found], surprises[found] = value, rows * gap * gap / spread
+        if rows * gap * gap > _CHI_SQUARED_THRESHOLD * spread:
+            values[found], statistics[found] = value, rows * gap * gap / spread
             shrunk = (yes + _PRIOR_ROWS * usual) / (rows - yes + _PRIOR_ROWS * (1 - usual))
             ratios[found] = shrunk * con / pro
             found += 1

@@ -17,9 +17,11 @@ from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.scorecard.ordinals import DECADE, FURTHEST, RoundedColumn
 
 _SPAN = 2 * FURTHEST
+# Edges are multiples of these ordinals, the roundest first.
 _ROUND_STEPS = np.array([DECADE, 1000, 500, 100, 50, 10, 5, 1])
 # How finely a column is cut, the least share of the people in a range, and where in a range a cut
 # is sought. From the top, round numbers come off one by one; from the middle, there are fewer.
+# They were chosen by hand, and are now fixed: opening a stored scorecard fits it again.
 _FINE, _COARSE = (12, 1 / 10_000, 1.0), (3, 1 / 50, 0.5)
 
 
@@ -71,7 +73,7 @@ class StableBins:
 
     @classmethod
     def of(cls, index: ValueIndex, heads: Ints, coarse: bool, min_share: Fraction) -> "StableBins":
-        """`heads` are the people in each value. A word needs `min_share` of them to be named."""
+        """`heads` are the people with each value. A word needs `min_share` of them to be named."""
         fineness, share, aim = _COARSE if coarse else _FINE
         fewest = max(SMALLEST_CELL, int(heads[0] * share))
         ranges = _ranges(
