@@ -1,147 +1,91 @@
 """Share sensitive tables safely, and find and repair the groups that a model treats wrongly."""
 
+import ast
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tabtrust.version import __version__ as __version__
 
+# The one list of public names. Editors and type checkers read it as imports. At run time each name
+# loads on first use, so that `tabtrust --help` does not wait for numba and polars.
 if TYPE_CHECKING:
-    from tabtrust.applying import apply
-    from tabtrust.data.drafting import schema
-    from tabtrust.datasets import adult
-    from tabtrust.dossiers.job import dossier
-    from tabtrust.dossiers.result import Dossier
-    from tabtrust.dossiers.starter import init_dossier
-    from tabtrust.errors import BudgetError, InputError, TabtrustError
-    from tabtrust.evaluation.holdout import Split, split
-    from tabtrust.evaluation.job import Evaluation, evaluate
-    from tabtrust.evaluation.risk.assessment import Assessment
-    from tabtrust.evaluation.risk.job import risk
-    from tabtrust.fairness.audit.job import audit
-    from tabtrust.fairness.audit.result import Audit
-    from tabtrust.fairness.calibration.estimator import SubgroupCalibrator
-    from tabtrust.fairness.calibration.job import calibrate
-    from tabtrust.fairness.calibration.repair import Repair
-    from tabtrust.fairness.impact.job import impact
-    from tabtrust.fairness.impact.nyc import NYC
-    from tabtrust.fairness.impact.result import Impact
-    from tabtrust.io.layout import Layout
-    from tabtrust.io.spark import OnSpark
-    from tabtrust.models import load_model
-    from tabtrust.privacy.ledger import Ledger
-    from tabtrust.rights.minimising.job import minimize
-    from tabtrust.rights.minimising.transformer import Minimizer
-    from tabtrust.rights.reasons.job import explain
-    from tabtrust.rights.scorecard.forgetting import forget
-    from tabtrust.rights.scorecard.model import Scorecard
-    from tabtrust.rights.scorecard.training import train
-    from tabtrust.rights.sharding import ShardedClassifier
-    from tabtrust.synthesis.aim import AIM
-    from tabtrust.synthesis.chow_liu import chow_liu
-    from tabtrust.synthesis.job import dry_run, synth
-    from tabtrust.synthesis.marginals import marginals
-    from tabtrust.synthesis.model import SyntheticModel
-    from tabtrust.synthesis.mst import MST
-    from tabtrust.synthesis.release import Release, sample
+    from tabtrust.applying import Applied as Applied
+    from tabtrust.applying import apply as apply
+    from tabtrust.data.drafting import Draft as Draft
+    from tabtrust.data.drafting import schema as schema
+    from tabtrust.datasets import adult as adult
+    from tabtrust.dossiers.job import dossier as dossier
+    from tabtrust.dossiers.result import Dossier as Dossier
+    from tabtrust.dossiers.starter import init_dossier as init_dossier
+    from tabtrust.errors import BudgetError as BudgetError
+    from tabtrust.errors import InputError as InputError
+    from tabtrust.errors import TabtrustError as TabtrustError
+    from tabtrust.evaluation.holdout import Split as Split
+    from tabtrust.evaluation.holdout import split as split
+    from tabtrust.evaluation.job import Evaluation as Evaluation
+    from tabtrust.evaluation.job import evaluate as evaluate
+    from tabtrust.evaluation.risk.assessment import Assessment as Assessment
+    from tabtrust.evaluation.risk.job import risk as risk
+    from tabtrust.fairness.audit.job import audit as audit
+    from tabtrust.fairness.audit.result import Audit as Audit
+    from tabtrust.fairness.calibration.estimator import SubgroupCalibrator as SubgroupCalibrator
+    from tabtrust.fairness.calibration.job import calibrate as calibrate
+    from tabtrust.fairness.calibration.repair import Repair as Repair
+    from tabtrust.fairness.calibration.results import Calibration as Calibration
+    from tabtrust.fairness.calibration.results import PrivateCalibration as PrivateCalibration
+    from tabtrust.fairness.impact.job import impact as impact
+    from tabtrust.fairness.impact.nyc import NYC as NYC
+    from tabtrust.fairness.impact.result import Impact as Impact
+    from tabtrust.io.layout import Layout as Layout
+    from tabtrust.io.spark import OnSpark as OnSpark
+    from tabtrust.models import load_model as load_model
+    from tabtrust.privacy.ledger import Ledger as Ledger
+    from tabtrust.rights.minimising.job import minimize as minimize
+    from tabtrust.rights.minimising.result import Minimisation as Minimisation
+    from tabtrust.rights.minimising.scheme import Scheme as Scheme
+    from tabtrust.rights.minimising.transformer import Minimizer as Minimizer
+    from tabtrust.rights.reasons.job import explain as explain
+    from tabtrust.rights.reasons.result import Reasons as Reasons
+    from tabtrust.rights.scorecard.card import Card as Card
+    from tabtrust.rights.scorecard.forgetting import Certificate as Certificate
+    from tabtrust.rights.scorecard.forgetting import forget as forget
+    from tabtrust.rights.scorecard.model import Scorecard as Scorecard
+    from tabtrust.rights.scorecard.training import Training as Training
+    from tabtrust.rights.scorecard.training import train as train
+    from tabtrust.rights.sharding import ShardedClassifier as ShardedClassifier
+    from tabtrust.synthesis.aim import AIM as AIM
+    from tabtrust.synthesis.chow_liu import chow_liu as chow_liu
+    from tabtrust.synthesis.forecast import Forecast as Forecast
+    from tabtrust.synthesis.job import dry_run as dry_run
+    from tabtrust.synthesis.job import synth as synth
+    from tabtrust.synthesis.marginals import NoisyMarginals as NoisyMarginals
+    from tabtrust.synthesis.marginals import marginals as marginals
+    from tabtrust.synthesis.model import SyntheticModel as SyntheticModel
+    from tabtrust.synthesis.mst import MST as MST
+    from tabtrust.synthesis.release import Release as Release
+    from tabtrust.synthesis.release import sample as sample
 
+_LOADER: Any = __spec__.loader
+_HOMES = {
+    name.name: str(line.module)
+    for block in ast.parse(_LOADER.get_source(__name__)).body
+    if isinstance(block, ast.If)
+    for line in block.body
+    if isinstance(line, ast.ImportFrom)
+    for name in line.names
+}
 
 # This alone loads at once, since a fork may come before any name is used. It needs no library.
 import_module("tabtrust.io.forking").watch()
 
-# Names load on first use, so that `tabtrust --help` does not wait for numba and polars.
-_HOMES = {
-    "applying": ("apply",),
-    "fairness.calibration.estimator": ("SubgroupCalibrator",),
-    "fairness.calibration.job": ("calibrate",),
-    "fairness.calibration.repair": ("Repair",),
-    "datasets": ("adult",),
-    "errors": ("BudgetError", "InputError", "TabtrustError"),
-    "evaluation.holdout": ("Split", "split"),
-    "evaluation.job": ("Evaluation", "evaluate"),
-    "evaluation.risk.assessment": ("Assessment",),
-    "evaluation.risk.job": ("risk",),
-    "dossiers.job": ("dossier",),
-    "dossiers.result": ("Dossier",),
-    "dossiers.starter": ("init_dossier",),
-    "fairness.audit.job": ("audit",),
-    "fairness.audit.result": ("Audit",),
-    "fairness.impact.job": ("impact",),
-    "fairness.impact.nyc": ("NYC",),
-    "fairness.impact.result": ("Impact",),
-    "models": ("load_model",),
-    "privacy.ledger": ("Ledger",),
-    "rights.minimising.job": ("minimize",),
-    "rights.minimising.transformer": ("Minimizer",),
-    "rights.reasons.job": ("explain",),
-    "rights.scorecard.forgetting": ("forget",),
-    "rights.scorecard.model": ("Scorecard",),
-    "rights.scorecard.training": ("train",),
-    "rights.sharding": ("ShardedClassifier",),
-    "synthesis.aim": ("AIM",),
-    "synthesis.chow_liu": ("chow_liu",),
-    "synthesis.job": ("dry_run", "synth"),
-    "synthesis.marginals": ("marginals",),
-    "synthesis.model": ("SyntheticModel",),
-    "synthesis.mst": ("MST",),
-    "synthesis.release": ("Release", "sample"),
-    "io.layout": ("Layout",),
-    "io.spark": ("OnSpark",),
-    "data.drafting": ("schema",),
-}
+# Hidden from type checkers, so that they still report a name that does not exist.
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
 
-__all__ = [
-    "AIM",
-    "MST",
-    "NYC",
-    "Assessment",
-    "Audit",
-    "BudgetError",
-    "Dossier",
-    "Evaluation",
-    "Impact",
-    "InputError",
-    "Layout",
-    "Ledger",
-    "Minimizer",
-    "OnSpark",
-    "Release",
-    "Repair",
-    "Scorecard",
-    "ShardedClassifier",
-    "Split",
-    "SubgroupCalibrator",
-    "SyntheticModel",
-    "TabtrustError",
-    "adult",
-    "apply",
-    "audit",
-    "calibrate",
-    "chow_liu",
-    "dossier",
-    "dry_run",
-    "evaluate",
-    "explain",
-    "forget",
-    "impact",
-    "init_dossier",
-    "load_model",
-    "marginals",
-    "minimize",
-    "risk",
-    "sample",
-    "schema",
-    "split",
-    "synth",
-    "train",
-]
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tabtrust' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
 
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"tabtrust.{module}"), name)
-    raise AttributeError(f"module 'tabtrust' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import polars as pl
 
+from tabtrust import options
 from tabtrust.arrays import Floats
 from tabtrust.cluster import Session
 from tabtrust.data.coding import require_portable
@@ -19,12 +20,13 @@ from tabtrust.errors import InputError
 from tabtrust.fairness.calibration.repair import Repair, probabilities
 from tabtrust.files import FilePath, paths_among
 from tabtrust.io.frames import from_polars, with_column
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
 from tabtrust.io.sample import Sample
 from tabtrust.io.source import Source
 from tabtrust.io.spark import to_spark
 from tabtrust.io.writing import table_writer
 from tabtrust.models import Fitted, fitted_in
+from tabtrust.options import Heading, Option, kinds, public
 from tabtrust.parsing.conventions import any_in_doubt, shown_by
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts, Parts
@@ -34,24 +36,51 @@ from tabtrust.report.words import counted, listed
 from tabtrust.rights.minimising.scheme import Scheme
 from tabtrust.rights.origin import TableOrigin
 
-_SETTLED_ON = 50_000
+_ROWS_TO_SETTLE_NOTATION = 50_000
+"""The sample that shows how a table writes its dates and decimals. Chosen by hand."""
 Made = TypeVar("Made")
 
 
+@public
 def apply(
-    model: Any,
-    data: Any,
+    model: Annotated[
+        Any,
+        Option(
+            "MODEL",
+            kinds.FILE,
+            "A model made by `calibrate`, `train`, `export` or `minimize`.",
+            in_memory=True,
+        ),
+    ],
+    data: options.LargeData,
     *,
-    score: Any = None,
-    column: str = "prediction",
-    allow_drift: bool = False,
-    layout: Layout | None = None,
+    score: Annotated[
+        Any,
+        Option(
+            "--score",
+            kinds.COLUMN,
+            "For a repair: the base scores, if not in the column that it names.",
+            Heading.COLUMNS,
+        ),
+    ] = None,
+    column: Annotated[
+        str, Option("--column", kinds.TEXT, "The column to add.", Heading.OUTPUT, shown_as="NAME")
+    ] = "prediction",
+    allow_drift: options.AllowDrift = False,
+    layout: LayoutOption = None,
 ) -> "Applied":
     """Score or coarsen a table with what `calibrate`, `train` or `minimize` made, or with its file.
 
-    For a repair, `score` is the column or array of base scores, if not the one that it names.
     A table that is unlike the model's training rows is refused, unless `allow_drift`. A file or a
-    Spark table is only read when the result is used, and so is refused only then.
+    Spark table is only read when the result is used, and so is refused only then. `score` may be
+    an array.
+
+    Example:
+        >>> people = tabtrust.adult().head(2000).select("education", "occupation", "income")
+        >>> people = people.with_row_index("id")
+        >>> model = tabtrust.train(people, label="income", positive=">50K", id="id").model
+        >>> tabtrust.apply(model, people).table.columns[-1]
+        'prediction'
     """
     fitted = fitted_in(model)
     if score is not None and not isinstance(fitted, Repair):
@@ -92,7 +121,7 @@ def _settled(source: Source, names: Sequence[str]) -> Parts[Rows]:
     doubted = [name for name in names if any_in_doubt(first.distinct(name)[0], first.conventions)]
     if not doubted:
         return parts
-    sample = source.parts(doubted).total(partial(Sample.of, _SETTLED_ON)).rows
+    sample = source.parts(doubted).total(partial(Sample.of, _ROWS_TO_SETTLE_NOTATION)).rows
     known = first.conventions.completed(shown_by(map(sample.texts, doubted)))
     return parts.map(partial(replace, conventions=known))
 
@@ -163,7 +192,13 @@ class _Step:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Applied(Result):
-    """A table with a new column of scores; or with only a scheme's answers, and any label."""
+    """A table with a new column of scores; or with only a scheme's answers, and any label.
+
+    Attributes:
+        table: The table, of the kind that came in (polars for a file).
+        predictions: Each row's score, or NaN where it has none.
+        model: What was applied.
+    """
 
     _step: _Step
     _origin: TableOrigin

@@ -1,11 +1,99 @@
-"""The errors that tabtrust raises on purpose. Each message gives the cause and the next step."""
+"""The errors that tabtrust raises on purpose. Each message gives the cause and the next step.
+
+A message names an option by its flag, as in "Give --min-cell 1.", and each front end spells that
+in its own way. Users' text goes in quotes, as `!r` writes it, and a whole command in backticks.
+Nothing in either is respelt, and nor is a word that no option has for its flag.
+"""
 
 import difflib
-from collections.abc import Iterable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`)(?!\w)"""
+_WORD_ENDS = r"(?=[.,;:)]*(?:\s|$))"
+_FLAG = rf"(?<![^\s(])(?P<flag>--[a-z-]+|-o){_WORD_ENDS}"
+_QUOTED_OR_FLAG = re.compile(f"{_QUOTED}|{_FLAG}")
+_NEXT_WORD = re.compile(rf" ({_QUOTED}|\S+?){_WORD_ENDS}")
+
+
+class Declared(Protocol):
+    """What a message needs to know of an option."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def metavar(self) -> str: ...
+
+    def advised(self, word: str) -> object: ...
+
+    def in_python(self, value: object) -> str: ...
+
+
+DECLARED: defaultdict[str, list[Declared]] = defaultdict(list)
+"""By flag. An option enters itself here. Several jobs may have a --method of their own."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """An option that a message names, as it was `written`, and any `value` that is advised."""
+
+    option: Declared
+    written: str
+    value: object = None
+
+
+def respelt(message: str, spell: Callable[[Field], str]) -> str:
+    """The message, with what `spell` makes of each field."""
+    return "".join(part if isinstance(part, str) else spell(part) for part in _parts(message))
+
+
+def in_python(message: str) -> str:
+    """The message, with arguments in place of flags."""
+    return respelt(message, lambda field: field.option.in_python(field.value))
+
+
+def _parts(message: str) -> Iterator[str | Field]:
+    done = 0
+    for found in _QUOTED_OR_FLAG.finditer(message):
+        if found.start() >= done and found["flag"] in DECLARED:
+            yield message[done : found.start()]
+            yield (field := _field(found["flag"], _NEXT_WORD.match(message, found.end())))
+            done = found.start() + len(field.written)
+    yield message[done:]
+
+
+def _field(flag: str, following: re.Match[str] | None) -> Field:
+    word = following[1] if following else ""
+    for option in DECLARED[flag] if word else ():
+        value = option.advised(word)
+        if value is not None or word == option.metavar:
+            return Field(option, f"{flag} {word}", value)
+    return Field(DECLARED[flag][0], flag)
 
 
 class TabtrustError(Exception):
-    """Base of every error that the command line shows as one line, with exit code 2."""
+    """Base of every error that the command line shows as one line, with exit code 2.
+
+    Attributes:
+        message: The text for the command line, with flags.
+        fields: The names of the arguments that it speaks of.
+    """
+
+    @property
+    def message(self) -> str:
+        return super().__str__()
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        names = (part.option.name for part in _parts(self.message) if isinstance(part, Field))
+        return tuple(dict.fromkeys(names))
 
 
 class InputError(TabtrustError, ValueError):

@@ -1,11 +1,12 @@
 """Opening a model of any kind."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from tabtrust.errors import InputError
 from tabtrust.fairness.calibration import repair
 from tabtrust.files import FilePath, paths_among
 from tabtrust.io.archive import kind_of
+from tabtrust.options import Doc, public
 from tabtrust.rights.minimising import scheme
 from tabtrust.rights.scorecard import card
 from tabtrust.rights.scorecard.model import Scorecard, load_card, load_scorecard
@@ -14,10 +15,20 @@ from tabtrust.synthesis.model import SyntheticModel, load_synthetic
 Fitted = repair.Repair | card.Card | scheme.Scheme
 
 
+@public
 def load_model(
-    path: FilePath,
+    path: Annotated[FilePath, Doc("A synthesizer, a repair, a scorecard or a minimiser.")],
 ) -> SyntheticModel | Scorecard | Fitted:
-    """Read any model file that tabtrust wrote."""
+    """Read any model file that tabtrust wrote.
+
+    Example:
+        >>> people = tabtrust.adult().head(2000).select("education", "occupation", "income")
+        >>> people = people.with_row_index("id")
+        >>> model = tabtrust.train(people, label="income", positive=">50K", id="id").model
+        >>> model.save("scorecard.model")
+        >>> tabtrust.load_model("scorecard.model").fingerprint == model.fingerprint
+        True
+    """
     match kind_of(path):
         case repair.KIND:
             return repair.load_repair(path)

@@ -83,7 +83,7 @@ def run(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except TabtrustError as error:
-        return _fail(str(error), _BAD_INPUT)
+        return _fail(error.message, _BAD_INPUT)
     except typer.Abort as error:
         # No command prompts, so this is only what typer makes of an EOFError.
         return _fail(_unexpected(error.__cause__ or error), _FAILED)
@@ -151,6 +151,6 @@ def main() -> NoReturn:
         with _aborting_on_native_exit():
             code = run(sys.argv[1:])
     except streams.OutputError as error:
-        code = _fail(str(error), _BAD_INPUT)
+        code = _fail(error.message, _BAD_INPUT)
     gc.freeze()
     sys.exit(code)

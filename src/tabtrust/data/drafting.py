@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tabtrust import options
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data import identifiers
 from tabtrust.data.column import MAX_BINS
@@ -21,8 +22,9 @@ from tabtrust.data.people import head_count, require_one_unit
 from tabtrust.data.schema import DRAFT_MARKER
 from tabtrust.errors import require_column
 from tabtrust.files import FilePath, paths_among, text_writer
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
 from tabtrust.io.reading import open_table
+from tabtrust.options import public
 from tabtrust.parsing import forms
 from tabtrust.parsing.conventions import Conventions, UnclearError
 from tabtrust.parsing.forms import GAPS, FormCounts, Kind
@@ -33,6 +35,7 @@ from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed
 
 _MOST_LISTED_NUMBERS = 64
+"""A column with more distinct numbers gets bounds, and no list of them. Chosen by hand."""
 _NEARLY_ALL = 0.9
 
 
@@ -40,8 +43,11 @@ _NEARLY_ALL = 0.9
 class Draft(Result):
     """A Frictionless Table Schema that `synth` refuses until it is reviewed.
 
-    `doubts` say where the draft may have misread a column. People were told apart by the columns
-    `counted_by`, or else each row was taken for one.
+    Attributes:
+        fields: Each column's type, and its values or bounds.
+        rules: Orders of dates that every row keeps.
+        doubts: Where the draft may have misread a column.
+        counted_by: The columns that told people apart. Without any, each row was taken for one.
     """
 
     fields: tuple[dict[str, Any], ...]
@@ -101,21 +107,22 @@ class Draft(Result):
         )
 
 
+@public
 def schema(
-    data: Any,
+    data: options.Data,
     *,
-    person: str | None = None,
-    row_is_person: bool = False,
-    layout: Layout | None = None,
+    person: options.Person = None,
+    row_is_person: options.RowIsPerson = False,
+    layout: LayoutOption = None,
 ) -> Draft:
     """Draft a schema for a table. This reads the real rows and is not private.
 
-    Args:
-        data: A file, or a pandas, polars or Arrow table.
-        person: The column that says which rows are one person's. Without it, people are told
-            apart by every identifier that repeats.
-        row_is_person: Count each row as a person, even if an identifier repeats.
-        layout: The header row and encoding of a text file.
+    Without `person` or `row_is_person`, people are told apart by every identifier that repeats.
+
+    Example:
+        >>> real = tabtrust.adult().head(2000).select("age", "sex", "income")
+        >>> [field["type"] for field in tabtrust.schema(real).fields]
+        ['integer', 'string', 'string']
     """
     require_one_unit(person, row_is_person)
     rows = open_table(data, layout, peek=True).read()
@@ -238,7 +245,7 @@ def _field(people: _People, name: str, is_person: bool) -> tuple[dict[str, Any],
         if rows.frame.schema[name] != pl.Boolean:
             notation = exact_notation(texts, counts, name=name, known=rows.conventions)
     except UnclearError as error:
-        doubt = f"{error} Until then the column is drafted as text."
+        doubt = f"{error.message} Until then the column is drafted as text."
     if notation is None:
         field, limits = _text(texts, counts, people.are_many(name, partial(_places, texts), counts))
         filled = counts.sum()

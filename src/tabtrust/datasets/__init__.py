@@ -10,5 +10,10 @@ CREDIT = (
 
 
 def adult() -> pl.DataFrame:
-    """48,842 people from the 1994 US census, in 15 columns. See `CREDIT`."""
+    """48,842 people from the 1994 US census, in 15 columns. See `CREDIT`.
+
+    Example:
+        >>> tabtrust.adult().shape
+        (48842, 15)
+    """
     return pl.read_parquet(resources.files(__package__).joinpath("adult.parquet").read_bytes())

@@ -6,7 +6,9 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
+from tabtrust import options
 from tabtrust.dossiers import log
 from tabtrust.dossiers.chance import margins
 from tabtrust.dossiers.checks import FIGURES, ThresholdCheck
@@ -28,8 +30,9 @@ from tabtrust.files import (
     require_file,
     text_writer,
 )
+from tabtrust.options import Heading, Option, kinds, public
 from tabtrust.privacy.ledger import spare_ledgers
-from tabtrust.report.content import Progress, silent
+from tabtrust.report.content import silent
 from tabtrust.report.render import as_linked_pages
 from tabtrust.report.result import check_report_name
 from tabtrust.version import __version__
@@ -38,16 +41,41 @@ from tabtrust.version import __version__
 _UNHASHED = "erasure.ids"
 
 
+@public
 def dossier(
-    project: FilePath,
-    output: FilePath | None = None,
+    project: options.Project = "project.toml",
+    output: Annotated[
+        FilePath | None,
+        Option(
+            "--output",
+            kinds.FOLDER,
+            "The folder for the pages and the log of runs, if not PROJECT-dossier.",
+            Heading.OUTPUT,
+            aliases=("-o",),
+        ),
+    ] = None,
     *,
-    report: FilePath | None = None,
-    progress: Progress = silent,
+    report: options.Report = None,
+    progress: options.Progress = silent,
 ) -> Dossier:
     """Run a project file, and write its pages into the folder `output`, whose log gains a line.
 
     The default for `x.toml` is `x-dossier` beside it. `report` is a further copy, in one file.
+
+    Example:
+        >>> tabtrust.adult().head(2000).select("sex", "income").write_csv("people.csv")
+        >>> keys = '''
+        ... data.file = "people.csv"
+        ... data.groups = ["sex"]
+        ... data.decision = "income"
+        ... data.positive = ">50K"
+        ... data.favourable = "high"
+        ... thresholds.min_impact_ratio = 0.8
+        ... '''
+        >>> with open("project.toml", "w") as file:
+        ...     print(keys, file=file)
+        >>> tabtrust.dossier("project.toml", "dossier").passes
+        False
     """
     if not paths_among(project):
         raise InputError("A dossier takes the path of a project file. `init_dossier` writes one.")

@@ -9,12 +9,9 @@ from typing import Any, Union, get_args, get_origin
 
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.io.layout import Layout
+from tabtrust.options.kinds import CellText
+from tabtrust.options.signatures import parameters_of
 from tabtrust.parsing.rows import spell
-
-
-class CellText(str):
-    """A value of a table's column, which the file may give as text, a number or a date."""
-
 
 _LARGEST = 1e100
 _KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
@@ -32,6 +29,8 @@ _KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
 
 def keys_of(section: type) -> dict[str, Any]:
     """Each key with its type. A section that has a `layout` takes the keys of one."""
+    if section is Layout:
+        return {each.option.key: each.option.kind.type for each in parameters_of(Layout)}
     own = {each.name: each.type for each in fields(section)}
     return own | keys_of(Layout) if own.pop("layout", None) else own
 

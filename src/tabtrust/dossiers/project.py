@@ -13,13 +13,14 @@ from typing import Any
 
 from tabtrust.data.direction import declared_signs
 from tabtrust.data.labels import require_lone_score
-from tabtrust.dossiers.keys import CellText, Reader, built, keys_of
+from tabtrust.dossiers.keys import Reader, built, keys_of
 from tabtrust.dossiers.measures import MEASURES
 from tabtrust.dossiers.purposes import purposes
 from tabtrust.dossiers.statements import STATEMENTS
 from tabtrust.errors import InputError, did_you_mean, require_whole
 from tabtrust.files import FilePath, require_file
 from tabtrust.io.layout import Layout
+from tabtrust.options.kinds import CellText
 from tabtrust.report.content import SMALLEST_CELL
 
 Names = tuple[str, ...]
@@ -327,7 +328,7 @@ def in_terms_of(file: Path, section: str | None = None) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        message = with_keys(str(error), section)
+        message = with_keys(error.message, section)
         where = f", [{section}]" if section and "[" not in message else ""
         raise InputError(f"{file}{where}: {message}") from None
 

@@ -6,16 +6,24 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
+from tabtrust import options
 from tabtrust.dossiers.measures import MEASURES
 from tabtrust.dossiers.purposes import TIERS, purposes
 from tabtrust.dossiers.statements import STATEMENTS
 from tabtrust.errors import InputError
-from tabtrust.files import FilePath, text_writer, write_together
+from tabtrust.files import text_writer, write_together
+from tabtrust.options import public
 from tabtrust.report.words import printable
 
 
-def init_dossier(project: FilePath = "project.toml") -> Path:
-    """Write a project file that explains each of its keys. It never replaces one."""
+@public
+def init_dossier(project: options.Project = "project.toml") -> Path:
+    """Write a project file that explains each of its keys. It never replaces one.
+
+    Example:
+        >>> print(tabtrust.init_dossier("loans.toml"))
+        loans.toml
+    """
     path = Path(project)
     if path.suffix != ".toml":
         raise InputError(f"A project file is TOML, so end {path} in .toml.")

@@ -5,33 +5,42 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 
+from tabtrust import options
 from tabtrust.arrays import Flags
 from tabtrust.data.coding import require_portable
 from tabtrust.data.identifiers import may_be_flag, named_like_key
 from tabtrust.data.people import require_one_unit
-from tabtrust.errors import InputError, require_column, require_whole
+from tabtrust.errors import InputError, require_column
 from tabtrust.files import Confidential, FilePath, Writer, check_outputs, paths_among
 from tabtrust.io.frames import rows_where
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
 from tabtrust.io.reading import open_table
 from tabtrust.io.writing import table_writer
+from tabtrust.options import Option, Range, kinds, public
 from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import Finding, Report
 from tabtrust.report.result import Result
 from tabtrust.report.words import counted
 
-_FEW = 200
+_FEWEST_TO_JUDGE_RISK = 200
+"""A shorter holdout gets a warning. The number is a rule of thumb."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Split(Result):
-    """`train` and `holdout` are of the kind that came in, and polars for a path."""
+    """A table in two parts, each of the kind that came in, and polars for a path.
+
+    Attributes:
+        train: The rows to make the release from.
+        holdout: The rows that are set aside.
+        person: The column whose people were each kept on one side, if any.
+    """
 
     person: str | None
     _table: Any
@@ -70,9 +79,10 @@ class Split(Result):
                 + ("." if self.person is None else ", with the same --person.")
             ),
         ]
-        if sizes["holdout_rows"] < _FEW:
+        if sizes["holdout_rows"] < _FEWEST_TO_JUDGE_RISK:
             text = (
-                f"With under {_FEW} people held out, the risk verdict will likely be inconclusive."
+                f"With under {_FEWEST_TO_JUDGE_RISK} people held out, the risk verdict will "
+                "likely be inconclusive."
             )
             summary.append(Finding(text, warning=True))
         return Report("Holdout", summary)
@@ -98,14 +108,32 @@ class Split(Result):
         return Confidential(table_writer(path, batches, self._delimiter))
 
 
+@public
 def split(
-    data: Any,
+    data: options.Data,
     *,
-    share: float = 0.2,
-    person: str | None = None,
-    row_is_person: bool = False,
-    seed: int | None = None,
-    layout: Layout | None = None,
+    share: Annotated[
+        float,
+        Option(
+            "--share",
+            kinds.NUMBER,
+            "Each person's chance of being set aside.",
+            allowed=Range(0, 1, excluded=(0, 1)),
+            shown_as="P",
+        ),
+    ] = 0.2,
+    person: options.Person = None,
+    row_is_person: options.RowIsPerson = False,
+    seed: Annotated[
+        int | None,
+        Option(
+            "--seed",
+            kinds.WHOLE,
+            "Makes the split repeatable. Keep it secret.",
+            allowed=options.SEEDS,
+        ),
+    ] = None,
+    layout: LayoutOption = None,
 ) -> Split:
     """Hold out each row, or each `person` with all their rows, with the chance `share`.
 
@@ -115,11 +143,12 @@ def split(
 
     If a column is named like a person's id and its values repeat, give `person`, or give
     `row_is_person` to say that no person has several rows.
+
+    Example:
+        >>> parts = tabtrust.split(tabtrust.adult().head(1000), share=0.25)
+        >>> len(parts.train) + len(parts.holdout)
+        1000
     """
-    if not isinstance(share, int | float) or not 0 < share < 1:
-        raise InputError(f"--share must be between 0 and 1, such as 0.2, not {share!r}.")
-    if seed is not None:
-        require_whole("The seed", seed, 0, 2**64 - 1)
     require_one_unit(person, row_is_person)
     source = open_table(data, layout, keep_types=True)
     if person is not None:

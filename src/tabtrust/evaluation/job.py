@@ -1,11 +1,10 @@
 """`evaluate`: one page on what a released table is good for, and what it gives away."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from tabtrust.data.direction import Favourable
+from tabtrust import options
 from tabtrust.evaluation.copying import Copying
 from tabtrust.evaluation.groups import wording as group_wording
 from tabtrust.evaluation.groups.comparison import AuditComparison
@@ -20,8 +19,9 @@ from tabtrust.evaluation.usefulness import wording
 from tabtrust.evaluation.usefulness.measures import Usefulness, measure
 from tabtrust.evaluation.usefulness.streams import Streams
 from tabtrust.fairness.questions import AuditedColumns
-from tabtrust.io.layout import Layout
-from tabtrust.report.content import SMALLEST_CELL, Finding, Progress, Report, Section, silent
+from tabtrust.io.layout import ReleaseLayoutOption
+from tabtrust.options import Option, kinds, public
+from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Section, silent
 from tabtrust.report.result import Result
 from tabtrust.report.words import percent
 
@@ -30,7 +30,15 @@ _NO_RISK = Finding(f"That needs --holdout. {SPLIT}", lead="Risk was not measured
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Result):
-    """There is a `risk` given a holdout, and an `audit` given groups and a target."""
+    """What a released table is good for, and what it gives away.
+
+    Attributes:
+        scope: The tables and columns that were compared.
+        usefulness: Closeness, associations, prediction and groups, each beside its baselines.
+        copying: Whether the release holds more of the real rows than coincidence explains.
+        risk: What `risk` measures, given a holdout.
+        audit: The same audit of both tables, given groups and a target.
+    """
 
     scope: Scope
     usefulness: Usefulness
@@ -86,29 +94,41 @@ class Evaluation(Result):
         }
 
 
+@public
 def evaluate(
-    real: Any,
-    synthetic: Any,
+    real: options.LargeReal,
+    synthetic: Annotated[
+        Any,
+        Option(
+            "SYNTHETIC", kinds.FILE, "The released table.", in_memory=True, parts=options.ON_SPARK
+        ),
+    ],
     *,
-    target: str | None = None,
-    groups: Sequence[str] = (),
-    outcome: str | None = None,
-    positive: Any = None,
-    favourable: Favourable = None,
-    cutoff: float | None = None,
-    cuts: Mapping[str, Sequence[Any]] | None = None,
-    holdout: Any = None,
-    person: str | None = None,
-    ignore: Sequence[str] = (),
-    min_cell: int = SMALLEST_CELL,
-    layout: Layout | None = None,
-    progress: Progress = silent,
+    target: options.Target = None,
+    groups: options.Groups = (),
+    outcome: options.Outcome = None,
+    positive: options.Positive = None,
+    favourable: options.Favourable = None,
+    cutoff: options.Cutoff = None,
+    cuts: options.Cuts = None,
+    holdout: options.Holdout = None,
+    person: options.Person = None,
+    ignore: options.Ignore = (),
+    min_cell: options.MinCell = SMALLEST_CELL,
+    layout: ReleaseLayoutOption = None,
+    progress: options.Progress = silent,
 ) -> Evaluation:
     """Measure how well any released table stands in for the real one.
 
     With a `target`, a model is trained to predict that column. With a `holdout`, the model is
     tested on it, and all that `risk` measures is included. With `groups` and a `target`, both
     tables are audited; the options from `outcome` to `cuts` are those of `synth`.
+
+    Example:
+        >>> real = tabtrust.adult().head(2000).select("age", "sex", "income")
+        >>> result = tabtrust.evaluate(real, real.head(1000))
+        >>> result.copying.proven, result.risk
+        (False, None)
     """
     roles = AuditedColumns.of(groups, target, outcome, positive, favourable, cutoff)
     progress("Reading the tables", 0)

@@ -1,42 +1,49 @@
 """The baseline without privacy: Chow and Liu's tree of greatest mutual information (1968)."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
+from tabtrust import options
 from tabtrust.aggregates.counts import count
 from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Floats
 from tabtrust.data.exact_cells import exact_column
 from tabtrust.data.schema import load_schema
 from tabtrust.errors import InputError
-from tabtrust.files import FilePath, paths_among
+from tabtrust.files import paths_among
 from tabtrust.graphical.model import Factor, ratio
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
 from tabtrust.io.reading import open_table
+from tabtrust.options import public
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.mst import components
 from tabtrust.synthesis.release import Release, sample
 
 _BINS = 32
 _MOST_LABELS = 1_000
+"""With `_BINS`, this bounds the cells of an undeclared column. Both were chosen by hand."""
 
 
+@public
 def chow_liu(
-    data: Any,
+    data: options.Data,
     *,
-    schema: FilePath | Mapping[str, Any] | None = None,
-    rows: int | None = None,
-    seed: int | None = None,
-    layout: Layout | None = None,
+    schema: options.Schema = None,
+    rows: options.Rows = None,
+    seed: options.Seed = None,
+    layout: LayoutOption = None,
 ) -> Release:
     """Rows from the best tree of column pairs, fitted to exact counts. **This is not private.**
 
     It shows what a tree can do with no noise at all. Undeclared numbers are cut into at most 32
     ranges, and undeclared text keeps its 1,000 commonest values.
+
+    Example:
+        >>> real = tabtrust.adult().head(2000).select("age", "sex", "income")
+        >>> tabtrust.chow_liu(real, rows=100, seed=0).table.shape
+        (100, 3)
     """
     source = open_table(data, layout, peek=True)
     declared, table = load_schema(schema, source.names), source.read()

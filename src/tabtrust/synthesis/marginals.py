@@ -6,22 +6,28 @@ from functools import cached_property
 
 import polars as pl
 
-from tabtrust.files import FilePath, paths_among
+from tabtrust import options
+from tabtrust.files import paths_among
 from tabtrust.graphical.consistency import Measurement
+from tabtrust.options import public
 from tabtrust.parsing.rows import escape
 from tabtrust.privacy.count_estimate import UNSEEN
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted
-from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.publication import Publication, model_in
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NoisyMarginals(Publication):
-    """One row for each noisy count, with its `standard_error`. `table` numbers the measurements.
+    """The noisy counts of a model. They are not clipped at zero, which would bias their sums.
 
-    The real table's columns name the cell, and are null in a measurement that does not involve
-    them. Counts are not clipped at zero, which would bias their sums.
+    Attributes:
+        table: A row for each count, with its `standard_error`. The column `table` numbers the
+            measurements. The real table's columns name the cell, and are null in a measurement
+            that does not involve them.
+        model: The model that was fitted to them.
+        audit: Each group's rates in the real table, from noisy counts, if groups were named.
+        account: None, since no ledger is charged.
     """
 
     def batches(self, as_text: bool = False) -> Iterator[pl.DataFrame]:
@@ -75,8 +81,16 @@ class NoisyMarginals(Publication):
         return cells
 
 
-def marginals(model: SyntheticModel | Publication | FilePath) -> NoisyMarginals:
-    """The noisy marginals of a model, a model file or a release, at no cost in privacy."""
+@public
+def marginals(model: options.Synthesizer) -> NoisyMarginals:
+    """The noisy marginals of a model, a model file or a release, at no cost in privacy.
+
+    Example:
+        >>> real = tabtrust.adult().head(2000).select("age", "sex", "income")
+        >>> release = tabtrust.synth(real, epsilon=1, method="mst")
+        >>> tabtrust.marginals(release).table.columns
+        ['table', 'age', 'sex', 'income', 'count', 'standard_error']
+    """
     return NoisyMarginals(
         model_in(model),
         protected=paths_among(model),

@@ -3,27 +3,40 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 
+from tabtrust import options
 from tabtrust.cluster import Session, session_of, spread
 from tabtrust.data.rules import Condition
 from tabtrust.errors import InputError, require_column, require_whole
-from tabtrust.files import FilePath, paths_among
+from tabtrust.files import paths_among
 from tabtrust.io.spark import to_spark
+from tabtrust.options import Option, kinds, public
 from tabtrust.parts import Parts
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.drawing import RowSampler
-from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel
+from tabtrust.synthesis.model import MAX_ROWS
 from tabtrust.synthesis.publication import Publication, model_in
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Release(Publication):
-    """Rows drawn from a `model`. They are made when asked for, and are the same each time."""
+    """Rows drawn from a model. They are made when asked for, and are the same each time.
+
+    Attributes:
+        table: The rows, in the kind of table that came in (polars for a file).
+        model: What they are drawn from. It holds the receipt.
+        audit: Each group's rates in the real table, from noisy counts, if groups were named.
+        account: The ledger after this release, if there is one.
+        rows: How many rows there are.
+        seed: What makes them the same each time.
+        where: The conditions that they meet.
+        session: The Spark session that draws them, if any.
+    """
 
     rows: int
     seed: int
@@ -63,23 +76,44 @@ class Release(Publication):
         )
 
 
+@public
 def sample(
-    model: SyntheticModel | Publication | FilePath,
+    model: options.Synthesizer,
     *,
-    rows: int | None = None,
-    seed: int | None = None,
-    where: Mapping[str, Any] | None = None,
-    spark: Session | str | None = None,
+    rows: options.Rows = None,
+    seed: options.Seed = None,
+    where: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            "--where",
+            kinds.CONDITIONS,
+            "Conditions that every row meets: that a column has one of some values "
+            "(COL=VALUE), or lies within bounds (COL>=VALUE, COL<=VALUE).",
+        ),
+    ] = None,
+    spark: Annotated[
+        "Session | str | None",
+        Option(
+            "--spark",
+            kinds.TEXT,
+            "Have Spark's executors draw the same rows, with a master such as 'local[4]'.",
+            shown_as="MASTER",
+        ),
+    ] = None,
 ) -> Release:
     """Draw more rows from a model, a model file or a release, at no cost in privacy.
 
-    `rows` defaults to the noisy length of the real table. `where` maps columns to a value, a list
-    of values, or `{"minimum": ..., "maximum": ...}`; rows then follow the model's conditional
-    distribution. With `spark`, a session or a master, executors draw the same rows.
+    `where` maps columns to a value, a list of values, or `{"minimum": ..., "maximum": ...}`; rows
+    then follow the model's conditional distribution. `spark` may also be a session.
+
+    Example:
+        >>> real = tabtrust.adult().head(2000).select("age", "sex", "income")
+        >>> release = tabtrust.synth(real, epsilon=10, method="mst")
+        >>> women = tabtrust.sample(release, rows=5, where={"sex": "Female"})
+        >>> women.table["sex"].unique().to_list()
+        ['Female']
     """
     check_rows(rows)
-    if seed is not None:
-        require_whole("The seed", seed, 0, 2**64 - 1)
     if not isinstance(where, Mapping | None):
         raise InputError('`where` maps columns to conditions, as in {"age": {"minimum": 65}}.')
     fitted = model_in(model)

@@ -1,10 +1,11 @@
 """`risk`: attack a released table, and say whether it treats members unlike outsiders."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from tabtrust import options
 from tabtrust.data.binning import Binning, Groups
 from tabtrust.errors import InputError
 from tabtrust.evaluation.copying import Copying, keys_of
@@ -19,7 +20,8 @@ from tabtrust.evaluation.risk.singling_out import PredicateSearch
 from tabtrust.evaluation.risk.subjects import Subjects
 from tabtrust.evaluation.risk.validity_checks import SPLIT, failed_checks
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import ReleaseLayoutOption
+from tabtrust.options import Option, kinds, public
 from tabtrust.report.content import SMALLEST_CELL, Progress, silent
 
 MOST_ATTACKED, _FEWEST_ATTACKED = 100_000, 15_000
@@ -27,22 +29,28 @@ _MOST_COMPARISONS = 15 * 10**9
 """Rows of the real table, and of the holdout. The release is always searched whole."""
 
 
+@public
 def risk(
-    real: Any,
-    released: Any,
+    real: options.Real,
+    released: Annotated[Any, Option("RELEASED", kinds.FILE, "The released table.", in_memory=True)],
     *,
-    holdout: Any,
-    groups: Sequence[str] = (),
-    person: str | None = None,
-    ignore: Sequence[str] = (),
-    min_cell: int = SMALLEST_CELL,
-    layout: Layout | None = None,
-    progress: Progress = silent,
+    holdout: options.Holdout,
+    groups: options.Groups = (),
+    cuts: options.Cuts = None,
+    person: options.Person = None,
+    ignore: options.Ignore = (),
+    min_cell: options.MinCell = SMALLEST_CELL,
+    layout: ReleaseLayoutOption = None,
+    progress: options.Progress = silent,
 ) -> Assessment:
     """Measure singling out, linkability, inference and membership in any released table.
 
-    `real` holds the rows that `released` was made from. `holdout` holds other people from the same
-    population, whom the release never saw. Values and cells of under `min_cell` people are hidden.
+    The `holdout` must come from the same population as the `real` rows.
+
+    Example:
+        >>> parts = tabtrust.split(tabtrust.adult().head(2000), share=0.5, seed=1)
+        >>> tabtrust.risk(parts.train, parts.train, holdout=parts.holdout).verdict
+        'leak'
     """
     if holdout is None:
         raise InputError(f"Risk is measured against a holdout, so give --holdout. {SPLIT}")
@@ -54,7 +62,7 @@ def risk(
         smallest_cell=min_cell,
         layout=layout,
     )
-    return assess(tables, tables.groupings(groups), progress)
+    return assess(tables, tables.groupings(groups, cuts), progress)
 
 
 def assess(

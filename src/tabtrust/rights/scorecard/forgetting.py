@@ -6,13 +6,15 @@ import shlex
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from tabtrust import options
 from tabtrust.errors import InputError, require_column
 from tabtrust.files import FilePath, check_outputs, locked, paths_among, require_file
 from tabtrust.io.frames import is_table
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import Layout, LayoutOption
 from tabtrust.io.reading import open_table
+from tabtrust.options import Heading, Option, kinds, public
 from tabtrust.report.content import Finding, Report, Table
 from tabtrust.report.result import Result, check_report_name
 from tabtrust.report.words import counted, people
@@ -22,9 +24,18 @@ from tabtrust.rights.scorecard.model import Scorecard, load_scorecard
 
 @dataclass(frozen=True, repr=False)
 class Certificate(Result):
-    """What one request did. It holds no id and no value. `file` is where it was written.
+    """What one request did. It holds no id and no value.
 
-    `options` are those that make `train` repeat the choices that the model carries.
+    Attributes:
+        time: When, in UTC.
+        people: How many were removed.
+        rows: How many rows they had.
+        unknown: How many ids were not in the model, and were skipped.
+        rows_left: How many rows the model still has.
+        previous_fingerprint: The model's fingerprint before.
+        fingerprint: Its fingerprint now.
+        options: Those that make `train` repeat the choices that the model carries.
+        file: Where the certificate was written, if anywhere.
     """
 
     time: str
@@ -75,20 +86,48 @@ class Certificate(Result):
         }
 
 
+@public
 def forget(
-    model: Any,
-    ids: Any = None,
+    model: options.Scorecard,
+    ids: Annotated[
+        Any, Option("[IDS]", kinds.FILE, "A table with the id column.", in_memory=True)
+    ] = None,
     *,
-    expired: datetime.date | str | None = None,
-    skip_unknown: bool = False,
-    certificate: FilePath | None = None,
-    report: FilePath | None = None,
-    layout: Layout | None = None,
+    expired: Annotated[
+        "datetime.date | str | None",
+        Option(
+            "--expired",
+            kinds.TEXT,
+            "Forget whoever's consent ended before this day.",
+            shown_as="DATE",
+        ),
+    ] = None,
+    skip_unknown: options.SkipUnknown = False,
+    certificate: Annotated[
+        FilePath | None,
+        Option(
+            "--certificate",
+            kinds.NEW_FILE,
+            "A new file for the certificate, if not beside the model.",
+            Heading.OUTPUT,
+            shown_as="FILE.txt",
+        ),
+    ] = None,
+    report: options.Report = None,
+    layout: LayoutOption = None,
 ) -> Certificate:
     """Remove the people in `ids`, and those whose consent `expired` before a day. All go, or none.
 
     `ids` is a list, or a table with the id column. A `model` in memory is changed in place. A file
     is rewritten, with a certificate beside it. Two requests at once take turns.
+
+    Example:
+        >>> people = tabtrust.adult().head(2000).select("education", "occupation", "income")
+        >>> people = people.with_row_index("id")
+        >>> model = tabtrust.train(people, label="income", positive=">50K", id="id").model
+        >>> certificate = tabtrust.forget(model, [3, 17])
+        >>> certificate.people, certificate.rows_left
+        (2, 1998)
     """
     if ids is None and expired is None:
         raise InputError("Say whom to forget: give a table of ids, or --expired DATE.")
