@@ -27,10 +27,11 @@ from tabtrust.version import __version__
 Session: TypeAlias = Any
 Frame: TypeAlias = Any
 
-_PARCELS = "share long, part binary"
+_SERIALISED_SCHEMA = "share long, part binary"
 # More results than this are merged on the executors first, so that they cannot flood the driver.
 _MERGERS = 4
 _CORES_IF_UNKNOWN = 100
+"""It bounds the tasks of a fold on a cluster that does not give its size. Set by hand."""
 _VERSIONS = f"tabtrust {__version__} and polars {pl.__version__}"
 
 
@@ -81,13 +82,13 @@ class SparkParts(Parts[Part], Generic[Part]):
         # Spark fetches one partition at a time, so the work is done on all of them first.
         kept = self.kept()
         with explaining():
-            for parcel in kept.frame.toLocalIterator(prefetchPartitions=True):
-                yield _opened(parcel.part)
+            for row in kept.frame.toLocalIterator(prefetchPartitions=True):
+                yield _deserialise(row.part)
 
     def first(self) -> Part:
         with explaining():
-            parcel = self.through(lambda parts: itertools.islice(parts, 1))._parcels().first()
-        part: Part = _opened(parcel.part)
+            row = self.through(lambda parts: itertools.islice(parts, 1))._as_rows().first()
+        part: Part = _deserialise(row.part)
         return part
 
     def map(self, work: Callable[[Part], Other]) -> "SparkParts[Other]":
@@ -106,19 +107,19 @@ class SparkParts(Parts[Part], Generic[Part]):
         # Each task has a cost of its own and gives a result, so kept parts go into few.
         tasks = None if self.cache is None else min(self.cache.count, 2 * _cores(self.frame))
         own = self if tasks is None else replace(self, frame=self.frame.coalesce(tasks))
-        parcels = own.map(work).through(merged)._parcels()
+        serialised = own.map(work).through(merged)._as_rows()
         if tasks is None or tasks > _MERGERS:
-            gathered = SparkParts(parcels.repartition(_MERGERS), _unpacked)
-            parcels = gathered.through(merged)._parcels()
+            gathered = SparkParts(serialised.repartition(_MERGERS), _deserialise_all)
+            serialised = gathered.through(merged)._as_rows()
         with explaining():
-            results: list[Other] = [_opened(each.part) for each in parcels.collect()]
+            results: list[Other] = [_deserialise(each.part) for each in serialised.collect()]
         return reduce(merge, results)
 
     def kept(self) -> "SparkParts[Part]":
-        if self.parts is _unpacked and self.cache is not None:
+        if self.parts is _deserialise_all and self.cache is not None:
             return self
-        cache = _Cache(self._parcels())
-        return SparkParts(cache.frame, _unpacked, cache)
+        cache = _Cache(self._as_rows())
+        return SparkParts(cache.frame, _deserialise_all, cache)
 
     def shuffled(
         self,
@@ -131,7 +132,7 @@ class SparkParts(Parts[Part], Generic[Part]):
         numbered = kept.through(
             lambda parts: (each for part in parts for each in enumerate(split(part, shares)))
         )
-        frame = numbered._parcels(share).repartition(shares, "share").sortWithinPartitions("share")
+        frame = numbered._as_rows(share).repartition(shares, "share").sortWithinPartitions("share")
         pairs: SparkParts[Any] = replace(kept, frame=frame)
         return pairs.through(
             lambda own: (
@@ -139,39 +140,39 @@ class SparkParts(Parts[Part], Generic[Part]):
             )
         )
 
-    def _parcels(self, share: Callable[[Any], int] = lambda part: 0) -> Frame:
+    def _as_rows(self, share: Callable[[Any], int] = lambda part: 0) -> Frame:
         """A row for each part. A message for the user travels as a part, with a share of -1."""
         import pyarrow
 
         parts, expected = self.parts, _VERSIONS
 
-        def parcel(number: int, content: object) -> Any:
-            return pyarrow.record_batch({"share": [number], "part": [_sealed(content)]})
+        def row(number: int, content: object) -> Any:
+            return pyarrow.record_batch({"share": [number], "part": [_serialise(content)]})
 
         def packed(batches: Iterator[Any]) -> Iterator[Any]:
             try:
                 _require_versions(expected)
                 for part in parts(batches):
-                    yield parcel(share(part), part)
+                    yield row(share(part), part)
             except TabtrustError as error:
-                yield parcel(-1, error)
+                yield row(-1, error)
 
-        return self.frame.mapInArrow(packed, _PARCELS)
+        return self.frame.mapInArrow(packed, _SERIALISED_SCHEMA)
 
 
 class _Cache:
-    """Parcels on the executors' disks, for as long as anything refers to them."""
+    """Serialised parts on the executors' disks, for as long as anything refers to them."""
 
-    def __init__(self, parcels: Frame):
+    def __init__(self, serialised: Frame):
         from pyspark import StorageLevel
 
-        self.frame = parcels.persist(StorageLevel.DISK_ONLY)
+        self.frame = serialised.persist(StorageLevel.DISK_ONLY)
         weakref.finalize(self, _forget, self.frame).atexit = False
         with explaining():
             totals = self.frame.selectExpr("count(*)", "first(part) filter (where share < 0)")
             self.count, failure = totals.first()
         if failure is not None:
-            _opened(failure)
+            _deserialise(failure)
 
 
 def _cores(frame: Frame) -> int:
@@ -186,11 +187,11 @@ def _forget(frame: Frame) -> None:
         frame.unpersist()
 
 
-def _unpacked(batches: Iterator[Any]) -> Iterator[Any]:
-    return (_opened(each.as_buffer()) for batch in batches for each in batch.column("part"))
+def _deserialise_all(batches: Iterator[Any]) -> Iterator[Any]:
+    return (_deserialise(each.as_buffer()) for batch in batches for each in batch.column("part"))
 
 
-def _sealed(content: object) -> bytes:
+def _serialise(content: object) -> bytes:
     """Java copies a part several times on its way, and has little memory by default."""
     import pyarrow
 
@@ -198,10 +199,10 @@ def _sealed(content: object) -> bytes:
     return len(plain).to_bytes(8) + bytes(pyarrow.compress(plain, "zstd", asbytes=True))
 
 
-def _opened(sealed: Any) -> Any:
+def _deserialise(serialised: Any) -> Any:
     import pyarrow
 
-    view = memoryview(sealed)
+    view = memoryview(serialised)
     content = pickle.loads(pyarrow.decompress(view[8:], int.from_bytes(view[:8]), "zstd"))
     if isinstance(content, TabtrustError):
         raise content

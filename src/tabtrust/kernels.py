@@ -23,6 +23,7 @@ Outcome = TypeVar("Outcome")
 
 _USABLE = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 THREADS = min(_USABLE or 1, 8)
+"""Each thread holds a part, so the cap bounds memory on a machine of many cores. Set by hand."""
 _BUSY = "tabtrust-part"
 """Names the threads of `ahead`, which keep every core busy without starting more."""
 

@@ -21,10 +21,12 @@ from tabtrust.kernels import ahead
 Part = TypeVar("Part")
 Other = TypeVar("Other")
 Joined = TypeVar("Joined")
-_Ticket = Callable[[], Any]
+_Loader = Callable[[], Any]
 
-_HELD_IN_MEMORY = 3
+_PARTS_IN_MEMORY = 3
+"""A table of up to so many parts is kept without a temporary file. Set by hand."""
 _MOST_SHARES = 256
+"""A shuffle keeps a loader for each share of each part, which this bounds. Set by hand."""
 
 
 class Parts(ABC, Generic[Part]):
@@ -94,8 +96,8 @@ class LocalParts(Parts[Part]):
         return LocalParts(self._items, self._spills, lambda item: work(self._work(item)))
 
     def kept(self) -> "_Kept[Part]":
-        shelf = _Shelf(_HELD_IN_MEMORY if self._spills else None)
-        return _Kept(list(self.map(shelf.put_apart)), self._spills)
+        store = _SpillStore(_PARTS_IN_MEMORY if self._spills else None)
+        return _Kept(list(self.map(store.put_apart)), self._spills)
 
     def shuffled(
         self,
@@ -103,13 +105,13 @@ class LocalParts(Parts[Part]):
         join: Callable[[list[Other]], Joined],
     ) -> "LocalParts[Joined]":
         kept = self.kept()
-        shares = shares_for(len(kept.tickets))
-        shelf = _Shelf(_HELD_IN_MEMORY * shares if self._spills else None)
-        tickets = list(kept.map(lambda part: [shelf.put(each) for each in split(part, shares)]))
+        shares = shares_for(len(kept.loaders))
+        store = _SpillStore(_PARTS_IN_MEMORY * shares if self._spills else None)
+        loaders = list(kept.map(lambda part: [store.put(each) for each in split(part, shares)]))
         return LocalParts(
-            lambda: zip(*tickets, strict=True),
+            lambda: zip(*loaders, strict=True),
             self._spills,
-            lambda own: join([ticket() for ticket in own]),
+            lambda own: join([loader() for loader in own]),
         )
 
 
@@ -133,18 +135,18 @@ def working_space() -> Iterator[None]:
 
 
 class _Kept(LocalParts[Part]):
-    def __init__(self, tickets: Sequence[Any], spills: bool):
-        super().__init__(lambda: iter(tickets), spills, _redeem)
-        self.tickets = tickets
+    def __init__(self, loaders: Sequence[Any], spills: bool):
+        super().__init__(lambda: iter(loaders), spills, _load)
+        self.loaders = loaders
 
     def kept(self) -> "_Kept[Part]":
         return self
 
     def pick(self, key: str) -> "_Kept[Any]":
-        return _Kept([each[key] for each in self.tickets], self._spills)
+        return _Kept([each[key] for each in self.loaders], self._spills)
 
 
-class _Shelf:
+class _SpillStore:
     """Holds the first few items, and writes the rest to a file that has no name.
 
     Only this process can open that file, and it is gone when the process ends, however it ends.
@@ -153,18 +155,18 @@ class _Shelf:
     def __init__(self, room: int | None):
         self._room, self._lock = room, threading.Lock()
 
-    def put(self, item: Any) -> _Ticket:
-        """One ticket for the item. Tickets stay in memory, so there must not be very many."""
+    def put(self, item: Any) -> _Loader:
+        """One loader for the item. Loaders stay in memory, so there must not be very many."""
         return self._next_place()(item)
 
-    def put_apart(self, item: Any) -> _Ticket | dict[str, _Ticket]:
-        """A dict gets a ticket for each entry, so that one can be read alone."""
+    def put_apart(self, item: Any) -> _Loader | dict[str, _Loader]:
+        """A dict gets a loader for each entry, so that one can be read alone."""
         place = self._next_place()
         if isinstance(item, dict):
             return {key: place(each) for key, each in item.items()}
         return place(item)
 
-    def _next_place(self) -> Callable[[Any], _Ticket]:
+    def _next_place(self) -> Callable[[Any], _Loader]:
         with self._lock:
             held = self._room != 0
             self._room = self._room and self._room - 1
@@ -176,10 +178,10 @@ class _Shelf:
         weakref.finalize(self, file.raw.close)
         return file
 
-    def _hold(self, item: Any) -> _Ticket:
+    def _hold(self, item: Any) -> _Loader:
         return lambda: item
 
-    def _write(self, item: Any) -> _Ticket:
+    def _write(self, item: Any) -> _Loader:
         packed = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
         with working_space(), self._lock:
             start = self._file.seek(0, 2)
@@ -194,5 +196,5 @@ class _Shelf:
         return pickle.loads(packed)
 
 
-def _redeem(ticket: Any) -> Any:
-    return {key: each() for key, each in ticket.items()} if isinstance(ticket, dict) else ticket()
+def _load(loader: Any) -> Any:
+    return {key: each() for key, each in loader.items()} if isinstance(loader, dict) else loader()

@@ -18,7 +18,9 @@ from tabtrust.parsing.rows import spell
 from tabtrust.report.words import listed
 
 LISTED_RANGE = 128
+"""A declared range of up to so many whole numbers gives each one a cell. Set by hand."""
 LARGEST = 2.0**53
+"""Up to here, a float holds every whole number."""
 _TRUE, _FALSE = ["true", "True", "TRUE", "1"], ["false", "False", "FALSE", "0"]
 _NUMBER_TYPES, _DATE_TYPES = ("integer", "number", "year"), ("date", "datetime")
 _TEXT_TYPES = ("string", "time", "yearmonth", "duration")

@@ -22,11 +22,14 @@ FORMAT_VERSION = 2
 """Version 2 added settings that a reader of version 1 would skip, and so score wrongly."""
 
 MAX_UNPACKED_BYTES = 2**30
+"""Bounds the memory of loading a model, which is unpacked whole. Set by hand."""
 _DOCUMENT = "model.json"
 _PACKINGS = zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED
 _TOO_LARGE = f"over the limit of {MAX_UNPACKED_BYTES >> 30} GiB"
-_MOST_FOLD, _ANY_FOLD_BYTES = 50, 2**25
+_MOST_EXPANSION, _UNCHECKED_BYTES = 50, 2**25
+"""A file may unpack to so many times its size, or to these bytes if that is more. Set by hand."""
 _MOST_CONTAINERS = 2**21
+"""Lists and objects in the document. At sixty bytes each, they take about 120 MiB."""
 _LARGEST = np.float64(1e150)
 """Sums and squares of any smaller numbers stay finite."""
 
@@ -109,15 +112,15 @@ _SIGNS_OF_DAMAGE = (
 
 def _room(file: Path) -> int:
     """The most bytes that a file may unpack to, so that a small one cannot fill the memory."""
-    return min(max(_ANY_FOLD_BYTES, _MOST_FOLD * file.stat().st_size), MAX_UNPACKED_BYTES)
+    return min(max(_UNCHECKED_BYTES, _MOST_EXPANSION * file.stat().st_size), MAX_UNPACKED_BYTES)
 
 
 def _document(archive: zipfile.ZipFile, file: Path) -> Any:
     heading, members = archive.getinfo(_DOCUMENT), archive.infolist()
     if sum(member.file_size for member in members) > _room(file):
         raise _WrongModelError(
-            f"{file} is damaged: unpacked, it is {_TOO_LARGE}, or of {_MOST_FOLD} times its size. "
-            "Give a file that tabtrust wrote as a model."
+            f"{file} is damaged: unpacked, it is {_TOO_LARGE}, or of {_MOST_EXPANSION} times its "
+            "size. Give a file that tabtrust wrote as a model."
         )
     if any(member.compress_type not in _PACKINGS for member in members):
         raise ValueError("packed in a way that tabtrust does not use")

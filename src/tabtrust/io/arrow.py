@@ -8,7 +8,7 @@ import polars as pl
 
 from tabtrust.io.damage import explaining_damage
 from tabtrust.io.frames import columns_of
-from tabtrust.io.source import Reader, Source, batch_rows, sliced
+from tabtrust.io.source import Reader, Source, batch_rows, chained, sliced
 from tabtrust.parsing.rows import Rows
 
 ARROW_SUFFIXES = (".arrow", ".feather", ".ipc")
@@ -31,7 +31,7 @@ def open_arrow(path: Path) -> Source:
         starts = range(0, max(length, 1), step)
         return [partial(_read, path.absolute(), start, step, names) for start in starts]
 
-    return Source(names, lambda: (rows for piece in pieces() for rows in piece()), pieces=pieces)
+    return Source(names, lambda: chained(pieces()), pieces=pieces)
 
 
 def _scan(path: Path) -> pl.LazyFrame:

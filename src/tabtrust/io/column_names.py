@@ -20,17 +20,19 @@ from tabtrust.parsing.forms import Kind, kinds
 from tabtrust.parsing.rows import as_text
 
 LOOKAHEAD = 100
-"""How many lines are looked at to find the header."""
+"""How many lines are looked at to find the header: the titles, and rows to judge it by."""
 _WIDEST_SHEET = 2**14
-_GLANCE = 2**12
-_DEEPEST = 4
-"""The most rows that a message offers to join."""
+"""Excel's limit on columns."""
+_ROWS_CHECKED_FOR_PADDING = 2**12
+"""Trimming a whole column is slow, so its first rows say whether to. Set by hand."""
+_MOST_HEADER_ROWS = 4
+"""The most rows that a message offers to join. Set by hand."""
 _WHOLE = r"^\s*(?:0|[1-9][0-9]*)\s*$"
 _YEAR_OR_DAY = re.compile(r"(?:1[89]|20)[0-9]{2}(?:(?:0[1-9]|1[0-2])(?:[0-3][0-9])?)?")
 _NUMBERING = "--number-names to tell such columns apart by their positions"
 
 
-class Heading:
+class ColumnNames:
     """The names in the first of the `records`, which hold no blank line below the header.
 
     `fields` has a name for each position: "" for row numbers or an empty column.
@@ -145,7 +147,7 @@ class Heading:
         raise self._more_than_row_numbers()
 
     def _require_no_data(self, record: Record) -> None:
-        texts = as_text(pl.Series(record.cells, dtype=pl.String)).fill_null("")
+        texts = _texts(record.cells)
         # Q1 or V57 is a fair name, but 007 is not.
         numerals = texts.str.contains("^[0-9]+$")
         addresses = texts.str.contains(r"^[^@\s]+@[^@\s]+\.[A-Za-z]{2,}$")
@@ -226,11 +228,11 @@ class Heading:
 
 def _depth(records: Sequence[Record]) -> int:
     """How many of the records would have to be joined to give each column a name of its own."""
-    most = next((at for at, each in enumerate(records[1:_DEEPEST], 1) if has_amounts(each)), None)
-    depths = range(2, (most or min(_DEEPEST, len(records))) + 1)
-    width = max(record.reach for record in records[:_DEEPEST])
+    top = records[:_MOST_HEADER_ROWS]
+    most = next((at for at, each in enumerate(top[1:], 1) if has_amounts(each)), len(top))
+    depths, width = range(2, most + 1), max(record.reach for record in top)
     for depth in depths:
-        names = _joined([Record(0, each.cells[:width]) for each in records[:depth]], width)
+        names = _joined(records[:depth], width)
         if all(names[1:]) and len(set(names)) == width:
             return depth
     return 2 if depths else 1
@@ -253,8 +255,8 @@ def filled_rows(texts: pl.DataFrame) -> pl.Series:
 
 
 def _holds(cells: pl.Series, name: str) -> bool:
-    top = cells.head(_GLANCE)
-    if len(cells) > _GLANCE and name.isascii() and as_text(top).equals(top):
+    top = cells.head(_ROWS_CHECKED_FOR_PADDING)
+    if len(cells) > _ROWS_CHECKED_FOR_PADDING and name.isascii() and as_text(top).equals(top):
         # A long column that starts without padding is taken to have none.
         return bool((cells == name).any())
     word = name.partition(" ")[0]
@@ -264,17 +266,17 @@ def _holds(cells: pl.Series, name: str) -> bool:
 
 def _joined(records: Sequence[Record], width: int) -> list[str]:
     """Each column's cells from the top down. A merged cell's text is stored in its first column."""
-    lines = [
-        as_text(pl.Series(record.cells, dtype=pl.String)).fill_null("").to_list()
-        + [""] * (width - len(record.cells))
-        for record in records
-    ]
+    lines = [_texts(record.padded(width)).to_list() for record in records]
     for depth, line in enumerate(lines[:-1]):
         for at in range(1, width):
             starts_group = any(upper[at] != upper[at - 1] for upper in lines[:depth])
             if not line[at] and not starts_group and lines[-1][at] and lines[-1][at - 1]:
                 line[at] = line[at - 1]
     return [" ".join(filter(None, parts)) for parts in zip(*lines, strict=True)]
+
+
+def _texts(cells: Sequence[str]) -> pl.Series:
+    return as_text(pl.Series(cells, dtype=pl.String)).fill_null("")
 
 
 def _numbered(names: list[str]) -> list[str]:

@@ -4,13 +4,14 @@ import gzip
 import io
 import zlib
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TextIO
 
 from tabtrust.errors import InputError
 
-MOST_FOLD = 250
+_MOST_EXPANSION = 250
 """Tables pack to a tenth or so, and a file that is made to fill the memory to a thousandth."""
-_ANY_FOLD_BYTES = 2**26
+_UNCHECKED_BYTES = 2**26
+"""A file may unpack to this much whatever its size. Set by hand."""
 
 
 def is_gzipped(path: Path) -> bool:
@@ -23,9 +24,10 @@ def suffix_of(path: Path) -> str:
     return (Path(path.stem) if is_gzipped(path) else path).suffix.lower()
 
 
-def open_bytes(path: Path) -> BinaryIO:
-    """The file's content, unpacked. Damage raises `InputError` wherever it is met."""
-    return io.BufferedReader(_Unpacked(path)) if is_gzipped(path) else path.open("rb")
+def open_text(path: Path, encoding: str, errors: str) -> TextIO:
+    """The file's text, unpacked. Damage raises `InputError` wherever it is met."""
+    content = io.BufferedReader(_Unpacked(path)) if is_gzipped(path) else path.open("rb")
+    return io.TextIOWrapper(content, encoding, errors)
 
 
 def packing(file: BinaryIO) -> gzip.GzipFile:
@@ -49,10 +51,10 @@ class _Unpacked(io.RawIOBase):
             raise InputError(
                 f"{self._path} is not a gzip file, or is damaged. Copy or pack it again."
             ) from None
-        if self._file.tell() > max(_ANY_FOLD_BYTES, MOST_FOLD * self._packed.tell()):
+        if self._file.tell() > max(_UNCHECKED_BYTES, _MOST_EXPANSION * self._packed.tell()):
             raise InputError(
-                f"{self._path} unpacks to more than the limit of {MOST_FOLD} times its size. If it "
-                "is a real table, unpack it first."
+                f"{self._path} unpacks to more than the limit of {_MOST_EXPANSION} times its size. "
+                "If it is a real table, unpack it first."
             )
         return size
 

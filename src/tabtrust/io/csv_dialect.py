@@ -1,7 +1,6 @@
-"""The header of a CSV or TSV file. No message quotes a cell: the file may be private."""
+"""The delimiter and header of a CSV or TSV file. No message quotes a cell, which may be private."""
 
 import csv
-import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -13,23 +12,25 @@ from typing import TextIO
 import polars as pl
 
 from tabtrust.errors import InputError
-from tabtrust.io.column_names import LOOKAHEAD, Heading
-from tabtrust.io.compression import open_bytes, suffix_of
-from tabtrust.io.first_lines import FEW_ROWS, Record, has_amounts
+from tabtrust.io.column_names import LOOKAHEAD, ColumnNames
+from tabtrust.io.compression import open_text, suffix_of
+from tabtrust.io.first_lines import FEW_ROWS, Record, has_amounts, parse_records, records_in
 from tabtrust.io.layout import DELIMITERS, USUAL_DELIMITERS, Layout
 from tabtrust.io.text_errors import BAD_BYTE, MARKING, first_fault, undecodable, unquoted
-from tabtrust.io.titles import noted_delimiter, records_in, title_lines, titles_above_rows
+from tabtrust.io.titles import noted_delimiter, title_lines, titles_above_rows
 from tabtrust.parsing.rows import unescape
 
 LONGEST_HEADER = 2**20
-_NEARLY_ALL = 0.9
+"""In characters: about a thousand for each of `MAX_COLUMNS` names."""
+_SHARE_SEPARATED_OTHERWISE = 0.9
+"""A single column is refused if more of its cells than this look like rows. Set by hand."""
 _MOST_WORDS = 5
 """A date with its time has up to so many, so every cell of one column may."""
 _BLANK = re.compile(rf'(?:[{DELIMITERS} \n\ufeff]|"")*+')
 _OPEN_NAME = re.compile(r'"(?:[^"]|"")*+')
 
 
-class Header(Heading):
+class CsvDialect(ColumnNames):
     """The delimiter and the names of a text table. Its rows start below `lines_above` lines."""
 
     def __init__(self, path: Path, layout: Layout, peek: bool):
@@ -47,23 +48,17 @@ class Header(Heading):
         # The first name may hold line breaks, and the delimiter only shows after it.
         starts = itertools.accumulate(lines[:10])
         self.delimiter = delimiter_of(next(itertools.filterfalse(_OPEN_NAME.fullmatch, starts), ""))
-        reader = csv.reader(
-            lines,
-            delimiter=self.delimiter,
-            skipinitialspace=True,
-            # Or a quotation that never closes would make every row part of a name.
-            strict=lines[0].count('"') % 2 == 1,
-        )
+        # Or a quotation that never closes would make every row part of a name.
+        strict = lines[0].count('"') % 2 == 1
+        found = parse_records(lines, self.delimiter, self.line, strict)
         with self.explaining():
-            top, start = [], self.line
-            for cells in itertools.islice(reader, layout.header_lines or 1):
-                top.append(Record(start, _unescaped(cells), self.line + reader.line_num - start))
-                start = top[-1].next_line
-        if BAD_BYTE in "".join(lines[: reader.line_num]):
+            top = [*map(_unescaped, itertools.islice(found, layout.header_lines or 1))]
+        length = top[-1].next_line - self.line
+        if BAD_BYTE in "".join(lines[:length]):
             raise self.fault()
-        rest = (line.replace(BAD_BYTE, "?") for line in lines[reader.line_num :])
-        below = records_in(rest, self.delimiter, self.line + reader.line_num)
-        self.lines_above = self.line - 1 + (0 if layout.no_header else reader.line_num)
+        rest = (line.replace(BAD_BYTE, "?") for line in lines[length:])
+        below = records_in(rest, self.delimiter, self.line + length)
+        self.lines_above = self.line - 1 + (0 if layout.no_header else length)
         if len(top[0].cells) == 1 and not (layout.delimiter or noted):
             self._require_one_column(top[0], below)
         super().__init__(path, layout, top + below, peek)
@@ -72,17 +67,18 @@ class Header(Heading):
         """A table that is separated in another way reads as one column, named by its first line."""
         if len(below) < FEW_ROWS:
             return
+        most = _SHARE_SEPARATED_OTHERWISE * len(below)
         texts, words = [row.cells[0] for row in below], first.cells[0].split()
         if self.layout.no_header:
             for mark in DELIMITERS.replace(self.delimiter, ""):
-                if sum(mark in text for text in texts) > _NEARLY_ALL * len(texts):
+                if sum(mark in text for text in texts) > most:
                     raise InputError(
                         f"{self.path} has no header, and line {below[0].line} and those below it "
                         f"are not separated by {self.delimiter!r}. Give --delimiter."
                     )
         has_data = not self.layout.no_header and has_amounts(Record(0, words))
         is_wide = len(words) > (1 if has_data else _MOST_WORDS)
-        if is_wide and sum(len(t.split()) == len(words) for t in texts) > _NEARLY_ALL * len(texts):
+        if is_wide and sum(len(t.split()) == len(words) for t in texts) > most:
             raise InputError(
                 f"{self.path}, line {self.line} and those below it seem to be separated by spaces. "
                 "Save the table as CSV, or give --delimiter , if it has only one column."
@@ -122,7 +118,7 @@ class Header(Heading):
         return lines, noted
 
     def open(self, errors: str = "strict") -> TextIO:
-        return io.TextIOWrapper(open_bytes(self.path), self.layout.encoding, errors)
+        return open_text(self.path, self.layout.encoding, errors)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -143,8 +139,9 @@ class Header(Heading):
         return InputError(f"{self.path}, {found}")
 
 
-def _unescaped(cells: list[str]) -> list[str]:
-    return unescape(pl.Series(cells, dtype=pl.String).str.strip_chars()).to_list()
+def _unescaped(record: Record) -> Record:
+    cells = unescape(pl.Series(record.cells, dtype=pl.String).str.strip_chars())
+    return Record(record.line, cells.to_list(), record.lines)
 
 
 def _delimiter(header: str, path: Path, layout: Layout, noted: str | None) -> str:

@@ -14,8 +14,8 @@ from tabtrust.errors import InputError
 
 _STANDARD_ERROR = 2
 _DIVERTING = threading.Lock()
-_LAST_WORDS = 0.25
-"""Seconds without output, after which the other threads of a panic are taken to have ended."""
+_QUIET_SECONDS = 0.25
+"""After so long without output, the other threads of a panic have ended. Set by hand."""
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def _diverted() -> Iterator[None]:
         except BaseException as error:
             size = -1
             while _is_panic(error) and size < (size := held.tell()):
-                time.sleep(_LAST_WORDS)
+                time.sleep(_QUIET_SECONDS)
             raise
         finally:
             os.dup2(real.fileno(), _STANDARD_ERROR)

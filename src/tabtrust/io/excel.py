@@ -8,7 +8,7 @@ from typing import IO, Any
 import polars as pl
 
 from tabtrust.errors import InputError, did_you_mean
-from tabtrust.io.column_names import LOOKAHEAD, Heading, filled_rows
+from tabtrust.io.column_names import LOOKAHEAD, ColumnNames, filled_rows
 from tabtrust.io.damage import explaining_damage
 from tabtrust.io.first_lines import FEW_ROWS, Record
 from tabtrust.io.layout import MAX_COLUMNS, Layout, require_few_enough
@@ -20,6 +20,7 @@ from tabtrust.report.words import listed
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 MAX_UNPACKED_BYTES = 2**31
 MAX_SHEET_CELLS = 50_000_000
+"""Both bound the memory of the reader, which holds a sheet whole. Set by hand."""
 
 _ZIP_SIGNS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError
 # The address of a cell that has content: the tag of an empty one closes itself.
@@ -53,11 +54,11 @@ def open_sheet(path: Path, layout: Layout, peek: bool) -> Source:
             )
         width = max(each.reach for each in top)
         records = [Record(each.line, each.cells[: max(width, each.reach)]) for each in records]
-    heading = Heading(path, layout, records, peek, "row")
-    heading.check(texts[kept])
-    named = zip(heading.fields, columns, strict=False)
+    header = ColumnNames(path, layout, records, peek, "row")
+    header.check(texts[kept])
+    named = zip(header.fields, columns, strict=False)
     frame = pl.DataFrame({name: _typed(cells[kept]) for name, cells in named if name})
-    return Source(heading.names, lambda: sliced(frame), in_memory=True)
+    return Source(header.names, lambda: sliced(frame), in_memory=True)
 
 
 def _fills_last_column(texts: pl.DataFrame, rows: pl.Series, layout: Layout) -> bool:

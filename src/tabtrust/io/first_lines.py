@@ -1,6 +1,8 @@
 """The first lines of a text file or a sheet, and what their cells show of their part in it."""
 
-from collections.abc import Sequence
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +18,7 @@ BLANK = -1
 """In place of a `Kind`."""
 _NO_NAMES = *AMOUNTS, Kind.MISSING_WORD
 FEW_ROWS = 5
-"""Fewer than these show nothing about a column."""
+"""Fewer than these show nothing about a column. Set by hand."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,35 @@ class Record:
         """The position of the last of them."""
         return self.filled[-1] if self.filled else 0
 
+    def padded(self, width: int) -> list[str]:
+        """Exactly so many cells."""
+        return (self.cells + [""] * width)[:width]
+
+
+def parse_records(
+    lines: Iterable[str], delimiter: str, first: int, strict: bool = False
+) -> Iterator[Record]:
+    """`first` numbers the first line. Text that is not CSV raises `csv.Error`."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    start = first
+    for cells in reader:
+        yield Record(start, cells, first + reader.line_num - start)
+        start = first + reader.line_num
+
+
+def records_in(lines: Iterable[str], delimiter: str, first: int) -> list[Record]:
+    """Those that are not blank, as far as they can be read."""
+    records = []
+    with suppress(csv.Error):
+        for record in parse_records(lines, delimiter, first):
+            if record.filled:
+                records.append(record)
+    return records
+
 
 def kinds_in(records: Sequence[Record], width: int) -> Ints:
     """The `Kind` of each cell, or `BLANK`, shaped (records, width)."""
-    cells = [cell.strip() for each in records for cell in (each.cells + [""] * width)[:width]]
+    cells = [cell.strip() for each in records for cell in each.padded(width)]
     # Bytes of another encoding get their own message when the rows are read.
     texts = pl.Series([each.encode(errors="replace").decode() for each in cells], dtype=pl.String)
     return np.where((texts == "").to_numpy(), BLANK, kinds(texts)).reshape(len(records), width)
@@ -74,7 +101,7 @@ def continues_header(records: Sequence[Record], width: int, expected: bool) -> b
     """
     if len(records) < FEW_ROWS or has_amounts(records[0]):
         return False
-    found, cells = kinds_in(records, width), np.array((records[0].cells + [""] * width)[:width])
+    found, cells = kinds_in(records, width), np.array(records[0].padded(width))
     cells, amounts = np.char.strip(cells), _mostly(found[1:], AMOUNTS)
     if width > 1 and not "".join(cells).strip("-"):
         return True

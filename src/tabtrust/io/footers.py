@@ -4,7 +4,6 @@ A total moves with every person, so a private job cannot count it as one more. S
 dropped on a guess: the file is refused, with a message that quotes no cell.
 """
 
-import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,15 +18,16 @@ from numpy.typing import NDArray
 from tabtrust.arrays import Flags, Floats
 from tabtrust.errors import InputError
 from tabtrust.io.first_lines import BLANK, FEW_ROWS
-from tabtrust.io.source import Reader
+from tabtrust.io.source import Reader, chained
 from tabtrust.parsing.forms import Kind, kinds
 from tabtrust.parsing.rows import Rows, as_text
 
 _MOST_NOTES, _MOST_TOTALS = 30, 6
-_COMPARED = 60
+"""The most rows of each kind that a footer is taken to have. Set by hand."""
+_ROWS_COMPARED = 60
 """A footer is told from so many rows at the end. More would slow the reading of wide tables."""
-_SEARCHED = 10_000
-"""A label that recurs in so many rows is an ordinary value."""
+_ROWS_SEARCHED = 10_000
+"""A label that recurs in so many rows is an ordinary value. Set by hand."""
 _TOTAL = r"(?:grand |sub-?)?total(?:s|e|es|t)?|totaal|sum|summe|(?:ins)?gesamt|gesamtergebnis"
 _PLAIN_LABEL = rf"(?i)^(?:{_TOTAL}):?$"
 _LABEL = rf"(?i)^(?:(?:{_TOTAL})\b.*|.* total|all|overall|average|mean|median)\W*$"
@@ -62,7 +62,7 @@ class FooterCheck:
     def pieces(self, pieces: Callable[[], Sequence[Reader]]) -> list[Reader]:
         """The same, for a file in pieces. The last piece alone may be too short to judge by."""
         *others, _ = readers = pieces()
-        end, others = partial(_chained, readers[-2:]), others[:-1]
+        end, others = partial(chained, readers[-2:]), others[:-1]
         start = [partial(self._checking, read, True, False) for read in others[:1]]
         return [*start, *others[1:], partial(self._checking, end, not others, True)]
 
@@ -70,10 +70,10 @@ class FooterCheck:
         top: list[pl.DataFrame] = []
         end: deque[pl.DataFrame] = deque()
         for rows in read():
-            if sum(map(len, top)) < _COMPARED:
-                top.append(rows.frame.head(_SEARCHED))
-            end.append(rows.frame.tail(_SEARCHED))
-            while sum(map(len, end)) - len(end[0]) >= _SEARCHED:
+            if sum(map(len, top)) < _ROWS_COMPARED:
+                top.append(rows.frame.head(_ROWS_SEARCHED))
+            end.append(rows.frame.tail(_ROWS_SEARCHED))
+            while sum(map(len, end)) - len(end[0]) >= _ROWS_SEARCHED:
                 end.popleft()
             yield rows
         if last and len(frame := pl.concat(end)) > 1:
@@ -113,7 +113,7 @@ class _Edge:
 
     def __init__(self, frame: pl.DataFrame, whole: Reader):
         self._frame, self._whole = frame, whole
-        cells = as_text(_end_to_end(frame.tail(_COMPARED)).alias("")).fill_null("")
+        cells = as_text(_end_to_end(frame.tail(_ROWS_COMPARED)).alias("")).fill_null("")
         # Each distinct text is judged once.
         self._texts, self._width = cells.unique(), frame.width
         self._places = cells.cast(pl.Enum(self._texts)).to_physical().to_numpy()
@@ -182,10 +182,6 @@ class _Edge:
 
     def _table(self, of_texts: NDArray[Any]) -> NDArray[Any]:
         return np.take(of_texts, self._places).reshape(self._width, -1).T
-
-
-def _chained(readers: Sequence[Reader]) -> Iterator[Rows]:
-    return itertools.chain.from_iterable(read() for read in readers)
 
 
 def _end_to_end(frame: pl.DataFrame) -> pl.Series:

@@ -4,7 +4,6 @@ It has no header: its columns are the keys of its rows. Where those are private,
 column or move one, so every line must have the same keys unless the user lists them.
 """
 
-import io
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from tabtrust.errors import InputError, require_column
-from tabtrust.io.compression import open_bytes
+from tabtrust.io.compression import open_text
 from tabtrust.io.layout import MAX_COLUMNS, Layout, require_few_enough
 from tabtrust.io.source import BATCH_CELLS, Source, batch_rows
 from tabtrust.io.text_errors import BAD_BYTE, LONGEST_ROW, MARKING, too_long, undecodable
@@ -23,10 +22,10 @@ from tabtrust.parsing.rows import Rows, spell
 
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 
-_WITNESSES = 1_000
+_LINES_CHECKED = 1_000
 """Lines: more than one person is likely to have, and few enough to read at once."""
 
-Record = dict[str, Any]
+_Object = dict[str, Any]
 
 _TYPES = {
     frozenset({bool}): pl.Boolean,
@@ -43,13 +42,13 @@ def open_json_lines(path: Path, layout: Layout, peek: bool, keep_types: bool) ->
 
     To `keep_types`, it finds only the types. Otherwise all cells are text.
     """
-    types = _survey(path, layout) if peek or keep_types else {}
+    types = _types_of_keys(path, layout) if peek or keep_types else {}
     for key in layout.keys if types else ():
         require_column(key, list(types), "--keys")
     keys = list(layout.keys or (peek and types) or next(_records(path, layout), (0, {}, 0))[1])
     required = None if peek or layout.keys else keys
     # The names may be shown before any row is read, so other rows must bear the first one out.
-    for number, record, _ in islice(_records(path, layout), _WITNESSES if required else 0):
+    for number, record, _ in islice(_records(path, layout), _LINES_CHECKED if required else 0):
         _require_keys(record, keys, path, number)
     names = tuple(key.encode(errors="replace").decode() for key in keys)
     if len(set(names)) < len(names):
@@ -63,9 +62,9 @@ def open_json_lines(path: Path, layout: Layout, peek: bool, keep_types: bool) ->
     return Source(names, batches)
 
 
-def _records(path: Path, layout: Layout) -> Iterator[tuple[int, Record, int]]:
+def _records(path: Path, layout: Layout) -> Iterator[tuple[int, _Object, int]]:
     """The number, the object and the length of each line that is not blank."""
-    with io.TextIOWrapper(open_bytes(path), layout.encoding, MARKING) as file:
+    with open_text(path, layout.encoding, MARKING) as file:
         number = 0
         try:
             for number, line in enumerate(iter(lambda: file.readline(LONGEST_ROW + 1), ""), 1):
@@ -79,7 +78,7 @@ def _records(path: Path, layout: Layout) -> Iterator[tuple[int, Record, int]]:
             raise InputError(f"{path}, line {number + 1} {undecodable(layout)}") from None
 
 
-def _object(text: str, path: Path, number: int) -> Record:
+def _object(text: str, path: Path, number: int) -> _Object:
     try:
         if isinstance(record := _decode(text), dict):
             return record
@@ -93,9 +92,9 @@ def _object(text: str, path: Path, number: int) -> Record:
 
 def _blocks(
     path: Path, layout: Layout, width: int, required: Sequence[str] | None
-) -> Iterator[list[Record]]:
+) -> Iterator[list[_Object]]:
     """At least one. Python's objects are large, so a block is a fraction of the usual batch."""
-    block, size, most = list[Record](), 0, batch_rows(8 * width)
+    block, size, most = list[_Object](), 0, batch_rows(8 * width)
     for number, record, length in _records(path, layout):
         if required is not None:
             _require_keys(record, required, path, number)
@@ -107,7 +106,7 @@ def _blocks(
     yield block
 
 
-def _require_keys(record: Record, keys: Sequence[str], path: Path, number: int) -> None:
+def _require_keys(record: _Object, keys: Sequence[str], path: Path, number: int) -> None:
     if list(record) != keys:
         raise InputError(
             f"{path}, line {number} has other keys than the first, or has them in another "
@@ -115,7 +114,7 @@ def _require_keys(record: Record, keys: Sequence[str], path: Path, number: int) 
         )
 
 
-def _survey(path: Path, layout: Layout) -> Mapping[str, type[pl.DataType]]:
+def _types_of_keys(path: Path, layout: Layout) -> Mapping[str, type[pl.DataType]]:
     """Each key in the order of its first use, and the type that holds all its values."""
     uses: dict[tuple[str, type], None] = {}
     for _, record, _ in _records(path, layout):

@@ -13,7 +13,7 @@ import polars as pl
 from tabtrust.errors import InputError
 from tabtrust.io.damage import explaining_damage
 from tabtrust.io.frames import columns_of
-from tabtrust.io.source import Reader, Source, batch_rows, gathered, sliced
+from tabtrust.io.source import Reader, Source, batch_rows, chained, gathered, sliced
 from tabtrust.parsing.rows import Rows
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -105,9 +105,7 @@ def open_parquet(path: Path, peek: bool) -> Source:
             for start in range(0, max(file.figure(pl.len()), 1), step)
         ]
 
-    return Source(
-        names, lambda: gathered(rows for read in pieces() for rows in read()), pieces=pieces
-    )
+    return Source(names, lambda: gathered(chained(pieces())), pieces=pieces)
 
 
 def _shared_type(files: Sequence[_File], name: str) -> pl.DataType:

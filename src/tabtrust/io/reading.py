@@ -1,4 +1,4 @@
-"""The one door through which tables come in."""
+"""Opening a table of any kind. Every job reads its input through here."""
 
 import os
 import stat
@@ -16,7 +16,7 @@ from tabtrust.files import require_file
 from tabtrust.io import delimited
 from tabtrust.io.arrow import ARROW_SUFFIXES, open_arrow
 from tabtrust.io.compression import suffix_of
-from tabtrust.io.csv_dialect import Header
+from tabtrust.io.csv_dialect import CsvDialect
 from tabtrust.io.excel import EXCEL_SUFFIXES, open_sheet
 from tabtrust.io.footers import FooterCheck, without_last
 from tabtrust.io.frames import columns_of, library_of, to_polars
@@ -88,13 +88,13 @@ def _open_path(path: Path, layout: Layout, peek: bool, keep_types: bool) -> Sour
         )
     suffix = require_file(path).suffix.lower()
     if suffix_of(path) in TEXT_SUFFIXES:
-        header = Header(path, layout, peek)
+        dialect = CsvDialect(path, layout, peek)
         return Source(
-            header.names,
-            lambda: delimited.batches(header),
-            delimiter=header.delimiter,
+            dialect.names,
+            lambda: delimited.batches(dialect),
+            delimiter=dialect.delimiter,
             is_text=True,
-            pieces=lambda: delimited.pieces(header),
+            pieces=lambda: delimited.pieces(dialect),
         )
     if suffix_of(path) in JSON_LINES_SUFFIXES:
         return open_json_lines(path, layout, peek, keep_types)

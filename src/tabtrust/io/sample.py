@@ -10,10 +10,10 @@ from tabtrust.parsing.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Of `length` rows, the `size` that drew the lowest `lots`. They keep their order."""
+    """Of `length` rows, the `size` that drew the lowest random `keys`. They keep their order."""
 
     rows: Rows
-    lots: Floats
+    keys: Floats
     length: int
     size: int
 
@@ -24,8 +24,8 @@ class Sample:
         return cls(rows, np.random.default_rng(seed).random(len(rows)), len(rows), size)._thinned()
 
     def __add__(self, other: "Sample") -> "Sample":
-        rows, lots = Rows.joined([self.rows, other.rows]), np.append(self.lots, other.lots)
-        return Sample(rows, lots, self.length + other.length, self.size)._thinned()
+        rows, keys = Rows.joined([self.rows, other.rows]), np.append(self.keys, other.keys)
+        return Sample(rows, keys, self.length + other.length, self.size)._thinned()
 
     @property
     def is_whole(self) -> bool:
@@ -35,5 +35,5 @@ class Sample:
     def _thinned(self) -> "Sample":
         if len(self.rows) <= self.size:
             return self
-        kept = np.sort(np.argpartition(self.lots, self.size)[: self.size])
-        return Sample(self.rows.take(kept), self.lots[kept], self.length, self.size)
+        kept = np.sort(np.argpartition(self.keys, self.size)[: self.size])
+        return Sample(self.rows.take(kept), self.keys[kept], self.length, self.size)

@@ -13,7 +13,7 @@ from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts, Parts
 
 BATCH_CELLS = 2**22
-"""About how many cells a reader gives at a time."""
+"""About how many cells a reader gives at a time, which bounds a job's memory. Set by hand."""
 
 Reader = Callable[[], Iterator[Rows]]
 
@@ -59,6 +59,11 @@ class Source:
 def batch_rows(columns: int) -> int:
     """How many rows make a batch."""
     return max(BATCH_CELLS // max(columns, 1), 1)
+
+
+def chained(readers: Iterable[Reader]) -> Iterator[Rows]:
+    """The batches of one reader after another."""
+    return (rows for read in readers for rows in read())
 
 
 def sliced(frame: pl.DataFrame) -> Iterator[Rows]:

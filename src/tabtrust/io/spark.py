@@ -10,7 +10,7 @@ import polars as pl
 from tabtrust.cluster import Frame, Session, SparkParts, explaining, session_of, spread
 from tabtrust.files import FilePath
 from tabtrust.io.frames import require_distinct, without_index
-from tabtrust.io.source import Source, gathered
+from tabtrust.io.source import Source, chained, gathered
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts, Parts
 
@@ -40,7 +40,7 @@ def on_executors(source: Source, spark: Session | str) -> Source:
         readers = spread([source.batches] if source.pieces is None else source.pieces(), session)
         assert isinstance(readers, SparkParts)
         return readers.through(
-            lambda own: (replace(rows.only(names), start=None) for read in own for rows in read())
+            lambda own: (replace(rows.only(names), start=None) for rows in chained(own))
         )
 
     return replace(source, remote=remote, session=session)

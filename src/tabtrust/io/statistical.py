@@ -57,7 +57,8 @@ _READERS = {
     ".xpt": (_SAS, "read_xport"),
 }
 STATISTICAL_SUFFIXES = tuple(_READERS)
-_CARD = 80
+_CARD_BYTES = 80
+"""The length of a record in SAS's transport format."""
 _TYPES = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}
 
 
@@ -82,7 +83,7 @@ def open_statistical(path: Path, layout: Layout) -> Source:
             )
 
     # A transport file does not say how many rows it has, but is made of whole cards.
-    if function == "read_xport" and path.stat().st_size % _CARD:
+    if function == "read_xport" and path.stat().st_size % _CARD_BYTES:
         raise InputError(f"{path} is cut short, or is damaged. Copy or export it again.")
     about = read(metadataonly=True)[1]
     names = original_names(about)

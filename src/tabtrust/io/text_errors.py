@@ -7,7 +7,7 @@ from typing import TextIO
 from tabtrust.io.layout import Layout
 
 LONGEST_ROW = 2**22
-"""In characters."""
+"""In characters, so that a file without line ends cannot fill the memory. Set by hand."""
 
 MARKING = "tabtrust.mark"
 """Decodes bad bytes as a character that no encoding yields."""

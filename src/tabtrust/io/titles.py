@@ -4,20 +4,19 @@ A line that is taken for a title hands the names to the next one, which may be a
 private job skips titles only where both their shape and the rows below leave no other reading.
 """
 
-import csv
 import re
 import statistics
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
 from tabtrust.errors import InputError
-from tabtrust.io.first_lines import Record, has_amounts, heads_amounts
+from tabtrust.io.first_lines import Record, has_amounts, heads_amounts, records_in
 from tabtrust.io.layout import DELIMITERS
 
 MOST_TITLES = 30
+"""The most lines above a header that are skipped without an option. Set by hand."""
 _NOTE = re.compile(rf'"?sep=([{DELIMITERS}])"?[{DELIMITERS}\s]*', re.IGNORECASE)
 
 
@@ -25,17 +24,6 @@ def noted_delimiter(line: str) -> str | None:
     """The delimiter that a first line such as `sep=;` gives."""
     note = _NOTE.fullmatch(line)
     return note[1] if note else None
-
-
-def records_in(lines: Iterable[str], delimiter: str, first: int) -> list[Record]:
-    """Those that are not blank, as far as they can be read. `first` numbers the first line."""
-    records, start = [], first
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    with suppress(csv.Error):
-        for cells in reader:
-            records.append(Record(start, cells, first + reader.line_num - start))
-            start = first + reader.line_num
-    return [record for record in records if record.filled]
 
 
 def likely_titles(records: Sequence[Record]) -> int:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FRONT_PAGE, WHOLE = "index.html", "all.html"
 _WIDTH = 96
+"""Characters on a line of a text report."""
 
 
 def as_text(report: Report) -> str:

@@ -19,6 +19,7 @@ _LINES = (
     *(("#cc79a7", "9 3 2 3"), (_ORANGE, "12 4"), ("#1a1f27", "1 4")),
 )
 _WIDE, _NARROW = 800, 390
+"""The widths of a chart. Two narrow ones and a gap take the room of a wide one."""
 
 
 def as_svg(chart: Chart) -> str:
