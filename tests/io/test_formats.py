@@ -109,6 +109,26 @@ def test_a_table_survives_writing_and_reading(name, columns):
     assert cells(name, peek=True) == cells(frame)
 
 
+def test_a_long_id_that_a_float_could_hold_stays_text_in_a_sheet():
+    ids = [str(2**60), str(2**60 + 1), str(-(2**62)), str(10**20)]
+    path = workbook(data=[["id", "amount"], *([each, float(each)] for each in ids)])
+    frame = open_table(path).read().frame
+    assert frame["id"].to_list() == ids
+    assert frame["amount"].to_list() == pytest.approx([*map(float, ids)])
+
+
+def test_a_large_debt_in_a_sheet_is_read_and_respells_no_other_cell():
+    day = datetime.date(2020, 1, 2)
+    with xlsxwriter.Workbook("t.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
+        page = book.add_worksheet()
+        for at, row in enumerate([["balance", "day"], [-2e11, day], [day, day], [0.5, None]], 1):
+            page.write_row(at, 1, row)
+    assert cells("t.xlsx", peek=True) == {
+        "balance": ["-200000000000", "2020-01-02", "0.5"],
+        "day": ["2020-01-02", "2020-01-02", None],
+    }
+
+
 @pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.jsonl", "t.arrow"])
 def test_typed_formats_keep_cells_and_types(name):
     frame = MIXED.with_columns(truth=pl.Series([True, None, False]))

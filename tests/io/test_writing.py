@@ -34,7 +34,7 @@ def test_names_and_escaped_cells_read_back_unchanged(name, delimiter, names, tex
     names = [*dict.fromkeys(names), "z"]
     frame = pl.DataFrame(dict.fromkeys(names, escape(strings(*texts))))
     path = write(tmp_path / name, frame, delimiter=delimiter)
-    assert cells(path, Layout(header_row=1)) == dict.fromkeys(names, texts)
+    assert cells(path, Layout(header_row=1, header_lines=1)) == dict.fromkeys(names, texts)
 
 
 @pytest.mark.parametrize(

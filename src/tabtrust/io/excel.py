@@ -27,6 +27,10 @@ _ZIP_SIGNS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError
 _ADDRESS = r"""\br\s*=\s*["'][A-Za-z]+[0-9]+["'][^>/]*>"""
 _LAST_DAY = 9e7
 """The reader gives any smaller number as a date too, if asked, which it never does with text."""
+_LOWEST_AS_DATE = -1e11
+"""The reader panics if so many days, as milliseconds, do not fit 64 bits: from -1.07e11 on."""
+_IN_EXPONENT_FORM = 1e18
+"""From here on, `as_text` spells a whole number with an exponent."""
 
 
 def open_sheet(path: Path, layout: Layout, peek: bool) -> Source:
@@ -101,8 +105,8 @@ def _chosen(book: Any, sheet: str | int | None, path: Path) -> Any:
     raise InputError(f"--sheet names {sheet!r}, which {path} lacks. {advice}")
 
 
-def _load(book: Any, name: str, dtype: str) -> Any:
-    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+def _load(book: Any, name: str, dtype: str, **part: list[int]) -> Any:
+    return book.load_sheet(name, header_row=None, dtypes=dtype, **{"skip_rows": 0} | part)
 
 
 def _cells(book: Any, sheet: Any, from_first: bool) -> list[pl.DataFrame]:
@@ -114,8 +118,8 @@ def _cells(book: Any, sheet: Any, from_first: bool) -> list[pl.DataFrame]:
         return []
     if sheet.width > MAX_COLUMNS + 1:
         require_few_enough(sheet.width)
-    loads = sheet, _load(book, sheet.name, "float"), _load(book, sheet.name, "datetime")
-    views = [each.to_polars().get_columns() for each in loads]
+    texts, numbers = sheet.to_polars(), _numbers(book, sheet.name)
+    views = [texts.get_columns(), numbers.get_columns(), _moments(book, sheet, numbers)]
     columns, height = list[pl.DataFrame](), len(views[0][0])
     # Short columns are worked on end to end, since each call to polars has a cost of its own.
     for start in range(0, sheet.width, step := batch_rows(8 * height)):
@@ -126,13 +130,44 @@ def _cells(book: Any, sheet: Any, from_first: bool) -> list[pl.DataFrame]:
     return [columns[0].clear(height)] * margin + columns
 
 
+def _numbers(book: Any, name: str) -> pl.DataFrame:
+    """Without the long numerals that are text: taken for a number, an id would be respelt."""
+    numbers: pl.DataFrame = _load(book, name, "float").to_polars()
+    is_long = numbers.select((pl.all().abs() >= _IN_EXPONENT_FORM).fill_null(False))
+    if not is_long.max_horizontal().any():
+        return numbers
+    # The reader gives any number as a truth too, and no text.
+    columns = zip(numbers, is_long, _load(book, name, "boolean").to_polars(), strict=True)
+    return pl.DataFrame([own.set(long & truths.is_null(), None) for own, long, truths in columns])
+
+
+def _moments(book: Any, sheet: Any, numbers: pl.DataFrame) -> list[pl.Series]:
+    """A column with a number that the reader cannot try as a date is read alone, without it."""
+
+    def read(**part: list[int]) -> list[pl.Series]:
+        return list(_load(book, sheet.name, "datetime", **part).to_polars())
+
+    is_low = numbers.select((pl.all() < _LOWEST_AS_DATE).fill_null(False))
+    if not is_low.max_horizontal().any():
+        return read()
+    places = [each.absolute_index for each in sheet.available_columns()]
+    usual = [at for at, low in zip(places, is_low, strict=True) if not low.any()]
+    found = dict(zip(usual, read(use_columns=usual) if usual else (), strict=True))
+    for at, low in zip(places, is_low, strict=True):
+        if at not in found:
+            (kept,) = read(use_columns=[at], skip_rows=low.arg_true().to_list())
+            found[at] = kept.clear(len(low)).scatter((~low).arg_true(), kept)
+    return [found[at] for at in places]
+
+
 def _told_apart(texts: pl.Series, numbers: pl.Series, moments: pl.Series) -> pl.DataFrame:
     is_number = numbers.is_not_null() & moments.is_not_null()
     large = (numbers.abs() > _LAST_DAY).arg_true()
     spelt = [f"{number:.9f}".rstrip("0").removesuffix(".") for number in numbers.gather(large)]
     is_same = texts.gather(large) == pl.Series(spelt, dtype=pl.String)
     # A sheet keeps 15 digits of a number, so a longer numeral that is exact by chance is a code.
-    is_code = texts.gather(large).str.contains("^[0-9]{16,}$") & (numbers.gather(large) < 1e18)
+    is_code = texts.gather(large).str.contains("^[0-9]{16,}$")
+    is_code &= numbers.gather(large) < _IN_EXPONENT_FORM
     is_number.scatter(large, is_same & ~is_code)
     number = numbers.set(~is_number, None)
     moment = moments.set(numbers.is_not_null(), None)
