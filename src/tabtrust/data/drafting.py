@@ -18,7 +18,7 @@ from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data import identifiers
 from tabtrust.data.column import MAX_BINS
 from tabtrust.data.fields import LARGEST, LISTED_RANGE
-from tabtrust.data.people import head_count, require_one_unit
+from tabtrust.data.people import head_count, repeated_ids, require_one_unit
 from tabtrust.data.schema import DRAFT_MARKER
 from tabtrust.errors import require_column
 from tabtrust.files import FilePath, paths_among, text_writer
@@ -170,13 +170,9 @@ def _persons(rows: Rows, person: str | None) -> dict[str, Ints]:
     if person is not None:
         return {person: _places(present(rows, person)[0], rows.texts(person))}
     persons = {}
-    for name in filter(identifiers.named_like_key, rows.names):
-        texts, counts = present(rows, name)
-        counts, texts = counts[~texts.is_in(GAPS).to_numpy()], texts.filter(~texts.is_in(GAPS))
-        is_flag = identifiers.may_be_flag(name) and len(texts) <= 2
-        if counts.max(initial=0) > 1 and not is_flag:
-            own = rows.map(name, partial(_places, texts))
-            persons[name] = np.where(own < len(texts), own, len(texts) + np.arange(len(rows)))
+    for name, texts in repeated_ids(rows):
+        own = rows.map(name, partial(_places, texts))
+        persons[name] = np.where(own < len(texts), own, len(texts) + np.arange(len(rows)))
     return persons
 
 

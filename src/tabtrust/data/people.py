@@ -1,15 +1,33 @@
 """Which rows are one person's, and how many people a cell holds."""
 
+from collections.abc import Iterator
+
 import numpy as np
+import polars as pl
 
 from tabtrust.arrays import Floats, Ints, sums_by
+from tabtrust.data.identifiers import may_be_flag, named_like_key
 from tabtrust.errors import InputError
+from tabtrust.parsing.forms import GAPS
+from tabtrust.parsing.rows import Rows
 
 
 def require_one_unit(person: str | None, row_is_person: bool) -> None:
     """Refuse to be told both that a column names people and that each row is another person."""
     if person is not None and row_is_person:
         raise InputError("--person and --row-is-person contradict each other. Give one of them.")
+
+
+def repeated_ids(rows: Rows) -> Iterator[tuple[str, pl.Series]]:
+    """Each column that suggests people with several rows, and its distinct ids in sorted order.
+
+    It is named like a person's id and repeats one. A gap is no id, and nor are a flag's two values.
+    """
+    for name in filter(named_like_key, rows.names):
+        texts, counts = rows.distinct(name)
+        is_id = ~texts.is_in(GAPS).fill_null(True)
+        if (counts[is_id.to_numpy()] > 1).any() and not (may_be_flag(name) and is_id.sum() <= 2):
+            yield name, texts.filter(is_id).sort()
 
 
 def head_count(cells: Ints, size: int, persons: Ints | None) -> Ints:

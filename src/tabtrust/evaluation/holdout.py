@@ -13,8 +13,7 @@ import polars as pl
 from tabtrust import options
 from tabtrust.arrays import Flags
 from tabtrust.data.coding import require_portable
-from tabtrust.data.identifiers import may_be_flag, named_like_key
-from tabtrust.data.people import require_one_unit
+from tabtrust.data.people import repeated_ids, require_one_unit
 from tabtrust.errors import InputError, require_column
 from tabtrust.files import Confidential, FilePath, Writer, check_outputs, paths_among
 from tabtrust.io.frames import rows_where
@@ -22,7 +21,6 @@ from tabtrust.io.layout import LayoutOption
 from tabtrust.io.reading import open_table
 from tabtrust.io.writing import table_writer
 from tabtrust.options import Option, Range, kinds, public
-from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import Finding, Report
 from tabtrust.report.result import Result
@@ -173,12 +171,9 @@ def split(
 
 def _require_no_repeated_id(rows: Rows) -> None:
     """A person on both sides would be in the release, and would hide what it gives away."""
-    for name in filter(named_like_key, rows.names):
-        texts, counts = rows.distinct(name)
-        counts = counts[~texts.is_in(GAPS).fill_null(True).to_numpy()]
-        if (counts > 1).any() and not (may_be_flag(name) and len(counts) <= 2):
-            raise InputError(
-                f"The column {name!r} is named like an identifier, and its values repeat. Give "
-                f"--person {shlex.quote(name)} to keep each person on one side, or "
-                "--row-is-person if no person has more than one row."
-            )
+    for name, _ in repeated_ids(rows):
+        raise InputError(
+            f"The column {name!r} is named like an identifier, and its values repeat. Give "
+            f"--person {shlex.quote(name)} to keep each person on one side, or "
+            "--row-is-person if no person has more than one row."
+        )
