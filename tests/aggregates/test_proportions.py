@@ -15,11 +15,13 @@ def test_the_ratio_interval_is_koopmans_published_one():
 def test_fishers_test_equals_scipys(a, b, c, d):
     expected = stats.fisher_exact([[a, b], [c, d]], alternative="greater").pvalue
     assert proportions.fisher_greater(a, a + b, c, c + d) == pytest.approx(expected, abs=1e-12)
+    either = stats.fisher_exact([[a, b], [c, d]]).pvalue
+    assert proportions.fisher_two_sided(a, a + b, c, c + d) == pytest.approx(either, abs=1e-9)
 
 
 @given(st.floats(0, 3000), st.integers(1, 2000))
-def test_the_chi_square_tail_equals_scipys(statistic, freedom):
-    expected = stats.chi2.sf(statistic, freedom)
-    assert proportions.chi_square_tail(statistic, freedom) == pytest.approx(
+def test_the_chi_square_tail_equals_scipys(statistic, df):
+    expected = stats.chi2.sf(statistic, df)
+    assert proportions.chi_square_tail(statistic, df) == pytest.approx(
         expected, rel=1e-9, abs=1e-200
     )

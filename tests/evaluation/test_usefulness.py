@@ -11,7 +11,6 @@ from populations import adult, thirds
 from scipy import stats
 
 import tabtrust
-from tabtrust.aggregates.metrics import area_under_curve
 from tabtrust.evaluation.usefulness.closeness import mean_error
 
 
@@ -73,13 +72,6 @@ def test_associations_equal_the_formula_on_scipys_chi_square():
     assert np.array(actual) == pytest.approx(expected)
     levels = np.digitize(expected, [0.1, 0.3, 0.5])
     assert found.agreement.synthetic == pytest.approx((levels[0] == levels[1]).mean())
-
-
-def test_the_area_under_the_curve_is_mann_whitneys(rng):
-    positive, scores = rng.random(300) < 0.3, rng.integers(9, size=300).astype(float)
-    statistic = stats.mannwhitneyu(scores[positive], scores[~positive]).statistic
-    expected = statistic / positive.sum() / (~positive).sum()
-    assert area_under_curve(positive, scores) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

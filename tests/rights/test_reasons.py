@@ -91,7 +91,7 @@ def test_a_small_case_gets_exact_shapley_values(small, kind):
 
 
 def test_estimates_approach_the_exact_values_and_never_vary(small, monkeypatch):
-    monkeypatch.setattr(shapley, "_EXACT_BUDGET", 0)
+    monkeypatch.setattr(shapley, "_MAX_EXACT_PREDICTIONS", 0)
     people, matrix, truth = small
 
     def estimated(rows, draws):

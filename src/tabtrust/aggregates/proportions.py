@@ -1,4 +1,8 @@
-"""Comparing two proportions. Counts may be fractional unless a function says otherwise."""
+"""Comparing two proportions. Counts may be fractional unless a function says otherwise.
+
+The tests and tails are written here, and checked against scipy's. Importing scipy.stats would
+double the time of `impact` on a small table, and scipy.special would add a quarter.
+"""
 
 import math
 from dataclasses import dataclass
@@ -24,7 +28,12 @@ class Estimate:
 
 
 LEVEL = 0.05
+"""The significance level of a test, and the share of intervals that may miss."""
 Z95 = 1.959963984540054
+_MAX_LOG_RATIO, _BISECTIONS = 30.0, 45
+"""An interval's end is sought from 1e-13 to 1e13, and found to about 12 digits."""
+_TIE_TOLERANCE = 1e-7
+"""Tables whose chances differ by less than this share are equally likely, but for rounding."""
 
 
 def normal_tail(z: float) -> float:
@@ -44,10 +53,11 @@ def wilson(rate: float, size: float, z: float = Z95) -> Estimate:
     """A proportion of `size` people, with Wilson's score interval."""
     if not size:
         return Estimate()
-    pull = z * z / size
-    middle = (rate + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * max(rate * (1 - rate), 0) + pull**2 / 4) / (1 + pull)
-    return Estimate(rate, middle - reach if rate > 0 else 0.0, middle + reach if rate < 1 else 1.0)
+    shrinkage = z * z / size
+    middle = (rate + shrinkage / 2) / (1 + shrinkage)
+    margin = math.sqrt(shrinkage * max(rate * (1 - rate), 0) + shrinkage**2 / 4) / (1 + shrinkage)
+    low = middle - margin if rate > 0 else 0.0
+    return Estimate(rate, low, middle + margin if rate < 1 else 1.0)
 
 
 def critical_value(tail: float) -> float:
@@ -55,14 +65,14 @@ def critical_value(tail: float) -> float:
     return -NormalDist().inv_cdf(tail)
 
 
-def chi_square_tail(statistic: float, freedom: int) -> float:
-    """The chance of a chi-square above `statistic`, by the finite series for whole `freedom`."""
+def chi_square_tail(statistic: float, df: int) -> float:
+    """The chance of a chi-square above `statistic`, with `df` degrees of df, by its series."""
     if statistic <= 0:
         return 1.0
     half = statistic / 2
-    powers = (step + freedom % 2 / 2 for step in range(freedom // 2))
+    powers = (step + df % 2 / 2 for step in range(df // 2))
     terms = (math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
-    return min(math.fsum(terms) + freedom % 2 * math.erfc(math.sqrt(half)), 1.0)
+    return min(math.fsum(terms) + df % 2 * math.erfc(math.sqrt(half)), 1.0)
 
 
 def ratio_score(hits: float, size: float, base_hits: float, base: float, ratio: float) -> float:
@@ -82,8 +92,8 @@ def ratio_interval(
     """The ratios that the score test does not reject. It holds with few hits, or none."""
 
     def crossing(score: float) -> float:
-        low, high = -30.0, 30.0
-        for _ in range(45):
+        low, high = -_MAX_LOG_RATIO, _MAX_LOG_RATIO
+        for _ in range(_BISECTIONS):
             middle = (low + high) / 2
             above = ratio_score(hits, size, base_hits, base, math.exp(middle)) > score
             low, high = (middle, high) if above else (low, middle)
@@ -117,7 +127,7 @@ def fisher_two_sided(hits: int, size: int, base_hits: int, base: int) -> float:
     least, chances = _hypergeometric(size, base, hits + base_hits)
     if not least <= hits < least + len(chances):
         return 0.0
-    return min(float(chances[chances <= chances[hits - least] * (1 + 1e-7)].sum()), 1.0)
+    return min(float(chances[chances <= chances[hits - least] * (1 + _TIE_TOLERANCE)].sum()), 1.0)
 
 
 def _hypergeometric(size: int, base: int, total: int) -> tuple[int, Floats]:

@@ -5,7 +5,7 @@ other, which multiplies the time on a busy machine, and they hang a worker that 
 Callers fit several models at once with `kernels.in_threads`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +16,10 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 
-_MOST_LABELS = 250
+_MAX_CATEGORIES = 250
 """LightGBM keeps a column in 255 bins."""
+_MIN_LEAF_ROWS = 15
+"""The rows' worth of hessian in a leaf, which stands in for LightGBM's default of 20 rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +33,14 @@ class ReferenceModel:
     def fit(
         cls,
         matrix: Any,
-        texts: Sequence[int],
+        categorical: Sequence[int],
         target: Floats | Ints,
         classes: int,
         *,
         weights: Ints | None = None,
         rounds: int = 100,
     ) -> "ReferenceModel":
-        """With LightGBM's defaults. The columns in `texts` have no order; `weights` count rows."""
+        """With LightGBM's defaults. The `weights` count rows."""
         import lightgbm
 
         settings: dict[str, Any] = {"verbose": -1, "num_threads": 1, "deterministic": True}
@@ -47,23 +49,34 @@ class ReferenceModel:
             # Without a penalty, the leaves of a rare class run away.
             settings |= {"objective": "multiclass", "num_class": classes, "lambda_l2": 1}
         if weights is not None:
-            # Its limits count given rows, so one on curvature stands in for the 20 to a leaf.
+            # Its limits count rows and not their weights, so one on the hessian replaces them.
             share = np.average(target > 0, weights=weights)
-            settings |= {"min_data_in_leaf": 0, "min_sum_hessian_in_leaf": 15 * share * (1 - share)}
+            hessian = _MIN_LEAF_ROWS * share * (1 - share)
+            settings |= {"min_data_in_leaf": 0, "min_sum_hessian_in_leaf": hessian}
             settings |= {"min_data_in_bin": 1, "min_data_per_group": 1, "cat_smooth": 0}
-        rows = lightgbm.Dataset(matrix, target, weight=weights, categorical_feature=list(texts))
+        rows = lightgbm.Dataset(
+            matrix, target, weight=weights, categorical_feature=list(categorical)
+        )
         return cls(lightgbm.train(settings, rows, rounds), classes)
 
     def predict(self, matrix: Any) -> Floats:
         """An amount for each row, or probabilities shaped (rows, classes)."""
-        guess = np.asarray(self.booster.predict(matrix, num_threads=1))
-        return np.stack([1 - guess, guess], axis=1) if self.classes == 2 else guess
+        predicted = np.asarray(self.booster.predict(matrix, num_threads=1))
+        return np.stack([1 - predicted, predicted], axis=1) if self.classes == 2 else predicted
+
+    def splits(self) -> Iterator[tuple[int, float, float]]:
+        """The feature, threshold and gain of every split, in a model with no categories."""
+        nodes = [tree["tree_structure"] for tree in self.booster.dump_model()["tree_info"]][::-1]
+        while nodes:
+            if "split_feature" in (node := nodes.pop()):
+                yield node["split_feature"], node["threshold"], node["split_gain"]
+                nodes += node["right_child"], node["left_child"]
 
 
 def as_feature(column: Coded) -> NDArray[np.float32]:
     """Trees only use the order of numbers, and their ids keep that in any precision."""
     if not len(column.numbers):
-        return quantile_bins(column, column.counts[0], 1, _MOST_LABELS).astype(np.float32)
+        return quantile_bins(column, column.counts[0], 1, _MAX_CATEGORIES).astype(np.float32)
     ids = np.arange(column.size, dtype=np.float32)
     ids[column.missing] = np.nan
     return ids

@@ -49,7 +49,8 @@ class LogisticLoss:
         return log_losses(target, raw)
 
     def prediction(self, raw: Floats) -> Floats:
-        return np.exp(raw.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS))
+        odds: Floats = np.exp(raw.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS))
+        return odds
 
     def gradients(self, target: Floats, weight: Floats, prediction: Floats) -> Floats:
         gradients = np.empty((len(target), 2))

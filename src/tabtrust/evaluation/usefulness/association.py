@@ -11,9 +11,12 @@ from tabtrust.evaluation.usefulness.samples import Samples
 from tabtrust.kernels import kernel
 
 CUTS = (0.1, 0.3, 0.5)
+"""Cohen's conventional small, medium and large effects."""
 LEVELS = ("none", "weak", "moderate", "strong")
 MOST_LABELS = 100
+"""The commonest texts of a column that are told apart. It is a heuristic, like the next."""
 MOST_PAIRS = 20_000
+"""All pairs of 200 columns. A wider table is judged on some of its pairs, to bound the time."""
 
 
 def cramers_v(samples: Samples, pairs: Sequence[Marginal]) -> Floats:

@@ -1,4 +1,4 @@
-"""Total variation between the real table and others, on marginals of a few columns."""
+"""Total variation distance between the real table and others, on marginals of a few columns."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from tabtrust.aggregates.counts import count_in_batches, locate
 from tabtrust.aggregates.domain import Domain, Marginal, some_marginals
 from tabtrust.aggregates.keys import renumber
-from tabtrust.arrays import Codes, Floats
+from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_BINS
@@ -17,6 +17,9 @@ from tabtrust.io.reading import open_table
 from tabtrust.kernels import in_threads
 
 MOST_MARGINALS = 2_000
+"""Of each number of columns. It is a heuristic that bounds the time on a wide table."""
+_ALWAYS_DENSE_CELLS = 1_000
+"""A marginal this small is counted in full, however few the rows."""
 
 
 def mean_error(real: Any, other: Any, way: int, coded: bool = False) -> float:
@@ -44,7 +47,7 @@ def total_variation(
     sizes = np.array([domain.cells(each) for each in marginals], dtype=np.int64)
     overlaps = np.zeros((len(marginals), len(tables) - 1))
 
-    def common(counts: Floats) -> Floats:
+    def common(counts: Floats | Ints) -> Floats:
         shares = counts / lengths.clip(min=1)[:, None]
         least: Floats = np.minimum(shares[0], shares[1:])
         return least.T
@@ -52,13 +55,12 @@ def total_variation(
     def sparse(marginal: Marginal) -> Floats:
         cells, size = renumber(np.concatenate([locate(domain, each, marginal) for each in tables]))
         parts = np.split(cells, lengths.cumsum()[:-1])
-        sums: Floats = common(np.array([np.bincount(each, minlength=size) for each in parts])).sum(
-            0
-        )
+        counts = np.array([np.bincount(each, minlength=size) for each in parts])
+        sums: Floats = common(counts).sum(axis=0)
         return sums
 
     # A table with more cells than rows is mostly empty, and quicker to count by its rows.
-    is_dense = sizes <= max(lengths.sum() // 2, 1_000)
+    is_dense = sizes <= max(lengths.sum() // 2, _ALWAYS_DENSE_CELLS)
     dense, wide = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
     for part, starts, counts in count_in_batches(
         domain, tables, [marginals[at] for at in dense.tolist()]

@@ -7,11 +7,12 @@ import numpy as np
 
 from tabtrust.arrays import Flags, Floats
 
+# These are heuristics.
 _TAIL_SHARE, _TAIL_VALUES = 0.01, 5
 """The distinct values at each end that do not count towards the usual range: 1%, or 5 if more."""
-_MOST_ROWS = 0.05
+_MAX_OUTLIER_SHARE = 0.05
 """The most rows at each end that can be outliers. An amount in more rows is no accident."""
-_STRAYS = 3
+_MIN_EXCLUDED = 3
 """The outliers of a release that are put down to accident, whatever the real table holds."""
 
 
@@ -23,8 +24,8 @@ def fences(real: Floats) -> tuple[float, float]:
     """
     values = np.unique(real)
     tail = min(max(int(_TAIL_SHARE * len(values)), _TAIL_VALUES), len(values) // 4)
-    low = min(values[tail], np.quantile(real, _MOST_ROWS, method="higher"))
-    high = max(values[-1 - tail], np.quantile(real, 1 - _MOST_ROWS, method="lower"))
+    low = min(values[tail], np.quantile(real, _MAX_OUTLIER_SHARE, method="higher"))
+    high = max(values[-1 - tail], np.quantile(real, 1 - _MAX_OUTLIER_SHARE, method="lower"))
     return _widened(low, high)
 
 
@@ -33,7 +34,7 @@ def outside(amounts: Floats, bounds: tuple[float, float]) -> Flags:
     return (amounts < bounds[0]) | (amounts > bounds[1])
 
 
-def excused(released: Floats, real: Floats, bounds: tuple[float, float]) -> Flags:
+def excluded(released: Floats, real: Floats, bounds: tuple[float, float]) -> Flags:
     """The outliers of a release that do not count against it. Its model trains on all the others.
 
     They are the few furthest, and those of a size that the real table has too, up to twice its
@@ -41,11 +42,11 @@ def excused(released: Floats, real: Floats, bounds: tuple[float, float]) -> Flag
     """
     far = np.flatnonzero(outside(released, bounds))
     far = far[np.argsort(-abs(released[far] - released[far].clip(*bounds)), kind="stable")]
-    strays, others = far[:_STRAYS], far[_STRAYS:]
+    furthest, others = far[:_MIN_EXCLUDED], far[_MIN_EXCLUDED:]
     alike = others[~outside(released[others], _widened(real.min(), real.max()))]
     allowed = int(2 * outside(real, bounds).mean() * len(released))
     flags = np.zeros(len(released), dtype=np.bool_)
-    flags[strays] = flags[alike[:allowed]] = True
+    flags[furthest] = flags[alike[:allowed]] = True
     return flags
 
 

@@ -1,4 +1,4 @@
-"""Train on synthetic rows and test on real ones, beside a model trained on real rows."""
+"""Train on synthetic, test on real (TSTR), beside a model trained on real rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,11 +18,17 @@ from tabtrust.evaluation.usefulness.samples import BaselinedMetric
 from tabtrust.kernels import in_threads
 from tabtrust.learners.lightgbm_model import ReferenceModel, as_feature
 
+# These are heuristics. The first two bound the time, as each class has trees of its own.
 MOST_TRAINING_ROWS = 200_000
-_MOST_CLASSES = 30
-_MOST_NUMERIC_CLASSES = 5
-_FEWEST_ROWS = 20
-_WILDEST = 1e100
+_MAX_CLASSES = 30
+_MAX_NUMERIC_CLASSES = 5
+"""A target with more different numbers is an amount."""
+_MIN_ROWS = 20
+"""In each of the tables that a model is trained or tested on."""
+_TRAINING_SHARE = 0.75
+"""Of the real people, where there is no holdout."""
+
+_MAX_AMOUNT = 1e100
 """In units of the largest real amount. Squares of anything smaller add up to a finite number."""
 
 
@@ -81,20 +87,20 @@ def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Predicti
     else:
         persons = tables.persons(REAL)
         owners = np.arange(tables.rows(REAL)) if persons is None else persons
-        kept = rng.random(owners.max() + 1)[owners] < 0.75
+        kept = rng.random(owners.max() + 1)[owners] < _TRAINING_SHARE
         real, test = examples[REAL][kept].known(), examples[REAL][~kept].known()
     synthetic = examples[RELEASED].known()
-    if min(len(each.outcomes) for each in (real, synthetic, test)) < _FEWEST_ROWS:
+    if min(len(each.outcomes) for each in (real, synthetic, test)) < _MIN_ROWS:
         raise InputError(
             f"Too few rows have a known {target.name!r} to train and test a model: each needs "
-            f"{_FEWEST_ROWS}. Leave out --target, or choose another column."
+            f"{_MIN_ROWS}. Leave out --target, or choose another column."
         )
-    texts = [at for at, column in enumerate(features) if not len(column.numbers)]
+    categorical = [at for at, column in enumerate(features) if not len(column.numbers)]
     trainings = [each.at_most(MOST_TRAINING_ROWS, rng) for each in (real, synthetic)]
-    guesses = in_threads(lambda each: _fit_and_guess(each, test, texts, classes), trainings)
+    predictions = in_threads(lambda each: _predicted(each, test, categorical, classes), trainings)
     # Shuffled columns say nothing of the target, so the best model of them is a constant.
-    guesses.append(_constant(real.outcomes, classes, len(test.outcomes)))
-    scores = [_metrics(test.outcomes, guess, classes) for guess in guesses]
+    predictions.append(_constant(real.outcomes, classes, len(test.outcomes)))
+    scores = [_metrics(test.outcomes, predicted, classes) for predicted in predictions]
     return Prediction(
         target.name,
         "holdout" if has_holdout else "real",
@@ -109,15 +115,15 @@ def _outcomes(target: Coded, tables: Tables) -> tuple[Floats, int]:
     """Each id's class, or its amount if there are 0 classes. NaN is unknown."""
     held = np.flatnonzero(target.counts[REAL][:-1])
     outcomes = np.full(target.size, np.nan)
-    if (held < len(target.numbers)).sum() > _MOST_NUMERIC_CLASSES:
+    if (held < len(target.numbers)).sum() > _MAX_NUMERIC_CLASSES:
         outcomes[: len(target.numbers)] = target.numbers
         return outcomes, 0
     # A score on a class of a few people would describe them.
     people = head_count(target.ids[REAL], target.size, tables.persons(REAL))
     held = held[people[held] >= tables.scope.smallest_cell]
-    if not 2 <= len(held) <= _MOST_CLASSES:
+    if not 2 <= len(held) <= _MAX_CLASSES:
         raise InputError(
-            f"--target needs an amount, or from 2 to {_MOST_CLASSES} classes of at least "
+            f"--target needs an amount, or from 2 to {_MAX_CLASSES} classes of at least "
             f"{tables.scope.smallest_cell} people, but {target.name!r} has {len(held):,}. Choose "
             "another column."
         )
@@ -132,21 +138,23 @@ def _without_outliers(amounts: list[Floats]) -> tuple[list[Floats], int, int]:
     bounds = outliers.fences(real)
     left_out = [outliers.outside(own, bounds) for own in amounts]
     far = int(left_out[RELEASED].sum())
-    left_out[RELEASED] = outliers.excused(amounts[RELEASED], real, bounds)
+    left_out[RELEASED] = outliers.excluded(amounts[RELEASED], real, bounds)
     unit = float(abs(real[~outliers.outside(real, bounds)]).max())
     kept = [
-        np.where(flags, np.nan, own.clip(-_WILDEST * unit, _WILDEST * unit) / unit)
+        np.where(flags, np.nan, own.clip(-_MAX_AMOUNT * unit, _MAX_AMOUNT * unit) / unit)
         for flags, own in zip(left_out, amounts, strict=True)
     ]
     return kept, far, int(left_out[RELEASED].sum())
 
 
-def _fit_and_guess(training: _Examples, test: _Examples, texts: list[int], classes: int) -> Floats:
-    """A guess is an amount, or a row of probabilities."""
+def _predicted(
+    training: _Examples, test: _Examples, categorical: list[int], classes: int
+) -> Floats:
+    """For each test row, an amount or the classes' probabilities."""
     # LightGBM keeps outcomes in single precision.
     centre, unit = (0, 1) if classes else (training.outcomes.mean(), training.outcomes.std() or 1)
     model = ReferenceModel.fit(
-        training.features, texts, (training.outcomes - centre) / unit, classes
+        training.features, categorical, (training.outcomes - centre) / unit, classes
     )
     return model.predict(test.features) * unit + centre
 
@@ -157,19 +165,15 @@ def _constant(outcomes: Floats, classes: int, rows: int) -> Floats:
     return np.tile(np.bincount(outcomes.astype(int), minlength=classes) / len(outcomes), (rows, 1))
 
 
-def _metrics(truth: Floats, guess: Floats, classes: int) -> dict[str, float]:
+def _metrics(truth: Floats, predicted: Floats, classes: int) -> dict[str, float]:
     if not classes:
-        return {"r_squared": float(1 - ((truth - guess) ** 2).mean() / (truth.var() or 1))}
+        return {"r_squared": float(1 - ((truth - predicted) ** 2).mean() / (truth.var() or 1))}
     actual: Ints = truth.astype(int)
-    chosen, present = guess.argmax(axis=1), np.unique(actual)
-    f1 = [
-        2
-        * ((actual == each) & (chosen == each)).sum()
-        / ((actual == each).sum() + (chosen == each).sum())
-        for each in present
-    ]
+    chosen, present = predicted.argmax(axis=1), np.unique(actual)
+    pairs = ((actual == each, chosen == each) for each in present)
+    f1 = [2 * (true & given).sum() / (true.sum() + given.sum()) for true, given in pairs]
     metrics = {"accuracy": float((chosen == actual).mean()), "macro_f1": float(np.mean(f1))}
     if len(present) < 2:
         return metrics
-    areas = [area_under_curve(actual == each, guess[:, each]) for each in present]
+    areas = [area_under_curve(actual == each, predicted[:, each]) for each in present]
     return {"auc": float(np.mean(areas)), **metrics}

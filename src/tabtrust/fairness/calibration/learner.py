@@ -9,15 +9,19 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints, score_bins
 from tabtrust.data.feature_bins import Feature
 from tabtrust.errors import InputError
-from tabtrust.fairness.calibration.auditors import in_blocks, scaling_of, terms
+from tabtrust.fairness.calibration.design_matrix import design_matrix, in_blocks, scaling_of
 from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.fairness.calibration.multicalibration import Definition
 from tabtrust.io.archive import Arrays
 from tabtrust.parsing.rows import Rows
 
-MOST_SWEEPS = 30
-_FEWEST_ROWS = 20
-_PROOF = 2.0
+# These are heuristics for a finite sample.
+_MAX_SWEEPS = 30
+"""The most passes over all bins of scores."""
+_MIN_ROWS = 20
+"""A bin needs so many training rows, and as many held-out rows."""
+_Z_THRESHOLD = 2.0
+"""The standard errors by which a fit must correlate with the held-out residuals."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +41,10 @@ class LearnerCorrection:
         return in_blocks(rows, lambda block, at: self._stepped(block, scores[at]))
 
     def _stepped(self, rows: Rows, scores: Floats) -> Floats:
-        matrix = terms(self.features, self.scaling, rows)[:, 1:]
-        for band, step, regressor in self.steps:
-            _move(
-                scores,
-                np.flatnonzero(score_bins(scores, self.width) == band),
-                step,
-                regressor,
-                matrix,
-            )
+        matrix = design_matrix(self.features, self.scaling, rows)[:, 1:]
+        for score_bin, step, regressor in self.steps:
+            in_bin = np.flatnonzero(score_bins(scores, self.width) == score_bin)
+            _move(scores, in_bin, step, regressor, matrix)
         return scores
 
     def parts(self) -> Arrays:
@@ -72,25 +71,23 @@ def fit(examples: Examples, learner: Any, definition: Definition) -> LearnerCorr
     if not features:
         raise InputError("A learner needs features that vary. Give some.")
     scaling = scaling_of(features, examples.rows)
-    matrix, scores = terms(features, scaling, examples.rows)[:, 1:], examples.score.copy()
-    apart, steps = examples.folds(3) == 0, list[tuple[int, float, Any]]()
-    for _ in range(MOST_SWEEPS):
+    matrix, scores = design_matrix(features, scaling, examples.rows)[:, 1:], examples.score.copy()
+    held_out, steps = examples.folds(3) == 0, list[tuple[int, float, Any]]()
+    for _ in range(_MAX_SWEEPS):
         before = len(steps)
-        for band in range(definition.bins):
-            rows, residual = (
-                np.flatnonzero(definition.bin_of(scores) == band),
-                examples.label - scores,
-            )
-            seen, fresh = rows[~apart[rows]], rows[apart[rows]]
-            for sign in (1, -1) if min(len(seen), len(fresh)) >= _FEWEST_ROWS else ():
-                weights = {"sample_weight": examples.weight[seen]} if weighted else {}
-                regressor = clone(learner).fit(matrix[seen], sign * residual[seen], **weights)
-                found = sign * _guess(regressor, matrix[fresh])
+        for score_bin in range(definition.bins):
+            rows = np.flatnonzero(definition.bin_of(scores) == score_bin)
+            residual = examples.label - scores
+            train, test = rows[~held_out[rows]], rows[held_out[rows]]
+            for sign in (1, -1) if min(len(train), len(test)) >= _MIN_ROWS else ():
+                weights = {"sample_weight": examples.weight[train]} if weighted else {}
+                regressor = clone(learner).fit(matrix[train], sign * residual[train], **weights)
+                found = sign * _predict(regressor, matrix[test])
                 if step := sign * _step(
-                    found, residual[fresh], examples.weight[fresh], definition.alpha
+                    found, residual[test], examples.weight[test], definition.alpha
                 ):
                     _move(scores, rows, step, regressor, matrix)
-                    steps.append((band, step, regressor))
+                    steps.append((score_bin, step, regressor))
                     break
         if len(steps) == before:
             break
@@ -102,7 +99,7 @@ def fit(examples: Examples, learner: Any, definition: Definition) -> LearnerCorr
     )
 
 
-def _guess(regressor: Any, matrix: Floats) -> Floats:
+def _predict(regressor: Any, matrix: Floats) -> Floats:
     return np.asarray(regressor.predict(matrix), dtype=np.float64).ravel().clip(-1, 1)
 
 
@@ -111,7 +108,7 @@ def _step(found: Floats, residual: Floats, weight: Floats, alpha: float) -> floa
     products, size = weight * found * residual, float(weight @ found**2)
     advantage = float(products.sum())
     if advantage <= max(
-        _PROOF * math.sqrt(products @ products), alpha * math.sqrt(size * weight.sum())
+        _Z_THRESHOLD * math.sqrt(products @ products), alpha * math.sqrt(size * weight.sum())
     ):
         return 0.0
     return min(advantage / size, 1.0)
@@ -119,4 +116,4 @@ def _step(found: Floats, residual: Floats, weight: Floats, alpha: float) -> floa
 
 def _move(scores: Floats, rows: Ints, step: float, regressor: Any, matrix: Floats) -> None:
     if rows.size:
-        scores[rows] = (scores[rows] + step * _guess(regressor, matrix[rows])).clip(0, 1)
+        scores[rows] = (scores[rows] + step * _predict(regressor, matrix[rows])).clip(0, 1)

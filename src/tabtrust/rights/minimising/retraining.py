@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tabtrust.aggregates.keys import renumber, salts
-from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.kernels import in_threads
@@ -19,20 +19,24 @@ from tabtrust.rights.minimising.scoring import (
     MetricValue,
     fit_and_predict,
     metric_value,
+    target_encoding,
 )
 
 Buckets = Sequence[Ints]
 """For each column, the bucket of each of its bins."""
 
 Candidate = Sequence[Buckets]
-"""A scheme as it was found on each of a trial's `searched` rows. The last is the one to use."""
+"""A scheme as found on each set of `Retraining.searched` rows. The last is the one to use."""
 
-_SHARES = 3 / 4, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 64
-_FEWEST_ROWS = 100
-# LightGBM moves a few dozen texts at each split, so more than these also come as a rate.
-_MANY_TEXTS = 200
-# A text's rate starts from this many rows at the overall rate, and is found in so many turns.
-_PRIOR_ROWS, _TURNS = 5, 10
+# These are heuristics. benchmarks/rights.py measures the losses that result.
+_LEARNING_CURVE_SHARES = 3 / 4, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 64
+_MIN_LEARNING_CURVE_ROWS = 100
+_MAX_PLAIN_CATEGORIES = 200
+"""LightGBM moves a few dozen categories at each split, so more also get a target encoding."""
+_PRIOR_ROWS, _ENCODING_FOLDS = 5, 10
+"""The smoothing of a target encoding, and the folds in which it is cross-fitted."""
+_SECRET_QUANTILES, _SECRET_CATEGORIES = 5, 8
+"""The classes into which a sensitive column is put, to be inferred from the others."""
 
 
 class Retraining:
@@ -49,17 +53,12 @@ class Retraining:
         metric: str,
         min_cell: int,
     ):
-        self.min_cell = min_cell
-        self.form_columns, self.label, self._folds, self._metric = (
-            form_columns,
-            label,
-            folds,
-            metric,
-        )
+        self.form_columns, self.label, self.min_cell = form_columns, label, min_cell
+        self._folds, self._metric = folds, metric
         self.test = np.concatenate([test for _, test in folds])
         self.searched = [training for training, _ in folds] + [self.test] * (len(folds) > 1)
         self._columns = [each.binned.column for each in form_columns]
-        self._full = self._mark(_with_rates(self._columns, label, folds))
+        self._full = self._evaluate(_with_encodings(self._columns, label, folds))
         buckets = sum(int(np.count_nonzero(each.counts[0])) for each in self._columns)
         unique = _unique(_patterns([each.ids[0] for each in self._columns], len(label)))
         self.whole = SchemeScore(buckets, len(form_columns), self._full.value, 0.0, 0.0, unique)
@@ -67,10 +66,8 @@ class Retraining:
     def score(self, candidate: Candidate) -> SchemeScore:
         """How a scheme does."""
         versions = [*map(self._coarse, candidate)]
-        found, sizes = (
-            self._mark(versions),
-            [int(own.max()) + 1 for own in candidate[-1] if own.any()],
-        )
+        found = self._evaluate(versions)
+        sizes = [int(own.max()) + 1 for own in candidate[-1] if own.any()]
         loss, error = found.loss_from(self._full)
         return SchemeScore(
             sum(sizes), len(sizes), found.value, loss, error, _unique(versions[-1].of_row)
@@ -81,14 +78,15 @@ class Retraining:
         versions, rows = [*map(self._coarse, candidate)], len(self.searched[0])
 
         def sample(size: int) -> LearningCurvePoint:
-            return LearningCurvePoint(size, *self._mark(versions, size).loss_from(self._full))
+            return LearningCurvePoint(size, *self._evaluate(versions, size).loss_from(self._full))
 
-        sizes = [int(rows * each) for each in _SHARES]
-        return in_threads(sample, [each for each in sizes if each >= _FEWEST_ROWS])
+        sizes = [int(rows * each) for each in _LEARNING_CURVE_SHARES]
+        return in_threads(sample, [each for each in sizes if each >= _MIN_LEARNING_CURVE_ROWS])
 
     def attribute_inference(self, column: Coded, buckets: Buckets) -> Guess:
         """How well a column is guessed: a number's fifth of the rows, or a common text."""
-        secret = quantile_bins(column, column.counts[0], 5, 8)[column.ids[0]]
+        bins = quantile_bins(column, column.counts[0], _SECRET_QUANTILES, _SECRET_CATEGORIES)
+        secret = bins[column.ids[0]]
         others = [each for each in self._columns if each.name != column.name]
         kept = any(
             own.any() and each.name == column.name
@@ -96,7 +94,7 @@ class Retraining:
         )
 
         def share_right(version: FeatureMatrix) -> float:
-            chances = np.concatenate(self._guesses([version] * len(self._folds), secret))
+            chances = np.concatenate(self._predictions([version] * len(self._folds), secret))
             return float((chances.argmax(axis=1) == secret[self.test]).mean())
 
         blind = self._coarse([0 * own for own in buckets])
@@ -112,10 +110,10 @@ class Retraining:
         examples = np.zeros(of_row.max() + 1, dtype=np.int64)
         examples[of_row] = np.arange(len(of_row))
         matrix = np.array([each[examples] for each in columns], dtype=np.float32)
-        texts = [at for at, (each, _) in enumerate(kept) if not each.is_ordered]
-        return FeatureMatrix(matrix.reshape(len(kept), len(examples)).T, texts, of_row)
+        categorical = [at for at, (each, _) in enumerate(kept) if not each.is_ordered]
+        return FeatureMatrix(matrix.reshape(len(kept), len(examples)).T, categorical, of_row)
 
-    def _guesses(
+    def _predictions(
         self, versions: Sequence[FeatureMatrix], target: Ints, rows: int | None = None
     ) -> list[Floats]:
         pairs = zip(versions, self._folds, strict=False)
@@ -123,56 +121,55 @@ class Retraining:
             fit_and_predict(each, target, training[:rows], test) for each, (training, test) in pairs
         ]
 
-    def _mark(self, versions: Sequence[FeatureMatrix], rows: int | None = None) -> MetricValue:
+    def _evaluate(self, versions: Sequence[FeatureMatrix], rows: int | None = None) -> MetricValue:
         """Fold by fold: pooled scores would break a coarse scheme's ties the wrong way."""
         pairs = zip(
-            self._guesses(versions, self.label.astype(np.int64), rows), self._folds, strict=True
+            self._predictions(versions, self.label.astype(np.int64), rows), self._folds, strict=True
         )
-        marks = [
+        scores = [
             metric_value(self._metric, self.label[test], own[:, 1]) for own, (_, test) in pairs
         ]
         value = np.average(
-            [each.value for each in marks], weights=[len(each.merit) for each in marks]
+            [each.value for each in scores], weights=[len(each.contributions) for each in scores]
         )
-        return MetricValue(float(value), np.concatenate([each.merit for each in marks]))
+        return MetricValue(float(value), np.concatenate([each.contributions for each in scores]))
 
 
 def _raw(columns: Sequence[Coded]) -> FeatureMatrix:
     matrix = np.stack([as_feature(each)[each.ids[0]] for each in columns], axis=1)
-    texts = [at for at, each in enumerate(columns) if not len(each.numbers)]
-    return FeatureMatrix(matrix, texts, np.arange(len(matrix)))
+    categorical = [at for at, each in enumerate(columns) if not len(each.numbers)]
+    return FeatureMatrix(matrix, categorical, np.arange(len(matrix)))
 
 
-def _with_rates(
+def _with_encodings(
     columns: Sequence[Coded], label: Flags, folds: Sequence[tuple[Ints, Ints]]
 ) -> list[FeatureMatrix]:
-    """The whole table for each fold, with the label's rate for each of a column's many texts."""
+    """The whole table for each fold, with a target encoding of each column of many categories."""
     raw = _raw(columns)
     wide = [
         each
         for each in columns
-        if not len(each.numbers) and (each.counts[0] >= SMALLEST_CELL).sum() > _MANY_TEXTS
+        if not len(each.numbers) and (each.counts[0] >= SMALLEST_CELL).sum() > _MAX_PLAIN_CATEGORIES
     ]
     if not wide:
         return [raw] * len(folds)
-    rates = ([_rates(each, label, training) for each in wide] for training, _ in folds)
+    rates = (
+        [_cross_fitted_encoding(each, label, training) for each in wide] for training, _ in folds
+    )
     return [replace(raw, matrix=np.column_stack([raw.matrix, *own])) for own in rates]
 
 
-def _rates(column: Coded, label: Flags, training: Ints) -> Floats:
+def _cross_fitted_encoding(column: Coded, label: Flags, training: Ints) -> Floats:
     """Each row's, from the `training` rows with its text. No row's own label is part of it."""
     ids, prior = column.ids[0], label[training].mean()
 
     def among(rows: Ints) -> Floats:
-        yes = sums_by(ids[rows], label[rows].astype(np.float64), column.size)
-        sizes = np.bincount(ids[rows], minlength=column.size)
-        rates: Floats = (yes + _PRIOR_ROWS * prior) / (sizes + _PRIOR_ROWS)
-        return rates
+        return target_encoding(ids[rows], label[rows], column.size, prior, _PRIOR_ROWS)
 
-    found, turns = among(training)[ids], np.arange(len(training)) % _TURNS
-    for turn in range(_TURNS):
-        own = training[turns == turn]
-        found[own] = among(training[turns != turn])[ids[own]]
+    found, folds = among(training)[ids], np.arange(len(training)) % _ENCODING_FOLDS
+    for fold in range(_ENCODING_FOLDS):
+        own = training[folds == fold]
+        found[own] = among(training[folds != fold])[ids[own]]
     return found
 
 

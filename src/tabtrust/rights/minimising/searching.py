@@ -12,9 +12,12 @@ from tabtrust.rights.minimising.refining import refinements
 from tabtrust.rights.minimising.result import SchemeScore
 from tabtrust.rights.minimising.retraining import Buckets, Candidate, Retraining
 
-_MOST_SEARCHED_CELLS = 1_000_000
-# Where a model is always retrained: along two legs of the additive search, and its refinements.
-_FIRST, _SECOND, _REFINED = (0, 2, 5, 10, 16, 24, 32), (8, 20, 64), (0, 4, 16, 40, 100, 250, 1_000)
+# These are heuristics. benchmarks/rights.py measures the time and the losses that result.
+_MAX_SEARCHED_CELLS = 1_000_000
+"""The rows times columns that the additive search reads. Retraining reads all rows."""
+_FIRST_LEG, _SECOND_LEG = (0, 2, 5, 10, 16, 24, 32), (8, 20, 64)
+_REFINED_LEG = (0, 4, 16, 40, 100, 250, 1_000)
+"""The splits at which a model is retrained: in two legs of that search, and in its refinements."""
 
 Tried = list[tuple[SchemeScore, Candidate]]
 
@@ -51,20 +54,20 @@ def choose(
 
 def _search(trial: Retraining, costs: Sequence[float], max_loss: float) -> Tried:
     """Every scheme that was retrained on, the coarsest first. An infinite cost bars a column."""
-    prices = _without_twins(trial.form_columns, costs)
+    prices = _without_duplicates(trial.form_columns, costs)
     paths = [
-        _path(trial, rows[: _MOST_SEARCHED_CELLS // len(prices)], prices) for rows in trial.searched
+        _path(trial, rows[: _MAX_SEARCHED_CELLS // len(prices)], prices) for rows in trial.searched
     ]
-    tried = _along(trial, [each.up_to(_FIRST[-1]) for each in paths], 0, _FIRST, max_loss)
+    tried = _along(trial, [each.up_to(_FIRST_LEG[-1]) for each in paths], 0, _FIRST_LEG, max_loss)
     if not any(step.within(max_loss) for step, _ in tried):
-        further = [each.up_to(_SECOND[-1]) for each in paths]
-        tried += _along(trial, further, _FIRST[-1] + 1, _SECOND, max_loss)
+        further = [each.up_to(_SECOND_LEG[-1]) for each in paths]
+        tried += _along(trial, further, _FIRST_LEG[-1] + 1, _SECOND_LEG, max_loss)
     if not any(step.within(max_loss) for step, _ in tried):
         least = min(step.loss for step, _ in tried)
         knee = next(each for step, each in tried if step.loss <= least + max_loss / 2)
         starts = zip(trial.searched, knee, strict=True)
         finer = [refinements(trial, rows, start, prices) for rows, start in starts]
-        tried += _along(trial, finer, 1, _REFINED, max_loss)
+        tried += _along(trial, finer, 1, _REFINED_LEG, max_loss)
     return sorted(tried, key=lambda each: (each[0].buckets, each[0].loss))
 
 
@@ -107,8 +110,8 @@ def _along(
     return [(steps[at], candidates[at]) for at in sorted(steps)]
 
 
-def _without_twins(columns: Sequence[FormColumn], costs: Sequence[float]) -> list[float]:
-    """Of columns that say the same, only the cheapest is offered, or else the one with an order.
+def _without_duplicates(columns: Sequence[FormColumn], costs: Sequence[float]) -> list[float]:
+    """Of columns that say the same, only the cheapest is searched, or else the one with an order.
 
     A form that used both a degree and its years of schooling would have senseless buckets.
     """

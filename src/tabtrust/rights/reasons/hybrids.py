@@ -1,4 +1,4 @@
-"""Rows that are part one person's and part a donor's, in the kind of table that a model takes."""
+"""Rows that mix a person's values with a background row's, in the kind of table a model takes."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -18,11 +18,14 @@ from tabtrust.parsing.rows import Rows, spell
 
 Predictor = Callable[[Any], Floats]
 
+_QUANTILES, _CATEGORIES = 6, 12
+"""The bins of a column that the drawn background rows are to match. They are heuristics."""
+
 
 class Hybrids:
-    """The people are some `rows` of a `table`, and the donors a `pool` of `reference` rows.
+    """The people are some `rows` of a `table`, and the background a `pool` of `reference` rows.
 
-    `codes` are (columns, people and then donors), and are equal where the values are.
+    `codes` are (columns, people and then background), and are equal where the values are.
     """
 
     def __init__(self, predict: Predictor, table: Any, rows: Ints, reference: Any, pool: Ints):
@@ -43,18 +46,21 @@ class Hybrids:
             parts = [mine[rows], to_polars(reference)[mine.columns][pool]]
             frame = self._both = pl.concat(parts, how="vertical_relaxed")
         # Dates are only spread over ranges here, for which either order will do.
-        self._donors = Rows(frame[self.people :], conventions=Conventions(day_first=True))
+        self._background = Rows(frame[self.people :], conventions=Conventions(day_first=True))
         ranks = (each.to_physical().rank("dense").fill_null(0).to_numpy() for each in frame)
         self.codes: Ints = np.array([*ranks])
 
-    def cells(self) -> list[Ints]:
-        """Each column of the donors, in a few ranges or common values."""
-        columns = [Coded.of(name, [self._donors]) for name in self._donors.names]
-        return [quantile_bins(each, each.counts[0], 6, 12)[each.ids[0]] for each in columns]
+    def bins(self) -> list[Ints]:
+        """Each column of the background, in a few ranges or common values."""
+        columns = [Coded.of(name, [self._background]) for name in self._background.names]
+        return [
+            quantile_bins(each, each.counts[0], _QUANTILES, _CATEGORIES)[each.ids[0]]
+            for each in columns
+        ]
 
-    def scores(self, people: Ints, donors: Ints, masks: Flags) -> Floats:
-        """The model's, for each donor with the masked columns taken from the person."""
-        picks, both = np.where(masks.T, people, self.people + donors), self._both
+    def scores(self, people: Ints, background: Ints, masks: Flags) -> Floats:
+        """The model's, for each background row with the masked columns taken from the person."""
+        picks, both = np.where(masks.T, people, self.people + background), self._both
         if self._kind == "numpy":
             return self._predict(np.take_along_axis(both, picks.T, axis=0))
         pairs = zip((both[name] for name in both.columns), picks, strict=True)
