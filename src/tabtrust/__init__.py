@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from tabtrust.rights.reasons.job import explain as explain
     from tabtrust.rights.reasons.result import Reasons as Reasons
     from tabtrust.rights.scorecard.card import Card as Card
+    from tabtrust.rights.scorecard.estimator import ScorecardClassifier as ScorecardClassifier
     from tabtrust.rights.scorecard.forgetting import Certificate as Certificate
     from tabtrust.rights.scorecard.forgetting import forget as forget
     from tabtrust.rights.scorecard.model import Scorecard as Scorecard

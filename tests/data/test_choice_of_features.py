@@ -59,7 +59,8 @@ def repaired(**settings):
 
 def calibrator(table):
     estimator = tabtrust.SubgroupCalibrator(scores="pd", groups=["team"])
-    return estimator.fit(table.drop("bad"), table["bad"]).predict_proba
+    estimator.fit(table.drop("bad"), table["bad"])
+    return lambda new: estimator.predict_proba(new.drop("bad"))
 
 
 def minimised(table):
@@ -68,7 +69,9 @@ def minimised(table):
 
 
 def minimizer(table):
-    return tabtrust.Minimizer().fit(table.drop("bad", "team", "f", "g"), table["bad"]).transform
+    unread = "bad", "team", "f", "g"
+    estimator = tabtrust.Minimizer().fit(table.drop(unread), table["bad"])
+    return lambda new: estimator.transform(new.drop(unread))
 
 
 FITS = {

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from tabtrust.errors import InputError
@@ -34,6 +35,17 @@ def distinct_ids(ids: Any) -> list[str]:
         raise InputError("Give the column of ids, not the whole table.")
     several = hasattr(ids, "__iter__") and not isinstance(ids, str)
     return sorted({canonical_id(each) for each in (ids if several else [ids])})
+
+
+def ids_or_positions(ids: Any, rows: int) -> Any:
+    """Whose each of so many `rows` is. Without `ids`, each is a person, numbered from 0."""
+    if ids is None:
+        return np.arange(rows)
+    if isinstance(ids, str) or np.shape(ids) != (rows,):
+        raise InputError(
+            f'ids needs one value for each of the {rows:,} rows, as in ids=table["id"].'
+        )
+    return ids
 
 
 def refuse_unknown(ids: Sequence[str], advice: str = "") -> None:

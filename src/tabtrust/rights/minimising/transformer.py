@@ -1,22 +1,60 @@
 """Minimisation as a scikit-learn transformer."""
+# ruff: noqa: N803
 
+import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import _safe_indexing
 
-from tabtrust.arrays import Ints
 from tabtrust.data.dataset import Dataset
-from tabtrust.errors import InputError
-from tabtrust.rights.minimising.job import minimize
+from tabtrust.data.features import FeatureChoice
+from tabtrust.learners.estimator import ColumnKey, TableEstimator
+from tabtrust.rights.minimising.job import FEWEST_PEOPLE, minimize
+
+# Only a trial run is so short. scikit-learn's checks fit up to 56 rows with a rare class. A longer
+# table with a rare class is real data, which is refused and never passed on as if minimised.
+_SHORT_TABLE_ROWS = 100
 
 
-class Minimizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Gives the number of each kept column's bucket. The settings are those of `tabtrust.minimize`.
+class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type: ignore[misc]
+    """Drops and coarsens columns as far as a model of y allows, and numbers their buckets.
 
-    `result_` has the form, with the buckets' names in order, and the report.
+    This is `tabtrust.minimize` as a transformer. X is an array or a table, and may hold text and
+    missing values. A column is given by its name, or by its position from 0. y has two classes.
+
+    No loss can be measured with under 20 rows of a class. If X has under 100 rows too, `fit` warns,
+    drops only identifiers and protected columns, and leaves the rest as they are. A longer table
+    is refused, and so is a short one with `sensitive` columns or a `hierarchy`.
+
+    Args:
+        max_loss: How much of the `metric` a retrained model may lose on held-out rows.
+        metric: "auc", "accuracy" or "log_loss".
+        features: The columns that may be kept. The default is all but identifiers, protected
+            columns and their copies.
+        codes: Columns that hold categories, even where those are all digits.
+        sensitive: Columns that are kept only if the limit cannot be met without them.
+        costs: For some columns, how many times as much a cut in them must gain.
+        hierarchy: For some columns, named groups of values that are never told apart.
+
+    Attributes:
+        result_: What `minimize` returned, with each bucket's name and the report. It is None if
+            the table was too short.
+        classes_: The two classes of y.
+        n_features_in_: The number of columns of X.
+        feature_names_in_: Their names, if X had names.
+
+    Example:
+        >>> import tabtrust
+        >>> people = tabtrust.adult().head(3000)
+        >>> X, y = people["fnlwgt", "education-num", "relationship", "sex"], people["income"]
+        >>> minimizer = tabtrust.Minimizer(max_loss=0.02).fit(X, y)
+        >>> minimizer.get_feature_names_out().tolist()
+        ['education-num', 'relationship']
+        >>> minimizer.transform(X).shape
+        (3000, 2)
     """
 
     def __init__(
@@ -24,29 +62,86 @@ class Minimizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         max_loss: float = 0.01,
         *,
         metric: str = "auc",
-        features: Sequence[str] | None = None,
-        codes: Sequence[str] = (),
-        sensitive: Sequence[str] = (),
-        costs: Mapping[str, float] | None = None,
-        hierarchy: Mapping[str, Mapping[str, Sequence[Any]]] | None = None,
+        features: Sequence[ColumnKey] | None = None,
+        codes: Sequence[ColumnKey] = (),
+        sensitive: Sequence[ColumnKey] = (),
+        costs: Mapping[ColumnKey, float] | None = None,
+        hierarchy: Mapping[ColumnKey, Mapping[str, Sequence[Any]]] | None = None,
     ):
-        self.max_loss, self.metric, self.sensitive = max_loss, metric, sensitive
-        self.costs, self.hierarchy = costs, hierarchy
-        self.features, self.codes = features, codes
+        self.max_loss = max_loss
+        self.metric = metric
+        self.features = features
+        self.codes = codes
+        self.sensitive = sensitive
+        self.costs = costs
+        self.hierarchy = hierarchy
 
-    def fit(self, X: Any, y: Any) -> "Minimizer":  # noqa: N803
-        """`y` has two classes."""
-        if len(classes := np.unique(y)) != 2:
-            raise InputError(f"Minimising needs two classes, but y has {len(classes)}.")
-        self.result_ = minimize(X, label=np.asarray(y) == classes[1], **self.get_params())
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose the columns and their buckets."""
+        with self._fitting(X, y) as (table, y):
+            label, sensitive = y == self.classes_[1], self._named(self.sensitive)
+            features = None if self.features is None else self._named(self.features)
+            ignore, codes = self._index_levels(table), self._named(self.codes)
+            short = len(y) < _SHORT_TABLE_ROWS and np.bincount(label).min() < FEWEST_PEOPLE
+            if short and not sensitive and not self.hierarchy:
+                self.result_, kept = None, _allowed(table, features, ignore, codes)
+                warnings.warn(
+                    f"Nothing was coarsened, since that takes {FEWEST_PEOPLE} rows of each class. "
+                    "The values pass through as they are. Fit on more rows.",
+                    stacklevel=2,
+                )
+            else:
+                self.result_ = minimize(
+                    table,
+                    label=label,
+                    max_loss=self.max_loss,
+                    metric=self.metric,
+                    features=features,
+                    ignore=ignore,
+                    codes=codes,
+                    sensitive=sensitive,
+                    costs=self._by_name(self.costs),
+                    hierarchy=self._by_name(self.hierarchy),
+                )
+                kept = self.result_.model.columns
+                if not self.result_.passes:
+                    warnings.warn(
+                        "No buckets keep within max_loss, so the closest are used. Print result_ "
+                        "to see the loss.",
+                        stacklevel=2,
+                    )
+            self._kept = [self._columns.index(name) for name in kept]
         return self
 
-    def transform(self, X: Any) -> Ints:  # noqa: N803
-        """Shaped (rows, kept columns)."""
-        check_is_fitted(self, "result_")
+    def transform(self, X: Any) -> Any:
+        """Each kept column's bucket from 0, or -1 for a value that fits none."""
+        table = self._like_fitted(X)
+        if self.result_ is None:
+            return np.array(_safe_indexing(table, self._kept, axis=1))
         scheme = self.result_.model
-        return scheme.buckets(Dataset.open(X, None).holding(scheme.columns))
+        return scheme.buckets(Dataset.open(table, None).holding(scheme.columns))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """The kept columns."""
-        return np.array(self.result_.model.columns, dtype=object)
+        """The kept columns. Those of an array are x0, x1 and so on, or the `input_features`."""
+        return super().get_feature_names_out(input_features)[self._kept]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _by_name(self, settings: Any) -> Any:
+        if not isinstance(settings, Mapping):
+            return settings
+        return dict(zip(self._named([*settings]), settings.values(), strict=True))
+
+
+def _allowed(
+    table: Any, features: Sequence[str] | None, ignore: Sequence[str], codes: Sequence[str]
+) -> list[str]:
+    """The columns that `minimize` would start from."""
+    dataset = Dataset.open(table, None)
+    choice = FeatureChoice.by_name(dataset, features, ignore, codes=codes)
+    choice = choice.by_values(dataset.read())
+    choice.require_some()
+    return [*choice.names]
