@@ -226,8 +226,8 @@ def test_a_row_moves_the_count_by_one_wherever_the_parts_are_cut(ids):
         return CodedCells(LocalParts.of(*parts)).recurrence("id", ["NA"])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tabtrust.aggregates.cells._TALLIED_TEXTS", 0)
-        patch.setattr("tabtrust.aggregates.cells._FEWEST_TALLIED", 0)
+        patch.setattr("tabtrust.aggregates.cells._MAX_HELD_TEXTS", 0)
+        patch.setattr("tabtrust.aggregates.cells._MIN_HELD_TEXTS", 0)
         in_parts = counts(ids, 2)
     assert in_parts.tolist() == counts(ids, 99).tolist()
     assert abs(in_parts - counts(ids[1:], 99)).sum() == (ids[0] not in ("NA", None))

@@ -11,13 +11,15 @@ from tabtrust.kernels import in_threads, kernel, slices
 
 _NO_CAP = 2**62
 _BLOCK_CELLS = 2**21
+"""About the cells that are scored at once, which take 16 MiB an array."""
+_MIN_THREADED_CELLS = 100_000
 _ALL = slice(None)
 
 
 class Candidates:
     """The tables `bases` and, if `coarser`, each of them at every combination of coarser levels.
 
-    Candidates are numbered base by base; `family[i]` is the base that candidate i comes from,
+    Candidates are numbered base by base; `base_of[i]` is the base that candidate i comes from,
     and `levels[i]` has the level of each of that base's `columns`. Only the bases are ever counted.
     """
 
@@ -91,7 +93,7 @@ class Candidates:
                 tables, starts[part], columns, levels, depths, *hierarchy, cap, firsts[part], norms
             )
 
-        in_threads(fill, slices(stop - start, tables.size > 100_000))
+        in_threads(fill, slices(stop - start, tables.size > _MIN_THREADED_CELLS))
         return norms
 
     def _all_levels(self) -> Ints:

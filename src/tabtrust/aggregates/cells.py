@@ -13,8 +13,10 @@ from tabtrust.kernels import in_threads
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts, Parts
 
-_TALLIED_TEXTS, _FEWEST_TALLIED = 2**21, 2**13
-_MOST_BUCKETS = 2**20
+_MAX_HELD_TEXTS, _MIN_HELD_TEXTS = 2**21, 2**13
+"""The distinct texts whose counts stay in memory: of all columns, and the least for each one."""
+_MAX_BUCKETS = 2**20
+"""Of the hash counts that rule out rare texts. They take 8 MiB."""
 
 _Recurrence = tuple[int, int, list[int]]
 """The number of texts, the number of rows, and the rows of the two commonest texts."""
@@ -65,7 +67,7 @@ class ValueCounts:
 class _Packed:
     """One column of one part. `places` gives each row's text."""
 
-    tally: ValueCounts
+    values: ValueCounts
     places: Ints
 
 
@@ -81,28 +83,30 @@ class CodedCells:
                 lambda shares: Rows.joined(map(_unpacked, shares)).at_most(limit, person),
             )
         self._parts = table.map(_packed).kept()
-        self.rows, few = self._parts.fold(_tallies, _merged)
+        self.rows, few = self._parts.fold(_part_counts, _merged)
         self._asked: tuple[str, int, ValueCounts] | None = None
         self._columns: dict[str, Parts[_Packed]] = {
-            name: LocalParts.of(_Packed(tally, np.zeros(0, np.uint8)))
-            for name, tally in few.items()
+            name: LocalParts.of(_Packed(values, np.zeros(0, np.uint8)))
+            for name, values in few.items()
         }
 
     def histogram(self, coder: Coder, one_in: int = 1) -> Ints:
         """The rows with each code, among those that hold one text in so many."""
 
-        def counts(tally: ValueCounts) -> Ints:
-            return np.bincount(coder.encode(tally.texts), tally.counts, coder.size).astype(np.int64)
+        def counts(values: ValueCounts) -> Ints:
+            return np.bincount(coder.encode(values.texts), values.counts, coder.size).astype(
+                np.int64
+            )
 
         if one_in > 1:
             return counts(self.distinct(coder.name, one_in))
-        return self._tallies(coder.name).total(counts)
+        return self._value_counts(coder.name).total(counts)
 
     def distinct(self, name: str, one_in: int = 1) -> ValueCounts:
         """Each text once, or one text in so many."""
         # The votes on one column come one after another, and all ask the same texts.
         if self._asked is None or self._asked[:2] != (name, one_in):
-            texts = self._tallies(name).total(lambda tally: tally.thinned(one_in).merged())
+            texts = self._value_counts(name).total(lambda values: values.thinned(one_in).merged())
             self._asked = name, one_in, texts
         return self._asked[2]
 
@@ -120,17 +124,17 @@ class CodedCells:
         """The missing cells, all texts in more than `rarest` rows, and perhaps a few others."""
         if not rarest:
             return self.distinct(name)
-        tallies, buckets = self._tallies(name), min(2 * self.rows + 1, _MOST_BUCKETS)
+        parts, buckets = self._value_counts(name), min(2 * self.rows + 1, _MAX_BUCKETS)
         # No text has more rows than its bucket, and few buckets have so many.
-        full = rarest < tallies.total(
-            lambda tally: np.bincount(tally.places(buckets), tally.counts, buckets)
+        full = rarest < parts.total(
+            lambda values: np.bincount(values.places(buckets), values.counts, buckets)
         )
 
-        def likely(tally: ValueCounts) -> ValueCounts:
-            kept = full[tally.places(buckets)] | tally.texts.is_null().to_numpy()
-            return tally[np.flatnonzero(kept)].merged()
+        def likely(values: ValueCounts) -> ValueCounts:
+            kept = full[values.places(buckets)] | values.texts.is_null().to_numpy()
+            return values[np.flatnonzero(kept)].merged()
 
-        return tallies.total(likely)
+        return parts.total(likely)
 
     def coded(self, coders: Sequence[Coder]) -> Parts[Codes]:
         """The rows as codes, shaped (coders, rows). They take one byte each where that will do."""
@@ -139,7 +143,7 @@ class CodedCells:
         def codes(part: Mapping[str, _Packed]) -> Codes:
             def column(coder: Coder) -> Ints:
                 own = part[coder.name]
-                return coder.encode(own.tally.texts).astype(narrow).take(own.places)
+                return coder.encode(own.values.texts).astype(narrow).take(own.places)
 
             return np.array(in_threads(column, coders))
 
@@ -150,8 +154,8 @@ class CodedCells:
             self._columns[name] = self._parts.pick(name)
         return self._columns[name]
 
-    def _tallies(self, name: str) -> Parts[ValueCounts]:
-        return self._column(name).map(lambda column: column.tally)
+    def _value_counts(self, name: str) -> Parts[ValueCounts]:
+        return self._column(name).map(lambda column: column.values)
 
 
 def _packed(rows: Rows) -> Mapping[str, _Packed]:
@@ -164,7 +168,7 @@ def _packed(rows: Rows) -> Mapping[str, _Packed]:
 
 def _unpacked(part: Mapping[str, _Packed]) -> Rows:
     return Rows(
-        pl.DataFrame({name: each.tally.texts.gather(each.places) for name, each in part.items()})
+        pl.DataFrame({name: each.values.texts.gather(each.places) for name, each in part.items()})
     )
 
 
@@ -173,17 +177,20 @@ def _by_person(
 ) -> list[Mapping[str, _Packed]]:
     if shares == 1:
         return [part]
-    rows, homes = _unpacked(part), part[person].tally.places(shares).take(part[person].places)
-    return [_packed(rows.take(np.flatnonzero(homes == at))) for at in range(shares)]
+    rows, targets = (
+        _unpacked(part),
+        part[person].values.places(shares).take(part[person].places),
+    )
+    return [_packed(rows.take(np.flatnonzero(targets == at))) for at in range(shares)]
 
 
 def _by_text(blanks: list[str], column: _Packed, shares: int) -> list[tuple[Ints, Ints]]:
     """Texts travel as their 64-bit hashes, which are far quicker to move and to sort."""
-    texts, counts = column.tally.texts, column.tally.counts
+    texts, counts = column.values.texts, column.values.counts
     kept = ~texts.is_in(blanks).fill_null(True).to_numpy() & (counts > 0)
     hashes, counts = texts.hash().to_numpy()[kept], counts[kept]
-    homes = hashes % shares
-    return [(hashes[own], counts[own]) for own in (homes == at for at in range(shares))]
+    targets = hashes % shares
+    return [(hashes[own], counts[own]) for own in (targets == at for at in range(shares))]
 
 
 def _recurrence(shares: list[tuple[Ints, Ints]]) -> _Recurrence:
@@ -199,16 +206,16 @@ def _joint_recurrence(first: _Recurrence, second: _Recurrence) -> _Recurrence:
     return first[0] + second[0], first[1] + second[1], sorted(first[2] + second[2])[-2:]
 
 
-def _tallies(part: Mapping[str, _Packed]) -> tuple[int, dict[str, ValueCounts]]:
+def _part_counts(part: Mapping[str, _Packed]) -> tuple[int, dict[str, ValueCounts]]:
     rows = len(next(iter(part.values())).places)
-    return rows, {name: each.tally for name, each in part.items()}
+    return rows, {name: each.values for name, each in part.items()}
 
 
 def _merged(
     first: tuple[int, dict[str, ValueCounts]], second: tuple[int, dict[str, ValueCounts]]
 ) -> tuple[int, dict[str, ValueCounts]]:
     """A column with too many texts drops out."""
-    most = max(_TALLIED_TEXTS // max(len(first[1]), len(second[1]), 1), _FEWEST_TALLIED)
+    most = max(_MAX_HELD_TEXTS // max(len(first[1]), len(second[1]), 1), _MIN_HELD_TEXTS)
     sums = {name: first[1][name] + second[1][name] for name in first[1].keys() & second[1].keys()}
     return first[0] + second[0], {
         name: each for name, each in sums.items() if len(each.texts) <= most

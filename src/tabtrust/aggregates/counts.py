@@ -10,8 +10,11 @@ from tabtrust.kernels import in_threads, kernel, slices
 from tabtrust.parts import Parts
 
 _BLOCK_BYTES = 2**25
+"""Bounds the regrouped codes that are held at once."""
 _BATCH_CELLS = 2**20
-_WORTH_THREADS = 2_000_000
+"""Bounds one table's counts in a batch, to 8 MiB."""
+_MIN_THREADED_WORK = 2_000_000
+"""In rows times marginals. Less is counted on one thread."""
 
 
 def count(domain: Domain, codes: Codes, marginals: Sequence[Marginal]) -> Ints:
@@ -27,7 +30,7 @@ def count(domain: Domain, codes: Codes, marginals: Sequence[Marginal]) -> Ints:
     counts = np.zeros(starts[-1], dtype=np.int64)
 
     def add(grouped: Codes) -> None:
-        parts = slices(len(layout), len(layout) * grouped.shape[1] > _WORTH_THREADS)
+        parts = slices(len(layout), len(layout) * grouped.shape[1] > _MIN_THREADED_WORK)
         in_threads(lambda part: _add(grouped, layout[part], sizes, starts[part], counts), parts)
 
     block = max(1, min(2**16, _BLOCK_BYTES // (2 * len(axes) + 1)))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tabtrust.parsing.rows import Rows
 
 MOST_DISTINCT = 2**20
+"""Bounds the memory that the distinct rows take, whatever the table's length."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ Keys = NDArray[np.uint64]
 def salts(size: int, *seed: int) -> Keys:
     """A random key for each of `size` values. The sum of a row's keys stands for the row.
 
-    Two different rows get the same sum with a chance of one in 2 ** 64.
+    This is tabulation hashing. Two different rows get the same sum with a chance of one in 2 ** 64.
     """
     return np.random.default_rng(seed).integers(2**64, size=size, dtype=np.uint64)
 
@@ -33,6 +33,7 @@ def _renumber(keys: Keys, bits: int, numbers: Ints) -> int:
     mask, shift, distinct = np.uint64(slots.size - 1), np.uint64(64 - bits), 0
     for row in range(keys.size):
         key = keys[row]
+        # Fibonacci hashing: the multiplier is 2 ** 64 over the golden ratio.
         slot = (key * np.uint64(0x9E3779B97F4A7C15)) >> shift
         while slots[slot] and seen[slots[slot]] != key:
             slot = (slot + np.uint64(1)) & mask

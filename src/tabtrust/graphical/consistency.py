@@ -9,7 +9,8 @@ from tabtrust.aggregates.domain import Domain, Marginal, covers, overlap
 from tabtrust.arrays import Floats, Ints
 from tabtrust.kernels import kernel
 
-_PASSES = 12
+_PROJECTION_CYCLES = 12
+"""Cycles of alternating projections. The number is fixed, so that the time is too."""
 
 
 @dataclass(frozen=True)
@@ -79,26 +80,26 @@ def _reconcile(
     map_starts: Ints,
     maps: Ints,
 ) -> None:
-    for _ in range(_PASSES):
+    for _ in range(_PROJECTION_CYCLES):
         for shared in range(sizes.size):
             size, first = sizes[shared], firsts[shared]
             sharers = firsts[shared + 1] - first
             sums = np.zeros((sharers, size))
-            spreads = np.zeros((sharers, size))
+            sum_variances = np.zeros((sharers, size))
             for sharer in range(sharers):
                 cells = maps[map_starts[first + sharer] : map_starts[first + sharer + 1]]
                 start = table_starts[first + sharer]
                 for cell in range(cells.size):
                     sums[sharer, cells[cell]] += counts[start + cell]
-                    spreads[sharer, cells[cell]] += variances[start + cell]
+                    sum_variances[sharer, cells[cell]] += variances[start + cell]
             for cell in range(size):
                 weighted = precision = 0.0
                 for sharer in range(sharers):
-                    weighted += sums[sharer, cell] / spreads[sharer, cell]
-                    precision += 1 / spreads[sharer, cell]
+                    weighted += sums[sharer, cell] / sum_variances[sharer, cell]
+                    precision += 1 / sum_variances[sharer, cell]
                 for sharer in range(sharers):
                     gap = weighted / precision - sums[sharer, cell]
-                    sums[sharer, cell] = gap / spreads[sharer, cell]
+                    sums[sharer, cell] = gap / sum_variances[sharer, cell]
             for sharer in range(sharers):
                 cells = maps[map_starts[first + sharer] : map_starts[first + sharer + 1]]
                 start = table_starts[first + sharer]

@@ -17,7 +17,8 @@ from tabtrust.graphical.model import Factor, GraphicalModel
 from tabtrust.graphical.projection import Projection
 from tabtrust.kernels import kernel
 
-_LARGEST_LOG = 25.0
+_MAX_LOG_WEIGHT = 25.0
+"""Bounds a log-weight, so that a product of many factors stays within a float's range."""
 
 
 @dataclass
@@ -60,23 +61,25 @@ class Estimator:
         total = max(self.total, 1.0)
         model = GraphicalModel(self.model.domain, self.factors(), self.model.projections)
         self.model = model
-        residents: list[list[tuple[_Term, Floats, Projection]]] = [[] for _ in model.cliques]
+        assigned: list[list[tuple[_Term, Floats, Projection]]] = [[] for _ in model.cliques]
         for term, target in zip(self._terms, targets, strict=True):
-            home = model.home(term.measurement.marginal)
-            residents[home].append((term, target, model.link(home, term.measurement.marginal)))
+            clique = model.covering_clique(term.measurement.marginal)
+            assigned[clique].append(
+                (term, target, model.projection(clique, term.measurement.marginal))
+            )
 
         def rescale(clique: int) -> None:
             table = model.tables[clique]
-            for term, target, link in residents[clique]:
-                scale = link.sum(table)
+            for term, target, projection in assigned[clique]:
+                scale = projection.sum(table)
                 _solve(scale, total, target, term.measurement.sigmas, term.prior_std, term.logs)
-                link.multiply(table, scale)
+                projection.multiply(table, scale)
 
         fresh = [term.measurement.marginal for term in self._terms[self._fitted :]]
         before = [model.marginal(marginal) for marginal in fresh]
         for _ in range(sweeps):
             model.walk(rescale)
-        model.settle()
+        model.distribute()
         self._fitted = len(self._terms)
         moves = zip(fresh, before, strict=True)
         return [total * float(np.abs(model.marginal(each) - old).sum()) for each, old in moves]
@@ -88,8 +91,8 @@ def _solve(
 ) -> None:
     """Update `logs` by x, and overwrite the model's `shares` with e^x, normalised.
 
-    With model count m, target y and log-weight t, x solves m e^x + slack (t + x) = y. The slack
-    is the prior's pull: it is large where m is small beside the noise.
+    With model count m, target y and log-weight t, x solves m e^x + penalty (t + x) = y. The
+    penalty is the prior's pull: it is large where m is small beside the noise.
     """
     mass = 0.0
     for cell in range(shares.size):
@@ -100,17 +103,17 @@ def _solve(
         step = 0.0
         if count > 0:
             sigma = max(sigmas[cell], 1e-3)
-            slack = sigma * sigma / (prior_std * prior_std * (count + sigma / 2))
-            goal = target[cell] - slack * logs[cell]
+            penalty = sigma * sigma / (prior_std * prior_std * (count + sigma / 2))
+            goal = target[cell] - penalty * logs[cell]
             # The left side is convex, so Newton's method falls straight to the root from above.
             step = max(0.0, np.log(max(goal, 1e-300) / count))
             for _ in range(40):
                 moved = count * np.exp(step)
-                change = (moved + slack * step - goal) / (moved + slack)
+                change = (moved + penalty * step - goal) / (moved + penalty)
                 step -= change
                 if change < 1e-4:
                     break
-            step = min(max(logs[cell] + step, -_LARGEST_LOG), _LARGEST_LOG) - logs[cell]
+            step = min(max(logs[cell] + step, -_MAX_LOG_WEIGHT), _MAX_LOG_WEIGHT) - logs[cell]
         logs[cell] += step
         new_mass += shares[cell] * np.exp(step)
         shares[cell] = np.exp(step)

@@ -10,7 +10,7 @@ from tabtrust.graphical.model import GraphicalModel
 
 
 def growth(model: GraphicalModel, candidates: Candidates) -> Floats:
-    """The cells added by carrying one column along the tree to another, for the dearest pair.
+    """The cells added by carrying one column along the tree to another, for the costliest pair.
 
     Triangulating afresh often does better, and wide tables can do worse. The estimate only
     serves to spare hopeless candidates the exact test, which costs a thousand times more.
@@ -37,7 +37,7 @@ def growth(model: GraphicalModel, candidates: Candidates) -> Floats:
     between = np.minimum(between, between.T)
     columns = candidates.columns[candidates.base_of]
     axes = np.where(columns >= 0, firsts[columns] + candidates.levels, -1).T
-    dearest = np.zeros(len(candidates))
+    costliest = np.zeros(len(candidates))
     for first, second in combinations(axes, 2):
-        np.maximum(dearest, between[first, second], out=dearest)
-    return dearest
+        np.maximum(costliest, between[first, second], out=costliest)
+    return costliest

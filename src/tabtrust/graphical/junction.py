@@ -19,6 +19,7 @@ BYTES_PER_CELL = 24
 """A clique's cell is held in the tree, once more while refitting, and once more for sampling."""
 
 _ABSENT = 63
+"""The level of a column that a factor lacks. It is coarser than any real level."""
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,14 @@ class Triangulation:
         """The tree, parents first. Clique 0 is an empty root that joins the components."""
         _, scopes, columns, remains = self._eliminate(self._factors)
         tree = [Clique((), (), -1, -1)]
-        homes = Homes(self.domain)
-        homes.add(())
+        index = ScopeIndex(self.domain)
+        index.add(())
         for row, column, remain in zip(scopes[::-1], columns[::-1], remains[::-1], strict=True):
             scope = _as_marginal(row)
             row[column] = remain
             separator = _as_marginal(row)
-            tree.append(Clique(scope, separator, int(column), homes.smallest(separator)))
-            homes.add(scope)
+            tree.append(Clique(scope, separator, int(column), index.smallest(separator)))
+            index.add(scope)
         return tree
 
     def _as_rows(self, marginals: Sequence[Marginal]) -> Ints:
@@ -91,7 +92,7 @@ class Triangulation:
         return cells, scopes[:steps], columns[:steps], remains[:steps]
 
 
-class Homes:
+class ScopeIndex:
     """Finds the smallest of a growing list of scopes that covers a marginal."""
 
     def __init__(self, domain: Domain):

@@ -7,7 +7,7 @@ import numpy as np
 
 from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.arrays import Floats
-from tabtrust.graphical.junction import Homes, Triangulation
+from tabtrust.graphical.junction import ScopeIndex, Triangulation
 from tabtrust.graphical.projection import Projection
 
 Projections = dict[tuple[Marginal, Marginal], Projection]
@@ -37,14 +37,17 @@ class GraphicalModel:
         self.cliques = self.triangulation.cliques()
         self.projections: Projections = {}
         self._known = known or {}
-        self._homes = Homes(domain)
+        self._scopes = ScopeIndex(domain)
         self._children: list[list[int]] = [[] for _ in self.cliques]
         for index, clique in enumerate(self.cliques):
-            self._homes.add(clique.scope)
+            self._scopes.add(clique.scope)
             if index:
                 self._children[clique.parent].append(index)
         self._edges = {
-            index: (self.link(clique.parent, clique.separator), self.link(index, clique.separator))
+            index: (
+                self.projection(clique.parent, clique.separator),
+                self.projection(index, clique.separator),
+            )
             for index, clique in enumerate(self.cliques)
             if index
         }
@@ -57,11 +60,11 @@ class GraphicalModel:
         """The size of the junction tree."""
         return sum(table.size for table in self.tables[1:])
 
-    def home(self, marginal: Marginal) -> int:
+    def covering_clique(self, marginal: Marginal) -> int:
         """The smallest clique that covers `marginal`, which must lie within a factor."""
-        return self._homes.smallest(marginal)
+        return self._scopes.smallest(marginal)
 
-    def link(self, clique: int, marginal: Marginal) -> Projection:
+    def projection(self, clique: int, marginal: Marginal) -> Projection:
         """The projection from a clique onto a marginal that it covers."""
         key = (self.cliques[clique].scope, marginal)
         if key not in self.projections:
@@ -73,13 +76,13 @@ class GraphicalModel:
         if marginal and not self.triangulation.covers(marginal):
             anything = Factor(marginal, np.ones(self.domain.cells(marginal)))
             return GraphicalModel(self.domain, [*self._conditionals(), anything]).marginal(marginal)
-        home = self.home(marginal)
-        return self.link(home, marginal).sum(self.tables[home])
+        clique = self.covering_clique(marginal)
+        return self.projection(clique, marginal).sum(self.tables[clique])
 
     def walk(self, visit: Callable[[int], None]) -> None:
         """Call `visit` on each clique while it is up to date, and pass on what it changes.
 
-        `visit` may rescale its clique's table. Call `settle` before reading the model again.
+        `visit` may rescale its clique's table. Call `distribute` before reading the model again.
         """
         pending = [(0, True)]
         while pending:
@@ -93,7 +96,7 @@ class GraphicalModel:
             else:
                 self._pass_up(index)
 
-    def settle(self) -> None:
+    def distribute(self) -> None:
         """Bring every clique into agreement with the root, and make each sum to one."""
         self.tables[0][:] = 1.0
         for index in range(1, len(self.cliques)):
@@ -101,15 +104,17 @@ class GraphicalModel:
 
     def _calibrate(self, factors: Sequence[Factor]) -> None:
         for factor in factors:
-            home = self.home(factor.marginal)
-            self.link(home, factor.marginal).multiply(self.tables[home], _scaled(factor.weights))
+            clique = self.covering_clique(factor.marginal)
+            self.projection(clique, factor.marginal).multiply(
+                self.tables[clique], _scaled(factor.weights)
+            )
         for index in range(len(self.cliques) - 1, 0, -1):
             above, below = self._edges[index]
             parent = self.tables[self.cliques[index].parent]
             self._separators[index] = below.sum(self.tables[index])
             # Scaling each message keeps a long product from underflowing.
             above.multiply(parent, _scaled(self._separators[index]))
-        self.settle()
+        self.distribute()
 
     def _pass_down(self, index: int) -> None:
         above, below = self._edges[index]

@@ -8,7 +8,8 @@ from tabtrust.arrays import Codes, Ints
 from tabtrust.graphical.model import GraphicalModel
 from tabtrust.graphical.sampling import sample
 
-_FEWEST_SPARES = 20_000
+_MIN_SPARE_ROWS = 20_000
+"""The fewest fresh rows drawn, so that a short batch too finds some for its rare cells."""
 
 
 def meet_quotas(
@@ -23,7 +24,7 @@ def meet_quotas(
     quotas = np.diff(np.floor(np.append(0, chances.cumsum()) * rows + rng.random()))
     cells = locate(model.domain, codes, marginal)
     # A cell of n rows lacks about the root of n at most, so a long batch needs few spares.
-    spares = sample(model, max(rows // 4, _FEWEST_SPARES), rng)
+    spares = sample(model, max(rows // 4, _MIN_SPARE_ROWS), rng)
     spare_cells = locate(model.domain, spares, marginal)
     lacking = quotas - np.bincount(cells, minlength=quotas.size)
     leaving = rng.permutation(np.flatnonzero(_places(cells) >= quotas[cells]))

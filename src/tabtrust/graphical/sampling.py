@@ -14,9 +14,12 @@ from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.graphical.model import GraphicalModel
 from tabtrust.kernels import in_threads, kernel
 
-_SHORT_CHUNK, _LONG_CHUNK, _ABREAST = 2**14, 2**18, 128
+_MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS = 2**14, 2**18
+"""The rows that one thread draws from one generator. A seed's rows depend on these."""
+_SEARCH_BATCH_ROWS = 128
+"""The rows whose binary searches run in step. It affects speed only."""
 _TILT = 4.0
-"""How hard a lead of one row pushes back. At 0 the rows would be independent."""
+"""The log odds that a surplus of one row takes off a value. At 0 the rows would be independent."""
 
 
 @dataclass(frozen=True)
@@ -39,31 +42,31 @@ class _Step:
 def sample(model: GraphicalModel, rows: int, rng: np.random.Generator, finest: int = 0) -> Codes:
     """Independent rows. Detail below the level `finest` is left out where that saves a step."""
     steps = _steps(model, finest)
-    ladders = [np.empty_like(step.weights) for step in steps]
-    for step, ladder in zip(steps, ladders, strict=True):
-        _accumulate(step.weights, np.unique(step.last), ladder)
+    cumulatives = [np.empty_like(step.weights) for step in steps]
+    for step, cumulative in zip(steps, cumulatives, strict=True):
+        _accumulate(step.weights, np.unique(step.last), cumulative)
 
     def draw(job: tuple[int, np.random.Generator]) -> Codes:
         size, source = job
         codes = np.zeros((len(model.domain), size), dtype=np.uint16)
-        for step, ladder in zip(steps, ladders, strict=True):
+        for step, cumulative in zip(steps, cumulatives, strict=True):
             contexts = locate(model.domain, codes, step.context)
-            options = (ladder, step.first, step.last, step.members)
+            options = (cumulative, step.first, step.last, step.members)
             _draw(codes[step.column], contexts, *options, source.random(size))
         return codes
 
     # Longer chunks keep a step's table in the cache. The cuts must not depend on the machine.
-    chunk = _LONG_CHUNK if rows > _LONG_CHUNK else max(rows // 4 + 1, _SHORT_CHUNK)
+    chunk = _MAX_CHUNK_ROWS if rows > _MAX_CHUNK_ROWS else max(rows // 4 + 1, _MIN_CHUNK_ROWS)
     sizes = [min(chunk, rows - start) for start in range(0, max(rows, 1), chunk)]
     return np.concatenate(in_threads(draw, list(zip(sizes, rng.spawn(len(sizes)), strict=True))), 1)
 
 
 def balanced_sample(
-    model: GraphicalModel, rows: int, rng: np.random.Generator, effort: int
+    model: GraphicalModel, rows: int, rng: np.random.Generator, max_tables: int
 ) -> Codes:
     """Rows whose low-order marginals are closer to the model's than independent rows' would be.
 
-    Each step keeps, for up to `effort` small tables, how far each cell has run ahead of its
+    Each step keeps, for up to `max_tables` small tables, each cell's surplus over its
     expectation, and tilts the next draw towards the values that have fallen behind.
     """
     domain = model.domain
@@ -73,15 +76,15 @@ def balanced_sample(
         contexts = locate(domain, codes, step.context)
         options = (step.weights, step.first, step.last, step.members)
         groups = step.weights.shape[1]
-        axes, pairs = _watched(domain, step, reached, rows, effort, rng)
+        axes, pairs = _balanced_tables(domain, step, reached, rows, max_tables, rng)
         sizes = np.array([*domain.shape(tuple(axes)), 1])
         seen = np.zeros((rows, len(axes) + 1), dtype=np.uint16)
         seen[:, :-1] = regroup(domain, codes, axes).T
         starts = step.weights.size + groups * np.cumsum([0, *sizes[pairs].prod(axis=1)])
-        leads = np.zeros(starts[-1], dtype=np.float32)
+        surpluses = np.zeros(starts[-1], dtype=np.float32)
         tilt = _TILT / np.sqrt(len(pairs) + 1)
-        watch = (seen, pairs, sizes, starts, leads, tilt)
-        _draw_balanced(codes[step.column], contexts, *options, rng.random(rows), *watch)
+        balance = (seen, pairs, sizes, starts, surpluses, tilt)
+        _draw_balanced(codes[step.column], contexts, *options, rng.random(rows), *balance)
         reached[step.column] = step.level
     # Later rows make up for earlier ones, so the order is shuffled.
     return codes[:, rng.permutation(rows)]
@@ -120,12 +123,12 @@ def _steps(model: GraphicalModel, finest: int) -> list[_Step]:
     return steps
 
 
-def _watched(
+def _balanced_tables(
     domain: Domain,
     step: _Step,
     reached: dict[int, int],
     rows: int,
-    effort: int,
+    max_tables: int,
     rng: np.random.Generator,
 ) -> tuple[list[Axis], Ints]:
     """The axes to balance against, and the tables as pairs of them; -1 stands for no axis."""
@@ -139,7 +142,7 @@ def _watched(
             axes.append((column, levels[0]))
     near = {column for column, _ in step.context}
     axes = [axes[index] for index in rng.permutation(len(axes))]
-    axes = sorted(axes, key=lambda axis: axis[0] not in near)[: effort - 1]
+    axes = sorted(axes, key=lambda axis: axis[0] not in near)[: max_tables - 1]
     shape = domain.shape(tuple(axes))
     singles = [(-1, -1), *((index, -1) for index in range(len(axes)))]
     doubles = [
@@ -148,11 +151,11 @@ def _watched(
         if shape[pair[0]] * shape[pair[1]] <= room
     ]
     doubles = [doubles[index] for index in rng.permutation(len(doubles))]
-    return axes, np.array([*singles, *doubles][:effort], dtype=np.int64)
+    return axes, np.array([*singles, *doubles][:max_tables], dtype=np.int64)
 
 
 @kernel
-def _accumulate(weights: Floats, ends: Ints, ladder: Floats) -> None:
+def _accumulate(weights: Floats, ends: Ints, cumulative: Floats) -> None:
     """Running sums of the weights, which start afresh for each run of options."""
     for context in range(weights.shape[0]):
         start = 0
@@ -160,7 +163,7 @@ def _accumulate(weights: Floats, ends: Ints, ladder: Floats) -> None:
             running = 0.0
             for option in range(start, end):
                 running += weights[context, option]
-                ladder[context, option] = running
+                cumulative[context, option] = running
             start = end
 
 
@@ -168,21 +171,21 @@ def _accumulate(weights: Floats, ends: Ints, ladder: Floats) -> None:
 def _draw(
     codes: Codes,
     contexts: Ints,
-    ladder: Floats,
+    cumulative: Floats,
     first: Ints,
     last: Ints,
     members: Ints,
     uniforms: Floats,
 ) -> None:
-    # A binary search for the first rung at or above a point. Rows take each halving together and
+    # A binary search for the first sum at or above a point. Rows take each halving together and
     # without a branch, so that their waits for memory overlap. Unsigned indices need no check.
-    rungs, width, one = ladder.ravel(), np.uint64(ladder.shape[1]), np.uint64(1)
-    rows, origins = np.empty(_ABREAST, np.uint64), np.empty(_ABREAST, np.uint64)
-    places, lefts = np.empty(_ABREAST, np.uint64), np.empty(_ABREAST, np.uint64)
-    points = np.empty(_ABREAST)
-    for start in range(0, codes.size, _ABREAST):
+    sums, width, one = cumulative.ravel(), np.uint64(cumulative.shape[1]), np.uint64(1)
+    rows, origins = np.empty(_SEARCH_BATCH_ROWS, np.uint64), np.empty(_SEARCH_BATCH_ROWS, np.uint64)
+    places, lefts = np.empty(_SEARCH_BATCH_ROWS, np.uint64), np.empty(_SEARCH_BATCH_ROWS, np.uint64)
+    points = np.empty(_SEARCH_BATCH_ROWS)
+    for start in range(0, codes.size, _SEARCH_BATCH_ROWS):
         undecided = longest = np.uint64(0)
-        for row in range(np.uint64(start), np.uint64(min(start + _ABREAST, codes.size))):
+        for row in range(np.uint64(start), np.uint64(min(start + _SEARCH_BATCH_ROWS, codes.size))):
             lowest = np.uint64(first[codes[row]])
             options = np.uint64(last[codes[row]]) - lowest
             rows[undecided], places[undecided], lefts[undecided] = row, lowest, options
@@ -191,13 +194,11 @@ def _draw(
         for at in range(undecided):
             origins[at] = np.uint64(contexts[rows[at]]) * width
             places[at] += origins[at]
-            points[at] = (1.0 - uniforms[rows[at]]) * rungs[places[at] + lefts[at] - one]
+            points[at] = (1.0 - uniforms[rows[at]]) * sums[places[at] + lefts[at] - one]
         while longest > one:
             for at in range(undecided):
                 half = lefts[at] >> one
-                places[at] += half * np.uint64(
-                    rungs[places[at] + max(half, one) - one] < points[at]
-                )
+                places[at] += half * np.uint64(sums[places[at] + max(half, one) - one] < points[at])
                 lefts[at] -= half
             longest -= longest >> one
         for at in range(undecided):
@@ -217,14 +218,14 @@ def _draw_balanced(
     pairs: Ints,
     sizes: Ints,
     starts: Ints,
-    leads: Floats,
+    surpluses: Floats,
     tilt: float,
 ) -> None:
-    """`leads` holds the step's own table and then, from `starts`, one for each pair of axes."""
+    """`surpluses` holds the step's own table and then, from `starts`, one for each pair of axes."""
     groups = weights.shape[1]
     tables = pairs.shape[0] + 1
     places = np.empty(tables, dtype=np.uint64)
-    surplus = np.empty(groups, dtype=np.float32)
+    change = np.empty(groups, dtype=np.float32)
     odds = np.empty(groups)
     for row in range(codes.size):
         start = first[codes[row]]
@@ -245,10 +246,10 @@ def _draw_balanced(
             places[table + 1] = starts[table] + cell * groups + start
         least = np.inf
         for option in range(options):
-            lead = np.float32(0.0)
+            surplus = np.float32(0.0)
             for table in range(tables):
-                lead += leads[places[table] + np.uint64(option)]
-            odds[option] = lead
+                surplus += surpluses[places[table] + np.uint64(option)]
+            odds[option] = surplus
             if chances[option] > 0:
                 least = min(least, odds[option])
         running = 0.0
@@ -261,7 +262,7 @@ def _draw_balanced(
             pick += odds[option] < point
         codes[row] = members[start + pick]
         for option in range(options):
-            surplus[option] = (option == pick) - chances[option] / total
+            change[option] = (option == pick) - chances[option] / total
         for table in range(tables):
             for option in range(np.uint64(options)):
-                leads[places[table] + option] += surplus[option]
+                surpluses[places[table] + option] += change[option]

@@ -1,1 +1,1 @@
-"""The budget, the curator that alone holds private rows, and private discovery of a schema."""
+"""The budget, the curator whose views alone hold private rows, and discovery of a schema."""

@@ -1,4 +1,4 @@
-"""The promise made for one release, and an exact account of what has been spent of it."""
+"""The guarantee given for one release, and an exact account of what has been spent of it."""
 
 import copy
 import math
@@ -15,6 +15,7 @@ DEFAULT_DELTA = 1e-9
 """A constant, because the usual 1 / rows would give away the number of rows."""
 
 _DISCOVERY_SHARE_OF_DELTA = 0.1
+"""Thresholds and rho depend on the logarithm of their delta, so the split matters little."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Budget:
 
     @property
     def left(self) -> float:
-        """The rho that is left, a hair short so that parts of it can be added up in floats."""
+        """The rho that is left, rounded down so that parts of it can be added up in floats."""
         return float(self._rho_left) * (1 - 1e-9)
 
     @property

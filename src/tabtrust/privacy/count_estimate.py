@@ -54,13 +54,13 @@ class CountEstimate:
         )
 
     def placed(self, cells: Ints, size: int) -> "CountEstimate":
-        """This evidence at the given `cells` of a longer, otherwise unseen column."""
+        """These counts at the given `cells` of a longer, otherwise unseen column."""
         longer = CountEstimate.unseen(size)
         longer.counts[cells], longer.sigmas[cells] = self.counts, self.sigmas
         return longer
 
     def given(self, earlier: "CountEstimate", parents: Ints | None = None) -> "CountEstimate":
-        """Combine by least squares with independent evidence on these cells or their `parents`."""
+        """Combine by least squares with an independent estimate of the cells or `parents`."""
         parents = np.arange(self.counts.size) if parents is None else parents
         sums = self.merged(parents)
         variances = self.sigmas**2
@@ -83,7 +83,7 @@ class DomainOrigin(StrEnum):
 
 @dataclass(frozen=True)
 class NoisyColumn:
-    """A column's cells with the evidence on them.
+    """A column's cells with their noisy counts.
 
     `threshold` is the noisy count that a value needed to be named. A `closed` column never
     writes "other", and a `required` one is never missing. Only text within the `limits` is named.

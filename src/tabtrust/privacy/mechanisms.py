@@ -13,7 +13,11 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.privacy import noise
 from tabtrust.privacy.budget import Budget, BudgetStep, exact_cost, scale_for
 
-_LEADERS = 12
+_TOP_SCORES_CHECKED = 12
+"""After an inadmissible draw, the highest scores are checked until so many are admissible.
+
+This affects only the time that a choice takes, and not its odds.
+"""
 
 
 @dataclass(frozen=True)
@@ -61,19 +65,19 @@ def exponential(
 ) -> int | None:
     """Choose among the admissible indices, or return None if there is none.
 
-    `admissible` must be a pure function of public values. It is dear, so it is asked lazily:
+    `admissible` must be a pure function of public values. It is slow, so it is asked lazily:
     drawing again after an inadmissible draw gives exactly the exponential mechanism over the
     admissible indices, and so does discarding any inadmissible ones beforehand.
     """
     scale = _charge(budget, request, "exponential", sensitivity)
     admissible = cache(admissible)
     scores = scores + np.rint(log_prior * scale).astype(np.int64)
-    running: Ints = np.arange(len(scores))
-    while running.size:
-        index = running[noise.noisy_argmax(scores[running], scale)]
+    remaining: Ints = np.arange(len(scores))
+    while remaining.size:
+        index = remaining[noise.noisy_argmax(scores[remaining], scale)]
         if admissible(int(index)):
             return int(index)
-        running = _weeded(running[running != index], scores, admissible)
+        remaining = _pruned(remaining[remaining != index], scores, admissible)
     return None
 
 
@@ -121,15 +125,15 @@ def threshold(scale: float, delta: float, rows_per_person: int, rarest: int = 0)
     return ignored_up_to(scale, rarest) + rows_per_person + 1 + math.ceil(margin)
 
 
-def _weeded(running: Ints, scores: Ints, admissible: Callable[[int], bool]) -> Ints:
-    """Without the inadmissible among the leaders. Asking is far cheaper than drawing again."""
-    kept, passed = np.ones(running.size, dtype=bool), 0
-    for position in np.argsort(-scores[running]):
-        kept[position] = admissible(int(running[position]))
+def _pruned(remaining: Ints, scores: Ints, admissible: Callable[[int], bool]) -> Ints:
+    """Without the inadmissible among the highest scores. Asking costs less than drawing again."""
+    kept, passed = np.ones(remaining.size, dtype=bool), 0
+    for position in np.argsort(-scores[remaining]):
+        kept[position] = admissible(int(remaining[position]))
         passed += kept[position]
-        if passed == _LEADERS:
+        if passed == _TOP_SCORES_CHECKED:
             break
-    return running[kept]
+    return remaining[kept]
 
 
 def _charge(budget: Budget, request: Request, mechanism: str, sensitivity: int) -> float:

@@ -10,7 +10,8 @@ from opendp.mod import enable_features
 from tabtrust.arrays import Ints
 from tabtrust.kernels import in_threads, slices
 
-_WORTH_THREADS = 2_000
+_MIN_THREADED_COUNTS = 2_000
+"""Fewer counts than this are noised on one thread."""
 
 
 def add_gaussian(counts: Ints, scale: float) -> Ints:
@@ -21,7 +22,9 @@ def add_gaussian(counts: Ints, scale: float) -> Ints:
         mechanism = make_gaussian(vector_domain(atom_domain(T="i64")), l2_distance(T="i64"), scale)
         return np.array(mechanism(np.array(counts[part], dtype=np.int64)), dtype=np.int64)
 
-    return np.concatenate(in_threads(noised, slices(len(counts), len(counts) > _WORTH_THREADS)))
+    return np.concatenate(
+        in_threads(noised, slices(len(counts), len(counts) > _MIN_THREADED_COUNTS))
+    )
 
 
 def noisy_argmax(scores: Ints, scale: float) -> int:

@@ -14,16 +14,14 @@ from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.views import RawView
 from tabtrust.report.words import listed
 
-_FIRST_LOOK, _FIRST_LOOKS, _SECOND_LOOKS = 0.005, 0.02, 0.06
-"""Shares of the budget: one column's first count, all first counts, and all second counts.
-
-Together they stay within the tenth that discovery leaves even when every column needs every step.
-"""
-_PROOF = 4.5
+# Shares of the budget. Together they stay within the tenth that discovery leaves even when every
+# column needs every step.
+_FIRST_COUNT_SHARE, _ALL_FIRST_COUNTS_SHARE, _ALL_RECOUNTS_SHARE = 0.005, 0.02, 0.06
+_STOP_Z_THRESHOLD = 4.5
 """Sigmas of repeats that stop a run. Over two counts, unique ids pass that once in 150,000 runs."""
-_DOUBT = 1.5
+_RECOUNT_Z_THRESHOLD = 1.5
 """Sigmas of repeats that earn a second count. Unique ids pay for one in about 7% of runs."""
-_ROWS_A_SIGMA = 20
+_MIN_ROWS_PER_SIGMA = 20
 """With this little noise, two rows a person stand ten sigmas clear of none."""
 _NO_ID = ("unknown", "Unknown", "UNKNOWN", "none", "NONE", "missing", "Missing", *GAPS)
 
@@ -54,17 +52,21 @@ def _repeats(view: RawView, schema: Schema, name: str) -> bool:
     blanks = (*_NO_ID, *schema.field_of(name).column.missing_words)
     count = partial(view.recurrence, name, blanks, name in schema.possible_flags)
     each = view.budget.rho / len(schema.keys)
-    seen = CountEstimate.of(count(min(_FIRST_LOOK * view.budget.rho, _FIRST_LOOKS * each)))
-    sigma, wanted = seen.sigmas[0], max(seen.counts.sum(), 1) / _ROWS_A_SIGMA
-    if _score(seen) <= _PROOF and (_score(seen) > _DOUBT or sigma > wanted):
-        rho = min(view.budget.rho_for(float(min(wanted, sigma / 2))), _SECOND_LOOKS * each)
+    seen = CountEstimate.of(
+        count(min(_FIRST_COUNT_SHARE * view.budget.rho, _ALL_FIRST_COUNTS_SHARE * each))
+    )
+    sigma, wanted = seen.sigmas[0], max(seen.counts.sum(), 1) / _MIN_ROWS_PER_SIGMA
+    if _z_score(seen) <= _STOP_Z_THRESHOLD and (
+        _z_score(seen) > _RECOUNT_Z_THRESHOLD or sigma > wanted
+    ):
+        rho = min(view.budget.rho_for(float(min(wanted, sigma / 2))), _ALL_RECOUNTS_SHARE * each)
         seen = CountEstimate.of(count(rho)).given(seen)
-    return _score(seen) > _PROOF
+    return _z_score(seen) > _STOP_Z_THRESHOLD
 
 
-def _score(seen: CountEstimate) -> float:
+def _z_score(seen: CountEstimate) -> float:
     """The repeats, in sigmas. Where two values seem to fill a column, theirs do not count."""
-    is_flag = max(seen.counts[0] - 2, seen.counts[-1]) < _PROOF * seen.sigmas[0]
+    is_flag = max(seen.counts[0] - 2, seen.counts[-1]) < _STOP_Z_THRESHOLD * seen.sigmas[0]
     repeats = seen[-1:] if is_flag else seen[1:].total()
     # Slight noise comes in whole steps, and one step must not pass for many sigmas.
     return float((repeats.counts[0] - 0.5) / repeats.sigmas[0])

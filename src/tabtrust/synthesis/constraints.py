@@ -12,8 +12,10 @@ from tabtrust.graphical.junction import Triangulation
 from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
 from tabtrust.synthesis.one_way import OneWay
 
-_RULE_CELLS = 400_000
-_LARGEST_RULE = 2**23
+_MAX_ADDED_CELLS = 400_000
+"""What all rules together may add to the junction tree, so that room is left for marginals."""
+_MAX_RULE_CELLS = 2**23
+"""A rule over more cells is not tabulated, for memory's sake. Drawing still enforces it."""
 
 
 def rule_factors(
@@ -28,10 +30,10 @@ def rule_factors(
         columns = [one_ways[index].column for index in indices]
         with _after_spending():
             rule.check(columns)
-        if domain.cells(at_level(indices)) > _LARGEST_RULE:
+        if domain.cells(at_level(indices)) > _MAX_RULE_CELLS:
             continue
         allowed = rule.allowed(columns).transpose(np.argsort(indices)).ravel()
-        limit = min(tree.cells() + _RULE_CELLS / len(rules), max_cells)
+        limit = min(tree.cells() + _MAX_ADDED_CELLS / len(rules), max_cells)
         marginal = next(
             (each for each in _coarsenings(domain, indices) if tree.fits(each, limit)), None
         )

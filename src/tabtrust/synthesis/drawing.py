@@ -15,10 +15,15 @@ from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
 from tabtrust.graphical.quotas import meet_quotas
 from tabtrust.graphical.sampling import balanced_sample, sample
 
+# Changing the first four would change the rows that a stored model gives for a seed.
 _BATCH_CELLS = 2**22
-_BALANCING_WORK = 4e7
-_REDRAWS = 30
-_LEAST_SUCCESS = 1e-3
+"""The cells drawn at once, which bounds memory."""
+_BALANCING_WORK, _MAX_BALANCED_TABLES = 4e7, 100
+"""Bounds on the cells drawn times the tables that they are balanced in, and on those tables."""
+_MAX_REDRAWS = 30
+"""Of a row's values within its cells, before a row that breaks a rule is replaced."""
+_MIN_ACCEPTANCE_RATE = 1e-3
+"""If fewer rows keep the rules, drawing stops with an error instead of running on."""
 
 
 class RowSampler:
@@ -60,8 +65,8 @@ class RowSampler:
         """One of those batches. The same seed gives the same values, as text or typed."""
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[number]))
         first, last = (rows * each // self.batches(rows) for each in (number, number + 1))
-        effort = int(_BALANCING_WORK / (max(rows, self._least_drawn) * len(self._columns)))
-        codes, values = self._draw(last - first, rng, min(effort, 100))
+        max_tables = int(_BALANCING_WORK / (max(rows, self._least_drawn) * len(self._columns)))
+        codes, values = self._draw(last - first, rng, min(max_tables, _MAX_BALANCED_TABLES))
         spell = Column.text if as_text else Column.typed
         return pl.DataFrame(
             {
@@ -70,7 +75,7 @@ class RowSampler:
             }
         )
 
-    def _draw(self, rows: int, rng: np.random.Generator, effort: int) -> tuple[Codes, Floats]:
+    def _draw(self, rows: int, rng: np.random.Generator, max_tables: int) -> tuple[Codes, Floats]:
         """Rows that no choice of values within their cells can save are replaced by new ones."""
         parts: list[tuple[Codes, Floats]] = []
         kept = tried = 0
@@ -82,8 +87,10 @@ class RowSampler:
             )
             # Balancing pays on a table about as long as the real one, not on a flood of rows.
             codes = (
-                balanced_sample(self._model, max(asked, self._least_drawn), rng, effort)[:, :asked]
-                if effort > 1
+                balanced_sample(self._model, max(asked, self._least_drawn), rng, max_tables)[
+                    :, :asked
+                ]
+                if max_tables > 1
                 else sample(self._model, asked, rng)
             )
             if self._exact:
@@ -93,7 +100,7 @@ class RowSampler:
                 return codes, values
             parts.append((codes[:, good], values[:, good]))
             kept, tried = kept + int(good.sum()), tried + asked
-            if tried > 20_000 and kept < _LEAST_SUCCESS * tried:
+            if tried > 20_000 and kept < _MIN_ACCEPTANCE_RATE * tried:
                 raise InputError(
                     "Hardly any row keeps the schema's rules and meets the conditions. Loosen them."
                 )
@@ -104,7 +111,7 @@ class RowSampler:
         values = np.array([self._values(index, cells, rng) for index, cells in enumerate(codes)])
         ruled = sorted({self._position[name] for rule in self._rules for name in rule.names})
         bad = np.flatnonzero(self._broken(codes, values))
-        for _ in range(_REDRAWS):
+        for _ in range(_MAX_REDRAWS):
             if not bad.size:
                 break
             for index in ruled:

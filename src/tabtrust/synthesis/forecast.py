@@ -24,6 +24,9 @@ from tabtrust.synthesis.groups.measuring import MAX_GROUP_BUDGET_SHARE
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.plan import SynthesisPlan
 
+_Z99 = 2.33
+"""Noise stays below this many sigmas 99 times in 100."""
+
 
 @dataclass(frozen=True)
 class PublishedNames:
@@ -69,7 +72,7 @@ class PublishedNames:
 class SurvivalThresholds:
     """How many rows must hold an undeclared value. The counts are None if all is declared.
 
-    At `threshold` it has an even chance, and at `safe_count` 99 in 100. No second look can
+    At `threshold` it has an even chance, and at `safe_count` 99 in 100. No second search can
     bring the threshold below `lowest_threshold`.
     """
 
@@ -99,8 +102,8 @@ class SurvivalThresholds:
                 f"With {self.undeclared} of {counted(self.columns, 'column')} to discover, a value "
                 f"must be in about {self.threshold:,} rows to survive, and in {self.safe_count:,} "
                 "to be sure. Rarer numbers and dates fall into ranges. Rarer text becomes (other), "
-                "though columns that lose much get a second look, which at best reaches values in "
-                f"{self.lowest_threshold:,} rows."
+                "though columns that lose much get a second search, which at best reaches values "
+                f"in {self.lowest_threshold:,} rows."
             ),
             Finding(
                 f"If the table has fewer than about {10 * self.threshold:,} rows, or rare values "
@@ -153,7 +156,7 @@ class GroupForecast:
 
 
 def _safe_count(threshold: int, noise: float) -> int:
-    return threshold + math.ceil(2.33 * noise)
+    return threshold + math.ceil(_Z99 * noise)
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,8 +7,11 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints
 from tabtrust.synthesis.one_way import OneWay
 
-_MOST_GROUPS = 512
-_LADDER = (256, 128, 64, 32, 16, 8, 4, 2)
+_MAX_GROUPS = 512
+"""In a column's finest level. A pair of those has about the most cells that are ever measured."""
+_LEVEL_SIZES = (256, 128, 64, 32, 16, 8, 4, 2)
+_MIN_LEVEL_RATIO = 1.2
+"""A level that is nearer in size to the finest would only add candidates that score alike."""
 
 
 def without_rare(one_way: OneWay) -> list[Ints]:
@@ -45,7 +48,7 @@ def nested_levels(counts: Floats, ordered: int, smallest: float) -> list[Ints]:
             heapq.heappush(queue, (-(lighter * (whole - lighter) / whole), start, cut, stop))
 
     offer(0, counts.size)
-    while queue and len(cuts) + 1 < _MOST_GROUPS:
+    while queue and len(cuts) + 1 < _MAX_GROUPS:
         _, start, cut, stop = heapq.heappop(queue)
         cuts.append(cut)
         offer(start, cut)
@@ -53,7 +56,7 @@ def nested_levels(counts: Floats, ordered: int, smallest: float) -> list[Ints]:
     finest = len(cuts) + 1
     sizes = [
         finest,
-        *(size for size in _LADDER if size * 1.2 < finest),
+        *(size for size in _LEVEL_SIZES if size * _MIN_LEVEL_RATIO < finest),
     ]
     positions = np.argsort(order)
     return [np.searchsorted(np.sort(cuts[: size - 1]), positions, side="right") for size in sizes]

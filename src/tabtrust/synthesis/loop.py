@@ -24,7 +24,10 @@ from tabtrust.privacy.views import EncodedView, RawView, SelectionQuery
 from tabtrust.synthesis.constraints import rule_factors
 from tabtrust.synthesis.one_way import OneWay, estimate_one_way
 
-_ONE_WAY_FREEDOM = 3.0
+_ONE_WAY_PRIOR_STD = 3.0
+"""Far wider than any method's prior, so that a column's own counts are fitted almost as given."""
+_MIN_SPENT_SHARE = 0.995
+"""If the rounds spend less, the rest is spent too, so that a release uses at least 99%."""
 MAX_MARGINAL_CELLS = 250_000
 """No method measures more cells at once: drawing their noise takes seconds."""
 
@@ -41,16 +44,17 @@ class Setting:
     max_cells: int
     workload: Workload = ()
     target: int | None = None
-    length: CountEstimate = field(default_factory=partial(CountEstimate.unseen, 1))
+    row_count: CountEstimate = field(default_factory=partial(CountEstimate.unseen, 1))
 
     @property
     def rows(self) -> float:
         """The noisy number of rows; 0 until they have been counted."""
-        return float(self.length.counts[0])
+        return float(self.row_count.counts[0])
 
     @property
     def smallest_group(self) -> float:
         """Fewer rows than this would be lost in the noise, whatever was spent on them."""
+        # Three sigmas, as in MST's rule for merging rare values.
         return 3 * self.budget.sigma_for(self.budget.rho)
 
 
@@ -185,7 +189,7 @@ def fit(
         shares = np.array([plan.share(marginal) for marginal in chosen])
         _measure(view, state, method, chosen, plan.measure_rho * shares / shares.sum())
         tick()
-    if view.budget.share_spent < 0.995:
+    if view.budget.share_spent < _MIN_SPENT_SHARE:
         # There was nothing to relate, or no room to: the columns' own counts get the rest.
         live = [column for column, each in enumerate(state.one_ways) if not each.found.is_blank]
         singles = [at_level([column], 1) for column in live] or [at_level([])]
@@ -207,7 +211,7 @@ def measure_one_ways(
         for each, rho in zip(live, rhos, strict=True)
     }
     total = reduce(
-        CountEstimate.given, (each.estimate.total() for each in counted.values()), setting.length
+        CountEstimate.given, (each.estimate.total() for each in counted.values()), setting.row_count
     )
     return [
         estimate_one_way(counted.get(each.column.name, each), float(total.counts[0]))
@@ -230,11 +234,13 @@ def start(
     base = [Factor(at_level([index]), each.counts) for index, each in enumerate(one_ways)]
     estimator = Estimator(domain, base + rule_factors(domain, one_ways, rules, setting.max_cells))
     total = one_ways[0].counts.sum(keepdims=True)
-    estimator.add(Measurement((), total, setting.length.sigmas), _ONE_WAY_FREEDOM)
+    estimator.add(Measurement((), total, setting.row_count.sigmas), _ONE_WAY_PRIOR_STD)
     for factor, each in zip(base, one_ways, strict=True):
         # A blank column, or one that noise has drowned, says nothing about the rows.
         if each.sigmas.any():
-            estimator.add(Measurement(factor.marginal, each.counts, each.sigmas), _ONE_WAY_FREEDOM)
+            estimator.add(
+                Measurement(factor.marginal, each.counts, each.sigmas), _ONE_WAY_PRIOR_STD
+            )
     estimator.fit(method.sweeps[0] if rules else 0)
     return State(setting, one_ways, estimator)
 
@@ -264,7 +270,7 @@ def _measure(
         measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
         state.measurements.append(measurement)
         state.estimator.add(
-            measurement, method.prior_std if len(marginal) > 1 else _ONE_WAY_FREEDOM
+            measurement, method.prior_std if len(marginal) > 1 else _ONE_WAY_PRIOR_STD
         )
     moved = state.estimator.fit(method.sweeps[0])
     state.shifts = moved[-len(marginals) :]

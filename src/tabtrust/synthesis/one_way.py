@@ -10,11 +10,15 @@ from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyColumn
 from tabtrust.synthesis.shrinkage import shrink
 
-_PROOF = 3.8
-"""Sigmas that a cell which may well be empty must show before any row is given it."""
+_NONEMPTY_Z_THRESHOLD = 3.8
+"""Sigmas that a cell must show before any row is given it. One empty cell in 14,000 passes."""
 
-_TAIL_RATIO, _TAIL_DECAY, _TAIL_DOUBT = 0.33, 0.8, 0.6
-_STEEPEST = 4.0
+_TAIL_RATIO, _TAIL_RATIO_DECAY = 0.33, 0.8
+"""The prior for a thin tail: a range holds this share of the last, and the share falls so."""
+_TAIL_RELATIVE_STD = 0.6
+"""That prior's standard deviation, as a share of its mean."""
+_MAX_SLOPE = 4.0
+"""The steepest power of the value that the density within a range may follow."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,10 @@ def estimate_one_way(found: NoisyColumn, total: float) -> OneWay:
 
 def _denoised(found: NoisyColumn) -> tuple[Floats, Floats]:
     column, noisy = found.column, found.estimate
-    # A range lies between values that are known to exist, so it needs less proof than the rest.
-    proof = np.where(np.arange(column.size) < column.ranges, 1.0, _PROOF)
+    # A range lies between values that are known to exist, so its threshold is lower.
+    z_threshold = np.where(np.arange(column.size) < column.ranges, 1.0, _NONEMPTY_Z_THRESHOLD)
     counts, sigmas = (
-        np.where(noisy.counts > proof * noisy.sigmas, noisy.counts, 0.0),
+        np.where(noisy.counts > z_threshold * noisy.sigmas, noisy.counts, 0.0),
         noisy.sigmas.copy(),
     )
     if found.closed or (found.required and not column.is_text):
@@ -68,7 +72,7 @@ def _thin_tails(column: Column, noisy: CountEstimate, counts: Floats, sigmas: Fl
 
     Those ranges run to the declared bounds, where a few false rows would swamp the mean.
     """
-    clear = (noisy.counts > _PROOF * noisy.sigmas)[: column.ranges]
+    clear = (noisy.counts > _NONEMPTY_Z_THRESHOLD * noisy.sigmas)[: column.ranges]
     wide = column.low < column.high
     edges = np.flatnonzero(clear & wide if (clear & wide).any() else clear)
     if not edges.size:
@@ -78,12 +82,12 @@ def _thin_tails(column: Column, noisy: CountEstimate, counts: Floats, sigmas: Fl
         for cell in range(edge + way, end, way):
             count, sigma = noisy.counts[cell], noisy.sigmas[cell]
             if not wide[cell]:
-                counts[cell] = count if count > _PROOF * sigma else 0.0
+                counts[cell] = count if count > _NONEMPTY_Z_THRESHOLD * sigma else 0.0
                 continue
-            expected, ratio = expected * ratio, ratio * _TAIL_DECAY
-            trust = 1 / (1 + (sigma / max(_TAIL_DOUBT * expected, 1e-9)) ** 2)
-            expected = max(expected + trust * (count - expected), 0.0)
-            counts[cell], sigmas[cell] = expected, sigma * trust**0.5
+            expected, ratio = expected * ratio, ratio * _TAIL_RATIO_DECAY
+            gain = 1 / (1 + (sigma / max(_TAIL_RELATIVE_STD * expected, 1e-9)) ** 2)
+            expected = max(expected + gain * (count - expected), 0.0)
+            counts[cell], sigmas[cell] = expected, sigma * gain**0.5
 
 
 def _slopes(column: Column, counts: Floats) -> tuple[float, ...]:
@@ -101,7 +105,7 @@ def _slopes(column: Column, counts: Floats) -> tuple[float, ...]:
             spacing = np.gradient(np.log(near[cells]) + np.log(far[cells])) / 2
             steep = np.gradient(density) / np.where(spacing == 0, np.inf, spacing)
             slopes[cells] = np.where(far[cells] / 1.2 > near[cells], steep, 0.0)
-    return tuple(slopes.clip(-_STEEPEST, _STEEPEST).round(2).tolist())
+    return tuple(slopes.clip(-_MAX_SLOPE, _MAX_SLOPE).round(2).tolist())
 
 
 def _with_total(counts: Floats, sigmas: Floats, total: float) -> Floats:

@@ -46,7 +46,7 @@ def _prepare(
     report("Reading the table")
     view = job.view()
     rows = CountEstimate.of(view.row_count(_ROW_COUNT_BUDGET_SHARE * job.budget.rho))
-    setting = replace(plan.setting, length=rows)
+    setting = replace(plan.setting, row_count=rows)
     report(_DISCOVERY_STAGE)
     found = discover(
         view,

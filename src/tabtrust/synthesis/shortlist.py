@@ -10,9 +10,12 @@ from tabtrust.synthesis.loop import MAX_MARGINAL_CELLS, State
 
 Columns = tuple[int, ...]
 
-_WIDEST = 5
+_MAX_COLUMNS = 5
+"""In one candidate."""
 _TRIPLES_PER_COLUMN, _WIDER_PER_COLUMN = 25, 10
-_MOST_CELLS = 2**24
+"""The sets of three columns, and of more, in a round. This keeps time quadratic in the columns."""
+_MAX_COUNTED_CELLS = 2**24
+"""Of all of a round's candidates together, whose exact counts then take 128 MiB."""
 
 
 def shortlist(state: State, noise_cells: float) -> Candidates:
@@ -31,12 +34,12 @@ def shortlist(state: State, noise_cells: float) -> Candidates:
     elif setting.target in varying:
         seeds |= {pair for pair in pairs if setting.target in pair}
     triples = _grown(state, sorted(seeds), most)
-    wide = sorted({columns for columns in measured if 3 <= len(columns) < _WIDEST})
+    wide = sorted({columns for columns in measured if 3 <= len(columns) < _MAX_COLUMNS})
     wider = _grown(state, wide, _WIDER_PER_COLUMN * len(varying))
     asked = [
         part
         for columns, _ in setting.workload
-        for width in range(3, _WIDEST + 1)
+        for width in range(3, _MAX_COLUMNS + 1)
         for part in combinations([column for column in columns if column in varying], width)
     ]
     sets: list[Columns] = list(
@@ -44,7 +47,7 @@ def shortlist(state: State, noise_cells: float) -> Candidates:
     )
     useful = max(min(4 * noise_cells, 8 * state.rows, MAX_MARGINAL_CELLS), 256)
     # In a very wide table, a set is only counted finely once a coarse count has had it chosen.
-    affordable, chosen = min(useful, max(_MOST_CELLS / len(sets), 16)), set(measured)
+    affordable, chosen = min(useful, max(_MAX_COUNTED_CELLS / len(sets), 16)), set(measured)
     bases = [_finest(state.domain, each, useful if each in chosen else affordable) for each in sets]
     return Candidates(state.domain, bases, coarser=True)
 

@@ -6,8 +6,12 @@ from tabtrust.arrays import Floats
 from tabtrust.privacy.count_estimate import CountEstimate
 
 _MULTIPLES = np.concatenate([[0.0], 2.0 ** np.arange(-4, 5, 0.5), 2.0 ** np.arange(5, 11)])
-_SPREADS = np.where(_MULTIPLES < 32, 0.17, 0.4)
+"""The centres of the prior's components, as multiples of the guess: 0, then 1/16 to 1,024."""
+_RELATIVE_STDS = np.where(_MULTIPLES < 32, 0.17, 0.4)
+"""Each component's relative standard deviation: about half the step to the next, in logs."""
 _BANDWIDTHS = (1.0, 2.5, 6.0)
+"""In cells, of the Gaussian kernels that give the smoothed guesses."""
+_EM_ITERATIONS = 12
 
 
 def shrink(noisy: CountEstimate, smooth: bool) -> tuple[Floats, Floats]:
@@ -29,20 +33,22 @@ def shrink(noisy: CountEstimate, smooth: bool) -> tuple[Floats, Floats]:
         )
         guesses.append(sums / weights)
     means = (unit * np.sinh(guesses).clip(min=0.1))[:, :, None] * _MULTIPLES
-    prior = (means * _SPREADS) ** 2
+    prior = (means * _RELATIVE_STDS) ** 2
     variances = prior + sigmas[:, None] ** 2
     likelihood = np.exp(-0.5 * (counts[:, None] - means) ** 2 / variances) / np.sqrt(variances)
     # A count that no multiple explains stands as it was measured.
     outlier = 1e-4 / (np.abs(counts) + sigmas)
     mixture = np.full((len(guesses), _MULTIPLES.size, 1), 1 / _MULTIPLES.size)
-    for _ in range(12):
+    for _ in range(_EM_ITERATIONS):
         evidence = likelihood @ mixture + outlier[:, None]
-        votes = mixture * (likelihood.transpose(0, 2, 1) @ (1 / evidence)) + 3 / _MULTIPLES.size
-        mixture = votes / votes.sum(axis=1, keepdims=True)
+        responsibilities = (
+            mixture * (likelihood.transpose(0, 2, 1) @ (1 / evidence)) + 3 / _MULTIPLES.size
+        )
+        mixture = responsibilities / responsibilities.sum(axis=1, keepdims=True)
     evidence = likelihood @ mixture + outlier[:, None]
     fit = np.log(evidence).sum(axis=(1, 2))
-    belief = np.exp(fit - fit.max()) / np.exp(fit - fit.max()).sum()
-    posterior = belief[:, None, None] * likelihood * mixture.transpose(0, 2, 1) / evidence
+    guess_weights = np.exp(fit - fit.max()) / np.exp(fit - fit.max()).sum()
+    posterior = guess_weights[:, None, None] * likelihood * mixture.transpose(0, 2, 1) / evidence
     centres = means + prior / variances * (counts[:, None] - means)
     unexplained = (1 - posterior.sum(axis=(0, 2))).clip(min=0)
     mean = (posterior * centres).sum(axis=(0, 2)) + unexplained * counts

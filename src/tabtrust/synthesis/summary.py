@@ -14,7 +14,8 @@ from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.one_way import OneWay
 
-_WORTH_A_WORD = 0.02
+_MIN_REPORTED_SHARE = 0.02
+"""The share of a column's rows that must be lost for the summary to mention it."""
 _DRAFT = "`tabtrust schema DATA -o schema.json` drafts one to review; pass it with --schema."
 
 
@@ -72,7 +73,9 @@ class ColumnSummary:
     def is_stray(self) -> bool:
         """Whether many rows are not what the schema declares."""
         typed = self.origin == DomainOrigin.PARTLY_DECLARED and self.type != "text"
-        return (typed or self.origin == DomainOrigin.DECLARED) and self.other_share >= _WORTH_A_WORD
+        return (
+            typed or self.origin == DomainOrigin.DECLARED
+        ) and self.other_share >= _MIN_REPORTED_SHARE
 
     @property
     def is_lost(self) -> bool:
@@ -102,7 +105,7 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
     threshold = max((each.threshold or 0 for each in undeclared), default=0)
     lost = [each for each in searched if each.is_lost]
     thinned = sorted(
-        (each for each in searched if not each.is_lost and each.other_share >= _WORTH_A_WORD),
+        (each for each in searched if not each.is_lost and each.other_share >= _MIN_REPORTED_SHARE),
         key=lambda each: -each.other_share,
     )
     findings = []

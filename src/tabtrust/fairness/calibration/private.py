@@ -23,7 +23,7 @@ from tabtrust.data.values import NO, YES, missing_labels
 from tabtrust.errors import InputError
 from tabtrust.fairness.calibration.multicalibration import ANY, Definition, GroupShifts
 from tabtrust.fairness.calibration.readable import (
-    LEVELS,
+    SCORE_STEPS,
     LabelKinds,
     ScoreCoder,
     folded,
@@ -36,13 +36,26 @@ from tabtrust.privacy.mechanisms import NoisyCounts
 from tabtrust.privacy.sums import SumQuery
 from tabtrust.privacy.views import EncodedView, RawView
 
-_MARGIN = 0.002
-_DISCOVERY_SHARE = 0.15
-_CHOICE_SHARE, _LAST_SHARE, _ROUNDS = 0.25, 0.4, 0.13
-_MOST_CELLS, _MOST_MEASURED = 200_000, 5_000
-# With this many times the rows that naming a value takes, a column of a few values would show one.
-_ROWS_FOR_A_GROUP = 10
-_TYPICAL_GAP, _TYPICAL_REST, _PROOF = 0.2, 0.04, 2.7
+_SCORE_MARGIN = 0.002
+"""No shift takes a score nearer than this to 0 or 1."""
+_DISCOVERY_BUDGET_SHARE = 0.15
+"""For finding the values of all undeclared columns of groups."""
+_SELECT_BUDGET_SHARE = 0.25
+"""The part of a round's budget that chooses a cell. The rest measures its table."""
+_LAST_ROUND_BUDGET_SHARE = 0.4
+"""Of what the checks and discovery leave, for the round that measures every intersection."""
+_ROUNDS_FACTOR, _MIN_ROUNDS, _MAX_ROUNDS = 0.13, 3, 30
+"""The rounds are this factor times the root of the rows over the noise, within these bounds."""
+_MAX_CELLS = 200_000
+"""Intersections times bins of scores. It bounds the time of each choice."""
+_MAX_MEASURED_CELLS = 5_000
+"""Of a larger table only the chosen cell is measured, since exact noise is slow to draw."""
+_ROWS_PER_THRESHOLD = 10
+"""With this many times the rows that naming a value takes, a column of a few would show one."""
+_GAP_PRIOR_STD, _LAST_GAP_PRIOR_STD = 0.2, 0.04
+"""The prior on a cell's mean gap: in a chosen table, and in what is left for the last round."""
+_GAP_Z_THRESHOLD = 2.7
+"""Sigmas of a gap that earn a shift. Noise gives that to one calibrated cell in 140."""
 _SIZE_WEIGHT = 0.5
 """What a row adds to its cell's size, which matters less than the sum of the residuals."""
 
@@ -84,7 +97,7 @@ class LabelCoder:
 
 def check_size(features: Iterable[Feature], definition: Definition) -> None:
     """Refuse more cells than can be searched."""
-    if math.prod(each.size for each in features) * definition.bins > _MOST_CELLS:
+    if math.prod(each.size for each in features) * definition.bins > _MAX_CELLS:
         raise InputError("The groups have too many intersections for a private repair. Name fewer.")
 
 
@@ -122,22 +135,24 @@ def fit(
     view, features, rows = _encoded(job.view(), label, score, groups, public, definition)
     budget, guess = view.budget, _Guess.start(features, definition, score is not None)
     affordable = math.sqrt(max(rows, 1) * math.sqrt(budget.rho) / budget.unit.rows_per_person)
-    rounds = int(np.clip(_ROUNDS * affordable, 3, 30))
-    each_round = budget.left * (1 - _LAST_SHARE * bool(features)) / rounds
+    rounds = int(np.clip(_ROUNDS_FACTOR * affordable, _MIN_ROUNDS, _MAX_ROUNDS))
+    each_round = budget.left * (1 - _LAST_ROUND_BUDGET_SHARE * bool(features)) / rounds
     for _ in range(rounds):
         query = guess.residuals()
         sums = view.sums(query)
-        table, worst = sums.choose_largest(_CHOICE_SHARE * each_round, "choose a cell")
+        table, worst = sums.choose_largest(_SELECT_BUDGET_SHARE * each_round, "choose a cell")
         # No row is in two cells of a table, so its other cells are measured for nothing.
-        cells = range(size) if (size := query.sizes[table]) <= _MOST_MEASURED else [worst]
-        noisy = sums.measure(table, cells, (1 - _CHOICE_SHARE) * each_round, "measure a cell")
-        guess = guess.corrected(table, cells, noisy, rows, _PROOF, _TYPICAL_GAP)
+        cells = range(size) if (size := query.sizes[table]) <= _MAX_MEASURED_CELLS else [worst]
+        noisy = sums.measure(
+            table, cells, (1 - _SELECT_BUDGET_SHARE) * each_round, "measure a cell"
+        )
+        guess = guess.corrected(table, cells, noisy, rows, _GAP_Z_THRESHOLD, _GAP_PRIOR_STD)
     if features:
         # A choice by sums overlooks small groups, so the last round is theirs.
         query, table = guess.residuals(), guess.tables.index(tuple(range(len(features))))
         cells = range(query.sizes[table])
         noisy = view.sums(query).measure(table, cells, budget.left, "measure a cell")
-        guess = guess.corrected(table, cells, noisy, rows, 0.0, _TYPICAL_REST)
+        guess = guess.corrected(table, cells, noisy, rows, 0.0, _LAST_GAP_PRIOR_STD)
     return guess.model, guess.checks
 
 
@@ -179,7 +194,10 @@ class _Guess:
         axes = range(len(features) + 1)
         tables = [each for size in axes for each in combinations(axes, size + 1)]
         return cls(
-            GroupShifts(features, definition.width or 1, *none, _MARGIN), definition, tables, scored
+            GroupShifts(features, definition.width or 1, *none, _SCORE_MARGIN),
+            definition,
+            tables,
+            scored,
         )
 
     def residuals(self) -> SumQuery:
@@ -188,9 +206,9 @@ class _Guess:
 
         def of_rows(codes: Codes) -> tuple[list[Ints], list[Floats]]:
             label = codes[count]
-            grid = codes[count + 1] if self.scored else np.full(len(label), LEVELS // 2)
-            scores = self.model.replay(codes[:count], (grid / LEVELS).clip(max=1))
-            known = (label < 2) & (grid <= LEVELS)
+            grid = codes[count + 1] if self.scored else np.full(len(label), SCORE_STEPS // 2)
+            scores = self.model.replay(codes[:count], (grid / SCORE_STEPS).clip(max=1))
+            known = (label < 2) & (grid <= SCORE_STEPS)
             axes = np.vstack([codes[:count], self.definition.bin_of(scores)])
             cells = (
                 np.ravel_multi_index(tuple(axes[list(table)]), self._shape(table))
@@ -208,9 +226,9 @@ class _Guess:
         codes[list(self.tables[table])] = np.unravel_index(cell, self._shape(self.tables[table]))
         return codes[:-1], int(codes[-1])
 
-    def span(self, band: int) -> tuple[float, float]:
+    def span(self, score_bin: int) -> tuple[float, float]:
         """The scores in a bin."""
-        start, stop = (0, self.definition.bins) if band == ANY else (band, band + 1)
+        start, stop = (0, self.definition.bins) if score_bin == ANY else (score_bin, score_bin + 1)
         return round(start * self.model.width, 12), min(round(stop * self.model.width, 12), 1)
 
     def corrected(
@@ -219,34 +237,36 @@ class _Guess:
         cells: Sequence[int],
         noisy: NoisyCounts,
         rows: float,
-        proof: float,
-        typical: float,
+        z_threshold: float,
+        prior_std: float,
     ) -> "_Guess":
-        """Shift each cell whose noisy gap passes alpha, and `proof` times the noise."""
+        """Shift each cell whose noisy gap passes alpha, and `z_threshold` times the noise."""
         totals, sizes, sigma = noisy.counts[0], noisy.counts[1] / _SIZE_WEIGHT, noisy.sigma
         guess, least = self, self.definition.least_cell * rows
-        wrong = abs(totals) > np.maximum(0.75 * self.definition.alpha * sizes, proof * sigma)
+        wrong = abs(totals) > np.maximum(0.75 * self.definition.alpha * sizes, z_threshold * sigma)
         large = sizes > max(least, 2 * sigma * math.sqrt(2 * math.log(len(cells) + 1)))
         # Each mean gap is pulled towards 0 by as much as the noise warrants.
-        shifts = (wrong & large) * (totals * sizes / (sizes**2 + (sigma / typical) ** 2)).clip(
+        shifts = (wrong & large) * (totals * sizes / (sizes**2 + (sigma / prior_std) ** 2)).clip(
             -1, 1
         )
         # Rises go from the top bin down, and falls from the bottom up, so that few rows move twice.
         for at in (*np.flatnonzero(shifts > 0)[::-1], *np.flatnonzero(shifts < 0)):
-            group, band = self.cell(table, cells[at])
+            group, score_bin = self.cell(table, cells[at])
             figures = sizes[at], np.clip(totals[at] / sizes[at], -1, 1), shifts[at]
             check = NoisyCheck(
-                _in_words(self.model.features, group), self.span(band), *map(float, figures)
+                _in_words(self.model.features, group), self.span(score_bin), *map(float, figures)
             )
-            guess = replace(guess.shifted(group, band, shifts[at]), checks=(*guess.checks, check))
+            guess = replace(
+                guess.shifted(group, score_bin, shifts[at]), checks=(*guess.checks, check)
+            )
         return guess
 
-    def shifted(self, group: Ints, band: int, shift: float) -> "_Guess":
+    def shifted(self, group: Ints, score_bin: int, shift: float) -> "_Guess":
         """With one more step."""
         old = self.model
         groups, steps = (
             np.vstack([old.groups, group]),
-            np.vstack([old.steps, [len(old.groups), band]]),
+            np.vstack([old.steps, [len(old.groups), score_bin]]),
         )
         return replace(
             self,
@@ -268,11 +288,11 @@ def _discovered(
             features.append(public[name])
         else:
             shares = (
-                _DISCOVERY_SHARE * budget.rho / unknown,
+                _DISCOVERY_BUDGET_SHARE * budget.rho / unknown,
                 budget.discovery_delta / unknown / 1.000001,
             )
             found = view.common_values(name, *shares)
-            if not found.values and rows > _ROWS_FOR_A_GROUP * found.threshold:
+            if not found.values and rows > _ROWS_PER_THRESHOLD * found.threshold:
                 raise InputError(
                     f"By a noisy count, no value of {name!r} is common enough to be a group. If it "
                     f"holds amounts, give their ranges, as in --cut {name}=30,50."

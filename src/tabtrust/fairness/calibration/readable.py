@@ -15,18 +15,19 @@ from tabtrust.parsing.forms import MISSING_WORDS
 from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.views import RawView
 
-LEVELS = 1000
+SCORE_STEPS = 1000
 """The steps of the grid that scores are read on."""
 
-# The share of the budget for each count. Another is taken only if the last one leaves doubt.
-_SHARES = 0.01, 0.09, 0.2
-# In standard deviations of the noise. A sound column is doubted in 1 run of 40, and none is
-# mistaken for some in 1 count of 4,000.
-_DOUBT, _PROOF = 2.0, 3.5
-# Unreadable cells up to this share of the rarer outcome move no rate visibly.
-_HARMLESS = 0.02
-# A count that is lost in the noise means nothing unless the table is this many times the noise.
-_ENOUGH_ROWS = 4 * _PROOF
+_BUDGET_SHARES = 0.01, 0.09, 0.2
+"""For each count. Another is taken only if the last one leaves doubt."""
+_RECOUNT_Z_THRESHOLD = 2.0
+"""Sigmas of unreadable cells that earn another count. A sound column pays in 1 run of 40."""
+_NONZERO_Z_THRESHOLD = 3.5
+"""Sigmas that show a count not to be 0. None is mistaken for some in 1 count of 4,000."""
+_MAX_UNREADABLE_SHARE = 0.02
+"""Unreadable cells up to this share of the rarer outcome move no rate visibly."""
+_MIN_ROWS_PER_SIGMA = 4 * _NONZERO_Z_THRESHOLD
+"""A count that is lost in the noise means nothing unless the table is this many times the noise."""
 
 
 @dataclass(frozen=True)
@@ -93,20 +94,20 @@ class ScoreCoder:
     """A probability's place on a fine grid. The last code is for anything else."""
 
     name: str
-    size: int = LEVELS + 2
+    size: int = SCORE_STEPS + 2
     kind_count = 3
     advice = "cannot be read as a probability. Rescale or correct them to lie from 0 to 1"
 
     def encode(self, texts: pl.Series) -> Ints:
         """Each cell's code, from that cell alone."""
         scores = Numbers(decimal_mark=",").parse(texts)
-        places = np.floor(scores.clip(0, 1) * LEVELS + 1e-9)
-        return np.where((scores >= 0) & (scores <= 1), places, LEVELS + 1).astype(np.int64)
+        places = np.floor(scores.clip(0, 1) * SCORE_STEPS + 1e-9)
+        return np.where((scores >= 0) & (scores <= 1), places, SCORE_STEPS + 1).astype(np.int64)
 
     def kinds(self, texts: pl.Series) -> Ints:
         """0 for blank, 1 for unreadable, and 2 for a probability."""
         blank = texts.is_in(["", *MISSING_WORDS]).fill_null(True).to_numpy()
-        return np.select([self.encode(texts) <= LEVELS, blank], [2, 0], 1)
+        return np.select([self.encode(texts) <= SCORE_STEPS, blank], [2, 0], 1)
 
     def needed(self, counts: Floats, has_blanks: bool) -> dict[str, float]:
         """Of the `counts` of the kinds, those that must not be 0, each by what to say if it is."""
@@ -116,23 +117,27 @@ class ScoreCoder:
 def usable_rows(view: RawView, coder: LabelKinds | ScoreCoder) -> float:
     """The noisy number of rows that have this column, unless noisy counts show it is misread."""
     kinds, rho = _Kinds(coder, coder.name, coder.kind_count), view.budget.rho
-    for share in _SHARES:
+    for share in _BUDGET_SHARES:
         noisy = view.histogram(kinds, share * rho, "check the label and the score")
         counts, sigma = noisy.counts, noisy.sigma
         rarer = min(counts[2], counts[3:].sum() if counts.size > 3 else np.inf)
-        harmless = _HARMLESS * rarer
-        if counts[1] > max(_PROOF * sigma, harmless) and share > _SHARES[0]:
+        harmless = _MAX_UNREADABLE_SHARE * rarer
+        if counts[1] > max(_NONZERO_Z_THRESHOLD * sigma, harmless) and share > _BUDGET_SHARES[0]:
             raise InputError(
                 f"By a noisy count, about {float(f'{counts[1]:.2g}'):,.0f} cells of {coder.name!r} "
                 f"{coder.advice}."
             )
-        needed = coder.needed(counts, bool(counts[0] > _PROOF * sigma))
-        finest = sigma * math.sqrt(share / _SHARES[-1])
-        can_tell = counts.sum() > _ENOUGH_ROWS * finest
-        scarce = [text for text, count in needed.items() if count < _PROOF * sigma and can_tell]
+        needed = coder.needed(counts, bool(counts[0] > _NONZERO_Z_THRESHOLD * sigma))
+        finest = sigma * math.sqrt(share / _BUDGET_SHARES[-1])
+        can_tell = counts.sum() > _MIN_ROWS_PER_SIGMA * finest
+        scarce = [
+            text
+            for text, count in needed.items()
+            if count < _NONZERO_Z_THRESHOLD * sigma and can_tell
+        ]
         # Where an outcome is lost in the noise, so could be the cells that spell it otherwise.
-        is_rough = share == _SHARES[0] and rarer < _PROOF * sigma
-        if not scarce and not is_rough and counts[1] <= max(_DOUBT * sigma, harmless):
+        is_rough = share == _BUDGET_SHARES[0] and rarer < _NONZERO_Z_THRESHOLD * sigma
+        if not scarce and not is_rough and counts[1] <= max(_RECOUNT_Z_THRESHOLD * sigma, harmless):
             break
     if scarce:
         raise InputError(

@@ -8,7 +8,8 @@ from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget, scale_for
 from tabtrust.privacy.unit import PrivacyUnit
 
-# Shares of one column's allowance. A column that needs every step takes under nine tenths.
+# Shares of one column's budget. A column that needs every step takes under nine tenths. The search
+# for common values gets most, because its counts double as the column's own measurement.
 COMMON_VALUES = 0.18
 DECLARED_SPIKES = 0.06
 TYPE_VOTE = 0.03
@@ -20,6 +21,9 @@ AUDITED_SEARCH = 0.015
 
 SECOND_SEARCH = 0.7
 """The most of the remaining budget that goes to text columns that lose much to "other"."""
+
+_BOOST_POWER, _MAX_BOOST = 0.4, 3
+"""A column's budget grows as this power of all columns over undeclared ones, up to this factor."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,11 @@ class ColumnBudget:
     def of(cls, budget: Budget, names: Sequence[str], schema: Schema) -> "ColumnBudget":
         """Columns that are declared in full leave a little more for the others."""
         unknown = max(len(undeclared_columns(names, schema)), 1)
-        boost = min((len(names) / unknown) ** 0.4, 3)
+        boost = min((len(names) / unknown) ** _BOOST_POWER, _MAX_BOOST)
         return cls(budget.rho / len(names) * boost, budget.discovery_delta / unknown / 2.000001)
 
     def search(self, part: float, budget: Budget) -> float:
-        """The rho of the first search, which ordinarily gets a `part` of the allowance."""
+        """The rho of the first search, which ordinarily gets a `part` of the column's rho."""
         return max(part * self.rho, AUDITED_SEARCH * budget.rho * self.audited)
 
     def threshold(self, rho: float, unit: PrivacyUnit) -> tuple[int, float]:

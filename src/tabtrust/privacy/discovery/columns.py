@@ -1,4 +1,4 @@
-"""Going through the columns, and sending each the way that its type needs."""
+"""Discovering each column's cells, by the steps that its type and its declaration call for."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace

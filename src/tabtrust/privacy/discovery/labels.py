@@ -16,6 +16,11 @@ from tabtrust.privacy.mechanisms import CommonValues
 from tabtrust.privacy.views import RawView
 
 _OPPOSITES = {"true": "false", "false": "true", "yes": "no", "no": "yes"}
+_SEARCH_SHARE_FACTOR, _SEARCH_SHARE_POWER = 14, 0.8
+"""Turn the share of all cells that are lost into the second search's share of what is left.
+
+Fitted on public tables: a sixth if 0.4% of all cells are lost, and most of it at 2%.
+"""
 
 
 def with_labels(
@@ -59,10 +64,10 @@ def second_search(
     less if the release is `focused` on a target or a workload. The `reserved` rho is left alone.
     """
     losses = np.array([_recoverable(each) for each in found])
-    # Fitted on public tables: a sixth of what is left if 0.4% of all cells are lost, most at 2%.
-    part = min(share.SECOND_SEARCH, 14 * losses.mean() ** 0.8) / (3 if focused else 1)
+    wanted = _SEARCH_SHARE_FACTOR * losses.mean() ** _SEARCH_SHARE_POWER
+    part = min(share.SECOND_SEARCH, wanted) / (3 if focused else 1)
     rhos, spare = np.zeros(len(found)), max(view.budget.left - reserved, 0.0)
-    # A look that is not much sharper than the first finds nothing new.
+    # A search that is not much sharper than the first finds nothing new.
     for least in np.unique(losses[losses > 0]):
         kept = np.where(losses >= least, losses, 0.0)
         offers = part * spare * kept / kept.sum()
@@ -80,7 +85,7 @@ def second_search(
 def _recoverable(found: NoisyColumn) -> float:
     """The share of rows that more values might name.
 
-    Where the first look named next to nothing, the column is free text and the second would too.
+    Where the first search named next to nothing, the column is free text and the second would too.
     """
     column, counts = found.column, found.estimate.counts.clip(min=0)
     if found.threshold is None or column.notation is not None or column.boolean:

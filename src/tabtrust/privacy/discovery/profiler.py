@@ -17,14 +17,16 @@ from tabtrust.privacy.views import RawView
 
 Question = Callable[[pl.Series], Ints]
 
-_VOTE_PRECISION = 150
+_MAX_VOTERS_PER_SIGMA = 150
 """A vote needs no less noise than its voters over this."""
-_CERTAIN = 8
+_COMMON_VALUE_SIGMAS = 8
 """Sigmas added to an answer that a common value gives, so that it never passes for noise."""
-_CODE_PROOF = 4.2
-_GUESS_PROOF, _MARKS_PROOF = 2.5, 3.9
+_CODE_Z_THRESHOLD = 4.2
+"""Sigmas of codes that turn numerals into text. Noise gives that once in 75,000 columns."""
+_TYPE_Z_THRESHOLD, _MARKED_TYPE_Z_THRESHOLD = 2.5, 3.9
 """Sigmas for a type that no common value shows. Noise gives the second once in 7,000 columns."""
-_ENOUGH_VOTERS = 200_000
+_SAMPLED_VOTERS = 200_000
+"""A longer column is sampled down to between this many voters and twice it, to bound the time."""
 
 
 class ColumnProfiler:
@@ -58,7 +60,7 @@ class ColumnProfiler:
     @property
     def one_in(self) -> int:
         """In a long table, only one unnamed value in so many is asked how it is written."""
-        return max(int(self.unnamed.counts[0] / _ENOUGH_VOTERS), 1)
+        return max(int(self.unnamed.counts[0] / _SAMPLED_VOTERS), 1)
 
     def kind(self) -> Kind:
         """What most of the column's cells are. This also sharpens `unnamed`."""
@@ -66,9 +68,13 @@ class ColumnProfiler:
         counted, named = votes.clear(), self._named(len(Kind), forms.kinds)
         mass = np.where(counted, votes.votes, 0.0) + named
         valued = slice(Kind.MISSING_WORD)
-        # A false guess would turn marks such as (A) or ** into blanks, so it needs more proof.
-        proof = _MARKS_PROOF if self.values.is_in(forms.WITHHELD_MARKS).any() else _GUESS_PROOF
-        guess = FormCounts(votes.votes[valued], votes.sigma).leader(Kind.TEXT, proof)
+        # A false guess would turn marks such as (A) or ** into blanks, so its threshold is higher.
+        z_threshold = (
+            _MARKED_TYPE_Z_THRESHOLD
+            if self.values.is_in(forms.WITHHELD_MARKS).any()
+            else _TYPE_Z_THRESHOLD
+        )
+        guess = FormCounts(votes.votes[valued], votes.sigma).leader(Kind.TEXT, z_threshold)
         kind = Kind(int(mass[valued].argmax()) if mass[valued].any() else guess)
         if guess == Kind.TEXT and forms.marks_are_values(self.values):
             kind = Kind.TEXT
@@ -86,10 +92,14 @@ class ColumnProfiler:
         named = self._named(options, question)
         if not self.has_unnamed:
             return FormCounts(named, 0.0)
-        enough = self.view.budget.rho_for(self.unnamed.counts[0] / self.one_in / _VOTE_PRECISION)
+        enough = self.view.budget.rho_for(
+            self.unnamed.counts[0] / self.one_in / _MAX_VOTERS_PER_SIGMA
+        )
         part = min(enough / self.column_budget.rho, share.SPELLING_VOTE)
         votes = self._vote(options, question, part, "vote on the spelling")
-        return FormCounts(votes.votes + named + _CERTAIN * votes.sigma * (named > 0), votes.sigma)
+        return FormCounts(
+            votes.votes + named + _COMMON_VALUE_SIGMAS * votes.sigma * (named > 0), votes.sigma
+        )
 
     def _are_codes(self, votes: FormCounts, named: Floats) -> bool:
         """Whether numerals such as 428 are codes, as an 007 or V57 among them would show."""
@@ -101,7 +111,7 @@ class ColumnProfiler:
         # Taking amounts for codes would lose the column, so a hint is checked with less noise.
         again = self._vote(len(Kind), forms.kinds, 3 * share.TYPE_VOTE, "vote on the type")
         codes = (votes.votes[Kind.CODE] + 3 * again.votes[Kind.CODE]) / 4
-        return bool(codes > max(_CODE_PROOF * votes.sigma / math.sqrt(1 + 3), enough))
+        return bool(codes > max(_CODE_Z_THRESHOLD * votes.sigma / math.sqrt(1 + 3), enough))
 
     def _vote(self, options: int, question: Question, part: float, purpose: str) -> FormCounts:
         ballot = Ballot(self.name, options, question, self._settled)

@@ -18,9 +18,12 @@ from tabtrust.privacy.discovery.profiler import ColumnProfiler
 from tabtrust.privacy.discovery.ranges import Bounds, find_ranges
 from tabtrust.privacy.discovery.tails import with_tails
 
-_MOST_SPIKES = 2_000
-_MOST_CODES, _LARGEST_CODE = 12, 99
-_FLAG_PROOF = 3.0
+_MAX_SPIKES = 2_000
+"""The most common values that keep a cell of their own. It bounds the cells of a column."""
+_MAX_CODES, _LARGEST_CODE = 12, 99
+"""An audited column of so few whole numbers, none above this, is taken to hold codes."""
+_FLAG_Z_THRESHOLD = 3.0
+"""Sigmas that show the rare half of 0 and 1 to exist. Noise gives that once in 740 columns."""
 
 
 def declared_cells(
@@ -64,14 +67,14 @@ def discovered_cells(
     notation = notation.holding(values) if isinstance(notation, Numbers) else notation
     column = _with_spikes(
         profiler,
-        replace(column, notation=notation, labels=tuple(sorted(words))[:_MOST_SPIKES]),
+        replace(column, notation=notation, labels=tuple(sorted(words))[:_MAX_SPIKES]),
         values,
     )
     estimate = laid_on(column, profiler.common)
     estimate.counts[column.missing] += profiler.unnamed_missing
     if profiler.column_budget.audited and (flags := _as_flags(profiler, column, estimate)):
         return flags
-    if not profiler.has_unnamed and values.size <= _MOST_SPIKES:
+    if not profiler.has_unnamed and values.size <= _MAX_SPIKES:
         estimate.sigmas[column.other] = profiler.unnamed.sigmas[0]
         return column, estimate
     if _are_audited_codes(profiler, column):
@@ -108,7 +111,7 @@ def _as_flags(
     rho = profiler.column_budget.search(share.RANGE_HISTOGRAM, profiler.view.budget)
     noisy = CountEstimate.of(profiler.view.histogram(both, rho, "find the ranges"))
     rare, stray = (noisy.counts / noisy.sigmas)[[1 - int(column.low[0]), both.other]]
-    if rare < _FLAG_PROOF or stray > _FLAG_PROOF:
+    if rare < _FLAG_Z_THRESHOLD or stray > _FLAG_Z_THRESHOLD:
         return None
     cells = np.append(int(column.low[0]), np.arange(2, both.size))
     return both, noisy.given(estimate.placed(cells, both.size))
@@ -116,9 +119,7 @@ def _as_flags(
 
 def _are_audited_codes(profiler: ColumnProfiler, column: Column) -> bool:
     """Among ranges, a rare code could be counted with a neighbour, and change that group's rate."""
-    codes = (
-        2 <= column.ranges <= _MOST_CODES and np.isin(column.low, range(_LARGEST_CODE + 1)).all()
-    )
+    codes = 2 <= column.ranges <= _MAX_CODES and np.isin(column.low, range(_LARGEST_CODE + 1)).all()
     nearly_all = profiler.common.counts.sum() > 19 * profiler.unnamed.counts[0]
     return bool(profiler.column_budget.audited and codes and nearly_all)
 
@@ -140,7 +141,7 @@ def _readings(profiler: ColumnProfiler, column: Column, notation: Notation) -> F
 
 def _with_spikes(profiler: ColumnProfiler, column: Column, values: Floats) -> Column:
     by_count = values[np.argsort(-profiler.common.counts, kind="stable")]
-    spikes = np.unique(by_count[~np.isnan(by_count)][:_MOST_SPIKES])
+    spikes = np.unique(by_count[~np.isnan(by_count)][:_MAX_SPIKES])
     return replace(column, low=spikes, high=spikes, listed=True)
 
 

@@ -1,7 +1,7 @@
 """Cutting a column of numbers or dates into ranges, from noisy histograms alone.
 
-The first look uses a grid that does not depend on the data. Each later look drops the empty ends
-and cuts the full cells finer. No delta is spent: every cell is noised, full or empty.
+The first uses a grid that does not depend on the data. Each later one drops the empty ends and
+cuts the full cells finer. No delta is spent: every cell is noised, full or empty.
 """
 
 import math
@@ -17,16 +17,25 @@ from tabtrust.privacy.views import RawView
 
 Bounds = tuple[float | None, float | None]
 
-_MOST_LOOKS = 4
-_MOST_PIECES = 32
-# The first grid has up to 160 cells, and a false one far out would wreck every mean.
-_FIRST_PROOF, _LATER_PROOF, _NEIGHBOUR_PROOF = 4.8, 3.5, 2.4
+_MAX_HISTOGRAMS = 4
+"""Each costs the same, and this many fit in a column's budget beside its other steps."""
+_MAX_PIECES = 32
+"""The most parts that one range is cut into from one histogram to the next."""
+_FIRST_Z_THRESHOLD = 4.8
+"""Sigmas that show a cell of the first grid to hold rows. A false one would wreck every mean.
+
+The grid has up to 160 cells, of which noise lifts one this far in one column of 8,000.
+"""
+_LATER_Z_THRESHOLD = 3.5
+"""The same for finer cells, which lie within known ones. Noise gives it to one cell in 4,300."""
+_ADJACENT_Z_THRESHOLD = 2.4
+"""The same for a run of cells beside those that passed. Noise gives it to one run in 120."""
 
 
 def find_ranges(
     view: RawView, column: Column, estimate: CountEstimate, bounds: Bounds, rho: float
 ) -> tuple[Column, CountEstimate]:
-    """Add ranges around the spikes that `column` already has. Each look costs `rho`."""
+    """Add ranges around the spikes that `column` already has. Each histogram costs `rho`."""
     assert column.notation is not None
     notation, spikes = column.notation, column.low
     caps = _caps(notation.grid, bounds)
@@ -38,25 +47,31 @@ def find_ranges(
     known = estimate.placed(cells, first.size)
 
     finer, parents = first, np.arange(first.size)
-    for look in range(_MOST_LOOKS):
+    for refinement in range(_MAX_HISTOGRAMS):
         noisy = view.histogram(finer, rho, "find the ranges")
         seen = CountEstimate.of(noisy).given(known, parents)
         body = seen[: finer.ranges]
-        proven = body.counts > (_LATER_PROOF if look else _FIRST_PROOF) * body.sigmas
-        proven |= np.isin(finer.low, spikes)
-        column, known = _tidy(finer, seen, proven, points, bounds)
+        significant = (
+            body.counts > (_LATER_Z_THRESHOLD if refinement else _FIRST_Z_THRESHOLD) * body.sigmas
+        )
+        significant |= np.isin(finer.low, spikes)
+        column, known = _tidy(finer, seen, significant, points, bounds)
         rows = float(known.counts[: column.ranges].sum())
-        worth = max(3 * noisy.sigma, rows / 100)
-        # After the second look, another is only earned if much of the column is still too coarse.
+        piece_rows = max(3 * noisy.sigma, rows / 100)
+        # After the second, another is only taken if much of the column is still too coarse.
         body = known[: column.ranges]
-        coarse = body.counts[(column.low < column.high) & (body.counts > 4 * worth)].sum()
-        finer = _split(column, body.counts, worth) if coarse > rows / 8 or not look else column
-        # Declared bounds leave long, thin tails, which need a second look in any case.
-        if finer.ranges == column.ranges and (look or bounds[1] is None):
+        coarse = body.counts[(column.low < column.high) & (body.counts > 4 * piece_rows)].sum()
+        finer = (
+            _split(column, body.counts, piece_rows)
+            if coarse > rows / 8 or not refinement
+            else column
+        )
+        # Declared bounds leave long, thin tails, which need a second histogram in any case.
+        if finer.ranges == column.ranges and (refinement or bounds[1] is None):
             break
         inside = np.searchsorted(column.low, finer.low, side="right") - 1
         parents = np.concatenate([inside, np.arange(column.ranges, column.size)])
-    # A cap such as 99999 can carry half of a mean, so a doubtful one is worth a closer look.
+    # A cap such as 99999 can carry half of a mean, so a doubtful one is counted again.
     scores = (known.counts / known.sigmas)[: column.ranges][np.isin(column.low, caps)]
     if ((scores > 2) & (scores < 7)).any():
         known = CountEstimate.of(view.histogram(column, 2 * rho, "find the ranges")).given(known)
@@ -101,11 +116,11 @@ def _cut(column: Column, starts: Floats, end: float, points: Floats) -> Column:
 
 
 def _tidy(
-    column: Column, seen: CountEstimate, proven: Flags, points: Floats, bounds: Bounds
+    column: Column, seen: CountEstimate, significant: Flags, points: Floats, bounds: Bounds
 ) -> tuple[Column, CountEstimate]:
     """Drop the empty ends that no bound vouches for, and merge runs of empty cells inside."""
     body, cells = seen[: column.ranges], np.arange(column.ranges)
-    occupied = _occupied(column, body, proven)
+    occupied = _occupied(column, body, significant)
     empty = occupied & (body.counts < 1.5 * body.sigmas) & ~np.isin(column.low, points)
     after_first, before_last = occupied.cumsum() > 0, occupied[::-1].cumsum()[::-1] > 0
     cells = cells[(after_first | (bounds[0] is not None)) & (before_last | (bounds[1] is not None))]
@@ -116,15 +131,15 @@ def _tidy(
     return replace(column, low=low, high=high), estimate
 
 
-def _occupied(column: Column, body: CountEstimate, proven: Flags) -> Flags:
+def _occupied(column: Column, body: CountEstimate, significant: Flags) -> Flags:
     """The cells from the first to the last that seem to hold rows."""
-    if not proven.any() and column.ranges > 1:
-        # In a small table, two neighbours may prove together what neither can alone.
+    if not significant.any() and column.ranges > 1:
+        # In a small table, two neighbours may be significant together where neither is alone.
         pairs = (body.counts[1:] + body.counts[:-1]) / np.hypot(body.sigmas[1:], body.sigmas[:-1])
-        proven = np.convolve(pairs > _FIRST_PROOF - 0.5, [1, 1]) > 0
+        significant = np.convolve(pairs > _FIRST_Z_THRESHOLD - 0.5, [1, 1]) > 0
     occupied = np.zeros(column.ranges, dtype=bool)
-    if proven.any():
-        first, last = np.flatnonzero(proven)[[0, -1]]
+    if significant.any():
+        first, last = np.flatnonzero(significant)[[0, -1]]
         # Noise must not give a column of counts negative values, so zero is never crossed.
         negative = column.low < 0
         below = np.flatnonzero(negative[:first] == negative[first])[::-1]
@@ -137,21 +152,21 @@ def _reach(tail: CountEstimate) -> int:
     """How many cells of a tail, taken together, hold more than noise would give them."""
     scores = np.append(0, np.cumsum(tail.counts / tail.sigmas))
     length = int(np.argmax(scores - 0.7 * np.arange(scores.size)))
-    return length if scores[length] > _NEIGHBOUR_PROOF * math.sqrt(length) else 0
+    return length if scores[length] > _ADJACENT_Z_THRESHOLD * math.sqrt(length) else 0
 
 
-def _split(column: Column, counts: Floats, worth: float) -> Column:
-    """Cut the ranges, at round numbers, into pieces of about `worth` rows."""
+def _split(column: Column, counts: Floats, piece_rows: float) -> Column:
+    """Cut the ranges, at round numbers, into pieces of about `piece_rows` rows."""
     assert column.notation is not None
     grid = column.notation.grid
     unit = column.notation.per_day if isinstance(column.notation, Dates) else 1
     starts = [column.low]
     for low, high, count in zip(column.low, column.high, counts, strict=False):
-        if count < 2 * worth or high - low <= 1e-12 * abs(high) + 1e-100:
+        if count < 2 * piece_rows or high - low <= 1e-12 * abs(high) + 1e-100:
             continue
         # The values may stop anywhere inside an outer range, so those are cut finer.
-        pieces = count / worth * (2 if low in column.low[[0, -1]] else 1)
-        width = (high - low + grid.step) / min(pieces, _MOST_PIECES)
+        pieces = count / piece_rows * (2 if low in column.low[[0, -1]] else 1)
+        width = (high - low + grid.step) / min(pieces, _MAX_PIECES)
         step = unit * _round_width(width / unit) if width >= unit else _round_width(width)
         step = grid.step if width <= 2 * grid.step else step
         cuts = Grid(step if step >= 1 else 10.0 ** math.floor(math.log10(step) + 1e-9))

@@ -25,7 +25,10 @@ from tabtrust.synthesis.one_way import OneWay
 MAX_GROUP_BUDGET_SHARE = 0.18
 """Of the whole budget. More would raise the error on other columns by a tenth on some tables."""
 
-_FIRST_SHARE, _WANTED_ERROR = 0.02, 0.003
+_PILOT_BUDGET_SHARE = 0.02
+"""For a first measurement, which only has to show roughly how large the groups are."""
+_TARGET_RATE_ERROR = 0.003
+"""The mean error of a sizeable group's rate that the second measurement aims for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,7 @@ class NoisyGroupCounts:
         return counts if self.roles.outcome else counts[..., None]
 
     def for_the_model(self) -> Measurement:
-        """Steadied, and without the noise on values that are never drawn."""
+        """Shrunk, and without the noise on values that are never drawn."""
         roles, noisy = self.roles, self.measurement
         cells = np.arange(noisy.counts.size).reshape(_drawn(self.sides).shape)
         drawn = np.ix_(*(np.flatnonzero(side.sizes) for side in self.sides))
@@ -142,16 +145,16 @@ class GroupMarginal:
             for at, each in bandings.items()
         )
 
-        def look(rho: float) -> CountEstimate:
+        def counts(rho: float) -> CountEstimate:
             return CountEstimate.of(*view.measure([marginal], [rho], "measure the groups"))
 
         budget, sides = view.budget, tuple(each.side for each in bandings.values())
-        first = min(_FIRST_SHARE * budget.rho, budget.left / 10)
-        noisy = look(first)
-        wanted = first * (_mean_error(request.roles, sides, noisy) / _WANTED_ERROR) ** 2
+        first = min(_PILOT_BUDGET_SHARE * budget.rho, budget.left / 10)
+        noisy = counts(first)
+        wanted = first * (_mean_error(request.roles, sides, noisy) / _TARGET_RATE_ERROR) ** 2
         more = min(min(wanted, MAX_GROUP_BUDGET_SHARE * budget.rho) - first, 0.6 * budget.left)
         if more > first / 4:
-            noisy = look(more).given(noisy)
+            noisy = counts(more).given(noisy)
         uncut = tuple(
             each.side.name
             for each in bandings.values()
@@ -171,16 +174,16 @@ def _mean_error(roles: AuditedColumns, sides: Sequence[Side], noisy: CountEstima
     """The error that this noise would leave in a rate, on average over sizeable, named groups."""
     drawn, sigma = _drawn(sides), float(noisy.sigmas[0])
     groups = [at for at, side in enumerate(sides) if side.name in roles.groups]
-    # The look is rough, so each group counts by its chance of being sizeable. If none is, the
+    # The pilot is rough, so each group counts by its chance of being sizeable. If none is, the
     # small weight of one at the limit decides.
     weights, errors = [1e-3], [sigma / SIZEABLE]
     for kept in (each for size in range(len(groups)) for each in combinations(groups, size + 1)):
         others = tuple(at for at in range(len(sides)) if at not in kept)
-        doubt = sigma * math.sqrt(drawn.sum(axis=others).max())
+        size_sigma = sigma * math.sqrt(drawn.sum(axis=others).max())
         sizes = (noisy.counts.reshape(drawn.shape) * drawn).sum(axis=others)
         named = reduce(np.logical_and.outer, [~np.isin(sides[at].values, NAMELESS) for at in kept])
-        for size in sizes[named & (sizes > 2 * doubt)].tolist():
-            weights.append(normal_tail((SIZEABLE - size) / doubt))
+        for size in sizes[named & (sizes > 2 * size_sigma)].tolist():
+            weights.append(normal_tail((SIZEABLE - size) / size_sigma))
             # The mean size of a normal error is 0.8 sigma, and a rate takes 0.55 of a sum's.
-            errors.append(0.8 * 0.55 * doubt / max(size, SIZEABLE))
+            errors.append(0.8 * 0.55 * size_sigma / max(size, SIZEABLE))
     return float(np.average(errors, weights=weights))
