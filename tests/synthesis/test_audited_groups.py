@@ -218,7 +218,7 @@ def test_the_intervals_cover_95_percent_of_the_time(rng):
     assert of_ratios.min() >= 0.93
 
 
-def test_steadying_calms_a_small_group_and_keeps_a_disparity_of_its_own(rng):
+def test_shrinkage_calms_a_small_group_and_keeps_a_disparity_of_its_own(rng):
     sizes = np.array([[9000, 3000, 150], [9000, 600, 2000]])
 
     def estimates(chances):
@@ -228,10 +228,10 @@ def test_steadying_calms_a_small_group_and_keeps_a_disparity_of_its_own(rng):
         both = np.array([noisy, [shrink_to_main_effects(each, 14) for each in noisy]])
         return both[..., 0] / both.sum(axis=-1)
 
-    raw, steady = estimates(np.full((2, 3), 0.3))[:, :, 0, 2].std(axis=1)
-    assert steady < 0.7 * raw
-    _, steady = estimates(np.array([[0.3, 0.3, 0.3], [0.3, 0.1, 0.3]]))[:, :, 1, 1].mean(axis=1)
-    assert steady == pytest.approx(0.1, abs=0.015)
+    raw, shrunk = estimates(np.full((2, 3), 0.3))[:, :, 0, 2].std(axis=1)
+    assert shrunk < 0.7 * raw
+    _, shrunk = estimates(np.array([[0.3, 0.3, 0.3], [0.3, 0.1, 0.3]]))[:, :, 1, 1].mean(axis=1)
+    assert shrunk == pytest.approx(0.1, abs=0.015)
 
 
 def test_a_rival_whose_rate_may_be_0_does_not_drag_a_ratio_to_0():

@@ -23,7 +23,9 @@ from tabtrust.synthesis.summary import ColumnSummary
 
 KIND = "synthesizer"
 MAX_MEMORY_MB = 4_000
+"""The largest junction tree, whether a user asks for it or a damaged model file does."""
 MAX_ROWS = 10**12
+"""Far above any real table, so it only catches a mistaken number."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,6 +12,7 @@ _RELATIVE_STDS = np.where(_MULTIPLES < 32, 0.17, 0.4)
 _BANDWIDTHS = (1.0, 2.5, 6.0)
 """In cells, of the Gaussian kernels that give the smoothed guesses."""
 _EM_ITERATIONS = 12
+"""For fitting the weights of those components. The number is fixed, so that the time is too."""
 
 
 def shrink(noisy: CountEstimate, smooth: bool) -> tuple[Floats, Floats]:
