@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import tabtrust
-from tabtrust.dossiers.changes import excuses
+from tabtrust.dossiers.changes import post_hoc_changes
 from tabtrust.dossiers.log import Log
 
 pytestmark = pytest.mark.usefixtures("loans")
@@ -105,8 +105,8 @@ def test_a_setting_that_rescues_a_release_is_noticed(run, folder):
             settings={f"evaluate.{key}": value for key, value in settings.items()},
         )
 
-    assert excuses([judged("missed", "a"), judged("met", "a", ignore=["debt"])])
-    assert not excuses([judged("missed", "a"), judged("met", "b", ignore=["debt"])])
+    assert post_hoc_changes([judged("missed", "a"), judged("met", "a", ignore=["debt"])])
+    assert not post_hoc_changes([judged("missed", "a"), judged("met", "b", ignore=["debt"])])
 
 
 def test_a_folder_of_parquet_files_is_a_table_here_too(run, loans, folder):

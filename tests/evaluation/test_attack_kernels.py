@@ -56,7 +56,7 @@ def test_the_search_equals_brute_force(columns, released, rng):
         rest = totals - gap
         tied = (rest == rest.min(axis=1)[:, None]) * repeats
         right = (tied * (gap <= int(0.08 * found.far))).sum(axis=1) / tied.sum(axis=1)
-        assert credit / neighbours.CREDIT == pytest.approx(right, abs=0.003)
+        assert credit / neighbours.FULL_CREDIT == pytest.approx(right, abs=0.003)
 
 
 @given(st.integers(0, 1000), st.lists(st.sampled_from([EXACT, UNUSED]), min_size=3, max_size=3))

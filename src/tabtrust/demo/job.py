@@ -37,8 +37,8 @@ _FILES = (
     ),
 )
 _FEATURES = "education", "occupation", "hours-per-week", "capital-gain"
-_GLIMPSE = "age", "education", "occupation", "sex", "hours-per-week", "income"
-_LEAVING = 3
+_PREVIEW_COLUMNS = "age", "education", "occupation", "sex", "hours-per-week", "income"
+_PEOPLE_ERASED = 3
 _LABEL = "--label income --positive '>50K'"
 _SCORING = f"{_LABEL} --score score --cutoff 0.3 --groups sex,race --ignore id"
 _RELEASE = "--person id --target income --positive '>50K' --groups sex,race"
@@ -120,7 +120,7 @@ class Story:
                 self._minimise,
             ),
             Chapter(
-                f"Forget: {_LEAVING} people ask to be erased from the model",
+                f"Forget: {_PEOPLE_ERASED} people ask to be erased from the model",
                 ["forget scorecard.model erased.csv --certificate certificate.txt", _APPLY],
                 self._forget,
             ),
@@ -145,11 +145,11 @@ class Story:
             progress=progress,
         )
         made.write(keys.synthetic, model=keys.model)
-        glimpse = next(made.batches(as_text=True)).select(_GLIMPSE).head(3).fill_null("")
+        preview = next(made.batches(as_text=True)).select(_PREVIEW_COLUMNS).head(3).fill_null("")
         assert made.model.receipt is not None
         return [
             Finding(f"{made.headline()} {made.model.receipt.promise()}"),
-            Table(glimpse.columns, glimpse.rows()),
+            Table(preview.columns, preview.rows()),
         ]
 
     def _evaluate(self, progress: Progress) -> Told:
@@ -179,8 +179,10 @@ class Story:
 
     def _forget(self, progress: Progress) -> Told:
         folder = self._folder
-        leaving = pl.read_csv(folder / "train.csv", columns=["id"], n_rows=_LEAVING, glob=False)
-        write_together({folder / "erased.csv": leaving.write_csv})
+        erased = pl.read_csv(
+            folder / "train.csv", columns=["id"], n_rows=_PEOPLE_ERASED, glob=False
+        )
+        write_together({folder / "erased.csv": erased.write_csv})
         # An earlier demo's certificate is of a model that is gone.
         (folder / "certificate.txt").unlink(missing_ok=True)
         done = forget(

@@ -12,6 +12,7 @@ from tabtrust.dossiers.measures import MEASURES, is_beyond
 from tabtrust.dossiers.statements import STATEMENTS
 
 VERDICTS = "better", "worse"
+_MOVES = "tightened", "loosened"
 _NONE, _RISK = "(none)", "max_release_risk"
 _OF_THE_TEST = (
     *("data.groups", "data.cut", "data.population", "data.min_cell", "data.weight", "data.count"),
@@ -21,14 +22,14 @@ _OF_THE_TEST = (
 
 @dataclass(frozen=True)
 class RunChange:
-    """In words. An `excuse` is a change of the rules that came after a threshold was not met."""
+    """In words. A `post_hoc` one changed the test after a threshold was not met."""
 
     kind: Literal["threshold", "result", "input", "figure", "setting", "statement"]
     what: str
     before: str
     after: str
     remark: str = ""
-    excuse: bool = False
+    post_hoc: bool = False
 
 
 def between(old: Run, new: Run) -> list[RunChange]:
@@ -43,9 +44,11 @@ def between(old: Run, new: Run) -> list[RunChange]:
     ]
 
 
-def excuses(runs: Sequence[Run]) -> list[tuple[Run, RunChange]]:
+def post_hoc_changes(runs: Sequence[Run]) -> list[tuple[Run, RunChange]]:
     """Over the whole log, so that running once more does not wash one out."""
-    return [(new, each) for old, new in pairwise(runs) for each in between(old, new) if each.excuse]
+    return [
+        (new, each) for old, new in pairwise(runs) for each in between(old, new) if each.post_hoc
+    ]
 
 
 def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, Any, Any]]:
@@ -63,29 +66,23 @@ def _thresholds(old: Run, new: Run) -> Iterator[RunChange]:
     for key, was, now in _differing(_of_thresholds(old, "limit"), _of_thresholds(new, "limit")):
         measure = MEASURES[key]
         eased = now is None or (was is not None and is_beyond(key, now, was))
-        remark = (
-            "added"
-            if was is None
-            else "removed"
-            if now is None
-            else "loosened"
-            if eased
-            else "tightened"
-        )
-        excuse = eased and (key in unmet or is_beyond(key, new.figures.get(key, was), was))
-        if excuse:
+        remark = "added" if was is None else "removed" if now is None else _MOVES[eased]
+        post_hoc = eased and (key in unmet or is_beyond(key, new.figures.get(key, was), was))
+        if post_hoc:
             remark += (
                 f" after it was {old.thresholds[key]['status']}"
                 if key in unmet
                 else " as it was about to be missed"
             )
         limits = (_NONE if each is None else measure.spelt_limit(each) for each in (was, now))
-        yield RunChange("threshold", measure.title, next(limits), next(limits), remark, excuse)
+        yield RunChange("threshold", measure.title, next(limits), next(limits), remark, post_hoc)
     for key, was, now in _differing(old.scope, new.scope):
         fewer = now is False or (key == "groups_of_at_least" and (now or 0) > (was or 0))
-        excuse = fewer and bool(unmet)
-        remark = f"{'narrowed' if fewer else 'widened'}{' after a threshold was not met' * excuse}"
-        yield RunChange("threshold", key, _spelt(was), _spelt(now), remark, excuse)
+        post_hoc = fewer and bool(unmet)
+        remark = (
+            f"{'narrowed' if fewer else 'widened'}{' after a threshold was not met' * post_hoc}"
+        )
+        yield RunChange("threshold", key, _spelt(was), _spelt(now), remark, post_hoc)
 
 
 def _results(old: Run, new: Run) -> Iterator[RunChange]:
@@ -132,9 +129,9 @@ def _settings(old: Run, new: Run) -> Iterator[RunChange]:
     versions = ({**run.settings, "tabtrust": run.tabtrust} for run in (old, new))
     for key, was, now in _differing(*versions):
         of_the_test = key.startswith("impact.") or key in _OF_THE_TEST
-        excuse = of_system if of_the_test else of_release and key.startswith("evaluate.")
-        remark = "changed, and the same data then met a missed threshold" * excuse
-        yield RunChange("setting", key, _spelt(was), _spelt(now), remark, excuse)
+        post_hoc = of_system if of_the_test else of_release and key.startswith("evaluate.")
+        remark = "changed, and the same data then met a missed threshold" * post_hoc
+        yield RunChange("setting", key, _spelt(was), _spelt(now), remark, post_hoc)
 
 
 def _is_unchanged(file: str, old: Run, new: Run) -> bool:
@@ -149,10 +146,6 @@ def _statements(old: Run, new: Run) -> Iterator[RunChange]:
 
 
 def _spelt(value: Any) -> str:
-    return (
-        _NONE
-        if value is None
-        else value
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False)
-    )
+    if value is None:
+        return _NONE
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

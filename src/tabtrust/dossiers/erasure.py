@@ -13,12 +13,12 @@ from tabtrust.report.words import counted
 from tabtrust.rights.identity import canonical_ids
 from tabtrust.rights.scorecard.model import Scorecard
 
-# The chance at which ids of a new form are no longer put down to the variety of the model's own.
-_LEVEL = 0.001
+# The chance that the model's own kind of ids are taken for another kind. Set by hand.
+_FALSE_ALARMS = 0.001
 # A serial number lies beyond its neighbours by more than this many mean gaps once in e^20 times.
-_GAPS = 20
-# Shorter ids, such as row numbers, turn up in other columns by coincidence.
-_DISTINCTIVE = 7
+_MOST_MEAN_GAPS = 20
+# Shorter ids, such as row numbers, turn up in other columns by coincidence. Set by hand.
+_SHORTEST_DISTINCTIVE_ID = 7
 # Single precision keeps six decimals of a probability.
 _MOST_DECIMALS = 6
 
@@ -98,7 +98,9 @@ def _unlike(absent: pl.Series, kept: pl.Series) -> int:
     """By Good and Turing, a new form is as likely as the forms that occur once are common."""
     for theirs, own in zip(_forms(absent), _forms(kept), strict=True):
         new, due = len(_without(theirs, own)), len(absent) * own.is_unique().sum() / len(kept)
-        if new > due and (not due or new * math.log(due) - math.lgamma(new + 1) < math.log(_LEVEL)):
+        if new > due and (
+            not due or new * math.log(due) - math.lgamma(new + 1) < math.log(_FALSE_ALARMS)
+        ):
             return new
     return 0
 
@@ -120,12 +122,12 @@ def _out_of_range(absent: pl.Series, kept: pl.Series) -> int:
     )
     if own.size < max(len(kept), 2):
         return 0
-    slack = np.ptp(own) / (own.size - 1) * (2 * len(absent) + _GAPS)
+    slack = np.ptp(own) / (own.size - 1) * (2 * len(absent) + _MOST_MEAN_GAPS)
     return int(((theirs < own.min() - slack) | (theirs > own.max() + slack)).sum())
 
 
 def _is_another_column(absent: pl.Series, rows: Rows, column: str) -> bool:
-    telling = absent.filter(absent.str.len_chars() >= _DISTINCTIVE)
+    telling = absent.filter(absent.str.len_chars() >= _SHORTEST_DISTINCTIVE_ID)
     if column in rows.names:
         telling = _without(telling, _ids(rows, column))
     others = (name for name in rows.names if name != column)

@@ -7,6 +7,7 @@ from typing import Literal
 from tabtrust.errors import InputError
 
 _DIGITS = {"ratio": 3, "share": 1, "points": 1, "count": 0, "number": 2}
+"""The decimals that each kind of figure is shown with."""
 _UNITS = {"share": "%", "points": " points"}
 
 

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tabtrust.aggregates.domain import some_marginals
 from tabtrust.aggregates.keys import Keys, renumber
 from tabtrust.aggregates.proportions import chi_square_tail, fisher_greater
 from tabtrust.arrays import Flags, Ints
@@ -24,7 +23,8 @@ from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import OTHER, Column
 from tabtrust.errors import InputError
-from tabtrust.evaluation.copying import keys_of
+from tabtrust.evaluation.copying import duplicates, is_among, keys_of
+from tabtrust.evaluation.two_sample import g_test, marginal_counts
 from tabtrust.io.sample import Sample
 from tabtrust.io.source import Source
 from tabtrust.parsing.forms import MISSING_WORDS
@@ -34,20 +34,20 @@ from tabtrust.synthesis.job import FIRST_SAMPLE_SEED
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.release import Release, sample
 
-# The chance that each family of tests rejects a true sample.
-_LEVEL = 1e-4
-# The search for whole real rows matters most, so it may raise more false alarms.
-_LEVEL_OF_WHOLE_ROWS = 5e-4
-# Bounds on memory and time. Of a longer table, a random sample is tested.
+_FALSE_ALARMS = 1e-4
+"""The chance that each family of tests rejects a true sample. Set by hand."""
+_FALSE_ALARMS_OF_WHOLE_ROWS = 5e-4
+"""The search for whole real rows matters most, so it may raise more."""
 _MOST_CELLS, _FEWEST_ROWS, _MOST_PAIRS, _MOST_OMITTED = 2**23, 20_000, 300, 20
-# The far tail of the chi-square distribution only holds for cells that expect this many rows.
-_FULL_CELL = 10
-# Values that would fill this many rows are absent by chance once in three million times.
+"""Bounds on memory and time. Of a longer table, a random sample is tested. Set by hand."""
 _ABSENT_ROWS = 15
-# Where this share of drawn rows equal real ones anyway, real rows can only show in the counts.
-_COMMON, _DRAWS = 0.9, 20
-# A model with next to no noise draws tables this few rows from the real one, and so at times that.
-_NEAR = 2
+"""Values that would fill this many rows are absent by chance once in three million times."""
+_MOST_REAL_SHARE = 0.9
+"""Where more of the drawn rows equal real ones, copies only show in the counts. Set by hand."""
+_DRAWS = 20
+"""The samples from which the variance of those counts is then estimated. Set by hand."""
+_NEAR_REAL_ROWS = 2
+"""A model whose samples come within so many rows of the real table may also draw it whole."""
 _DRAWN, _RELEASED, _REAL, _EXTREMES = range(4)
 
 
@@ -70,23 +70,23 @@ def origin_of(model: SyntheticModel, released: Source, real: Source) -> ReleaseO
         )
     if not known & {*rows.names}:
         return ReleaseOrigin("The model has none of its columns.")
-    trial = _Trial(model, rows, length, _held(real).rows, released.is_text)
+    sampler = _Sampler(model, rows, length, _held(real).rows, released.is_text)
     # `synth` draws as many rows as the model counts, unless it is told otherwise.
     for each in dict.fromkeys([length, model.rows]) if held.is_whole else ():
         if 0 < each <= 2 * length:
-            again = trial.against([Release(model, each, FIRST_SAMPLE_SEED)])
+            again = sampler.against([Release(model, each, FIRST_SAMPLE_SEED)])
             if again.is_drawn():
                 return ReleaseOrigin(exact=True)
             if again.has_rows_swapped():
                 return ReleaseOrigin(
                     "Some of the rows that `synth` wrote have given way to real ones."
                 )
-    fresh = trial.fresh({})
+    fresh = sampler.fresh({})
     if strange := fresh.impossible():
         return ReleaseOrigin(f"The model cannot draw some of the values in {listed(strange, 4)}.")
-    if (problem := trial.problem(fresh, {})) and (where := fresh.conditions(rows)):
+    if (problem := sampler.problem(fresh, {})) and (where := fresh.conditions(rows)):
         with suppress(InputError):
-            problem = trial.problem(trial.fresh(where), where)
+            problem = sampler.problem(sampler.fresh(where), where)
     return ReleaseOrigin(problem)
 
 
@@ -101,7 +101,7 @@ def _held(source: Source) -> Sample:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Sampler:
     """The `released` rows are all or a sample of a table of this `length`."""
 
     model: SyntheticModel
@@ -124,11 +124,11 @@ class _Trial:
             return "It has more of the real table's rows than the model's samples have."
         if names := fresh.misfit():
             return f"Its counts of {' by '.join(names)} are too far from the model's for a sample."
-        is_blind = self.length == len(self.released) and fresh.real_share() > _COMMON
+        is_blind = self.length == len(self.released) and fresh.real_share() > _MOST_REAL_SHARE
         alike = self._draws(_DRAWS, self.length, where) if is_blind else None
         if alike and alike.is_overdispersed():
             return "Its counts are further from the model's than those of an unedited sample are."
-        if fresh.is_real() and not (alike and alike.nearest_to_real() <= _NEAR):
+        if fresh.is_real() and not (alike and alike.nearest_to_real() <= _NEAR_REAL_ROWS):
             return "It has exactly the real table's rows."
         return ""
 
@@ -191,8 +191,8 @@ class _Comparison:
         drawn, released, real = (keys_of(self._shared, each) for each in range(_EXTREMES))
         same = _in_step(released, drawn)
         others = np.append(released[: same.size][~same], released[same.size :])
-        follows = _excess(same, _in_step(released, drawn[::-1])) < _LEVEL**2
-        return bool(follows and others.size and np.isin(others, real).all())
+        follows = _excess(same, _in_step(released, drawn[::-1])) < _FALSE_ALARMS**2
+        return bool(follows and others.size and is_among(others, real).all())
 
     def impossible(self) -> list[str]:
         """The columns with a value that the model has no cell for."""
@@ -206,7 +206,7 @@ class _Comparison:
         """The share of drawn rows that equal a real one, by coincidence."""
         if not self._shared:
             return 0.0
-        return float(np.isin(keys_of(self._shared, _DRAWN), keys_of(self._shared, _REAL)).mean())
+        return float(is_among(keys_of(self._shared, _DRAWN), keys_of(self._shared, _REAL)).mean())
 
     def is_overdispersed(self) -> bool:
         """Against `_DRAWS` samples of its length, which balancing keeps close to the model.
@@ -218,9 +218,9 @@ class _Comparison:
         drawn, own = _counts_by_draw(keys)
         variances = np.var(drawn, axis=0, ddof=1) + 1 / own.size
         # The counts have a fixed total, which takes away one degree of freedom.
-        freedom = max(int(variances.sum() ** 2 / (variances**2).sum()) - 1, 1)
+        df = max(int(variances.sum() ** 2 / (variances**2).sum()) - 1, 1)
         squares = ((own - np.mean(drawn, axis=0)) ** 2).sum()
-        return chi_square_tail(float(freedom * squares / variances.sum() / 2), freedom) < _LEVEL
+        return chi_square_tail(float(df * squares / variances.sum() / 2), df) < _FALSE_ALARMS
 
     def conditions(self, released: Rows) -> dict[str, Any]:
         """The `where` that would explain why common values are absent from the released rows."""
@@ -253,7 +253,7 @@ class _Comparison:
         if not (shared := self._shared):
             return False
         drawn, released, real = whole = [keys_of(shared, each) for each in range(_EXTREMES)]
-        if min(of_whole := [*_matches(*whole)]) < _LEVEL_OF_WHOLE_ROWS / len(of_whole):
+        if min(of_whole := [*_matches(*whole)]) < _FALSE_ALARMS_OF_WHOLE_ROWS / len(of_whole):
             return True
         tails = [_excess(_in_step(released, real), _in_step(drawn, real))]
         varied = sorted(shared, key=lambda each: -np.count_nonzero(each.counts[_REAL]))
@@ -261,20 +261,18 @@ class _Comparison:
             if 0 < len(part) < len(shared):
                 own = [keys_of(part, each) for each in range(_EXTREMES)]
                 tails += _matches(*(one - other for one, other in zip(whole, own, strict=True)))
-        return min(tails) < _LEVEL / len(tails)
+        return min(tails) < _FALSE_ALARMS / len(tails)
 
     def misfit(self) -> list[str]:
         """The column or the pair that fits worst, if that is beyond chance."""
-        coded, drawn = self.coded, self.coded[0].ids[_DRAWN].size
-        tails: dict[tuple[int, ...], float] = {
-            (at,): _fit(_cells(each, 100), drawn) for at, each in enumerate(coded)
-        }
-        coarse = [_cells(each, 10) for each in coded]
-        for (first, _), (second, _) in some_marginals(len(coded), 2, _MOST_PAIRS):
-            both = coarse[first] * (coarse[second].max() + 1) + coarse[second]
-            tails |= {(first, second): _fit(both, drawn)}
+        coded, tails = self.coded, {}
+        for way, bins, most in (1, 100, len(coded)), (2, 10, _MOST_PAIRS):
+            codes = [_cells(each, bins) for each in coded]
+            is_drawn = np.arange(codes[0].size) < coded[0].ids[_DRAWN].size
+            for columns, counts in marginal_counts(codes, is_drawn, way, most).items():
+                tails[columns] = g_test(counts)
         worst = min(tails, key=tails.__getitem__)
-        return [coded[at].name for at in worst] * (tails[worst] < _LEVEL / len(tails))
+        return [coded[at].name for at in worst] * (tails[worst] < _FALSE_ALARMS / len(tails))
 
 
 def _possible(column: Column, coded: Coded) -> Flags:
@@ -296,24 +294,10 @@ def _cells(coded: Coded, most: int) -> Ints:
     return cells.take(np.append(coded.ids[_DRAWN], coded.ids[_RELEASED]))
 
 
-def _fit(cells: Ints, drawn: int) -> float:
-    """The p-value of the G test that the first `drawn` rows are distributed as the others are."""
-    sides = np.split(cells, [drawn])
-    counts = np.array([np.bincount(each, minlength=cells.max() + 1) for each in sides])
-    shares = counts.sum(axis=1, keepdims=True) / cells.size
-    full = counts.sum(axis=0) * shares.min() >= _FULL_CELL
-    counts = np.column_stack([counts[:, full], counts[:, ~full].sum(axis=1)])
-    seen = counts > 0
-    statistic = 2 * counts[seen] @ np.log(counts[seen] / (shares * counts.sum(axis=0))[seen])
-    return chi_square_tail(float(statistic), max(int(full.sum()), 1))
-
-
 def _matches(drawn: Keys, released: Keys, real: Keys) -> Iterator[float]:
     """P-values for an excess of real rows. Rare rows seldom match by chance, so they tell most."""
-    kinds, size = renumber(np.concatenate([drawn, released, real]))
-    pooled, of_real = np.split(kinds, [drawn.size + released.size])
-    is_real = (np.bincount(of_real, minlength=size) > 0)[pooled]
-    repeats = np.bincount(pooled, minlength=size)[pooled]
+    pooled = np.concatenate([drawn, released])
+    is_real, repeats = is_among(pooled, real), duplicates(pooled) + 1
     is_released = np.arange(pooled.size) >= drawn.size
     for most in (1, 4, math.inf):
         rare = repeats <= most

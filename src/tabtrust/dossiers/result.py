@@ -29,13 +29,16 @@ class Dossier(Evidence, Result):
 
     def to_dict(self) -> dict[str, Any]:
         run = self.runs[-1]
+        changes = self.plain(self.changes)
+        for each in changes:
+            each["excuse"] = each.pop("post_hoc")
         parts = {
             "passes": self.passes,
             "thresholds": self.checks,
             "tier": self.tier,
             "figures": run.figures,
             "missing": self.missing,
-            "changes": self.changes,
+            "changes": changes,
             "run": run.number,
             "time": run.time,
             "digest": run.digest,

@@ -19,7 +19,13 @@ from tabtrust.report.content import Finding, Part, Report, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
 
 _MOST_ROWS, _MOST_BARS, _MOST_NAMED = 100, 12, 4
-_THIN, _UNDER, _MANY_GAPS, _FAR_SHIFT, _MUCH_OVERLAP = 100, 0.8, 0.05, 0.1, 0.01
+"""The groups in a table, in a chart and in a sentence. Set by hand."""
+_SMALL_GROUP = 100
+"""Among fewer people, the 95% interval of a rate can reach 10 points each way."""
+_LOW_SHARE = 0.8
+"""A warning names a group with less than this of its share of the population. Set by hand."""
+_MANY_MISSING, _LARGE_SHIFT, _MUCH_OVERLAP = 0.05, 0.1, 0.01
+"""The shares of people from which each of these gets a warning. Set by hand."""
 _METHOD = (
     Finding(
         "A blank is missing, and so are NA, ? and the like among numbers and dates. Among text "
@@ -126,7 +132,7 @@ def _overlap(quality: Quality, smallest: int) -> Iterator[Finding]:
             lead="The tables do not overlap.",
         )
     shifted = sorted(
-        (each for each in quality.columns if (each.shift or 0) > _FAR_SHIFT),
+        (each for each in quality.columns if (each.shift or 0) > _LARGE_SHIFT),
         key=lambda each: -(each.shift or 0),
     )
     if shifted:
@@ -147,7 +153,7 @@ def _gaps(quality: Quality, smallest: int) -> Iterator[Finding]:
 
     if names := worst(lambda each: each.missing):
         many = max(each.missing for each in quality.columns) >= max(
-            _MANY_GAPS * quality.people, smallest
+            _MANY_MISSING * quality.people, smallest
         )
         yield Finding(f"{names}.", many, "Values are missing in")
     else:
@@ -167,18 +173,17 @@ def _gaps(quality: Quality, smallest: int) -> Iterator[Finding]:
 def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
     rows = [(table, row) for table in quality.tables for row in table.rows]
     shown = [(table, row) for table, row in rows if row.shown]
-    if thin := [row for _, row in rows if row.count < _THIN]:
-        names = [describe(table.columns, row.group) for table, row in shown if row.count < _THIN]
+    if small := [row for _, row in rows if row.count < _SMALL_GROUP]:
+        names = [
+            describe(table.columns, row.group) for table, row in shown if row.count < _SMALL_GROUP
+        ]
         text = "A rate among so few can be off by 10 points or more."
         text += f" They include {'; '.join(names[:_MOST_NAMED])}." * bool(names)
-        verb = "has" if len(thin) == 1 else "have"
-        yield Finding(
-            text,
-            True,
-            f"{len(thin):,} of {counted(len(rows), 'group')} {verb} fewer than {_THIN} people.",
-        )
+        verb = "has" if len(small) == 1 else "have"
+        lead = f"{len(small):,} of {counted(len(rows), 'group')} {verb} fewer than {_SMALL_GROUP}"
+        yield Finding(text, True, f"{lead} people.")
     else:
-        yield Finding("", lead=f"Every group has at least {_THIN} people.")
+        yield Finding("", lead=f"Every group has at least {_SMALL_GROUP} people.")
     untested = [
         describe(table.columns, row.group)
         for table, row in rows
@@ -192,14 +197,14 @@ def _representation(quality: Quality, data: Data) -> Iterator[Finding]:
         f"{describe(table.columns, row.group)} ({_share(row, data)}, against "
         f"{percent(row.expected)})"
         for table, row in rows
-        if row.expected and _most_share(quality, row) < _UNDER * row.expected
+        if row.expected and _most_share(quality, row) < _LOW_SHARE * row.expected
     ]
     if under:
         yield Finding(f"{'; '.join(under[:_MOST_NAMED])}.", True, "Scarcer than in the population:")
     elif data.population:
         yield Finding(
             "",
-            lead=f"No group {'shown ' * (len(shown) < len(rows))}has under {_UNDER:.0%} of its "
+            lead=f"No group {'shown ' * (len(shown) < len(rows))}has under {_LOW_SHARE:.0%} of its "
             "stated share of the population.",
         )
     else:

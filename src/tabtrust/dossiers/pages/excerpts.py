@@ -9,6 +9,7 @@ from tabtrust.report.charts import Chart
 from tabtrust.report.content import Attachment, Finding, Part, Table
 
 _MOST_CHARTS = 2
+"""Of each job, on the front page. Set by hand."""
 _SECTIONS = {
     "release": "evaluate",
     "repair": "calibrate",

@@ -12,6 +12,7 @@ from tabtrust.report.content import Finding, Report, Section, Table
 from tabtrust.report.words import counted, listed
 
 _MOST_RUNS, _MOST_COMPARED = 200, 20
+"""The runs that the page lists, and those whose changes it shows. Set by hand."""
 
 
 def history_report(runs: Sequence[Run]) -> Report:
@@ -45,7 +46,7 @@ def history_report(runs: Sequence[Run]) -> Report:
             "The log", [Finding(chain), Finding(f"`{last.digest}`", lead="This run's digest:")]
         ),
     ]
-    summary: list[Finding | Table] = [*excuses(runs), Table(header, rows, (3, 4, 5))]
+    summary: list[Finding | Table] = [*post_hoc_warning(runs), Table(header, rows, (3, 4, 5))]
     if len(runs) > _MOST_COMPARED + 1:
         summary.append(
             Finding(f"Only the latest are shown. {log.NAME} has all {len(runs):,} runs.")
@@ -96,11 +97,11 @@ def since_last(runs: Sequence[Run], found: Sequence[RunChange]) -> Finding:
     return Finding(text, lead=f"Changed since {since}:")
 
 
-def excuses(runs: Sequence[Run]) -> list[Finding]:
+def post_hoc_warning(runs: Sequence[Run]) -> list[Finding]:
     """A warning, if the log shows a threshold that gave way to a result."""
     told = [
         f"In run {run.number}, {each.what} was {each.remark}: {each.before} to {each.after}."
-        for run, each in changes.excuses(runs)
+        for run, each in changes.post_hoc_changes(runs)
     ]
     text = " ".join(told[-3:]) + f" The log has {len(told) - 3} more." * (len(told) > 3)
     return [Finding(text, True, "Not every test was fixed beforehand.")] * bool(told)

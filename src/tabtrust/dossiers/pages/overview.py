@@ -67,8 +67,8 @@ def overview(evidence: Evidence) -> Report:
     tier = [_tier(evidence)]
     summary = [
         *(tier + verdict if evidence.tier.name == PROHIBITED else verdict + tier),
-        *_untied(evidence),
-        *history.excuses(evidence.runs),
+        *_unverified(evidence),
+        *history.post_hoc_warning(evidence.runs),
         _still_wanted(evidence),
         history.since_last(evidence.runs, evidence.changes),
         _NO_CONCLUSION,
@@ -82,7 +82,7 @@ def overview(evidence: Evidence) -> Report:
     )
 
 
-def _untied(evidence: Evidence) -> list[Finding]:
+def _unverified(evidence: Evidence) -> list[Finding]:
     """Evidence that was set aside, where no threshold has said so already."""
     jobs, told = evidence.jobs, {note for each in evidence.checks for note in each.notes}
     problems = {

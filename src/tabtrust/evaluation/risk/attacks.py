@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Floats
-from tabtrust.evaluation.risk.neighbours import CREDIT, KEPT, Neighbours
+from tabtrust.evaluation.risk.neighbours import FULL_CREDIT, NEIGHBOURS, Neighbours
 from tabtrust.evaluation.risk.singling_out import EXACT, UNUSED, PredicateSearch
 from tabtrust.evaluation.risk.subjects import Subjects, Successes
 from tabtrust.report.words import listed
 
 FALSE_POSITIVES = 0.01
-"""The share of outsiders whom the membership attack takes for members."""
+"""The share of outsiders whom the membership attack takes for members. Set by hand."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ def linkability(neighbours: Neighbours, names: Sequence[str], subjects: Subjects
 def inferences(neighbours: Neighbours, names: Sequence[str]) -> Iterator[Attack]:
     """Guess each column from the released rows that are nearest on all the others."""
     for name, credit in zip(names, neighbours.credit, strict=True):
-        yield Attack(f"guesses {name} from all other columns", ((name,),), credit / CREDIT)
+        yield Attack(f"guesses {name} from all other columns", ((name,),), credit / FULL_CREDIT)
 
 
 def inference(neighbours: Neighbours, names: Sequence[str], subjects: Subjects) -> Attack:
@@ -71,31 +71,31 @@ def inference(neighbours: Neighbours, names: Sequence[str], subjects: Subjects) 
 def membership(neighbours: Neighbours, names: Sequence[str], subjects: Subjects) -> Attack:
     """Call those people members whom some released row resembles unusually well."""
     first, margin = neighbours.distances[0].astype(np.float64), neighbours.far / 8
-    signs = {
+    statistics = {
         "a released row is unusually close to them": -first,
         "one released row is much closer to them than the next": (
             (neighbours.distances[1] + margin) / (first + margin)
         ),
-        f"one released row is much closer to them than the {KEPT}th nearest": (
+        f"one released row is much closer to them than the {NEIGHBOURS}th nearest": (
             (neighbours.distances[-1] + margin) / (first + margin)
         ),
     }
     attacks = (
-        Attack(f"calls someone a member if {words}", (tuple(names),), _flagged(sign, subjects))
-        for words, sign in signs.items()
+        Attack(f"calls someone a member if {words}", (tuple(names),), _flagged(statistic, subjects))
+        for words, statistic in statistics.items()
     )
     return _strongest(attacks, subjects)
 
 
-def _flagged(sign: Floats, subjects: Subjects) -> Floats:
+def _flagged(statistic: Floats, subjects: Subjects) -> Floats:
     """Above the value that few outsiders in the tuning split pass. Ties share what is left."""
-    outsiders = np.sort(sign[subjects.tuning_split.holdout])[::-1]
+    outsiders = np.sort(statistic[subjects.tuning_split.holdout])[::-1]
     if not outsiders.size:
-        return np.zeros(sign.size)
+        return np.zeros(statistic.size)
     allowed = FALSE_POSITIVES * outsiders.size
-    bar = outsiders[int(allowed)]
-    share = (allowed - (outsiders > bar).sum()) / (outsiders == bar).sum()
-    flagged: Floats = np.where(sign == bar, share, sign > bar)
+    threshold = outsiders[int(allowed)]
+    share = (allowed - (outsiders > threshold).sum()) / (outsiders == threshold).sum()
+    flagged: Floats = np.where(statistic == threshold, share, statistic > threshold)
     return flagged
 
 

@@ -8,8 +8,10 @@ from tabtrust.aggregates.keys import Keys, renumber
 from tabtrust.arrays import Flags, Ints
 from tabtrust.evaluation.risk.subjects import Risk, Subjects
 
-_PLANTS = (1, 0.5, 0.2, 0.1, 0.05, 0.04, 0.03, 0.02, 0.01, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4)
+_LEAK_SHARES = (1, 0.5, 0.2, 0.1, 0.05, 0.04, 0.03, 0.02, 0.01, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4)
+"""Round shares of the members, closest together below the 5% that a clean verdict needs."""
 _TRIALS, _MISSES_ALLOWED = 10, 1
+"""A planted leak counts as detectable at a power of 90%."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +47,9 @@ class Copies:
         """
         rng, actual = np.random.default_rng(0), self.risk()
         # Copies that are there already would hide the plant; only coincidences are left in.
-        innocent = actual.holdout_rate / actual.member_rate if actual.found else 1
-        present = (self.released > 0) & (rng.random(self.released.size) < innocent)
-        misses = np.zeros(len(_PLANTS))
+        coincidental = actual.holdout_rate / actual.member_rate if actual.found else 1
+        present = (self.released > 0) & (rng.random(self.released.size) < coincidental)
+        misses = np.zeros(len(_LEAK_SHARES))
         for _ in range(_TRIALS):
             subjects = self.subjects.relabelled(rng)
             turn = np.full(subjects.member.size, np.inf)
@@ -56,7 +58,7 @@ class Copies:
             np.minimum.at(planted_at, self.kinds, turn[subjects.owner])
             of_rows = planted_at[self.kinds]
             misses += [
-                not subjects.everyone.score(of_rows <= each).beats_chance() for each in _PLANTS
+                not subjects.everyone.score(of_rows <= each).beats_chance() for each in _LEAK_SHARES
             ]
         seen = int(np.logical_and.accumulate(misses <= _MISSES_ALLOWED).sum())
-        return float(_PLANTS[seen - 1]) if seen else None
+        return float(_LEAK_SHARES[seen - 1]) if seen else None

@@ -14,7 +14,8 @@ from tabtrust.evaluation.risk.singling_out import PredicateSearch
 from tabtrust.evaluation.risk.subjects import FALSE_ALARMS, Risk, Subjects
 from tabtrust.evaluation.tables import HOLDOUT, REAL
 
-RARE_EXPOSURE = 0.01
+_MOST_AS_EXPOSED = 0.01
+"""A member is listed if at most this share of the holdout is as exposed. Set by hand."""
 
 
 @dataclass(frozen=True)
@@ -91,16 +92,16 @@ def by_person(
     hits = {"copied": copied} | {name: each.successes >= 0.5 for name, each in attacks.items()}
     exposure = np.sum([*hits.values()], axis=0) * 2**16 - neighbours.distances[0]
     outsiders = np.sort(exposure[subjects.everyone.holdout])
-    rivals = 1 - np.searchsorted(outsiders, exposure) / outsiders.size
+    as_exposed = 1 - np.searchsorted(outsiders, exposure) / outsiders.size
     people = pl.DataFrame(
         {
             "row": subjects.rows + 1,
             "released_row": released_rows[neighbours.nearest] + 1,
             **hits,
-            "holdout_as_exposed": rivals.round(6),
+            "holdout_as_exposed": as_exposed.round(6),
         }
     )
     members = subjects.everyone.members
-    members = members[(rivals[members] <= RARE_EXPOSURE) & (exposure[members] > 0)]
+    members = members[(as_exposed[members] <= _MOST_AS_EXPOSED) & (exposure[members] > 0)]
     worst: pl.DataFrame = people[members[np.argsort(-exposure[members], kind="stable")]]
     return worst

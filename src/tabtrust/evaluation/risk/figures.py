@@ -12,7 +12,10 @@ from tabtrust.evaluation.tables import Scope
 Verdict = Literal["leak", "no leak found", "inconclusive"]
 
 _LARGEST_UNDETECTED_LEAK = 0.05
-"""No release is cleared unless copying this share of its people would have been noticed."""
+"""No release is cleared unless copying this share of its people would have been noticed.
+
+Set by hand.
+"""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,11 @@ class RiskFigures:
     groups: tuple[GroupRisk, ...]
 
     @property
+    def by_attack(self) -> dict[str, Risk]:
+        """The four `risks`, and then that of exact copies."""
+        return {name: each.risk for name, each in self.risks.items()} | {"copies": self.copies}
+
+    @property
     def verdict(self) -> Verdict:
         """A holdout that overlaps can only hide a leak; one from elsewhere can also fake it."""
         if any(self.copying_proven) or (self.beats_chance and not self.is_confounded):
@@ -53,10 +61,8 @@ class RiskFigures:
     @property
     def beats_chance(self) -> bool:
         """Whether any attack does: on everyone, in a group, or on a column."""
-        risks = [each.risk for each in self.risks.values()] + [each.risk for each in self.groups]
-        return any(each.found for each in [self.copies, *risks]) or any(
-            each.found for each in self.columns
-        )
+        risks = [*self.by_attack.values(), *(each.risk for each in self.groups)]
+        return any(each.found for each in risks) or any(each.found for each in self.columns)
 
     @property
     def is_confounded(self) -> bool:

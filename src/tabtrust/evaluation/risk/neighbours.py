@@ -14,24 +14,28 @@ from tabtrust.arrays import Codes, Flags, Ints
 from tabtrust.evaluation.risk.features import AttackColumn
 from tabtrust.kernels import in_threads, kernel, slices
 
-CREDIT = 240
+FULL_CREDIT = 240
 """A right guess, in the bytes that hold credit. It divides evenly among most numbers of ties."""
-NEAR_ENOUGH = 0.02
-"""A number is guessed rightly if it is within this share of its column's scale."""
-KEPT = 10
+GUESS_TOLERANCE = 0.02
+"""A number is guessed rightly if it is within this share of its column's scale. Set by hand."""
+NEIGHBOURS = 10
+"""The nearest rows whose distances the membership attack can use. Set by hand."""
 
 _SPLITS = ((0, 1), (0, 2), (0, 3))
-_LANES = 1024
-_TILE = 8
-_CROWD = 2048
+"""The three ways to make two halves of four sets of columns."""
+_LANES, _TILE = 1024, 8
+"""The released rows and the people that are compared at a time, so as to stay in the cache."""
+_MOST_CANDIDATES = 2048
+"""It bounds the time for a person whom many released rows are near. Set by hand."""
 _MOST = 2**16 - 1
+"""Distances are summed in 16 bits."""
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
     """For each person's row:
 
-    - `distances`: to the `KEPT` nearest released rows, each at most `far` beyond the first;
+    - `distances`: to the `NEIGHBOURS` nearest released rows, each at most `far` beyond the first;
     - `nearest`: which released row is the first;
     - `slack[split]`: by how much the nearest rows on the two `halves` miss each other, or 0;
     - `credit[column]`: how well the rows that are nearest on the other columns guess it.
@@ -55,11 +59,11 @@ class Neighbours:
         released = np.stack([at[each.released] for at, each in zip(points, features, strict=True)])
         by_row, quarter = np.ascontiguousarray(released.T), _quarters(features)
         numeric = np.array([len(feature.places) > 1 for feature in features])
-        tolerance = (numeric * NEAR_ENOUGH * 4 * far).astype(np.uint16)
+        tolerance = (numeric * GUESS_TOLERANCE * 4 * far).astype(np.uint16)
         found = [
             np.empty((len(people), width), dtype=dtype)
             for width, dtype in (
-                (KEPT, np.uint16),
+                (NEIGHBOURS, np.uint16),
                 (1, np.int64),
                 (len(_SPLITS), np.uint16),
                 (len(features), np.uint8),
@@ -144,8 +148,8 @@ def _scan(
             row, closest = first + at, least[at].min()
             for split in range(3):
                 slack[row, split] = closest - halves[at, split] - halves[at, 5 - split]
-            rivals = _within(totals[at], least[at], closest, far)
-            nearest[row, 0] = _rank(totals[at], rivals, closest + far, distances[row])
+            candidates = _within(totals[at], least[at], closest, far)
+            nearest[row, 0] = _rank(totals[at], candidates, closest + far, distances[row])
             _guess(
                 people[row],
                 by_row,
@@ -154,7 +158,7 @@ def _scan(
                 tolerance,
                 far,
                 totals[at],
-                rivals,
+                candidates,
                 credit[row],
             )
 
@@ -189,26 +193,26 @@ def _add_up(sums: Codes, totals: Codes, least: Codes, halves: Codes) -> None:
 def _within(totals: Codes, least: Codes, closest: int, far: int) -> list[int]:
     """Without any one column, only a row within `far` of the nearest can be nearest.
 
-    Of a crowd of such rows a part will do, if it has the nearest.
+    Of very many such rows a part will do, if it has the nearest.
     """
-    rivals = [0][:0]
+    candidates = [0][:0]
     for with_nearest in (True, False):
         for lane in range(_LANES):
             if least[lane] <= closest + far and (least[lane] == closest) == with_nearest:
                 for row in range(lane, totals.size, _LANES):
                     if totals[row] <= closest + far:
-                        rivals.append(row)
-                if len(rivals) >= _CROWD:
-                    return rivals
-    return rivals
+                        candidates.append(row)
+                if len(candidates) >= _MOST_CANDIDATES:
+                    return candidates
+    return candidates
 
 
 @kernel
-def _rank(totals: Codes, rivals: list[int], bound: int, distances: Codes) -> int:
+def _rank(totals: Codes, candidates: list[int], bound: int, distances: Codes) -> int:
     distances[:] = bound
     nearest = 0
-    for row in rivals:
-        at = KEPT - 1
+    for row in candidates:
+        at = NEIGHBOURS - 1
         if totals[row] < distances[at]:
             while at and totals[row] < distances[at - 1]:
                 distances[at] = distances[at - 1]
@@ -227,12 +231,12 @@ def _guess(
     tolerance: Codes,
     far: int,
     totals: Codes,
-    rivals: list[int],
+    candidates: list[int],
     credit: NDArray[np.uint8],
 ) -> None:
     best = np.full(person.size, _MOST + 1)
     right, tied = np.zeros(person.size), np.zeros(person.size)
-    for row in rivals:
+    for row in candidates:
         for column in range(person.size):
             gap = abs(np.int64(by_row[row, column]) - np.int64(person[column]))
             rest = totals[row] - (min(gap, far) if numeric[column] else far * (gap > 0))
@@ -242,4 +246,4 @@ def _guess(
                 tied[column] += repeats[row]
                 right[column] += repeats[row] * (gap <= tolerance[column])
     for column in range(person.size):
-        credit[column] = round(CREDIT * right[column] / tied[column])
+        credit[column] = round(FULL_CREDIT * right[column] / tied[column])

@@ -17,8 +17,9 @@ from tabtrust.kernels import in_threads, kernel
 
 UNUSED, EXACT = 0, -1
 _RANGES = (256, 32, 8)
-_RANDOM_STARTS = 24
-_MOST_STEPS = 4
+"""The numbers of ranges that are tried for a column, from fine to coarse. Set by hand."""
+_RANDOM_STARTS, _MOST_STEPS, _MOST_MOVES = 24, 4, 16
+"""Bounds on the local search, in which each predicate takes a pass over the rows. Set by hand."""
 
 Predicate = tuple[int, ...]
 """For each column `UNUSED`, `EXACT`, or the number of ranges that its numbers are cut into."""
@@ -85,7 +86,7 @@ class PredicateSearch:
             )
 
         moves = sorted(in_threads(best_move, range(len(predicate))), reverse=True)
-        return [(column, width) for bound, column, width in moves[:16] if bound > to_beat]
+        return [(column, width) for bound, column, width in moves[:_MOST_MOVES] if bound > to_beat]
 
     def _lower_bound(self, keys: Keys) -> float:
         return self.subjects.tuning_split.score(self._isolated(keys)).lower_bound()

@@ -25,10 +25,13 @@ Successes = NDArray[Any]
 """How well an attack did on each row, from 0 to 1."""
 
 FALSE_ALARMS = 0.002
-"""The chance that one check finds a leak where there is none."""
+"""The chance that one check finds a leak where there is none.
 
-_CAUTION = 3.0
-"""Standard errors taken off an attack's showing, so that luck does not get a noisy one chosen."""
+Seven checks together then err about once in a hundred times.
+"""
+
+_SELECTION_Z = 3.0
+"""Standard errors taken off an attack's rate, so that luck picks no noisy one. Set by hand."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class SuccessCounts:
         first, second = self.members + 2, self.holdout + 2
         member, holdout = (self.member_hits + 1) / first, (self.holdout_hits + 1) / second
         error = math.sqrt(member * (1 - member) / first + holdout * (1 - holdout) / second)
-        return (member - holdout - _CAUTION * error) / (1 - holdout)
+        return (member - holdout - _SELECTION_Z * error) / (1 - holdout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +96,7 @@ class Subjects:
 
     `owner` gives each row's person. A person's success is the mean over their rows, so that
     someone with many rows is not taken for many pieces of evidence. `member` and `is_tuning` are by
-    person. Attacks are chosen on the tuning split, and judged on everyone else.
+    person. Attacks are chosen on the tuning split, and measured on the test split.
     """
 
     rows: Ints

@@ -1,25 +1,24 @@
 """Reasons not to trust the attacks: a holdout that is no fair control, or an unreadable release."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from tabtrust.aggregates.counts import count
-from tabtrust.aggregates.domain import Domain, some_marginals
 from tabtrust.aggregates.keys import renumber
-from tabtrust.aggregates.proportions import chi_square_tail
-from tabtrust.arrays import Ints
 from tabtrust.data.binning import quantile_bins
 from tabtrust.evaluation.risk.features import people_ids, people_keys
 from tabtrust.evaluation.risk.subjects import Subjects
 from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables, says_nothing
+from tabtrust.evaluation.two_sample import excess_tail, marginal_counts, pearson_test
 from tabtrust.report.words import listed, percent
 
 SPLIT = "`tabtrust split` sets a holdout aside; run it before making the release."
-_FALSE_DOUBTS = 0.001
+_FALSE_ALARMS = 0.001
+"""The chance that a check fails on a fair split. Set by hand."""
 _HARMLESS_OVERLAP = 0.01
+"""A smaller share of the holdout in the real table is told, and bars no verdict. Set by hand."""
 _MOST_PAIRS = 500
+"""It bounds the time of comparing wide tables. Set by hand."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +66,7 @@ def _shared_rows(tables: Tables) -> FailedCheck | None:
     if not both.any():
         return None
     seen, due = both.mean(), (1 - share**times - (1 - share) ** times).mean()
-    # Hoeffding's bound on the tail holds for trials of unequal chances.
-    divergence = seen * math.log(seen / due)
-    divergence += (1 - seen) * math.log((1 - seen) / max(1 - due, 1e-300)) if seen < 1 else 0
-    if seen <= due or both.size * divergence < -math.log(_FALSE_DOUBTS):
+    if excess_tail(int(both.sum()), both.size, due) > _FALSE_ALARMS:
         return None
     shared = held[both].sum() / rows
     # The chance is reckoned as if the surplus were not there to begin with.
@@ -92,21 +88,17 @@ def _other_population(tables: Tables, subjects: Subjects) -> FailedCheck | None:
         quantile_bins(each, each.counts[REAL] + each.counts[HOLDOUT], 10, 30)
         for each in tables.columns
     ]
-    codes = np.array(
-        [of_id[people_ids(each)[rows]] for of_id, each in zip(cells, tables.columns, strict=True)],
-        dtype=np.uint16,
-    )
-    domain, names = Domain([int(each.max()) + 1 for each in cells]), tables.scope.columns
-    sides = codes.compress(subjects.member, axis=1), codes.compress(~subjects.member, axis=1)
+    codes = [
+        of_id[people_ids(each)[rows]] for of_id, each in zip(cells, tables.columns, strict=True)
+    ]
+    names = tables.scope.columns
     for way in (1, 2):
-        marginals = some_marginals(len(names), way, max(_MOST_PAIRS, len(names)))
-        ends = np.cumsum([domain.cells(each) for each in marginals])[:-1]
-        real, holdout = (np.split(count(domain, side, marginals), ends) for side in sides)
-        tests = [(*_unlikeness(real[at], holdout[at]), each) for at, each in enumerate(marginals)]
+        counts = marginal_counts(codes, subjects.member, way, max(_MOST_PAIRS, len(names)))
+        tests = [(*pearson_test(each), columns) for columns, each in counts.items()]
         if differing := [
-            " with ".join(names[column] for column, _ in marginal)
-            for tail, _, marginal in sorted(tests, key=lambda test: -test[1])
-            if tail < _FALSE_DOUBTS / 2 / len(tests)
+            " with ".join(names[at] for at in columns)
+            for tail, _, columns in sorted(tests, key=lambda test: -test[1])
+            if tail < _FALSE_ALARMS / 2 / len(tests)
         ]:
             several = "" if tables.person else " If a person can have several rows, give --person."
             return FailedCheck(
@@ -116,21 +108,6 @@ def _other_population(tables: Tables, subjects: Subjects) -> FailedCheck | None:
                 f"{SPLIT}{several}",
             )
     return None
-
-
-def _unlikeness(first: Ints, second: Ints) -> tuple[float, float]:
-    """The p-value that two tables of counts have one source, and its statistic per cell."""
-    share = first.sum() / (first.sum() + second.sum())
-    # The far tail of the chi-square law only holds for cells this full.
-    full = (first + second) * min(share, 1 - share) >= 10
-    hits, totals = (np.append(each[full], each[~full].sum()) for each in (first, first + second))
-    kept = totals * min(share, 1 - share) >= 5
-    hits, totals = hits[kept], totals[kept]
-    if len(totals) < 2:
-        return 1.0, 0.0
-    statistic = float(((hits - share * totals) ** 2 / (totals * share * (1 - share))).sum())
-    freedom = len(totals) - int(kept[-1] or not (first + second)[~full].any())
-    return chi_square_tail(statistic, freedom), statistic / freedom
 
 
 def _other_spelling(tables: Tables) -> FailedCheck | None:

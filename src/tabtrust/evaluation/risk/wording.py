@@ -3,7 +3,7 @@
 from tabtrust.data.binning import describe
 from tabtrust.evaluation.risk.attacks import FALSE_POSITIVES
 from tabtrust.evaluation.risk.figures import RiskFigures
-from tabtrust.evaluation.risk.neighbours import NEAR_ENOUGH
+from tabtrust.evaluation.risk.neighbours import GUESS_TOLERANCE
 from tabtrust.evaluation.risk.subjects import FALSE_ALARMS, Risk
 from tabtrust.evaluation.tables import HOLDOUT, REAL
 from tabtrust.report.charts import Interval, Intervals
@@ -17,7 +17,7 @@ _NAMES = {
     "inference": "inference",
     "membership": "membership",
 }
-_DEEDS = {
+_ACTIONS = {
     "copies": "find the exact row of",
     "singling_out": "single out",
     "linkability": "link two records of",
@@ -64,7 +64,7 @@ def attack_table(result: RiskFigures) -> Table:
             percent(risk.holdout_rate),
             *_risk_cells(risk, result),
         ]
-        for name, risk in _risks(result).items()
+        for name, risk in result.by_attack.items()
     ]
     header = ["attack", "works on members", "on holdout", "risk", "interval"]
     return Table(header, rows, numeric=(1, 2, 3, 4))
@@ -74,7 +74,7 @@ def chart_section(result: RiskFigures) -> Section:
     """The risks with their intervals."""
     intervals = [
         Interval(_NAMES[name], risk.value, risk.low, risk.high, risk.found)
-        for name, risk in _risks(result).items()
+        for name, risk in result.by_attack.items()
     ]
     explanation = Finding(
         "Members are the people whom the release was made from. The holdout are people like them "
@@ -154,7 +154,7 @@ def method_section(result: RiskFigures) -> Section:
             Finding(
                 f"{attacked} Many attacks of each kind were tried on a third of the people, and "
                 "the strongest was measured on the others. No attack knows who is a member. A "
-                f"number counts as guessed within {NEAR_ENOUGH:.0%} of its column's scale, and "
+                f"number counts as guessed within {GUESS_TOLERANCE:.0%} of its column's scale, and "
                 f"the membership attack is set to accuse {FALSE_POSITIVES:.0%} of outsiders."
             ),
             Finding(
@@ -173,10 +173,6 @@ def method_section(result: RiskFigures) -> Section:
     )
 
 
-def _risks(result: RiskFigures) -> dict[str, Risk]:
-    return {name: each.risk for name, each in result.risks.items()} | {"copies": result.copies}
-
-
 def _risk_cells(risk: Risk, result: RiskFigures) -> list[str]:
     return [_marked(risk, result), f"{percent(risk.low)} to {percent(risk.high)}"]
 
@@ -186,7 +182,7 @@ def _marked(risk: Risk, result: RiskFigures) -> str:
 
 
 def _leak(result: RiskFigures) -> Finding:
-    risks, copies = _risks(result), result.copies
+    risks, copies = result.by_attack, result.copies
     name = max(risks, key=lambda name: risks[name].low)
     if any(result.copying_proven) and (result.is_confounded or not risks[name].found):
         whose = (
@@ -196,10 +192,10 @@ def _leak(result: RiskFigures) -> Finding:
         )
         text = f"The release holds the exact rows of {whose}, which coincidence cannot explain."
     elif risks[name].found:
-        deed = _DEEDS[name].format(*result.risks["inference"].columns[0])
+        action = _ACTIONS[name].format(*result.risks["inference"].columns[0])
         others = [_NAMES[each] for each, risk in risks.items() if risk.found and each != name]
         text = (
-            f"An attacker can {deed} {percent(risks[name].member_rate)} of the people behind the "
+            f"An attacker can {action} {percent(risks[name].member_rate)} of the people behind the "
             f"release, against {percent(risks[name].holdout_rate)} of people it never saw."
             + (f" The leak also shows in {listed(others)}." if others else "")
         )

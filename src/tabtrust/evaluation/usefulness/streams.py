@@ -13,14 +13,16 @@ from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_BINS
-from tabtrust.evaluation.copying import keys_of
+from tabtrust.evaluation.copying import is_among, keys_of
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness.samples import DECILES
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import Parts
 
 _MOST_COUNTS = 2**23
-_LABELS = (MAX_BINS, 1_000, 300, 100, 50, 25, 12)
+"""The cells of all marginals together, which each part is counted into. Set by hand."""
+_LABEL_LIMITS = (MAX_BINS, 1_000, 300, 100, 50, 25, 12)
+"""Each column keeps as many texts as the first of these that fits `_MOST_COUNTS`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Streams:
         """As `total_variation` gives them for `Samples` of these columns, with all rows."""
         places = [self.columns.index(each) for each in columns]
         wanted = [tuple((places[at], 1) for at, _ in each) for each in marginals]
-        for labels in _LABELS:
+        for labels in _LABEL_LIMITS:
             domain = _domain(self.columns, labels)
             if sum(map(domain.cells, wanted)) <= _MOST_COUNTS:
                 break
@@ -98,11 +100,11 @@ def _coded(
         return narrow, np.zeros(0, bool)
     known = np.flatnonzero(np.min(ids, axis=0) >= 0)
     found = [each.over([own[known]]) for each, own in zip(columns, ids, strict=True)]
-    return narrow, np.isin(sampled, keys_of(found, 0))
+    return narrow, is_among(sampled, keys_of(found, 0))
 
 
 def _errors(real: Ints, released: Ints, rng: np.random.Generator) -> Floats:
-    """The yardsticks' counts are drawn as resampling and shuffling the rows would give them."""
+    """The baselines' counts are drawn as resampling and shuffling the rows would give them."""
     shares, rows = real / real.sum(), released.sum()
     margins = [
         np.moveaxis(shares, at, 0).reshape(size, -1).sum(1) for at, size in enumerate(real.shape)
@@ -111,6 +113,6 @@ def _errors(real: Ints, released: Ints, rng: np.random.Generator) -> Floats:
         rng.multinomial(rows, each.ravel() / each.sum())
         for each in (shares, reduce(np.multiply.outer, margins))
     )
-    rivals = np.array([resampled, released, shuffled if real.ndim > 1 else resampled]) / rows
-    errors: Floats = abs(rivals - shares.ravel()).sum(axis=1) / 2
+    compared = np.array([resampled, released, shuffled if real.ndim > 1 else resampled]) / rows
+    errors: Floats = abs(compared - shares.ravel()).sum(axis=1) / 2
     return errors
