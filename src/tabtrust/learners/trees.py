@@ -23,7 +23,7 @@ _BLOCK_ROWS = 2048
 _MIN_THREADED_WORK = 10**6
 """In rows times trees."""
 _MIN_GAIN = 1e-12
-"""A smaller gain is rounding error."""
+"""A smaller gain is rounding error, unless the target is an amount in tiny units: scale it."""
 
 # These were tuned with the default repair, on the tables of benchmarks/repairs.py.
 _PENALTY_PER_MIN_HESSIAN = 20
@@ -206,7 +206,7 @@ def _grow(
         start, stop = spans[leaf]
         middle = start + _partition(rows[start:stop], codes[split_on[leaf]], moves[leaf])
         spans[leaf, 1], spans[new, 0], spans[new, 1] = middle, middle, stop
-        # Histogram subtraction: the larger side is what the smaller leaves of the parent.
+        # Histogram subtraction: the larger side is the parent less the smaller.
         fewer_moved = stop - middle <= middle - start
         smaller = rows[middle:stop] if fewer_moved else rows[start:middle]
         _build_histograms(codes, subset, starts, smaller, gradients, sums[new])
@@ -243,12 +243,8 @@ def _build_histograms(
         own, other = sums[starts[at] :], sums[starts[at + 1] :] if paired else np.zeros((_CODES, 2))
         for index in range(rows.size):
             row = np.uint32(rows[index])
-            gradient, hessian, one, two = (
-                gradients[row, 0],
-                gradients[row, 1],
-                first[row],
-                second[row],
-            )
+            gradient, hessian = gradients[row, 0], gradients[row, 1]
+            one, two = first[row], second[row]
             own[one, 0] += gradient
             own[one, 1] += hessian
             other[two, 0] += gradient
