@@ -10,16 +10,33 @@ from tabtrust import InputError
 from tabtrust.data.drafting import exact_notation
 from tabtrust.parsing import forms
 from tabtrust.parsing.conventions import Conventions
-from tabtrust.parsing.forms import Ballot, FormCounts, Kind
+from tabtrust.parsing.forms import Ballot, CellKind, FormCounts
 from tabtrust.parsing.notation import Dates, Numbers
 
 UNKNOWN, COMMA = Conventions(typed=False), Conventions(decimal_mark=",", typed=False)
 KINDS = {
-    Kind.TEXT: ["York", "<=50K", "- 50000.", "inf", "5 kg", "1,23,4", "10:30"],
-    Kind.CODE: ["007", "V57", "E812.0", "1234567890123456"],
-    Kind.NUMBER: ["0", "-5", "0.5", ".5", "1e-3", "1,234.5", "1,5", "-$3", "5%", "1\u202f234,5 €"],
-    Kind.DATE: ["2020-01-31", "1/2/20", "5 Jan 2020", "Jan 5, 2020", "2020-01-31T10:00:00+01:00"],
-    Kind.MISSING_WORD: ["NA", "?", "-", "#N/A"],
+    CellKind.TEXT: ["York", "<=50K", "- 50000.", "inf", "5 kg", "1,23,4", "10:30"],
+    CellKind.CODE: ["007", "V57", "E812.0", "1234567890123456"],
+    CellKind.NUMBER: [
+        "0",
+        "-5",
+        "0.5",
+        ".5",
+        "1e-3",
+        "1,234.5",
+        "1,5",
+        "-$3",
+        "5%",
+        "1\u202f234,5 €",
+    ],
+    CellKind.DATE: [
+        "2020-01-31",
+        "1/2/20",
+        "5 Jan 2020",
+        "Jan 5, 2020",
+        "2020-01-31T10:00:00+01:00",
+    ],
+    CellKind.MISSING_WORD: ["NA", "?", "-", "#N/A"],
 }
 
 
@@ -108,7 +125,7 @@ def test_a_cell_is_read_as_written_whatever_the_others_hold(text, others):
 
 
 def every_question():
-    asked = [(len(Kind), forms.kinds)]
+    asked = [(len(CellKind), forms.kinds)]
 
     def poll(options, answer):
         asked.append((options, answer))

@@ -27,7 +27,7 @@ from tabtrust.io.reading import open_table
 from tabtrust.options import public
 from tabtrust.parsing import forms
 from tabtrust.parsing.conventions import Conventions, UnclearError
-from tabtrust.parsing.forms import GAPS, FormCounts, Kind
+from tabtrust.parsing.forms import GAPS, CellKind, FormCounts
 from tabtrust.parsing.notation import Dates, Grid, Notation
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Table
@@ -209,15 +209,15 @@ def exact_notation(
             np.bincount(answer(texts), counts, options + 1)[:options].astype(float), 0.0
         )
 
-    votes = poll(len(Kind), partial(forms.kinds, gaps=gaps)).votes[: Kind.MISSING_WORD]
-    if votes[Kind.DATE] > enough * votes.sum():
+    votes = poll(len(CellKind), partial(forms.kinds, gaps=gaps)).votes[: CellKind.MISSING_WORD]
+    if votes[CellKind.DATE] > enough * votes.sum():
         dates = forms.date_style(poll, known)
         if dates is None and forms.date_style(poll, replace(known, day_first=True)):
             raise UnclearError.of_dates(name)
         return dates
     if (
-        votes[Kind.NUMBER] <= enough * votes.sum()
-        or votes[Kind.CODE] > forms.CODE_SHARE * votes.sum()
+        votes[CellKind.NUMBER] <= enough * votes.sum()
+        or votes[CellKind.CODE] > forms.CODE_SHARE * votes.sum()
     ):
         return None
     style, guessed = forms.number_style(poll, known)

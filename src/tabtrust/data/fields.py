@@ -63,7 +63,7 @@ class TextLimits:
 
 
 @dataclass(frozen=True)
-class Field:
+class SchemaField:
     """One declared column. `column` holds what is known of it; discovery finds the rest.
 
     If it is `complete`, every cell is known. If it is `closed`, no value outside them is written.
@@ -83,15 +83,15 @@ class Field:
     identifier: bool | None = None
     limits: TextLimits | None = None
 
-    def emptied(self) -> "Field":
+    def emptied(self) -> "SchemaField":
         """This field, withheld."""
         column = Column(
             self.column.name, self.column.notation, missing_words=self.column.missing_words
         )
-        return Field(column, complete=True, withheld=True, identifier=self.identifier)
+        return SchemaField(column, complete=True, withheld=True, identifier=self.identifier)
 
 
-def read_field(entry: Mapping[str, Any], missing: tuple[str, ...]) -> Field:
+def read_field(entry: Mapping[str, Any], missing: tuple[str, ...]) -> SchemaField:
     """`missing` are the schema's missing values, which the field's own replace."""
     limits = part(entry, "constraints", Mapping, {})
     _check_keys(entry, limits)
@@ -198,16 +198,16 @@ def _implied_type(listing: list[Any], limits: Mapping[str, Any], given: set[str]
     return "any"
 
 
-def _boolean(column: Column, entry: Mapping[str, Any], listing: list[Any]) -> Field:
+def _boolean(column: Column, entry: Mapping[str, Any], listing: list[Any]) -> SchemaField:
     true = _texts(part(entry, "trueValues", list, _TRUE))
     labels = tuple(dict.fromkeys(_texts(part(entry, "falseValues", list, _FALSE)) + true))
     truths = {each if isinstance(each, bool) else spell(each) in true for each in listing}
     kept = [each for each in labels if not listing or (each in true) in truths]
     column = replace(column, labels=_present(column, kept), boolean=True, true_labels=true)
-    return Field(column, complete=True)
+    return SchemaField(column, complete=True)
 
 
-def _text(column: Column, given: Mapping[str, Any], listing: list[Any], typed: bool) -> Field:
+def _text(column: Column, given: Mapping[str, Any], listing: list[Any], typed: bool) -> SchemaField:
     limits = TextLimits(
         part(given, "pattern", str, None),
         part(given, "minLength", int, 0),
@@ -218,13 +218,13 @@ def _text(column: Column, given: Mapping[str, Any], listing: list[Any], typed: b
     except (pl.exceptions.PolarsError, OverflowError, UnicodeError):
         raise InputError('its "pattern" or length cannot be read. Correct it.') from None
     if values := _texts(listing):
-        return Field(replace(column, labels=_present(column, limits.allowed(values))), True)
-    return Field(column, typed=typed, limits=None if limits == TextLimits() else limits)
+        return SchemaField(replace(column, labels=_present(column, limits.allowed(values))), True)
+    return SchemaField(column, typed=typed, limits=None if limits == TextLimits() else limits)
 
 
 def _quantity(
     column: Column, notation: Notation, limits: Mapping[str, Any], listing: list[Any], whole: bool
-) -> Field:
+) -> SchemaField:
     blank = next((word for word in column.missing_words if word in MISSING_WORDS), "")
     words = (*column.missing_words, *GAPS)
     column = replace(column, notation=notation, missing_words=words, blank=blank)
@@ -234,7 +234,7 @@ def _quantity(
         if whole and (points % 1).any():
             raise InputError('it lists a fraction. Remove it, or make the "type" number.')
         points = _without_missing(column, points[(points >= low) & (points <= high)])
-        return Field(replace(column, low=points, high=points, listed=True), complete=True)
+        return SchemaField(replace(column, low=points, high=points, listed=True), complete=True)
     low = float(notation.grid.at_or_above(np.array([low]))[0])
     high = 0.0 - float(notation.grid.at_or_above(np.array([-high]))[0])
     if low > high:
@@ -242,10 +242,10 @@ def _quantity(
     # Dates in any format need discovery to tell day from month.
     if notation.grid.step == 1 and high - low < LISTED_RANGE and type(notation) is not AnyDates:
         points = _without_missing(column, np.arange(low, high + 1))
-        return Field(replace(column, low=points, high=points), complete=True)
+        return SchemaField(replace(column, low=points, high=points), complete=True)
     minimum, maximum = (end if np.isfinite(end) else None for end in (low, high))
     exclusive = any(limits.get(key) is not None for key in _BOUNDS[1::2])
-    return Field(column, minimum=minimum, maximum=maximum, exclusive=exclusive)
+    return SchemaField(column, minimum=minimum, maximum=maximum, exclusive=exclusive)
 
 
 def _bounds(notation: Notation, limits: Mapping[str, Any]) -> tuple[float, float]:

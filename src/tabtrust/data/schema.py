@@ -13,7 +13,7 @@ import numpy as np
 
 from tabtrust.data import identifiers
 from tabtrust.data.column import MAX_BINS, Column
-from tabtrust.data.fields import Field, missing_values, part, read_field, refuse_near_misses
+from tabtrust.data.fields import SchemaField, missing_values, part, read_field, refuse_near_misses
 from tabtrust.data.rules import Rule, parse_rule
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import FilePath, read_json
@@ -34,7 +34,7 @@ class Schema:
     A repeat in one of the `keys` would show that a person has several rows.
     """
 
-    fields: Mapping[str, Field] = field(default_factory=dict)
+    fields: Mapping[str, SchemaField] = field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
     missing_words: tuple[str, ...] = ()
     identifiers: tuple[str, ...] = ()
@@ -46,9 +46,9 @@ class Schema:
         """The columns that are left empty whatever they hold."""
         return tuple(name for name, each in self.fields.items() if each.withheld)
 
-    def field_of(self, name: str) -> Field:
+    def field_of(self, name: str) -> SchemaField:
         """What is known of any column, declared or not."""
-        unknown = Field(Column(name, missing_words=self.missing_words), typed=False)
+        unknown = SchemaField(Column(name, missing_words=self.missing_words), typed=False)
         return self.fields.get(name, unknown)
 
     def require_published(self, name: str, asked_by: str) -> None:
@@ -78,7 +78,7 @@ def load_schema(
 
 
 def _withholding(declared: Schema, names: Sequence[str], person: str | None) -> Schema:
-    fields: dict[str, Field] = {}
+    fields: dict[str, SchemaField] = {}
     taken, flags, keys = [], [], []
     for name in names:
         own, in_key = declared.field_of(name), name in declared.keys
@@ -127,10 +127,10 @@ def _read(source: FilePath | Mapping[str, Any], names: Sequence[str]) -> Schema:
     return Schema({name: _coded(name, size) for name, size in document.items()})
 
 
-def _coded(name: str, size: int) -> Field:
+def _coded(name: str, size: int) -> SchemaField:
     values = np.arange(size, dtype=np.float64)
     column = Column(name, Numbers(0, integer=True), values, values, listed=True)
-    return Field(column, complete=True, closed=True, required=True, identifier=False)
+    return SchemaField(column, complete=True, closed=True, required=True, identifier=False)
 
 
 def _table_schema(document: Mapping[str, Any], names: Sequence[str]) -> Schema:

@@ -16,7 +16,7 @@ from tabtrust.errors import InputError
 from tabtrust.io.first_lines import AMOUNTS, FEW_ROWS, Record, continues_header, has_amounts
 from tabtrust.io.layout import MAX_COLUMNS, Layout, require_few_enough
 from tabtrust.io.titles import likely_titles, title_or_header
-from tabtrust.parsing.forms import Kind, kinds
+from tabtrust.parsing.forms import CellKind, kinds
 from tabtrust.parsing.rows import as_text
 
 LOOKAHEAD = 100
@@ -156,7 +156,7 @@ class ColumnNames:
             if is_address:
                 raise self._looks_like_data(record.line, position, "an email address")
             if is_numeral or kind in AMOUNTS:
-                what = "a date" if kind == Kind.DATE else "a number"
+                what = "a date" if kind == CellKind.DATE else "a number"
                 raise self._looks_like_data(record.line, position, what)
 
     def _looks_like_data(self, line: int, position: int, what: str) -> InputError:

@@ -11,12 +11,12 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Ints
 from tabtrust.io.layout import MAX_COLUMNS
-from tabtrust.parsing.forms import Kind, kinds
+from tabtrust.parsing.forms import CellKind, kinds
 
-AMOUNTS = Kind.NUMBER, Kind.DATE
+AMOUNTS = CellKind.NUMBER, CellKind.DATE
 BLANK = -1
-"""In place of a `Kind`."""
-_NO_NAMES = *AMOUNTS, Kind.MISSING_WORD
+"""In place of a `CellKind`."""
+_NO_NAMES = *AMOUNTS, CellKind.MISSING_WORD
 FEW_ROWS = 5
 """Fewer than these show nothing about a column. Set by hand."""
 
@@ -71,7 +71,7 @@ def records_in(lines: Iterable[str], delimiter: str, first: int) -> list[Record]
 
 
 def kinds_in(records: Sequence[Record], width: int) -> Ints:
-    """The `Kind` of each cell, or `BLANK`, shaped (records, width)."""
+    """The `CellKind` of each cell, or `BLANK`, shaped (records, width)."""
     cells = [cell.strip() for each in records for cell in each.padded(width)]
     # Bytes of another encoding get their own message when the rows are read.
     texts = pl.Series([each.encode(errors="replace").decode() for each in cells], dtype=pl.String)
@@ -89,9 +89,9 @@ def heads_amounts(records: Sequence[Record]) -> bool:
     That proves it to be no row, unless it has a numeral or a missing word in another such column.
     """
     found = kinds_in(records, min(records[0].reach, MAX_COLUMNS))
-    numerals = _mostly(found[1:], (*AMOUNTS, Kind.CODE))
+    numerals = _mostly(found[1:], (*AMOUNTS, CellKind.CODE))
     names = found[0, numerals]
-    return bool((names == Kind.TEXT).any() and not np.isin(names, _NO_NAMES).any())
+    return bool((names == CellKind.TEXT).any() and not np.isin(names, _NO_NAMES).any())
 
 
 def continues_header(records: Sequence[Record], width: int, expected: bool) -> bool:
@@ -105,7 +105,7 @@ def continues_header(records: Sequence[Record], width: int, expected: bool) -> b
     cells, amounts = np.char.strip(cells), _mostly(found[1:], AMOUNTS)
     if width > 1 and not "".join(cells).strip("-"):
         return True
-    words = cells[amounts & (found[0] == Kind.TEXT)]
+    words = cells[amounts & (found[0] == CellKind.TEXT)]
     # A person whose amounts are withheld has the same word for each.
     distinct, has_all = len(set(words)), len(words) == amounts.sum()
     if has_all and distinct >= (1 if expected else 2):
@@ -116,8 +116,8 @@ def continues_header(records: Sequence[Record], width: int, expected: bool) -> b
     return distinct >= 2 or (distinct == 1 and bool(lacks_the_usual))
 
 
-def _mostly(found: Ints, wanted: Sequence[Kind]) -> Flags:
+def _mostly(found: Ints, wanted: Sequence[CellKind]) -> Flags:
     """The columns in which most cells that are not missing are of the `wanted` kinds."""
-    present = ~np.isin(found, (BLANK, Kind.MISSING_WORD))
+    present = ~np.isin(found, (BLANK, CellKind.MISSING_WORD))
     mostly: Flags = 2 * np.isin(found, wanted).sum(axis=0) > present.sum(axis=0)
     return mostly

@@ -19,7 +19,7 @@ from tabtrust.arrays import Flags, Floats
 from tabtrust.errors import InputError
 from tabtrust.io.first_lines import BLANK, FEW_ROWS
 from tabtrust.io.source import Reader, chained
-from tabtrust.parsing.forms import Kind, kinds
+from tabtrust.parsing.forms import CellKind, kinds
 from tabtrust.parsing.rows import Rows, as_text
 
 _MOST_NOTES, _MOST_TOTALS = 30, 6
@@ -118,7 +118,7 @@ class _Edge:
         self._texts, self._width = cells.unique(), frame.width
         self._places = cells.cast(pl.Enum(self._texts)).to_physical().to_numpy()
         self.found = self._table(np.where(self._texts == "", BLANK, kinds(self._texts)))
-        self._words, self._filled = self.found == Kind.TEXT, self.found != BLANK
+        self._words, self._filled = self.found == CellKind.TEXT, self.found != BLANK
         self._labels, self._plain = self._matching(_LABEL), self._matching(_PLAIN_LABEL)
         self._readings = [self._table(_numbers(self._texts, mark)) for mark in ".,"]
 

@@ -43,7 +43,7 @@ _IN_USE_Z_THRESHOLD, _LEADER_Z_THRESHOLD = 4.5, 3.9
 _MARKS_SHARE, _DETAIL_SHARE = 0.001, 0.02
 
 
-class Kind(IntEnum):
+class CellKind(IntEnum):
     """What a cell is. A code is a numeral that is no amount: 007, V57, or 16 digits and more."""
 
     TEXT = 0
@@ -152,15 +152,21 @@ Poll = Callable[[int, Callable[[pl.Series], Ints]], FormCounts]
 
 
 def kinds(texts: pl.Series, gaps: Sequence[str] = GAPS) -> Ints:
-    """The `Kind` of each text."""
+    """The `CellKind` of each text."""
     tests = [
-        (Kind.MISSING_WORD, texts.is_in(gaps).to_numpy()),
+        (CellKind.MISSING_WORD, texts.is_in(gaps).to_numpy()),
         *(
-            (kind, _matches(signed(texts) if kind == Kind.NUMBER else texts, pattern))
-            for kind, pattern in ((Kind.CODE, _CODE), (Kind.DATE, _DATE), (Kind.NUMBER, _NUMBER))
+            (kind, _matches(signed(texts) if kind == CellKind.NUMBER else texts, pattern))
+            for kind, pattern in (
+                (CellKind.CODE, _CODE),
+                (CellKind.DATE, _DATE),
+                (CellKind.NUMBER, _NUMBER),
+            )
         ),
     ]
-    return np.select([test for _, test in tests], [int(kind) for kind, _ in tests], int(Kind.TEXT))
+    return np.select(
+        [test for _, test in tests], [int(kind) for kind, _ in tests], int(CellKind.TEXT)
+    )
 
 
 def missing_word(poll: Poll) -> str:

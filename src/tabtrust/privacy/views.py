@@ -102,7 +102,7 @@ class SelectionQuery:
     one_in: int = 1
 
 
-class Selection:
+class PrivateSelection:
     """Choices by the exponential mechanism, from exact scores that are worked out at most once."""
 
     def __init__(self, budget: Budget, query: SelectionQuery, scores: Callable[[], Ints]):
@@ -147,9 +147,9 @@ class EncodedView:
             for names, rho, table in zip(columns, rhos, tables, strict=True)
         ]
 
-    def selection(self, query: SelectionQuery) -> Selection:
+    def selection(self, query: SelectionQuery) -> PrivateSelection:
         """For choosing marginals. Nothing is spent until one is chosen."""
-        return Selection(self.budget, query, partial(self._scores, query))
+        return PrivateSelection(self.budget, query, partial(self._scores, query))
 
     def sums(self, query: SumQuery) -> CellSums:
         """For choosing and measuring sums. Nothing is spent until one of those is done."""

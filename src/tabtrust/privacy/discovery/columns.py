@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from tabtrust.data.column import Column
-from tabtrust.data.fields import Field
+from tabtrust.data.fields import SchemaField
 from tabtrust.data.identifiers import are_yes_or_no
 from tabtrust.data.schema import Schema
 from tabtrust.parsing import forms
 from tabtrust.parsing.conventions import Conventions
-from tabtrust.parsing.forms import Kind
+from tabtrust.parsing.forms import CellKind
 from tabtrust.parsing.notation import Notation
 from tabtrust.parsing.rows import spell
 from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyColumn
@@ -76,13 +76,15 @@ def _left_empty(column: Column) -> NoisyColumn:
     return NoisyColumn(blank, CountEstimate.unseen(blank.size), DomainOrigin.IDENTIFIER)
 
 
-def _declared(field: Field) -> NoisyColumn:
+def _declared(field: SchemaField) -> NoisyColumn:
     origin = DomainOrigin.WITHHELD if field.withheld else DomainOrigin.DECLARED
     unseen = CountEstimate.unseen(field.column.size)
     return NoisyColumn(field.column, unseen, origin, closed=field.closed, required=field.required)
 
 
-def _partly_declared(profiler: ColumnProfiler, field: Field, known: Conventions) -> NoisyColumn:
+def _partly_declared(
+    profiler: ColumnProfiler, field: SchemaField, known: Conventions
+) -> NoisyColumn:
     if field.column.notation is None:
         cells = with_labels(field.column, profiler.common, profiler.unnamed, field.limits)
     else:
@@ -91,18 +93,18 @@ def _partly_declared(profiler: ColumnProfiler, field: Field, known: Conventions)
     return NoisyColumn(*cells, origin, threshold, required=field.required, limits=field.limits)
 
 
-def _undeclared(profiler: ColumnProfiler, field: Field, known: Conventions) -> NoisyColumn:
+def _undeclared(profiler: ColumnProfiler, field: SchemaField, known: Conventions) -> NoisyColumn:
     column, kind, threshold = field.column, profiler.kind(), profiler.common.threshold
     notation: Notation | None = None
     guessed = False
-    if kind == Kind.NUMBER:
+    if kind == CellKind.NUMBER:
         style, guessed = forms.number_style(profiler.poll, known)
         notation = forms.precision(profiler.poll, style)
-    elif kind == Kind.DATE:
+    elif kind == CellKind.DATE:
         notation = forms.date_style(profiler.poll, known)
     if notation is None:
         column, estimate = with_labels(column, profiler.common, profiler.unnamed)
-        unclear = kind == Kind.DATE
+        unclear = kind == CellKind.DATE
         return NoisyColumn(
             column.as_boolean(), estimate, DomainOrigin.DISCOVERED, threshold, unclear_dates=unclear
         )

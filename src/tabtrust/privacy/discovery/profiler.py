@@ -9,7 +9,7 @@ import polars as pl
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data.column import Column
 from tabtrust.parsing import forms
-from tabtrust.parsing.forms import Ballot, FormCounts, Kind
+from tabtrust.parsing.forms import Ballot, CellKind, FormCounts
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.discovery import allocation as share
 from tabtrust.privacy.discovery.allocation import ColumnBudget
@@ -62,30 +62,30 @@ class ColumnProfiler:
         """In a long table, only one unnamed value in so many is asked how it is written."""
         return max(int(self.unnamed.counts[0] / _SAMPLED_VOTERS), 1)
 
-    def kind(self) -> Kind:
+    def kind(self) -> CellKind:
         """What most of the column's cells are. This also sharpens `unnamed`."""
-        votes = self._vote(len(Kind), forms.kinds, share.TYPE_VOTE, "vote on the type")
-        counted, named = votes.clear(), self._named(len(Kind), forms.kinds)
+        votes = self._vote(len(CellKind), forms.kinds, share.TYPE_VOTE, "vote on the type")
+        counted, named = votes.clear(), self._named(len(CellKind), forms.kinds)
         mass = np.where(counted, votes.votes, 0.0) + named
-        valued = slice(Kind.MISSING_WORD)
+        valued = slice(CellKind.MISSING_WORD)
         # A false guess would turn marks such as (A) or ** into blanks, so its threshold is higher.
         z_threshold = (
             _MARKED_TYPE_Z_THRESHOLD
             if self.values.is_in(forms.WITHHELD_MARKS).any()
             else _TYPE_Z_THRESHOLD
         )
-        guess = FormCounts(votes.votes[valued], votes.sigma).leader(Kind.TEXT, z_threshold)
-        kind = Kind(int(mass[valued].argmax()) if mass[valued].any() else guess)
-        if guess == Kind.TEXT and forms.marks_are_values(self.values):
-            kind = Kind.TEXT
+        guess = FormCounts(votes.votes[valued], votes.sigma).leader(CellKind.TEXT, z_threshold)
+        kind = CellKind(int(mass[valued].argmax()) if mass[valued].any() else guess)
+        if guess == CellKind.TEXT and forms.marks_are_values(self.values):
+            kind = CellKind.TEXT
         counted[kind] = True
-        voters = CountEstimate(votes.votes, np.full(len(Kind), votes.sigma))[
+        voters = CountEstimate(votes.votes, np.full(len(CellKind), votes.sigma))[
             np.flatnonzero(counted)
         ]
         self.unnamed = voters.total().given(self.unnamed)
-        self.unnamed_missing = mass[Kind.MISSING_WORD] - named[Kind.MISSING_WORD]
-        self.has_missing_words = mass[Kind.MISSING_WORD] > max(self.common.missing, 0)
-        return Kind.CODE if kind == Kind.NUMBER and self._are_codes(votes, named) else kind
+        self.unnamed_missing = mass[CellKind.MISSING_WORD] - named[CellKind.MISSING_WORD]
+        self.has_missing_words = mass[CellKind.MISSING_WORD] > max(self.common.missing, 0)
+        return CellKind.CODE if kind == CellKind.NUMBER and self._are_codes(votes, named) else kind
 
     def poll(self, options: int, question: Question) -> FormCounts:
         """Ask about spelling. Common values answer for free, and their answers are never noise."""
@@ -103,14 +103,14 @@ class ColumnProfiler:
 
     def _are_codes(self, votes: FormCounts, named: Floats) -> bool:
         """Whether numerals such as 428 are codes, as an 007 or V57 among them would show."""
-        enough = forms.CODE_SHARE * (votes.votes[Kind.NUMBER] + named[Kind.NUMBER])
-        if named[Kind.CODE] > enough:
+        enough = forms.CODE_SHARE * (votes.votes[CellKind.NUMBER] + named[CellKind.NUMBER])
+        if named[CellKind.CODE] > enough:
             return True
-        if votes.votes[Kind.CODE] < max(1.5 * votes.sigma, enough / 2):
+        if votes.votes[CellKind.CODE] < max(1.5 * votes.sigma, enough / 2):
             return False
         # Taking amounts for codes would lose the column, so a hint is checked with less noise.
-        again = self._vote(len(Kind), forms.kinds, 3 * share.TYPE_VOTE, "vote on the type")
-        codes = (votes.votes[Kind.CODE] + 3 * again.votes[Kind.CODE]) / 4
+        again = self._vote(len(CellKind), forms.kinds, 3 * share.TYPE_VOTE, "vote on the type")
+        codes = (votes.votes[CellKind.CODE] + 3 * again.votes[CellKind.CODE]) / 4
         return bool(codes > max(_CODE_Z_THRESHOLD * votes.sigma / math.sqrt(1 + 3), enough))
 
     def _vote(self, options: int, question: Question, part: float, purpose: str) -> FormCounts:

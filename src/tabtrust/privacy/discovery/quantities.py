@@ -6,10 +6,10 @@ import numpy as np
 
 from tabtrust.arrays import Floats
 from tabtrust.data.column import OTHER, Column
-from tabtrust.data.fields import Field
+from tabtrust.data.fields import SchemaField
 from tabtrust.parsing import forms
 from tabtrust.parsing.conventions import Conventions
-from tabtrust.parsing.forms import GAPS, Kind
+from tabtrust.parsing.forms import GAPS, CellKind
 from tabtrust.parsing.notation import Grid, Notation, Numbers
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.discovery import allocation as share
@@ -27,7 +27,7 @@ _FLAG_Z_THRESHOLD = 3.0
 
 
 def declared_cells(
-    profiler: ColumnProfiler, field: Field, known: Conventions
+    profiler: ColumnProfiler, field: SchemaField, known: Conventions
 ) -> tuple[Column, CountEstimate]:
     """For a column whose type is known. Common values outside the bounds get no cell."""
     column, notation = field.column, field.column.notation
@@ -62,7 +62,7 @@ def discovered_cells(
         blank=forms.missing_word(profiler.poll) if profiler.has_missing_words else "",
     )
     values = _readings(profiler, column, notation)
-    values[forms.kinds(profiler.values) == Kind.CODE] = np.nan
+    values[forms.kinds(profiler.values) == CellKind.CODE] = np.nan
     words = set(profiler.values.filter(np.isnan(values))) - {OTHER, *column.missing_words}
     notation = notation.holding(values) if isinstance(notation, Numbers) else notation
     column = _with_spikes(
