@@ -34,8 +34,11 @@ from tabtrust.parts import Parts
 from tabtrust.report.words import listed
 
 _SCORE_RANGES = 2**12
+"""The most ranges that scores are merged into, which keeps AUC within about 0.0005."""
 _SAMPLED = 2**17
+"""The rows from which those ranges are cut: 32 to a range."""
 _MOST_NUMBERS = 2**10
+"""A group column with more distinct numbers is merged into its bins while streaming."""
 # Log loss is steep near 0 and 1, where quantiles can be far apart.
 _NEAR_CERTAIN = 2.0 ** -np.arange(4, 52, 0.125)
 

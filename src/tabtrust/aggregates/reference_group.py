@@ -3,6 +3,7 @@
 from tabtrust.aggregates.proportions import wilson
 
 FOUR_FIFTHS = 0.8
+"""The screen of 29 CFR 1607.4(D)."""
 _FAR_AHEAD_Z_THRESHOLD = 2.6
 """One-sided 0.5%, on top of a lead that would fail the four-fifths rule."""
 FIRM_REFERENCE, _FIRM_SHARE = 30, 0.05

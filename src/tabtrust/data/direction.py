@@ -27,6 +27,7 @@ _ENDS = {"high": 1, "yes": 1, "low": -1, "no": -1}
 _CORRELATION_Z_THRESHOLD = 3.0
 """Unrelated columns pass it about 3 times in 1,000."""
 _QUANTILE_SAMPLE = 10_000
+"""The values from which a column's 2% and 98% points are taken, to spare a sort."""
 
 # Only words whose meaning for the person is the same in every trade.
 _GOOD = (

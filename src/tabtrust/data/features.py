@@ -40,6 +40,7 @@ _IDENTIFIER, _GROUP = "named like an identifier", "one of the groups"
 # A column that halves the errors in guessing a group is read, but the summary names it.
 _PROXY = 0.5
 _MOST_LISTED = 40
+"""The most columns that a sentence names."""
 _IGNORE = "If that must not count, leave it out with --ignore."
 
 

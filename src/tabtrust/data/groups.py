@@ -16,7 +16,9 @@ from tabtrust.parsing.notation import Dates, Numbers, value_of
 from tabtrust.report.words import listed
 
 MOST_GROUPS = 5_000
+"""The stated limit on a table's groups, each of which gets its own tests."""
 MOST_NUMBERS = 30
+"""A column of groups with more distinct numbers holds amounts, and is cut into ranges."""
 
 
 def people_with(column: Coded, people: Floats) -> Floats:

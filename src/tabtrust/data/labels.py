@@ -16,9 +16,13 @@ from tabtrust.parsing.rows import Rows, spell
 from tabtrust.report.words import listed
 
 _MOST_VALUES = 100
+"""A label or a decision with more values is a score or an identifier."""
 _MOST_PEOPLE = 10**11
+"""The most that counts may add up to. Floats hold such sums exactly."""
 _LARGEST = 1e100
+"""The largest score or weight, whose square must stay finite."""
 _WIDEST_WEIGHTS = 1e30
+"""The greatest ratio of two weights, so that no product of squares underflows."""
 
 
 @dataclass(frozen=True, eq=False)

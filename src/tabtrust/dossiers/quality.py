@@ -25,6 +25,7 @@ from tabtrust.parsing.forms import MISSING_WORDS
 from tabtrust.parsing.rows import Rows
 
 _RANGES, _LABELS = 10, 20
+"""The deciles of a number, and the commonest texts, on which a shift is measured."""
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,9 @@ from tabtrust.version import __version__
 REAL, RELEASED, HOLDOUT = range(3)
 _ROLES = "real", "released", "holdout"
 _MOST_BANDS = 30
+"""The most groups that one column gives."""
 _HELD_CELLS, _FEWEST_SAMPLED = 2**24, 20_000
+"""A table of more cells is sampled, to no fewer rows than the second figure."""
 _SAMPLED = (
     "The errors of marginals count every row. Their cells, and all other figures, come from a "
     "random sample of {:,} rows, which were sought in the whole release."

@@ -18,9 +18,9 @@ class Test:
     p_value: float
 
     @classmethod
-    def of(cls, statistic: float, freedom: int = 1) -> "Test":
+    def of(cls, statistic: float, df: int = 1) -> "Test":
         """With its p-value."""
-        return cls(float(statistic), chi_square_tail(float(statistic), freedom))
+        return cls(float(statistic), chi_square_tail(float(statistic), df))
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,5 @@ def _breslow_day(counts: Floats) -> tuple[Test | None, Test | None]:
     expected = 2 * constant / (linear + np.sqrt(linear**2 + 4 * (1 - odds) * constant))
     gap = a - expected
     variance = 1 / (1 / expected + 1 / (b + gap) + 1 / (c + gap) + 1 / (d - gap))
-    statistic, freedom = (gap**2 / variance).sum(), len(a) - 1
-    return Test.of(statistic, freedom), Test.of(
-        statistic - gap.sum() ** 2 / variance.sum(), freedom
-    )
+    statistic, df = (gap**2 / variance).sum(), len(a) - 1
+    return Test.of(statistic, df), Test.of(statistic - gap.sum() ** 2 / variance.sum(), df)

@@ -27,6 +27,7 @@ from tabtrust.fairness.questions import (
 from tabtrust.fairness.rates import Comparison, Rate
 
 RATE_TOLERANCE, RATIO_TOLERANCE = 0.05, 0.1
+"""How far a kept group's rate may be off: in points, and as a share of the highest rate."""
 _SCREEN = Comparison(Fraction(str(FOUR_FIFTHS)))
 
 

@@ -20,6 +20,7 @@ from tabtrust.fairness.questions import MOST_CLASSES, AuditedColumns, Side
 from tabtrust.parsing.rows import spell
 
 _MOST_NAMED = 100
+"""The most values of a decision or an outcome that are told apart."""
 
 
 @dataclass(frozen=True, eq=False)

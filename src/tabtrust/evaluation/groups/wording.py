@@ -24,6 +24,7 @@ from tabtrust.report.words import counted, percent
 Named = tuple[str, Compared]
 
 _MOST_ROWS, _MOST_BRIEF_ROWS = 200, 30
+"""The most rows of a table on a page, and in a terminal or a chart."""
 _METHOD = (
     "The audit of `tabtrust impact` was run on each table, among the groups that are large enough "
     "to show. A conclusion carries over if both put the group's impact ratio on the same side "

@@ -25,8 +25,11 @@ from tabtrust.evaluation.usefulness.streams import Streams
 from tabtrust.report.content import Progress
 
 _WORST = 5
+"""The marginals of each size that a report lists."""
 _MAPPED = 18
+"""The columns that fit a heat map."""
 _FEW_CELLS = 16
+"""From a table of so few cells and its margins, two digits of V could give the counts."""
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,11 @@ from tabtrust.evaluation.usefulness.closeness import total_variation
 from tabtrust.evaluation.usefulness.samples import BaselinedMetric, Samples, rivals
 
 _MOST_BARS = 16
+"""The values of a column that fit a chart."""
 _MOST_GROUPS = 40
+"""The largest groups of each kind that get errors of their own."""
 _PAIRS_IN_A_GROUP = 200
+"""The pairs of columns that are sampled for one group's error."""
 
 
 @dataclass(frozen=True)

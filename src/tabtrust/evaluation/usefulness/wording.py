@@ -26,8 +26,11 @@ _METRICS = {
 }
 _RIVALS = "real rows resampled", "synthetic", "columns shuffled"
 _MOST_CHARTS = 60
+"""The most columns that a page draws."""
 _NOTICEABLE = 0.1
+"""An error this far beyond resampling is called poor."""
 _FEWEST_ROWS = 50
+"""A shorter release is not judged, since chance would decide."""
 
 
 def findings(result: Usefulness, scope: Scope) -> list[Finding]:

@@ -14,6 +14,7 @@ from tabtrust.fairness.audit.metrics import GroupMetrics
 
 ERRORS = "false_positive_rate", "false_negative_rate"
 _NORMAL_ENOUGH = 0.015
+"""The greatest variance of a band's gap for which its chi-square term is trusted."""
 
 
 @dataclass(frozen=True)

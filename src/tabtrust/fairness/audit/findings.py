@@ -15,7 +15,9 @@ from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
 
 _SIMILAR_SCORES, _SIMILAR_DECISIONS = 0.05, 0.075
+"""The widest gap in outcomes that counts as alike: at equal scores, and at equal decisions."""
 _MOST_COMPARED = 30
+"""The largest groups of a column, of which every pair is tested."""
 _BOTH = "Both can be true at once."
 
 

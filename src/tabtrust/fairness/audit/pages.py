@@ -17,8 +17,11 @@ from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import listed, p_value, percent
 
 _MOST_ROWS = 100
+"""The most rows of a table on a page."""
 _MOST_CURVES = 4
+"""The most groups in one calibration chart."""
 _FEWEST_IN_A_POINT = 20
+"""With fewer people, a point's interval spans over 40 points."""
 _SCORES = {"auc": "AUC", "ks": "KS", "log_loss": "log loss"}
 _CALIBRATION = {"bias": "score less outcome"}
 _GAPS = {

@@ -22,6 +22,7 @@ from tabtrust.fairness.impact.job import impact
 from tabtrust.fairness.impact.result import Impact
 
 _FEWEST_ROWS = 80
+"""A quarter is held out, and under 20 rows would test nothing."""
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,11 @@ from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
 
 _MOST_ROWS = 40
+"""The most groups of a kind that a report lists."""
 _LARGE = 100
+"""The fewest held-out people in a group that the summary warns of."""
 _NEGLIGIBLE = 0.002
+"""A rise in log loss up to this is not called harmful."""
 _INSTEAD = "Keep the base score, or use the default method."
 _COLUMNS = (
     "Bias is the mean score less the outcome. The shift is the mean change in a person's score, "

@@ -26,6 +26,7 @@ _NAMED = {
     "race": "race|ethnic",
 }
 _MOST_SPELLINGS = 500
+"""A column of more values is not one of sex or race."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
 
 _MOST_NAMED = 3
+"""The most groups that the summary explains one by one."""
 _DETAILS = {
     "audit_date": "the audit's date (--audit-date)",
     "first_used": "the date of the tool's first use (--first-used)",

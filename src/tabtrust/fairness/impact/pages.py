@@ -15,7 +15,9 @@ from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, p_value, people, percent
 
 _MOST_ROWS = 200
+"""The most rows of a table on a page."""
 _MOST_IN_A_CHART = 30
+"""The most groups in one chart."""
 
 
 def sections(result: ImpactFigures) -> list[Section]:

@@ -32,7 +32,9 @@ NOTHING = 1e-12
 """A shortfall up to this is an error of rounding, and no reason."""
 
 _NEAR_TIE = 0.05
+"""A reason within this share of the last one given is a near tie."""
 _ENOUGH_APPLICANTS = 30
+"""A smaller reference brings a warning, since its mean is mostly chance."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from tabtrust.report.words import counted, listed, percent
 from tabtrust.synthesis.groups.rates import NoisyAudit
 
 _MOST_ROWS, _MOST_BRIEF_ROWS = 200, 30
+"""The most rows of a table on a page, and in a terminal or a chart."""
 _METHOD = (
     "These figures come from one table of noisy counts, and are covered by the guarantee. Quote "
     "them rather than the synthetic rows: a test run on those knows nothing of the noise. Each 95% "
