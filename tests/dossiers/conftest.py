@@ -5,6 +5,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+import tabtrust
+
 DATA = """
 [data]
 file = "loans.csv"
@@ -55,6 +57,12 @@ def run(cli, project):
         return code, json.loads(out)
 
     return call
+
+
+@pytest.fixture
+def dossier(project):
+    """The same in Python, which gives the result."""
+    return lambda *text: tabtrust.dossier(project(*text), "out")
 
 
 class Page(HTMLParser):

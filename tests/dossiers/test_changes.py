@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tabtrust.dossiers.changes import VERDICTS
 from tabtrust.dossiers.log import sha256
 
 DATA = """
@@ -46,7 +47,7 @@ def test_two_halves_of_one_table_differ_only_by_chance(people, remarks, page):
     told = remarks(people[3000:])
     assert len(told) >= 8
     assert {*told.values()} == {"within chance"}
-    assert "No figure is shown to have moved beyond chance" in page().text
+    assert not any(each in page("runs.html").text for each in VERDICTS)
 
 
 def test_a_real_change_is_called_worse_and_its_undoing_better(people, remarks):

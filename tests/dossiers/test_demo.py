@@ -9,7 +9,7 @@ import tabtrust
 from tabtrust.cli.main import app
 
 
-def test_the_demo_goes_through_every_job_and_ends_with_one_page(cli, folder, page):
+def test_the_demo_goes_through_every_job_and_ends_with_one_page(cli, folder):
     code, out, _ = cli("demo -o shown")
     assert code == 0
     assert out.endswith(f"Open {Path('shown/dossier/index.html')}\n")
@@ -30,7 +30,7 @@ def test_the_demo_goes_through_every_job_and_ends_with_one_page(cli, folder, pag
         "met",
     ]
     assert {"release.html", "repair.html", "minimisation.html", "reasons.html"} <= {*run["pages"]}
-    assert "high risk" in page(where="shown/dossier").text
+    assert run["tier"] == "high risk"
     assert pl.read_csv("shown/synthetic.csv").columns == ["id", *tabtrust.adult().columns]
 
 

@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 
 import tabtrust
+from tabtrust.dossiers.pages.data import data_report
 from tabtrust.dossiers.statements import STATEMENTS
 
 pytestmark = pytest.mark.usefixtures("loans")
@@ -31,7 +32,9 @@ def test_what_only_a_person_can_say_is_missing_until_it_is_said(run, page):
     assert {"statements.limits", "system.purpose"} <= {*found["missing"]}
     assert "statements.oversight" not in found["missing"]
     assert "An officer reviews each refusal." in page().text
-    assert page().text.count(" Missing\n") == len(STATEMENTS) - 1
+    assert {key for key, each in STATEMENTS.items() if each.asks not in page().text} == {
+        "oversight"
+    }
     assert "complian" not in page("all.html").text.lower()
 
 
@@ -99,8 +102,17 @@ def test_planted_faults_in_the_data_are_counted(project, loans, page):
         ("F",): (500, 200, 0),
         ("X",): (0, 50, 0),
     }
-    for told in ("Some rows recur", "The tables overlap", "debt (8.0%)", "hardly tested: sex: X"):
-        assert told in page().text
+    warnings = " ".join(data_report(quality, result.project.data).warnings())
+    for figure in (
+        "about 4.0%",
+        "about 20.0%",
+        "debt (8.0%)",
+        "debt (2.0%)",
+        "town (3.0%)",
+        "sex: X",
+    ):
+        assert figure in warnings
+        assert figure in page().text
     assert "secret" not in page("data.html").text
 
 

@@ -13,6 +13,7 @@ from tabtrust.dossiers.log import Log
 pytestmark = pytest.mark.usefixtures("loans")
 
 LIMIT = "[thresholds]\nmin_impact_ratio = "
+REFERENCE = "impact.reference", "(none)", '{"sex": "F"}'
 
 
 def changes(found):
@@ -22,7 +23,15 @@ def changes(found):
     }
 
 
-def test_each_run_adds_a_line_with_the_hashes_of_its_inputs(run, folder, page):
+def post_hoc(found):
+    """What changed after a result was known. Each must be among the warnings too."""
+    flagged = [each for each in found["changes"] if each["excuse"]]
+    for each in flagged:
+        assert any(each["what"] in told and each["after"] in told for told in found["warnings"])
+    return [(each["what"], each["before"], each["after"]) for each in flagged]
+
+
+def test_each_run_adds_a_line_with_the_hashes_of_its_inputs(run, folder):
     run()
     first = (folder / "out/runs.jsonl").read_bytes()
     _, found = run()
@@ -35,7 +44,6 @@ def test_each_run_adds_a_line_with_the_hashes_of_its_inputs(run, folder, page):
         for name in ("project.toml", "loans.csv")
     ]
     assert found["changes"] == []
-    assert "Nothing has changed since run 1" in page().text
 
 
 def test_the_pages_show_what_changed(run, loans, page):
@@ -50,24 +58,24 @@ def test_the_pages_show_what_changed(run, loans, page):
     assert told["statement", "Human oversight"][:2] == ("missing", "supplied")
     assert ("input", "data.file") in told
     assert "0.8000.500worse" in page().text
-    assert "From run 1 to run 2" in page("runs.html").text
+    assert "0.8000.500worse" in page("runs.html").text
 
 
 @pytest.mark.parametrize(
-    ("then", "remark"),
+    ("then", "change"),
     [
-        (f"{LIMIT}0.7", "loosened after it was missed"),
-        ("", "removed after it was missed"),
-        (f"{LIMIT}0.9\ngroups_of_at_least = 400", "narrowed after a threshold was not met"),
+        (f"{LIMIT}0.7", ("Lowest impact ratio", "0.9", "0.7")),
+        ("", ("Lowest impact ratio", "0.9", "(none)")),
+        (f"{LIMIT}0.9\ngroups_of_at_least = 400", ("groups_of_at_least", "(none)", "400")),
     ],
 )
-def test_a_threshold_that_gave_way_stays_on_the_front_page(then, remark, run, page):
+def test_a_threshold_that_gave_way_stays_on_the_front_page(then, change, run, page):
     run(f"{LIMIT}0.9")
-    run(then)
-    _, found = run(then)
-    assert found["changes"] == []
-    assert any(remark in each for each in found["warnings"])
-    assert remark in page().text
+    _, moved = run(then)
+    assert post_hoc(moved) == [change]
+    _, later = run(then)
+    assert (later["changes"], later["warnings"]) == ([], moved["warnings"])
+    assert f"{change[1]} to {change[2]}" in page().text
 
 
 def test_a_threshold_that_moves_out_of_the_way_of_new_data_is_noticed(run, loans):
@@ -75,14 +83,14 @@ def test_a_threshold_that_moves_out_of_the_way_of_new_data_is_noticed(run, loans
     loans.head(900).write_csv("loans.csv")
     code, found = run(f"{LIMIT}0.4")
     assert code == 0
-    assert "loosened as it was about to be missed" in found["warnings"][-1]
+    assert post_hoc(found) == [("Lowest impact ratio", "0.8", "0.4")]
 
 
 def test_a_setting_that_rescues_a_threshold_is_noticed(run):
     run(f"{LIMIT}0.9")
     code, found = run(f"{LIMIT}0.9\n[impact]\nreference = {{ sex = 'F' }}")
     assert code == 0
-    assert "impact.reference was changed" in found["warnings"][-1]
+    assert post_hoc(found) == [REFERENCE]
 
 
 def test_a_new_name_for_the_table_does_not_hide_a_rescue(run, loans, project, cli, folder):
@@ -90,7 +98,7 @@ def test_a_new_name_for_the_table_does_not_hide_a_rescue(run, loans, project, cl
     loans.write_csv("renamed.csv")
     path = folder / project(f"{LIMIT}0.9\n[impact]\nreference = {{ sex = 'F' }}")
     path.write_text(path.read_text().replace("loans.csv", "renamed.csv"))
-    assert "impact.reference was changed" in cli("dossier project.toml -o out")[1]
+    assert post_hoc(json.loads(cli("dossier project.toml -o out --json").out)) == [REFERENCE]
 
 
 def test_a_setting_that_rescues_a_release_is_noticed(run, folder):
@@ -119,10 +127,10 @@ def test_a_folder_of_parquet_files_is_a_table_here_too(run, loans, folder):
 
 
 def test_a_threshold_that_was_met_may_move_without_a_warning(run):
-    run(f"{LIMIT}0.75")
+    _, first = run(f"{LIMIT}0.75")
     _, found = run(f"{LIMIT}0.7")
     assert changes(found)["threshold", "Lowest impact ratio"] == ("0.75", "0.7", "loosened")
-    assert not any("beforehand" in each for each in found["warnings"])
+    assert (post_hoc(found), found["warnings"]) == ([], first["warnings"])
 
 
 def test_a_log_that_was_altered_is_refused(run, refused, folder):

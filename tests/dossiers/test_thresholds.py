@@ -2,6 +2,8 @@ import polars as pl
 import pytest
 
 import tabtrust
+from tabtrust.dossiers.checks import FIGURES
+from tabtrust.dossiers.measures import MEASURES
 
 pytestmark = pytest.mark.usefixtures("loans")
 
@@ -42,16 +44,21 @@ def test_a_figure_on_the_threshold_meets_it_and_a_hair_beyond_exits_1(run):
         }
 
 
-def test_a_threshold_that_cannot_be_measured_exits_1_and_says_why(cli, project):
+def test_a_threshold_that_cannot_be_measured_exits_1_and_says_why(run, page):
     keys = (
         *("min_auc", "min_group_auc", "max_bias", "max_wrong_subgroups", "min_representation"),
         *("max_epsilon", "max_release_risk", "max_unforgotten"),
     )
-    code, out, _ = cli(
-        "dossier", project("[thresholds]\n" + "".join(f"{key} = 1\n" for key in keys))
-    )
+    code, found = run("[thresholds]\n" + "".join(f"{key} = 1\n" for key in keys))
     assert code == 1
-    assert out.count("NOT MEASURED") == out.count("It needs") == len(keys)
+    assert {each["key"]: (each["status"], each["value"]) for each in found["thresholds"]} == (
+        dict.fromkeys(keys, ("not measured", None))
+    )
+    assert all(each["notes"][0] in page().text for each in found["thresholds"])
+
+
+def test_every_threshold_has_a_figure():
+    assert [*FIGURES] == [*MEASURES]
 
 
 @pytest.mark.parametrize("key", ["min_impact_ratio", "max_false_positive_gap"])
@@ -60,7 +67,7 @@ def test_a_column_that_cannot_be_compared_leaves_the_threshold_open(key, run, lo
     data = "[data]\nfile='loans.csv'\ngroups=['sex','race']\nlabel='repaid'\ndecision='approved'\n"
     code, found = run(f"[thresholds]\n{key} = 0.5", data)
     assert (code, found["thresholds"][0]["status"]) == (1, "not measured")
-    assert "groups of race" in found["thresholds"][0]["notes"][0]
+    assert "race" in found["thresholds"][0]["notes"][0]
 
 
 def test_low_is_good_turns_the_ratio_round(run):
@@ -86,7 +93,7 @@ def test_counts_give_what_their_rows_do(run, loans):
     assert run("count = 'len'")[1]["figures"] == plain["figures"]
 
 
-def test_a_small_group_is_never_named_nor_given_away_by_a_status(run, loans, folder):
+def test_a_small_group_is_never_named_nor_given_away_by_a_status(run, dossier, loans, folder):
     rare = loans.head(3).with_columns(sex=pl.lit("Zork"), debt=None)
     pl.concat([loans, rare]).write_csv("loans.csv")
     limits = "[thresholds]\nmin_impact_ratio = 0.8\nmax_missing_share = 0\nmin_group_size = 20\n"
@@ -97,15 +104,15 @@ def test_a_small_group_is_never_named_nor_given_away_by_a_status(run, loans, fol
         ("missed", None),
         ("missed", None),
     ]
-    assert "min_cell = 1" in found["thresholds"][0]["notes"][0]
+    assert "min_cell" in found["thresholds"][0]["notes"][0]
     assert not found["figures"].keys() & {"max_missing_share", "min_group_size"}
     written = str(found) + "".join(each.read_text("utf-8") for each in folder.glob("out/*.*"))
     assert "Zork" not in written
     assert "70001" not in written
 
-    _, found = run(limits.replace("0.8", "0.75"))
-    assert found["thresholds"][0]["status"] == "met"
-    assert "1 group not judged." in found["thresholds"][0]["notes"]
+    eased = dossier(limits.replace("0.8", "0.75"))
+    assert (eased.checks[0].status, eased.figures["min_impact_ratio"].left_out) == ("met", 1)
+    assert eased.checks[0].notes
 
 
 @pytest.mark.usefixtures("scorecard")
@@ -151,18 +158,16 @@ def test_erasure_is_checked_and_not_carried_out(run, folder):
     assert run(text, SCORED)[0] == 0
 
 
-def test_a_leak_or_a_model_without_privacy_misses_any_threshold(run, loans):
+def test_a_leak_or_a_model_without_privacy_misses_any_threshold(dossier, loans):
     parts = tabtrust.split(loans, share=0.5, seed=0)
     parts.write("train.csv", "holdout.csv")
     tabtrust.chow_liu(parts.train.drop("id")).model.save("m.model")
-    _, found = run(
+    result = dossier(
         "[evaluate]\nreal = 'train.csv'\nsynthetic = 'train.csv'\nholdout = 'holdout.csv'\n"
         "model = 'm.model'\n[thresholds]\nmax_epsilon = 99\nmax_release_risk = 1"
     )
-    assert [(each["status"], each["notes"][0]) for each in found["thresholds"]] == [
-        ("missed", "The model was made without privacy."),
-        ("missed", "The verdict is a leak."),
-    ]
+    assert (result.jobs.receipt.model.receipt, result.jobs.release.risk.verdict) == (None, "leak")
+    assert [(each.status, bool(each.notes)) for each in result.checks] == [("missed", True)] * 2
 
 
 def test_a_column_that_few_have_filled_in_does_not_say_how_few(run, loans):

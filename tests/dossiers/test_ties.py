@@ -66,10 +66,10 @@ def synthesised(table, epsilon=1):
 
 
 def test_an_unrelated_model_lends_no_epsilon(real, loans, epsilon, page):
-    synthesised(loans.drop("id"))
+    made = synthesised(loans.drop("id"))
     assert epsilon("real.csv") == "not measured"
-    assert "real.csv is not a sample of m.model" in page().text
-    assert "Differentially private with" not in page("all.html").text
+    assert tabtrust.dossier("project.toml", "out").jobs.origin.problem in page().text
+    assert made.model.receipt.promise().text not in page("all.html").text
 
 
 @pytest.mark.parametrize("budget", [0.5, 100])
@@ -94,10 +94,10 @@ def test_a_sample_of_another_model_of_the_same_table_does_not_count(real, epsilo
     assert epsilon(looser) == "not measured"
 
 
-def test_what_the_model_made_counts_in_any_format_and_length(real, epsilon, page):
+def test_what_the_model_made_counts_in_any_format_and_length(real, epsilon):
     made = synthesised("real.csv", 5)
     assert epsilon("synthetic.csv") == "met"
-    assert "gave exactly these rows" in page().text
+    assert tabtrust.dossier("project.toml", "out").jobs.origin.exact
     for name, options in {
         "few.xlsx": {"rows": 20},
         "many.parquet": {"rows": 5000},
@@ -155,7 +155,7 @@ def test_erasure_counts_with_scores_that_were_rounded(erase, run):
         assert run(ERASURE, SCORED.replace("scored.csv", "r.csv"))[0] == 0
 
 
-def test_erasure_from_a_model_that_was_not_audited_is_not_measured(erase, run, page):
+def test_erasure_from_a_model_that_was_not_audited_is_not_measured(erase, run, dossier, page):
     def status(*data):
         code, found = run(ERASURE, *data)
         return code, found["thresholds"][0]["status"]
@@ -166,7 +166,9 @@ def test_erasure_from_a_model_that_was_not_audited_is_not_measured(erase, run, p
     assert status() == (1, "not measured")
     tabtrust.train(erase[500:], label="repaid", id="id", features=["debt"]).write("card.model")
     assert status(SCORED) == (1, "not measured")
-    assert "The model has none" not in page().text
+    result = dossier(ERASURE, SCORED)
+    assert "max_unforgotten" not in result.runs[-1].figures
+    assert result.jobs.erasure.fingerprint[:16] not in page().text
 
 
 @pytest.mark.parametrize("given", ["a070500", "A70500", "070500", "A090500", "ann@example.org"])
@@ -178,7 +180,9 @@ def test_ids_that_the_model_could_not_have_had_prove_nothing(given, erase, run, 
 
 def test_ids_from_another_column_prove_nothing(erase, run, folder):
     (folder / "gone.csv").write_text("id\nA071005\n")
-    assert "another column" in run(ERASURE, SCORED)[1]["thresholds"][0]["notes"][0]
+    assert run(ERASURE, SCORED)[1]["thresholds"][0]["status"] == "not measured"
+    pl.read_csv("scored.csv").drop("application").write_csv("scored.csv")
+    assert run(ERASURE, SCORED)[1]["thresholds"][0]["status"] == "met"
 
 
 def test_the_training_table_vouches_for_ids_unlike_those_that_remain(erase, run, folder):

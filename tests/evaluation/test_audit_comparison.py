@@ -1,11 +1,14 @@
 """`evaluate --groups --target`: which conclusions of an audit carry over."""
 
 import json
+import re
+from itertools import pairwise
 
 import polars as pl
 import pytest
 
 import tabtrust
+from tabtrust.evaluation.groups import wording
 
 
 @pytest.fixture(autouse=True)
@@ -47,10 +50,9 @@ def test_each_way_to_go_wrong_is_told_apart():
     assert result.audit.mean_errors == {
         "hired is 1": pytest.approx((0.01 + 0.15 + 0.18) / 4, abs=0.001)
     }
-    said = " ".join(result.report().warnings())
-    assert "carries over for 3 of 7 groups" in said
-    assert "Missed: hid. False alarm: fair; edge (borderline). No answer: gone." in said
-    assert "Too small to survive: 1 group. tiny (50 rows)" in said
+    assert {name for name, row in by_town(result).items() if row.borderline} == {"edge", "tiny"}
+    warned = re.findall(r"\w+", " ".join(result.report().warnings()))
+    assert {"hid", "fair", "edge", "gone", "tiny"} == {*warned} & {*by_town(result)}
     assert "speck" not in result._repr_html_() + json.dumps(result.to_dict())
 
 
@@ -95,13 +97,16 @@ def test_a_stray_rate_that_takes_over_the_reference_is_named():
         table(a=(300, 1000), b=(290, 1000), c=(25, 30)),
     )
     assert not by_town(result)["a"].carries_over
-    assert any("highest rate for town c" in each for each in result.report().warnings())
+    assert by_town(result)["c"].synthetic.ratio == 1
+    assert any("town c" in each for each in result.report().warnings())
 
 
 def test_a_shorter_release_loses_no_group_by_being_shorter():
     result = evaluated(table(a=(300, 1000), b=(100, 1000)), table(a=(30, 100), b=(10, 100)))
-    assert "Every group survives." in str(result)
-    assert "carries over for all 2 groups" in str(result)
+    assert [(row.fate, row.carries_over) for row in by_town(result).values()] == [
+        ("kept", True)
+    ] * 2
+    assert not any(each.warning for each in wording.findings(result.audit))
 
 
 def test_an_outcome_compares_the_rates_of_error():
@@ -112,9 +117,8 @@ def test_an_outcome_compares_the_rates_of_error():
     )
     result = evaluated(real, released, outcome="stayed")
     assert list(result.audit.mean_errors.values()) == [0, 0, 0.5, 0.5]
-    assert "0.0 points in the real table and 100.0 points in the release" in " ".join(
-        str(result).split()
-    )
+    said = " ".join(map(str, wording.findings(result.audit)))
+    assert ("0.0", "100.0") in pairwise(re.findall(r"([\d.]+) points", said))
 
 
 def test_a_hidden_group_cannot_be_had_by_subtraction():

@@ -39,7 +39,8 @@ def test_evaluate_with_a_holdout_includes_all_of_risk(cli, files):
 @pytest.mark.parametrize("job", ["risk", "evaluate"])
 def test_the_exposed_go_to_a_file_that_only_its_owner_reads(job, cli, files, folder):
     tables = "real.csv released.parquet --holdout holdout.csv"
-    assert "Verdict: leak." in cli(f"{job} {tables} --exposed who.csv --report page.html").out
+    out = cli(f"{job} {tables} --exposed who.csv --report page.html --json").out
+    assert json.loads(out)["verdict"] == "leak"
     assert pl.read_csv("who.csv").filter("copied")["row"].sort().to_list() == [*range(1, 301)]
     assert os.name == "nt" or (folder / "who.csv").stat().st_mode & 0o077 == 0
 

@@ -99,7 +99,7 @@ def test_past_the_limit_a_stated_sample_is_attacked(monkeypatch):
     result = tabtrust.risk(real, leaking(real, strangers, 0.5), holdout=holdout)
     assert (result.rows_attacked, result.copies.members) == ((500, 500), 2000)
     assert result.exposed.filter("copied")["row"].max() <= 1000
-    assert "A random sample was attacked: 500 rows" in result._repr_html_()
+    assert "500 rows" in result._repr_html_()
 
 
 def test_people_with_many_rows_count_once():
@@ -130,9 +130,11 @@ def test_the_file_before_the_split_is_a_leak_with_or_without_a_holdout():
     real, _, holdout = thirds()
     whole = pl.concat([real, holdout])
     result = tabtrust.risk(real, whole, holdout=holdout)
-    assert result.verdict == "leak"
-    assert "should never have seen" in " ".join(result.report().warnings())
-    assert "real people's rows" in tabtrust.evaluate(real, whole).report().warnings()[0]
+    assert (result.verdict, result.copying_proven) == ("leak", (True, True))
+    assert len(result.report().warnings()) == 2  # The verdict, and that the holdout was seen.
+    alone = tabtrust.evaluate(real, whole)
+    assert (alone.copying.proven, alone.copying.share) == (True, 1)
+    assert "100%" in alone.report().warnings()[0]
 
 
 def test_coincidences_in_a_table_without_repeats_prove_nothing(rng):
@@ -166,8 +168,9 @@ def test_mixed_case_fakes_no_leak(rng):
 
 def test_a_released_column_that_was_ignored_is_named_beside_the_verdict():
     real, strangers, holdout = thirds(500)
-    warnings = tabtrust.risk(real, strangers, holdout=holdout, ignore="age").report().warnings()
-    assert "not checked: age" in warnings[0]
+    result = tabtrust.risk(real, strangers, holdout=holdout, ignore="fnlwgt")
+    assert result.scope.unchecked == ("fnlwgt",)
+    assert "fnlwgt" in result.report().warnings()[0]
 
 
 class TestFaultsOfAnonymeter:

@@ -215,8 +215,9 @@ def test_a_groups_error_is_that_of_its_own_rows():
 def test_a_group_that_vanished_is_named():
     real, other, _ = thirds()
     result = tabtrust.evaluate(real, other.filter(pl.col("race") != "Black"), groups="race")
-    assert "race: Black (no synthetic rows)" in " ".join(result.report().warnings())
-    assert "No synthetic row has race Black" in " ".join(result.report().warnings())
+    gone = [each.cell.values for each in result.usefulness.groups if each.cell.synthetic == 0]
+    assert gone == [("Black",)]
+    assert sum("Black" in each for each in result.report().warnings()) == 2  # A group, and a value.
 
 
 def test_identifiers_and_empty_columns_are_left_out_and_named():

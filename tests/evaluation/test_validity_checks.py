@@ -38,7 +38,9 @@ def test_another_population_is_noticed_and_fakes_no_leak():
     older = adult().filter(pl.col("age") >= 40).head(2000)
     result = tabtrust.risk(real, strangers, holdout=older)
     assert result.verdict == "inconclusive"
-    assert "differs from the real table in age" in result.failed_checks[0].text
+    (check,) = result.failed_checks
+    assert (check.kind, "age" in check.text.replace(",", " ").split()) == ("population", True)
+    assert check.text in result.report().warnings()
     assert judged(real, real, older) == ("leak", ["population"])
 
 

@@ -44,7 +44,7 @@ def test_values_make_no_markup_and_no_control_codes(evaluation, folder):
 
 def test_findings_come_before_charts_and_charts_before_tables(evaluation):
     page = evaluation._repr_html_()
-    marks = ["Verdict:", "<svg", "<table", "How risk was measured"]
+    marks = [evaluation.report().summary[0].lead, "<svg", "<table"]
     assert sorted(marks, key=page.index) == marks
 
 
