@@ -27,6 +27,8 @@ _ROWS_CHECKED_FOR_PADDING = 2**12
 """Trimming a whole column is slow, so its first rows say whether to. Set by hand."""
 _MOST_HEADER_ROWS = 4
 """The most rows that a message offers to join. Set by hand."""
+_LEAST_DISTINCT_SHARE = 0.8
+"""Of row numbers, at least this share differ, unless most count upward. Set by hand."""
 _WHOLE = r"^\s*(?:0|[1-9][0-9]*)\s*$"
 _YEAR_OR_DAY = re.compile(r"(?:1[89]|20)[0-9]{2}(?:(?:0[1-9]|1[0-2])(?:[0-3][0-9])?)?")
 _NUMBERING = "--number-names to tell such columns apart by their positions"
@@ -241,7 +243,7 @@ def _depth(records: Sequence[Record]) -> int:
 def _repeat(numbers: Sequence[str]) -> bool:
     """Row numbers repeat where tables were stacked, but then most still count upward."""
     steps = sum(later == str(int(earlier[:18]) + 1) for earlier, later in pairwise(numbers))
-    return len(set(numbers)) < 0.8 * len(numbers) and 2 * steps < len(numbers)
+    return len(set(numbers)) < _LEAST_DISTINCT_SHARE * len(numbers) and 2 * steps < len(numbers)
 
 
 def filled_rows(texts: pl.DataFrame) -> pl.Series:

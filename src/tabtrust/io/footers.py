@@ -28,6 +28,8 @@ _ROWS_COMPARED = 60
 """A footer is told from so many rows at the end. More would slow the reading of wide tables."""
 _ROWS_SEARCHED = 10_000
 """A label that recurs in so many rows is an ordinary value. Set by hand."""
+_MOST_SPARSE_SHARE = 0.1
+"""Where more of the rows fill only one cell, such a row at the end is no note. Set by hand."""
 _TOTAL = r"(?:grand |sub-?)?total(?:s|e|es|t)?|totaal|sum|summe|(?:ins)?gesamt|gesamtergebnis"
 _PLAIN_LABEL = rf"(?i)^(?:{_TOTAL}):?$"
 _LABEL = rf"(?i)^(?:(?:{_TOTAL})\b.*|.* total|all|overall|average|mean|median)\W*$"
@@ -145,7 +147,8 @@ class _Edge:
         run = int(np.cumprod(is_sparse[::-1]).sum())
         if run > min(_MOST_NOTES, len(filled) - FEW_ROWS) or not run:
             return 0
-        if marked[:-run].any() or (self._width > 1 and (filled[:-run] <= 1).mean() > 0.1):
+        is_usual = self._width > 1 and (filled[:-run] <= 1).mean() > _MOST_SPARSE_SHARE
+        if marked[:-run].any() or is_usual:
             return 0
         # A person of whom only the first cell is known has the usual kind of value there.
         usual = (lengths[:-run] * self._words[:-run, first]).max()

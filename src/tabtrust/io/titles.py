@@ -17,6 +17,8 @@ from tabtrust.io.layout import DELIMITERS
 
 MOST_TITLES = 30
 """The most lines above a header that are skipped without an option. Set by hand."""
+_SHARE_ALIKE_IN_TABLE = 0.8
+"""Lines with another delimiter are a table if this share have one number of cells. Set by hand."""
 _NOTE = re.compile(rf'"?sep=([{DELIMITERS}])"?[{DELIMITERS}\s]*', re.IGNORECASE)
 
 
@@ -94,7 +96,9 @@ def title_lines(
     if delimiter != own and not lines[0].rstrip("\n").endswith(delimiter):
         # Cells that hold lists, as in "red|blue", look like a table with another delimiter.
         # Such a file is sound as it stands, so a private job would publish a person as its names.
-        is_table = _share_alike(records[at:]) >= 0.8 and (peek or _is_set_apart(records, at))
+        is_table = _share_alike(records[at:]) >= _SHARE_ALIKE_IN_TABLE and (
+            peek or _is_set_apart(records, at)
+        )
         if not is_table and has_amounts(records[at]):
             raise title_or_header(path, first, records[at:], "line")
         if not is_table:

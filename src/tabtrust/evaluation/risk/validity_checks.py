@@ -17,6 +17,8 @@ _FALSE_ALARMS = 0.001
 """The chance that a check fails on a fair split. Set by hand."""
 _HARMLESS_OVERLAP = 0.01
 """A smaller share of the holdout in the real table is told, and bars no verdict. Set by hand."""
+_MOST_UNIQUE_SHARE = 0.1
+"""Where more real rows have a text of their own, new texts in a release are usual. Set by hand."""
 _MOST_PAIRS = 500
 """It bounds the time of comparing wide tables. Set by hand."""
 
@@ -117,7 +119,7 @@ def _other_spelling(tables: Tables) -> FailedCheck | None:
         said = ~says_nothing(column)
         real, released = column.counts[REAL] + column.counts[HOLDOUT], column.counts[RELEASED]
         is_label = said & (np.arange(column.size) >= len(column.numbers))
-        recurs = (is_label & (real == 1)).sum() < 0.1 * real[said].sum()
+        recurs = (is_label & (real == 1)).sum() < _MOST_UNIQUE_SHARE * real[said].sum()
         if recurs and released[is_label & (real == 0)].sum() > released[said].sum() / 2:
             foreign.append(column.name)
     if not foreign:

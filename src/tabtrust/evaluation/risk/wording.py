@@ -10,6 +10,10 @@ from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
 
+_MOST_COLUMNS = 30
+"""In the table of risk by column. Set by hand."""
+_SUSPECT_MULTIPLE = 3
+"""Copies that prove nothing get a warning if members have so many times more. Set by hand."""
 _NAMES = {
     "copies": "exact copies",
     "singling_out": "singling out",
@@ -97,7 +101,7 @@ def table_sections(result: RiskFigures) -> list[Section]:
             *_risk_cells(each.inference, result),
             _marked(each.singling_out, result),
         ]
-        for each in result.columns[:30]
+        for each in result.columns[:_MOST_COLUMNS]
     ]
     header = ["column", "guessed for members", "for holdout", "risk", "interval", "singles out"]
     note = (
@@ -229,7 +233,7 @@ def _coincidences(result: RiskFigures) -> list[Finding]:
     )
     if copies.found or not copies.member_rate:
         return []
-    if copies.member_rate > 3 * copies.holdout_rate:
+    if copies.member_rate > _SUSPECT_MULTIPLE * copies.holdout_rate:
         return [
             Finding(
                 f"{text} That could be chance, but look at those rows: --exposed lists them.", True
