@@ -6,10 +6,9 @@ import time
 
 import polars as pl
 import pytest
-import typer
 
 import tabtrust
-from tabtrust.cli.main import app
+from tabtrust.cli.commands import COMMANDS
 
 
 def process(*arguments, flags=(), **environment):
@@ -151,8 +150,8 @@ def test_a_library_that_exits_with_one_is_not_taken_for_a_missed_threshold():
 
 def test_no_option_of_one_value_may_be_repeated(refused):
     tried = 0
-    for name, command in typer.main.get_command(app).commands.items():
-        for option in command.params:
+    for name, command in COMMANDS.items():
+        for option in command.parser().params:
             if option.param_type_name == "option" and not (option.multiple or option.is_flag):
                 message = refused(f"{name} {option.opts[0]}=1 {option.opts[-1]} 2")
                 assert f"{option.opts[0]} takes one value, but was given 2 times" in message

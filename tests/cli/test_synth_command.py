@@ -134,7 +134,7 @@ def test_a_ledger_refuses_the_run_that_would_pass_its_cap(cli, refused):
         (f"{SYNTH} --target Income", "Did you mean 'income'"),
         (f"{SYNTH} --person who", "'who'"),
         (f"{SYNTH} --rows-per-person 2", "needs --person"),
-        (f"{SYNTH} --ledger-cap 2", "Give --ledger"),
+        (f"{SYNTH} --ledger-cap 2", "goes with --ledger"),
         (f"{SYNTH} --encoding klingon", "not an encoding"),
         (f"{SYNTH} --frobnicate", "tabtrust synth --help"),
         (f"{SYNTH} --schema absent.json", "'height', which the table lacks"),

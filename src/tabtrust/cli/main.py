@@ -9,55 +9,33 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from tabtrust import __version__
-from tabtrust.cli import (
-    apply,
-    audit,
-    calibrate,
-    demo,
-    dossier,
-    evaluate,
-    explain,
-    export,
-    forget,
-    impact,
-    marginals,
-    minimize,
-    risk,
-    sample,
-    schema,
-    split,
-    streams,
-    synth,
-    train,
-)
-from tabtrust.cli.command import Command
-from tabtrust.cli.layout import with_layout
+from tabtrust.cli import streams
+from tabtrust.cli.commands import COMMANDS
 from tabtrust.errors import TabtrustError
 from tabtrust.report.words import printable
 
 _BAD_INPUT, _FAILED, _INTERRUPTED, _BROKEN_PIPE = 2, 3, 130, 141
 """Exit codes. 1 is kept for a missed threshold; the last two are a shell's for those signals."""
 
+
+class _Listed(TyperCommand):
+    """A command in the list. Its options are only looked up once it is chosen."""
+
+    def make_context(
+        self, info_name: Any, args: list[str], parent: Any = None, **extra: Any
+    ) -> Any:
+        return COMMANDS[str(self.name)].parser().make_context(info_name, args, parent, **extra)
+
+
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    *(demo.demo, schema.schema, split.split, synth.synth, sample.sample, marginals.marginals),
-    *(evaluate.evaluate, risk.risk, impact.impact, audit.audit, calibrate.calibrate, apply.apply),
-    *(
-        minimize.minimize,
-        train.train,
-        forget.forget,
-        export.fingerprint,
-        export.export,
-        explain.explain,
-        dossier.dossier,
-    ),
-):
-    app.command(cls=Command)(with_layout(command))
+for name, command in COMMANDS.items():
+    app.command(name, cls=_Listed, help=command.body.__doc__)(lambda: None)
 
 
 @app.callback(invoke_without_command=True)

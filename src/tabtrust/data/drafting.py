@@ -36,7 +36,8 @@ from tabtrust.report.words import counted, listed
 
 _MOST_LISTED_NUMBERS = 64
 """A column with more distinct numbers gets bounds, and no list of them. Chosen by hand."""
-_NEARLY_ALL = 0.9
+_LEAST_TYPED_SHARE = 0.9
+"""Of the cells, for a column to be read as numbers or dates. Chosen by hand."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -192,7 +193,7 @@ def present(rows: Rows, name: str) -> tuple[pl.Series, Ints]:
 def exact_notation(
     texts: pl.Series,
     counts: Ints,
-    enough: float = _NEARLY_ALL,
+    enough: float = _LEAST_TYPED_SHARE,
     *,
     name: str,
     known: Conventions,

@@ -1,7 +1,9 @@
-"""Reading TOML tables into dataclasses, whose fields say which keys exist and what they hold."""
+"""Reading TOML tables, whose keys are the fields of a dataclass or the options of a job."""
 
 import datetime
-from collections.abc import Callable, Mapping
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from types import UnionType
@@ -10,7 +12,8 @@ from typing import Any, Union, get_args, get_origin
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.io.layout import Layout
 from tabtrust.options.kinds import CellText
-from tabtrust.options.signatures import parameters_of
+from tabtrust.options.option import CommandOption, Parameter
+from tabtrust.options.signatures import arguments_for, flattened, parameters_of
 from tabtrust.parsing.rows import spell
 
 _LARGEST = 1e100
@@ -33,6 +36,50 @@ def keys_of(section: type) -> dict[str, Any]:
         return {each.option.key: each.option.kind.type for each in parameters_of(Layout)}
     own = {each.name: each.type for each in fields(section)}
     return own | keys_of(Layout) if own.pop("layout", None) else own
+
+
+@dataclass(frozen=True)
+class JobKeys:
+    """A job's section as it was filled in. Each key is an attribute, with its default if left out.
+
+    `arguments` has those that were given, as the job takes them.
+    """
+
+    values: Mapping[str, Any]
+    arguments: Mapping[str, Any]
+
+    def __getattr__(self, key: str) -> Any:
+        if key not in vars(self).get("values", ()):
+            raise AttributeError(key)
+        return self.values[key]
+
+
+@dataclass(frozen=True)
+class JobSection:
+    """The options that are `passed` to a job, and the keys that the dossier reads on its `own`."""
+
+    passed: Sequence[Parameter]
+    own: Sequence[Parameter] = ()
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """By key."""
+        found = flattened([*self.passed, *self.own]).items()
+        return {key: each for key, each in found if not isinstance(each.option, CommandOption)}
+
+    @property
+    def types(self) -> dict[str, Any]:
+        """By key."""
+        return {key: each.option.kind.type for key, each in self.parameters.items()}
+
+    def filled(self, name: str, given: Mapping[str, Any]) -> JobKeys:
+        """From the keys that have been read under [`name`]."""
+        for key, each in self.parameters.items():
+            if each.is_required and key not in given:
+                raise _missing(name, key)
+        defaults = {key: each.default for key, each in self.parameters.items()}
+        arguments = arguments_for(self.passed, given, {"Layout": Layout}.get)
+        return JobKeys({**defaults, **given, "layout": arguments.get("layout")}, arguments)
 
 
 @dataclass(frozen=True)
@@ -111,8 +158,23 @@ def built(section: type, name: str, given: Mapping[str, Any]) -> Any:
     own = {each.name: each for each in fields(section)}
     for key, each in own.items():
         if key not in given and each.default is MISSING and each.default_factory is MISSING:
-            raise InputError(f"[{name}] needs the key {key!r}. Fill it in.")
+            raise _missing(name, key)
     values = {key: value for key, value in given.items() if key in own}
     if "layout" in own:
         values["layout"] = Layout(**{key: given[key] for key in given.keys() - own.keys()})
     return section(**values)
+
+
+def as_toml(value: Any) -> str:
+    """A value as a project file would give it."""
+    if isinstance(value, Mapping):
+        pairs = (
+            f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else as_toml(key)} = {as_toml(each)}"
+            for key, each in value.items()
+        )
+        return f"{{ {', '.join(pairs)} }}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _missing(section: str, key: str) -> InputError:
+    return InputError(f"[{section}] needs the key {key!r}. Fill it in.")

@@ -3,25 +3,34 @@
 A key means what the option of the same name does in the commands.
 """
 
-import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from tabtrust import options
 from tabtrust.data.direction import declared_signs
 from tabtrust.data.labels import require_lone_score
-from tabtrust.dossiers.keys import Reader, built, keys_of
+from tabtrust.dossiers.keys import JobKeys, JobSection, Reader, as_toml, built, keys_of
 from tabtrust.dossiers.measures import MEASURES
 from tabtrust.dossiers.purposes import purposes
 from tabtrust.dossiers.statements import STATEMENTS
-from tabtrust.errors import InputError, did_you_mean, require_whole
+from tabtrust.errors import Field, InputError, did_you_mean, require_whole, respelt
+from tabtrust.evaluation.job import evaluate
+from tabtrust.fairness.audit.job import audit
+from tabtrust.fairness.calibration.job import calibrate
+from tabtrust.fairness.impact.job import impact
 from tabtrust.files import FilePath, require_file
 from tabtrust.io.layout import Layout
+from tabtrust.options import Option, kinds
 from tabtrust.options.kinds import CellText
+from tabtrust.options.option import Parameter
+from tabtrust.options.signatures import parameters_of
 from tabtrust.report.content import SMALLEST_CELL
+from tabtrust.rights.minimising.job import minimize
+from tabtrust.rights.reasons.job import explain
 
 Names = tuple[str, ...]
 PLACES = "EU", "US", "NYC"
@@ -83,7 +92,7 @@ class Data:
             raise InputError('[data] groups is empty. Name the columns, as in ["sex", "race"].')
         declared_signs(self.favourable)
         require_lone_score(self.cutoff, self.score, self.decision)
-        require_whole("[data] min_cell", self.min_cell, 1, 10**6)
+        options.MIN_CELL.check(self.min_cell, SMALLEST_CELL)
         for name, shares in self.population.items():
             if name not in self.groups:
                 raise InputError(f"[data] population names {name!r}. Add that to groups too.")
@@ -121,85 +130,6 @@ class Thresholds:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImpactKeys:
-    """For `impact`."""
-
-    reference: dict[str, CellText] | None = None
-    strata: str | None = None
-    leave_out: tuple[CellText, ...] | None = None
-    exclude_small: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class AuditKeys:
-    """For `audit`."""
-
-    no_search: bool = False
-    bin_width: float = 0.1
-    gamma: float = 0.01
-
-
-@dataclass(frozen=True, kw_only=True)
-class NYCKeys:
-    """For `impact --nyc`."""
-
-    groups: Names | None = None
-    audit_date: str | None = None
-    first_used: str | None = None
-    source: str | None = None
-    explanation: str | None = None
-    map: dict[str, str] | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class CalibrateKeys:
-    """For `calibrate`, whose repair is tried and not kept."""
-
-    method: str | None = None
-    read_groups: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class MinimizeKeys:
-    """For `minimize`, on this `file` or else on that of [data]."""
-
-    file: Path | None = None
-    max_loss: float = 0.01
-    metric: str = "auc"
-    sensitive: Names | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExplainKeys:
-    """For `explain`. The `cutoff` is that of [data], unless a decision takes its place there."""
-
-    model: Path
-    cutoff: float | None = None
-    method: str = "all"
-    prohibited: Names = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluateKeys:
-    """For `evaluate`. The `model` holds the release's receipt."""
-
-    real: Path
-    synthetic: Path
-    holdout: Path | None = None
-    model: Path | None = None
-    target: str | None = None
-    groups: Names = ()
-    outcome: str | None = None
-    positive: tuple[CellText, ...] | None = None
-    favourable: dict[str, str] | str | None = None
-    cutoff: float | None = None
-    cut: dict[str, tuple[CellText, ...]] | None = None
-    person: str | None = None
-    ignore: Names = ()
-    layout: Layout = field(default_factory=Layout)
-
-
-@dataclass(frozen=True, kw_only=True)
 class ErasureKeys:
     """A scorecard, and the people who should no longer be in it."""
 
@@ -208,17 +138,58 @@ class ErasureKeys:
     layout: Layout = field(default_factory=Layout)
 
 
-_ALWAYS = {"system": System, "data": Data, "impact": ImpactKeys, "audit": AuditKeys}
-_ON_REQUEST = {
-    "nyc": NYCKeys,
-    "calibrate": CalibrateKeys,
-    "minimize": MinimizeKeys,
-    "explain": ExplainKeys,
-    "evaluate": EvaluateKeys,
-    "erasure": ErasureKeys,
+def _keys_of(job: Callable[..., Any], *withheld: str) -> list[Parameter]:
+    """A job's options, but for those that [data] settles and those that are `withheld`."""
+    settled = {"data", "person", *(each.name for each in fields(Data)), *withheld}
+    return [
+        each for each in parameters_of(job) if not settled & {each.option.key, each.option.name}
+    ]
+
+
+def _own(key: str, kind: kinds.Kind, help: str, example: Any) -> list[Parameter]:
+    """An optional key that the dossier reads itself."""
+    return [Parameter(Option(f"[{key}]", kind, help, example=example))]
+
+
+_PRIVATE = "epsilon", "delta", "schema", "rows_per_person", "row_is_person", "ledger"
+JOB_SECTIONS = {
+    # The threshold and the smallest reference group are those of [thresholds].
+    "impact": JobSection(
+        _keys_of(impact, "threshold", "min_reference", "selected", "each_class", "nyc")
+    ),
+    "audit": JobSection(_keys_of(audit)),
+    "nyc": JobSection(
+        options.NYC.parts,
+        _own(
+            "groups", kinds.COLUMNS, "Sex and race, if not the groups of [data].", ["sex", "race"]
+        ),
+    ),
+    "calibrate": JobSection(_keys_of(calibrate, *_PRIVATE)),
+    "minimize": JobSection(
+        _keys_of(minimize),
+        _own("file", kinds.FILE, "The table, if not that of [data].", "training.csv"),
+    ),
+    "explain": JobSection(
+        _keys_of(explain, "applicants", "allow_drift"),
+        _own("cutoff", kinds.NUMBER, "If [data] has a decision, and so no cutoff.", 0.5),
+    ),
+    "evaluate": JobSection(
+        [each for each in parameters_of(evaluate) if each.option is not options.MIN_CELL],
+        _own(
+            "model",
+            kinds.FILE,
+            "From `synth --model`. Its receipt counts if it made the table.",
+            "synthetic.model",
+        ),
+    ),
 }
+"""The sections whose keys are a job's options, so that a new option is a key at once."""
+_ALWAYS = "impact", "audit"
 SECTIONS: dict[str, dict[str, Any]] = {
-    **{name: keys_of(each) for name, each in (_ALWAYS | _ON_REQUEST).items()},
+    "system": keys_of(System),
+    "data": keys_of(Data),
+    **{name: section.types for name, section in JOB_SECTIONS.items()},
+    "erasure": keys_of(ErasureKeys),
     "thresholds": dict.fromkeys(MEASURES, float)
     | {"groups_of_at_least": int, "intersections": bool},
     "statements": dict.fromkeys(STATEMENTS, str),
@@ -240,13 +211,13 @@ class Project:
     data: Data
     thresholds: Thresholds
     statements: Mapping[str, str]
-    impact: ImpactKeys
-    audit: AuditKeys
-    nyc: NYCKeys | None = None
-    calibrate: CalibrateKeys | None = None
-    minimize: MinimizeKeys | None = None
-    explain: ExplainKeys | None = None
-    evaluate: EvaluateKeys | None = None
+    impact: JobKeys
+    audit: JobKeys
+    nyc: JobKeys | None = None
+    calibrate: JobKeys | None = None
+    minimize: JobKeys | None = None
+    explain: JobKeys | None = None
+    evaluate: JobKeys | None = None
     erasure: ErasureKeys | None = None
 
     def __post_init__(self) -> None:
@@ -269,19 +240,21 @@ class Project:
         document = _document(file)
         with in_terms_of(file):
             given = Reader(SECTIONS, file.parent).read(document)
-            asked = {name: each for name, each in _ON_REQUEST.items() if name in given}
-            sections = {
-                name: built(each, name, given.get(name, {}))
-                for name, each in (_ALWAYS | asked).items()
-            }
-            system = sections["system"]
+            system = built(System, "system", given.get("system", {}))
+            sections = {"data": built(Data, "data", given.get("data", {}))}
+            asked = {*_ALWAYS, *given}
             if "NYC" in system.used_in and system.purpose in EMPLOYMENT:
-                sections.setdefault("nyc", NYCKeys())
+                asked.add("nyc")
+            for name in (name for name in JOB_SECTIONS if name in asked):
+                sections[name] = JOB_SECTIONS[name].filled(name, given.get(name, {}))
+            if "erasure" in given:
+                sections["erasure"] = built(ErasureKeys, "erasure", given["erasure"])
             scope = dict(given.get("thresholds", {}))
             limits = {key: scope.pop(key) for key in MEASURES if key in scope}
             return cls(
                 path=file,
                 given=given,
+                system=system,
                 thresholds=Thresholds(limits=limits, **scope),
                 statements=given.get("statements", {}),
                 **sections,
@@ -301,25 +274,15 @@ class Project:
 def with_keys(text: str, section: str | None = None) -> str:
     """A job's words, with the project file's keys for the options that they name."""
 
-    def as_key(option: re.Match[str]) -> str:
-        key = option[1].replace("-", "_")
-        homes = (
-            name
-            for name in (section, "data", "impact", "audit", "nyc")
-            if name and key in SECTIONS[name]
-        )
-        return next((f"[{name}] {key}" for name in homes), option[0])
+    def as_key(named: Field) -> str:
+        key = named.option.key
+        for name in section, "data", "impact", "audit", "nyc":
+            if name and key in SECTIONS[name]:
+                value = True if SECTIONS[name][key] is bool else named.value
+                return f"[{name}] {key}" + ("" if value is None else f" = {as_toml(value)}")
+        return named.written
 
-    text = re.sub(
-        r"--favourable (\w+=[\w=,]+)",
-        lambda ends: (
-            "--favourable = { " + re.sub(r"=(\w+)", r' = "\1"', ends[1]).replace(",", ", ") + " }"
-        ),
-        text,
-    )
-    text = re.sub(r"--min-cell (\d+)", r"--min-cell = \1", text)
-    text = re.sub(r"--map '(.*?)=(\w+)'", r'[nyc] map = { "\1" = "\2" }', text)
-    return re.sub(r"(?<![\w'-])--([a-z-]+)(?: (?:VALUE|COL|REASON)\b)?", as_key, text)
+    return respelt(text, as_key)
 
 
 @contextmanager

@@ -90,7 +90,9 @@ class JobRunner:
         rows, learnt = self._rows, self._training
         with self._under("data"):
             if learnt and not {*learnt.names} & {*rows.names}:
-                raise InputError("--training has no column in common with --file. Check both.")
+                raise InputError(
+                    "[data] training has no column in common with [data] file. Check both."
+                )
             return Quality.of(self._data, rows, learnt)
 
     @cached_property
@@ -108,12 +110,11 @@ class JobRunner:
         """Impact ratios, screened at the project's own threshold if it has one."""
         if not self._data.decides:
             return None
-        keys, data = self.project.impact, self._data
+        data = self._data
         result = self._impact(
             "impact",
             person=self._person,
             groups=data.groups,
-            reference=keys.reference,
             min_reference=self.project.thresholds.groups_of_at_least,
             cuts=data.cut,
             weight=data.weight,
@@ -130,14 +131,10 @@ class JobRunner:
         """The tables of Local Law 144, which counts each person once."""
         if (keys := self.project.nyc) is None:
             return None
-        details = NYC(
-            audit_date=keys.audit_date,
-            first_used=keys.first_used,
-            source=keys.source,
-            explanation=keys.explanation,
-            mapping=keys.map,
+        details = NYC(**keys.arguments)
+        return self._impact(
+            "nyc", groups=keys.groups or self._data.groups, nyc=details, reference=None
         )
-        return self._impact("nyc", groups=keys.groups or self._data.groups, nyc=details)
 
     @cached_property
     def audit(self) -> Audit | None:
@@ -154,9 +151,7 @@ class JobRunner:
                 count=data.count,
                 person=self._person,
                 skip_groups=self._few_outcomes,
-                search=not keys.no_search,
-                bin_width=keys.bin_width,
-                gamma=keys.gamma,
+                **keys.arguments,
                 **shared,
             )
 
@@ -168,7 +163,7 @@ class JobRunner:
         shared = self._scoring("label")
         shared |= {} if self._data.cutoff is None else {"cutoff": self._data.cutoff}
         with self._under("calibrate"):
-            return calibrate(self._data.file, **vars(keys), **shared)
+            return calibrate(self._data.file, **keys.arguments, **shared)
 
     @cached_property
     def minimisation(self) -> Minimisation | None:
@@ -187,11 +182,9 @@ class JobRunner:
                 features=data.features,
                 ignore=[name for name in rows.names if name in unused],
                 person=data.id if data.id in rows.names else None,
-                sensitive=data.groups if keys.sensitive is None else keys.sensitive,
-                max_loss=keys.max_loss,
-                metric=keys.metric,
                 min_cell=data.min_cell,
                 layout=data.layout,
+                **{"sensitive": data.groups, **keys.arguments},
             )
 
     @cached_property
@@ -214,16 +207,14 @@ class JobRunner:
                     "would not be the system's. Score the table again, or name the right model."
                 )
             return explain(
-                keys.model,
-                data.file,
+                data=data.file,
                 cutoff=cutoff,
                 favourable=self._favourable("score"),
-                method=keys.method,
-                prohibited=keys.prohibited,
                 applicants=None if card.reference else data.file,
                 allow_drift=True,
                 min_cell=data.min_cell,
                 layout=data.layout,
+                **keys.arguments,
             )
 
     @cached_property
@@ -248,22 +239,9 @@ class JobRunner:
         if (keys := self.project.evaluate) is None:
             return None
         with self._under("evaluate"):
-            return evaluate(
-                self._read(keys.real),
-                self._read(keys.synthetic),
-                holdout=keys.holdout and self._read(keys.holdout),
-                target=keys.target,
-                groups=keys.groups,
-                outcome=keys.outcome,
-                positive=keys.positive,
-                favourable=keys.favourable,
-                cutoff=keys.cutoff,
-                cuts=keys.cut,
-                person=keys.person,
-                ignore=keys.ignore,
-                min_cell=self._data.min_cell,
-                layout=keys.layout,
-            )
+            for path in filter(None, (keys.real, keys.synthetic, keys.holdout)):
+                self._read(path)
+            return evaluate(**keys.arguments, min_cell=self._data.min_cell)
 
     @cached_property
     def receipt(self) -> Release | None:
@@ -401,13 +379,10 @@ class JobRunner:
                 cutoff=data.cutoff,
                 favourable=self._favourable("decision", "score"),
                 count=data.count,
-                strata=keys.strata,
-                leave_out=keys.leave_out,
-                exclude_small=keys.exclude_small,
                 threshold=self.project.thresholds.limits.get("min_impact_ratio", 0.8),
                 min_cell=data.min_cell,
                 layout=data.layout,
-                **own,
+                **{**keys.arguments, **own},
             )
 
     def _scoring(self, *roles: str) -> dict[str, Any]:

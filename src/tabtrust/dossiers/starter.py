@@ -7,12 +7,14 @@ from pathlib import Path
 from string import Template
 
 from tabtrust import options
+from tabtrust.dossiers.keys import as_toml
 from tabtrust.dossiers.measures import MEASURES
+from tabtrust.dossiers.project import JOB_SECTIONS, with_keys
 from tabtrust.dossiers.purposes import TIERS, purposes
 from tabtrust.dossiers.statements import STATEMENTS
 from tabtrust.errors import InputError
 from tabtrust.files import text_writer, write_together
-from tabtrust.options import public
+from tabtrust.options import kinds, public
 from tabtrust.report.words import printable
 
 
@@ -34,6 +36,7 @@ def init_dossier(project: options.Project = "project.toml") -> Path:
         f"{f'# {key} = {each.example:g}':<33} # {each.title}" for key, each in MEASURES.items()
     )
     text = Template(template).substitute(
+        {name: _section(name) for name in JOB_SECTIONS},
         file=printable(path.name),
         purposes="\n".join(map(_purposes_of, dict.fromkeys(TIERS.values()))),
         thresholds="\n".join(thresholds),
@@ -41,6 +44,23 @@ def init_dossier(project: options.Project = "project.toml") -> Path:
     )
     write_together({path: text_writer(text)})
     return path
+
+
+def _section(name: str) -> str:
+    """A job's keys, commented out. Those for reading a file are mentioned once, under [data]."""
+    lines = [f"# [{name}]"]
+    for key, each in JOB_SECTIONS[name].parameters.items():
+        option = each.option
+        if option.part_of != "Layout":
+            value = False if option.kind is kinds.SWITCH else option.example or each.default
+            line = f"# {key} = {as_toml('' if value in (None, ...) else value)}"
+            lines += textwrap.wrap(
+                with_keys(option.help, name).replace(f"[{name}] ", ""),
+                100,
+                initial_indent=f"{line:<33} # ",
+                subsequent_indent=f"{'':<33} # ",
+            )
+    return "\n".join(lines)
 
 
 def _purposes_of(tier: str) -> str:

@@ -100,7 +100,12 @@ def evaluate(
     synthetic: Annotated[
         Any,
         Option(
-            "SYNTHETIC", kinds.FILE, "The released table.", in_memory=True, parts=options.ON_SPARK
+            "SYNTHETIC",
+            kinds.FILE,
+            "The released table.",
+            example="synthetic.csv",
+            in_memory=True,
+            parts=options.ON_SPARK,
         ),
     ],
     *,

@@ -32,7 +32,9 @@ ON_SPARK = (Parameter(_SPARK),)
 Data = Annotated[Any, Option("DATA", kinds.FILE, _TABLE, in_memory=True)]
 LargeData = Annotated[Any, Option("DATA", kinds.FILE, _TABLE, in_memory=True, parts=ON_SPARK)]
 Real = Annotated[Any, Option("REAL", kinds.FILE, _REAL, in_memory=True)]
-LargeReal = Annotated[Any, Option("REAL", kinds.FILE, _REAL, in_memory=True, parts=ON_SPARK)]
+LargeReal = Annotated[
+    Any, Option("REAL", kinds.FILE, _REAL, example="train.csv", in_memory=True, parts=ON_SPARK)
+]
 Holdout = Annotated[
     Any,
     Option(
@@ -67,10 +69,9 @@ Score = Annotated[Any, _column("--score", "A column of scores.", "score")]
 Decision = Annotated[Any, _column("--decision", "A column of yes-or-no decisions.", "hired")]
 Count = Annotated[Any, _column("--count", "How many people each row stands for.", "people")]
 Weight = Annotated[Any, _column("--weight", "A column of sampling weights.", "survey_weight")]
-Person = Annotated[
-    str | None,
-    _column("--person", "The column that says which rows are one person's.", "applicant_id"),
-]
+_PERSON = _column("--person", "The column that says which rows are one person's.", "applicant_id")
+Person = Annotated[str | None, _PERSON]
+PersonOrArray = Annotated[Any, _PERSON]
 Target = Annotated[
     str | None,
     _column(
@@ -135,10 +136,19 @@ Cuts = Annotated[
     Option(
         "--cut",
         kinds.CUTS,
-        "Where a group column's ranges start, as in --cut age=40,60.",
+        "Where a group column's ranges start.",
         Heading.COLUMNS,
         argument="cuts",
         example={"age": [40, 60]},
+    ),
+]
+Reference = Annotated[
+    Any,
+    Option(
+        "--reference",
+        kinds.GROUP_VALUES,
+        "Compare with this group, not with the highest.",
+        example={"race": "White"},
     ),
 ]
 Predicates = Annotated[
@@ -162,16 +172,14 @@ Seed = Annotated[
     int | None,
     Option("--seed", kinds.WHOLE, "The same seed gives the same rows.", allowed=SEEDS),
 ]
-MinCell = Annotated[
-    int,
-    Option(
-        "--min-cell",
-        kinds.WHOLE,
-        "Hide values and cells of fewer people. 1 shows all.",
-        Heading.PRIVACY,
-        allowed=Range(1, 10**6),
-    ),
-]
+MIN_CELL = Option(
+    "--min-cell",
+    kinds.WHOLE,
+    "Hide values and cells of fewer people. 1 shows all.",
+    Heading.PRIVACY,
+    allowed=Range(1, 10**6),
+)
+MinCell = Annotated[int, MIN_CELL]
 BinWidth = Annotated[
     float,
     Option(
@@ -255,5 +263,32 @@ LEDGER = Option(
             ("cap", "The most epsilon that a new ledger allows in all.", "E"),
             ("delta", "A new ledger's delta, if not that of this run.", "D"),
         )
+    ],
+)
+
+# New York City's Local Law 144
+
+
+def _of_nyc(flag: str, kind: kinds.Kind, help: str, **more: Any) -> Parameter:
+    return Parameter(Option(flag, kind, help, Heading.NYC, part_of="NYC", **more))
+
+
+NYC = Option(
+    "--nyc",
+    kinds.SWITCH,
+    "Make the tables of NYC Local Law 144.",
+    Heading.NYC,
+    parts=[
+        _of_nyc("--audit-date", kinds.TEXT, "The date of the audit."),
+        _of_nyc("--first-used", kinds.TEXT, "The date on which the tool was first used."),
+        _of_nyc("--source", kinds.TEXT, "Where the data came from."),
+        _of_nyc("--explanation", kinds.TEXT, "An explanation of the data."),
+        _of_nyc(
+            "--map",
+            kinds.SPELLINGS,
+            "The category that a spelling stands for.",
+            argument="mapping",
+            example={"Prefer not to say": "Unknown"},
+        ),
     ],
 )

@@ -4,6 +4,7 @@ import inspect
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
+from types import SimpleNamespace
 from typing import Any, ParamSpec, TypeVar
 
 from tabtrust.errors import InputError
@@ -25,6 +26,26 @@ def public(function: Callable[Arguments, Returned]) -> Callable[Arguments, Retur
 
     call.__doc__ = documented(function, "Args")
     return call
+
+
+def with_arguments_of(
+    sibling: Callable[Arguments, Any],
+) -> Callable[[Callable[[SimpleNamespace], Returned]], Callable[Arguments, Returned]]:
+    """Give a function the signature of a `sibling`. It receives the arguments as one object."""
+    signature = inspect.signature(sibling)
+
+    def decorate(function: Callable[[SimpleNamespace], Returned]) -> Callable[Arguments, Returned]:
+        @wraps(function)
+        def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+            (bound := signature.bind(*args, **kwargs)).apply_defaults()
+            return function(SimpleNamespace(**bound.arguments))
+
+        returned = function.__annotations__["return"]
+        call.__annotations__ = sibling.__annotations__ | {"return": returned}
+        vars(call)["__signature__"] = signature.replace(return_annotation=returned)
+        return call
+
+    return decorate
 
 
 def check(parameters: Sequence[Parameter], values: Mapping[str, Any]) -> None:

@@ -1,18 +1,21 @@
 """`synth`, from settings to release, and its dry run."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Annotated, Any
 
-from tabtrust.data.direction import Favourable
+from tabtrust import options
 from tabtrust.errors import InputError
 from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.files import FilePath
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
+from tabtrust.options import Doc, Option, kinds, public
+from tabtrust.options.signatures import with_arguments_of
 from tabtrust.privacy.budget import DEFAULT_DELTA
 from tabtrust.privacy.job import private_job
 from tabtrust.privacy.ledger import Ledger
 from tabtrust.privacy.unit import PrivacyUnit
-from tabtrust.report.content import Progress, silent
+from tabtrust.report.content import silent
 from tabtrust.synthesis.forecast import Forecast
 from tabtrust.synthesis.loop import Method
 from tabtrust.synthesis.pipeline import fit_model
@@ -25,133 +28,111 @@ DEFAULT_MEMORY_MB = 80
 FIRST_SAMPLE_SEED = 2**64
 
 
+@public
 def synth(
-    data: Any,
+    data: options.LargeData,
     *,
-    epsilon: float,
-    delta: float = DEFAULT_DELTA,
-    schema: FilePath | Mapping[str, Any] | None = None,
-    method: str | Method = "auto",
-    rows: int | None = None,
-    target: str | None = None,
-    groups: Sequence[str] = (),
-    outcome: str | None = None,
-    positive: Any = None,
-    favourable: Favourable = None,
-    cutoff: float | None = None,
-    cuts: Mapping[str, Sequence[Any]] | None = None,
-    workload: Sets = (),
-    person: str | None = None,
-    rows_per_person: int = 1,
-    row_is_person: bool = False,
-    ledger: FilePath | Ledger | None = None,
-    max_memory: int = DEFAULT_MEMORY_MB,
-    layout: Layout | None = None,
-    progress: Progress = silent,
+    epsilon: options.Epsilon,
+    delta: options.Delta = DEFAULT_DELTA,
+    schema: options.Schema = None,
+    method: Annotated[
+        "str | Method",
+        Option("--method", kinds.TEXT, "How the marginals are chosen.", shown_as="auto|aim|mst"),
+    ] = "auto",
+    rows: options.Rows = None,
+    target: options.Target = None,
+    groups: options.Groups = (),
+    outcome: options.Outcome = None,
+    positive: options.Positive = None,
+    favourable: options.Favourable = None,
+    cutoff: options.Cutoff = None,
+    cuts: options.Cuts = None,
+    workload: Annotated[
+        "Sets", Doc("Sets of columns whose joint counts matter most, optionally with weights.")
+    ] = (),
+    person: options.Person = None,
+    rows_per_person: options.RowsPerPerson = 1,
+    row_is_person: options.RowIsPerson = False,
+    ledger: Annotated["FilePath | Ledger | None", options.LEDGER] = None,
+    max_memory: Annotated[
+        int,
+        Option(
+            "--max-memory",
+            kinds.WHOLE,
+            "The most megabytes that the graphical model may take.",
+            shown_as="MB",
+        ),
+    ] = DEFAULT_MEMORY_MB,
+    layout: LayoutOption = None,
+    progress: options.Progress = silent,
 ) -> Release:
     """Make a differentially private synthetic table.
 
-    Args:
-        data: A CSV, TSV or Parquet file, or a pandas, polars or Arrow table.
-        epsilon: The privacy loss allowed. Smaller is more private; 1 is a common choice.
-        delta: The chance that the guarantee may fail.
-        schema: What is public about the columns, and any rules. The rest is discovered privately.
-        method: "auto", "aim" or "mst", or an `AIM` or `MST` with options.
-        rows: How many rows to draw. The default is a noisy count of the real ones.
-        target: A column that a model will be trained to predict from the result. With `groups`,
-            the decision that they are compared on.
-        groups: Columns whose groups are measured precisely against the `target`, for an audit.
-        outcome: What really followed the decision, to be measured with the groups too.
-        positive: The values of those two that mean yes. If unclear, each value gets its rates.
-        favourable: "high" if yes is good for the person, and "low" if no is.
-        cutoff: A target of this much or more is a yes. Without it, a score is cut at its median.
-        cuts: Where the ranges of a column of groups start, as in `{"age": [40, 60]}`.
-        workload: Sets of columns whose joint counts matter most, optionally with weights.
-        person: The column that says which rows are one person's. It comes out empty.
-        rows_per_person: The most rows to use of each person. Noise grows in proportion.
-        row_is_person: Go on even if an identifier repeats, since each row is another person.
-        ledger: A file that adds up the privacy spent on this data set.
-        max_memory: The most megabytes that the graphical model may take.
-        layout: The header row and encoding of a text file.
-        progress: Called now and then with the stage and the share of the work done.
+    What the `schema` does not declare is discovered privately. The `person` column comes out empty.
+    `groups` are measured precisely against the `target`, for an audit; without a `cutoff`, a score
+    is cut at its median. `method` may also be an `AIM` or an `MST` with settings of its own.
+
+    Example:
+        >>> real = tabtrust.adult().head(2000).select("age", "sex", "income")
+        >>> release = tabtrust.synth(real, epsilon=1, rows=500)
+        >>> release.table.shape
+        (500, 3)
     """
-    check_rows(rows)
-    job = private_job(
-        data,
-        epsilon=epsilon,
-        delta=delta,
-        unit=PrivacyUnit(person, rows_per_person, row_is_person),
-        schema=schema,
-        ledger=ledger,
-        layout=layout,
-    )
-    plan = SynthesisPlan.of(
-        job,
-        method=method,
-        target=target,
-        roles=_audit_roles(groups, target, outcome, positive, favourable, cutoff),
-        cuts=cuts,
-        workload=workload,
-        max_memory=max_memory,
-    )
+    plan = _plan(SimpleNamespace(**locals()))
     model = fit_model(plan, progress)
     return Release(
         model,
         model.rows if rows is None else int(rows),
         FIRST_SAMPLE_SEED,
-        session=job.source.session,
-        account=job.curator.account,
-        protected=job.inputs,
+        session=plan.job.source.session,
+        account=plan.job.curator.account,
+        protected=plan.job.inputs,
     )
 
 
-def dry_run(
-    data: Any,
-    *,
-    epsilon: float,
-    delta: float = DEFAULT_DELTA,
-    schema: FilePath | Mapping[str, Any] | None = None,
-    method: str | Method = "auto",
-    rows: int | None = None,
-    target: str | None = None,
-    groups: Sequence[str] = (),
-    outcome: str | None = None,
-    positive: Any = None,
-    favourable: Favourable = None,
-    cutoff: float | None = None,
-    cuts: Mapping[str, Sequence[Any]] | None = None,
-    workload: Sets = (),
-    person: str | None = None,
-    rows_per_person: int = 1,
-    row_is_person: bool = False,
-    ledger: FilePath | Ledger | None = None,
-    max_memory: int = DEFAULT_MEMORY_MB,
-    layout: Layout | None = None,
-) -> Forecast:
+@public
+@with_arguments_of(synth)
+def dry_run(given: SimpleNamespace) -> Forecast:
     """Check the settings of `synth`; say what it would publish, and how common a value must be.
 
     Only the header is read, and nothing is spent.
+
+    Example:
+        >>> forecast = tabtrust.dry_run(tabtrust.adult().select("age", "sex"), epsilon=1)
+        >>> forecast.to_dict()["names"]
+        ['age', 'sex']
     """
-    check_rows(rows)
+    return Forecast.of(_plan(given))
+
+
+def _plan(given: SimpleNamespace) -> SynthesisPlan:
+    """From the arguments of `synth`. No row is read."""
+    check_rows(given.rows)
     job = private_job(
-        data,
-        epsilon=epsilon,
-        delta=delta,
-        unit=PrivacyUnit(person, rows_per_person, row_is_person),
-        schema=schema,
-        ledger=ledger,
-        layout=layout,
+        given.data,
+        epsilon=given.epsilon,
+        delta=given.delta,
+        unit=PrivacyUnit(given.person, given.rows_per_person, given.row_is_person),
+        schema=given.schema,
+        ledger=given.ledger,
+        layout=given.layout,
     )
-    plan = SynthesisPlan.of(
+    return SynthesisPlan.of(
         job,
-        method=method,
-        target=target,
-        roles=_audit_roles(groups, target, outcome, positive, favourable, cutoff),
-        cuts=cuts,
-        workload=workload,
-        max_memory=max_memory,
+        method=given.method,
+        target=given.target,
+        roles=_audit_roles(
+            given.groups,
+            given.target,
+            given.outcome,
+            given.positive,
+            given.favourable,
+            given.cutoff,
+        ),
+        cuts=given.cuts,
+        workload=given.workload,
+        max_memory=given.max_memory,
     )
-    return Forecast.of(plan)
 
 
 def _audit_roles(groups: Sequence[str], target: str | None, *reading: Any) -> AuditedColumns | None:

@@ -25,8 +25,9 @@ from tabtrust.options import Option, kinds, public
 from tabtrust.report.content import SMALLEST_CELL, Progress, silent
 
 MOST_ATTACKED, _FEWEST_ATTACKED = 100_000, 15_000
-_MOST_COMPARISONS = 15 * 10**9
 """Rows of the real table, and of the holdout. The release is always searched whole."""
+_MOST_COMPARISONS = 15 * 10**9
+"""Attacked rows times released rows, which bounds the time. All three were chosen by hand."""
 
 
 @public

@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from tabtrust import options
 from tabtrust.aggregates.condensing import Condensed, NeededColumns
 from tabtrust.aggregates.suppression import SmallCellSuppression
 from tabtrust.arrays import Flags, Floats, bin_cuts
@@ -19,7 +20,7 @@ from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import Favourable, declared_signs
 from tabtrust.data.groups import Grouping
 from tabtrust.data.labels import YesNo
-from tabtrust.errors import InputError, column_names, require_column, require_whole
+from tabtrust.errors import InputError, column_names, require_column
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import Axis
@@ -33,9 +34,10 @@ from tabtrust.fairness.audit.search import Search
 from tabtrust.fairness.audit.search import search as search_subgroups
 from tabtrust.fairness.audit.sums import Sums, Terms
 from tabtrust.files import paths_among
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
 from tabtrust.kernels import in_threads
-from tabtrust.report.content import SMALLEST_CELL, Finding, Progress, silent
+from tabtrust.options import Doc, Option, kinds, public
+from tabtrust.report.content import SMALLEST_CELL, Finding, silent
 
 _MOST_LEVELS = 20
 _NOT_SEARCHED = Finding(
@@ -44,46 +46,58 @@ _NOT_SEARCHED = Finding(
 )
 
 
+@public
 def audit(
-    data: Any = None,
+    data: options.LargeData = None,
     *,
-    label: Any,
-    score: Any = None,
-    decision: Any = None,
-    groups: Any = None,
-    predicates: Mapping[str, Callable[[Any], Any]] | None = None,
-    features: Any = None,
-    ignore: Sequence[str] = (),
-    positive: Any = None,
-    cutoff: float | None = None,
-    favourable: Favourable = None,
-    count: Any = None,
-    weight: Any = None,
-    cuts: Mapping[str, Sequence[Any]] | None = None,
-    metrics: Mapping[str, Metric] | None = None,
-    search: bool = True,
-    bin_width: float = 0.1,
-    gamma: float = 0.01,
-    min_cell: int = SMALLEST_CELL,
-    person: Any = None,
-    skip_groups: Collection[tuple[str, ...]] = (),
-    layout: Layout | None = None,
-    progress: Progress = silent,
+    label: options.Label,
+    score: options.Score = None,
+    decision: options.Decision = None,
+    groups: options.Groups = None,
+    predicates: options.Predicates = None,
+    features: options.Features = None,
+    ignore: options.Ignore = (),
+    positive: options.Positive = None,
+    cutoff: options.Cutoff = None,
+    favourable: options.Favourable = None,
+    count: options.Count = None,
+    weight: options.Weight = None,
+    cuts: options.Cuts = None,
+    metrics: Annotated[
+        "Mapping[str, Metric] | None", Doc("Further metrics of your own, by name.")
+    ] = None,
+    search: Annotated[
+        bool,
+        Option("--no-search", kinds.SWITCH, "Measure the named groups only.", argument="search"),
+    ] = True,
+    bin_width: options.BinWidth = 0.1,
+    gamma: options.Gamma = 0.01,
+    min_cell: options.MinCell = SMALLEST_CELL,
+    person: options.PersonOrArray = None,
+    skip_groups: Annotated[
+        Collection[tuple[str, ...]],
+        Doc("Groups whose rows are left out, each with a value for every column of groups."),
+    ] = (),
+    layout: LayoutOption = None,
+    progress: options.Progress = silent,
 ) -> Audit:
     """Measure a score or a decision against the outcome in `label`, by group and intersection.
 
-    Each role names a column of `data`, or is an array. `predicates` define further groups, by
-    functions from the table to a mask. A score that is a probability is also searched, over the
-    `features`, for the subgroups where it is most wrong. `bin_width` and `gamma` are the lambda and
-    gamma of multicalibration. A score or a decision that runs against the label, as an approval
-    does against a default, is turned round; `favourable` can say which end of each is good.
-    A group is hidden by its people, whom `person` names if they can have several rows. The rows of
-    `skip_groups`, each with a value for every column of groups, are left out.
+    Each role names a column of `data`, or is an array. A score that is a probability is also
+    searched, over the `features`, for the subgroups where it is most wrong. A score or a decision
+    that runs against the label, as an approval does against a default, is turned round.
+    A group is hidden by its people, whom `person` names if they can have several rows.
+
+    Example:
+        >>> people = tabtrust.adult().head(2000).select("age", "sex", "income")
+        >>> people = people.with_columns(score=people["age"] / 150)
+        >>> result = tabtrust.audit(people, label="income", positive=">50K", score="score")
+        >>> round(result.overall.metrics["auc"].value, 1)
+        0.7
     """
-    _check(label, score, decision, bin_width, gamma)
+    _check(label, score, decision)
     outcomes.require_lone_score(cutoff, score, decision)
     declared_signs(favourable)
-    require_whole("--min-cell", min_cell, 1, 10**6)
     records = Dataset.open(data, layout)
     roles = records.assign(
         groups,
@@ -177,16 +191,13 @@ def _merged(ranges: int) -> Finding:
     )
 
 
-def _check(label: Any, score: Any, decision: Any, width: float, gamma: float) -> None:
+def _check(label: Any, score: Any, decision: Any) -> None:
     if label is None:
         raise InputError(
             "An audit needs the true outcome as --label. Without one, use `tabtrust impact`."
         )
     if score is None and decision is None:
         raise InputError("Say what to audit: give --score COL or --decision COL.")
-    for name, value, least in (("--bin-width", width, 0.01), ("--gamma", gamma, 0)):
-        if not isinstance(value, int | float) or not least <= value <= 1:
-            raise InputError(f"{name} must be from {least} to 1, not {value!r}.")
 
 
 def _searched(records: Dataset, features: Any, ignore: Sequence[str]) -> list[str]:

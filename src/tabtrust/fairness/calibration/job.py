@@ -1,16 +1,17 @@
 """`calibrate`: fit a repair to a model's scores."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
+from tabtrust import options
 from tabtrust.data.dataset import Dataset
-from tabtrust.data.direction import Favourable, declared_signs
-from tabtrust.errors import InputError, column_names, require_whole
+from tabtrust.data.direction import declared_signs
+from tabtrust.errors import InputError, column_names
 from tabtrust.fairness.calibration.fitting import RepairMethod, Task
 from tabtrust.fairness.calibration.private_job import calibrate_privately
 from tabtrust.fairness.calibration.results import Calibration, PrivateCalibration
 from tabtrust.files import FilePath, paths_among
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
+from tabtrust.options import Doc, Heading, Option, Range, kinds, public
 from tabtrust.privacy.budget import DEFAULT_DELTA
 from tabtrust.privacy.job import private_job
 from tabtrust.privacy.ledger import Ledger
@@ -18,39 +19,97 @@ from tabtrust.privacy.unit import PrivacyUnit
 from tabtrust.report.content import SMALLEST_CELL
 
 _PRIVATE_ALPHA = 0.01
+"""The error that a private repair tolerates by default. Chosen by hand."""
 
 
+@public
 def calibrate(
-    data: Any = None,
+    data: options.Data = None,
     *,
-    label: Any,
-    score: Any = None,
-    groups: Any = None,
-    method: str | None = None,
-    predicates: Mapping[str, Callable[[Any], Any]] | None = None,
-    features: Any = None,
-    ignore: Sequence[str] = (),
-    codes: Sequence[str] = (),
-    read_groups: bool = False,
-    positive: Any = None,
-    weight: Any = None,
-    cuts: Mapping[str, Sequence[Any]] | None = None,
-    alpha: float | None = None,
-    bin_width: float = 0.1,
-    gamma: float = 0.01,
-    auditor: str = "tree",
-    learner: Any = None,
-    epsilon: float | None = None,
-    delta: float = DEFAULT_DELTA,
-    schema: FilePath | Mapping[str, Any] | None = None,
-    person: str | None = None,
-    rows_per_person: int = 1,
-    row_is_person: bool = False,
-    ledger: FilePath | Ledger | None = None,
-    cutoff: float = 0.5,
-    favourable: Favourable = None,
-    min_cell: int = SMALLEST_CELL,
-    layout: Layout | None = None,
+    label: options.Label,
+    score: Annotated[
+        Any,
+        Option(
+            "--score",
+            kinds.COLUMN,
+            "The probabilities to correct. Without them, it starts from 1/2.",
+            Heading.COLUMNS,
+        ),
+    ] = None,
+    groups: options.Groups = None,
+    method: Annotated[
+        str | None,
+        Option(
+            "--method",
+            kinds.TEXT,
+            "The algorithm: auto by default, and multicalibration for a private repair.",
+            shown_as="auto|multiaccuracy|multicalibration|boost",
+            example="auto",
+        ),
+    ] = None,
+    predicates: options.Predicates = None,
+    features: options.Features = None,
+    ignore: options.Ignore = (),
+    codes: options.Codes = (),
+    read_groups: Annotated[
+        bool,
+        Option(
+            "--read-groups",
+            kinds.SWITCH,
+            "Let the score read the --groups columns. Often unlawful.",
+            Heading.COLUMNS,
+        ),
+    ] = False,
+    positive: options.Positive = None,
+    weight: options.Weight = None,
+    cuts: options.Cuts = None,
+    alpha: Annotated[
+        float | None,
+        Option(
+            "--alpha",
+            kinds.NUMBER,
+            "The error to tolerate. Not for auto.",
+            shown_as="A",
+            example=0.01,
+        ),
+    ] = None,
+    bin_width: options.BinWidth = 0.1,
+    gamma: options.Gamma = 0.01,
+    auditor: Annotated[
+        str,
+        Option("--auditor", kinds.TEXT, "What finds the errors, for boost.", shown_as="tree|ridge"),
+    ] = "tree",
+    learner: Annotated[Any, Doc("A scikit-learn regressor that finds the errors.")] = None,
+    epsilon: Annotated[
+        float | None,
+        Option(
+            "--epsilon",
+            kinds.NUMBER,
+            "Multicalibrate the groups under differential privacy, with this privacy loss.",
+            Heading.PRIVACY,
+            shown_as="E",
+        ),
+    ] = None,
+    delta: options.Delta = DEFAULT_DELTA,
+    schema: options.Schema = None,
+    person: options.Person = None,
+    rows_per_person: options.RowsPerPerson = 1,
+    row_is_person: options.RowIsPerson = False,
+    ledger: Annotated["FilePath | Ledger | None", options.LEDGER] = None,
+    cutoff: Annotated[
+        float,
+        Option(
+            "--cutoff",
+            kinds.NUMBER,
+            "Where the report's impact ratios cut the score.",
+            Heading.COLUMNS,
+            allowed=Range(0, 1),
+            shown_as="P",
+        ),
+    ] = 0.5,
+    favourable: options.Favourable = None,
+    min_cell: options.MinCell = SMALLEST_CELL,
+    layout: LayoutOption = None,
 ) -> Calibration | PrivateCalibration:
     """Correct a `score`, the probability of the outcome in `label`, for every subgroup.
 
@@ -60,6 +119,13 @@ def calibrate(
 
     The score reads no identifier, group or protected column, nor a copy of one, unless `features`
     names it or `read_groups` lets the `groups` in. Columns of `codes` are categories, not amounts.
+
+    Example:
+        >>> people = tabtrust.adult().head(2000).select("age", "sex", "income")
+        >>> people = people.with_columns(score=people["age"] / 150)
+        >>> result = tabtrust.calibrate(people, label="income", positive=">50K", score="score")
+        >>> len(result.model.predict(people))
+        2000
     """
     is_private = epsilon is not None
     name = method or ("multicalibration" if is_private or learner is not None else "auto")
@@ -102,9 +168,6 @@ def calibrate(
             "--schema, --person and --ledger are for a private repair. Give --epsilon too."
         )
     declared_signs(favourable)
-    require_whole("--min-cell", min_cell, 1, 10**6)
-    if not isinstance(cutoff, int | float) or not 0 <= cutoff <= 1:
-        raise InputError(f"--cutoff must be from 0 to 1, not {cutoff!r}.")
     records = Dataset.open(data, layout)
     task = Task.read(
         records,

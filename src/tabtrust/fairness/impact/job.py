@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from tabtrust import options
 from tabtrust.aggregates.condensing import Condensed, NeededColumns
 from tabtrust.arrays import Floats
 from tabtrust.data import groups as grouping
@@ -22,7 +23,7 @@ from tabtrust.data.direction import (
 from tabtrust.data.groups import Grouping
 from tabtrust.data.labels import Weights, YesNo
 from tabtrust.data.values import unfinished
-from tabtrust.errors import InputError, did_you_mean, require_whole
+from tabtrust.errors import InputError, did_you_mean
 from tabtrust.fairness.impact import nyc as local_law
 from tabtrust.fairness.impact.categories import Categories
 from tabtrust.fairness.impact.figures import Choices
@@ -32,8 +33,9 @@ from tabtrust.fairness.impact.selection import Selection
 from tabtrust.fairness.impact.tables import Tabulation
 from tabtrust.fairness.rates import Comparison
 from tabtrust.files import paths_among
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
 from tabtrust.kernels import in_threads
+from tabtrust.options import Heading, Option, Range, kinds, public
 from tabtrust.parsing.rows import Rows, spell
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.report.words import listed
@@ -41,46 +43,103 @@ from tabtrust.report.words import listed
 _OTHER_DECISIONS = "; or give --each-class for tables of each, or --selected if it holds counts"
 
 
+@public
 def impact(
-    data: Any = None,
+    data: options.LargeData = None,
     *,
-    groups: Any,
-    decision: Any = None,
-    score: Any = None,
-    selected: Any = None,
-    positive: Any = None,
-    leave_out: Any = None,
-    each_class: bool = False,
-    cutoff: float | None = None,
-    favourable: Favourable = None,
-    count: Any = None,
-    weight: Any = None,
-    strata: Any = None,
-    cuts: Mapping[str, Sequence[Any]] | None = None,
-    reference: Any = None,
-    min_reference: int | None = None,
-    threshold: float = 0.8,
-    exclude_small: str | None = None,
-    nyc: bool | NYC = False,
-    min_cell: int = SMALLEST_CELL,
-    person: Any = None,
-    layout: Layout | None = None,
+    groups: options.Groups,
+    decision: options.Decision = None,
+    score: options.Score = None,
+    selected: Annotated[
+        Any,
+        Option(
+            "--selected",
+            kinds.COLUMN,
+            "How many of each row's --count were selected.",
+            Heading.COLUMNS,
+        ),
+    ] = None,
+    positive: options.Positive = None,
+    leave_out: Annotated[
+        Any,
+        Option(
+            "--leave-out",
+            kinds.VALUES,
+            "A decision that is neither yes nor no. Its rows are counted and not compared.",
+            Heading.COLUMNS,
+            example=["Withdrawn"],
+        ),
+    ] = None,
+    each_class: Annotated[
+        bool, Option("--each-class", kinds.SWITCH, "Make tables for each value of the decision.")
+    ] = False,
+    cutoff: options.Cutoff = None,
+    favourable: options.Favourable = None,
+    count: options.Count = None,
+    weight: options.Weight = None,
+    strata: Annotated[
+        Any,
+        Option(
+            "--strata",
+            kinds.COLUMN,
+            "Also compare within each job, site or period.",
+            Heading.COLUMNS,
+            example="job",
+        ),
+    ] = None,
+    cuts: options.Cuts = None,
+    reference: options.Reference = None,
+    min_reference: Annotated[
+        int | None,
+        Option(
+            "--min-reference",
+            kinds.WHOLE,
+            "Never pick a group of fewer people as the highest. The default is 30, or 5% of "
+            "a short table.",
+            allowed=Range(1, 10**9),
+        ),
+    ] = None,
+    threshold: Annotated[
+        float,
+        Option(
+            "--threshold",
+            kinds.NUMBER,
+            "The ratio to screen at. If it is given, the command exits with 1 below it.",
+            allowed=Range(0, 1, excluded=(0,)),
+            shown_as="R",
+        ),
+    ] = 0.8,
+    exclude_small: Annotated[
+        str | None,
+        Option(
+            "--exclude-small",
+            kinds.TEXT,
+            "Leave groups of under 2% out of the ratios, for this reason.",
+            shown_as="REASON",
+            example="Too few for a stable rate",
+        ),
+    ] = None,
+    nyc: Annotated["bool | NYC", options.NYC] = False,
+    min_cell: options.MinCell = SMALLEST_CELL,
+    person: options.PersonOrArray = None,
+    layout: LayoutOption = None,
 ) -> Impact:
     """Compare how often each group is selected, from rows or from counts.
 
     Who is selected follows from a `decision`, from a `score` with a `cutoff` or its median, or from
     counts of the `selected` out of `count`. Each of these names a column of `data`, or is an array.
-    Rows whose decision is one of `leave_out`, such as "Withdrawn", are counted and not compared.
-    `exclude_small` is the reason for leaving groups of under 2% out of the ratios. A group of
-    fewer than `min_reference` people is not picked as the reference; the default is 30, or 5% of a
-    short table. `favourable` says which end is good for the person, as "low" or {"score": "low"}.
+    `nyc` may also be an `NYC`, with the statements that a published summary needs.
     A group is hidden by its people, whom `person` names if they can have several rows.
+
+    Example:
+        >>> people = tabtrust.adult().head(2000)
+        >>> result = tabtrust.impact(people, groups="sex", decision="income", positive=">50K")
+        >>> result.passes
+        False
     """
     _check(decision, score, selected, count, cutoff, each_class, favourable)
     if leave_out and decision is None:
         raise InputError("--leave-out names values of a --decision. Give that too.")
-    require_whole("--min-cell", min_cell, 1, 10**6)
-    require_whole("--min-reference", 1 if min_reference is None else min_reference, 1, 10**9)
     given_any = any(each is not None for each in (weight, reference, cuts))
     if nyc and ((min_reference or 1) > 1 or given_any):
         raise InputError(
@@ -248,14 +307,6 @@ def _counted(rows: Rows, name: str, weights: Weights, high: bool) -> Selection:
 
 def _fraction(threshold: float) -> Fraction:
     """The decimal as it was written: the float nearest 0.8 is above four fifths."""
-    if (
-        isinstance(threshold, bool)
-        or not isinstance(threshold, int | float)
-        or not 0 < threshold <= 1
-    ):
-        raise InputError(
-            f"--threshold must be above 0 and at most 1, such as 0.8, not {threshold!r}."
-        )
     return Fraction(str(threshold))
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from tabtrust import options
 from tabtrust.arrays import Ints
 from tabtrust.data.coding import Coded
 from tabtrust.data.copies import SAME_AS_A_GROUP, GroupColumns
@@ -14,12 +15,13 @@ from tabtrust.data.features import FeatureChoice, coded
 from tabtrust.data.identifiers import named_like_key
 from tabtrust.data.labels import YesNo
 from tabtrust.data.roles import Observations
-from tabtrust.errors import InputError, column_names, require_column, require_whole
+from tabtrust.errors import InputError, column_names, require_column
 from tabtrust.files import FilePath, paths_among, read_json
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
 from tabtrust.kernels import in_threads
+from tabtrust.options import Heading, Option, Range, kinds, public
 from tabtrust.parsing.rows import Rows
-from tabtrust.report.content import SMALLEST_CELL, Progress, silent
+from tabtrust.report.content import SMALLEST_CELL, silent
 from tabtrust.report.words import counted
 from tabtrust.rights.minimising.form_column import FormColumn
 from tabtrust.rights.minimising.result import LearningCurvePoint, Minimisation
@@ -33,39 +35,77 @@ _MOST_ROWS, _MOST_COLUMNS = 100_000, 200
 FEWEST_PEOPLE, _ENOUGH_FOR_ONE_FOLD = 20, 8_000
 
 
+@public
 def minimize(
-    data: Any,
+    data: options.Data,
     *,
-    label: Any,
-    max_loss: float = 0.01,
-    metric: str = "auc",
-    positive: Any = None,
-    features: Sequence[str] | None = None,
-    ignore: Sequence[str] = (),
-    codes: Sequence[str] = (),
-    person: str | None = None,
-    sensitive: Sequence[str] = (),
-    costs: Mapping[str, float] | None = None,
-    hierarchy: Mapping[str, Mapping[str, Sequence[Any]]] | FilePath | None = None,
-    min_cell: int = SMALLEST_CELL,
-    layout: Layout | None = None,
-    progress: Progress = silent,
+    label: options.Label,
+    max_loss: Annotated[
+        float,
+        Option(
+            "--max-loss",
+            kinds.NUMBER,
+            "How much of the metric may be lost.",
+            allowed=Range(0, 1),
+            shown_as="L",
+        ),
+    ] = 0.01,
+    metric: Annotated[
+        str, Option("--metric", kinds.TEXT, "What a model is judged by.", allowed=[*METRICS])
+    ] = "auc",
+    positive: options.Positive = None,
+    features: options.Features = None,
+    ignore: options.Ignore = (),
+    codes: options.Codes = (),
+    person: options.Person = None,
+    sensitive: Annotated[
+        Sequence[str],
+        Option(
+            "--sensitive",
+            kinds.COLUMNS,
+            "Columns to keep only if the limit needs them.",
+            Heading.COLUMNS,
+            example=["sex", "race"],
+        ),
+    ] = (),
+    costs: Annotated[
+        Mapping[str, float] | None,
+        Option(
+            "--cost",
+            kinds.COSTS,
+            "A column's cost, in place of 1.",
+            argument="costs",
+            example={"postcode": 10},
+        ),
+    ] = None,
+    hierarchy: Annotated[
+        Mapping[str, Mapping[str, Sequence[Any]]] | FilePath | None,
+        Option(
+            "--hierarchy",
+            kinds.FILE,
+            "Each column's named groups of values, which are never told apart.",
+            shown_as="FILE.json",
+            example="hierarchy.json",
+        ),
+    ] = None,
+    min_cell: options.MinCell = SMALLEST_CELL,
+    layout: LayoutOption = None,
+    progress: options.Progress = silent,
 ) -> Minimisation:
     """Find the fewest buckets with which a model of `label` loses at most `max_loss` of a `metric`.
 
     The form asks for no identifier or protected column, nor a copy of one, unless `features` names
     it. A `sensitive` column, or a copy of one, is kept only if the limit cannot be met without it.
     A split of a column must gain in proportion to its cost, which is 1, or 5 if it is sensitive.
-    Columns of `codes` are categories, not amounts.
-    `hierarchy` maps a column to named groups of its values, which are then never told apart.
     The rows of one `person`, by default an identifier that repeats, are held out together.
     No answer is of fewer than `min_cell` people.
+
+    Example:
+        >>> people = tabtrust.adult().head(1000).select("education", "relationship", "income")
+        >>> result = tabtrust.minimize(people, label="income", positive=">50K", max_loss=0.05)
+        >>> result.passes
+        True
     """
-    if metric not in METRICS:
-        raise InputError(f"--metric must be auc, accuracy or log_loss, not {metric!r}.")
-    if not isinstance(max_loss, int | float) or not 0 <= max_loss <= 1:
-        raise InputError(f"--max-loss must be from 0 to 1, such as 0.01, not {max_loss!r}.")
-    require_whole("--min-cell", min_cell, 1, 10**6)
     records, groups = Dataset.open(data, layout), _hierarchy(hierarchy)
     roles = records.assign(label=label, person=person)
     target, owner = str(roles.label), roles.person

@@ -4,19 +4,21 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from tabtrust import options
 from tabtrust.arrays import Floats, Ints
 from tabtrust.data.coding import numbers_in
 from tabtrust.data.dataset import Dataset
-from tabtrust.data.direction import Directions, Favourable, suggested_by
+from tabtrust.data.direction import Directions, suggested_by
 from tabtrust.data.drift import check_rows
 from tabtrust.data.traits import trait_named
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.files import FilePath, paths_among
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
+from tabtrust.options import Doc, Heading, Option, Range, kinds, public
 from tabtrust.parsing.rows import Rows, spell
 from tabtrust.report.content import SMALLEST_CELL
 from tabtrust.rights.origin import TableOrigin
@@ -37,36 +39,98 @@ from tabtrust.rights.scorecard.newton import SCALE
 _ADDED = r"adverse|near_tie|reason_\d+"
 
 
+@public
 def explain(
-    model: Any,
-    data: Any,
+    model: Annotated[
+        Any,
+        Option(
+            "MODEL",
+            kinds.FILE,
+            "A model made by `train` or `export`.",
+            in_memory=True,
+            example="scorecard.model",
+        ),
+    ],
+    data: options.Data,
     *,
-    cutoff: float,
-    favourable: Favourable,
-    method: str = "all",
-    applicants: Any = None,
-    wording: Mapping[str, str] | FilePath | None = None,
-    prohibited: Sequence[str] = (),
-    reasons: int = 4,
-    draws: int = DRAWS,
-    positive: Any = None,
-    allow_drift: bool = False,
-    min_cell: int = SMALLEST_CELL,
-    layout: Layout | None = None,
+    cutoff: Annotated[
+        float,
+        Option(
+            "--cutoff",
+            kinds.NUMBER,
+            "The probability at which the decision turns.",
+            Heading.COLUMNS,
+            shown_as="P",
+        ),
+    ],
+    favourable: options.Favourable,
+    method: Annotated[
+        str,
+        Option(
+            "--method",
+            kinds.TEXT,
+            "Compare with all applicants, or with those who just passed.",
+            allowed=[*METHODS],
+        ),
+    ] = "all",
+    applicants: Annotated[
+        Any,
+        Option(
+            "--applicants",
+            kinds.FILE,
+            "Those applicants, if not the training rows.",
+            in_memory=True,
+        ),
+    ] = None,
+    wording: Annotated[
+        Mapping[str, str] | FilePath | None,
+        Option(
+            "--wording",
+            kinds.FILE,
+            "A sentence for each column.",
+            shown_as="FILE.json",
+            example="wording.json",
+        ),
+    ] = None,
+    prohibited: Annotated[
+        Sequence[str],
+        Option(
+            "--prohibited",
+            kinds.COLUMNS,
+            "Further columns to warn of if they are reasons.",
+            Heading.COLUMNS,
+            example=["postcode"],
+        ),
+    ] = (),
+    reasons: Annotated[
+        int,
+        Option(
+            "--reasons", kinds.WHOLE, "The most reasons to give each person.", allowed=Range(1, 50)
+        ),
+    ] = 4,
+    draws: Annotated[
+        int, Doc("For a model that is no scorecard: the samples behind each Shapley value.")
+    ] = DRAWS,
+    positive: Annotated[Any, Doc("The class of a classifier whose chance is the score.")] = None,
+    allow_drift: options.AllowDrift = False,
+    min_cell: options.MinCell = SMALLEST_CELL,
+    layout: LayoutOption = None,
 ) -> Reasons:
     """Rank each adverse row's columns by how far they fall below the mean of a reference.
 
     `model` is a scorecard or its file, a classifier with `predict_proba`, or a function from a
     table to scores. The reference is a table of `applicants`, or else a scorecard's own training
     rows. It is never `data`, so a person's reasons do not depend on who else is explained.
-    A classifier's score is the chance of its `positive` class. For a scorecard, a table that is
-    unlike the training rows is refused, unless `allow_drift`.
+
+    Example:
+        >>> people = tabtrust.adult().head(2000).select("education", "occupation", "income")
+        >>> people = people.with_row_index("id")
+        >>> model = tabtrust.train(people, label="income", positive=">50K", id="id").model
+        >>> result = tabtrust.explain(model, people, cutoff=0.5, favourable="high")
+        >>> "reason_1" in result.table.columns
+        True
     """
-    require_whole("--min-cell", min_cell, 1, 10**6)
-    require_whole("--reasons", reasons, 1, 50)
     require_whole("draws", draws, 1, 10_000)
-    if method not in METHODS:
-        raise InputError(f"--method must be all or cutoff, not {method!r}.")
     card, records = card_of(model), Dataset.open(data, layout)
     lowest, highest = (0, 1) if isinstance(card, Card) or not callable(model) else (-np.inf, np.inf)
     if not isinstance(cutoff, Real) or not lowest <= float(cutoff) <= highest:

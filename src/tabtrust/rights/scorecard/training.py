@@ -1,13 +1,13 @@
 """`train`: fit a scorecard."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from tabtrust import options
 from tabtrust.aggregates.metrics import area_under_curve
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.features import FeatureChoice
@@ -15,8 +15,9 @@ from tabtrust.data.labels import YesNo
 from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, paths_among
-from tabtrust.io.layout import Layout
+from tabtrust.io.layout import LayoutOption
 from tabtrust.kernels import in_threads
+from tabtrust.options import Heading, Option, Range, kinds, public
 from tabtrust.parsing.conventions import Conventions
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Section, Table
@@ -38,7 +39,14 @@ _TOO_GOOD = 0.995
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Training(Result):
-    """`left_out` rows had no label, and are not in the model."""
+    """A fitted scorecard, and how its columns were chosen.
+
+    Attributes:
+        model: The scorecard, which holds each person's id and row.
+        left_out: How many rows had no label, and are not in the model.
+        choice: The columns that it may read, and why the others were left out.
+        subtitle: The table's name, for the report.
+    """
 
     model: Scorecard
     left_out: int
@@ -124,31 +132,52 @@ class Training(Result):
         )
 
 
+@public
 def train(
-    data: Any,
+    data: options.Data,
     *,
-    label: str,
-    id: str,
-    positive: Any = None,
-    features: Sequence[str] | None = None,
-    ignore: Sequence[str] = (),
-    consent: str | None = None,
-    codes: Sequence[str] = (),
-    coarse: bool = False,
-    min_share: float = 0.0,
-    layout: Layout | None = None,
+    label: options.Label,
+    id: Annotated[
+        str,
+        Option("--id", kinds.COLUMN, "The column that says whose each row is.", Heading.COLUMNS),
+    ],
+    positive: options.Positive = None,
+    features: options.Features = None,
+    ignore: options.Ignore = (),
+    consent: options.Consent = None,
+    codes: options.Codes = (),
+    coarse: Annotated[
+        bool,
+        Option(
+            "--coarse",
+            kinds.SWITCH,
+            "A few wide ranges and no exceptions, for reasons that are easier to act on.",
+        ),
+    ] = False,
+    min_share: Annotated[
+        float,
+        Option(
+            "--min-share",
+            kinds.NUMBER,
+            "Pool the texts that a smaller share of the people have, such as 0.001.",
+            allowed=Range(0, 1, excluded=(1,)),
+            shown_as="P",
+        ),
+    ] = 0.0,
+    layout: LayoutOption = None,
 ) -> Training:
     """Fit an additive model of `label`, from which each person in `id` can be removed exactly.
 
-    Unless `features` names it, no identifier is read, nor a column for a protected trait.
+    Unless `features` names it, no identifier is read, nor a column for a protected trait. A text
+    gets points of its own if 11 people have it, and at least `min_share` of everyone.
 
-    `consent` is a column of the last day on which each row may be used. A `coarse` scorecard has
-    a few wide ranges and no exceptions, so that its reasons are easier to act on. The columns in
-    `codes` hold names, such as postcodes, even where those are all digits. A text gets points of
-    its own if 11 people have it, and at least `min_share` of everyone.
+    Example:
+        >>> people = tabtrust.adult().head(2000).select("education", "occupation", "income")
+        >>> people = people.with_row_index("id")
+        >>> result = tabtrust.train(people, label="income", positive=">50K", id="id")
+        >>> result.to_dict()["people"]
+        2000
     """
-    if isinstance(min_share, bool) or not isinstance(min_share, Real) or not 0 <= min_share < 1:
-        raise InputError(f"--min-share must be from 0 to 1, such as 0.001, not {min_share!r}.")
     records, named = Dataset.open(data, layout), [label, id, *([consent] if consent else [])]
     if not all(isinstance(each, str) for each in named) or len(set(named)) < len(named):
         raise InputError("--label, --id and --consent each name a column of their own.")
