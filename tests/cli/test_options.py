@@ -89,6 +89,12 @@ def test_help_starts_with_an_example_that_the_command_takes(name, cli):
     assert all(given[key] for key, each in COMMANDS[name].parameters.items() if each.is_required)
 
 
+@pytest.mark.usefixtures("folder")
+def test_a_starting_project_file_loads_no_job():
+    script = "import json, sys, tabtrust as t; t.init_dossier(); print(json.dumps([*sys.modules]))"
+    assert not {*python(script)} & {"numpy", "polars"}
+
+
 def test_help_puts_each_option_in_its_group(cli):
     groups = {each.split(":")[0]: each for each in cli("synth --help").out.split("\n\n")}
     assert "--ledger-cap E" in groups["Privacy"]

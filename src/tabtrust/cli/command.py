@@ -15,12 +15,12 @@ from typer.core import TyperCommand, TyperOption
 import tabtrust
 from tabtrust import options
 from tabtrust.cli import display
-from tabtrust.cli.declarations import declared_by
 from tabtrust.cli.help import write_help
 from tabtrust.errors import InputError
 from tabtrust.options import kinds
 from tabtrust.options.option import CommandOption, Heading, Option, Parameter
 from tabtrust.options.signatures import arguments_for, flattened, parameters_of
+from tabtrust.options.unloaded import declared_by
 from tabtrust.report.content import Progress, silent
 from tabtrust.report.result import Result, check_report_name
 
@@ -107,12 +107,15 @@ class Command:
     @cached_property
     def _of_function(self) -> list[Parameter]:
         takes_job = "job" in inspect.signature(self.body).parameters
-        return declared_by(self.name) if takes_job else []
+        return declared_by(tabtrust._HOMES[self.name], self.name) if takes_job else []
 
     def _run(self, texts: Mapping[str, Any]) -> None:
         for key, each in self.parameters.items():
             if each.is_required and key not in texts:
-                raise InputError(f"{each.option.flag} is missing. {each.option.help}")
+                raise InputError(
+                    f"{each.option.flag} is missing. {each.option.help} "
+                    f"`tabtrust {self.name} --help` has an example."
+                )
         given = {key: self.parameters[key].option.parse(text) for key, text in texts.items()}
         self._check_outputs(given)
         own = arguments_for(parameters_of(self.body), given, _public)

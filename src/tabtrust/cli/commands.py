@@ -279,7 +279,7 @@ def explain(job: Job, /, output: TableOut) -> Done:
     return Done(result, [output])
 
 
-@command("project.toml -o dossier", "Starting")
+@command("project.toml -o dossier")
 def dossier(
     job: Job,
     /,
@@ -289,7 +289,8 @@ def dossier(
 ) -> Done | None:
     """Gather a system's evidence in linked pages, and exit 1 if it misses a threshold."""
     if not init:
-        result = job.run()
+        with display.progress() as progress:
+            result = replace(job, progress=progress).run()
         return Done(result, advice=f"Open {result.page}", passes=result.passes)
     if "output" in job.given or job.report:
         raise InputError(

@@ -14,7 +14,6 @@ from tabtrust.io.layout import Layout
 from tabtrust.options.kinds import CellText
 from tabtrust.options.option import CommandOption, Parameter
 from tabtrust.options.signatures import arguments_for, flattened, parameters_of
-from tabtrust.parsing.rows import spell
 
 _LARGEST = 1e100
 _KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
@@ -150,6 +149,9 @@ class Reader:
             return None
         if kind is Path:
             return self.folder / value
+        # It needs polars, which `dossier --init` does not wait for.
+        from tabtrust.parsing.rows import spell
+
         return spell(value) if kind is CellText else kind(value)
 
 

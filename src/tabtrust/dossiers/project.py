@@ -4,33 +4,25 @@ A key means what the option of the same name does in the commands.
 """
 
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from tabtrust import options
-from tabtrust.data.direction import declared_signs
-from tabtrust.data.labels import require_lone_score
 from tabtrust.dossiers.keys import JobKeys, JobSection, Reader, as_toml, built, keys_of
 from tabtrust.dossiers.measures import MEASURES
 from tabtrust.dossiers.purposes import purposes
 from tabtrust.dossiers.statements import STATEMENTS
 from tabtrust.errors import Field, InputError, did_you_mean, require_whole, respelt
-from tabtrust.evaluation.job import evaluate
-from tabtrust.fairness.audit.job import audit
-from tabtrust.fairness.calibration.job import calibrate
-from tabtrust.fairness.impact.job import impact
 from tabtrust.files import FilePath, require_file
 from tabtrust.io.layout import Layout
 from tabtrust.options import Option, kinds
 from tabtrust.options.kinds import CellText
 from tabtrust.options.option import Parameter
-from tabtrust.options.signatures import parameters_of
+from tabtrust.options.unloaded import declared_by
 from tabtrust.report.content import SMALLEST_CELL
-from tabtrust.rights.minimising.job import minimize
-from tabtrust.rights.reasons.job import explain
 
 Names = tuple[str, ...]
 PLACES = "EU", "US", "NYC"
@@ -88,6 +80,10 @@ class Data:
     layout: Layout = field(default_factory=Layout)
 
     def __post_init__(self) -> None:
+        # These need polars, which `dossier --init` does not wait for.
+        from tabtrust.data.direction import declared_signs
+        from tabtrust.data.labels import require_lone_score
+
         if not self.groups:
             raise InputError('[data] groups is empty. Name the columns, as in ["sex", "race"].')
         declared_signs(self.favourable)
@@ -138,11 +134,13 @@ class ErasureKeys:
     layout: Layout = field(default_factory=Layout)
 
 
-def _keys_of(job: Callable[..., Any], *withheld: str) -> list[Parameter]:
+def _keys_of(module: str, job: str, *withheld: str) -> list[Parameter]:
     """A job's options, but for those that [data] settles and those that are `withheld`."""
     settled = {"data", "person", *(each.name for each in fields(Data)), *withheld}
     return [
-        each for each in parameters_of(job) if not settled & {each.option.key, each.option.name}
+        each
+        for each in declared_by(module, job)
+        if not settled & {each.option.key, each.option.name}
     ]
 
 
@@ -155,26 +153,38 @@ _PRIVATE = "epsilon", "delta", "schema", "rows_per_person", "row_is_person", "le
 JOB_SECTIONS = {
     # The threshold and the smallest reference group are those of [thresholds].
     "impact": JobSection(
-        _keys_of(impact, "threshold", "min_reference", "selected", "each_class", "nyc")
+        _keys_of(
+            "tabtrust.fairness.impact.job",
+            "impact",
+            "threshold",
+            "min_reference",
+            "selected",
+            "each_class",
+            "nyc",
+        )
     ),
-    "audit": JobSection(_keys_of(audit)),
+    "audit": JobSection(_keys_of("tabtrust.fairness.audit.job", "audit")),
     "nyc": JobSection(
         options.NYC.parts,
         _own(
             "groups", kinds.COLUMNS, "Sex and race, if not the groups of [data].", ["sex", "race"]
         ),
     ),
-    "calibrate": JobSection(_keys_of(calibrate, *_PRIVATE)),
+    "calibrate": JobSection(_keys_of("tabtrust.fairness.calibration.job", "calibrate", *_PRIVATE)),
     "minimize": JobSection(
-        _keys_of(minimize),
+        _keys_of("tabtrust.rights.minimising.job", "minimize"),
         _own("file", kinds.FILE, "The table, if not that of [data].", "training.csv"),
     ),
     "explain": JobSection(
-        _keys_of(explain, "applicants", "allow_drift"),
+        _keys_of("tabtrust.rights.reasons.job", "explain", "applicants", "allow_drift"),
         _own("cutoff", kinds.NUMBER, "If [data] has a decision, and so no cutoff.", 0.5),
     ),
     "evaluate": JobSection(
-        [each for each in parameters_of(evaluate) if each.option is not options.MIN_CELL],
+        [
+            each
+            for each in declared_by("tabtrust.evaluation.job", "evaluate")
+            if each.option is not options.MIN_CELL
+        ],
         _own(
             "model",
             kinds.FILE,

@@ -12,17 +12,15 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import tabtrust
 from tabtrust.options.option import Option, Parameter
 from tabtrust.options.signatures import declaration, parameters_of
 
 
-def declared_by(function: str) -> list[Parameter]:
-    """The options of the public function of this name."""
-    home = tabtrust._HOMES[function]
-    if home in sys.modules:
-        return parameters_of(getattr(tabtrust, function))
-    return [*_Unloaded(home).parameters(function)]
+def declared_by(module: str, function: str) -> list[Parameter]:
+    """The options of a public function, whether or not its `module` is loaded."""
+    if loaded := getattr(sys.modules.get(module), function, None):
+        return parameters_of(loaded)
+    return [*_Unloaded(module).parameters(function)]
 
 
 class _Unloaded(dict[str, Any]):
