@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tabtrust
-from tabtrust.data.binning import Binning
+from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.parsing.rows import Rows
 
@@ -102,7 +102,7 @@ def test_every_number_lies_in_the_band_that_names_it(seed, rows, power, whole):
     values = rng.lognormal(size=rows) * 10.0**power * rng.choice([0, -1, 1, 1], rows)
     values = values.round() if whole else values
     column = Coded.of("x", [Rows(pl.DataFrame({"x": values}))])
-    bands = Binning.of(column, column.counts[0], 11, numbers=12, labels=12)
+    bands = BinnedColumn.of(column, column.counts[0], 11, numbers=12, labels=12)
     assert all(
         fits(value, bands.names[at]) for value, at in zip(values, bands.rows(0), strict=True)
     )

@@ -11,7 +11,7 @@ from tabtrust.data.coding import Coded
 from tabtrust.data.labels import Weights
 from tabtrust.fairness.audit import scan
 from tabtrust.fairness.audit.cases import Cases
-from tabtrust.fairness.audit.conditions import Axis
+from tabtrust.fairness.audit.conditions import ColumnConditions
 from tabtrust.fairness.audit.significance import Residuals
 from tabtrust.parsing.rows import Rows
 
@@ -47,7 +47,8 @@ def prepared(table, names):
         np.ones(table.height, bool), table["y"].to_numpy(), table["score"].to_numpy(), None, weights
     )
     axes = [
-        Axis.of(Coded.of(name, [rows]).at_rows(cases.rows), weights.people, 11) for name in names
+        ColumnConditions.of(Coded.of(name, [rows]).at_rows(cases.rows), weights.people, 11)
+        for name in names
     ]
     return cases, axes
 

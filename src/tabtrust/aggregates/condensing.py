@@ -17,7 +17,7 @@ from tabtrust.aggregates.suppression import SmallCellSuppression
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data import groups as grouping
 from tabtrust.data import labels as outcomes
-from tabtrust.data.binning import Binning, Groups
+from tabtrust.data.binning import BinnedColumn, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import NO_ROWS
 from tabtrust.data.labels import Weights
@@ -66,7 +66,7 @@ class Condensed(Observations):
     """
 
     spreads: Floats | None = None
-    banded: Mapping[str, Binning] = field(default_factory=dict)
+    banded: Mapping[str, BinnedColumn] = field(default_factory=dict)
     ranges: int | None = None
 
     @classmethod
@@ -91,7 +91,7 @@ class Condensed(Observations):
         """The rows of the table itself."""
         return len(self.rows) if self.rows.repeats is None else int(self.rows.repeats.sum())
 
-    def bands(self, cuts: Mapping[str, Sequence[Any]] | None) -> list[Binning]:
+    def bands(self, cuts: Mapping[str, Sequence[Any]] | None) -> list[BinnedColumn]:
         """The columns of groups."""
         columns = in_threads(lambda name: Coded.of(name, [self.rows]), self.roles.groups)
         left = {name: each for name, each in (cuts or {}).items() if name not in self.banded}
@@ -115,7 +115,7 @@ class Condensed(Observations):
         whole = sums_by(cells, self.weights.people, len(finest))[kept]
         return SmallCellSuppression.of(counts, min_cell, people=people, whole=whole)
 
-    def _numbered(self, column: Coded) -> Binning:
+    def _numbered(self, column: Coded) -> BinnedColumn:
         bands = self.banded[column.name].over([column.numbers.astype(np.int32)[column.ids[0]]])
         return replace(bands, of_id=np.arange(len(bands.names)))
 
@@ -129,7 +129,7 @@ class _Merger:
 
     wanted: NeededColumns
     notations: Mapping[str, Numbers]
-    banded: Mapping[str, Binning]
+    banded: Mapping[str, BinnedColumn]
     groups: int
     quantiles: Floats
     centre: float
@@ -254,7 +254,7 @@ def _as_numbers(rows: Rows, name: str, notation: Numbers) -> pl.Series:
     return numbers if texts.filter(numbers.is_null()).is_in(MISSING_WORDS).all() else cells
 
 
-def _band_numbers(bands: Binning, rows: Rows) -> Ints:
+def _band_numbers(bands: BinnedColumn, rows: Rows) -> Ints:
     """A word that the sample lacked goes with the rest."""
     ids, numbers = bands.column.find(rows)
     of_words = np.append(bands.of_id, len(bands.names) - 2)[ids]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints, sums_by
-from tabtrust.data.binning import Binning, Groups, require_few_columns
+from tabtrust.data.binning import BinnedColumn, Groups, require_few_columns
 from tabtrust.data.coding import Coded
 from tabtrust.data.values import is_missing_group, near_spellings
 from tabtrust.errors import InputError, did_you_mean
@@ -28,7 +28,7 @@ def people_with(column: Coded, people: Floats) -> Floats:
 
 def named_bands(
     columns: Sequence[Coded], people: Floats, cuts: Mapping[str, Sequence[Any]] | None
-) -> list[Binning]:
+) -> list[BinnedColumn]:
     """Every text is a group, and so is missing. Many numbers are cut into ranges."""
     require_few_columns([column.name for column in columns])
     given = given_cuts(columns, cuts)
@@ -71,7 +71,7 @@ def require_cuttable(cuts: Mapping[str, Sequence[Any]] | None, names: Collection
 
 def each_value(
     column: Coded, people: Floats, asked_by: str, numbers: int, cuts: Floats | None = None
-) -> Binning:
+) -> BinnedColumn:
     """A band for every text, and for every number unless there are more than `numbers`."""
     if len(column.labels) > MOST_GROUPS or len(column.numbers) > numbers >= MOST_GROUPS:
         raise InputError(
@@ -82,7 +82,7 @@ def each_value(
     if cuts is None and len(column.numbers) <= numbers:
         cuts = column.numbers[1:]
     # A group with nobody in it keeps its name: published counts have such rows.
-    return Binning.of(column, tally.clip(min=1), 1, numbers=0, labels=MOST_GROUPS, cuts=cuts)
+    return BinnedColumn.of(column, tally.clip(min=1), 1, numbers=0, labels=MOST_GROUPS, cuts=cuts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,7 @@ class Grouping:
         return Groups(self.columns, self.values, (self.within.take(self.finest.rows[0]),))
 
 
-def intersections(bands: Sequence[Binning]) -> list[Grouping]:
+def intersections(bands: Sequence[BinnedColumn]) -> list[Grouping]:
     """The groups of each column, then of every set of two or more."""
     if not bands:
         return []
@@ -115,7 +115,7 @@ def intersections(bands: Sequence[Binning]) -> list[Grouping]:
     ]
 
 
-def with_missing(bands: Binning) -> Binning:
+def with_missing(bands: BinnedColumn) -> BinnedColumn:
     """For comparing groups, Unknown, Declined and the like are missing."""
     return bands.without(
         {each for each in bands.labels if is_missing_group(each, bands.column.name)}

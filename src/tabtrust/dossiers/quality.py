@@ -15,7 +15,7 @@ from tabtrust.aggregates.suppression import (
 )
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data import groups as grouping
-from tabtrust.data.binning import MISSING, Binning, Groups, quantile_bins
+from tabtrust.data.binning import MISSING, BinnedColumn, Groups, quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.labels import Weights
 from tabtrust.dossiers.project import Data
@@ -290,7 +290,7 @@ class _Published:
 
     def __init__(
         self,
-        bands: Sequence[Binning],
+        bands: Sequence[BinnedColumn],
         table: int,
         people: Floats,
         min_cell: int,
@@ -302,7 +302,9 @@ class _Published:
         persons = None if ids is None else sums_by(own, _firsts(own, ids))
         self._suppression = SmallCellSuppression.of(self._counts, min_cell, people=persons)
 
-    def of(self, chosen: Sequence[Binning]) -> tuple[Sequence[tuple[str, ...]], Ints, Published]:
+    def of(
+        self, chosen: Sequence[BinnedColumn]
+    ) -> tuple[Sequence[tuple[str, ...]], Ints, Published]:
         """The groups of some of the columns, each row's group, and their sizes."""
         values, within = self.finest.coarser(chosen)
         return values, within[self.finest.rows[0]], self._suppression.publish(self._counts, within)
@@ -314,7 +316,9 @@ def _firsts(groups: Ints, ids: Coded) -> Floats:
     return np.asarray(first.to_numpy() | (ids.ids[0] == ids.missing), dtype=np.float64)
 
 
-def _expected(bands: Binning, population: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+def _expected(
+    bands: BinnedColumn, population: Mapping[str, Mapping[str, float]]
+) -> dict[str, float]:
     """A group may be absent from the data, but one that is nearly there has been mistyped."""
     shares = dict(population.get(name := bands.column.name, {}))
     unclaimed = [each for each in bands.names if each not in shares]

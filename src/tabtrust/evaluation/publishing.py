@@ -8,7 +8,7 @@ import numpy as np
 
 from tabtrust.aggregates.suppression import Published, SmallCellSuppression
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.data.binning import Binning, Groups
+from tabtrust.data.binning import BinnedColumn, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.people import head_count
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
@@ -35,9 +35,9 @@ class ReleasePublisher:
     def of(
         cls,
         tables: Tables,
-        groups: Sequence[Binning],
-        decision: Binning | None = None,
-        outcome: Binning | None = None,
+        groups: Sequence[BinnedColumn],
+        decision: BinnedColumn | None = None,
+        outcome: BinnedColumn | None = None,
     ) -> "ReleasePublisher":
         """Rates of a `decision` are given for each `outcome`, so that parts the groups further."""
         min_cell, none = tables.scope.smallest_cell, np.zeros(0, np.int64)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.data.binning import Binning, require_few_columns
+from tabtrust.data.binning import BinnedColumn, require_few_columns
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import OTHER
 from tabtrust.data.groups import given_cuts, require_one_spelling, with_missing
@@ -179,16 +179,16 @@ class Tables:
             raise InputError(f"{asked_by} names the column {name!r}, which {why}. Choose another.")
         return self.columns[require_column(name, self.scope.columns, asked_by)]
 
-    def bands(self, column: Coded, most: int, cuts: Floats | None = None) -> Binning:
+    def bands(self, column: Coded, most: int, cuts: Floats | None = None) -> BinnedColumn:
         """A column in bands whose names may be shown."""
         people = head_shares(column.ids[REAL], column.size, self.persons(REAL))
-        return Binning.of(
+        return BinnedColumn.of(
             column, people, self.scope.smallest_cell, numbers=most, labels=most, cuts=cuts
         )
 
     def groupings(
         self, names: Sequence[str], cuts: Mapping[str, Sequence[Any]] | None = None
-    ) -> list[list[Binning]]:
+    ) -> list[list[BinnedColumn]]:
         """Each named column alone, then all of them together."""
         names = column_names(names, "--groups")
         require_few_columns(names)

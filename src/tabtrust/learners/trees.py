@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data.feature_bins import Bytes, Feature
+from tabtrust.data.binning import Binning, Bytes
 from tabtrust.io.archive import Arrays
 from tabtrust.kernels import in_threads, kernel, slices
 from tabtrust.learners.losses import SquaredError
@@ -118,7 +118,7 @@ class TreeGrower:
     ranges: Ints
 
     @classmethod
-    def of(cls, features: Sequence[Feature], codes: Bytes) -> "TreeGrower":
+    def of(cls, features: Sequence[Binning], codes: Bytes) -> "TreeGrower":
         """For these features' codes."""
         return cls(
             codes,

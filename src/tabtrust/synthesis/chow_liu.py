@@ -9,7 +9,7 @@ from tabtrust import options
 from tabtrust.aggregates.counts import count
 from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Floats
-from tabtrust.data.exact_cells import exact_column
+from tabtrust.data.exact_bins import exact_column
 from tabtrust.data.schema import load_schema
 from tabtrust.errors import InputError
 from tabtrust.files import paths_among

@@ -9,7 +9,7 @@ import numpy as np
 from tabtrust.aggregates.suppression import Published
 from tabtrust.arrays import Floats
 from tabtrust.data import groups as grouping
-from tabtrust.data.binning import Binning
+from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.data.edges import roundest
 from tabtrust.data.groups import Grouping
@@ -29,11 +29,11 @@ class Counts:
 
     groupings: Sequence[Grouping]
     sides: Sequence[Side]
-    judged: Sequence[Binning]
+    judged: Sequence[BinnedColumn]
     publisher: ReleasePublisher
 
     @classmethod
-    def of(cls, tables: Tables, roles: AuditedColumns, groups: Sequence[Binning]) -> "Counts":
+    def of(cls, tables: Tables, roles: AuditedColumns, groups: Sequence[BinnedColumn]) -> "Counts":
         """The real table settles the bands, so that both are asked the same."""
         judged, sides = zip(*(_judged(tables, roles, name) for name in roles.judged), strict=True)
         publisher = ReleasePublisher.of(tables, groups, *judged)
@@ -51,7 +51,7 @@ class Counts:
         return self.publisher.publish(groups.columns, cells, size, decisions, len(decision.names))
 
 
-def _judged(tables: Tables, roles: AuditedColumns, name: str) -> tuple[Binning, Side]:
+def _judged(tables: Tables, roles: AuditedColumns, name: str) -> tuple[BinnedColumn, Side]:
     """A decision or an outcome by its values, or a score in two halves."""
     column = tables.column(name, roles.option(name))
     numbers = column.numbers[column.counts[REAL, : len(column.numbers)] > 0]

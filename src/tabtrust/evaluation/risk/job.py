@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from tabtrust import options
-from tabtrust.data.binning import Binning, Groups
+from tabtrust.data.binning import BinnedColumn, Groups
 from tabtrust.errors import InputError
 from tabtrust.evaluation.copying import Copying, keys_of
 from tabtrust.evaluation.publishing import ReleasePublisher
@@ -67,7 +67,7 @@ def risk(
 
 
 def assess(
-    tables: Tables, groupings: Sequence[Sequence[Binning]], progress: Progress
+    tables: Tables, groupings: Sequence[Sequence[BinnedColumn]], progress: Progress
 ) -> Assessment:
     """Run every attack on tables that are open already."""
     keys, released_keys = people_keys(tables.columns), keys_of(tables.columns, RELEASED)

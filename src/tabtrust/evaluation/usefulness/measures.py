@@ -10,7 +10,7 @@ import polars as pl
 
 from tabtrust.aggregates.domain import Marginal, at_level, some_marginals
 from tabtrust.arrays import Floats
-from tabtrust.data.binning import Binning
+from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_BINS
 from tabtrust.errors import InputError
@@ -91,7 +91,7 @@ def measure(
     publisher: ReleasePublisher,
     streams: Streams | None,
     target: Coded | None,
-    groups: Sequence[Sequence[Binning]],
+    groups: Sequence[Sequence[BinnedColumn]],
     progress: Progress,
 ) -> Usefulness:
     """Each of `groups` is a set of columns whose combinations are groups."""

@@ -8,7 +8,7 @@ import numpy as np
 from tabtrust.aggregates.domain import some_marginals
 from tabtrust.aggregates.suppression import step_for, to_step
 from tabtrust.arrays import sums_by
-from tabtrust.data.binning import Binning, Groups
+from tabtrust.data.binning import BinnedColumn, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.people import head_shares
 from tabtrust.evaluation.publishing import ReleasePublisher
@@ -96,7 +96,10 @@ def published_error(
 
 
 def by_group(
-    publisher: ReleasePublisher, samples: Samples, names: Sequence[str], bands: Sequence[Binning]
+    publisher: ReleasePublisher,
+    samples: Samples,
+    names: Sequence[str],
+    bands: Sequence[BinnedColumn],
 ) -> list[GroupFidelity]:
     """The largest groups of the `bands`' columns together. `names` are those of the `samples`."""
     # The yardsticks' rows fall into groups too.

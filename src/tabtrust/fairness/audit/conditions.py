@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Codes, Floats, Ints, sums_by
-from tabtrust.data.binning import MISSING, REST, Binning
+from tabtrust.data.binning import MISSING, REST, BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.data.edges import round_edges
 
@@ -16,7 +16,7 @@ _MOST_LABELS = 60_000
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class ColumnConditions:
     """A column's `codes` in the order of the cases, and its conditions.
 
     Condition i holds for the codes from `spans[i, 0]` up to `spans[i, 1]`. Its cost is minus the
@@ -28,11 +28,11 @@ class Axis:
     size: int
     spans: Ints
     costs: Floats
-    bands: Binning
+    bands: BinnedColumn
     band_of: Ints
 
     @classmethod
-    def of(cls, column: Coded, people: Floats, smallest: int) -> "Axis | None":
+    def of(cls, column: Coded, people: Floats, smallest: int) -> "ColumnConditions | None":
         """Each value that enough people have, and any run of ranges. None if there is no choice."""
         ids = column.ids[0]
         tally = sums_by(ids, people, column.size)
@@ -41,7 +41,7 @@ class Axis:
         are_codes = len(column.numbers) <= _MOST_CODES and not (column.numbers % 1).any()
         fine = round_edges(column, tally, smallest, _MOST_CODES) if are_codes else coarse
         cuts = np.union1d(coarse, fine)
-        bands = Binning.of(column, tally, smallest, numbers=0, labels=_MOST_LABELS, cuts=cuts)
+        bands = BinnedColumn.of(column, tally, smallest, numbers=0, labels=_MOST_LABELS, cuts=cuts)
         sizes = sums_by(bands.of_id, tally, bands.ranges + len(bands.labels) + 2)
         used = (sizes > 0) | (np.arange(len(sizes)) < bands.ranges)
         band_of, sizes = np.flatnonzero(used), sizes[used]

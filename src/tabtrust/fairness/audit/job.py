@@ -14,7 +14,7 @@ from tabtrust.aggregates.suppression import SmallCellSuppression
 from tabtrust.arrays import Flags, Floats, bin_cuts
 from tabtrust.data import groups as grouping
 from tabtrust.data import labels as outcomes
-from tabtrust.data.binning import Binning, Groups
+from tabtrust.data.binning import BinnedColumn, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import Favourable, declared_signs
@@ -23,7 +23,7 @@ from tabtrust.data.labels import YesNo
 from tabtrust.errors import InputError, column_names, require_column
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.cases import Cases
-from tabtrust.fairness.audit.conditions import Axis
+from tabtrust.fairness.audit.conditions import ColumnConditions
 from tabtrust.fairness.audit.custom import CustomMetric, Metric
 from tabtrust.fairness.audit.figures import AuditSettings, GroupFigures
 from tabtrust.fairness.audit.metrics import GroupMetrics, rates_of
@@ -157,7 +157,7 @@ def audit(
     if searching:
         # By name, so that the order of the columns changes nothing.
         names = sorted({*searched, *chosen, str(roles.score)})
-        axes = in_threads(lambda name: Axis.of(columns[name], people, min_cell), names)
+        axes = in_threads(lambda name: ColumnConditions.of(columns[name], people, min_cell), names)
         found, members = search_subgroups(
             cases, [each for each in axes if each is not None], min_cell, progress
         )
@@ -260,7 +260,7 @@ def _cases(
     )
 
 
-def _kept(bands: Sequence[Binning], skipped: Collection[tuple[str, ...]]) -> Flags | bool:
+def _kept(bands: Sequence[BinnedColumn], skipped: Collection[tuple[str, ...]]) -> Flags | bool:
     if not skipped:
         return True
     groups = Groups.of(bands)
@@ -269,7 +269,7 @@ def _kept(bands: Sequence[Binning], skipped: Collection[tuple[str, ...]]) -> Fla
 
 
 def _suppression(
-    table: Condensed, bands: Sequence[Binning], min_cell: int, finest: Groups, counts: Floats
+    table: Condensed, bands: Sequence[BinnedColumn], min_cell: int, finest: Groups, counts: Floats
 ) -> SmallCellSuppression:
     """For the `counts` of the cases' `finest` groups, of which the table may have more rows."""
     if not bands or (table.persons is None and counts.sum(axis=1).min() >= min_cell):

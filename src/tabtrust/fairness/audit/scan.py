@@ -14,7 +14,7 @@ import numpy as np
 from tabtrust.aggregates.keys import renumber
 from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.fairness.audit.boxes import add_rows, best_box
-from tabtrust.fairness.audit.conditions import Axis
+from tabtrust.fairness.audit.conditions import ColumnConditions
 from tabtrust.kernels import in_threads
 
 Rule = tuple[tuple[int, int], ...]
@@ -48,7 +48,7 @@ class _Dimension:
 class Scanner:
     """Covers every rule that the `axes` allow, for groups of at least `smallest` people."""
 
-    def __init__(self, axes: Sequence[Axis], people: Floats, smallest: int):
+    def __init__(self, axes: Sequence[ColumnConditions], people: Floats, smallest: int):
         self._axes, self._people, self._smallest = axes, people, smallest
         # One more axis, on which all rows are alike, stands in for the columns that a rule lacks.
         self._codes = np.stack([*(axis.codes for axis in axes), np.zeros(len(people), np.uint16)])

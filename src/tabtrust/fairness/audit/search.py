@@ -15,7 +15,7 @@ import numpy as np
 from tabtrust.aggregates.proportions import LEVEL, Estimate
 from tabtrust.arrays import Flags, Floats, expit
 from tabtrust.fairness.audit.cases import Cases
-from tabtrust.fairness.audit.conditions import Axis
+from tabtrust.fairness.audit.conditions import ColumnConditions
 from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES, Rule, Scanner
 from tabtrust.fairness.audit.significance import Residuals
 from tabtrust.kernels import in_threads
@@ -72,7 +72,7 @@ class Search:
 
 
 def search(
-    cases: Cases, axes: Sequence[Axis], smallest: int, progress: Progress
+    cases: Cases, axes: Sequence[ColumnConditions], smallest: int, progress: Progress
 ) -> tuple[Search, list[Flags]]:
     """Find the worst rule, correct the scores there, and look again for what is left.
 
@@ -189,7 +189,7 @@ def _corrected(chances: Floats, rows: Flags, cases: Cases, margin: float) -> Flo
 
 
 def _subgroup(
-    rule: Rule, rows: Flags, cases: Cases, axes: Sequence[Axis], given: _RuleTests
+    rule: Rule, rows: Flags, cases: Cases, axes: Sequence[ColumnConditions], given: _RuleTests
 ) -> Subgroup:
     conditions = tuple(
         {"column": axes[at].name, "value": axes[at].value(each), **axes[at].limits(each)}

@@ -11,7 +11,7 @@ from tabtrust.aggregates.keys import renumber
 from tabtrust.aggregates.proportions import Estimate, critical_value, normal_tail
 from tabtrust.arrays import Codes, Flags, Floats, Ints, expit
 from tabtrust.fairness.audit.cases import Cases
-from tabtrust.fairness.audit.conditions import Axis
+from tabtrust.fairness.audit.conditions import ColumnConditions
 from tabtrust.fairness.audit.scan import Rule
 from tabtrust.kernels import kernel
 
@@ -147,7 +147,7 @@ class SubgroupSums:
 class Residuals:
     """Gives any rule's `SubgroupSums` under one set of `chances`."""
 
-    def __init__(self, cases: Cases, chances: Floats, axes: Sequence[Axis]):
+    def __init__(self, cases: Cases, chances: Floats, axes: Sequence[ColumnConditions]):
         self._cases, self._chances, self._axes = cases, chances, axes
         weights = cases.weights
         keys = np.rint(_STRATA_PER_LOG_ODDS * np.log(chances / (1 - chances))).astype(np.int64)

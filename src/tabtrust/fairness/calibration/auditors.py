@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints, expit, log_odds
-from tabtrust.data.feature_bins import Bytes, Feature, byte_codes
+from tabtrust.data.binning import Binning, Bytes, byte_codes
 from tabtrust.errors import InputError
 from tabtrust.fairness.calibration.design_matrix import (
     design_matrix,
@@ -41,7 +41,7 @@ class AuditorCorrection:
     `scaling` holds each feature's mean and standard deviation. A forest comes with no `lines`.
     """
 
-    features: tuple[Feature, ...]
+    features: tuple[Binning, ...]
     updates: int
     scaling: Floats
     lines: Floats
@@ -49,7 +49,7 @@ class AuditorCorrection:
     offsets: Offsets
 
     @classmethod
-    def from_parts(cls, features: tuple[Feature, ...], arrays: Arrays) -> "AuditorCorrection":
+    def from_parts(cls, features: tuple[Binning, ...], arrays: Arrays) -> "AuditorCorrection":
         """The inverse of `parts`."""
         forests = tuple(
             Forest.from_parts(arrays, f"{at}.", max(len(features), 1)) for at in range(_SETS)
@@ -92,7 +92,7 @@ def fit(examples: Examples, auditor: str, alpha: float) -> AuditorCorrection:
         raise InputError("--method boost needs features that vary. Give some with --features.")
     sets, held_out = _sets(examples.score), examples.folds(3) == 0
     training = [np.flatnonzero(each & ~held_out) for each in sets]
-    validation = examples.attention() * held_out
+    validation = examples.balanced_weights() * held_out
     validation /= validation.sum()
     learner = (
         _RidgeAuditor(features, examples, training, validation)
@@ -142,7 +142,7 @@ class _RidgeAuditor:
 
     def __init__(
         self,
-        features: Sequence[Feature],
+        features: Sequence[Binning],
         examples: Examples,
         training: Sequence[Ints],
         validation: Floats,
@@ -201,7 +201,7 @@ class _RidgeAuditor:
 class _TreeAuditor:
     def __init__(
         self,
-        features: Sequence[Feature],
+        features: Sequence[Binning],
         codes: Bytes,
         examples: Examples,
         training: Sequence[Ints],

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Floats, expit
-from tabtrust.data.feature_bins import Bytes, Feature, byte_codes
+from tabtrust.data.binning import Binning, Bytes, byte_codes
 from tabtrust.fairness.calibration.curve import Curve
 from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.fairness.calibration.offsets import Offsets, narrowed
@@ -43,7 +43,7 @@ MIN_ROWS_FOR_FEATURES = 40
 class BoostedCorrection:
     """The `forest` reads the score's bin among the `score_cuts`, and then the `features`."""
 
-    features: tuple[Feature, ...]
+    features: tuple[Binning, ...]
     curve: Curve
     trends: Trends
     score_cuts: Floats
@@ -51,7 +51,7 @@ class BoostedCorrection:
     offsets: Offsets
 
     @classmethod
-    def from_parts(cls, features: tuple[Feature, ...], arrays: Arrays) -> "BoostedCorrection":
+    def from_parts(cls, features: tuple[Binning, ...], arrays: Arrays) -> "BoostedCorrection":
         """The inverse of `parts`."""
         curve = Curve(
             *(arrays[name].astype(np.float64) for name in ("limits", "line", "knots", "heights"))
@@ -95,13 +95,13 @@ def fit(examples: Examples) -> BoostedCorrection:
     features, codes = examples.binned()
     trends, forest, offsets = Trends.none(len(features)), Forest.empty(), Offsets()
     if features and len(examples) >= MIN_ROWS_FOR_FEATURES:
-        weights = examples.weight, examples.attention()
+        weights = examples.weight, examples.balanced_weights()
         folds = CrossValidation.of(LogisticLoss(), examples.label, *weights, examples.folds(_FOLDS))
         trends, logits = _trends(features, codes, curve(examples.score), folds)
         pairs = [*zip(folds.training, folds.held_out, strict=True)]
         offsets, logits = Offsets.fit(examples, logits, folds.weight, pairs)
         grower = TreeGrower.of(
-            [Feature("", Numbers(), cuts, ()), *features], _with_score(cuts, examples.score, codes)
+            [Binning("", Numbers(), cuts, ()), *features], _with_score(cuts, examples.score, codes)
         )
         scale = math.sqrt(min(len(examples) / _FULL_LEARNING_RATE_ROWS, 1))
         stages = [each._replace(learning_rate=scale * each.learning_rate) for each in _STAGES]
@@ -113,7 +113,7 @@ def fit(examples: Examples) -> BoostedCorrection:
 
 
 def _trends(
-    features: Sequence[Feature], codes: Bytes, start: Floats, folds: CrossValidation
+    features: Sequence[Binning], codes: Bytes, start: Floats, folds: CrossValidation
 ) -> tuple[Trends, list[Floats]]:
     """The folds' mean, and each fold's new log odds."""
     each_fold = Trends.fit(features, codes, start, folds.target, folds.weight, folds.training)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data.feature_bins import Feature
+from tabtrust.data.binning import Binning
 from tabtrust.errors import InputError
 from tabtrust.parsing.rows import Rows
 
@@ -17,12 +17,12 @@ _BLOCK_ROWS = 50_000
 """The most rows whose terms are held at once in scoring."""
 
 
-def scaling_of(features: Sequence[Feature], rows: Rows) -> Floats:
+def scaling_of(features: Sequence[Binning], rows: Rows) -> Floats:
     """The mean and the standard deviation of each feature's numbers."""
     return np.array([_centre_and_spread(each.read(rows)[1]) for each in features])
 
 
-def design_matrix(features: Sequence[Feature], scaling: Floats, rows: Rows) -> Floats:
+def design_matrix(features: Sequence[Binning], scaling: Floats, rows: Rows) -> Floats:
     """A column of ones, each number standardised, and an indicator for every other code."""
     if term_count(features) > _MAX_TERMS:
         raise InputError(
@@ -43,12 +43,12 @@ def design_matrix(features: Sequence[Feature], scaling: Floats, rows: Rows) -> F
     return matrix
 
 
-def _flagged(feature: Feature) -> range:
+def _flagged(feature: Binning) -> range:
     """The codes with an indicator. Among numbers, "missing" shares that of "other"."""
     return range(feature.ranges, feature.size - bool(feature.ranges))
 
 
-def term_count(features: Sequence[Feature]) -> int:
+def term_count(features: Sequence[Binning]) -> int:
     return 1 + sum(bool(each.ranges) + len(_flagged(each)) for each in features)
 
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.data import groups as grouping
-from tabtrust.data.binning import Binning
+from tabtrust.data.binning import BinnedColumn, Binning, Bytes
 from tabtrust.data.coding import Coded
-from tabtrust.data.feature_bins import Bytes, Feature
 from tabtrust.data.features import MOST_VALUES, coded
 from tabtrust.io.archive import Arrays
 from tabtrust.kernels import in_threads
@@ -23,7 +22,7 @@ BYTE_LABELS = BYTE_BINS - 2
 """The texts that fit in a byte, beside "other" and "missing"."""
 
 # A row of a small group counts at most so many times one of the largest. Chosen by hand.
-_MOST_ATTENTION = 4
+_MOST_UPWEIGHTING = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,31 +51,33 @@ class Examples:
         own = self.rows.take(rows), self.label[rows], self.score[rows], weight / weight.mean()
         return Examples(*own, self.features, self.groups, self.predicates, self.cuts, self.codes)
 
-    def binned(self) -> tuple[list[Feature], Bytes]:
+    def binned(self) -> tuple[list[Binning], Bytes]:
         """The features that vary, and their codes."""
         kept = [(feature, codes) for feature, codes, _ in self._fitted if (codes != codes[0]).any()]
         codes = np.array([codes for _, codes in kept], dtype=np.uint8).reshape(-1, len(self))
         return [feature for feature, _ in kept], codes
 
-    def wide(self) -> list[tuple[Feature, Ints]]:
+    def wide(self) -> list[tuple[Binning, Ints]]:
         """The features with more common texts than `binned` tells apart, with all of those."""
         return [wide for _, _, wide in self._fitted if wide]
 
     @cached_property
-    def _fitted(self) -> list[tuple[Feature, Bytes, tuple[Feature, Ints] | None]]:
+    def _fitted(self) -> list[tuple[Binning, Bytes, tuple[Binning, Ints] | None]]:
         return in_threads(lambda name: _fitted(coded(self.rows, name, self.codes)), self.features)
 
     @cached_property
-    def families(self) -> list[list[Binning]]:
+    def families(self) -> list[list[BinnedColumn]]:
         """The sets of columns whose values, alone and together, are groups."""
 
-        def bands(names: Sequence[str], cuts: Mapping[str, Sequence[Any]] | None) -> list[Binning]:
+        def bands(
+            names: Sequence[str], cuts: Mapping[str, Sequence[Any]] | None
+        ) -> list[BinnedColumn]:
             columns = [Coded.of(name, [self.rows]) for name in names]
             return grouping.named_bands(columns, np.ones(len(self)), cuts)
 
         return [bands(self.groups, self.cuts), *(bands([name], None) for name in self.predicates)]
 
-    def attention(self) -> Floats:
+    def balanced_weights(self) -> Floats:
         """The weights by which progress is judged, under which small groups count for more.
 
         This is how groups steer a repair that may not read them.
@@ -84,7 +85,7 @@ class Examples:
         lifts = [np.ones(len(self))]
         for bands in (each for family in self.families for each in family):
             sizes = np.bincount(groups := bands.rows(0))
-            lift = np.sqrt(sizes.max() / sizes.clip(min=1)).clip(max=_MOST_ATTENTION)[groups]
+            lift = np.sqrt(sizes.max() / sizes.clip(min=1)).clip(max=_MOST_UPWEIGHTING)[groups]
             lifts.append(lift / lift.mean())
         weights: Floats = self.weight * np.mean(lifts, axis=0)
         return weights
@@ -102,7 +103,7 @@ class Correction(Protocol):
     """What a method learnt."""
 
     @property
-    def features(self) -> tuple[Feature, ...]:
+    def features(self) -> tuple[Binning, ...]:
         """The columns that it reads."""
 
     @property
@@ -116,12 +117,12 @@ class Correction(Protocol):
         """All but the features, for a model file."""
 
 
-def _fitted(column: Coded) -> tuple[Feature, Bytes, tuple[Feature, Ints] | None]:
+def _fitted(column: Coded) -> tuple[Binning, Bytes, tuple[Binning, Ints] | None]:
     counts = column.counts[0]
     if len(column.numbers) or np.count_nonzero(counts[:-1] >= SMALLEST_CELL) <= BYTE_LABELS:
-        return *Feature.fitted(column), None
-    bands = Binning.of(column, counts * 1.0, SMALLEST_CELL, numbers=0, labels=MOST_VALUES)
+        return *Binning.fitted(column), None
+    bands = BinnedColumn.of(column, counts * 1.0, SMALLEST_CELL, numbers=0, labels=MOST_VALUES)
     is_missing = bands.of_id > len(bands.labels)
     of_id = bands.of_id.clip(max=BYTE_LABELS) + is_missing
     few = replace(bands, labels=bands.labels[:BYTE_LABELS], of_id=of_id)
-    return Feature.of(few), few.rows(0).astype(np.uint8), (Feature.of(bands), bands.rows(0))
+    return Binning.of(few), few.rows(0).astype(np.uint8), (Binning.of(bands), bands.rows(0))

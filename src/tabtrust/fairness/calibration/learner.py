@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints, score_bins
-from tabtrust.data.feature_bins import Feature
+from tabtrust.data.binning import Binning
 from tabtrust.errors import InputError
 from tabtrust.fairness.calibration.design_matrix import design_matrix, in_blocks, scaling_of
 from tabtrust.fairness.calibration.examples import Examples
@@ -28,7 +28,7 @@ _Z_THRESHOLD = 2.0
 class LearnerCorrection:
     """Each step adds a multiple of a fitted regressor's prediction to the scores in one bin."""
 
-    features: tuple[Feature, ...]
+    features: tuple[Binning, ...]
     scaling: Floats
     width: float
     steps: tuple[tuple[int, float, Any], ...]

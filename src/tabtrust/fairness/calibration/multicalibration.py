@@ -7,7 +7,7 @@ import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints, score_bins, sums_by
 from tabtrust.data import groups as grouping
-from tabtrust.data.feature_bins import Feature
+from tabtrust.data.binning import Binning
 from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.io.archive import Arrays
 from tabtrust.parsing.rows import Rows
@@ -58,7 +58,7 @@ class GroupShifts:
     one bin. Neither it nor the private repair has levels. No step goes within `margin` of 0 or 1.
     """
 
-    features: tuple[Feature, ...]
+    features: tuple[Binning, ...]
     width: float
     groups: Ints
     steps: Ints
@@ -67,7 +67,7 @@ class GroupShifts:
     margin: float = 0.0
 
     @classmethod
-    def from_parts(cls, features: tuple[Feature, ...], arrays: Arrays) -> "GroupShifts":
+    def from_parts(cls, features: tuple[Binning, ...], arrays: Arrays) -> "GroupShifts":
         """The inverse of `parts`."""
         count, width = int(arrays["count"][0]), float(arrays["width"][0])
         groups, steps = (
@@ -133,7 +133,7 @@ def fit(examples: Examples, definition: Definition) -> GroupShifts:
     levels = (
         np.zeros(0) if definition.width is None else bin_means(scores, examples.weight, definition)
     )
-    features = tuple(map(Feature.of, bands))
+    features = tuple(map(Binning.of, bands))
     codes_of_groups = np.array(groups, dtype=np.int64).reshape(len(groups), len(features))
     return GroupShifts(
         features,

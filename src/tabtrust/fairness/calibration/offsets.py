@@ -12,7 +12,7 @@ import numpy as np
 
 from tabtrust.aggregates.metrics import log_losses
 from tabtrust.arrays import Floats, Ints, expit, sums_by
-from tabtrust.data.feature_bins import Feature
+from tabtrust.data.binning import Binning
 from tabtrust.fairness.calibration.examples import BYTE_BINS, BYTE_LABELS, Examples
 from tabtrust.io.archive import Arrays
 from tabtrust.parsing.rows import Rows
@@ -28,7 +28,7 @@ _NEWTON_STEPS, _LONGEST_STEP = 5, 2
 class Offsets:
     """For each of the `features`, what each of its codes adds to the log odds."""
 
-    features: tuple[Feature, ...] = ()
+    features: tuple[Binning, ...] = ()
     tables: tuple[Floats, ...] = ()
 
     @classmethod
@@ -59,7 +59,7 @@ class Offsets:
         return cls(tuple(features), tuple(tables)), logits
 
     @classmethod
-    def from_parts(cls, features: Sequence[Feature], arrays: Arrays) -> "Offsets":
+    def from_parts(cls, features: Sequence[Binning], arrays: Arrays) -> "Offsets":
         """The inverse of `parts`. The `features` that are too wide for a byte have offsets."""
         wide = tuple(each for each in features if each.size > BYTE_BINS)
         if not wide:
@@ -67,18 +67,18 @@ class Offsets:
         ends = np.cumsum([each.size for each in wide])
         return cls(wide, tuple(np.split(arrays["offsets"].reshape(ends[-1]), ends[:-1])))
 
-    def parts(self, features: Sequence[Feature]) -> Arrays:
+    def parts(self, features: Sequence[Binning]) -> Arrays:
         """For a model file, in the order of the model's `features`."""
         tables = self._by_name()
         own = [tables[each.name][1] for each in features if each.name in tables]
         return {"offsets": np.concatenate(own)} if own else {}
 
-    def places(self, features: Sequence[Feature]) -> Ints:
+    def places(self, features: Sequence[Binning]) -> Ints:
         """Which of these features have offsets."""
         tables = self._by_name()
         return np.flatnonzero([each.name in tables for each in features])
 
-    def widened(self, features: Sequence[Feature]) -> tuple[Feature, ...]:
+    def widened(self, features: Sequence[Binning]) -> tuple[Binning, ...]:
         """The `features`, with all their values where those have offsets."""
         tables = self._by_name()
         return tuple(tables[each.name][0] if each.name in tables else each for each in features)
@@ -88,13 +88,13 @@ class Offsets:
         pairs = zip(self.features, self.tables, strict=True)
         return sum((table[feature.codes(rows)] for feature, table in pairs), 0.0)
 
-    def _by_name(self) -> Mapping[str, tuple[Feature, Floats]]:
+    def _by_name(self) -> Mapping[str, tuple[Binning, Floats]]:
         return {
             own.name: (own, table) for own, table in zip(self.features, self.tables, strict=True)
         }
 
 
-def narrowed(features: Sequence[Feature]) -> list[Feature]:
+def narrowed(features: Sequence[Binning]) -> list[Binning]:
     """The inverse of `widened`: as trees and lines read them."""
     return [
         replace(each, labels=each.labels[:BYTE_LABELS]) if each.size > BYTE_BINS else each

@@ -16,8 +16,7 @@ import polars as pl
 from tabtrust.aggregates.cells import Coder
 from tabtrust.aggregates.domain import Domain
 from tabtrust.arrays import Codes, Floats, Ints
-from tabtrust.data.binning import describe
-from tabtrust.data.feature_bins import Feature
+from tabtrust.data.binning import Binning, describe
 from tabtrust.data.schema import Schema
 from tabtrust.data.values import NO, YES, missing_labels
 from tabtrust.errors import InputError
@@ -95,7 +94,7 @@ class LabelCoder:
         return np.select([yes, no.fill_null(False).to_numpy()], [1, 0], 2)
 
 
-def check_size(features: Iterable[Feature], definition: Definition) -> None:
+def check_size(features: Iterable[Binning], definition: Definition) -> None:
     """Refuse more cells than can be searched."""
     if math.prod(each.size for each in features) * definition.bins > _MAX_CELLS:
         raise InputError("The groups have too many intersections for a private repair. Name fewer.")
@@ -103,18 +102,18 @@ def check_size(features: Iterable[Feature], definition: Definition) -> None:
 
 def public_groups(
     names: Sequence[str], schema: Schema, cuts: Mapping[str, Floats], stated: Conventions
-) -> dict[str, Feature]:
+) -> dict[str, Binning]:
     """The group columns whose values need no discovery: they are cut by the user, or declared."""
     known = {}
     is_comma = stated.is_decimal(".") is False
     numbers = Numbers(decimal_mark=",", group_mark=".") if is_comma else Numbers()
     for name in names:
         if name in cuts:
-            known[name] = Feature(name, numbers, cuts[name], ())
+            known[name] = Binning(name, numbers, cuts[name], ())
         elif name in schema.fields and schema.fields[name].complete:
             column = schema.fields[name].column
             per_day = getattr(column.notation, "per_day", 1)
-            known[name] = Feature(
+            known[name] = Binning(
                 name,
                 column.notation if column.ranges else None,
                 column.low[1:] / per_day,
@@ -128,7 +127,7 @@ def fit(
     label: LabelKinds,
     score: str | None,
     groups: Sequence[str],
-    public: Mapping[str, Feature],
+    public: Mapping[str, Binning],
     definition: Definition,
 ) -> tuple[GroupShifts, tuple[NoisyCheck, ...]]:
     """The number of rounds follows from the budget and the noisy number of rows."""
@@ -161,9 +160,9 @@ def _encoded(
     label: LabelKinds,
     score: str | None,
     groups: Sequence[str],
-    public: Mapping[str, Feature],
+    public: Mapping[str, Binning],
     definition: Definition,
-) -> tuple[EncodedView, tuple[Feature, ...], float]:
+) -> tuple[EncodedView, tuple[Binning, ...], float]:
     """The groups, label and score as codes; the groups' bins; and the noisy number of rows."""
     scores = [] if score is None else [ScoreCoder(score)]
     rows = min([usable_rows(view, label), *(usable_rows(view, each) for each in scores)])
@@ -184,7 +183,7 @@ class _Guess:
     checks: tuple[NoisyCheck, ...] = ()
 
     @classmethod
-    def start(cls, features: tuple[Feature, ...], definition: Definition, scored: bool) -> "_Guess":
+    def start(cls, features: tuple[Binning, ...], definition: Definition, scored: bool) -> "_Guess":
         none = (
             np.zeros((0, len(features)), np.int64),
             np.zeros((0, 2), np.int64),
@@ -279,8 +278,8 @@ class _Guess:
 
 
 def _discovered(
-    view: RawView, names: Sequence[str], public: Mapping[str, Feature], rows: float
-) -> list[Feature]:
+    view: RawView, names: Sequence[str], public: Mapping[str, Binning], rows: float
+) -> list[Binning]:
     budget, unknown = view.budget, len(names) - len(public)
     features = []
     for name in names:
@@ -297,15 +296,15 @@ def _discovered(
                     f"By a noisy count, no value of {name!r} is common enough to be a group. If it "
                     f"holds amounts, give their ranges, as in --cut {name}=30,50."
                 )
-            features.append(Feature(name, None, np.zeros(0), found.values))
+            features.append(Binning(name, None, np.zeros(0), found.values))
     return features
 
 
-def _in_words(features: Sequence[Feature], group: Ints) -> str:
+def _in_words(features: Sequence[Binning], group: Ints) -> str:
     named = [
         (each, code) for each, code in zip(features, group.tolist(), strict=True) if code != ANY
     ]
     return (
-        describe([each.name for each, _ in named], [each.code_name(code) for each, code in named])
+        describe([each.name for each, _ in named], [each.bin_name(code) for each, code in named])
         or "everyone"
     )

@@ -9,9 +9,9 @@ import numpy as np
 
 from tabtrust.arrays import Floats
 from tabtrust.data import labels as outcomes
+from tabtrust.data.binning import Binning
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.drift import ModelInput, refuse_drift
-from tabtrust.data.feature_bins import Feature
 from tabtrust.errors import InputError
 from tabtrust.fairness.calibration.auditors import AuditorCorrection
 from tabtrust.fairness.calibration.auto import BoostedCorrection
@@ -26,7 +26,7 @@ from tabtrust.report.content import Finding
 from tabtrust.report.words import listed
 
 KIND = "calibration"
-_READERS: dict[str, Callable[[tuple[Feature, ...], Arrays], Correction]] = {
+_READERS: dict[str, Callable[[tuple[Binning, ...], Arrays], Correction]] = {
     "auto": BoostedCorrection.from_parts,
     "boost": AuditorCorrection.from_parts,
     "multiaccuracy": GroupShifts.from_parts,
@@ -163,7 +163,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> Repair:
     if not all(np.isfinite(each).all() for each in arrays.values()):
         raise ValueError("not a model")
     method, score = content["method"], content["score"]
-    correction = _READERS[method](tuple(map(Feature.from_json, content["features"])), arrays)
+    correction = _READERS[method](tuple(map(Binning.from_json, content["features"])), arrays)
     receipt = content["receipt"] and Receipt.from_dict(content["receipt"])
     return Repair(
         method, score and str(score), tuple(map(str, content["groups"])), correction, {}, receipt

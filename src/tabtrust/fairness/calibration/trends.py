@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data.feature_bins import Bytes, Feature
+from tabtrust.data.binning import Binning, Bytes
 from tabtrust.learners.losses import LogisticLoss
 from tabtrust.learners.newton import linear_model, newton
 
@@ -48,7 +48,7 @@ class Trends:
     @classmethod
     def fit(
         cls,
-        features: Sequence[Feature],
+        features: Sequence[Binning],
         codes: Bytes,
         start: Floats,
         label: Floats,
@@ -89,7 +89,7 @@ class Trends:
         return new
 
 
-def _scale(feature: Feature, codes: Bytes) -> Floats:
+def _scale(feature: Binning, codes: Bytes) -> Floats:
     """For each code, the log odds of its rank, standardised. What is no number gets 0."""
     counts = np.bincount(codes, minlength=256)[: feature.ranges]
     ranks = (counts.cumsum() - counts / 2 + 1) / (counts.sum() + 2)

@@ -12,7 +12,7 @@ from tabtrust.aggregates.proportions import LEVEL, Z95, Estimate, critical_value
 from tabtrust.aggregates.suppression import estimate_to_step, step_for
 from tabtrust.arrays import Floats, Ints, log_odds, sums_by
 from tabtrust.data import groups as grouping
-from tabtrust.data.binning import Binning
+from tabtrust.data.binning import BinnedColumn
 from tabtrust.fairness.audit.job import audit
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.result import Audit
@@ -138,7 +138,7 @@ def _published(
     return tuple(found)
 
 
-def _names(bands: Binning) -> pl.Series:
+def _names(bands: BinnedColumn) -> pl.Series:
     return pl.Series(bands.names).gather(bands.rows(0))
 
 

@@ -12,7 +12,7 @@ from tabtrust.aggregates.condensing import Condensed, NeededColumns
 from tabtrust.arrays import Floats
 from tabtrust.data import groups as grouping
 from tabtrust.data import labels as outcomes
-from tabtrust.data.binning import Binning
+from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import (
@@ -311,7 +311,7 @@ def _fraction(threshold: float) -> Fraction:
 
 
 def _references(
-    given: Any, bands: Sequence[Binning], people: Floats, min_cell: int
+    given: Any, bands: Sequence[BinnedColumn], people: Floats, min_cell: int
 ) -> dict[str, str]:
     """From a mapping of columns to values, or from values that are each in one column only."""
     if given is None:

@@ -10,7 +10,7 @@ from tabtrust.aggregates.condensing import Condensed
 from tabtrust.aggregates.group_stats import WEIGHT, GroupStats
 from tabtrust.aggregates.suppression import SmallCellSuppression, estimate_to_step, step_for
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
-from tabtrust.data.binning import Binning, Groups, describe
+from tabtrust.data.binning import BinnedColumn, Groups, describe
 from tabtrust.data.groups import Grouping
 from tabtrust.errors import InputError
 from tabtrust.fairness.impact import nyc as local_law
@@ -31,7 +31,7 @@ class Tabulation:
     rows: Condensed
     selection: Selection
     finest: Groups
-    strata: Binning | None
+    strata: BinnedColumn | None
     comparison: Comparison
 
     def exact(self, grouping: Grouping, known: Sequence[int] | None = None) -> RateTable:

@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Ints
-from tabtrust.data.binning import Binning
+from tabtrust.data.binning import BinnedColumn, Binning
 from tabtrust.data.coding import Coded
 from tabtrust.data.edges import round_quantile_edges
-from tabtrust.data.feature_bins import Feature
 from tabtrust.data.features import MOST_VALUES
 from tabtrust.data.people import head_count
 from tabtrust.errors import InputError
@@ -37,7 +36,7 @@ class FormColumn:
     Among numbers the bins are in order, with all that is no number first. Texts have `names`.
     """
 
-    binned: Binning
+    binned: BinnedColumn
     of_code: Ints
     rows: Ints
     names: tuple[str, ...] = ()
@@ -63,7 +62,7 @@ class FormColumn:
         people[len(column.numbers) : -1] += people.sum() * grouped + min_cell * grouped
         most = MOST_VALUES + len(parents)
         edges = round_quantile_edges(column, column.counts[0], _MOST_RANGES)
-        binned = Binning.of(column, people, min_cell, numbers=0, labels=most, cuts=edges)
+        binned = BinnedColumn.of(column, people, min_cell, numbers=0, labels=most, cuts=edges)
         codes, known = binned.rows(0), len(binned.labels)
         if binned.ranges:
             of_code = np.pad(np.arange(binned.ranges) + 1, (0, known + 2))
@@ -104,7 +103,7 @@ class FormColumn:
                 lists[rest] = [*(each for each in lists[rest] if few and each != OTHER), OTHER]
         answers = tuple(listed(own, _MOST_NAMED, "or") for own in lists)
         in_full = tuple(listed(own, len(own), "or") for own in lists)
-        return FormQuestion(Feature.of(self.binned), buckets[self.of_code], answers, in_full)
+        return FormQuestion(Binning.of(self.binned), buckets[self.of_code], answers, in_full)
 
     def _ranges(self, bins: Ints, has_gaps: bool) -> list[str]:
         gap = "no number" if len(self.binned.column.labels) else _NOT_GIVEN

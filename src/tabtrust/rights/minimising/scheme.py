@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Ints
+from tabtrust.data.binning import Binning
 from tabtrust.data.drift import ModelInput
-from tabtrust.data.feature_bins import Feature
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.io.archive import Arrays, read_archive, write_archive
 from tabtrust.parsing.rows import Rows
@@ -26,7 +26,7 @@ class FormQuestion:
     A long list of values is cut short there, and is whole `in_full`.
     """
 
-    feature: Feature
+    feature: Binning
     of_code: Ints
     answers: tuple[str, ...]
     in_full: tuple[str, ...]
@@ -89,7 +89,7 @@ def load_scheme(path: FilePath) -> Scheme:
 def _build(content: Mapping[str, Any], _: Arrays) -> Scheme:
     questions = tuple(
         FormQuestion(
-            Feature.from_json(each["feature"]),
+            Binning.from_json(each["feature"]),
             np.array(each["of_code"], dtype=np.int64),
             tuple(map(str, each["answers"])),
             tuple(map(str, each["in_full"])),

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints, sums_by
-from tabtrust.data.binning import MISSING, REST, Binning
+from tabtrust.data.binning import MISSING, REST, BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import OTHER
 from tabtrust.data.edges import MOSTLY, quantile_ends, round_edges
@@ -138,7 +138,7 @@ def _in_ranges(view: RawView, one_way: OneWay, edges: Floats) -> PrivateGroupBin
         ranges + np.arange(column.size - column.ranges),
     )
     public = np.ones(len(numbers.numbers), dtype=bool)
-    spans = Binning(numbers, edges / per_day(column), (), merged, public).names[:ranges]
+    spans = BinnedColumn(numbers, edges / per_day(column), (), merged, public).names[:ranges]
     return _merged(one_way, merged, ranges, [*spans, *column.labels, OTHER, MISSING])
 
 
