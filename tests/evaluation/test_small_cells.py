@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import tabtrust
 from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.coding import Coded
+from tabtrust.data.edges import round_edges
 from tabtrust.parsing.rows import Rows
 
 
@@ -102,8 +103,9 @@ def test_every_number_lies_in_the_band_that_names_it(seed, rows, power, whole):
     values = rng.lognormal(size=rows) * 10.0**power * rng.choice([0, -1, 1, 1], rows)
     values = values.round() if whole else values
     column = Coded.of("x", [Rows(pl.DataFrame({"x": values}))])
-    bands = BinnedColumn.of(column, column.counts[0], 11, numbers=12, labels=12)
+    edges = round_edges(column, column.counts[0], 11, 12)
+    bands = BinnedColumn.of(column, column.counts[0], 11, edges=edges, labels=12)
     assert all(
         fits(value, bands.names[at]) for value, at in zip(values, bands.rows(0), strict=True)
     )
-    assert bands.ranges == 1 or np.bincount(bands.rows(0)).min() >= 11
+    assert bands.binning.ranges == 1 or np.bincount(bands.rows(0)).min() >= 11

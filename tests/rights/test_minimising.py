@@ -95,7 +95,7 @@ def test_no_rare_value_reaches_the_model_or_the_report(folder):
     table = planted()
     table[0, "country"], table[0, "age"] = "Nauru", 117
     result = tabtrust.minimize(table, label="yes", max_loss=0.001)
-    said = json.dumps([each.feature.to_json() for each in result.model.questions])
+    said = json.dumps([each.binning.to_json() for each in result.model.questions])
     assert "Nauru" not in said + result._repr_html_() and "117" not in said
 
 
@@ -112,7 +112,7 @@ def test_a_text_that_one_person_has_in_many_rows_is_not_named(who, person):
     table[[*range(30)], who], table[[*range(30)], "country"] = 0, "Nauru"
     result = tabtrust.minimize(table, label="yes", person=person)
     assert "country" in result.model.columns
-    assert not any("Nauru" in each.feature.labels for each in result.model.questions)
+    assert not any("Nauru" in each.binning.labels for each in result.model.questions)
 
 
 def test_it_is_a_transformer_in_a_pipeline():

@@ -258,4 +258,4 @@ def _band_numbers(bands: BinnedColumn, rows: Rows) -> Ints:
     """A word that the sample lacked goes with the rest."""
     ids, numbers = bands.column.find(rows)
     of_words = np.append(bands.of_id, len(bands.names) - 2)[ids]
-    return np.where(np.isnan(numbers), of_words, np.searchsorted(bands.cuts, numbers, side="right"))
+    return np.where(np.isnan(numbers), of_words, bands.binning.of_numbers(numbers))

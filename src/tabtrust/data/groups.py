@@ -10,6 +10,7 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data.binning import BinnedColumn, Groups, require_few_columns
 from tabtrust.data.coding import Coded
+from tabtrust.data.edges import round_edges
 from tabtrust.data.values import is_missing_group, near_spellings
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.parsing.notation import Dates, Numbers, value_of
@@ -36,7 +37,7 @@ def named_bands(
         each_value(each, people, "--groups", MOST_NUMBERS, given.get(each.name)) for each in columns
     ]
     for each in bands:
-        require_one_spelling(each.column.name, each.labels)
+        require_one_spelling(each.column.name, each.binning.labels)
     return bands
 
 
@@ -82,7 +83,9 @@ def each_value(
     if cuts is None and len(column.numbers) <= numbers:
         cuts = column.numbers[1:]
     # A group with nobody in it keeps its name: published counts have such rows.
-    return BinnedColumn.of(column, tally.clip(min=1), 1, numbers=0, labels=MOST_GROUPS, cuts=cuts)
+    tally = tally.clip(min=1)
+    edges = round_edges(column, tally, 1, 0) if cuts is None else cuts
+    return BinnedColumn.of(column, tally, 1, edges=edges, labels=MOST_GROUPS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +121,7 @@ def intersections(bands: Sequence[BinnedColumn]) -> list[Grouping]:
 def with_missing(bands: BinnedColumn) -> BinnedColumn:
     """For comparing groups, Unknown, Declined and the like are missing."""
     return bands.without(
-        {each for each in bands.labels if is_missing_group(each, bands.column.name)}
+        {each for each in bands.binning.labels if is_missing_group(each, bands.column.name)}
     )
 
 

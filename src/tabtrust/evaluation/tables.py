@@ -13,6 +13,7 @@ from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.binning import BinnedColumn, require_few_columns
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import OTHER
+from tabtrust.data.edges import round_edges
 from tabtrust.data.groups import given_cuts, require_one_spelling, with_missing
 from tabtrust.data.people import head_shares
 from tabtrust.errors import InputError, column_names, require_column, require_whole
@@ -182,9 +183,9 @@ class Tables:
     def bands(self, column: Coded, most: int, cuts: Floats | None = None) -> BinnedColumn:
         """A column in bands whose names may be shown."""
         people = head_shares(column.ids[REAL], column.size, self.persons(REAL))
-        return BinnedColumn.of(
-            column, people, self.scope.smallest_cell, numbers=most, labels=most, cuts=cuts
-        )
+        smallest = self.scope.smallest_cell
+        edges = round_edges(column, people, smallest, most) if cuts is None else cuts
+        return BinnedColumn.of(column, people, smallest, edges=edges, labels=most)
 
     def groupings(
         self, names: Sequence[str], cuts: Mapping[str, Sequence[Any]] | None = None

@@ -1,7 +1,7 @@
 """The rows that a repair is fitted on, and what every method gives back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.data import groups as grouping
 from tabtrust.data.binning import BinnedColumn, Binning, Bytes
 from tabtrust.data.coding import Coded
+from tabtrust.data.edges import midpoint_edges
 from tabtrust.data.features import MOST_VALUES, coded
 from tabtrust.io.archive import Arrays
 from tabtrust.kernels import in_threads
@@ -21,6 +22,8 @@ BYTE_BINS = 256
 BYTE_LABELS = BYTE_BINS - 2
 """The texts that fit in a byte, beside "other" and "missing"."""
 
+# Of the bins in a byte. The others are for the texts that a column of numbers may hold too.
+_MOST_RANGES = 220
 # A row of a small group counts at most so many times one of the largest. Chosen by hand.
 _MOST_UPWEIGHTING = 4
 
@@ -69,13 +72,13 @@ class Examples:
     def families(self) -> list[list[BinnedColumn]]:
         """The sets of columns whose values, alone and together, are groups."""
 
-        def bands(
+        def binned(
             names: Sequence[str], cuts: Mapping[str, Sequence[Any]] | None
         ) -> list[BinnedColumn]:
             columns = [Coded.of(name, [self.rows]) for name in names]
             return grouping.named_bands(columns, np.ones(len(self)), cuts)
 
-        return [bands(self.groups, self.cuts), *(bands([name], None) for name in self.predicates)]
+        return [binned(self.groups, self.cuts), *(binned([name], None) for name in self.predicates)]
 
     def balanced_weights(self) -> Floats:
         """The weights by which progress is judged, under which small groups count for more.
@@ -83,8 +86,8 @@ class Examples:
         This is how groups steer a repair that may not read them.
         """
         lifts = [np.ones(len(self))]
-        for bands in (each for family in self.families for each in family):
-            sizes = np.bincount(groups := bands.rows(0))
+        for binned in (each for family in self.families for each in family):
+            sizes = np.bincount(groups := binned.rows(0))
             lift = np.sqrt(sizes.max() / sizes.clip(min=1)).clip(max=_MOST_UPWEIGHTING)[groups]
             lifts.append(lift / lift.mean())
         weights: Floats = self.weight * np.mean(lifts, axis=0)
@@ -118,11 +121,14 @@ class Correction(Protocol):
 
 
 def _fitted(column: Coded) -> tuple[Binning, Bytes, tuple[Binning, Ints] | None]:
+    """As fine as one byte allows, and if that is too few for its common texts, with all of them."""
     counts = column.counts[0]
-    if len(column.numbers) or np.count_nonzero(counts[:-1] >= SMALLEST_CELL) <= BYTE_LABELS:
-        return *Binning.fitted(column), None
-    bands = BinnedColumn.of(column, counts * 1.0, SMALLEST_CELL, numbers=0, labels=MOST_VALUES)
-    is_missing = bands.of_id > len(bands.labels)
-    of_id = bands.of_id.clip(max=BYTE_LABELS) + is_missing
-    few = replace(bands, labels=bands.labels[:BYTE_LABELS], of_id=of_id)
-    return Binning.of(few), few.rows(0).astype(np.uint8), (Binning.of(bands), bands.rows(0))
+    edges = midpoint_edges(column, counts, _MOST_RANGES)
+    common = np.count_nonzero(counts[:-1] >= SMALLEST_CELL)
+    is_wide = not len(column.numbers) and common > BYTE_LABELS
+    # Room is left for the first range, and for the "(other)" of a synthetic table.
+    labels = MOST_VALUES if is_wide else BYTE_LABELS - len(edges) - 2
+    binned = BinnedColumn.of(column, counts * 1.0, SMALLEST_CELL, edges=edges, labels=labels)
+    narrow = binned.with_labels(binned.binning.labels[:BYTE_LABELS]) if is_wide else binned
+    wide = (binned.for_model(), binned.rows(0)) if is_wide else None
+    return narrow.for_model(), narrow.of_id.astype(np.uint8).take(column.ids[0]), wide

@@ -119,8 +119,8 @@ class GroupShifts:
 
 def fit(examples: Examples, definition: Definition) -> GroupShifts:
     """Over everyone, each named group and intersection, and each predicate."""
-    bands = [each for family in examples.families for each in family]
-    codes = [each.rows(0) for each in bands]
+    binned = [each for family in examples.families for each in family]
+    codes = [each.rows(0) for each in binned]
     groups, members = [], []
     for group in _groups(examples):
         rows = members_of(group, codes, len(examples))
@@ -133,7 +133,7 @@ def fit(examples: Examples, definition: Definition) -> GroupShifts:
     levels = (
         np.zeros(0) if definition.width is None else bin_means(scores, examples.weight, definition)
     )
-    features = tuple(map(Binning.of, bands))
+    features = tuple(each.for_model() for each in binned)
     codes_of_groups = np.array(groups, dtype=np.int64).reshape(len(groups), len(features))
     return GroupShifts(
         features,

@@ -1,4 +1,4 @@
-"""A column in the finest parts that a form could ask for, and the words for buckets of those."""
+"""A column in the finest bins that a form could ask for, and the words for buckets of those."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Ints
-from tabtrust.data.binning import BinnedColumn, Binning
+from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.data.edges import round_quantile_edges
 from tabtrust.data.features import MOST_VALUES
@@ -31,9 +31,10 @@ _NOT_GIVEN = "not given"
 
 @dataclass(frozen=True, eq=False)
 class FormColumn:
-    """`of_code` gives the bin of each of the `binned`, and `rows` that of each row.
+    """What a form could ask of a column: its bins, with those joined that no form tells apart.
 
-    Among numbers the bins are in order, with all that is no number first. Texts have `names`.
+    `of_code` gives the joined bin for each code of the binning, and `rows` that of each row. Among
+    numbers they are in order, with all that is no number first. Texts have `names`.
     """
 
     binned: BinnedColumn
@@ -62,17 +63,16 @@ class FormColumn:
         people[len(column.numbers) : -1] += people.sum() * grouped + min_cell * grouped
         most = MOST_VALUES + len(parents)
         edges = round_quantile_edges(column, column.counts[0], _MOST_RANGES)
-        binned = BinnedColumn.of(column, people, min_cell, numbers=0, labels=most, cuts=edges)
-        codes, known = binned.rows(0), len(binned.labels)
-        if binned.ranges:
-            of_code = np.pad(np.arange(binned.ranges) + 1, (0, known + 2))
-            return cls(binned, of_code, of_code[codes])
+        binned = BinnedColumn.of(column, people, min_cell, edges=edges, labels=most)
+        ranges, labels = binned.binning.ranges, binned.binning.labels
+        if ranges:
+            of_code = np.pad(np.arange(ranges) + 1, (0, binned.binning.size - ranges))
+            return cls(binned, of_code, of_code[binned.rows(0)])
         # Values of the hierarchy that no row has yet must find their group too.
-        labels = (*binned.labels, *sorted(parents.keys() - {*binned.labels}))
-        words = [*(parents.get(each, each) for each in labels), OTHER, _NOT_GIVEN]
+        binned = binned.with_labels([*labels, *sorted(parents.keys() - {*labels})])
+        words = [*(parents.get(each, each) for each in binned.binning.labels), OTHER, _NOT_GIVEN]
         names, of_code = np.unique(words, return_inverse=True)
-        rows = of_code[codes + (codes >= known) * (len(labels) - known)]
-        return cls(replace(binned, labels=labels), of_code, rows, tuple(names.tolist()))
+        return cls(binned, of_code, of_code[binned.rows(0)], tuple(names.tolist()))
 
     @property
     def size(self) -> int:
@@ -82,7 +82,7 @@ class FormColumn:
     @property
     def is_ordered(self) -> bool:
         """Whether only neighbours may share a bucket."""
-        return bool(self.binned.ranges)
+        return bool(self.binned.binning.ranges)
 
     def question(self, buckets: Ints) -> FormQuestion:
         """For the bucket of each bin. A value that no answer describes is left blank."""
@@ -103,14 +103,14 @@ class FormColumn:
                 lists[rest] = [*(each for each in lists[rest] if few and each != OTHER), OTHER]
         answers = tuple(listed(own, _MOST_NAMED, "or") for own in lists)
         in_full = tuple(listed(own, len(own), "or") for own in lists)
-        return FormQuestion(Binning.of(self.binned), buckets[self.of_code], answers, in_full)
+        return FormQuestion(self.binned.for_model(), buckets[self.of_code], answers, in_full)
 
     def _ranges(self, bins: Ints, has_gaps: bool) -> list[str]:
         gap = "no number" if len(self.binned.column.labels) else _NOT_GIVEN
         # Named by the one value that it happens to hold, a range would leave a hole in the form.
         binned, numbers = self.binned, self.binned.column.numbers
         plain = len(numbers) <= _FEW_NUMBERS or (
-            numbers[0] == 0 and bins[-1] == 1 == binned.cuts[0]
+            numbers[0] == 0 and bins[-1] == 1 == binned.binning.edges[0]
         )
         binned = replace(binned, common=binned.common & plain)
         span = [binned.span(max(int(bins[0]) - 1, 0), int(bins[-1]))] if bins[-1] else []

@@ -124,7 +124,7 @@ class Minimisation(Result):
         return Report("How little is enough", summary, sections, self.subtitle, form)
 
     def to_dict(self) -> dict[str, Any]:
-        form = {each.feature.name: each.in_full for each in self.model.questions}
+        form = {each.binning.name: each.in_full for each in self.model.questions}
         names = "dropped", "metric", "max_loss", "passes", "whole", "chosen", "curve", "guesses"
         facts = {name: getattr(self, name) for name in (*names, "samples", "rows_needed", "person")}
         facts |= {"sensitive_kept": self.sensitive_kept, **self.choice.to_dict(self.model.columns)}
@@ -251,8 +251,8 @@ def _other_last(answers: Sequence[str]) -> list[str]:
 
 
 def _request(question: FormQuestion) -> str:
-    kind = "a band of" if question.feature.ranges else "one choice of"
-    return f"Ask for {kind} {question.feature.name}:"
+    kind = "a band of" if question.binning.ranges else "one choice of"
+    return f"Ask for {kind} {question.binning.name}:"
 
 
 def _interval(label: str, of: SchemeScore | LearningCurvePoint, marked: bool) -> Interval:

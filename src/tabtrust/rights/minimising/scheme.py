@@ -26,7 +26,7 @@ class FormQuestion:
     A long list of values is cut short there, and is whole `in_full`.
     """
 
-    feature: Binning
+    binning: Binning
     of_code: Ints
     answers: tuple[str, ...]
     in_full: tuple[str, ...]
@@ -42,23 +42,23 @@ class Scheme:
     @property
     def columns(self) -> list[str]:
         """All that it reads."""
-        return [each.feature.name for each in self.questions]
+        return [each.binning.name for each in self.questions]
 
     @property
     def inputs(self) -> list[ModelInput]:
         """The columns that are checked for drift."""
-        return [each.feature.as_input() for each in self.questions]
+        return [each.binning.as_input() for each in self.questions]
 
     def buckets(self, rows: Rows) -> Ints:
         """Shaped (rows, questions)."""
-        own = [each.of_code[each.feature.codes(rows)] for each in self.questions]
+        own = [each.of_code[each.binning.codes(rows)] for each in self.questions]
         return np.array(own, dtype=np.int64).reshape(len(own), len(rows)).T
 
     def coarsened(self, rows: Rows) -> pl.DataFrame:
         """Each answer in words."""
         pairs = zip(self.questions, self.buckets(rows).T, strict=True)
         return pl.DataFrame(
-            [pl.Series(each.feature.name, [*each.answers, None]).gather(own) for each, own in pairs]
+            [pl.Series(each.binning.name, [*each.answers, None]).gather(own) for each, own in pairs]
         )
 
     def save(self, path: FilePath) -> None:
@@ -69,7 +69,7 @@ class Scheme:
         """What `save` writes with."""
         questions = [
             {
-                "feature": each.feature.to_json(),
+                "feature": each.binning.to_json(),
                 "of_code": each.of_code.tolist(),
                 "answers": each.answers,
                 "in_full": each.in_full,
@@ -97,7 +97,7 @@ def _build(content: Mapping[str, Any], _: Arrays) -> Scheme:
         for each in content["questions"]
     )
     if not all(
-        each.of_code.shape == (each.feature.size,)
+        each.of_code.shape == (each.binning.size,)
         and BLANK <= each.of_code.min() <= each.of_code.max() < len(each.answers)
         for each in questions
     ):

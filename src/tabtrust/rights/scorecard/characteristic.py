@@ -9,7 +9,7 @@ from itertools import compress, pairwise
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data.binning import MISSING, REST
+from tabtrust.data.binning import MISSING, REST, range_name
 from tabtrust.data.drift import Baseline, Values
 from tabtrust.parsing.forms import MISSING_WORDS
 from tabtrust.parsing.notation import spelt
@@ -85,12 +85,9 @@ class Characteristic:
     def in_words(self) -> Iterator[tuple[str, int]]:
         """Each range and value, with its points."""
         ends = ["", *map(_spelt, self.edges.tolist()), ""]
-        below, onward = ("before", "or later") if self._has_dates else ("under", "or more")
         for (low, high), own in zip(pairwise(ends), self.ranges.tolist(), strict=True):
-            if low:
-                yield f"{low} to {below} {high}" if high else f"{low} {onward}", own
-            elif high or own:
-                yield f"{below} {high}" if high else "any number", own
+            if low or high or own:
+                yield range_name(low, high, self._has_dates), own
         for ordinal, own in self.ordinals.items():
             start, stop = value_at(ordinal), value_at(ordinal + 1)
             wide = isinstance(start, float) and isinstance(stop, float) and stop - start > 1

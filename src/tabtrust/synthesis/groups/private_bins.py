@@ -137,8 +137,9 @@ def _in_ranges(view: RawView, one_way: OneWay, edges: Floats) -> PrivateGroupBin
         np.searchsorted(edges, column.low, side="right"),
         ranges + np.arange(column.size - column.ranges),
     )
-    public = np.ones(len(numbers.numbers), dtype=bool)
-    spans = BinnedColumn(numbers, edges / per_day(column), (), merged, public).names[:ranges]
+    # These numbers are nobody's own, so any of them may be named.
+    everyone, days = np.ones(numbers.size), edges / per_day(column)
+    spans = BinnedColumn.of(numbers, everyone, 1, edges=days, labels=0).names[:ranges]
     return _merged(one_way, merged, ranges, [*spans, *column.labels, OTHER, MISSING])
 
 
