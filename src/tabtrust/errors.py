@@ -56,7 +56,24 @@ def respelt(message: str, spell: Callable[[Field], str]) -> str:
 
 def in_python(message: str) -> str:
     """The message, with arguments in place of flags."""
-    return respelt(message, lambda field: field.option.in_python(field.value))
+    text = ""
+    for part in _parts(message):
+        spelt = part if isinstance(part, str) else part.option.in_python(part.value)
+        whole, opens, rest = spelt.partition("(")
+        # Two flags in a row that are parts of one object, such as a Layout, make one call.
+        if (
+            isinstance(part, Field)
+            and opens
+            and re.search(rf"{re.escape(whole)}\([^`]*\)` $", text)
+        ):
+            text, spelt = text.removesuffix(")` "), f", {rest}"
+        text += spelt
+    return text
+
+
+def verbatim(text: str) -> str:
+    """Users' text for a sentence that has no quotes round it. It gets them if it holds a flag."""
+    return repr(text) if "--" in text or "-o" in text.split() else text
 
 
 def _parts(message: str) -> Iterator[str | Field]:
@@ -82,7 +99,7 @@ class TabtrustError(Exception):
     """Base of every error that the command line shows as one line, with exit code 2.
 
     Attributes:
-        message: The text for the command line, with flags.
+        message: The text for the command line, with flags. `str()` gives it with arguments.
         fields: The names of the arguments that it speaks of.
     """
 
@@ -94,6 +111,9 @@ class TabtrustError(Exception):
     def fields(self) -> tuple[str, ...]:
         names = (part.option.name for part in _parts(self.message) if isinstance(part, Field))
         return tuple(dict.fromkeys(names))
+
+    def __str__(self) -> str:
+        return in_python(self.message)
 
 
 class InputError(TabtrustError, ValueError):

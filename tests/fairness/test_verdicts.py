@@ -103,7 +103,7 @@ def test_flipping_any_meaning_gives_impact_and_audit_the_same_figures_or_a_messa
                 impact = tabtrust.impact(table, groups="race", favourable=favourable, **names)
                 ratios.add(round(min(row.ratio for row in impact.tables[0].rows), 9))
         except tabtrust.InputError as error:
-            assert "is good for the person: --favourable " in str(error)
+            assert "is good for the person: `favourable=" in str(error)
             continue
         ratios.add(round(audit.tables[0].gaps["impact_ratio"].value, 9))
         metrics = audit.overall.metrics
@@ -231,7 +231,7 @@ def test_a_yes_in_another_spelling_stops_every_job(values, positive):
         lambda: tabtrust.calibrate(table, label="y", positive=positive),
         lambda: tabtrust.evaluate(table, table, groups=["g"], target="y", positive=positive),
     ):
-        with pytest.raises(tabtrust.InputError, match="Give --positive for each"):
+        with pytest.raises(tabtrust.InputError, match="Give `positive` for each"):
             job()
     both = tabtrust.impact(table, groups="g", decision="y", positive=values[:2])
     assert sum(row.selected for row in both.tables[0].rows) == 200
@@ -351,7 +351,7 @@ def test_a_backwards_score_is_not_turned_round_against_the_names(lender, folder)
 
 def test_a_withdrawal_is_not_counted_as_selected_beside_a_refusal():
     decisions = ["Approved", "Withdrawn", "Denied"] * 40
-    with pytest.raises(tabtrust.InputError, match="--leave-out"):
+    with pytest.raises(tabtrust.InputError, match="leave_out"):
         tabtrust.impact(groups=[*"ab"] * 60, decision=decisions, positive="Denied")
 
 

@@ -258,7 +258,7 @@ def test_the_first_visible_sheet_is_read_unless_one_is_named(sheet, column):
     [
         (Layout(sheet="staf"), "Did you mean 'Staff'"),
         (Layout(sheet=9), "It has 'Staff' and 'Empty'"),
-        (Layout(sheet="Empty"), "no header row.*--sheet"),
+        (Layout(sheet="Empty"), "no header row.*Layout.sheet"),
         (Layout(no_header=True), "longest row.*private"),
         (Layout(number_names=True), "row 1: column 3 has no name"),
     ],
@@ -290,7 +290,7 @@ def test_json_lines_have_the_keys_of_all_their_rows():
 def test_no_private_row_decides_the_columns_of_json_lines(odd, first):
     lines = [odd, '{"a": 1, "b": 2}']
     name = saved("\n".join(lines if first else lines[::-1]))
-    with pytest.raises(InputError, match=r"line 2 has other keys.*--keys") as caught:
+    with pytest.raises(InputError, match=r"line 2 has other keys.*Layout.keys") as caught:
         cells(name)
     assert "SECRET" not in str(caught.value)
     assert list(cells(name, Layout(keys=["a", "b"]))) == ["a", "b"]
@@ -302,7 +302,7 @@ def test_no_private_row_decides_the_columns_of_json_lines(odd, first):
         ('{"a": 1}\n{"a": SECRET}', "line 2 is not a JSON object"),
         ('[{"a": "SECRET"}]', "line 1 is not a JSON object"),
         ('{"a": 1}\n' + "[" * 100_000, "line 2 is not a JSON object"),
-        (b'{"a": 1}\n{"a": "SECRET\xe9"}', "line 2 is not utf-8.*--encoding"),
+        (b'{"a": 1}\n{"a": "SECRET\xe9"}', "line 2 is not utf-8.*encoding"),
         ("", "no columns"),
     ],
     ids=range(5),

@@ -71,7 +71,7 @@ def test_a_header_with_unnamed_columns_is_no_title_in_any_job(name):
 
 
 def test_a_person_among_the_header_lines_is_refused_in_a_private_job():
-    with pytest.raises(InputError, match=r"line 2 may be a person.*fewer --header-lines"):
+    with pytest.raises(InputError, match=r"line 2 may be a person.*fewer .*header_lines"):
         cells(saved(HEADER + PEOPLE), Layout(header_lines=2))
 
 
@@ -85,7 +85,7 @@ def test_the_rows_below_prove_a_header_that_follows_a_title(name):
 @pytest.mark.parametrize("titles", ["Staff,,,\nNorth,,,\n", "Staff\n\n"])
 def test_below_titles_the_message_points_at_a_merged_header(name, peek, titles):
     saved(f"{titles}who,,pay,\n{HEADER}{PEOPLE}", name)
-    with pytest.raises(InputError, match=r"give --header-row 3(, with| ) ?--header-lines"):
+    with pytest.raises(InputError, match=r"header_row=3(\)`, with `Layout.|, )header_lines"):
         cells(name, peek=peek)
     table = cells(name, Layout(header_row=3, header_lines=2), peek)
     assert list(table) == ["who sex", "who age", "pay gross", "pay net"]
@@ -133,14 +133,14 @@ def test_an_unnamed_first_column_goes_only_if_it_numbers_the_rows(name, peek):
     days = [f"{year}-01-01" for year in range(2000, 2022)]
     assert table(days)["column_1"] == days
     assert list(table([7, 0, 3, 12, 5, 6])) == ["cars"]
-    with pytest.raises(InputError, match=r"more than row numbers.*--number-names"):
+    with pytest.raises(InputError, match=r"more than row numbers.*number_names"):
         table([*range(200), "Ann"])
 
 
 def test_unnamed_years_are_no_row_numbers():
     name = saved(",cars\n" + "".join(f"{year},5\n" for year in range(2000, 2022)))
     assert cells(name, peek=True)["column_1"][0] == "2000"
-    with pytest.raises(InputError, match="--number-names"):
+    with pytest.raises(InputError, match="number_names"):
         cells(name)
 
 
@@ -180,10 +180,10 @@ def test_a_total_is_found_first_in_a_file_or_above_too_short_a_footer_or_in_parq
     total = "All,,6045,3135\n"
     with pytest.raises(InputError, match=r"first row.*a total"):
         cells(saved(HEADER + total + PEOPLE))
-    with pytest.raises(InputError, match="--footer-rows 2"):
+    with pytest.raises(InputError, match="footer_rows=2"):
         cells(saved(f"{HEADER}{PEOPLE}{total}Source: ours\n"), Layout(footer_rows=1))
     pl.read_csv(saved(HEADER + PEOPLE + total)).write_parquet("t.parquet")
-    with pytest.raises(InputError, match="--footer-rows 1"):
+    with pytest.raises(InputError, match="footer_rows=1"):
         cells("t.parquet")
 
 
@@ -197,7 +197,7 @@ def test_a_footer_need_not_have_the_shape_of_the_table():
 )
 def test_a_row_of_units_is_no_person_in_a_private_job(units):
     name = saved(f"{HEADER}{units}\n{PEOPLE}")
-    with pytest.raises(InputError, match="--header-lines 2"):
+    with pytest.raises(InputError, match="header_lines=2"):
         cells(name)
     assert len(cells(name, Layout(header_lines=1))["sex"]) == 31
 

@@ -77,18 +77,18 @@ TWO_ROWS = "who,,pay,\nsex,age,gross,net\nF,39,10,8\nM,50,20,15\n"
     [
         (
             TWO_ROWS,
-            "two header rows, give --header-lines 2",
+            "two header rows, give .*header_lines=2",
             Layout(header_lines=2),
             ("who sex", "who age", "pay gross", "pay net"),
         ),
-        (TWO_ROWS, "--header-row 2", Layout(header_row=2), ("sex", "age", "gross", "net")),
+        (TWO_ROWS, "header_row=2", Layout(header_row=2), ("sex", "age", "gross", "net")),
         (
             "sex,age,pay\n,years,EUR\n" + "F,39,10\n" * 5,
-            "two header rows.*--header-lines 2",
+            "two header rows.*header_lines=2",
             Layout(header_lines=2),
             ("sex", "age years", "pay EUR"),
         ),
-        ("a,b,a\n1,2,3\n", "'a'.*--number-names", Layout(number_names=True), ("a_1", "b", "a_3")),
+        ("a,b,a\n1,2,3\n", "'a'.*number_names", Layout(number_names=True), ("a_1", "b", "a_3")),
     ],
 )
 def test_an_unclear_header_names_the_option_that_settles_it(text, advice, layout, names):
@@ -118,14 +118,14 @@ def test_a_footer_is_left_out_wherever_the_batches_end(monkeypatch):
 @pytest.mark.parametrize("peek", [False, True])
 def test_a_total_is_refused_until_settled(peek):
     name = saved("town,n\nYork,1\nHull,2\nTotal,3\n")
-    with pytest.raises(InputError, match=r"looks like a total.*--footer-rows 1"):
+    with pytest.raises(InputError, match=r"looks like a total.*footer_rows=1"):
         cells(name, peek=peek)
     assert cells(name, Layout(footer_rows=1), peek)["n"] == ["1", "2"]
     assert cells(name, Layout(footer_rows=0), peek)["n"] == ["1", "2", "3"]
 
 
 def test_a_header_that_is_not_utf_8_is_refused_before_its_names_are_used():
-    with pytest.raises(InputError, match=r"line 1, column 2 is not utf-8.*--encoding"):
+    with pytest.raises(InputError, match=r"line 1, column 2 is not utf-8.*encoding"):
         open_table(saved("a,Größe\n".encode("cp1252")))
 
 
@@ -159,9 +159,9 @@ def test_opening_depends_on_the_header_alone():
         ("x,SECRET\ny,SECRET\n", "column 2 is also a value"),
         ("SECRET,b,SECRET\n", "columns 1 and 3 have the same name"),
         ("a,,c\n1,SECRET,3\n", "line 1: column 2 has no name"),
-        ("Title,,\nSECRET,b,c\n", "column 2 has no name.*--header-row"),
-        ("Title\nSECRET,b\n", "line 2 has 2 cells.*--header-row"),
-        ("a,SECRET\n".encode("utf-16"), "--encoding"),
+        ("Title,,\nSECRET,b,c\n", "column 2 has no name.*header_row"),
+        ("Title\nSECRET,b\n", "line 2 has 2 cells.*header_row"),
+        ("a,SECRET\n".encode("utf-16"), "encoding"),
         ("", "no header line"),
     ],
 )
@@ -181,7 +181,7 @@ def test_a_file_that_is_not_in_the_named_encoding_is_refused():
     [{"header_row": 0}, {"header_row": 1, "no_header": True}, {"encoding": "hex"}],
 )
 def test_an_impossible_layout_is_refused(settings):
-    with pytest.raises(InputError, match=r"--header-row|not an encoding"):
+    with pytest.raises(InputError, match=r"header_row|not an encoding"):
         Layout(**settings)
 
 

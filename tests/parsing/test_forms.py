@@ -106,10 +106,10 @@ def test_conventions_settle_only_what_a_column_leaves_open(texts, known, values)
 @pytest.mark.parametrize(
     ("texts", "option"),
     [
-        (["01/02/2020", "03/04/2020"], "--dates"),
-        (["01/02/2020", "03/04/2020", "2020-01-31"], "--dates"),
-        (["1.234", "999"], "--decimal"),
-        (["1,234"], "--decimal"),
+        (["01/02/2020", "03/04/2020"], "dates="),
+        (["01/02/2020", "03/04/2020", "2020-01-31"], "dates="),
+        (["1.234", "999"], "decimal="),
+        (["1,234"], "decimal="),
     ],
 )
 def test_what_reads_both_ways_names_the_option(texts, option):

@@ -66,7 +66,7 @@ def test_the_epsilon_that_a_refusal_suggests_is_the_most_that_fits(
     ledger.charge(budget(used * cap))
     with pytest.raises(BudgetError) as refusal:
         ledger.charge(budget(5 * cap, discovers))
-    suggested = float(re.search(r"--epsilon (\S+)\.$", str(refusal.value))[1])
+    suggested = float(re.search(r"epsilon=(\S+)`\.$", str(refusal.value))[1])
     with pytest.raises(BudgetError):
         ledger.preview(budget(suggested + 0.0011, discovers))
     assert ledger.charge(budget(suggested, discovers)).epsilon <= cap
@@ -93,7 +93,7 @@ def test_a_ledger_keeps_the_limits_that_it_was_created_with(path, created, later
 
 @pytest.mark.parametrize(
     ("held", "person", "advice"),
-    [(None, "id", "Leave out --person"), ("id", None, "Give"), ("household", "id", "Give")],
+    [(None, "id", "Leave out `person`"), ("id", None, "Give"), ("household", "id", "Give")],
 )
 def test_releases_per_row_and_per_person_are_not_mixed(path, held, person, advice):
     Ledger(path).charge(Budget(1, 1e-9, True, PrivacyUnit(held)))

@@ -138,7 +138,7 @@ def test_what_is_not_private_is_refused(options, cause, refused):
 
 
 def test_an_unreadable_label_is_refused_by_a_noisy_count():
-    with pytest.raises(tabtrust.InputError, match="--positive"):
+    with pytest.raises(tabtrust.InputError, match="`positive`"):
         tabtrust.calibrate(patients(3000), epsilon=3, label="town", score="risk")
 
 
@@ -200,7 +200,7 @@ def test_no_model_is_written_if_many_scores_are_no_probabilities():
 
 def test_a_group_of_amounts_is_refused_until_it_is_cut():
     table = patients(6000).with_columns(pay=pl.col("id"))
-    with pytest.raises(tabtrust.InputError, match="--cut pay="):
+    with pytest.raises(tabtrust.InputError, match=r"cuts=\{'pay'"):
         tabtrust.calibrate(table, label="ill", score="risk", groups="pay", epsilon=2)
 
 

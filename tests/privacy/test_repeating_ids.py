@@ -18,7 +18,7 @@ from tabtrust.parts import LocalParts
 from tabtrust.privacy.ledger import read_ledger
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
-STOP = "--person.*--row-is-person"
+STOP = "`person`.*row_is_person=True"
 
 
 def table(rows=6_000, each=1, name="patient_id", spelt="MRN{}"):

@@ -128,7 +128,7 @@ def test_a_column_that_shows_one_order_of_dates_needs_no_option_and_a_mixed_one_
     plain = table.with_columns(pl.col("x").str.to_date("%d/%m/%Y"))
     assert trained(table).fingerprint == trained(plain).fingerprint
     table[1, "x"] = "01/25/2024"
-    with pytest.raises(tabtrust.InputError, match="--dates"):
+    with pytest.raises(tabtrust.InputError, match="dates="):
         trained(table)
 
 

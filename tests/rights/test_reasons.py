@@ -269,7 +269,7 @@ def test_the_stored_reference_stands_for_the_training_rows(model, method, favour
 
 
 def test_any_other_model_asks_for_its_reference(small):
-    with pytest.raises(tabtrust.InputError, match="--applicants"):
+    with pytest.raises(tabtrust.InputError, match="`applicants`"):
         tabtrust.explain(tangled, small[0], cutoff=0.5, favourable="high")
 
 

@@ -23,7 +23,7 @@ from tabtrust.data.dataset import NO_ROWS
 from tabtrust.data.labels import Weights
 from tabtrust.data.people import head_count
 from tabtrust.data.roles import Observations, Roles
-from tabtrust.errors import InputError
+from tabtrust.errors import InputError, verbatim
 from tabtrust.io.sample import Sample
 from tabtrust.io.source import Source
 from tabtrust.kernels import in_threads
@@ -172,7 +172,8 @@ class _Merger:
         merged = parts.total(partial(self._merged, np.unique(np.concatenate(edges)), exact))
         if merged.frame is None:
             raise InputError(
-                f"{listed(self._keys)} make over {MOST_DISTINCT:,} combinations, which is the "
+                f"{verbatim(listed(self._keys))} make over {MOST_DISTINCT:,} combinations, "
+                "which is the "
                 "limit for a table of counts. Name fewer columns, or coarser ones."
             )
         rows, total, offset = merged.rows(), merged.figure("total"), merged.figure("offset")

@@ -27,7 +27,7 @@ from tabtrust.data.dataset import Dataset
 from tabtrust.data.identifiers import may_be_flag, named_like_identifier
 from tabtrust.data.labels import YesNo
 from tabtrust.data.traits import BARRED, RESTRICTED, trait_named
-from tabtrust.errors import InputError, column_names, require_column
+from tabtrust.errors import InputError, column_names, require_column, verbatim
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import Finding
@@ -187,7 +187,7 @@ class FeatureChoice:
             raise InputError(
                 f"{listed([*map(repr, copies)], _MOST_LISTED)} give{'s' * (len(copies) == 1)} the "
                 f"label away{but}, so a model would look perfect and fail on new people. Leave "
-                f"{it} out with --ignore {','.join(copies)}."
+                f"{it} out with --ignore {verbatim(','.join(copies))}."
                 + " A column that is truly known before the outcome can be named in --features."
                 * self.asked.isdisjoint(copies)
             )
@@ -227,4 +227,6 @@ def _by_reason(reasons: Mapping[str, str]) -> str:
     names: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         names.setdefault(reason, []).append(name)
-    return "; ".join(f"{listed(own, _MOST_LISTED)} ({reason})" for reason, own in names.items())
+    return "; ".join(
+        f"{verbatim(listed(own, _MOST_LISTED))} ({reason})" for reason, own in names.items()
+    )

@@ -12,7 +12,7 @@ from tabtrust.data.binning import BinnedColumn, Groups, require_few_columns
 from tabtrust.data.coding import Coded
 from tabtrust.data.edges import round_edges
 from tabtrust.data.values import is_missing_group, near_spellings
-from tabtrust.errors import InputError, did_you_mean
+from tabtrust.errors import InputError, did_you_mean, verbatim
 from tabtrust.parsing.notation import Dates, Numbers, value_of
 from tabtrust.report.words import listed
 
@@ -109,7 +109,7 @@ def intersections(bands: Sequence[BinnedColumn]) -> list[Grouping]:
     finest = Groups.of(bands)
     if len(finest) > MOST_GROUPS:
         raise InputError(
-            f"{listed(finest.columns)} make {len(finest):,} groups, and the limit is "
+            f"{verbatim(listed(finest.columns))} make {len(finest):,} groups, and the limit is "
             f"{MOST_GROUPS:,}. Name fewer columns in --groups, or coarser ones."
         )
     sets = [each for size in range(len(bands)) for each in combinations(bands, size + 1)]

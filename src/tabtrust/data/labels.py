@@ -10,7 +10,7 @@ import polars as pl
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.coding import Coded, numbers_in
 from tabtrust.data.values import NO, YES, missing_labels, near_spellings
-from tabtrust.errors import InputError
+from tabtrust.errors import InputError, verbatim
 from tabtrust.parsing.notation import spelt
 from tabtrust.parsing.rows import Rows, spell
 from tabtrust.report.words import listed
@@ -246,7 +246,8 @@ def require_both(label: YesNo, rows: Flags | Ints) -> None:
     """Refuse a label that is the same in all the usable `rows`."""
     if (yes := label.yes[rows]).all() or not yes.any():
         raise InputError(
-            f"The label has a single class: {label.meaning if yes.any() else label.otherwise} in "
+            f"The label has a single class: "
+            f"{verbatim(label.meaning if yes.any() else label.otherwise)} in "
             "every row. Both outcomes are needed, so check --label and --positive."
         )
 

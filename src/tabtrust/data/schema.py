@@ -145,7 +145,7 @@ def _table_schema(document: Mapping[str, Any], names: Sequence[str]) -> Schema:
         try:
             fields[name] = read_field(entry, missing)
         except InputError as error:
-            raise InputError(f"The schema's field {name!r}: {error}") from None
+            raise InputError(f"The schema's field {name!r}: {error.message}") from None
     _match(part(document, "fieldsMatch", str, "subset"), list(fields), names)
     rules = tuple(parse_rule(rule, names) for rule in part(document, "rules", list, []))
     return _with_keys(Schema(fields, rules, missing), document, [*names, *fields])

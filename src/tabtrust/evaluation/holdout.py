@@ -14,7 +14,7 @@ from tabtrust import options
 from tabtrust.arrays import Flags
 from tabtrust.data.coding import require_portable
 from tabtrust.data.people import repeated_ids, require_one_unit
-from tabtrust.errors import InputError, require_column
+from tabtrust.errors import InputError, require_column, verbatim
 from tabtrust.files import Confidential, FilePath, Writer, check_outputs, paths_among
 from tabtrust.io.frames import rows_where
 from tabtrust.io.layout import LayoutOption
@@ -174,6 +174,6 @@ def _require_no_repeated_id(rows: Rows) -> None:
     for name, _ in repeated_ids(rows):
         raise InputError(
             f"The column {name!r} is named like an identifier, and its values repeat. Give "
-            f"--person {shlex.quote(name)} to keep each person on one side, or "
+            f"--person {verbatim(shlex.quote(name))} to keep each person on one side, or "
             "--row-is-person if no person has more than one row."
         )

@@ -23,7 +23,7 @@ from tabtrust.data.direction import (
 from tabtrust.data.groups import Grouping
 from tabtrust.data.labels import Weights, YesNo
 from tabtrust.data.values import unfinished
-from tabtrust.errors import InputError, did_you_mean
+from tabtrust.errors import InputError, did_you_mean, verbatim
 from tabtrust.fairness.impact import nyc as local_law
 from tabtrust.fairness.impact.categories import Categories
 from tabtrust.fairness.impact.figures import Choices
@@ -288,8 +288,8 @@ def _selections(
         made = table.decision
     if not high and len(made.negative) > 1 and (favourable is None or unfinished(made.negative)):
         raise InputError(
-            f"Everyone for whom {made.otherwise} would count as selected. Name the good values "
-            "with --positive, and any that are no decision with --leave-out."
+            f"Everyone for whom {verbatim(made.otherwise)} would count as selected. Name the good "
+            "values with --positive, and any that are no decision with --leave-out."
         )
     return [Selection.of(made if high else ~made)], directions
 
@@ -334,7 +334,8 @@ def _references(
             if not places and (advice := did_you_mean(text, pairs)):
                 raise InputError(f"--reference {text!r} names no group. {advice}")
             groups = "; ".join(
-                f"{name} has {listed([*map(repr, values)])}" for name, values in used.items()
+                f"{verbatim(name)} has {listed([*map(repr, values)])}"
+                for name, values in used.items()
             )
             raise InputError(
                 f"--reference {text!r} names {'several groups' if places else 'no group'}: "

@@ -12,7 +12,7 @@ from tabtrust.aggregates.suppression import SmallCellSuppression, estimate_to_st
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.data.binning import BinnedColumn, Groups, describe
 from tabtrust.data.groups import Grouping
-from tabtrust.errors import InputError
+from tabtrust.errors import InputError, verbatim
 from tabtrust.fairness.impact import nyc as local_law
 from tabtrust.fairness.impact.selection import Selection
 from tabtrust.fairness.rates import Comparison, Rate, RateTable, StratumRates
@@ -150,7 +150,9 @@ class Tabulation:
         undecided = sums_by(grouping.groups().rows[0], people, len(grouping.values))
         if blank := [grouping.values[at] for at in listed if undecided[at]]:
             group = describe(grouping.columns, blank[0])
-            raise InputError(f"--selected is blank for {group}. Fill it in, or remove the row.")
+            raise InputError(
+                f"--selected is blank for {verbatim(group)}. Fill it in, or remove the row."
+            )
         return undecided
 
     def _with_scores(self, table: RateTable, exact: RateTable) -> tuple[Rate, ...]:

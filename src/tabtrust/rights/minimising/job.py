@@ -15,7 +15,7 @@ from tabtrust.data.features import FeatureChoice, coded
 from tabtrust.data.identifiers import named_like_key
 from tabtrust.data.labels import YesNo
 from tabtrust.data.roles import Observations
-from tabtrust.errors import InputError, column_names, require_column
+from tabtrust.errors import InputError, column_names, require_column, verbatim
 from tabtrust.files import FilePath, paths_among, read_json
 from tabtrust.io.layout import LayoutOption
 from tabtrust.kernels import in_threads
@@ -205,7 +205,8 @@ def _folds(outcome: YesNo, persons: Ints | None) -> list[tuple[Ints, Ints]]:
     )
     if not sides.all() or sides[-1].min() < FEWEST_PEOPLE:
         raise InputError(
-            f"Minimising needs {FEWEST_PEOPLE} people of each outcome, but {outcome.meaning} in "
+            f"Minimising needs {FEWEST_PEOPLE} people of each outcome, but "
+            f"{verbatim(outcome.meaning)} in "
             f"{outcome.yes[order].sum():,} of {counted(len(order), 'row')}. Check --label and "
             "--positive."
         )
