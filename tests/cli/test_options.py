@@ -130,3 +130,23 @@ def test_risk_cuts_its_groups_where_it_is_told(cli):
     cli("split people.csv --train a.csv --holdout b.csv --share 0.5 --seed 1")
     _, out, _ = cli("risk a.csv a.csv --holdout b.csv --groups age --cut age=50 --json")
     assert "under 50" in json.dumps(json.loads(out)["groups"])
+
+
+def test_flags_that_are_parts_of_one_argument_reach_it_whole(cli, monkeypatch):
+    calls = []
+
+    def record(**given):
+        calls.append(given)
+        raise tabtrust.InputError("Recorded.")
+
+    for name in "synth", "impact":
+        monkeypatch.setitem(vars(tabtrust), name, record)
+    cli("synth x.csv --epsilon 1 -o y.csv --spark local --ledger l --ledger-cap 2 --header-row 3")
+    cli("impact x.csv --groups a --nyc --map x=Male")
+    assert calls[0] == {
+        "data": tabtrust.OnSpark(Path("x.csv"), "local"),
+        "epsilon": 1,
+        "ledger": tabtrust.Ledger(Path("l"), cap=2),
+        "layout": tabtrust.Layout(header_row=3),
+    }
+    assert calls[1]["nyc"] == tabtrust.NYC(mapping={"x": "Male"})

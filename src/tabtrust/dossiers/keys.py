@@ -15,7 +15,8 @@ from tabtrust.options.kinds import CellText
 from tabtrust.options.option import CommandOption, Parameter
 from tabtrust.options.signatures import arguments_for, flattened, parameters_of
 
-_LARGEST = 1e100
+_LARGEST_NUMBER = 1e100
+"""Far above any setting. It keeps out infinity, NaN and integers too large for a float."""
 _KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
     str: ("text in quotes", lambda value: isinstance(value, str | datetime.date)),
     Path: ("a path in quotes", lambda value: isinstance(value, str) and "\0" not in value),
@@ -24,7 +25,7 @@ _KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
     int: ("a whole number, without quotes", lambda value: type(value) is int),
     float: (
         "a number, without quotes",
-        lambda value: type(value) in (int, float) and abs(value) < _LARGEST,
+        lambda value: type(value) in (int, float) and abs(value) < _LARGEST_NUMBER,
     ),
 }
 
@@ -76,7 +77,10 @@ class JobSection:
         for key, each in self.parameters.items():
             if each.is_required and key not in given:
                 raise _missing(name, key)
-        defaults = {key: each.default for key, each in self.parameters.items()}
+        defaults = {
+            key: False if each.option.is_negated else each.default
+            for key, each in self.parameters.items()
+        }
         arguments = arguments_for(self.passed, given, {"Layout": Layout}.get)
         return JobKeys({**defaults, **given, "layout": arguments.get("layout")}, arguments)
 

@@ -40,6 +40,7 @@ from tabtrust.options import Doc, Option, kinds, public
 from tabtrust.report.content import SMALLEST_CELL, Finding, silent
 
 _MOST_LEVELS = 20
+"""A score with more distinct values is shown by its deciles. Chosen by hand."""
 _NOT_SEARCHED = Finding(
     "It needs the rows in one place. Run it on a sample, without Spark.",
     lead="The search for other subgroups was not run.",

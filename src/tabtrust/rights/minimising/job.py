@@ -32,7 +32,9 @@ from tabtrust.rights.minimising.searching import choose
 
 SENSITIVE_COST = 5.0
 _MOST_ROWS, _MOST_COLUMNS = 100_000, 200
+"""These bound the time that retraining takes. They and the two below were chosen by hand."""
 FEWEST_PEOPLE, _ENOUGH_FOR_ONE_FOLD = 20, 8_000
+"""People of each outcome; and the rows below which every row is held out in its turn."""
 
 
 @public

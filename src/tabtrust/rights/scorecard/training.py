@@ -34,7 +34,8 @@ from tabtrust.rights.scorecard.reading import (
     lasting_conventions,
 )
 
-_TOO_GOOD = 0.995
+_MOST_PLAUSIBLE_AUC = 0.995
+"""A higher one is warned of, as a column may give the outcome away. Chosen by hand."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,7 +117,7 @@ class Training(Result):
             )
 
     def _warnings(self, area: float, spreads: Mapping[str, float]) -> Iterator[str]:
-        if area > _TOO_GOOD:
+        if area > _MOST_PLAUSIBLE_AUC:
             yield (
                 f"The score is all but perfect, mostly by {max(spreads, key=spreads.__getitem__)}. "
                 "If that is only known after the outcome, leave it out with --ignore."
