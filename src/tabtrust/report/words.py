@@ -38,6 +38,11 @@ def percent(share: float) -> str:
     return ">99.9%" if 0.9995 <= share < 1 else f"{share:.{2 if abs(share) < 0.001 else 1}%}"
 
 
+def points(gap: float) -> str:
+    """For example "4.5 points"."""
+    return f"{100 * abs(gap):.1f} points"
+
+
 def people(number: int) -> str:
     """For example "1 person" or "1,200 people"."""
     return f"{number:,} {'person' if number == 1 else 'people'}"

@@ -19,7 +19,7 @@ from tabtrust.fairness.questions import CONDITIONAL, SELECTION, SIZEABLE, no_pla
 from tabtrust.fairness.rates import Rate, ratio_text
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Part, Section, Table
-from tabtrust.report.words import counted, percent
+from tabtrust.report.words import counted, percent, points
 
 Named = tuple[str, Compared]
 
@@ -78,10 +78,6 @@ def _named(tables: Sequence[ComparedRates]) -> list[Named]:
     return [(in_a_sentence(each.columns, row.group), row) for each in tables for row in each.rows]
 
 
-def _points(error: float) -> str:
-    return f"{100 * error:.1f} points"
-
-
 def _conclusion(row: Compared) -> str:
     if row.carries_over is None:
         return ""
@@ -114,7 +110,7 @@ def _conclusions(audit: AuditComparison, rows: Sequence[Named]) -> Finding:
     agreed = sum(row.real.significant == row.synthetic.significant for _, row in rows)
     text += f" The test of significance agrees for {agreed} of {len(rows)}."
     if (error := audit.mean_errors[rule]) is not None:
-        text += f" In groups of {SIZEABLE} or more, a rate is off by {_points(error)} on average."
+        text += f" In groups of {SIZEABLE} or more, a rate is off by {points(error)} on average."
     extent = f"{len(rows) - len(changed)} of" if changed else "all"
     lead = f"The audit's conclusion carries over for {extent} {counted(len(rows), 'group')}."
     grave = any(row.count >= SIZEABLE and not row.borderline for _, row in changed)
@@ -164,7 +160,7 @@ def _error_rates(audit: AuditComparison) -> Iterator[Finding]:
     conditional = [table for table in audit.tables if table.measure == CONDITIONAL]
     for rule, tables in groupby(conditional, lambda table: table.rule):
         gaps = [
-            f"by {table.columns[0]}, {_points(real)} in the real table and {_points(twin)} in the "
+            f"by {table.columns[0]}, {points(real)} in the real table and {points(twin)} in the "
             "release"
             for table in tables
             if not table.columns[1:]

@@ -12,7 +12,7 @@ from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import MetricTable
 from tabtrust.fairness.audit.search import Subgroup
 from tabtrust.report.content import Finding
-from tabtrust.report.words import chance, counted, listed, people, percent
+from tabtrust.report.words import chance, counted, listed, people, percent, points
 
 _SIMILAR_SCORES, _SIMILAR_DECISIONS = 0.05, 0.075
 """The widest gap in outcomes that counts as alike: at equal scores, and at equal decisions."""
@@ -34,11 +34,6 @@ def summary(result: AuditFigures) -> list[Finding]:
                     if not (explained and each.lead == _BOTH)
                 ]
     return [*found, *_search(result), *result.notes]
-
-
-def points(gap: float) -> str:
-    """For example "4.5 points"."""
-    return f"{100 * abs(gap):.1f} points"
 
 
 def _reading(result: AuditFigures) -> Finding:

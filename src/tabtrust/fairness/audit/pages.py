@@ -7,14 +7,13 @@ from tabtrust.aggregates.proportions import Estimate
 from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import describe
 from tabtrust.fairness.audit.figures import AuditFigures
-from tabtrust.fairness.audit.findings import points
 from tabtrust.fairness.audit.metrics import RATES, GroupMetrics
 from tabtrust.fairness.audit.parity import MetricTable, WorstCell
 from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES
 from tabtrust.fairness.audit.search import Subgroup
 from tabtrust.report.charts import Curves, Interval, Intervals, Point
 from tabtrust.report.content import Finding, Part, Section, Table
-from tabtrust.report.words import listed, p_value, percent
+from tabtrust.report.words import listed, p_value, percent, points
 
 _MOST_ROWS = 100
 """The most rows of a table on a page."""

@@ -6,7 +6,6 @@ from itertools import groupby
 from tabtrust.aggregates.group_table import largest
 from tabtrust.aggregates.suppression import marked, table_note
 from tabtrust.data.binning import describe
-from tabtrust.fairness.audit.findings import points
 from tabtrust.fairness.audit.pages import calibration_chart
 from tabtrust.fairness.calibration.fitting import Task
 from tabtrust.fairness.calibration.repair import Repair
@@ -14,7 +13,7 @@ from tabtrust.fairness.calibration.trial import GroupChange, Trial
 from tabtrust.fairness.rates import Rate
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
-from tabtrust.report.words import counted, listed, people, percent
+from tabtrust.report.words import counted, listed, people, percent, points
 
 _MOST_ROWS = 40
 """The most groups of a kind that a report lists."""
