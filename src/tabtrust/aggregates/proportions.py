@@ -5,6 +5,7 @@ double the time of `impact` on a small table, and scipy.special would add a quar
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -21,10 +22,17 @@ class Estimate:
     low: float = math.nan
     high: float = math.nan
 
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.value, self.low, self.high))
+
     @property
     def defined(self) -> bool:
         """Whether there is a figure."""
         return not math.isnan(self.value)
+
+    def taken_from(self, whole: float) -> "Estimate":
+        """The `whole` less this figure."""
+        return Estimate(whole - self.value, whole - self.high, whole - self.low)
 
 
 LEVEL = 0.05
@@ -60,13 +68,19 @@ def wilson(rate: float, size: float, z: float = Z95) -> Estimate:
     return Estimate(rate, low, middle + margin if rate < 1 else 1.0)
 
 
+def log_normal(value: float, log_variance: float) -> Estimate:
+    """A ratio whose logarithm has this variance. If that is NaN, there is no interval."""
+    factor = math.exp(min(Z95 * math.sqrt(log_variance), 700)) if log_variance >= 0 else math.nan
+    return Estimate(value, value / factor, value * factor)
+
+
 def critical_value(tail: float) -> float:
     """The normal deviate that is exceeded with probability `tail`."""
     return -NormalDist().inv_cdf(tail)
 
 
 def chi_square_tail(statistic: float, df: int) -> float:
-    """The chance of a chi-square above `statistic`, with `df` degrees of df, by its series."""
+    """The chance of a chi-square above `statistic`, with `df` degrees of freedom, by its series."""
     if statistic <= 0:
         return 1.0
     half = statistic / 2

@@ -145,13 +145,9 @@ class Comparison:
         self, columns: Sequence[str], rows: Sequence[Rate], tallies: Sequence[Tally]
     ) -> tuple[Rate, ...]:
         """Where hidden people move the counts, a verdict must hold for the true ones too."""
-        low, high = zip(
-            *(
-                tally.bounds or (row.rate or 0.0,) * 2
-                for row, tally in zip(rows, tallies, strict=True)
-            ),
-            strict=True,
-        )
+        pairs = zip(rows, tallies, strict=True)
+        bounds = [tally.bounds or (row.rate or 0.0,) * 2 for row, tally in pairs]
+        low, high = zip(*bounds, strict=True)
         # The true reference may be another. A group's own few hidden people do not make it so.
         rivals = self._eligible(columns, rows, tallies)
         tops = {
@@ -284,8 +280,7 @@ def _odds_ratio(hits: float, size: float, base_hits: float, base: float) -> Esti
     if min(cells) <= 0:
         return None
     odds = cells[0] / cells[1] / (cells[2] / cells[3])
-    factor = math.exp(min(Z95 * math.sqrt(sum(1 / cell for cell in cells)), 700))
-    return Estimate(odds, odds / factor, odds * factor)
+    return proportions.log_normal(odds, sum(1 / cell for cell in cells))
 
 
 def _standardised_difference(own: Tally, base: Tally) -> Estimate | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.aggregates.group_stats import SQUARES, WEIGHT
-from tabtrust.aggregates.proportions import Z95, Estimate, chi_square_tail
+from tabtrust.aggregates.proportions import Estimate, chi_square_tail, log_normal
 from tabtrust.arrays import Floats
 
 
@@ -53,8 +53,8 @@ class Stratified:
         return cls(
             shared.size,
             int((rates[0] < rates[1]).sum()),
-            _around(*_common_ratio(counts)),
-            _around(*_common_odds(counts)),
+            log_normal(*_common_ratio(counts)),
+            log_normal(*_common_odds(counts)),
             *_mantel_haenszel(counts),
             *_breslow_day(counts),
         )
@@ -62,11 +62,6 @@ class Stratified:
 
 def _cells(counts: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     return counts[0, :, 0], counts[0, :, 1], counts[1, :, 0], counts[1, :, 1]
-
-
-def _around(value: float, log_variance: float) -> Estimate:
-    factor = math.exp(min(Z95 * math.sqrt(log_variance), 700)) if log_variance >= 0 else math.nan
-    return Estimate(value, value / factor, value * factor)
 
 
 def _common_odds(counts: Floats) -> tuple[float, float]:
@@ -89,9 +84,8 @@ def _common_ratio(counts: Floats) -> tuple[float, float]:
     top, bottom = float((a * base / n).sum()), float((c * own / n).sum())
     if not top or not bottom:
         return (0.0 if bottom else math.nan), math.nan
-    return top / bottom, max(float(((own * base * (a + c) - a * c * n) / n**2).sum()), 0) / (
-        top * bottom
-    )
+    spread = float(((own * base * (a + c) - a * c * n) / n**2).sum())
+    return top / bottom, max(spread, 0) / (top * bottom)
 
 
 def _mantel_haenszel(counts: Floats) -> tuple[Test, Test]:

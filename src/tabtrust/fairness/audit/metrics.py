@@ -117,9 +117,10 @@ class GroupMetrics:
                 metrics[name] = _mean(
                     sums.means[which], total, sum(squares), -1 if which == GAP else 0
                 )
-            metrics["bias"] = _around_outcome(
-                sum(scores) / total, metrics["outcome_rate"], metrics["bias"]
-            )
+            if not 0 < (outcome := metrics["outcome_rate"]).value < 1:
+                # Where all outcomes are alike, the residuals' own spread would claim too much.
+                _, low, high = outcome.taken_from(sum(scores) / total)
+                metrics["bias"] = Estimate(metrics["bias"].value, low, high)
         confusion = dict(zip(("tn", "fp", "fn", "tp"), map(round, people), strict=True))
         return cls(
             group,
@@ -151,13 +152,6 @@ def _mean(sums: Floats, total: float, squares: float, least: float) -> Estimate:
         return Estimate(mean)
     reach = Z95 * math.sqrt(_spread(sums, mean, squares) * size / (size - 1)) / total
     return Estimate(mean, max(mean - reach, least), mean + reach)
-
-
-def _around_outcome(predicted: float, outcome: Estimate, bias: Estimate) -> Estimate:
-    """Where all outcomes are alike, the residuals' own spread would claim too much."""
-    if 0 < outcome.value < 1:
-        return bias
-    return Estimate(bias.value, predicted - outcome.high, predicted - outcome.low)
 
 
 def _auc(places: Floats, classes: Floats) -> Estimate:

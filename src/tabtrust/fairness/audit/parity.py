@@ -1,6 +1,5 @@
 """How far apart the groups of one table are, and the two errors of Hebert-Johnson et al. (2018)."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -55,13 +54,11 @@ def gaps(rows: Sequence[GroupMetrics], smallest: int, high_is_good: bool) -> dic
         rates = _together(rows, metric)
         found[name] = _range(rates) if len(rates) > 1 else Estimate()
     both = found["equal_opportunity"], found["false_positive_parity"]
-    odds = zip(*((each.value, each.low, each.high) for each in both), strict=True)
-    found["equalised_odds"] = (
-        Estimate(*map(max, odds)) if all(each.defined for each in both) else Estimate()
-    )
+    defined = all(each.defined for each in both)
+    found["equalised_odds"] = Estimate(*map(max, *both)) if defined else Estimate()
     rates = _together(rows, "selection_rate")
     if not high_is_good:
-        rates = [Estimate(1 - each.value, 1 - each.high, 1 - each.low) for each in rates]
+        rates = [each.taken_from(1) for each in rates]
     rated = [row for row in rows if row.sizes["selection_rate"]]
     named = [
         (row, rate)
@@ -120,12 +117,7 @@ def multicalibration(tables: Sequence[MetricTable], gamma: float, width: float) 
             table.columns,
             row.group,
             band.count,
-            Estimate(
-                *(
-                    band.predicted - each
-                    for each in (band.observed.value, band.observed.high, band.observed.low)
-                )
-            ),
+            band.observed.taken_from(band.predicted),
             (round(band.band * width, 12), min(round((band.band + 1) * width, 12), 1)),
             row.approximate,
         )
@@ -144,26 +136,18 @@ def _together(rows: Sequence[GroupMetrics], metric: str) -> list[Estimate]:
     ]
 
 
-def _ends(rates: Sequence[Estimate]) -> tuple[list[float], list[float], list[float]]:
-    return (
-        [each.value for each in rates],
-        [each.low for each in rates],
-        [each.high for each in rates],
-    )
-
-
 def _range(rates: Sequence[Estimate]) -> Estimate:
-    values, lows, highs = _ends(rates)
+    values, lows, highs = zip(*rates, strict=True)
     return Estimate(
         max(values) - min(values), max(max(lows) - min(highs), 0), max(highs) - min(lows)
     )
 
 
 def _ratio(rates: Sequence[Estimate], references: Sequence[Estimate]) -> Estimate:
-    values, lows, highs = _ends(rates)
-    tops, top_lows, top_highs = _ends(references)
-    if len(rates) < 2 or not max(tops, default=0):
-        return Estimate(math.nan)
+    if len(rates) < 2 or not any(each.value for each in references):
+        return Estimate()
+    values, lows, highs = zip(*rates, strict=True)
+    tops, top_lows, top_highs = zip(*references, strict=True)
     return Estimate(
         min(values) / max(tops), min(lows) / max(top_highs), min(min(highs) / max(top_lows), 1)
     )

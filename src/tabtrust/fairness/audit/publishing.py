@@ -180,10 +180,7 @@ class AuditPublisher:
             predicted = float((no + yes)[SCORE] / (no + yes)[WEIGHT])
         # Only the allowance for luck is rounded.
         plain = found.observed - found.predicted
-        gap = (
-            observed - predicted + to_step(each - plain, step / 2)
-            for each in (found.gap.value, found.gap.low, found.gap.high)
-        )
+        gap = (observed - predicted + to_step(each - plain, step / 2) for each in found.gap)
         figures = count, observed, predicted, Estimate(*gap), _rough(found.p_value)
         return Subgroup(found.rule, found.columns, found.conditions, *figures, approximate=True)
 
