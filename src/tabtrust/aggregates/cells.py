@@ -177,10 +177,8 @@ def _by_person(
 ) -> list[Mapping[str, _Packed]]:
     if shares == 1:
         return [part]
-    rows, targets = (
-        _unpacked(part),
-        part[person].values.places(shares).take(part[person].places),
-    )
+    rows = _unpacked(part)
+    targets = part[person].values.places(shares).take(part[person].places)
     return [_packed(rows.take(np.flatnonzero(targets == at))) for at in range(shares)]
 
 

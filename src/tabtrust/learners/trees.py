@@ -48,10 +48,8 @@ class Forest:
     @classmethod
     def empty(cls, trees: int = 0) -> "Forest":
         """With room for so many trees, each of which adds nothing."""
-        features, answers = (
-            np.zeros((trees, SPLITS), np.int64),
-            np.zeros((trees, SPLITS, _CODES), np.uint8),
-        )
+        features = np.zeros((trees, SPLITS), np.int64)
+        answers = np.zeros((trees, SPLITS, _CODES), np.uint8)
         return cls(features, answers, np.zeros((trees, _PATTERNS)))
 
     @classmethod
@@ -68,11 +66,8 @@ class Forest:
         answers = arrays[f"{prefix}answers"].astype(np.uint8).reshape(len(split_on), SPLITS, _CODES)
         if ((split_on < 0) | (split_on >= features)).any() or (answers >= _PATTERNS).any():
             raise ValueError("not a forest")
-        return cls(
-            split_on,
-            answers,
-            arrays[f"{prefix}values"].astype(np.float64).reshape(len(split_on), _PATTERNS),
-        )
+        values = arrays[f"{prefix}values"].astype(np.float64).reshape(len(split_on), _PATTERNS)
+        return cls(split_on, answers, values)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -138,7 +133,7 @@ class TreeGrower:
         _grow(self.codes, self.sizes, self.ranges, subset, order, gradients, penalty, *out)
 
     def regression(self, rows: Ints, target: Floats, weight: Floats, penalty: float) -> Forest:
-        """One min_hessian-squares tree for the `target` on some rows, from all features."""
+        """One least-squares tree for the `target` on some rows, from all features."""
         tree = Forest.empty(1)
         gradients = SquaredError().gradients(target, weight, np.zeros(len(target)))
         self.grow(tree, 0, rows, gradients, np.arange(len(self.sizes)), penalty)

@@ -13,7 +13,7 @@ from tabtrust.io.source import Source
 from tabtrust.privacy.budget import Budget, check_guarantee
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.discovery.allocation import undeclared_columns
-from tabtrust.privacy.ledger import Ledger, ledger_at
+from tabtrust.privacy.ledger import Ledger
 from tabtrust.privacy.unit import PrivacyUnit
 from tabtrust.privacy.views import RawView
 
@@ -54,7 +54,8 @@ def private_job(
     aside for discovering them, unless the schema declares them all.
     """
     check_guarantee(epsilon, delta)
-    source, book = open_table(data, layout), ledger_at(ledger)
+    source = open_table(data, layout)
+    book = ledger if ledger is None or isinstance(ledger, Ledger) else Ledger(ledger)
     declared = load_schema(schema, source.names, unit.person)
     undeclared = undeclared_columns(source.names if named is None else named, declared)
     curator = Curator(Budget(epsilon, delta, bool(undeclared), unit), book)

@@ -151,11 +151,6 @@ class Ledger:
         return account
 
 
-def ledger_at(ledger: FilePath | Ledger | None) -> Ledger | None:
-    """A ledger, however the caller gave it."""
-    return ledger if ledger is None or isinstance(ledger, Ledger) else Ledger(ledger)
-
-
 def spare_ledgers(outputs: Iterable[FilePath | None]) -> None:
     """Refuse an output that would replace any ledger, whose record could not be rebuilt."""
     for path in (Path(output) for output in outputs if output is not None):

@@ -100,15 +100,10 @@ class Receipt:
             by_purpose[step.purpose].append(step.rho)
         shares = {purpose: math.fsum(rhos) / self.rho for purpose, rhos in by_purpose.items()}
         by_purpose["total"] = [step.rho for step in self.steps]
-        rows = [
-            [
-                purpose,
-                f"{len(rhos):,}",
-                f"{math.fsum(rhos):.3g}",
-                f"{math.fsum(rhos) / self.rho:.1%}",
-            ]
-            for purpose, rhos in by_purpose.items()
-        ]
+        rows = []
+        for purpose, rhos in by_purpose.items():
+            spent = math.fsum(rhos)
+            rows.append([purpose, f"{len(rhos):,}", f"{spent:.3g}", f"{spent / self.rho:.1%}"])
         discovery = (
             f" Of delta, {self.discovery_delta:g} was set aside for naming undeclared values."
             if self.discovery_delta

@@ -86,13 +86,11 @@ class RowSampler:
                 else min(max(rows, 10_000), 100 + 2 * (rows - kept) * tried // (kept + 1))
             )
             # Balancing pays on a table about as long as the real one, not on a flood of rows.
-            codes = (
-                balanced_sample(self._model, max(asked, self._least_drawn), rng, max_tables)[
-                    :, :asked
-                ]
-                if max_tables > 1
-                else sample(self._model, asked, rng)
-            )
+            if max_tables > 1:
+                drawn = max(asked, self._least_drawn)
+                codes = balanced_sample(self._model, drawn, rng, max_tables)[:, :asked]
+            else:
+                codes = sample(self._model, asked, rng)
             if self._exact:
                 codes = meet_quotas(self._model, codes, self._exact, rng)
             values, good = self._fill(codes, rng)

@@ -130,10 +130,8 @@ class GroupForecast:
         audit: AuditRequest,
     ) -> "GroupForecast":
         """From the header and the settings alone."""
-        noise, safe_count = (
-            scale_for(budget.unit.rows_per_person, MAX_GROUP_BUDGET_SHARE * budget.rho),
-            None,
-        )
+        noise = scale_for(budget.unit.rows_per_person, MAX_GROUP_BUDGET_SHARE * budget.rho)
+        safe_count = None
         if undeclared_columns(audit.uncut, schema):
             column_budget = replace(ColumnBudget.of(budget, names, schema), audited=True)
             rho = column_budget.search(COMMON_VALUES, budget)

@@ -111,11 +111,6 @@ class State:
         """The columns that have more than one group, and so can be related to others."""
         return [column for column, sizes in enumerate(self.domain.sizes) if sizes[1] > 1]
 
-    def model_counts(self, marginal: Marginal) -> Floats:
-        """The model's exact counts for a marginal."""
-        counts: Floats = self.estimator.model.marginal(marginal) * self.rows
-        return counts
-
     def sampled_counts(self, candidates: Candidates, rows: int) -> Callable[[slice], Floats]:
         """Gives the model's counts for any block of the bases, read off one sample of `rows`."""
         codes, weight = sample(self.estimator.model, rows, self.rng, finest=1), self.rows / rows

@@ -99,7 +99,8 @@ def components(columns: int, pairs: Sequence[Marginal]) -> Ints:
 
 
 def _against_independence(state: State, candidates: Candidates) -> SelectionQuery:
-    counts = {column: state.model_counts(((column, 1),)) for column in state.varying}
+    model = state.estimator.model
+    counts = {column: model.marginal(((column, 1),)) * state.rows for column in state.varying}
 
     def expected(block: slice) -> Floats:
         pairs = (

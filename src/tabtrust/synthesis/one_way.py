@@ -51,10 +51,8 @@ def _denoised(found: NoisyColumn) -> tuple[Floats, Floats]:
     column, noisy = found.column, found.estimate
     # A range lies between values that are known to exist, so its threshold is lower.
     z_threshold = np.where(np.arange(column.size) < column.ranges, 1.0, _NONEMPTY_Z_THRESHOLD)
-    counts, sigmas = (
-        np.where(noisy.counts > z_threshold * noisy.sigmas, noisy.counts, 0.0),
-        noisy.sigmas.copy(),
-    )
+    counts = np.where(noisy.counts > z_threshold * noisy.sigmas, noisy.counts, 0.0)
+    sigmas = noisy.sigmas.copy()
     if found.closed or (found.required and not column.is_text):
         counts[column.other] = 0.0
     if found.required:

@@ -16,6 +16,7 @@ from tabtrust.synthesis.groups.measuring import (
     GroupMarginal,
     NoisyGroupCounts,
 )
+from tabtrust.synthesis.groups.private_bins import private_bins
 from tabtrust.synthesis.loop import RequiredMarginal, State
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.plan import SynthesisPlan
@@ -65,7 +66,7 @@ def _prepare(
     one_ways = loop.measure_one_ways(view, plan.method, setting, found)
     required: list[RequiredMarginal] = []
     if audit:
-        groups = GroupMarginal.of(view, audit, one_ways, setting.max_cells)
+        groups = GroupMarginal(audit, private_bins(view, audit, one_ways, setting.max_cells))
         one_ways, required = groups.rebinned(one_ways), [groups]
     state = loop.start(plan.method, setting, one_ways, required, job.schema.rules)
     return view.encode([each.column for each in one_ways], state.domain), state, required

@@ -102,10 +102,6 @@ def _workload(given: Sets, names: Sequence[str]) -> Workload:
             raise InputError(
                 f"The weight of {columns!r} must be a positive number, not {weight!r}."
             )
-        workload.append(
-            (
-                tuple(sorted({require_column(name, names, "The workload") for name in columns})),
-                weight,
-            )
-        )
+        positions = {require_column(name, names, "The workload") for name in columns}
+        workload.append((tuple(sorted(positions)), weight))
     return workload

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from tabtrust.files import FilePath, Writer, check_outputs, write_together
+from tabtrust.files import FilePath, Writer, check_outputs
 from tabtrust.io.frames import from_polars
 from tabtrust.io.writing import table_writer
 from tabtrust.privacy.ledger import Account, spare_ledgers
@@ -93,9 +93,7 @@ class Publication(Result):
         }
         if model is not None:
             writers[Path(model)] = self.model.writer()
-        if report is not None:
-            writers[Path(report)] = self.report_writer(report)
-        write_together(writers)
+        self.write_with(writers, report)
 
     def report(self) -> Report:
         model = self.model

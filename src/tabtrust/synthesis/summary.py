@@ -1,6 +1,6 @@
 """Telling the user what survived of each column, from noisy counts alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -164,29 +164,25 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
     return [Finding(text, warning=True) for text in findings]
 
 
-def caveats(summaries: Sequence[ColumnSummary], rows: int, rules: Sequence[Rule]) -> list[Finding]:
+def caveats(
+    summaries: Sequence[ColumnSummary], rows: int, rules: Sequence[Rule]
+) -> Iterator[Finding]:
     """What may be wrong although no noisy count can show it."""
-    findings = []
     undeclared = [each for each in summaries if each.origin == DomainOrigin.DISCOVERED]
     threshold = max((each.threshold or 0 for each in undeclared), default=0)
     if 0 < threshold <= rows / 10:
-        findings.append(
-            Finding(
-                f"Undeclared values in fewer than about {threshold:,} rows "
-                f"({threshold / rows:.1%}) may be gone without trace, as may the thin ends of "
-                "numbers. The receipt lists what each column kept.",
-                warning=threshold > rows / 50,
-            )
+        yield Finding(
+            f"Undeclared values in fewer than about {threshold:,} rows "
+            f"({threshold / rows:.1%}) may be gone without trace, as may the thin ends of "
+            "numbers. The receipt lists what each column kept.",
+            warning=threshold > rows / 50,
         )
     dates = [each.name for each in summaries if each.type.startswith("date") and each.span]
     if len(dates) > 1 and not any(isinstance(rule, Order) for rule in rules):
-        findings.append(
-            Finding(
-                f"Nothing keeps {listed(dates)} in order. If one always follows another, declare "
-                'it in a schema: "rules": [{"order": [FIRST, SECOND]}].'
-            )
+        yield Finding(
+            f"Nothing keeps {listed(dates)} in order. If one always follows another, declare "
+            'it in a schema: "rules": [{"order": [FIRST, SECOND]}].'
         )
-    return findings
 
 
 def idle_rules(rules: Sequence[Rule], columns: Sequence[Column]) -> list[Finding]:
@@ -220,17 +216,13 @@ def columns_section(summaries: Sequence[ColumnSummary]) -> Section:
         ]
         for each in summaries
     ]
-    return Section(
-        "Columns",
-        [
-            Finding(
-                "What was declared came from the schema and is outside the guarantee. What was "
-                "discovered is inside it. The threshold is the noisy count that a value needed in "
-                "order to be named; numbers below it fall into ranges. All figures here are noisy."
-            ),
-            Table(["column", "type", "origin", "kept", OTHER, "threshold"], rows, numeric=(4, 5)),
-        ],
+    note = Finding(
+        "What was declared came from the schema and is outside the guarantee. What was "
+        "discovered is inside it. The threshold is the noisy count that a value needed in "
+        "order to be named; numbers below it fall into ranges. All figures here are noisy."
     )
+    header = ["column", "type", "origin", "kept", OTHER, "threshold"]
+    return Section("Columns", [note, Table(header, rows, numeric=(4, 5))])
 
 
 def _kept(summary: ColumnSummary) -> str:

@@ -177,13 +177,9 @@ def _compare(
 def _fate(count: int, thinned: bool, off: bool) -> GroupStatus:
     if not thinned and not off:
         return GroupStatus.KEPT
-    return (
-        GroupStatus.TOO_SMALL
-        if count < SIZEABLE
-        else GroupStatus.LOST
-        if thinned
-        else GroupStatus.DISTORTED
-    )
+    if count < SIZEABLE:
+        return GroupStatus.TOO_SMALL
+    return GroupStatus.LOST if thinned else GroupStatus.DISTORTED
 
 
 def _by_its_estimate(row: Rate) -> Rate:

@@ -52,13 +52,10 @@ def findings(result: Usefulness, scope: Scope) -> list[Finding]:
 
 def score_table(result: Usefulness) -> Table:
     """Every headline figure between its yardsticks."""
-    rows = [
-        [
-            gauge.label,
-            *(f"{each:{gauge.format}}" for each in (gauge.best, gauge.value, gauge.worst)),
-        ]
-        for gauge in _gauges(result)
-    ]
+    rows = []
+    for gauge in _gauges(result):
+        figures = gauge.best, gauge.value, gauge.worst
+        rows.append([gauge.label, *(f"{each:{gauge.format}}" for each in figures)])
     return Table(["", *_RIVALS], rows, numeric=(1, 2, 3))
 
 
@@ -167,13 +164,10 @@ def _grade(share: float) -> str:
 
 def _columns(result: Usefulness) -> Finding:
     error = result.closeness[0].error
-    excess = error.synthetic - error.resampled
-    ranked = sorted(result.profiles, key=lambda each: each.error.resampled - each.error.synthetic)
-    poor = [
-        f"{each.column} ({each.error.synthetic:.0%})"
-        for each in ranked
-        if each.error.synthetic - each.error.resampled >= _NOTICEABLE
-    ]
+    excess = _excess(error)
+    ranked = sorted(result.profiles, key=lambda each: -_excess(each.error))
+    far_off = (each for each in ranked if _excess(each.error) >= _NOTICEABLE)
+    poor = [f"{each.column} ({each.error.synthetic:.0%})" for each in far_off]
     text = (
         f"On average {percent(error.synthetic)} of rows would have to change for a column's counts "
         f"to match the real ones; chance alone gives {percent(error.resampled)}."
@@ -262,16 +256,12 @@ def _groups(result: Usefulness) -> Finding | None:
     if not poor:
         text = f"On the other columns, none is {100 * _NOTICEABLE:.0f} points worse than chance."
         return Finding(text, lead="No group is far off.")
-    names = [
-        f"{_name(each)} ("
-        + (
-            "no synthetic rows"
-            if each.cell.synthetic == 0
-            else f"off by {each.one_way.synthetic:.0%}"
+    names = []
+    for each in poor[:4]:
+        error = f"off by {each.one_way.synthetic:.0%}"
+        names.append(
+            f"{_name(each)} ({'no synthetic rows' if each.cell.synthetic == 0 else error})"
         )
-        + ")"
-        for each in poor[:4]
-    ]
     lead = f"Poorly kept: {len(poor)} of {counted(len(ranked), 'group')}."
     return Finding(f"{'The worst are ' * (len(poor) > 4)}{'; '.join(names)}.", True, lead)
 

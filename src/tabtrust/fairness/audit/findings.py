@@ -28,11 +28,8 @@ def summary(result: AuditFigures) -> list[Finding]:
         for table in result.published.tables:
             if len(table.columns) == 1:
                 explained = any(each.lead == _BOTH for each in found)
-                found += [
-                    each
-                    for each in _by_column(result, table)
-                    if not (explained and each.lead == _BOTH)
-                ]
+                told = _by_column(result, table)
+                found += [each for each in told if not (explained and each.lead == _BOTH)]
     return [*found, *_search(result), *result.notes]
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import product
 
 from tabtrust.aggregates.proportions import Estimate
 from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import describe
+from tabtrust.fairness.audit.contrasts import ERRORS
 from tabtrust.fairness.audit.figures import AuditFigures
 from tabtrust.fairness.audit.metrics import RATES, GroupMetrics
 from tabtrust.fairness.audit.parity import MetricTable, WorstCell
@@ -31,6 +33,7 @@ _GAPS = {
     "predictive_parity": "right when flagged (predictive parity)",
     "error_parity": "error rate",
 }
+_ADVICE = "--json has every group exactly."
 _PLAIN_NUMBERS = "auc", "ks", "log_loss"
 
 
@@ -60,15 +63,9 @@ def digest(result: AuditFigures) -> list[Finding | Table]:
     parts: list[Finding | Table] = []
     for table in result.published.tables:
         if len(table.columns) == 1:
-            parts += [
-                _table(result, table, metrics, 20, exact=False),
-                *_omissions(result, table, 20),
-            ]
+            parts.append(_table(result, table, metrics, 20, exact=False))
+            parts += table.notes(20, result.reading.min_cell, _ADVICE)
     return parts
-
-
-def _omissions(result: AuditFigures, table: MetricTable, most: int) -> list[Finding]:
-    return [*table.notes(most, result.reading.min_cell, "--json has every group exactly.")]
 
 
 def _titles(table: int) -> dict[str, str]:
@@ -84,16 +81,12 @@ def _parts(result: AuditFigures, table: MetricTable) -> Iterator[Part]:
     for metrics in (_titles(0), _titles(1), _SCORES, _CALIBRATION, own):
         if metrics.keys() & result.overall.metrics.keys():
             yield _table(result, table, metrics, _MOST_ROWS, exact=True)
-    yield from _omissions(result, table, _MOST_ROWS)
+    yield from table.notes(_MOST_ROWS, result.reading.min_cell, _ADVICE)
     if table.gaps:
         rows = [[words, _estimate(table.gaps[name], name)] for name, words in _GAPS.items()]
         side = "flagged" if result.reading.favourable == "high" else "not flagged"
-        rows.append(
-            [
-                f"impact ratio (lowest share over highest), if it is good to be {side}",
-                _estimate(table.gaps["impact_ratio"], "auc"),
-            ]
-        )
+        ratio = f"impact ratio (lowest share over highest), if it is good to be {side}"
+        rows.append([ratio, _estimate(table.gaps["impact_ratio"], "auc")])
         yield Table(["gap between the groups", "highest less lowest"], rows, numeric=(1,))
 
 
@@ -146,31 +139,17 @@ def _subgroup_chart(result: AuditFigures) -> Section | None:
         "Observed less predicted. Right of the line, the outcome is more common than the score "
         "says. The gaps and their 95% intervals allow for having been picked as the worst."
     )
-    return (
-        Section(
-            "Where the score is wrong", [note, Intervals("The gap in each subgroup", intervals)]
-        )
-        if intervals
-        else None
-    )
+    chart = Intervals("The gap in each subgroup", intervals)
+    return Section("Where the score is wrong", [note, chart]) if intervals else None
 
 
 def _subgroup_table(result: AuditFigures) -> Section | None:
-    rows = [
-        [
-            f"{number}. {each.rule}",
-            *(
-                marked(figure, each.approximate)
-                for figure in (
-                    f"{each.count:,}",
-                    *map(percent, (each.predicted, each.observed)),
-                    _estimate(each.gap, "bias"),
-                )
-            ),
-            p_value(each.p_value),
-        ]
-        for number, each in enumerate(_subgroups(result), 1)
-    ]
+    rows = []
+    for number, each in enumerate(_subgroups(result), 1):
+        rates = map(percent, (each.predicted, each.observed))
+        figures = f"{each.count:,}", *rates, _estimate(each.gap, "bias")
+        cells = (marked(figure, each.approximate) for figure in figures)
+        rows.append([f"{number}. {each.rule}", *cells, p_value(each.p_value)])
     header = ["subgroup", "people", "predicted", "observed", "gap, allowing for luck", "p"]
     return Section("Subgroups", [Table(header, rows, range(1, 6))]) if rows else None
 
@@ -209,23 +188,17 @@ def _calibration_charts(result: AuditFigures, tables: Sequence[MetricTable]) -> 
 
 
 def _error_charts(result: AuditFigures, tables: Sequence[MetricTable]) -> Section | None:
-    charts = [
-        Intervals(
-            f"{RATES[name].title.capitalize()}, by {table.columns[0]}",
-            intervals,
-            result.overall.metrics[name].value,
-        )
-        for table in tables
-        for name in ("false_positive_rate", "false_negative_rate")
-        if name in result.overall.metrics
-        and (
-            intervals := [
-                Interval(row.group[0], rate.value, rate.low, rate.high)
-                for row in table.largest(20)
-                if (rate := row.metrics[name]).defined
-            ]
-        )
-    ]
+    charts, overall = [], result.overall.metrics
+    for table, name in product(tables, [each for each in ERRORS if each in overall]):
+        rates = ((row.group[0], row.metrics[name]) for row in table.largest(20))
+        intervals = [
+            Interval(group, rate.value, rate.low, rate.high)
+            for group, rate in rates
+            if rate.defined
+        ]
+        if intervals:
+            title = f"{RATES[name].title.capitalize()}, by {table.columns[0]}"
+            charts.append(Intervals(title, intervals, overall[name].value))
     note = Finding(
         "A false positive is flagged and does not have the outcome. A false negative has it and is "
         "not flagged. The intervals are 95%, and the line is the rate for everyone."

@@ -135,13 +135,9 @@ def _walk(
     for step in range(groups.size + len(shares)):
         at_end = step >= groups.size
         group = np.uint64(step - groups.size if at_end else within[np.uint32(groups[step])])
-        p, no, no_square, yes, yes_square = (
-            state[group, _SCORE],
-            state[group, _NO],
-            state[group, _NO_SQUARE],
-            state[group, _YES],
-            state[group, _YES_SQUARE],
-        )
+        p = state[group, _SCORE]
+        no, no_square = state[group, _NO], state[group, _NO_SQUARE]
+        yes, yes_square = state[group, _YES], state[group, _YES_SQUARE]
         if at_end or score[step] != p:
             noes, yeses = state[group, _NOES], state[group, _YESES]
             of_no, of_yes = yeses + yes / 2, noes + no / 2
@@ -153,15 +149,10 @@ def _walk(
             places[group, 1, 2] += yes_square * of_yes * of_yes
             running = state[group, _RUNNING] + yes * (1 - p) - no * p
             drift[group, 1] += (no_square + yes_square) * p * (1 - p)
-            state[group, _NOES], state[group, _YESES], state[group, _RUNNING] = (
-                noes + no,
-                yeses + yes,
-                running,
-            )
-            state[group, _LOWEST], state[group, _HIGHEST] = (
-                min(state[group, _LOWEST], running),
-                max(state[group, _HIGHEST], running),
-            )
+            state[group, _NOES], state[group, _YESES] = noes + no, yeses + yes
+            state[group, _RUNNING] = running
+            state[group, _LOWEST] = min(state[group, _LOWEST], running)
+            state[group, _HIGHEST] = max(state[group, _HIGHEST], running)
             first, second = (noes + no) * shares[group, 0], (yeses + yes) * shares[group, 1]
             if abs(first - second) > abs(apart[group, 0] - apart[group, 1]):
                 apart[group, 0], apart[group, 1] = first, second
@@ -171,11 +162,7 @@ def _walk(
         else:
             had = np.float64(label[step])
             state[group, _SCORE] = score[step]
-            state[group, _NO], state[group, _NO_SQUARE] = (
-                no + (1 - had) * weight[step],
-                no_square + (1 - had) * square[step],
-            )
-            state[group, _YES], state[group, _YES_SQUARE] = (
-                yes + had * weight[step],
-                yes_square + had * square[step],
-            )
+            state[group, _NO] = no + (1 - had) * weight[step]
+            state[group, _NO_SQUARE] = no_square + (1 - had) * square[step]
+            state[group, _YES] = yes + had * weight[step]
+            state[group, _YES_SQUARE] = yes_square + had * square[step]

@@ -78,11 +78,9 @@ class AuditorCorrection:
     def parts(self) -> Arrays:
         arrays = {"updates": np.array([self.updates]), "scaling": self.scaling, "lines": self.lines}
         arrays |= self.offsets.parts(self.features)
-        return arrays | {
-            key: each
-            for at, forest in enumerate(self.forests)
-            for key, each in forest.parts(f"{at}.").items()
-        }
+        for at, forest in enumerate(self.forests):
+            arrays |= forest.parts(f"{at}.")
+        return arrays
 
 
 def fit(examples: Examples, auditor: str, alpha: float) -> AuditorCorrection:
@@ -124,12 +122,8 @@ def fit(examples: Examples, auditor: str, alpha: float) -> AuditorCorrection:
 def _newton_step(found: Floats, residual: Floats, chances: Floats, weight: Floats) -> float:
     """A part of the step that would lower the log loss most."""
     hessian = float((weight * chances * (1 - chances)) @ found**2)
-    return float(
-        min(
-            _LEARNING_RATE * (weight * residual) @ found / max(hessian, 1e-300),
-            _MAX_LOG_ODDS_STEP / abs(found).max(),
-        )
-    )
+    step = _LEARNING_RATE * (weight * residual) @ found / max(hessian, 1e-300)
+    return float(min(step, _MAX_LOG_ODDS_STEP / abs(found).max()))
 
 
 def _sets(scores: Floats) -> Flags:
@@ -149,10 +143,8 @@ class _RidgeAuditor:
     ):
         self._features, self._weight = tuple(features), examples.weight
         self._scaling = scaling_of(features, examples.rows)
-        self._terms, self._training = (
-            design_matrix(features, self._scaling, examples.rows),
-            training,
-        )
+        self._terms = design_matrix(features, self._scaling, examples.rows)
+        self._training = training
         self._lines, self._last = np.zeros((2, _SETS, term_count(features)))
         residual = examples.label - examples.score
         self._inverses = [

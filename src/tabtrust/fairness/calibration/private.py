@@ -25,6 +25,7 @@ from tabtrust.fairness.calibration.readable import (
     SCORE_STEPS,
     LabelKinds,
     ScoreCoder,
+    among,
     folded,
     usable_rows,
 )
@@ -81,11 +82,7 @@ class LabelCoder:
     def encode(self, texts: pl.Series) -> Ints:
         """Each cell's code, from that cell alone."""
         own = folded(texts)
-        yes = (
-            own.is_in(folded(pl.Series(sorted(self.positive or YES))).implode())
-            .fill_null(False)
-            .to_numpy()
-        )
+        yes = among(own, folded(pl.Series(sorted(self.positive or YES))).to_list())
         no = (
             own.is_not_null() & ~missing_labels(texts, self.positive)
             if self.positive
@@ -184,20 +181,12 @@ class _Guess:
 
     @classmethod
     def start(cls, features: tuple[Binning, ...], definition: Definition, scored: bool) -> "_Guess":
-        none = (
-            np.zeros((0, len(features)), np.int64),
-            np.zeros((0, 2), np.int64),
-            np.zeros(0),
-            np.zeros(0),
-        )
+        groups, steps = np.zeros((0, len(features)), np.int64), np.zeros((0, 2), np.int64)
+        none = groups, steps, np.zeros(0), np.zeros(0)
         axes = range(len(features) + 1)
         tables = [each for size in axes for each in combinations(axes, size + 1)]
-        return cls(
-            GroupShifts(features, definition.width or 1, *none, _SCORE_MARGIN),
-            definition,
-            tables,
-            scored,
-        )
+        model = GroupShifts(features, definition.width or 1, *none, _SCORE_MARGIN)
+        return cls(model, definition, tables, scored)
 
     def residuals(self) -> SumQuery:
         """Each cell's sum of residuals against the current scores, and its weighted size."""
@@ -263,14 +252,10 @@ class _Guess:
     def shifted(self, group: Ints, score_bin: int, shift: float) -> "_Guess":
         """With one more step."""
         old = self.model
-        groups, steps = (
-            np.vstack([old.groups, group]),
-            np.vstack([old.steps, [len(old.groups), score_bin]]),
-        )
-        return replace(
-            self,
-            model=replace(old, groups=groups, steps=steps, shifts=np.append(old.shifts, shift)),
-        )
+        groups = np.vstack([old.groups, group])
+        steps = np.vstack([old.steps, [len(old.groups), score_bin]])
+        new = replace(old, groups=groups, steps=steps, shifts=np.append(old.shifts, shift))
+        return replace(self, model=new)
 
     def _shape(self, table: tuple[int, ...]) -> list[int]:
         sizes = [*(each.size for each in self.model.features), self.definition.bins]

@@ -44,12 +44,12 @@ class LabelKinds:
         """0 for blank, 1 for unreadable, 2 for no, and then one for each way to say yes."""
         own = folded(texts)
         if self.positive:
-            ways = [_among(own, [each]) for each in self.wanted]
+            ways = [among(own, [each]) for each in self.wanted]
             same = YES if YES.intersection(self.wanted) else []
             near = skeletons(pl.Series([*self.wanted, *same]))
-            no = ~_among(skeletons(own), near.to_list())
+            no = ~among(skeletons(own), near.to_list())
         else:
-            ways, no = [_among(own, [*YES])], _among(own, [*NO])
+            ways, no = [among(own, [*YES])], among(own, [*NO])
         blank = ((texts == "") | missing_labels(texts, self.wanted)).fill_null(True).to_numpy()
         return np.select([*ways, blank, no], [*range(3, 3 + len(ways)), 0, 2], 1)
 
@@ -161,7 +161,8 @@ def _parts(value: str) -> list[str]:
     return folded(pl.Series(re.split(r"\s*,\s*", value))).to_list()
 
 
-def _among(texts: pl.Series, values: list[str]) -> Flags:
+def among(texts: pl.Series, values: list[str]) -> Flags:
+    """Which texts are one of the `values`. A missing one is not."""
     return texts.is_in(values).fill_null(False).to_numpy()
 
 

@@ -40,7 +40,7 @@ class Calibration(Result):
         self.write_with({Path(path): self.model.writer()}, report)
 
     def report(self) -> Report:
-        summary = wording.findings(self.model, self._task, self.trial)
+        summary = [*wording.findings(self.model, self._task, self.trial)]
         sections = [] if self.trial is None else wording.sections(self.trial, self.min_cell)
         digest = [] if self.trial is None else wording.digest(self.trial)
         sections.append(wording.method(self._task))

@@ -1,7 +1,9 @@
 """Before and after, on a quarter of the rows, with a repair that was fitted on the others."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from tabtrust.aggregates.suppression import estimate_to_step, step_for
 from tabtrust.arrays import Floats, Ints, log_odds, sums_by
 from tabtrust.data import groups as grouping
 from tabtrust.data.binning import BinnedColumn
+from tabtrust.fairness.audit.figures import GroupFigures
 from tabtrust.fairness.audit.job import audit
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.result import Audit
@@ -71,10 +74,8 @@ class Trial:
             return None
         apart = examples.folds(4) == 3
         held = examples[np.flatnonzero(apart)]
-        scores = (
-            held.score,
-            task.fit(examples[np.flatnonzero(~apart)]).corrected(held.rows, held.score),
-        )
+        repair = task.fit(examples[np.flatnonzero(~apart)])
+        scores = held.score, repair.corrected(held.rows, held.score)
         weight = held.weight if task.weighted else None
         shared: dict[str, Any] = {
             "weight": weight,
@@ -85,20 +86,8 @@ class Trial:
         families = [{each.column.name: _names(each) for each in family} for family in held.families]
         # A score that runs backwards is shown as it is, since the repair is given it as it is.
         alike = {"score": favourable, "label": favourable}
-        audits = [
-            [
-                audit(
-                    label=held.label,
-                    score=each,
-                    groups=family,
-                    search=False,
-                    favourable=alike,
-                    **shared,
-                )
-                for each in scores
-            ]
-            for family in families
-        ]
+        audited = partial(audit, label=held.label, search=False, favourable=alike, **shared)
+        audits = [[audited(score=each, groups=family) for each in scores] for family in families]
         changes = _changes(held, scores, audits)
         impacts = [
             impact(groups=families[0], score=each, favourable=favourable, **shared)
@@ -116,15 +105,7 @@ class Trial:
 def _published(
     changes: tuple[GroupChange, ...], audits: list[list[Audit]], min_cell: int
 ) -> tuple[GroupChange, ...]:
-    before, after = (
-        {
-            (table.columns, row.group): row
-            for pair in audits
-            for table in pair[side].published.tables
-            for row in table.rows
-        }
-        for side in (0, 1)
-    )
+    before, after = (_by_group(pair[side].published for pair in audits) for side in (0, 1))
     found = [changes[0]]
     for each in changes[1:]:
         old, new = (side.get((each.columns, each.group)) for side in (before, after))
@@ -138,6 +119,11 @@ def _published(
     return tuple(found)
 
 
+def _by_group(audits: Iterable[GroupFigures]) -> dict[tuple[tuple[str, ...], ...], GroupMetrics]:
+    tables = (table for each in audits for table in each.tables)
+    return {(table.columns, row.group): row for table in tables for row in table.rows}
+
+
 def _names(bands: BinnedColumn) -> pl.Series:
     return pl.Series(bands.names).gather(bands.rows(0))
 
@@ -146,13 +132,7 @@ def _changes(
     held: Examples, scores: tuple[Floats, Floats], audits: list[list[Audit]]
 ) -> tuple[GroupChange, ...]:
     before, after = (
-        {((), ()): audits[0][side].overall}
-        | {
-            (table.columns, row.group): row
-            for pair in audits
-            for table in pair[side].tables
-            for row in table.rows
-        }
+        {((), ()): audits[0][side].overall} | _by_group(pair[side].figures for pair in audits)
         for side in (0, 1)
     )
     tables: list[tuple[tuple[str, ...], tuple[tuple[str, ...], ...], Ints]] = [
@@ -177,17 +157,6 @@ def _changes(
             reach = Z95 * error[at] if old.count > 1 else math.nan
             loss = Estimate(float(mean[at]), float(mean[at] - reach), float(mean[at] + reach))
             worse = bool(old.count >= 30 and mean[at] > bar * error[at])
-            changes.append(
-                GroupChange(
-                    columns,
-                    group,
-                    old.count,
-                    old,
-                    new,
-                    float(shift[at]),
-                    float(movement[at]),
-                    loss,
-                    worse,
-                )
-            )
+            moved = float(shift[at]), float(movement[at])
+            changes.append(GroupChange(columns, group, old.count, old, new, *moved, loss, worse))
     return tuple(changes)

@@ -47,33 +47,26 @@ _METHODS = {
 }
 
 
-def findings(model: Repair, task: Task, trial: Trial | None) -> list[Finding]:
+def findings(model: Repair, task: Task, trial: Trial | None) -> Iterator[Finding]:
     """Whether it helped, whom, whom not, and what it reads."""
     text = f"Fitted on {counted(len(task.examples), 'row')}, to predict that {task.outcome}."
     text += f" Left out, for a missing value or a weight of 0: {task.left_out:,}." * bool(
         task.left_out
     )
     text += " No --score was given, so it starts from 1/2 for everyone." * (task.score is None)
-    found = [Finding(text + " All figures are weighted." * task.weighted)]
+    yield Finding(text + " All figures are weighted." * task.weighted)
     if not model.correction.updates:
-        found.append(
-            Finding(
-                "No correction held up, so it gives the scores back as they are.",
-                lead="The score is left alone.",
-            )
-        )
+        text = "No correction held up, so it gives the scores back as they are."
+        yield Finding(text, lead="The score is left alone.")
     elif trial is None:
-        found.append(
-            Finding("There are too few rows to hold any out, so the repair is untested.", True)
-        )
+        yield Finding("There are too few rows to hold any out, so the repair is untested.", True)
     else:
-        found += [
-            _overall(trial.changes[0]),
-            *_cautions(model, task, trial),
-            *_groups(trial),
-            *_ratios(trial),
-        ]
-    return [*found, model.reading(), *task.choice.findings(model.reads)]
+        yield _overall(trial.changes[0])
+        yield from _cautions(model, task, trial)
+        yield from _groups(trial)
+        yield from _ratios(trial)
+    yield model.reading()
+    yield from task.choice.findings(model.reads)
 
 
 def digest(trial: Trial) -> list[Finding | Table]:
@@ -266,11 +259,8 @@ def _table(changes: Sequence[GroupChange]) -> Table:
     def cells(change: GroupChange, metric: str, spelling: str) -> Iterator[str]:
         for side in (change.before, change.after):
             figure = side.metrics[metric]
-            yield (
-                marked(f"{figure.value:{spelling}}", side.approximate)
-                if figure.defined
-                else "hidden"
-            )
+            text = marked(f"{figure.value:{spelling}}", side.approximate)
+            yield text if figure.defined else "hidden"
 
     rows = [
         [
@@ -312,10 +302,5 @@ def _impact_section(trial: Trial) -> Section | None:
         f"People count as selected if {trial.impacts[0].choices.rule}; --cutoff and --favourable "
         "change that."
     )
-    return Section(
-        "Impact ratios",
-        [
-            note,
-            Table(["group", "rate before", "after", "ratio before", "after"], rows, (1, 2, 3, 4)),
-        ],
-    )
+    header = ["group", "rate before", "after", "ratio before", "after"]
+    return Section("Impact ratios", [note, Table(header, rows, (1, 2, 3, 4))])

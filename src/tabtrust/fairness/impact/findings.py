@@ -192,16 +192,10 @@ def _pooling(result: ImpactFigures) -> Iterator[Finding]:
             "so like cannot be compared with like."
         )
         yield Finding(text, warning=True)
-    elif (
-        compared
-        and not told
-        and all(
-            each.row.below_threshold is False
-            for each in _judged(result)
-            if each.stratum and each.row.z is not None
-        )
-    ):
-        yield Finding(f"Comparing within each {name} reverses no finding.")
+    elif compared and not told:
+        rows = (each.row for each in _judged(result) if each.stratum and each.row.z is not None)
+        if all(row.below_threshold is False for row in rows):
+            yield Finding(f"Comparing within each {name} reverses no finding.")
 
 
 def _within_strata(result: ImpactFigures, group: str, row: Rate) -> Iterator[Finding]:

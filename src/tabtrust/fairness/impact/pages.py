@@ -77,24 +77,13 @@ def accounts(result: ImpactFigures) -> Table:
     """For each table, figures that add up to everyone in the input."""
     choices = result.choices
     covered = choices.people - choices.without_outcome
-    rows = {
-        table.columns: [covered - (table.unknown or 0), table.unknown or 0]
-        for table in result.published
-    }
-    header = [
-        "table",
-        "in a group",
-        "of unknown category",
-        f"with no {choices.outcome_name}",
-        "in the input",
-    ]
-    cells = [
-        [
-            " and ".join(columns),
-            *(f"{each:,}" for each in (*counts, choices.without_outcome, choices.people)),
-        ]
-        for columns, counts in rows.items()
-    ]
+    unknowns = {table.columns: table.unknown or 0 for table in result.published}
+    cells = []
+    for columns, unknown in unknowns.items():
+        counts = covered - unknown, unknown, choices.without_outcome, choices.people
+        cells.append([" and ".join(columns), *(f"{each:,}" for each in counts)])
+    unjudged = f"with no {choices.outcome_name}"
+    header = ["table", "in a group", "of unknown category", unjudged, "in the input"]
     return Table(header, cells, numeric=(1, 2, 3, 4))
 
 
@@ -224,18 +213,15 @@ def _parts(result: ImpactFigures, table: RateTable) -> Iterator[Part]:
         yield replace(table, rows=stratified).drawn(_WITHIN_STRATA, _MOST_ROWS)
 
 
-def _omissions(result: ImpactFigures, table: RateTable, most: int) -> list[Finding]:
+def _omissions(result: ImpactFigures, table: RateTable, most: int) -> Iterator[Finding]:
     longer = len(table.rows) > most
     advice = "--json has every group." if longer else "--min-cell 1 shows all, as --json does."
-    notes = [*table.notes(most, result.choices.min_cell, advice)]
+    yield from table.notes(most, result.choices.min_cell, advice)
     if table.unknown:
-        notes.append(
-            Finding(
-                f"Of unknown category, and not in this table: {people(table.unknown)}. The bounds "
-                "are how far they could move each ratio."
-            )
+        yield Finding(
+            f"Of unknown category, and not in this table: {people(table.unknown)}. The bounds "
+            "are how far they could move each ratio."
         )
-    return notes
 
 
 def _rates(result: ImpactFigures, table: RateTable, most: int) -> Table:

@@ -11,11 +11,8 @@ from tabtrust.data.values import is_missing_group, words_of
 
 UNKNOWN = "Unknown"
 SEXES = "Male", "Female"
-HISPANIC, NOT_HISPANIC, SEVERAL = (
-    "Hispanic or Latino",
-    "Not Hispanic or Latino",
-    "Two or More Races",
-)
+HISPANIC, NOT_HISPANIC = "Hispanic or Latino", "Not Hispanic or Latino"
+SEVERAL = "Two or More Races"
 
 _LATIN = r"(?:hispanic|latin(?:o|a|x|e|oa|ao|o a|a o|o a x))"
 _HISPANIC = rf"{_LATIN}(?: {_LATIN})*(?: (?:of )?spanish)?(?: origin)?(?: (?:of )?any race)?"

@@ -229,10 +229,8 @@ class Reasons(Result):
         """A `prediction` that the table already has is left as it is."""
         words = pl.Series([*self.wording.sentences, None])
         ranks, ties = np.full((self.most, len(self.adverse)), -1), np.zeros_like(self.adverse)
-        ranks[:, self.adverse], ties[self.adverse] = (
-            self.wording.ranked(self.ranking),
-            self._near_ties,
-        )
+        ranks[:, self.adverse] = self.wording.ranked(self.ranking)
+        ties[self.adverse] = self._near_ties
         reasons = (
             (escape(words) if as_text else words).gather(own).alias(f"reason_{at + 1}")
             for at, own in enumerate(ranks)

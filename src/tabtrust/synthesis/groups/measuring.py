@@ -16,8 +16,8 @@ from tabtrust.data.binning import NAMELESS
 from tabtrust.fairness.questions import SIZEABLE, AuditedColumns, Side
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.views import EncodedView, RawView
-from tabtrust.synthesis.groups.private_bins import PrivateGroupBins, private_bins
+from tabtrust.privacy.views import EncodedView
+from tabtrust.synthesis.groups.private_bins import PrivateGroupBins
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.groups.shrinkage import shrink_to_main_effects
 from tabtrust.synthesis.one_way import OneWay
@@ -57,10 +57,8 @@ class NoisyGroupCounts:
         cls, fields: Mapping[str, Any], measurements: Sequence[Measurement], domain: Domain
     ) -> "NoisyGroupCounts":
         """The inverse of `to_json`."""
-        roles, measurement = (
-            AuditedColumns.from_json(fields["roles"]),
-            measurements[fields["table"]],
-        )
+        roles = AuditedColumns.from_json(fields["roles"])
+        measurement = measurements[fields["table"]]
         sides = tuple(
             Side(
                 each["name"],
@@ -100,10 +98,8 @@ class NoisyGroupCounts:
         cells = cells[drawn].transpose(self._order)
         cells = cells.reshape(*cells.shape[: len(roles.groups)], -1)
         counts, sigmas = np.zeros((2, noisy.counts.size))
-        counts[cells], sigmas[cells] = (
-            shrink_to_main_effects(noisy.counts[cells], self.noise),
-            self.noise,
-        )
+        counts[cells] = shrink_to_main_effects(noisy.counts[cells], self.noise)
+        sigmas[cells] = self.noise
         return Measurement(noisy.marginal, counts, sigmas)
 
     @property
@@ -119,13 +115,6 @@ class GroupMarginal:
     bins: Mapping[int, PrivateGroupBins]
 
     prior_std: ClassVar[float] = 1.5
-
-    @classmethod
-    def of(
-        cls, view: RawView, request: AuditRequest, one_ways: Sequence[OneWay], max_cells: int
-    ) -> "GroupMarginal":
-        """Bin the audited columns, which may mean counting some again in finer cells."""
-        return cls(request, private_bins(view, request, one_ways, max_cells))
 
     def rebinned(self, one_ways: Sequence[OneWay]) -> list[OneWay]:
         """All the columns, with those finer cells."""
