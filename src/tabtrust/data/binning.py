@@ -295,8 +295,9 @@ def quantile_bins(column: Coded, counts: Ints, ranges: int, labels: int) -> Ints
     They are for counting within one job, and are never named or saved. So the commonest `labels`
     keep a bin however rare they are.
     """
-    edges = quantile_edges(column, counts, ranges)
-    of_numbers = np.searchsorted(edges, column.numbers, side="right")
+    # The numbers are sorted, so it is quicker to find the edges among them than the reverse.
+    starts = np.searchsorted(column.numbers, quantile_edges(column, counts, ranges))
+    of_numbers = np.arange(len(starts) + 1).repeat(np.diff([0, *starts, len(column.numbers)]))
     ranks = np.argsort(np.argsort(-counts[len(column.numbers) : -1], kind="stable"))
     bins = np.concatenate([of_numbers, ranges + ranks.clip(max=labels), [ranges + labels + 1]])
     return np.unique(bins, return_inverse=True)[1]
