@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import tabtrust
-from tabtrust.dossiers.checks import FIGURES
+from tabtrust.dossiers.figures import FIGURES
 from tabtrust.dossiers.measures import MEASURES
 
 pytestmark = pytest.mark.usefixtures("loans")

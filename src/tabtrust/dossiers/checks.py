@@ -1,34 +1,13 @@
-"""Which figure each threshold applies to, and whether that figure meets it."""
+"""Whether a figure meets its threshold."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from tabtrust.dossiers import figures
 from tabtrust.dossiers.figures import Figure
 from tabtrust.dossiers.measures import is_beyond
-from tabtrust.dossiers.runner import JobRunner
 from tabtrust.report.words import counted
 
 Status = Literal["met", "missed", "not measured"]
-
-FIGURES: dict[str, Callable[[JobRunner], Figure]] = {
-    "min_impact_ratio": figures.impact_ratio,
-    "min_auc": figures.auc,
-    "min_group_auc": figures.group_auc,
-    "max_error_rate": figures.error_rate,
-    "max_false_positive_gap": figures.gap("false_positive_parity"),
-    "max_false_negative_gap": figures.gap("equal_opportunity"),
-    "max_bias": figures.bias,
-    "max_wrong_subgroups": figures.wrong_subgroups,
-    "max_missing_share": figures.missing_share,
-    "min_group_size": figures.group_size,
-    "min_representation": figures.representation,
-    "max_epsilon": figures.epsilon,
-    "max_release_risk": figures.release_risk,
-    "max_unforgotten": figures.unforgotten,
-}
-"""For each key of `MEASURES`."""
 
 _UNSETTLED = (
     "{} depends on people in cells too small to show. Set min_cell = 1 if the pages stay with "

@@ -9,6 +9,7 @@ from tabtrust.aggregates.proportions import Z95, Estimate, wilson
 from tabtrust.data.binning import NAMELESS, describe
 from tabtrust.dossiers.quality import ColumnQuality, GroupRepresentation, RepresentationTable
 from tabtrust.dossiers.runner import JobRunner
+from tabtrust.evaluation.risk.wording import ATTACK_NAMES
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import MetricTable
@@ -22,9 +23,9 @@ class Figure:
     """The worst `value` that may be shown, and `where` it is.
 
     Where hidden people move it, the true value is within the `bounds`, whose worse end is that of
-    the group `undetermined_group`. `lacks` says why the
-    figure is not whole, and `fault` why it misses any threshold. `interval` is that of the worst
-    group, and `span` allows for another group being the worst in another sample.
+    the `undetermined_group`. `lacks` says why the figure is not whole, and `fault` why it misses
+    any threshold. `interval` is that of the worst group, and `span` allows for another group being
+    the worst in another sample.
     """
 
     value: float | None = None
@@ -47,7 +48,7 @@ class _Candidate(NamedTuple):
     estimate: Estimate
     where: str
     bounds: tuple[float, float] | None = None
-    steady: bool = True
+    stable: bool = True
 
 
 _NO_DECISION = Figure(lacks="It needs a decision or a score under [data].")
@@ -139,8 +140,8 @@ def gap(name: str) -> Callable[[JobRunner], Figure]:
         )
         blind = [table for table, each in zip(tables, gaps, strict=True) if not each.defined]
         worst = replace(_worst(found, max), left_out=unjudged, lacks=_uncompared(blind))
-        steady = (parity.gaps(each.rows, _steady(smallest), True).get(name) for each in tables)
-        least = max((each.low for each in steady if each and each.defined), default=-math.inf)
+        stable = (parity.gaps(each.rows, _stable_size(smallest), True).get(name) for each in tables)
+        least = max((each.low for each in stable if each and each.defined), default=-math.inf)
         return replace(worst, span=worst.span and (least, worst.span[1]))
 
     return figure
@@ -172,7 +173,7 @@ def missing_share(jobs: JobRunner) -> Figure:
 
 
 def group_size(jobs: JobRunner) -> Figure:
-    """The smallest group, which `groups_of_at_least` does not excuse."""
+    """The smallest group, which `groups_of_at_least` does not exempt."""
     found = (
         _Candidate(
             _count(row.persons) if row.shown else Estimate(),
@@ -225,10 +226,9 @@ def release_risk(jobs: JobRunner) -> Figure:
     """That of the strongest attack. It only counts if the verdict is that no leak was found."""
     if jobs.release is None or (risk := jobs.release.risk) is None:
         return Figure(lacks="It needs a holdout under [evaluate].")
-    attacks = {name: each.risk for name, each in risk.risks.items()} | {"exact copies": risk.copies}
     found = (
-        _Candidate(Estimate(each.value, each.low, each.high), name.replace("_", " "))
-        for name, each in attacks.items()
+        _Candidate(Estimate(each.value, each.low, each.high), ATTACK_NAMES[name])
+        for name, each in risk.by_attack.items()
     )
     ignored = f"No attack covered {listed(jobs.unattacked)}, which [evaluate] ignores."
     return replace(
@@ -250,6 +250,25 @@ def unforgotten(jobs: JobRunner) -> Figure:
     return _exact(jobs.erasure.remaining, f"of {counted(jobs.erasure.listed, 'id')}")
 
 
+FIGURES: dict[str, Callable[[JobRunner], Figure]] = {
+    "min_impact_ratio": impact_ratio,
+    "min_auc": auc,
+    "min_group_auc": group_auc,
+    "max_error_rate": error_rate,
+    "max_false_positive_gap": gap("false_positive_parity"),
+    "max_false_negative_gap": gap("equal_opportunity"),
+    "max_bias": bias,
+    "max_wrong_subgroups": wrong_subgroups,
+    "max_missing_share": missing_share,
+    "min_group_size": group_size,
+    "min_representation": representation,
+    "max_epsilon": epsilon,
+    "max_release_risk": release_risk,
+    "max_unforgotten": unforgotten,
+}
+"""For each key of `MEASURES`."""
+
+
 def _exact(value: float, where: str) -> Figure:
     """A figure that owes nothing to sampling."""
     return Figure(value, where=where, span=(value, value))
@@ -261,7 +280,7 @@ def _count(people: int) -> Estimate:
     return Estimate(people, middle - reach, middle + reach)
 
 
-def _steady(least: int) -> int:
+def _stable_size(least: int) -> int:
     """The size from which a group would have `least` people in another sample too.
 
     The roots of two Poisson counts differ by more than 2 once in 400 times.
@@ -314,7 +333,7 @@ def _over_groups(
     for table in _covered(jobs, tables):
         measured = [*rows(table)]
         judged = [
-            each._replace(steady=count >= _steady(least))
+            each._replace(stable=count >= _stable_size(least))
             for count, each in measured
             if (each.estimate.defined or each.bounds) and count >= least
         ]
@@ -353,12 +372,12 @@ def _worst(candidates: Iterable[_Candidate], pick: Callable[..., Any]) -> Figure
 def _span(shown: Sequence[_Candidate], pick: Callable[..., Any]) -> tuple[float, float]:
     """Any group may be the worst. One that another sample may leave out cannot keep it so."""
     bounded = [each for each in shown if each.estimate.low <= each.estimate.high]
-    every, steady = (
+    every, stable = (
         [each.estimate for each in bounded],
-        [each.estimate for each in bounded if each.steady],
+        [each.estimate for each in bounded if each.stable],
     )
     if pick is min:
         return min(each.low for each in every), min(
-            (each.high for each in steady), default=math.inf
+            (each.high for each in stable), default=math.inf
         )
-    return max((each.low for each in steady), default=-math.inf), max(each.high for each in every)
+    return max((each.low for each in stable), default=-math.inf), max(each.high for each in every)

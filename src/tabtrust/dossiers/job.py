@@ -11,8 +11,8 @@ from typing import Annotated
 from tabtrust import options
 from tabtrust.dossiers import log
 from tabtrust.dossiers.chance import margins
-from tabtrust.dossiers.checks import FIGURES, ThresholdCheck
-from tabtrust.dossiers.figures import Figure
+from tabtrust.dossiers.checks import ThresholdCheck
+from tabtrust.dossiers.figures import FIGURES, Figure
 from tabtrust.dossiers.log import Log, Run
 from tabtrust.dossiers.pages.attachments import EVERY_PAGE, RUNS, page_names
 from tabtrust.dossiers.pages.history import last_digest

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from tabtrust.aggregates.group_table import GroupTable
 from tabtrust.aggregates.suppression import (
     Published,
     SmallCellSuppression,
@@ -76,12 +77,8 @@ class GroupRepresentation:
         return round(self.count * self.persons_each)
 
 
-@dataclass(frozen=True)
-class RepresentationTable:
-    """The groups of some columns."""
-
-    columns: tuple[str, ...]
-    rows: tuple[GroupRepresentation, ...]
+RepresentationTable = GroupTable[GroupRepresentation]
+"""It keeps a row for each group that is not `shown`, since thresholds bear on those too."""
 
 
 @dataclass(frozen=True)
@@ -237,13 +234,8 @@ def _representation(
         theirs = None
         if trained is not None and all(each in learnt_on for each in chosen):
             groups, _, found = trained.of(chosen)
-            theirs = dict(
-                zip(
-                    groups,
-                    (found.counts[:, 0] * found.shown).round().astype(int).tolist(),
-                    strict=True,
-                )
-            )
+            sizes = (found.counts[:, 0] * found.shown).round().astype(int).tolist()
+            theirs = dict(zip(groups, sizes, strict=True))
         expected = _expected(chosen[0], data.population) if len(chosen) == 1 else {}
         few, rows = data.min_cell - 1, {}
         for at, group in enumerate(values):
@@ -279,9 +271,7 @@ def _representation(
             )
             for group, row in rows.items()
         )
-        tables.append(
-            RepresentationTable(tuple(each.column.name for each in chosen), tuple(listed))
-        )
+        tables.append(GroupTable(tuple(each.column.name for each in chosen), tuple(listed)))
     return tuple(tables), tested
 
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from tabtrust.aggregates.group_table import largest
 from tabtrust.aggregates.proportions import Z95
-from tabtrust.aggregates.suppression import marked, step_for, table_note, to_step
+from tabtrust.aggregates.suppression import marked, step_for, to_step
 from tabtrust.data.binning import describe
 from tabtrust.dossiers.project import Data
 from tabtrust.dossiers.quality import (
@@ -67,10 +67,7 @@ def data_report(quality: Quality, data: Data) -> Report:
     charts = [_chart(quality, each) for each in quality.tables if len(each.columns) == 1]
     sections = [
         Section("Who is in the data", [each for each in charts if each.labels]),
-        *(
-            Section(f"By {' and '.join(each.columns)}", _groups(quality, each, data))
-            for each in quality.tables
-        ),
+        *(Section(each.heading, _groups(quality, each, data)) for each in quality.tables),
         Section("Columns", [_columns(quality, data.min_cell), *[_SHIFT] * bool(quality.training)]),
         Section("Method", _METHOD),
     ]
@@ -218,15 +215,20 @@ def _most_share(quality: Quality, row: GroupRepresentation) -> float:
 
 
 def _share(row: GroupRepresentation, data: Data) -> str:
-    return marked(percent(row.share), bool(row.bounds)) if row.shown else _few(data.min_cell)
+    return marked(percent(row.share), row.approximate) if row.shown else _few(data.min_cell)
 
 
 def _training_share(quality: Quality, row: GroupRepresentation) -> float | None:
     return row.in_training / quality.training if row.in_training and quality.training else None
 
 
+def _shown(table: RepresentationTable) -> RepresentationTable:
+    rows = tuple(row for row in table.rows if row.shown)
+    return replace(table, rows=rows, hidden=len(table.rows) - len(rows))
+
+
 def _chart(quality: Quality, table: RepresentationTable) -> Bars:
-    rows = largest([row for row in table.rows if row.shown], _MOST_BARS)
+    rows = _shown(table).largest(_MOST_BARS)
     series: dict[str, list[float | None]] = {"test": [row.share for row in rows]}
     if any(row.in_training is not None for row in rows):
         series["training"] = [_training_share(quality, row) for row in rows]
@@ -236,8 +238,8 @@ def _chart(quality: Quality, table: RepresentationTable) -> Bars:
 
 
 def _groups(quality: Quality, table: RepresentationTable, data: Data) -> list[Part]:
-    shown = [row for row in table.rows if row.shown]
-    rows = largest(shown, _MOST_ROWS)
+    shown = _shown(table)
+    has_blanks = any(row.incomplete for row in shown.largest(_MOST_ROWS))
 
     def in_training(row: GroupRepresentation) -> str:
         share = _training_share(quality, row)
@@ -246,19 +248,18 @@ def _groups(quality: Quality, table: RepresentationTable, data: Data) -> list[Pa
     def blank(row: GroupRepresentation) -> str:
         return _few(data.min_cell) if 0 < row.incomplete < data.min_cell else percent(row.blank)
 
-    figures = {
-        "people": [marked(f"{row.count:,}", bool(row.bounds)) for row in rows],
-        "weighted share" if data.weight else "share": [_share(row, data) for row in rows],
-        "in training": [in_training(row) * (row.in_training is not None) for row in rows],
-        "in the population": [percent(row.expected) if row.expected else "" for row in rows],
-        "margin in points": [f"{50 * Z95 / math.sqrt(max(row.count, 1)):.1f}" for row in rows],
-        "blank cells": [blank(row) * any(each.incomplete for each in rows) for row in rows],
-    }
-    listed_rows: list[Part] = [
-        Table.of_columns(table.columns, [row.group for row in rows], figures)
-    ]
-    left_out = len(table.rows) - len(shown), any(row.bounds for row in rows), len(shown) - len(rows)
-    return [*listed_rows * bool(rows), *table_note(data.min_cell, *left_out)]
+    drawn = shown.drawn(
+        {
+            "people": lambda row: marked(f"{row.count:,}", row.approximate),
+            "weighted share" if data.weight else "share": lambda row: _share(row, data),
+            "in training": lambda row: in_training(row) * (row.in_training is not None),
+            "in the population": lambda row: percent(row.expected) if row.expected else "",
+            "margin in points": lambda row: f"{50 * Z95 / math.sqrt(max(row.count, 1)):.1f}",
+            "blank cells": lambda row: blank(row) * has_blanks,
+        },
+        _MOST_ROWS,
+    )
+    return [*[drawn] * bool(shown.rows), *shown.notes(_MOST_ROWS, data.min_cell)]
 
 
 def _columns(quality: Quality, smallest: int) -> Table:

@@ -14,7 +14,7 @@ _MOST_COLUMNS = 30
 """In the table of risk by column. Set by hand."""
 _SUSPECT_MULTIPLE = 3
 """Copies that prove nothing get a warning if members have so many times more. Set by hand."""
-_NAMES = {
+ATTACK_NAMES = {
     "copies": "exact copies",
     "singling_out": "singling out",
     "linkability": "linkability",
@@ -63,7 +63,7 @@ def attack_table(result: RiskFigures) -> Table:
     """Each attack's success on both sides."""
     rows = [
         [
-            _NAMES[name],
+            ATTACK_NAMES[name],
             percent(risk.member_rate),
             percent(risk.holdout_rate),
             *_risk_cells(risk, result),
@@ -77,7 +77,7 @@ def attack_table(result: RiskFigures) -> Table:
 def chart_section(result: RiskFigures) -> Section:
     """The risks with their intervals."""
     intervals = [
-        Interval(_NAMES[name], risk.value, risk.low, risk.high, risk.found)
+        Interval(ATTACK_NAMES[name], risk.value, risk.low, risk.high, risk.found)
         for name, risk in result.by_attack.items()
     ]
     explanation = Finding(
@@ -117,7 +117,7 @@ def table_sections(result: RiskFigures) -> list[Section]:
                 describe(each.columns, each.group),
                 f"{each.risk.members:,}",
                 f"{each.risk.holdout:,}",
-                _NAMES[each.attack],
+                ATTACK_NAMES[each.attack],
                 *_risk_cells(each.risk, result),
             ]
             for each in result.groups
@@ -151,7 +151,7 @@ def method_section(result: RiskFigures) -> Section:
             *(
                 Finding(
                     f"{_QUESTIONS[name]} In the strongest attack found, one {each.method}.",
-                    lead=f"{_NAMES[name].capitalize()}.",
+                    lead=f"{ATTACK_NAMES[name].capitalize()}.",
                 )
                 for name, each in result.risks.items()
             ),
@@ -197,7 +197,7 @@ def _leak(result: RiskFigures) -> Finding:
         text = f"The release holds the exact rows of {whose}, which coincidence cannot explain."
     elif risks[name].found:
         action = _ACTIONS[name].format(*result.risks["inference"].columns[0])
-        others = [_NAMES[each] for each, risk in risks.items() if risk.found and each != name]
+        others = [ATTACK_NAMES[each] for each, risk in risks.items() if risk.found and each != name]
         text = (
             f"An attacker can {action} {percent(risks[name].member_rate)} of the people behind the "
             f"release, against {percent(risks[name].holdout_rate)} of people it never saw."
