@@ -59,7 +59,5 @@ def test_a_returned_type_is_exported(name):
 @pytest.mark.parametrize("name", RETURNED)
 def test_a_returned_type_names_its_attributes(name):
     text = RETURNED[name].__doc__
-    if "Attributes:" not in text:
-        pytest.xfail("Its docstring has no list of attributes yet.")
     named = {*re.findall(r"(?m)^ +(\w+): ", text), *re.findall(r"`(\w+)`", text)}
     assert sorted(attributes_of(RETURNED[name]) - named) == []

@@ -14,7 +14,21 @@ from tabtrust.report.result import Result
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dossier(Evidence, Result):
-    """The evidence on a system, and the `folder` that its pages were written to."""
+    """The evidence on a system, already written as pages.
+
+    Attributes:
+        passes: Whether every threshold was measured and met.
+        checks: Each threshold, with its figure and its status.
+        figures: Every figure that a threshold could bound, by key. These may hold small cells.
+        jobs: Each job's own result. These may hold small cells too; the pages, log and JSON do not.
+        tier: The likely tier under the EU AI Act.
+        missing: The keys, as "section.key", of what a person has yet to supply.
+        changes: What has changed since the last run.
+        runs: The whole log, ending with this run.
+        project: The project file, as it was read.
+        folder: Where the pages are.
+        page: The one to open.
+    """
 
     folder: Path
     protected: tuple[Path, ...] = ()

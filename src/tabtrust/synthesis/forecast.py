@@ -159,7 +159,15 @@ def _safe_count(threshold: int, noise: float) -> int:
 
 @dataclass(frozen=True, repr=False)
 class Forecast(Result):
-    """The guarantee that a run would give, what would survive it, and the ledger after it."""
+    """What a run of `synth` would give. Nothing has been spent.
+
+    Attributes:
+        receipt: The guarantee.
+        header: The names of columns that would be published.
+        survival: How common a value must be to survive.
+        groups: What to expect of the named groups, if any.
+        account: The ledger as it would be afterwards, if there is one.
+    """
 
     receipt: Receipt
     header: PublishedNames

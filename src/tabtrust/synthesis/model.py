@@ -30,9 +30,21 @@ MAX_ROWS = 10**12
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SyntheticModel:
-    """The columns, the factors of the graphical model, the noisy tables and the receipt.
+    """A fitted graphical model, from which any number of rows can be drawn.
 
-    `rows` is the noisy length of the real table. Only the Chow-Liu baseline has no `receipt`.
+    Attributes:
+        method: The name of the method that chose its marginals.
+        rows: The noisy length of the real table.
+        columns: Each column's bins.
+        summaries: What was learnt of each column, for the receipt.
+        domain: The sizes of the columns, at each level of coarseness.
+        factors: The graphical model's.
+        measurements: The noisy marginals that it was fitted to.
+        rules: What no row may break.
+        receipt: The guarantee. Only the Chow-Liu baseline has none.
+        groups: The noisy counts of the audited groups, if any.
+        delimiter: That of the file that came in.
+        library: The kind of table that came in.
     """
 
     method: str

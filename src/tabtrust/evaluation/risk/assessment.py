@@ -16,9 +16,24 @@ from tabtrust.report.result import Result
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Assessment(RiskFigures, Result):
-    """The figures and their verdict, with the people who are most `exposed`, by row number.
+    """What the attacks on a released table found.
 
-    That table is confidential, and is in no report.
+    Attributes:
+        verdict: The conclusion, such as "leak" or "inconclusive".
+        risks: Singling out, linkability, inference and membership, by name.
+        copies: The risk from exact copies.
+        by_attack: The four `risks`, and then that of exact copies.
+        columns: The risk for each column.
+        groups: The risk for each group.
+        exposed: The people most at risk, by row number. It is confidential, and is in no report.
+        beats_chance: Whether any attack does: on everyone, in a group, or on a column.
+        copying_proven: Whether the real table alone proves copying, and whether the holdout does.
+        smallest_leak: The least share of people whose copied rows would have been found.
+        has_enough_power: Whether the planted leak was found.
+        failed_checks: The checks of the holdout that failed.
+        is_confounded: Whether members and holdout differ in more than membership.
+        rows_attacked: Of the real table, and of the holdout.
+        scope: The tables and columns that were compared.
     """
 
     exposed: pl.DataFrame

@@ -16,7 +16,23 @@ from tabtrust.report.result import Result
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(AuditFigures, Result):
-    """`overall` is for everyone, `tables` for the named groups, and `subgroups` those found."""
+    """A score or a decision, measured against the outcome for each group.
+
+    Attributes:
+        overall: The metrics of everyone.
+        tables: Those of each column of groups, and of each set of them, exactly.
+        table: A row for each group and metric, in the kind of table that came in.
+        subgroups: Where the score is significantly wrong, strongest first.
+        search: The search that found them, if it was run.
+        multiaccuracy: The largest bias of a named group.
+        multicalibration: The least alpha for which each bin of scores in each named group is right.
+        figures: All of the above that is said of groups, in one object.
+        published: The same as the pages show it, with small cells hidden.
+        reading: How the columns were read.
+        notes: What was left out or approximated.
+        subtitle: The table's name, for the report.
+        library: The kind of table that came in.
+    """
 
     subtitle: str
     library: Library

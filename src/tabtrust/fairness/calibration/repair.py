@@ -37,7 +37,19 @@ METHODS = tuple(_READERS)
 
 @dataclass(frozen=True, eq=False)
 class Repair:
-    """Corrects the scores in the column `score`, or makes its own from 1/2 if that is None."""
+    """A correction of a model's scores.
+
+    Attributes:
+        method: The name of the algorithm that fitted it.
+        score: The column of scores that it corrects. If that is None, it starts from 1/2.
+        correction: What is done to each score.
+        reads: The columns that the corrected score depends on, beside the score itself.
+        columns: All that it reads.
+        inputs: The columns that are checked for drift.
+        groups: The columns of groups that were named.
+        predicates: The functions that define further groups.
+        receipt: The guarantee, if it was fitted privately.
+    """
 
     method: str
     score: str | None

@@ -20,7 +20,17 @@ from tabtrust.report.words import counted, percent
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration(Result):
-    """The `model` is fitted on all rows. The `trial` is run when first asked for."""
+    """A repair of a score, and what it changes.
+
+    Attributes:
+        model: The repair, fitted on all rows.
+        trial: Before and after, on rows that were held out of a second fit. It is run when first
+            asked for.
+        cutoff: Where the report's impact ratios cut the score.
+        favourable: Which end of the score is good for the person.
+        min_cell: The report hides cells of fewer people.
+        subtitle: The table's name, for the report.
+    """
 
     model: Repair
     _task: Task
@@ -66,7 +76,15 @@ class Calibration(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PrivateCalibration(Result):
-    """All of it is covered by the guarantee. `account` is the ledger after this release."""
+    """A repair under differential privacy. All of it is covered by the guarantee.
+
+    Attributes:
+        model: The repair.
+        receipt: The guarantee, and what was spent on each step.
+        outcome: What counts as yes, in words.
+        checks: Each correction, in noisy figures.
+        account: The ledger after this release, if there is one.
+    """
 
     model: Repair
     receipt: Receipt

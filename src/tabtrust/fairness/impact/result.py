@@ -20,7 +20,20 @@ _FLAT = "count", "selected", "rate", "ratio", "below_threshold", "reference", "p
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Impact(ImpactFigures, Result):
-    """`tables` and the JSON have every group exactly, and `passes` is the verdict."""
+    """Selection rates and impact ratios, for each group and their intersections.
+
+    Attributes:
+        passes: Whether groups could be compared, and none is below the threshold, in any stratum.
+        tables: Every group exactly, as in the JSON.
+        table: The main figures of all groups, in the kind of table that came in.
+        published: The tables as pages and workbooks show them, with small cells hidden.
+        rests_on_a_guess: Whether no group falls short only because high, or yes, was assumed to be
+            good.
+        choices: How the columns were read, and the settings.
+        nyc: The facts for a summary under Local Law 144, if one was asked for.
+        subtitle: The table's name, for the report.
+        library: The kind of table that came in.
+    """
 
     subtitle: str
     library: Library

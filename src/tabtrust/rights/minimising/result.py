@@ -64,10 +64,26 @@ def _within(loss: float, error: float, max_loss: float) -> bool:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Minimisation(Result):
-    """`whole` is every column that the `choice` allows, as it came.
+    """The coarsest form that was found within the limit, and what it costs.
 
-    `sensitive_kept` are the sensitive columns, and their copies, that the form still asks for.
-    `samples` start with all the training rows.
+    Attributes:
+        model: The form.
+        passes: Whether some scheme kept within the loss.
+        chosen: The form's score.
+        whole: The score of every column that the `choice` allows, as it came.
+        curve: The score of each scheme that was tried.
+        choice: The columns that may be asked for, and why the others were left out.
+        dropped: The columns that the form does not ask for.
+        sensitive_kept: The sensitive columns, and their copies, that it still asks for.
+        guesses: How often each sensitive column can be guessed.
+        samples: The loss with fewer and fewer training rows, starting with all.
+        rows_needed: The fewest with which the loss stays within the limit.
+        metric: What the models were judged by.
+        max_loss: The limit.
+        held_out: How many rows they were judged on.
+        folds: How many splits those came from.
+        person: The column whose people were each held out together, if any.
+        subtitle: The table's name, for the report.
     """
 
     model: Scheme

@@ -34,7 +34,14 @@ class FormQuestion:
 
 @dataclass(frozen=True, eq=False)
 class Scheme:
-    """The columns that are still asked for. Only the `label` passes through as it is."""
+    """A form that asks for less: fewer columns, and coarser answers.
+
+    Attributes:
+        questions: The answers that each column may still have.
+        columns: All that it reads.
+        inputs: The columns that are checked for drift.
+        label: The one column that passes through as it is.
+    """
 
     questions: tuple[FormQuestion, ...]
     label: str | None

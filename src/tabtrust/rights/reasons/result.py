@@ -77,9 +77,22 @@ class Basis:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reasons(Result):
-    """`shortfalls` are shaped (`columns`, adverse rows): how far each falls below the reference.
+    """The principal reasons for each adverse decision.
 
-    They are in log odds for a scorecard, and in the score's own unit for any other model.
+    Attributes:
+        table: The table with `prediction`, `adverse`, `reason_1`... and `near_tie`.
+        predictions: Each row's score.
+        adverse: Whether each row's decision is adverse.
+        columns: Those that the model reads.
+        shortfalls: How far each column falls below the reference, shaped (columns, adverse rows).
+            They are in log odds for a scorecard, and in the score's own unit for any other model.
+        ranking: For each adverse row, the column of its first reason, its second... or -1.
+        most: The most reasons that a person is given.
+        wording: The sentence for each column.
+        prohibited: The columns that are warned of if they are reasons.
+        basis: How the reasons were found.
+        doubts: Warnings about the direction of the score, and about drift.
+        min_cell: The report hides cells of fewer people.
     """
 
     columns: tuple[str, ...]

@@ -32,12 +32,21 @@ _TESTS = "from", "else", "exactly", "is"
 
 @dataclass(frozen=True, eq=False)
 class Card:
-    """Log odds are the `base` plus each column's points, over `SCALE`.
+    """A scorecard's weights. Log odds are the `base` plus each column's points, over `SCALE`.
 
-    Each of the `lines` is a column, a test, an ordinal and points. Those that test `IS` take the
-    `words` in turn. `counts` is a hash of each bin's rows, and of its rows with the outcome.
-    The columns among the `codes` hold no amounts. The `baselines` and the `reference` describe the
-    training rows, and an export of the first release has neither.
+    Attributes:
+        outcome: What it gives the chance of.
+        base: The points that everyone starts with.
+        columns: All that it reads.
+        factors: Each column's points.
+        lines: The same as stored: each is a column, a test, an ordinal and points.
+        words: The texts that the lines which test `IS` take in turn.
+        codes: The columns that hold no amounts.
+        counts: A hash of each bin's rows, and of its rows with the outcome.
+        fingerprint: A SHA-256 of the weights and the counts.
+        inputs: The columns that are checked for drift.
+        baselines: Each column in the training rows. An export of the first release has none.
+        reference: The points of the training rows, for reasons. That export has none either.
     """
 
     outcome: str

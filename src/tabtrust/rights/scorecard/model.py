@@ -60,9 +60,14 @@ class People:
 
 
 class Scorecard:
-    """It is as confidential as its table. `card` is the part that may be deployed.
+    """An additive model that can forget people. It is as confidential as its table.
 
-    Threads take turns by its `lock`.
+    Attributes:
+        card: The weights, which may be deployed.
+        columns: All that it reads.
+        fingerprint: A SHA-256 of the weights and the counts.
+        recipe: The settings that it was trained with.
+        lock: Threads take turns by it.
     """
 
     def __init__(self, recipe: Recipe, people: People):
