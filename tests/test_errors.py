@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -86,3 +87,31 @@ def test_a_column_that_is_named_like_a_flag_keeps_its_name(mistake, name, rng):
     with pytest.raises(InputError) as caught:
         mistake(table, name)
     assert str(caught.value).count(name) == caught.value.message.count(name) > 0
+
+
+HIRES = {"sex": ["f", "m"] * 60, "risk": [0.1, 0.4, 0.8] * 40, "bad": [0, 0, 1, 1, 0] * 24}
+ROLES = {"score": "risk", "groups": ["sex"], "favourable": "low"}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("search", "no"), ("cutoff", "0.5"), ("cuts", [40]), ("metrics", [len])],
+)
+def test_an_argument_of_another_kind_is_refused_by_name(name, value):
+    with pytest.raises(tabtrust.InputError, match=f"^`{name}` "):
+        tabtrust.audit(pl.DataFrame(HIRES), label="bad", **ROLES, **{name: value})
+
+
+def test_a_numpy_number_is_taken_as_pythons():
+    plain, numpy = (
+        tabtrust.impact(pl.DataFrame(HIRES), **ROLES, cutoff=cutoff, min_cell=people)
+        for cutoff, people in ((0.5, 25), (np.float32(0.5), np.int64(25)))
+    )
+    assert (str(numpy), numpy.to_dict()) == (str(plain), plain.to_dict())
+
+
+@pytest.mark.parametrize("cutoff", [30, -1])
+def test_a_cut_off_on_the_wrong_scale_passes_no_threshold(cutoff):
+    with pytest.raises(tabtrust.InputError) as caught:
+        tabtrust.impact(pl.DataFrame(HIRES), **ROLES, cutoff=cutoff, threshold=0.8)
+    assert caught.value.fields == ("cutoff",)

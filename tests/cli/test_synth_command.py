@@ -129,7 +129,7 @@ def test_a_ledger_refuses_the_run_that_would_pass_its_cap(cli, refused):
             for epsilon in ("0", "-1", "nan", "inf", "one")
         ),
         (f"{SYNTH} --delta 1", "delta"),
-        (f"{SYNTH} --rows -1", "number of rows"),
+        (f"{SYNTH} --rows -1", "--rows must"),
         (f"{SYNTH} --method best", "no method 'best'"),
         (f"{SYNTH} --target Income", "Did you mean 'income'"),
         (f"{SYNTH} --person who", "'who'"),

@@ -178,7 +178,7 @@ COPIES = {
 def test_a_copy_of_the_label_stops_the_run_and_is_named(kind, command, rng, refused):
     bad, table = outcomes(rng)
     table.with_columns(status=COPIES[kind](bad, rng)).write_csv("t.csv")
-    assert "--ignore status." in refused(f"{command} t.csv --label bad -o m")
+    assert "--ignore 'status'." in refused(f"{command} t.csv --label bad -o m")
 
 
 @pytest.mark.parametrize("rate", [0.5, 0.03])

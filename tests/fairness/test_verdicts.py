@@ -391,3 +391,29 @@ def test_all_pages_of_a_dossier_count_hidden_people_with_the_same_group(folder):
     ).jobs
     tables = jobs.quality.tables[0], jobs.impact.published[0], jobs.audit.published.tables[0]
     assert {row.count for each in tables for row in each.rows if row.group == ("W",)} == {404}
+
+
+def test_a_fixed_reference_means_the_same_in_every_job(rng):
+    table = rows_of(("a", 2000, 1600), ("b", 2000, 1000), ("c", 2000, 800))
+    table = table.with_columns(
+        score=0.2 + 0.6 * pl.col("hired"),
+        y=rng.random(6000) < 0.3 + 0.3 * table["hired"].to_numpy(),
+    )
+    shared = {"groups": ["g"], "reference": "b"}
+    audit = tabtrust.audit(table, label="y", decision="hired", **shared)
+    assert audit.tables[0].gaps["impact_ratio"].value == pytest.approx(0.8)
+    compared = tabtrust.evaluate(table, table, target="hired", **shared).audit.tables[0]
+    assert [row.real.ratio for row in compared.rows] == pytest.approx([1.6, 1, 0.8])
+    trial = tabtrust.calibrate(table.drop("hired"), label="y", score="score", **shared).trial
+    assert trial.impacts[0].tables[0].reference.group == ("b",)
+
+
+def test_a_repair_holds_each_persons_rows_out_together(rng):
+    """A column that is constant for a person would otherwise be learnt by heart."""
+    table = pl.DataFrame({"who": range(300), "x": rng.random(300), "y": rng.random(300) < 0.5})
+    panel = pl.concat([table] * 30).with_columns(score=0.5)
+    options = {"label": "y", "score": "score"}
+    by_row = tabtrust.calibrate(panel, ignore=["who"], **options).trial.changes[0]
+    by_person = tabtrust.calibrate(panel, person="who", **options).trial.changes[0]
+    assert by_row.loss.value < -0.1
+    assert by_person.loss.value > -0.02

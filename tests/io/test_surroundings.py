@@ -1,7 +1,7 @@
 """What reading and writing need of the install, the temporary folder and the standard streams."""
 
-import errno
 import os
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -62,11 +62,11 @@ def test_a_parquet_file_on_which_polars_panics_gives_one_line(capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_a_full_temporary_folder_is_not_blamed_on_a_workbooks_disk(people, monkeypatch, refused):
-    def full(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr("tempfile.mkstemp", full)
-    message = refused("split people.csv --train a.xlsx --holdout b.csv")
-    assert "Set TMPDIR" in message
-    assert "a.xlsx" not in message
+def test_a_workbooks_rows_wait_beside_it_and_not_in_the_temporary_folder(people, monkeypatch):
+    folders, make = [], tempfile.mkstemp
+    monkeypatch.setattr(
+        "tempfile.mkstemp", lambda **given: folders.append(Path(given["dir"])) or make(**given)
+    )
+    tabtrust.synth("people.csv", epsilon=1, method="mst", rows=5).write("a.xlsx")
+    assert {each.parent for each in folders} == {Path.cwd()}
+    assert not any(each.exists() for each in folders)

@@ -184,3 +184,24 @@ def test_the_calibrator_refuses_labels_that_its_estimator_lacks():
     base = GaussianNB().fit(X[["age"]], Y)
     with pytest.raises(InputError, match="estimator's classes"):
         SubgroupCalibrator(base).fit(X, Y == "late")
+
+
+def test_a_repair_scores_people_whose_group_is_not_collected():
+    table = X.assign(sex=["f", "m"] * 450)
+    repair = SubgroupCalibrator(groups=["sex"]).fit(table, Y)
+    assert np.array_equal(repair.predict_proba(X), repair.predict_proba(table))
+
+
+@pytest.mark.parametrize("estimator", JOBS, ids=repr)
+def test_the_advice_for_a_copy_of_the_label_can_be_followed(estimator):
+    table = X.assign(copy=Y == "late")
+    with pytest.raises(InputError, match=r"`ignore=\['copy'\]`"):
+        clone(estimator).fit(table, Y)
+    ignoring = clone(estimator).set_params(ignore=["copy"]).fit(table, Y)
+    assert np.array_equal(output(ignoring, table), output(clone(estimator).fit(X, Y), X))
+
+
+def test_a_scorecard_classifier_forgets_by_either_call():
+    card = ScorecardClassifier().fit(X, Y).forget([0, 10**6], skip_unknown=True)
+    tabtrust.forget(card, [1])
+    assert card.model_.fingerprint == ScorecardClassifier().fit(X[2:], Y[2:]).model_.fingerprint

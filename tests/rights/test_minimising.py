@@ -155,7 +155,7 @@ def test_a_loss_that_cannot_be_met_exits_with_1(cli, rng):
     [
         ("--max-loss 5", "from 0 to 1"),
         ("--metric f1", "auc, accuracy or log_loss"),
-        ("--cost age=high", "a column and a number"),
+        ("--cost age=high", "--cost takes the form"),
         ("--cost age=0", "above 0"),
         ("--cost agee=2", "Did you mean 'age'"),
         ("--hierarchy list.json", "maps columns to groups"),

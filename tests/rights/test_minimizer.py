@@ -33,12 +33,19 @@ def test_the_columns_of_an_array_go_by_position():
         minimizer.transform(matrix[:, [0, 1, 2, 2]])
 
 
-def test_a_short_table_passes_through_with_a_warning_but_without_protected_columns():
-    with pytest.warns(UserWarning, match="Nothing was coarsened"):
+def test_a_short_table_gets_one_bucket_a_column_so_that_no_value_gets_out():
+    with pytest.warns(UserWarning, match="one bucket"):
         minimizer = Minimizer().fit(X[:30], Y[:30])
     assert minimizer.result_ is None
     assert minimizer.get_feature_names_out().tolist() == ["debt", "age", "home"]
-    assert np.array_equal(minimizer.transform(X), X[["debt", "age", "home"]].to_numpy())
+    assert np.array_equal(minimizer.transform(X), np.zeros((len(X), 3)))
+
+
+def test_the_dropped_columns_need_not_be_collected():
+    minimizer = Minimizer(0.03).fit(X, Y)
+    kept = minimizer.get_feature_names_out().tolist()
+    assert "sex" not in kept
+    assert np.array_equal(minimizer.transform(X[kept]), minimizer.transform(X))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +56,7 @@ def test_a_short_table_passes_through_with_a_warning_but_without_protected_colum
         (30, {"hierarchy": {"home": {"any": ["own", "rent"]}}}),
     ],
 )
-def test_nothing_passes_through_if_the_table_is_long_or_a_promise_would_break(rows, settings):
+def test_a_rare_class_is_refused_if_the_table_is_long_or_a_promise_would_break(rows, settings):
     with pytest.raises(InputError, match="20 people"):
         Minimizer(**settings).fit(X[:rows], np.arange(rows) % 10 == 0)
 

@@ -187,7 +187,7 @@ class FeatureChoice:
             raise InputError(
                 f"{listed([*map(repr, copies)], _MOST_LISTED)} give{'s' * (len(copies) == 1)} the "
                 f"label away{but}, so a model would look perfect and fail on new people. Leave "
-                f"{it} out with --ignore {verbatim(','.join(copies))}."
+                f"{it} out with --ignore {','.join(copies)!r}."
                 + " A column that is truly known before the outcome can be named in --features."
                 * self.asked.isdisjoint(copies)
             )

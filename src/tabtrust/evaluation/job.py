@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
+
 from tabtrust import options
+from tabtrust.errors import InputError
 from tabtrust.evaluation.copying import Copying
 from tabtrust.evaluation.groups import wording as group_wording
 from tabtrust.evaluation.groups.comparison import AuditComparison
@@ -19,6 +22,7 @@ from tabtrust.evaluation.usefulness import wording
 from tabtrust.evaluation.usefulness.measures import Usefulness, measure
 from tabtrust.evaluation.usefulness.streams import Streams
 from tabtrust.fairness.questions import AuditedColumns
+from tabtrust.fairness.reference import fixed_references
 from tabtrust.io.layout import ReleaseLayoutOption
 from tabtrust.options import Option, kinds, public
 from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Section, silent
@@ -116,6 +120,7 @@ def evaluate(
     favourable: options.Favourable = None,
     cutoff: options.Cutoff = None,
     cuts: options.Cuts = None,
+    reference: options.Reference = None,
     holdout: options.Holdout = None,
     person: options.Person = None,
     ignore: options.Ignore = (),
@@ -148,11 +153,14 @@ def evaluate(
     predicted = None if target is None else tables.column(target, "--target")
     groupings, share = tables.groupings(groups, cuts), 1 if holdout is None else 0.5
     audit = None
+    if roles is None and reference is not None:
+        raise InputError("--reference is for an audit of groups. Give both --groups and --target.")
     if roles is None:
         publisher = ReleasePublisher.of(tables, groupings[-1] if groupings else ())
     else:
         counts = Counts.of(tables, roles, groupings[-1])
-        audit, publisher = AuditComparison.of(counts, roles), counts.publisher
+        fixed = fixed_references(reference, groupings[-1], np.ones(tables.rows(REAL)), min_cell)
+        audit, publisher = AuditComparison.of(counts, roles, fixed), counts.publisher
     streams = Streams.of(tables) if tables.parts else None
     usefulness = measure(
         publisher, streams, predicted, groupings, lambda stage, done: progress(stage, done * share)

@@ -10,8 +10,8 @@ from tabtrust.aggregates.group_stats import Tally
 from tabtrust.aggregates.group_table import GroupTable
 from tabtrust.aggregates.proportions import LEVEL, Z95, Estimate
 from tabtrust.aggregates.reference_group import firm_size, is_far_ahead
-from tabtrust.data.binning import NAMELESS
 from tabtrust.fairness.questions import SELECTION
+from tabtrust.fairness.reference import may_be_reference
 from tabtrust.fairness.strata import Stratified
 
 SMALL_SHARE = Fraction(2, 100)
@@ -183,7 +183,9 @@ class Comparison:
     def in_stratum(self, columns: Sequence[str], groups: Sequence[tuple[str, ...]]) -> "Comparison":
         """A stratum that lacks the fixed reference is judged against its highest group."""
         return (
-            self if any(self._fits(columns, each) for each in groups) else replace(self, fixed={})
+            self
+            if any(may_be_reference(columns, each, self.fixed) for each in groups)
+            else replace(self, fixed={})
         )
 
     def _eligible(
@@ -196,7 +198,7 @@ class Comparison:
             if row.rate is not None
             and not row.excluded
             and row.count >= self.min_cell
-            and self._fits(columns, row.group)
+            and may_be_reference(columns, row.group, self.fixed)
         ]
         least = self.fewest_in_reference(columns, sum(row.count for row in rows))
         firm = [at for at in named if rows[at].count >= least]
@@ -208,12 +210,6 @@ class Comparison:
             for at in named
             if rows[at].count >= least or is_far_ahead(rows[at].rate or 0, tallies[at].size, best)
         ]
-
-    def _fits(self, columns: Sequence[str], group: Sequence[str]) -> bool:
-        return all(
-            value == self.fixed[name] if name in self.fixed else value not in NAMELESS
-            for name, value in zip(columns, group, strict=True)
-        )
 
     def rates(
         self, columns: Sequence[str], groups: Sequence[tuple[str, ...]], tallies: Sequence[Tally]

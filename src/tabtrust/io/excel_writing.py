@@ -2,15 +2,14 @@
 
 import datetime
 import io
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from tabtrust.files import working_folder
 from tabtrust.io.stored_types import Capacity, storable
-from tabtrust.parts import working_space
 from tabtrust.report.workbook import write_text
 
 _SHEET = Capacity(
@@ -27,16 +26,15 @@ def write_sheet(draft: Path, batches: Iterator[pl.DataFrame], path: Path) -> Non
     import xlsxwriter
 
     frame, content = storable(batches, path, _SHEET), _Content()
-    # The rows wait in a file, which must be private and must not outlive a failure.
-    with working_space(), tempfile.TemporaryDirectory() as folder:
-        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
-        book = xlsxwriter.Workbook(content, options)
-        book.set_properties({"created": datetime.datetime(1980, 1, 1)})
-        _fill(book, frame)
-        try:
-            book.close()
-        except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None
+    # The rows wait in a file, which must be private and must not outlive a killed run.
+    options = {"constant_memory": True, "tmpdir": str(working_folder(draft)), "use_zip64": True}
+    book = xlsxwriter.Workbook(content, options)
+    book.set_properties({"created": datetime.datetime(1980, 1, 1)})
+    _fill(book, frame)
+    try:
+        book.close()
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
     draft.write_bytes(content.getbuffer())
 
 

@@ -86,10 +86,17 @@ class TableEstimator(SupervisedEstimator):
 
     def _like_fitted(self, X: Any) -> Any:
         """Where only one of the two tables had names, the columns match by position."""
+        check_is_fitted(self)
+        if is_table(X) and [*_column_names(named := self._checked(X))] == self._enough():
+            return named
         table = super()._like_fitted(X)
         if _column_names(table) == self._columns:
             return table
         return pl.DataFrame(dict(zip(self._columns, as_frame(table), strict=True)))
+
+    def _enough(self) -> list[str] | None:
+        """Fewer columns that do as well, so that nobody need go on collecting the others."""
+        return None
 
     def _checked(self, X: Any) -> Any:
         """A table keeps the type of each column. Text and missing values are let through."""
@@ -101,8 +108,10 @@ class TableEstimator(SupervisedEstimator):
         matrix = check_array(X, dtype=None, accept_sparse=True, ensure_all_finite=False)
         return matrix.toarray() if hasattr(matrix, "toarray") else matrix
 
-    def _named(self, columns: Sequence[ColumnKey] | ColumnKey) -> list[str]:
+    def _named(self, columns: Sequence[ColumnKey] | ColumnKey | None) -> list[str]:
         """The names under which a job knows these columns of X."""
+        if columns is None:
+            return []
         keys = [columns] if isinstance(columns, str | int | np.integer) else list(columns)
         for key in keys:
             if isinstance(key, str):

@@ -135,14 +135,19 @@ class Option:
             raise InputError(f"{self.flag} takes the form {self.metavar}, not {texts}.") from None
 
     def check(self, value: Any, default: Any) -> None:
-        """Refuse a value that is not `allowed`. The `default` shows the scale of a fraction."""
+        """Refuse a value of another kind, or not `allowed`. The `default` shows the scale."""
+        whole = self.kind.type is int
+        fits = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
         if isinstance(self.allowed, Range):
-            whole = self.kind.type is int
-            fits = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
             if not fits or value not in self.allowed:
                 wanted = f"{'a whole number ' * whole}{self.allowed}"
                 wanted += f", such as {default}" * (isinstance(default, float) and default > 0)
                 raise InputError(f"{self.flag} must be {wanted}, not {value!r}.")
+        elif self.kind.type in (int, float) and not fits:
+            raise InputError(f"{self.flag} must be a {'whole ' * whole}number, not {value!r}.")
+        elif self.kind is SWITCH and isinstance(value, str):
+            # Any text but "" is true, and so would "no" be.
+            raise InputError(f"`{self.name}` must be True or False, not {value!r}.")
         elif self.allowed and value not in self.allowed:
             *others, last = self.allowed
             raise InputError(f"{self.flag} must be {', '.join(others)} or {last}, not {value!r}.")
@@ -155,8 +160,8 @@ class Option:
                 return int(word) if word.isdigit() else float(word)
         elif "|" in self.metavar and word in self.metavar.split("|"):
             return word
-        elif self.kind is COLUMNS and re.fullmatch(r"\w+(,\w+)+", word):
-            return word.split(",")
+        elif self.kind is COLUMNS and re.fullmatch(r"\w+(,\w+)+|'[^'\\]+'", word):
+            return word.strip("'").split(",")
         elif dict in (get_origin(self.kind.type), get_origin(held)) and "=" in word:
             if self.kind.parse is None:
                 return dict(pair.partition("=")[::2] for pair in word.split(","))

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from types import SimpleNamespace
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, get_args, get_origin
 
 from tabtrust.errors import InputError
 from tabtrust.options.option import Doc, Option, Parameter
@@ -15,17 +15,30 @@ Returned = TypeVar("Returned")
 
 
 def public(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    """Check the range of each argument in every call, and list them all in the docstring."""
-    signature = inspect.signature(function)
-    checked = [each for each in parameters_of(function) if each.option.allowed]
+    """Check the kind and range of each argument in every call, and list them in the docstring."""
+    signature, parameters = inspect.signature(function), parameters_of(function)
+    mappings = [name for name, each in signature.parameters.items() if _is_mapping(each.annotation)]
 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-        check(checked, signature.bind_partial(*args, **kwargs).arguments if checked else {})
-        return function(*args, **kwargs)
+        given = (bound := signature.bind_partial(*args, **kwargs)).arguments
+        for name, value in given.items():
+            # A numpy scalar would reach the result, and neither JSON nor a page takes one.
+            if getattr(value, "shape", None) == ():
+                given[name] = value.item()
+            if name in mappings and value is not None and not hasattr(value, "items"):
+                raise InputError(f"`{name}` takes a dict, not a {type(value).__name__}.")
+        check(parameters, given)
+        return function(*bound.args, **bound.kwargs)
 
     call.__doc__ = documented(function, "Args")
     return call
+
+
+def _is_mapping(annotation: Any) -> bool:
+    """Whether it is `Annotated[Mapping[...] | None, ...]`."""
+    members = get_args(getattr(annotation, "__origin__", None))
+    return [get_origin(each) or each for each in members] == [Mapping, type(None)]
 
 
 def with_arguments_of(

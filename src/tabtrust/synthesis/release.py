@@ -136,4 +136,4 @@ def sample(
 def check_rows(rows: int | None) -> None:
     """Refuse a number of rows that cannot be drawn."""
     if rows is not None:
-        require_whole("The number of rows", rows, 0, MAX_ROWS)
+        require_whole("--rows", rows, 0, MAX_ROWS)

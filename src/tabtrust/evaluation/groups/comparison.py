@@ -1,5 +1,6 @@
 """Each group's rate and impact ratio in both tables, and whether the conclusions agree."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
@@ -28,7 +29,6 @@ from tabtrust.fairness.rates import Comparison, Rate
 
 RATE_TOLERANCE, RATIO_TOLERANCE = 0.05, 0.1
 """How far a kept group's rate may be off: in points, and as a share of the highest rate."""
-_SCREEN = Comparison(Fraction(str(FOUR_FIFTHS)))
 
 
 class GroupStatus(StrEnum):
@@ -84,7 +84,9 @@ class AuditComparison:
     undecided: tuple[str, ...]
 
     @classmethod
-    def of(cls, counts: Counts, roles: AuditedColumns) -> "AuditComparison":
+    def of(
+        cls, counts: Counts, roles: AuditedColumns, fixed: Mapping[str, str]
+    ) -> "AuditComparison":
         """For each column of groups, and every set of them."""
         named = [side.classes().without(NAMELESS) for side in counts.sides]
         wanted = outcomes.positives(roles.positive, named)
@@ -97,11 +99,12 @@ class AuditComparison:
         min_cell, compared, mean_errors = counts.publisher.suppression.min_cell, [], {}
         tables = counts.publisher.tables
         scale = tables.rows(RELEASED) / tables.rows(REAL)
+        screen = Comparison(Fraction(str(FOUR_FIFTHS)), fixed, min_cell=min_cell)
         for question in questions.asked:
             errors: list[float] = []
             for grouping, both in zip(counts.groupings, published, strict=True):
                 real, released = (_answers(each, question) for each in both)
-                table, own = _compare(question, grouping, real, released, min_cell, scale)
+                table, own = _compare(question, grouping, real, released, screen, scale)
                 compared.append(table)
                 errors += own
             mean_errors[question.rule] = float(np.mean(errors)) if errors else None
@@ -134,14 +137,14 @@ def _compare(
     grouping: Grouping,
     real: Published,
     released: Published,
-    min_cell: int,
+    screen: Comparison,
     scale: float,
 ) -> tuple[ComparedRates, list[float]]:
     """The table, and the errors of its sizeable groups."""
     sizes = real.counts.sum(axis=1)
-    shown = np.flatnonzero(real.shown & (sizes >= min_cell))
+    shown = np.flatnonzero(real.shown & (sizes >= screen.min_cell))
     hidden = int(((sizes > 0) | real.approximate).sum()) - len(shown)
-    groups, screen = [grouping.values[at] for at in shown], replace(_SCREEN, min_cell=min_cell)
+    groups = [grouping.values[at] for at in shown]
     own_rows, twin_rows = (
         screen.rates(grouping.columns, groups, stats.as_published(each)[shown].tallies([0], [1]))
         for each in (real, released)

@@ -1,6 +1,7 @@
 """What an audit measured."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import MetricTable, WorstCell
@@ -28,6 +29,7 @@ class AuditSettings:
     min_cell: int
     reversed: tuple[str, ...] = ()
     negative: tuple[str, ...] = ()
+    fixed_reference: Mapping[str, str] = field(default_factory=dict)
     bin_width: float = 0.1
     gamma: float = 0.01
     own_metrics: tuple[str, ...] = ()

@@ -33,6 +33,7 @@ from tabtrust.fairness.audit.result import Audit
 from tabtrust.fairness.audit.search import Search
 from tabtrust.fairness.audit.search import search as search_subgroups
 from tabtrust.fairness.audit.sums import Sums, Terms
+from tabtrust.fairness.reference import fixed_references
 from tabtrust.files import paths_among
 from tabtrust.io.layout import LayoutOption
 from tabtrust.kernels import in_threads
@@ -64,8 +65,9 @@ def audit(
     count: options.Count = None,
     weight: options.Weight = None,
     cuts: options.Cuts = None,
+    reference: options.Reference = None,
     metrics: Annotated[
-        "Mapping[str, Metric] | None", Doc("Further metrics of your own, by name.")
+        Mapping[str, "Metric"] | None, Doc("Further metrics of your own, by name.")
     ] = None,
     search: Annotated[
         bool,
@@ -134,6 +136,8 @@ def audit(
     bands = table.bands(cuts)
     whole = {each.column.name: each.column for each in bands}
     cases, reading = _cases(table, cutoff, favourable, min_cell, _kept(bands, skip_groups))
+    fixed = fixed_references(reference, bands, table.weights.people, min_cell)
+    reading = replace(reading, fixed_reference=fixed)
     searching = search and cases.is_probability
     wanted = {*chosen, *((*searched, str(roles.score)) if searching else ())}
     progress("Measuring the groups", 0.1)
@@ -317,7 +321,13 @@ def _tables(
     )
 
     def table(groups: Grouping, rows: Sequence[GroupMetrics]) -> MetricTable:
-        gaps = parity.gaps(rows, reading.min_cell, reading.favourable == "high")
+        gaps = parity.gaps(
+            rows,
+            reading.min_cell,
+            reading.favourable == "high",
+            groups.columns,
+            reading.fixed_reference,
+        )
         return MetricTable(groups.columns, tuple(rows), gaps, hidden=len(groups.values) - len(rows))
 
     exact, published = [], []

@@ -85,7 +85,7 @@ def _parts(result: AuditFigures, table: MetricTable) -> Iterator[Part]:
     if table.gaps:
         rows = [[words, _estimate(table.gaps[name], name)] for name, words in _GAPS.items()]
         side = "flagged" if result.reading.favourable == "high" else "not flagged"
-        ratio = f"impact ratio (lowest share over highest), if it is good to be {side}"
+        ratio = f"impact ratio (lowest share over the reference's), if it is good to be {side}"
         rows.append([ratio, _estimate(table.gaps["impact_ratio"], "auc")])
         yield Table(["gap between the groups", "highest less lowest"], rows, numeric=(1,))
 

@@ -1,6 +1,6 @@
 """How far apart the groups of one table are, and the two errors of Hebert-Johnson et al. (2018)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from tabtrust.aggregates.group_table import GroupTable
 from tabtrust.aggregates.proportions import Estimate, critical_value, wilson
 from tabtrust.aggregates.reference_group import firm_size, is_far_ahead
-from tabtrust.data.binning import NAMELESS
 from tabtrust.fairness.audit.metrics import RATES, GroupMetrics
+from tabtrust.fairness.reference import may_be_reference
 
 GAPS = {
     "demographic_parity": "selection_rate",
@@ -43,9 +43,18 @@ class WorstCell:
     approximate: bool = False
 
 
-def gaps(rows: Sequence[GroupMetrics], smallest: int, high_is_good: bool) -> dict[str, Estimate]:
-    """Among groups of at least `smallest` people. An interval holds for all of them at once."""
-    firm = firm_size(sum(row.count for row in rows))
+def gaps(
+    rows: Sequence[GroupMetrics],
+    smallest: int,
+    high_is_good: bool,
+    columns: Sequence[str] = (),
+    fixed: Mapping[str, str] | None = None,
+) -> dict[str, Estimate]:
+    """Among groups of at least `smallest` people. An interval holds for all of them at once.
+
+    The impact ratio's reference has any `fixed` values of the groups' `columns`.
+    """
+    firm = 0 if fixed and fixed.keys() >= {*columns} else firm_size(sum(row.count for row in rows))
     rows = [row for row in rows if row.count >= smallest and RATES.keys() <= row.metrics.keys()]
     if len(rows) < 2:
         return {}
@@ -63,7 +72,7 @@ def gaps(rows: Sequence[GroupMetrics], smallest: int, high_is_good: bool) -> dic
     named = [
         (row, rate)
         for row, rate in zip(rated, rates, strict=True)
-        if {*row.group}.isdisjoint(NAMELESS)
+        if may_be_reference(columns or row.group, row.group, fixed or {})
     ]
     best = max((rate.value for row, rate in named if row.count >= firm), default=0.0)
     references = [

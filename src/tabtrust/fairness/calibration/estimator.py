@@ -35,6 +35,7 @@ class SubgroupCalibrator(BinaryClassifier):
         predicates: Further groups by name, each a function from X to true or false for each row.
         features: The columns to read. The default is all but identifiers, groups, protected
             columns and their copies.
+        ignore: Columns to leave out.
         codes: Columns that hold categories, even where those are all digits.
         read_groups: Let the corrected score read the `groups`.
         method: "auto", "multiaccuracy", "multicalibration" or "boost".
@@ -71,6 +72,7 @@ class SubgroupCalibrator(BinaryClassifier):
         groups: Sequence[ColumnKey] = (),
         predicates: Mapping[str, Callable[[Any], Any]] | None = None,
         features: Sequence[ColumnKey] | None = None,
+        ignore: Sequence[ColumnKey] = (),
         codes: Sequence[ColumnKey] = (),
         read_groups: bool = False,
         method: str = "auto",
@@ -85,6 +87,7 @@ class SubgroupCalibrator(BinaryClassifier):
         self.groups = groups
         self.predicates = predicates
         self.features = features
+        self.ignore = ignore
         self.codes = codes
         self.read_groups = read_groups
         self.method = method
@@ -116,7 +119,7 @@ class SubgroupCalibrator(BinaryClassifier):
                 groups=self._named(self.groups),
                 predicates=self.predicates,
                 features=self._features(len(y)),
-                ignore=self._index_levels(table),
+                ignore=self._named(self.ignore) + self._index_levels(table),
                 codes=self._named(self.codes),
                 read_groups=self.read_groups,
                 method=self.method,
@@ -138,6 +141,11 @@ class SubgroupCalibrator(BinaryClassifier):
     def _probabilities(self, X: Any) -> Floats:
         table = self._like_fitted(X)
         return self.model_.predict(table, self._base_scores(X, table), allow_drift=True)
+
+    def _enough(self) -> list[str]:
+        read = {*self.model_.columns, *getattr(self.estimator, "feature_names_in_", ())}
+        unread = set(self._named(self.groups)) - read
+        return [name for name in self._columns if name not in unread]
 
     def _features(self, rows: int) -> list[str] | None:
         if self.features is not None:

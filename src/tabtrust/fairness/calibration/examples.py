@@ -45,6 +45,7 @@ class Examples:
     predicates: tuple[str, ...] = ()
     cuts: Mapping[str, Sequence[Any]] | None = None
     codes: tuple[str, ...] = ()
+    persons: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.label)
@@ -52,7 +53,10 @@ class Examples:
     def __getitem__(self, rows: Ints) -> "Examples":
         weight = self.weight[rows]
         own = self.rows.take(rows), self.label[rows], self.score[rows], weight / weight.mean()
-        return Examples(*own, self.features, self.groups, self.predicates, self.cuts, self.codes)
+        persons = None if self.persons is None else self.persons[rows]
+        return Examples(
+            *own, self.features, self.groups, self.predicates, self.cuts, self.codes, persons
+        )
 
     def binned(self) -> tuple[list[Binning], Bytes]:
         """The features that vary, and their codes."""
@@ -94,7 +98,11 @@ class Examples:
         return weights
 
     def folds(self, count: int) -> Ints:
-        """A fixed, even deal of the rows, by outcome and score."""
+        """A fixed, even deal of the rows, by outcome and score; or of the `persons`."""
+        if self.persons is not None:
+            people, owners = np.unique(self.persons, return_inverse=True)
+            dealt: Ints = (np.random.default_rng(0).permutation(len(people)) % count)[owners]
+            return dealt
         order = np.lexsort((self.score, self.label))
         turns = np.random.default_rng(0).random((len(self) // count + 1, count)).argsort(axis=1)
         folds = np.empty(len(self), dtype=np.int64)

@@ -23,7 +23,8 @@ from tabtrust.fairness.calibration.repair import METHODS, Repair, probabilities
 from tabtrust.report.words import listed as in_words
 
 ALPHAS = {"multiaccuracy": 0.01, "multicalibration": 0.05, "boost": 1e-5, "learner": 0.005}
-_FEWEST_ROWS = 8
+_FEWEST_ROWS, _FEWEST_PEOPLE = 8, 40
+"""Two rows for each of four folds, and ten people for each where their rows go together."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,12 +122,13 @@ class Task:
         positive: Any = None,
         weight: Any = None,
         cuts: Mapping[str, Sequence[Any]] | None = None,
+        person: Any = None,
         favourable: Favourable = "label=yes,score=high",
     ) -> "Task":
         """The roles are as `calibrate` takes them."""
         if label is None:
             raise InputError("A repair learns from outcomes, so give --label.")
-        roles = records.assign(groups, label=label, score=score, weight=weight)
+        roles = records.assign(groups, label=label, score=score, weight=weight, person=person)
         if clash := {*(named := roles.groups)} & {*roles.single.values()}:
             raise InputError(
                 f"--groups names {clash.pop()!r}, which has another role. Leave it out."
@@ -172,8 +174,11 @@ class Task:
             tuple(masks),
             cuts,
             choice.codes,
+            observed.persons,
         )
         examples = whole[kept] if len(kept) < len(rows) or weights.sampled else whole
+        if examples.persons is not None and len(np.unique(examples.persons)) < _FEWEST_PEOPLE:
+            raise InputError(f"A repair needs at least {_FEWEST_PEOPLE} people. Check --person.")
         needed = dict(predicates or {}) if method.lists_groups else {}
         return cls(
             method,

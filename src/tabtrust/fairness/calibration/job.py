@@ -2,6 +2,8 @@
 
 from typing import Annotated, Any
 
+import numpy as np
+
 from tabtrust import options
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import declared_signs
@@ -9,6 +11,7 @@ from tabtrust.errors import InputError, column_names
 from tabtrust.fairness.calibration.fitting import RepairMethod, Task
 from tabtrust.fairness.calibration.private_job import calibrate_privately
 from tabtrust.fairness.calibration.results import Calibration, PrivateCalibration
+from tabtrust.fairness.reference import fixed_references
 from tabtrust.files import FilePath, paths_among
 from tabtrust.io.layout import LayoutOption
 from tabtrust.options import Doc, Heading, Option, Range, kinds, public
@@ -108,14 +111,16 @@ def calibrate(
         ),
     ] = 0.5,
     favourable: options.Favourable = None,
+    reference: options.Reference = None,
     min_cell: options.MinCell = SMALLEST_CELL,
     layout: LayoutOption = None,
 ) -> Calibration | PrivateCalibration:
     """Correct a `score`, the probability of the outcome in `label`, for every subgroup.
 
     Each role names a column of `data`, or is an array. Without a score, the repair starts from 1/2.
-    The default `method` is "auto", or "multicalibration" with an `epsilon` or a `learner`. `cutoff`
-    and `favourable` only say how the report reckons impact ratios.
+    The default `method` is "auto", or "multicalibration" with an `epsilon` or a `learner`.
+    `cutoff`, `favourable` and `reference` only say how the report reckons impact ratios. The rows
+    of one `person` are held out together.
 
     The score reads no identifier, group or protected column, nor a copy of one, unless `features`
     names it or `read_groups` lets the `groups` in. Columns of `codes` are categories, not amounts.
@@ -163,9 +168,9 @@ def calibrate(
         return calibrate_privately(
             job, chosen, label=label, score=score, groups=groups, positive=positive, cuts=cuts
         )
-    if (schema, person, ledger, rows_per_person) != (None, None, None, 1):
+    if (schema, ledger, rows_per_person) != (None, None, 1):
         raise InputError(
-            "--schema, --person and --ledger are for a private repair. Give --epsilon too."
+            "--schema, --rows-per-person and --ledger are for a private repair. Give --epsilon too."
         )
     declared_signs(favourable)
     records = Dataset.open(data, layout)
@@ -182,8 +187,23 @@ def calibrate(
         positive=positive,
         weight=weight,
         cuts=cuts,
+        person=person,
         favourable=favourable,
     )
+    fixed = (
+        fixed_references(
+            reference, task.examples.families[0], np.ones(len(task.examples)), min_cell
+        )
+        if reference
+        else {}
+    )
     return Calibration(
-        task.fit(), task, cutoff, task.favourable, min_cell, records.subtitle(), paths_among(data)
+        task.fit(),
+        task,
+        cutoff,
+        task.favourable,
+        fixed,
+        min_cell,
+        records.subtitle(),
+        paths_among(data),
     )

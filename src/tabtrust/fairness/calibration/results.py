@@ -1,5 +1,6 @@
 """What `calibrate` returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,7 @@ class Calibration(Result):
             asked for.
         cutoff: Where the report's impact ratios cut the score.
         favourable: Which end of the score is good for the person.
+        reference: The reference group's value in any columns where it is fixed.
         min_cell: The report hides cells of fewer people.
         subtitle: The table's name, for the report.
     """
@@ -36,6 +38,7 @@ class Calibration(Result):
     _task: Task
     cutoff: float
     favourable: str
+    reference: Mapping[str, str]
     min_cell: int
     subtitle: str
     protected: tuple[Path, ...] = ()
@@ -43,7 +46,7 @@ class Calibration(Result):
     @cached_property
     def trial(self) -> Trial | None:
         """Before and after, on rows that were held out of a second fit."""
-        return Trial.of(self._task, self.cutoff, self.favourable, self.min_cell)
+        return Trial.of(self._task, self.cutoff, self.favourable, self.reference, self.min_cell)
 
     def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
         """Write the model file, and perhaps the report too."""

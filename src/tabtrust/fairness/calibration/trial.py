@@ -1,7 +1,7 @@
 """Before and after, on a quarter of the rows, with a repair that was fitted on the others."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -64,7 +64,9 @@ class Trial:
     impacts: tuple[Impact, Impact] | None
 
     @classmethod
-    def of(cls, task: Task, cutoff: float, favourable: str, min_cell: int) -> "Trial | None":
+    def of(
+        cls, task: Task, cutoff: float, favourable: str, reference: Mapping[str, str], min_cell: int
+    ) -> "Trial | None":
         """None if there are too few rows of either outcome to hold any out."""
         examples = task.examples
         if (
@@ -81,6 +83,7 @@ class Trial:
             "weight": weight,
             "cutoff": cutoff,
             "min_cell": min_cell,
+            "person": held.persons,
         }
         # The groups go in by name, so that ranges of numbers are cut once for all of these.
         families = [{each.column.name: _names(each) for each in family} for family in held.families]
@@ -89,8 +92,14 @@ class Trial:
         audited = partial(audit, label=held.label, search=False, favourable=alike, **shared)
         audits = [[audited(score=each, groups=family) for each in scores] for family in families]
         changes = _changes(held, scores, audits)
+        # A quarter of a small reference group may be too few to compare with.
+        fixed = {
+            name: value
+            for name, value in reference.items()
+            if (families[0][name] == value).sum() >= min_cell
+        }
         impacts = [
-            impact(groups=families[0], score=each, favourable=favourable, **shared)
+            impact(groups=families[0], score=each, favourable=favourable, reference=fixed, **shared)
             for each in scores
             if families[0]
         ]

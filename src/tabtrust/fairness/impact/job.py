@@ -1,6 +1,6 @@
 """`impact`: selection rates and impact ratios, for each group and their intersections."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Annotated, Any
@@ -12,7 +12,6 @@ from tabtrust.aggregates.condensing import Condensed, NeededColumns
 from tabtrust.arrays import Floats
 from tabtrust.data import groups as grouping
 from tabtrust.data import labels as outcomes
-from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import (
@@ -23,7 +22,7 @@ from tabtrust.data.direction import (
 from tabtrust.data.groups import Grouping
 from tabtrust.data.labels import Weights, YesNo
 from tabtrust.data.values import unfinished
-from tabtrust.errors import InputError, did_you_mean, verbatim
+from tabtrust.errors import InputError, verbatim
 from tabtrust.fairness.impact import nyc as local_law
 from tabtrust.fairness.impact.categories import Categories
 from tabtrust.fairness.impact.figures import Choices
@@ -32,13 +31,13 @@ from tabtrust.fairness.impact.result import Impact
 from tabtrust.fairness.impact.selection import Selection
 from tabtrust.fairness.impact.tables import Tabulation
 from tabtrust.fairness.rates import Comparison
+from tabtrust.fairness.reference import fixed_references
 from tabtrust.files import paths_among
 from tabtrust.io.layout import LayoutOption
 from tabtrust.kernels import in_threads
 from tabtrust.options import Heading, Option, Range, kinds, public
 from tabtrust.parsing.rows import Rows, spell
 from tabtrust.report.content import SMALLEST_CELL
-from tabtrust.report.words import listed
 
 _OTHER_DECISIONS = "; or give --each-class for tables of each, or --selected if it holds counts"
 
@@ -183,7 +182,7 @@ def impact(
     else:
         bands = table.bands(cuts)
         groupings = [(each, None) for each in grouping.intersections(bands)]
-    fixed = _references(reference, bands, weights.people, min_cell)
+    fixed = fixed_references(reference, bands, weights.people, min_cell)
     comparison = Comparison(
         _fraction(threshold),
         fixed,
@@ -284,6 +283,7 @@ def _selections(
                 Selection.past_median(table.scores, roles.score, table.weights, high)
             ], directions
         made = YesNo.at_or_above(table.scores, roles.score, cutoff)
+        _require_on_scale(cutoff, table.scores, roles.score)
     else:
         made = table.decision
     if not high and len(made.negative) > 1 and (favourable is None or unfinished(made.negative)):
@@ -305,48 +305,16 @@ def _counted(rows: Rows, name: str, weights: Weights, high: bool) -> Selection:
     return Selection(share, np.ones(len(share), dtype=bool), rule, undecided=blank)
 
 
+def _require_on_scale(cutoff: float, scores: Floats, name: str) -> None:
+    """Off the scale, every ratio is 1 and passes. A probability may truly be reached by nobody."""
+    low, high = np.nanmin(scores), np.nanmax(scores)
+    if not (low < cutoff <= high or 0 <= min(low, cutoff) <= max(high, cutoff) <= 1):
+        raise InputError(
+            f"Every {name!r} is on one side of --cutoff {spell(cutoff)}, so there is nothing to "
+            "compare. Give a cut-off on the scale of the scores."
+        )
+
+
 def _fraction(threshold: float) -> Fraction:
     """The decimal as it was written: the float nearest 0.8 is above four fifths."""
     return Fraction(str(threshold))
-
-
-def _references(
-    given: Any, bands: Sequence[BinnedColumn], people: Floats, min_cell: int
-) -> dict[str, str]:
-    """From a mapping of columns to values, or from values that are each in one column only."""
-    if given is None:
-        return {}
-    if isinstance(given, Mapping):
-        given = [f"{name}={spell(value)}" for name, value in given.items()]
-    used = {
-        each.column.name: [each.names[at] for at in np.unique(each.of_id[:-1])] for each in bands
-    }
-    fixed = {}
-    for text in map(spell, given if isinstance(given, list | tuple) else [given]):
-        places = [
-            (name, value)
-            for name, values in used.items()
-            for value in values
-            if text in (value, f"{name}={value}")
-        ]
-        if len(places) != 1:
-            pairs = (f"{name}={value}" for name, values in used.items() for value in values)
-            if not places and (advice := did_you_mean(text, pairs)):
-                raise InputError(f"--reference {text!r} names no group. {advice}")
-            groups = "; ".join(
-                f"{verbatim(name)} has {listed([*map(repr, values)])}"
-                for name, values in used.items()
-            )
-            raise InputError(
-                f"--reference {text!r} names {'several groups' if places else 'no group'}: "
-                f"{groups}. Give COLUMN=VALUE, once for each column."
-            )
-        name, value = places[0]
-        own = next(each for each in bands if each.column.name == name)
-        if people[own.rows(0) == own.names.index(value)].sum() < min_cell:
-            raise InputError(
-                f"--reference {text!r} has fewer than {min_cell} people, so its rate may not be "
-                "shown. Choose a larger group, or give --min-cell 1."
-            )
-        fixed[name] = value
-    return fixed

@@ -1,7 +1,7 @@
 """The three tables of New York City's Local Law 144 (6 RCNY 5-301)."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -25,7 +25,7 @@ class NYC:
     first_used: str | None = None
     source: str | None = None
     explanation: str | None = None
-    mapping: dict[str, str] | None = None
+    mapping: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

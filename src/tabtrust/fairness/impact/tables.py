@@ -123,7 +123,11 @@ class Tabulation:
         for layer in np.flatnonzero(shown.sum(axis=0) > 1):
             members = np.flatnonzero(shown[:, layer])
             groups = [grouping.values[at] for at in members]
-            tallies = layered[members * layers + layer].tallies([0], [1])
+            own = layered[cells := members * layers + layer]
+            if own.published is not None:
+                # Rounding may put people into an empty cell, who then weigh as their stratum's do.
+                own = true[cells].as_published(own.published)
+            tallies = own.tallies([0], [1])
             rows = self.comparison.in_stratum(table.columns, groups).rates(
                 table.columns, groups, tallies
             )

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import _safe_indexing
 
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.features import FeatureChoice
@@ -15,7 +14,7 @@ from tabtrust.learners.estimator import ColumnKey, TableEstimator
 from tabtrust.rights.minimising.job import FEWEST_PEOPLE, minimize
 
 # Only a trial run is so short. scikit-learn's checks fit up to 56 rows with a rare class. A longer
-# table with a rare class is real data, which is refused and never passed on as if minimised.
+# table with a rare class is real data, which is refused.
 _SHORT_TABLE_ROWS = 100
 
 
@@ -25,15 +24,16 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
     This is `tabtrust.minimize` as a transformer. X is an array or a table, and may hold text and
     missing values. A column is given by its name, or by its position from 0. y has two classes.
 
-    No loss can be measured with under 20 rows of a class. If X has under 100 rows too, `fit` warns,
-    drops only identifiers and protected columns, and leaves the rest as they are. A longer table
-    is refused, and so is a short one with `sensitive` columns or a `hierarchy`.
+    No loss can be measured with under 20 rows of a class. If X has under 100 rows too, `fit` warns
+    and gives each column one bucket, so that no value gets out. A longer table is refused, and so
+    is a short one with `sensitive` columns or a `hierarchy`.
 
     Args:
         max_loss: How much of the `metric` a retrained model may lose on held-out rows.
         metric: "auc", "accuracy" or "log_loss".
         features: The columns that may be kept. The default is all but identifiers, protected
             columns and their copies.
+        ignore: Columns to leave out.
         codes: Columns that hold categories, even where those are all digits.
         sensitive: Columns that are kept only if the limit cannot be met without them.
         costs: For some columns, how many times as much a cut in them must gain.
@@ -63,6 +63,7 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
         *,
         metric: str = "auc",
         features: Sequence[ColumnKey] | None = None,
+        ignore: Sequence[ColumnKey] = (),
         codes: Sequence[ColumnKey] = (),
         sensitive: Sequence[ColumnKey] = (),
         costs: Mapping[ColumnKey, float] | None = None,
@@ -71,6 +72,7 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
         self.max_loss = max_loss
         self.metric = metric
         self.features = features
+        self.ignore = ignore
         self.codes = codes
         self.sensitive = sensitive
         self.costs = costs
@@ -81,13 +83,14 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
         with self._fitting(X, y) as (table, y):
             label, sensitive = y == self.classes_[1], self._named(self.sensitive)
             features = None if self.features is None else self._named(self.features)
-            ignore, codes = self._index_levels(table), self._named(self.codes)
+            ignore = self._named(self.ignore) + self._index_levels(table)
+            codes = self._named(self.codes)
             short = len(y) < _SHORT_TABLE_ROWS and np.bincount(label).min() < FEWEST_PEOPLE
             if short and not sensitive and not self.hierarchy:
                 self.result_, kept = None, _allowed(table, features, ignore, codes)
                 warnings.warn(
-                    f"Nothing was coarsened, since that takes {FEWEST_PEOPLE} rows of each class. "
-                    "The values pass through as they are. Fit on more rows.",
+                    f"Every column has one bucket, since choosing more takes {FEWEST_PEOPLE} rows "
+                    "of each class. Fit on more rows.",
                     stacklevel=2,
                 )
             else:
@@ -117,7 +120,7 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
         """Each kept column's bucket from 0, or -1 for a value that fits none."""
         table = self._like_fitted(X)
         if self.result_ is None:
-            return np.array(_safe_indexing(table, self._kept, axis=1))
+            return np.zeros((len(table), len(self._kept)), np.int64)
         scheme = self.result_.model
         return scheme.buckets(Dataset.open(table, None).holding(scheme.columns))
 
@@ -129,6 +132,9 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+    def _enough(self) -> list[str]:
+        return [self._columns[at] for at in sorted(self._kept)]
 
     def _by_name(self, settings: Any) -> Any:
         if not isinstance(settings, Mapping):

@@ -63,7 +63,16 @@ def explain(
             shown_as="P",
         ),
     ],
-    favourable: options.Favourable,
+    favourable: Annotated[
+        str | Mapping[str, str],
+        Option(
+            "--favourable",
+            kinds.ENDS,
+            "Which end of the probability is good for the person.",
+            Heading.COLUMNS,
+            example="low",
+        ),
+    ],
     method: Annotated[
         str,
         Option(

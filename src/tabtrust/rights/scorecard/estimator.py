@@ -30,6 +30,7 @@ class ScorecardClassifier(BinaryClassifier):
     Args:
         features: The columns to read. The default is all but identifiers, protected columns and
             their copies.
+        ignore: Columns to leave out.
         codes: Columns that hold categories, even where those are all digits.
         coarse: Use a few wide ranges, which give plainer reasons.
         min_share: Pool the texts that a smaller share of the people have.
@@ -58,11 +59,13 @@ class ScorecardClassifier(BinaryClassifier):
         self,
         *,
         features: Sequence[ColumnKey] | None = None,
+        ignore: Sequence[ColumnKey] = (),
         codes: Sequence[ColumnKey] = (),
         coarse: bool = False,
         min_share: float = 0.0,
     ):
         self.features = features
+        self.ignore = ignore
         self.codes = codes
         self.coarse = coarse
         self.min_share = min_share
@@ -88,6 +91,7 @@ class ScorecardClassifier(BinaryClassifier):
                 label=outcome.name,
                 id=people.name,
                 features=None if self.features is None else self._named(self.features),
+                ignore=self._named(self.ignore),
                 codes=self._named(self.codes),
                 coarse=self.coarse,
                 min_share=self.min_share,
@@ -97,14 +101,15 @@ class ScorecardClassifier(BinaryClassifier):
             self.model_.recipe = replace(self.model_.recipe, outcome=meaning)
         return self
 
-    def forget(self, ids: Any) -> Self:
-        """Remove one person or several, with all their rows. If any is unknown, nobody is removed.
+    def forget(self, ids: Any, *, skip_unknown: bool = False) -> Self:
+        """Remove one person or several, with all their rows.
 
         The result is the model that fitting on the same columns without them gives. The others
-        keep their ids, even where those are positions.
+        keep their ids, even where those are positions. If any id is unknown, nobody is removed,
+        unless `skip_unknown`.
         """
         check_is_fitted(self)
-        self.model_.forget(ids)
+        self.model_.forget(ids, skip_unknown=skip_unknown)
         return self
 
     def decision_function(self, X: Any) -> Floats:

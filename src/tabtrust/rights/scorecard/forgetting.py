@@ -146,7 +146,8 @@ def forget(
                 f"{certificate} exists, and may be the only proof of an earlier request, so nobody "
                 "was forgotten. Choose another name."
             )
-        scorecard = load_scorecard(path) if path else getattr(model, "model", model)
+        inner = getattr(model, "model", getattr(model, "model_", model))
+        scorecard = load_scorecard(path) if path else inner
         if not isinstance(scorecard, Scorecard):
             raise InputError(
                 "Only the model that `train` made can forget. An export has no rows, so export "
