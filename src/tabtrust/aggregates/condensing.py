@@ -15,11 +15,11 @@ import polars as pl
 from tabtrust.aggregates.distinct import MOST_DISTINCT, Distinct
 from tabtrust.aggregates.suppression import SmallCellSuppression
 from tabtrust.arrays import Floats, Ints, sums_by
-from tabtrust.data import groups as grouping
 from tabtrust.data import labels as outcomes
 from tabtrust.data.binning import BinnedColumn, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import NO_ROWS
+from tabtrust.data.groups import group_bins, with_missing
 from tabtrust.data.labels import Weights
 from tabtrust.data.people import head_count
 from tabtrust.data.roles import Observations, Roles
@@ -62,11 +62,11 @@ class NeededColumns:
 class Condensed(Observations):
     """If rows were merged, `scores` are means, and `spreads` their weighted squared deviations.
 
-    The `banded` columns then hold the numbers of these bands. Fine scores have so many `ranges`.
+    The `prebinned` columns then hold the numbers of these bins. Fine scores have so many `ranges`.
     """
 
     spreads: Floats | None = None
-    banded: Mapping[str, BinnedColumn] = field(default_factory=dict)
+    prebinned: Mapping[str, BinnedColumn] = field(default_factory=dict)
     ranges: int | None = None
 
     @classmethod
@@ -91,15 +91,15 @@ class Condensed(Observations):
         """The rows of the table itself."""
         return len(self.rows) if self.rows.repeats is None else int(self.rows.repeats.sum())
 
-    def bands(self, cuts: Mapping[str, Sequence[Any]] | None) -> list[BinnedColumn]:
+    def binned(self, cuts: Mapping[str, Sequence[Any]] | None) -> list[BinnedColumn]:
         """The columns of groups."""
         columns = in_threads(lambda name: Coded.of(name, [self.rows]), self.roles.groups)
-        left = {name: each for name, each in (cuts or {}).items() if name not in self.banded}
+        left = {name: each for name, each in (cuts or {}).items() if name not in self.prebinned}
         return [
-            grouping.with_missing(
-                self._numbered(each.column) if each.column.name in self.banded else each
+            with_missing(
+                self._numbered(each.column) if each.column.name in self.prebinned else each
             )
-            for each in grouping.named_bands(columns, self.weights.people, left)
+            for each in group_bins(columns, self.weights.people, left)
         ]
 
     def suppression(
@@ -116,8 +116,8 @@ class Condensed(Observations):
         return SmallCellSuppression.of(counts, min_cell, people=people, whole=whole)
 
     def _numbered(self, column: Coded) -> BinnedColumn:
-        bands = self.banded[column.name].over([column.numbers.astype(np.int32)[column.ids[0]]])
-        return replace(bands, of_id=np.arange(len(bands.names)))
+        binned = self.prebinned[column.name].over([column.numbers.astype(np.int32)[column.ids[0]]])
+        return replace(binned, of_id=np.arange(len(binned.names)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +129,7 @@ class _Merger:
 
     wanted: NeededColumns
     notations: Mapping[str, Numbers]
-    banded: Mapping[str, BinnedColumn]
+    prebinned: Mapping[str, BinnedColumn]
     groups: int
     quantiles: Floats
     centre: float
@@ -146,17 +146,17 @@ class _Merger:
             if isinstance(notation := coded[name].notation, Numbers)
         }
         weights, scores = _amounts(sample, wanted.roles)
-        bands = grouping.named_bands(
+        binned = group_bins(
             [coded[name] for name in wanted.roles.groups], weights.people, wanted.cuts
         )
-        banded = {
-            each.column.name: each for each in bands if len(each.column.numbers) > _MOST_NUMBERS
+        prebinned = {
+            each.column.name: each for each in binned if len(each.column.numbers) > _MOST_NUMBERS
         }
-        groups = len(Groups.of(bands)) if bands else 1
+        groups = len(Groups.of(binned)) if binned else 1
         known = np.sort(scores[~np.isnan(scores)])
         quantiles = np.unique(known[:: len(known) // _SCORE_RANGES + 1])
         centre = float(known[len(known) // 2]) if len(known) else 0.0
-        return cls(wanted, notations, banded, groups, quantiles, centre, weights.unit)
+        return cls(wanted, notations, prebinned, groups, quantiles, centre, weights.unit)
 
     def condensed(self, parts: Parts[Rows]) -> Condensed:
         roles, edges, exact = self.wanted.roles, [np.array(self.wanted.edges)], (0.0, 0.0)
@@ -181,14 +181,14 @@ class _Merger:
         if roles.weight is not None:
             weights = Weights(weights.people, total, merged.figure("squares"), True, self.unit)
         if roles.score is None:
-            return Condensed(rows, roles, weights, None, banded=self.banded)
+            return Condensed(rows, roles, weights, None, prebinned=self.prebinned)
         shift = offset / np.where(total, total, 1)
         means = (self.centre + shift).clip(*map(merged.figure, ("least score", "greatest score")))
         if np.isnan(means).all():
             raise InputError(f"The score column {roles.score!r} is empty. Check the file.")
         spreads = (merged.figure("spread") - offset * shift).clip(min=0)
         return Condensed(
-            rows, roles, weights, means, spreads=spreads, banded=self.banded, ranges=ranges
+            rows, roles, weights, means, spreads=spreads, prebinned=self.prebinned, ranges=ranges
         )
 
     @property
@@ -212,7 +212,7 @@ class _Merger:
         weights, scores = self._amounts(rows)
         starts = np.append(-np.inf, edges)[np.searchsorted(edges, scores, side="right")]
         own = (scores >= exact[0]) & (scores < exact[1]) | np.isnan(scores)
-        keys = {name: pl.Series(_band_numbers(each, rows)) for name, each in self.banded.items()}
+        keys = {name: pl.Series(_bin_numbers(each, rows)) for name, each in self.prebinned.items()}
         spare = max(rows.names, key=len)
         keys[f"{spare} range"] = pl.Series(np.where(own, scores, starts))
         keys[f"{spare} counts"] = pl.Series(weights.total > 0)
@@ -255,8 +255,8 @@ def _as_numbers(rows: Rows, name: str, notation: Numbers) -> pl.Series:
     return numbers if texts.filter(numbers.is_null()).is_in(MISSING_WORDS).all() else cells
 
 
-def _band_numbers(bands: BinnedColumn, rows: Rows) -> Ints:
+def _bin_numbers(binned: BinnedColumn, rows: Rows) -> Ints:
     """A word that the sample lacked goes with the rest."""
-    ids, numbers = bands.column.find(rows)
-    of_words = np.append(bands.of_id, len(bands.names) - 2)[ids]
-    return np.where(np.isnan(numbers), of_words, bands.binning.of_numbers(numbers))
+    ids, numbers = binned.column.find(rows)
+    of_words = np.append(binned.of_id, len(binned.names) - 2)[ids]
+    return np.where(np.isnan(numbers), of_words, binned.binning.of_numbers(numbers))

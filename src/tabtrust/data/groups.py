@@ -27,18 +27,18 @@ def people_with(column: Coded, people: Floats) -> Floats:
     return sums_by(column.ids[0], people, column.size)
 
 
-def named_bands(
+def group_bins(
     columns: Sequence[Coded], people: Floats, cuts: Mapping[str, Sequence[Any]] | None
 ) -> list[BinnedColumn]:
     """Every text is a group, and so is missing. Many numbers are cut into ranges."""
     require_few_columns([column.name for column in columns])
     given = given_cuts(columns, cuts)
-    bands = [
+    binned = [
         each_value(each, people, "--groups", MOST_NUMBERS, given.get(each.name)) for each in columns
     ]
-    for each in bands:
+    for each in binned:
         require_one_spelling(each.column.name, each.binning.labels)
-    return bands
+    return binned
 
 
 def given_cuts(
@@ -73,7 +73,7 @@ def require_cuttable(cuts: Mapping[str, Sequence[Any]] | None, names: Collection
 def each_value(
     column: Coded, people: Floats, asked_by: str, numbers: int, cuts: Floats | None = None
 ) -> BinnedColumn:
-    """A band for every text, and for every number unless there are more than `numbers`."""
+    """A bin for every text, and for every number unless there are more than `numbers`."""
     if len(column.labels) > MOST_GROUPS or len(column.numbers) > numbers >= MOST_GROUPS:
         raise InputError(
             f"{asked_by} names {column.name!r}, which has {column.missing:,} values; the limit "
@@ -102,26 +102,26 @@ class Grouping:
         return Groups(self.columns, self.values, (self.within.take(self.finest.rows[0]),))
 
 
-def intersections(bands: Sequence[BinnedColumn]) -> list[Grouping]:
+def intersections(binned: Sequence[BinnedColumn]) -> list[Grouping]:
     """The groups of each column, then of every set of two or more."""
-    if not bands:
+    if not binned:
         return []
-    finest = Groups.of(bands)
+    finest = Groups.of(binned)
     if len(finest) > MOST_GROUPS:
         raise InputError(
             f"{verbatim(listed(finest.columns))} make {len(finest):,} groups, and the limit is "
             f"{MOST_GROUPS:,}. Name fewer columns in --groups, or coarser ones."
         )
-    sets = [each for size in range(len(bands)) for each in combinations(bands, size + 1)]
+    sets = [each for size in range(len(binned)) for each in combinations(binned, size + 1)]
     return [
         Grouping(tuple(b.column.name for b in each), *finest.coarser(each), finest) for each in sets
     ]
 
 
-def with_missing(bands: BinnedColumn) -> BinnedColumn:
+def with_missing(binned: BinnedColumn) -> BinnedColumn:
     """For comparing groups, Unknown, Declined and the like are missing."""
-    return bands.without(
-        {each for each in bands.binning.labels if is_missing_group(each, bands.column.name)}
+    return binned.without(
+        {each for each in binned.binning.labels if is_missing_group(each, binned.column.name)}
     )
 
 

@@ -15,9 +15,9 @@ from tabtrust.aggregates.suppression import (
     to_step,
 )
 from tabtrust.arrays import Floats, Ints, sums_by
-from tabtrust.data import groups as grouping
 from tabtrust.data.binning import MISSING, BinnedColumn, Groups, quantile_bins
 from tabtrust.data.coding import Coded
+from tabtrust.data.groups import group_bins, people_with, with_missing
 from tabtrust.data.labels import Weights
 from tabtrust.dossiers.project import Data
 from tabtrust.errors import InputError, did_you_mean
@@ -169,7 +169,7 @@ def _as_published(column: ColumnQuality, tables: Sequence[RepresentationTable]) 
 
 
 def _column(column: Coded, people: Floats, learnt: Floats | None, is_id: bool) -> ColumnQuality:
-    own, numbers = grouping.people_with(column, people), len(column.numbers)
+    own, numbers = people_with(column, people), len(column.numbers)
     labelled, shift, gaps = own[numbers:-1], None, None
     if learnt is not None and len(column.ids) > 1:
         theirs = sums_by(column.ids[1], learnt, column.size)
@@ -206,10 +206,10 @@ def _representation(
     ids: Coded | None,
 ) -> tuple[tuple[RepresentationTable, ...], "_Published"]:
     """Each column alone, and then all together. A group that only trained the system is listed."""
-    bands = [*map(grouping.with_missing, grouping.named_bands(columns, weights.people, data.cut))]
-    sets = [[each] for each in bands] + [bands] * (len(bands) > 1)
-    learnt_on = [each for each in bands if len(each.column.ids) > 1 and learnt is not None]
-    tested = _Published(bands, 0, weights.people, data.min_cell, ids)
+    binned = [*map(with_missing, group_bins(columns, weights.people, data.cut))]
+    sets = [[each] for each in binned] + [binned] * (len(binned) > 1)
+    learnt_on = [each for each in binned if len(each.column.ids) > 1 and learnt is not None]
+    tested = _Published(binned, 0, weights.people, data.min_cell, ids)
     trained = (
         None if learnt is None or not learnt_on else _Published(learnt_on, 1, learnt, data.min_cell)
     )
@@ -280,13 +280,13 @@ class _Published:
 
     def __init__(
         self,
-        bands: Sequence[BinnedColumn],
+        binned: Sequence[BinnedColumn],
         table: int,
         people: Floats,
         min_cell: int,
         ids: Coded | None = None,
     ):
-        self.finest = Groups.of([each.over([each.column.ids[table]]) for each in bands])
+        self.finest = Groups.of([each.over([each.column.ids[table]]) for each in binned])
         self._counts = sums_by(self.finest.rows[0], people)[:, None]
         own = self.finest.rows[0]
         persons = None if ids is None else sums_by(own, _firsts(own, ids))
@@ -307,13 +307,13 @@ def _firsts(groups: Ints, ids: Coded) -> Floats:
 
 
 def _expected(
-    bands: BinnedColumn, population: Mapping[str, Mapping[str, float]]
+    binned: BinnedColumn, population: Mapping[str, Mapping[str, float]]
 ) -> dict[str, float]:
     """A group may be absent from the data, but one that is nearly there has been mistyped."""
-    shares = dict(population.get(name := bands.column.name, {}))
-    unclaimed = [each for each in bands.names if each not in shares]
+    shares = dict(population.get(name := binned.column.name, {}))
+    unclaimed = [each for each in binned.names if each not in shares]
     for value in shares:
-        if value not in bands.names and (advice := did_you_mean(value, unclaimed)):
+        if value not in binned.names and (advice := did_you_mean(value, unclaimed)):
             raise InputError(
                 f"[data] population.{name} names {value!r}, which is no group. {advice}"
             )

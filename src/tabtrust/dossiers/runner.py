@@ -9,10 +9,9 @@ from typing import Any
 import polars as pl
 
 from tabtrust.arrays import sums_by
-from tabtrust.data import labels as outcomes
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import Directions, unclear
-from tabtrust.data.labels import Classes
+from tabtrust.data.labels import Classes, amounts
 from tabtrust.data.roles import Observations
 from tabtrust.dossiers.erasure import Erasure, gives_exactly, problem_with_ids
 from tabtrust.dossiers.project import Project, in_terms_of
@@ -199,7 +198,7 @@ class JobRunner:
             card = load_card(self._read(keys.model))
             # That it gives the stored scores is a stricter test than any for drift.
             own = card.predict(data.file, layout=data.layout, allow_drift=True)
-            stored = outcomes.amounts(rows, data.score, "score")
+            stored = amounts(rows, data.score, "score")
             allowed = min(_DRIFT, _DRIFT_IN_SPREADS * float(own.std()))
             if (abs(own - stored) > allowed).any() and not gives_exactly(own, stored):
                 raise InputError(
@@ -350,7 +349,7 @@ class JobRunner:
             return f"It needs a score under [data], to show that {file} is the audited system."
         if {*model.card.columns} <= {*self._rows.names} and gives_exactly(
             model.card.predict(data.file, layout=data.layout, allow_drift=True),
-            outcomes.amounts(self._rows, data.score, "score"),
+            amounts(self._rows, data.score, "score"),
         ):
             return ""
         return (

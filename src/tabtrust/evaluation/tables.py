@@ -31,7 +31,7 @@ from tabtrust.version import __version__
 
 REAL, RELEASED, HOLDOUT = range(3)
 _ROLES = "real", "released", "holdout"
-_MOST_BANDS = 30
+_MOST_BINS = 30
 """The most groups that one column gives."""
 _HELD_CELLS, _FEWEST_SAMPLED = 2**24, 20_000
 """A table of more cells is sampled, to no fewer rows than the second figure."""
@@ -180,8 +180,8 @@ class Tables:
             raise InputError(f"{asked_by} names the column {name!r}, which {why}. Choose another.")
         return self.columns[require_column(name, self.scope.columns, asked_by)]
 
-    def bands(self, column: Coded, most: int, cuts: Floats | None = None) -> BinnedColumn:
-        """A column in bands whose names may be shown."""
+    def binned(self, column: Coded, most: int, cuts: Floats | None = None) -> BinnedColumn:
+        """A column in bins whose names may be shown."""
         people = head_shares(column.ids[REAL], column.size, self.persons(REAL))
         smallest = self.scope.smallest_cell
         edges = round_edges(column, people, smallest, most) if cuts is None else cuts
@@ -195,12 +195,12 @@ class Tables:
         require_few_columns(names)
         columns = [self.column(name, "--groups") for name in names]
         given = given_cuts(columns, cuts)
-        bands = [self.bands(each, _MOST_BANDS, given.get(each.name)) for each in columns]
+        binned = [self.binned(each, _MOST_BINS, given.get(each.name)) for each in columns]
         for each in columns:
             held = each.counts[REAL, len(each.numbers) : -1] >= self.scope.smallest_cell
             require_one_spelling(each.name, each.labels.filter(held))
-        bands = [*map(with_missing, bands)]
-        return [[each] for each in bands] + ([bands] if len(bands) > 1 else [])
+        binned = [*map(with_missing, binned)]
+        return [[each] for each in binned] + ([binned] if len(binned) > 1 else [])
 
 
 def says_nothing(column: Coded) -> Flags:

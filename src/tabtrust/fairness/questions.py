@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Flags
-from tabtrust.data import labels as outcomes
 from tabtrust.data.binning import MISSING, NAMELESS, require_few_columns
 from tabtrust.data.direction import Directions, Favourable, declared_signs
-from tabtrust.data.labels import Classes, YesNo
+from tabtrust.data.labels import Classes, YesNo, as_list, require_cutoff
 from tabtrust.errors import InputError, column_names
 from tabtrust.parsing.rows import spell
 from tabtrust.report.content import Finding
@@ -49,7 +48,7 @@ class AuditedColumns:
     ) -> "AuditedColumns | None":
         """None without both groups and a target, when the other options would do nothing."""
         names = column_names(groups, "--groups")
-        wanted = tuple(map(spell, outcomes.as_list(positive)))
+        wanted = tuple(map(spell, as_list(positive)))
         if not names or target is None:
             if (outcome, wanted, favourable, cutoff) not in (
                 (None, (), None, None),
@@ -61,7 +60,7 @@ class AuditedColumns:
                 )
             return None
         require_few_columns(names)
-        cutoff = None if cutoff is None else outcomes.require_cutoff(cutoff)
+        cutoff = None if cutoff is None else require_cutoff(cutoff)
         role = "score" if "score" in declared_signs(favourable) else "decision"
         end = Directions.of_one(role, target, favourable, wanted).end(role)
         roles = cls(names, target, outcome, wanted, end, cutoff)

@@ -23,7 +23,7 @@ def may_be_reference(
 
 
 def fixed_references(
-    given: Any, bands: Sequence[BinnedColumn], people: Floats, min_cell: int
+    given: Any, binned: Sequence[BinnedColumn], people: Floats, min_cell: int
 ) -> dict[str, str]:
     """From a mapping of columns to values, or from values that are each in one column only."""
     if given is None:
@@ -31,7 +31,7 @@ def fixed_references(
     if isinstance(given, Mapping):
         given = [f"{name}={spell(value)}" for name, value in given.items()]
     used = {
-        each.column.name: [each.names[at] for at in np.unique(each.of_id[:-1])] for each in bands
+        each.column.name: [each.names[at] for at in np.unique(each.of_id[:-1])] for each in binned
     }
     fixed = {}
     for text in map(spell, given if isinstance(given, list | tuple) else [given]):
@@ -54,7 +54,7 @@ def fixed_references(
                 f"{groups}. Give COLUMN=VALUE, once for each column."
             )
         name, value = places[0]
-        own = next(each for each in bands if each.column.name == name)
+        own = next(each for each in binned if each.column.name == name)
         if people[own.rows(0) == own.names.index(value)].sum() < min_cell:
             raise InputError(
                 f"--reference {text!r} has fewer than {min_cell} people, so its rate may not be "

@@ -12,10 +12,9 @@ from tabtrust.aggregates.group_table import GroupTable
 from tabtrust.aggregates.reference_group import FOUR_FIFTHS
 from tabtrust.aggregates.suppression import Published
 from tabtrust.arrays import Flags, Floats
-from tabtrust.data import labels as outcomes
 from tabtrust.data.binning import NAMELESS
 from tabtrust.data.groups import Grouping
-from tabtrust.data.labels import YesNo
+from tabtrust.data.labels import YesNo, positives
 from tabtrust.evaluation.groups.counts import Counts
 from tabtrust.evaluation.tables import REAL, RELEASED
 from tabtrust.fairness.questions import (
@@ -89,7 +88,7 @@ class AuditComparison:
     ) -> "AuditComparison":
         """For each column of groups, and every set of them."""
         named = [side.classes().without(NAMELESS) for side in counts.sides]
-        wanted = outcomes.positives(roles.positive, named)
+        wanted = positives(roles.positive, named)
         for column in named:
             if column.matches(wanted):
                 # A private job cannot refuse a yes in two spellings, but this one can.

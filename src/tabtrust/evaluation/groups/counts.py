@@ -8,11 +8,10 @@ import numpy as np
 
 from tabtrust.aggregates.suppression import Published
 from tabtrust.arrays import Floats
-from tabtrust.data import groups as grouping
 from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.data.edges import roundest
-from tabtrust.data.groups import Grouping
+from tabtrust.data.groups import Grouping, intersections
 from tabtrust.errors import InputError
 from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
@@ -25,7 +24,7 @@ _MOST_NAMED = 100
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """The `sides` are the decision and any outcome, in the bands that were `judged`."""
+    """The `sides` are the decision and any outcome, in the bins that were `judged`."""
 
     groupings: Sequence[Grouping]
     sides: Sequence[Side]
@@ -34,19 +33,21 @@ class Counts:
 
     @classmethod
     def of(cls, tables: Tables, roles: AuditedColumns, groups: Sequence[BinnedColumn]) -> "Counts":
-        """The real table settles the bands, so that both are asked the same."""
+        """The real table settles the bins, so that both are asked the same."""
         judged, sides = zip(*(_judged(tables, roles, name) for name in roles.judged), strict=True)
         publisher = ReleasePublisher.of(tables, groups, *judged)
-        return cls(grouping.intersections(groups), sides, judged, publisher)
+        return cls(intersections(groups), sides, judged, publisher)
 
     def published(self, groups: Grouping) -> tuple[Published, Published]:
         """Each table's counts by decision, with a row for each group and outcome."""
         decision, *outcome = self.judged
         cells = [groups.within.take(groups.finest.rows[table]) for table in (REAL, RELEASED)]
         size = len(groups.values)
-        for bands in outcome:
-            cells = [own * len(bands.names) + bands.rows(table) for table, own in enumerate(cells)]
-            size *= len(bands.names)
+        for binned in outcome:
+            cells = [
+                own * len(binned.names) + binned.rows(table) for table, own in enumerate(cells)
+            ]
+            size *= len(binned.names)
         decisions = [decision.rows(table) for table in (REAL, RELEASED)]
         return self.publisher.publish(groups.columns, cells, size, decisions, len(decision.names))
 
@@ -55,19 +56,19 @@ def _judged(tables: Tables, roles: AuditedColumns, name: str) -> tuple[BinnedCol
     """A decision or an outcome by its values, or a score in two halves."""
     column = tables.column(name, roles.option(name))
     numbers = column.numbers[column.counts[REAL, : len(column.numbers)] > 0]
-    bands, cut = tables.bands(column, _MOST_NAMED), None
+    binned, cut = tables.binned(column, _MOST_NAMED), None
     if name == roles.target and roles.cutoff is not None:
         if column.dates or not numbers.size:
             raise InputError(f"--cutoff needs numbers, and {name!r} holds none. Leave it out.")
         cut = roles.cutoff
-    elif numbers.size > MOST_CLASSES and {*bands.names}.isdisjoint(roles.positive):
+    elif numbers.size > MOST_CLASSES and {*binned.names}.isdisjoint(roles.positive):
         cut = _past_median(column, numbers)
     if cut is not None:
-        bands = tables.bands(column, _MOST_NAMED, np.array([cut]))
-    sizes = np.bincount(bands.rows(REAL), minlength=len(bands.names))
+        binned = tables.binned(column, _MOST_NAMED, np.array([cut]))
+    sizes = np.bincount(binned.rows(REAL), minlength=len(binned.names))
     if name == roles.target and roles.cutoff is not None and not sizes[:2].all():
         raise InputError(f"Every real {name!r} is on one side of --cutoff {spell(cut)}. Move it.")
-    return bands, Side(name, bands.names, tuple(sizes.tolist()), scored=cut is not None)
+    return binned, Side(name, binned.names, tuple(sizes.tolist()), scored=cut is not None)
 
 
 def _past_median(column: Coded, numbers: Floats) -> float:

@@ -129,7 +129,9 @@ def measure(
         prediction,
         own,
         tuple(
-            each for bands in groups for each in profiles.by_group(publisher, samples, names, bands)
+            each
+            for binned in groups
+            for each in profiles.by_group(publisher, samples, names, binned)
         ),
     )
 

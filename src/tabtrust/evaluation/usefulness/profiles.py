@@ -48,14 +48,14 @@ class GroupFidelity:
 
 
 def cells(publisher: ReleasePublisher, column: Coded) -> list[CellShares]:
-    """A column's cells, in bands that may be shown."""
-    return _cells(publisher, Groups.of([publisher.tables.bands(column, _MOST_BARS)]))
+    """A column's cells, in bins that may be shown."""
+    return _cells(publisher, Groups.of([publisher.tables.binned(column, _MOST_BARS)]))
 
 
 def widest_gap(publisher: ReleasePublisher, columns: Sequence[Coded]) -> CellShares | None:
     """Of the cells that may be shown, the one in which the tables differ most."""
     tables = publisher.tables
-    groups = Groups.of([tables.bands(each, _MOST_BARS) for each in columns])
+    groups = Groups.of([tables.binned(each, _MOST_BARS) for each in columns])
     if columns[1:] and publisher.hides_groups and {*groups.columns} & {*publisher.columns}:
         return None
     shown = [cell for cell in _cells(publisher, groups) if cell.synthetic is not None]
@@ -87,8 +87,8 @@ def published_error(
     # What is rare in the sample of a long table is many people in all.
     if tables.scope.is_sampled or not any(cell.approximate for cell in found):
         return error
-    bands = tables.bands(column, _MOST_BARS)
-    true = [sums_by(bands.of_id, each / each.sum()) for each in column.counts[:HOLDOUT]]
+    binned = tables.binned(column, _MOST_BARS)
+    true = [sums_by(binned.of_id, each / each.sum()) for each in column.counts[:HOLDOUT]]
     gaps = [(cell.real or 0) - (cell.synthetic or 0) for cell in found]
     shift = (abs(np.array([*gaps, sum(gaps)])).sum() - abs(true[0] - true[1]).sum()) / 2
     rounded = blurred(error, tables.rows(REAL), tables.scope.smallest_cell)
@@ -99,11 +99,11 @@ def by_group(
     publisher: ReleasePublisher,
     samples: Samples,
     names: Sequence[str],
-    bands: Sequence[BinnedColumn],
+    binned: Sequence[BinnedColumn],
 ) -> list[GroupFidelity]:
-    """The largest groups of the `bands`' columns together. `names` are those of the `samples`."""
+    """The largest groups of the `binned`' columns together. `names` are those of the `samples`."""
     # The yardsticks' rows fall into groups too.
-    groups = Groups.of([each.over(rivals(each.column)) for each in bands])
+    groups = Groups.of([each.over(rivals(each.column)) for each in binned])
     others = [at for at, name in enumerate(names) if name not in groups.columns]
     if not others:
         return []

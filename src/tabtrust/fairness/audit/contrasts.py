@@ -14,7 +14,7 @@ from tabtrust.fairness.audit.metrics import GroupMetrics
 
 ERRORS = "false_positive_rate", "false_negative_rate"
 _NORMAL_ENOUGH = 0.015
-"""The greatest variance of a band's gap for which its chi-square term is trusted."""
+"""The greatest variance of a bin's gap for which its chi-square term is trusted."""
 
 
 @dataclass(frozen=True)
@@ -39,24 +39,26 @@ class Contrast:
         errors = max(
             (_error_z(first, second, each) for each in ERRORS if each in first.sizes), default=0
         )
-        others, bands = {band.band: band for band in second.curve}, []
+        others, score_bins = {band.band: band for band in second.curve}, []
         for own in first.curve:
             if (other := others.get(own.band)) is not None:
                 gap = own.observed.value - other.observed.value
                 if first.binless is not None:
-                    # Within a band, one group's probabilities may be the higher.
+                    # Within a bin, one group's probabilities may be the higher.
                     gap -= own.predicted - other.predicted
                 hits = own.observed.value * own.size + other.observed.value * other.size
                 rate = (hits + 1) / (own.size + other.size + 2)
                 weight = 1 / (1 / (own.share * first.share) + 1 / (other.share * second.share))
-                bands.append((weight, gap, rate * (1 - rate) * (1 / own.size + 1 / other.size)))
-        if not bands:
+                score_bins.append(
+                    (weight, gap, rate * (1 - rate) * (1 / own.size + 1 / other.size))
+                )
+        if not score_bins:
             return cls(first, second, 0.0, math.inf, 0.0, 1.0, errors)
-        total = sum(weight for weight, _, _ in bands)
-        mean = sum(weight * gap for weight, gap, _ in bands) / total
-        error = math.sqrt(sum(weight**2 * variance for weight, _, variance in bands)) / total
-        square = sum(weight * (gap**2 - variance) for weight, gap, variance in bands) / total
-        terms = [gap**2 / variance for _, gap, variance in bands if variance < _NORMAL_ENOUGH]
+        total = sum(weight for weight, _, _ in score_bins)
+        mean = sum(weight * gap for weight, gap, _ in score_bins) / total
+        error = math.sqrt(sum(weight**2 * variance for weight, _, variance in score_bins)) / total
+        square = sum(weight * (gap**2 - variance) for weight, gap, variance in score_bins) / total
+        terms = [gap**2 / variance for _, gap, variance in score_bins if variance < _NORMAL_ENOUGH]
         anywhere = chi_square_tail(sum(terms), len(terms))
         chance = min(2 * anywhere, 4 * normal_tail(abs(mean) / error), 1)
         return cls(first, second, mean, error, math.sqrt(max(square, mean**2)), chance, errors)

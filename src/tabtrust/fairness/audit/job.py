@@ -12,14 +12,12 @@ from tabtrust import options
 from tabtrust.aggregates.condensing import Condensed, NeededColumns
 from tabtrust.aggregates.suppression import SmallCellSuppression
 from tabtrust.arrays import Flags, Floats, bin_cuts
-from tabtrust.data import groups as grouping
-from tabtrust.data import labels as outcomes
 from tabtrust.data.binning import BinnedColumn, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import Favourable, declared_signs
-from tabtrust.data.groups import Grouping
-from tabtrust.data.labels import YesNo
+from tabtrust.data.groups import Grouping, each_value, intersections
+from tabtrust.data.labels import YesNo, require_both, require_lone_score
 from tabtrust.errors import InputError, column_names, require_column
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.cases import Cases
@@ -99,7 +97,7 @@ def audit(
         0.7
     """
     _check(label, score, decision)
-    outcomes.require_lone_score(cutoff, score, decision)
+    require_lone_score(cutoff, score, decision)
     declared_signs(favourable)
     records = Dataset.open(data, layout)
     roles = records.assign(
@@ -133,10 +131,10 @@ def audit(
 
     rows = table.rows
     # The groups are those of the whole table, as in `impact`.
-    bands = table.bands(cuts)
-    whole = {each.column.name: each.column for each in bands}
-    cases, reading = _cases(table, cutoff, favourable, min_cell, _kept(bands, skip_groups))
-    fixed = fixed_references(reference, bands, table.weights.people, min_cell)
+    binned = table.binned(cuts)
+    whole = {each.column.name: each.column for each in binned}
+    cases, reading = _cases(table, cutoff, favourable, min_cell, _kept(binned, skip_groups))
+    fixed = fixed_references(reference, binned, table.weights.people, min_cell)
     reading = replace(reading, fixed_reference=fixed)
     searching = search and cases.is_probability
     wanted = {*chosen, *((*searched, str(roles.score)) if searching else ())}
@@ -147,15 +145,14 @@ def audit(
     columns = {column.name: column for column in coded}
     people = cases.weights.people
     families = [
-        grouping.intersections([each.over([each.column.ids[0].take(cases.rows)]) for each in bands])
+        intersections([each.over([each.column.ids[0].take(cases.rows)]) for each in binned])
     ]
     families += [
-        grouping.intersections([grouping.each_value(columns[name], people, "predicates", 2)])
-        for name in chosen
+        intersections([each_value(columns[name], people, "predicates", 2)]) for name in chosen
     ]
-    terms = Terms.of(cases, _band_cuts(cases, bin_width))
+    terms = Terms.of(cases, _score_cuts(cases, bin_width))
     exact, published, publisher = _tables(
-        terms, families, partial(_suppression, table, bands, min_cell), metrics or {}, reading
+        terms, families, partial(_suppression, table, binned, min_cell), metrics or {}, reading
     )
 
     found = shown = None
@@ -247,7 +244,7 @@ def _cases(
         raise InputError(
             "No row has a label, a weight above 0, and a score or decision. Check the file."
         )
-    outcomes.require_both(label, usable)
+    require_both(label, usable)
     cases = Cases.of(usable, label.yes, scores, None if decision is None else decision.yes, weights)
     return cases, AuditSettings(
         outcome=label.meaning,
@@ -265,29 +262,29 @@ def _cases(
     )
 
 
-def _kept(bands: Sequence[BinnedColumn], skipped: Collection[tuple[str, ...]]) -> Flags | bool:
+def _kept(binned: Sequence[BinnedColumn], skipped: Collection[tuple[str, ...]]) -> Flags | bool:
     if not skipped:
         return True
-    groups = Groups.of(bands)
+    groups = Groups.of(binned)
     kept: Flags = np.array([each not in skipped for each in groups.values])[groups.rows[0]]
     return kept
 
 
 def _suppression(
-    table: Condensed, bands: Sequence[BinnedColumn], min_cell: int, finest: Groups, counts: Floats
+    table: Condensed, binned: Sequence[BinnedColumn], min_cell: int, finest: Groups, counts: Floats
 ) -> SmallCellSuppression:
     """For the `counts` of the cases' `finest` groups, of which the table may have more rows."""
-    if not bands or (table.persons is None and counts.sum(axis=1).min() >= min_cell):
+    if not binned or (table.persons is None and counts.sum(axis=1).min() >= min_cell):
         return SmallCellSuppression.of(counts, min_cell)
-    everyone = Groups.of(bands)
+    everyone = Groups.of(binned)
     places = {group: at for at, group in enumerate(everyone.values)}
     return table.suppression(
         everyone, counts, min_cell, np.array([*map(places.get, finest.values)])
     )
 
 
-def _band_cuts(cases: Cases, width: float) -> Floats:
-    """Even bands of a probability; else each level of the score, or its deciles if it has many."""
+def _score_cuts(cases: Cases, width: float) -> Floats:
+    """Even bins of a probability; else each level of the score, or its deciles if it has many."""
     if cases.is_probability:
         return bin_cuts(width)
     levels = cases.score[1:][np.diff(cases.score) > 0]

@@ -58,14 +58,14 @@ class AuditPublisher:
         rows = dict(enumerate(exact))
         if (moved := np.flatnonzero(published.approximate & published.shown)).size:
             labels = people.reshape(*people.shape[:-1], 2, 2).sum(axis=-1)
-            bands = np.stack([publish(each).counts for each in labels.swapaxes(0, 1)], axis=1)
+            score_bins = np.stack([publish(each).counts for each in labels.swapaxes(0, 1)], axis=1)
             sums = self._reweighted(groups, published)
             stats = sums.stats.as_published(published)
             rates = rates_of(stats, self.terms.cases)
             unknown = {name: published.rate_is_open(*RATES[name][:2]) for name in rates[0]}
             for at in moved.tolist():
                 withheld = [name for name, each in unknown.items() if each[at]]
-                rows[at] = self._row(exact[at], sums[at], rates[at], withheld, bands[at])
+                rows[at] = self._row(exact[at], sums[at], rates[at], withheld, score_bins[at])
         return [rows[at] for at in np.flatnonzero(published.shown).tolist()]
 
     def search(self, found: Search, members: Sequence[Flags]) -> Search:
@@ -84,7 +84,7 @@ class AuditPublisher:
 
     @cached_property
     def _people(self) -> Floats:
-        """Shaped (finest group, band of scores, cell of the confusion matrix)."""
+        """Shaped (finest group, bin of scores, cell of the confusion matrix)."""
         return self.sums.cells[..., PEOPLE].reshape(len(self.finest), self.terms.count, 4)
 
     @cached_property
@@ -94,9 +94,9 @@ class AuditPublisher:
         return 2 * label.astype(np.int32) + (label if decision is None else decision)
 
     def _across(self, groups: Ints, size: int) -> Floats:
-        """Shaped (finest group, band, group, cell), for groups that cut across the named ones."""
+        """Shaped (finest group, bin, group, cell), for groups that cut across the named ones."""
         shape = len(self.finest), self.terms.count, size, 4
-        places = self.finest.rows[0], self.terms.bands, groups, self._kinds
+        places = self.finest.rows[0], self.terms.score_bins, groups, self._kinds
         cells, people = np.ravel_multi_index(places, shape), self.terms.cases.weights.people
         return sums_by(cells, people, math.prod(shape)).reshape(shape)
 
@@ -136,9 +136,9 @@ class AuditPublisher:
         sums: Sums,
         rates: Mapping[str, Tally],
         withheld: Sequence[str],
-        bands: Floats,
+        score_bins: Floats,
     ) -> GroupMetrics:
-        """`bands` are the group's published people by score and outcome."""
+        """`score_bins` are the group's published people by score and outcome."""
         count = max(rates["outcome_rate"].count, self.min_cell)
         bounds = {name: each.bounds or (0.0, 1.0) for name, each in rates.items()}
         shown = {
@@ -153,7 +153,7 @@ class AuditPublisher:
         # The user's own metrics come from the rows, and can only be rounded.
         step = step_for(count, self.min_cell)
         own = {name: estimate_to_step(each, step) for name, each in exact.metrics.items()}
-        curve = curve_of(rescaled(sums.cells.sum(axis=2), bands, PEOPLE), row.share * everyone)
+        curve = curve_of(rescaled(sums.cells.sum(axis=2), score_bins, PEOPLE), row.share * everyone)
         metrics = own | row.metrics | shown
         return replace(
             row,

@@ -20,16 +20,16 @@ _SMALLEST_CHANCE = float(np.finfo(np.float64).eps)
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """What is the same for every grouping: each row's band of scores, and its log loss."""
+    """What is the same for every grouping: each row's bin of scores, and its log loss."""
 
     cases: Cases
-    bands: Ints
+    score_bins: Ints
     count: int
     loss: Floats
 
     @classmethod
     def of(cls, cases: Cases, cuts: Floats) -> "Terms":
-        """Each cut starts a band. A certain and wrong score has scikit-learn's loss."""
+        """Each cut starts a bin. A certain and wrong score has scikit-learn's loss."""
         ends = np.searchsorted(cases.score, cuts)
         lengths = np.diff(ends, prepend=0, append=len(cases.score))
         loss = np.zeros(0)
@@ -64,7 +64,7 @@ class Sums:
         cells, means = np.zeros((size, terms.count, 2, 2, 4)), np.zeros((size, 3, 3))
         made = cases.label if cases.decision is None else cases.decision
         rows = finest, cases.label, cases.score, weights.total, weights.squares
-        _add(*rows, weights.people, made, terms.bands, terms.loss, cells, means)
+        _add(*rows, weights.people, made, terms.score_bins, terms.loss, cells, means)
 
         def gathered(within: Ints) -> "Sums":
             shapes = cells.shape[1:], means.shape[1:], (2, 3), (2,), (2,)
@@ -97,14 +97,16 @@ def _add(
     square: Floats,
     people: Floats,
     decision: Flags,
-    bands: Ints,
+    score_bins: Ints,
     loss: Floats,
     cells: Floats,
     means: Floats,
 ) -> None:
     for row in range(groups.size):
         group, w, w2 = np.uint32(groups[row]), weight[row], square[row]
-        cell = cells[group, np.uint32(bands[row]), np.uint8(label[row]), np.uint8(decision[row])]
+        cell = cells[
+            group, np.uint32(score_bins[row]), np.uint8(label[row]), np.uint8(decision[row])
+        ]
         cell[WEIGHT] += w
         cell[SQUARES] += w2
         cell[PEOPLE] += people[row]

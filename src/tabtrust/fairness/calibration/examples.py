@@ -8,11 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data import groups as grouping
 from tabtrust.data.binning import BinnedColumn, Binning, Bytes
 from tabtrust.data.coding import Coded
 from tabtrust.data.edges import midpoint_edges
 from tabtrust.data.features import MOST_VALUES, coded
+from tabtrust.data.groups import group_bins
 from tabtrust.io.archive import Arrays
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.rows import Rows
@@ -80,7 +80,7 @@ class Examples:
             names: Sequence[str], cuts: Mapping[str, Sequence[Any]] | None
         ) -> list[BinnedColumn]:
             columns = [Coded.of(name, [self.rows]) for name in names]
-            return grouping.named_bands(columns, np.ones(len(self)), cuts)
+            return group_bins(columns, np.ones(len(self)), cuts)
 
         return [binned(self.groups, self.cuts), *(binned([name], None) for name in self.predicates)]
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tabtrust.data import labels as outcomes
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import Favourable
 from tabtrust.data.features import FeatureChoice
 from tabtrust.data.groups import MOST_NUMBERS
-from tabtrust.data.labels import Weights
+from tabtrust.data.labels import Weights, require_both
 from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError
 from tabtrust.fairness.calibration import auditors, auto, learner
@@ -155,7 +154,7 @@ class Task:
             raise InputError(
                 f"A repair needs at least {_FEWEST_ROWS} rows with a label and a score. Give more."
             )
-        outcomes.require_both(outcome, kept)
+        require_both(outcome, kept)
         for name in sorted({*named} & {*choice.codes}):
             if len(Coded.of(name, [rows]).numbers) > MOST_NUMBERS:
                 raise InputError(

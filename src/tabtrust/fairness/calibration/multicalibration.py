@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints, score_bins, sums_by
-from tabtrust.data import groups as grouping
 from tabtrust.data.binning import Binning
+from tabtrust.data.groups import intersections
 from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.io.archive import Arrays
 from tabtrust.parsing.rows import Rows
@@ -207,7 +207,7 @@ def _groups(examples: Examples) -> Iterator[Ints]:
     yield np.full(width, ANY)
     for family in examples.families:
         places = {each.column.name: (first + at, each.names) for at, each in enumerate(family)}
-        for groups in grouping.intersections(family):
+        for groups in intersections(family):
             for values in groups.values:
                 group = np.full(width, ANY)
                 for name, value in zip(groups.columns, values, strict=True):

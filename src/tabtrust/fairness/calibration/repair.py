@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Floats
-from tabtrust.data import labels as outcomes
 from tabtrust.data.binning import Binning
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.drift import ModelInput, refuse_drift
+from tabtrust.data.labels import amounts
 from tabtrust.errors import InputError
 from tabtrust.fairness.calibration.auditors import AuditorCorrection
 from tabtrust.fairness.calibration.auto import BoostedCorrection
@@ -161,7 +161,7 @@ def probabilities(rows: Rows, name: str | None) -> Floats:
     """Scores from 0 to 1, with NaN where one is missing. With no column, all are 1/2."""
     if name is None:
         return np.full(len(rows), 0.5)
-    scores = outcomes.amounts(rows, name, "score", empty=True)
+    scores = amounts(rows, name, "score", empty=True)
     if (outside := np.flatnonzero((scores < 0) | (scores > 1))).size:
         raise InputError(
             f"A repair needs probabilities, but {name!r} is {scores[outside[0]]:g} in "

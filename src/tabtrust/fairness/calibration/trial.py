@@ -13,8 +13,8 @@ from tabtrust.aggregates.metrics import log_losses
 from tabtrust.aggregates.proportions import LEVEL, Z95, Estimate, critical_value
 from tabtrust.aggregates.suppression import estimate_to_step, step_for
 from tabtrust.arrays import Floats, Ints, log_odds, sums_by
-from tabtrust.data import groups as grouping
 from tabtrust.data.binning import BinnedColumn
+from tabtrust.data.groups import intersections, with_missing
 from tabtrust.fairness.audit.figures import GroupFigures
 from tabtrust.fairness.audit.job import audit
 from tabtrust.fairness.audit.metrics import GroupMetrics
@@ -133,8 +133,8 @@ def _by_group(audits: Iterable[GroupFigures]) -> dict[tuple[tuple[str, ...], ...
     return {(table.columns, row.group): row for table in tables for row in table.rows}
 
 
-def _names(bands: BinnedColumn) -> pl.Series:
-    return pl.Series(bands.names).gather(bands.rows(0))
+def _names(binned: BinnedColumn) -> pl.Series:
+    return pl.Series(binned.names).gather(binned.rows(0))
 
 
 def _changes(
@@ -150,7 +150,7 @@ def _changes(
     for family in held.families:
         tables += [
             (each.columns, each.values, each.groups().rows[0])
-            for each in grouping.intersections([*map(grouping.with_missing, family)])
+            for each in intersections([*map(with_missing, family)])
         ]
     moves = scores[1] - scores[0]
     harm = log_losses(held.label, log_odds(scores[1])) - log_losses(held.label, log_odds(scores[0]))

@@ -11,7 +11,6 @@ from tabtrust import options
 from tabtrust.aggregates.condensing import Condensed, NeededColumns
 from tabtrust.arrays import Floats
 from tabtrust.data import groups as grouping
-from tabtrust.data import labels as outcomes
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import (
@@ -20,7 +19,7 @@ from tabtrust.data.direction import (
     declared_signs,
 )
 from tabtrust.data.groups import Grouping
-from tabtrust.data.labels import Weights, YesNo
+from tabtrust.data.labels import Weights, YesNo, frequencies, require_lone_score
 from tabtrust.data.values import unfinished
 from tabtrust.errors import InputError, verbatim
 from tabtrust.fairness.impact import nyc as local_law
@@ -170,7 +169,7 @@ def impact(
 
     rows, weights = table.rows, table.weights
     selections, directions = _selections(table, cutoff, each_class, favourable)
-    bands, filing = [], None
+    binned, filing = [], None
     groupings: Sequence[tuple[Grouping, list[int] | None]]
     if nyc:
         details = nyc if isinstance(nyc, NYC) else NYC()
@@ -180,9 +179,9 @@ def impact(
         groupings = list(local_law.groupings(found))
         min_cell = min_reference = 1
     else:
-        bands = table.bands(cuts)
-        groupings = [(each, None) for each in grouping.intersections(bands)]
-    fixed = fixed_references(reference, bands, weights.people, min_cell)
+        binned = table.binned(cuts)
+        groupings = [(each, None) for each in grouping.intersections(binned)]
+    fixed = fixed_references(reference, binned, weights.people, min_cell)
     comparison = Comparison(
         _fraction(threshold),
         fixed,
@@ -245,7 +244,7 @@ def _check(
         raise InputError("Say who was selected: give --decision COL or --score COL.")
     if selected is not None and (count is None or decision is not None or score is not None):
         raise InputError("--selected goes with --count, in place of --decision and --score.")
-    outcomes.require_lone_score(cutoff, score, decision)
+    require_lone_score(cutoff, score, decision)
     if each_class and -1 in declared.values():
         raise InputError("--each-class takes no class to be good or bad. Leave out --favourable.")
     if each_class and decision is None:
@@ -295,7 +294,7 @@ def _selections(
 
 
 def _counted(rows: Rows, name: str, weights: Weights, high: bool) -> Selection:
-    selected = outcomes.frequencies(rows, name, "selected", blanks=True)
+    selected = frequencies(rows, name, "selected", blanks=True)
     if (over := np.flatnonzero(selected > weights.people)).size:
         place = rows.place(over[0]).capitalize()
         raise InputError(f"{place} has more in {name!r} than its --count. Correct it.")

@@ -128,16 +128,16 @@ class GroupMarginal:
 
     def measure(self, view: EncodedView) -> NoisyGroupCounts:
         """Take a pilot measurement, then buy what more the sizes of the groups in it call for."""
-        request, bandings, domain = self.request, self.bins, view.domain
+        request, binnings, domain = self.request, self.bins, view.domain
         marginal = tuple(
             (at, [*map(np.ndarray.tolist, domain.groups[at])].index(each.merged.tolist()))
-            for at, each in bandings.items()
+            for at, each in binnings.items()
         )
 
         def counts(rho: float) -> CountEstimate:
             return CountEstimate.of(*view.measure([marginal], [rho], "measure the groups"))
 
-        budget, sides = view.budget, tuple(each.side for each in bandings.values())
+        budget, sides = view.budget, tuple(each.side for each in binnings.values())
         first = min(_PILOT_BUDGET_SHARE * budget.rho, budget.left / 10)
         noisy = counts(first)
         wanted = first * (_mean_error(request.roles, sides, noisy) / _TARGET_RATE_ERROR) ** 2
@@ -146,7 +146,7 @@ class GroupMarginal:
             noisy = counts(more).given(noisy)
         uncut = tuple(
             each.side.name
-            for each in bandings.values()
+            for each in binnings.values()
             if each.side.name in request.cuts
             and (each.ordered < 2 or request.cuts_for(each.one_way.column) is None)
         )

@@ -7,8 +7,8 @@ from itertools import combinations, product
 
 from tabtrust.aggregates.group_stats import GroupStats, Tally
 from tabtrust.aggregates.proportions import LEVEL, Z95, critical_value, fieller_interval
-from tabtrust.data import labels as outcomes
 from tabtrust.data.binning import NAMELESS
+from tabtrust.data.labels import positives
 from tabtrust.data.values import is_missing_group
 from tabtrust.errors import InputError
 from tabtrust.fairness.questions import SELECTION, RateDefinition, RateDefinitions
@@ -41,7 +41,7 @@ class NoisyAudit:
         wanted, unseen = [], []
         for value in roles.positive:
             try:
-                wanted += outcomes.positives(value, [side.classes() for side in judged])
+                wanted += positives(value, [side.classes() for side in judged])
             except InputError:
                 unseen.append(value)
         questions = RateDefinitions.of(roles, judged, wanted)

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from tabtrust.arrays import Floats
-from tabtrust.data import labels as outcomes
 from tabtrust.data.column import Column
 from tabtrust.data.groups import read_cuts, require_cuttable
-from tabtrust.data.labels import Classes
+from tabtrust.data.labels import Classes, positives
 from tabtrust.data.schema import Schema
 from tabtrust.errors import InputError, require_column
 from tabtrust.fairness.questions import AuditedColumns
@@ -51,7 +50,7 @@ class AuditRequest:
         if len(declared) == len(fields):
             none = np.zeros(0, dtype=np.int64)
             classes = [Classes(each.name, values_of(each), none) for each in declared]
-            outcomes.positives(roles.positive, classes)
+            positives(roles.positive, classes)
         return request
 
     @property
