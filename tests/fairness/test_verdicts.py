@@ -417,3 +417,29 @@ def test_a_repair_holds_each_persons_rows_out_together(rng):
     by_person = tabtrust.calibrate(panel, person="who", **options).trial.changes[0]
     assert by_row.loss.value < -0.1
     assert by_person.loss.value > -0.02
+
+
+def published_strata(seed, heavy):
+    """Rare hires beside a hidden race, so that rounding puts some into an empty cell."""
+    rng = np.random.default_rng(seed)
+    table = pl.DataFrame(
+        {
+            "race": rng.choice([*"abcde"], 300, p=[0.5, 0.25, 0.15, 0.08, 0.02]),
+            "job": rng.choice(["clerk", "driver"], 300),
+            "hired": rng.random(300) < 0.08,
+        }
+    ).with_columns(w=pl.when(heavy).then(50).otherwise(1))
+    result = tabtrust.impact(table, decision="hired", groups=["race"], weight="w", strata="job")
+    return [[row.rate for row in each.rows] for each in result.published[0].strata]
+
+
+@pytest.mark.parametrize("seed", [3, 91, 132])
+def test_a_stratums_published_rates_do_not_depend_on_anothers_weights(seed):
+    clerks = published_strata(seed, pl.col("job") == "driver")[0]
+    assert clerks == pytest.approx(published_strata(seed, pl.col("job") == "none")[0])
+
+
+@pytest.mark.parametrize("seed", [16, 132, 193, 234])
+def test_an_oversampled_groups_published_rate_stays_near_its_own(seed):
+    weighted, plain = (published_strata(seed, pl.col("race") == each) for each in "az")
+    assert np.hstack(weighted) == pytest.approx(np.hstack(plain), abs=0.07)

@@ -19,6 +19,8 @@ from tabtrust.data.labels import Weights
 WEIGHT, SQUARES, PEOPLE = range(3)
 _SEEN_Z_THRESHOLD = 2.0
 """A noisy count gives a rate only if it is so many standard deviations above 0."""
+_OWN_SHARE = 0.9
+"""Chosen by hand: a table whose weights are 50 times a group's moves the guess by half."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,12 @@ class GroupStats:
     def as_published(self, published: Published) -> "GroupStats":
         """With the counts that small-cell suppression lets out, and weights in proportion."""
         means = rescaled(self.sums, np.ones_like(published.counts), PEOPLE)
+        # Rounding may put people into an empty cell. With the table's mean weight, one of them
+        # could outweigh a whole oversampled group. With exactly the group's, the rate would show
+        # that the cell is empty.
+        own = rescaled(self.sums.sum(axis=1), np.ones(len(self)), PEOPLE)[:, None]
+        empty = self.sums[..., [PEOPLE]] == 0
+        means = np.where(empty & (means != own), own**_OWN_SHARE * means ** (1 - _OWN_SHARE), means)
         published = replace(published, weights=means[..., WEIGHT])
         return GroupStats(means * published.counts[..., None], published=published)
 
