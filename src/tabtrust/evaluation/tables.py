@@ -16,7 +16,7 @@ from tabtrust.data.column import OTHER
 from tabtrust.data.edges import round_edges
 from tabtrust.data.groups import given_cuts, require_one_spelling, with_missing
 from tabtrust.data.people import head_shares
-from tabtrust.errors import InputError, column_names, require_column, require_whole
+from tabtrust.errors import InputError, column_names, require_column
 from tabtrust.files import digest_of, paths_among
 from tabtrust.io.layout import Layout
 from tabtrust.io.reading import open_release, open_table
@@ -137,7 +137,6 @@ class Tables:
         may_sample: bool = False,
     ) -> "Tables":
         """`data` is the real table, the released one and perhaps a holdout."""
-        require_whole("--min-cell", smallest_cell, 1, 10**6)
         sources = [open_table(each, layout, peek=True) for each in data[::HOLDOUT]]
         sources.insert(RELEASED, open_release(data[RELEASED], layout, sources[0].names))
         ignored = column_names(ignore, "--ignore")

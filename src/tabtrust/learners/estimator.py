@@ -87,8 +87,10 @@ class TableEstimator(SupervisedEstimator):
     def _like_fitted(self, X: Any) -> Any:
         """Where only one of the two tables had names, the columns match by position."""
         check_is_fitted(self)
-        if is_table(X) and [*_column_names(named := self._checked(X))] == self._enough():
-            return named
+        if is_table(X):
+            X = self._checked(X)
+            if [*_column_names(X)] == self._enough():
+                return X
         table = super()._like_fitted(X)
         if _column_names(table) == self._columns:
             return table
