@@ -126,3 +126,11 @@ def test_the_command_line_and_an_executors_message(spark, cli, refused, folder):
     with (folder / "loans.csv").open("a") as file:
         file.write("1," * 20)
     assert "21 cells" in refused("synth loans.csv --epsilon 1 -o out.csv --spark", MASTER)
+
+
+def test_a_column_named_like_an_arrays_attribute_is_a_column(remote):
+    frame = remote.selectExpr("sex as shape", "monotonically_increasing_id() % 3 = 0 as hired")
+    there, here = (
+        tabtrust.impact(each, decision="hired", groups=["shape"]) for each in (frame, local(frame))
+    )
+    assert_frame_equal(pl.DataFrame(there.table), here.table)

@@ -24,7 +24,7 @@ def public(function: Callable[Arguments, Returned]) -> Callable[Arguments, Retur
         given = (bound := signature.bind_partial(*args, **kwargs)).arguments
         for name, value in given.items():
             # A numpy scalar would reach the result, and neither JSON nor a page takes one.
-            if getattr(value, "shape", None) == ():
+            if type(value).__module__ == "numpy" and value.shape == ():
                 given[name] = value.item()
             if name in mappings and value is not None and not hasattr(value, "items"):
                 raise InputError(f"`{name}` takes a dict, not a {type(value).__name__}.")
