@@ -43,11 +43,11 @@ def test_a_required_triple_keeps_a_relation_that_no_pair_shows(monkeypatch):
         return release.table.select((pl.col("a") + pl.col("b")) % 2 == pl.col("c")).mean().item()
 
     assert agreement(tabtrust.synth(real, epsilon=5, method="mst")) == pytest.approx(0.5, abs=0.05)
-    fit = loop.fit
+    measure = loop.measure_required
     monkeypatch.setattr(
         loop,
-        "fit",
-        lambda view, method, state, _, tick: fit(view, method, state, [RequiredTriple()], tick),
+        "measure_required",
+        lambda view, method, state, _: measure(view, method, state, [RequiredTriple()]),
     )
     release = tabtrust.synth(real, epsilon=5, method="mst")
     purposes = [step.purpose for step in release.model.receipt.steps]

@@ -1,6 +1,7 @@
 """A table's raw cells in parts, as small codes, and exact counts of any one column's texts."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -8,7 +9,7 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from tabtrust.arrays import Codes, Ints
+from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts, Parts
@@ -32,6 +33,10 @@ class Coder(Protocol):
     def size(self) -> int: ...
 
     def encode(self, texts: pl.Series) -> Ints: ...
+
+
+Readers = Mapping[str, Callable[[pl.Series], Floats]]
+"""For some columns, by name, what gives each text's number from that text alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +154,28 @@ class CodedCells:
 
         return self._parts.map(codes).kept()
 
+    def sums(self, name: str, terms: Callable[[pl.Series], Ints]) -> Ints:
+        """The sums over rows of some `terms` of a column's texts, shaped (terms, texts)."""
+        return self._value_counts(name).total(lambda values: terms(values.texts) @ values.counts)
+
+    def numbers(self, readers: Readers, one_in: int = 1) -> Parts[dict[str, Floats]]:
+        """Those columns of one row in so many. A row's own texts decide whether it is one."""
+        return self._parts.map(partial(_numbers, readers, one_in))
+
+    def beside(
+        self, name: str, readers: Readers, make: Callable[[dict[str, Floats]], Floats]
+    ) -> "CodedCells":
+        """With one more column, which `make` works out from each row's numbers alone."""
+
+        def extended(part: Mapping[str, _Packed]) -> Mapping[str, _Packed]:
+            made = pl.Series(name, make(_numbers(readers, 1, part)), nan_to_null=True)
+            return {**part, **_packed(Rows(made.to_frame()))}
+
+        wider = copy.copy(self)
+        wider._parts, wider._columns = self._parts.map(extended), dict(self._columns)
+        wider._columns[name] = wider._parts.map(lambda part: part[name]).kept()
+        return wider
+
     def _column(self, name: str) -> Parts[_Packed]:
         if name not in self._columns:
             self._columns[name] = self._parts.pick(name)
@@ -164,6 +191,23 @@ def _packed(rows: Rows) -> Mapping[str, _Packed]:
         return _Packed(ValueCounts(texts, counts), places.astype(np.min_scalar_type(len(texts))))
 
     return dict(zip(rows.names, in_threads(column, rows.names), strict=True))
+
+
+def _numbers(readers: Readers, one_in: int, part: Mapping[str, _Packed]) -> dict[str, Floats]:
+    columns = {name: part[name] for name in readers}
+    if one_in == 1:
+        return {name: readers[name](own.values.texts)[own.places] for name, own in columns.items()}
+    hashes = (
+        each.values.texts.hash(seed).to_numpy().take(each.places)
+        for seed, each in enumerate(columns.values())
+    )
+    kept = np.flatnonzero((sum(hashes) >> np.uint64(16)) % np.uint64(one_in) == 0)
+
+    def read(name: str) -> Floats:
+        used, places = np.unique(columns[name].places[kept], return_inverse=True)
+        return readers[name](columns[name].values.texts.gather(used))[places]
+
+    return {name: read(name) for name in readers}
 
 
 def _unpacked(part: Mapping[str, _Packed]) -> Rows:

@@ -52,7 +52,8 @@ _CATEGORIES = _set(
     "course campaign promotion ad offer job occupation industry sector position specialty "
     "drug medication treatment procedure diagnosis disease condition test question topic genre "
     "movie film book language currency gender sex race ethnicity religion nationality education "
-    "marital color colour size year quarter month week day date time period season term shift"
+    "marital color colour size year quarter month week day date time period season term shift "
+    "data dataset"
 )
 _ATTRIBUTES = _CATEGORIES | _set(
     "flag verified valid checked provided present missing match count length age expiry issuer"

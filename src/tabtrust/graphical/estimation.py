@@ -46,6 +46,10 @@ class Estimator:
         self._terms.append(_Term(measurement, prior_std, np.zeros(measurement.counts.size)))
         self._reconciler.add(measurement)
 
+    def constrain(self, factor: Factor) -> None:
+        """Multiply in a factor that is not fitted. It takes effect at the next `fit`."""
+        self._base.append(factor)
+
     def factors(self) -> list[Factor]:
         """The factors whose product is the fitted model."""
         fitted = [Factor(term.measurement.marginal, np.exp(term.logs)) for term in self._terms]

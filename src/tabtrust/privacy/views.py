@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 import numpy as np
+import polars as pl
 
 from tabtrust.aggregates.candidates import Candidates
-from tabtrust.aggregates.cells import CodedCells, Coder
+from tabtrust.aggregates.cells import CodedCells, Coder, Readers
 from tabtrust.aggregates.counts import count_parts, locate
 from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Codes, Flags, Floats, Ints
@@ -17,6 +18,7 @@ from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.fixed_point import ONE, to_fixed
 from tabtrust.privacy.mechanisms import CommonValues, NoisyCounts, Request
+from tabtrust.privacy.row_tests import RowTests
 from tabtrust.privacy.sums import CellSums, SumQuery
 
 _WEIGHT_STEPS = 64
@@ -47,6 +49,28 @@ class RawView:
         """Noisy counts of one column's cells, among the rows that hold `one_in` so many texts."""
         counts = self._cells.histogram(coder, one_in)
         return _noisy_counts(self.budget, Request(purpose, (coder.name,), rho), counts)
+
+    def text_sums(
+        self, name: str, terms: Callable[[pl.Series], Floats], rho: float, purpose: str
+    ) -> NoisyCounts:
+        """Noisy sums over the rows of some `terms`, shaped (terms, texts), of one column's text.
+
+        Each text's terms must follow from it alone. They are cut down to a Euclidean length of 1.
+        """
+        sums = self._cells.sums(name, lambda texts: _within_unit_length(terms(texts)))
+        sensitivity = ONE * self.budget.unit.rows_per_person
+        noisy = mechanisms.gaussian(self.budget, Request(purpose, (name,), rho), sums, sensitivity)
+        return NoisyCounts(noisy.counts / ONE, noisy.sigma / ONE)
+
+    def row_tests(self, readers: Readers, one_in: int = 1) -> RowTests[dict[str, Floats]]:
+        """For questions about several columns' numbers together, in one row of so many."""
+        return RowTests(self.budget, self._cells.numbers(readers, one_in))
+
+    def beside(
+        self, name: str, readers: Readers, make: Callable[[dict[str, Floats]], Floats]
+    ) -> "RawView":
+        """With one more column, which `make` works out from each row's numbers alone."""
+        return RawView(self.budget, self._cells.beside(name, readers, make))
 
     def repeats(self, name: str, rho: float, one_in: int) -> NoisyCounts:
         """The noisy number of rows that repeat another's value, for `one_in` so many values."""
@@ -155,6 +179,10 @@ class EncodedView:
         """For choosing and measuring sums. Nothing is spent until one of those is done."""
         return CellSums(self.budget, query, self._distinct_rows)
 
+    def row_tests(self) -> RowTests[Codes]:
+        """For questions about which rows lie in some sets of cells."""
+        return RowTests(self.budget, self._codes)
+
     @cached_property
     def _distinct_rows(self) -> Parts[tuple[Codes, Ints]]:
         return self._codes.map(partial(_distinct, self.domain)).kept()
@@ -188,6 +216,14 @@ class EncodedView:
 def _noisy_counts(budget: Budget, request: Request, counts: Ints) -> NoisyCounts:
     # A row adds at most one to one count, and all of a person's rows may add to the same.
     return mechanisms.gaussian(budget, request, counts, budget.unit.rows_per_person)
+
+
+def _within_unit_length(terms: Floats) -> Ints:
+    """In fixed point, rounded towards zero so that no length grows."""
+    terms = np.nan_to_num(terms).clip(-1, 1)
+    lengths = np.sqrt((terms**2).sum(axis=0)).clip(min=1)
+    whole: Ints = np.trunc(terms / lengths * ONE).astype(np.int64)
+    return whole
 
 
 def _sampled(one_in: int, codes: Codes) -> Codes:

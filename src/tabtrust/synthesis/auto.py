@@ -59,6 +59,7 @@ class Auto(Method):
     name: ClassVar[str] = "auto"
     prior_std: ClassVar[float] = 0.8
     sweeps: ClassVar[tuple[int, int]] = (2, 40)
+    finds_laws: ClassVar[bool] = True
 
     def one_way_rhos(self, setting: Setting, found: Sequence[NoisyColumn]) -> Sequence[float]:
         """More for larger columns, and nothing for those that discovery has counted well enough."""

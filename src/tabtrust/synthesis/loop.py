@@ -13,7 +13,6 @@ from tabtrust.aggregates.candidates import Candidates
 from tabtrust.aggregates.counts import count
 from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.data.rules import Rule
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.estimation import Estimator
 from tabtrust.graphical.model import Factor
@@ -21,7 +20,6 @@ from tabtrust.graphical.sampling import sample
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.count_estimate import CountEstimate, NoisyColumn
 from tabtrust.privacy.views import EncodedView, RawView, SelectionQuery
-from tabtrust.synthesis.constraints import rule_factors
 from tabtrust.synthesis.one_way import OneWay, estimate_one_way
 
 _ONE_WAY_PRIOR_STD = 3.0
@@ -146,6 +144,8 @@ class Method(ABC):
     """The prior standard deviation of a measured table's log-weights."""
     sweeps: ClassVar[tuple[int, int]] = (3, 25)
     """Passes of the solver after each round, and after the last."""
+    finds_laws: ClassVar[bool] = False
+    """Whether laws are searched for first. The published methods run as they were published."""
 
     def check(self, setting: Setting) -> None:  # noqa: B027
         """Refuse, before anything is spent, options that do not suit the table."""
@@ -163,33 +163,33 @@ class Method(ABC):
         """The rounds, each planned once the one before has been fitted."""
 
 
-def fit(
-    view: EncodedView,
-    method: Method,
-    state: State,
-    required: Sequence[RequiredMarginal],
-    tick: Callable[[], None],
+def measure_required(
+    view: EncodedView, method: Method, state: State, required: Sequence[RequiredMarginal]
 ) -> None:
-    """Spend the rest of the budget, on the `required` marginals and then on the method's choice."""
+    """Measure the `required` marginals, before any is chosen."""
     for each in required:
         counts = each.measure(view)
         state.required.append(counts)
         state.measurements.append(counts.measurement)
         state.estimator.add(counts.for_the_model(), each.prior_std)
         state.estimator.fit(method.sweeps[0])
+
+
+def fit(view: EncodedView, method: Method, state: State, tick: Callable[[], None]) -> None:
+    """Spend the rest of the budget on the method's choice of marginals."""
     for plan in method.rounds(state) if len(state.varying) > 1 else ():
-        chosen = _select(view, state, plan)
+        chosen = select(view, state, plan)
         if not chosen:
             continue
         shares = np.array([plan.share(marginal) for marginal in chosen])
-        _measure(view, state, method, chosen, plan.measure_rho * shares / shares.sum())
+        measure(view, state, method, chosen, plan.measure_rho * shares / shares.sum())
         tick()
     if view.budget.share_spent < _MIN_SPENT_SHARE:
         # There was nothing to relate, or no room to: the columns' own counts get the rest.
         live = [column for column, each in enumerate(state.one_ways) if not each.found.is_blank]
         singles = [at_level([column], 1) for column in live] or [at_level([])]
         rhos = np.full(len(singles), view.budget.left / len(singles))
-        _measure(view, state, method, singles, rhos)
+        measure(view, state, method, singles, rhos)
     state.estimator.fit(method.sweeps[1])
 
 
@@ -218,16 +218,12 @@ def start(
     method: Method,
     setting: Setting,
     one_ways: list[OneWay],
-    required: Sequence[RequiredMarginal],
-    rules: Sequence[Rule],
+    domain: Domain,
+    constraints: Sequence[Factor],
 ) -> State:
-    """Fix the levels, and begin from the model in which the columns are independent."""
-    levels = [method.levels(setting, each) for each in one_ways]
-    for marginal in required:
-        levels = [marginal.levels(at, own, setting.smallest_group) for at, own in enumerate(levels)]
-    domain = Domain([each.column.size for each in one_ways], levels)
+    """Begin from the model in which the columns are independent, but for the `constraints`."""
     base = [Factor(at_level([index]), each.counts) for index, each in enumerate(one_ways)]
-    estimator = Estimator(domain, base + rule_factors(domain, one_ways, rules, setting.max_cells))
+    estimator = Estimator(domain, [*base, *constraints])
     total = one_ways[0].counts.sum(keepdims=True)
     estimator.add(Measurement((), total, setting.row_count.sigmas), _ONE_WAY_PRIOR_STD)
     for factor, each in zip(base, one_ways, strict=True):
@@ -236,11 +232,12 @@ def start(
             estimator.add(
                 Measurement(factor.marginal, each.counts, each.sigmas), _ONE_WAY_PRIOR_STD
             )
-    estimator.fit(method.sweeps[0] if rules else 0)
+    estimator.fit(method.sweeps[0] if constraints else 0)
     return State(setting, one_ways, estimator)
 
 
-def _select(view: EncodedView, state: State, plan: Round) -> list[Marginal]:
+def select(view: EncodedView, state: State, plan: Round) -> list[Marginal]:
+    """The marginals of one round, chosen privately."""
     chosen, selection = list(plan.fixed), view.selection(plan.query)
     allowed = np.ones(len(plan.query.candidates), dtype=bool)
     tree = state.estimator.model.triangulation
@@ -257,9 +254,10 @@ def _select(view: EncodedView, state: State, plan: Round) -> list[Marginal]:
     return chosen
 
 
-def _measure(
+def measure(
     view: EncodedView, state: State, method: Method, marginals: Sequence[Marginal], rhos: Floats
 ) -> None:
+    """Measure each marginal with its rho, and refit the model."""
     answers = view.measure(marginals, rhos.tolist(), "measure a table")
     for marginal, noisy in zip(marginals, map(CountEstimate.of, answers), strict=True):
         measurement = Measurement(marginal, noisy.counts, noisy.sigmas)

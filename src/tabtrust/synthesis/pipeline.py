@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from tabtrust.aggregates.domain import Domain
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.discovery.columns import discover
@@ -11,6 +12,7 @@ from tabtrust.privacy.receipt import Receipt
 from tabtrust.privacy.views import EncodedView
 from tabtrust.report.content import Progress
 from tabtrust.synthesis import loop
+from tabtrust.synthesis.constraints import rule_factors
 from tabtrust.synthesis.groups.measuring import (
     MAX_GROUP_BUDGET_SHARE,
     GroupMarginal,
@@ -34,7 +36,8 @@ def fit_model(plan: SynthesisPlan, progress: Progress) -> SyntheticModel:
         progress(stage, plan.job.budget.share_spent)
 
     view, state, required = _prepare(plan, report)
-    loop.fit(view, plan.method, state, required, partial(report, _MEASURING_STAGE))
+    loop.measure_required(view, plan.method, state, required)
+    loop.fit(view, plan.method, state, partial(report, _MEASURING_STAGE))
     report("Drawing rows")
     return _model(plan, state)
 
@@ -68,7 +71,12 @@ def _prepare(
     if audit:
         groups = GroupMarginal(audit, private_bins(view, audit, one_ways, setting.max_cells))
         one_ways, required = groups.rebinned(one_ways), [groups]
-    state = loop.start(plan.method, setting, one_ways, required, job.schema.rules)
+    levels = [plan.method.levels(setting, each) for each in one_ways]
+    for marginal in required:
+        levels = [marginal.levels(at, own, setting.smallest_group) for at, own in enumerate(levels)]
+    domain = Domain([each.column.size for each in one_ways], levels)
+    constraints = rule_factors(domain, one_ways, job.schema.rules, setting.max_cells)
+    state = loop.start(plan.method, setting, one_ways, domain, constraints)
     return view.encode([each.column for each in one_ways], state.domain), state, required
 
 
