@@ -31,8 +31,9 @@ def synth(data, **settings):
     return tabtrust.synth(data, **{"epsilon": 1, "method": "mst", **settings})
 
 
-def empty(release):
-    return [cells.name for cells in release.table if cells.is_null().all()]
+def withheld(release):
+    fresh = "^(synthetic-|-1000)"
+    return [each.name for each in release.table if each.cast(pl.String).str.contains(fresh).all()]
 
 
 @pytest.mark.parametrize(("rows", "each"), [(36_000, 600), (10_000, 2), (10_000, 3), (600, 2)])
@@ -49,11 +50,11 @@ def test_one_person_with_many_rows_among_strangers_stops_the_run(name):
 
 
 @pytest.mark.parametrize("name", ["pid", "patient", "Full Name", "surname"])
-def test_unique_ids_are_left_empty_and_cost_little(name):
+def test_unique_ids_are_withheld_and_cost_little(name):
     release = synth(table(name=name, spelt="{}"))
     receipt = release.model.receipt
     checks = [step.rho for step in receipt.steps if step.purpose == "check for repeated ids"]
-    assert empty(release) == [name]
+    assert withheld(release) == [name]
     assert (0 < sum(checks) <= 0.026 * receipt.rho) == (name != "surname")
     assert 0.99 < sum(step.rho for step in receipt.steps) / receipt.rho <= 1
 
@@ -61,7 +62,7 @@ def test_unique_ids_are_left_empty_and_cost_little(name):
 @pytest.mark.parametrize("blank", [None, "NA", "unknown"])
 def test_missing_ids_are_no_repeats(blank):
     ids = pl.when(pl.col("diagnosis") > 0).then("patient_id").otherwise(pl.lit(blank))
-    assert empty(synth(table().with_columns(patient_id=ids))) == ["patient_id"]
+    assert withheld(synth(table().with_columns(patient_id=ids))) == ["patient_id"]
 
 
 def test_with_rows_as_the_unit_no_id_is_in_any_output(cli, folder):
@@ -76,12 +77,12 @@ def test_with_rows_as_the_unit_no_id_is_in_any_output(cli, folder):
     assert pl.read_csv("out.csv")["diagnosis"].n_unique() == 3
 
 
-def test_other_identifiers_beside_the_person_are_left_empty_too():
+def test_other_identifiers_beside_the_person_are_withheld_too():
     data = table(each=2).with_columns(
         household_id=pl.int_range(6_000) // 1_000, visit_id=pl.int_range(6_000), mrn=pl.lit("A1x")
     )
     release = synth(data, person="patient_id", rows_per_person=2)
-    assert empty(release) == ["patient_id", "household_id", "visit_id", "mrn"]
+    assert withheld(release) == ["patient_id", "household_id", "visit_id", "mrn"]
 
 
 @pytest.mark.parametrize(
@@ -114,14 +115,14 @@ def test_codes_and_flags_are_kept(name, values, field, rng):
 
 
 def test_two_values_that_are_not_yes_and_no_are_no_flag():
-    assert empty(synth(table(each=3_000, name="patient"))) == ["patient"]
+    assert withheld(synth(table(each=3_000, name="patient"))) == ["patient"]
 
 
 @pytest.mark.parametrize("field", [{"type": "string"}, {"type": "integer"}, {}])
 def test_a_type_alone_does_not_release_an_identifier(field):
     schema = {"fields": [{"name": "pid", **field}]}
     release = synth(table(each=600, name="pid", spelt="{}"), schema=schema, row_is_person=True)
-    assert empty(release) == ["pid"]
+    assert withheld(release) == ["pid"]
 
 
 def link(table, target="id"):
@@ -145,7 +146,7 @@ def test_a_schemas_keys_are_withheld_and_checked(keys):
     schema = keys | {"fields": [*keys.get("fields", []), day]}
     with pytest.raises(InputError, match=f"repeat in 'who',.*{STOP}"):
         synth(data, schema=schema)
-    assert empty(synth(data, schema=schema, row_is_person=True)) == ["who"]
+    assert withheld(synth(data, schema=schema, row_is_person=True)) == ["who"]
 
 
 @pytest.mark.parametrize("table_of", ["regions", "countries", "state-codes"])

@@ -65,6 +65,8 @@ def _run(data, settings, earlier):
     progress = []
     with pytest.MonkeyPatch.context() as patch:
         tap = _Tap(patch, earlier)
+        # Midnight may fall between the two runs.
+        patch.setattr("tabtrust.synthesis.record.today", lambda: "2027-01-01")
         if "label" in settings:
             return Transcript(settings, tap.calls, _files(tabtrust.calibrate(data, **settings)))
         try:

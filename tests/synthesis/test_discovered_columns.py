@@ -119,9 +119,9 @@ def test_free_text_is_not_reproduced():
     ("name", "draw"),
     [("row", lambda rng: rng.permutation(ROWS)), ("ssn", lambda rng: rng.integers(1e8, 1e9, ROWS))],
 )
-def test_identifiers_are_left_empty(name, draw, rng):
+def test_identifiers_get_fresh_keys(name, draw, rng):
     out, release = synthesise(draw(rng), name)
-    assert out.null_count() == len(out) > 0
+    assert out.max() < 0 < len(out) == out.n_unique()
     assert "as identifiers" in repr(release)
 
 

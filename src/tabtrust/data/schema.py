@@ -5,7 +5,7 @@ private-pgm's `{column: size}` file.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from tabtrust.data import identifiers
 from tabtrust.data.column import MAX_BINS, Column
 from tabtrust.data.fields import SchemaField, missing_values, part, read_field, refuse_near_misses
 from tabtrust.data.rules import Rule, parse_rule
-from tabtrust.errors import InputError, require_column, require_whole
+from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.files import FilePath, read_json
 from tabtrust.parsing.notation import Dates, Numbers
 
@@ -31,7 +31,8 @@ class Schema:
 
     `identifiers` are the columns that are taken for such without the owner saying so. Each is
     withheld, or is one of the `possible_flags`, which are kept if they hold only yes and no.
-    A repeat in one of the `keys` would show that a person has several rows.
+    A repeat in one of the `keys` would show that a person has several rows. `text_formats` has
+    "email", "uuid" or "text" for each column that is declared as text.
     """
 
     fields: Mapping[str, SchemaField] = field(default_factory=dict)
@@ -40,10 +41,11 @@ class Schema:
     identifiers: tuple[str, ...] = ()
     possible_flags: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
+    text_formats: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def withheld(self) -> tuple[str, ...]:
-        """The columns that are left empty whatever they hold."""
+        """The columns whose values are never published, whatever they hold."""
         return tuple(name for name, each in self.fields.items() if each.withheld)
 
     def field_of(self, name: str) -> SchemaField:
@@ -51,16 +53,21 @@ class Schema:
         unknown = SchemaField(Column(name, missing_words=self.missing_words), typed=False)
         return self.fields.get(name, unknown)
 
+    def without(self, ignored: Collection[str]) -> "Schema":
+        """With no rule on the `ignored` columns. Their keys must still be checked for repeats."""
+        rules = tuple(rule for rule in self.rules if not any(n in ignored for n in rule.names))
+        return replace(self, rules=rules)
+
     def require_published(self, name: str, asked_by: str) -> None:
         """Refuse an identifier in a role whose values would be shown."""
         if name in self.identifiers:
             raise InputError(
-                f"{asked_by} names {name!r}, which is taken for an identifier and left empty. "
+                f"{asked_by} names {name!r}, which is taken for an identifier and withheld. "
                 f"Choose another or, if it is none, {HOW_TO_KEEP}."
             )
         if name in self.withheld:
             raise InputError(
-                f"{asked_by} names {name!r}, which identifies people and is left empty. "
+                f"{asked_by} names {name!r}, which identifies people and is withheld. "
                 "Choose another."
             )
 
@@ -75,6 +82,16 @@ def load_schema(
     if person is not None:
         require_column(person, names, "--person")
     return _withholding(Schema() if source is None else _read(source, names), names, person)
+
+
+def ignored_columns(ignore: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+    """The columns to leave out, checked against the table's `names`."""
+    ignored = column_names(ignore, "--ignore")
+    for name in ignored:
+        require_column(name, names, "--ignore")
+    if len(ignored) == len(names):
+        raise InputError("--ignore names every column. Leave at least one in.")
+    return ignored
 
 
 def _withholding(declared: Schema, names: Sequence[str], person: str | None) -> Schema:
@@ -96,7 +113,7 @@ def _withholding(declared: Schema, names: Sequence[str], person: str | None) -> 
         else:
             fields[name] = own.emptied()
     found = {"identifiers": tuple(taken), "possible_flags": tuple(flags), "keys": tuple(keys)}
-    return Schema(fields, declared.rules, declared.missing_words, **found)
+    return replace(declared, fields=fields, **found)
 
 
 def _read(source: FilePath | Mapping[str, Any], names: Sequence[str]) -> Schema:
@@ -148,7 +165,13 @@ def _table_schema(document: Mapping[str, Any], names: Sequence[str]) -> Schema:
             raise InputError(f"The schema's field {name!r}: {error.message}") from None
     _match(part(document, "fieldsMatch", str, "subset"), list(fields), names)
     rules = tuple(parse_rule(rule, names) for rule in part(document, "rules", list, []))
-    return _with_keys(Schema(fields, rules, missing), document, [*names, *fields])
+    formats = {
+        entry["name"]: entry["format"] if entry.get("format") in ("email", "uuid") else "text"
+        for entry in part(document, "fields", list, [])
+        if fields[entry["name"]].typed and fields[entry["name"]].column.notation is None
+    }
+    schema = Schema(fields, rules, missing, text_formats=formats)
+    return _with_keys(schema, document, [*names, *fields])
 
 
 def _match(how: str, declared: Sequence[str], names: Sequence[str]) -> None:

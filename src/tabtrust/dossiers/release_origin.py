@@ -70,6 +70,11 @@ def origin_of(model: SyntheticModel, released: Source, real: Source) -> ReleaseO
         )
     if not known & {*rows.names}:
         return ReleaseOrigin("The model has none of its columns.")
+    for key in (key for key in model.keys if key.name in rows.names):
+        if not key.matches(rows.distinct(key.name)[0].drop_nulls()).all():
+            return ReleaseOrigin(f"The model cannot draw some of the values in {key.name}.")
+    if not known & {*rows.names} - {key.name for key in model.keys}:
+        return ReleaseOrigin()
     sampler = _Sampler(model, rows, length, _held(real).rows, released.is_text)
     # `synth` draws as many rows as the model counts, unless it is told otherwise.
     for each in dict.fromkeys([length, model.rows]) if held.is_whole else ():
@@ -142,7 +147,8 @@ class _Sampler:
         most = None if self.length == len(self.released) else 2
         frames = [batch for each in draws for batch in islice(each.batches(self.as_text), most)]
         fresh = replace(self.released, frame=pl.concat(frames))
-        own = [each for each in self.model.columns if each.name in self.released.names]
+        compared = {*self.released.names} - {key.name for key in self.model.keys}
+        own = [each for each in self.model.columns if each.name in compared]
         return _Comparison(own, [self._coded(each, fresh) for each in own], self.real.names)
 
     def _coded(self, column: Column, fresh: Rows) -> Coded:

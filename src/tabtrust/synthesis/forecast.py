@@ -44,7 +44,11 @@ class PublishedNames:
     def of(cls, names: Sequence[str], schema: Schema, unit: PrivacyUnit) -> "PublishedNames":
         """From the header and the settings alone."""
         checked = schema.keys if unit.is_assumed else ()
-        return cls(tuple(names), schema.withheld, schema.possible_flags, checked)
+        withheld, flags = (
+            tuple(name for name in each if name in names)
+            for each in (schema.withheld, schema.possible_flags)
+        )
+        return cls(tuple(names), withheld, flags, checked)
 
     def findings(self) -> list[Finding]:
         """Every name in full, since a wrong header shows only there."""
@@ -54,10 +58,10 @@ class PublishedNames:
 
         texts = [f"These column names would be published as they stand: {quoted(self.names)}."]
         if self.withheld:
-            texts.append(f"Left empty, as identifiers: {quoted(self.withheld)}.")
+            texts.append(f"Withheld as identifiers, and given fresh keys: {quoted(self.withheld)}.")
         if self.withheld_unless_flags:
             names = quoted(self.withheld_unless_flags)
-            texts.append(f"Left empty unless they hold only yes and no: {names}.")
+            texts.append(f"Withheld unless they hold only yes and no: {names}.")
         if not (self.withheld or self.withheld_unless_flags):
             texts.append("No column is withheld by its name or by the schema.")
         if self.checked:
@@ -178,7 +182,7 @@ class Forecast(Result):
     @classmethod
     def of(cls, plan: SynthesisPlan) -> "Forecast":
         """From the header and the settings alone."""
-        budget, names, schema = plan.job.budget, plan.job.source.names, plan.job.schema
+        budget, names, schema = plan.job.budget, plan.job.names, plan.job.schema
         return cls(
             receipt=Receipt.of(budget),
             header=PublishedNames.of(names, schema, budget.unit),

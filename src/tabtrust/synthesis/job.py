@@ -9,7 +9,7 @@ from tabtrust.errors import InputError
 from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.files import FilePath
 from tabtrust.io.layout import LayoutOption
-from tabtrust.options import Doc, Option, kinds, public
+from tabtrust.options import Doc, Heading, Option, kinds, public
 from tabtrust.options.signatures import with_arguments_of
 from tabtrust.privacy.budget import DEFAULT_DELTA
 from tabtrust.privacy.job import private_job
@@ -40,6 +40,7 @@ def synth(
         Option("--method", kinds.TEXT, "How the marginals are chosen.", shown_as="auto|aim|mst"),
     ] = "auto",
     rows: options.Rows = None,
+    ignore: options.Ignore = (),
     target: options.Target = None,
     groups: options.Groups = (),
     outcome: options.Outcome = None,
@@ -54,6 +55,15 @@ def synth(
     rows_per_person: options.RowsPerPerson = 1,
     row_is_person: options.RowIsPerson = False,
     ledger: Annotated["FilePath | Ledger | None", options.LEDGER] = None,
+    purpose: Annotated[
+        str | None,
+        Option(
+            "--purpose",
+            kinds.TEXT,
+            "What the release is for, in your own words. The receipt states it.",
+            Heading.OUTPUT,
+        ),
+    ] = None,
     max_memory: Annotated[
         int,
         Option(
@@ -68,7 +78,7 @@ def synth(
 ) -> Release:
     """Make a differentially private synthetic table.
 
-    What the `schema` does not declare is discovered privately. The `person` column comes out empty.
+    What the `schema` does not declare is discovered privately. Identifiers come out as fresh keys.
     `groups` are measured precisely against the `target`, for an audit; without a `cutoff`, a score
     is cut at its median. `method` may also be an `AIM` or an `MST` with settings of its own.
 
@@ -116,6 +126,7 @@ def _plan(given: SimpleNamespace) -> SynthesisPlan:
         schema=given.schema,
         ledger=given.ledger,
         layout=given.layout,
+        ignore=given.ignore,
     )
     return SynthesisPlan.of(
         job,
@@ -132,6 +143,7 @@ def _plan(given: SimpleNamespace) -> SynthesisPlan:
         cuts=given.cuts,
         workload=given.workload,
         max_memory=given.max_memory,
+        purpose=given.purpose,
     )
 
 

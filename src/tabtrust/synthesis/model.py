@@ -9,6 +9,7 @@ import numpy as np
 
 from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.data.column import Column
+from tabtrust.data.fresh_keys import FreshKey
 from tabtrust.data.rules import Rule, parse_rule
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.graphical.consistency import Measurement
@@ -19,6 +20,7 @@ from tabtrust.io.frames import Library
 from tabtrust.io.layout import DELIMITERS
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.synthesis.groups.measuring import NoisyGroupCounts
+from tabtrust.synthesis.record import RunRecord
 from tabtrust.synthesis.summary import ColumnSummary
 
 KIND = "synthesizer"
@@ -45,6 +47,8 @@ class SyntheticModel:
         groups: The noisy counts of the audited groups, if any.
         delimiter: That of the file that came in.
         library: The kind of table that came in.
+        keys: The identifier columns that get fresh keys.
+        record: When and why it was fitted. A model of version 0.1.0 has none.
     """
 
     method: str
@@ -59,6 +63,8 @@ class SyntheticModel:
     delimiter: str = ","
     library: Library = "polars"
     groups: NoisyGroupCounts | None = None
+    keys: tuple[FreshKey, ...] = ()
+    record: RunRecord | None = None
 
     def __repr__(self) -> str:
         size = f"{len(self.columns)} columns, about {self.rows:,} rows"
@@ -82,6 +88,8 @@ class SyntheticModel:
             "rules": [rule.to_json() for rule in self.rules],
             "receipt": self.receipt and self.receipt.to_dict(),
             "audit": self.groups and self.groups.to_json(self.measurements),
+            "keys": [asdict(key) for key in self.keys],
+            "record": self.record and asdict(self.record),
         }
         nothing = np.zeros(0)
         arrays = {
@@ -141,6 +149,8 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
         receipt=content["receipt"] and Receipt.from_dict(content["receipt"]),
         delimiter=content["delimiter"],
         groups=NoisyGroupCounts.from_json(audit, measurements, domain) if audit else None,
+        keys=tuple(FreshKey(**key) for key in content.get("keys", ())),
+        record=RunRecord.from_json(content["record"]) if content.get("record") else None,
     )
     GraphicalModel(domain, model.factors)
     return model

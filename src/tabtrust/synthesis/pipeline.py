@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from tabtrust.aggregates.domain import Domain
+from tabtrust.data.fresh_keys import FreshKey
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.discovery.columns import discover
@@ -19,6 +20,7 @@ from tabtrust.synthesis.groups.measuring import (
     NoisyGroupCounts,
 )
 from tabtrust.synthesis.groups.private_bins import private_bins
+from tabtrust.synthesis.keys import find_keys
 from tabtrust.synthesis.loop import RequiredMarginal, State
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.plan import SynthesisPlan
@@ -35,16 +37,16 @@ def fit_model(plan: SynthesisPlan, progress: Progress) -> SyntheticModel:
     def report(stage: str) -> None:
         progress(stage, plan.job.budget.share_spent)
 
-    view, state, required = _prepare(plan, report)
+    view, state, required, keys = _prepare(plan, report)
     loop.measure_required(view, plan.method, state, required)
     loop.fit(view, plan.method, state, partial(report, _MEASURING_STAGE))
     report("Drawing rows")
-    return _model(plan, state)
+    return replace(_model(plan, state), keys=keys)
 
 
 def _prepare(
     plan: SynthesisPlan, report: Callable[[str], None]
-) -> tuple[EncodedView, State, list[RequiredMarginal]]:
+) -> tuple[EncodedView, State, list[RequiredMarginal], tuple[FreshKey, ...]]:
     """Every step that needs the table's text, which is freed on return."""
     job, audit = plan.job, plan.audit
     report("Reading the table")
@@ -54,7 +56,7 @@ def _prepare(
     report(_DISCOVERY_STAGE)
     found = discover(
         view,
-        job.source.names,
+        job.names,
         job.schema,
         rows,
         focused=setting.target is not None or bool(setting.workload),
@@ -63,6 +65,7 @@ def _prepare(
         audited=audit.uncut if audit else (),
         reserved=MAX_GROUP_BUDGET_SHARE * job.budget.rho if audit else 0.0,
     )
+    found, keys = find_keys(view, job.schema, found, setting.rows)
     if not job.source.is_text:
         found = [each.as_stored() for each in found]
     report(_MEASURING_STAGE)
@@ -77,7 +80,7 @@ def _prepare(
     domain = Domain([each.column.size for each in one_ways], levels)
     constraints = rule_factors(domain, one_ways, job.schema.rules, setting.max_cells)
     state = loop.start(plan.method, setting, one_ways, domain, constraints)
-    return view.encode([each.column for each in one_ways], state.domain), state, required
+    return view.encode([each.column for each in one_ways], state.domain), state, required, keys
 
 
 def _model(plan: SynthesisPlan, state: State) -> SyntheticModel:
@@ -91,7 +94,7 @@ def _model(plan: SynthesisPlan, state: State) -> SyntheticModel:
         method=plan.method.name,
         rows=max(0, round(state.estimator.total)),
         columns=tuple(each.column for each in state.one_ways),
-        summaries=tuple(map(ColumnSummary.of, state.one_ways)),
+        summaries=tuple(ColumnSummary.of(each, state.rows) for each in state.one_ways),
         domain=state.domain,
         factors=tuple(state.estimator.factors()),
         measurements=(*own_counts, *state.measurements),
@@ -100,4 +103,5 @@ def _model(plan: SynthesisPlan, state: State) -> SyntheticModel:
         groups=next((each for each in state.required if isinstance(each, NoisyGroupCounts)), None),
         delimiter=job.source.delimiter,
         library=job.source.library,
+        record=plan.record,
     )

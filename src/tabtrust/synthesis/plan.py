@@ -10,12 +10,14 @@ from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.graphical.junction import BYTES_PER_CELL
 from tabtrust.privacy.job import PrivateJob
+from tabtrust.report.words import printable
 from tabtrust.synthesis.aim import AIM
 from tabtrust.synthesis.auto import Auto
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.loop import Method, Setting, Workload
 from tabtrust.synthesis.model import MAX_MEMORY_MB
 from tabtrust.synthesis.mst import MST
+from tabtrust.synthesis.record import RunRecord
 
 Sets = Sequence[Sequence[str]] | Mapping[tuple[str, ...], float]
 
@@ -32,6 +34,7 @@ class SynthesisPlan:
     method: Method
     setting: Setting
     audit: AuditRequest | None
+    record: RunRecord
 
     @classmethod
     def of(
@@ -44,22 +47,28 @@ class SynthesisPlan:
         cuts: Mapping[str, Sequence[Any]] | None,
         workload: Sets,
         max_memory: int,
+        purpose: str | None,
     ) -> "SynthesisPlan":
         """The `roles` and `cuts` are those of an audit that the release must allow."""
-        names = job.source.names
+        names = job.names
         _check_rules(job.schema)
+        needed = {name: roles.option(name) for name in roles.columns} if roles else {}
+        needed = needed or ({} if target is None else {target: "--target"})
+        for name, option in needed.items():
+            job.require_published(name, option)
         audit, chosen = AuditRequest.of(roles, cuts, names, job.schema), _method(method)
         require_whole("The memory limit in MB", max_memory, 1, MAX_MEMORY_MB)
         setting = Setting(
             names=names,
             budget=job.budget,
             max_cells=int(max_memory * 1e6 / BYTES_PER_CELL),
-            workload=_workload(workload, names),
+            workload=_workload(workload, job),
             # The groups' table is the target's share. More would cost the other columns too much.
-            target=None if audit else _target(target, job),
+            target=None if audit or target is None else names.index(target),
         )
         chosen.check(setting)
-        return cls(job, chosen, setting, audit)
+        record = RunRecord.now(_purpose(purpose), job.ignored, tuple(needed))
+        return cls(job, chosen, setting, audit, record)
 
 
 def _check_rules(schema: Schema) -> None:
@@ -80,15 +89,13 @@ def _method(method: str | Method) -> Method:
     return _METHODS[method]()
 
 
-def _target(target: str | None, job: PrivateJob) -> int | None:
-    if target is None:
-        return None
-    position = require_column(target, job.source.names, "--target")
-    job.schema.require_published(target, "--target")
-    return position
+def _purpose(given: str | None) -> str | None:
+    if not isinstance(given, str | None):
+        raise InputError(f"--purpose must be text, not {given!r}. Say what the release is for.")
+    return printable(" ".join((given or "").split())) or None
 
 
-def _workload(given: Sets, names: Sequence[str]) -> Workload:
+def _workload(given: Sets, job: PrivateJob) -> Workload:
     workload = []
     for columns, weight in (
         given.items() if isinstance(given, Mapping) else ((each, 1.0) for each in given)
@@ -102,6 +109,8 @@ def _workload(given: Sets, names: Sequence[str]) -> Workload:
             raise InputError(
                 f"The weight of {columns!r} must be a positive number, not {weight!r}."
             )
-        positions = {require_column(name, names, "The workload") for name in columns}
+        for name in (name for name in columns if name in job.ignored):
+            job.require_published(name, "The workload")
+        positions = {require_column(name, job.names, "The workload") for name in columns}
         workload.append((tuple(sorted(positions)), weight))
     return workload

@@ -1,6 +1,6 @@
 """Synthetic rows: what `synth` and `sample` return."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Annotated, Any
@@ -10,6 +10,7 @@ import polars as pl
 
 from tabtrust import options
 from tabtrust.cluster import Session, session_of, spread
+from tabtrust.data.fresh_keys import FreshKey
 from tabtrust.data.rules import Condition
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import paths_among
@@ -65,7 +66,9 @@ class Release(Publication):
 
     def _parts(self, as_text: bool) -> Parts[pl.DataFrame]:
         numbers = spread(range(self._sampler.batches(self.rows)), self.session)
-        return numbers.map(partial(self._sampler.batch, self.rows, self.seed, as_text))
+        return numbers.map(
+            partial(_batch, self._sampler, self.model.keys, self.rows, self.seed, as_text)
+        )
 
     @cached_property
     def _sampler(self) -> RowSampler:
@@ -74,6 +77,15 @@ class Release(Publication):
         return RowSampler(
             model.columns, model.domain, model.factors, model.rules, self.where, model.rows, exact
         )
+
+
+def _batch(
+    sampler: RowSampler, keys: Sequence[FreshKey], rows: int, seed: int, as_text: bool, number: int
+) -> pl.DataFrame:
+    drawn = sampler.batch(rows, seed, as_text, number)
+    first = rows * number // sampler.batches(rows)
+    fresh = {key.name: key.cells(first, drawn.height, as_text) for key in keys}
+    return pl.DataFrame({cells.name: fresh.get(cells.name, cells) for cells in drawn})
 
 
 @public

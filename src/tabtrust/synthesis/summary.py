@@ -39,7 +39,7 @@ class ColumnSummary:
     unclear_numbers: bool = False
 
     @classmethod
-    def of(cls, one_way: OneWay) -> "ColumnSummary":
+    def of(cls, one_way: OneWay, rows: float) -> "ColumnSummary":
         """From the noisy counts of one column."""
         found, column, counts = one_way.found, one_way.column, one_way.counts
         wide = int(((column.low < column.high) & (counts[: column.ranges] > 0)).sum())
@@ -146,7 +146,7 @@ def losses(summaries: Sequence[ColumnSummary], rows: int) -> list[Finding]:
         )
     if identifiers := [each.name for each in summaries if each.origin == DomainOrigin.IDENTIFIER]:
         findings.append(
-            f"Left empty, as identifiers: {listed(identifiers, most=len(identifiers))}. If one is "
+            f"Withheld as identifiers: {listed(identifiers, most=len(identifiers))}. If one is "
             f"none, {HOW_TO_KEEP}."
         )
     if thinned:
