@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from table_samples import AWKWARD, cell_texts, strings
 
 from tabtrust import InputError
-from tabtrust.data.drafting import exact_notation
+from tabtrust.data.exact_types import exact_notation
 from tabtrust.parsing import forms
 from tabtrust.parsing.conventions import Conventions
 from tabtrust.parsing.forms import Ballot, CellKind, FormCounts

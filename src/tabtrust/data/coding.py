@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data.drafting import exact_notation
+from tabtrust.data.exact_types import exact_notation
 from tabtrust.errors import InputError
 from tabtrust.parsing.conventions import (
     Conventions,

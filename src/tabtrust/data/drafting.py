@@ -3,8 +3,8 @@
 import copy
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from itertools import permutations
 from pathlib import Path
@@ -17,6 +17,7 @@ from tabtrust import options
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data import identifiers
 from tabtrust.data.column import MAX_BINS
+from tabtrust.data.exact_types import exact_notation, present
 from tabtrust.data.fields import LARGEST, LISTED_RANGE
 from tabtrust.data.people import head_count, repeated_ids, require_one_unit
 from tabtrust.data.schema import DRAFT_MARKER
@@ -25,9 +26,8 @@ from tabtrust.files import FilePath, paths_among, text_writer
 from tabtrust.io.layout import LayoutOption
 from tabtrust.io.reading import open_table
 from tabtrust.options import public
-from tabtrust.parsing import forms
-from tabtrust.parsing.conventions import Conventions, UnclearError
-from tabtrust.parsing.forms import GAPS, CellKind, FormCounts
+from tabtrust.parsing.conventions import UnclearError
+from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.notation import Dates, Grid, Notation
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Table
@@ -36,8 +36,6 @@ from tabtrust.report.words import counted, listed
 
 _MOST_LISTED_NUMBERS = 64
 """A column with more distinct numbers gets bounds, and no list of them. Chosen by hand."""
-_LEAST_TYPED_SHARE = 0.9
-"""Of the cells, for a column to be read as numbers or dates. Chosen by hand."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -181,52 +179,6 @@ def _places(known: pl.Series, texts: pl.Series) -> Ints:
     """Each text's position among the `known`, or one past the last."""
     places = texts.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int64)
     return places.fill_null(len(known)).to_numpy()
-
-
-def present(rows: Rows, name: str) -> tuple[pl.Series, Ints]:
-    """A column's distinct texts without the missing one, sorted, and their counts."""
-    texts, counts = rows.distinct(name)
-    order = texts.arg_sort(nulls_last=True).to_numpy()[: len(texts) - texts.null_count()]
-    return texts.gather(order), counts[order]
-
-
-def exact_notation(
-    texts: pl.Series,
-    counts: Ints,
-    enough: float = _LEAST_TYPED_SHARE,
-    *,
-    name: str,
-    known: Conventions,
-    gaps: Sequence[str] = GAPS,
-) -> Notation | None:
-    """How a column is written if `enough` of it is numbers or dates, by an exact vote.
-
-    The `gaps` abstain.
-    """
-    gaps = forms.MISSING_WORDS if forms.marks_are_values(texts.filter(counts > 0)) else gaps
-
-    def poll(options: int, answer: Callable[[pl.Series], Ints]) -> FormCounts:
-        return FormCounts(
-            np.bincount(answer(texts), counts, options + 1)[:options].astype(float), 0.0
-        )
-
-    votes = poll(len(CellKind), partial(forms.kinds, gaps=gaps)).votes[: CellKind.MISSING_WORD]
-    if votes[CellKind.DATE] > enough * votes.sum():
-        dates = forms.date_style(poll, known)
-        if dates is None and forms.date_style(poll, replace(known, day_first=True)):
-            raise UnclearError.of_dates(name)
-        return dates
-    if (
-        votes[CellKind.NUMBER] <= enough * votes.sum()
-        or votes[CellKind.CODE] > forms.CODE_SHARE * votes.sum()
-    ):
-        return None
-    style, guessed = forms.number_style(poll, known)
-    if guessed:
-        raise UnclearError.of_numbers(name)
-    numbers = forms.precision(poll, style)
-    values = numbers.parse(texts)
-    return None if np.isnan(values).all() else numbers.holding(values)
 
 
 def _field(people: _People, name: str, is_person: bool) -> tuple[dict[str, Any], str]:

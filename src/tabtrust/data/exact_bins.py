@@ -3,8 +3,8 @@
 import numpy as np
 
 from tabtrust.data.column import OTHER, Column
-from tabtrust.data.drafting import exact_notation, present
 from tabtrust.data.edges import quantile_ends
+from tabtrust.data.exact_types import exact_notation, present
 from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.rows import Rows
 
