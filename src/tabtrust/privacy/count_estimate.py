@@ -82,11 +82,25 @@ class DomainOrigin(StrEnum):
 
 
 @dataclass(frozen=True)
+class CutTail:
+    """The numbers beyond a column's outermost range, which are drawn inside that range instead.
+
+    They are a `share` of the column's numbers. Moving them in adds `mean_shift` to the mean, which
+    comes out as `mean`. Both rest on how the tail seems to decay, so they are rough.
+    """
+
+    share: float
+    mean_shift: float
+    mean: float
+
+
+@dataclass(frozen=True)
 class NoisyColumn:
     """A column's cells with their noisy counts.
 
     `threshold` is the noisy count that a value needed to be named. A `closed` column never
     writes "other", and a `required` one is never missing. Only text within the `limits` is named.
+    A column of numbers has a `cut_tail` if that moves its mean visibly.
     """
 
     column: Column
@@ -98,6 +112,7 @@ class NoisyColumn:
     unclear_dates: bool = False
     unclear_numbers: bool = False
     limits: TextLimits | None = None
+    cut_tail: CutTail | None = None
 
     def as_stored(self) -> "NoisyColumn":
         """In a table with types, booleans are spelt in lower case, so TRUE can only be text."""

@@ -28,11 +28,15 @@ _BOOST_POWER, _MAX_BOOST = 0.4, 3
 
 @dataclass(frozen=True)
 class ColumnBudget:
-    """One column's `rho`, and the `delta` for each of its two searches for common values."""
+    """One column's `rho`, and the `delta` for each of its two searches for common values.
+
+    An `audited` column and the release's `target` may take more than their share.
+    """
 
     rho: float
     delta: float
     audited: bool = False
+    target: bool = False
 
     @classmethod
     def of(cls, budget: Budget, names: Sequence[str], schema: Schema) -> "ColumnBudget":

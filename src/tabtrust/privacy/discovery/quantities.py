@@ -11,7 +11,7 @@ from tabtrust.parsing import forms
 from tabtrust.parsing.conventions import Conventions
 from tabtrust.parsing.forms import GAPS, CellKind
 from tabtrust.parsing.notation import Grid, Notation, Numbers
-from tabtrust.privacy.count_estimate import CountEstimate
+from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyColumn
 from tabtrust.privacy.discovery import allocation as share
 from tabtrust.privacy.discovery.labels import laid_on
 from tabtrust.privacy.discovery.profiler import ColumnProfiler
@@ -24,6 +24,18 @@ _MAX_CODES, _LARGEST_CODE = 12, 99
 """An audited column of so few whole numbers, none above this, is taken to hold codes."""
 _FLAG_Z_THRESHOLD = 3.0
 """Sigmas that show the rare half of 0 and 1 to exist. Noise gives that once in 740 columns."""
+
+
+def declared_column(
+    profiler: ColumnProfiler, field: SchemaField, known: Conventions
+) -> NoisyColumn:
+    """For a column whose type is known."""
+    return NoisyColumn(*declared_cells(profiler, field, known), DomainOrigin.PARTLY_DECLARED)
+
+
+def discovered_column(profiler: ColumnProfiler, column: Column, notation: Notation) -> NoisyColumn:
+    """For a column whose cells voted for `notation`."""
+    return NoisyColumn(*discovered_cells(profiler, column, notation), DomainOrigin.DISCOVERED)
 
 
 def declared_cells(
