@@ -87,7 +87,9 @@ def origin_of(model: SyntheticModel, released: Source, real: Source) -> ReleaseO
                     "Some of the rows that `synth` wrote have given way to real ones."
                 )
     fresh = sampler.fresh({})
-    if strange := fresh.impossible():
+    # Calibration moves a weight off the model's cells.
+    weight = model.weights and model.weights.column.name
+    if strange := [name for name in fresh.impossible() if name != weight]:
         return ReleaseOrigin(f"The model cannot draw some of the values in {listed(strange, 4)}.")
     if (problem := sampler.problem(fresh, {})) and (where := fresh.conditions(rows)):
         with suppress(InputError):

@@ -41,6 +41,15 @@ def synth(
     ] = "auto",
     rows: options.Rows = None,
     ignore: options.Ignore = (),
+    weight: Annotated[
+        str | None,
+        Option(
+            "--weight",
+            kinds.COLUMN,
+            "A column of survey weights, to be calibrated to noisy weighted totals.",
+            Heading.COLUMNS,
+        ),
+    ] = None,
     target: options.Target = None,
     groups: options.Groups = (),
     outcome: options.Outcome = None,
@@ -144,6 +153,7 @@ def _plan(given: SimpleNamespace) -> SynthesisPlan:
         workload=given.workload,
         max_memory=given.max_memory,
         purpose=given.purpose,
+        weight=given.weight,
     )
 
 

@@ -22,6 +22,7 @@ from tabtrust.privacy.receipt import Receipt
 from tabtrust.synthesis.groups.measuring import NoisyGroupCounts
 from tabtrust.synthesis.record import RunRecord
 from tabtrust.synthesis.summary import ColumnSummary
+from tabtrust.synthesis.weights.totals import SurveyWeights
 
 KIND = "synthesizer"
 MAX_MEMORY_MB = 4_000
@@ -48,6 +49,7 @@ class SyntheticModel:
         delimiter: That of the file that came in.
         library: The kind of table that came in.
         keys: The identifier columns that get fresh keys.
+        weights: The noisy weighted totals of a survey, if a weight was named.
         record: When and why it was fitted. A model of version 0.1.0 has none.
     """
 
@@ -64,6 +66,7 @@ class SyntheticModel:
     library: Library = "polars"
     groups: NoisyGroupCounts | None = None
     keys: tuple[FreshKey, ...] = ()
+    weights: SurveyWeights | None = None
     record: RunRecord | None = None
 
     def __repr__(self) -> str:
@@ -89,6 +92,7 @@ class SyntheticModel:
             "receipt": self.receipt and self.receipt.to_dict(),
             "audit": self.groups and self.groups.to_json(self.measurements),
             "keys": [asdict(key) for key in self.keys],
+            "survey": self.weights and self.weights.to_json(),
             "record": self.record and asdict(self.record),
         }
         nothing = np.zeros(0)
@@ -137,6 +141,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
     if not 0 <= int(content["rows"]) <= MAX_ROWS or content["delimiter"] not in tuple(DELIMITERS):
         raise ValueError("not a table")
     measurements, audit = tuple(map(Measurement, measured, counts, sigmas)), content.get("audit")
+    survey = content.get("survey")
     model = SyntheticModel(
         method=str(content["method"]),
         rows=int(content["rows"]),
@@ -150,6 +155,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
         delimiter=content["delimiter"],
         groups=NoisyGroupCounts.from_json(audit, measurements, domain) if audit else None,
         keys=tuple(FreshKey(**key) for key in content.get("keys", ())),
+        weights=SurveyWeights.from_json(survey, names) if survey else None,
         record=RunRecord.from_json(content["record"]) if content.get("record") else None,
     )
     GraphicalModel(domain, model.factors)

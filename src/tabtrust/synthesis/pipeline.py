@@ -25,6 +25,7 @@ from tabtrust.synthesis.loop import RequiredMarginal, State
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.plan import SynthesisPlan
 from tabtrust.synthesis.summary import ColumnSummary
+from tabtrust.synthesis.weights.totals import SurveyWeights, measure_weights
 
 _ROW_COUNT_BUDGET_SHARE = 0.005
 """A rough count is enough to plan with, since every later measurement sharpens it."""
@@ -37,16 +38,16 @@ def fit_model(plan: SynthesisPlan, progress: Progress) -> SyntheticModel:
     def report(stage: str) -> None:
         progress(stage, plan.job.budget.share_spent)
 
-    view, state, required, keys = _prepare(plan, report)
+    view, state, required, keys, weights = _prepare(plan, report)
     loop.measure_required(view, plan.method, state, required)
     loop.fit(view, plan.method, state, partial(report, _MEASURING_STAGE))
     report("Drawing rows")
-    return replace(_model(plan, state), keys=keys)
+    return replace(_model(plan, state), keys=keys, weights=weights)
 
 
 def _prepare(
     plan: SynthesisPlan, report: Callable[[str], None]
-) -> tuple[EncodedView, State, list[RequiredMarginal], tuple[FreshKey, ...]]:
+) -> tuple[EncodedView, State, list[RequiredMarginal], tuple[FreshKey, ...], SurveyWeights | None]:
     """Every step that needs the table's text, which is freed on return."""
     job, audit = plan.job, plan.audit
     report("Reading the table")
@@ -70,6 +71,9 @@ def _prepare(
         found = [each.as_stored() for each in found]
     report(_MEASURING_STAGE)
     one_ways = loop.measure_one_ways(view, plan.method, setting, found)
+    weights = None
+    if plan.weight is not None:
+        weights = measure_weights(view, plan.weight, one_ways, job.names)
     required: list[RequiredMarginal] = []
     if audit:
         groups = GroupMarginal(audit, private_bins(view, audit, one_ways, setting.max_cells))
@@ -80,7 +84,13 @@ def _prepare(
     domain = Domain([each.column.size for each in one_ways], levels)
     constraints = rule_factors(domain, one_ways, job.schema.rules, setting.max_cells)
     state = loop.start(plan.method, setting, one_ways, domain, constraints)
-    return view.encode([each.column for each in one_ways], state.domain), state, required, keys
+    return (
+        view.encode([each.column for each in one_ways], state.domain),
+        state,
+        required,
+        keys,
+        weights,
+    )
 
 
 def _model(plan: SynthesisPlan, state: State) -> SyntheticModel:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tabtrust.data.schema import Schema
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.graphical.junction import BYTES_PER_CELL
+from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.job import PrivateJob
 from tabtrust.report.words import printable
 from tabtrust.synthesis.aim import AIM
@@ -35,6 +36,7 @@ class SynthesisPlan:
     setting: Setting
     audit: AuditRequest | None
     record: RunRecord
+    weight: str | None
 
     @classmethod
     def of(
@@ -48,6 +50,7 @@ class SynthesisPlan:
         workload: Sets,
         max_memory: int,
         purpose: str | None,
+        weight: str | None,
     ) -> "SynthesisPlan":
         """The `roles` and `cuts` are those of an audit that the release must allow."""
         names = job.names
@@ -56,6 +59,8 @@ class SynthesisPlan:
         needed = needed or ({} if target is None else {target: "--target"})
         for name, option in needed.items():
             job.require_published(name, option)
+        if weight is not None:
+            job = _with_weight(job, weight, needed)
         audit, chosen = AuditRequest.of(roles, cuts, names, job.schema), _method(method)
         require_whole("The memory limit in MB", max_memory, 1, MAX_MEMORY_MB)
         setting = Setting(
@@ -68,7 +73,7 @@ class SynthesisPlan:
         )
         chosen.check(setting)
         record = RunRecord.now(_purpose(purpose), job.ignored, tuple(needed))
-        return cls(job, chosen, setting, audit, record)
+        return cls(job, chosen, setting, audit, record, weight)
 
 
 def _check_rules(schema: Schema) -> None:
@@ -79,6 +84,25 @@ def _check_rules(schema: Schema) -> None:
         for condition in getattr(rule, "conditions", ()):
             if not schema.field_of(condition.name).typed:
                 condition.check_undeclared()
+
+
+def _with_weight(job: PrivateJob, name: str, roles: Mapping[str, str]) -> PrivateJob:
+    """Weights seldom repeat, so discovery must be told that they are no identifiers."""
+    job.require_published(name, "--weight")
+    field = job.schema.field_of(name)
+    if name in roles:
+        raise InputError(f"--weight and {roles[name]} both name {name!r}. Choose another for one.")
+    if field.typed and not isinstance(field.column.notation, Numbers):
+        raise InputError(
+            f'--weight needs a column of numbers. Give {name!r} the "type" number in the schema.'
+        )
+    if any(name in rule.names for rule in job.schema.rules):
+        raise InputError(
+            f"A rule names {name!r}, which --weight adjusts after the rows are drawn. Remove the "
+            'rule, and declare a "minimum" and a "maximum" instead.'
+        )
+    fields = {**job.schema.fields, name: replace(field, identifier=False)}
+    return replace(job, schema=replace(job.schema, fields=fields))
 
 
 def _method(method: str | Method) -> Method:

@@ -22,6 +22,10 @@ from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.drawing import RowSampler
 from tabtrust.synthesis.model import MAX_ROWS
 from tabtrust.synthesis.publication import Publication, model_in
+from tabtrust.synthesis.weights.calibration import Calibration
+
+_MIN_WHOLE_SHARE = 0.9
+"""Of the real rows. A shorter sample may lack a value by chance alone. Set by hand."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,9 +70,27 @@ class Release(Publication):
 
     def _parts(self, as_text: bool) -> Parts[pl.DataFrame]:
         numbers = spread(range(self._sampler.batches(self.rows)), self.session)
-        return numbers.map(
-            partial(_batch, self._sampler, self.model.keys, self.rows, self.seed, as_text)
-        )
+        return numbers.map(partial(self._batches.draw, as_text))
+
+    @property
+    def _stands_for_the_table(self) -> bool:
+        """Whether the rows are enough, and free enough, to show all that the model holds."""
+        return not self.where and self.rows >= max(_MIN_WHOLE_SHARE * self.model.rows, 1)
+
+    @cached_property
+    def _batches(self) -> "_Batches":
+        return _Batches(self._sampler, self.rows, self.seed, self.model.keys, self._calibration())
+
+    def _calibration(self) -> Calibration | None:
+        """Fitting it to the release's own rows also takes out their sampling error."""
+        model = self.model
+        if not (model.weights and model.weights.totals):
+            return None
+        real_rows = max(model.rows, 1)
+        whole = self if self._stands_for_the_table else Release(model, real_rows, self.seed)
+        drawn = whole._sampler.batch(whole.rows, whole.seed, True, 0)
+        scale = 1.0 if self.where else real_rows / max(self.rows, 1)
+        return Calibration.fit(model.weights, drawn, real_rows, scale)
 
     @cached_property
     def _sampler(self) -> RowSampler:
@@ -79,13 +101,25 @@ class Release(Publication):
         )
 
 
-def _batch(
-    sampler: RowSampler, keys: Sequence[FreshKey], rows: int, seed: int, as_text: bool, number: int
-) -> pl.DataFrame:
-    drawn = sampler.batch(rows, seed, as_text, number)
-    first = rows * number // sampler.batches(rows)
-    fresh = {key.name: key.cells(first, drawn.height, as_text) for key in keys}
-    return pl.DataFrame({cells.name: fresh.get(cells.name, cells) for cells in drawn})
+@dataclass(frozen=True)
+class _Batches:
+    """All that a machine needs to draw any batch of a release."""
+
+    sampler: RowSampler
+    rows: int
+    seed: int
+    keys: Sequence[FreshKey]
+    calibration: Calibration | None
+
+    def draw(self, as_text: bool, number: int) -> pl.DataFrame:
+        drawn = self.sampler.batch(self.rows, self.seed, as_text, number)
+        first = self.rows * number // self.sampler.batches(self.rows)
+        made = [key.cells(first, drawn.height, as_text) for key in self.keys]
+        if self.calibration:
+            texts = drawn if as_text else self.sampler.batch(self.rows, self.seed, True, number)
+            rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[number, 1]))
+            made.append(self.calibration.of(texts, rng, as_text))
+        return pl.DataFrame(drawn.to_dict() | {cells.name: cells for cells in made})
 
 
 @public
@@ -131,6 +165,11 @@ def sample(
     fitted = model_in(model)
     for name in where or {}:
         require_column(name, [column.name for column in fitted.columns], "The condition")
+        if fitted.weights and name == fitted.weights.column.name:
+            raise InputError(
+                f"--where cannot name the weight {name!r}, which is adjusted after the rows are "
+                "drawn. Filter the rows afterwards."
+            )
     conditions = tuple(Condition.parse(name, test) for name, test in (where or {}).items())
     seed = int(np.random.default_rng().integers(2**63)) if seed is None else int(seed)
     release = Release(

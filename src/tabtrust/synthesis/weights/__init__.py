@@ -1,0 +1,1 @@
+"""Survey weights: noisy weighted totals, and calibrating the synthetic weights to them."""
