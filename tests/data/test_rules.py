@@ -1,12 +1,14 @@
 import datetime as dt
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from tabtrust import InputError
 from tabtrust.data.column import Column
-from tabtrust.data.rules import Condition, Order, parse_rule
+from tabtrust.data.conditions import Condition
+from tabtrust.data.rules import Order, parse_rule
 from tabtrust.parsing.notation import Dates, Numbers
 
 AGE = Column("age", Numbers(0, integer=True), np.array([0.0, 10, 20]), np.array([9.0, 19, 20]))
@@ -59,7 +61,12 @@ def test_an_order_allows_ties_and_missing_values():
     rule = Order(("day", "end"))
     assert rule.allowed([DAY, DAY])[:2].tolist() == [[1, 1, 1, 1], [0, 1, 1, 1]]
     values = np.array([[1, 2, 3, np.nan], [2, 2, 2, 2]])
-    assert rule.broken([DAY, DAY], None, values).tolist() == [False, False, True, False]
+    assert rule.broken([DAY, replace(DAY, name="end")], None, values).tolist() == [
+        False,
+        False,
+        True,
+        False,
+    ]
 
 
 def test_an_order_compares_dates_with_moments():
@@ -83,7 +90,7 @@ def test_a_rule_survives_json(given):
 @pytest.mark.parametrize(
     ("given", "columns", "cause"),
     [
-        ({"order": ["age", "age"]}, [], "not understood"),
+        ({"order": ["age", "age"]}, [], "different columns"),
         ({"forbid": {}}, [], "not understood"),
         ({"forbid": {"age": []}}, [], "lists no values"),
         ({"forbid": {"age": {"max": 3}}}, [], '"maximum"'),

@@ -1,124 +1,37 @@
-"""Conditions on a column's values, and the rules that no synthetic row may break."""
+"""The rules that no synthetic row may break, whether a schema declares them or they are found.
 
+Each reads the columns in its `names`. Its `check`, `allowed` and `broken` take those columns, and
+their codes and values, in that order. `Order` and `Formula` can also judge bare numbers.
+"""
+
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.data.column import OTHER, Column
+from tabtrust.data.column import Column
+from tabtrust.data.conditions import Condition
+from tabtrust.data.formulas import Expression, columns_in, evaluate, is_sum, parse_formula, written
 from tabtrust.errors import InputError, require_column
-from tabtrust.parsing.notation import Dates, Numbers, value_of
+from tabtrust.parsing.notation import Dates
 from tabtrust.parsing.rows import spell
 
-_EXAMPLE = '{"order": ["start", "end"]} or {"forbid": {"age": {"maximum": 15}, "married": "yes"}}'
+Amounts = Mapping[str, Floats]
+"""Each column's numbers by its name, with dates as days and NaN for anything else."""
 
-
-@dataclass(frozen=True)
-class Condition:
-    """A cell is one of `values` (None for missing) or, if there are none, within the bounds."""
-
-    name: str
-    values: tuple[Any, ...] = ()
-    minimum: Any = None
-    maximum: Any = None
-
-    @classmethod
-    def parse(cls, name: str, given: Any) -> "Condition":
-        """From a value, a list of values, or a mapping with "minimum", "maximum" or both."""
-        if isinstance(given, Mapping):
-            if not given or given.keys() - {"minimum", "maximum"} or None in given.values():
-                raise InputError(
-                    f'The condition on {name!r} must be a value, a list, or have "minimum" and '
-                    '"maximum" (either is enough).'
-                )
-            return cls(name, (), *(_portable(given.get(end)) for end in ("minimum", "maximum")))
-        values = given if isinstance(given, list | tuple | set) else [given]
-        if not values:
-            raise InputError(f"The condition on {name!r} lists no values. Give at least one.")
-        return cls(name, tuple(map(_portable, values)))
-
-    def to_json(self) -> Any:
-        """The inverse of `parse`."""
-        bounds = {"minimum": self.minimum, "maximum": self.maximum}
-        return list(self.values) or {end: at for end, at in bounds.items() if at is not None}
-
-    def spans(self, column: Column) -> Floats:
-        """The intervals of numbers that meet the condition, shaped (intervals, 2)."""
-        if column.notation is None:
-            return np.zeros((0, 2))
-        notation = column.notation
-        if self.values:
-            points = np.unique(
-                [value_of(notation, each) for each in self.values if each is not None]
-            )
-            spans = np.repeat(points[~np.isnan(points)], 2).reshape(-1, 2)
-        else:
-            ends = ((self.minimum, -np.inf), (self.maximum, np.inf))
-            spans = np.array(
-                [[none if end is None else value_of(notation, end) for end, none in ends]]
-            )
-        if getattr(notation, "integer", False):
-            spans = np.column_stack([np.ceil(spans[:, 0]), np.floor(spans[:, 1])])
-        return spans
-
-    def shares(self, column: Column) -> Floats:
-        """For each cell, about what share of its values meet the condition. 0 and 1 are exact."""
-        shares = self._named_cells(column).astype(np.float64)
-        if column.notation is not None:
-            step = column.notation.grid.step or 1e-9 * (column.high - column.low) + 1e-300
-            for low, high in self.spans(column):
-                inside = np.minimum(column.high, high) - np.maximum(column.low, low)
-                share = (inside.clip(min=0) + step) / (column.high - column.low + step)
-                shares[: column.ranges] += np.where(inside >= 0, share, 0)
-        return shares.clip(max=1)
-
-    def holds(self, column: Column, codes: Ints, values: Floats) -> Flags:
-        """Which drawn rows meet the condition."""
-        met: Flags = self._named_cells(column)[codes]
-        for low, high in self.spans(column):
-            met |= (values >= low) & (values <= high)
-        return met
-
-    def check(self, column: Column) -> None:
-        """Refuse bounds that the column's values cannot be compared with."""
-        unreadable = (
-            column.labels if column.notation is None else np.isnan(self.spans(column)).any()
-        )
-        if unreadable and not self.values:
-            raise InputError(
-                f"The bounds for {self.name!r} are not of that column's type. Bounds are for "
-                "numbers and dates; list the values of any other column."
-            )
-
-    def check_undeclared(self) -> None:
-        """Refuse bounds that no column could be compared with, however it turns out."""
-        guesses = (Column(self.name, notation) for notation in (Numbers(), Dates()))
-        if all(np.isnan(self.spans(column)).any() for column in guesses):
-            raise InputError(
-                f"The bounds for {self.name!r} are neither numbers nor dates. Write them as in "
-                "1500.5 or 2024-01-31."
-            )
-
-    def _named_cells(self, column: Column) -> Flags:
-        named = np.zeros(column.size, dtype=bool)
-        texts = [None if value in (None, "") else spell(value) for value in self.values]
-        named[column.encode(pl.Series(texts, dtype=pl.String))] = True
-        named[: column.ranges] = False
-        # "Other" is written as such in a text column, and left empty in any other.
-        named[column.other] = OTHER in texts if column.is_text else named[column.missing]
-        if column.boolean:
-            truths = np.array([label in column.true_labels for label in column.labels], dtype=bool)
-            asked = {*truths[named[: column.other]]}
-            asked |= {
-                text.lower() == "true"
-                for text in texts
-                if text and text.lower() in ("true", "false")
-            }
-            named[: column.other] = np.isin(truths, list(asked))
-        return named
+_EXAMPLES = (
+    '{"order": ["start", "end"]}, {"formula": "total = room + drugs"}, '
+    '{"lookup": ["town", "region"]}, {"if": {"sex": "male"}, "then": {"pregnancies": null}} or '
+    '{"forbid": {"age": {"maximum": 15}, "married": "yes"}}'
+)
+# How far a formula's result may lie from the stored one, as a share of it. A sum may have been
+# stored in single precision, a constant is known to four digits, and a product of measurements
+# (body mass index, for one) is often worked out before they are rounded.
+_SUM_TOLERANCE, _UNARY_TOLERANCE, _PRODUCT_TOLERANCE = 3e-6, 5e-4, 4e-3
 
 
 @dataclass(frozen=True)
@@ -134,7 +47,11 @@ class Forbid:
 
     def to_json(self) -> dict[str, Any]:
         """The rule as a schema writes it."""
-        return {"forbid": {condition.name: condition.to_json() for condition in self.conditions}}
+        return {"forbid": _to_json(self.conditions)}
+
+    def sentence(self) -> str:
+        """The rule in words."""
+        return f"In no row {_in_words(self.conditions)}."
 
     def check(self, columns: Sequence[Column]) -> None:
         """Refuse a rule that cannot be applied to its `columns`."""
@@ -143,32 +60,102 @@ class Forbid:
 
     def allowed(self, columns: Sequence[Column]) -> Floats:
         """For each combination of the columns' cells, the share of it that keeps the rule."""
-        broken = np.ones(())
-        for condition, column in zip(self.conditions, columns, strict=True):
-            broken = np.multiply.outer(broken, condition.shares(column))
-        return 1 - broken
+        shares = map(Condition.shares, self.conditions, columns)
+        return 1 - reduce(np.multiply.outer, shares, np.ones(()))
 
     def broken(self, columns: Sequence[Column], codes: Ints, values: Floats) -> Flags:
         """Which drawn rows break the rule."""
-        drawn = zip(self.conditions, columns, codes, values, strict=True)
-        met: Flags = np.all([condition.holds(*column) for condition, *column in drawn], axis=0)  # type: ignore[arg-type]
+        met: Flags = np.all([*map(Condition.holds, self.conditions, columns, codes, values)], 0)
         return met
 
 
 @dataclass(frozen=True)
-class Order:
-    """The first column is at most the second, wherever both have a value."""
+class IfThen(Forbid):
+    """Skip logic: a row that meets all but the last condition meets the opposite of the last."""
+
+    @classmethod
+    def of(cls, given: Sequence[Condition], then: Condition) -> "IfThen":
+        """A row that meets all the `given` conditions meets `then`."""
+        return cls((*given, ~then))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"if": _to_json(self.conditions[:-1]), "then": _to_json([~self.conditions[-1]])}
+
+    def sentence(self) -> str:
+        return f"If {_in_words(self.conditions[:-1])}, then {(~self.conditions[-1]).sentence()}."
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """The second column follows from the first, by these pairs of `values`.
+
+    With none, the pairs are measured privately.
+    """
 
     names: tuple[str, str]
+    values: tuple[tuple[str, Any], ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """The rule as a schema writes it."""
-        return {"order": list(self.names)}
+        return {"lookup": list(self.names)} | ({"values": dict(self.values)} if self.values else {})
+
+    def sentence(self) -> str:
+        """The rule in words."""
+        return f"{self.names[1]} follows from {self.names[0]}."
+
+    def check(self, columns: Sequence[Column]) -> None:
+        """Any two columns will do."""
+
+    def allowed(self, columns: Sequence[Column]) -> Floats:
+        """For each pair of cells, the share of it that keeps the rule."""
+        allowed = np.ones([column.size for column in columns])
+        for case in self.cases:
+            keys, wrong = map(Condition.shares, case.conditions, columns)
+            allowed[keys > 0] *= 1 - np.outer(keys[keys > 0], wrong)
+        return allowed
+
+    def broken(self, columns: Sequence[Column], codes: Ints, values: Floats) -> Flags:
+        """Which drawn rows break the rule."""
+        each = (case.broken(columns, codes, values) for case in self.cases)
+        return reduce(np.logical_or, each, np.zeros(codes.shape[1], dtype=bool))
+
+    @cached_property
+    def cases(self) -> list[IfThen]:
+        """One for each value of the second column."""
+        keys = defaultdict(list)
+        for key, value in self.values:
+            keys[value].append(key)
+        first, second = self.names
+        return [
+            IfThen.of([Condition.parse(first, own)], Condition.parse(second, value))
+            for value, own in keys.items()
+        ]
+
+
+@dataclass(frozen=True)
+class Order:
+    """The first column is at most the second, wherever both have a value.
+
+    The gap between them is at most `within`, if that is given. For dates it is in days.
+    """
+
+    names: tuple[str, str]
+    within: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """The rule as a schema writes it."""
+        gap = {} if self.within is None else {"within": self.within}
+        return {"order": list(self.names), **gap}
+
+    def sentence(self) -> str:
+        """The rule in words."""
+        gap = "" if self.within is None else f", and within {spell(self.within)} of it"
+        return f"{self.names[0]} is at most {self.names[1]}{gap}."
 
     def check(self, columns: Sequence[Column]) -> None:
         """Refuse a rule that cannot be applied to its `columns`."""
         first, second = (column.notation for column in columns)
-        if any(column.labels and column.notation is None for column in columns) or (
+        if any(map(_holds_only_text, columns)) or (
             first and second and isinstance(first, Dates) != isinstance(second, Dates)
         ):
             raise InputError(
@@ -177,45 +164,146 @@ class Order:
             )
 
     def allowed(self, columns: Sequence[Column]) -> Floats:
-        """For each pair of cells, 1 if some of its values keep the rule and 0 if none do."""
+        """For each pair of cells, 1 if some of its values keep the order and 0 if none do."""
         first, second = columns
         allowed = np.ones((first.size, second.size))
-        in_order = np.less_equal.outer(_in_days(first, first.low), _in_days(second, second.high))
+        in_order = np.less_equal.outer(in_days(first, first.low), in_days(second, second.high))
         allowed[: first.ranges, : second.ranges] = in_order
         return allowed
 
     def broken(self, columns: Sequence[Column], _: Ints, values: Floats) -> Flags:
         """Which drawn rows break the rule."""
-        return _in_days(columns[0], values[0]) > _in_days(columns[1], values[1])
+        return self.judge(amounts_of(columns, values), {})[1]
+
+    def judge(self, amounts: Amounts, steps: Mapping[str, float]) -> tuple[Flags, Flags]:
+        """The rows that the rule applies to, and those that break it."""
+        with np.errstate(over="ignore"):
+            gaps = amounts[self.names[1]] - amounts[self.names[0]]
+        # A difference of floats may be a hair over the gap that it stands for.
+        longest = np.inf if self.within is None else self.within * (1 + 1e-9)
+        return ~np.isnan(gaps), (gaps < 0) | (gaps > longest)
 
 
-Rule = Forbid | Order
+@dataclass(frozen=True)
+class Formula:
+    """The `output` column is the `expression`, wherever both have a value. Dates count in days."""
+
+    output: str
+    expression: Expression
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that the output is worked out from."""
+        return columns_in(self.expression)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns that the rule reads, with the output last."""
+        return (*self.inputs, self.output)
+
+    def to_json(self) -> dict[str, Any]:
+        """The rule as a schema writes it."""
+        return {"formula": f"{written(self.output)} = {written(self.expression)}"}
+
+    def sentence(self) -> str:
+        """The rule in words."""
+        return f"{self.to_json()['formula']}."
+
+    def check(self, columns: Sequence[Column]) -> None:
+        """Refuse a rule that cannot be applied to its `columns`."""
+        for column in filter(_holds_only_text, columns):
+            raise InputError(
+                f"The formula for {self.output!r} needs numbers or dates in {column.name!r}. "
+                'Check its "type" in the schema.'
+            )
+
+    def broken(self, columns: Sequence[Column], _: Ints, values: Floats) -> Flags:
+        """Which drawn rows break the rule."""
+        return self.judge(amounts_of(columns, values), steps_of(columns))[1]
+
+    def judge(self, amounts: Amounts, steps: Mapping[str, float]) -> tuple[Flags, Flags]:
+        """The rows that the rule applies to, and those that break it by more than rounding.
+
+        `steps` has the spacing of each column's values, which is 0 if they may be any float.
+        """
+        stored, step = amounts[self.output], steps[self.output]
+        slack, share = 0.501 * step, _PRODUCT_TOLERANCE if self.inputs[1:] else _UNARY_TOLERANCE
+        if is_sum(self.expression):
+            # Parts with decimals may have been rounded after they were added up.
+            slack += sum(steps[name] for name in self.inputs if steps[name] < 1) / 2
+            share = _SUM_TOLERANCE * (step < 1)
+        with np.errstate(all="ignore"):
+            errors = abs(evaluate(self.expression, amounts) - stored)
+        applies = errors < np.inf
+        return applies, applies & (errors > (slack + share * abs(stored) if share else slack))
+
+
+Rule = Forbid | Lookup | Order | Formula
 
 
 def parse_rule(given: Any, names: Sequence[str]) -> Rule:
     """Read one of a schema's `rules`."""
     rule: Rule
     match given:
-        case {"order": [str(first), str(second)]} if len(given) == 1 and first != second:
-            rule = Order((first, second))
+        case {"order": [str(first), str(second)], **rest} if rest.keys() <= {"within"}:
+            rule = Order((first, second), _longest_gap(rest.get("within")))
         case {"forbid": {**conditions}} if len(given) == 1 and conditions:
-            rule = Forbid(
-                tuple(Condition.parse(str(name), test) for name, test in conditions.items())
-            )
+            rule = Forbid(_conditions(conditions))
+        case {"if": {**conditions}, "then": {**then}} if (
+            len(given) == 2 and conditions and len(then) == 1
+        ):
+            rule = IfThen.of(_conditions(conditions), *_conditions(then))
+        case {"lookup": [str(first), str(second)]} if len(given) == 1:
+            rule = Lookup((first, second))
+        case {"lookup": [str(first), str(second)], "values": {**pairs}} if len(given) == 2:
+            values = (Condition.parse(second, [each]).values[0] for each in pairs.values())
+            rule = Lookup((first, second), tuple(zip(map(spell, pairs), values, strict=True)))
+        case {"formula": str(text)} if len(given) == 1:
+            rule = Formula(*parse_formula(text))
         case _:
-            raise InputError(f"The rule {given!r} is not understood. Write it like {_EXAMPLE}.")
+            raise InputError(f"The rule {given!r} is not understood. Write it like {_EXAMPLES}.")
     for name in rule.names:
         require_column(name, names, "A rule")
+    if len({*rule.names}) < max(len(rule.names), 1 if isinstance(rule, Forbid) else 2):
+        raise InputError(f"The rule {given!r} must relate different columns. Correct its names.")
     return rule
 
 
-def _in_days(column: Column, values: Floats) -> Floats:
+def in_days(column: Column, values: Floats) -> Floats:
     """Dates and moments on one scale. Numbers pass unchanged."""
     return values / getattr(column.notation, "per_day", 1)
 
 
-def _portable(value: Any) -> Any:
-    """The value in a form that JSON can hold."""
-    value = value.item() if isinstance(value, np.number | np.bool_) else value
-    finite = not isinstance(value, float) or np.isfinite(value)
-    return value if isinstance(value, str | int | float | None) and finite else spell(value)
+def amounts_of(columns: Sequence[Column], values: Floats) -> dict[str, Floats]:
+    """The drawn `values` of each column, by its name."""
+    return {each.name: in_days(each, own) for each, own in zip(columns, values, strict=True)}
+
+
+def steps_of(columns: Sequence[Column]) -> dict[str, float]:
+    """The spacing of each column's values, with dates in days."""
+    return {
+        each.name: each.notation.grid.step / each.notation.per_day if each.notation else 0.0
+        for each in columns
+    }
+
+
+def _holds_only_text(column: Column) -> bool:
+    return bool(column.labels) and column.notation is None
+
+
+def _conditions(given: Mapping[Any, Any]) -> tuple[Condition, ...]:
+    return tuple(Condition.parse(str(name), test) for name, test in given.items())
+
+
+def _to_json(conditions: Sequence[Condition]) -> dict[str, Any]:
+    return {condition.name: condition.to_json() for condition in conditions}
+
+
+def _in_words(conditions: Sequence[Condition]) -> str:
+    return " and ".join(condition.sentence() for condition in conditions)
+
+
+def _longest_gap(given: Any) -> float | None:
+    if given is not None and not (type(given) in (int, float) and 0 <= given < 1e300):
+        raise InputError(f'"within" cannot be {given!r}. Give a number, in days for dates.')
+    return None if given is None else float(given)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from tabtrust.aggregates.domain import Domain, Marginal, at_level
-from tabtrust.data.rules import Rule
+from tabtrust.data.rules import Formula, Rule
 from tabtrust.errors import InputError
 from tabtrust.graphical.junction import Triangulation
 from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
@@ -30,7 +30,7 @@ def rule_factors(
         columns = [one_ways[index].column for index in indices]
         with _after_spending():
             rule.check(columns)
-        if domain.cells(at_level(indices)) > _MAX_RULE_CELLS:
+        if isinstance(rule, Formula) or domain.cells(at_level(indices)) > _MAX_RULE_CELLS:
             continue
         allowed = rule.allowed(columns).transpose(np.argsort(indices)).ravel()
         limit = min(tree.cells() + _MAX_ADDED_CELLS / len(rules), max_cells)

@@ -9,7 +9,8 @@ import polars as pl
 from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.arrays import Codes, Flags, Floats
 from tabtrust.data.column import Column
-from tabtrust.data.rules import Condition, Rule
+from tabtrust.data.conditions import Condition
+from tabtrust.data.rules import Rule
 from tabtrust.errors import InputError
 from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
 from tabtrust.graphical.quotas import meet_quotas

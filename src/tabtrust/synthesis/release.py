@@ -10,8 +10,8 @@ import polars as pl
 
 from tabtrust import options
 from tabtrust.cluster import Session, session_of, spread
+from tabtrust.data.conditions import Condition
 from tabtrust.data.fresh_keys import FreshKey
-from tabtrust.data.rules import Condition
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import paths_among
 from tabtrust.io.spark import to_spark
