@@ -35,6 +35,9 @@ class Coder(Protocol):
     def encode(self, texts: pl.Series) -> Ints: ...
 
 
+Answers = Callable[[pl.Series], Sequence[Ints]]
+"""Each text's answer to each of some questions, from that text alone. One past the last is none."""
+
 Readers = Mapping[str, Callable[[pl.Series], Floats]]
 """For some columns, by name, what gives each text's number from that text alone."""
 
@@ -106,6 +109,20 @@ class CodedCells:
         if one_in > 1:
             return counts(self.distinct(coder.name, one_in))
         return self._value_counts(coder.name).total(counts)
+
+    def tallies(self, name: str, answers: Answers, sizes: Sequence[int], one_in: int = 1) -> Ints:
+        """The rows that give each answer to each of some questions, end to end."""
+
+        def counts(values: ValueCounts) -> Ints:
+            tallies = (
+                np.bincount(own, values.counts, size)[:size]
+                for own, size in zip(answers(values.texts), sizes, strict=True)
+            )
+            return np.concatenate([*tallies]).astype(np.int64)
+
+        if one_in > 1:
+            return counts(self.distinct(name, one_in))
+        return self._value_counts(name).total(counts)
 
     def distinct(self, name: str, one_in: int = 1) -> ValueCounts:
         """Each text once, or one text in so many."""

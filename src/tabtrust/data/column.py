@@ -13,8 +13,10 @@ import polars as pl
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.data.bin_order import BinOrder
-from tabtrust.parsing.notation import Grid, Notation, notation_from
+from tabtrust.parsing.grids import Grid, Months
+from tabtrust.parsing.notation import Notation, notation_from
 from tabtrust.parsing.rows import escape
+from tabtrust.parsing.spacing import in_words
 
 OTHER = "(other)"
 MAX_BINS = 10_000
@@ -57,6 +59,11 @@ class Column(BinOrder):
         """Whether the column comes out as text even in a typed table."""
         return not self.boolean and (self.notation is None or bool(self.labels))
 
+    @property
+    def spacing(self) -> str:
+        """The grid that its values keep to, such as "steps of 500". Empty if there is none."""
+        return in_words(self.notation)
+
     def as_boolean(self) -> "Column":
         """This column as one of booleans, if its labels are all spellings of true and false."""
         if not self.labels or {label.lower() for label in self.labels} - {"true", "false"}:
@@ -92,7 +99,8 @@ class Column(BinOrder):
         slopes = np.array(self.slopes or [0.0] * self.ranges).take(ranges)
         # What overflows near the largest float is clipped back into its range.
         with np.errstate(over="ignore"):
-            values[wide] = _spread(self.notation.grid, values[wide], self.high[ranges], slopes, rng)
+            low, high = (ends.take(ranges) for ends in self._drawn_ends(self.notation))
+            values[wide] = _spread(self.notation.grid, low, high, slopes, rng)
         return values
 
     def typed(self, codes: Ints, values: Floats) -> pl.Series:
@@ -155,6 +163,14 @@ class Column(BinOrder):
         if column.size > 2**16 or not np.isfinite([low, high]).all() or (low > high).any():
             raise ValueError("not a column")
         return column
+
+    def _drawn_ends(self, notation: Notation) -> tuple[Floats, Floats]:
+        """A range may end off a coarse grid, at a declared bound. Its values keep to the grid."""
+        grid = notation.grid
+        if notation.spacing is None and not isinstance(grid, Months):
+            return self.low, self.high
+        low, high = grid.at_or_above(self.low), grid.at_or_below(self.high)
+        return np.where(low <= high, low, self.low), np.where(low <= high, high, self.high)
 
     def _spell(
         self, codes: Ints, values: Floats, labels: pl.Series, blank: str | None

@@ -13,8 +13,10 @@ from tabtrust.arrays import Flags, Floats
 from tabtrust.data.column import MAX_BINS, Column
 from tabtrust.errors import InputError, require_whole
 from tabtrust.parsing.forms import GAPS, MISSING_WORDS, AnyDates
+from tabtrust.parsing.grids import Grid, Months
 from tabtrust.parsing.notation import DATE_FORMAT, Dates, Notation, Numbers, NumbersInText, value_of
 from tabtrust.parsing.rows import spell
+from tabtrust.parsing.spacing import DATE_STEPS, date_grid
 from tabtrust.report.words import listed
 
 LISTED_RANGE = 128
@@ -28,14 +30,16 @@ _TYPES = (*_NUMBER_TYPES, "boolean", *_DATE_TYPES, "any", *_TEXT_TYPES)
 _BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
 _TEXT_LIMITS = ("pattern", "minLength", "maxLength")
 _NUMBER_KEYS = ("decimals", "decimalChar", "groupChar", "bareNumber", "prefix", "suffix")
+_SPACING_KEYS = ("step", "origin")
 _TRUTHS = ("trueValues", "falseValues")
 _CONSTRAINTS = (*_BOUNDS, *_TEXT_LIMITS, "enum", "required", "unique")
 _FIELD_KEYS = (
     *("name", "type", "format", "constraints", "categories", "categoriesOrdered", "rdfType"),
-    *("missingValues", "identifier", *_TRUTHS, *_NUMBER_KEYS),
+    *("missingValues", "identifier", *_TRUTHS, *_NUMBER_KEYS, *_SPACING_KEYS),
 )
 _KEYS_OF_TYPES = {
     _BOUNDS: (*_NUMBER_TYPES, *_DATE_TYPES),
+    _SPACING_KEYS: (*_NUMBER_TYPES, *_DATE_TYPES),
     _TEXT_LIMITS: _TEXT_TYPES,
     _NUMBER_KEYS: _NUMBER_TYPES,
     _TRUTHS: ("boolean",),
@@ -102,6 +106,8 @@ def read_field(entry: Mapping[str, Any], missing: tuple[str, ...]) -> SchemaFiel
     _check_type(kind, given, form)
     column = Column(entry["name"], missing_words=missing_values(entry, missing))
     notation = _notation(entry, kind, form)
+    if notation is not None:
+        notation = _spaced(notation, entry)
     if kind == "boolean":
         field = _boolean(column, entry, listing)
     elif notation is None:
@@ -236,12 +242,15 @@ def _quantity(
         points = _without_missing(column, points[(points >= low) & (points <= high)])
         return SchemaField(replace(column, low=points, high=points, listed=True), complete=True)
     low = float(notation.grid.at_or_above(np.array([low]))[0])
-    high = 0.0 - float(notation.grid.at_or_above(np.array([-high]))[0])
+    high = float(notation.grid.at_or_below(np.array([high]))[0])
     if low > high:
         raise InputError("no value of its type lies between its bounds. Widen them.")
     # Dates in any format need discovery to tell day from month.
-    if notation.grid.step == 1 and high - low < LISTED_RANGE and type(notation) is not AnyDates:
-        points = _without_missing(column, np.arange(low, high + 1))
+    grid = notation.grid
+    countable = grid.step == 1 or notation.spacing or isinstance(grid, Months)
+    if countable and high - low < LISTED_RANGE * grid.step and type(notation) is not AnyDates:
+        first, last = grid.index(np.array([low, high]))
+        points = _without_missing(column, grid.point(np.arange(first, last + 1)))
         return SchemaField(replace(column, low=points, high=points), complete=True)
     minimum, maximum = (end if np.isfinite(end) else None for end in (low, high))
     exclusive = any(limits.get(key) is not None for key in _BOUNDS[1::2])
@@ -302,13 +311,37 @@ def _notation(entry: Mapping[str, Any], kind: str, form: str) -> Notation | None
         dates = AnyDates if form == "any" else Dates
         return dates(clock="T%H:%M:%S" if kind == "datetime" else "")
     parts = re.fullmatch(DATE_FORMAT, re.sub(r"\.%f|%\.f", "", form))
-    units = ("%[Yy]", "%[mbB]", "%d")
+    units = ("%[Yy]", "%[mbB]", *(["%d"] if "%d" in form or "%M" in form else []))
     if parts is None or any(len(re.findall(unit, parts[1])) != 1 for unit in units):
         raise InputError(
             f"the format {form!r} is not supported. It needs a year, a month and a day, "
-            "as in %d/%m/%Y or %Y-%m-%d %H:%M."
+            "as in %d/%m/%Y or %Y-%m-%d %H:%M. Months need no day, as in %Y%m."
         )
     return Dates(parts[1], parts[2] or "")
+
+
+def _spaced(notation: Notation, entry: Mapping[str, Any]) -> Notation:
+    """With the grid that the field's "step" and "origin" declare."""
+    step, origin = entry.get("step"), entry.get("origin")
+    if step is None:
+        if origin is not None:
+            raise InputError('its "origin" needs a "step". Give that, or remove it.')
+        return notation
+    start = 0.0 if origin is None else _point(notation, origin)
+    if isinstance(notation, Dates):
+        if not isinstance(step, str) or (grid := date_grid(notation, step, start)) is None:
+            raise InputError(
+                f'its "step" cannot be {step!r}. Use {listed(DATE_STEPS, 8, joint="or")}, or a '
+                'multiple such as "15 minutes", and nothing finer than its format shows.'
+            )
+        return replace(notation, spacing=grid)
+    if type(step) not in (int, float) or not 0 < step < LARGEST:
+        raise InputError(f'its "step" cannot be {step!r}. Give a number above 0, such as 0.25.')
+    grid = Grid(float(step), start)
+    if grid.decimals > (12 if notation.decimals is None else max(notation.decimals, 0)):
+        raise InputError('its "step" or "origin" has more decimals than it allows. Correct them.')
+    decimals = grid.decimals if notation.decimals is None else notation.decimals
+    return replace(notation, decimals=decimals, spacing=grid)
 
 
 def _point(notation: Notation, value: Any) -> float:

@@ -14,7 +14,15 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.parsing.conventions import EITHER_WAY, Conventions, has_either_way
-from tabtrust.parsing.notation import CLOCK, COMPACT, Dates, Notation, Numbers, signed
+from tabtrust.parsing.notation import (
+    CLOCK,
+    COMPACT,
+    COMPACT_MONTH,
+    Dates,
+    Notation,
+    Numbers,
+    signed,
+)
 
 MISSING_WORDS = ("NA", "N/A", "n/a", "?", "NaN", "nan", "NULL", "null", "None", "#N/A", ".", "-")
 """In a column of numbers or dates these mean missing. In a column of text they are values."""
@@ -71,7 +79,8 @@ _AFFIXES = (("", ""), ("$", ""), ("€", ""), ("£", ""), ("", "%"), ("", " €"
 _NUMBER_STYLES = len(_AFFIXES) * len(_MARKS)
 _CODE = r"^(?:0[0-9]+(?:\.[0-9]+)?|[0-9]{16,}|[A-Z]{1,2}[0-9][0-9.]*)$"
 _NUMBER = rf"^[+-]?(?:[$€£] ?-?)?(?:{'|'.join(_MARKS.values())})(?: ?[%€])?$"
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
+_SHORT_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MONTH = _SHORT_MONTH + "[A-Za-z]{0,6}"
 _DATE = (
     r"^(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.](?:[0-9]{2}){1,2}"
     r"|(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])"
@@ -88,6 +97,16 @@ _RIVAL_CALENDARS = [
     (f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}") for mark in "/-" for year in ("%Y", "%y")
 ]
 _CALENDARS = (*_PLAIN_CALENDARS, *(each for rivals in _RIVAL_CALENDARS for each in rivals))
+_YEAR, _MONTH_NUMBER = "(?:19|20)[0-9]{2}", "(?:0[1-9]|1[0-2])"
+MONTH_CALENDARS = {
+    COMPACT_MONTH: _YEAR + _MONTH_NUMBER,
+    **{f"%Y{mark}%m": f"{_YEAR}{mark}{_MONTH_NUMBER}" for mark in "-/"},
+    **{f"%m{mark}%Y": f"{_MONTH_NUMBER}{mark}{_YEAR}" for mark in "-/"},
+    **{f"%b{mark}%Y": f"{_SHORT_MONTH}{mark}{_YEAR}" for mark in "- "},
+    "%b-%y": f"{_SHORT_MONTH}-[0-9]{{2}}",
+    "%B %Y": f"{_MONTH} {_YEAR}",
+}
+"""The ways to write a month with no day, each with its pattern."""
 _MIDNIGHT = r"[T ](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?[Aa][Mm])$"
 _CLOCKS = {
     " %I:%M:%S %p": r":.*:.*[AaPp][Mm]$",
@@ -220,6 +239,21 @@ def date_style(poll: Poll, known: Conventions) -> Dates | None:
     return Dates(chosen, list(_CLOCKS)[int(clock.votes[:-1].argmax()) if timed else -1])
 
 
+def month_calendars(texts: pl.Series) -> Ints:
+    """Which of the `MONTH_CALENDARS` each text is written in; one past the last if none."""
+    return _first([_matches(texts, f"^{pattern}$") for pattern in MONTH_CALENDARS.values()])
+
+
+def month_style(tally: FormCounts) -> Dates | None:
+    """How months are written, if nearly all cells voted for one of the `month_calendars`."""
+    months, others = tally.votes[:-1], tally.votes[-1]
+    if months.max() <= max(_LEADER_Z_THRESHOLD * tally.sigma, 3 * others):
+        return None
+    if others > max(_IN_USE_Z_THRESHOLD * tally.sigma, _DETAIL_SHARE * months.max()):
+        return None
+    return Dates(list(MONTH_CALENDARS)[int(months.argmax())])
+
+
 def numbers_as_written(texts: pl.Series, known: Conventions) -> Floats:
     """Each cell's number by its own marks and unit, or NaN. 1.234 is read as is `known`."""
     numbers = Numbers().parse(texts)
@@ -264,7 +298,7 @@ class AnyDates(Dates):
         if voted is None or voted.calendar == COMPACT:
             return self
         clock = voted.clock if self.clock and "%S" in voted.clock else self.clock
-        return AnyDates(voted.calendar, clock)
+        return replace(self, calendar=voted.calendar, clock=clock)
 
 
 def implied_by(notation: Notation | None) -> Conventions:

@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats
+from tabtrust.parsing.grids import SECONDS_A_DAY as SECONDS_A_DAY
+from tabtrust.parsing.grids import Grid as Grid
+from tabtrust.parsing.grids import Months, grid_from
 from tabtrust.parsing.rows import spell
 
-SECONDS_A_DAY = 86_400
-COMPACT = "%Y%m%d"
+COMPACT, COMPACT_MONTH = "%Y%m%d", "%Y%m"
 _FIRST_DAY, _LAST_DAY = -354_285, 2_932_896  # 1000-01-01 and 9999-12-31
 _TIME_OF_DAY = (
     r"[T ]([01]?[0-9]|2[0-4]):([0-5][0-9])(?::([0-5][0-9]|60)(?:\.[0-9]+)?)?(?: ?([AaPp])[Mm])?"
@@ -23,41 +25,10 @@ DATE_FORMAT = r"((?:%[YymdbB]|[-/., ])+?)([T ]%[HI]:%M(?::%S)?(?: ?%p)?(?:Z|%:?z
 
 
 @dataclass(frozen=True)
-class Grid:
-    """The multiples of `step`, or every float if it is 0. A step below 1 is a power of ten."""
-
-    step: float
-
-    def at_or_above(self, values: Floats) -> Floats:
-        """The nearest points that are not below `values`."""
-        if not self.step:
-            return values
-        index = self.index(values)
-        return self.point(index + (self.point(index) < values))
-
-    def above(self, values: Floats) -> Floats:
-        """The nearest points that are strictly above `values`."""
-        beyond = np.nextafter(values, np.inf)
-        return np.maximum(self.at_or_above(beyond), beyond)
-
-    def below(self, values: Floats) -> Floats:
-        """The nearest points that are strictly below `values`."""
-        return -self.above(-values) + 0.0
-
-    def index(self, values: Floats) -> Floats:
-        """How many steps from zero the nearest point lies."""
-        return np.rint(values / self.step)
-
-    def point(self, index: Floats) -> Floats:
-        """Dividing by a power of ten gives the very float that reading its digits would."""
-        return (index * self.step if self.step >= 1 else index / round(1 / self.step)) + 0.0
-
-
-@dataclass(frozen=True)
 class Numbers:
     """Numbers that are multiples of 10 ** -decimals (any float if None).
 
-    Text shows at least `padding` decimals.
+    Text shows at least `padding` decimals. A `spacing` is a coarser grid that they keep to.
     """
 
     decimals: int | None = None
@@ -67,11 +38,12 @@ class Numbers:
     prefix: str = ""
     suffix: str = ""
     integer: bool = False
+    spacing: Grid | None = None
 
     @property
     def grid(self) -> Grid:
         """The values that can be drawn."""
-        return Grid(0.0 if self.decimals is None else float(f"1e{-self.decimals}"))
+        return self.spacing or Grid(0.0 if self.decimals is None else float(f"1e{-self.decimals}"))
 
     @property
     def per_day(self) -> int:
@@ -81,13 +53,15 @@ class Numbers:
     @property
     def limits(self) -> tuple[float, float]:
         """The least and the most that can be drawn exactly."""
-        most = 1e15 * min(self.grid.step or 1, 1)
-        return -most, most
+        most = float(f"1e{15 - max(self.decimals or 0, 0)}")
+        return _within(self.grid, -most, most)
 
     def holding(self, values: Floats) -> "Numbers":
         """This notation, as one of integers if both its grid and `values` are whole."""
         whole = np.isnan(values) | (values == np.floor(values)) & (np.abs(values) < 2**53)
-        return replace(self, integer=bool(whole.all() and self.grid.step >= 1))
+        return replace(
+            self, integer=bool(whole.all() and self.grid.step and not self.grid.decimals)
+        )
 
     def bare(self, texts: pl.Series) -> pl.Series:
         """The texts as a programming language would write them."""
@@ -123,7 +97,7 @@ class Numbers:
     def text(self, values: Floats) -> pl.Series:
         """The values as they would be written in a text file."""
         texts = self.typed(values).cast(pl.String)
-        if self == Numbers(self.decimals, integer=True):
+        if self == Numbers(self.decimals, integer=True, spacing=self.spacing):
             return texts
         parts = texts.str.extract_groups(r"^(-?)([0-9]+)\.?([0-9]*?)0*(e.*)?$").struct.unnest()
         sign, whole, fraction, exponent = (pl.col(name) for name in parts.columns)
@@ -157,15 +131,31 @@ class NumbersInText(Numbers):
 class Dates:
     """Dates as days since 1970 or, if there is a `clock`, moments as seconds since then.
 
-    Both are strftime formats. A moment with a time zone is moved to UTC.
+    Both are strftime formats. A calendar with no day holds months, each as its first day. A moment
+    with a time zone is moved to UTC, and written in the `zone` so many minutes east of that.
+    A `spacing` is a coarser grid that the values keep to.
     """
 
     calendar: str = "%Y-%m-%d"
     clock: str = ""
+    spacing: Grid | None = None
+    zone: int = 0
+
+    @property
+    def has_days(self) -> bool:
+        """Whether the calendar tells the days of a month apart."""
+        return "%d" in self.calendar
+
+    @property
+    def is_zoned(self) -> bool:
+        """Whether the clock names a time zone."""
+        return self.clock.endswith(("Z", "z"))
 
     @property
     def grid(self) -> Grid:
         """The values that can be drawn."""
+        if self.spacing or not self.has_days:
+            return self.spacing or Months.of(self.per_day)
         return Grid(60.0 if self.clock and "%S" not in self.clock else 1.0)
 
     @property
@@ -176,11 +166,19 @@ class Dates:
     @property
     def limits(self) -> tuple[float, float]:
         """The first and the last that can be written."""
-        return _FIRST_DAY * self.per_day, (_LAST_DAY + 1) * self.per_day - self.grid.step
+        return _within(self.grid, *self._ends)
+
+    @property
+    def _ends(self) -> tuple[float, float]:
+        tick = replace(self, spacing=None).grid.step if self.has_days else 1
+        return _FIRST_DAY * self.per_day, (_LAST_DAY + 1) * self.per_day - tick
 
     def parse(self, texts: pl.Series) -> Floats:
         """NaN wherever the text is not such a date. Any spelling of the time of day is read."""
-        days = texts.str.replace(CLOCK, "").str.to_date(self.calendar, strict=False)
+        if self.has_days:
+            days = texts.str.replace(CLOCK, "").str.to_date(self.calendar, strict=False)
+        else:
+            days = ("01 " + texts).str.to_date(f"%d {self.calendar}", strict=False)
         values = days.cast(pl.Int32).cast(pl.Float64).to_numpy()
         # %Y would otherwise read the 24 of 01/02/24 as a year in antiquity.
         values = np.where((values >= _FIRST_DAY) & (values <= _LAST_DAY), values, np.nan)
@@ -188,23 +186,27 @@ class Dates:
             return values
         # A zone can push the last day of the calendar over its end.
         moments: Floats = values * SECONDS_A_DAY + _seconds(texts)
-        return moments.clip(*self.limits)
+        return moments.clip(*self._ends)
 
     def typed(self, values: Floats) -> pl.Series:
-        """The values as a column of a frame, with NaN as null. 20240131 stays an integer."""
-        compact = self == Dates(COMPACT)
-        return self.text(values).cast(pl.Int64) if compact else self._moments(values)
+        """The values as a column of a frame. 20240131 stays an integer, and 2024-01 text."""
+        if type(self) is Dates and self.calendar + self.clock in (COMPACT, COMPACT_MONTH):
+            return self.text(values).cast(pl.Int64)
+        return self.moments(values) if self.has_days else self.text(values)
 
     def text(self, values: Floats) -> pl.Series:
         """The values as they would be written in a text file."""
-        return self._moments(values).dt.to_string(self.calendar + self.clock)
+        hours, minutes = divmod(abs(self.zone), 60)
+        zone = f"{'-' if self.zone < 0 else '+'}{hours:02}:{minutes:02}"
+        form = self.calendar + self.clock.replace("%:z", zone)
+        return self.moments(values + 60 * self.zone).dt.to_string(form)
 
-    def _moments(self, values: Floats) -> pl.Series:
+    def moments(self, values: Floats) -> pl.Series:
+        """The values as dates or times, with NaN as null."""
         units = pl.Series(values, nan_to_null=True).cast(pl.Int64)
         if not self.clock:
             return units.cast(pl.Int32).cast(pl.Date)
-        zone = "UTC" if re.search("[Zz]$", self.clock) else None
-        return (units * 1_000_000).cast(pl.Datetime("us", zone))
+        return (units * 1_000_000).cast(pl.Datetime("us", "UTC" if self.is_zoned else None))
 
 
 Notation = Numbers | Dates
@@ -221,7 +223,9 @@ def signed(texts: pl.Series) -> pl.Series:
 def value_of(notation: Notation, value: object) -> float:
     """A value that the user gave, in the column's own spelling or the standard one; else NaN."""
     standard = Numbers() if isinstance(notation, Numbers) else Dates(clock=notation.clock)
-    readers = (notation, standard) if isinstance(value, str) else (standard,)
+    # 202401 is a number in JSON, and a month in its column.
+    own = isinstance(value, str) or isinstance(notation, Dates)
+    readers = (notation, standard) if own else (standard,)
     readings = [float(reader.parse(pl.Series([spell(value)]))[0]) for reader in readers]
     return next((reading for reading in readings if not np.isnan(reading)), np.nan)
 
@@ -238,9 +242,10 @@ def notation_from(fields: dict[str, Any] | None) -> Notation | None:
     """The inverse of `dataclasses.asdict`."""
     if fields is None:
         return None
+    fields = fields | {"spacing": grid_from(fields.get("spacing"))}
     if "calendar" in fields:
         dates = Dates(**fields)
-        if not re.fullmatch(DATE_FORMAT, dates.calendar + dates.clock):
+        if not re.fullmatch(DATE_FORMAT, dates.calendar + dates.clock) or abs(dates.zone) > 1_440:
             raise ValueError("not a format of dates")
         return dates
     numbers = Numbers(**fields)
@@ -251,6 +256,11 @@ def notation_from(fields: dict[str, Any] | None) -> Notation | None:
     ):
         raise ValueError("not a way to write numbers")
     return numbers
+
+
+def _within(grid: Grid, least: float, most: float) -> tuple[float, float]:
+    ends = np.array([least, most], dtype=np.float64)
+    return float(grid.at_or_above(ends)[0]), float(grid.at_or_below(ends)[1])
 
 
 def _seconds(texts: pl.Series) -> Floats:

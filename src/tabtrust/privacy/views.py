@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.aggregates.candidates import Candidates
-from tabtrust.aggregates.cells import CodedCells, Coder, Readers
+from tabtrust.aggregates.cells import Answers, CodedCells, Coder, Readers
 from tabtrust.aggregates.counts import count_parts, locate
 from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Codes, Flags, Floats, Ints
@@ -34,6 +34,23 @@ _MIN_NAMED_SHARE = 1e-5
 """Rarer values are never named, so that the search for common ones takes bounded memory."""
 
 
+@dataclass(frozen=True, eq=False)
+class AnswerQuery:
+    """Questions about each text of a column, with `sizes` answers each, which run end to end.
+
+    An answer scores the rows that give it, among those that hold `one_in` so many texts. Choosing
+    none scores the public `floor`. Only the `eligible` answers can be chosen.
+    """
+
+    name: str
+    answers: Answers
+    sizes: Sequence[int]
+    floor: int
+    log_prior: Floats
+    eligible: Flags
+    one_in: int = 1
+
+
 class RawView:
     """A table as it was read. Each question is about the text of one column."""
 
@@ -49,6 +66,20 @@ class RawView:
         """Noisy counts of one column's cells, among the rows that hold `one_in` so many texts."""
         counts = self._cells.histogram(coder, one_in)
         return _noisy_counts(self.budget, Request(purpose, (coder.name,), rho), counts)
+
+    def popular_answer(self, query: AnswerQuery, rho: float, purpose: str) -> int | None:
+        """An answer that many rows give, by the exponential mechanism; or none."""
+        counts = self._cells.tallies(query.name, query.answers, query.sizes, query.one_in)
+        indices = np.flatnonzero(query.eligible)
+        chosen = mechanisms.exponential(
+            self.budget,
+            Request(purpose, (query.name,), rho),
+            np.append(counts[indices], query.floor),
+            self.budget.unit.rows_per_person,
+            np.append(query.log_prior[indices], 0.0),
+            lambda _: True,
+        )
+        return None if chosen is None or chosen == indices.size else int(indices[chosen])
 
     def text_sums(
         self, name: str, terms: Callable[[pl.Series], Floats], rho: float, purpose: str

@@ -10,13 +10,15 @@ from tabtrust.data.schema import Schema
 from tabtrust.parsing import forms
 from tabtrust.parsing.conventions import Conventions
 from tabtrust.parsing.forms import CellKind
-from tabtrust.parsing.notation import Notation
+from tabtrust.parsing.notation import Notation, Numbers
 from tabtrust.parsing.rows import spell
 from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyColumn
 from tabtrust.privacy.discovery import quantities
 from tabtrust.privacy.discovery.allocation import ColumnBudget
+from tabtrust.privacy.discovery.declared import settled
 from tabtrust.privacy.discovery.labels import second_search, with_labels
 from tabtrust.privacy.discovery.profiler import ColumnProfiler
+from tabtrust.privacy.discovery.spacing import with_spacing
 from tabtrust.privacy.views import RawView
 
 
@@ -46,6 +48,9 @@ def discover(
             if name in schema.possible_flags and not _shows_a_flag(profiler, field.column):
                 found.append(_left_empty(field.column))
             elif field.typed:
+                if field.column.notation is not None:
+                    ruled = any(name in rule.names for rule in schema.rules)
+                    field = settled(profiler, field, known, keeps_type=ruled)
                 found.append(_partly_declared(profiler, field, known))
             else:
                 undeclared = _undeclared(profiler, field, known)
@@ -102,12 +107,16 @@ def _undeclared(profiler: ColumnProfiler, field: SchemaField, known: Conventions
         notation = forms.precision(profiler.poll, style)
     elif kind == CellKind.DATE:
         notation = forms.date_style(profiler.poll, known)
+    # Text whose values are all common needs no type.
+    if notation == Numbers(0) or (kind == CellKind.TEXT and profiler.has_unnamed):
+        notation = profiler.months() or notation
     if notation is None:
         column, estimate = with_labels(column, profiler.common, profiler.unnamed)
         unclear = kind == CellKind.DATE
         return NoisyColumn(
             column.as_boolean(), estimate, DomainOrigin.DISCOVERED, threshold, unclear_dates=unclear
         )
+    notation = with_spacing(profiler, notation, voted=True)
     column, estimate = quantities.discovered_cells(profiler, column, notation)
     if field.identifier is None and quantities.is_identifier(profiler, column, estimate):
         return _left_empty(column)
