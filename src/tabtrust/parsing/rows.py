@@ -124,7 +124,7 @@ class Rows:
             stored, places = cells.dtype.categories.alias("cell"), cells.to_physical()
         elif cells.dtype == pl.Boolean:
             stored = cells.unique().drop_nulls().sort()
-            places = cells.cast(pl.UInt8) * (len(stored) - 1)
+            places = cells.cast(pl.UInt8) * max(len(stored) - 1, 0)
         elif _seldom_repeat(cells):
             stored, places = cells, pl.int_range(len(cells), eager=True)
         elif cells.dtype == pl.String:
