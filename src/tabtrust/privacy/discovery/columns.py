@@ -32,6 +32,7 @@ def discover(
     known: Conventions,
     audited: Collection[str] = (),
     reserved: float = 0.0,
+    target: str | None = None,
 ) -> list[NoisyColumn]:
     """Every column's cells. `rows` is the noisy number of rows.
 
@@ -40,7 +41,8 @@ def discover(
     column_budget = ColumnBudget.of(view.budget, names, schema)
     found = []
     for name in names:
-        field, own = schema.field_of(name), replace(column_budget, audited=name in audited)
+        field = schema.field_of(name)
+        own = replace(column_budget, audited=name in audited, target=name == target)
         if field.complete:
             found.append(_declared(field))
         else:
@@ -92,10 +94,11 @@ def _partly_declared(
 ) -> NoisyColumn:
     if field.column.notation is None:
         cells = with_labels(field.column, profiler.common, profiler.unnamed, field.limits)
+        found = NoisyColumn(*cells, DomainOrigin.PARTLY_DECLARED)
     else:
-        cells = quantities.declared_cells(profiler, field, known)
-    origin, threshold = DomainOrigin.PARTLY_DECLARED, profiler.common.threshold
-    return NoisyColumn(*cells, origin, threshold, required=field.required, limits=field.limits)
+        found = quantities.declared_column(profiler, field, known)
+    threshold = profiler.common.threshold
+    return replace(found, threshold=threshold, required=field.required, limits=field.limits)
 
 
 def _undeclared(profiler: ColumnProfiler, field: SchemaField, known: Conventions) -> NoisyColumn:
@@ -117,9 +120,8 @@ def _undeclared(profiler: ColumnProfiler, field: SchemaField, known: Conventions
             column.as_boolean(), estimate, DomainOrigin.DISCOVERED, threshold, unclear_dates=unclear
         )
     notation = with_spacing(profiler, notation, voted=True)
-    column, estimate = quantities.discovered_cells(profiler, column, notation)
+    found = quantities.discovered_column(profiler, column, notation)
+    column, estimate = found.column, found.estimate
     if field.identifier is None and quantities.is_identifier(profiler, column, estimate):
         return _left_empty(column)
-    return NoisyColumn(
-        column, estimate, DomainOrigin.DISCOVERED, threshold, unclear_numbers=guessed
-    )
+    return replace(found, threshold=threshold, unclear_numbers=guessed)
