@@ -7,6 +7,7 @@ from pathlib import Path
 import auditable
 import coded
 import commands
+import k_marginal
 import large
 import leaks
 import raw
@@ -20,6 +21,7 @@ SUITES = {
     "accuracy": coded.accuracy,
     "held-out": coded.held_out,
     "curve": coded.curve,
+    "k-marginal": k_marginal.scores,
     "schema": raw.price_of_no_schema,
     "means": raw.skewed_means,
     "target": raw.target,
