@@ -75,8 +75,13 @@ class Candidates:
         start, stop, _ = block.indices(len(self.bases))
         return slice(self._starts[start], self._starts[stop])
 
-    def norms(self, tables: Ints, cap: int = _NO_CAP, block: slice = _ALL) -> Ints:
-        """For each candidate of a block, the sum of min(|cell|, cap), given its bases' tables."""
+    def norms(
+        self, tables: Ints, cap: int = _NO_CAP, block: slice = _ALL, tolerance: int = 0
+    ) -> Ints:
+        """For each candidate of a block, by how much its cells' sizes exceed `tolerance`, in all.
+
+        `tables` are those of the block's bases. No cell adds more than `cap`.
+        """
         start, stop, _ = block.indices(len(self.bases))
         starts, firsts = (
             each[start : stop + 1] - each[start] for each in (self._starts, self._firsts)
@@ -90,7 +95,16 @@ class Candidates:
             axes = (each[block][part] for each in (self.columns, self._levels, self._depths))
             columns, levels, depths = axes
             _norms(
-                tables, starts[part], columns, levels, depths, *hierarchy, cap, firsts[part], norms
+                tables,
+                starts[part],
+                columns,
+                levels,
+                depths,
+                *hierarchy,
+                cap,
+                tolerance,
+                firsts[part],
+                norms,
             )
 
         in_threads(fill, slices(stop - start, tables.size > _MIN_THREADED_CELLS))
@@ -135,6 +149,7 @@ def _norms(
     parents: Ints,
     parent_starts: Ints,
     cap: int,
+    tolerance: int,
     firsts: Ints,
     norms: Ints,
 ) -> None:
@@ -159,7 +174,7 @@ def _norms(
                     copy[cell] = source[cell]
             norm = 0
             for cell in range(cells):
-                norm += min(abs(source[cell]), cap)
+                norm += min(max(abs(source[cell]) - tolerance, 0), cap)
             norms[candidate] = norm
             candidate += 1
 

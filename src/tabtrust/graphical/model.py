@@ -25,14 +25,30 @@ class Factor:
     weights: Floats
 
 
+class Correction(Factor):
+    """A factor that the junction tree does not hold, and so one that takes none of its memory.
+
+    While a row is drawn, it reweighs the options of the step that completes its marginal.
+    """
+
+
+def in_tree(factors: Iterable[Factor]) -> list[Factor]:
+    """Those that are not corrections."""
+    return [factor for factor in factors if not isinstance(factor, Correction)]
+
+
 class GraphicalModel:
     """The normalised product of `factors`, held as the probabilities of each clique.
 
+    Any corrections among them are kept apart, in `corrections`, and only samples show them.
     `known` are projections that an earlier model on the same domain has worked out already.
     """
 
     def __init__(self, domain: Domain, factors: Sequence[Factor], known: Projections | None = None):
-        self.domain = domain
+        self.domain, self._factors = domain, factors
+        self.corrections = [factor for factor in factors if isinstance(factor, Correction)]
+        self.unconditioned: GraphicalModel | None = None
+        factors = in_tree(factors)
         self.triangulation = Triangulation(domain, [factor.marginal for factor in factors])
         self.cliques = self.triangulation.cliques()
         self.projections: Projections = {}
@@ -59,6 +75,15 @@ class GraphicalModel:
     def cells(self) -> int:
         """The size of the junction tree."""
         return sum(table.size for table in self.tables[1:])
+
+    def given(self, evidence: Sequence[Factor]) -> "GraphicalModel":
+        """The model conditioned on `evidence`, each factor of which is about a single column."""
+        if not evidence:
+            return self
+        conditioned = GraphicalModel(self.domain, [*self._factors, *evidence], self.projections)
+        # Only corrections need it, and it doubles the memory.
+        conditioned.unconditioned = (self.unconditioned or self) if self.corrections else None
+        return conditioned
 
     def covering_clique(self, marginal: Marginal) -> int:
         """The smallest clique that covers `marginal`, which must lie within a factor."""
