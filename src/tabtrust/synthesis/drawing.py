@@ -54,7 +54,7 @@ class RowSampler:
             condition.check(columns[index])
             evidence.append(Factor(((index, 0),), condition.shares(columns[index])))
         try:
-            self._model = GraphicalModel(domain, [*factors, *evidence])
+            self._model = GraphicalModel(domain, factors).given(evidence)
         except ImpossibleError:
             raise InputError(self._why_impossible(domain, factors)) from None
 

@@ -14,7 +14,7 @@ from tabtrust.data.rules import Rule, parse_rule
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.junction import BYTES_PER_CELL, Triangulation
-from tabtrust.graphical.model import Factor, GraphicalModel
+from tabtrust.graphical.model import Correction, Factor, GraphicalModel, in_tree
 from tabtrust.io.archive import Arrays, read_archive, write_archive
 from tabtrust.io.frames import Library
 from tabtrust.io.layout import DELIMITERS
@@ -87,6 +87,9 @@ class SyntheticModel:
             "summaries": [asdict(summary) for summary in self.summaries],
             "levels": [len(levels) - 1 for levels in self.domain.groups],
             "factors": [factor.marginal for factor in self.factors],
+            "corrections": [
+                at for at, factor in enumerate(self.factors) if isinstance(factor, Correction)
+            ],
             "measurements": [measurement.marginal for measurement in self.measurements],
             "rules": [rule.to_json() for rule in self.rules],
             "receipt": self.receipt and self.receipt.to_dict(),
@@ -136,7 +139,11 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
         for key in ("counts", "sigmas")
     )
     sound = np.isfinite(arrays["weights"]).all() and arrays["weights"].min() >= 0
-    if not sound or Triangulation(domain, scopes).cells() * BYTES_PER_CELL > MAX_MEMORY_MB * 1e6:
+    factors = list(map(Factor, scopes, weights))
+    for at in content.get("corrections", ()):
+        factors[at] = Correction(scopes[at], weights[at])
+    tree = Triangulation(domain, [factor.marginal for factor in in_tree(factors)])
+    if not sound or tree.cells() * BYTES_PER_CELL > MAX_MEMORY_MB * 1e6:
         raise ValueError("not a model")
     if not 0 <= int(content["rows"]) <= MAX_ROWS or content["delimiter"] not in tuple(DELIMITERS):
         raise ValueError("not a table")
@@ -148,7 +155,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
         columns=columns,
         summaries=tuple(ColumnSummary(**summary) for summary in content["summaries"]),
         domain=domain,
-        factors=tuple(map(Factor, scopes, weights)),
+        factors=tuple(factors),
         measurements=measurements,
         rules=tuple(parse_rule(rule, names) for rule in content["rules"]),
         receipt=content["receipt"] and Receipt.from_dict(content["receipt"]),
