@@ -1,8 +1,9 @@
 """An attack on our own reports: can an integer solver work out a hidden group?
 
-The attacker knows the policy and every person outside the hidden groups and their complement. The
-solver looks for a second table, in which one hidden group has another size and another number of
-each outcome. If the whole report of that table is the same, then no reader can tell the two apart.
+The attacker knows the policy and every person outside the hidden groups, their complement and any
+group that it swaps with. The solver looks for a second table, in which one hidden group has another
+size and another number of each outcome. If the whole report of that table is the same, then no
+reader can tell the two apart.
 """
 
 import os
@@ -51,6 +52,20 @@ def random_counts(rng):
     return np.array([*map(rng.multinomial, sizes.flat, chances)]).reshape(*shape, 4)
 
 
+def lopsided_counts(rng):
+    """The largest group lacks an outcome, or nearly. So may the hidden ones, and others."""
+    counts = random_counts(rng)
+    flat, lacking = counts.reshape(-1, 4), (HIRED if rng.random() < 0.8 else STAYED)[1] > 0
+    spared = 1 + flat[1:].sum(axis=1).argmax()
+    flat[spared, 3] += 12
+    share = np.where(flat.sum(axis=1) < 11, rng.choice([0, 0.7, 1, 1]), rng.choice([0, 0.4]))
+    for at in {0, *np.flatnonzero(rng.random(len(flat)) < share)} - {spared}:
+        flat[at, ~lacking] += flat[at, lacking]
+        flat[at, lacking] = 0
+    flat[0, lacking.argmax()] = rng.choice([0, 0, 0, 1, 2, 3])
+    return counts
+
+
 def table_of(counts):
     """The rows are sorted by kind, so two tables with the same totals differ only in groups."""
     kinds, *places = np.indices((4, *counts.shape[:-1])).reshape(counts.ndim, -1)
@@ -80,11 +95,20 @@ def published_ranges(counts, breakdowns):
                     yield np.outer(pool, kinds), top - 4 if top > 5 else 0, top
 
 
-def other_tables(counts, victim, kinds, breakdowns):
-    """Tables that the published ranges allow, with more or fewer of these kinds in the victim."""
-    flat = counts.reshape(-1, 4)
-    free = np.repeat((flat.sum(axis=1) < 11) | (np.arange(len(flat)) == 0), 4)
-    sums, lows, highs = zip(*published_ranges(counts, breakdowns), strict=True)
+def other_tables(counts, victim, kinds, breakdowns, partner=0):
+    """Tables that the published ranges allow, with more or fewer of these kinds in the victim.
+
+    A `partner` of the complement may trade the kinds that the complement lacks for its commonest.
+    """
+    flat, ranges = counts.reshape(-1, 4), [*published_ranges(counts, breakdowns)]
+    free = np.repeat((flat.sum(axis=1) < 11) | np.isin(np.arange(len(flat)), (0, partner)), 4)
+    if partner:
+        ranges.append(
+            (np.outer(np.arange(len(flat)) == partner, EVERYONE), *[flat[partner].sum()] * 2)
+        )
+        traded = (flat[0] <= 2) | (flat[0] == flat[0].max())
+        free[4 * partner : 4 * partner + 4] = traded
+    sums, lows, highs = zip(*ranges, strict=True)
     sums, true = np.array([each.ravel() for each in sums]), flat.ravel()
     own = np.outer(np.arange(len(flat)) == victim, kinds).ravel()
     allowed = LinearConstraint(np.hstack([sums, -sums]), lows - sums @ true, highs - sums @ true)
@@ -143,27 +167,31 @@ def dossier_report(table, folder):
     return re.sub(r"\b[0-9a-f]{8,}\b|\d\d:\d\d(:\d\d)?", "", text)
 
 
-@pytest.mark.parametrize(
-    ("report_of", "breakdowns", "secrets"),
-    [
-        (impact_report, [HIRED], [HIRED[1]]),
-        (audit_report, [np.eye(4)], [HIRED[1], STAYED[1]]),
-        (evaluate_report, [HIRED, EVERYONE], [HIRED[1]]),
-        (dossier_report, [np.eye(4), HIRED, EVERYONE], [HIRED[1], STAYED[1]]),
-    ],
-    ids=["impact", "audit", "evaluate", "dossier"],
-)
-def test_a_solver_cannot_pin_down_a_hidden_group(report_of, breakdowns, secrets, tmp_path):
-    folders, pinned = (tmp_path / str(each) for each in range(10**6)), []
-    for seed in range(TABLES):
-        counts = random_counts(rng := np.random.default_rng(seed))
-        victim = rng.choice(np.flatnonzero(counts.sum(axis=-1) < 11))
+ATTACKS = {
+    "impact": (impact_report, [HIRED], [HIRED[1]]),
+    "audit": (audit_report, [np.eye(4)], [HIRED[1], STAYED[1]]),
+    "evaluate": (evaluate_report, [HIRED, EVERYONE], [HIRED[1]]),
+    "dossier": (dossier_report, [np.eye(4), HIRED, EVERYONE], [HIRED[1], STAYED[1]]),
+}
+
+
+def pinned_secrets(job, counts_of, tables, folder):
+    report_of, breakdowns, secrets = ATTACKS[job]
+    folders, pinned = (folder / str(each) for each in range(10**6)), []
+    for seed in range(tables):
+        counts = counts_of(rng := np.random.default_rng(seed))
+        sizes = counts.sum(axis=-1).ravel()
+        victim = rng.choice(np.flatnonzero(sizes < 11))
+        partners = np.argsort(-sizes)[: 1 if counts_of is random_counts else (sizes >= 11).sum()]
         shown, open_secrets = report_of(table_of(counts), next(folders)), [EVERYONE[0], *secrets]
         while open_secrets:
             # A person who has every outcome moves all the secrets at once.
             wanted = np.prod(open_secrets, axis=0), open_secrets[0]
             others = (
-                each for kinds in wanted for each in other_tables(counts, victim, kinds, breakdowns)
+                each
+                for partner in partners
+                for kinds in wanted
+                for each in other_tables(counts, victim, kinds, breakdowns, partner)
             )
             for other in others:
                 change = (other - counts).reshape(-1, 4)[victim]
@@ -172,7 +200,17 @@ def test_a_solver_cannot_pin_down_a_hidden_group(report_of, breakdowns, secrets,
                     break
             else:
                 pinned.append((seed, open_secrets.pop(0).tolist()))
-    assert not pinned
+    return pinned
+
+
+@pytest.mark.parametrize("job", ATTACKS)
+def test_a_solver_cannot_pin_down_a_hidden_group(job, tmp_path):
+    assert not pinned_secrets(job, random_counts, TABLES, tmp_path)
+
+
+@pytest.mark.parametrize("job", ["impact", "audit", "dossier"])
+def test_nor_can_it_if_the_largest_group_lacks_an_outcome(job, tmp_path):
+    assert not pinned_secrets(job, lopsided_counts, TABLES // 20, tmp_path)
 
 
 def test_the_group_beside_a_hidden_one_gives_nothing_away(cli):
@@ -203,10 +241,27 @@ def test_a_small_stratum_gives_nothing_away_and_moves_no_pooled_figure():
     assert len(pages) == 1
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("strata", [None, "job"])
+def test_nobody_hired_in_the_largest_group_does_not_say_the_same_of_a_hidden_one(strata):
+    def result(hired):
+        cells = [("F", "Sami", "a", 4, hired), ("F", "Other", "a", 300, 0)]
+        cells += [("F", "Other", "b", 50, 0), ("M", "Other", "a", 200, 100 - hired)]
+        cells += [("M", "Other", "b", 40, 20), ("M", "Sami", "a", 23, 13)]
+        counts = pl.DataFrame(cells, ["sex", "race", "job", "n", "k"], orient="row")
+        roles = {"groups": ["sex", "race"], "count": "n", "selected": "k", "strata": strata}
+        return tabtrust.impact(counts, **roles)
+
+    assert len({as_html(result(hired).report()) for hired in (0, 1, 2)}) == 1
+    rows = {row.group: row for row in result(2).published[-1].rows}
+    assert (rows["F", "Other"].selected, rows["F", "Other"].below_threshold) == (0, True)
+    assert (rows["M", "Other"].count, rows["M", "Other"].selected) == (240, 120)
+    assert not rows["M", "Sami"].approximate
+
+
+@pytest.mark.parametrize("seed", range(60))
 def test_a_published_verdict_is_true_and_its_counts_are_near(seed):
     rng = np.random.default_rng(seed)
-    table = table_of(random_counts(rng))
+    table = table_of((random_counts if seed < 40 else lopsided_counts)(rng))
     table = table.with_columns(
         w=rng.lognormal(0, 0.5, len(table)), job=rng.geometric(0.4, len(table))
     )

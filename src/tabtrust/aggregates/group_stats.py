@@ -155,7 +155,8 @@ class GroupStats:
             low, high = published.rate_bounds(hits, misses)
             for at in np.flatnonzero(published.approximate).tolist():
                 bounds = float(low[at]), float(high[at])
-                found[at] = replace(found[at], bounds=bounds, left_out=bool(published.left_out[at]))
+                left_out = bool(published.left_out[at]) and not published.is_swapped(at)
+                found[at] = replace(found[at], bounds=bounds, left_out=left_out)
         return found
 
 

@@ -9,6 +9,7 @@ that no longer hold the secret:
   with their counts rounded.
 - One large finest group is the complement. A group that includes it is given as everyone less the
   rest, so totals stay exact and no subtraction is left to do.
+- An outcome that the complement lacks is swapped with the next largest groups.
 
 What is published of a few hidden people is thus the same, whoever they are.
 """
@@ -20,6 +21,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabtrust.aggregates.proportions import Estimate
+from tabtrust.aggregates.swapping import Swap, swapped, swaps_of
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, people
@@ -35,6 +37,7 @@ class Published:
     The true counts are from `low` to `high`, which a reader could work out too. In all, a group has
     from `fewest` to `most`. Its hidden people are `left_out` if they are few, and then go to the
     group that `holds` the complement. `weights` are the mean sampling weights behind the counts.
+    A group is `swapped` if it may have traded outcomes with another.
     """
 
     counts: Floats
@@ -47,10 +50,28 @@ class Published:
     left_out: Flags
     holds: Flags
     weights: Floats | None = None
+    swapped: Flags | None = None
 
     def __getitem__(self, groups: Ints) -> "Published":
         return Published(
             **{name: each[groups] for name, each in vars(self).items() if each is not None}
+        )
+
+    def is_swapped(self, group: int) -> bool:
+        """Whether more than its own hidden people may move this group's counts."""
+        return self.swapped is not None and bool(self.swapped[group])
+
+    def widened(self, less: Floats, more: Floats) -> "Published":
+        """For counts after swaps, of which the true ones may be so much `less` or `more`."""
+        if not (room := more.sum(axis=1)).any():
+            return self
+        return replace(
+            self,
+            low=(self.low - less).clip(min=0),
+            high=self.high + more,
+            most=self.most + room,
+            approximate=self.approximate | (room > 0),
+            swapped=room > 0,
         )
 
     def rate_bounds(self, hits: Sequence[int], misses: Sequence[int]) -> tuple[Floats, Floats]:
@@ -73,12 +94,17 @@ class Published:
 
 @dataclass(frozen=True, eq=False)
 class SmallCellSuppression:
-    """Which of a table's finest groups are `hidden`, and which one is the `complement`."""
+    """Which of a table's finest groups are `hidden`, and which one is the `complement`.
+
+    With a complement, `order` lists the groups that are shown, from it down to the smallest.
+    """
 
     min_cell: int
     hidden: Flags
     complement: int | None
     people: Floats
+    order: Ints | None = None
+    swaps: tuple[Swap, ...] = ()
 
     @classmethod
     def of(
@@ -100,8 +126,18 @@ class SmallCellSuppression:
         shown = (sizes > 0) & ~hidden
         if not hidden.any() or not shown.any():
             return cls(min_cell, hidden, None, people)
-        order = np.lexsort((sizes if whole is None else whole, shown))
-        return cls(min_cell, hidden, int(order[-1]), people)
+        order = np.lexsort((sizes if whole is None else whole, shown))[::-1][: shown.sum()]
+        return cls(min_cell, hidden, int(order[0]), people, order).for_outcomes(counts)
+
+    def for_outcomes(self, counts: Floats) -> "SmallCellSuppression":
+        """With the swaps that these `counts` by (finest group, outcome) call for."""
+        if self.order is None:
+            return self
+        pool, spare = counts[self.hidden].sum(axis=0, keepdims=True).round(), counts.astype(float)
+        few = np.array([[min(self.people[self.hidden].sum(), pool.sum()) < self.min_cell]])
+        spare[self.complement] += (pool - self._rounded(pool, few, counts.sum(axis=0))[1])[0]
+        # Half of the lowest range: more would distort a rare outcome, and fewer hide little.
+        return replace(self, swaps=(*swaps_of(spare, self.order, self._range // 2),))
 
     def publish(self, counts: Floats, within: Ints | None = None, size: int = 0) -> Published:
         """From `counts` by (finest group, outcome), for the groups that those are `within`."""
@@ -112,7 +148,9 @@ class SmallCellSuppression:
         holder = None if self.complement is None else int(within[self.complement])
         # One band of scores has no more people than rows.
         people = np.minimum(self.people, counts.sum(axis=1)) * self.hidden
-        return self.publish_sums(sums[0], sums[1], holder, sums_by(within, people, len(sums[0])))
+        added, less, more = swapped(self.swaps, within, sums[0].shape)
+        heads = sums_by(within, people, len(added))
+        return self.publish_sums(sums[0] + added, sums[1], holder, heads).widened(less, more)
 
     def publish_strata(self, counts: Floats, within: Ints) -> Published:
         """From `counts` by (finest group, stratum, outcome), for each group in each stratum.
@@ -121,6 +159,7 @@ class SmallCellSuppression:
         are the same as without strata.
         """
         _, strata, kinds = counts.shape
+        counts = self._swapped_in_strata(counts)
         sizes, everyone = counts.sum(axis=2), counts.sum(axis=(0, 1))
         sizes = sizes * ~self.hidden[:, None]
         small = counts * (sizes < self.min_cell)[..., None]
@@ -161,7 +200,7 @@ class SmallCellSuppression:
         np.add.at(persons, within, np.minimum(small.sum(axis=2), self.people[:, None]))
         visible = (heads.ravel() > 0) | (persons.ravel() >= self.min_cell)
         approximate, few = moved.ravel() | pools.any(axis=1), pools.sum(axis=1) < self.min_cell
-        return Published(
+        published = Published(
             estimate.clip(min=0),
             low.clip(min=0),
             high,
@@ -172,6 +211,23 @@ class SmallCellSuppression:
             few,
             np.zeros_like(few),
         )
+        # Groups that swap within one row of the pooled table may still do so across strata.
+        doubt = np.zeros((size, kinds))
+        for swap in self.swaps:
+            doubt[np.ix_(np.unique(within[swap.groups]), [swap.rare, swap.common])] += swap.most
+        return published.widened(*[doubt.repeat(strata, axis=0)] * 2)
+
+    def _swapped_in_strata(self, counts: Floats) -> Floats:
+        """A group gives its own from where they are. All else happens in its largest stratum."""
+        counts, largest = counts.astype(float), counts.sum(axis=2).argmax(axis=1)
+        for swap in self.swaps:
+            added = -counts[swap.groups, :, swap.rare]
+            added[-1] = 0
+            wanted = np.append(-swap.given, swap.given.sum())
+            added[np.arange(len(added)), largest[swap.groups]] += wanted - added.sum(axis=1)
+            counts[swap.groups, :, swap.rare] += added
+            counts[swap.groups, :, swap.common] -= added
+        return counts
 
     def publish_across(
         self,
@@ -182,16 +238,22 @@ class SmallCellSuppression:
         blends: bool,
         small: Flags | None = None,
         people: Ints | None = None,
+        within: Ints | None = None,
     ) -> Published:
         """For groups that cut across the finest, with so many of the `complement` in each.
 
         Those that are `small` themselves are hidden too. If the groups are of other columns than
         the finest, a hidden person `blends` in wherever the complement is, and stays there.
+        `within` gives the group that has all of each finest one, or else -1.
         """
         small = counts.sum(axis=1) < self.min_cell if small is None else small
         hidden = hidden * ~(blends & (complement > 0))[:, None]
         holder = int((complement * ~small).argmax()) if complement[~small].any() else None
-        found = self.publish_sums(counts, np.where(small[:, None], counts, hidden), holder, people)
+        within = np.full(len(self.hidden), -1) if within is None else within
+        whole = [each for each in self.swaps if (within[each.groups] >= 0).all()]
+        added, less, more = swapped(whole, within, counts.shape)
+        hidden = np.where(small[:, None], counts, hidden)
+        found = self.publish_sums(counts + added, hidden, holder, people).widened(less, more)
         return replace(found, shown=found.shown & (~small | (self.min_cell <= 1)))
 
     def publish_sums(
@@ -226,13 +288,17 @@ class SmallCellSuppression:
             published, low, high, fewest, most, shown, pools.sum(axis=1) > 0, few & ~holds, holds
         )
 
+    @property
+    def _range(self) -> int:
+        return max(self.min_cell // 2, 2)
+
     def _rounded(self, pools: Floats, few: Flags, everyone: Floats) -> tuple[Floats, ...]:
         """Each count's estimate and bounds, and those of their sum.
 
         With the default of 11 the ranges are 0 to 5, 6 to 10 and so on. None starts at a multiple
         of 10, which could only be groups of exactly 10.
         """
-        base, sizes = max(self.min_cell // 2, 2), pools.sum(axis=1, keepdims=True)
+        base, sizes = self._range, pools.sum(axis=1, keepdims=True)
         possible = (sizes > 0) & (everyone > 0)
         high = np.ceil(pools.clip(min=1) / base) * base
         low = np.where(high > base, high - base + 1, 0)
@@ -296,7 +362,7 @@ def table_note(
     """What a table leaves out: `hidden` groups, and those `omitted` for its length."""
     texts = (
         f"Not shown: {counted(hidden, 'group')} of fewer than {min_cell} people." * bool(hidden),
-        "Figures with ~ are off by a few people, so that hidden groups cannot be worked out."
+        "Figures with ~ are off by a few people, so that this report hides the small groups."
         * approximate,
         f"The {counted(omitted, 'smallest group')} did not fit." * bool(omitted),
     )

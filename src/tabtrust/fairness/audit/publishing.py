@@ -26,6 +26,7 @@ from tabtrust.fairness.audit.sums import PEOPLE, SCORE, WEIGHT, Sums, Terms
 
 _COARSEST_STEP = 0.05
 """A subgroup's gap is rounded no more than this, or a finding could be shown as no gap."""
+_Publish = Callable[[SmallCellSuppression, Floats], Published]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,18 +48,17 @@ class AuditPublisher:
         if not self.suppression.hidden.any() and min(row.count for row in exact) >= self.min_cell:
             return exact
         groups = grouping.groups().rows[0]
-        publish: Callable[[Floats], Published]
+        publish: _Publish
         if grouping.finest is self.finest:
             people = self._people
-            publish = partial(self.suppression.publish, within=grouping.within)
+            publish = partial(SmallCellSuppression.publish, within=grouping.within)
         else:
             people = self._across(groups, len(exact))
-            publish = partial(self._publish_across, blends=True)
-        published = publish(people.sum(axis=1))
+            publish = partial(_publish_across, blends=True)
+        published = publish(self.suppression, people.sum(axis=1))
         rows = dict(enumerate(exact))
         if (moved := np.flatnonzero(published.approximate & published.shown)).size:
-            labels = people.reshape(*people.shape[:-1], 2, 2).sum(axis=-1)
-            score_bins = np.stack([publish(each).counts for each in labels.swapaxes(0, 1)], axis=1)
+            score_bins = self._bands(people, publish, published)
             sums = self._reweighted(groups, published)
             stats = sums.stats.as_published(published)
             rates = rates_of(stats, self.terms.cases)
@@ -100,14 +100,24 @@ class AuditPublisher:
         cells, people = np.ravel_multi_index(places, shape), self.terms.cases.weights.people
         return sums_by(cells, people, math.prod(shape)).reshape(shape)
 
-    def _publish_across(self, counts: Floats, blends: bool) -> Published:
-        """From `counts` by (finest group, group, outcome)."""
-        suppression = self.suppression
-        complement = counts[np.arange(len(counts)) == suppression.complement].sum(axis=(0, 2))
-        hidden = counts[suppression.hidden].sum(axis=0)
-        return suppression.publish_across(
-            counts.sum(axis=0), hidden, complement=complement, blends=blends
-        )
+    def _bands(self, people: Floats, publish: _Publish, published: Published) -> Floats:
+        """The published people by (group, bin of scores, outcome)."""
+        pooled, decision = published.counts.reshape(-1, 2, 2), self.terms.cases.decision
+        if (
+            decision is not None
+            and self.terms.count == 2
+            and (self.terms.score_bins == decision).all()
+        ):
+            return pooled.swapaxes(1, 2)
+        labels = people.reshape(*people.shape[:-1], 2, 2).sum(axis=-1).swapaxes(0, 1)
+        unswapped = replace(self.suppression, swaps=())
+        bands = np.stack([publish(unswapped, each).counts for each in labels], axis=1)
+        # A group's bands must not add up to its counts before a swap.
+        for at in filter(published.is_swapped, range(len(bands))):
+            own, totals = bands[at], pooled[at].sum(axis=1)
+            own[own.argmax(axis=0), [0, 1]] += totals - own.sum(axis=0)
+            bands[at] = own.clip(min=0) * (totals > 0)
+        return bands
 
     def _reweighted(self, groups: Ints, published: Published) -> Sums:
         """The sums of the cases, moved and weighted so that they have the published counts.
@@ -167,7 +177,8 @@ class AuditPublisher:
 
     def _subgroup(self, found: Subgroup, rows: Flags) -> Subgroup:
         people = self._across(rows.view(np.uint8), 2).sum(axis=1)
-        published = self._publish_across(people, {*found.columns}.isdisjoint(self.finest.columns))
+        blends = {*found.columns}.isdisjoint(self.finest.columns)
+        published = _publish_across(self.suppression, people, blends)
         if not published.approximate[1] or not found.columns:
             return found
         sums = self._reweighted(rows.astype(np.int32), published)[1]
@@ -183,6 +194,16 @@ class AuditPublisher:
         gap = (observed - predicted + to_step(each - plain, step / 2) for each in found.gap)
         figures = count, observed, predicted, Estimate(*gap), _rough(found.p_value)
         return Subgroup(found.rule, found.columns, found.conditions, *figures, approximate=True)
+
+
+def _publish_across(suppression: SmallCellSuppression, counts: Floats, blends: bool) -> Published:
+    """From `counts` by (finest group, group, outcome)."""
+    sizes, hidden = counts.sum(axis=2), counts[suppression.hidden].sum(axis=0)
+    complement = sizes[np.arange(len(counts)) == suppression.complement].sum(axis=0)
+    within = np.where((sizes > 0).sum(axis=1) == 1, sizes.argmax(axis=1), -1)
+    return suppression.publish_across(
+        counts.sum(axis=0), hidden, complement=complement, blends=blends, within=within
+    )
 
 
 def _rough(p_value: float) -> float:
