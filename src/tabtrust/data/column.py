@@ -13,6 +13,7 @@ import polars as pl
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.data.bin_order import BinOrder
+from tabtrust.parsing.codes import nearest_parent
 from tabtrust.parsing.grids import Grid, Months
 from tabtrust.parsing.notation import Notation, notation_from
 from tabtrust.parsing.rows import escape
@@ -35,6 +36,9 @@ class Column(BinOrder):
     outside every range joins the range before it (or the first), unless the ranges are a
     `listed` set of values, when it is "other". `blank` is how text files spell a missing value.
     Inside range i, the density of drawn values goes as their size to the power `slopes[i]`.
+
+    The `parents` are those labels, such as 25*, that take the codes with no label of their own.
+    A text column of `numerals` holds numbers that were taken for codes.
     """
 
     name: str
@@ -48,6 +52,8 @@ class Column(BinOrder):
     missing_words: tuple[str, ...] = ()
     blank: str = ""
     slopes: tuple[float, ...] = ()
+    parents: tuple[str, ...] = ()
+    numerals: bool = False
 
     @property
     def ranges(self) -> int:
@@ -86,6 +92,11 @@ class Column(BinOrder):
             found = texts.cast(pl.Enum(self.labels), strict=False).to_physical().cast(pl.Int64)
             label = found.fill_null(-1).to_numpy()
             codes = np.where(label >= 0, self.ranges + label, codes)
+        if self.parents:
+            rest = np.flatnonzero(codes == self.other)
+            places = {label: self.ranges + at for at, label in enumerate(self.labels)}
+            bins = np.array([*(places[parent] for parent in self.parents), self.other])
+            codes[rest] = bins.take(nearest_parent(texts.gather(rest), self.parents))
         return codes
 
     def draw(self, codes: Ints, rng: np.random.Generator) -> Floats:
@@ -155,7 +166,10 @@ class Column(BinOrder):
         notation = notation_from(fields["notation"])
         parts: dict[str, Any] = {**fields, **texts, "low": low, "high": high, "notation": notation}
         parts["slopes"] = tuple(map(float, fields["slopes"]))
+        parts["parents"] = tuple(map(str, fields.get("parents", ())))
         column = cls(**parts)
+        if len({*column.parents} & {*column.labels}) < len(column.parents):
+            raise ValueError("not the parents among these labels")
         if len(column.slopes) not in (0, column.ranges) or not all(
             abs(slope) <= 10 for slope in column.slopes
         ):

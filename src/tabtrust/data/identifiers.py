@@ -70,7 +70,7 @@ def named_like_identifier(name: str) -> bool:
     >>> [named_like_identifier(name) for name in ("PatientID", "mrn", "valid", "region_id")]
     [True, True, False, False]
     """
-    return named_like_key(name) or _is_shared(_words(name))
+    return named_like_key(name) or _is_shared(name_words(name))
 
 
 def named_like_key(name: str) -> bool:
@@ -78,7 +78,7 @@ def named_like_key(name: str) -> bool:
 
     A surname or an address is an identifier, but many people share one.
     """
-    words = _words(name)
+    words = name_words(name)
     if not words or words[0] in _QUESTIONS:
         return False
     if _ID.intersection(words):
@@ -100,7 +100,7 @@ def may_be_flag(name: str) -> bool:
 
     Such a column is no identifier if it holds only two values.
     """
-    words = _words(name)
+    words = name_words(name)
     if len(words) == 1 and words[0] in _PEOPLE:
         return True
     return bool(words) and words[-1] in _CONTACTS
@@ -113,11 +113,11 @@ def are_yes_or_no(values: Iterable[str]) -> bool:
 
 def refers_to_people(name: str, table: str, targets: Iterable[str]) -> bool:
     """Whether a foreign key `name`, into the columns `targets` of `table`, is an identifier."""
-    words = _words(table)
+    words = name_words(table)
     nouns = {re.sub(plural, singular, word) for word in words[-1:] for plural, singular in _PLURALS}
     if nouns & (_GLUED | {"people", "children"}):
         return True
-    of_category = _CATEGORIES & {*nouns, *_words(name)}
+    of_category = _CATEGORIES & {*nouns, *name_words(name)}
     return not of_category and any(map(named_like_identifier, targets))
 
 
@@ -138,7 +138,7 @@ def _is_shared(words: list[str]) -> bool:
     return last == "address" and bool(before) and before[-1] in _ADDRESSES
 
 
-def _words(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
     """The name's words in lower case, without digits, accents or a last word such as `hash`."""
     plain = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
     plain = re.sub(r"(?i)\be[-_ ]mail", "email", plain.replace("#", " no "))

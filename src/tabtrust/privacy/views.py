@@ -110,6 +110,20 @@ class RawView:
         request = Request("look for identifiers", (name,), rho)
         return _noisy_counts(self.budget, request, np.array([repeats]))
 
+    def variety(self, name: str, rho: float, purpose: str, one_in: int = 1) -> NoisyCounts:
+        """The noisy number of a column's distinct values, among `one_in` so many."""
+        values = self._cells.distinct(name, one_in)
+        distinct = (values.texts.is_not_null().to_numpy() & (values.counts > 0)).sum()
+        return _noisy_counts(self.budget, Request(purpose, (name,), rho), np.array([distinct]))
+
+    def surplus(self, name: str, beyond: int, named: Sequence[str], rho: float) -> NoisyCounts:
+        """The noisy number of rows that come after the first `beyond` of a value not `named`."""
+        values = self._cells.frequent(name, beyond)
+        counted = ~values.texts.is_in(list(named)).fill_null(True).to_numpy()
+        surplus = (values.counts[counted] - beyond).clip(min=0).sum()
+        request = Request("look for common values", (name,), rho)
+        return _noisy_counts(self.budget, request, np.array([surplus]))
+
     def recurrence(self, name: str, blanks: Sequence[str], apart: bool, rho: float) -> NoisyCounts:
         """The noisy numbers of a column's values and of the rows that repeat one.
 

@@ -16,8 +16,10 @@ from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyCo
 from tabtrust.privacy.discovery import quantities
 from tabtrust.privacy.discovery.allocation import ColumnBudget
 from tabtrust.privacy.discovery.declared import settled
-from tabtrust.privacy.discovery.labels import second_search, with_labels
+from tabtrust.privacy.discovery.labels import with_labels
+from tabtrust.privacy.discovery.numerals import are_named_codes, are_sparse_codes
 from tabtrust.privacy.discovery.profiler import ColumnProfiler
+from tabtrust.privacy.discovery.second_search import second_search
 from tabtrust.privacy.discovery.spacing import with_spacing
 from tabtrust.privacy.views import RawView
 
@@ -114,14 +116,21 @@ def _undeclared(profiler: ColumnProfiler, field: SchemaField, known: Conventions
     if notation == Numbers(0) or (kind == CellKind.TEXT and profiler.has_unnamed):
         notation = profiler.months() or notation
     if notation is None:
-        column, estimate = with_labels(column, profiler.common, profiler.unnamed)
-        unclear = kind == CellKind.DATE
-        return NoisyColumn(
-            column.as_boolean(), estimate, DomainOrigin.DISCOVERED, threshold, unclear_dates=unclear
-        )
+        return replace(_as_text(profiler, column), unclear_dates=kind == CellKind.DATE)
+    if isinstance(notation, Numbers) and are_named_codes(profiler, notation):
+        return _as_text(profiler, replace(column, numerals=True))
     notation = with_spacing(profiler, notation, voted=True)
     found = quantities.discovered_column(profiler, column, notation)
-    column, estimate = found.column, found.estimate
-    if field.identifier is None and quantities.is_identifier(profiler, column, estimate):
-        return _left_empty(column)
+    if are_sparse_codes(profiler, found):
+        return _as_text(profiler, replace(column, numerals=True))
+    if field.identifier is None and quantities.is_identifier(
+        profiler, found.column, found.estimate
+    ):
+        return _left_empty(found.column)
     return replace(found, threshold=threshold, unclear_numbers=guessed)
+
+
+def _as_text(profiler: ColumnProfiler, column: Column) -> NoisyColumn:
+    column, estimate = with_labels(column, profiler.common, profiler.unnamed)
+    threshold = profiler.common.threshold
+    return NoisyColumn(column.as_boolean(), estimate, DomainOrigin.DISCOVERED, threshold)

@@ -77,7 +77,7 @@ class ColumnProfiler:
     @property
     def one_in(self) -> int:
         """In a long table, only one unnamed value in so many is asked how it is written."""
-        return max(int(self.unnamed.counts[0] / _SAMPLED_VOTERS), 1)
+        return sampling_rate(self.unnamed.counts[0])
 
     def kind(self) -> CellKind:
         """What most of the column's cells are. This also sharpens `unnamed`."""
@@ -184,6 +184,11 @@ class ColumnProfiler:
         if not self.common.values:
             return np.zeros(options)
         return sums_by(question(self.values), self._voters, options + 1)[:options]
+
+
+def sampling_rate(voters: float) -> int:
+    """One value in so many votes, in a column with this many rows that could."""
+    return max(int(voters / _SAMPLED_VOTERS), 1)
 
 
 def _unsettled(

@@ -1,0 +1,84 @@
+"""Telling numerals that are codes, such as postcodes, from amounts.
+
+A value drawn from a range of codes would be an invented one. Yet wages, prices and weights repeat
+too, and taking them for codes would lose their means. So repeats count only with a second sign.
+"""
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.data import code_names
+from tabtrust.parsing.notation import Numbers
+from tabtrust.privacy.count_estimate import NoisyColumn
+from tabtrust.privacy.discovery.profiler import ColumnProfiler
+
+_PURPOSE = "tell codes from amounts"
+_LEAST_CODE = 100
+"""Smaller codes are mostly numbered in a row, so that ranges of them invent next to none."""
+_VOTE_SHARE = 0.05
+"""The most of a column's budget for each question here."""
+_SPARSE_SHARE = 0.35
+"""Codes have under this share of the distinct values that a smooth amount would have."""
+_PARTS_OF_A_WIDTH = np.array([1, 2, 8, 9, 10])
+"""Numbers of one width are counted between these first digits."""
+
+
+def are_named_codes(profiler: ColumnProfiler, notation: Numbers) -> bool:
+    """Whether the column is named like one of codes, and mostly has three digits or more."""
+    if not (profiler.has_unnamed and code_names.named_like_code(profiler.name)):
+        return False
+    if notation != Numbers(notation.decimals, notation.padding):
+        return False
+    votes = profiler.poll(2, lambda texts: (notation.parse(texts) >= _LEAST_CODE).astype(int)).votes
+    return bool(votes[1] > votes[0])
+
+
+def are_sparse_codes(profiler: ColumnProfiler, found: NoisyColumn) -> bool:
+    """Whether whole numbers repeat far more than by chance, and look or are named like codes."""
+    column, notation = found.column, found.column.notation
+    if not isinstance(notation, Numbers) or notation != Numbers(0, integer=True):
+        return False
+    counts = found.estimate.counts[: column.ranges].clip(min=0)
+    if not counts[column.low < column.high].any() or code_names.named_like_amount(column.name):
+        return False
+    edges = np.column_stack([column.low, column.high + 1]).ravel()
+    shares = np.append(0, counts.cumsum().repeat(2)[:-1]) / counts.sum()
+    median = float(np.interp(0.5, shares, edges))
+    if code_names.named_like_class(column.name):
+        return median >= _LEAST_CODE and _are_sparse(profiler, counts, edges)
+    if median < 10 * _LEAST_CODE:
+        return False
+    cuts = _PARTS_OF_A_WIDTH * 10.0 ** np.floor(np.log10(median))
+    rough = np.diff(np.interp(cuts, edges, shares), prepend=0, append=1)
+    return (
+        _fill_a_width(rough, spill=0.1)
+        and _are_sparse(profiler, counts, edges)
+        and _keep_to_a_width(profiler, notation, cuts)
+    )
+
+
+def _fill_a_width(shares: Floats, spill: float) -> bool:
+    """An amount that was this common at 10,000 or at 99,999 would go on beyond it."""
+    below, ones, _, eights, nines, above = shares
+    pressed = (ones > 0.05 and eights + nines > 0.08) or nines > 0.3
+    return bool(pressed and below + above < spill)
+
+
+def _keep_to_a_width(profiler: ColumnProfiler, notation: Numbers, cuts: Floats) -> bool:
+    def part(texts: pl.Series) -> Ints:
+        values = notation.parse(texts)
+        return np.where(np.isnan(values), cuts.size + 1, cuts.searchsorted(values, "right"))
+
+    rho = profiler.rho_for(profiler.voters / 300, _VOTE_SHARE)
+    tally = profiler.vote(cuts.size + 1, part, rho, _PURPOSE)
+    return _fill_a_width(tally.votes / profiler.voters, 4 * tally.sigma / profiler.voters)
+
+
+def _are_sparse(profiler: ColumnProfiler, counts: Floats, edges: Floats) -> bool:
+    room = np.diff(edges)[::2].clip(min=1)
+    by_chance = float(-(room * np.expm1(-counts / room)).sum())
+    rho = profiler.rho_for(by_chance / 20, _VOTE_SHARE)
+    noisy = profiler.view.variety(profiler.name, rho, _PURPOSE, profiler.one_in)
+    distinct, sigma = noisy.counts[0] * profiler.one_in, noisy.sigma * profiler.one_in
+    return bool(distinct < min(_SPARSE_SHARE * by_chance, by_chance - 5 * sigma))
