@@ -160,7 +160,8 @@ class SelectionQuery:
     """A public way to score candidates: weight * (L1 distance from `expected` - penalty).
 
     `expected` gives the model's counts for a block of the candidates' bases. Weights are relative.
-    The real counts come from a random sample of `one_in` so many rows, scaled up.
+    The real counts come from a random sample of `one_in` so many rows, scaled up. A cell adds to
+    the distance only what exceeds `tolerance`, which leaves the sensitivity as it is.
     """
 
     candidates: Candidates
@@ -169,6 +170,7 @@ class SelectionQuery:
     penalties: Floats
     log_prior: Floats
     one_in: int = 1
+    tolerance: float = 0.0
 
 
 class PrivateSelection:
@@ -234,10 +236,12 @@ class EncodedView:
 
     def _scores(self, query: SelectionQuery) -> Ints:
         candidates = query.candidates
+        tolerance = int(min(query.tolerance, _MAX_PENALTY) * ONE)
 
         def distances_in(block: slice) -> Ints:
-            real = self._real_counts(candidates.bases[block], query.one_in) * query.one_in
-            return candidates.norms(real * ONE - to_fixed(query.expected(block)), block=block)
+            real = self._real_counts(candidates.bases[block], query.one_in)
+            gaps = real * (query.one_in * ONE) - to_fixed(query.expected(block))
+            return candidates.norms(gaps, tolerance=tolerance, block=block)
 
         distances = np.concatenate([distances_in(block) for block in candidates.blocks()])
         weights = np.ceil(_WEIGHT_STEPS * np.abs(query.weights) / np.abs(query.weights).max())
