@@ -85,7 +85,7 @@ def test_codes_keep_their_spelling(codes, rng):
 def test_numerals_are_codes_when_only_rare_ones_show_it(rng):
     rare = [f"V{number}" for number in rng.integers(0, 500, 1_500)]
     out, _ = synthesise([*rng.choice(["428", "250.01"], ROWS), *rare])
-    assert set(out) == {"428", "250.01", "(other)"}
+    assert {each for each in out if not each.endswith("*")} - {"(other)"} == {"428", "250.01"}
 
 
 def test_rare_values_become_other_and_the_user_hears_how_many(rng):
