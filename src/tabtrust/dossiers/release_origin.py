@@ -30,9 +30,8 @@ from tabtrust.io.source import Source
 from tabtrust.parsing.forms import MISSING_WORDS
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.words import listed
-from tabtrust.synthesis.job import FIRST_SAMPLE_SEED
 from tabtrust.synthesis.model import SyntheticModel
-from tabtrust.synthesis.release import Release, sample
+from tabtrust.synthesis.release import FIRST_SAMPLE_SEED, Release, sample
 
 _FALSE_ALARMS = 1e-4
 """The chance that each family of tests rejects a true sample. Set by hand."""

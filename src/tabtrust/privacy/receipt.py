@@ -72,7 +72,7 @@ class Receipt:
             if self.person is None
             else f"A person is everyone with the same value of {self.person!r}; rows with no value "
             f"count as one person. At most {counted(self.rows_per_person, 'row')} of each were "
-            "used, and the column itself is not released."
+            "used, and none of the column's values is released."
         )
         return Section(
             "What this means",

@@ -20,12 +20,10 @@ from tabtrust.synthesis.forecast import Forecast
 from tabtrust.synthesis.loop import Method
 from tabtrust.synthesis.pipeline import fit_model
 from tabtrust.synthesis.plan import Sets, SynthesisPlan
-from tabtrust.synthesis.release import Release, check_rows
+from tabtrust.synthesis.release import FIRST_SAMPLE_SEED, Release, check_rows
 
 DEFAULT_MEMORY_MB = 80
 """The limit on the model's size in AIM's paper."""
-# The model is already random. A fixed seed makes the rows a function of it alone.
-FIRST_SAMPLE_SEED = 2**64
 
 
 @public

@@ -1,7 +1,7 @@
 """A table made from a model, together with the receipt that goes wherever it goes."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,10 +16,18 @@ from tabtrust.privacy.ledger import Account, spare_ledgers
 from tabtrust.privacy.receipt import receipt_path
 from tabtrust.report.content import Finding, Progress, Report, Section, Table, silent
 from tabtrust.report.result import Result
+from tabtrust.synthesis.contents import ColumnContents
 from tabtrust.synthesis.groups import wording as group_wording
 from tabtrust.synthesis.groups.rates import NoisyAudit
+from tabtrust.synthesis.losses import Losses, idle_rules
 from tabtrust.synthesis.model import SyntheticModel, load_synthetic
-from tabtrust.synthesis.summary import caveats, columns_section, idle_rules, losses
+from tabtrust.synthesis.receipt_sections import (
+    columns_section,
+    record_section,
+    rules_section,
+    values_section,
+)
+from tabtrust.synthesis.summary import ColumnSummary
 
 _COVERED = (
     "the synthetic rows and their number, the model file, any further rows drawn from it, and "
@@ -100,38 +108,74 @@ class Publication(Result):
         made = self.headline()
         if model.receipt is None:
             return Report("Synthetic table without privacy", [_NOT_PRIVATE, made])
-        warnings = losses(model.summaries, model.rows) + idle_rules(model.rules, model.columns)
+        contents, among = self._contents()
+        needed = model.record.needed if model.record else ()
+        losses = Losses(model.summaries, model.rows, contents if self._is_whole else {}, needed)
+        warnings = losses.warnings() + idle_rules(model.rules, model.columns)
         varying = sum(sizes[1] > 1 for sizes in model.domain.sizes)
         if varying > 1 and all(len(each.marginal) < 2 for each in model.measurements):
             warnings.append(_UNRELATED)
+        notes = [*self._notes(), *losses.caveats(model.rules)]
+        warnings += [each for each in notes if each.warning]
         summary = [*warnings, made, model.receipt.promise()]
-        summary += caveats(model.summaries, model.rows, model.rules)
+        summary += [each for each in notes if not each.warning]
         if self.account is not None:
             summary.append(self.account.standing())
         sections = [
+            record_section(model),
             model.receipt.meaning(_COVERED),
-            columns_section(model.summaries),
+            columns_section(model, losses),
+            rules_section(model),
+            *values_section(model.summaries, contents, among),
             model.receipt.spending(),
         ]
         digest = []
         if self.audit is not None:
             summary += group_wording.findings(self.audit)
-            sections[1:1] = group_wording.sections(self.audit, model.receipt.person is not None)
+            sections[2:2] = group_wording.sections(self.audit, model.receipt.person is not None)
             digest = group_wording.digest(self.audit)
         return Report("Privacy receipt", summary, sections + self._tables_section(), digest=digest)
 
     def to_dict(self) -> dict[str, Any]:
-        model = self.model
+        model, record, weights = self.model, self.model.record, self.model.weights
         return {
             "method": model.method,
             "rows": len(self),
             "private": model.receipt is not None,
             "warnings": self.report().warnings(),
-            "columns": [asdict(summary) for summary in model.summaries],
+            "date": record and record.date,
+            "version": record and record.version,
+            "purpose": record and record.purpose,
+            "ignored": list(record.ignored) if record else [],
+            "keys": [key.name for key in model.keys],
+            "rules": [rule.to_json() for rule in model.rules],
+            "weight": weights and {"column": weights.column.name, "cap": weights.cap or None},
+            "columns": [*map(self._column_facts, model.summaries)],
             **({"audit": self.plain(self.audit)} if self.audit else {}),
             **({"ledger": self.account.to_dict()} if self.account else {}),
             **(model.receipt.to_dict() if model.receipt else {}),
         }
+
+    def _contents(self) -> tuple[Mapping[str, ColumnContents], str]:
+        """What each column holds, by name, and the rows that were looked at, in words."""
+        return {}, ""
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether the contents are those of all the rows, and of about as many as the real ones."""
+        return False
+
+    def _notes(self) -> Iterable[Finding]:
+        """What else the summary is to say of this kind of table."""
+        return ()
+
+    def _column_facts(self, summary: ColumnSummary) -> dict[str, Any]:
+        facts, held = asdict(summary), self._contents()[0].get(summary.name)
+        facts["type"] = {key.name: key for key in self.model.keys}.get(summary.name, summary).type
+        if held:
+            facts["kept_values"] = list(held.present)
+            facts["values_without_rows"] = list(held.absent) if summary.is_declared else []
+        return facts
 
     def _tables_section(self) -> list[Section]:
         model = self.model

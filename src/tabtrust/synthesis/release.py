@@ -1,6 +1,6 @@
 """Synthetic rows: what `synth` and `sample` return."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Annotated, Any
@@ -19,11 +19,15 @@ from tabtrust.options import Option, kinds, public
 from tabtrust.parts import Parts
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
+from tabtrust.synthesis.contents import ColumnContents
 from tabtrust.synthesis.drawing import RowSampler
 from tabtrust.synthesis.model import MAX_ROWS
 from tabtrust.synthesis.publication import Publication, model_in
+from tabtrust.synthesis.receipt_sections import weight_finding
 from tabtrust.synthesis.weights.calibration import Calibration
 
+# The model is already random. A fixed seed makes the rows a function of it alone.
+FIRST_SAMPLE_SEED = 2**64
 _MIN_WHOLE_SHARE = 0.9
 """Of the real rows. A shorter sample may lack a value by chance alone. Set by hand."""
 
@@ -52,7 +56,9 @@ class Release(Publication):
         return self.rows
 
     def batches(self, as_text: bool = False) -> Iterator[pl.DataFrame]:
-        return iter(self._parts(as_text))
+        for batch in self._parts(as_text):
+            self._look_at(batch, as_text)
+            yield batch
 
     @cached_property
     def table(self) -> Any:
@@ -68,14 +74,50 @@ class Release(Publication):
         limited = f", given {listed([each.name for each in self.where])}" if self.where else ""
         return Finding(f"{size}{limited}, made with the method {self.model.method}.")
 
+    def _look_at(self, batch: pl.DataFrame, as_text: bool) -> None:
+        """The receipt tells what the first batch holds. Noting that here saves drawing it twice."""
+        if not self._held:
+            cells, keys = batch.to_dict(), {key.name for key in self.model.keys}
+            self._held.update(
+                {
+                    each.name: ColumnContents.of(each, cells[each.name], as_text)
+                    for each in self.model.columns
+                    if each.name not in keys
+                }
+            )
+
+    def _contents(self) -> tuple[Mapping[str, ColumnContents], str]:
+        whole = self._whole
+        if not whole._held:
+            whole._look_at(whole._batches.draw(False, 0), False)
+        first = whole.rows // whole._sampler.batches(whole.rows)
+        table = "this table" if whole is self else "a table of the real length from the same model"
+        return whole._held, table if self._is_whole else f"the first {first:,} rows of {table}"
+
+    @property
+    def _is_whole(self) -> bool:
+        return self._sampler.batches(self._whole.rows) == 1
+
+    def _notes(self) -> Iterable[Finding]:
+        return weight_finding(self.model, bool(self.where))
+
+    @cached_property
+    def _held(self) -> dict[str, ColumnContents]:
+        return {}
+
     def _parts(self, as_text: bool) -> Parts[pl.DataFrame]:
         numbers = spread(range(self._sampler.batches(self.rows)), self.session)
         return numbers.map(partial(self._batches.draw, as_text))
 
     @property
-    def _stands_for_the_table(self) -> bool:
-        """Whether the rows are enough, and free enough, to show all that the model holds."""
-        return not self.where and self.rows >= max(_MIN_WHOLE_SHARE * self.model.rows, 1)
+    def _whole(self) -> "Release":
+        """This release, unless it has too few rows, or conditions, to show all of the model."""
+        is_enough = not self.where and self.rows >= max(_MIN_WHOLE_SHARE * self.model.rows, 1)
+        return self if is_enough else self._first_release
+
+    @cached_property
+    def _first_release(self) -> "Release":
+        return Release(self.model, max(self.model.rows, 1), FIRST_SAMPLE_SEED)
 
     @cached_property
     def _batches(self) -> "_Batches":
@@ -86,8 +128,7 @@ class Release(Publication):
         model = self.model
         if not (model.weights and model.weights.totals):
             return None
-        real_rows = max(model.rows, 1)
-        whole = self if self._stands_for_the_table else Release(model, real_rows, self.seed)
+        real_rows, whole = max(model.rows, 1), self._whole
         drawn = whole._sampler.batch(whole.rows, whole.seed, True, 0)
         scale = 1.0 if self.where else real_rows / max(self.rows, 1)
         return Calibration.fit(model.weights, drawn, real_rows, scale)
@@ -163,12 +204,13 @@ def sample(
     if not isinstance(where, Mapping | None):
         raise InputError('`where` maps columns to conditions, as in {"age": {"minimum": 65}}.')
     fitted = model_in(model)
+    weight = fitted.weights and fitted.weights.column.name
     for name in where or {}:
         require_column(name, [column.name for column in fitted.columns], "The condition")
-        if fitted.weights and name == fitted.weights.column.name:
+        if name in (weight, *(key.name for key in fitted.keys)):
             raise InputError(
-                f"--where cannot name the weight {name!r}, which is adjusted after the rows are "
-                "drawn. Filter the rows afterwards."
+                f"--where cannot name {name!r}: keys and weights are set after the rows are drawn. "
+                "Filter the rows afterwards."
             )
     conditions = tuple(Condition.parse(name, test) for name, test in (where or {}).items())
     seed = int(np.random.default_rng().integers(2**63)) if seed is None else int(seed)
