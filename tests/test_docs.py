@@ -47,6 +47,7 @@ def test_a_guides_commands_run_in_order(page, cli, rng):
         "applicants.csv"
     )
     tabtrust.adult().select("age", "sex", "income").write_csv("patients.csv")
+    people.with_columns(person_weight=50 + 100 * score).write_csv("survey.csv")
     for line in "".join(blocks(page, "sh")).splitlines():
         arguments = shlex.split(line.replace("1000000", "1000"))[1:]
         assert cli("", *arguments).code == 0, line

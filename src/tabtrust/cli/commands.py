@@ -118,7 +118,10 @@ def synth(
     dry_run: Annotated[
         bool,
         _writes(
-            "--dry-run", kinds.SWITCH, "Say what would be published and survive; spend nothing."
+            "--dry-run",
+            kinds.SWITCH,
+            "Say what would be published and survive; spend nothing. With --rows, forecast the "
+            "errors for a table of that length.",
         ),
     ] = False,
 ) -> Done:

@@ -112,8 +112,13 @@ def _withholding(declared: Schema, names: Sequence[str], person: str | None) -> 
             fields |= {name: own} if name in declared.fields else {}
         else:
             fields[name] = own.emptied()
-    found = {"identifiers": tuple(taken), "possible_flags": tuple(flags), "keys": tuple(keys)}
-    return replace(declared, fields=fields, **found)
+    return replace(
+        declared,
+        fields=fields,
+        identifiers=tuple(taken),
+        possible_flags=tuple(flags),
+        keys=tuple(keys),
+    )
 
 
 def _read(source: FilePath | Mapping[str, Any], names: Sequence[str]) -> Schema:

@@ -20,6 +20,7 @@ from tabtrust.privacy.unit import PrivacyUnit
 from tabtrust.report.content import Finding, Report
 from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed
+from tabtrust.synthesis.expected_errors import EPSILONS, ExpectedErrors, errors_in_words
 from tabtrust.synthesis.groups.measuring import MAX_GROUP_BUDGET_SHARE
 from tabtrust.synthesis.groups.request import AuditRequest
 from tabtrust.synthesis.plan import SynthesisPlan
@@ -157,6 +158,21 @@ class GroupForecast:
         return Finding(text)
 
 
+def _expected_errors(
+    given: Budget, names: Sequence[str], schema: Schema, rows: int
+) -> tuple[ExpectedErrors, ...]:
+    columns = sum(name not in schema.withheld for name in names)
+
+    def at(epsilon: float) -> ExpectedErrors:
+        budget = Budget(epsilon, given.delta, bool(given.discovery_delta), given.unit)
+        survival = SurvivalThresholds.of(budget, names, schema)
+        return ExpectedErrors.of(
+            budget, rows, max(columns, 1), survival.undeclared, survival.threshold
+        )
+
+    return tuple(map(at, sorted({*EPSILONS, given.epsilon})))
+
+
 def _safe_count(threshold: int, noise: float) -> int:
     return threshold + math.ceil(_Z99 * noise)
 
@@ -171,6 +187,9 @@ class Forecast(Result):
         survival: How common a value must be to survive.
         groups: What to expect of the named groups, if any.
         account: The ledger as it would be afterwards, if there is one.
+        ignored: The columns that would be left out.
+        rows: The length of the table, if one was stated.
+        errors: For that length, the errors to expect at several epsilons.
     """
 
     receipt: Receipt
@@ -178,10 +197,13 @@ class Forecast(Result):
     survival: SurvivalThresholds
     account: Account | None
     groups: GroupForecast | None = None
+    ignored: tuple[str, ...] = ()
+    rows: int | None = None
+    errors: tuple[ExpectedErrors, ...] = ()
 
     @classmethod
-    def of(cls, plan: SynthesisPlan) -> "Forecast":
-        """From the header and the settings alone."""
+    def of(cls, plan: SynthesisPlan, rows: int | None) -> "Forecast":
+        """From the header, the settings and the stated number of `rows` alone."""
         budget, names, schema = plan.job.budget, plan.job.names, plan.job.schema
         return cls(
             receipt=Receipt.of(budget),
@@ -189,9 +211,18 @@ class Forecast(Result):
             survival=SurvivalThresholds.of(budget, names, schema),
             account=plan.job.curator.preview(),
             groups=GroupForecast.of(budget, names, schema, plan.audit) if plan.audit else None,
+            ignored=plan.job.ignored,
+            rows=None if rows is None else int(rows),
+            errors=_expected_errors(budget, names, schema, int(rows)) if rows else (),
         )
 
     def report(self) -> Report:
+        left_out = listed([*map(repr, self.ignored)], most=len(self.ignored))
+        errors = (
+            errors_in_words(self.errors, self.rows, self.receipt.epsilon)
+            if self.rows and self.errors
+            else [Finding("Give --rows, with the table's rough length, to forecast the errors.")]
+        )
         return Report(
             "Dry run",
             [
@@ -200,7 +231,9 @@ class Forecast(Result):
                 ),
                 self.receipt.promise(),
                 *self.header.findings(),
+                *([Finding(f"Left out on request: {left_out}.")] if self.ignored else []),
                 *self.survival.findings(),
+                *errors,
                 *([self.groups.finding()] if self.groups else []),
                 Finding(
                     "To measure the release's risk afterwards, first set a holdout aside with "
@@ -217,6 +250,9 @@ class Forecast(Result):
             "dry_run": True,
             **{key: list(names) for key, names in asdict(self.header).items()},
             **asdict(self.survival),
+            "ignored": list(self.ignored),
+            "rows": self.rows,
+            "errors": [*map(asdict, self.errors)],
             **groups,
             **ledger,
             **self.receipt.to_dict(),

@@ -112,14 +112,15 @@ def synth(
 def dry_run(given: SimpleNamespace) -> Forecast:
     """Check the settings of `synth`; say what it would publish, and how common a value must be.
 
-    Only the header is read, and nothing is spent.
+    Only the header is read, and nothing is spent. Here `rows` is about how many the real table
+    has. With it, the errors are forecast at several epsilons.
 
     Example:
         >>> forecast = tabtrust.dry_run(tabtrust.adult().select("age", "sex"), epsilon=1)
         >>> forecast.to_dict()["names"]
         ['age', 'sex']
     """
-    return Forecast.of(_plan(given))
+    return Forecast.of(_plan(given), given.rows)
 
 
 def _plan(given: SimpleNamespace) -> SynthesisPlan:

@@ -63,7 +63,8 @@ def columns_section(model: SyntheticModel, losses: Losses) -> Section:
             return "nothing" if losses.is_empty(each) else "a single value"
         parts = ((each.values, "value"), (each.ranges, "range"))
         cells = ", ".join(counted(number, noun) for number, noun in parts if number)
-        return f"{each.span} ({cells})" if each.span else cells
+        spacing = f"; {each.spacing}" if each.spacing else ""
+        return f"{each.span} ({cells}{spacing})" if each.span else cells
 
     rows = [
         [

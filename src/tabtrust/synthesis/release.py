@@ -24,7 +24,7 @@ from tabtrust.synthesis.drawing import RowSampler
 from tabtrust.synthesis.model import MAX_ROWS
 from tabtrust.synthesis.publication import Publication, model_in
 from tabtrust.synthesis.receipt_sections import weight_finding
-from tabtrust.synthesis.weights.calibration import Calibration
+from tabtrust.synthesis.weights.raking import Raking
 
 # The model is already random. A fixed seed makes the rows a function of it alone.
 FIRST_SAMPLE_SEED = 2**64
@@ -91,7 +91,7 @@ class Release(Publication):
         if not whole._held:
             whole._look_at(whole._batches.draw(False, 0), False)
         first = whole.rows // whole._sampler.batches(whole.rows)
-        table = "this table" if whole is self else "a table of the real length from the same model"
+        table = "a synthetic table of full length"
         return whole._held, table if self._is_whole else f"the first {first:,} rows of {table}"
 
     @property
@@ -121,9 +121,9 @@ class Release(Publication):
 
     @cached_property
     def _batches(self) -> "_Batches":
-        return _Batches(self._sampler, self.rows, self.seed, self.model.keys, self._calibration())
+        return _Batches(self._sampler, self.rows, self.seed, self.model.keys, self._raking())
 
-    def _calibration(self) -> Calibration | None:
+    def _raking(self) -> Raking | None:
         """Fitting it to the release's own rows also takes out their sampling error."""
         model = self.model
         if not (model.weights and model.weights.totals):
@@ -131,7 +131,7 @@ class Release(Publication):
         real_rows, whole = max(model.rows, 1), self._whole
         drawn = whole._sampler.batch(whole.rows, whole.seed, True, 0)
         scale = 1.0 if self.where else real_rows / max(self.rows, 1)
-        return Calibration.fit(model.weights, drawn, real_rows, scale)
+        return Raking.fit(model.weights, drawn, real_rows, scale)
 
     @cached_property
     def _sampler(self) -> RowSampler:
@@ -150,16 +150,16 @@ class _Batches:
     rows: int
     seed: int
     keys: Sequence[FreshKey]
-    calibration: Calibration | None
+    raking: Raking | None
 
     def draw(self, as_text: bool, number: int) -> pl.DataFrame:
         drawn = self.sampler.batch(self.rows, self.seed, as_text, number)
         first = self.rows * number // self.sampler.batches(self.rows)
         made = [key.cells(first, drawn.height, as_text) for key in self.keys]
-        if self.calibration:
+        if self.raking:
             texts = drawn if as_text else self.sampler.batch(self.rows, self.seed, True, number)
             rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[number, 1]))
-            made.append(self.calibration.of(texts, rng, as_text))
+            made.append(self.raking.of(texts, rng, as_text))
         return pl.DataFrame(drawn.to_dict() | {cells.name: cells for cells in made})
 
 

@@ -19,7 +19,8 @@ _SHORTFALL_Z_THRESHOLD = 2.5
 class ColumnSummary:
     """`values` and `ranges` count the cells that can be drawn. Shares are of all rows.
 
-    `span` runs from the least number or date that can be drawn to the greatest. The `shortfall`
+    `span` runs from the least number or date that can be drawn to the greatest, and
+    `spacing` is their grid in words. The `shortfall`
     is the share of rows that no cell which is drawn accounts for. Where a tail was cut, a
     `cut_share` of the numbers lay in it, and their `mean` has moved by `mean_shift`.
     """
@@ -39,6 +40,7 @@ class ColumnSummary:
     cut_share: float = 0.0
     mean_shift: float = 0.0
     mean: float | None = None
+    spacing: str = ""
 
     @classmethod
     def of(cls, one_way: OneWay, rows: float) -> "ColumnSummary":
@@ -65,6 +67,7 @@ class ColumnSummary:
             unclear_dates=found.unclear_dates,
             unclear_numbers=found.unclear_numbers,
             span=column.span(drawn[0], drawn[-1]) if drawn.size > 1 or wide else None,
+            spacing=column.spacing,
             shortfall=round(_shortfall(one_way, rows), 4),
             cut_share=float(tail.share) if tail else 0.0,
             mean_shift=float(tail.mean_shift) if tail else 0.0,

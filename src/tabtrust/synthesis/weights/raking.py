@@ -27,7 +27,7 @@ _MAX_DECIMALS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class Raking:
     """A row's weight is multiplied by e to the `logs` of its groups, and then by the `scale`."""
 
     weights: SurveyWeights
@@ -37,7 +37,7 @@ class Calibration:
     @classmethod
     def fit(
         cls, weights: SurveyWeights, drawn: pl.DataFrame, real_rows: int, scale: float
-    ) -> "Calibration":
+    ) -> "Raking":
         """From `drawn` rows, as text, that stand for a table of so many `real_rows`."""
         values, cells = _read(weights, drawn)
         values = np.nan_to_num(values).clip(min=0)
