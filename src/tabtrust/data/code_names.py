@@ -9,11 +9,12 @@ def _set(words: str) -> frozenset[str]:
 
 _CODES = _set(
     "code zip zcta postal plz cep fips geoid tract puma naics sic nace isic isco icd cpt hcpcs drg "
-    "ndc diag diagnosis dx sku mcc"
+    "ndc sku mcc"
 )
 _CLASSES = _set(
     "id no nr number key county district municipality commune ward occupation occ industry "
-    "school store product item branch station site clinic facility provider agency"
+    "school store product item branch station site clinic facility provider agency "
+    "diag diagnosis dx"
 )
 _AMOUNTS = _set(
     "amount amt total sum count n num mean median avg average rate share percent pct score index "
@@ -26,7 +27,7 @@ _AMOUNTS = _set(
 def named_like_code(name: str) -> bool:
     """Whether numerals in a column of this name stand for classes, and are no amounts.
 
-    >>> [named_like_code(name) for name in ("zipcode", "diag_1", "lines_of_code", "zip_income")]
+    >>> [named_like_code(name) for name in ("zipcode", "ICD_1", "lines_of_code", "zip_income")]
     [True, True, False, False]
     """
     last = "".join(name_words(name)[-1:])
@@ -34,7 +35,7 @@ def named_like_code(name: str) -> bool:
 
 
 def named_like_class(name: str) -> bool:
-    """Whether they may do so, as under `county` or `product_id`."""
+    """Whether they may do so, as under `county`, `product_id` or `diag`, which may be a date."""
     return bool(_CLASSES.intersection(name_words(name)[-1:])) and not named_like_amount(name)
 
 

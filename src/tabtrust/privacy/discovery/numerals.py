@@ -28,34 +28,41 @@ def are_named_codes(profiler: ColumnProfiler, notation: Numbers) -> bool:
     """Whether the column is named like one of codes, and mostly has three digits or more."""
     if not (profiler.has_unnamed and code_names.named_like_code(profiler.name)):
         return False
-    if notation != Numbers(notation.decimals, notation.padding):
+    if not _is_bare(notation):
         return False
     votes = profiler.poll(2, lambda texts: (notation.parse(texts) >= _LEAST_CODE).astype(int)).votes
     return bool(votes[1] > votes[0])
 
 
 def are_sparse_codes(profiler: ColumnProfiler, found: NoisyColumn) -> bool:
-    """Whether whole numbers repeat far more than by chance, and look or are named like codes."""
+    """Whether numbers repeat far more than by chance, and look or are named like codes."""
     column, notation = found.column, found.column.notation
-    if not isinstance(notation, Numbers) or notation != Numbers(0, integer=True):
+    if not (isinstance(notation, Numbers) and _is_bare(notation) and notation.grid.step):
         return False
     counts = found.estimate.counts[: column.ranges].clip(min=0)
     if not counts[column.low < column.high].any() or code_names.named_like_amount(column.name):
         return False
-    edges = np.column_stack([column.low, column.high + 1]).ravel()
+    edges = np.column_stack([column.low, column.high + notation.grid.step]).ravel()
     shares = np.append(0, counts.cumsum().repeat(2)[:-1]) / counts.sum()
+    room = (column.high - column.low) / notation.grid.step + 1
     median = float(np.interp(0.5, shares, edges))
     if code_names.named_like_class(column.name):
-        return median >= _LEAST_CODE and _are_sparse(profiler, counts, edges)
-    if median < 10 * _LEAST_CODE:
+        return median >= _LEAST_CODE and _are_sparse(profiler, counts, room)
+    if median < 10 * _LEAST_CODE or notation.decimals:
         return False
     cuts = _PARTS_OF_A_WIDTH * 10.0 ** np.floor(np.log10(median))
     rough = np.diff(np.interp(cuts, edges, shares), prepend=0, append=1)
     return (
         _fill_a_width(rough, spill=0.1)
-        and _are_sparse(profiler, counts, edges)
+        and _are_sparse(profiler, counts, room)
         and _keep_to_a_width(profiler, notation, cuts)
     )
+
+
+def _is_bare(notation: Numbers) -> bool:
+    """A unit, a mark between thousands or a step shows an amount."""
+    plain = Numbers(notation.decimals, notation.padding, integer=notation.integer)
+    return notation == plain and notation.grid.step <= 1
 
 
 def _fill_a_width(shares: Floats, spill: float) -> bool:
@@ -75,8 +82,7 @@ def _keep_to_a_width(profiler: ColumnProfiler, notation: Numbers, cuts: Floats) 
     return _fill_a_width(tally.votes / profiler.voters, 4 * tally.sigma / profiler.voters)
 
 
-def _are_sparse(profiler: ColumnProfiler, counts: Floats, edges: Floats) -> bool:
-    room = np.diff(edges)[::2].clip(min=1)
+def _are_sparse(profiler: ColumnProfiler, counts: Floats, room: Floats) -> bool:
     by_chance = float(-(room * np.expm1(-counts / room)).sum())
     rho = profiler.rho_for(by_chance / 20, _VOTE_SHARE)
     noisy = profiler.view.variety(profiler.name, rho, _PURPOSE, profiler.one_in)

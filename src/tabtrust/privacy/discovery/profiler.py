@@ -1,6 +1,5 @@
 """One column's common values, and votes among the cells that they leave unnamed."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -82,6 +81,11 @@ class ColumnProfiler:
     def kind(self) -> CellKind:
         """What most of the column's cells are. This also sharpens `unnamed`."""
         votes = self._vote(len(CellKind), forms.kinds, share.TYPE_VOTE, "vote on the type")
+        if self.has_unnamed and not (
+            len(self.valued) or votes.clear()[: CellKind.MISSING_WORD].any()
+        ):
+            # Nothing has shown the type yet, and a wrong guess would lose the whole column.
+            votes = self._sharpened(votes)
         counted, named = votes.clear(), self._named(len(CellKind), forms.kinds)
         mass = np.where(counted, votes.votes, 0.0) + named
         valued = slice(CellKind.MISSING_WORD)
@@ -96,9 +100,7 @@ class ColumnProfiler:
         if guess == CellKind.TEXT and forms.marks_are_values(self.values):
             kind = CellKind.TEXT
         counted[kind] = True
-        voters = CountEstimate(votes.votes, np.full(len(CellKind), votes.sigma))[
-            np.flatnonzero(counted)
-        ]
+        voters = _as_counts(votes)[np.flatnonzero(counted)]
         self.unnamed = voters.total().given(self.unnamed)
         self.unnamed_missing = mass[CellKind.MISSING_WORD] - named[CellKind.MISSING_WORD]
         self.has_missing_words = mass[CellKind.MISSING_WORD] > max(self.common.missing, 0)
@@ -173,9 +175,15 @@ class ColumnProfiler:
         if votes.votes[CellKind.CODE] < max(1.5 * votes.sigma, enough / 2):
             return False
         # Taking amounts for codes would lose the column, so a hint is checked with less noise.
-        again = self._vote(len(CellKind), forms.kinds, 3 * share.TYPE_VOTE, "vote on the type")
-        codes = (votes.votes[CellKind.CODE] + 3 * again.votes[CellKind.CODE]) / 4
-        return bool(codes > max(_CODE_Z_THRESHOLD * votes.sigma / math.sqrt(1 + 3), enough))
+        votes = self._sharpened(votes)
+        return bool(votes.votes[CellKind.CODE] > max(_CODE_Z_THRESHOLD * votes.sigma, enough))
+
+    def _sharpened(self, votes: FormCounts) -> FormCounts:
+        """The vote on the type, combined with another that has half its noise."""
+        rho = self.rho_for(votes.sigma / 2, 4 * share.TYPE_VOTE)
+        again = self.vote(len(CellKind), forms.kinds, rho, "vote on the type")
+        both = _as_counts(again).given(_as_counts(votes))
+        return FormCounts(both.counts, float(both.sigmas[0]))
 
     def _vote(self, options: int, question: Question, part: float, purpose: str) -> FormCounts:
         return self.vote(options, question, part * self.column_budget.rho, purpose)
@@ -189,6 +197,10 @@ class ColumnProfiler:
 def sampling_rate(voters: float) -> int:
     """One value in so many votes, in a column with this many rows that could."""
     return max(int(voters / _SAMPLED_VOTERS), 1)
+
+
+def _as_counts(votes: FormCounts) -> CountEstimate:
+    return CountEstimate(votes.votes, np.full(votes.votes.size, votes.sigma))
 
 
 def _unsettled(
