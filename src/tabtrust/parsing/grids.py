@@ -54,7 +54,8 @@ class Grid:
     def point(self, index: Floats) -> Floats:
         """Dividing by a power of ten gives the very float that reading its digits would."""
         scale = self._scale
-        return (index * np.rint(self.step * scale) + np.rint(self.offset * scale)) / scale + 0.0
+        units: Floats = index * np.rint(self.step * scale) + np.rint(self.offset * scale)
+        return units / scale + 0.0
 
     def facing(self, way: int) -> "Grid":
         """This grid if `way` is 1, and the grid of its points' negatives if it is -1."""

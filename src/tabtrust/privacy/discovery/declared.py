@@ -29,7 +29,7 @@ def settled(
     elif isinstance(notation, Numbers) and notation.decimals is None:
         notation = forms.precision(profiler.poll, notation)
         field = _bounded_on(notation.grid, field) if field.exclusive else field
-    elif not keeps_type and _admits_months(field) and profiler.months() == Dates(COMPACT_MONTH):
+    elif not keeps_type and _admits_months(field) and _are_months(profiler):
         notation, field = Dates(COMPACT_MONTH), _bounded_by_months(field)
     spaced = with_spacing(profiler, notation)
     if spaced.spacing and _bounds_hold_common_values(profiler, spaced, field):
@@ -65,6 +65,12 @@ def _admits_months(field: SchemaField) -> bool:
     low = max(_FIRST_MONTH if field.minimum is None else field.minimum, 190_001)
     high = min(_LAST_MONTH if field.maximum is None else field.maximum, 209_912)
     return field.column.notation == Numbers(0, integer=True) and high - low >= 100
+
+
+def _are_months(profiler: ColumnProfiler) -> bool:
+    """A common value that is no month, such as 0, would have no cell among declared dates."""
+    months = Dates(COMPACT_MONTH)
+    return not np.isnan(months.parse(profiler.valued)).any() and profiler.months() == months
 
 
 def _bounded_by_months(field: SchemaField) -> SchemaField:
