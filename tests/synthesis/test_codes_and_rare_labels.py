@@ -48,7 +48,12 @@ def test_a_code_goes_to_its_own_label_or_else_to_its_longest_parent():
 
 @pytest.mark.parametrize(
     ("name", "low", "high"),
-    [("x", 10_000, 100_000), ("zip", 60_001, 63_000), ("county", 1_001, 56_000)],
+    [
+        ("x", 10_000, 100_000),
+        ("zip", 60_001, 63_000),
+        ("county", 1_001, 56_000),
+        ("diag_1", 1, 999),
+    ],
 )
 def test_no_numeral_code_is_invented(name, low, high, rng):
     real = rng.choice(rng.integers(low, high, 300), ROWS)
@@ -65,9 +70,10 @@ def test_no_numeral_code_is_invented(name, low, high, rng):
         ("x", lambda rng: rng.integers(10_000, 100_000, ROWS)),
         ("tuition", lambda rng: rng.choice(rng.integers(10_000, 100_000, 300), ROWS)),
         ("lines_of_code", lambda rng: rng.integers(100, 5_000, ROWS)),
+        ("diag", lambda rng: rng.integers(8_000, 11_500, ROWS)),
         ("store_id", lambda rng: rng.integers(1, 600, ROWS)),
     ],
-    ids=["weights", "fees", "smooth", "named", "code in its name", "numbered in a row"],
+    ids=["weights", "fees", "smooth", "named", "code in its name", "days", "numbered in a row"],
 )
 def test_amounts_that_repeat_stay_numbers(name, draw, rng):
     real = draw(rng)

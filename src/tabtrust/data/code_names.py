@@ -13,9 +13,9 @@ _CODES = _set(
 )
 _CLASSES = _set(
     "id no nr number key county district municipality commune ward occupation occ industry "
-    "school store product item branch station site clinic facility provider agency "
-    "diag diagnosis dx"
+    "school store product item branch station site clinic facility provider agency"
 )
+_DIAGNOSES = _set("diag diagnosis dx")
 _AMOUNTS = _set(
     "amount amt total sum count n num mean median avg average rate share percent pct score index "
     "income inc wage wages salary pay earnings price cost fee fees tuition rent value balance loan "
@@ -35,10 +35,19 @@ def named_like_code(name: str) -> bool:
 
 
 def named_like_class(name: str) -> bool:
-    """Whether they may do so, as under `county`, `product_id` or `diag`, which may be a date."""
-    return bool(_CLASSES.intersection(name_words(name)[-1:])) and not named_like_amount(name)
+    """Whether they may do so, as under `county` or `product_id`."""
+    return _ends_in(_CLASSES | _DIAGNOSES, name)
+
+
+def named_like_diagnosis(name: str) -> bool:
+    """Such a column holds codes of three digits, or else the day of the diagnosis."""
+    return _ends_in(_DIAGNOSES, name)
 
 
 def named_like_amount(name: str) -> bool:
     """Whether any word of the name speaks of something counted or measured."""
     return bool(_AMOUNTS.intersection(name_words(name)))
+
+
+def _ends_in(words: frozenset[str], name: str) -> bool:
+    return bool(words.intersection(name_words(name)[-1:])) and not named_like_amount(name)

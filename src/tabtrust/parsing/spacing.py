@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.parsing.forms import month_calendars
 from tabtrust.parsing.grids import SECONDS_A_DAY, Grid, Months
-from tabtrust.parsing.notation import Dates, Notation, Numbers, spelt
+from tabtrust.parsing.notation import COMPACT_MONTH, Dates, Notation, Numbers, spelt
 
 _MULTIPLES = (2, 3, 5, 7, 10, 25)
 """Taken again and again, these lead to 0.25, 12, 15, 500 and the other steps that forms use."""
+_MIN_EXACT_VALUES = 12
+"""So many values are all even or all odd by chance in one column of 2,000."""
 _DAYS_OF_A_MONTH = (0, 14, -1)
 """The first, the 15th and the last, in days from the first."""
 _SECONDS = {
@@ -92,6 +96,21 @@ def grids_of(notation: Notation, values: Floats) -> list[Grid]:
             break
         grids.append(max(fitting, key=lambda grid: grid.step))
     return grids[1:]
+
+
+def exactly_spaced(notation: Notation, texts: pl.Series) -> Notation:
+    """`notation` on the coarsest grid that holds all the distinct `texts`. This is not private."""
+    if len(texts) < _MIN_EXACT_VALUES:
+        return notation
+    if notation == Numbers(0, integer=True) and not month_calendars(texts).any():
+        return Dates(COMPACT_MONTH)
+    # A schema cannot say in which zone to write midnights, and discovery can.
+    if isinstance(notation, Dates) and notation.is_zoned:
+        return notation
+    values = np.unique(notation.parse(texts))
+    values = values[~np.isnan(values)]
+    grids = grids_of(notation, values) if notation.grid.holds(values).all() else []
+    return replace(notation, spacing=grids[-1]) if grids else notation
 
 
 def date_grid(dates: Dates, step: str, origin: float) -> Grid | None:

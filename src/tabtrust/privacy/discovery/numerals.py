@@ -16,8 +16,10 @@ from tabtrust.privacy.discovery.profiler import ColumnProfiler
 _PURPOSE = "tell codes from amounts"
 _LEAST_CODE = 100
 """Smaller codes are mostly numbered in a row, so that ranges of them invent next to none."""
-_VOTE_SHARE = 0.05
-"""The most of a column's budget for each question here."""
+_VOTE_SHARE, _WIDTH_VOTE_SHARE = 0.05, 0.5
+"""The most of a column's budget for its distinct values, and for a vote that few reach."""
+_MIN_VOTERS_PER_SIGMA = 70
+"""With more noise, the few in a hundred of an amount that spill over a width would go unseen."""
 _SPARSE_SHARE = 0.35
 """Codes have under this share of the distinct values that a smooth amount would have."""
 _PARTS_OF_A_WIDTH = np.array([1, 2, 8, 9, 10])
@@ -26,11 +28,16 @@ _PARTS_OF_A_WIDTH = np.array([1, 2, 8, 9, 10])
 
 def are_named_codes(profiler: ColumnProfiler, notation: Numbers) -> bool:
     """Whether the column is named like one of codes, and mostly has three digits or more."""
-    if not (profiler.has_unnamed and code_names.named_like_code(profiler.name)):
+    is_diagnosis = code_names.named_like_diagnosis(profiler.name)
+    named = is_diagnosis or code_names.named_like_code(profiler.name)
+    if not (named and profiler.has_unnamed and _is_bare(notation)):
         return False
-    if not _is_bare(notation):
-        return False
-    votes = profiler.poll(2, lambda texts: (notation.parse(texts) >= _LEAST_CODE).astype(int)).votes
+
+    def fits(texts: pl.Series) -> Ints:
+        values, end = notation.parse(texts), 10 * _LEAST_CODE if is_diagnosis else np.inf
+        return ((values >= _LEAST_CODE) & (values < end)).astype(np.int64)
+
+    votes = profiler.poll(2, fits).votes
     return bool(votes[1] > votes[0])
 
 
@@ -68,7 +75,7 @@ def _is_bare(notation: Numbers) -> bool:
 def _fill_a_width(shares: Floats, spill: float) -> bool:
     """An amount that was this common at 10,000 or at 99,999 would go on beyond it."""
     below, ones, _, eights, nines, above = shares
-    pressed = (ones > 0.05 and eights + nines > 0.08) or nines > 0.3
+    pressed = (ones > 0.03 and eights + nines > 0.08) or nines > 0.3
     return bool(pressed and below + above < spill)
 
 
@@ -77,7 +84,9 @@ def _keep_to_a_width(profiler: ColumnProfiler, notation: Numbers, cuts: Floats) 
         values = notation.parse(texts)
         return np.where(np.isnan(values), cuts.size + 1, cuts.searchsorted(values, "right"))
 
-    rho = profiler.rho_for(profiler.voters / 300, _VOTE_SHARE)
+    if not profiler.can_vote(_MIN_VOTERS_PER_SIGMA, _WIDTH_VOTE_SHARE):
+        return False
+    rho = profiler.rho_for(profiler.voters / _MIN_VOTERS_PER_SIGMA / 3, _WIDTH_VOTE_SHARE)
     tally = profiler.vote(cuts.size + 1, part, rho, _PURPOSE)
     return _fill_a_width(tally.votes / profiler.voters, 4 * tally.sigma / profiler.voters)
 
