@@ -39,6 +39,11 @@ class CountEstimate:
     def __getitem__(self, cells: slice | Ints) -> "CountEstimate":
         return CountEstimate(self.counts[cells], self.sigmas[cells])
 
+    @property
+    def scores(self) -> Floats:
+        """Each count in its own sigmas."""
+        return self.counts / self.sigmas
+
     def merged(self, groups: Ints) -> "CountEstimate":
         """The sums over groups of cells."""
         return CountEstimate(sums_by(groups, self.counts), np.sqrt(sums_by(groups, self.sigmas**2)))
@@ -58,6 +63,11 @@ class CountEstimate:
         longer = CountEstimate.unseen(size)
         longer.counts[cells], longer.sigmas[cells] = self.counts, self.sigmas
         return longer
+
+    def without(self, cell: int) -> "CountEstimate":
+        """With one cell unseen again."""
+        kept = np.delete(np.arange(self.counts.size), cell)
+        return self[kept].placed(kept, self.counts.size)
 
     def given(self, earlier: "CountEstimate", parents: Ints | None = None) -> "CountEstimate":
         """Combine by least squares with an independent estimate of the cells or `parents`."""

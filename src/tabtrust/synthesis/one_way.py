@@ -7,16 +7,12 @@ import numpy as np
 from tabtrust.arrays import Floats
 from tabtrust.data.column import Column
 from tabtrust.parsing.notation import Numbers
-from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyColumn
+from tabtrust.privacy.count_estimate import DomainOrigin, NoisyColumn
 from tabtrust.synthesis.shrinkage import shrink
 
 _NONEMPTY_Z_THRESHOLD = 3.8
 """Sigmas that a cell must show before any row is given it. One empty cell in 14,000 passes."""
 
-_TAIL_RATIO, _TAIL_RATIO_DECAY = 0.33, 0.8
-"""The prior for a thin tail: a range holds this share of the last, and the share falls so."""
-_TAIL_RELATIVE_STD = 0.6
-"""That prior's standard deviation, as a share of its mean."""
 _MAX_SLOPE = 4.0
 """The steepest power of the value that the density within a range may follow."""
 
@@ -60,32 +56,7 @@ def _denoised(found: NoisyColumn) -> tuple[Floats, Floats]:
     if found.origin is DomainOrigin.DECLARED:
         own = slice(column.other)
         counts[own], sigmas[own] = shrink(noisy[own], smooth=column.ranges > 8)
-    elif found.origin is DomainOrigin.PARTLY_DECLARED:
-        _thin_tails(column, noisy, counts, sigmas)
     return counts, sigmas
-
-
-def _thin_tails(column: Column, noisy: CountEstimate, counts: Floats, sigmas: Floats) -> None:
-    """Beyond the last clear range, expect each to hold a fraction of the one before, in place.
-
-    Those ranges run to the declared bounds, where a few false rows would swamp the mean.
-    """
-    clear = (noisy.counts > _NONEMPTY_Z_THRESHOLD * noisy.sigmas)[: column.ranges]
-    wide = column.low < column.high
-    edges = np.flatnonzero(clear & wide if (clear & wide).any() else clear)
-    if not edges.size:
-        return
-    for edge, way, end in ((edges[0], -1, -1), (edges[-1], 1, column.ranges)):
-        expected, ratio = noisy.counts[edge], _TAIL_RATIO
-        for cell in range(edge + way, end, way):
-            count, sigma = noisy.counts[cell], noisy.sigmas[cell]
-            if not wide[cell]:
-                counts[cell] = count if count > _NONEMPTY_Z_THRESHOLD * sigma else 0.0
-                continue
-            expected, ratio = expected * ratio, ratio * _TAIL_RATIO_DECAY
-            gain = 1 / (1 + (sigma / max(_TAIL_RELATIVE_STD * expected, 1e-9)) ** 2)
-            expected = max(expected + gain * (count - expected), 0.0)
-            counts[cell], sigmas[cell] = expected, sigma * gain**0.5
 
 
 def _slopes(column: Column, counts: Floats) -> tuple[float, ...]:

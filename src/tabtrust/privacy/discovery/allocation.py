@@ -14,13 +14,27 @@ COMMON_VALUES = 0.18
 DECLARED_SPIKES = 0.06
 TYPE_VOTE = 0.03
 SPELLING_VOTE = 0.025
-RANGE_HISTOGRAM = 0.075
+RANGE_HISTOGRAM = 0.11
+FLAG_COUNTS = (0.08, 0.16, 0.32)
 
 AUDITED_SEARCH = 0.015
 """The least of the whole budget for finding an audited column's values: 500 rows at epsilon 1."""
 
+FAVOURED_FLAG = 0.15
+"""The most of the whole budget for the rare half of such a flag, or of the target's: 70 rows."""
+
 SECOND_SEARCH = 0.7
 """The most of the remaining budget that goes to text columns that lose much to "other"."""
+
+_KEPT_FOR_RELATIONS = 0.25
+"""The part of the whole budget that histograms leave alone, but for each column's least."""
+_MIN_HISTOGRAMS, _MAX_HISTOGRAMS = 0.45, 1.2
+"""The limits on what a column may take for its histograms, as shares of its own budget."""
+_LATER_COLUMN_NEED, _FIRST_STEPS = 0.65, 0.25
+"""Few columns take all that they may, so each later one is expected to take this part of that.
+
+The search for common values and the votes take about the second share of a column's budget.
+"""
 
 _BOOST_POWER, _MAX_BOOST = 0.4, 3
 """A column's budget grows as this power of all columns over undeclared ones, up to this factor."""
@@ -35,19 +49,34 @@ class ColumnBudget:
 
     rho: float
     delta: float
+    undeclared: tuple[str, ...]
     audited: bool = False
     target: bool = False
 
     @classmethod
     def of(cls, budget: Budget, names: Sequence[str], schema: Schema) -> "ColumnBudget":
         """Columns that are declared in full leave a little more for the others."""
-        unknown = max(len(undeclared_columns(names, schema)), 1)
+        undeclared = tuple(undeclared_columns(names, schema))
+        unknown = max(len(undeclared), 1)
         boost = min((len(names) / unknown) ** _BOOST_POWER, _MAX_BOOST)
-        return cls(budget.rho / len(names) * boost, budget.discovery_delta / unknown / 2.000001)
+        delta = budget.discovery_delta / unknown / 2.000001
+        return cls(budget.rho / len(names) * boost, delta, undeclared)
 
     def search(self, part: float, budget: Budget) -> float:
         """The rho of the first search, which ordinarily gets a `part` of the column's rho."""
         return max(part * self.rho, AUDITED_SEARCH * budget.rho * self.audited)
+
+    def for_histograms(self, name: str, budget: Budget) -> float:
+        """The most for all of a column's histograms. It grows with what earlier columns saved."""
+        later = len(self.undeclared) - 1 - self.undeclared.index(name)
+        spare = budget.left - _KEPT_FOR_RELATIONS * budget.rho
+        fair = spare / (1 + _LATER_COLUMN_NEED * later) - _FIRST_STEPS * self.rho * bool(later)
+        return min(max(fair, _MIN_HISTOGRAMS * self.rho), _MAX_HISTOGRAMS * self.rho)
+
+    def flag_counts(self, budget: Budget) -> list[float]:
+        """The rho of each count that may be taken of the rare half of 0 and 1."""
+        rhos = [part * self.rho for part in FLAG_COUNTS]
+        return [*rhos, FAVOURED_FLAG * budget.rho] if self.audited or self.target else rhos
 
     def threshold(self, rho: float, unit: PrivacyUnit) -> tuple[int, float]:
         """The count at which a value has an even chance in a search with `rho`, and its noise."""

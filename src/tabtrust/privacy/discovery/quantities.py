@@ -8,48 +8,29 @@ from tabtrust.arrays import Floats
 from tabtrust.data.column import OTHER, Column
 from tabtrust.data.fields import SchemaField
 from tabtrust.parsing import forms
-from tabtrust.parsing.conventions import Conventions
 from tabtrust.parsing.forms import GAPS, CellKind
-from tabtrust.parsing.notation import Grid, Notation, Numbers
+from tabtrust.parsing.notation import Notation, Numbers
 from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyColumn
 from tabtrust.privacy.discovery import allocation as share
+from tabtrust.privacy.discovery.flags import as_flags
 from tabtrust.privacy.discovery.labels import laid_on
 from tabtrust.privacy.discovery.profiler import ColumnProfiler
-from tabtrust.privacy.discovery.ranges import Bounds, find_ranges
-from tabtrust.privacy.discovery.tails import with_tails
+from tabtrust.privacy.discovery.ranges import find_ranges
+from tabtrust.privacy.discovery.survey import Bounds
 
 _MAX_SPIKES = 2_000
 """The most common values that keep a cell of their own. It bounds the cells of a column."""
 _MAX_CODES, _LARGEST_CODE = 12, 99
 """An audited column of so few whole numbers, none above this, is taken to hold codes."""
-_FLAG_Z_THRESHOLD = 3.0
-"""Sigmas that show the rare half of 0 and 1 to exist. Noise gives that once in 740 columns."""
+_NEGLIGIBLE_SHARE, _NEGLIGIBLE_BESIDE_FLAG = 0.007, 0.025
+"""Losing this share of a column's rows moves few means by a tenth of a standard deviation."""
 
 
-def declared_column(
-    profiler: ColumnProfiler, field: SchemaField, known: Conventions
-) -> NoisyColumn:
-    """For a column whose type is known."""
-    return NoisyColumn(*declared_cells(profiler, field, known), DomainOrigin.PARTLY_DECLARED)
-
-
-def discovered_column(profiler: ColumnProfiler, column: Column, notation: Notation) -> NoisyColumn:
-    """For a column whose cells voted for `notation`."""
-    return NoisyColumn(*discovered_cells(profiler, column, notation), DomainOrigin.DISCOVERED)
-
-
-def declared_cells(
-    profiler: ColumnProfiler, field: SchemaField, known: Conventions
-) -> tuple[Column, CountEstimate]:
+def declared_column(profiler: ColumnProfiler, field: SchemaField, *_: object) -> NoisyColumn:
     """For a column whose type is known. Common values outside the bounds get no cell."""
     column, notation = field.column, field.column.notation
     assert notation is not None
     bounds = field.minimum, field.maximum
-    if isinstance(notation, forms.AnyDates):
-        notation = notation.settled(profiler.poll, known)
-    elif isinstance(notation, Numbers) and notation.decimals is None:
-        notation = forms.precision(profiler.poll, notation)
-        bounds = _on_grid(notation.grid, bounds) if field.exclusive else bounds
     values = _readings(profiler, column, notation)
     low, high = (
         side * np.inf if bound is None else bound
@@ -58,15 +39,12 @@ def declared_cells(
     allowed = (values >= low) & (values <= high)
     if isinstance(notation, Numbers) and notation.integer:
         allowed &= (values == values.round()) & (np.abs(values) < 2**53)
-    column = _with_spikes(
-        profiler, replace(column, notation=notation), np.where(allowed, values, np.nan)
-    )
-    return _with_ranges(profiler, column, laid_on(column, profiler.common), bounds)
+    column = _with_spikes(profiler, column, np.where(allowed, values, np.nan))
+    found = NoisyColumn(column, _first_counts(profiler, column), DomainOrigin.PARTLY_DECLARED)
+    return _with_ranges(profiler, found, bounds)
 
 
-def discovered_cells(
-    profiler: ColumnProfiler, column: Column, notation: Notation
-) -> tuple[Column, CountEstimate]:
+def discovered_column(profiler: ColumnProfiler, column: Column, notation: Notation) -> NoisyColumn:
     """For a column whose cells voted for `notation`. Other common text is kept as labels."""
     column = replace(
         column,
@@ -82,18 +60,10 @@ def discovered_cells(
         replace(column, notation=notation, labels=tuple(sorted(words))[:_MAX_SPIKES]),
         values,
     )
-    estimate = laid_on(column, profiler.common)
-    estimate.counts[column.missing] += profiler.unnamed_missing
-    if profiler.column_budget.audited and (flags := _as_flags(profiler, column, estimate)):
-        return flags
-    if not profiler.has_unnamed and values.size <= _MAX_SPIKES:
-        estimate.sigmas[column.other] = profiler.unnamed.sigmas[0]
-        return column, estimate
-    if _are_audited_codes(profiler, column):
-        estimate.counts[column.other] = profiler.unnamed.counts[0] - profiler.unnamed_missing
-        estimate.sigmas[column.other] = profiler.unnamed.sigmas[0]
-        return column, estimate
-    return _with_ranges(profiler, column, estimate, (None, None))
+    found = NoisyColumn(column, _first_counts(profiler, column), DomainOrigin.DISCOVERED)
+    if _is_whole(profiler, column) or _are_audited_codes(profiler, column):
+        return found
+    return _with_ranges(profiler, found, (None, None))
 
 
 def is_identifier(profiler: ColumnProfiler, column: Column, estimate: CountEstimate) -> bool:
@@ -113,20 +83,22 @@ def is_identifier(profiler: ColumnProfiler, column: Column, estimate: CountEstim
     return bool(repeats.counts[0] < by_chance / 5)
 
 
-def _as_flags(
-    profiler: ColumnProfiler, column: Column, estimate: CountEstimate
-) -> tuple[Column, CountEstimate] | None:
-    """If only 0 or only 1 is common, count the other: that takes half the rows of a search."""
-    if column.low.tolist() not in ([0], [1]):
-        return None
-    both = replace(column, low=np.arange(2.0), high=np.arange(2.0))
-    rho = profiler.column_budget.search(share.RANGE_HISTOGRAM, profiler.view.budget)
-    noisy = CountEstimate.of(profiler.view.histogram(both, rho, "find the ranges"))
-    rare, stray = (noisy.counts / noisy.sigmas)[[1 - int(column.low[0]), both.other]]
-    if rare < _FLAG_Z_THRESHOLD or stray > _FLAG_Z_THRESHOLD:
-        return None
-    cells = np.append(int(column.low[0]), np.arange(2, both.size))
-    return both, noisy.given(estimate.placed(cells, both.size))
+def _first_counts(profiler: ColumnProfiler, column: Column) -> CountEstimate:
+    """Those of the common values, with all the unnamed ones as "other"."""
+    estimate = laid_on(column, profiler.common)
+    estimate.counts[column.missing] += profiler.unnamed_missing
+    estimate.counts[column.other] += profiler.unnamed.counts[0] - profiler.unnamed_missing
+    estimate.sigmas[column.other] = profiler.unnamed.sigmas[0]
+    return estimate
+
+
+def _is_whole(profiler: ColumnProfiler, column: Column) -> bool:
+    """Whether the common values leave too few rows to be worth a histogram."""
+    if profiler.has_unnamed or len(profiler.values) > _MAX_SPIKES or column.ranges == 1:
+        return False
+    unseen = profiler.unnamed.counts[0] + 2 * profiler.unnamed.sigmas[0]
+    negligible = _NEGLIGIBLE_BESIDE_FLAG if column.low.tolist() == [0, 1] else _NEGLIGIBLE_SHARE
+    return bool(not column.ranges or unseen < negligible * profiler.common.counts.sum())
 
 
 def _are_audited_codes(profiler: ColumnProfiler, column: Column) -> bool:
@@ -134,15 +106,6 @@ def _are_audited_codes(profiler: ColumnProfiler, column: Column) -> bool:
     codes = 2 <= column.ranges <= _MAX_CODES and np.isin(column.low, range(_LARGEST_CODE + 1)).all()
     nearly_all = profiler.common.counts.sum() > 19 * profiler.unnamed.counts[0]
     return bool(profiler.column_budget.audited and codes and nearly_all)
-
-
-def _on_grid(grid: Grid, bounds: Bounds) -> Bounds:
-    """Above 0 is 0.01 among cents. Bounds with no point between them stay as they are."""
-    low, high = (
-        None if bound is None else side * float(grid.at_or_above(np.array([side * bound]))[0]) + 0.0
-        for side, bound in zip((1, -1), bounds, strict=True)
-    )
-    return bounds if low is not None and high is not None and low > high else (low, high)
 
 
 def _readings(profiler: ColumnProfiler, column: Column, notation: Notation) -> Floats:
@@ -157,9 +120,23 @@ def _with_spikes(profiler: ColumnProfiler, column: Column, values: Floats) -> Co
     return replace(column, low=spikes, high=spikes, listed=True)
 
 
-def _with_ranges(
-    profiler: ColumnProfiler, column: Column, estimate: CountEstimate, bounds: Bounds
-) -> tuple[Column, CountEstimate]:
-    rho = share.RANGE_HISTOGRAM * profiler.column_budget.rho
-    column, estimate = find_ranges(profiler.view, column, estimate, bounds, rho)
-    return with_tails(profiler.view, column, estimate, bounds, rho)
+def _with_ranges(profiler: ColumnProfiler, found: NoisyColumn, bounds: Bounds) -> NoisyColumn:
+    column, estimate, budget = found.column, found.estimate, profiler.view.budget
+    most, before = profiler.column_budget.for_histograms(column.name, budget), budget.left
+    if _may_be_a_flag(profiler, column, bounds):
+        column, estimate, has_strays = as_flags(profiler, column, estimate)
+        if not has_strays:
+            return replace(found, column=column, estimate=estimate)
+        most = max(most - (before - budget.left), most / 2)
+    ranges = find_ranges(profiler, column, estimate, bounds, most)
+    return replace(found, column=ranges.column, estimate=ranges.estimate, cut_tail=ranges.cut_tail)
+
+
+def _may_be_a_flag(profiler: ColumnProfiler, column: Column, bounds: Bounds) -> bool:
+    """The other half of 0 and 1 would have been common if it held many rows."""
+    notation, (low, high) = column.notation, bounds
+    if column.low.tolist() not in ([0], [1]) or not isinstance(notation, Numbers):
+        return False
+    allowed = (low is None or low <= 0) and (high is None or high >= 1)
+    few = profiler.unnamed.counts[0] - profiler.unnamed_missing < 2.5 * profiler.common.threshold
+    return bool(allowed and few and not (profiler.has_unnamed and (notation.decimals or 0) > 0))

@@ -1,186 +1,200 @@
 """Cutting a column of numbers or dates into ranges, from noisy histograms alone.
 
-The first uses a grid that does not depend on the data. Each later one drops the empty ends and
-cuts the full cells finer. No delta is spent: every cell is noised, full or empty.
+Cheap histograms find where the rows lie, starting from edges that depend on no data. Sharper ones
+then cut the full intervals finer and probe the tails, for as long as the answer is in doubt.
+No delta is spent: every interval is noised, full or empty.
 """
-
-import math
-from dataclasses import replace
 
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats
 from tabtrust.data.column import Column
-from tabtrust.parsing.notation import Dates, Grid, Notation
+from tabtrust.parsing.notation import Dates
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.views import RawView
+from tabtrust.privacy.discovery import allocation as share
+from tabtrust.privacy.discovery.assembly import Ranges, assemble
+from tabtrust.privacy.discovery.ends import End, body_edges, find_ends, zero_edge
+from tabtrust.privacy.discovery.intervals import magnitudes, split
+from tabtrust.privacy.discovery.means import with_measured_mean
+from tabtrust.privacy.discovery.profiler import ColumnProfiler
+from tabtrust.privacy.discovery.survey import Bounds, Survey
 
-Bounds = tuple[float | None, float | None]
-
-_MAX_HISTOGRAMS = 4
-"""Each costs the same, and this many fit in a column's budget beside its other steps."""
-_MAX_PIECES = 32
-"""The most parts that one range is cut into from one histogram to the next."""
-_FIRST_Z_THRESHOLD = 4.8
-"""Sigmas that show a cell of the first grid to hold rows. A false one would wreck every mean.
-
-The grid has up to 160 cells, of which noise lifts one this far in one column of 8,000.
-"""
-_LATER_Z_THRESHOLD = 3.5
-"""The same for finer cells, which lie within known ones. Noise gives it to one cell in 4,300."""
-_ADJACENT_Z_THRESHOLD = 2.4
-"""The same for a run of cells beside those that passed. Noise gives it to one run in 120."""
+_MAX_HISTOGRAMS = 14
+"""Enough to close in on values that differ only in their fifteenth digit."""
+_ROWS_PER_ROUGH_SIGMA = 40
+"""A histogram that only locates the rows needs no less noise than their number over this."""
+_CONCENTRATED_SHARE = 0.85
+"""While two intervals hold more of the rows than this, they have not been located."""
+_PIECE_SIGMAS, _MIN_PIECE_SHARE = 3.0, 0.01
+"""An interval is cut into pieces of so many sigmas, or this share of the rows if that is more."""
+_HEAVY_SIGMAS = 10
+"""An interval of a tail with more rows than this is cut like one of the body."""
+_TAIL_SIGMAS = np.array([14, 10, 6.5, 3.5, 1.4, 0.3])
+"""A tail is cut where about so many sigmas of rows are expected to lie beyond."""
+_MAX_MEAN_ERROR = 0.03
+"""In standard deviations of the column. While its mean is less sure, it is counted again."""
+_HINT_Z_THRESHOLD = 2.8
+"""Sigmas at which rows that are not yet proved are counted again. Noise gives it once in 390."""
+_DOUBTFUL_TAIL = (0.005, 0.35)
+"""So is a tail whose chance of being empty lies between these."""
+_LONE_SPIKE_GAPS = np.array([4, 50, 500])
+"""One spike gives no scale, so the rest is first cut at so many units above it."""
+_NINES = np.array([-9999, -999, -99, -9, -1, 9, 99, 999, 9999, 99_999, 999_999], dtype=np.float64)
+"""The usual codes for "unknown" and caps on amounts. Far from the body, each is counted apart."""
 
 
 def find_ranges(
-    view: RawView, column: Column, estimate: CountEstimate, bounds: Bounds, rho: float
-) -> tuple[Column, CountEstimate]:
-    """Add ranges around the spikes that `column` already has. Each histogram costs `rho`."""
-    assert column.notation is not None
-    notation, spikes = column.notation, column.low
-    caps = _caps(notation.grid, bounds)
-    points = np.concatenate([spikes, caps])
-    first = _cut(replace(column, listed=False), *_first_grid(notation, bounds), points)
-    cells = np.concatenate(
-        [np.searchsorted(first.low, spikes), np.arange(first.ranges, first.size)]
-    )
-    known = estimate.placed(cells, first.size)
+    profiler: ColumnProfiler, column: Column, estimate: CountEstimate, bounds: Bounds, most: float
+) -> Ranges:
+    """Add ranges around the spikes that `column` already has, for a rho of at `most` so much."""
+    view, whole = profiler.view, profiler.column_budget.rho
+    floor = view.budget.left - min(most, view.budget.left / 2)
+    full = min(share.RANGE_HISTOGRAM * whole, (view.budget.left - floor) / 2.5)
+    noise = view.budget.sigma_for(full)
 
-    finer, parents = first, np.arange(first.size)
-    for refinement in range(_MAX_HISTOGRAMS):
-        noisy = view.histogram(finer, rho, "find the ranges")
-        seen = CountEstimate.of(noisy).given(known, parents)
-        body = seen[: finer.ranges]
-        significant = (
-            body.counts > (_LATER_Z_THRESHOLD if refinement else _FIRST_Z_THRESHOLD) * body.sigmas
-        )
-        significant |= np.isin(finer.low, spikes)
-        column, known = _tidy(finer, seen, significant, points, bounds)
-        rows = float(known.counts[: column.ranges].sum())
-        piece_rows = max(3 * noisy.sigma, rows / 100)
-        # After the second, another is only taken if much of the column is still too coarse.
-        body = known[: column.ranges]
-        coarse = body.counts[(column.low < column.high) & (body.counts > 4 * piece_rows)].sum()
-        finer = (
-            _split(column, body.counts, piece_rows)
-            if coarse > rows / 8 or not refinement
-            else column
-        )
-        # Declared bounds leave long, thin tails, which need a second histogram in any case.
-        if finer.ranges == column.ranges and (refinement or bounds[1] is None):
-            break
-        inside = np.searchsorted(column.low, finer.low, side="right") - 1
-        parents = np.concatenate([inside, np.arange(column.ranges, column.size)])
-    # A cap such as 99999 can carry half of a mean, so a doubtful one is counted again.
-    scores = (known.counts / known.sigmas)[: column.ranges][np.isin(column.low, caps)]
-    if ((scores > 2) & (scores < 7)).any():
-        known = CountEstimate.of(view.histogram(column, 2 * rho, "find the ranges")).given(known)
-    return column, known
+    def measured(survey: Survey, edges: Floats, rho: float) -> Survey:
+        intervals = survey.cut_at(np.append(edges, _lasting_edges(survey, bounds)))
+        return survey.measured(intervals, view.histogram(intervals, rho, "find the ranges"))
 
+    def rough(rows: float) -> float:
+        return min(full / 2, view.budget.rho_for(max(rows, 1) / _ROWS_PER_ROUGH_SIGMA))
 
-def _first_grid(notation: Notation, bounds: Bounds) -> tuple[Floats, float]:
-    """The starts of the cells, and the end of the last: decades of years, or 1, 2, 5, 10, ..."""
-    if isinstance(notation, Dates):
-        years = [1000, 1700, 1800, *range(1900, 2101, 10), 2200, 10_000]
-        days = (np.array(years) - 1970).astype("datetime64[Y]").astype("datetime64[D]")
-        cuts = days.astype(np.float64) * notation.per_day
+    # So far "other" holds the numbers that are about to be given ranges.
+    unplaced, estimate = estimate[column.other : column.missing], estimate.without(column.other)
+    survey, unnamed = Survey.of(column, estimate, bounds), float(unplaced.counts[0])
+    if unnamed > _HEAVY_SIGMAS * noise or not column.ranges:
+        survey = measured(survey, _first_edges(survey), rough(unnamed / 3))
+        located = max(survey.known.counts[survey.known.scores > 3].sum(), 0.8 * unnamed)
+        for _ in range(_MAX_HISTOGRAMS):
+            rows = _concentrated_rows(survey, located)
+            if rows < _HEAVY_SIGMAS * noise or view.budget.left - floor < 2.5 * full:
+                break
+            piece_rows = _PIECE_SIGMAS / 2 * view.budget.sigma_for(rough(rows))
+            survey = measured(survey, _next_edges(survey, [], piece_rows, noise), rough(rows))
+        edges = _next_edges(survey, find_ends(survey, bounds, noise), None, noise)
     else:
-        # Floats hold 15 digits, which limits how far a fine grid can reach.
-        reach = 15 - max(notation.decimals or 0, 0)
-        sizes = [float(f"{digit}e{power}") for power in range(-12, reach) for digit in (1, 2, 5)]
-        cuts = np.array([*(-size for size in reversed(sizes)), 0.0, *sizes])
-        cuts = np.append(cuts, notation.grid.above(np.zeros(1)))
-    low, high = bounds
-    end = float(notation.grid.below(cuts.max(keepdims=True))[0]) if high is None else high
-    start = min(float(cuts.min()), end) if low is None else low
-    return np.append(cuts[cuts > start], start), max(start, end)
+        edges = _beside_spikes(survey)
+    survey = survey.guessing(_far_codes(survey, bounds))
+    for done in range(1, _MAX_HISTOGRAMS):
+        survey = measured(survey, edges, full)
+        ends = find_ends(survey, bounds, noise)
+        ranges = assemble(survey, ends)
+        is_new = ~np.isin(ranges.column.low, column.low)
+        placed = ranges.estimate.counts[: is_new.size][is_new].sum()
+        lost = unplaced.scores[0] > _HINT_Z_THRESHOLD and placed < unnamed / 3 and done < 4
+        unfinished = lost or (done == 1 and np.isfinite(survey.top))
+        spare = view.budget.left - floor
+        if spare < full or not (unfinished or _in_doubt(survey, ends, ranges, noise)):
+            break
+        edges = _next_edges(survey, ends, None, noise)
+    return (
+        with_measured_mean(view, ranges, spare) if ranges.body_error > _MAX_MEAN_ERROR else ranges
+    )
 
 
-def _caps(grid: Grid, bounds: Bounds) -> list[float]:
-    """Values are often capped at a bound, or at the row of nines below it, so those get cells."""
-    caps = [bound for bound in bounds if bound is not None]
-    low, high = bounds
-    if high is not None and high >= 100 and math.log10(high).is_integer() and grid.step:
-        caps.append(max(high - 1, -math.inf if low is None else low))
-    return caps
+def _lasting_edges(survey: Survey, bounds: Bounds) -> Floats:
+    """Those that every histogram has: the body's, round its spikes, at zero, and at the bounds."""
+    grid, (low, high) = survey.grid, body_edges(survey)
+    spikes = survey.spikes[(survey.spikes >= low) & (survey.spikes < high)]
+    proved = [each for each in (survey.top, survey.bottom) if np.isfinite(each)]
+    zero = [] if isinstance(survey.notation, Dates) else [zero_edge(survey)]
+    return np.concatenate([[low, high], proved, zero, spikes, grid.above(spikes)])
 
 
-def _cut(column: Column, starts: Floats, end: float, points: Floats) -> Column:
-    """The column with a range from each start, and a cell of its own for each point."""
-    assert column.notation is not None
-    grid = column.notation.grid
-    low = np.concatenate([grid.at_or_above(starts), grid.above(points)])
-    low = np.unique(np.concatenate([low[low <= end], points]))
-    high = np.append(grid.below(low[1:]), grid.below(grid.above(np.array([end]))))
-    return replace(column, low=low, high=np.where(np.isin(low, points), low, np.maximum(low, high)))
+def _first_edges(survey: Survey) -> Floats:
+    """Every magnitude, but those that are negligible beside all of the spikes."""
+    edges, sizes = magnitudes(survey.notation), np.abs(survey.spikes[survey.spikes != 0])
+    if survey.spikes.size < 2 or isinstance(survey.notation, Dates):
+        return edges
+    return edges.compress(np.abs(edges) > sizes.min() / 500)
 
 
-def _tidy(
-    column: Column, seen: CountEstimate, significant: Flags, points: Floats, bounds: Bounds
-) -> tuple[Column, CountEstimate]:
-    """Drop the empty ends that no bound vouches for, and merge runs of empty cells inside."""
-    body, cells = seen[: column.ranges], np.arange(column.ranges)
-    occupied = _occupied(column, body, significant)
-    empty = occupied & (body.counts < 1.5 * body.sigmas) & ~np.isin(column.low, points)
-    after_first, before_last = occupied.cumsum() > 0, occupied[::-1].cumsum()[::-1] > 0
-    cells = cells[(after_first | (bounds[0] is not None)) & (before_last | (bounds[1] is not None))]
-    opens = ~(empty & np.roll(empty, 1))[cells]
-    opens[:1] = True
-    low, high = column.low[cells][opens], column.high[cells][np.roll(opens, -1)]
-    estimate = CountEstimate.join(body[cells].merged(np.cumsum(opens) - 1), seen[column.ranges :])
-    return replace(column, low=low, high=high), estimate
+def _beside_spikes(survey: Survey) -> Floats:
+    """Where few rows are left beside the spikes, they are probably close to them."""
+    low, high = body_edges(survey)
+    gaps = np.array([max((high - low) / 3, survey.grid.step)])
+    if survey.spikes.size == 1:
+        gaps = max(survey.grid.step, abs(low) / 100, float(low == 0)) * _LONE_SPIKE_GAPS
+    return survey.grid.at_or_above(np.append(low - gaps[0], high + gaps))
 
 
-def _occupied(column: Column, body: CountEstimate, significant: Flags) -> Flags:
-    """The cells from the first to the last that seem to hold rows."""
-    if not significant.any() and column.ranges > 1:
-        # In a small table, two neighbours may be significant together where neither is alone.
-        pairs = (body.counts[1:] + body.counts[:-1]) / np.hypot(body.sigmas[1:], body.sigmas[:-1])
-        significant = np.convolve(pairs > _FIRST_Z_THRESHOLD - 0.5, [1, 1]) > 0
-    occupied = np.zeros(column.ranges, dtype=bool)
-    if significant.any():
-        first, last = np.flatnonzero(significant)[[0, -1]]
-        # Noise must not give a column of counts negative values, so zero is never crossed.
-        negative = column.low < 0
-        below = np.flatnonzero(negative[:first] == negative[first])[::-1]
-        above = last + 1 + np.flatnonzero(negative[last + 1 :] == negative[last])
-        occupied[first - _reach(body[below]) : last + 1 + _reach(body[above])] = True
-    return occupied
+def _far_codes(survey: Survey, bounds: Bounds) -> Floats:
+    """Values are often capped at a bound, or at a row of nines. Those far from the body."""
+    grid, (first, last) = survey.grid, survey.edges[[0, -1]]
+    caps = np.array([bound for bound in bounds if bound is not None])
+    codes = caps if isinstance(survey.notation, Dates) else np.append(caps, _NINES)
+    low, high = body_edges(survey)
+    gap = max(high - low, 4 * grid.step)
+    far = (codes < low - gap) | (codes > high + gap)
+    return codes.compress(far & (codes >= first) & (codes < last) & grid.holds(codes))
 
 
-def _reach(tail: CountEstimate) -> int:
-    """How many cells of a tail, taken together, hold more than noise would give them."""
-    scores = np.append(0, np.cumsum(tail.counts / tail.sigmas))
-    length = int(np.argmax(scores - 0.7 * np.arange(scores.size)))
-    return length if scores[length] > _ADJACENT_Z_THRESHOLD * math.sqrt(length) else 0
+def _concentrated_rows(survey: Survey, located: float) -> float:
+    """The rows of two neighbouring wide intervals, if those hold nearly all; else 0."""
+    counts = np.where(survey.known.scores > 3, survey.known.counts, 0)
+    rows = float(np.convolve(counts * survey.is_wide, [1, 1]).max())
+    return rows if rows > _CONCENTRATED_SHARE * located else 0.0
 
 
-def _split(column: Column, counts: Floats, piece_rows: float) -> Column:
-    """Cut the ranges, at round numbers, into pieces of about `piece_rows` rows."""
-    assert column.notation is not None
-    grid = column.notation.grid
-    unit = column.notation.per_day if isinstance(column.notation, Dates) else 1
-    starts = [column.low]
-    for low, high, count in zip(column.low, column.high, counts, strict=False):
-        if count < 2 * piece_rows or high - low <= 1e-12 * abs(high) + 1e-100:
-            continue
-        # The values may stop anywhere inside an outer range, so those are cut finer.
-        pieces = count / piece_rows * (2 if low in column.low[[0, -1]] else 1)
-        width = (high - low + grid.step) / min(pieces, _MAX_PIECES)
-        step = unit * _round_width(width / unit) if width >= unit else _round_width(width)
-        step = grid.step if width <= 2 * grid.step else step
-        cuts = Grid(step if step >= 1 else 10.0 ** math.floor(math.log10(step) + 1e-9))
-        raw = np.arange(math.floor(low / step) + 1, math.floor(high / step + 1e-9) + 1) * step
-        inner = grid.at_or_above(cuts.point(cuts.index(raw)))
-        starts.append(inner[(inner > low) & (inner <= high)])
-    low = np.unique(np.concatenate(starts))
-    limits = column.high[np.searchsorted(column.low, low, side="right") - 1]
-    high = np.minimum(np.maximum(low, np.append(grid.below(low[1:]), np.inf)[: low.size]), limits)
-    return replace(column, low=low, high=high)
+def _piece_rows(survey: Survey, noise: float) -> float:
+    rows = survey.known.counts[survey.known.scores > 2].sum()
+    return max(_PIECE_SIGMAS * noise, _MIN_PIECE_SHARE * float(rows))
 
 
-def _round_width(width: float) -> float:
-    """The nearest of 1, 2 and 5 times a power of ten."""
-    power = math.floor(math.log10(width))
-    options = [float(f"{digit}e{power}") for digit in (1, 2, 5, 10)]
-    return min(options, key=lambda option: abs(math.log(option / width)))
+def _is_heavy(survey: Survey, noise: float) -> Flags:
+    known = survey.known
+    return survey.is_wide & (known.counts > _HEAVY_SIGMAS * noise) & (known.scores > 5)
+
+
+def _next_edges(survey: Survey, ends: list[End], piece_rows: float | None, noise: float) -> Floats:
+    """Round edges that cut the body into pieces of about equal rows, and some in each tail."""
+    piece_rows = piece_rows or _piece_rows(survey, noise)
+    edges, heavy = survey.edges, np.flatnonzero(_is_heavy(survey, noise))
+    low, high = body_edges(survey)
+    start, stop = edges[heavy].min(initial=low), edges[heavy + 1].max(initial=high)
+    cuts, pooled = [np.array([start, stop])], np.inf
+    cells = np.flatnonzero((edges[:-1] >= start) & (edges[:-1] < stop))
+    for cell, is_wide in zip(cells, survey.is_wide[cells], strict=True):
+        count, near, far = survey.known.counts[cell], edges[cell], edges[cell + 1]
+        # Thin intervals are pooled, since each one more adds its noise to the mean.
+        sigma = survey.known.sigmas[cell]
+        alone = not is_wide or count > max(piece_rows / 2, min(2 * sigma, piece_rows))
+        if alone or pooled > piece_rows * 0.7:
+            cuts.append(edges[cell : cell + 1])
+            pooled = np.inf if alone else 0.0
+        pooled += count
+        # The values may stop anywhere inside an outer interval, so those are cut finer.
+        pieces = (
+            (count - survey.known.sigmas[cell] / 2)
+            / piece_rows
+            * (1.5 if near < low or far > high else 1)
+        )
+        if is_wide and pieces > 1.6 and survey.known.scores[cell] > 3:
+            cuts.append(split(survey.notation, near, far, pieces))
+    for end in ends:
+        if end.edge == (stop if end.way > 0 else start):
+            shares = _TAIL_SIGMAS * noise / max(end.tail.expected_rows, 2.5 * noise)
+            cuts.append(end.cuts(survey, shares[shares < 0.7]))
+            if end.reach < 4 * survey.grid.step:
+                # So near the edge, it matters whether each single value exists.
+                limit, outward = np.array([end.limit]), (end.way > 0) != bool(end.reach)
+                cuts += [limit, (survey.grid.above if outward else survey.grid.below)(limit)]
+    return np.concatenate(cuts)
+
+
+def _in_doubt(survey: Survey, ends: list[End], ranges: Ranges, noise: float) -> bool:
+    """Whether another histogram could change the column visibly."""
+    known, heavy = survey.known, _is_heavy(survey, noise)
+    low, high = body_edges(survey)
+    outside = survey.beyond(low, -1) | survey.beyond(high, 1)
+    coarse = known.counts[heavy & (known.counts > 4 * _piece_rows(survey, noise))].sum()
+    signed = any(end.way < 0 and end.tail.bound > end.edge - zero_edge(survey) for end in ends)
+    negative = survey.beyond(min(low, zero_edge(survey)), -1) & (not signed)
+    hints = np.append(survey.at_points.scores[~survey.is_proved], known.scores[negative])
+    return bool(
+        (heavy & outside).any()
+        or coarse > known.counts.sum() / 8 > 0
+        or (hints > _HINT_Z_THRESHOLD).any()
+        or any(_DOUBTFUL_TAIL[0] < end.tail.empty < _DOUBTFUL_TAIL[1] for end in ends)
+        or ranges.tail_error > max(_MAX_MEAN_ERROR, ranges.body_error)
+    )

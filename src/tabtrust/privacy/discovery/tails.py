@@ -1,160 +1,214 @@
-"""Finding the rows that lie beyond a column's ranges.
+"""What noisy counts say of a tail: how many rows lie beyond an edge, and how far they reach.
 
-A thin tail is spread over many cells, none of which stands out from the noise. Counted as one
-cell it often does, and a further count then says how far it reaches.
+A thin tail is spread over many cells, none of which stands out from the noise. So its counts are
+compared with those of many curves, each a shape at a scale, and the curves are weighed by Bayes'
+rule. Some shapes end abruptly, so a far reach is only believed when the counts rule those out.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data.column import Column
-from tabtrust.parsing.notation import Dates, Grid
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.discovery.ranges import Bounds
-from tabtrust.privacy.views import RawView
 
-_REACHES = 4.0 ** np.arange(8) / 8
-"""How far each step of a tail ends from the edge, in spreads of the column."""
+_normal = np.vectorize(NormalDist().inv_cdf)
 
-_SHAPES = ((1.0,), (0.45, 0.55), (0.25, 0.35, 0.4))
-"""The ways in which a tail's rows are tried over one, two or three steps, as shares."""
-_TAIL_Z_THRESHOLD = 2.8
-"""Sigmas that show a tail to hold rows. Noise gives that to one empty tail in 390."""
-_DETACHED_Z_THRESHOLD = 3.8
-"""The same for rows across zero or away from the edge. Noise gives that once in 14,000."""
-_MAX_FOLDED_VALUES = 100
-"""A thin outer range of up to so many possible values is taken into the tail and found afresh."""
+_SHAPES: tuple[tuple[Callable[[Floats], Floats], float, float], ...] = (
+    (lambda p: p**0.5, 0.02, 0.01),  # rising to an end
+    (lambda p: p, 0.15, 0.04),  # uniform
+    (lambda p: 1 - (1 - p) ** 0.5, 0.06, 0.02),  # triangular
+    (lambda p: -np.log1p(-0.75 * p), 0.02, 0.01),  # exponential, cut short
+    (lambda p: -np.log1p(-0.92 * p), 0.02, 0.01),
+    (
+        lambda p: (1 - np.minimum(p, 0.7 + p / 1e3)) ** -0.5 - 1,
+        0.015,
+        0.005,
+    ),  # capped at a top code
+    (lambda p: _normal((1 + p) / 2), 0.14, 0.05),  # half-normal
+    (lambda p: -np.log1p(-p), 0.2, 0.15),  # exponential
+    (lambda p: (1 - p) ** -0.25 - 1, 0.17, 0.15),  # generalised Pareto
+    (lambda p: (1 - p) ** -0.5 - 1, 0.12, 0.12),
+    (lambda p: (1 - p) ** -0.8 - 1, 0.05, 0.05),
+    (lambda p: np.exp(0.12 * _normal(p)), 0.005, 0.02),  # lognormal
+    (lambda p: np.exp(0.45 * _normal(p)), 0.005, 0.09),
+    (lambda p: np.exp(0.9 * _normal(p)), 0.02, 0.16),
+    (lambda p: np.exp(1.4 * _normal(p)), 0.02, 0.12),
+)
+"""Each shape's quantile function, then its prior odds if it continues a body and if it does not.
+
+The odds were set by hand, and checked on public tables.
+"""
+_OCTAVES, _STEPS = 16, 64
+"""The shapes are tabulated so many doublings each side of their median, in so many steps each."""
+_SCALES = 2.0 ** np.concatenate([np.arange(-12, 10, 1 / 3), np.arange(10, 22, 1 / 2)])
+"""The medians that are tried, as multiples of a typical distance."""
+_CONTINUED_SPREAD, _DETACHED_SPREAD = 0.7, 2.5
+"""The scale of the prior on a tail's log median, which is Student's t with 4 degrees of freedom."""
+_MISFIT = 0.12
+"""No curve is exact, so a count may miss it by this share beside its noise."""
+_SIZES = 16
+"""How many numbers of rows are tried for each curve."""
+_END_QUANTILE = 0.995
+"""A curve is taken to end here, where a tail that can be seen at all has a row or two left."""
+_NEGLIGIBLE = 1e-7
+"""Curves with less of the posterior are dropped, for speed."""
 
 
 @dataclass(frozen=True)
-class _Tail:
-    """Ranges of growing width, outward from an edge, kept if their count passes `z_threshold`."""
+class TailCounts:
+    """Noisy counts of the rows from `near` to `far` beyond an edge. The cells may overlap."""
 
-    low: Floats
-    high: Floats
-    z_threshold: float
-
-    def whole(self) -> "_Tail":
-        return replace(self, low=self.low.min(keepdims=True), high=self.high.max(keepdims=True))
-
-    def steps(self, chosen: Ints) -> "_Tail":
-        return replace(self, low=self.low[chosen], high=self.high[chosen])
+    near: Floats
+    far: Floats
+    estimate: CountEstimate
 
 
-def with_tails(
-    view: RawView, column: Column, known: CountEstimate, bounds: Bounds, rho: float
-) -> tuple[Column, CountEstimate]:
-    """Extend the column on each side that has no bound, where rows are found. At most 2 `rho`."""
-    if not column.ranges or None not in bounds:
-        return column, known
-    column, known, tails = _plan(column, known, bounds)
-    known, totals = _measure(view, column, known, [tail.whole() for tail in tails], rho)
-    found = [
-        each.counts[0] > tail.z_threshold * each.sigmas[0]
-        for tail, each in zip(tails, totals, strict=True)
-    ]
-    if not any(found):
-        return column, known
-    known, seen = _measure(view, column, known, tails, rho)
-    kept, estimate = [], []
-    for tail, total, steps, is_found in zip(tails, totals, seen, found, strict=True):
-        if is_found:
-            chosen = _occupied_steps(steps, float(total.counts[0]))
-            kept.append(tail.steps(chosen))
-            estimate.append(steps[chosen].given(total, np.zeros_like(chosen)))
-    extended, order = _extended(column, kept)
-    ranges = CountEstimate.join(known[: column.ranges], *estimate)[order]
-    return extended, CountEstimate.join(ranges, known[column.ranges :])
+@dataclass(frozen=True)
+class TailPrior:
+    """What is known apart from those counts.
 
-
-def _plan(
-    column: Column, known: CountEstimate, bounds: Bounds
-) -> tuple[Column, CountEstimate, list[_Tail]]:
-    """The tails to look for, and the column without any outer range that they take over.
-
-    A thin outer range such as 10 to 19 may hold only 10s, so its extent is found afresh.
+    The tail is `empty` with that chance, and has no row beyond the distance `bound`. If it
+    continues a body, `density` is the rows per unit just inside the edge.
     """
-    assert column.notation is not None
-    grid = column.notation.grid
-    cumulative = known.counts[: column.ranges].clip(min=1e-9).cumsum()
-    lower, upper = np.searchsorted(cumulative, cumulative[-1] * np.array([0.25, 0.75]))
-    spread = max(column.high[upper] - column.low[lower], 4 * grid.step, 1e-9)
-    widths = column.high - column.low
-    thin = (known.counts < 8 * known.sigmas)[: column.ranges]
-    vague = thin & (widths > 0) & (widths <= _MAX_FOLDED_VALUES * grid.step) & (column.ranges > 2)
-    fold_low, fold_high = (bool(vague[end]) and bounds[end] is None for end in (0, -1))
-    core = np.arange(int(fold_low), column.ranges - fold_high)
-    bottom, top = column.low[core[0]], column.high[core[-1]]
-    is_date = isinstance(column.notation, Dates)
-    # Beyond this, dates have no spelling and whole numbers are not exact.
-    least, most = column.notation.limits
-    tails = []
-    if bounds[1] is None:
-        reach = max(spread, widths[-1] / 2 * fold_high)
-        limit = most if is_date or top >= 0 else 0.0
-        tails.append(_outward(grid, top, 1, reach, limit, 0.0 if fold_high else _TAIL_Z_THRESHOLD))
-    if bounds[0] is None:
-        reach = max(spread, widths[0] / 2 * fold_low)
-        limit = least if is_date or bottom < 0 else 0.0
-        tails.append(
-            _outward(grid, bottom, -1, reach, limit, 0.0 if fold_low else _TAIL_Z_THRESHOLD)
+
+    typical_distance: float
+    bound: float
+    empty: float
+    density: float | None = None
+
+
+@dataclass(frozen=True)
+class Tail:
+    """The chance that a tail is `empty`, and the curves that it may follow if it is not.
+
+    Each curve has a shape, a median, a weight, and the mean and mean square of its rows.
+    """
+
+    empty: float
+    bound: float
+    shapes: Ints
+    medians: Floats
+    weights: Floats
+    rows: Floats
+    squares: Floats
+
+    @classmethod
+    def fit(cls, seen: TailCounts, total: CountEstimate, prior: TailPrior) -> "Tail":
+        """The posterior. The `total` only says which numbers of rows are worth trying."""
+        curves = cls._curves(prior)
+        count, sigma = max(float(total.counts[0]), 0.0), float(total.sigmas[0])
+        noise, margin = float(seen.estimate.sigmas.min()), 4 * sigma + 3 * _MISFIT * count
+        limits = np.linspace(max(count - margin, 0), count + margin, _SIZES + 1)
+        sizes = (limits[1:] + limits[:-1]) / 2
+
+        counts = seen.estimate.counts
+        precisions = 1 / (seen.estimate.sigmas**2 + (_MISFIT * counts.clip(min=0)) ** 2)
+        shares = curves._within(seen.far) - curves._within(seen.near)
+        # Logarithms of the odds against an empty tail, for each curve and number of rows.
+        odds = np.outer(shares @ (counts * precisions), sizes)
+        odds -= np.outer(shares**2 @ precisions, sizes**2 / 2)
+        if prior.density is None:
+            expected, spread = np.full(_SIZES, prior.typical_distance), _DETACHED_SPREAD
+        else:
+            # An exponential tail that starts at the body's density has this median.
+            expected, spread = np.log(2) * sizes / prior.density, _CONTINUED_SPREAD
+        gaps = np.subtract.outer(np.log(curves.medians), np.log(expected)) / spread
+        chances = np.outer(curves.weights, 1 / (sizes + noise)) * (1 + gaps**2 / 4) ** -2.5
+        best = float(odds.max())
+        joint = chances / chances.sum() * np.exp(odds - best)
+        weights, evidence = joint.sum(axis=1), float(joint.sum())
+        against = (1 - prior.empty) * evidence * np.exp(np.clip(best, -200, 200))
+        kept = np.flatnonzero(weights > _NEGLIGIBLE * evidence)
+        return cls(
+            empty=prior.empty / (prior.empty + against),
+            bound=prior.bound,
+            shapes=curves.shapes[kept],
+            medians=curves.medians[kept],
+            weights=weights[kept] / weights[kept].sum(),
+            rows=joint[kept] @ sizes / weights[kept],
+            squares=joint[kept] @ sizes**2 / weights[kept],
         )
-        if limit == 0:
-            tails.append(_outward(grid, 0.0, -1, spread, least, _DETACHED_Z_THRESHOLD))
-    return (
-        replace(column, low=column.low[core], high=column.high[core]),
-        known[np.append(core, np.arange(column.ranges, column.size))],
-        [tail for tail in tails if tail.low.size],
+
+    @property
+    def expected_rows(self) -> float:
+        """If it is not empty."""
+        return float(self.weights @ self.rows)
+
+    @property
+    def ends(self) -> Floats:
+        """The distance at which each curve runs out of rows."""
+        ends: Floats = np.minimum(_tables()[1][self.shapes] * self.medians, self.bound)
+        return ends
+
+    def quantile(self, values: Floats, chance: float) -> float:
+        """Of one of the `values` for each curve, and of 0 for an empty tail."""
+        if chance <= self.empty:
+            return 0.0
+        order = np.argsort(values)
+        passed = self.empty + (1 - self.empty) * self.weights[order].cumsum()
+        return float(values[order[min(int(np.searchsorted(passed, chance)), order.size - 1)]])
+
+    def counts(self, distances: Floats) -> CountEstimate:
+        """The rows between each of the `distances` and the next, if the tail is not empty."""
+        return self._sums(np.diff(self._within(distances)))
+
+    def distances(self, shares: Floats) -> Floats:
+        """Beyond which those `shares` of the rows are expected."""
+        least, most = self.medians.min() / 16, min(self.medians.max() * 64, self.bound)
+        tried = np.geomspace(min(least, most / 16), most, 64)
+        within = (self.weights * self.rows) @ self._within(tried) / self.expected_rows
+        return np.exp(np.interp(1 - shares, within, np.log(tried)))
+
+    def excess(self, near: float, far: float) -> CountEstimate:
+        """The sum of the rows' distances past `near`, with none counted as farther than `far`."""
+        steps = near + (far - near) * np.linspace(0, 1, 17) ** 3
+        beyond = 1 - self._within((steps[1:] + steps[:-1]) / 2)
+        sums = self._sums(beyond @ np.diff(steps)[:, None] / (far - near))
+        return CountEstimate(sums.counts * (far - near), sums.sigmas * (far - near))
+
+    @classmethod
+    def _curves(cls, prior: TailPrior) -> "Tail":
+        """Every shape at every scale that leaves some rows within the bound, at its prior odds."""
+        shapes, scales = np.indices((len(_SHAPES), _SCALES.size)).reshape(2, -1)
+        medians = min(prior.typical_distance, prior.bound) * _SCALES[scales]
+        kept = _cumulative(shapes, medians, np.array([prior.bound]))[:, 0] > 0.1
+        odds = np.array([shape[2 if prior.density is None else 1] for shape in _SHAPES])
+        weights, none = odds[shapes] * np.gradient(np.log(_SCALES))[scales], np.zeros(0)
+        return cls(prior.empty, prior.bound, shapes[kept], medians[kept], weights[kept], none, none)
+
+    def _within(self, distances: Floats) -> Floats:
+        """The share of rows up to each distance, shaped (curves, distances)."""
+        capped = np.append(distances, np.inf).clip(max=self.bound)
+        shares = _cumulative(self.shapes, self.medians, capped)
+        return shares[:, :-1] / shares[:, -1:]
+
+    def _sums(self, per_row: Floats) -> CountEstimate:
+        means = (self.weights * self.rows) @ per_row
+        variances = (self.weights * self.squares) @ per_row**2 - means**2
+        return CountEstimate(means, np.sqrt(variances.clip(min=0)))
+
+
+def _cumulative(shapes: Ints, medians: Floats, distances: Floats) -> Floats:
+    """The distribution functions, shaped (curves, distances)."""
+    table = _tables()[0]
+    asked = np.rint(_STEPS * (np.log2(distances.clip(1e-305, 1e305)) + _OCTAVES)).astype(np.int64)
+    places = asked - np.rint(_STEPS * np.log2(medians)).astype(np.int64)[:, None]
+    shares: Floats = table.take(
+        places.clip(0, table.shape[1] - 1) + table.shape[1] * shapes[:, None]
     )
+    return shares
 
 
-def _outward(
-    grid: Grid, edge: float, way: int, spread: float, limit: float, z_threshold: float
-) -> _Tail:
-    """The steps from just past `edge` to at most `limit`. A lower tail is worked out mirrored."""
-    ends = np.unique(np.minimum(grid.at_or_above(way * edge + spread * _REACHES), way * limit))
-    ends = ends[ends > way * edge]
-    starts = np.minimum(grid.above(np.append(way * edge, ends)[:-1]), ends)
-    return (
-        _Tail(starts, ends, z_threshold)
-        if way > 0
-        else _Tail(0.0 - ends, 0.0 - starts, z_threshold)
-    )
-
-
-def _measure(
-    view: RawView, column: Column, known: CountEstimate, tails: Sequence[_Tail], rho: float
-) -> tuple[CountEstimate, list[CountEstimate]]:
-    """Count the column with the tails. Gives its sharper estimate, and that of each tail."""
-    extended, order = _extended(column, tails)
-    seen = CountEstimate.of(view.histogram(extended, rho, "find the ranges"))
-    own, *cells = np.split(
-        np.argsort(order), np.cumsum([column.ranges, *(tail.low.size for tail in tails)])
-    )
-    sharper = CountEstimate.join(seen[own], seen[extended.ranges :]).given(known)
-    return sharper, [seen[each] for each in cells[:-1]]
-
-
-def _extended(column: Column, tails: Sequence[_Tail]) -> tuple[Column, Ints]:
-    """The column with the tails' ranges, and the order that sorted them in."""
-    low = np.concatenate([column.low, *(tail.low for tail in tails)])
-    high = np.concatenate([column.high, *(tail.high for tail in tails)])
-    order = np.argsort(low)
-    return replace(column, low=low[order], high=high[order]), order
-
-
-def _occupied_steps(steps: CountEstimate, total: float) -> Ints:
-    """The run of steps that best explains the counts. A detached one must be significant."""
-    best, chosen = -np.inf, np.arange(1)
-    for shape in _SHAPES:
-        for first in range(steps.counts.size - len(shape) + 1):
-            run = np.arange(first, first + len(shape))
-            expected, counts = total * np.array(shape), steps.counts[run]
-            gain = float(expected @ (2 * counts - expected))
-            significant = counts.sum() > _DETACHED_Z_THRESHOLD * steps[run].total().sigmas[0]
-            if gain > best and (first == 0 or significant):
-                best, chosen = gain, run
-    return chosen
+@cache
+def _tables() -> tuple[Floats, Floats]:
+    """Each shape's distribution function and its end, with its median as the unit."""
+    chances = 1 / (1 + np.exp(-np.linspace(-11, 11, 177)))
+    distances = 2.0 ** np.linspace(-_OCTAVES, _OCTAVES, 2 * _OCTAVES * _STEPS + 1)
+    quantiles = [shape(chances) / shape(np.array([0.5])) for shape, _, _ in _SHAPES]
+    table = np.array([np.interp(distances, each, chances, 0, 1) for each in quantiles])
+    table[:, 0] = 0
+    return table, np.array([np.interp(_END_QUANTILE, chances, each) for each in quantiles])
