@@ -14,6 +14,7 @@ import polars as pl
 
 from tabtrust.errors import InputError
 from tabtrust.io.first_lines import AMOUNTS, FEW_ROWS, Record, continues_header, has_amounts
+from tabtrust.io.header_signs import like_the_rows, personal_cell
 from tabtrust.io.layout import MAX_COLUMNS, Layout, require_few_enough
 from tabtrust.io.titles import likely_titles, title_or_header
 from tabtrust.parsing.forms import CellKind, kinds
@@ -64,8 +65,8 @@ class ColumnNames:
             self.fields = self._checked(_joined(self._top, width))
         self.names = tuple(name for name in self.fields if name)
 
-    def check(self, rows: pl.DataFrame) -> None:
-        """Refuse rows of text that this cannot be the header of."""
+    def check(self, rows: pl.DataFrame, are_first: bool = True) -> None:
+        """Refuse rows of text that this cannot be the header of. They may be a later block."""
         if self._is_continued:
             raise self._continued()
         for position, (name, written, cells) in enumerate(
@@ -80,6 +81,9 @@ class ColumnNames:
                     raise self._unnamed(position)
             elif written and not self._settled and _holds(cells, written):
                 raise self._looks_like_data(self.last_line, position, "also a value of that column")
+        is_in_doubt = are_first and not (self._settled or self._peek)
+        if is_in_doubt and (sign := like_the_rows(self._written, rows)):
+            raise self._looks_like_data(self.last_line, *sign)
 
     @property
     def _place(self) -> str:
@@ -160,6 +164,8 @@ class ColumnNames:
             if is_numeral or kind in AMOUNTS:
                 what = "a date" if kind == CellKind.DATE else "a number"
                 raise self._looks_like_data(record.line, position, what)
+        if not self._peek and (sign := personal_cell(texts)):
+            raise self._looks_like_data(record.line, *sign)
 
     def _looks_like_data(self, line: int, position: int, what: str) -> InputError:
         advice = (

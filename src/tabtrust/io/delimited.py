@@ -25,13 +25,13 @@ def batches(dialect: CsvDialect) -> Iterator[Rows]:
     """All rows above the footer. A blank line is a row only below the header of one column."""
     footer, count = "", dialect.layout.footer_rows or 0
     with dialect.explaining(), _at_first_row(dialect) as file:
-        block = _next_block(dialect, file)
+        block, is_first = _next_block(dialect, file), True
         while True:
             # Notes need not have the table's shape, so they go before anything is parsed.
             block = footer + block
             end = _start_of_last(block, count, dialect.delimiter)
-            yield _parsed(dialect, block[:end])
-            footer = block[end:]
+            yield _parsed(dialect, block[:end], is_first)
+            footer, is_first = block[end:], False
             if not (block := _next_block(dialect, file)):
                 return
 
@@ -58,13 +58,13 @@ def pieces(dialect: CsvDialect) -> Sequence[Reader]:
         starts = [file.tell()]
         while _next_block(dialect, file):
             starts.append(file.tell())
-    return [partial(_block_at, dialect, start) for start in starts[:-1] or starts]
+    return [partial(_block_at, dialect, at, at == starts[0]) for at in starts[:-1] or starts]
 
 
-def _block_at(dialect: CsvDialect, start: int) -> Iterator[Rows]:
+def _block_at(dialect: CsvDialect, start: int, is_first: bool) -> Iterator[Rows]:
     with dialect.explaining(), dialect.open() as file:
         file.seek(start)
-        yield _parsed(dialect, _next_block(dialect, file))
+        yield _parsed(dialect, _next_block(dialect, file), is_first)
 
 
 def _at_first_row(dialect: CsvDialect) -> TextIO:
@@ -94,7 +94,7 @@ def _next_block(dialect: CsvDialect, file: TextIO) -> str:
     return block
 
 
-def _parsed(dialect: CsvDialect, block: str) -> Rows:
+def _parsed(dialect: CsvDialect, block: str, is_first: bool) -> Rows:
     # polars takes a name such as ^a$ for a pattern, and a file that starts with x^ for a zip.
     numbers = dialect.delimiter.join(map(str, range(len(dialect.fields))))
     # A mark goes from every row, or a person's cell would depend on whether they came first.
@@ -117,7 +117,7 @@ def _parsed(dialect: CsvDialect, block: str) -> Rows:
     keeps_blanks = frame.width == 1 and not dialect.layout.no_header
     if not keeps_blanks and len(kept := filled_rows(frame)) < frame.height:
         frame = frame[kept]
-    dialect.check(frame)
+    dialect.check(frame, is_first)
     named = zip(dialect.fields, frame, strict=True)
     return Rows(pl.DataFrame({name: cells for name, cells in named if name}), escaped=True)
 
