@@ -43,7 +43,22 @@ def test_a_repeating_id_stops_the_run(rows, each, name, spelt):
         synth(table(rows, each, name, spelt))
 
 
-@pytest.mark.parametrize("name", ["mrn", "email"])
+@pytest.mark.parametrize(("name", "each"), [("STUDYID", 6_000), ("file_id", 3_000)])
+def test_a_constant_id_of_no_person_stops_nothing(name, each):
+    data = table(each=each, name=name)
+    assert synth(data).table[name].str.contains("MRN").sum() == 0
+    assert tabtrust.split(data).person is None
+
+
+@pytest.mark.parametrize(("name", "each"), [("patient_id", 6_000), ("study_id", 2), ("id", 600)])
+def test_one_patient_stops_the_run_and_so_do_many_values_of_any_id(name, each):
+    data = table(each=each, name=name)
+    for job in synth, tabtrust.split:
+        with pytest.raises(InputError, match=f"'{name}'"):
+            job(data)
+
+
+@pytest.mark.parametrize("name", ["mrn", "email", "id"])
 def test_one_person_with_many_rows_among_strangers_stops_the_run(name):
     with pytest.raises(InputError, match=STOP):
         synth(pl.concat([table(name=name), table(700, 700, name)]))

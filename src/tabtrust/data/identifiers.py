@@ -16,22 +16,25 @@ def _set(words: str) -> frozenset[str]:
 _ID = _set("id ids identifier ident uid uuid guid")
 _NUMBER = _set("number num nbr nr no key code ref reference token")
 _OF_A_PERSON = _set(
-    "pid eid mrn ssn nino iban seqn usubjid pseudonym username passport socialsecurity"
+    "pid eid hid mrn ssn nino iban seqn usubjid pseudonym username passport socialsecurity"
 )
 _CONTACTS = _set("email phone telephone cellphone")
 _PEOPLE = _set(
     "person patient subject participant respondent individual customer client user member "
     "employee applicant borrower beneficiary enrollee claimant policyholder cardholder player "
-    "account"
+    "account contestant subj mom"
 )
-"""Alone, each of these names a column of ids."""
-_NUMBERED = _PEOPLE | _set(
+"""Alone, each of these names a column of ids. A `child` or a `student` is as often a trait."""
+_PERSONAL = _PEOPLE | _set(
     "student pupil candidate child mother father parent spouse staff worker driver owner holder "
     "voter donor tenant resident citizen inmate offender defendant taxpayer subscriber guest "
-    "doctor physician provider teacher personal personnel national insurance security tax nhs "
-    "medicare medicaid licence license badge card membership mobile cell tel fax contact "
-    "household house family case policy claim loan application contract record chart invoice "
-    "order transaction serial pat pt subj cust emp empl acct mem resp pers indiv hh fam"
+    "doctor physician teacher personal personnel national insurance security tax nhs medicare "
+    "medicaid licence license badge card membership mobile cell tel fax contact household house "
+    "family chart pat pt cust emp empl acct mem resp pers indiv hh fam"
+)
+"""The id of each of these is one person's, or one household's."""
+_NUMBERED = _PERSONAL | _set(
+    "provider case policy claim loan application contract record invoice order transaction serial"
 )
 """Each of these has its own number, as in `loan_no`. A `visit_no` only counts 1, 2, 3."""
 _GLUED = _NUMBERED | _set(
@@ -53,7 +56,7 @@ _CATEGORIES = _set(
     "drug medication treatment procedure diagnosis disease condition test question topic genre "
     "movie film book language currency gender sex race ethnicity religion nationality education "
     "marital color colour size year quarter month week day date time period season term shift "
-    "data dataset"
+    "data dataset batch protocol project experiment series species plot sch"
 )
 _ATTRIBUTES = _CATEGORIES | _set(
     "flag verified valid checked provided present missing match count length age expiry issuer"
@@ -79,8 +82,11 @@ def named_like_key(name: str) -> bool:
     A surname or an address is an identifier, but many people share one.
     """
     words = name_words(name)
-    if not words or words[0] in _QUESTIONS:
+    # Election surveys call party identification on a scale of seven `pid7`.
+    if not words or words[0] in _QUESTIONS or name.lower() == "pid7":
         return False
+    if words in (["nr"], ["seqno"]):
+        return True
     if _ID.intersection(words):
         return _is_id_of_no_category(words)
     *before, last = words
@@ -104,6 +110,15 @@ def may_be_flag(name: str) -> bool:
     if len(words) == 1 and words[0] in _PEOPLE:
         return True
     return bool(words) and words[-1] in _CONTACTS
+
+
+def may_be_constant(name: str) -> bool:
+    """Whether one or two values could fill an identifier without their being people.
+
+    So they could in a flag, or in the id of a study or a file, but not in a `patient_id`.
+    """
+    of_people = _PERSONAL | _OF_A_PERSON | _CONTACTS | {"uid"}
+    return may_be_flag(name) or of_people.isdisjoint(name_words(name))
 
 
 def are_yes_or_no(values: Iterable[str]) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Floats, Ints, sums_by
-from tabtrust.data.identifiers import may_be_flag, named_like_key
+from tabtrust.data.identifiers import may_be_constant, named_like_key
 from tabtrust.errors import InputError
 from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.rows import Rows
@@ -21,12 +21,14 @@ def require_one_unit(person: str | None, row_is_person: bool) -> None:
 def repeated_ids(rows: Rows) -> Iterator[tuple[str, pl.Series]]:
     """Each column that suggests people with several rows, and its distinct ids in sorted order.
 
-    It is named like a person's id and repeats one. A gap is no id, and nor are a flag's two values.
+    It is named like a person's id and repeats one. A gap is no id, and nor are the one or two
+    values of a flag or of a study's id.
     """
     for name in filter(named_like_key, rows.names):
         texts, counts = rows.distinct(name)
         is_id = ~texts.is_in(GAPS).fill_null(True)
-        if (counts[is_id.to_numpy()] > 1).any() and not (may_be_flag(name) and is_id.sum() <= 2):
+        is_constant = may_be_constant(name) and is_id.sum() <= 2
+        if (counts[is_id.to_numpy()] > 1).any() and not is_constant:
             yield name, texts.filter(is_id).sort()
 
 

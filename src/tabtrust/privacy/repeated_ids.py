@@ -6,6 +6,7 @@ The check is noised and charged like any other step, so the stop is covered for 
 from collections.abc import Sequence
 from functools import partial
 
+from tabtrust.data.identifiers import may_be_constant, may_be_flag
 from tabtrust.data.schema import HOW_TO_KEEP, Schema
 from tabtrust.errors import InputError
 from tabtrust.parsing.forms import GAPS
@@ -18,9 +19,9 @@ from tabtrust.report.words import listed
 # column needs every step.
 _FIRST_COUNT_SHARE, _ALL_FIRST_COUNTS_SHARE, _ALL_RECOUNTS_SHARE = 0.005, 0.02, 0.06
 _STOP_Z_THRESHOLD = 4.5
-"""Sigmas of repeats that stop a run. Over two counts, unique ids pass that once in 150,000 runs."""
+"""Sigmas of repeats that stop a run. Over two counts, unique ids pass that once in 75,000 runs."""
 _RECOUNT_Z_THRESHOLD = 1.5
-"""Sigmas of repeats that earn a second count. Unique ids pay for one in about 7% of runs."""
+"""Sigmas of repeats that earn a second count. Unique ids pay for one in 7% to 13% of runs."""
 _MIN_ROWS_PER_SIGMA = 20
 """With this little noise, two rows a person stand ten sigmas clear of none."""
 _NO_ID = ("unknown", "Unknown", "UNKNOWN", "none", "NONE", "missing", "Missing", *GAPS)
@@ -50,7 +51,9 @@ def repeated_ids_error(
 def _repeats(view: RawView, schema: Schema, name: str) -> bool:
     """Count once, and again with less noise if the answer is in doubt or the table is short."""
     blanks = (*_NO_ID, *schema.field_of(name).column.missing_words)
-    count = partial(view.recurrence, name, blanks, name in schema.possible_flags)
+    # The owner's word that a column is an identifier rules a flag out.
+    apart = name in schema.possible_flags if may_be_flag(name) else may_be_constant(name)
+    count = partial(view.recurrence, name, blanks, apart)
     each = view.budget.rho / len(schema.keys)
     seen = CountEstimate.of(
         count(min(_FIRST_COUNT_SHARE * view.budget.rho, _ALL_FIRST_COUNTS_SHARE * each))
@@ -67,6 +70,7 @@ def _repeats(view: RawView, schema: Schema, name: str) -> bool:
 def _z_score(seen: CountEstimate) -> float:
     """The repeats, in sigmas. Where two values seem to fill a column, theirs do not count."""
     is_flag = max(seen.counts[0] - 2, seen.counts[-1]) < _STOP_Z_THRESHOLD * seen.sigmas[0]
-    repeats = seen[-1:] if is_flag else seen[1:].total()
+    # Repeats are mostly one person's or spread over many, so adding the two would only add noise.
+    repeats = seen[-1:] if is_flag else seen[1:]
     # Slight noise comes in whole steps, and one step must not pass for many sigmas.
-    return float((repeats.counts[0] - 0.5) / repeats.sigmas[0])
+    return float(((repeats.counts - 0.5) / repeats.sigmas).max())
