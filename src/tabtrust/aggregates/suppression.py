@@ -214,7 +214,7 @@ class SmallCellSuppression:
         # Groups that swap within one row of the pooled table may still do so across strata.
         doubt = np.zeros((size, kinds))
         for swap in self.swaps:
-            doubt[np.ix_(np.unique(within[swap.groups]), [swap.rare, swap.common])] += swap.most
+            doubt[np.unique(within[swap.groups])[:, None], [swap.rare, swap.common]] += swap.most
         return published.widened(*[doubt.repeat(strata, axis=0)] * 2)
 
     def _swapped_in_strata(self, counts: Floats) -> Floats:
