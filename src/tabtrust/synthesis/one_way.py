@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from tabtrust.arrays import Floats
 from tabtrust.data.column import Column
@@ -12,6 +13,8 @@ from tabtrust.synthesis.shrinkage import shrink
 
 _NONEMPTY_Z_THRESHOLD = 3.8
 """Sigmas that a cell must show before any row is given it. One empty cell in 14,000 passes."""
+_LOST_Z_THRESHOLD, _VISIBLE_SHARE = 3.0, 0.02
+"""The same for a text column's "other", if it seems to hold this share of the rows."""
 
 _MAX_SLOPE = 4.0
 """The steepest power of the value that the density within a range may follow."""
@@ -47,6 +50,11 @@ def _denoised(found: NoisyColumn) -> tuple[Floats, Floats]:
     column, noisy = found.column, found.estimate
     # A range lies between values that are known to exist, so its threshold is lower.
     z_threshold = np.where(np.arange(column.size) < column.ranges, 1.0, _NONEMPTY_Z_THRESHOLD)
+    if column.notation is None and found.threshold is not None:
+        # Discovery has shown each parent to be in use, and so rarer values to exist.
+        z_threshold[column.encode(pl.Series(column.parents, dtype=pl.String))] = 1.0
+        if column.parents or noisy.counts[column.other] > _VISIBLE_SHARE * noisy.counts.sum():
+            z_threshold[column.other] = 1.5 if column.parents else _LOST_Z_THRESHOLD
     counts = np.where(noisy.counts > z_threshold * noisy.sigmas, noisy.counts, 0.0)
     sigmas = noisy.sigmas.copy()
     if found.closed or (found.required and not column.is_text):
