@@ -130,3 +130,13 @@ def test_gaps_in_an_id_and_a_flag_named_like_one_join_nobody():
     draft = tabtrust.schema(pl.DataFrame(columns).vstack(pl.DataFrame(columns)))
     assert draft.fields[2]["constraints"]["enum"] == ["a", "b"]
     assert load_schema(draft.reviewed(), [*columns]).withheld == ("email",)
+
+
+def test_a_draft_declares_steps_months_and_codes(rng):
+    months = rng.integers(2022, 2024, 2_000) * 100 + rng.integers(1, 13, 2_000)
+    loans, zips = 500 * rng.integers(2, 200, 2_000), rng.choice([10_001, 60_614, 94_110], 2_000)
+    month, loan, code = tabtrust.schema(
+        pl.DataFrame({"month": months, "loan": loans, "zip": zips})
+    ).fields
+    assert (month["type"], month["format"], loan["step"]) == ("date", "%Y%m", 500)
+    assert (code["type"], len(code["constraints"]["enum"])) == ("string", 3)

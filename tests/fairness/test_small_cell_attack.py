@@ -208,7 +208,7 @@ def test_a_solver_cannot_pin_down_a_hidden_group(job, tmp_path):
     assert not pinned_secrets(job, random_counts, TABLES, tmp_path)
 
 
-@pytest.mark.parametrize("job", ["impact", "audit", "dossier"])
+@pytest.mark.parametrize("job", ATTACKS)
 def test_nor_can_it_if_the_largest_group_lacks_an_outcome(job, tmp_path):
     assert not pinned_secrets(job, lopsided_counts, TABLES // 20, tmp_path)
 

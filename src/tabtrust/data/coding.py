@@ -50,6 +50,15 @@ class Coded:
         if loose is not None:
             others = [each.labels for at, each in enumerate(spellings) if at != loose]
             spellings[loose] = spellings[loose].recased(pl.concat(others).drop_nulls().sort())
+        return cls._joined(name, spellings)
+
+    @classmethod
+    def declared(cls, name: str, rows: Rows, notation: Notation | None) -> "Coded":
+        """One table's column, read in the given `notation`, or as text if there is none."""
+        return cls._joined(name, [_Spelling.read(*rows.factorised(name)[:2], notation)])
+
+    @classmethod
+    def _joined(cls, name: str, spellings: Sequence["_Spelling"]) -> "Coded":
         numbers, ranks = _ranked(np.concatenate([each.numbers for each in spellings]))
         labels = pl.concat([each.labels for each in spellings]).drop_nulls().unique().sort()
         parts = np.split(ranks, np.cumsum([len(each.numbers) for each in spellings])[:-1])
@@ -82,6 +91,10 @@ class Coded:
     def counts(self) -> Ints:
         """The rows with each value, shaped (tables, ids)."""
         return np.array([np.bincount(ids, minlength=self.size) for ids in self.ids])
+
+    def amounts(self, table: int) -> Floats:
+        """Each row's number, or NaN if it has none."""
+        return np.append(self.numbers, np.nan).take(self.ids[table], mode="clip")
 
     def find(self, rows: Rows, table: int = 0) -> tuple[Ints, Floats]:
         """For further rows of one of the tables: each one's id, or -1 if new, and any number."""

@@ -3,10 +3,9 @@
 import copy
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +15,24 @@ import polars as pl
 from tabtrust import options
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data import identifiers
+from tabtrust.data.code_names import named_like_code
+from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_BINS
+from tabtrust.data.exact_laws.law import Law, Population
+from tabtrust.data.exact_laws.search import find_laws
 from tabtrust.data.exact_types import exact_notation, present
-from tabtrust.data.fields import LARGEST, LISTED_RANGE
-from tabtrust.data.people import head_count, repeated_ids, require_one_unit
-from tabtrust.data.schema import DRAFT_MARKER
+from tabtrust.data.fields import LARGEST, LISTED_RANGE, read_field
+from tabtrust.data.people import repeated_ids, require_one_unit
+from tabtrust.data.schema import DRAFT_MARKER, ignored_columns
 from tabtrust.errors import require_column
 from tabtrust.files import FilePath, paths_among, text_writer
 from tabtrust.io.layout import LayoutOption
 from tabtrust.io.reading import open_table
 from tabtrust.options import public
+from tabtrust.parsing import spacing
 from tabtrust.parsing.conventions import UnclearError
 from tabtrust.parsing.forms import GAPS
-from tabtrust.parsing.notation import Dates, Grid, Notation
+from tabtrust.parsing.notation import Dates, Grid, Notation, Numbers
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import SMALLEST_CELL, Finding, Report, Table
 from tabtrust.report.result import Result
@@ -44,9 +48,10 @@ class Draft(Result):
 
     Attributes:
         fields: Each column's type, and its values or bounds.
-        rules: Orders of dates that every row keeps.
+        rules: The laws of the real rows, as a schema writes them.
         doubts: Where the draft may have misread a column.
         counted_by: The columns that told people apart. Without any, each row was taken for one.
+        laws: Each of the rules in words.
     """
 
     fields: tuple[dict[str, Any], ...]
@@ -54,6 +59,7 @@ class Draft(Result):
     doubts: tuple[str, ...] = ()
     protected: tuple[Path, ...] = ()
     counted_by: tuple[str, ...] = ()
+    laws: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         instruction = (
@@ -88,14 +94,7 @@ class Draft(Result):
                     warning=True,
                 ),
                 Table(["column", "type", "declares"], rows),
-                *(
-                    Finding(
-                        "Drafted a rule, as every row keeps it: {} is never after {}.".format(
-                            *rule["order"]
-                        )
-                    )
-                    for rule in self.rules
-                ),
+                *self._rules_in_words(),
                 *(Finding(doubt, warning=True) for doubt in self.doubts),
                 Finding(
                     f"Values of fewer than {SMALLEST_CELL} people are left out, and bounds are "
@@ -105,6 +104,16 @@ class Draft(Result):
             ],
         )
 
+    def _rules_in_words(self) -> list[Finding | Table]:
+        if not self.laws:
+            return []
+        text = (
+            "All but a trace of the real rows keep each, and chance would often break it. No "
+            "synthetic row will, so delete any that is a coincidence or is not publicly known."
+        )
+        lead = f"Drafted {counted(len(self.laws), 'rule')}."
+        return [Finding(text, lead=lead), Table(["rule"], [[each] for each in self.laws])]
+
 
 @public
 def schema(
@@ -112,6 +121,7 @@ def schema(
     *,
     person: options.Person = None,
     row_is_person: options.RowIsPerson = False,
+    ignore: options.Ignore = (),
     layout: LayoutOption = None,
 ) -> Draft:
     """Draft a schema for a table. This reads the real rows and is not private.
@@ -127,32 +137,34 @@ def schema(
     rows = open_table(data, layout, peek=True).read()
     if person is not None:
         require_column(person, rows.names, "--person")
-    people = _People(rows, {} if row_is_person else _persons(rows, person))
+    persons = {} if row_is_person else _persons(rows, person)
+    people = _People(len(rows), [*persons.values()], SMALLEST_CELL, rows)
+    ignored = ignored_columns(ignore, rows.names)
     fields, doubts = zip(
-        *(_field(people, name, name == person) for name in rows.names), strict=True
+        *(_field(people, name, name == person) for name in rows.names if name not in ignored),
+        strict=True,
     )
-    if people.persons and person is None:
+    if persons and person is None:
         doubts += (
-            f"Values repeat in {listed([*people.persons])}, so rows that share one counted as one "
+            f"Values repeat in {listed([*persons])}, so rows that share one counted as one "
             "person. Give --person or --row-is-person to settle that, as synth will ask too.",
         )
-    dates = [field["name"] for field in fields if field["type"] in ("date", "datetime")]
-    rules, doubts = _orders(people, dates), tuple(filter(None, doubts))
-    return Draft(fields, rules, doubts, paths_among(data), tuple(people.persons))
+    laws = [law.rule for law in _laws(people, fields)]
+    return Draft(
+        fields,
+        tuple(each.to_json() for each in laws),
+        tuple(filter(None, doubts)),
+        paths_among(data),
+        tuple(persons),
+        tuple(each.sentence() for each in laws),
+    )
 
 
-@dataclass(frozen=True)
-class _People:
-    """`persons` holds each row's person, by each column that may name people."""
+@dataclass(frozen=True, eq=False)
+class _People(Population):
+    """The people of a `table`."""
 
-    rows: Rows
-    persons: Mapping[str, Ints]
-
-    def count(self, cells: Ints, size: int) -> Ints:
-        """The fewest people that each cell may hold."""
-        counts = [head_count(cells, size, own) for own in (None, *self.persons.values())]
-        fewest: Ints = np.min(counts, axis=0)
-        return fewest
+    table: Rows
 
     def are_many(self, name: str, place: Callable[[pl.Series], Ints], counts: Ints) -> Flags:
         """Which of a column's values, of `counts` rows each, enough people have.
@@ -160,7 +172,7 @@ class _People:
         `place` gives each text's value, or one past the last.
         """
         if self.persons and counts.max(initial=0) >= SMALLEST_CELL:
-            counts = self.count(self.rows.map(name, place), counts.size + 1)[:-1]
+            counts = self.count(self.table.map(name, place), counts.size + 1)[:-1]
         return counts >= SMALLEST_CELL
 
 
@@ -183,7 +195,7 @@ def _places(known: pl.Series, texts: pl.Series) -> Ints:
 
 def _field(people: _People, name: str, is_person: bool) -> tuple[dict[str, Any], str]:
     """The column's entry, and any doubt about it."""
-    rows = people.rows
+    rows = people.table
     texts, counts = present(rows, name)
     if is_person or (identifiers.named_like_identifier(name) and not _is_flag(name, texts)):
         # Left unsaid, the name does the withholding, and a shared surname stops no run.
@@ -193,12 +205,15 @@ def _field(people: _People, name: str, is_person: bool) -> tuple[dict[str, Any],
     try:
         if rows.frame.schema[name] != pl.Boolean:
             notation = exact_notation(texts, counts, name=name, known=rows.conventions)
+        if named_like_code(name) and isinstance(notation, Numbers) and _are_long(texts):
+            notation = None
     except UnclearError as error:
         doubt = f"{error.message} Until then the column is drafted as text."
     if notation is None:
         field, limits = _text(texts, counts, people.are_many(name, partial(_places, texts), counts))
         filled = counts.sum()
     else:
+        notation = spacing.exactly_spaced(notation, texts.filter(~texts.is_in(GAPS)))
         values = notation.parse(texts)
         read = ~np.isnan(values)
         values, positions = np.unique(values[read], return_inverse=True)
@@ -206,6 +221,8 @@ def _field(people: _People, name: str, is_person: bool) -> tuple[dict[str, Any],
         sizes = np.bincount(positions, counts[read]).astype(np.int64)
         common = people.are_many(name, lambda own: values.searchsorted(notation.parse(own)), sizes)
         limits = _limits(notation, values, sizes, common)
+        if "minimum" in limits:
+            field |= spacing.declaration(notation)
         if identifiers.named_like_identifier(name):
             field["identifier"] = False
         if strays := counts[~read & ~texts.is_in(GAPS).to_numpy()].sum():
@@ -221,25 +238,30 @@ def _field(people: _People, name: str, is_person: bool) -> tuple[dict[str, Any],
     return {"name": name} | field | ({"constraints": limits} if limits else {}), doubt
 
 
+def _are_long(texts: pl.Series) -> bool:
+    """Shorter codes are mostly numbered in a row, so that bounds describe them well."""
+    return bool((texts.str.len_chars() >= 3).sum() > len(texts) / 2)
+
+
 def _is_flag(name: str, texts: pl.Series) -> bool:
     values = texts.filter(~texts.is_in(GAPS))
     return identifiers.may_be_flag(name) and len(values) > 0 and identifiers.are_yes_or_no(values)
 
 
-def _orders(people: _People, dates: list[str]) -> tuple[dict[str, Any], ...]:
-    """A rule for each pair of date columns that is always in order, where chance could upset it."""
-    rows, days = people.rows, {}
-    for name in dates:
-        notation = exact_notation(*present(rows, name), name=name, known=rows.conventions)
-        assert isinstance(notation, Dates)
-        days[name] = rows.map(name, notation.parse) / notation.per_day
-    return tuple(
-        {"order": [first, second]}
-        for first, second in permutations(dates, 2)
-        if people.count((days[first] < days[second]).astype(np.int64), 2)[1] >= SMALLEST_CELL
-        and not (days[first] > days[second]).any()
-        and np.nanmax(days[first]) > np.nanmin(days[second])
-    )
+def _laws(people: _People, fields: Sequence[Mapping[str, Any]]) -> list[Law]:
+    """Among the columns that are no identifiers, each read as its field declares."""
+    rows, columns = people.table, []
+    for field in fields:
+        if _is_withheld(field):
+            continue
+        notation = read_field(field, ()).column.notation
+        column = Coded.declared(field["name"], rows, notation)
+        if notation is not None:
+            # A stray word among numbers comes out empty.
+            ids = column.ids[0]
+            column = column.over([np.where(ids < len(column.numbers), ids, column.missing)])
+        columns.append(column)
+    return find_laws(columns, people)
 
 
 def _text(texts: pl.Series, counts: Ints, many: Flags) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -305,11 +327,16 @@ def _plain(value: float) -> int | float:
     return int(value) if float(value).is_integer() else float(value)
 
 
-def _in_words(field: dict[str, Any]) -> str:
+def _is_withheld(field: Mapping[str, Any]) -> bool:
     limits = field.get("constraints", {})
     named = identifiers.named_like_identifier(field["name"]) and field["type"] == "string"
-    if limits.get("unique") or field.get("identifier", named and "enum" not in limits):
-        return "an identifier, left empty"
+    return bool(limits.get("unique") or field.get("identifier", named and "enum" not in limits))
+
+
+def _in_words(field: dict[str, Any]) -> str:
+    limits = field.get("constraints", {})
+    if _is_withheld(field):
+        return "an identifier, given fresh keys"
     if "enum" in limits:
         values = listed([str(value) for value in limits["enum"]], 3)
         return values if len(values) <= 40 else counted(len(limits["enum"]), "value")

@@ -39,6 +39,11 @@ def head_count(cells: Ints, size: int, persons: Ints | None) -> Ints:
     return np.bincount(cells, minlength=size)
 
 
+def cluster_size(persons: Ints | None) -> float:
+    """The rows that the average row's person has. It bounds the design effect of such rows."""
+    return 1.0 if persons is None else float(np.bincount(persons)[persons].mean())
+
+
 def head_shares(cells: Ints, size: int, persons: Ints | None) -> Floats:
     """The people in each cell, with each one split among their rows, so that cells can be added."""
     shares = np.ones(cells.size) if persons is None else 1 / np.bincount(persons)[persons]

@@ -239,6 +239,14 @@ def release_risk(jobs: JobRunner) -> Figure:
     )
 
 
+def misleading_findings(jobs: JobRunner) -> Figure:
+    """The release is usable if there are none."""
+    if jobs.release is None:
+        return Figure(lacks="It needs the section [evaluate].")
+    kinds = [each.kind for each in jobs.release.diagnosis.problems if each.misleads]
+    return _exact(len(kinds), listed([*dict.fromkeys(kinds)], 3))
+
+
 def unforgotten(jobs: JobRunner) -> Figure:
     """The listed people who are still in the model."""
     if jobs.erasure is None:
@@ -264,6 +272,7 @@ FIGURES: dict[str, Callable[[JobRunner], Figure]] = {
     "min_representation": representation,
     "max_epsilon": epsilon,
     "max_release_risk": release_risk,
+    "max_misleading_findings": misleading_findings,
     "max_unforgotten": unforgotten,
 }
 """For each key of `MEASURES`."""

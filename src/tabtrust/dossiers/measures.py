@@ -130,6 +130,12 @@ MEASURES = {
         0.05,
         "How much better the strongest attack does on those behind the release than on others.",
     ),
+    "max_misleading_findings": Measure(
+        "Faults of the release",
+        "count",
+        0,
+        "Findings that would mislead the release's users, such as wild numbers or a broken law.",
+    ),
     "max_unforgotten": Measure(
         "People not yet forgotten",
         "count",

@@ -9,6 +9,8 @@ import numpy as np
 from tabtrust import options
 from tabtrust.errors import InputError
 from tabtrust.evaluation.copying import Copying
+from tabtrust.evaluation.diagnostics import wording as diagnosis_wording
+from tabtrust.evaluation.diagnostics.diagnosis import Diagnosis, diagnose
 from tabtrust.evaluation.groups import wording as group_wording
 from tabtrust.evaluation.groups.comparison import AuditComparison
 from tabtrust.evaluation.groups.counts import Counts
@@ -37,7 +39,9 @@ class Evaluation(Result):
     """What a released table is good for, and what it gives away.
 
     Attributes:
+        usable: Whether no finding says that the release would mislead. It says nothing of risk.
         scope: The tables and columns that were compared.
+        diagnosis: The problems, the side-by-side figures and the laws.
         usefulness: Closeness, associations, prediction and groups, each beside its baselines.
         copying: Whether the release holds more of the real rows than coincidence explains.
         risk: What `risk` measures, given a holdout.
@@ -45,15 +49,23 @@ class Evaluation(Result):
     """
 
     scope: Scope
+    diagnosis: Diagnosis
     usefulness: Usefulness
     copying: Copying
     risk: Assessment | None
     audit: AuditComparison | None
     protected: tuple[Path, ...] = ()
 
+    @property
+    def usable(self) -> bool:
+        """Whether no finding says that the release would mislead. It says nothing of risk."""
+        return self.diagnosis.usable
+
     def report(self) -> Report:
-        useful, risk = self.usefulness, self.risk
-        findings, scores = wording.findings(useful, self.scope), [wording.score_table(useful)]
+        useful, risk, diagnosed = self.usefulness, self.risk, (self.diagnosis, self.scope)
+        findings = [diagnosis_wording.verdict(*diagnosed), *diagnosis_wording.findings(*diagnosed)]
+        findings += wording.findings(useful, self.scope, self.usable)
+        scores = [wording.score_table(useful)]
         charts, tables = wording.chart_sections(useful), wording.table_sections(useful, self.scope)
         methods = [wording.method_section(useful)]
         audited = []
@@ -70,12 +82,15 @@ class Evaluation(Result):
                 )
                 findings.insert(0, Finding(text, True, "The release holds real people's rows."))
         else:
-            findings[:0] = risk_wording.findings(risk)
+            # A leak outranks all else, and a release that misleads outranks the lack of one.
+            at = 0 if self.usable or risk.verdict == "leak" else len(findings)
+            findings[at:at] = risk_wording.findings(risk)
             scores.append(risk_wording.attack_table(risk))
             charts.insert(0, risk_wording.chart_section(risk))
             tables += [Section("Risk in figures", scores[1:]), *risk_wording.table_sections(risk)]
             methods.append(risk_wording.method_section(risk))
         sections = [
+            *diagnosis_wording.sections(*diagnosed),
             *charts,
             Section("Usefulness in figures", scores[:1]),
             *tables,
@@ -83,11 +98,14 @@ class Evaluation(Result):
             self.scope.section(),
         ]
         title = f"Usefulness {'and risk ' if risk else ''}of a release"
-        return Report(title, findings, sections, self.scope.subtitle(), digest=scores + audited)
+        digest = [*diagnosis_wording.digest(*diagnosed), *scores, *audited]
+        return Report(title, findings, sections, self.scope.subtitle(), digest)
 
     def to_dict(self) -> dict[str, Any]:
         risk = {} if self.risk is None else self.risk.to_dict()
         return {
+            "usable": self.usable,
+            **self.plain(self.diagnosis),
             **self.plain(self.usefulness),
             **{key: risk[key] for key in ("verdict", "risks") if risk},
             "audit": self.plain(self.audit),
@@ -124,11 +142,15 @@ def evaluate(
     holdout: options.Holdout = None,
     person: options.Person = None,
     ignore: options.Ignore = (),
+    weight: options.Weight = None,
     min_cell: options.MinCell = SMALLEST_CELL,
     layout: ReleaseLayoutOption = None,
     progress: options.Progress = silent,
 ) -> Evaluation:
     """Measure how well any released table stands in for the real one.
+
+    The release is `usable` unless it has a fault that would mislead, such as a wild number, a lost
+    value or a broken law. With a `weight`, each column's figures are weighted.
 
     With a `target`, a model is trained to predict that column. With a `holdout`, the model is
     tested on it, and all that `risk` measures is included. With `groups` and a `target`, both
@@ -137,8 +159,8 @@ def evaluate(
     Example:
         >>> real = tabtrust.adult().head(2000).select("age", "sex", "income")
         >>> result = tabtrust.evaluate(real, real.head(1000))
-        >>> result.copying.proven, result.risk
-        (False, None)
+        >>> result.usable, result.copying.proven, result.risk
+        (True, False, None)
     """
     roles = AuditedColumns.of(groups, target, outcome, positive, favourable, cutoff)
     progress("Reading the tables", 0)
@@ -149,6 +171,7 @@ def evaluate(
         smallest_cell=min_cell,
         layout=layout,
         may_sample=holdout is None and not groups,
+        weight=weight,
     )
     predicted = None if target is None else tables.column(target, "--target")
     groupings, share = tables.groupings(groups, cuts), 1 if holdout is None else 0.5
@@ -165,6 +188,9 @@ def evaluate(
     usefulness = measure(
         publisher, streams, predicted, groupings, lambda stage, done: progress(stage, done * share)
     )
+    progress("Checking values and laws", 0.9 * share)
+    asked_for = {*publisher.columns, *([] if target is None else [target])}
+    diagnosis = diagnose(publisher, streams, usefulness, audit, asked_for)
     risk = None
     if holdout is not None:
         risk = assess(tables, groupings, lambda stage, done: progress(stage, (1 + done) / 2))
@@ -175,4 +201,4 @@ def evaluate(
             tables.columns, REAL, streams.copied, tables.scope.inputs[RELEASED].rows
         )
     )
-    return Evaluation(tables.scope, usefulness, copying, risk, audit, tables.paths)
+    return Evaluation(tables.scope, diagnosis, usefulness, copying, risk, audit, tables.paths)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -22,7 +21,7 @@ class ReleasePublisher:
     """Hides the small ones among the finest groups of some `columns`.
 
     A release may be a copy, so its rows in those groups are `hidden` like the real ones. These and
-    the `complement` are row numbers.
+    the `complement` are row numbers. `finest` gives each row's finest group in each table.
     """
 
     tables: Tables
@@ -30,6 +29,8 @@ class ReleasePublisher:
     suppression: SmallCellSuppression
     hidden: tuple[Ints, ...]
     complement: Ints
+    finest: Sequence[Ints] = ()
+    decision: str | None = None
 
     @classmethod
     def of(
@@ -57,7 +58,8 @@ class ReleasePublisher:
         suppression = SmallCellSuppression.of(counts, min_cell, people=people, whole=whole)
         hidden = tuple(np.flatnonzero(suppression.hidden[each]) for each in finest)
         complement = np.flatnonzero(finest[REAL] == suppression.complement)
-        return cls(tables, columns, suppression, hidden, complement)
+        name = None if decision is None else decision.column.name
+        return cls(tables, columns, suppression, hidden, complement, finest, name)
 
     @property
     def hides_groups(self) -> bool:
@@ -81,6 +83,9 @@ class ReleasePublisher:
         small: Flags = (people < min_cell) & (min_cell > 1)
         complement = np.bincount(rows[REAL][self.complement], minlength=size)
         blends = {*columns}.isdisjoint(self.columns)
+        if [*columns] == [self.decision] and self.complement.size:
+            # The groups add up to these totals, so any people left out could be counted.
+            complement += ~small
 
         def counts(table: int, among: Ints | slice = slice(None)) -> Floats:
             own = outcomes[table][among] if outcomes else None
@@ -95,13 +100,28 @@ class ReleasePublisher:
         heads = None
         if persons is not None:
             heads = np.where(small, people, head_count(rows[REAL][hidden], size, persons[hidden]))
-        publish = partial(
-            self.suppression.publish_across, complement=holder, blends=blends, people=heads
-        )
-        return (
-            publish(real, counts(REAL, hidden), small=small),
-            publish(released, counts(RELEASED, self.hidden[RELEASED]), small=copied),
-        )
+
+        def publish(table: int, own: Floats, small: Flags) -> Published:
+            suppression, within = self.suppression, None
+            if outcomes and self.finest:
+                finest, groups = self.finest[table], len(suppression.hidden)
+                suppression = suppression.for_outcomes(
+                    _counts(finest, groups, outcomes[table], kinds)
+                )
+                within = np.full(groups, -1)
+                within[finest] = rows[table]
+                within[finest[within[finest] != rows[table]]] = -1
+            return suppression.publish_across(
+                own,
+                counts(table, self.hidden[table]),
+                complement=holder,
+                blends=blends,
+                small=small,
+                people=heads,
+                within=within,
+            )
+
+        return publish(REAL, real, small), publish(RELEASED, released, copied)
 
     def recoded(self, column: Coded) -> Coded:
         """With hidden people given the complement's value, if it is a column of groups.

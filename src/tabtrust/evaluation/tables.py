@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,13 @@ import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.binning import BinnedColumn, require_few_columns
-from tabtrust.data.coding import Coded
+from tabtrust.data.coding import Coded, numbers_in
 from tabtrust.data.column import OTHER
 from tabtrust.data.edges import round_edges
+from tabtrust.data.fresh_keys import are_fresh_keys
 from tabtrust.data.groups import given_cuts, require_one_spelling, with_missing
-from tabtrust.data.people import head_shares
+from tabtrust.data.labels import Weights
+from tabtrust.data.people import cluster_size, head_shares
 from tabtrust.errors import InputError, column_names, require_column
 from tabtrust.files import digest_of, paths_among
 from tabtrust.io.layout import Layout
@@ -36,25 +38,33 @@ _MOST_BINS = 30
 _HELD_CELLS, _FEWEST_SAMPLED = 2**24, 20_000
 """A table of more cells is sampled, to no fewer rows than the second figure."""
 _SAMPLED = (
-    "The errors of marginals count every row. Their cells, and all other figures, come from a "
-    "random sample of {:,} rows, which were sought in the whole release."
+    "Means, spreads, wild numbers and the errors of marginals count every row. All other figures "
+    "come from a random sample of {:,} rows, which were sought in the whole release."
 )
 
 
 @dataclass(frozen=True)
 class ComparedTable:
-    """One table. Only a file has a name and a hash. Of a long one, a few rows are `sampled`."""
+    """One table. Only a file has a name and a hash. Of a long one, a few rows are `sampled`.
+
+    It is `weighted` if it has the column of weights that was asked for.
+    """
 
     role: str
     rows: int
     file: str | None = None
     sha256: str | None = None
     sampled: int | None = None
+    weighted: bool = False
 
 
 @dataclass(frozen=True)
 class Scope:
-    """What was looked at. `unchecked` are those of the `ignored` columns that were released."""
+    """What was looked at. `unchecked` are those of the `ignored` columns that were released.
+
+    The release leaves the `blank` columns empty, lacks the `absent` ones, and numbers its rows in
+    the `keys`.
+    """
 
     inputs: tuple[ComparedTable, ...]
     columns: tuple[str, ...]
@@ -64,6 +74,9 @@ class Scope:
     person: str | None
     smallest_cell: int
     date: str
+    absent: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+    weight: str | None = None
 
     @property
     def is_sampled(self) -> bool:
@@ -84,6 +97,8 @@ class Scope:
         notes = [
             f"Compared on {counted(len(self.columns), 'column')}.",
             f"Empty in the released table: {listed(self.blank, 30)}." * bool(self.blank),
+            f"Not in the released table: {listed(self.absent, 30)}." * bool(self.absent),
+            f"Fresh keys in the released table: {listed(self.keys, 30)}." * bool(self.keys),
             f"Left out on request: {listed(self.ignored, 30)}." * bool(self.ignored),
             _SAMPLED.format(max(each.sampled or 0 for each in self.inputs)) * self.is_sampled,
             f"Rows with the same {self.person} are one person."
@@ -112,10 +127,11 @@ class Scope:
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """`columns` hold something in the release, and the `blank` ones do not.
+    """`columns` hold something in the release, and the `blank` ones nothing or fresh keys.
 
     `person` numbers the people of the real table and of the holdout together. If the columns hold
-    a sample of a long table, all rows are in the `parts`.
+    a sample of a long table, all rows are in the `parts`. Any `weights` are those of the real
+    and the released rows that are held.
     """
 
     columns: tuple[Coded, ...]
@@ -124,6 +140,7 @@ class Tables:
     scope: Scope
     paths: tuple[Path, ...]
     parts: tuple[Parts[Rows], ...] = ()
+    weights: tuple[Floats, ...] = ()
 
     @classmethod
     def open(
@@ -135,34 +152,53 @@ class Tables:
         smallest_cell: int,
         layout: Layout | None,
         may_sample: bool = False,
+        weight: str | None = None,
     ) -> "Tables":
         """`data` is the real table, the released one and perhaps a holdout."""
         sources = [open_table(each, layout, peek=True) for each in data[::HOLDOUT]]
         sources.insert(RELEASED, open_release(data[RELEASED], layout, sources[0].names))
         ignored = column_names(ignore, "--ignore")
-        names = _shared_names([source.names for source in sources], ignored, person)
+        names, absent = _shared_names([source.names for source in sources], ignored, person)
+        if weight is not None:
+            require_column(weight, sources[REAL].names, "--weight")
         tables, lengths = zip(*(_held(each, may_sample) for each in sources), strict=True)
         for role, rows in zip(_ROLES, tables, strict=False):
             if not len(rows):
                 raise InputError(f"The {role} table has no rows. Give one with rows.")
         coded = in_threads(lambda name: Coded.of(name, tables, loose=RELEASED), names)
-        blank = tuple(filter(_is_blank, coded))
+        keys = tuple(each.name for each in coded if _has_fresh_keys(each))
+        blank = tuple(each for each in coded if _is_blank(each) or each.name in keys)
         columns = tuple(column for column in coded if column not in blank)
         if not columns:
             raise InputError("Every column of the released table is empty. Check the file.")
+        weights = [] if weight is None else _weights(tables, weight)
+        weighted = [each is not None for each in weights] + [False] * len(data)
         scope = Scope(
-            tuple(map(_input, _ROLES, data, lengths, map(len, tables))),
+            tuple(map(_input, _ROLES, data, lengths, map(len, tables), weighted)),
             tuple(column.name for column in columns),
-            tuple(column.name for column in blank),
+            tuple(column.name for column in blank if column.name not in keys),
             ignored,
             tuple(name for name in ignored if name in sources[RELEASED].names),
             person,
             smallest_cell,
             datetime.date.today().isoformat(),
+            absent,
+            keys,
+            weight,
         )
         people = None if person is None else Coded.of(person, tables[::HOLDOUT])
-        parts = tuple(each.parts(scope.columns) for each in sources if scope.is_sampled)
-        return cls(columns, blank, people, scope, paths_among(*data), parts)
+        parts = tuple(
+            each.parts([name for name in (*scope.columns, weight) if name and name in each.names])
+            for each in sources
+            if scope.is_sampled
+        )
+        filled = (np.ones(len(tables[RELEASED])) if each is None else each for each in weights)
+        return cls(columns, blank, people, scope, paths_among(*data), parts, tuple(filled))
+
+    @cached_property
+    def cluster_size(self) -> float:
+        """The real rows of the average row's person, all of which may say the same."""
+        return cluster_size(self.persons(REAL))
 
     def rows(self, table: int) -> int:
         """The rows that are held of one table."""
@@ -174,9 +210,17 @@ class Tables:
 
     def column(self, name: str, asked_by: str) -> Coded:
         """A column that an option names."""
-        if name in (*self.scope.blank, *self.scope.ignored):
-            why = "is empty in the released table" if name in self.scope.blank else "is ignored"
-            raise InputError(f"{asked_by} names the column {name!r}, which {why}. Choose another.")
+        scope = self.scope
+        for names, why in (
+            (scope.blank, "is empty in the released table"),
+            (scope.absent, "the released table lacks"),
+            (scope.keys, "holds fresh keys in the released table"),
+            (scope.ignored, "is ignored"),
+        ):
+            if name in names:
+                raise InputError(
+                    f"{asked_by} names the column {name!r}, which {why}. Choose another."
+                )
         return self.columns[require_column(name, self.scope.columns, asked_by)]
 
     def binned(self, column: Coded, most: int, cuts: Floats | None = None) -> BinnedColumn:
@@ -213,9 +257,39 @@ def _is_blank(column: Coded) -> bool:
     return bool(said[REAL].any() and not said[RELEASED].any())
 
 
+def released_weights(rows: Rows, name: str) -> Floats:
+    """Synthesis may leave a weight empty, and then that row counts for nothing."""
+    numbers = numbers_in(rows, name)[0]
+    if len(numbers) < len(rows):
+        return np.zeros(len(rows))
+    return np.where((numbers > 0) & (numbers < 1e100), numbers, 0)
+
+
+def _weights(tables: Sequence[Rows], name: str) -> list[Floats | None]:
+    """Those of the real table, and those of the release if it has any."""
+    read = Weights.read(tables[REAL], None, name)
+    if not read.total.any():
+        raise InputError(
+            f"--weight names {name!r}, which is 0 in every row. Choose another column."
+        )
+    own = released_weights(tables[RELEASED], name) if name in tables[RELEASED].names else None
+    return [read.total * read.unit, own if own is not None and own.any() else None]
+
+
+def _has_fresh_keys(column: Coded) -> bool:
+    """Whether `synth` took the column for an identifier, and numbered its rows instead."""
+
+    def are_keys(table: int) -> bool:
+        held, numbers = column.counts[table, :-1] > 0, len(column.numbers)
+        return are_fresh_keys(column.numbers[held[:numbers]], column.labels.filter(held[numbers:]))
+
+    return are_keys(RELEASED) and not are_keys(REAL)
+
+
 def _shared_names(
     headers: Sequence[Sequence[str]], ignored: Sequence[str], person: str | None
-) -> list[str]:
+) -> tuple[list[str], tuple[str, ...]]:
+    """The columns to compare, and those that the release lacks. It may have none of its own."""
     for name in ignored:
         require_column(name, [each for header in headers for each in header], "--ignore")
     if person is not None:
@@ -224,6 +298,10 @@ def _shared_names(
         if person not in headers[RELEASED]:
             ignored = [*ignored, person]
     real, *others = ([name for name in header if name not in ignored] for header in headers)
+    absent = tuple(name for name in real if name not in others[0])
+    if not others[0] or {*others[0]} - {*real}:
+        absent = ()
+    real, *others = ([name for name in each if name not in absent] for each in (real, *others))
     for role, names in zip(_ROLES[1:], others, strict=False):
         only = {
             "real": [name for name in real if name not in names],
@@ -240,7 +318,7 @@ def _shared_names(
             )
     if not real:
         raise InputError("--ignore leaves no column to compare. Ignore fewer.")
-    return real
+    return real, absent
 
 
 def _held(source: Source, may_sample: bool) -> tuple[Rows, int]:
@@ -254,8 +332,8 @@ def _held(source: Source, may_sample: bool) -> tuple[Rows, int]:
     return rows, len(rows)
 
 
-def _input(role: str, data: Any, rows: int, held: int) -> ComparedTable:
+def _input(role: str, data: Any, rows: int, held: int, weighted: bool) -> ComparedTable:
     sampled = held if held < rows else None
     for path in paths_among(data):
-        return ComparedTable(role, rows, path.name, digest_of(path), sampled)
-    return ComparedTable(role, rows, sampled=sampled)
+        return ComparedTable(role, rows, path.name, digest_of(path), sampled, weighted)
+    return ComparedTable(role, rows, sampled=sampled, weighted=weighted)

@@ -10,6 +10,7 @@ from tabtrust.dossiers.pages.legal import ai_act_rule
 from tabtrust.dossiers.pages.other_rules import other_rules
 from tabtrust.dossiers.purposes import PROHIBITED, UNDETERMINED, purposes
 from tabtrust.dossiers.statements import STATEMENTS
+from tabtrust.evaluation.diagnostics.wording import verdict as release_verdict
 from tabtrust.fairness.law import legal_note
 from tabtrust.report.content import Finding, Part, Report, Section, Statement, Table, Topic
 from tabtrust.report.words import counted, listed
@@ -67,6 +68,7 @@ def overview(evidence: Evidence) -> Report:
     tier = [_tier(evidence)]
     summary = [
         *(tier + verdict if evidence.tier.name == PROHIBITED else verdict + tier),
+        *_misleading_release(evidence),
         *_unverified(evidence),
         *history.post_hoc_warning(evidence.runs),
         _still_wanted(evidence),
@@ -79,6 +81,16 @@ def overview(evidence: Evidence) -> Report:
         [*sections, *other_rules(evidence, excerpts)],
         " · ".join(stamp),
         attachments=[*attached.values()],
+    )
+
+
+def _misleading_release(evidence: Evidence) -> list[Finding]:
+    """Whether or not a threshold asks."""
+    release = evidence.jobs.release
+    return (
+        []
+        if release is None or release.usable
+        else [release_verdict(release.diagnosis, release.scope)]
     )
 
 

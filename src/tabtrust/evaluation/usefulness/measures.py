@@ -13,9 +13,10 @@ from tabtrust.arrays import Floats
 from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_BINS
+from tabtrust.data.identifiers import named_like_identifier
 from tabtrust.errors import InputError
 from tabtrust.evaluation.publishing import ReleasePublisher
-from tabtrust.evaluation.tables import REAL, Tables
+from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness import association, profiles
 from tabtrust.evaluation.usefulness.closeness import MOST_MARGINALS, total_variation
 from tabtrust.evaluation.usefulness.prediction import Prediction, predict
@@ -24,6 +25,10 @@ from tabtrust.evaluation.usefulness.samples import BaselinedMetric, Samples
 from tabtrust.evaluation.usefulness.streams import Streams
 from tabtrust.report.content import Progress
 
+WELL_KEPT, POORLY_KEPT = 0.7, 0.4
+"""Shares of the way from shuffled columns to a resample. Set by hand."""
+_FEW = 20
+"""A column with no more values than this identifies nobody. Set by hand."""
 _WORST = 5
 """The marginals of each size that a report lists."""
 _MAPPED = 18
@@ -96,7 +101,7 @@ def measure(
 ) -> Usefulness:
     """Each of `groups` is a set of columns whose combinations are groups."""
     tables = publisher.tables
-    identifiers = [each for each in tables.columns if _identifies(each, tables)]
+    identifiers = [each for each in tables.columns if identifies(each, tables)]
     columns = [each for each in tables.columns if each not in identifiers]
     if not columns:
         raise InputError(
@@ -142,11 +147,29 @@ def _profile(publisher: ReleasePublisher, column: Coded, error: Sequence[float])
     return Profile(column.name, shown, cells)
 
 
-def _identifies(column: Coded, tables: Tables) -> bool:
-    """The person's own column, or text that is different in most rows."""
-    filled = column.counts[REAL][:-1]
-    unique = (filled[len(column.numbers) :] == 1).sum()
-    return column.name == tables.scope.person or bool(unique > max(filled.sum() / 2, 20))
+def identifies(column: Coded, tables: Tables, withheld: bool = False) -> bool:
+    """The person's own column, text that is different in most rows, or a key.
+
+    A key has many values, and is named like one or numbers the rows. If the release `withheld` the
+    column, its name is enough.
+    """
+    real, released = column.counts[: RELEASED + 1, :-1]
+    split = len(column.numbers)
+    if column.name == tables.scope.person or (real[split:] == 1).sum() > max(real.sum() / 2, _FEW):
+        return True
+    has_many = np.count_nonzero(real) > _FEW
+    if named_like_identifier(column.name) and (has_many or withheld):
+        return True
+    if column.dates or not has_many:
+        return False
+    own, theirs = (column.numbers[each[:split] > 0] for each in (real, released))
+    if len(own) == real.sum() and not (own % 1).any() and np.ptp(own) < 3 * len(own):
+        return True
+    # Keys that another tool made up: each is new, and no amount could be mistaken for one.
+    is_new = (
+        released.max() == 1 and not released[real > 0].any() and 2 * (real == 1).sum() > real.sum()
+    )
+    return bool(is_new and not (theirs % 1).any() and (theirs < 0).all() and (own >= 0).all())
 
 
 def _closeness(

@@ -16,7 +16,7 @@ from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness.closeness import total_variation
 from tabtrust.evaluation.usefulness.samples import BaselinedMetric, Samples, rivals
 
-_MOST_BARS = 16
+MOST_BARS = 16
 """The values of a column that fit a chart."""
 _MOST_GROUPS = 40
 """The largest groups of each kind that get errors of their own."""
@@ -49,13 +49,13 @@ class GroupFidelity:
 
 def cells(publisher: ReleasePublisher, column: Coded) -> list[CellShares]:
     """A column's cells, in bins that may be shown."""
-    return _cells(publisher, Groups.of([publisher.tables.binned(column, _MOST_BARS)]))
+    return _cells(publisher, Groups.of([publisher.tables.binned(column, MOST_BARS)]))
 
 
 def widest_gap(publisher: ReleasePublisher, columns: Sequence[Coded]) -> CellShares | None:
     """Of the cells that may be shown, the one in which the tables differ most."""
     tables = publisher.tables
-    groups = Groups.of([tables.binned(each, _MOST_BARS) for each in columns])
+    groups = Groups.of([tables.binned(each, MOST_BARS) for each in columns])
     if columns[1:] and publisher.hides_groups and {*groups.columns} & {*publisher.columns}:
         return None
     shown = [cell for cell in _cells(publisher, groups) if cell.synthetic is not None]
@@ -65,7 +65,7 @@ def widest_gap(publisher: ReleasePublisher, columns: Sequence[Coded]) -> CellSha
     people = head_shares(groups.rows[REAL], len(groups), tables.persons(REAL))
     places, values = {each: at for at, each in enumerate(groups.values)}, np.array(groups.values)
     # With the margins, one cell gives the count of each way to match some of its values.
-    for cell in shown[:_MOST_BARS]:
+    for cell in shown[:MOST_BARS]:
         matches = (values == values[places[cell.values]]) @ 2 ** np.arange(len(columns))
         implied = sums_by(matches, people)
         if not ((implied > 0) & (implied < tables.scope.smallest_cell)).any():
@@ -87,7 +87,7 @@ def published_error(
     # What is rare in the sample of a long table is many people in all.
     if tables.scope.is_sampled or not any(cell.approximate for cell in found):
         return error
-    binned = tables.binned(column, _MOST_BARS)
+    binned = tables.binned(column, MOST_BARS)
     true = [sums_by(binned.of_id, each / each.sum()) for each in column.counts[:HOLDOUT]]
     gaps = [(cell.real or 0) - (cell.synthetic or 0) for cell in found]
     shift = (abs(np.array([*gaps, sum(gaps)])).sum() - abs(true[0] - true[1]).sum()) / 2

@@ -1,6 +1,6 @@
 """Tables too long to hold: exact marginals, and copies of the sampled real rows, part by part."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -14,7 +14,8 @@ from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_BINS
 from tabtrust.evaluation.copying import is_among, keys_of
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.evaluation.moments import Moments
+from tabtrust.evaluation.tables import REAL, RELEASED, Tables, released_weights
 from tabtrust.evaluation.usefulness.samples import DECILES
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import Parts
@@ -29,24 +30,30 @@ _LABEL_LIMITS = (MAX_BINS, 1_000, 300, 100, 50, 25, 12)
 class Streams:
     """Both tables as codes, in cells that come from the real sample.
 
-    `copied` marks the rows of that sample that are anywhere in the release.
+    `copied` marks the rows of that sample that are anywhere in the release. `moments` has
+    those of each column's numbers, in the real table and in the release.
     """
 
     columns: tuple[Coded, ...]
     codes: tuple[Parts[Codes], Parts[Codes]]
     copied: Flags
+    moments: Mapping[str, tuple[Moments, ...]]
 
     @classmethod
     def of(cls, tables: Tables) -> "Streams":
         """Reads each of the tables' `parts` once."""
         cells = [_cells(each, MAX_BINS) for each in tables.columns]
         coded = partial(_coded, tables.columns, cells, keys_of(tables.columns, REAL))
+        weights = [tables.scope.weight if each.weighted else None for each in tables.scope.inputs]
         real, released = (
-            parts.map(partial(coded, table)).kept() for table, parts in enumerate(tables.parts)
+            parts.map(partial(coded, table, weights[table])).kept()
+            for table, parts in enumerate(tables.parts)
         )
+        sums = [each.fold(lambda part: part[2], _merged) for each in (real, released)]
+        moments = dict(zip(tables.scope.columns, zip(*sums, strict=True), strict=True))
         copied = released.total(lambda part: part[1])
         codes = real.map(lambda part: part[0]), released.map(lambda part: part[0])
-        return cls(tables.columns, codes, copied)
+        return cls(tables.columns, codes, copied, moments)
 
     def errors(self, columns: Sequence[Coded], marginals: Sequence[Marginal]) -> Floats:
         """As `total_variation` gives them for `Samples` of these columns, with all rows."""
@@ -83,12 +90,19 @@ def _domain(columns: Sequence[Coded], labels: int) -> Domain:
 
 
 def _coded(
-    columns: Sequence[Coded], cells: Sequence[Ints], sampled: Keys, table: int, rows: Rows
-) -> tuple[Codes, Flags]:
-    """A part's codes, and which of the real `sampled` rows a part of the release holds."""
+    columns: Sequence[Coded],
+    cells: Sequence[Ints],
+    sampled: Keys,
+    table: int,
+    weight: str | None,
+    rows: Rows,
+) -> tuple[Codes, Flags, list[Moments]]:
+    """A part's codes, which of the real `sampled` rows it holds if released, and its moments."""
+    weights, moments = None if weight is None else released_weights(rows, weight), []
     codes, ids = np.empty((len(columns), len(rows)), np.uint16), []
     for column, of_id, out in zip(columns, cells, codes, strict=True):
         own, numbers = column.find(rows, table)
+        moments.append(Moments.of(numbers, weights))
         ids.append(own.astype(np.int32))
         if len(column.numbers):
             # A range ends on a sampled number, so a new number goes with the next one up.
@@ -97,10 +111,14 @@ def _coded(
         out[:] = of_id[own]
     narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))
     if table != RELEASED:
-        return narrow, np.zeros(0, bool)
+        return narrow, np.zeros(0, bool), moments
     known = np.flatnonzero(np.min(ids, axis=0) >= 0)
     found = [each.over([own[known]]) for each, own in zip(columns, ids, strict=True)]
-    return narrow, is_among(sampled, keys_of(found, 0))
+    return narrow, is_among(sampled, keys_of(found, 0)), moments
+
+
+def _merged(first: list[Moments], second: list[Moments]) -> list[Moments]:
+    return [own + other for own, other in zip(first, second, strict=True)]
 
 
 def _errors(real: Ints, released: Ints, rng: np.random.Generator) -> Floats:

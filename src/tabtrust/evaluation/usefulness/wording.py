@@ -7,9 +7,9 @@ import numpy as np
 
 from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import describe
-from tabtrust.evaluation.tables import RELEASED, Scope
+from tabtrust.evaluation.tables import Scope
 from tabtrust.evaluation.usefulness import association
-from tabtrust.evaluation.usefulness.measures import Associations, Usefulness
+from tabtrust.evaluation.usefulness.measures import POORLY_KEPT, WELL_KEPT, Associations, Usefulness
 from tabtrust.evaluation.usefulness.prediction import MOST_TRAINING_ROWS, Prediction
 from tabtrust.evaluation.usefulness.profiles import CellShares, GroupFidelity
 from tabtrust.evaluation.usefulness.samples import BaselinedMetric
@@ -29,23 +29,21 @@ _MOST_CHARTS = 60
 """The most columns that a page draws."""
 _NOTICEABLE = 0.1
 """An error this far beyond resampling is called poor."""
-_FEWEST_ROWS = 50
-"""A shorter release is not judged, since chance would decide."""
 
 
-def findings(result: Usefulness, scope: Scope) -> list[Finding]:
-    """What the table is good for, and where it is not."""
-    rows = scope.inputs[RELEASED].rows
-    if rows < _FEWEST_ROWS:
-        text = f"With {counted(rows, 'row')}, chance alone makes its figures far off."
-        return [Finding(text, True, "The release is too small to judge.")]
-    found = [_columns(result), _lost(result, rows), _relations(result)]
-    found += [_model(result.prediction), _outliers(result.prediction), _groups(result)]
-    if scope.blank:
-        text = f"{listed(scope.blank)} came out empty. The figures cover the other columns."
-        found.append(Finding(text, lead="Not in the release."))
-    if result.identifiers:
-        text = f"{listed(result.identifiers)}, as identifiers or free text."
+def findings(result: Usefulness, scope: Scope, usable: bool) -> list[Finding]:
+    """What the table is good for on average. Unless it is `usable`, nothing is called well kept."""
+    found = [
+        _columns(result, usable),
+        _relations(result, usable),
+        _model(result.prediction, usable),
+    ]
+    found += [_outliers(result.prediction), _groups(result, usable)]
+    if lacking := [*scope.absent, *scope.blank]:
+        text = f"{listed(lacking)}. The figures cover the other columns."
+        found.append(Finding(text, lead="Absent or empty in the release:"))
+    if identifiers := [*scope.keys, *result.identifiers]:
+        text = f"{listed(identifiers)}, as identifiers or free text."
         found.append(Finding(text, lead="Not scored for usefulness:"))
     return [each for each in found if each is not None]
 
@@ -159,10 +157,17 @@ def _gauges(result: Usefulness) -> Iterator[Gauge]:
 
 
 def _grade(share: float) -> str:
-    return "well" if share >= 0.7 else "partly" if share >= 0.4 else "poorly"
+    return "well" if share >= WELL_KEPT else "partly" if share >= POORLY_KEPT else "poorly"
 
 
-def _columns(result: Usefulness) -> Finding:
+def _graded(text: str, grade: str, usable: bool, lead: str, neutral: str) -> Finding:
+    """An average must not contradict the verdict, which follows the worst finding."""
+    if grade == ("poorly" if usable else "well"):
+        return Finding(text, usable, neutral)
+    return Finding(text, grade == "poorly", lead)
+
+
+def _columns(result: Usefulness, usable: bool) -> Finding:
     error = result.closeness[0].error
     excess = _excess(error)
     ranked = sorted(result.profiles, key=lambda each: -_excess(each.error))
@@ -175,22 +180,10 @@ def _columns(result: Usefulness) -> Finding:
     text += f" Far off: {listed(poor)}." if poor else ""
     grade = "well" if excess < 0.03 else "partly" if excess < _NOTICEABLE else "poorly"
     subject = "Most single columns" if poor and grade == "well" else "Single columns"
-    return Finding(text, grade == "poorly", f"{subject} are {grade} kept.")
+    return _graded(text, grade, usable, f"{subject} are {grade} kept.", "Counts of single columns.")
 
 
-def _lost(result: Usefulness, rows: int) -> Finding | None:
-    """Values that chance would not have left out of so many `rows`."""
-    lost = sorted(
-        (-cell.real, f"{each.column} {cell.values[0]} ({percent(cell.real)})")
-        for each in result.profiles
-        for cell in each.cells
-        if cell.synthetic == 0 and cell.real and cell.real >= max(0.005, 10 / rows)
-    )
-    text = f"{listed([name for _, name in lost])}. The share of real rows is in brackets."
-    return Finding(text, True, "No synthetic row has") if lost else None
-
-
-def _relations(result: Usefulness) -> Finding | None:
+def _relations(result: Usefulness, usable: bool) -> Finding | None:
     if result.associations is None:
         return None
     agreement, pairs = result.associations.agreement, result.closeness[1]
@@ -211,10 +204,11 @@ def _relations(result: Usefulness) -> Finding | None:
     if not kept:
         return Finding(f"{text}.", lead="Relations are too weak, for so few rows, to be judged.")
     grade = _grade(float(np.mean(kept)))
-    return Finding(f"{text}.", grade == "poorly", f"Relations between columns are {grade} kept.")
+    lead = f"Relations between columns are {grade} kept."
+    return _graded(f"{text}.", grade, usable, lead, "Relations between columns.")
 
 
-def _model(prediction: Prediction | None) -> Finding | None:
+def _model(prediction: Prediction | None, usable: bool) -> Finding | None:
     if prediction is None:
         return None
     metric, scores = next(iter(prediction.metrics.items()))
@@ -229,7 +223,7 @@ def _model(prediction: Prediction | None) -> Finding | None:
     grade = _grade(scores.kept)
     how = "less well" if grade == "partly" else grade
     lead = f"A model trained on it predicts {prediction.target} {how}."
-    return Finding(text, grade == "poorly", lead)
+    return _graded(text, grade, usable, lead, f"A model of {prediction.target} trained on it.")
 
 
 def _outliers(prediction: Prediction | None) -> Finding | None:
@@ -248,14 +242,14 @@ def _excess(error: BaselinedMetric) -> float:
     return error.synthetic - error.resampled
 
 
-def _groups(result: Usefulness) -> Finding | None:
+def _groups(result: Usefulness, usable: bool) -> Finding | None:
     if not result.groups:
         return None
     ranked = sorted(result.groups, key=lambda each: -_excess(each.one_way))
     poor = [each for each in ranked if _excess(each.one_way) >= _NOTICEABLE]
     if not poor:
         text = f"On the other columns, none is {100 * _NOTICEABLE:.0f} points worse than chance."
-        return Finding(text, lead="No group is far off.")
+        return Finding(text, lead="No group is far off." if usable else "Groups.")
     names = []
     for each in poor[:4]:
         error = f"off by {each.one_way.synthetic:.0%}"

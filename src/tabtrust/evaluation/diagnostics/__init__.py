@@ -1,0 +1,1 @@
+"""What would mislead the user of a release, each checked against chance."""

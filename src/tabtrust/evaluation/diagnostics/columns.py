@@ -1,0 +1,148 @@
+"""One column of the real table and the release, as the checks read it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.data.code_names import named_like_class, named_like_code
+from tabtrust.data.coding import Coded
+from tabtrust.data.edges import roundest
+from tabtrust.data.people import head_count, head_shares
+from tabtrust.evaluation.diagnostics.chance import Chance
+from tabtrust.evaluation.moments import Moments
+from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.parsing.notation import spelt
+
+_FEW_NUMBERS = 20
+"""A column with no more distinct numbers is a scale or a set of codes. Set by hand."""
+_WINSORISED_SHARE = 0.01
+"""At each end, for a spread that a few people do not decide. Set by hand."""
+_QUANTILE_SLACK = 0.002
+"""The share of rows by which a quantile may move, to be a round number. Set by hand."""
+
+
+@dataclass(frozen=True, eq=False)
+class ComparedColumn:
+    """`moments` are those of all rows of each table, even where the `coded` ones are a sample.
+
+    A column that `has_parents` holds codes, of which the release gives some by their prefix.
+    """
+
+    coded: Coded
+    tables: Tables
+    moments: tuple[Moments, ...]
+    chance: Chance
+    has_parents: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The column's name, as a problem holds it."""
+        return (self.coded.name,)
+
+    @property
+    def numbers(self) -> Floats:
+        """The distinct numbers of any table, ascending."""
+        return self.coded.numbers
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Of each table's rows or weights, shaped (tables, ids)."""
+        coded, sums = self.coded, self.coded.counts[: RELEASED + 1]
+        if weights := self.tables.weights:
+            sums = np.array([sums_by(coded.ids[at], weights[at], coded.size) for at in range(2)])
+        shares: Floats = sums / sums.sum(axis=1, keepdims=True)
+        return shares
+
+    @property
+    def of_numbers(self) -> Floats:
+        """The `shares` of the numbers alone."""
+        return self.shares[:, : len(self.numbers)]
+
+    @cached_property
+    def filled(self) -> tuple[float, float]:
+        """The share of each table that has a number."""
+        real, synthetic = self.of_numbers.sum(axis=1).tolist()
+        return real, synthetic
+
+    @cached_property
+    def people(self) -> Ints:
+        """The real people with each value."""
+        return head_count(self.coded.ids[REAL], self.coded.size, self.tables.persons(REAL))
+
+    @cached_property
+    def common(self) -> Flags:
+        """The values that may be named."""
+        return self.people >= self.chance.min_cell
+
+    @cached_property
+    def real_numbers(self) -> Floats:
+        """The distinct numbers of the real table."""
+        return self.numbers[self.coded.counts[REAL, : len(self.numbers)] > 0]
+
+    @property
+    def has_few_numbers(self) -> bool:
+        """Whether each number is a category of its own."""
+        return len(self.real_numbers) <= _FEW_NUMBERS
+
+    @cached_property
+    def holds_codes(self) -> bool:
+        """Whether its digits are no amounts, by its name or its prefixes."""
+        name, is_whole = self.coded.name, not (self.real_numbers % 1).any()
+        is_named = named_like_code(name) or (is_whole and named_like_class(name))
+        return not self.coded.dates and (self.has_parents or is_named)
+
+    @property
+    def has_amounts(self) -> bool:
+        """Whether both tables have numbers or dates, and the real ones vary."""
+        return len(self.real_numbers) > 1 and min(self.filled) > 0 and not self.holds_codes
+
+    @cached_property
+    def winsorised(self) -> Floats:
+        """The `numbers`, clipped near each table's ends and scaled to run from 0 to 1."""
+        cumulative = (self.of_numbers / np.array(self.filled)[:, None]).mean(axis=0).cumsum()
+        ends = np.searchsorted(cumulative, [_WINSORISED_SHARE, 1 - _WINSORISED_SHARE])
+        low, high = self.numbers[ends] / 2
+        scaled: Floats = ((self.numbers / 2).clip(low, high) - low) / (high - low or 1)
+        return scaled
+
+    def value_name(self, at: int) -> str:
+        """A value in words. It must be `common`, or else the release's own."""
+        if at < len(self.numbers):
+            return spelt(self.numbers[at], self.coded.dates)
+        if at == self.coded.missing:
+            return "(missing)"
+        return str(self.coded.labels[at - len(self.numbers)])
+
+    def quantiles(self, table: int, levels: Floats) -> list[float | None]:
+        """Each is a number that many people share, or a round one near it. None is too far out.
+
+        A release may be a copy, so its rows count as people too.
+        """
+        coded, min_cell, split = self.coded, self.chance.min_cell, len(self.numbers)
+        held = np.flatnonzero(self.of_numbers[table])
+        if not held.size:
+            return [None] * len(levels)
+        persons = self.tables.persons(REAL) if table == REAL else None
+        heads = head_shares(coded.ids[table], coded.size, persons)[:split][held]
+        values, running = self.numbers[held], heads.cumsum()
+        cumulative = self.of_numbers[table, held].cumsum() / self.filled[table]
+        slack = max(min_cell / 2, _QUANTILE_SLACK * running[-1])
+
+        def published(at: int) -> float | None:
+            if min_cell <= 1 or self.common[held[at]]:
+                return float(values[at])
+            middle = running[at] - heads[at] / 2
+            if min(middle, running[-1] - middle) < min_cell:
+                return None
+            ends = np.searchsorted(running, [middle - slack, middle + slack])
+            low, high = values[ends.clip(max=len(values) - 1)]
+            if low == high:
+                return None if table == REAL else float(low)
+            near = roundest(float(low), float(high), coded.dates)
+            return float(math.floor(high)) if math.isnan(near) else near
+
+        places = np.searchsorted(cumulative, levels - 1e-12).clip(max=len(values) - 1)
+        return [*map(published, places.tolist())]

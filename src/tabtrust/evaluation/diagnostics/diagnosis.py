@@ -1,0 +1,110 @@
+"""Every check of a release, and the verdict that follows the worst finding."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from tabtrust.data.coding import Coded
+from tabtrust.evaluation.diagnostics import amounts, categories, grids, laws, ranges, whole_table
+from tabtrust.evaluation.diagnostics.chance import Chance
+from tabtrust.evaluation.diagnostics.columns import ComparedColumn
+from tabtrust.evaluation.diagnostics.laws import Laws
+from tabtrust.evaluation.diagnostics.parents import with_parents
+from tabtrust.evaluation.diagnostics.problems import Problem, ProblemKind
+from tabtrust.evaluation.diagnostics.summaries import Summary, summarise
+from tabtrust.evaluation.groups.comparison import AuditComparison
+from tabtrust.evaluation.moments import Moments
+from tabtrust.evaluation.publishing import ReleasePublisher
+from tabtrust.evaluation.tables import REAL, RELEASED, Tables, says_nothing
+from tabtrust.evaluation.usefulness.measures import Profile, Usefulness, identifies
+from tabtrust.evaluation.usefulness.streams import Streams
+from tabtrust.kernels import in_threads
+
+_LEAST_EMPTIED = 0.01
+"""A column that came out empty misleads if this share of the real rows has a value. Set by hand."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What an owner would notice in a release.
+
+    Attributes:
+        problems: Each difference that is beyond chance and matters, those that mislead first.
+        summaries: Each column's mean, spread, quantiles and missing share, in both tables.
+        laws: The laws of the real table, and the share of synthetic rows that break them.
+        parent_codes: By column, the share of synthetic rows that have a prefix in place of a code.
+    """
+
+    problems: tuple[Problem, ...]
+    summaries: tuple[Summary, ...]
+    laws: Laws
+    parent_codes: dict[str, float]
+
+    @property
+    def usable(self) -> bool:
+        """Whether no problem would mislead. It says nothing of privacy."""
+        return not any(each.misleads for each in self.problems)
+
+
+def diagnose(
+    publisher: ReleasePublisher,
+    streams: Streams | None,
+    usefulness: Usefulness,
+    audit: AuditComparison | None,
+    asked_for: Collection[str],
+) -> Diagnosis:
+    """The columns that are `asked_for` are the target and those of groups."""
+    tables = publisher.tables
+    chance, plain = Chance.of(tables, weighted=True), Chance.of(tables)
+    named = {each.name: each for each in tables.columns}
+    # A release's weights are scaled to its own length.
+    profiles = [each for each in usefulness.profiles if each.column != tables.scope.weight]
+
+    def examined(profile: Profile) -> tuple[Summary, list[Problem], float]:
+        coded, parents = with_parents(publisher.recoded(named[profile.column]))
+        moments = _moments(tables, coded) if streams is None else streams.moments[coded.name]
+        column = ComparedColumn(coded, tables, moments, chance, has_parents=parents > 0)
+        summary = summarise(column, profile.cells)
+        return summary, [*_problems(column, summary, coded.name in asked_for)], parents
+
+    found = in_threads(examined, profiles)
+    checked, problems = laws.check(tables, [named[each.column] for each in profiles])
+    problems += [problem for _, own, _ in found for problem in own]
+    problems += _emptied(tables, plain)
+    problems += whole_table.length(tables, chance)
+    problems += whole_table.relations(usefulness, tables, plain)
+    problems += whole_table.prediction(usefulness, tables)
+    problems += whole_table.group_rates(audit, plain) if audit else ()
+    problems.sort(key=lambda each: (not each.misleads, [*ProblemKind].index(each.kind)))
+    return Diagnosis(
+        tuple(problems),
+        tuple(summary for summary, _, _ in found),
+        checked,
+        {summary.column: plain.rounded(share) for summary, _, share in found if share},
+    )
+
+
+def _problems(column: ComparedColumn, summary: Summary, is_asked_for: bool) -> list[Problem]:
+    """One fault trips several checks, so a column's warnings are dropped where it misleads."""
+    found = [
+        *ranges.check(column),
+        *grids.check(column),
+        *categories.check(column, is_asked_for),
+        *amounts.check(column, summary),
+    ]
+    return [each for each in found if each.misleads] or found
+
+
+def _moments(tables: Tables, column: Coded) -> tuple[Moments, ...]:
+    return tuple(
+        Moments.of(column.amounts(table), tables.weights[table] if tables.weights else None)
+        for table in (REAL, RELEASED)
+    )
+
+
+def _emptied(tables: Tables, chance: Chance) -> Iterator[Problem]:
+    for column in tables.blank:
+        share = float(column.counts[REAL, ~says_nothing(column)].sum() / tables.rows(REAL))
+        is_withheld = column.name in tables.scope.keys or identifies(column, tables, withheld=True)
+        if not is_withheld and chance.shares_differ(share, 0):
+            misleads = share >= _LEAST_EMPTIED
+            yield Problem(ProblemKind.EMPTY, (column.name,), misleads, chance.rounded(share), 0.0)
