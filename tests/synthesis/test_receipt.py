@@ -122,3 +122,13 @@ def test_values_that_fall_short_of_the_rows_are_reported():
 def test_a_cut_tail_is_reported_with_its_effect_on_the_mean():
     (warning,) = sizes([1_500, 1_500], cut_tail=CutTail(0.01, -21.3, 1_262.4))
     assert "size (about 1,260, too low by roughly 20)" in warning
+
+
+def test_parent_codes_are_reported_and_not_counted_as_values():
+    column = Column("code", labels=("250.1", "4*"), parents=("4*",))
+    noisy = CountEstimate(np.array([2_100.0, 900, 0, 0]), np.full(4, 50.0))
+    found = NoisyColumn(column, noisy, DomainOrigin.DISCOVERED, 40)
+    summary = ColumnSummary.of(OneWay(found, noisy.counts, noisy.sigmas), 3_000)
+    (warning,) = Losses([summary], 3_000, {}, ()).warnings()
+    assert (summary.values, summary.parents) == (1, 1)
+    assert "a prefix, written as in 25*, in code (30%)" in warning.text

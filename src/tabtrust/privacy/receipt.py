@@ -67,20 +67,26 @@ class Receipt:
         """What the guarantee says of the `covered` outputs, and what it does not."""
         odds = rounded_up(math.exp(self.epsilon)) if self.epsilon < 6 else f"e^{self.epsilon:g}"
         person = (
-            "Each row was taken to be a different person. Someone with several rows is less well "
-            "protected, unless the run is told which column names the person."
+            "Each row was taken to be a different person, which the run cannot confirm. Someone "
+            "with several rows is less well protected: their epsilon grows with each row, unless "
+            "the run is told which column names the person."
             if self.person is None
             else f"A person is everyone with the same value of {self.person!r}; rows with no value "
             f"count as one person. At most {counted(self.rows_per_person, 'row')} of each were "
             "used, and none of the column's values is released."
         )
+        change = (
+            "row been added to the table or removed from it"
+            if self.person is None
+            else "person been added to the table or removed from it, with all their rows"
+        )
         return Section(
             "What this means",
             [
                 Finding(
-                    "Had any one person been added to the table or removed from it, with all their "
-                    f"rows, no result could have become more than {odds} times as likely, apart "
-                    f"from a chance of {self.delta:g}. This holds whatever else an attacker knows."
+                    f"Had any one {change}, no result could have become more than {odds} times as "
+                    f"likely, apart from a chance of {self.delta:g}. This holds whatever else an "
+                    "attacker knows."
                 ),
                 Finding(person),
                 Finding(f"Covered: {covered}."),
@@ -115,7 +121,8 @@ class Receipt:
                 Finding(
                     f"The limit was rho = {self.rho:.6g} in zero-concentrated differential "
                     f"privacy, converted by the bound of Canonne, Kamath and Steinke.{discovery} "
-                    "Neighbouring tables differ by adding or removing one person."
+                    "Neighbouring tables differ by adding or removing one "
+                    + ("row." if self.person is None else "person.")
                 ),
                 Bars("Share of the budget", list(shares), {"share": list(shares.values())}),
                 Table(["step", "uses", "rho", "share"], rows, numeric=(1, 2, 3)),

@@ -1,12 +1,12 @@
 """Which columns get fresh keys, and in which style. Only a type is learnt of an identifier."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from tabtrust.arrays import Ints
+from tabtrust.data.column import Column
 from tabtrust.data.fresh_keys import FreshKey
 from tabtrust.data.schema import Schema
 from tabtrust.parsing.forms import GAPS, Ballot
@@ -69,7 +69,8 @@ def _most_match(view: RawView, name: str, pattern: str, rho: float) -> bool:
 def _is_unnamed_text(found: NoisyColumn, schema: Schema) -> bool:
     column = found.column
     is_open = found.threshold is not None and schema.field_of(column.name).identifier is None
-    return is_open and column.notation is None and not (column.other or found.unclear_dates)
+    is_named = column.other > len(column.parents)
+    return is_open and column.notation is None and not (is_named or found.unclear_dates)
 
 
 def _is_text_id(view: RawView, name: str, rows: float, most: float) -> bool:
@@ -86,5 +87,5 @@ def _is_text_id(view: RawView, name: str, rows: float, most: float) -> bool:
 
 
 def _withheld(found: NoisyColumn) -> NoisyColumn:
-    blank = replace(found.column, blank="")
+    blank = Column(found.column.name)
     return NoisyColumn(blank, CountEstimate.unseen(blank.size), DomainOrigin.IDENTIFIER)

@@ -53,6 +53,10 @@ class Losses:
             )
         if unused := self._names(lambda each: bool(self._unused(each))):
             yield Finding(f"Some declared values got no rows in {unused}. The receipt names them.")
+        if codes := self._names(lambda each: each.numerals):
+            yield Finding(
+                f'Read as codes, not as amounts: {codes}. For amounts, declare the "type" integer.'
+            )
         dates = [each.name for each in self.summaries if each.type.startswith("date") and each.span]
         if len(dates) > 1 and not any(isinstance(rule, Order) for rule in rules):
             yield Finding(
@@ -69,7 +73,9 @@ class Losses:
         """Whether it came out with one value. Beside empty cells, one value still varies."""
         if held := self.contents.get(summary.name):
             return not summary.is_blank and held.distinct == 1 and not held.has_gaps
-        return summary.values == 1 and not (summary.ranges or summary.missing_share)
+        return summary.values == 1 and not (
+            summary.ranges or summary.parents or summary.missing_share
+        )
 
     @property
     def _threshold(self) -> int:
@@ -182,6 +188,12 @@ class Losses:
             yield (
                 f"Rare values became {OTHER}, or empty among numbers, in {rare}. Declaring a "
                 "column's values in a schema brings them back."
+            )
+
+        if cut := self._shares(lambda each: each.parent_share):
+            yield (
+                f"Rare codes were cut back to a prefix, written as in 25*, in {cut}. Declaring a "
+                "column's values in a schema keeps them whole."
             )
 
     def _cut_tails(self) -> Iterator[str]:

@@ -61,7 +61,7 @@ def columns_section(model: SyntheticModel, losses: Losses) -> Section:
             return "fresh keys" if each.name in keys else "left empty"
         if losses.is_empty(each) or losses.is_constant(each):
             return "nothing" if losses.is_empty(each) else "a single value"
-        parts = ((each.values, "value"), (each.ranges, "range"))
+        parts = ((each.values, "value"), (each.ranges, "range"), (each.parents, "parent code"))
         cells = ", ".join(counted(number, noun) for number, noun in parts if number)
         spacing = f"; {each.spacing}" if each.spacing else ""
         return f"{each.span} ({cells}{spacing})" if each.span else cells

@@ -22,7 +22,8 @@ class ColumnSummary:
     `span` runs from the least number or date that can be drawn to the greatest, and
     `spacing` is their grid in words. The `shortfall`
     is the share of rows that no cell which is drawn accounts for. Where a tail was cut, a
-    `cut_share` of the numbers lay in it, and their `mean` has moved by `mean_shift`.
+    `cut_share` of the numbers lay in it, and their `mean` has moved by `mean_shift`. The `parents`
+    stand for the rarer codes of a `parent_share` of the rows. `numerals` were read as codes.
     """
 
     name: str
@@ -41,6 +42,9 @@ class ColumnSummary:
     mean_shift: float = 0.0
     mean: float | None = None
     spacing: str = ""
+    parents: int = 0
+    parent_share: float = 0.0
+    numerals: bool = False
 
     @classmethod
     def of(cls, one_way: OneWay, rows: float) -> "ColumnSummary":
@@ -54,12 +58,13 @@ class ColumnSummary:
             (noisy.counts > 5 * noisy.sigmas) & (counts[-2:] == 0), noisy.counts, 0
         )
         other, missing = (counts[-2] + ruled_out.sum(), counts[-1]) / counts.sum()
-        tail = found.cut_tail
+        of_parents = counts[column.ranges : column.other][np.isin(column.labels, column.parents)]
+        parents, tail = int(np.count_nonzero(of_parents)), found.cut_tail
         return cls(
             name=column.name,
             type=type_name(column),
             origin=found.origin.value,
-            values=int(np.count_nonzero(counts[: column.other])) - wide,
+            values=int(np.count_nonzero(counts[: column.other])) - wide - parents,
             ranges=wide,
             other_share=round(min(float(other), 1.0), 4),
             missing_share=round(float(missing), 4),
@@ -68,6 +73,9 @@ class ColumnSummary:
             unclear_numbers=found.unclear_numbers,
             span=column.span(drawn[0], drawn[-1]) if drawn.size > 1 or wide else None,
             spacing=column.spacing,
+            parents=parents,
+            parent_share=round(float(of_parents.sum() / counts.sum()), 4),
+            numerals=column.numerals,
             shortfall=round(_shortfall(one_way, rows), 4),
             cut_share=float(tail.share) if tail else 0.0,
             mean_shift=float(tail.mean_shift) if tail else 0.0,
@@ -102,7 +110,7 @@ class ColumnSummary:
     @property
     def is_lost(self) -> bool:
         """Whether discovery could name none of its values."""
-        return not (self.is_blank or self.values or self.ranges)
+        return not (self.is_blank or self.values or self.ranges or self.parents)
 
 
 def roughly(number: float, digits: int) -> str:
