@@ -8,13 +8,14 @@ import pytest
 
 from tabtrust.data.schema import load_schema
 from tabtrust.parsing import spacing
-from tabtrust.parsing.grids import Grid, Months
+from tabtrust.parsing.grids import Grid, Months, Weekdays
 from tabtrust.parsing.notation import Dates, Numbers, notation_from
 
 FIRSTS = (
     np.arange("1000-01", "9999-12", dtype="datetime64[M]").astype("datetime64[D]").astype(float)
 )
 ENDS = FIRSTS - 1
+WORKING = np.flatnonzero(np.is_busday(np.arange(-700, 700).astype("datetime64[D]"))) - 700.0
 CLOCK = "T%H:%M:%S"
 
 
@@ -29,6 +30,7 @@ def steps(step, offset):
         (Grid(0.05, 0.02), steps("0.05", "0.02")),
         (Grid(1.0, 0.99), steps("1", "0.99")),
         (Grid(7.0, 4.0), steps("7", "4")),
+        (Weekdays.of(1), WORKING),
         (Months.of(1), FIRSTS),
         (Months.of(1, -1.0), ENDS),
         (Months.of(86_400, 3_600.0, 3, 1), FIRSTS[1::3] * 86_400 + 3_600),
@@ -54,6 +56,7 @@ def test_each_method_agrees_with_a_search_among_the_points(grid, points, rng):
         (Dates(), FIRSTS, "every month, on day 1"),
         (Dates(), ENDS[::3], "every quarter, on the last day"),
         (Dates(), ENDS[2::12], "every year, on the last day"),
+        (Dates(), WORKING, "every weekday"),
         (Dates(), steps("7", "4"), "every week, on Monday"),
         (Dates(clock=CLOCK), steps("900", "0"), "every 15 minutes"),
         (Dates(clock=CLOCK), steps("86400", "43200"), "every day, at 12:00"),

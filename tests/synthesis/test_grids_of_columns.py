@@ -47,6 +47,14 @@ def test_dates_are_written_as_a_real_one_could_be(spell, rng, tmp_path):
         assert written <= {str(spell(day)) for day in WIDER}
 
 
+def test_working_days_get_no_weekend_and_an_even_week(rng):
+    days = [day.date() for day in DAYS if day.weekday() < 5]
+    out = synthesise([days[at] for at in rng.integers(len(days), size=ROWS)], 0.5).table["x"]
+    shares = np.bincount(out.dt.weekday() - 1, minlength=7) / len(out)
+    assert shares[:5] == pytest.approx(0.2, abs=0.03)
+    assert not shares[5:].any()
+
+
 def test_local_midnights_stay_midnights_across_summer_time(rng, tmp_path):
     paris = ZoneInfo("Europe/Paris")
     real = [DAYS[at].replace(tzinfo=paris).isoformat() for at in rng.integers(3_000, size=ROWS)]

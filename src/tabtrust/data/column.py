@@ -14,7 +14,7 @@ import polars as pl
 from tabtrust.arrays import Floats, Ints
 from tabtrust.data.bin_order import BinOrder
 from tabtrust.parsing.codes import nearest_parent
-from tabtrust.parsing.grids import Grid, Months
+from tabtrust.parsing.grids import Grid, Months, Weekdays
 from tabtrust.parsing.notation import Notation, notation_from
 from tabtrust.parsing.rows import escape
 from tabtrust.parsing.spacing import in_words
@@ -205,6 +205,10 @@ def _spread(
     grid: Grid, low: Floats, high: Floats, slopes: Floats, rng: np.random.Generator
 ) -> Floats:
     uniforms = rng.random(low.size)
+    if isinstance(grid, Weekdays):
+        # Rounding would give Fridays and Mondays the weekend's share too.
+        first, last = grid.index(low), grid.index(high)
+        return np.clip(grid.point(first + np.floor(uniforms * (last - first + 1))), low, high)
     start, stop = low - grid.step / 2, high + grid.step / 2
     values = start * (1 - uniforms) + stop * uniforms
     bent = np.flatnonzero((slopes != 0) & ((start > 0) | (stop < 0)))

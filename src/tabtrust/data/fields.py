@@ -330,8 +330,9 @@ def _spaced(notation: Notation, entry: Mapping[str, Any]) -> Notation:
     start = 0.0 if origin is None else _point(notation, origin)
     if isinstance(notation, Dates):
         if not isinstance(step, str) or (grid := date_grid(notation, step, start)) is None:
+            steps = ", ".join(DATE_STEPS)
             raise InputError(
-                f'its "step" cannot be {step!r}. Use {listed(DATE_STEPS, 8, joint="or")}, or a '
+                f'its "step" cannot be {step!r}. Use {steps}, or a '
                 'multiple such as "15 minutes", and nothing finer than its format shows.'
             )
         return replace(notation, spacing=grid)

@@ -1,4 +1,4 @@
-"""The values that a column of numbers or dates can take: even steps, or calendar months."""
+"""The values that a column of numbers or dates can take: even steps, months or weekdays."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -115,6 +115,30 @@ class Months(Grid):
 
 
 @dataclass(frozen=True)
+class Weekdays(Grid):
+    """Monday to Friday, each at the time `offset`. `step` is only the mean gap."""
+
+    per_day: int = 1
+
+    @classmethod
+    def of(cls, per_day: int, offset: float = 0.0) -> "Weekdays":
+        """With the step that follows from the rest."""
+        return cls(7 / 5 * per_day, offset % per_day, per_day)
+
+    def index(self, values: Floats) -> Floats:
+        """Counted from the Monday three days before 1970."""
+        days = (values - self.offset) / self.per_day + 3
+        weeks = np.floor((np.where(np.isfinite(days), days, 0) + 1) / 7)
+        index: Floats = 5 * weeks + np.rint(days - 7 * weeks).clip(0, 4)
+        return np.where(np.isfinite(days), index, days)
+
+    def point(self, index: Floats) -> Floats:
+        """Every five points are followed by two days without any."""
+        days: Floats = index + 2 * np.floor(index / 5) - 3
+        return days * self.per_day + self.offset
+
+
+@dataclass(frozen=True)
 class _Mirrored(Grid):
     original: Grid = Grid(0.0)
 
@@ -132,10 +156,12 @@ def grid_from(fields: Mapping[str, Any] | None) -> Grid | None:
     """The inverse of `dataclasses.asdict`."""
     if fields is None:
         return None
-    grid = Months(**fields) if "months" in fields else Grid(**fields)
-    if isinstance(grid, Months):
-        if not (0 < grid.months <= 12_000 and grid.per_day in (1, SECONDS_A_DAY)):
-            raise ValueError("not a grid of months")
+    grid = (Months if "months" in fields else Weekdays if "per_day" in fields else Grid)(**fields)
+    if fields.get("per_day", 1) not in (1, SECONDS_A_DAY) or not 0 < fields.get("months", 1) < 1e5:
+        raise ValueError("not a grid of dates")
+    if isinstance(grid, Weekdays):
+        grid = Weekdays.of(grid.per_day, grid.offset)
+    elif isinstance(grid, Months):
         grid = Months.of(grid.per_day, grid.offset, int(grid.months), int(grid.first))
     if not (1e-12 <= grid.step < 2**53 and abs(grid.offset) < 2**53):
         raise ValueError("not a grid")

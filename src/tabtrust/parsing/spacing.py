@@ -11,13 +11,13 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.parsing.forms import month_calendars
-from tabtrust.parsing.grids import SECONDS_A_DAY, Grid, Months
+from tabtrust.parsing.grids import SECONDS_A_DAY, Grid, Months, Weekdays
 from tabtrust.parsing.notation import COMPACT_MONTH, Dates, Notation, Numbers, spelt
 
 _MULTIPLES = (2, 3, 5, 7, 10, 25)
 """Taken again and again, these lead to 0.25, 12, 15, 500 and the other steps that forms use."""
-_MIN_EXACT_VALUES = 12
-"""So many values are all even or all odd by chance in one column of 2,000."""
+_MIN_EXACT_VALUES = 20
+"""So many days are all weekdays by chance in one column of 800, and other grids are rarer still."""
 _DAYS_OF_A_MONTH = (0, 14, -1)
 """The first, the 15th and the last, in days from the first."""
 _SECONDS = {
@@ -28,7 +28,7 @@ _SECONDS = {
     "second": 1,
 }
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
-DATE_STEPS = (*reversed(_SECONDS), *reversed(_MONTHS))
+DATE_STEPS = (*reversed(_SECONDS), "weekday", *reversed(_MONTHS))
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class Family:
     @cached_property
     def grids(self) -> list[Grid]:
         """In the order of their first points."""
+        if self.multiple == 1:
+            return [self.base]
         return [self.base.every(self.multiple, first) for first in range(self.multiple)]
 
     def fitting(self, values: Floats, strictly: bool = False) -> Flags:
@@ -79,7 +81,9 @@ def coarser(notation: Notation, grid: Grid) -> list[Family]:
         families.append(Family(Grid(1_800.0), 48))
     elif grid.step == day:
         families = [Family(Months.of(day, grid.offset + at * day), 1) for at in _DAYS_OF_A_MONTH]
-        families.append(Family(grid, 7))
+        families += [Family(grid, 7), Family(Weekdays.of(day, grid.offset), 1)]
+    elif isinstance(grid, Weekdays):
+        families = [Family(Grid(float(day), grid.offset), 7)]
     return [each for each in families if each.base.step * each.multiple > grid.step]
 
 
@@ -119,6 +123,8 @@ def date_grid(dates: Dates, step: str, origin: float) -> Grid | None:
     if parts is None:
         return None
     count, unit, day = int(parts[1] or 1), parts[2], dates.per_day
+    if unit == "weekday":
+        return Weekdays.of(day, origin) if count == 1 and dates.has_days else None
     if unit in _SECONDS:
         length = count * _SECONDS[unit] * day / SECONDS_A_DAY
         fits = dates.has_days and length % dates.grid.step == 0
@@ -169,6 +175,8 @@ def in_words(notation: Notation | None) -> str:
 
 def _length(dates: Dates) -> str:
     grid = dates.grid
+    if isinstance(grid, Weekdays):
+        return "weekday"
     if isinstance(grid, Months):
         length, units = grid.months, _MONTHS
     else:

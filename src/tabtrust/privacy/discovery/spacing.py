@@ -14,7 +14,7 @@ import polars as pl
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.parsing import spacing
-from tabtrust.parsing.grids import SECONDS_A_DAY, Grid
+from tabtrust.parsing.grids import SECONDS_A_DAY, Grid, Weekdays
 from tabtrust.parsing.notation import Dates, Notation, Numbers
 from tabtrust.parsing.spacing import Family
 from tabtrust.privacy.discovery.profiler import ColumnProfiler
@@ -28,6 +28,8 @@ _MAX_CHOICES = 4
 """Enough to reach steps of 10,000 from units, or years from seconds."""
 _CHOSEN_SHARE = 0.78
 """Of the cells, for a grid to be chosen. It is midway between all and the half that are even."""
+_WEEKDAYS_SHARE = 0.85
+"""The same for Monday to Friday, which hold five days in seven by chance."""
 _MIN_VOTERS_PER_SIGMA, _CHOICE_VOTERS_PER_SIGMA = 9, 50
 """With more noise than the first, false choices are common. A choice aims for the second."""
 _CHECK_VOTERS_PER_SIGMA = 250
@@ -75,7 +77,9 @@ def _proposed(profiler: ColumnProfiler, notation: Notation, read: _Reader) -> li
     common = common[~np.isnan(common)]
     if profiler.can_vote(_MIN_VOTERS_PER_SIGMA, _CHOICE_SHARE):
         return _chosen(profiler, notation, read, common)
-    return spacing.grids_of(notation, common) if common.size >= _MIN_COMMON_VALUES else []
+    grids = spacing.grids_of(notation, common) if common.size >= _MIN_COMMON_VALUES else []
+    # A few days are often all weekdays by chance.
+    return [grid for grid in grids if not isinstance(grid, Weekdays)]
 
 
 def _chosen(
@@ -83,18 +87,22 @@ def _chosen(
 ) -> list[Grid]:
     grids = [notation.grid]
     rho = profiler.rho_for(profiler.voters / _CHOICE_VOTERS_PER_SIGMA, _CHOICE_SHARE)
+    sigma = profiler.view.budget.sigma_for(rho) * profiler.one_in
+    handicap = (_WEEKDAYS_SHARE - _CHOSEN_SHARE) * profiler.voters / sigma
     for _ in range(_MAX_CHOICES):
         families = spacing.coarser(notation, grids[-1])
         families = [each for each in families if any(each.fitting(common))]
         if not families:
             break
         options = [grid for each in families for grid in each.grids]
+        # Of two grids that both hold, the coarser saves a round.
+        log_prior = np.log([grid.step / grids[-1].step for grid in options]).clip(max=3)
+        log_prior -= handicap * np.array([isinstance(grid, Weekdays) for grid in options])
         chosen = profiler.choose(
             partial(_members, families, read),
             [each.multiple for each in families],
             _CHOSEN_SHARE,
-            # Of two grids that both hold, the coarser saves a round.
-            np.log([grid.step / grids[-1].step for grid in options]).clip(max=3),
+            log_prior,
             np.concatenate([each.fitting(common) for each in families]),
             rho,
             _PURPOSE,
