@@ -29,7 +29,7 @@ _VISIBLE_SHARE = 0.02
 """Of a column's rows: a loss that its owner would notice."""
 _RECOUNT_SHARE, _QUESTION_SHARE = 0.3, 0.08
 """The most of a column's budget for counting a doubtful loss again, and for each question."""
-_DOUBTFUL_Z_THRESHOLD, _CLEAR_Z_THRESHOLD = 1.0, 3.0
+_DOUBTFUL_Z_THRESHOLD, _CLEAR_Z_THRESHOLD = 0.7, 3.0
 """Sigmas of lost rows from which they are counted again, and from which they are searched."""
 _MAX_LOST_PER_NAMED = 5
 """Beyond this, a search is only paid for if a count shows that it would find values."""
@@ -70,8 +70,9 @@ def second_search(
     The more of the table is lost that way, the more of the remaining budget goes to it;
     less if the release is `focused` on a target or a workload. The `reserved` rho is left alone.
     """
-    # With this bound, the questions about every column together take little over half of the rest.
-    own = min(column_budget.rho, max(view.budget.left - reserved, 0.0) / len(found))
+    # With this bound, the questions about every column together take at most a third of the rest.
+    rest = max(view.budget.left - reserved, 0.0)
+    own = min(column_budget.rho, 0.6 * rest / max(sum(map(_is_open, found)), 1))
     if not own:
         return list(found)
     found = [_recounted(view, each, rows, _RECOUNT_SHARE * own) for each in found]

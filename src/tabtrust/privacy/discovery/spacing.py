@@ -24,8 +24,8 @@ _Reader = Callable[[pl.Series], Floats]
 _PURPOSE = "vote on the grid"
 _CHOICE_SHARE, _CHECK_SHARE = 0.03, 0.12
 """The most of a column's budget for one choice, and for the vote that only a chosen grid needs."""
-_MAX_CHOICES = 4
-"""Enough to reach steps of 10,000 from units, or years from seconds."""
+_MAX_CHOICES = 7
+"""Enough to reach years from seconds, even if noise takes a detour. Most columns stop at one."""
 _CHOSEN_SHARE = 0.78
 """Of the cells, for a grid to be chosen. It is midway between all and the half that are even."""
 _WEEKDAYS_SHARE = 0.85
