@@ -7,6 +7,7 @@ from tabtrust.data.edges import quantile_ends
 from tabtrust.data.exact_types import exact_notation, present
 from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.rows import Rows
+from tabtrust.parsing.spacing import exactly_spaced
 
 
 def exact_column(rows: Rows, name: str, bins: int, most_labels: int) -> Column:
@@ -20,6 +21,7 @@ def exact_column(rows: Rows, name: str, bins: int, most_labels: int) -> Column:
     if notation is None:
         commonest = texts.gather(np.argsort(-counts, kind="stable")[:most_labels])
         return Column(name, labels=tuple(sorted({*commonest} - {OTHER}))).as_boolean()
+    notation = exactly_spaced(notation, texts.filter(~texts.is_in(GAPS)))
     parsed = notation.parse(texts)
     read = ~np.isnan(parsed)
     values, positions = np.unique(parsed[read], return_inverse=True)

@@ -55,7 +55,7 @@ def discover(
                 if field.column.notation is not None:
                     ruled = any(name in rule.names for rule in schema.rules)
                     field = settled(profiler, field, known, keeps_type=ruled)
-                found.append(_partly_declared(profiler, field, known))
+                found.append(_partly_declared(profiler, field))
             else:
                 undeclared = _undeclared(profiler, field, known)
                 found.append(replace(undeclared, required=field.required))
@@ -91,14 +91,12 @@ def _declared(field: SchemaField) -> NoisyColumn:
     return NoisyColumn(field.column, unseen, origin, closed=field.closed, required=field.required)
 
 
-def _partly_declared(
-    profiler: ColumnProfiler, field: SchemaField, known: Conventions
-) -> NoisyColumn:
+def _partly_declared(profiler: ColumnProfiler, field: SchemaField) -> NoisyColumn:
     if field.column.notation is None:
         cells = with_labels(field.column, profiler.common, profiler.unnamed, field.limits)
         found = NoisyColumn(*cells, DomainOrigin.PARTLY_DECLARED)
     else:
-        found = quantities.declared_column(profiler, field, known)
+        found = quantities.declared_column(profiler, field)
     threshold = profiler.common.threshold
     return replace(found, threshold=threshold, required=field.required, limits=field.limits)
 
