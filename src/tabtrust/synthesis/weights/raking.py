@@ -46,7 +46,7 @@ class Raking:
             return cls(weights, logs, scale)
         stands_for = max(real_rows, 1) / values.size
         targets = [
-            each.sums + weights.centre * stands_for * np.bincount(own, minlength=each.sums.size)
+            each.sums + each.centre * stands_for * np.bincount(own, minlength=each.sums.size)
             for each, own in zip(weights.totals, cells, strict=True)
         ]
         prior = max(_PRIOR_STD * min(values.std() / values.mean(), 1), _MIN_PRIOR_STD)

@@ -13,15 +13,15 @@ from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.data.column import Column
 from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.sums import SumQuery
-from tabtrust.privacy.views import RawView
+from tabtrust.privacy.views import EncodedView, RawView
 from tabtrust.synthesis.one_way import OneWay
 
 # The constants were fitted on three public surveys, and the error is flat around each of them.
-MAX_WEIGHT_BUDGET_SHARE = 0.2
+MAX_WEIGHT_BUDGET_SHARE = 0.14
 """Of the whole budget, for weights whose spread equals their mean. More even ones get less."""
 _MIN_SPREAD = 0.1
 """Over the mean. Weights that seem more even than this are measured as if they were not."""
-_TOTAL_SHARE = 0.1
+_TOTAL_SHARE = 0.25
 """Of the weights' budget, for their sum over all rows."""
 _CAPPED_ROWS_PER_SIGMA, _MAX_CAPPED_SHARE = 4, 0.1
 """The cap lies below so many rows' weights. A higher cap adds noise, and a lower one bias."""
@@ -59,19 +59,20 @@ class GroupedColumn:
 
 @dataclass(frozen=True, eq=False)
 class NoisyTotals:
-    """By group, the sums of each row's weight less the centre, with noise `sigma`.
+    """By group, the sums of each row's weight less the `centre`, with noise `sigma`.
 
-    Without a column to go `by`, all rows are one group.
+    Taking the centre off lowers the noise. Without a column to go `by`, all rows are one group.
     """
 
     by: GroupedColumn | None
+    centre: float
     sums: Floats
     sigma: float
 
     def to_json(self) -> dict[str, Any]:
         """Plain values for a model file."""
         by = self.by and {"column": self.by.column.to_json(), "groups": self.by.groups.tolist()}
-        return {"by": by, "sums": self.sums.tolist(), "sigma": self.sigma}
+        return {"by": by, "centre": self.centre, "sums": self.sums.tolist(), "sigma": self.sigma}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "NoisyTotals":
@@ -83,21 +84,20 @@ class NoisyTotals:
                 raise ValueError("not the groups of this column")
         if sums.shape != (by.size if by else 1,) or not np.isfinite(sums).all():
             raise ValueError("not the sums of these groups")
-        if not 0 < fields["sigma"] < np.inf:
-            raise ValueError("not a standard deviation")
-        return cls(by, sums, fields["sigma"])
+        if not all(0 < fields[key] < np.inf for key in ("centre", "sigma")):
+            raise ValueError("not a centre and a standard deviation")
+        return cls(by, fields["centre"], sums, fields["sigma"])
 
 
 @dataclass(frozen=True, eq=False)
 class SurveyWeights:
     """The weight's `column`, and its `totals`: none if it turned out to hold no positive numbers.
 
-    In them a weight counts for at most `cap`. Taking the `centre` off each lowers their noise.
+    In them a weight counts for at most `cap`.
     """
 
     column: Column
     cap: float = 0.0
-    centre: float = 0.0
     totals: tuple[NoisyTotals, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
@@ -109,9 +109,9 @@ class SurveyWeights:
     def from_json(cls, fields: Mapping[str, Any], names: Sequence[str]) -> "SurveyWeights":
         """The inverse of `to_json`, for a table with these `names`."""
         totals = tuple(map(NoisyTotals.from_json, fields["totals"]))
-        found = cls(Column.from_json(fields["column"]), fields["cap"], fields["centre"], totals)
+        found = cls(Column.from_json(fields["column"]), fields["cap"], totals)
         named = {found.column.name, *(each.by.name for each in totals if each.by)}
-        usable = _holds_numbers(found.column) and 0 < found.centre <= found.cap < np.inf
+        usable = _holds_numbers(found.column) and 0 < found.cap < np.inf
         if not named <= {*names} or (totals and not usable):
             raise ValueError("not the weights of this table")
         return found
@@ -161,26 +161,44 @@ def measure_weights(
     sigma = view.budget.sigma_for(rhos[-1])
     capped = min(_CAPPED_ROWS_PER_SIGMA * sigma / own.counts.sum(), _MAX_CAPPED_SHARE)
     cap = float(np.quantile(drawn[drawn > 0], 1 - capped))
-    centre = min(float(drawn.mean()), cap / 2)
-
-    columns = [_grouped(each, sigma) for each in related]
-    sizes = [1, *(each.size for each in columns)]
-    domain = Domain([_Steps.size, *sizes[1:]], [[np.arange(n)] for n in (_Steps.size, *sizes[1:])])
-    query = SumQuery(sizes, [1.0], partial(_terms, centre / cap))
-    sums = view.encode([_Steps(own.column, cap), *columns], domain).sums(query)
-    totals = []
-    for table, (by, size, part) in enumerate(zip([None, *columns], sizes, rhos, strict=True)):
-        noisy = sums.measure(table, range(size), part, "sum the weights")
-        totals.append(
-            NoisyTotals(by, noisy.counts[0] * (cap - centre), noisy.sigma * (cap - centre))
-        )
-    return SurveyWeights(own.column, cap, centre, tuple(totals))
+    steps, columns = _Steps(own.column, cap), [_grouped(each, sigma) for each in related]
+    sizes = [each.size for each in (steps, *columns)]
+    encoded = view.encode([steps, *columns], Domain(sizes, [[np.arange(size)] for size in sizes]))
+    # Any error in a count comes back times the centre. That of all rows is known best, so their
+    # total takes the centre that has least noise.
+    totals = _measure(encoded, [None], cap, cap / 2, rhos[0])
+    if columns:
+        totals += _measure(encoded, columns, cap, min(float(drawn.mean()), cap / 2), rhos[-1])
+    return SurveyWeights(own.column, cap, tuple(totals))
 
 
-def _terms(centre: float, codes: Codes) -> tuple[list[Ints], list[Floats]]:
-    """The `centre` is a share of the cap, and at most half, so each term lies within 1 of zero."""
+def _measure(
+    view: EncodedView,
+    columns: Sequence[GroupedColumn | None],
+    cap: float,
+    centre: float,
+    rho: float,
+) -> list[NoisyTotals]:
+    """The totals by each of the `columns`, each for `rho`. The `centre` is at most half the cap."""
+    sizes, bound = [each.size if each else 1 for each in columns], cap - centre
+    places = [view.names.index(each.name) if each else None for each in columns]
+    sums = view.sums(SumQuery(sizes, [1.0], partial(_terms, places, centre / cap)))
+    answers = [
+        sums.measure(at, range(size), rho, "sum the weights") for at, size in enumerate(sizes)
+    ]
+    return [
+        NoisyTotals(by, centre, noisy.counts[0] * bound, noisy.sigma * bound)
+        for by, noisy in zip(columns, answers, strict=True)
+    ]
+
+
+def _terms(
+    places: Sequence[int | None], centre: float, codes: Codes
+) -> tuple[list[Ints], list[Floats]]:
+    """Each row's groups, and its weight less the `centre`, scaled to lie within 1 of zero."""
     everyone = np.zeros(codes.shape[1], dtype=np.int64)
-    return [everyone, *codes[1:].astype(np.int64)], [(codes[0] / _STEPS - centre) / (1 - centre)]
+    cells = [everyone if at is None else codes[at].astype(np.int64) for at in places]
+    return cells, [(codes[0] / _STEPS - centre) / (1 - centre)]
 
 
 def _holds_numbers(column: Column) -> bool:
