@@ -134,7 +134,9 @@ def _confirmed(profiler: ColumnProfiler, read: _Reader, grids: list[Grid]) -> li
     off, on = tally.votes[:-1], tally.votes[:0:-1].cumsum()[::-1]
     # Where the voters are few, a grid must also have more of them on it than off it.
     noise = on.clip(tally.sigma * _OFF_GRID_Z_THRESHOLD / 2, tally.sigma * _OFF_GRID_Z_THRESHOLD)
-    kept = off <= np.maximum(noise, _STRAY_SHARE * on)
+    allowed = np.maximum(noise, _STRAY_SHARE * on)
+    # A cell that lies off one grid lies off each coarser one too.
+    kept = (off <= allowed) & (off.cumsum() <= allowed * np.sqrt(1 + np.arange(off.size)))
     return grids[: int(np.append(kept, False).argmin())]
 
 
