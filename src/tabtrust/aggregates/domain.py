@@ -1,7 +1,7 @@
 """Columns at several resolutions, and the marginals that can be asked of them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -97,6 +97,17 @@ def some_marginals(columns: int, way: int, most: int) -> list[Marginal]:
     while len(drawn) < most:
         drawn[at_level(rng.choice(columns, way, replace=False).tolist())] = None
     return list(drawn)
+
+
+def coarsenings(domain: Domain, marginal: Marginal) -> Iterator[Marginal]:
+    """From `marginal` to its coarsest, the column with the most groups giving way each time."""
+    levels = dict(marginal)
+    while True:
+        yield tuple(levels.items())
+        coarser = [each for each in levels if levels[each] + 1 < len(domain.sizes[each])]
+        if not coarser:
+            return
+        levels[max(coarser, key=lambda each: domain.sizes[each][levels[each]])] += 1
 
 
 def covers(outer: Marginal, inner: Marginal) -> bool:

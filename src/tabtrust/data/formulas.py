@@ -57,6 +57,13 @@ def columns_in(expression: Expression) -> tuple[str, ...]:
     return (expression,) if isinstance(expression, str) else ()
 
 
+def substituted(expression: Expression, known: Mapping[str, Expression]) -> Expression:
+    """With the `known` expressions in place of their columns."""
+    if isinstance(expression, Operation):
+        return operation(expression.symbol, *(substituted(e, known) for e in expression.operands))
+    return known.get(expression, expression) if isinstance(expression, str) else expression
+
+
 def is_sum(expression: Expression) -> bool:
     """Whether it only adds and subtracts."""
     if isinstance(expression, Operation):

@@ -26,8 +26,8 @@ _MEAN_ERROR, _MAX_MISFIT = 0.1, 4.0
 """How far a mean may be off, in standard deviations, and how many such errors rule a form out."""
 _MIN_OUTPUT_VALUES, _MIN_ORDERED_VALUES = 4, 3
 """A column with fewer distinct values is better described by its table against another."""
-_SCALES = (1.0, 100.0, 0.01, 1000.0, 0.001, 10_000.0, 703.0, 12.0)
-"""What multiplies a product or a ratio: percent, thousands, body mass index's units, months."""
+_SCALES = {1: (1.0, 0.01, 0.001, 12.0), -1: (1.0, 100.0, 1000.0, 12.0), -2: (1.0, 10_000.0, 703.0)}
+"""By the second input's power, what multiplies a product: percent, months, a body mass index."""
 _BUCKETS, _BUCKETS_A_LOG = 1_000, 50
 """A free constant is counted in so many buckets. Those of a multiple are 2% wide."""
 _SHORT_GAP_OF_DATES, _SHORT_GAP_OF_NUMBERS = 0.5, 0.25
@@ -135,6 +135,13 @@ class Candidate:
     def tally(self, amounts: Amounts, steps: Mapping[str, float]) -> tuple[int, int]:
         """The rows that the rule applies to, and those that keep it with the best constant."""
         return tally(np.bincount(self.answers(amounts, steps), minlength=2 + self.buckets))
+
+    def constant_at(self, bucket: int) -> float:
+        """The constant at the start of a bucket."""
+        place = bucket - _BUCKETS // 2
+        if self.multiple is None:
+            return round(self.offset or 0) + place / 2
+        return self.multiple * float(np.exp(place / _BUCKETS_A_LOG))
 
     def completed(self, constant: float) -> Formula:
         """The formula with the constant that it lacks."""
@@ -275,16 +282,16 @@ class _Forms:
         is_pair = ~self._both(self.is_date).any(axis=0) & (self.first != self.second)
         # Where a flag switches a column on, the product has the values of only some of its rows.
         looseness = 1 + 5 * (spreads.min(axis=0) == 0)
-        for power in () if self.output.is_date else (1, -1, -2):
+        for power, scales in () if self.output.is_date else _SCALES.items():
             least, most = (zeros.max(axis=0), zeros.sum(axis=0)) if power > 0 else [zeros[0]] * 2
             possible = (
                 is_pair & (least - _SHARE_ERROR < own_zeros) & (own_zeros < most + _SHARE_ERROR)
             )
             possible &= self.first < self.second if power > 0 else self.is_amount[self.second]
-            for scale in _SCALES:
+            for scale in scales:
                 excess = log - logs[0] - power * logs[1] - np.log(scale)
                 fit = _misfit(spread, spreads[0], abs(power) * spreads[1], excess, looseness)
-                fit += costs + 1.5 * (scale != 1) + (power == -2)
+                fit += costs + 1.5 * (scale != 1 or power == -2)
                 yield self._family(possible, fit, partial(self._product, power, scale))
 
     def functions(self) -> Iterator[_Family]:
@@ -378,7 +385,9 @@ def _misfit(
     error = looseness * _MEAN_ERROR * np.sqrt(spread**2 + first**2 + second**2)
     outside = np.maximum(spread - first - second, abs(first - second) - spread).clip(min=0)
     errors = np.hypot(excess, outside / 2) / error
-    return np.where(errors < _MAX_MISFIT, errors**2 / 2, np.inf)
+    # The wider the error, the less it means to fall within it.
+    vagueness = np.log(error / looseness / (_MEAN_ERROR * spread))
+    return np.where(errors < _MAX_MISFIT, errors**2 / 2 + vagueness, np.inf)
 
 
 def _moments(values: Floats) -> tuple[float, float]:

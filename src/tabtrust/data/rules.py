@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -267,6 +268,29 @@ def parse_rule(given: Any, names: Sequence[str]) -> Rule:
     if len({*rule.names}) < max(len(rule.names), 1 if isinstance(rule, Forbid) else 2):
         raise InputError(f"The rule {given!r} must relate different columns. Correct its names.")
     return rule
+
+
+def in_working_order(formulas: Sequence[Formula]) -> list[Formula]:
+    """Each after those that give its inputs. Refuses two for one column, and a circle of them."""
+    by_output = {formula.output: formula for formula in formulas}
+    for formula in formulas:
+        if by_output[formula.output] != formula:
+            raise InputError(f"Two formulas give {formula.output!r}. Keep one of them.")
+    graph = TopologicalSorter({formula.output: formula.inputs for formula in formulas})
+    try:
+        return [by_output[name] for name in graph.static_order() if name in by_output]
+    except CycleError as error:
+        raise InputError(
+            f"The formulas work out {error.args[1][0]!r} from itself. Remove one of them."
+        ) from None
+
+
+def can_join(known: Sequence[Formula], formula: Formula) -> bool:
+    """Whether a further formula can be worked out along with the `known` ones."""
+    try:
+        return len(in_working_order([*known, formula])) > len(known)
+    except InputError:
+        return False
 
 
 def in_days(column: Column, values: Floats) -> Floats:

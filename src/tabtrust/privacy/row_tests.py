@@ -1,17 +1,55 @@
 """Questions about public tests, each of which a row passes or fails by its own values alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from tabtrust.arrays import Ints
+from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.data.law_candidates import tally
 from tabtrust.parts import Parts
 from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget
+from tabtrust.privacy.fixed_point import ONE, to_fixed
 from tabtrust.privacy.mechanisms import NoisyCounts, Request
 
 Batch = TypeVar("Batch")
+
+
+Question = tuple[Callable[[Batch], Ints], int] | None
+"""What gives each row's answer, as `Candidate.answers` does, and its buckets. None is not asked."""
+
+
+class RuleScores:
+    """For so many `rows`, how many each rule `applies` to, and how many have `kept` it."""
+
+    def __init__(self, budget: Budget, rows: int, applies: Ints, kept: Ints):
+        self._budget, self._rows, self._applies, self._kept = budget, rows, applies, kept
+
+    def choose(
+        self, tolerances: Floats, log_prior: Floats, allowed: Flags, rho: float, purpose: str
+    ) -> int | None:
+        """One of the `allowed` rules that is broken in less than its tolerance of rows, or None.
+
+        A rule scores its tolerance for each row that it applies to, less 1 for each that breaks it.
+        None scores 0, and has a log prior of 0.
+        """
+        indices = np.flatnonzero(allowed)
+        weights = to_fixed(tolerances[indices].clip(0, 1))
+        scores = ((weights - ONE) * self._applies[indices]) + ONE * self._kept[indices]
+        # A row moves each score by -1 to the largest weight. Adding the same to all of them changes
+        # no odds, and centres that interval on zero.
+        shift = (ONE - int(weights.max())) // 2
+        chosen = mechanisms.exponential(
+            self._budget,
+            Request(purpose, (), rho),
+            np.append(scores, 0) + shift * self._rows,
+            (ONE - shift) * self._budget.unit.rows_per_person,
+            np.append(log_prior[indices], 0.0),
+            lambda index: True,
+        )
+        return None if chosen is None or chosen == indices.size else int(indices[chosen])
 
 
 class RowTests(Generic[Batch]):
@@ -27,3 +65,16 @@ class RowTests(Generic[Batch]):
         counts = self._rows.total(lambda rows: np.bincount(cell_of(rows) + 1, minlength=cells + 1))
         request, sensitivity = Request(purpose, (), rho), self._budget.unit.rows_per_person
         return mechanisms.gaussian(self._budget, request, counts[1:], sensitivity)
+
+    def scores(self, questions: Sequence[Question[Batch]]) -> RuleScores:
+        """For choosing among rules. Nothing is spent until one is chosen."""
+        asked = [each for each in questions if each is not None]
+        counts = self._rows.total(partial(_answer_counts, asked))
+        tables = np.split(counts, np.cumsum([2 + buckets for _, buckets in asked])[:-1])
+        tallies = np.zeros((len(questions), 2), dtype=np.int64)
+        tallies[[each is not None for each in questions]] = [tally(table) for table in tables]
+        return RuleScores(self._budget, int(tables[0].sum()), *tallies.T)
+
+
+def _answer_counts(asked: Sequence[tuple[Callable[[Batch], Ints], int]], rows: Batch) -> Ints:
+    return np.concatenate([np.bincount(ask(rows), minlength=2 + size) for ask, size in asked])

@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from tabtrust.aggregates.domain import Domain, Marginal
+from tabtrust.aggregates.domain import Domain
 from tabtrust.arrays import Codes, Flags, Floats
 from tabtrust.data.column import Column
 from tabtrust.data.conditions import Condition
-from tabtrust.data.rules import Rule
+from tabtrust.data.rules import Forbid, Formula, amounts_of
 from tabtrust.errors import InputError
 from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
 from tabtrust.graphical.quotas import meet_quotas
 from tabtrust.graphical.sampling import balanced_sample, sample
+from tabtrust.synthesis.model import SyntheticModel
 
 # Changing the first four would change the rows that a stored model gives for a seed.
 _BATCH_CELLS = 2**22
@@ -28,27 +29,25 @@ _MIN_ACCEPTANCE_RATE = 1e-3
 
 
 class RowSampler:
-    """Draws rows that meet the `where` conditions and break no rule.
+    """Draws rows that meet the `where` conditions and break no rule or law.
 
-    The table `exact` is drawn with next to no sampling error.
+    The table of any audited groups is drawn with next to no sampling error.
     """
 
-    def __init__(
-        self,
-        columns: Sequence[Column],
-        domain: Domain,
-        factors: Sequence[Factor],
-        rules: Sequence[Rule],
-        where: Sequence[Condition],
-        real_rows: int,
-        exact: Marginal = (),
-    ):
+    def __init__(self, model: SyntheticModel, where: Sequence[Condition]):
+        columns, domain, factors = model.modelled, model.domain, model.factors
         # Balancing can be a row out on each rare value, which would bias a much shorter sample.
-        self._least_drawn = int(np.clip(0.9 * real_rows, 1_000, 20_000))
-        self._columns, self._rules = list(columns), rules
-        self._exact = exact
+        self._least_drawn = int(np.clip(0.9 * model.rows, 1_000, 20_000))
+        self._columns, self._written = columns, len(model.columns)
+        self._exact = model.groups.measurement.marginal if model.groups else ()
         self._position = {column.name: index for index, column in enumerate(columns)}
         self._where = [(self._position[condition.name], condition) for condition in where]
+        self._derivations = model.laws.derivations
+        outputs = {each.formula.output for each in self._derivations}
+        # Drawing within a cell meets the other conditions by itself.
+        unmet = [Forbid((~each,)) for each in where if each.negated or each.name in outputs]
+        declared = [rule for rule in model.rules if not isinstance(rule, Formula)]
+        self._rules = [*declared, *model.laws.enforced, *unmet]
         evidence = []
         for index, condition in self._where:
             condition.check(columns[index])
@@ -72,7 +71,7 @@ class RowSampler:
         return pl.DataFrame(
             {
                 each.name: spell(each, *cells)
-                for each, *cells in zip(self._columns, codes, values, strict=True)
+                for each, *cells in zip(self._columns[: self._written], codes, values, strict=False)
             }
         )
 
@@ -86,8 +85,9 @@ class RowSampler:
                 if not tried
                 else min(max(rows, 10_000), 100 + 2 * (rows - kept) * tried // (kept + 1))
             )
-            # Balancing pays on a table about as long as the real one, not on a flood of rows.
-            if max_tables > 1:
+            # Balancing pays on a table about as long as the real one, not on a flood of rows or
+            # on the few that replace bad ones.
+            if max_tables > 1 and not (tried and kept > rows / 2):
                 drawn = max(asked, self._least_drawn)
                 codes = balanced_sample(self._model, drawn, rng, max_tables)[:, :asked]
             else:
@@ -107,24 +107,44 @@ class RowSampler:
         return np.hstack(all_codes)[:, :rows], np.hstack(all_values)[:, :rows]
 
     def _fill(self, codes: Codes, rng: np.random.Generator) -> tuple[Floats, Flags]:
+        """The values of the rows, and which are good. A worked-out column also gets new codes."""
         values = np.array([self._values(index, cells, rng) for index, cells in enumerate(codes)])
-        ruled = sorted({self._position[name] for rule in self._rules for name in rule.names})
-        bad = np.flatnonzero(self._broken(codes, values))
+        shares = np.array([each.exception_share for each in self._derivations])
+        obeys = rng.random((shares.size, codes.shape[1])) >= shares[:, None]
+        rules = [*self._rules, *(each.formula for each in self._derivations)]
+        ruled = sorted({self._position[name] for rule in rules for name in rule.names})
+        bad = np.flatnonzero(self._derive(codes, values, obeys) | self._broken(codes, values))
         for _ in range(_MAX_REDRAWS):
             if not bad.size:
                 break
+            own_codes, own_values = codes[:, bad], values[:, bad]
             for index in ruled:
-                values[index, bad] = self._values(index, codes[index, bad], rng)
-            bad = bad[self._broken(codes[:, bad], values[:, bad])]
+                own_values[index] = self._values(index, own_codes[index], rng)
+            outside = self._derive(own_codes, own_values, obeys[:, bad])
+            codes[:, bad], values[:, bad] = own_codes, own_values
+            bad = bad[outside | self._broken(own_codes, own_values)]
         good = np.ones(codes.shape[1], dtype=bool)
         good[bad] = False
         return values, good
+
+    def _derive(self, codes: Codes, values: Floats, obeys: Flags) -> Flags:
+        """Work out each formula in place, in the rows that obey it. Gives those out of bounds."""
+        failed = np.zeros(codes.shape[1], dtype=bool)
+        for derivation, asked in zip(self._derivations, obeys, strict=True):
+            *inputs, output = (self._position[name] for name in derivation.formula.names)
+            column = self._columns[output]
+            amounts = amounts_of([self._columns[index] for index in inputs], values[inputs])
+            results, ranges, outside = derivation.results(column, amounts)
+            applies = asked & (codes[output] < column.ranges) & ~np.isnan(results)
+            codes[output, applies], values[output, applies] = ranges[applies], results[applies]
+            failed |= applies & outside
+        return failed
 
     def _values(self, index: int, codes: Codes, rng: np.random.Generator) -> Floats:
         """Values within the cells, narrowed to the part of each that a condition allows."""
         column = self._columns[index]
         condition = next((condition for at, condition in self._where if at == index), None)
-        if condition is None or column.notation is None:
+        if condition is None or condition.negated or column.notation is None:
             return column.draw(codes, rng)
         values = np.full(codes.size, np.nan)
         hits = np.zeros(codes.size)

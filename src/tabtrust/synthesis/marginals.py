@@ -52,7 +52,7 @@ class NoisyMarginals(Publication):
 
     @cached_property
     def _frame(self) -> pl.DataFrame:
-        own = [column.name for column in self.model.columns]
+        own = [column.name for column in self.model.modelled]
         table, count, error = (_unused(name, own) for name in ("table", "count", "standard_error"))
         types = {
             table: pl.Int64,
@@ -73,7 +73,7 @@ class NoisyMarginals(Publication):
     def _cells(self, measurement: Measurement) -> dict[str, pl.Series]:
         domain, cells = self.model.domain, {}
         for index, level in measurement.marginal:
-            column, groups = self.model.columns[index], domain.groups[index][level]
+            column, groups = self.model.modelled[index], domain.groups[index][level]
             names = pl.Series(column.group_names(groups))
             cells[column.name] = names.gather(
                 domain.cell_map(measurement.marginal, ((index, level),))

@@ -20,6 +20,7 @@ from tabtrust.io.frames import Library
 from tabtrust.io.layout import DELIMITERS
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.synthesis.groups.measuring import NoisyGroupCounts
+from tabtrust.synthesis.laws.law import NO_LAWS, ModelLaws
 from tabtrust.synthesis.record import RunRecord
 from tabtrust.synthesis.summary import ColumnSummary
 from tabtrust.synthesis.weights.totals import SurveyWeights
@@ -50,6 +51,7 @@ class SyntheticModel:
         library: The kind of table that came in.
         keys: The identifier columns that get fresh keys.
         weights: The noisy weighted totals of a survey, if a weight was named.
+        laws: Those that were found between its columns, and how columns are worked out.
         record: When and why it was fitted. A model of version 0.1.0 has none.
     """
 
@@ -68,6 +70,12 @@ class SyntheticModel:
     keys: tuple[FreshKey, ...] = ()
     weights: SurveyWeights | None = None
     record: RunRecord | None = None
+    laws: ModelLaws = NO_LAWS
+
+    @property
+    def modelled(self) -> tuple[Column, ...]:
+        """The columns of its `domain`: those that are written, and then the gaps between dates."""
+        return (*self.columns, *self.laws.gaps)
 
     def __repr__(self) -> str:
         size = f"{len(self.columns)} columns, about {self.rows:,} rows"
@@ -92,6 +100,7 @@ class SyntheticModel:
             ],
             "measurements": [measurement.marginal for measurement in self.measurements],
             "rules": [rule.to_json() for rule in self.rules],
+            "laws": self.laws.to_json(),
             "receipt": self.receipt and self.receipt.to_dict(),
             "audit": self.groups and self.groups.to_json(self.measurements),
             "keys": [asdict(key) for key in self.keys],
@@ -117,15 +126,17 @@ def load_synthetic(path: FilePath) -> SyntheticModel:
 
 def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
     columns = tuple(map(Column.from_json, content["columns"]))
-    names = [column.name for column in columns]
-    depths = list(zip(columns, content["levels"], strict=True))
+    laws = ModelLaws.from_json(content["laws"], columns) if "laws" in content else NO_LAWS
+    modelled = (*columns, *laws.gaps)
+    names = [column.name for column in modelled]
+    depths = list(zip(modelled, content["levels"], strict=True))
     if len(set(names)) != len(names) or not all(0 < depth < 32 for _, depth in depths):
         raise ValueError("not a list of columns")
     levels = iter(
         _pieces(arrays["groups"], [column.size for column, depth in depths for _ in range(depth)])
     )
     domain = Domain(
-        [column.size for column in columns],
+        [column.size for column in modelled],
         [[next(levels) for _ in range(depth)] for _, depth in depths],
     )
     scopes, measured = (
@@ -159,6 +170,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
         measurements=measurements,
         rules=tuple(parse_rule(rule, names) for rule in content["rules"]),
         receipt=content["receipt"] and Receipt.from_dict(content["receipt"]),
+        laws=laws,
         delimiter=content["delimiter"],
         groups=NoisyGroupCounts.from_json(audit, measurements, domain) if audit else None,
         keys=tuple(FreshKey(**key) for key in content.get("keys", ())),

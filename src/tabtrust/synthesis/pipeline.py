@@ -1,11 +1,12 @@
 """From a checked plan to a fitted model: count, discover, bin, then run the loop."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from tabtrust.aggregates.domain import Domain
 from tabtrust.data.fresh_keys import FreshKey
+from tabtrust.data.rules import Lookup
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.discovery.columns import discover
@@ -13,7 +14,12 @@ from tabtrust.privacy.receipt import Receipt
 from tabtrust.privacy.views import EncodedView
 from tabtrust.report.content import Progress
 from tabtrust.synthesis import loop
-from tabtrust.synthesis.constraints import rule_factors
+from tabtrust.synthesis.constraints import (
+    check_rules,
+    dependent_columns,
+    presence_level,
+    rule_factors,
+)
 from tabtrust.synthesis.groups.measuring import (
     MAX_GROUP_BUDGET_SHARE,
     GroupMarginal,
@@ -21,8 +27,12 @@ from tabtrust.synthesis.groups.measuring import (
 )
 from tabtrust.synthesis.groups.private_bins import private_bins
 from tabtrust.synthesis.keys import find_keys
-from tabtrust.synthesis.loop import RequiredMarginal, State
+from tabtrust.synthesis.laws.law import FoundLaw
+from tabtrust.synthesis.laws.of_cells import cell_laws, declared_lookups
+from tabtrust.synthesis.laws.of_numbers import NumberLaws, number_laws
+from tabtrust.synthesis.loop import RequiredMarginal, Setting, State
 from tabtrust.synthesis.model import SyntheticModel
+from tabtrust.synthesis.one_way import OneWay
 from tabtrust.synthesis.plan import SynthesisPlan
 from tabtrust.synthesis.summary import ColumnSummary
 from tabtrust.synthesis.weights.totals import SurveyWeights, measure_weights
@@ -30,6 +40,19 @@ from tabtrust.synthesis.weights.totals import SurveyWeights, measure_weights
 _ROW_COUNT_BUDGET_SHARE = 0.005
 """A rough count is enough to plan with, since every later measurement sharpens it."""
 _DISCOVERY_STAGE, _MEASURING_STAGE = "Discovering the columns", "Choosing and measuring tables"
+_LAWS_STAGE = "Looking for laws between columns"
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """All that was learnt from the table's text, and the view of its codes."""
+
+    view: EncodedView
+    state: State
+    required: list[RequiredMarginal]
+    keys: tuple[FreshKey, ...]
+    weights: SurveyWeights | None
+    laws: NumberLaws
 
 
 def fit_model(plan: SynthesisPlan, progress: Progress) -> SyntheticModel:
@@ -38,16 +61,17 @@ def fit_model(plan: SynthesisPlan, progress: Progress) -> SyntheticModel:
     def report(stage: str) -> None:
         progress(stage, plan.job.budget.share_spent)
 
-    view, state, required, keys, weights = _prepare(plan, report)
-    loop.measure_required(view, plan.method, state, required)
+    prepared = _prepare(plan, report)
+    view, state = prepared.view, prepared.state
+    loop.measure_required(view, plan.method, state, prepared.required)
+    report(_LAWS_STAGE)
+    laws = _laws_of_cells(plan, view, state)
     loop.fit(view, plan.method, state, partial(report, _MEASURING_STAGE))
     report("Drawing rows")
-    return replace(_model(plan, state), keys=keys, weights=weights)
+    return _model(plan, prepared, prepared.laws.with_those_of_cells(laws))
 
 
-def _prepare(
-    plan: SynthesisPlan, report: Callable[[str], None]
-) -> tuple[EncodedView, State, list[RequiredMarginal], tuple[FreshKey, ...], SurveyWeights | None]:
+def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
     """Every step that needs the table's text, which is freed on return."""
     job, audit = plan.job, plan.audit
     report("Reading the table")
@@ -62,6 +86,7 @@ def _prepare(
         rows,
         focused=setting.target is not None or bool(setting.workload),
         tick=partial(report, _DISCOVERY_STAGE),
+        target=None if setting.target is None else job.names[setting.target],
         known=job.source.conventions,
         audited=audit.uncut if audit else (),
         reserved=MAX_GROUP_BUDGET_SHARE * job.budget.rho if audit else 0.0,
@@ -69,7 +94,6 @@ def _prepare(
     found, keys = find_keys(view, job.schema, found, setting.rows)
     if not job.source.is_text:
         found = [each.as_stored() for each in found]
-    report(_MEASURING_STAGE)
     one_ways = loop.measure_one_ways(view, plan.method, setting, found)
     weights = None
     if plan.weight is not None:
@@ -78,23 +102,62 @@ def _prepare(
     if audit:
         groups = GroupMarginal(audit, private_bins(view, audit, one_ways, setting.max_cells))
         one_ways, required = groups.rebinned(one_ways), [groups]
-    levels = [plan.method.levels(setting, each) for each in one_ways]
+    report(_LAWS_STAGE)
+    check_rules(one_ways, job.schema.rules)
+    searched = {*job.names} - {plan.weight} if plan.method.finds_laws else set()
+    view, laws = number_laws(view, one_ways, job.schema, searched, _audited(plan))
+    state = _start(plan, setting, [*one_ways, *(gap.one_way for gap in laws.gaps)], required, laws)
+    encoded = view.encode([each.column for each in state.one_ways], state.domain)
+    return _Prepared(encoded, state, required, keys, weights, laws)
+
+
+def _start(
+    plan: SynthesisPlan,
+    setting: Setting,
+    one_ways: list[OneWay],
+    required: Sequence[RequiredMarginal],
+    laws: NumberLaws,
+) -> State:
+    """Fix each column's levels, and begin from a model that keeps the rules and the laws."""
+    names, rules = [each.column.name for each in one_ways], plan.job.schema.rules
+    asked = {setting.target, *(column for columns, _ in setting.workload for column in columns)}
+    focus = {*_audited(plan), *(names[column] for column in asked if column is not None)}
+    dependent = dependent_columns(one_ways, rules, laws, focus)
+    setting = replace(setting, names=names)
+    levels = [
+        [presence_level(each)] if name in dependent else plan.method.levels(setting, each)
+        for name, each in zip(names, one_ways, strict=True)
+    ]
     for marginal in required:
         levels = [marginal.levels(at, own, setting.smallest_group) for at, own in enumerate(levels)]
     domain = Domain([each.column.size for each in one_ways], levels)
-    constraints = rule_factors(domain, one_ways, job.schema.rules, setting.max_cells)
-    state = loop.start(plan.method, setting, one_ways, domain, constraints)
-    return (
-        view.encode([each.column for each in one_ways], state.domain),
-        state,
-        required,
-        keys,
-        weights,
+    constraints = rule_factors(domain, one_ways, rules, laws, dependent, setting.max_cells)
+    return loop.start(plan.method, setting, one_ways, domain, constraints)
+
+
+def _laws_of_cells(plan: SynthesisPlan, view: EncodedView, state: State) -> list[FoundLaw]:
+    position = {name: at for at, name in enumerate(plan.job.names)}
+    lookups = [
+        each for each in plan.job.schema.rules if isinstance(each, Lookup) and not each.values
+    ]
+    pairs = [(position[each.names[0]], position[each.names[1]]) for each in lookups]
+    declared_lookups(view, plan.method, state, pairs)
+    if not plan.method.finds_laws:
+        return []
+    searched = [at for name, at in position.items() if name != plan.weight]
+    return cell_laws(
+        view, plan.method, state, searched, [position[name] for name in _audited(plan)]
     )
 
 
-def _model(plan: SynthesisPlan, state: State) -> SyntheticModel:
-    job = plan.job
+def _audited(plan: SynthesisPlan) -> Sequence[str]:
+    """A law would change the rates that these columns are measured for."""
+    return plan.audit.roles.columns if plan.audit else ()
+
+
+def _model(plan: SynthesisPlan, prepared: _Prepared, laws: Laws) -> SyntheticModel:
+    job, state = plan.job, prepared.state
+    written = state.one_ways[: len(job.names)]
     own_counts = [
         Measurement(((index, 0),), each.found.estimate.counts, each.found.estimate.sigmas)
         for index, each in enumerate(state.one_ways)
@@ -103,8 +166,8 @@ def _model(plan: SynthesisPlan, state: State) -> SyntheticModel:
     return SyntheticModel(
         method=plan.method.name,
         rows=max(0, round(state.estimator.total)),
-        columns=tuple(each.column for each in state.one_ways),
-        summaries=tuple(ColumnSummary.of(each, state.rows) for each in state.one_ways),
+        columns=tuple(each.column for each in written),
+        summaries=tuple(ColumnSummary.of(each, state.rows) for each in written),
         domain=state.domain,
         factors=tuple(state.estimator.factors()),
         measurements=(*own_counts, *state.measurements),
@@ -114,4 +177,7 @@ def _model(plan: SynthesisPlan, state: State) -> SyntheticModel:
         delimiter=job.source.delimiter,
         library=job.source.library,
         record=plan.record,
+        keys=prepared.keys,
+        weights=prepared.weights,
+        laws=laws,
     )

@@ -181,7 +181,7 @@ class Publication(Result):
         model = self.model
         rows = [
             [
-                ", ".join(model.columns[column].name for column, _ in each.marginal),
+                ", ".join(model.modelled[column].name for column, _ in each.marginal),
                 " x ".join(map(str, model.domain.shape(each.marginal))),
                 f"{each.sigmas[0]:,.1f}",
             ]

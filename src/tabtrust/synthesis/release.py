@@ -135,11 +135,7 @@ class Release(Publication):
 
     @cached_property
     def _sampler(self) -> RowSampler:
-        model = self.model
-        exact = model.groups.measurement.marginal if model.groups else ()
-        return RowSampler(
-            model.columns, model.domain, model.factors, model.rules, self.where, model.rows, exact
-        )
+        return RowSampler(self.model, self.where)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,124 @@
+"""Which cells of a noisy table of two columns may be empty. Only a fresh count can confirm it."""
+
+import numpy as np
+
+from tabtrust.arrays import Flags, Floats, sums_by
+from tabtrust.synthesis.laws.margins import Margin
+
+_MAIN_Z_THRESHOLD = 3.0
+"""Sigmas that show a cell to hold most of a value's rows. In a large table others need more."""
+_SHORTFALL_Z_THRESHOLD = 3.3
+"""Sigmas by which a value's one filled cell may fall short of its rows, if its others are empty."""
+_PLAIN_SIGMAS, _SKIP_SIGMAS, _DECIDED_SIGMAS = 8.0, 6.0, 18.0
+"""The rows that chance would put in cells, for them to be taken for empty and not just thin.
+
+That is for a cell alone; for the rest of the rows that lie all in a missing value, a zero or one of
+two values; and for the rest of those that lie all in any other value, which is less often a law.
+"""
+_USUAL_SHORTFALL = 0.1
+"""The most that the median of several such values may fall short, as a share of its rows."""
+_SPILL_Z_THRESHOLD = 2.2
+"""Sigmas, in a cell and in its row's shortfall together, that show a row to be in two cells."""
+_LOOKUP_SHARE = 0.7
+"""If this share of the rows have a value that decides the other column, it is a lookup."""
+_MOST_CHANGES = 4
+"""Along an ordered column whose pattern changes more often, neighbours say nothing of a value."""
+
+
+def _filled(counts: Floats, sigma: float, rows: Margin, columns: Margin) -> Flags:
+    """The cells that surely hold rows."""
+    z_threshold = max(_MAIN_Z_THRESHOLD, np.sqrt(2 * np.log(counts.size)) + 0.6)
+    is_main = (counts == counts.max(axis=1, keepdims=True)) & (2 * counts > rows.counts[:, None])
+    is_main |= (counts == counts.max(axis=0)) & (2 * counts > columns.counts)
+    is_main &= counts < np.minimum.outer(rows.counts, columns.counts) + 3 * sigma
+    filled: Flags = counts > np.where(is_main, _MAIN_Z_THRESHOLD, z_threshold) * sigma + 0.5
+    return filled
+
+
+def empty_cells(counts: Floats, sigma: float, rows: Margin, columns: Margin) -> Flags:
+    """A cell is taken for empty if chance would fill it, or if a value's rows are all elsewhere.
+
+    A named value that is too rare to be seen keeps all its cells, so no law can erase it.
+    """
+    filled = _filled(counts, sigma, rows, columns)
+    by_chance = np.outer(rows.counts, columns.counts) / rows.counts.sum()
+    empty = (by_chance > _PLAIN_SIGMAS * sigma) & (counts < 1.5 * sigma + 0.5)
+    empty |= _elsewhere(counts, filled, sigma, rows, columns)
+    empty |= _elsewhere(counts.T, filled.T, sigma, columns, rows).T
+    # Between two measurements, a corner of the table is only ever thin.
+    empty &= ~filled & ~np.outer(rows.is_continuous, columns.is_continuous)
+    empty = _spared(empty, filled, sigma, rows, columns.counts)
+    return _spared(empty.T, filled.T, sigma, columns, rows.counts).T
+
+
+def still_empty(earlier: Flags, counts: Floats, sigma: float) -> Flags:
+    """Of the cells that a coarser table left empty, those whose row and column here agree."""
+    kept = earlier.copy()
+    for axis in (0, 1):
+        cells, own = earlier.sum(axis=axis, keepdims=True), counts * earlier
+        kept &= own.sum(axis=axis, keepdims=True) < _SPILL_Z_THRESHOLD * sigma * cells**0.5 + 1
+        kept &= own.max(axis=axis, keepdims=True) < _MAIN_Z_THRESHOLD * sigma + 1
+    return kept
+
+
+def borders(empty: Flags, rows: Margin, columns: Margin) -> Flags:
+    """The empty cells that a threshold inside a group of numbers may reach into."""
+
+    def along(cells: Flags, margin: Margin) -> Flags:
+        inside, edge = np.arange(margin.ordered), np.zeros_like(cells)
+        before, after = (inside - 1).clip(min=0), (inside + 1).clip(max=margin.ordered - 1)
+        edge[inside] = ~(cells[before] & cells[after]) & margin.is_joined[inside, None]
+        return edge
+
+    return empty & (along(empty, rows) | along(empty.T, columns).T)
+
+
+def _elsewhere(counts: Floats, filled: Flags, sigma: float, rows: Margin, columns: Margin) -> Flags:
+    """The other cells of each row that lies all in one cell."""
+    place, total = counts.argmax(axis=1), rows.counts.sum()
+    shortfall, is_single = rows.counts - counts.max(axis=1), filled.sum(axis=1) == 1
+    is_whole = is_single & (shortfall < _SHORTFALL_Z_THRESHOLD * sigma + 1)
+    is_whole &= 2.5 * shortfall < rows.counts
+    # Thin rows pass that by chance, so those that lie in the same cell must pass it together.
+    for column in np.unique(place[is_whole]):
+        own = is_single & (place == column)
+        error = sigma / np.median(rows.counts[own]) / np.sqrt(own.sum())
+        if np.median(shortfall[own] / rows.counts[own]) > max(_USUAL_SHORTFALL, 3 * error):
+            is_single[own] = is_whole[own] = False
+    if rows.counts @ is_whole > _LOOKUP_SHARE * total and np.unique(place[is_whole]).size > 1:
+        # In a lookup, a value that falls short does so by noise.
+        is_whole = is_single
+    else:
+        moved = sums_by(place, rows.counts * is_whole, len(columns.counts))
+        moved *= 1 - columns.counts / total
+        is_whole &= (moved > np.where(columns.is_skip, _SKIP_SIGMAS, _DECIDED_SIGMAS) * sigma)[
+            place
+        ]
+    others: Flags = is_whole.reshape(-1, 1) & ~filled
+    # A group of numbers may lie across a threshold, with some of its rows in its neighbour's cell.
+    inside = np.arange(rows.ordered)
+    for beside in ((inside - 1).clip(min=0), (inside + 1).clip(max=rows.ordered - 1)):
+        spilt = counts[inside, place[beside]] + shortfall[inside] > _SPILL_Z_THRESHOLD * sigma + 1
+        others[inside, place[beside]] &= ~(spilt & rows.is_joined[inside])
+    return others
+
+
+def _spared(empty: Flags, filled: Flags, sigma: float, margin: Margin, others: Floats) -> Flags:
+    """Each row that was not seen follows its neighbours where they agree.
+
+    Without such, it stays free unless it is large enough for a fresh count to show a mistake.
+    """
+    empty, is_seen = empty.copy(), np.asarray(filled.any(axis=1))
+    seen = np.flatnonzero(is_seen[: margin.ordered])
+    clashes = (empty[seen[1:]] & filled[seen[:-1]]) | (filled[seen[1:]] & empty[seen[:-1]])
+    is_smooth = clashes.any(axis=1).sum() <= min(_MOST_CHANGES, (seen.size - 1) / 2)
+    for row in np.flatnonzero(~is_seen):
+        after = np.searchsorted(seen, row)
+        if row >= margin.ordered or (seen.size and not is_smooth):
+            empty[row] &= margin.counts[row] > _MAIN_Z_THRESHOLD * sigma
+        elif seen.size:
+            empty[row] |= empty[seen[max(after - 1, 0) : after + 1]].all(axis=0)
+        # Its rows must fit in the cells that are left to it.
+        if others @ ~empty[row] < margin.counts[row]:
+            empty[row] = False
+    return empty
