@@ -28,8 +28,8 @@ def test_a_table_long_enough_for_blocks_and_threads_is_counted_exactly(rng):
     expected = [tabulate(domain, codes, each) for each in marginals]
     tables = count(domain, codes, marginals)
     assert np.array_equal(tables, np.concatenate(expected))
-    assert Candidates(domain, marginals).norms(tables, cap=2).tolist() == [
-        each.clip(max=2).sum() for each in expected
+    assert Candidates(domain, marginals).norms(tables, tolerance=2).tolist() == [
+        (each - 2).clip(min=0).sum() for each in expected
     ]
 
 
@@ -56,8 +56,8 @@ def test_candidates_are_each_base_at_every_coarser_level(graph, coarser):
     assert candidates.cells.tolist() == [domain.cells(each) for each in found]
 
 
-@given(graphs(), st.booleans(), st.sampled_from([3, 10**9]))
-def test_norms_equal_those_of_tables_counted_directly(graph, coarser, cap):
+@given(graphs(), st.booleans(), st.sampled_from([0, 3]))
+def test_norms_equal_those_of_tables_counted_directly(graph, coarser, tolerance):
     domain, bases = graph
     rng = np.random.default_rng(0)
     real, model = random_codes(domain, 90, rng), random_codes(domain, 70, rng)
@@ -66,8 +66,8 @@ def test_norms_equal_those_of_tables_counted_directly(graph, coarser, cap):
         tabulate(domain, real, each) - tabulate(domain, model, each)
         for each in map(candidates.marginal, range(len(candidates)))
     ]
-    norms = candidates.norms(count(domain, real, bases) - count(domain, model, bases), cap)
-    assert norms.tolist() == [np.abs(gap).clip(max=cap).sum() for gap in gaps]
+    norms = candidates.norms(count(domain, real, bases) - count(domain, model, bases), tolerance)
+    assert norms.tolist() == [(np.abs(gap) - tolerance).clip(min=0).sum() for gap in gaps]
 
 
 def test_norms_refuse_tables_of_the_wrong_length():

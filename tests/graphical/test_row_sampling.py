@@ -6,7 +6,7 @@ from hypothesis import given
 from naive_engine import GRAPHS, cells_of, exact, flat, graphs, joint, random_factors, tabulate
 
 from tabtrust.aggregates.domain import at_level
-from tabtrust.graphical.model import GraphicalModel
+from tabtrust.graphical.model import Factor, GraphicalModel
 from tabtrust.graphical.sampling import balanced_sample, sample
 
 SAMPLERS = {
@@ -81,3 +81,16 @@ def test_balancing_brings_pairs_closer_than_chance_does(rng):
         )
 
     assert error(balanced_sample(model, 20_000, rng, 30)) < error(sample(model, 20_000, rng)) / 2
+
+
+def test_balancing_draws_rare_cells_as_often_as_the_model_expects(rng):
+    """Each column nearly copies the one before, and its last values are rare."""
+    domain, scopes = flat([6] * 5, *((at, at + 1) for at in range(4)))
+    factors = [Factor(each, np.eye(6).ravel() + 1e-3) for each in scopes]
+    factors.append(Factor(at_level([0]), np.array([1, 1, 1, 1, 3e-3, 1e-3])))
+    model = GraphicalModel(domain, factors)
+    codes = np.hstack([balanced_sample(model, 500, rng, 30) for _ in range(500)])
+    for marginals in ([at_level([at]) for at in range(5)], scopes):
+        expected = np.concatenate([500 * exact(domain, factors, each) for each in marginals])
+        drawn = np.concatenate([tabulate(domain, codes, each) for each in marginals]) / 500
+        assert drawn[expected < 1].sum() == pytest.approx(expected[expected < 1].sum(), rel=0.2)

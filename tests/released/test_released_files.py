@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from record import answers
 
@@ -30,11 +31,31 @@ def assert_same(found, recorded, place=()):
         assert found == recorded, place
 
 
-def test_models_score_explain_forget_and_sample_as_they_did(stored, folder):
+def test_models_score_explain_and_forget_as_they_did(stored, folder):
     recorded = json.loads((stored / "answers.json").read_text())
     del recorded["dossier"]
     assert {path.stem for path in stored.glob("*.model")} == recorded.keys()
-    assert_same(answers(stored, folder), recorded)
+    found = answers(stored, folder)
+    # The sampler of 0.1.0 was biased in rare cells, so a seed now gives other rows.
+    assert found["synthetic"].pop("rows").keys() == recorded["synthetic"].pop("rows").keys()
+    assert_same(found, recorded)
+
+
+def test_a_synthesizer_draws_rows_like_those_it_drew_and_counted(stored):
+    recorded = json.loads((stored / "answers.json").read_text())["synthetic"]
+    drawn = tabtrust.sample(stored / "synthetic.model", rows=30_000, seed=1).table.cast(pl.String)
+    for name, values in recorded["rows"].items():
+        assert np.isin(values, drawn[name].unique().to_list()).mean() >= 0.95, name
+    counts = pl.DataFrame(recorded["marginals"])
+    # The other texts are under a rule, which real rows broke.
+    for name in ("sex", "bad"):
+        own = counts.filter(pl.col("table") == counts.drop_nulls(name)["table"].min())
+        shares = drawn[name].value_counts(normalize=True)
+        cells = shares.join(own, on=name)
+        assert cells["proportion"].sum() > 0.95
+        gaps = (1500 * cells["proportion"] - cells["count"]).abs()
+        assert (gaps < 4 * cells["standard_error"] + 15).all(), name
+    assert drawn.filter(home="Own", postcode="90210").is_empty()
 
 
 def test_a_ledger_keeps_its_releases_and_its_cap(stored):

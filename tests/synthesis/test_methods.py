@@ -1,5 +1,7 @@
 import math
+from dataclasses import dataclass
 from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -8,6 +10,8 @@ import pytest
 import tabtrust
 from tabtrust.evaluation.usefulness.closeness import mean_error
 from tabtrust.graphical.junction import BYTES_PER_CELL, Triangulation
+from tabtrust.graphical.model import in_tree
+from tabtrust.synthesis.auto import Auto
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 
@@ -90,6 +94,45 @@ def test_on_adult_the_default_beats_aim_which_beats_mst():
     assert auto < aim < mst < 0.1
 
 
+def lookup(rng, towns, rows):
+    town = rng.integers(0, towns, rows)
+    table = pl.DataFrame({"town": town, "region": rng.integers(0, 10, towns)[town]})
+    return table, {"town": towns, "region": 10}
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithoutLaws(Auto):
+    finds_laws: ClassVar[bool] = False
+
+
+@pytest.mark.parametrize(("epsilon", "most"), [(1, 0.03), (100, 0.001)])
+def test_two_columns_are_related_at_full_resolution(epsilon, most, rng):
+    real, domain = lookup(rng, 50, 20_000)
+    out = tabtrust.synth(real, epsilon=epsilon, schema=domain, method=WithoutLaws()).table
+    assert out.join(real, on=real.columns, how="anti").height <= most * out.height
+
+
+@pytest.mark.parametrize("shape", ["lookup", "sparse"])
+def test_with_a_huge_budget_the_default_gives_the_exact_table(shape, rng):
+    real, domain = lookup(rng, 700, 3_000) if shape == "lookup" else chain(rng, 4, 12, 2_000)
+    out = tabtrust.synth(real, epsilon=1e6, schema=domain).table
+    assert sorted(out.rows()) == sorted(real.rows())
+
+
+def test_a_full_tree_does_not_stop_the_default_and_the_model_file_keeps_the_rest(rng, folder):
+    cells = rng.integers(0, 16, (8, 20_000))
+    for column in range(2, 8):
+        copied = cells[rng.integers(0, column, 20_000), np.arange(20_000)]
+        cells[column] = np.where(rng.random(20_000) < 0.8, copied, cells[column])
+    real = pl.DataFrame(cells.T)
+    domain = dict.fromkeys(real.columns, 16)
+    release = tabtrust.synth(real, epsilon=10, schema=domain, max_memory=1)
+    assert mean_error(real, release.table, 2, coded=True) < 0.04  # The tree alone leaves 0.16.
+    release.model.save("large.model")
+    before, after = (tabtrust.sample(each, rows=500, seed=3) for each in (release, "large.model"))
+    assert before.table.equals(after.table)
+
+
 def test_a_wide_table_keeps_its_few_relations(rng):
     cells = rng.integers(0, 3, (80, 20_000))
     cells[70], cells[41] = cells[3], cells[40]
@@ -108,7 +151,7 @@ def test_the_model_stays_within_its_memory(method, rng):
         model = tabtrust.synth(
             real, epsilon=50, schema=domain, method=method, max_memory=limit
         ).model
-        tree = Triangulation(model.domain, [factor.marginal for factor in model.factors])
+        tree = Triangulation(model.domain, [factor.marginal for factor in in_tree(model.factors)])
         return tree.cells() * BYTES_PER_CELL / 1e6
 
     assert megabytes(1) <= 1

@@ -9,7 +9,6 @@ from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.arrays import Flags, Ints
 from tabtrust.kernels import in_threads, kernel, slices
 
-_NO_CAP = 2**62
 _BLOCK_CELLS = 2**21
 """About the cells that are scored at once, which take 16 MiB an array."""
 _MIN_THREADED_CELLS = 100_000
@@ -58,6 +57,12 @@ class Candidates:
         """For each candidate, how many come from its base."""
         return np.diff(self._firsts)[self.base_of]
 
+    @property
+    def widths(self) -> Ints:
+        """For each candidate, its number of columns."""
+        widths: Ints = (self.columns >= 0).sum(axis=1)
+        return widths[self.base_of]
+
     def sharing_a_pair(self, marginal: Marginal) -> Flags:
         """Which candidates have two or more columns in common with `marginal`."""
         member = np.zeros(len(self.domain) + 1, dtype=np.int8)
@@ -75,12 +80,10 @@ class Candidates:
         start, stop, _ = block.indices(len(self.bases))
         return slice(self._starts[start], self._starts[stop])
 
-    def norms(
-        self, tables: Ints, cap: int = _NO_CAP, block: slice = _ALL, tolerance: int = 0
-    ) -> Ints:
-        """For each candidate of a block, by how much its cells' sizes exceed `tolerance`, in all.
+    def norms(self, tables: Ints, tolerance: int = 0, block: slice = _ALL) -> Ints:
+        """For each candidate of a block, the sum of what each |cell| exceeds `tolerance` by.
 
-        `tables` are those of the block's bases. No cell adds more than `cap`.
+        `tables` are those of the block's bases.
         """
         start, stop, _ = block.indices(len(self.bases))
         starts, firsts = (
@@ -94,18 +97,8 @@ class Candidates:
         def fill(part: slice) -> None:
             axes = (each[block][part] for each in (self.columns, self._levels, self._depths))
             columns, levels, depths = axes
-            _norms(
-                tables,
-                starts[part],
-                columns,
-                levels,
-                depths,
-                *hierarchy,
-                cap,
-                tolerance,
-                firsts[part],
-                norms,
-            )
+            layout = (starts[part], columns, levels, depths, *hierarchy)
+            _norms(tables, *layout, tolerance, firsts[part], norms)
 
         in_threads(fill, slices(stop - start, tables.size > _MIN_THREADED_CELLS))
         return norms
@@ -148,7 +141,6 @@ def _norms(
     sizes: Ints,
     parents: Ints,
     parent_starts: Ints,
-    cap: int,
     tolerance: int,
     firsts: Ints,
     norms: Ints,
@@ -174,7 +166,7 @@ def _norms(
                     copy[cell] = source[cell]
             norm = 0
             for cell in range(cells):
-                norm += min(max(abs(source[cell]) - tolerance, 0), cap)
+                norm += max(abs(source[cell]) - tolerance, 0)
             norms[candidate] = norm
             candidate += 1
 

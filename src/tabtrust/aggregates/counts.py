@@ -19,13 +19,7 @@ _MIN_THREADED_WORK = 2_000_000
 
 def count(domain: Domain, codes: Codes, marginals: Sequence[Marginal]) -> Ints:
     """The tables of counts for `marginals`, flat and end to end."""
-    axes = {axis: at for at, axis in enumerate({axis for each in marginals for axis in each})}
-    width = max(map(len, marginals), default=0)
-    layout = np.array(
-        [[axes[axis] for axis in each] + [-1] * (width - len(each)) for each in marginals],
-        dtype=np.int64,
-    ).reshape(len(marginals), width)
-    sizes = np.array([*domain.shape(tuple(axes)), 1])
+    axes, layout, sizes = _layout(domain, marginals)
     starts = np.concatenate([[0], sizes[layout].prod(axis=1).cumsum()])
     counts = np.zeros(starts[-1], dtype=np.int64)
 
@@ -36,7 +30,7 @@ def count(domain: Domain, codes: Codes, marginals: Sequence[Marginal]) -> Ints:
     block = max(1, min(2**16, _BLOCK_BYTES // (2 * len(axes) + 1)))
     for start in range(0, codes.shape[1], block):
         some = codes[:, start : start + block].astype(np.uint16, copy=False)
-        add(regroup(domain, some, list(axes)))
+        add(regroup(domain, some, axes))
     return counts
 
 
@@ -81,6 +75,29 @@ def locate(domain: Domain, codes: Codes, marginal: Marginal) -> Ints:
     return cells
 
 
+def locate_each(domain: Domain, codes: Codes, rows: Ints, marginals: Sequence[Marginal]) -> Ints:
+    """The cell of each marginal that some `rows` fall in, shaped (marginals, rows)."""
+    axes, layout, sizes = _layout(domain, marginals)
+    grouped = np.empty((len(axes), rows.size), dtype=np.uint16)
+    taken = {column: codes[column].take(rows) for column in {column for column, _ in axes}}
+    for (column, level), out in zip(axes, grouped, strict=True):
+        _look_up(domain.groups[column][level], taken[column], out)
+    cells = np.empty((len(marginals), rows.size), dtype=np.uint32)
+    _number_each(grouped, layout, sizes, cells)
+    return cells
+
+
+def _layout(domain: Domain, marginals: Sequence[Marginal]) -> tuple[list[Axis], Ints, Ints]:
+    """The distinct axes, each marginal as positions among them (-1 pads), and their sizes."""
+    axes = {axis: at for at, axis in enumerate({axis for each in marginals for axis in each})}
+    width = max(map(len, marginals), default=0)
+    layout = np.array(
+        [[axes[axis] for axis in each] + [-1] * (width - len(each)) for each in marginals],
+        dtype=np.int64,
+    ).reshape(len(marginals), width)
+    return list(axes), layout, np.array([*domain.shape(tuple(axes)), 1])
+
+
 @kernel
 def _look_up(groups: Ints, codes: Codes, out: Codes) -> None:
     for row in range(codes.size):
@@ -94,20 +111,28 @@ def _append_digit(cells: Ints, base: int, groups: Ints, codes: Codes) -> None:
 
 
 @kernel
-def _add(grouped: Codes, layout: Ints, sizes: Ints, starts: Ints, counts: Ints) -> None:
-    rows = grouped.shape[1]
-    # Unsigned indices spare numba its check for negative ones, and let the first loop vectorise.
-    cells = np.empty(rows, dtype=np.uint32)
+def _number(grouped: Codes, axes: Ints, sizes: Ints, cells: Ints) -> None:
+    # Unsigned cells spare numba its check for negative indices, and let the loop vectorise.
+    for row in range(cells.size):
+        cells[row] = 0
+    for axis in axes:
+        if axis >= 0:
+            size, groups = np.uint32(sizes[axis]), grouped[axis]
+            for row in range(cells.size):
+                cells[row] = cells[row] * size + groups[row]
+
+
+@kernel
+def _number_each(grouped: Codes, layout: Ints, sizes: Ints, cells: Ints) -> None:
     for table in range(layout.shape[0]):
-        for row in range(rows):
-            cells[row] = 0
-        for position in range(layout.shape[1]):
-            axis = layout[table, position]
-            if axis >= 0:
-                size = np.uint32(sizes[axis])
-                groups = grouped[axis]
-                for row in range(rows):
-                    cells[row] = cells[row] * size + groups[row]
+        _number(grouped, layout[table], sizes, cells[table])
+
+
+@kernel
+def _add(grouped: Codes, layout: Ints, sizes: Ints, starts: Ints, counts: Ints) -> None:
+    cells = np.empty(grouped.shape[1], dtype=np.uint32)
+    for table in range(layout.shape[0]):
+        _number(grouped, layout[table], sizes, cells)
         out = counts[starts[table] :]
-        for row in range(rows):
+        for row in range(cells.size):
             out[cells[row]] += 1

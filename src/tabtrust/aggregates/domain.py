@@ -113,7 +113,10 @@ def coarsenings(domain: Domain, marginal: Marginal) -> Iterator[Marginal]:
 def covers(outer: Marginal, inner: Marginal) -> bool:
     """Whether the table `inner` can be had by adding up cells of `outer`."""
     levels = dict(outer)
-    return all(levels.get(column, level + 1) <= level for column, level in inner)
+    for column, level in inner:  # noqa: SIM110 (a generator would take three times as long)
+        if levels.get(column, level + 1) > level:
+            return False
+    return True
 
 
 def overlap(first: Marginal, second: Marginal) -> Marginal:

@@ -1,24 +1,34 @@
 """Fitting a graphical model to noisy marginals.
 
 The aim is Private-PGM's (McKenna, Sheldon and Miklau 2019): the model of greatest entropy that is
-close to the measurements. The solver is iterative scaling with a Gaussian prior on each table's
-log-weights, so a cell that the noise drowns falls back on what the other tables say of it.
+close to the measurements. The solver is iterative scaling with a prior on each table's log-weights,
+so a cell that the noise drowns falls back on what the other tables say of it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabtrust.aggregates.domain import Domain
-from tabtrust.arrays import Floats
+from tabtrust.aggregates.domain import Domain, Marginal
+from tabtrust.arrays import Codes, Floats
 from tabtrust.graphical.consistency import Measurement, Reconciler
+from tabtrust.graphical.corrections import Corrector
 from tabtrust.graphical.model import Factor, GraphicalModel
 from tabtrust.graphical.projection import Projection
-from tabtrust.kernels import kernel
+from tabtrust.graphical.sampling import sample
+from tabtrust.graphical.scaling import solve
 
 _MAX_LOG_WEIGHT = 25.0
 """Bounds a log-weight, so that a product of many factors stays within a float's range."""
+_MIN_FITTED_ROWS, _MAX_FITTED_ROWS = 10_000, 80_000
+"""The sample that corrections are last fitted on. Twice the most lowers the error by under 2%."""
+_MAX_INTERIM_ROWS = 40_000
+"""The sample that they are fitted on between rounds."""
+_INTERIM_SWEEPS, _LAST_SWEEPS = 1, 3
+"""Over each step's corrections. More take up the noise of the sample."""
+_HELD_SIGMA = 0.1
+"""In rows: how closely corrections keep each column's own counts."""
 
 
 @dataclass
@@ -26,6 +36,7 @@ class _Term:
     """A measurement, the prior's scale for it, and the log-weights fitted so far."""
 
     measurement: Measurement
+    position: int
     prior_std: float
     logs: Floats
 
@@ -39,45 +50,73 @@ class Estimator:
         self._reconciler = Reconciler(domain)
         self.model = GraphicalModel(domain, base)
         self.total = 0.0
-        self._fitted = 0
+        self._fitted, self._built = 0, len(base)
+        self._outside: list[tuple[Measurement, int]] = []
+        self._corrector = Corrector(domain)
+        self._targets: list[Floats] = []
 
     def add(self, measurement: Measurement, prior_std: float) -> None:
         """Add a table. `prior_std` is the prior standard deviation of its log-weights."""
-        self._terms.append(_Term(measurement, prior_std, np.zeros(measurement.counts.size)))
-        self._reconciler.add(measurement)
+        position = self._reconciler.add(measurement)
+        logs = np.zeros(measurement.counts.size)
+        self._terms.append(_Term(measurement, position, prior_std, logs))
+
+    def add_outside(self, measurement: Measurement) -> None:
+        """Add a table that leaves the junction tree as it is, and is fitted by corrections."""
+        self._outside.append((measurement, self._reconciler.add(measurement)))
 
     def constrain(self, factor: Factor) -> None:
         """Multiply in a factor that is not fitted. It takes effect at the next `fit`."""
         self._base.append(factor)
 
     def factors(self) -> list[Factor]:
-        """The factors whose product is the fitted model."""
-        fitted = [Factor(term.measurement.marginal, np.exp(term.logs)) for term in self._terms]
-        return self._base + fitted
+        """The factors of the fitted model, with any corrections as they were last fitted."""
+        return [*self._tree_factors(), *self._corrector.corrections]
 
     def fit(self, sweeps: int) -> list[float]:
         """Walk the tree `sweeps` times from the present weights, rescaling at each table.
 
         Returns how far, in L1 distance and rows, each table added since the last fit has moved.
         """
-        targets = self._reconciler.tables()
+        return self._fit_tree(self._reconciler.tables(), sweeps)
+
+    def sample(self, rows: int, rng: np.random.Generator) -> Codes:
+        """At most so many rows of the model as fitted so far, without detail below level 1."""
+        if not self._outside:
+            return sample(self.model, rows, rng, finest=1)
+        return self._correct([], min(rows, _MAX_INTERIM_ROWS), _INTERIM_SWEEPS, rng)
+
+    def finish(self, sweeps: int, rng: np.random.Generator) -> None:
+        """The last and closest fit, once every table has been added and fitted."""
+        wide = [term for term in self._terms if len(term.measurement.marginal) > 1]
+        expected = {term.position: self._counts(term.measurement.marginal) for term in wide}
+        self._fit_tree(self._reconciler.tables_near(expected), sweeps)
+        if self._outside:
+            inside = [term.measurement for term in wide]
+            held = [replace(each, counts=self._counts(each.marginal)) for each in inside]
+            rows = int(np.clip(2 * self.total, _MIN_FITTED_ROWS, _MAX_FITTED_ROWS))
+            self._correct(held, rows, _LAST_SWEEPS, rng)
+
+    def _fit_tree(self, targets: list[Floats], sweeps: int) -> list[float]:
+        self._targets = targets
         self.total = float(targets[0].sum())
-        total = max(self.total, 1.0)
-        model = GraphicalModel(self.model.domain, self.factors(), self.model.projections)
-        self.model = model
-        assigned: list[list[tuple[_Term, Floats, Projection]]] = [[] for _ in model.cliques]
-        for term, target in zip(self._terms, targets, strict=True):
+        total, model = max(self.total, 1.0), self.model
+        if len(self._base) + len(self._terms) != self._built:
+            model = GraphicalModel(model.domain, self._tree_factors(), model.projections)
+            self.model, self._built = model, len(self._base) + len(self._terms)
+        assigned: list[list[tuple[_Term, Projection]]] = [[] for _ in model.cliques]
+        for term in self._terms:
             clique = model.covering_clique(term.measurement.marginal)
-            assigned[clique].append(
-                (term, target, model.projection(clique, term.measurement.marginal))
-            )
+            assigned[clique].append((term, model.projection(clique, term.measurement.marginal)))
 
         def rescale(clique: int) -> None:
             table = model.tables[clique]
-            for term, target, projection in assigned[clique]:
-                scale = projection.sum(table)
-                _solve(scale, total, target, term.measurement.sigmas, term.prior_std, term.logs)
-                projection.multiply(table, scale)
+            for term, projection in assigned[clique]:
+                shares = projection.sum(table)
+                scale = shares * (total / shares.sum())
+                noisy = (targets[term.position], term.measurement.sigmas)
+                solve(scale, *noisy, term.prior_std, _MAX_LOG_WEIGHT, term.logs)
+                projection.multiply(table, scale / (shares @ scale))
 
         fresh = [term.measurement.marginal for term in self._terms[self._fitted :]]
         before = [model.marginal(marginal) for marginal in fresh]
@@ -88,38 +127,19 @@ class Estimator:
         moves = zip(fresh, before, strict=True)
         return [total * float(np.abs(model.marginal(each) - old).sum()) for each, old in moves]
 
+    def _correct(
+        self, held: list[Measurement], rows: int, sweeps: int, rng: np.random.Generator
+    ) -> Codes:
+        """Corrections shift what later steps draw, so some of the tree's tables are `held`."""
+        tables = [*held, *(replace(each, counts=self._targets[at]) for each, at in self._outside)]
+        for column in range(len(self.model.domain)):
+            counts = self._counts(((column, 0),))
+            tables.append(Measurement(((column, 0),), counts, np.full(counts.size, _HELD_SIGMA)))
+        return self._corrector.fit(self.model, tables, max(self.total, 1.0), rows, sweeps, rng)
 
-@kernel
-def _solve(
-    shares: Floats, total: float, target: Floats, sigmas: Floats, prior_std: float, logs: Floats
-) -> None:
-    """Update `logs` by x, and overwrite the model's `shares` with e^x, normalised.
+    def _counts(self, marginal: Marginal) -> Floats:
+        return max(self.total, 1.0) * self.model.marginal(marginal)
 
-    With model count m, target y and log-weight t, x solves m e^x + penalty (t + x) = y. The
-    penalty is the prior's pull: it is large where m is small beside the noise.
-    """
-    mass = 0.0
-    for cell in range(shares.size):
-        mass += shares[cell]
-    new_mass = 0.0
-    for cell in range(shares.size):
-        count = total * shares[cell] / mass
-        step = 0.0
-        if count > 0:
-            sigma = max(sigmas[cell], 1e-3)
-            penalty = sigma * sigma / (prior_std * prior_std * (count + sigma / 2))
-            goal = target[cell] - penalty * logs[cell]
-            # The left side is convex, so Newton's method falls straight to the root from above.
-            step = max(0.0, np.log(max(goal, 1e-300) / count))
-            for _ in range(40):
-                moved = count * np.exp(step)
-                change = (moved + penalty * step - goal) / (moved + penalty)
-                step -= change
-                if change < 1e-4:
-                    break
-            step = min(max(logs[cell] + step, -_MAX_LOG_WEIGHT), _MAX_LOG_WEIGHT) - logs[cell]
-        logs[cell] += step
-        new_mass += shares[cell] * np.exp(step)
-        shares[cell] = np.exp(step)
-    for cell in range(shares.size):
-        shares[cell] /= new_mass
+    def _tree_factors(self) -> list[Factor]:
+        fitted = [Factor(term.measurement.marginal, np.exp(term.logs)) for term in self._terms]
+        return self._base + fitted

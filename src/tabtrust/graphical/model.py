@@ -25,16 +25,19 @@ class Factor:
     weights: Floats
 
 
-class Correction(Factor):
+class CorrectionFactor(Factor):
     """A factor that the junction tree does not hold, and so one that takes none of its memory.
 
     While a row is drawn, it reweighs the options of the step that completes its marginal.
     """
 
 
+Correction = CorrectionFactor
+
+
 def in_tree(factors: Iterable[Factor]) -> list[Factor]:
     """Those that are not corrections."""
-    return [factor for factor in factors if not isinstance(factor, Correction)]
+    return [factor for factor in factors if not isinstance(factor, CorrectionFactor)]
 
 
 class GraphicalModel:
@@ -46,7 +49,7 @@ class GraphicalModel:
 
     def __init__(self, domain: Domain, factors: Sequence[Factor], known: Projections | None = None):
         self.domain, self._factors = domain, factors
-        self.corrections = [factor for factor in factors if isinstance(factor, Correction)]
+        self.corrections = [factor for factor in factors if isinstance(factor, CorrectionFactor)]
         self.unconditioned: GraphicalModel | None = None
         factors = in_tree(factors)
         self.triangulation = Triangulation(domain, [factor.marginal for factor in factors])

@@ -4,9 +4,9 @@ import numpy as np
 
 from tabtrust.aggregates.counts import locate
 from tabtrust.aggregates.domain import Marginal
-from tabtrust.arrays import Codes, Ints
+from tabtrust.arrays import Codes
 from tabtrust.graphical.model import GraphicalModel
-from tabtrust.graphical.sampling import sample
+from tabtrust.graphical.sampling import ranks_within, sample
 
 _MIN_SPARE_ROWS = 20_000
 """The fewest fresh rows drawn, so that a short batch too finds some for its rare cells."""
@@ -27,17 +27,9 @@ def meet_quotas(
     spares = sample(model, max(rows // 4, _MIN_SPARE_ROWS), rng)
     spare_cells = locate(model.domain, spares, marginal)
     lacking = quotas - np.bincount(cells, minlength=quotas.size)
-    leaving = rng.permutation(np.flatnonzero(_places(cells) >= quotas[cells]))
-    joining = rng.permutation(np.flatnonzero(_places(spare_cells) < lacking[spare_cells]))
+    leaving = rng.permutation(np.flatnonzero(ranks_within(cells) >= quotas[cells]))
+    joining = rng.permutation(np.flatnonzero(ranks_within(spare_cells) < lacking[spare_cells]))
     swaps, mended = min(leaving.size, joining.size), codes.copy()
     mended[:, leaving[:swaps]] = spares[:, joining[:swaps]]
     # The rows that left were the last of their cells, so the newcomers are all near the end.
     return mended[:, rng.permutation(rows)]
-
-
-def _places(cells: Ints) -> Ints:
-    """How many earlier rows are in the same cell."""
-    order = np.argsort(cells, kind="stable")
-    places = np.empty(cells.size, dtype=np.int64)
-    places[order] = np.arange(cells.size) - np.searchsorted(cells[order], cells[order])
-    return places

@@ -1,58 +1,79 @@
-"""Drawing rows from a graphical model, one clique at a time from the root down.
+"""Drawing rows from a graphical model, one step at a time from the root down."""
 
-Until its last clique is drawn, a column's code is a stand-in cell for the group reached so far.
-"""
-
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from tabtrust.aggregates.counts import locate, regroup
-from tabtrust.aggregates.domain import Axis, Domain, Marginal
+from tabtrust.aggregates.counts import locate
+from tabtrust.aggregates.domain import Marginal
 from tabtrust.arrays import Codes, Floats, Ints
+from tabtrust.graphical.balancing import Balancer
 from tabtrust.graphical.model import GraphicalModel
+from tabtrust.graphical.steps import Step, options, steps
 from tabtrust.kernels import in_threads, kernel
 
 _MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS = 2**14, 2**18
 """The rows that one thread draws from one generator. A seed's rows depend on these."""
 _SEARCH_BATCH_ROWS = 128
 """The rows whose binary searches run in step. It affects speed only."""
-_TILT = 4.0
-"""The log odds that a surplus of one row takes off a value. At 0 the rows would be independent."""
-
-
-@dataclass(frozen=True)
-class _Step:
-    """Refining one column to `level`, given the axes in `context`.
-
-    `weights` is shaped (context cells, groups), with the groups sorted so that the options of a
-    row whose present code is c are the run from `first[c]` to `last[c]`, exclusive.
-    """
-
-    column: int
-    level: int
-    context: Marginal
-    weights: Floats
-    first: Ints
-    last: Ints
-    members: Ints
+_POOL_PER_ROW, _MIN_POOL_ROWS = 4, 10_000
+"""The rows that a conditioned sample is resampled from, so that few are taken twice."""
+_MAX_ROUNDED_SHARE = 0.002
+"""Of the rows. Where rounding a clique moves no more, systematic sampling beats balancing."""
+_MAX_BALANCED_GROUPS = 128
+"""Of an axis that other columns are balanced against."""
 
 
 def sample(model: GraphicalModel, rows: int, rng: np.random.Generator, finest: int = 0) -> Codes:
     """Independent rows. Detail below the level `finest` is left out where that saves a step."""
-    steps = _steps(model, finest)
-    cumulatives = [np.empty_like(step.weights) for step in steps]
-    for step, cumulative in zip(steps, cumulatives, strict=True):
-        _accumulate(step.weights, np.unique(step.last), cumulative)
+    if model.unconditioned is not None:
+        return _resampled(model, model.unconditioned, rows, rng)
+    return _independent(model, rows, rng, finest)
+
+
+def balanced_sample(
+    model: GraphicalModel, rows: int, rng: np.random.Generator, max_tables: int
+) -> Codes:
+    """Rows whose low-order marginals are closer to the model's than independent rows' would be.
+
+    Each step is balanced in its clique and in up to `max_tables` small tables.
+    """
+    if model.unconditioned is not None:
+        return sample(model, rows, rng)
+    codes = np.zeros((len(model.domain), rows), dtype=np.uint16)
+    for step in steps(model):
+        if _is_determined(step, rows):
+            _draw_by_tree(step, _cumulative(step), codes, _systematic(step, codes, rng))
+            continue
+        tables = _balanced_tables(step, rows, max_tables, rng)
+        corrected = [step.others(each.marginal) for each in step.corrections]
+        tables = [each for each in tables if each not in corrected]
+        balancer = Balancer(step, [step.context, *corrected, *tables], rows)
+        for batch in options(step, codes, tables):
+            balancer.draw(codes, batch, batch.cells, rng)
+    # Later rows make up for earlier ones, so the order is shuffled.
+    return codes[:, rng.permutation(rows)]
+
+
+def _independent(model: GraphicalModel, rows: int, rng: np.random.Generator, finest: int) -> Codes:
+    chain = list(steps(model, by_level=bool(model.corrections)))
+    needed = {axis for step in chain for axis in step.context}
+    chain = [
+        step
+        for step in chain
+        if step.reached.get(step.column, finest + 1) > finest or (step.column, step.level) in needed
+    ]
+    cumulatives = [*map(_cumulative, chain)]
 
     def draw(job: tuple[int, np.random.Generator]) -> Codes:
         size, source = job
         codes = np.zeros((len(model.domain), size), dtype=np.uint16)
-        for step, cumulative in zip(steps, cumulatives, strict=True):
-            contexts = locate(model.domain, codes, step.context)
-            options = (cumulative, step.first, step.last, step.members)
-            _draw(codes[step.column], contexts, *options, source.random(size))
+        for step, cumulative in zip(chain, cumulatives, strict=True):
+            if step.corrections:
+                for batch in options(step, codes):
+                    Balancer(step, (), 0).draw(codes, batch, batch.cells, source)
+            else:
+                _draw_by_tree(step, cumulative, codes, source.random(size))
         return codes
 
     # Longer chunks keep a step's table in the cache. The cuts must not depend on the machine.
@@ -61,97 +82,84 @@ def sample(model: GraphicalModel, rows: int, rng: np.random.Generator, finest: i
     return np.concatenate(in_threads(draw, list(zip(sizes, rng.spawn(len(sizes)), strict=True))), 1)
 
 
-def balanced_sample(
-    model: GraphicalModel, rows: int, rng: np.random.Generator, max_tables: int
+def _resampled(
+    model: GraphicalModel, unconditioned: GraphicalModel, rows: int, rng: np.random.Generator
 ) -> Codes:
-    """Rows whose low-order marginals are closer to the model's than independent rows' would be.
+    """Importance resampling, since only the tree carries evidence back to earlier steps.
 
-    Each step keeps, for up to `max_tables` small tables, each cell's surplus over its
-    expectation, and tilts the next draw towards the values that have fallen behind.
+    A row's weight is the ratio of its steps' normalisers with the evidence and without.
     """
-    domain = model.domain
-    codes = np.zeros((len(domain), rows), dtype=np.uint16)
-    reached: dict[int, int] = {}
-    for step in _steps(model, 0):
-        contexts = locate(domain, codes, step.context)
-        options = (step.weights, step.first, step.last, step.members)
-        groups = step.weights.shape[1]
-        axes, pairs = _balanced_tables(domain, step, reached, rows, max_tables, rng)
-        sizes = np.array([*domain.shape(tuple(axes)), 1])
-        seen = np.zeros((rows, len(axes) + 1), dtype=np.uint16)
-        seen[:, :-1] = regroup(domain, codes, axes).T
-        starts = step.weights.size + groups * np.cumsum([0, *sizes[pairs].prod(axis=1)])
-        surpluses = np.zeros(starts[-1], dtype=np.float32)
-        tilt = _TILT / np.sqrt(len(pairs) + 1)
-        balance = (seen, pairs, sizes, starts, surpluses, tilt)
-        _draw_balanced(codes[step.column], contexts, *options, rng.random(rows), *balance)
-        reached[step.column] = step.level
-    # Later rows make up for earlier ones, so the order is shuffled.
-    return codes[:, rng.permutation(rows)]
+    pool = _independent(model, max(_POOL_PER_ROW * rows, _MIN_POOL_ROWS), rng, 0)
+    logs = np.zeros(pool.shape[1])
+    for sign, each in ((1, model), (-1, unconditioned)):
+        for step in steps(each):
+            for batch in options(step, pool) if step.corrections else ():
+                logs[batch.rows] += sign * np.log(batch.normalisers)
+    cumulative = np.exp(logs - logs.max()).cumsum()
+    points = (rng.permutation(rows) + rng.random()) * (cumulative[-1] / max(rows, 1))
+    return pool[:, np.searchsorted(cumulative[:-1], points, side="right")]
 
 
-def _steps(model: GraphicalModel, finest: int) -> list[_Step]:
-    domain = model.domain
-    contexts = {axis for clique in model.cliques for axis in clique.separator}
-    steps = []
-    for clique, table in zip(model.cliques[1:], model.tables[1:], strict=True):
-        column = clique.column
-        level, known = dict(clique.scope)[column], dict(clique.separator).get(column)
-        if known is not None and known <= finest and (column, level) not in contexts:
-            continue
-        parents: Ints
-        present: Ints
-        if known is None:
-            parents = np.zeros(domain.sizes[column][level], dtype=np.int64)
-            present = np.zeros(domain.sizes[column][0], dtype=np.int64)
-        else:
-            parents, present = domain.coarsening(column, level, known), domain.groups[column][known]
-        order = np.argsort(parents, kind="stable")
-        shaped = table.reshape(domain.shape(clique.scope))
-        weights = np.moveaxis(shaped, clique.scope.index((column, level)), -1).take(order, axis=-1)
-        steps.append(
-            _Step(
-                column=column,
-                level=level,
-                context=tuple(axis for axis in clique.scope if axis[0] != column),
-                weights=np.ascontiguousarray(weights).reshape(-1, len(order)),
-                first=np.searchsorted(parents[order], present, side="left"),
-                last=np.searchsorted(parents[order], present, side="right"),
-                members=domain.member(column, level)[order],
-            )
-        )
-    return steps
+def _is_determined(step: Step, rows: int) -> bool:
+    """Whether the step's clique has all that is known of a row, and expects whole numbers."""
+    if step.corrections or step.context != step.others(tuple(sorted(step.reached.items()))):
+        return False
+    expected = rows * step.weights
+    return bool(np.abs(expected - expected.round()).sum() <= _MAX_ROUNDED_SHARE * rows)
+
+
+def _systematic(step: Step, codes: Codes, rng: np.random.Generator) -> Floats:
+    """Uniforms that are evenly spaced among the rows that have the same chances."""
+    kinds = locate(step.domain, codes, step.context) * step.order.size
+    kinds += step.first[codes[step.column]]
+    _, kinds, sizes = np.unique(kinds, return_inverse=True, return_counts=True)
+    uniforms: Floats = (ranks_within(kinds) + rng.random(sizes.size)[kinds]) / sizes[kinds]
+    return uniforms
+
+
+def _cumulative(step: Step) -> Floats:
+    cumulative = np.empty_like(step.weights)
+    _accumulate(step.weights, np.unique(step.last), cumulative)
+    return cumulative
+
+
+def _draw_by_tree(step: Step, cumulative: Floats, codes: Codes, uniforms: Floats) -> None:
+    contexts = locate(step.domain, codes, step.context)
+    _draw(codes[step.column], contexts, cumulative, step.first, step.last, step.members, uniforms)
+
+
+def ranks_within(cells: Ints) -> Ints:
+    """How many earlier rows are in the same cell."""
+    order = np.argsort(cells, kind="stable")
+    ranks = np.empty(cells.size, dtype=np.int64)
+    ranks[order] = np.arange(cells.size) - np.searchsorted(cells[order], cells[order])
+    return ranks
 
 
 def _balanced_tables(
-    domain: Domain,
-    step: _Step,
-    reached: dict[int, int],
-    rows: int,
-    max_tables: int,
-    rng: np.random.Generator,
-) -> tuple[list[Axis], Ints]:
-    """The axes to balance against, and the tables as pairs of them; -1 stands for no axis."""
+    step: Step, rows: int, max_tables: int, rng: np.random.Generator
+) -> list[Marginal]:
+    """What to balance a step against: nothing, then single axes, then pairs of them."""
+    domain = step.domain
     # Tables with many more cells than rows cannot be balanced, and would only take memory.
-    room = 4 * rows / step.weights.shape[1]
-    axes = []
-    for column, finest in reached.items():
+    room = 4 * rows / step.order.size
+    largest, axes = min(room, _MAX_BALANCED_GROUPS), []
+    for column, finest in step.reached.items():
         sizes = enumerate(domain.sizes[column])
-        levels = [level for level, size in sizes if level >= finest and 1 < size <= min(room, 128)]
+        levels = [level for level, size in sizes if level >= finest and 1 < size <= largest]
         if column != step.column and levels:
             axes.append((column, levels[0]))
     near = {column for column, _ in step.context}
     axes = [axes[index] for index in rng.permutation(len(axes))]
     axes = sorted(axes, key=lambda axis: axis[0] not in near)[: max_tables - 1]
-    shape = domain.shape(tuple(axes))
-    singles = [(-1, -1), *((index, -1) for index in range(len(axes)))]
-    doubles = [
-        pair
-        for pair in combinations(range(len(axes)), 2)
-        if shape[pair[0]] * shape[pair[1]] <= room
-    ]
-    doubles = [doubles[index] for index in rng.permutation(len(doubles))]
-    return axes, np.array([*singles, *doubles][:max_tables], dtype=np.int64)
+    tables: list[Marginal] = [(), *((axis,) for axis in axes)]
+    pairs = list(combinations(sorted(axes), 2)) if len(tables) < max_tables else []
+    for index in rng.permutation(len(pairs)):
+        if len(tables) == max_tables:
+            break
+        if domain.cells(pairs[index]) <= room:
+            tables.append(pairs[index])
+    return tables
 
 
 @kernel
@@ -203,66 +211,3 @@ def _draw(
             longest -= longest >> one
         for at in range(undecided):
             codes[rows[at]] = members[places[at] - origins[at]]
-
-
-@kernel
-def _draw_balanced(
-    codes: Codes,
-    contexts: Ints,
-    weights: Floats,
-    first: Ints,
-    last: Ints,
-    members: Ints,
-    uniforms: Floats,
-    seen: Codes,
-    pairs: Ints,
-    sizes: Ints,
-    starts: Ints,
-    surpluses: Floats,
-    tilt: float,
-) -> None:
-    """`surpluses` holds the step's own table and then, from `starts`, one for each pair of axes."""
-    groups = weights.shape[1]
-    tables = pairs.shape[0] + 1
-    places = np.empty(tables, dtype=np.uint64)
-    change = np.empty(groups, dtype=np.float32)
-    odds = np.empty(groups)
-    for row in range(codes.size):
-        start = first[codes[row]]
-        options = last[codes[row]] - start
-        chances = weights[contexts[row], start:]
-        total, likeliest = 0.0, 0
-        for option in range(options):
-            total += chances[option]
-            if chances[option] > chances[likeliest]:
-                likeliest = option
-        if chances[likeliest] >= total:
-            codes[row] = members[start + likeliest]
-            continue
-        places[0] = contexts[row] * groups + start
-        for table in range(tables - 1):
-            one, other = pairs[table, 0], pairs[table, 1]
-            cell = seen[row, one] * sizes[other] + seen[row, other]
-            places[table + 1] = starts[table] + cell * groups + start
-        least = np.inf
-        for option in range(options):
-            surplus = np.float32(0.0)
-            for table in range(tables):
-                surplus += surpluses[places[table] + np.uint64(option)]
-            odds[option] = surplus
-            if chances[option] > 0:
-                least = min(least, odds[option])
-        running = 0.0
-        for option in range(options):
-            running += chances[option] * np.exp(tilt * min(least - odds[option], 0.0))
-            odds[option] = running
-        point = (1.0 - uniforms[row]) * running
-        pick = 0
-        for option in range(options - 1):
-            pick += odds[option] < point
-        codes[row] = members[start + pick]
-        for option in range(options):
-            change[option] = (option == pick) - chances[option] / total
-        for table in range(tables):
-            for option in range(np.uint64(options)):
-                surpluses[places[table] + option] += change[option]

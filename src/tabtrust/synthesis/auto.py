@@ -5,33 +5,42 @@ the least noise that the budget could buy. The constants were fitted on public t
 error is flat around each of them.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import ClassVar
 
 import numpy as np
 
 from tabtrust.aggregates.candidates import Candidates
-from tabtrust.aggregates.domain import Marginal
+from tabtrust.aggregates.domain import Marginal, at_level
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.graphical.growth import growth
 from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.privacy.views import SelectionQuery
 from tabtrust.synthesis.levels import nested_levels
-from tabtrust.synthesis.loop import Method, Round, Setting, State
+from tabtrust.synthesis.loop import MAX_MARGINAL_CELLS, Method, Round, Setting, State
 from tabtrust.synthesis.one_way import OneWay
 from tabtrust.synthesis.shortlist import shortlist
 
 _REFERENCE_COLUMNS, _REFERENCE_SIGNAL = 14, 7_000
 """The table that the plan is scaled from, which has about 50,000 rows at epsilon 1."""
-_TABLES, _ROUNDS, _TREE_CELLS = 63, 9, 600_000
-"""For that table: how many tables are measured, in how many rounds, in how large a tree."""
-_WIDTH_POWER, _TABLES_SIGNAL_POWER, _TREE_SIGNAL_POWER = 0.7, 0.3, 1.2
-"""Tables and rounds grow with the columns. A weak signal buys fewer, a strong one a larger tree."""
+_TABLES, _ROUNDS = 63, 9
+"""For that table: how many tables are measured, and in how many rounds if all are in the tree."""
+_WIDTH_POWER, _WEAK_SIGNAL_POWER, _STRONG_SIGNAL_POWER = 0.7, 0.3, 0.15
+"""Tables and rounds grow with the columns. A weak signal buys fewer tables, a strong one more."""
 _MAX_ROUNDS = 16
 """Each round refits the model and scores every candidate, so this bounds a wide table's time."""
+_TREE_CELLS, _TREE_TABLES_SHARE = 200_000, 0.44
+"""The cells that the junction tree may gain, and the share of the tables that they are kept for."""
+_FULL_SHARE, _OUTSIDE_ROUNDS = 0.5, 3
+"""Once those tables have taken so much of that room, the rest stay outside, in so many rounds."""
+_MAX_WHOLE_CELLS = 300_000
+"""If one table of all the columns is no larger, the tree is given all the room that it asks for."""
+_MAX_WHOLE_NOISE = 0.05
+"""That table alone is measured if its noise, summed over its cells, is this share of the rows."""
 
 _ONE_WAY_BUDGET_SHARE, _SELECT_BUDGET_SHARE = 1 / 3, 0.12
 """At most: the part of the budget that counts single columns, and of a round's that chooses."""
@@ -39,17 +48,19 @@ _SELECTION_SCALE_POWER, _MIN_SELECTION_SCALE = -0.35, 0.2
 """How those two parts shrink as the signal grows, and how far."""
 _CELLS_POWER = 0.4
 """A round's budget is split among its tables by their cells to this power."""
-_FILLED_CELL_PENALTY, _ANY_CELL_PENALTY = 0.27, 0.03
-"""In sigmas, off a candidate's score. AIM's paper takes 0.8 for every cell, filled or not."""
+_TOLERANCE, _CELL_PENALTY = 0.2, 0.08
+"""In sigmas: a cell's error counts only beyond the first, and every cell costs the second."""
 _OFF_TARGET_WEIGHT, _OFF_WORKLOAD_WEIGHT = 0.3, 0.1
 """The importance of a table that lacks the target, or any pair of the workload."""
 
+_CELLS_PER_NOISE, _PAIR_CELLS_PER_NOISE = 0.5, 3.0
+"""The most cells of a candidate, over rows / sigma. A pair may be mostly empty, and so larger."""
 _PARTITION_SIZE = 2_000
 """About the most candidates in one choice, whose time is in proportion to their number."""
 _SCORED_ROWS, _SCORED_ROWS_PER_SIGMA = 400_000, 70_000
 """Candidates are scored on a sample of the real rows that has at least the larger of these."""
-_STEPS_PER_ROW = 64
-"""Expected counts are rounded to so many steps a row for the integer kernel that sums them."""
+_MAX_MODEL_ROWS, _MAX_SMALL_MODEL_ROWS = 50_000, 200_000
+"""Of the model's sample that they are scored against. A model with room for all is more exact."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +68,7 @@ class Auto(Method):
     """Measures batches of tables of two to five columns, chosen where the model is most wrong."""
 
     name: ClassVar[str] = "auto"
-    prior_std: ClassVar[float] = 0.8
+    prior_std: ClassVar[float] = 0.55
     sweeps: ClassVar[tuple[int, int]] = (2, 40)
     finds_laws: ClassVar[bool] = True
 
@@ -79,35 +90,64 @@ class Auto(Method):
         return nested_levels(one_way.counts, one_way.column.ranges, setting.smallest_group)
 
     def rounds(self, state: State) -> Iterator[Round]:
-        setting, width = state.setting, len(state.varying)
-        signal, breadth = _signal(setting, state.rows), width / _REFERENCE_COLUMNS
-        select_share = _SELECT_BUDGET_SHARE * _selection_scale(setting)
-        tables = round(_TABLES * breadth**_WIDTH_POWER * min(signal, 1) ** _TABLES_SIGNAL_POWER)
-        if setting.workload and setting.target is None:
-            tables = min(tables, width + 3 * len(setting.workload))
-        tables = int(np.clip(tables, 1, width * (width - 1)))
-        rounds = min(tables, _MAX_ROUNDS, round(_ROUNDS * max(breadth, 1) ** _WIDTH_POWER))
-        base = state.estimator.model.cells
-        spare = min(_TREE_CELLS * max(signal, 1) ** _TREE_SIGNAL_POWER, setting.max_cells - base)
-        ends = np.linspace(0, tables, rounds + 1).round().astype(int).tolist()
-        for number, (done, after) in enumerate(pairwise(ends)):
-            picks, rho = after - done, setting.budget.left / (tables - done)
-            sigma = setting.budget.sigma_for((1 - select_share) * rho)
-            # Room is released round by round, or the first tables would take it all.
-            max_cells = base + spare * after / tables
-            room = max(max_cells - state.estimator.model.cells, 0) / picks
+        budget, whole = state.setting.budget, at_level(state.varying, 1)
+        cells = state.domain.cells(whole)
+        if (
+            cells <= MAX_MARGINAL_CELLS
+            and cells * budget.sigma_for(budget.left) <= _MAX_WHOLE_NOISE * state.rows
+            and state.estimator.model.triangulation.fits(whole, state.setting.max_cells)
+        ):
+            yield Round.of_fixed(state.domain, [whole], budget.left)
+            return
+        select_share = _SELECT_BUDGET_SHARE * _selection_scale(state.setting)
+        model_rows = _MAX_SMALL_MODEL_ROWS if cells <= _MAX_WHOLE_CELLS else _MAX_MODEL_ROWS
+        for number, (picks, left, max_cells) in enumerate(_schedule(state, cells)):
+            rho = budget.left / left
+            sigma = budget.sigma_for((1 - select_share) * rho)
             candidates = shortlist(state, state.rows / sigma)
+            eligible = _eligible(state, candidates, sigma, number)
+            if max_cells is not None:
+                room = max(max_cells - state.estimator.model.cells, 0) / picks
+                # The estimate of growth errs on the high side.
+                eligible &= growth(state.estimator.model, candidates) <= 8 * room
             yield Round(
-                query=_query(state, candidates, sigma),
-                partitions=_partitions(
-                    state, candidates, _eligible(state, candidates, sigma, room, number), picks
-                ),
+                query=_query(state, candidates, sigma, model_rows),
+                partitions=_partitions(state, candidates, eligible, picks),
                 rules_out=partial(_overlaps_the_last, candidates),
                 choice_rho=select_share * rho,
                 measure_rho=(1 - select_share) * rho * picks,
                 share=partial(_share, state),
-                max_cells=max_cells,
+                max_cells=max_cells or math.inf,
+                outside=max_cells is None,
             )
+
+
+def _schedule(state: State, whole_cells: int) -> Iterator[tuple[int, int, float | None]]:
+    """For each round: its tables, those still to come with them, and the limit on the tree.
+
+    The first tables are the strongest links, and go into the tree. Once that is full, the limit is
+    None, and the rest stay outside it.
+    """
+    setting, width = state.setting, len(state.varying)
+    signal, breadth = _signal(setting, state.rows), width / _REFERENCE_COLUMNS
+    planned = _TABLES * breadth**_WIDTH_POWER * min(signal, 1) ** _WEAK_SIGNAL_POWER
+    if setting.workload and setting.target is None:
+        planned = min(planned, width + 3 * len(setting.workload))
+    planned = float(np.clip(round(planned), 1, width * (width - 1)))
+    rounds = min(planned, _MAX_ROUNDS, round(_ROUNDS * max(breadth, 1) ** _WIDTH_POWER))
+    base, roomy = state.estimator.model.cells, whole_cells <= _MAX_WHOLE_CELLS
+    spare = min(math.inf if roomy else _TREE_CELLS, setting.max_cells - base)
+    tables = round(planned * (1 if roomy else max(signal, 1) ** _STRONG_SIGNAL_POWER))
+    first = max(round(_TREE_TABLES_SHARE * planned), 1)
+    done, batch, outside = 0, planned / rounds, False
+    while (left := tables - done) > 0:
+        if done >= first and not outside:
+            outside = state.estimator.model.cells - base >= _FULL_SHARE * spare
+            batch = max(batch, left / (_OUTSIDE_ROUNDS if outside else max(rounds, 1)))
+        picks = left if left < 1.5 * batch else round(batch)
+        done, rounds = done + picks, rounds - 1
+        # Room is released round by round, or the first tables would take it all.
+        yield picks, left, None if outside else base + spare * min(done / first, 1)
 
 
 def _signal(setting: Setting, rows: float) -> float:
@@ -120,16 +160,13 @@ def _selection_scale(setting: Setting) -> float:
     return float(np.clip(scale, _MIN_SELECTION_SCALE, 1))
 
 
-def _query(state: State, candidates: Candidates, sigma: float) -> SelectionQuery:
+def _query(state: State, candidates: Candidates, sigma: float, model_rows: int) -> SelectionQuery:
     """Score a table by the model's error on it, less the error that measuring it would leave."""
     # Enough rows that sampling error is small beside the noise, as far as time allows.
     ample = (state.rows / sigma) ** 2
-    rows = min(ample, max(ample / 16, 40_000), 200_000, 2.5e8 / len(candidates.bases))
+    rows = min(ample, max(ample / 16, 40_000), model_rows, 2.5e8 / len(candidates.bases))
     expected = state.sampled_counts(candidates, int(max(rows, 5_000)))(slice(None))
-    # Estimation shrinks away most of the noise in cells that the model holds to be empty.
-    steps = (expected * _STEPS_PER_ROW).astype(np.int64)
-    exposed = candidates.norms(steps, int(sigma * _STEPS_PER_ROW)) / _STEPS_PER_ROW
-    penalties = _FILLED_CELL_PENALTY * exposed + _ANY_CELL_PENALTY * sigma * candidates.cells
+    penalties = _CELL_PENALTY * sigma * candidates.cells
     weights = _importance(state.setting, candidates.columns)[candidates.base_of]
     # A set of columns gets no better odds for having more resolutions.
     log_prior = -np.log(candidates.resolutions)
@@ -144,17 +181,17 @@ def _query(state: State, candidates: Candidates, sigma: float) -> SelectionQuery
         penalties,
         log_prior,
         one_in,
+        _TOLERANCE * sigma,
     )
 
 
-def _eligible(state: State, candidates: Candidates, sigma: float, room: float, turn: int) -> Flags:
+def _eligible(state: State, candidates: Candidates, sigma: float, turn: int) -> Flags:
     """Choosing takes time in proportion to the candidates, so the hopeless ones are left out."""
-    above_noise = candidates.cells <= max(state.rows / sigma / 2, 48)
-    # The estimate of growth errs on the high side.
-    affordable = growth(state.estimator.model, candidates) <= 8 * room
-    # Neighbouring resolutions score alike, so where there are many they take turns.
+    is_pair = candidates.widths == 2
+    most = np.where(is_pair, _PAIR_CELLS_PER_NOISE, _CELLS_PER_NOISE) * max(state.rows / sigma, 96)
+    # Neighbouring resolutions score alike, so where a wider set has many they take turns.
     on_turn = (candidates.resolutions < 20) | (candidates.levels.sum(axis=1) % 3 == turn % 3)
-    eligible: Flags = above_noise & affordable & on_turn
+    eligible: Flags = (candidates.cells <= most) & (on_turn | is_pair)
     return eligible
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints
 from tabtrust.synthesis.one_way import OneWay
 
-_MAX_GROUPS = 512
-"""In a column's finest level. A pair of those has about the most cells that are ever measured."""
-_LEVEL_SIZES = (256, 128, 64, 32, 16, 8, 4, 2)
+_MAX_GROUPS = 4096
+"""In a column's finest level, which bounds the time that drawing it takes."""
+_LEVEL_SIZES = (2048, 1024, 512, 256, 128, 64, 32, 16, 8, 4, 2)
 _MIN_LEVEL_RATIO = 1.2
 """A level that is nearer in size to the finest would only add candidates that score alike."""
 

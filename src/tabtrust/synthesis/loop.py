@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import ClassVar, Protocol
 
@@ -16,7 +16,6 @@ from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.estimation import Estimator
 from tabtrust.graphical.model import Factor
-from tabtrust.graphical.sampling import sample
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.count_estimate import CountEstimate, NoisyColumn
 from tabtrust.privacy.views import EncodedView, RawView, SelectionQuery
@@ -111,7 +110,8 @@ class State:
 
     def sampled_counts(self, candidates: Candidates, rows: int) -> Callable[[slice], Floats]:
         """Gives the model's counts for any block of the bases, read off one sample of `rows`."""
-        codes, weight = sample(self.estimator.model, rows, self.rng, finest=1), self.rows / rows
+        codes = self.estimator.sample(rows, self.rng)
+        weight = self.rows / codes.shape[1]
         return lambda block: (
             count(self.domain, codes, candidates.bases[block]).astype(np.float64) * weight
         )
@@ -123,7 +123,8 @@ class Round:
 
     After each choice, `rules_out` is given the tables so far and says which further candidates
     are excluded. A choice keeps the junction tree within `max_cells`. `measure_rho`
-    is split in proportion to each table's `share`.
+    is split in proportion to each table's `share`. The tables of a round that is `outside` stay out
+    of the junction tree, so any may be chosen.
     """
 
     query: SelectionQuery
@@ -134,6 +135,14 @@ class Round:
     rules_out: Callable[[Sequence[Marginal]], Flags | bool] = lambda chosen: False
     share: Callable[[Marginal], float] = lambda marginal: 1.0
     fixed: Sequence[Marginal] = ()
+    outside: bool = False
+
+    @classmethod
+    def of_fixed(cls, domain: Domain, marginals: Sequence[Marginal], rho: float) -> "Round":
+        """A round that chooses nothing."""
+        none = np.zeros(0)
+        query = SelectionQuery(Candidates(domain, []), lambda block: none, none, none, none)
+        return cls(query, (), 0.0, rho, fixed=marginals)
 
 
 class Method(ABC):
@@ -182,7 +191,7 @@ def fit(view: EncodedView, method: Method, state: State, tick: Callable[[], None
         if not chosen:
             continue
         shares = np.array([plan.share(marginal) for marginal in chosen])
-        measure(view, state, method, chosen, plan.measure_rho * shares / shares.sum())
+        measure(view, state, method, chosen, plan.measure_rho * shares / shares.sum(), plan.outside)
         tick()
     if view.budget.share_spent < _MIN_SPENT_SHARE:
         # There was nothing to relate, or no room to: the columns' own counts get the rest.
@@ -190,7 +199,7 @@ def fit(view: EncodedView, method: Method, state: State, tick: Callable[[], None
         singles = [at_level([column], 1) for column in live] or [at_level([])]
         rhos = np.full(len(singles), view.budget.left / len(singles))
         measure(view, state, method, singles, rhos)
-    state.estimator.fit(method.sweeps[1])
+    state.estimator.finish(method.sweeps[1], state.rng)
 
 
 def measure_one_ways(
@@ -247,7 +256,8 @@ def select(view: EncodedView, state: State, plan: Round) -> list[Marginal]:
         if chosen:
             allowed &= np.logical_not(plan.rules_out(chosen))
         fits = partial(tree.fits, limit=min(plan.max_cells, state.setting.max_cells))
-        choice = selection.choose(partition & allowed, fits, plan.choice_rho)
+        eligible = partition & allowed
+        choice = selection.choose(eligible, _any if plan.outside else fits, plan.choice_rho)
         if choice is not None:
             chosen.append(choice)
             tree = tree.including(choice)
@@ -255,15 +265,33 @@ def select(view: EncodedView, state: State, plan: Round) -> list[Marginal]:
 
 
 def measure(
-    view: EncodedView, state: State, method: Method, marginals: Sequence[Marginal], rhos: Floats
+    view: EncodedView,
+    state: State,
+    method: Method,
+    marginals: Sequence[Marginal],
+    rhos: Floats,
+    outside: bool = False,
 ) -> None:
     """Measure each marginal with its rho, and refit the model."""
     answers = view.measure(marginals, rhos.tolist(), "measure a table")
     for marginal, noisy in zip(marginals, map(CountEstimate.of, answers), strict=True):
         measurement = Measurement(marginal, noisy.counts, noisy.sigmas)
         state.measurements.append(measurement)
-        state.estimator.add(
-            measurement, method.prior_std if len(marginal) > 1 else _ONE_WAY_PRIOR_STD
-        )
+        measurement = replace(measurement, sigmas=_spread(noisy.sigmas))
+        if outside:
+            state.estimator.add_outside(measurement)
+        else:
+            prior_std = method.prior_std if len(marginal) > 1 else _ONE_WAY_PRIOR_STD
+            state.estimator.add(measurement, prior_std)
     moved = state.estimator.fit(method.sweeps[0])
     state.shifts = moved[-len(marginals) :]
+
+
+def _spread(scales: Floats) -> Floats:
+    """The noise is whole, so at a small scale it is nearly always 0, and else 1 or -1."""
+    odds = 2 * np.exp(-0.5 / scales**2)
+    return np.where(scales < 0.5, np.sqrt(odds / (1 + odds)).clip(min=1e-5), scales)
+
+
+def _any(marginal: Marginal) -> bool:
+    return True
