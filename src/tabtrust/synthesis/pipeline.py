@@ -27,7 +27,7 @@ from tabtrust.synthesis.groups.measuring import (
 )
 from tabtrust.synthesis.groups.private_bins import private_bins
 from tabtrust.synthesis.keys import find_keys
-from tabtrust.synthesis.laws.law import FoundLaw
+from tabtrust.synthesis.laws.law import FoundLaw, ModelLaws
 from tabtrust.synthesis.laws.of_cells import cell_laws, declared_lookups
 from tabtrust.synthesis.laws.of_numbers import NumberLaws, number_laws
 from tabtrust.synthesis.loop import RequiredMarginal, Setting, State
@@ -155,7 +155,7 @@ def _audited(plan: SynthesisPlan) -> Sequence[str]:
     return plan.audit.roles.columns if plan.audit else ()
 
 
-def _model(plan: SynthesisPlan, prepared: _Prepared, laws: Laws) -> SyntheticModel:
+def _model(plan: SynthesisPlan, prepared: _Prepared, laws: ModelLaws) -> SyntheticModel:
     job, state = plan.job, prepared.state
     written = state.one_ways[: len(job.names)]
     own_counts = [
