@@ -92,3 +92,10 @@ def test_one_more_weight_moves_no_total_beyond_its_sensitivity(weight):
     assert sum(call.public["request"].purpose == "sum the weights" for call in first.calls) == 3
     more = pl.DataFrame([("yes", "canary", weight)], texts.schema, orient="row")
     replay(first, pl.concat([more, texts]))
+
+
+def test_two_strata_with_a_weight_each_keep_their_total():
+    strata = SURVEY.with_columns(w=pl.when(pl.col("q0") == "yes").then(750).otherwise(250))
+    weights = synth(strata).table["w"]
+    assert 250 <= weights.min() < weights.max() <= 750
+    assert weights.sum() == pytest.approx(strata["w"].sum(), rel=0.01)

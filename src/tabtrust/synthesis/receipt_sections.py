@@ -55,6 +55,7 @@ def rules_section(model: SyntheticModel) -> Section:
 def columns_section(model: SyntheticModel, losses: Losses) -> Section:
     """Where each column's cells came from, and how much they miss."""
     keys = {key.name: key for key in model.keys}
+    weight = model.weights and model.weights.column.name
 
     def kept(each: ColumnSummary) -> str:
         if each.is_blank:
@@ -63,7 +64,7 @@ def columns_section(model: SyntheticModel, losses: Losses) -> Section:
             return "nothing" if losses.is_empty(each) else "a single value"
         parts = ((each.values, "value"), (each.ranges, "range"), (each.parents, "parent code"))
         cells = ", ".join(counted(number, noun) for number, noun in parts if number)
-        spacing = f"; {each.spacing}" if each.spacing else ""
+        spacing = f"; {each.spacing}" if each.spacing and each.name != weight else ""
         return f"{each.span} ({cells}{spacing})" if each.span else cells
 
     rows = [

@@ -51,16 +51,17 @@ class Raking:
         ]
         prior = max(_PRIOR_STD * min(values.std() / values.mean(), 1), _MIN_PRIOR_STD)
         # The totals say nothing of what lies above the cap, so that follows its row's factor.
-        capped = values.clip(max=weights.cap) * stands_for
+        counted = stands_for * weights.cap / values.clip(min=weights.cap)
+        least, most = np.where(values > 0, weights.column.low[0], 0), weights.column.high[-1]
         for _ in range(_SWEEPS):
             for each, own, target, log in zip(weights.totals, cells, targets, logs, strict=True):
-                sums = sums_by(own, capped, target.size)
+                sums = sums_by(own, counted * values.clip(least, most), target.size)
                 pull = (each.sigma / prior) ** 2
                 step = ((sums * (target - sums) - pull * log) / (sums**2 + pull)).clip(
                     -_MAX_STEP, _MAX_STEP
                 )
                 log += step
-                capped *= np.exp(step)[own]
+                values *= np.exp(step)[own]
         return cls(weights, logs, scale)
 
     def of(self, drawn: pl.DataFrame, rng: np.random.Generator, as_text: bool) -> pl.Series:
@@ -80,9 +81,9 @@ class Raking:
         return spelt.alias(column.name)
 
     def _notation(self) -> Numbers:
-        """Weights that are shared out among many more rows need more decimals."""
-        notation = self.weights.column.notation
-        assert isinstance(notation, Numbers)
+        """Raked weights keep to no coarse steps, and need more decimals among many more rows."""
+        assert isinstance(self.weights.column.notation, Numbers)
+        notation = replace(self.weights.column.notation, spacing=None)
         more = round(-math.log10(self.scale))
         if more < 1 or notation.decimals is None:
             return notation
