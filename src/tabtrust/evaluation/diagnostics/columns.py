@@ -28,14 +28,14 @@ _QUANTILE_SLACK = 0.002
 class ComparedColumn:
     """`moments` are those of all rows of each table, even where the `coded` ones are a sample.
 
-    A column that `has_parents` holds codes, of which the release gives some by their prefix.
+    `parents` is the share of synthetic rows that have a prefix in place of a code.
     """
 
     coded: Coded
     tables: Tables
     moments: tuple[Moments, ...]
     chance: Chance
-    has_parents: bool = False
+    parents: float = 0.0
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -92,7 +92,7 @@ class ComparedColumn:
         """Whether its digits are no amounts, by its name or its prefixes."""
         name, is_whole = self.coded.name, not (self.real_numbers % 1).any()
         is_named = named_like_code(name) or (is_whole and named_like_class(name))
-        return not self.coded.dates and (self.has_parents or is_named)
+        return not self.coded.dates and (self.parents > 0 or is_named)
 
     @property
     def has_amounts(self) -> bool:

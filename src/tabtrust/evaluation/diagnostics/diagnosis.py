@@ -4,7 +4,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from tabtrust.data.coding import Coded
-from tabtrust.evaluation.diagnostics import amounts, categories, grids, laws, ranges, whole_table
+from tabtrust.evaluation.diagnostics import (
+    amounts,
+    categories,
+    grids,
+    laws,
+    lost_groups,
+    ranges,
+    whole_table,
+)
 from tabtrust.evaluation.diagnostics.chance import Chance
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.laws import Laws
@@ -59,16 +67,21 @@ def diagnose(
     # A release's weights are scaled to its own length.
     profiles = [each for each in usefulness.profiles if each.column != tables.scope.weight]
 
-    def examined(profile: Profile) -> tuple[Summary, list[Problem], float]:
+    def examined(profile: Profile) -> tuple[ComparedColumn, Summary, list[Problem]]:
         coded, parents = with_parents(publisher.recoded(named[profile.column]))
         moments = _moments(tables, coded) if streams is None else streams.moments[coded.name]
-        column = ComparedColumn(coded, tables, moments, chance, has_parents=parents > 0)
+        column = ComparedColumn(coded, tables, moments, chance, parents)
         summary = summarise(column, profile.cells)
-        return summary, [*_problems(column, summary, coded.name in asked_for)], parents
+        return column, summary, _problems(column, summary, coded.name in asked_for)
 
     found = in_threads(examined, profiles)
+    columns = [column for column, _, _ in found]
     checked, problems = laws.check(tables, [named[each.column] for each in profiles])
-    problems += [problem for _, own, _ in found for problem in own]
+    problems += [problem for _, _, own in found for problem in own]
+    flawed = {name for each in problems if each.misleads for name in each.columns}
+    sound = [each for each in columns if each.coded.name not in flawed]
+    sound.sort(key=lambda each: each.coded.name not in asked_for)
+    problems += lost_groups.check(sound, plain)
     problems += _emptied(tables, plain)
     problems += whole_table.length(tables, chance)
     problems += whole_table.relations(usefulness, tables, plain)
@@ -77,9 +90,9 @@ def diagnose(
     problems.sort(key=lambda each: (not each.misleads, [*ProblemKind].index(each.kind)))
     return Diagnosis(
         tuple(problems),
-        tuple(summary for summary, _, _ in found),
+        tuple(summary for _, summary, _ in found),
         checked,
-        {summary.column: plain.rounded(share) for summary, _, share in found if share},
+        {each.coded.name: plain.rounded(each.parents) for each in columns if each.parents},
     )
 
 

@@ -15,9 +15,11 @@ from tabtrust.parsing.notation import SECONDS_A_DAY, spelt
 
 # All limits are set by hand.
 _INVENTED = Limits(0.001, 0.01)
-"""The share of rows with a text, a code or a point of a scale that no real row has."""
+"""The share of rows with a text, a code or a class that no real row has."""
 _OFF_GRID = Limits(0.005, 0.05)
-"""The share of the numbers that are off the real ones' steps, days or times."""
+"""The share of the numbers that are off the real ones' scale, steps, days or times."""
+_MOST_CLASSES = 7
+"""More distinct numbers are a scale, on which a new one between two others does less harm."""
 _MOST_UNSEEN = 0.02
 """A set of values is closed if a fresh real row has a new one with at most this chance."""
 _MOST_OFF_STEP = 0.005
@@ -73,8 +75,10 @@ def _invented(column: ComparedColumn) -> Iterator[Problem]:
     # Good and Turing's estimate: new values are as frequent as those that only one person has.
     unseen = float(column.shares[REAL, named & (column.people == 1)].sum())
     share = float(column.shares[RELEASED, named & (column.people == 0)].sum())
-    if share - unseen >= _INVENTED.warning and column.chance.is_excess(2 * unseen, share):
-        misleads, rounded = share - 2 * unseen >= _INVENTED.misleading, column.chance.rounded(share)
+    is_scale = len(column.real_numbers) > _MOST_CLASSES and column.has_few_numbers
+    limits = _OFF_GRID if is_scale and not column.holds_codes else _INVENTED
+    if share - unseen >= limits.warning and column.chance.is_excess(2 * unseen, share):
+        misleads, rounded = share - 2 * unseen >= limits.misleading, column.chance.rounded(share)
         yield Problem(ProblemKind.INVENTED, column.names, misleads, 0.0, rounded)
 
 
@@ -118,7 +122,7 @@ def _off_step(column: ComparedColumn) -> Iterator[Problem]:
         if among >= _OFF_GRID.warning and column.chance.is_excess(real, synthetic):
             detail = "not whole" if step == 1 else f"no multiple of {spelt(step, False)}"
             figures = column.chance.both_rounded(real, synthetic)
-            misleads = among >= _OFF_GRID.misleading
+            misleads = bool(among >= _OFF_GRID.misleading)
             yield Problem(ProblemKind.OFF_GRID, column.names, misleads, *figures, detail)
         return
 

@@ -18,8 +18,8 @@ from tabtrust.report.content import SMALLEST_CELL
 _BROKEN = Limits(0.005, 0.02)
 _FORBIDDEN = Limits(0.01, 0.05)
 """For empty cells that are no skip logic, which are more often unusual than impossible."""
-_IGNORED, _IGNORED_OF_CHANCE = 0.01, 0.5
-"""A law on few rows misleads from this share, if that is half of what shuffling would break."""
+_IGNORED, _IGNORED_OF_CHANCE = 0.01, 0.2
+"""A law on few rows misleads from this share, if that is a fifth of what shuffling would break."""
 
 
 @dataclass(frozen=True)

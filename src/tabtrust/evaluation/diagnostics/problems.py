@@ -15,6 +15,7 @@ class ProblemKind(StrEnum):
     CONSTANT = "constant column"
     LOST_VALUE = "lost value"
     LOST_END = "lost end"
+    LOST_GROUP = "lost group"
     OTHER = "other"
     INVENTED = "invented values"
     OFF_GRID = "off the grid"
