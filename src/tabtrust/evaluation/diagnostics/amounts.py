@@ -35,7 +35,7 @@ def check(column: ComparedColumn, summary: Summary) -> Iterator[Problem]:
     if column.has_amounts and len(column.real_numbers) > 2:
         found = [*_mean(column, summary), *_spread(column), *_shape(column)]
         yield from sorted(found, key=lambda each: not each.misleads)[:1]
-        if not column.has_few_numbers:
+        if not column.has_few_numbers and not any(each.misleads for each in found):
             yield from _lost_ends(column)
 
 

@@ -10,7 +10,7 @@ from tabtrust.evaluation.diagnostics.chance import Chance
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
 from tabtrust.evaluation.groups.comparison import AuditComparison, GroupStatus
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
-from tabtrust.evaluation.usefulness.measures import POORLY_KEPT, Usefulness
+from tabtrust.evaluation.usefulness.measures import POORLY_KEPT, WELL_KEPT, Usefulness
 from tabtrust.fairness.questions import SELECTION, SIZEABLE
 
 # All are set by hand.
@@ -57,7 +57,8 @@ def is_chosen_length(real: int, synthetic: int) -> bool:
 
 def relations(usefulness: Usefulness, tables: Tables, chance: Chance) -> Iterator[Problem]:
     """Whether pairs of columns are little better than shuffled."""
-    if usefulness.associations is None:
+    kept = None if usefulness.associations is None else usefulness.associations.agreement.kept
+    if kept is None or kept >= WELL_KEPT:
         return
     error = usefulness.closeness[1].error
     # Other real people are further from the real rows than a resample of those is.

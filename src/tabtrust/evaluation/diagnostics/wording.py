@@ -12,7 +12,7 @@ from tabtrust.parsing.notation import spelt
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed, percent
 
-_MOST_TOLD, _MOST_BRIEF_COLUMNS, _MOST_LAWS = 3, 12, 40
+_MOST_TOLD, _MOST_BRIEF_COLUMNS, _MOST_LAWS = 4, 12, 40
 """Problems of one kind in the summary, columns in a terminal, and laws on a page. Set by hand."""
 _LEADS = {
     ProblemKind.TOO_FEW_ROWS: "Too few rows",
@@ -41,7 +41,7 @@ _BOTH_SHARES = "{column} is {detail} in {real} of real rows, and {synthetic} of 
 _SENTENCES = {
     ProblemKind.TOO_FEW_ROWS: "With so few rows, chance alone makes its figures far off.",
     ProblemKind.WILD: "{column} has values {detail}, far outside the real range.",
-    ProblemKind.LAW: "{synthetic} of rows break this: {detail}",
+    ProblemKind.LAW: 'The law "{detail}" is broken in {rows}.',
     ProblemKind.EMPTY: "{column} came out empty, and {real} of real rows have a value.",
     ProblemKind.CONSTANT: "{column} has a single value, and {real} of real rows have another.",
     ProblemKind.LOST_VALUE: _BOTH_SHARES,
@@ -53,7 +53,7 @@ _SENTENCES = {
     ProblemKind.OFF_GRID: "In {rows}, {column} is {detail}.",
     ProblemKind.OUT_OF_RANGE: "In {rows}, {column} is {detail}.",
     ProblemKind.SPREAD: "Extremes aside, {column} has {factor} times its real spread.",
-    ProblemKind.DISTRIBUTION: "{column} would have to change in {rows} or more.",
+    ProblemKind.DISTRIBUTION: "{column} would have to change in {rows} to match.",
     ProblemKind.ROW_COUNT: "It has {factor} times the real number, as will its counts.",
     ProblemKind.TOTAL_WEIGHT: "It is {factor} times the real one, as its totals will be.",
     ProblemKind.RELATIONS: "Counts of pairs are little better than with shuffled columns.",
@@ -82,17 +82,18 @@ def verdict(result: Diagnosis, scope: Scope) -> Finding:
 
 
 def findings(result: Diagnosis, scope: Scope) -> Iterator[Finding]:
-    """One for each kind of problem, those that mislead first. Then what a user should know."""
+    """One for each kind of the gravest problems. Then what else a user should know."""
     dates = {each.column for each in result.summaries if each.type == "date"}
-    for (misleads, kind), group in groupby(
-        result.problems, lambda each: (each.misleads, each.kind)
-    ):
+    told = [each for each in result.problems if each.misleads or result.usable]
+    for kind, group in groupby(told, lambda each: each.kind):
         own = [_sentence(each, dates) for each in group]
-        more = [f"The page and the JSON list {len(own) - _MOST_TOLD} more."] * (
-            len(own) > _MOST_TOLD
-        )
-        lead = f"{_LEADS[kind]}{', which would mislead' * misleads}."
-        yield Finding(" ".join(own[:_MOST_TOLD] + more), True, lead)
+        if len(own) > _MOST_TOLD:
+            own[_MOST_TOLD - 1 :] = [f"The full report lists {len(own) - _MOST_TOLD + 1} more."]
+        yield Finding(" ".join(own), True, f"{_LEADS[kind]}.")
+    if lesser := result.problems[len(told) :]:
+        kinds = listed([*dict.fromkeys(_LEADS[each.kind].lower() for each in lesser)], 5)
+        text = f"These would not mislead alone: {kinds}. The full report lists each."
+        yield Finding(text, True, f"It also has {counted(len(lesser), 'lesser flaw')}.")
     if (laws := result.laws).checks and not any(
         each.kind == ProblemKind.LAW for each in result.problems
     ):
@@ -143,15 +144,14 @@ def _sentence(problem: Problem, dates: set[str]) -> str:
         if problem.real is None or problem.synthetic is None or real == synthetic:
             return f"The mean of {column} is off."
         return f"The mean of {column} is {synthetic}, and the real one is {real}."
-    sentence = _SENTENCES[problem.kind].format(
+    return _SENTENCES[problem.kind].format(
         column=column,
-        detail=problem.detail,
+        detail=problem.detail.removesuffix("." * (problem.kind == ProblemKind.LAW)),
         real=_share(problem.real),
         synthetic=_share(problem.synthetic),
         rows=f"{percent(problem.synthetic)} of rows" if problem.synthetic else "a few rows",
         factor=f"{problem.synthetic or 0:g}",
     )
-    return sentence[0].upper() + sentence[1:] if problem.kind == ProblemKind.LAW else sentence
 
 
 def _share(share: float | None) -> str:
