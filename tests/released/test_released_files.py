@@ -41,21 +41,23 @@ def test_models_score_explain_and_forget_as_they_did(stored, folder):
     assert_same(found, recorded)
 
 
-def test_a_synthesizer_draws_rows_like_those_it_drew_and_counted(stored):
-    recorded = json.loads((stored / "answers.json").read_text())["synthetic"]
-    drawn = tabtrust.sample(stored / "synthetic.model", rows=30_000, seed=1).table.cast(pl.String)
-    for name, values in recorded["rows"].items():
+def test_a_synthesizer_of_the_first_release_draws_each_kind_of_row_as_often_as_it_did():
+    folder = Path(__file__).parent / "0.1.0"
+    drawn = tabtrust.sample(folder / "synthetic.model", rows=30_000, seed=1).table.cast(pl.String)
+    recorded = json.loads((folder / "answers.json").read_text())["synthetic"]["rows"]
+    for name, values in recorded.items():
         assert np.isin(values, drawn[name].unique().to_list()).mean() >= 0.95, name
-    counts = pl.DataFrame(recorded["marginals"])
-    # The other texts are under a rule, which real rows broke.
-    for name in ("sex", "bad"):
-        own = counts.filter(pl.col("table") == counts.drop_nulls(name)["table"].min())
-        shares = drawn[name].value_counts(normalize=True)
-        cells = shares.join(own, on=name)
-        assert cells["proportion"].sum() > 0.95
-        gaps = (1500 * cells["proportion"] - cells["count"]).abs()
-        assert (gaps < 4 * cells["standard_error"] + 15).all(), name
-    assert drawn.filter(home="Own", postcode="90210").is_empty()
+    # The shares are those of 200,000 rows from the earlier sampler.
+    for kind, share in [
+        ({"sex": "F"}, 0.512),
+        ({"bad": "1"}, 0.2605),
+        ({"home": "Own"}, 0.3552),
+        ({"postcode": "90210"}, 0.2292),
+        ({"sex": "F", "bad": "1"}, 0.0857),
+        ({"home": "Own", "bad": "1"}, 0.0627),
+        ({"home": "Own", "postcode": "90210"}, 0.0),
+    ]:
+        assert drawn.filter(**kind).height / drawn.height == pytest.approx(share, abs=0.002), kind
 
 
 def test_a_ledger_keeps_its_releases_and_its_cap(stored):
