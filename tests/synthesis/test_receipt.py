@@ -132,3 +132,20 @@ def test_parent_codes_are_reported_and_not_counted_as_values():
     (warning,) = Losses([summary], 3_000, {}, ()).warnings()
     assert (summary.values, summary.parents) == (1, 1)
     assert "a prefix, written as in 25*, in code (30%)" in warning.text
+
+
+def test_the_receipt_lists_the_laws_unless_none_are_looked_for(rng, folder):
+    first, second = rng.integers(0, 400, (2, 12_000))
+    bills = pl.DataFrame({"gas": first, "power": second, "total": first + second})
+    found, plain = (tabtrust.synth(bills, epsilon=3, laws=each) for each in (True, False))
+    assert "formula" in [law["kind"] for law in found.to_dict()["laws"]]
+    assert found.model.laws.found[0].statement in receipt(found)
+    assert "worked out from" in receipt(found)
+    assert plain.to_dict()["laws"] == []
+    assert "They were not looked for." in receipt(plain)
+
+
+def test_formulas_in_a_circle_are_refused_before_anything_is_spent():
+    rules = [{"formula": "a = b + 1"}, {"formula": "b = a - 1"}]
+    with pytest.raises(tabtrust.InputError, match="from itself"):
+        tabtrust.dry_run(pl.DataFrame({"a": [1], "b": [0]}), epsilon=1, schema={"rules": rules})

@@ -37,6 +37,15 @@ def synth(
         "str | Method",
         Option("--method", kinds.TEXT, "How the marginals are chosen.", shown_as="auto|aim|mst"),
     ] = "auto",
+    laws: Annotated[
+        bool,
+        Option(
+            "--no-laws",
+            kinds.SWITCH,
+            "Do not look for laws between columns. Declared rules still hold.",
+            argument="laws",
+        ),
+    ] = True,
     rows: options.Rows = None,
     ignore: options.Ignore = (),
     weight: Annotated[
@@ -153,6 +162,7 @@ def _plan(given: SimpleNamespace) -> SynthesisPlan:
         max_memory=given.max_memory,
         purpose=given.purpose,
         weight=given.weight,
+        laws=given.laws,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tabtrust.data.column import OTHER, Column
-from tabtrust.data.rules import Order, Rule
+from tabtrust.data.rules import Formula, Order, Rule
 from tabtrust.data.schema import HOW_TO_KEEP
 from tabtrust.privacy.count_estimate import DomainOrigin
 from tabtrust.report.content import Finding
@@ -42,7 +42,7 @@ class Losses:
         ]
         return [Finding(text, warning=True) for text in texts]
 
-    def caveats(self, rules: Sequence[Rule]) -> Iterator[Finding]:
+    def caveats(self, rules: Sequence[Rule], sought_laws: bool) -> Iterator[Finding]:
         """What may be wrong although no noisy count can show it."""
         if 0 < (threshold := self._threshold) <= self.rows / 10:
             yield Finding(
@@ -58,7 +58,8 @@ class Losses:
                 f'Read as codes, not as amounts: {codes}. For amounts, declare the "type" integer.'
             )
         dates = [each.name for each in self.summaries if each.type.startswith("date") and each.span]
-        if len(dates) > 1 and not any(isinstance(rule, Order) for rule in rules):
+        may_be_ordered = sought_laws or any(isinstance(rule, Order | Formula) for rule in rules)
+        if len(dates) > 1 and not may_be_ordered:
             yield Finding(
                 f"Nothing keeps {listed(dates)} in order. If one always follows another, declare "
                 'it in a schema: "rules": [{"order": [FIRST, SECOND]}].'

@@ -104,7 +104,7 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
         one_ways, required = groups.rebinned(one_ways), [groups]
     report(_LAWS_STAGE)
     check_rules(one_ways, job.schema.rules)
-    searched = {*job.names} - {plan.weight} if plan.method.finds_laws else set()
+    searched = {*job.names} - {plan.weight} if plan.finds_laws else set()
     view, laws = number_laws(view, one_ways, job.schema, searched, _audited(plan))
     state = _start(plan, setting, [*one_ways, *(gap.one_way for gap in laws.gaps)], required, laws)
     encoded = view.encode([each.column for each in state.one_ways], state.domain)
@@ -142,7 +142,7 @@ def _laws_of_cells(plan: SynthesisPlan, view: EncodedView, state: State) -> list
     ]
     pairs = [(position[each.names[0]], position[each.names[1]]) for each in lookups]
     declared_lookups(view, plan.method, state, pairs)
-    if not plan.method.finds_laws:
+    if not plan.finds_laws:
         return []
     searched = [at for name, at in position.items() if name != plan.weight]
     return cell_laws(

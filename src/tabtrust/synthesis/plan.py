@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tabtrust.data.rules import Formula, in_working_order
 from tabtrust.data.schema import Schema
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.fairness.questions import AuditedColumns
@@ -38,6 +39,11 @@ class SynthesisPlan:
     record: RunRecord
     weight: str | None
 
+    @property
+    def finds_laws(self) -> bool:
+        """Whether laws are looked for. Declared rules hold in any case."""
+        return self.record.sought_laws
+
     @classmethod
     def of(
         cls,
@@ -51,6 +57,7 @@ class SynthesisPlan:
         max_memory: int,
         purpose: str | None,
         weight: str | None,
+        laws: bool,
     ) -> "SynthesisPlan":
         """The `roles` and `cuts` are those of an audit that the release must allow."""
         names = job.names
@@ -72,12 +79,15 @@ class SynthesisPlan:
             target=None if audit or target is None else names.index(target),
         )
         chosen.check(setting)
-        record = RunRecord.now(_purpose(purpose), job.ignored, tuple(needed))
+        record = RunRecord.now(
+            _purpose(purpose), job.ignored, tuple(needed), bool(laws) and chosen.finds_laws
+        )
         return cls(job, chosen, setting, audit, record, weight)
 
 
 def _check_rules(schema: Schema) -> None:
     """Rules are checked again after discovery, but by then the budget would be gone."""
+    in_working_order([rule for rule in schema.rules if isinstance(rule, Formula)])
     for rule in schema.rules:
         if all(schema.field_of(name).typed for name in rule.names):
             rule.check([schema.fields[name].column for name in rule.names])

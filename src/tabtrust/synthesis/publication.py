@@ -19,6 +19,7 @@ from tabtrust.report.result import Result
 from tabtrust.synthesis.contents import ColumnContents
 from tabtrust.synthesis.groups import wording as group_wording
 from tabtrust.synthesis.groups.rates import NoisyAudit
+from tabtrust.synthesis.laws import wording as law_wording
 from tabtrust.synthesis.losses import Losses, idle_rules
 from tabtrust.synthesis.model import SyntheticModel, load_synthetic
 from tabtrust.synthesis.receipt_sections import (
@@ -115,7 +116,8 @@ class Publication(Result):
         varying = sum(sizes[1] > 1 for sizes in model.domain.sizes)
         if varying > 1 and all(len(each.marginal) < 2 for each in model.measurements):
             warnings.append(_UNRELATED)
-        notes = [*self._notes(), *losses.caveats(model.rules)]
+        notes = [*law_wording.findings(model.laws.found), *self._notes()]
+        notes += losses.caveats(model.rules, bool(model.record and model.record.sought_laws))
         warnings += [each for each in notes if each.warning]
         summary = [*warnings, made, model.receipt.promise()]
         summary += [each for each in notes if not each.warning]
@@ -126,6 +128,7 @@ class Publication(Result):
             model.receipt.meaning(_COVERED),
             columns_section(model, losses),
             rules_section(model),
+            *law_wording.sections(model.laws.found),
             *values_section(model.summaries, contents, among),
             model.receipt.spending(),
         ]
@@ -149,6 +152,7 @@ class Publication(Result):
             "ignored": list(record.ignored) if record else [],
             "keys": [key.name for key in model.keys],
             "rules": [rule.to_json() for rule in model.rules],
+            "laws": [law.to_dict() for law in model.laws.found],
             "weight": weights and {"column": weights.column.name, "cap": weights.cap or None},
             "columns": [*map(self._column_facts, model.summaries)],
             **({"audit": self.plain(self.audit)} if self.audit else {}),

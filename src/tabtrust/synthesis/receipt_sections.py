@@ -36,6 +36,9 @@ def record_section(model: SyntheticModel) -> Section:
             "no real record."
         )
         parts.append(Finding(text, lead="Fresh keys:"))
+    if not model.laws.found:
+        text = "None was confirmed." if record.sought_laws else "They were not looked for."
+        parts.append(Finding(text, lead="Laws between columns:"))
     return Section("Record", parts)
 
 
@@ -55,6 +58,8 @@ def rules_section(model: SyntheticModel) -> Section:
 def columns_section(model: SyntheticModel, losses: Losses) -> Section:
     """Where each column's cells came from, and how much they miss."""
     keys = {key.name: key for key in model.keys}
+    inputs = {each.formula.output: each.formula.inputs for each in model.laws.derivations}
+    gaps = {each.name for each in model.laws.gaps}
     weight = model.weights and model.weights.column.name
 
     def kept(each: ColumnSummary) -> str:
@@ -62,6 +67,9 @@ def columns_section(model: SyntheticModel, losses: Losses) -> Section:
             return "fresh keys" if each.name in keys else "left empty"
         if losses.is_empty(each) or losses.is_constant(each):
             return "nothing" if losses.is_empty(each) else "a single value"
+        if each.name in inputs:
+            sources = ["a gap" if name in gaps else name for name in inputs[each.name]]
+            return f"worked out from {listed(sources)}"
         parts = ((each.values, "value"), (each.ranges, "range"), (each.parents, "parent code"))
         cells = ", ".join(counted(number, noun) for number, noun in parts if number)
         spacing = f"; {each.spacing}" if each.spacing and each.name != weight else ""

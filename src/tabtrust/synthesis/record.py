@@ -18,24 +18,32 @@ class RunRecord:
     """The model file holds it, so that a later sample's receipt says the same.
 
     `ignored` are the columns that were left out, and `needed` those that the release is for:
-    the target, the outcome and the groups.
+    the target, the outcome and the groups. `sought_laws` says whether laws were looked for.
     """
 
     purpose: str | None
     ignored: tuple[str, ...]
     needed: tuple[str, ...]
+    sought_laws: bool
     date: str
     version: str
 
     @classmethod
     def now(
-        cls, purpose: str | None, ignored: tuple[str, ...], needed: tuple[str, ...]
+        cls,
+        purpose: str | None,
+        ignored: tuple[str, ...],
+        needed: tuple[str, ...],
+        sought_laws: bool,
     ) -> "RunRecord":
         """For a run that starts today."""
-        return cls(purpose, ignored, needed, today(), __version__)
+        return cls(purpose, ignored, needed, sought_laws, today(), __version__)
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "RunRecord":
         """The inverse of `dataclasses.asdict`."""
-        ignored, needed = tuple(fields["ignored"]), tuple(fields["needed"])
-        return cls(fields["purpose"], ignored, needed, fields["date"], fields["version"])
+        given: dict[str, Any] = {
+            **fields,
+            **{key: tuple(fields[key]) for key in ("ignored", "needed")},
+        }
+        return cls(**given)
