@@ -1,8 +1,8 @@
 """Giving rare codes the bin of a prefix that many share, as 250.83 gets 250* or 25*.
 
 The search goes down a character at a time, and counts every prefix that could come next, whether
-any row has it or not. That list is public, so no delta is spent, and the threshold is two thirds
-of the one for unknown values.
+any row has it or not. That list is public, so no delta is spent, and the threshold is about two
+thirds of the one for unknown values.
 """
 
 from collections.abc import Iterable
@@ -19,6 +19,8 @@ from tabtrust.privacy.views import RawView
 _PURPOSE = "find common prefixes"
 _PREFIX_Z_THRESHOLD = 4.4
 """Sigmas that show a prefix to be in use. Noise gives that to one unused prefix in 180,000."""
+_LETTER_Z_THRESHOLD = 5.0
+"""The same for one that adds a letter or a mark. Those are most of the list, and seldom in use."""
 _FIRST_DIGIT_Z_THRESHOLD = 3.0
 """The same for a first digit. There are only ten, and most columns use nearly all."""
 _ROWS_PER_SIGMA = 90
@@ -51,7 +53,7 @@ def with_parents(view: RawView, found: NoisyColumn, rho: float) -> NoisyColumn:
         named = seen[wider.encode(pl.Series(column.labels, dtype=pl.String))].given(named)
         newest = []
         for child, at in zip(wider.parents, wider.encode(pl.Series(wider.parents)), strict=True):
-            if seen.counts[at] > _z_threshold(child) * seen.sigmas[at]:
+            if seen.counts[at] > _z_threshold(child, parent_of[child]) * seen.sigmas[at]:
                 parent, own[child] = parent_of[child], seen[at : at + 1]
                 own[parent] = own[parent].less(own[child].counts, seen.sigmas[at])
                 newest.append(child)
@@ -62,9 +64,11 @@ def with_parents(view: RawView, found: NoisyColumn, rho: float) -> NoisyColumn:
     return replace(found, column=wider, estimate=CountEstimate.join(labels, other, ends[1:]))
 
 
-def _z_threshold(parent: str) -> float:
-    stem = parent.removesuffix(codes.WILDCARD)
-    return _FIRST_DIGIT_Z_THRESHOLD if len(stem) == 1 and stem.isdigit() else _PREFIX_Z_THRESHOLD
+def _z_threshold(child: str, parent: str) -> float:
+    adds_digit = len(child) == len(parent) + 1 and child[-2].isdigit()
+    if parent == codes.WILDCARD:
+        return _FIRST_DIGIT_Z_THRESHOLD if adds_digit else _PREFIX_Z_THRESHOLD
+    return _PREFIX_Z_THRESHOLD if adds_digit else _LETTER_Z_THRESHOLD
 
 
 def _including(column: Column, parents: Iterable[str]) -> Column:
