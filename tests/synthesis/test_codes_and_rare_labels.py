@@ -80,6 +80,12 @@ def test_amounts_that_repeat_stay_numbers(name, draw, rng):
     assert synthesise(real, name).mean() == pytest.approx(real.mean(), abs=0.1 * real.std())
 
 
+def test_huge_floats_are_amounts_and_long_keys_are_not(rng):
+    amounts = rng.lognormal(0, 0.5, ROWS) * 1e18
+    assert synthesise(amounts).mean() == pytest.approx(amounts.mean(), rel=0.05)
+    assert set(synthesise(rng.integers(10**17, 10**18, ROWS))) == {"(other)"}
+
+
 def test_rare_diagnoses_fall_back_to_their_parents(rng):
     classes = rng.choice(["250", "428", "V57", "E88"], ROWS)
     real = [f"{each}.{rng.integers(100):02}" for each in classes[:-2_000]] + ["401.9"] * 2_000

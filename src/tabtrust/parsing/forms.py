@@ -52,7 +52,7 @@ _MARKS_SHARE, _DETAIL_SHARE = 0.001, 0.02
 
 
 class CellKind(IntEnum):
-    """What a cell is. A code is a numeral that is no amount: 007, V57, or 16 digits and more."""
+    """What a cell is. A code is a numeral that is no amount: 007, V57, or a long key."""
 
     TEXT = 0
     CODE = 1
@@ -174,6 +174,7 @@ def kinds(texts: pl.Series, gaps: Sequence[str] = GAPS) -> Ints:
     """The `CellKind` of each text."""
     tests = [
         (CellKind.MISSING_WORD, texts.is_in(gaps).to_numpy()),
+        (CellKind.NUMBER, _are_long_floats(texts)),
         *(
             (kind, _matches(signed(texts) if kind == CellKind.NUMBER else texts, pattern))
             for kind, pattern in (
@@ -333,6 +334,16 @@ def _marks(in_use: Sequence[tuple[str, str]], known: Conventions) -> tuple[tuple
 
 def _matches(texts: pl.Series, pattern: str) -> Flags:
     return texts.str.contains(pattern).to_numpy()
+
+
+def _are_long_floats(texts: pl.Series) -> Flags:
+    """Numerals of 17 digits or more that a float holds exactly, as it does few keys that long."""
+    exact = np.zeros(len(texts), dtype=bool)
+    long = texts.str.len_bytes().is_between(17, 38).arg_true()
+    digits = texts.gather(long)
+    again = digits.cast(pl.Float64, strict=False).cast(pl.Int128, strict=False).cast(pl.String)
+    exact[long.to_numpy()] = (again == digits).fill_null(False).to_numpy()
+    return exact
 
 
 def _first(tests: Sequence[Flags]) -> Ints:
