@@ -1,6 +1,5 @@
 """Tables with planted laws, and what it means for rows to keep each, stated without the product."""
 
-import numpy as np
 import polars as pl
 
 col = pl.col

@@ -53,6 +53,7 @@ def test_each_kind_is_found_and_kept_here_and_after_saving(rng, folder):
         (2020 - col("n"), "c = 2020 - n."),
         (col("n") + col("m") + 6, "c = n + m + 6."),
         ((col("a") * col("m")).round(1), "c = a * m."),
+        ((col("n") / col("b") * 100).round(2), "c = n / b * 100."),
         ((col("a") / col("b") ** 2 * 10_000).round(1), "c = a / b ^ 2 * 10000."),
         ((col("a") + col("b") + col("rare")).round(1), "c = a + b + rare."),
     ],

@@ -120,7 +120,7 @@ def parse_formula(text: str) -> tuple[str, Expression]:
             return placeholder
         return {"^": "**", "=": "=="}.get(token, token)
 
-    if not 2 < len(tokens) <= _MAX_TOKENS:
+    if not 2 < len(tokens) <= _MAX_TOKENS or "#" in tokens:
         raise unclear
     try:
         tree = ast.parse(" ".join(map(for_python, tokens, [*tokens[1:], ""])), mode="eval").body

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.data.formulas import Expression, Operation, evaluate, operation
+from tabtrust.data.formulas import Expression, Operation, evaluate, is_sum, operation
 from tabtrust.data.rules import Amounts, Formula, Order
 
 _MAX_SUMS, _MAX_PRODUCTS, _MAX_FUNCTIONS = 450, 400, 60
@@ -95,12 +95,14 @@ class Candidate:
     """A rule that may hold. The lower its `misfit`, the likelier it is.
 
     A formula may lack a constant: an `offset` that is added, or a `multiple`, about so large.
+    One that `is_exact` is allowed no more than the rounding of its output.
     """
 
     rule: Formula | Order
     misfit: float = 0.0
     offset: float | None = None
     multiple: float | None = None
+    is_exact: bool = False
 
     @property
     def is_complete(self) -> bool:
@@ -118,7 +120,8 @@ class Candidate:
         Otherwise it is 2 plus the bucket of the constant with which the row would keep it.
         """
         if self.is_complete or isinstance(self.rule, Order):
-            applies, broken = self.rule.judge(amounts, steps)
+            exactly = {"exactly": True} if self.is_exact else {}
+            applies, broken = self.rule.judge(amounts, steps, **exactly)
             return np.asarray(2 * applies.view(np.uint8) - broken)
         stored, result = amounts[self.rule.output], evaluate(self.rule.expression, amounts)
         with np.errstate(all="ignore"):
@@ -185,6 +188,22 @@ def formula_candidates(samples: Sequence[AmountSample]) -> list[Candidate]:
             for kind, most in kinds.items()
             for candidate in _likeliest([each for forms in outputs for each in kind(forms)], most)
         ]
+
+
+def rearrangements(formula: Formula) -> list[Formula]:
+    """For a product or a ratio, each way in which its three columns could be such; products first.
+
+    They differ in which column was rounded, and only the right one gives rows that add up.
+    """
+    if len(formula.inputs) != 2 or is_sum(formula.expression):
+        return []
+    return [
+        Formula(output, _product(first, second, power, scale))
+        for power in (1, -1)
+        for output, first, second in permutations(formula.names)
+        for scale in _SCALES[power]
+        if power < 0 or formula.names.index(first) < formula.names.index(second)
+    ]
 
 
 def order_candidates(samples: Sequence[AmountSample]) -> list[Candidate]:
@@ -364,15 +383,19 @@ class _Forms:
         return operation(symbol, self.names[self.first[at]], self.names[self.second[at]])
 
     def _product(self, power: int, scale: float, at: int) -> Expression:
-        second = self._power(abs(power), self.second[at])
-        term = operation("*" if power > 0 else "/", self.names[self.first[at]], second)
-        return term if scale == 1 else operation("*", term, scale)
+        return _product(self.names[self.first[at]], self.names[self.second[at]], power, scale)
 
     def _power(self, power: int, at: int) -> Expression:
         return self.names[at] if power == 1 else operation("^", self.names[at], float(power))
 
     def _function(self, which: int, at: int) -> Expression:
         return _FUNCTIONS[which][0](self.names[at])
+
+
+def _product(first: str, second: str, power: int, scale: float) -> Expression:
+    raised = second if abs(power) == 1 else operation("^", second, float(abs(power)))
+    term = operation("*" if power > 0 else "/", first, raised)
+    return term if scale == 1 else operation("*", term, scale)
 
 
 def _misfit(

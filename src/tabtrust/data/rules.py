@@ -222,16 +222,20 @@ class Formula:
         """Which drawn rows break the rule."""
         return self.judge(amounts_of(columns, values), steps_of(columns))[1]
 
-    def judge(self, amounts: Amounts, steps: Mapping[str, float]) -> tuple[Flags, Flags]:
+    def judge(
+        self, amounts: Amounts, steps: Mapping[str, float], exactly: bool = False
+    ) -> tuple[Flags, Flags]:
         """The rows that the rule applies to, and those that break it by more than rounding.
 
-        `steps` has the spacing of each column's values, which is 0 if they may be any float.
+        `steps` has the spacing of each column's values, which is 0 if they may be any float. To
+        keep it `exactly`, the output must have been worked out from the inputs as they are stored.
         """
         stored, step = amounts[self.output], steps[self.output]
         slack, share = 0.501 * step, _PRODUCT_TOLERANCE if self.inputs[1:] else _UNARY_TOLERANCE
         if is_sum(self.expression):
             # Parts with decimals may have been rounded after they were added up.
             slack += sum(steps[name] for name in self.inputs if steps[name] < 1) / 2
+        if exactly or is_sum(self.expression):
             share = _SUM_TOLERANCE * (step < 1)
         with np.errstate(all="ignore"):
             errors = abs(evaluate(self.expression, amounts) - stored)

@@ -8,8 +8,13 @@ from functools import partial
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.data.formulas import Operation, operation
-from tabtrust.data.law_candidates import Candidate, formula_candidates, order_candidates
+from tabtrust.data.formulas import Operation, operation, written
+from tabtrust.data.law_candidates import (
+    Candidate,
+    formula_candidates,
+    order_candidates,
+    rearrangements,
+)
 from tabtrust.data.rules import Amounts, Formula, Order, can_join, in_working_order
 from tabtrust.privacy.row_tests import RowTests, RuleScores
 from tabtrust.privacy.views import RawView
@@ -48,6 +53,8 @@ _MIN_CHANCE_SIGMAS = 6
 """A rule that chance breaks in fewer rows, in units of the choice's noise, could not be told."""
 _PRIOR_OF_NONE, _PRIOR_OF_DISJOINT = 1.5, -3.0
 """Log odds: for choosing nothing, and for a rule whose columns may never both have a value."""
+_PRIOR_OF_EXACT, _PRIOR_OF_A_RATIO = 12.0, -6.0
+"""Log odds: for a formula that holds to the last digit, and for a ratio where a product would."""
 _MAX_PART_CHANGES = 4
 """How often a sum may gain or lose a part after it was chosen."""
 _MULTIPLE_REACH, _PRIOR_OF_A_DIGIT = 0.035, -2.0
@@ -73,7 +80,8 @@ class Proposer:
             formula = self._with_constant(chosen) if not chosen.is_complete else chosen.rule
             assert not isinstance(formula, Order)
             if formula and can_join(known, formula):
-                known.append(self._with_best_parts(formula, known))
+                formula = self._rearranged(self._with_best_parts(formula, known), known, kept)
+                known.append(formula)
                 self._chance.apply(in_working_order(known))
                 allowed &= [each.rule.names[-1] != formula.output for each in candidates]
         return known[len(declared) :]
@@ -151,14 +159,20 @@ class Proposer:
             ]
         )
 
-    def _best(self, search: _Search, formulas: Sequence[Formula], prior: Floats) -> Formula | None:
+    def _best(
+        self, search: _Search, formulas: Sequence[Formula], prior: Floats, exact_first: bool = False
+    ) -> Formula | None:
         """The one that most rows keep, unless even that is often broken."""
-        candidates, everyone = [*map(Candidate, formulas)], np.ones(len(formulas), dtype=bool)
+        candidates = [*map(Candidate, formulas)]
+        if exact_first:
+            candidates += [Candidate(each, is_exact=True) for each in formulas]
+            prior = np.append(prior, prior + _PRIOR_OF_EXACT)
+        everyone = np.ones(len(candidates), dtype=bool)
         tests, _, rho = self._sample(search, candidates)
         at = self._scores(tests, candidates, everyone).choose(
             _FORMULAS.tolerance * everyone, prior, everyone, rho, "choose a law"
         )
-        return None if at is None else formulas[at]
+        return None if at is None else formulas[at % len(formulas)]
 
     def _with_constant(self, candidate: Candidate) -> Formula | None:
         """The fullest bucket gives an offset exactly, and a multiple to within a few percent."""
@@ -174,7 +188,21 @@ class Proposer:
         wholes = range(round(ends[0]), round(ends[1]) + 1)
         digits = np.array([len(str(abs(each)).rstrip("0")) for each in wholes])
         formulas = [candidate.completed(float(f"{each}e{power}")) for each in wholes]
-        return self._best(_FORMULAS, formulas, _PRIOR_OF_A_DIGIT * (digits - 2))
+        return self._best(_FORMULAS, formulas, _PRIOR_OF_A_DIGIT * (digits - 2), True)
+
+    def _rearranged(
+        self, formula: Formula, known: Sequence[Formula], kept: Collection[str]
+    ) -> Formula:
+        """A product and its two ratios nearly hold together, but only one was worked out."""
+        forms = [each for each in rearrangements(formula) if each.output not in kept]
+        forms = [each for each in forms if each != formula and can_join(known, each)]
+        if not forms:
+            return formula
+        forms.append(formula)
+        prior = np.array(
+            [_PRIOR_OF_A_RATIO * (" / " in written(each.expression)) for each in forms]
+        )
+        return self._best(_FORMULAS, forms, prior, exact_first=True) or formula
 
     def _with_best_parts(self, formula: Formula, known: Sequence[Formula]) -> Formula:
         """A part that is mostly zero is easily missed or added, so a sum is tried on more rows."""
