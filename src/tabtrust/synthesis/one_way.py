@@ -9,7 +9,7 @@ from tabtrust.arrays import Floats
 from tabtrust.data.column import Column
 from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.count_estimate import DomainOrigin, NoisyColumn
-from tabtrust.synthesis.shrinkage import shrink
+from tabtrust.synthesis.shrinkage import shrink, with_thin_runs
 
 _NONEMPTY_Z_THRESHOLD = 3.8
 """Sigmas that a cell must show before any row is given it. One empty cell in 14,000 passes."""
@@ -64,6 +64,8 @@ def _denoised(found: NoisyColumn) -> tuple[Floats, Floats]:
     if found.origin is DomainOrigin.DECLARED:
         own = slice(column.other)
         counts[own], sigmas[own] = shrink(noisy[own], smooth=column.ranges > 8)
+        if column.ranges and not column.listed:
+            counts[own], sigmas[own] = with_thin_runs(noisy[own], counts[own], sigmas[own])
     return counts, sigmas
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from tabtrust.arrays import Floats
 from tabtrust.privacy.count_estimate import CountEstimate
+from tabtrust.privacy.discovery.tails import Tail, TailCounts, TailPrior
 
 _MULTIPLES = np.concatenate([[0.0], 2.0 ** np.arange(-4, 5, 0.5), 2.0 ** np.arange(5, 11)])
 """The centres of the prior's components, as multiples of the guess: 0, then 1/16 to 1,024."""
@@ -13,6 +14,16 @@ _BANDWIDTHS = (1.0, 2.5, 6.0)
 """In cells, of the Gaussian kernels that give the smoothed guesses."""
 _EM_ITERATIONS = 12
 """For fitting the weights of those components. The number is fixed, so that the time is too."""
+_CLEAR_Z_THRESHOLD, _TOGETHER_Z_THRESHOLD = 3.9, 3.4
+"""Sigmas at which one value, or five together, end a thin run."""
+_LEAD_IN, _MAX_LEAD_IN_SCORE = 6, 6.0
+"""Up to so many values before a run show how it decays, if each has under so many sigmas."""
+_MIN_RUN, _MAX_RUN_SCORE = 3, 0.7
+"""A run is refitted if it has so many values, whose counts average under so many sigmas."""
+_EMPTY_RUN, _RUN_RELATIVE_STD = 0.1, 0.5
+"""The prior chance that a run holds no row, and the share by which a value may miss its curve."""
+_LEAST_SIGMAS = 0.01
+"""No value of a run is held to be surer than this part of its noise, nor wholly impossible."""
 
 
 def shrink(noisy: CountEstimate, smooth: bool) -> tuple[Floats, Floats]:
@@ -56,3 +67,38 @@ def shrink(noisy: CountEstimate, smooth: bool) -> tuple[Floats, Floats]:
     deviations = (centres - mean[:, None]) ** 2 + prior * sigmas[:, None] ** 2 / variances
     variance = (posterior * deviations).sum(axis=(0, 2)) + unexplained * sigmas**2
     return mean.clip(min=1e-3 * unit), np.sqrt(variance).clip(min=0.02 * unit)
+
+
+def with_thin_runs(noisy: CountEstimate, counts: Floats, sigmas: Floats) -> tuple[Floats, Floats]:
+    """Refit each long run of nearly empty values as a tail that decays from the fuller side.
+
+    Shrinking leaves a few rows on every value, and far from the body those swamp the mean.
+    """
+    counts, sigmas, scores = counts.copy(), sigmas.copy(), noisy.scores
+    # Clipped, so that one full value does not vouch for its neighbours.
+    together = np.convolve(scores.clip(max=2.5), np.ones(5))[2:-2] / 5**0.5
+    thin = (scores < _CLEAR_Z_THRESHOLD) & (together < _TOGETHER_Z_THRESHOLD)
+    for start, stop in np.flatnonzero(np.diff(thin, prepend=False, append=False)).reshape(-1, 2):
+        if not _MIN_RUN <= stop - start < thin.size or scores[start:stop].mean() > _MAX_RUN_SCORE:
+            continue
+        way = 1 if counts[:start].sum() > counts[stop:].sum() else -1
+        run = np.arange(start, stop)[::way]
+        # A run starts where the noise was low, so the fit starts among the values before it.
+        inward = (np.arange(start)[::-1] if way > 0 else np.arange(stop, thin.size))[: _LEAD_IN + 1]
+        lead = int(np.cumprod(scores[inward[:-1]] < _MAX_LEAD_IN_SCORE).sum())
+        own = noisy[np.append(inward[:lead][::-1], run)]
+        density = max(float(counts[inward[lead]]), float(own.sigmas[0]))
+        steps = np.arange(own.counts.size + 1.0)
+        tail = Tail.fit(
+            TailCounts(steps[:-1], steps[1:], own),
+            own[: 4 * _LEAD_IN].total(),
+            TailPrior(2.0, steps[-1], _EMPTY_RUN, density),
+        )
+        fitted, own = tail.counts(steps)[lead:], own[lead:]
+        rows = (1 - tail.empty) * fitted.counts
+        variances = (_RUN_RELATIVE_STD * rows) ** 2
+        gains = variances / (variances + own.sigmas**2)
+        least = _LEAST_SIGMAS * own.sigmas
+        counts[run] = np.maximum(rows + gains * (own.counts - rows), least / 10)
+        sigmas[run] = np.sqrt(fitted.sigmas**2 + gains * own.sigmas**2).clip(least, own.sigmas)
+    return counts, sigmas

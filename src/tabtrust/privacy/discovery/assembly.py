@@ -8,24 +8,18 @@ from tabtrust.arrays import Flags, Floats
 from tabtrust.data.column import Column
 from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.count_estimate import CountEstimate, CutTail
-from tabtrust.privacy.discovery.ends import End, body_edges
+from tabtrust.privacy.discovery.body import body_edges
+from tabtrust.privacy.discovery.drawn_tails import DrawnTail, drawn_tail
+from tabtrust.privacy.discovery.ends import End
 from tabtrust.privacy.discovery.intervals import Intervals
 from tabtrust.privacy.discovery.survey import Survey
 
-_TAIL_SHARES = np.array([0.65, 0.4, 0.2, 0.08, 0.025])
-"""A tail is drawn in ranges that leave about these shares of it beyond them."""
-_MAX_TAIL_RELATIVE_STD = 0.7
-"""A tail's ranges stand or fall together, so none may pass for noise on its own."""
 _NEIGHBOUR_RELATIVE_STD = 0.5
 """How far a count may differ from what its neighbours suggest, as a share of the larger."""
 _GAP_Z_THRESHOLD = 3.0
 """Sigmas that a range needs where the body may well have a gap. Noise gives that once in 740."""
 _GAP_SPREADS = 2.0
 """A range of the body is such a place if it is wider than so many standard deviations."""
-_TAIL_HORIZON = 6.0
-"""What a cut tail adds to the mean is counted to so many widths of the column, as none is seen."""
-_SURE_TAIL = 0.99
-"""A tail is only reported as cut if it has this chance to exist."""
 _MIN_REPORTED_SHIFT = 0.05
 """A cut tail is reported if it moves the mean by this share of the column's mean size."""
 _LARGEST_INTEGER = 9e18
@@ -34,7 +28,7 @@ _LARGEST_INTEGER = 9e18
 
 @dataclass(frozen=True)
 class Ranges:
-    """A column and its counts. The standard error of its mean is in its standard deviations."""
+    """A column and its counts. The errors of its mean are in its standard deviations."""
 
     column: Column
     estimate: CountEstimate
@@ -45,7 +39,8 @@ class Ranges:
 
 def assemble(survey: Survey, ends: list[End]) -> Ranges:
     """The column as it stands after the histograms so far."""
-    column, estimate = _without_gaps(survey, *_drawn_ranges(survey, ends))
+    tails = {end: drawn_tail(survey, end) for end in ends if end.reach}
+    column, estimate = _without_gaps(survey, *_drawn_ranges(survey, tails))
     cut_off = [end for end in ends if not end.reach and end.tail.empty < 0.5]
     for end in cut_off if column.ranges else ():
         nearest = np.abs(column.low - (end.edge - survey.grid.step * (end.way > 0))).argmin()
@@ -57,29 +52,28 @@ def assemble(survey: Survey, ends: list[End]) -> Ranges:
     ):
         column = replace(column, notation=replace(column.notation, integer=False))
     whole = CountEstimate.join(estimate, survey.other[survey.intervals.points.size :])
+    # Rows that got no range are "other", or the column would seem to say that the table is shorter.
+    counted = survey.known.total()
+    placed = estimate.counts.sum() - survey.at_points.counts[survey.is_proved].sum()
+    whole.counts[column.other] += counted.counts[0] - placed
+    whole.sigmas[column.other] = np.hypot(whole.sigmas[column.other], counted.sigmas[0])
     if not (estimate.counts > 0).any():
         return Ranges(column, whole, 0.0, np.inf)
-    return Ranges(column, whole, *_mean_figures(survey, ends, column, estimate))
+    return Ranges(
+        column,
+        whole,
+        *_mean_errors(survey, ends, column, estimate),
+        _cut_tail(tails, column, estimate),
+    )
 
 
-def _drawn_ranges(survey: Survey, ends: list[End]) -> tuple[Column, CountEstimate]:
+def _drawn_ranges(survey: Survey, tails: dict[End, DrawnTail]) -> tuple[Column, CountEstimate]:
     """The proved points, the body's intervals and the tails', with the counts of those ranges."""
     low, high = body_edges(survey)
     body = np.flatnonzero(survey.beyond(low, 1) & survey.beyond(high, -1))
     edges = np.append(survey.edges[body], high)
     counts = _smoothed(survey.known[body], np.diff(edges), survey.intervals.has_room[body])
-    step = survey.grid.step
-    for end in (end for end in ends if end.reach):
-        cuts = end.cuts(survey, _TAIL_SHARES)
-        # A sliver at the end would heap the cut rows up, unless it is one of only a few values.
-        last = end.reach - step if end.reach < 8 * step else 0.7 * end.reach
-        cuts = np.append(cuts[np.abs(cuts - end.edge) <= last + step / 10], end.limit)
-        # The rows beyond the limit are drawn in the last range.
-        own = end.tail.counts(np.concatenate([[0], np.abs(cuts[:-1] - end.edge), [np.inf]]))
-        rows = (1 - end.tail.empty) * own.counts
-        own = CountEstimate(
-            rows, np.minimum(own.sigmas, _MAX_TAIL_RELATIVE_STD * rows).clip(min=1e-3)
-        )
+    for end, (cuts, own, _) in tails.items():
         edges = np.union1d(edges, cuts)
         counts = CountEstimate.join(*(counts, own[:: end.way])[:: end.way])
     proved = np.flatnonzero(survey.is_proved)
@@ -139,40 +133,38 @@ def _without_gaps(
     return replace(column, low=column.low[kept], high=column.high[kept]), estimate[kept]
 
 
-def _mean_figures(
+def _mean_errors(
     survey: Survey, ends: list[End], column: Column, estimate: CountEstimate
-) -> tuple[float, float, CutTail | None]:
-    """How unsure the mean is, and what cutting the tails does to it."""
+) -> tuple[float, float]:
+    """The error of the mean from noise in the counts, and from doubt about the tails' reach."""
     middles, mean, spread = moments(column, estimate.counts)
-    counts = estimate.counts.clip(min=0)
-    rows, (low, high) = float(counts.sum()), body_edges(survey)
+    low, high = body_edges(survey)
     counted = ((column.low >= low) & (column.low < high)) | np.isin(column.low, survey.spikes)
-    variance = float((((middles - mean) * estimate.sigmas)[counted] ** 2).sum())
-    cut_rows = shift = doubt = 0.0
+    noise, doubt = float((((middles - mean) * estimate.sigmas)[counted] ** 2).sum()), 0.0
     for end in ends:
-        chance, horizon = 1 - end.tail.empty, _TAIL_HORIZON * (end.span + end.reach)
-        if not end.reach:
-            # Rows that may lie beyond a proved edge, and have been given no range.
-            nearer = float(end.tail.distances(np.array([0.5]))[0])
-            distance = abs(end.edge - mean) + min(nearer, end.span + survey.grid.step)
-            doubt += chance * (end.tail.expected_rows * distance) ** 2 * (1 - chance) * 0.5
-        if chance < 0.5 or not horizon:
-            continue
-        size = end.tail.counts(np.array([0, np.inf]))
-        variance += float(size.sigmas[0] * (end.edge - mean)) ** 2
-        doubt += float(end.tail.excess(0, end.reach + horizon / 3).sigmas[0]) ** 2
-        if chance < _SURE_TAIL:
-            continue
-        cut_rows += chance * float(end.tail.counts(np.array([end.reach, np.inf])).counts[0])
-        shift -= end.way * chance * float(end.tail.excess(end.reach, end.reach + horizon).counts[0])
+        tail, distance = end.tail, abs(end.edge - mean)
+        if end.reach:
+            noise += float(tail.counts(np.array([0, np.inf])).sigmas[0] * distance) ** 2
+            doubt += float(tail.excess(end.reach + 2 * (end.span + end.reach)).sigmas[0]) ** 2
+        else:
+            # A tail that has been given no range may exist all the same.
+            distance += min(float(tail.distances(np.array([0.5]))[0]), end.span + survey.grid.step)
+            doubt += ((1 - tail.empty) * tail.expected_rows * distance) ** 2 / 2
+    unit = float(estimate.counts.clip(min=0).sum()) * max(spread, 1e-140)
+    return noise**0.5 / unit, doubt**0.5 / unit
+
+
+def _cut_tail(
+    tails: dict[End, DrawnTail], column: Column, estimate: CountEstimate
+) -> CutTail | None:
+    middles, mean, _ = moments(column, estimate.counts)
+    counts = estimate.counts.clip(min=0)
+    shift = -float(sum(end.way * drawn.shortfall for end, drawn in tails.items()))
     visible = abs(shift) > _MIN_REPORTED_SHIFT * float(counts @ np.abs(middles))
-    cut = CutTail(min(float(cut_rows) / rows, 1.0), float(shift) / rows, mean) if visible else None
-    unit = rows * max(spread, 1e-140)
-    return (
-        variance**0.5 / unit,
-        doubt**0.5 / unit,
-        cut if isinstance(column.notation, Numbers) else None,
-    )
+    if not (visible and isinstance(column.notation, Numbers)):
+        return None
+    rows = float(counts.sum())
+    return CutTail(min(float(sum(end.cut_rows for end in tails)) / rows, 1.0), shift / rows, mean)
 
 
 def moments(column: Column, counts: Floats) -> tuple[Floats, float, float]:

@@ -1,7 +1,7 @@
-"""Where a column's body ends on each side, and how far its tails are drawn.
+"""How far the tails beyond a column's body are drawn.
 
-The body runs between the outermost values that are proved to hold rows. A tail is drawn only as
-far as the evidence bears, and the farther that would be from the body, the more evidence it needs.
+A tail is drawn only as far as the evidence bears, and the farther that would be from the body,
+the more evidence it needs.
 """
 
 from dataclasses import dataclass
@@ -10,33 +10,35 @@ import numpy as np
 
 from tabtrust.arrays import Floats
 from tabtrust.parsing.notation import Dates
+from tabtrust.privacy.discovery.body import body_edges
 from tabtrust.privacy.discovery.intervals import rounded
-from tabtrust.privacy.discovery.survey import Bounds, Survey
-from tabtrust.privacy.discovery.tails import Tail, TailPrior
+from tabtrust.privacy.discovery.survey import Survey
+from tabtrust.privacy.discovery.tails import Tail, TailCounts, TailPrior
 
-_DETACHED_SPANS, _DETACHED_STEPS = 1.5, 4
-"""A spike lies apart from the body, as a code for "unknown" does, beyond both of these gaps."""
-_BODY_Z_THRESHOLD = 6
-"""Sigmas of rows beside a lone spike that make a body, and not just the start of a tail."""
 _DENSITY_SIGMAS = 5
 """The density at an edge is taken over rows worth so many sigmas."""
 _FEW_VALUES = 24
 """In a column with no more values than this, a single one that does not exist is noticed."""
-_RISK, _FEW_VALUES_RISKS, _DECLARED_RISK = 0.3, (0.02, 0.1), 0.5
+_RISK, _DECLARED_RISK = 0.25, 0.5
 """The greatest chance that a tail is drawn past the real one at all."""
+_FEW_VALUES_RISKS = {-1: 0.02, 1: 0.1}
+"""The same among few values, by side. Counts thin out upward, but they start abruptly."""
 _FAR_RISK, _DECLARED_FAR_RISK = 0.008, 0.05
-_EMPTY_RISK = 0.005
-"""The greatest chance that it is drawn far past, or where the real one has no row."""
-_FAR, _FEW_VALUES_FAR = 0.8, 0.24
+"""The greatest chance that it is drawn far past. All were tuned on public tables."""
+_FAR, _FEW_VALUES_FAR = 0.9, 0.24
 """How far that is, as a share of the width of the real values."""
-_SHOWN_Z_THRESHOLD = 1.5
+_EMPTY_RISK = 0.005
+"""The greatest chance that a tail is drawn where the real column has none."""
+_SHOWN_Z_THRESHOLD = 1.9
 """Sigmas that suggest rows. This only holds a fitted tail back, so it need not be proof."""
+_MAX_SCALE_RATIO = 5
+"""Numbers are only drawn if their usual size is known to within this factor."""
 _USUAL_MAXIMA = (1.0, 100.0)
 """Shares and percentages stop here, so a tail passes these only on good evidence."""
 _USUAL_MAXIMUM_RISK = 0.03
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class End:
     """One side of a column: a `tail` from the body's `edge`, upward if `way` is 1 and else down.
 
@@ -54,6 +56,12 @@ class End:
         """The distance from the edge to the limit."""
         return abs(self.limit - self.edge)
 
+    @property
+    def cut_rows(self) -> float:
+        """The rows that are expected beyond the limit."""
+        beyond = self.tail.counts(np.array([self.reach, np.inf]))
+        return (1 - self.tail.empty) * float(beyond.counts[0])
+
     def cuts(self, survey: Survey, shares: Floats) -> Floats:
         """Round edges beyond which about those falling `shares` of the tail lie, outward."""
         distances = self.tail.distances(shares)
@@ -65,34 +73,9 @@ class End:
         return np.unique(cuts[self.way * (cuts - self.edge) > 0])[:: self.way]
 
 
-def body_edges(survey: Survey) -> tuple[float, float]:
-    """The lower and the upper edge. They are equal while too little is proved to have a body."""
-    grid, (first, last) = survey.grid, survey.edges[[0, -1]]
-    spikes = _attached_spikes(survey)
-    low = min(survey.bottom, spikes.min(initial=np.inf))
-    high = max(survey.top, grid.above(spikes).max(initial=-np.inf))
-    if np.isinf(low):
-        low = high = first if first > 0 else min(zero_edge(survey), last)
-    elif low > high:
-        low = high = min(low, high, key=abs)
-    if spikes.size == 1:
-        low, high = _beside_one_spike(survey, float(spikes[0]), low, high)
-    # An interval of one value has no unknown extent, so it belongs to the body once proved.
-    if high == survey.top and _is_alone(survey, high, 1):
-        high = grid.above(np.array([high]))[0]
-    if low == survey.bottom and _is_alone(survey, low, -1):
-        low = grid.below(np.array([low]))[0]
-    return float(np.clip(low, first, last)), float(np.clip(high, first, last))
-
-
-def zero_edge(survey: Survey) -> float:
-    """The edge between negative values and the rest."""
-    return float(survey.grid.at_or_above(np.zeros(1))[0])
-
-
-def find_ends(survey: Survey, bounds: Bounds, noise: float) -> list[End]:
+def find_ends(survey: Survey, noise: float) -> list[End]:
     """The sides that have room for a tail. `noise` is that of an ordinary histogram."""
-    low, high = body_edges(survey)
+    (low, high), bounds = body_edges(survey), survey.bounds
     ends = []
     for way, edge, declared in ((-1, low, bounds[0] is not None), (1, high, bounds[1] is not None)):
         seen, bound = survey.counts_beyond(edge, way), _bound(survey, edge, way, declared)
@@ -105,69 +88,12 @@ def find_ends(survey: Survey, bounds: Bounds, noise: float) -> list[End]:
         blind = None not in bounds and np.isinf(survey.top) and not survey.spikes.size
         typical = bound / 8 if blind else _typical_distance(survey, edge, high - low, density)
         tail = Tail.fit(seen, total, TailPrior(typical, bound, 0.0 if blind else 0.5, density))
-        reach = _reach(survey, tail, edge, way, high - low, declared)
-        ends.append(End(way, edge, high - low, _limit(survey, edge, way, reach, bound), tail))
+        span = high - low
+        reach = _declared_reach(tail, span) if declared else _reach(survey, tail, edge, way, span)
+        if not (span or survey.spikes.size or blind):
+            reach = _reach_without_body(survey, tail, edge, way, reach)
+        ends.append(End(way, edge, span, _limit(survey, edge, way, reach, bound), tail))
     return ends
-
-
-def _beside_one_spike(survey: Survey, spike: float, low: float, high: float) -> tuple[float, float]:
-    """Amounts that are mostly zero are best fitted whole, while they are too few to cut."""
-    edges = [low, high]
-    for side, (start, stop) in enumerate(
-        ((low, spike), (survey.grid.above(np.array([spike]))[0], high))
-    ):
-        nearer = (stop, start)[side]
-        is_wide = (survey.beyond(start, 1) & survey.beyond(stop, -1) & survey.is_wide).any()
-        if is_wide and nearer in survey.edges and not _has_rows(survey, start, stop):
-            edges[side] = float(nearer)
-    return edges[0], edges[1]
-
-
-def _has_rows(survey: Survey, start: float, stop: float) -> bool:
-    between = np.flatnonzero(survey.beyond(start, 1) & survey.beyond(stop, -1))
-    return bool(between.size and survey.known[between].total().scores[0] > _BODY_Z_THRESHOLD)
-
-
-def _is_alone(survey: Survey, edge: float, way: int) -> bool:
-    """Whether the interval just beyond an edge is one value, and more than noise."""
-    cell = int(np.searchsorted(survey.edges, edge)) - (way < 0)
-    if not 0 <= cell < survey.intervals.count:
-        return False
-    return bool(not survey.is_wide[cell] and survey.known.scores[cell] > 3)
-
-
-def _attached_spikes(survey: Survey) -> Floats:
-    """The proved points, without those that a wide gap parts from most of the rows."""
-    runs = np.array([survey.top, survey.bottom])
-    runs = runs[(runs > survey.edges[0]) & (runs < survey.edges[-1])]
-    points, counts = (
-        each[survey.is_proved] for each in (survey.intervals.points, survey.at_points.counts)
-    )
-    marks = np.append(points.clip(*survey.edges[[0, -1]]), runs)
-    order = np.argsort(marks)
-    marks, weights = marks[order], np.append(counts, np.full(runs.size, np.inf))[order]
-    if (
-        counts.size
-        and counts.max() > survey.known.counts.sum()
-        and not _has_rows(survey, survey.bottom, survey.top)
-    ):
-        # The other rows have no proved extent, so no gap can be measured against them.
-        weights[order == counts.argmax()] = -np.inf
-    while marks.size > 2:
-        gap = int(np.diff(marks).argmax()) + 1
-        lighter, heavier = sorted(
-            (slice(gap), slice(gap, None)), key=lambda at: np.abs(weights[at]).sum()
-        )
-        least = max(_DETACHED_SPANS * np.ptp(marks[heavier]), _DETACHED_STEPS * survey.grid.step)
-        if (
-            np.isinf(weights[lighter]).any()
-            or marks[heavier].size < 2
-            or marks[gap] - marks[gap - 1] <= least
-        ):
-            break
-        marks, weights = marks[heavier], weights[heavier]
-    spikes: Floats = marks[weights < np.inf]
-    return spikes
 
 
 def _bound(survey: Survey, edge: float, way: int, declared: bool) -> float:
@@ -175,23 +101,22 @@ def _bound(survey: Survey, edge: float, way: int, declared: bool) -> float:
     bound = abs(float(survey.edges[0 if way < 0 else -1]) - edge)
     if isinstance(survey.notation, Dates) or (declared and np.isinf(survey.top)):
         return bound
-    zero = zero_edge(survey)
+    zero = survey.zero
     if way < 0 and edge >= zero and survey.bottom > zero:
         return min(bound, edge - zero)
     if way > 0 and edge < 0:
-        return min(bound, float(survey.grid.above(np.zeros(1))[0]) - edge)
+        return min(bound, survey.next_edge(0.0, 1) - edge)
     return bound
 
 
 def _density(survey: Survey, low: float, high: float, way: int, noise: float) -> float | None:
     """The rows per unit just inside an edge, or None if the body is no more than one value."""
-    if high <= survey.grid.above(np.array([low]))[0]:
+    if high <= survey.next_edge(low, 1):
         return None
     places = np.append(survey.edges[:-1], survey.intervals.points)
     least = _DENSITY_SIGMAS * noise
     counts = np.append(survey.known.counts, survey.at_points.counts.clip(max=2 * least))
-    if way < 0:
-        stops = np.append(survey.edges[1:], survey.grid.above(survey.intervals.points))
+    stops = np.append(survey.edges[1:], survey.grid.above(survey.intervals.points))
     inside = np.flatnonzero((places >= low) & (places < high))
     depths = (high - places if way > 0 else stops - low)[inside]
     order = np.argsort(depths)
@@ -212,44 +137,66 @@ def _typical_distance(survey: Survey, edge: float, span: float, density: float |
         return (survey.bottom - survey.top) / 2
     if isinstance(survey.notation, Dates):
         return 365.0 * survey.notation.per_day
-    return max(
-        abs(edge) / 2, 10 * step if step >= 1 else 30.0 * (abs(edge) < 1e-100 + 2 * step), step
-    )
+    # Beside zero, nothing gives a scale but habit: counts are small, and amounts are some tens.
+    is_zero = abs(edge) <= max(step, 1e-100)
+    return max(abs(edge) / 2, 10 * step, 30.0 if is_zero and step < 1 else 0.0)
 
 
-def _reach(survey: Survey, tail: Tail, edge: float, way: int, span: float, declared: bool) -> float:
-    """The distance to which a tail is drawn."""
-    step, ends = survey.grid.step, tail.ends
-    if declared:
-        far = tail.quantile(ends + _FAR * (span + ends), _DECLARED_FAR_RISK)
-        return min(tail.quantile(ends, _DECLARED_RISK), max(far, _FAR * span))
+def _declared_reach(tail: Tail, span: float) -> float:
+    """Within declared bounds no value is wrong, but a few false rows far out would swamp a mean."""
+    far = tail.quantile(tail.ends + _FAR * (span + tail.ends), _DECLARED_FAR_RISK)
+    return min(tail.quantile(tail.ends, _DECLARED_RISK), max(far, _FAR * span))
+
+
+def _reach(survey: Survey, tail: Tail, edge: float, way: int, span: float) -> float:
+    """The distance to which a tail with no declared bound is drawn."""
     if tail.empty > _EMPTY_RISK:
         return 0.0
-    # In a column that is mostly spikes, those are probably most of its values.
-    spiky = survey.spikes.size > 2 and survey.at_points.counts.sum() > 3 * survey.known.counts.sum()
-    ends = np.ceil(ends / step) * step if step else ends
+    step = survey.grid.step
+    ends = np.ceil(tail.ends / step) * step if step else tail.ends
     few = span + ends <= _FEW_VALUES * step
-    widths = (span + ends - step).clip(min=0)
-    shares = np.where(few | (spiky and span > _FEW_VALUES * step), _FEW_VALUES_FAR, _FAR)
-    likely = tail.quantile(ends, _FEW_VALUES_RISKS[way > 0] if few @ tail.weights > 0.5 else _RISK)
-    reach = min(likely, tail.quantile(ends + shares * widths, _FAR_RISK))
+    likely = tail.quantile(ends, _FEW_VALUES_RISKS[way] if few @ tail.weights > 0.5 else _RISK)
+    # Scattered spikes that hold most of the rows are probably most of the values, too.
+    scattered = survey.spikes.size > 2 and span > _FEW_VALUES * step
+    few |= scattered and survey.at_points.counts.sum() > 3 * survey.known.counts.sum()
+    margins = np.where(few, _FEW_VALUES_FAR, _FAR) * (span + ends - step)
+    safe = tail.quantile(ends + margins, _FAR_RISK)
     # Real tails can end in ways that no curve does, so the bare counts must bear this out too.
-    shown = _shown_reach(survey, edge, way) + step
+    shown = _shown_reach(survey.counts_beyond(edge, way), tail) + step
     far = _FEW_VALUES_FAR if span + shown <= _FEW_VALUES * step / 2 else _FAR
-    reach = min(reach, shown + far * (span + shown - step))
+    reaches = [likely, safe, shown + far * (span + shown - step)]
     if way > 0 and not isinstance(survey.notation, Dates):
         sure = edge + tail.quantile(ends, _USUAL_MAXIMUM_RISK)
-        for most in survey.grid.above(np.array(_USUAL_MAXIMA)):
-            reach = min(reach, most - edge) if sure <= most and edge > most / 2 else reach
-    return float(reach)
+        maxima = survey.grid.above(np.array(_USUAL_MAXIMA))
+        reaches += [
+            most - edge for most in maxima if most / 2 < edge <= most and sure <= 1.08 * most
+        ]
+    return float(min(reaches))
 
 
-def _shown_reach(survey: Survey, edge: float, way: int) -> float:
-    """The greatest distance beyond which the latest counts suggest any rows."""
-    cells = np.flatnonzero(survey.beyond(edge, way))[::-way]
-    known = survey.known[cells]
-    shown = known.counts.cumsum() > _SHOWN_Z_THRESHOLD * np.sqrt((known.sigmas**2).cumsum())
-    return float(np.abs(survey.edges[cells[shown] + (way < 0)] - edge).max(initial=0))
+def _reach_without_body(survey: Survey, tail: Tail, edge: float, way: int, reach: float) -> float:
+    """In a very short table. An empty column is better than one of the wrong magnitude."""
+    near, far = (tail.quantile(tail.medians, chance) + abs(edge) for chance in (0.1, 0.9))
+    if far > _MAX_SCALE_RATIO * near:
+        return 0.0
+    if survey.top >= survey.bottom:
+        return reach
+    # All that is proved is one run of intervals, so the rows may be anywhere within it.
+    inside = abs((survey.top, survey.bottom)[way > 0] - edge)
+    return max(reach, min(tail.quantile(tail.ends, _RISK), inside))
+
+
+def _shown_reach(seen: TailCounts, tail: Tail) -> float:
+    """The greatest distance beyond which the counts, taken together, suggest any rows."""
+    order = np.argsort(-seen.near)
+    distances, inverse = np.unique(
+        np.append(seen.near[order], seen.far[order]), return_inverse=True
+    )
+    within = np.append(0, tail.counts(distances).counts.cumsum())[inverse].reshape(2, -1)
+    counts, near = seen.estimate[order], seen.near[order]
+    weights = (within[1] - within[0]) / counts.sigmas
+    shown = (weights * counts.scores).cumsum() > _SHOWN_Z_THRESHOLD * np.sqrt((weights**2).cumsum())
+    return max(float(near[shown].max(initial=0)), tail.quantile(tail.medians, 0.05))
 
 
 def _limit(survey: Survey, edge: float, way: int, reach: float, bound: float) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -61,7 +62,7 @@ class Intervals:
         """The number of intervals."""
         return self.edges.size - 1
 
-    @property
+    @cached_property
     def has_room(self) -> Flags:
         """Whether each interval has any value that is not one of the points."""
         return np.bincount(self.codes)[: self.count] > 0

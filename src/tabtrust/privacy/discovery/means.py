@@ -16,17 +16,21 @@ from tabtrust.privacy.views import RawView
 
 _CLIP_SPREADS = 1.8
 """Values are clipped so many standard deviations from the mean. A wider clip adds more noise."""
-_WANTED_ERROR = 0.03
-"""In standard deviations of the column. The sum gets no more budget than this error needs."""
+WANTED_MEAN_ERROR = 0.03
+"""In standard deviations of the column. A column is counted no further once its mean is so sure."""
 
 
 def with_measured_mean(view: RawView, ranges: Ranges, most: float) -> Ranges:
-    """For a rho of at `most` so much."""
+    """For a rho of at `most` so much. Nothing is spent if it is not needed, or would not help."""
+    if ranges.body_error <= WANTED_MEAN_ERROR:
+        return ranges
     column, own = ranges.column, ranges.estimate[: ranges.column.ranges]
     middles, mean, spread = moments(column, own.counts)
     notation, clip = column.notation, _CLIP_SPREADS * spread
     assert notation is not None
-    wanted = (_WANTED_ERROR**-2 - ranges.body_error**-2) ** -0.5 * own.counts.sum() / _CLIP_SPREADS
+    wanted = (
+        (WANTED_MEAN_ERROR**-2 - ranges.body_error**-2) ** -0.5 * own.counts.sum() / _CLIP_SPREADS
+    )
     rho = min(view.budget.rho_for(wanted), most)
     if not clip or rho < view.budget.rho_for(3 * wanted):
         return ranges

@@ -128,7 +128,8 @@ def _with_ranges(profiler: ColumnProfiler, found: NoisyColumn, bounds: Bounds) -
         if not has_strays:
             return replace(found, column=column, estimate=estimate)
         most = max(most - (before - budget.left), most / 2)
-    ranges = find_ranges(profiler, column, estimate, bounds, most)
+    rho = share.RANGE_HISTOGRAM * profiler.column_budget.rho
+    ranges = find_ranges(profiler.view, column, estimate, bounds, rho, min(most, budget.left / 2))
     return replace(found, column=ranges.column, estimate=ranges.estimate, cut_tail=ranges.cut_tail)
 
 

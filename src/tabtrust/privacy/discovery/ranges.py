@@ -5,196 +5,142 @@ then cut the full intervals finer and probe the tails, for as long as the answer
 No delta is spent: every interval is noised, full or empty.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats
+from tabtrust.arrays import Floats
 from tabtrust.data.column import Column
-from tabtrust.parsing.notation import Dates
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.discovery import allocation as share
+from tabtrust.privacy.discovery import refinement
 from tabtrust.privacy.discovery.assembly import Ranges, assemble
-from tabtrust.privacy.discovery.ends import End, body_edges, find_ends, zero_edge
-from tabtrust.privacy.discovery.intervals import magnitudes, split
-from tabtrust.privacy.discovery.means import with_measured_mean
-from tabtrust.privacy.discovery.profiler import ColumnProfiler
+from tabtrust.privacy.discovery.body import body_edges
+from tabtrust.privacy.discovery.ends import End, find_ends
+from tabtrust.privacy.discovery.means import WANTED_MEAN_ERROR, with_measured_mean
 from tabtrust.privacy.discovery.survey import Bounds, Survey
+from tabtrust.privacy.views import RawView
 
-_MAX_HISTOGRAMS = 14
-"""Enough to close in on values that differ only in their fifteenth digit."""
+_MAX_HISTOGRAMS = 12
+"""Of each kind. That is enough to close in on values that differ only in their last digits."""
+_KEPT_HISTOGRAMS = 2.5
+"""Rough histograms leave the budget for so many sharp ones."""
 _ROWS_PER_ROUGH_SIGMA = 40
-"""A histogram that only locates the rows needs no less noise than their number over this."""
+"""A histogram that only locates some rows needs no less noise than their number over this."""
 _CONCENTRATED_SHARE = 0.85
-"""While two intervals hold more of the rows than this, they have not been located."""
-_PIECE_SIGMAS, _MIN_PIECE_SHARE = 3.0, 0.01
-"""An interval is cut into pieces of so many sigmas, or this share of the rows if that is more."""
-_HEAVY_SIGMAS = 10
-"""An interval of a tail with more rows than this is cut like one of the body."""
-_TAIL_SIGMAS = np.array([14, 10, 6.5, 3.5, 1.4, 0.3])
-"""A tail is cut where about so many sigmas of rows are expected to lie beyond."""
-_MAX_MEAN_ERROR = 0.03
-"""In standard deviations of the column. While its mean is less sure, it is counted again."""
+"""While two intervals hold more of the rows than this, those have not been located."""
 _HINT_Z_THRESHOLD = 2.8
 """Sigmas at which rows that are not yet proved are counted again. Noise gives it once in 390."""
 _DOUBTFUL_TAIL = (0.005, 0.35)
 """So is a tail whose chance of being empty lies between these."""
-_LONE_SPIKE_GAPS = np.array([4, 50, 500])
-"""One spike gives no scale, so the rest is first cut at so many units above it."""
-_NINES = np.array([-9999, -999, -99, -9, -1, 9, 99, 999, 9999, 99_999, 999_999], dtype=np.float64)
-"""The usual codes for "unknown" and caps on amounts. Far from the body, each is counted apart."""
+_MAX_CUT_SIGMAS = 1.5
+"""And one that loses most of its rows beyond its limit, if they are more than this."""
+_MAX_SEARCHES = 4
+"""So many histograms are taken while rows that seem to exist have not been found."""
+
+
+@dataclass(frozen=True)
+class _Histograms:
+    """Takes one column's histograms. A `sharp` one costs that rho, and `floor` is never spent."""
+
+    view: RawView
+    sharp: float
+    floor: float
+
+    @property
+    def noise(self) -> float:
+        return self.view.budget.sigma_for(self.sharp)
+
+    @property
+    def spare(self) -> float:
+        return self.view.budget.left - self.floor
+
+    def rough(self, rows: float) -> float:
+        return min(self.sharp / 2, self.view.budget.rho_for(max(rows, 1) / _ROWS_PER_ROUGH_SIGMA))
+
+    def take(self, survey: Survey, edges: Floats, rho: float) -> Survey:
+        intervals = survey.cut_at(np.append(edges, refinement.lasting_edges(survey)))
+        return survey.measured(intervals, self.view.histogram(intervals, rho, "find the ranges"))
 
 
 def find_ranges(
-    profiler: ColumnProfiler, column: Column, estimate: CountEstimate, bounds: Bounds, most: float
+    view: RawView, column: Column, estimate: CountEstimate, bounds: Bounds, rho: float, most: float
 ) -> Ranges:
-    """Add ranges around the spikes that `column` already has, for a rho of at `most` so much."""
-    view, whole = profiler.view, profiler.column_budget.rho
-    floor = view.budget.left - min(most, view.budget.left / 2)
-    full = min(share.RANGE_HISTOGRAM * whole, (view.budget.left - floor) / 2.5)
-    noise = view.budget.sigma_for(full)
+    """Add ranges for the rows that are "other" in a `column` of spikes.
 
-    def measured(survey: Survey, edges: Floats, rho: float) -> Survey:
-        intervals = survey.cut_at(np.append(edges, _lasting_edges(survey, bounds)))
-        return survey.measured(intervals, view.histogram(intervals, rho, "find the ranges"))
-
-    def rough(rows: float) -> float:
-        return min(full / 2, view.budget.rho_for(max(rows, 1) / _ROWS_PER_ROUGH_SIGMA))
-
-    # So far "other" holds the numbers that are about to be given ranges.
-    unplaced, estimate = estimate[column.other : column.missing], estimate.without(column.other)
-    survey, unnamed = Survey.of(column, estimate, bounds), float(unplaced.counts[0])
-    if unnamed > _HEAVY_SIGMAS * noise or not column.ranges:
-        survey = measured(survey, _first_edges(survey), rough(unnamed / 3))
-        located = max(survey.known.counts[survey.known.scores > 3].sum(), 0.8 * unnamed)
-        for _ in range(_MAX_HISTOGRAMS):
-            rows = _concentrated_rows(survey, located)
-            if rows < _HEAVY_SIGMAS * noise or view.budget.left - floor < 2.5 * full:
-                break
-            piece_rows = _PIECE_SIGMAS / 2 * view.budget.sigma_for(rough(rows))
-            survey = measured(survey, _next_edges(survey, [], piece_rows, noise), rough(rows))
-        edges = _next_edges(survey, find_ends(survey, bounds, noise), None, noise)
+    A sharp histogram costs up to `rho`, and everything together at `most` so much.
+    """
+    histograms = _Histograms(view, min(rho, most / (_KEPT_HISTOGRAMS + 1)), view.budget.left - most)
+    noise, unplaced = histograms.noise, estimate[column.other : column.missing]
+    survey = Survey.of(column, estimate.without(column.other), bounds)
+    if unplaced.counts[0] > refinement.HEAVY_SIGMAS * noise or not column.ranges:
+        survey = _located(histograms, survey, float(unplaced.counts[0]))
+        edges = _finer(survey, find_ends(survey, noise), noise)
     else:
-        edges = _beside_spikes(survey)
-    survey = survey.guessing(_far_codes(survey, bounds))
-    for done in range(1, _MAX_HISTOGRAMS):
-        survey = measured(survey, edges, full)
-        ends = find_ends(survey, bounds, noise)
+        edges = refinement.edges_beside_spikes(survey)
+    survey = survey.guessing(refinement.far_codes(survey))
+    for taken in range(1, _MAX_HISTOGRAMS + 1):
+        survey = histograms.take(survey, edges, histograms.sharp)
+        ends = find_ends(survey, noise)
         ranges = assemble(survey, ends)
-        is_new = ~np.isin(ranges.column.low, column.low)
-        placed = ranges.estimate.counts[: is_new.size][is_new].sum()
-        lost = unplaced.scores[0] > _HINT_Z_THRESHOLD and placed < unnamed / 3 and done < 4
-        unfinished = lost or (done == 1 and np.isfinite(survey.top))
-        spare = view.budget.left - floor
-        if spare < full or not (unfinished or _in_doubt(survey, ends, ranges, noise)):
-            break
-        edges = _next_edges(survey, ends, None, noise)
-    return (
-        with_measured_mean(view, ranges, spare) if ranges.body_error > _MAX_MEAN_ERROR else ranges
-    )
-
-
-def _lasting_edges(survey: Survey, bounds: Bounds) -> Floats:
-    """Those that every histogram has: the body's, round its spikes, at zero, and at the bounds."""
-    grid, (low, high) = survey.grid, body_edges(survey)
-    spikes = survey.spikes[(survey.spikes >= low) & (survey.spikes < high)]
-    proved = [each for each in (survey.top, survey.bottom) if np.isfinite(each)]
-    zero = [] if isinstance(survey.notation, Dates) else [zero_edge(survey)]
-    return np.concatenate([[low, high], proved, zero, spikes, grid.above(spikes)])
-
-
-def _first_edges(survey: Survey) -> Floats:
-    """Every magnitude, but those that are negligible beside all of the spikes."""
-    edges, sizes = magnitudes(survey.notation), np.abs(survey.spikes[survey.spikes != 0])
-    if survey.spikes.size < 2 or isinstance(survey.notation, Dates):
-        return edges
-    return edges.compress(np.abs(edges) > sizes.min() / 500)
-
-
-def _beside_spikes(survey: Survey) -> Floats:
-    """Where few rows are left beside the spikes, they are probably close to them."""
-    low, high = body_edges(survey)
-    gaps = np.array([max((high - low) / 3, survey.grid.step)])
-    if survey.spikes.size == 1:
-        gaps = max(survey.grid.step, abs(low) / 100, float(low == 0)) * _LONE_SPIKE_GAPS
-    return survey.grid.at_or_above(np.append(low - gaps[0], high + gaps))
-
-
-def _far_codes(survey: Survey, bounds: Bounds) -> Floats:
-    """Values are often capped at a bound, or at a row of nines. Those far from the body."""
-    grid, (first, last) = survey.grid, survey.edges[[0, -1]]
-    caps = np.array([bound for bound in bounds if bound is not None])
-    codes = caps if isinstance(survey.notation, Dates) else np.append(caps, _NINES)
-    low, high = body_edges(survey)
-    gap = max(high - low, 4 * grid.step)
-    far = (codes < low - gap) | (codes > high + gap)
-    return codes.compress(far & (codes >= first) & (codes < last) & grid.holds(codes))
-
-
-def _concentrated_rows(survey: Survey, located: float) -> float:
-    """The rows of two neighbouring wide intervals, if those hold nearly all; else 0."""
-    counts = np.where(survey.known.scores > 3, survey.known.counts, 0)
-    rows = float(np.convolve(counts * survey.is_wide, [1, 1]).max())
-    return rows if rows > _CONCENTRATED_SHARE * located else 0.0
-
-
-def _piece_rows(survey: Survey, noise: float) -> float:
-    rows = survey.known.counts[survey.known.scores > 2].sum()
-    return max(_PIECE_SIGMAS * noise, _MIN_PIECE_SHARE * float(rows))
-
-
-def _is_heavy(survey: Survey, noise: float) -> Flags:
-    known = survey.known
-    return survey.is_wide & (known.counts > _HEAVY_SIGMAS * noise) & (known.scores > 5)
-
-
-def _next_edges(survey: Survey, ends: list[End], piece_rows: float | None, noise: float) -> Floats:
-    """Round edges that cut the body into pieces of about equal rows, and some in each tail."""
-    piece_rows = piece_rows or _piece_rows(survey, noise)
-    edges, heavy = survey.edges, np.flatnonzero(_is_heavy(survey, noise))
-    low, high = body_edges(survey)
-    start, stop = edges[heavy].min(initial=low), edges[heavy + 1].max(initial=high)
-    cuts, pooled = [np.array([start, stop])], np.inf
-    cells = np.flatnonzero((edges[:-1] >= start) & (edges[:-1] < stop))
-    for cell, is_wide in zip(cells, survey.is_wide[cells], strict=True):
-        count, near, far = survey.known.counts[cell], edges[cell], edges[cell + 1]
-        # Thin intervals are pooled, since each one more adds its noise to the mean.
-        sigma = survey.known.sigmas[cell]
-        alone = not is_wide or count > max(piece_rows / 2, min(2 * sigma, piece_rows))
-        if alone or pooled > piece_rows * 0.7:
-            cuts.append(edges[cell : cell + 1])
-            pooled = np.inf if alone else 0.0
-        pooled += count
-        # The values may stop anywhere inside an outer interval, so those are cut finer.
-        pieces = (
-            (count - survey.known.sigmas[cell] / 2)
-            / piece_rows
-            * (1.5 if near < low or far > high else 1)
+        # The first cuts were placed by rough counts, so a column with a body always gets a second.
+        wants_more = (
+            (taken == 1 and np.isfinite(survey.top))
+            or (taken < _MAX_SEARCHES and _has_lost_rows(survey, ranges, unplaced))
+            or _is_in_doubt(survey, ends, ranges, noise)
         )
-        if is_wide and pieces > 1.6 and survey.known.scores[cell] > 3:
-            cuts.append(split(survey.notation, near, far, pieces))
-    for end in ends:
-        if end.edge == (stop if end.way > 0 else start):
-            shares = _TAIL_SIGMAS * noise / max(end.tail.expected_rows, 2.5 * noise)
-            cuts.append(end.cuts(survey, shares[shares < 0.7]))
-            if end.reach < 4 * survey.grid.step:
-                # So near the edge, it matters whether each single value exists.
-                limit, outward = np.array([end.limit]), (end.way > 0) != bool(end.reach)
-                cuts += [limit, (survey.grid.above if outward else survey.grid.below)(limit)]
-    return np.concatenate(cuts)
+        if not wants_more or histograms.spare < histograms.sharp:
+            break
+        edges = _finer(survey, ends, noise)
+    return with_measured_mean(view, ranges, histograms.spare)
 
 
-def _in_doubt(survey: Survey, ends: list[End], ranges: Ranges, noise: float) -> bool:
+def _located(histograms: _Histograms, survey: Survey, rows: float) -> Survey:
+    """Close in on about so many `rows`, until they are spread over several intervals."""
+    # They may be spread over many magnitudes, so the first count allows for a third of them in one.
+    survey = histograms.take(survey, refinement.first_edges(survey), histograms.rough(rows / 3))
+    least = max(
+        _CONCENTRATED_SHARE * max(survey.clear_rows, 0.8 * rows),
+        refinement.HEAVY_SIGMAS * histograms.noise,
+    )
+    for _ in range(_MAX_HISTOGRAMS):
+        counts = survey.known.counts * (survey.is_wide & (survey.known.scores > 3))
+        densest = float(np.convolve(counts, [1, 1]).max())
+        rho = histograms.rough(densest)
+        if densest < least or histograms.spare - rho < _KEPT_HISTOGRAMS * histograms.sharp:
+            break
+        piece_rows = refinement.PIECE_SIGMAS / 2 * histograms.view.budget.sigma_for(rho)
+        edges = refinement.finer_edges(survey, [], piece_rows, histograms.noise)
+        survey = histograms.take(survey, edges, rho)
+    return survey
+
+
+def _finer(survey: Survey, ends: list[End], noise: float) -> Floats:
+    return refinement.finer_edges(survey, ends, refinement.piece_rows(survey, noise), noise)
+
+
+def _has_lost_rows(survey: Survey, ranges: Ranges, unplaced: CountEstimate) -> bool:
+    """Whether most of the rows that the spikes left over have yet to be found."""
+    column = ranges.column
+    placed = ranges.estimate.counts[: column.ranges][~np.isin(column.low, survey.spikes)].sum()
+    return bool(unplaced.scores[0] > _HINT_Z_THRESHOLD and placed < unplaced.counts[0] / 3)
+
+
+def _is_in_doubt(survey: Survey, ends: list[End], ranges: Ranges, noise: float) -> bool:
     """Whether another histogram could change the column visibly."""
-    known, heavy = survey.known, _is_heavy(survey, noise)
+    known, heavy = survey.known, refinement.is_heavy(survey, noise)
     low, high = body_edges(survey)
-    outside = survey.beyond(low, -1) | survey.beyond(high, 1)
-    coarse = known.counts[heavy & (known.counts > 4 * _piece_rows(survey, noise))].sum()
-    signed = any(end.way < 0 and end.tail.bound > end.edge - zero_edge(survey) for end in ends)
-    negative = survey.beyond(min(low, zero_edge(survey)), -1) & (not signed)
+    coarse = heavy & (known.counts > 4 * refinement.piece_rows(survey, noise))
+    vague = survey.is_wide & survey.between(low, high) & (np.diff(survey.edges) > (high - low) / 2)
+    negative = survey.beyond(survey.zero, -1) & (low >= survey.zero and survey.bottom > survey.zero)
     hints = np.append(survey.at_points.scores[~survey.is_proved], known.scores[negative])
     return bool(
-        (heavy & outside).any()
-        or coarse > known.counts.sum() / 8 > 0
+        (heavy & ~survey.between(low, high)).any()
+        or known.counts[coarse].sum() > survey.clear_rows / 8
+        or (vague & (known.scores > 5)).any()
+        or any(
+            end.cut_rows > max(_MAX_CUT_SIGMAS * noise, end.tail.expected_rows / 2) for end in ends
+        )
         or (hints > _HINT_Z_THRESHOLD).any()
         or any(_DOUBTFUL_TAIL[0] < end.tail.empty < _DOUBTFUL_TAIL[1] for end in ends)
-        or ranges.tail_error > max(_MAX_MEAN_ERROR, ranges.body_error)
+        or ranges.tail_error > max(WANTED_MEAN_ERROR, ranges.body_error)
     )

@@ -1,6 +1,7 @@
 """What a series of noisy histograms has shown of one column of numbers or dates."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,8 +25,8 @@ _Z_THRESHOLD, _MANY_Z_THRESHOLD, _MANY_INTERVALS = 4.6, 5.2, 40
 
 Either way, noise gives that to a run of an empty histogram about once in 10,000.
 """
-_POINT_Z_THRESHOLD = 4.7
-"""Sigmas that prove a guessed value. Noise gives that to one of ten once in 77,000 counts."""
+_POINT_Z_THRESHOLD = 5.0
+"""Sigmas that prove a guessed value. Noise gives that to one of ten once in 350,000 counts."""
 _EXACT = 1e-6
 """The sigma of an interval that has no room for a row."""
 
@@ -36,13 +37,14 @@ class Survey:
 
     The `spikes` are common values, and the other points are guesses. Some rows that hold no point
     are proved to lie at or above `top`, and some below `bottom`. `history` has the edges and the
-    counts of each histogram.
+    counts of each histogram. The `bounds` are declared.
     """
 
     intervals: Intervals
     known: CountEstimate
     other: CountEstimate
     spikes: Floats
+    bounds: Bounds
     top: float = -np.inf
     bottom: float = np.inf
     history: tuple[tuple[Floats, CountEstimate], ...] = ()
@@ -58,7 +60,11 @@ class Survey:
         )
         edges = np.append(min(low, high), notation.grid.above(np.array([max(low, high)])))
         return cls(
-            Intervals.of(column, edges, column.low), CountEstimate.unseen(1), estimate, column.low
+            Intervals.of(column, edges, column.low),
+            CountEstimate.unseen(1),
+            estimate,
+            column.low,
+            bounds,
         )
 
     @property
@@ -67,28 +73,38 @@ class Survey:
         assert self.intervals.column.notation is not None
         return self.intervals.column.notation
 
-    @property
+    @cached_property
     def grid(self) -> Grid:
         """The values that the column can take."""
         return self.notation.grid
+
+    @cached_property
+    def zero(self) -> float:
+        """The edge between negative values and the rest."""
+        return float(self.grid.at_or_above(np.zeros(1))[0])
 
     @property
     def edges(self) -> Floats:
         """Those of the latest intervals."""
         return self.intervals.edges
 
-    @property
+    @cached_property
     def is_wide(self) -> Flags:
         """Whether each interval has more than one value."""
         wide: Flags = self.grid.above(self.edges[:-1]) < self.edges[1:]
         return wide
 
     @property
+    def clear_rows(self) -> float:
+        """The rows of the intervals that stand out from the noise."""
+        return float(self.known.counts[self.known.scores > 3].sum())
+
+    @property
     def at_points(self) -> CountEstimate:
         """The counts of the points."""
         return self.other[: self.intervals.points.size]
 
-    @property
+    @cached_property
     def is_proved(self) -> Flags:
         """Whether each point is known to hold rows."""
         clear = self.at_points.scores > _POINT_Z_THRESHOLD
@@ -131,6 +147,14 @@ class Survey:
             bottom=float(stops.min(initial=self.bottom)),
             history=(*self.history, (intervals.edges, own)),
         )
+
+    def next_edge(self, edge: float, way: int) -> float:
+        """The edge one value higher if `way` is 1, and one value lower if it is -1."""
+        return float((self.grid.above if way > 0 else self.grid.below)(np.array([edge]))[0])
+
+    def between(self, start: float, stop: float) -> Flags:
+        """The intervals from one edge up to another."""
+        return self.beyond(start, 1) & self.beyond(stop, -1)
 
     def beyond(self, edge: float, way: int) -> Flags:
         """The intervals above an edge if `way` is 1, and those below it if it is -1."""

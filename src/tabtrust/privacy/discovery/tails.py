@@ -52,9 +52,9 @@ _MISFIT = 0.12
 """No curve is exact, so a count may miss it by this share beside its noise."""
 _SIZES = 16
 """How many numbers of rows are tried for each curve."""
-_END_QUANTILE = 0.995
-"""A curve is taken to end here, where a tail that can be seen at all has a row or two left."""
-_NEGLIGIBLE = 1e-7
+_END_QUANTILE, _HEAVY_END_QUANTILE, _HEAVY_RATIO = 0.98, 0.995, 6
+"""Where a curve is taken to end; later if that is over so many medians, for the mean's sake."""
+_NEGLIGIBLE = 2e-6
 """Curves with less of the posterior are dropped, for speed."""
 
 
@@ -163,12 +163,12 @@ class Tail:
         within = (self.weights * self.rows) @ self._within(tried) / self.expected_rows
         return np.exp(np.interp(1 - shares, within, np.log(tried)))
 
-    def excess(self, near: float, far: float) -> CountEstimate:
-        """The sum of the rows' distances past `near`, with none counted as farther than `far`."""
-        steps = near + (far - near) * np.linspace(0, 1, 17) ** 3
-        beyond = 1 - self._within((steps[1:] + steps[:-1]) / 2)
-        sums = self._sums(beyond @ np.diff(steps)[:, None] / (far - near))
-        return CountEstimate(sums.counts * (far - near), sums.sigmas * (far - near))
+    def excess(self, far: float) -> CountEstimate:
+        """The sum of the rows' distances, with none counted as farther than `far`."""
+        steps = np.linspace(0, 1, 25) ** 3
+        beyond = 1 - self._within(far * (steps[1:] + steps[:-1]) / 2)
+        sums = self._sums(beyond @ np.diff(steps)[:, None])
+        return CountEstimate(sums.counts * far, sums.sigmas * far)
 
     @classmethod
     def _curves(cls, prior: TailPrior) -> "Tail":
@@ -211,4 +211,7 @@ def _tables() -> tuple[Floats, Floats]:
     quantiles = [shape(chances) / shape(np.array([0.5])) for shape, _, _ in _SHAPES]
     table = np.array([np.interp(distances, each, chances, 0, 1) for each in quantiles])
     table[:, 0] = 0
-    return table, np.array([np.interp(_END_QUANTILE, chances, each) for each in quantiles])
+    light, heavy = np.array(
+        [np.interp([_END_QUANTILE, _HEAVY_END_QUANTILE], chances, each) for each in quantiles]
+    ).T
+    return table, np.where(light > _HEAVY_RATIO, heavy, light)
