@@ -11,7 +11,7 @@ from tabtrust.privacy.count_estimate import CountEstimate, CutTail
 from tabtrust.privacy.discovery.body import body_edges
 from tabtrust.privacy.discovery.drawn_tails import DrawnTail, drawn_tail
 from tabtrust.privacy.discovery.ends import End
-from tabtrust.privacy.discovery.intervals import Intervals
+from tabtrust.privacy.discovery.intervals import Partition
 from tabtrust.privacy.discovery.survey import Survey
 
 _NEIGHBOUR_RELATIVE_STD = 0.5
@@ -80,7 +80,7 @@ def _drawn_ranges(survey: Survey, tails: dict[End, DrawnTail]) -> tuple[Column, 
     points, at_points = survey.intervals.points[proved], survey.at_points[proved]
     if edges.size < 2:
         return replace(survey.intervals.column, low=points, high=points), at_points
-    intervals = Intervals.of(survey.intervals.column, edges, points)
+    intervals = Partition.of(survey.intervals.column, edges, points)
     column, codes = intervals.column, intervals.codes[: intervals.column.ranges]
     kept = np.flatnonzero(
         (codes >= intervals.count) | ((column.low >= edges[0]) & (column.low < edges[-1]))

@@ -19,7 +19,7 @@ _WIDE_RATIO, _VAST_RATIO = 6, 1e25
 
 
 @dataclass(frozen=True, eq=False)
-class Intervals:
+class Partition:
     """Interval i runs from `edges[i]` to just below the next edge, and leaves out the `points`.
 
     Its codes are the intervals, then the points, then the cells of `column` that are no numbers.
@@ -33,7 +33,7 @@ class Intervals:
     """The code for each cell of `column`, whose ranges are the points and the runs between them."""
 
     @classmethod
-    def of(cls, column: Column, edges: Floats, points: Floats) -> "Intervals":
+    def of(cls, column: Column, edges: Floats, points: Floats) -> "Partition":
         """With the name, notation and labels of `column`. The edges and points must be sorted."""
         assert column.notation is not None
         grid = column.notation.grid

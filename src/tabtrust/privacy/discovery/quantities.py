@@ -26,7 +26,7 @@ _NEGLIGIBLE_SHARE, _NEGLIGIBLE_BESIDE_FLAG = 0.007, 0.025
 """Losing this share of a column's rows moves few means by a tenth of a standard deviation."""
 
 
-def declared_column(profiler: ColumnProfiler, field: SchemaField, *_: object) -> NoisyColumn:
+def declared_column(profiler: ColumnProfiler, field: SchemaField) -> NoisyColumn:
     """For a column whose type is known. Common values outside the bounds get no cell."""
     column, notation = field.column, field.column.notation
     assert notation is not None

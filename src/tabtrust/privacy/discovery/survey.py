@@ -10,7 +10,7 @@ from tabtrust.data.column import Column
 from tabtrust.parsing.grids import Grid
 from tabtrust.parsing.notation import Dates, Notation
 from tabtrust.privacy.count_estimate import CountEstimate
-from tabtrust.privacy.discovery.intervals import Intervals
+from tabtrust.privacy.discovery.intervals import Partition
 from tabtrust.privacy.discovery.tails import TailCounts
 from tabtrust.privacy.mechanisms import NoisyCounts
 
@@ -40,7 +40,7 @@ class Survey:
     counts of each histogram. The `bounds` are declared.
     """
 
-    intervals: Intervals
+    intervals: Partition
     known: CountEstimate
     other: CountEstimate
     spikes: Floats
@@ -60,7 +60,7 @@ class Survey:
         )
         edges = np.append(min(low, high), notation.grid.above(np.array([max(low, high)])))
         return cls(
-            Intervals.of(column, edges, column.low),
+            Partition.of(column, edges, column.low),
             CountEstimate.unseen(1),
             estimate,
             column.low,
@@ -116,15 +116,15 @@ class Survey:
         points = np.union1d(old.points, values)
         unseen = self.at_points.placed(np.searchsorted(points, old.points), points.size)
         other = CountEstimate.join(unseen, self.other[old.points.size :])
-        return replace(self, intervals=Intervals.of(old.column, old.edges, points), other=other)
+        return replace(self, intervals=Partition.of(old.column, old.edges, points), other=other)
 
-    def cut_at(self, edges: Floats) -> Intervals:
+    def cut_at(self, edges: Floats) -> Partition:
         """The same stretch of values in other intervals."""
         first, last = self.edges[[0, -1]]
         edges = np.unique(np.append(edges.clip(first, last), [first, last]))
-        return Intervals.of(self.intervals.column, edges, self.intervals.points)
+        return Partition.of(self.intervals.column, edges, self.intervals.points)
 
-    def measured(self, intervals: Intervals, noisy: NoisyCounts) -> "Survey":
+    def measured(self, intervals: Partition, noisy: NoisyCounts) -> "Survey":
         """With one more histogram. Earlier counts sharpen it between the edges that both have."""
         seen, room = CountEstimate.of(noisy), intervals.has_room
         own = CountEstimate(
@@ -170,7 +170,7 @@ class Survey:
         return TailCounts(near[kept], far[kept], counts[kept])
 
 
-def _proved_runs(intervals: Intervals, known: CountEstimate) -> tuple[Floats, Floats]:
+def _proved_runs(intervals: Partition, known: CountEstimate) -> tuple[Floats, Floats]:
     """The starts and the stops of the runs of intervals that hold more than noise."""
     cells = np.flatnonzero(intervals.has_room)
     threshold = _MANY_Z_THRESHOLD if cells.size > _MANY_INTERVALS else _Z_THRESHOLD
