@@ -47,7 +47,7 @@ def test_a_figure_on_the_threshold_meets_it_and_a_hair_beyond_exits_1(run):
 def test_a_threshold_that_cannot_be_measured_exits_1_and_says_why(run, page):
     keys = (
         *("min_auc", "min_group_auc", "max_bias", "max_wrong_subgroups", "min_representation"),
-        *("max_epsilon", "max_release_risk", "max_unforgotten"),
+        *("max_epsilon", "max_release_risk", "max_misleading_findings", "max_unforgotten"),
     )
     code, found = run("[thresholds]\n" + "".join(f"{key} = 1\n" for key in keys))
     assert code == 1
@@ -168,6 +168,16 @@ def test_a_leak_or_a_model_without_privacy_misses_any_threshold(dossier, loans):
     )
     assert (result.jobs.receipt.model.receipt, result.jobs.release.risk.verdict) == (None, "leak")
     assert [(each.status, bool(each.notes)) for each in result.checks] == [("missed", True)] * 2
+
+
+@pytest.mark.parametrize("limit", ["max_misleading_findings = 0", ""])
+def test_a_release_that_would_mislead_is_on_the_front_page(limit, run, loans):
+    loans.write_csv("real.csv")
+    loans.with_columns(sex=pl.col("sex").first()).write_csv("flat.csv")
+    project = f"[evaluate]\nreal = 'real.csv'\nsynthetic = 'flat.csv'\n[thresholds]\n{limit}"
+    code, found = run(project)
+    assert any(each.startswith("The release would mislead.") for each in found["warnings"])
+    assert (code, found["figures"]["max_misleading_findings"] > 0) == (1 if limit else 0, True)
 
 
 def test_a_column_that_few_have_filled_in_does_not_say_how_few(run, loans):

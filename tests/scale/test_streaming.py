@@ -263,3 +263,22 @@ def test_an_infinite_group_value_is_missing_when_rows_are_merged_too(frame, merg
 def test_a_column_with_no_name_is_an_index(frame):
     frame.rename({"person": ""}).write_parquet("loans.parquet")
     assert tabtrust.synth("loans.parquet", epsilon=1).table.columns == frame.columns[1:]
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_one_wild_number_is_found_in_all_of_a_long_release(folder, sampling, weight):
+    real, other = (
+        loans(9_000, seed).select("sex", "risk", w=1 + (pl.col("sex") == "F")) for seed in range(2)
+    )
+    real.write_csv("real.csv")
+    other.write_csv("good.csv")
+    assert tabtrust.evaluate("real.csv", "good.csv", weight=weight).usable
+    other[4_321, "risk"] = 1e6
+    other.write_parquet("wild.parquet")
+    ours, whole = (
+        tabtrust.evaluate(*each, weight=weight, min_cell=1)
+        for each in (("real.csv", "wild.parquet"), (real, other))
+    )
+    assert (ours.scope.is_sampled, ours.diagnosis.problems[0].kind) == (True, "wild numbers")
+    found, true = (each.diagnosis.summaries[1].synthetic for each in (ours, whole))
+    assert (found.mean, found.sd) == pytest.approx((true.mean, true.sd))

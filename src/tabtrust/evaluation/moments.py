@@ -9,7 +9,7 @@ from tabtrust.arrays import Floats
 
 _KEPT = 64
 """The numbers that are kept at each end, which is enough to fit a tail. Set by hand."""
-_LARGEST = 1e300
+_LARGEST = 4e307
 """Larger numbers are clipped, so that their differences are finite."""
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from tabtrust.data.coding import Coded
 from tabtrust.evaluation.diagnostics import (
     amounts,
@@ -67,6 +69,8 @@ def diagnose(
     # A release's weights are scaled to its own length.
     profiles = [each for each in usefulness.profiles if each.column != tables.scope.weight]
 
+    # Near the largest float, a multiple of a range is infinite, and then nothing lies beyond it.
+    @np.errstate(over="ignore")
     def examined(profile: Profile) -> tuple[ComparedColumn, Summary, list[Problem]]:
         coded, parents = with_parents(publisher.recoded(named[profile.column]))
         moments = _moments(tables, coded) if streams is None else streams.moments[coded.name]
