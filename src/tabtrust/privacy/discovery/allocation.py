@@ -26,9 +26,9 @@ FAVOURED_FLAG = 0.15
 SECOND_SEARCH = 0.7
 """The most of the remaining budget that goes to text columns that lose much to "other"."""
 
-_KEPT_FOR_RELATIONS = 0.25
+_KEPT_FOR_RELATIONS = 0.3
 """The part of the whole budget that histograms leave alone, but for each column's least."""
-_MIN_HISTOGRAMS, _MAX_HISTOGRAMS = 0.45, 1.2
+_MIN_HISTOGRAMS, _MAX_HISTOGRAMS = 0.45, 0.9
 """The limits on what a column may take for its histograms, as shares of its own budget."""
 _LATER_COLUMN_NEED, _FIRST_STEPS = 0.65, 0.25
 """Few columns take all that they may, so each later one is expected to take this part of that.

@@ -16,7 +16,7 @@ from tabtrust.privacy.views import RawView
 
 _CLIP_SPREADS = 1.8
 """Values are clipped so many standard deviations from the mean. A wider clip adds more noise."""
-WANTED_MEAN_ERROR = 0.03
+WANTED_MEAN_ERROR = 0.038
 """In standard deviations of the column. A column is counted no further once its mean is so sure."""
 
 

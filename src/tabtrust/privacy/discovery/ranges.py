@@ -24,14 +24,16 @@ _MAX_HISTOGRAMS = 12
 """Of each kind. That is enough to close in on values that differ only in their last digits."""
 _KEPT_HISTOGRAMS = 2.5
 """Rough histograms leave the budget for so many sharp ones."""
+_AMPLE_ROWS_PER_SIGMA, _LEAST_SHARPNESS = 200, 0.7
+"""A column with more rows than this spends less on a sharp histogram, down to this part."""
 _ROWS_PER_ROUGH_SIGMA = 40
 """A histogram that only locates some rows needs no less noise than their number over this."""
 _CONCENTRATED_SHARE = 0.85
 """While two intervals hold more of the rows than this, those have not been located."""
 _HINT_Z_THRESHOLD = 2.8
 """Sigmas at which rows that are not yet proved are counted again. Noise gives it once in 390."""
-_DOUBTFUL_TAIL = (0.005, 0.35)
-"""So is a tail whose chance of being empty lies between these."""
+_DOUBTFUL_TAIL, _MIN_DOUBTFUL_SHARE = (0.005, 0.35), 0.008
+"""So is a tail whose chance of being empty lies between these, if it may hold this share."""
 _MAX_CUT_SIGMAS = 1.5
 """And one that loses most of its rows beyond its limit, if they are more than this."""
 _MAX_SEARCHES = 4
@@ -69,8 +71,11 @@ def find_ranges(
 
     A sharp histogram costs up to `rho`, and everything together at `most` so much.
     """
+    unplaced = estimate[column.other : column.missing]
+    rows = max(float(estimate.counts[: column.ranges].sum() + unplaced.counts[0]), 1.0)
+    rho *= np.clip(_AMPLE_ROWS_PER_SIGMA * view.budget.sigma_for(rho) / rows, _LEAST_SHARPNESS, 1)
     histograms = _Histograms(view, min(rho, most / (_KEPT_HISTOGRAMS + 1)), view.budget.left - most)
-    noise, unplaced = histograms.noise, estimate[column.other : column.missing]
+    noise = histograms.noise
     survey = Survey.of(column, estimate.without(column.other), bounds)
     if unplaced.counts[0] > refinement.HEAVY_SIGMAS * noise or not column.ranges:
         survey = _located(histograms, survey, float(unplaced.counts[0]))
@@ -84,9 +89,9 @@ def find_ranges(
         ranges = assemble(survey, ends)
         # The first cuts were placed by rough counts, so a column with a body always gets a second.
         wants_more = (
-            (taken == 1 and np.isfinite(survey.top))
+            (taken == 1 and np.isfinite(survey.top) and survey.clear_rows > rows / 20)
             or (taken < _MAX_SEARCHES and _has_lost_rows(survey, ranges, unplaced))
-            or _is_in_doubt(survey, ends, ranges, noise)
+            or _is_in_doubt(survey, ends, ranges, noise, rows)
         )
         if not wants_more or histograms.spare < histograms.sharp:
             break
@@ -96,8 +101,8 @@ def find_ranges(
 
 def _located(histograms: _Histograms, survey: Survey, rows: float) -> Survey:
     """Close in on about so many `rows`, until they are spread over several intervals."""
-    # They may be spread over many magnitudes, so the first count allows for a third of them in one.
-    survey = histograms.take(survey, refinement.first_edges(survey), histograms.rough(rows / 3))
+    # They may be spread over many magnitudes, so the first count allows for half of them in one.
+    survey = histograms.take(survey, refinement.first_edges(survey), histograms.rough(rows / 2))
     least = max(
         _CONCENTRATED_SHARE * max(survey.clear_rows, 0.8 * rows),
         refinement.HEAVY_SIGMAS * histograms.noise,
@@ -125,13 +130,16 @@ def _has_lost_rows(survey: Survey, ranges: Ranges, unplaced: CountEstimate) -> b
     return bool(unplaced.scores[0] > _HINT_Z_THRESHOLD and placed < unplaced.counts[0] / 3)
 
 
-def _is_in_doubt(survey: Survey, ends: list[End], ranges: Ranges, noise: float) -> bool:
+def _is_in_doubt(
+    survey: Survey, ends: list[End], ranges: Ranges, noise: float, rows: float
+) -> bool:
     """Whether another histogram could change the column visibly."""
     known, heavy = survey.known, refinement.is_heavy(survey, noise)
     low, high = body_edges(survey)
     coarse = heavy & (known.counts > 4 * refinement.piece_rows(survey, noise))
     vague = survey.is_wide & survey.between(low, high) & (np.diff(survey.edges) > (high - low) / 2)
     negative = survey.beyond(survey.zero, -1) & (low >= survey.zero and survey.bottom > survey.zero)
+    doubtful = [end for end in ends if _DOUBTFUL_TAIL[0] < end.tail.empty < _DOUBTFUL_TAIL[1]]
     hints = np.append(survey.at_points.scores[~survey.is_proved], known.scores[negative])
     return bool(
         (heavy & ~survey.between(low, high)).any()
@@ -141,6 +149,6 @@ def _is_in_doubt(survey: Survey, ends: list[End], ranges: Ranges, noise: float) 
             end.cut_rows > max(_MAX_CUT_SIGMAS * noise, end.tail.expected_rows / 2) for end in ends
         )
         or (hints > _HINT_Z_THRESHOLD).any()
-        or any(_DOUBTFUL_TAIL[0] < end.tail.empty < _DOUBTFUL_TAIL[1] for end in ends)
+        or any(end.tail.expected_rows > _MIN_DOUBTFUL_SHARE * rows for end in doubtful)
         or ranges.tail_error > max(WANTED_MEAN_ERROR, ranges.body_error)
     )
