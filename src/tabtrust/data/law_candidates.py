@@ -239,10 +239,11 @@ class _Family:
     multiples: Floats | None = None
 
     def candidate(self, at: int) -> Candidate:
-        constants = (
+        offset, multiple = (
             None if each is None else float(each[at]) for each in (self.offsets, self.multiples)
         )
-        return Candidate(Formula(self.output, self.form(at)), float(self.misfits[at]), *constants)
+        formula = Formula(self.output, self.form(at))
+        return Candidate(formula, float(self.misfits[at]), offset, multiple)
 
 
 def _likeliest(families: Sequence[_Family], most: int) -> list[Candidate]:

@@ -19,6 +19,7 @@ class Margin:
 
     Attributes:
         counts: Its rows.
+        sigmas: The noise in those.
         ordered: So many of the first groups are of numbers, in order.
         is_blank: It is mostly missing or zero.
         is_joined: It holds several values, so a threshold may lie inside it.
@@ -26,6 +27,7 @@ class Margin:
     """
 
     counts: Floats
+    sigmas: Floats
     ordered: int
     is_blank: Flags
     is_joined: Flags
@@ -58,6 +60,7 @@ class Margin:
             is_measured |= np.median(gaps) < 1.5 * column.notation.grid.step
         return cls(
             counts,
+            np.sqrt(sums_by(groups, one_way.sigmas**2)),
             int(np.append(is_ordered, False).argmin()),
             is_blank,
             sums_by(groups, (one_way.counts > 0) * (1.0 + is_wide)) > 1,

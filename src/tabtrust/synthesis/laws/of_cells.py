@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from tabtrust.aggregates.counts import locate
-from tabtrust.aggregates.domain import Domain, at_level
+from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Codes, Flags, Ints
 from tabtrust.graphical.model import Factor
 from tabtrust.privacy.views import EncodedView
@@ -61,16 +61,28 @@ def cell_laws(
 
     proposed = PairSearch(view, method, state, least).proposals(pairs)
     proposed = [*filter(is_plausible, proposed)]
+    converses = [replace(each, empty=each.converse) for each in proposed]
+    proposed += [each for each in converses if each.rows_moved > least]
     counted = _counted(view, proposed, is_plausible, min(rho, view.budget.left / 8))
-    laws = []
+    held: dict[Marginal, tuple[EmptyCells, int]] = {}
     for cells, exceptions in counted.items():
-        if exceptions.holds:
-            said = statement(cells)
-            laws.append(
-                FoundLaw(said.kind, said.columns, said.sentence(), said.rules, exceptions.at_most)
+        earlier, bound = held.get(cells.marginal, (None, 0))
+        if exceptions.holds and earlier:
+            held[cells.marginal] = (
+                replace(cells, empty=cells.empty | earlier.empty),
+                bound + exceptions.at_most,
             )
-        if exceptions.holds or state.estimator.model.triangulation.covers(cells.marginal):
-            state.estimator.constrain(_factor(state, cells, exceptions))
+        elif exceptions.holds and cells not in converses:
+            held[cells.marginal] = cells, exceptions.at_most
+        elif state.estimator.model.triangulation.covers(cells.marginal):
+            state.estimator.constrain(
+                _thinning(state, cells, max(exceptions.rows, exceptions.sigma))
+            )
+    laws = []
+    for cells, bound in held.values():
+        state.estimator.constrain(Factor(cells.marginal, np.where(cells.empty.ravel(), 0.0, 1.0)))
+        said = statement(cells)
+        laws.append(FoundLaw(said.kind, said.columns, said.sentence(), said.rules, bound))
     if counted:
         state.estimator.fit(method.sweeps[0])
     return laws
@@ -130,13 +142,10 @@ def _counted(
     return dict(zip(laws, final, strict=True))
 
 
-def _factor(state: State, cells: EmptyCells, exceptions: Exceptions) -> Factor:
-    """Cells that turned out not to be empty keep about as many rows as were counted in them."""
-    weight = 0.0
-    if not exceptions.holds:
-        shares = state.estimator.model.marginal(cells.marginal)
-        modelled = state.rows * float(shares @ cells.empty.ravel())
-        weight = min(exceptions.rows / max(modelled, 1e-9), 1.0)
+def _thinning(state: State, cells: EmptyCells, rows: float) -> Factor:
+    """Cells that turned out not to be empty keep about as many `rows` as were counted in them."""
+    shares = state.estimator.model.marginal(cells.marginal)
+    weight = rows / max(state.rows * float(shares @ cells.empty.ravel()), rows)
     return Factor(cells.marginal, np.where(cells.empty.ravel(), weight, 1.0))
 
 

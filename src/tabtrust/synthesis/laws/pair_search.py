@@ -20,7 +20,7 @@ from tabtrust.privacy.views import EncodedView, SelectionQuery
 from tabtrust.synthesis import loop
 from tabtrust.synthesis.laws.confirmation import affordable
 from tabtrust.synthesis.laws.margins import Margin
-from tabtrust.synthesis.laws.zero_pattern import empty_cells, still_empty
+from tabtrust.synthesis.laws.zero_pattern import converse, empty_cells, still_empty
 from tabtrust.synthesis.loop import Method, State
 
 Pair = tuple[int, int]
@@ -50,8 +50,8 @@ _FINE_SIGMAS, _SMALL_SHARE, _FINE_BUDGET_SHARE = 6.0, 0.05, 0.3
 
 It may cost one column's part of the last.
 """
-_DECIDED_SHARE = 0.93
-"""A coarse group that has this share of its rows in one cell earns the pair a fine table."""
+_DECIDED_SHARE = 0.97
+"""A coarse group that has this share of its rows in one cell, within noise, earns a fine table."""
 _MAX_COARSE_CELLS, _MAX_FINE_CELLS = 200, 20_000
 _SCORED_ROWS, _MODEL_ROWS = 400_000, 20_000
 """Pairs are scored on at least so many of the real rows, against so many of the model's."""
@@ -59,11 +59,15 @@ _SCORED_ROWS, _MODEL_ROWS = 400_000, 20_000
 
 @dataclass(frozen=True, eq=False)
 class EmptyCells:
-    """The cells of a `marginal` that look `empty`, and what is known of its rows and columns."""
+    """The cells of a `marginal` that look `empty`, and what is known of its rows and columns.
+
+    The `converse` cells are a further law, which is only tried along with this one.
+    """
 
     marginal: Marginal
     empty: Flags
     margins: tuple[Margin, Margin]
+    converse: Flags
 
     @property
     def by_chance(self) -> Floats:
@@ -227,6 +231,7 @@ class PairSearch:
             cells = self._pattern(Measurement(marginal, counts, np.array([sigma])))
             answers = (each.is_blank.any() & ~each.is_blank for each in cells.margins)
             cells = replace(cells, empty=cells.empty & np.logical_or.outer(*answers))
+            cells = replace(cells, converse=np.zeros_like(cells.empty))
             is_news = counts @ cells.empty.ravel() > _MIN_SUGGESTED_SHARE * state.rows
             room = tree.cells() + _MAX_FINE_CELLS
             if is_news and cells.rows_moved > self._least and tree.fits(marginal, room):
@@ -256,10 +261,13 @@ class PairSearch:
             seen = coarser.empty & (coarser.by_chance > self._least)
             earlier = seen.ravel()[domain.cell_map(table.marginal, coarser.marginal)]
             empty |= still_empty(earlier.reshape(counts.shape), counts, sigma)
+        others = converse(empty, counts, sigma, rows, columns)
         # Whatever else, every value keeps some cell that can be drawn.
         for axis in (0, 1):
-            empty &= (np.outer(rows.counts, columns.counts) * ~empty).any(axis=axis, keepdims=True)
-        return EmptyCells(table.marginal, empty, (rows, columns))
+            is_drawn = np.outer(rows.counts, columns.counts) > 0
+            empty &= (is_drawn & ~empty).any(axis=axis, keepdims=True)
+            others &= (is_drawn & ~empty & ~others).any(axis=axis, keepdims=True)
+        return EmptyCells(table.marginal, empty, (rows, columns), others)
 
     def _hides_a_boundary(self, table: Measurement) -> bool:
         """Whether a finer table could show more of how one column decides the other."""
@@ -267,13 +275,14 @@ class PairSearch:
         counts = table.counts.reshape(self._state.domain.shape(table.marginal))
         for rows, columns, cells in zip(margins, margins[::-1], (counts, counts.T), strict=True):
             place = cells.argmax(axis=1)
-            is_decided = cells.max(axis=1) > _DECIDED_SHARE * rows.counts
+            noise = (2 * np.hypot(rows.sigmas, table.sigmas[0])).clip(max=rows.counts / 4)
+            is_decided = cells.max(axis=1) + noise > _DECIDED_SHARE * rows.counts
             is_decided &= ~columns.is_continuous[place]
             moved = rows.counts * (1 - columns.counts[place] / total)
             is_lookup = rows.counts @ is_decided > total / 2
             is_decided &= is_lookup | columns.is_skip[place]
             is_vague = rows.is_joined | (is_lookup & columns.is_joined[place])
-            if moved @ (is_decided & is_vague) > 2 * self._least:
+            if moved @ (is_decided & is_vague) > 1.5 * self._least:
                 return True
         return False
 

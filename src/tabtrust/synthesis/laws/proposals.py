@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
-from tabtrust.data.formulas import Operation, operation, written
+from tabtrust.data.formulas import Operation, operation
 from tabtrust.data.law_candidates import (
     Candidate,
     formula_candidates,
@@ -53,8 +53,8 @@ _MIN_CHANCE_SIGMAS = 6
 """A rule that chance breaks in fewer rows, in units of the choice's noise, could not be told."""
 _PRIOR_OF_NONE, _PRIOR_OF_DISJOINT = 1.5, -3.0
 """Log odds: for choosing nothing, and for a rule whose columns may never both have a value."""
-_PRIOR_OF_EXACT, _PRIOR_OF_A_RATIO = 12.0, -6.0
-"""Log odds: for a formula that holds to the last digit, and for a ratio where a product would."""
+_PRIOR_OF_EXACT, _PRIOR_OF_A_STEP = 12.0, -4.0
+"""Log odds: for a formula that holds to the last digit, and by the log of its output's step."""
 _MAX_PART_CHANGES = 4
 """How often a sum may gain or lose a part after it was chosen."""
 _MULTIPLE_REACH, _PRIOR_OF_A_DIGIT = 0.035, -2.0
@@ -199,9 +199,10 @@ class Proposer:
         if not forms:
             return formula
         forms.append(formula)
-        prior = np.array(
-            [_PRIOR_OF_A_RATIO * (" / " in written(each.expression)) for each in forms]
-        )
+        # If the column with the finest steps is worked out, the other two forms hold as well.
+        outputs = [self._chance.samples[each.output] for each in forms]
+        steps = np.log([each.step / (each.moments[1] or 1) + 1e-9 for each in outputs])
+        prior = (_PRIOR_OF_A_STEP * (steps - steps.min())).clip(min=-_PRIOR_OF_EXACT / 1.5)
         return self._best(_FORMULAS, forms, prior, exact_first=True) or formula
 
     def _with_best_parts(self, formula: Formula, known: Sequence[Formula]) -> Formula:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats, sums_by
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.synthesis.laws.margins import Margin
 
 _MAIN_Z_THRESHOLD = 3.0
@@ -21,6 +22,8 @@ _SPILL_Z_THRESHOLD = 2.2
 """Sigmas, in a cell and in its row's shortfall together, that show a row to be in two cells."""
 _LOOKUP_SHARE = 0.7
 """If this share of the rows have a value that decides the other column, it is a lookup."""
+_MIN_RUN = 4
+"""Runs of so many numbers, on average, are no accident, and a shorter break in one may be."""
 _MOST_CHANGES = 4
 """Along an ordered column whose pattern changes more often, neighbours say nothing of a value."""
 
@@ -51,6 +54,33 @@ def empty_cells(counts: Floats, sigma: float, rows: Margin, columns: Margin) -> 
     return _spared(empty.T, filled.T, sigma, columns, rows.counts).T
 
 
+def converse(empty: Flags, counts: Floats, sigma: float, rows: Margin, columns: Margin) -> Flags:
+    """Where some values always skip a column, the cells in which the others would skip it too.
+
+    Each of those may be too thin to judge, so they are judged together. A few rows that are missing
+    for other reasons would not show, so they are proposed apart from the `empty` ones.
+    """
+
+    def along(empty: Flags, counts: Floats, rows: Margin, columns: Margin) -> Flags:
+        others, filled = np.zeros_like(empty), _filled(counts, sigma, rows, columns)
+        allowed = ~empty & (columns.counts > _MAIN_Z_THRESHOLD * sigma)
+        for column in np.flatnonzero(columns.is_skip):
+            skips = allowed[:, column] & (allowed.sum(axis=1) == 1)
+            inside = np.arange(rows.ordered)
+            beside = np.zeros_like(skips)
+            beside[inside] = np.convolve(skips[inside], [1, 1, 1])[1:-1] > 0 if inside.size else 0
+            is_mixed = beside & rows.is_joined & (counts[:, column] > sigma)
+            rest = ~(skips | is_mixed | filled[:, column] | empty[:, column])
+            rest &= (np.arange(rest.size) < rows.ordered) | (
+                rows.counts > _MAIN_Z_THRESHOLD * sigma
+            )
+            is_empty = counts[rest, column].sum() < _SPILL_Z_THRESHOLD * sigma * rest.sum() ** 0.5
+            others[rest, column] = empty.any(axis=1)[skips].any() and is_empty
+        return others
+
+    return along(empty, counts, rows, columns) | along(empty.T, counts.T, columns, rows).T
+
+
 def still_empty(earlier: Flags, counts: Floats, sigma: float) -> Flags:
     """Of the cells that a coarser table left empty, those whose row and column here agree."""
     kept = earlier.copy()
@@ -76,31 +106,52 @@ def borders(empty: Flags, rows: Margin, columns: Margin) -> Flags:
 def _elsewhere(counts: Floats, filled: Flags, sigma: float, rows: Margin, columns: Margin) -> Flags:
     """The other cells of each row that lies all in one cell."""
     place, total = counts.argmax(axis=1), rows.counts.sum()
-    shortfall, is_single = rows.counts - counts.max(axis=1), filled.sum(axis=1) == 1
-    is_whole = is_single & (shortfall < _SHORTFALL_Z_THRESHOLD * sigma + 1)
-    is_whole &= 2.5 * shortfall < rows.counts
+    most, is_single = counts.max(axis=1), filled.sum(axis=1) == 1
+    # The rows outside a value's fullest cell are known twice: from its total, and from its cells.
+    by_total = CountEstimate(rows.counts - most, np.hypot(rows.sigmas, sigma))
+    noise = sigma * np.sqrt(np.count_nonzero(columns.counts) - 0.99)
+    rest = by_total.given(CountEstimate(counts @ (columns.counts > 0) - most, 0 * most + noise))
+    shortfall, sizes = rest.counts, np.maximum(most + rest.counts, 1)
+    is_whole = is_single & (shortfall < _SHORTFALL_Z_THRESHOLD * rest.sigmas + 1)
+    is_whole &= 2.5 * shortfall < sizes
     # Thin rows pass that by chance, so those that lie in the same cell must pass it together.
     for column in np.unique(place[is_whole]):
         own = is_single & (place == column)
-        error = sigma / np.median(rows.counts[own]) / np.sqrt(own.sum())
-        if np.median(shortfall[own] / rows.counts[own]) > max(_USUAL_SHORTFALL, 3 * error):
+        error = np.median(rest.sigmas[own] / sizes[own]) / np.sqrt(own.sum())
+        if np.median(shortfall[own] / sizes[own]) > max(_USUAL_SHORTFALL, 3 * error):
             is_single[own] = is_whole[own] = False
+    _fill_runs(is_whole, place, filled, rows.ordered)
     if rows.counts @ is_whole > _LOOKUP_SHARE * total and np.unique(place[is_whole]).size > 1:
         # In a lookup, a value that falls short does so by noise.
-        is_whole = is_single
+        is_whole |= is_single
     else:
         moved = sums_by(place, rows.counts * is_whole, len(columns.counts))
         moved *= 1 - columns.counts / total
         is_whole &= (moved > np.where(columns.is_skip, _SKIP_SIGMAS, _DECIDED_SIGMAS) * sigma)[
             place
         ]
-    others: Flags = is_whole.reshape(-1, 1) & ~filled
+    others: Flags = is_whole.reshape(-1, 1) & (np.arange(counts.shape[1]) != place[:, None])
     # A group of numbers may lie across a threshold, with some of its rows in its neighbour's cell.
     inside = np.arange(rows.ordered)
     for beside in ((inside - 1).clip(min=0), (inside + 1).clip(max=rows.ordered - 1)):
         spilt = counts[inside, place[beside]] + shortfall[inside] > _SPILL_Z_THRESHOLD * sigma + 1
         others[inside, place[beside]] &= ~(spilt & rows.is_joined[inside])
     return others
+
+
+def _fill_runs(is_whole: Flags, place: Ints, filled: Flags, ordered: int) -> None:
+    """In place, a number that fell short by noise joins a run of neighbours that lie in one cell."""
+    whole = np.flatnonzero(is_whole[:ordered])
+    if whole.size < _MIN_RUN or np.count_nonzero(np.diff(place[whole])) > whole.size / _MIN_RUN:
+        return
+    for row in np.flatnonzero(~is_whole[:ordered]):
+        after = np.searchsorted(whole, row)
+        # The ends of the column close a run as a neighbour would.
+        start, stop = np.concatenate([[-1], whole, [ordered]])[after : after + 2]
+        places = place[whole[max(after - 1, 0) : after + 1]]
+        is_elsewhere = np.delete(filled[row], places[0]).any()
+        if stop - start <= _MIN_RUN and places[0] == places[-1] and not is_elsewhere:
+            is_whole[row], place[row] = True, places[0]
 
 
 def _spared(empty: Flags, filled: Flags, sigma: float, margin: Margin, others: Floats) -> Flags:
