@@ -17,7 +17,7 @@ from tabtrust.graphical.quotas import meet_quotas
 from tabtrust.graphical.sampling import balanced_sample, sample
 from tabtrust.synthesis.model import SyntheticModel
 
-# Changing the first four would change the rows that a stored model gives for a seed.
+# Changing the first four changes the rows that a stored model gives for a seed.
 _BATCH_CELLS = 2**22
 """The cells drawn at once, which bounds memory."""
 _BALANCING_WORK, _MAX_BALANCED_TABLES = 4e7, 100
@@ -36,8 +36,6 @@ class RowSampler:
 
     def __init__(self, model: SyntheticModel, where: Sequence[Condition]):
         columns, domain, factors = model.modelled, model.domain, model.factors
-        # Balancing can be a row out on each rare value, which would bias a much shorter sample.
-        self._least_drawn = int(np.clip(0.9 * model.rows, 1_000, 20_000))
         self._columns, self._written = columns, len(model.columns)
         self._exact = model.groups.measurement.marginal if model.groups else ()
         self._position = {column.name: index for index, column in enumerate(columns)}
@@ -65,7 +63,7 @@ class RowSampler:
         """One of those batches. The same seed gives the same values, as text or typed."""
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[number]))
         first, last = (rows * each // self.batches(rows) for each in (number, number + 1))
-        max_tables = int(_BALANCING_WORK / (max(rows, self._least_drawn) * len(self._columns)))
+        max_tables = int(_BALANCING_WORK / (max(rows, 1) * len(self._columns)))
         codes, values = self._draw(last - first, rng, min(max_tables, _MAX_BALANCED_TABLES))
         spell = Column.text if as_text else Column.typed
         return pl.DataFrame(
@@ -88,8 +86,7 @@ class RowSampler:
             # Balancing pays on a table about as long as the real one, not on a flood of rows or
             # on the few that replace bad ones.
             if max_tables > 1 and not (tried and kept > rows / 2):
-                drawn = max(asked, self._least_drawn)
-                codes = balanced_sample(self._model, drawn, rng, max_tables)[:, :asked]
+                codes = balanced_sample(self._model, asked, rng, max_tables)
             else:
                 codes = sample(self._model, asked, rng)
             if self._exact:
@@ -109,11 +106,10 @@ class RowSampler:
     def _fill(self, codes: Codes, rng: np.random.Generator) -> tuple[Floats, Flags]:
         """The values of the rows, and which are good. A worked-out column also gets new codes."""
         values = np.array([self._values(index, cells, rng) for index, cells in enumerate(codes)])
-        shares = np.array([each.exception_share for each in self._derivations])
-        obeys = rng.random((shares.size, codes.shape[1])) >= shares[:, None]
+        obeys = np.ones((len(self._derivations), codes.shape[1]), dtype=bool)
         rules = [*self._rules, *(each.formula for each in self._derivations)]
         ruled = sorted({self._position[name] for rule in rules for name in rule.names})
-        bad = np.flatnonzero(self._derive(codes, values, obeys) | self._broken(codes, values))
+        bad = np.flatnonzero(self._derive(codes, values, obeys, rng) | self._broken(codes, values))
         for _ in range(_MAX_REDRAWS):
             if not bad.size:
                 break
@@ -127,8 +123,13 @@ class RowSampler:
         good[bad] = False
         return values, good
 
-    def _derive(self, codes: Codes, values: Floats, obeys: Flags) -> Flags:
-        """Work out each formula in place, in the rows that obey it. Gives those out of bounds."""
+    def _derive(
+        self, codes: Codes, values: Floats, obeys: Flags, rng: np.random.Generator | None = None
+    ) -> Flags:
+        """Work out each formula in place, in the rows that obey it. Gives those out of bounds.
+
+        With `rng`, the exceptions are first chosen: the rows that the model drew farthest from it.
+        """
         failed = np.zeros(codes.shape[1], dtype=bool)
         for derivation, asked in zip(self._derivations, obeys, strict=True):
             *inputs, output = (self._position[name] for name in derivation.formula.names)
@@ -136,6 +137,12 @@ class RowSampler:
             amounts = amounts_of([self._columns[index] for index in inputs], values[inputs])
             results, ranges, outside = derivation.results(column, amounts)
             applies = asked & (codes[output] < column.ranges) & ~np.isnan(results)
+            if rng and derivation.exception_share:
+                rows = np.flatnonzero(applies)
+                distances = abs(ranges[rows] - codes[output, rows]) + rng.random(rows.size)
+                kept = int((1 - derivation.exception_share) * rows.size + rng.random())
+                asked[rows[np.argsort(distances)[kept:]]] = False
+                applies &= asked
             codes[output, applies], values[output, applies] = ranges[applies], results[applies]
             failed |= applies & outside
         return failed

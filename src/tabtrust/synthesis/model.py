@@ -14,7 +14,7 @@ from tabtrust.data.rules import Rule, parse_rule
 from tabtrust.files import FilePath, Writer, write_together
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.junction import BYTES_PER_CELL, Triangulation
-from tabtrust.graphical.model import Correction, Factor, GraphicalModel, in_tree
+from tabtrust.graphical.model import CorrectionFactor, Factor, GraphicalModel, in_tree
 from tabtrust.io.archive import Arrays, read_archive, write_archive
 from tabtrust.io.frames import Library
 from tabtrust.io.layout import DELIMITERS
@@ -51,6 +51,7 @@ class SyntheticModel:
         library: The kind of table that came in.
         keys: The identifier columns that get fresh keys.
         weights: The noisy weighted totals of a survey, if a weight was named.
+        modelled: Its columns, and then the gaps between dates, which are drawn but not written.
         laws: Those that were found between its columns, and how columns are worked out.
         record: When and why it was fitted. A model of version 0.1.0 has none.
     """
@@ -96,7 +97,7 @@ class SyntheticModel:
             "levels": [len(levels) - 1 for levels in self.domain.groups],
             "factors": [factor.marginal for factor in self.factors],
             "corrections": [
-                at for at, factor in enumerate(self.factors) if isinstance(factor, Correction)
+                at for at, factor in enumerate(self.factors) if isinstance(factor, CorrectionFactor)
             ],
             "measurements": [measurement.marginal for measurement in self.measurements],
             "rules": [rule.to_json() for rule in self.rules],
@@ -152,7 +153,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
     sound = np.isfinite(arrays["weights"]).all() and arrays["weights"].min() >= 0
     factors = list(map(Factor, scopes, weights))
     for at in content.get("corrections", ()):
-        factors[at] = Correction(scopes[at], weights[at])
+        factors[at] = CorrectionFactor(scopes[at], weights[at])
     tree = Triangulation(domain, [factor.marginal for factor in in_tree(factors)])
     if not sound or tree.cells() * BYTES_PER_CELL > MAX_MEMORY_MB * 1e6:
         raise ValueError("not a model")
