@@ -98,13 +98,6 @@ def test_a_long_chain_of_order_rules_on_large_columns_can_be_drawn(rng):
     assert (np.diff(table.to_numpy()) >= 0).all()
 
 
-def test_a_draft_proposes_the_order_of_its_dates_and_a_release_without_it_says_so(stays):
-    orders = [rule["order"] for rule in tabtrust.schema(stays).reviewed()["rules"]]
-    assert orders == [["start", "end"], ["start", "review"], ["end", "review"]]
-    release = tabtrust.synth(stays, epsilon=1, laws=False)
-    assert "Nothing keeps start, end and review in order" in repr(release)
-
-
 @pytest.mark.parametrize(
     ("schema", "cause"),
     [

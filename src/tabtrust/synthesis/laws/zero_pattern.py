@@ -140,7 +140,7 @@ def _elsewhere(counts: Floats, filled: Flags, sigma: float, rows: Margin, column
 
 
 def _fill_runs(is_whole: Flags, place: Ints, filled: Flags, ordered: int) -> None:
-    """In place, a number that fell short by noise joins a run of neighbours that lie in one cell."""
+    """In place, a number that fell short by noise joins a run of neighbours in one cell."""
     whole = np.flatnonzero(is_whole[:ordered])
     if whole.size < _MIN_RUN or np.count_nonzero(np.diff(place[whole])) > whole.size / _MIN_RUN:
         return
