@@ -61,10 +61,10 @@ class Condition:
             words = ["missing" if each in (None, "") else spell(each) for each in self.values]
             test = listed(words, most=8, joint="or")
         elif self.minimum is None or self.maximum is None:
-            test = f"at most {spell(self.maximum)}"
-            test = test if self.minimum is None else f"at least {spell(self.minimum)}"
+            test = f"at most {_shown(self.maximum)}"
+            test = test if self.minimum is None else f"at least {_shown(self.minimum)}"
         else:
-            test = f"from {spell(self.minimum)} to {spell(self.maximum)}"
+            test = f"from {_shown(self.minimum)} to {_shown(self.maximum)}"
         return f"{self.name} is {'not ' * self.negated}{test}"
 
     def to_json(self) -> Any:
@@ -152,6 +152,11 @@ class Condition:
             }
             named[: column.other] = np.isin(truths, list(asked))
         return named
+
+
+def _shown(bound: Any) -> str:
+    """A range of floats ends just below the next one's start, which is clearer to read."""
+    return spell(float(f"{bound:.13g}") if isinstance(bound, float) else bound)
 
 
 def _portable(value: Any) -> Any:

@@ -17,7 +17,7 @@ from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.formulas import Expression, Operation, evaluate, is_sum, operation
 from tabtrust.data.rules import Amounts, Formula, Order
 
-_MAX_SUMS, _MAX_PRODUCTS, _MAX_FUNCTIONS = 450, 400, 60
+_MAX_SUMS, _MAX_PRODUCTS, _MAX_FUNCTIONS = 450, 350, 100
 _MAX_OFFSETS, _MAX_MULTIPLES, _MAX_ORDERS = 200, 100, 500
 """The likeliest candidates of each kind that are tried, which bounds the time on a wide table."""
 _MAX_NEIGHBOURS, _MAX_PARTS = 40, 10
@@ -83,6 +83,10 @@ class AmountSample:
     def function_moments(self) -> list[tuple[float, float]]:
         """The same for each function of them that a formula may take."""
         return [_moments(evaluate(form(""), {"": self.present})) for form, _ in _FUNCTIONS]
+
+    def is_partial_beside(self, other: "AmountSample") -> bool:
+        """Whether one of the two is missing far more often than the other."""
+        return not 0.8 < len(self.present) / len(other.present) < 1.25
 
     @cached_property
     def zeros(self) -> float:
@@ -216,7 +220,7 @@ def order_candidates(samples: Sequence[AmountSample]) -> list[Candidate]:
         low, high = quantiles[first.name], quantiles[second.name]
         spread, apart = second.moments[1], second.moments[0] - first.moments[0]
         # Where one column is often missing, the other's quantiles in those rows are unknown.
-        is_partial = not 0.8 < len(first.present) / len(second.present) < 1.25
+        is_partial = first.is_partial_beside(second)
         fits = low[0] <= high[3] and low[3] <= high[4] if is_partial else apart > -0.2 * spread
         if first.is_date != second.is_date or not fits or low[4] <= high[0]:
             continue
@@ -272,6 +276,7 @@ class _Forms:
         self.is_amount = np.array([each.distinct >= _MIN_OUTPUT_VALUES for each in self.inputs])
         self.is_amount &= ~self.is_date & (not self.output.is_date)
         self.is_whole = self.is_amount & (steps == 1) & (self.output.step == 1)
+        self.is_partial = np.array([self.output.is_partial_beside(each) for each in self.inputs])
         self.is_finer = steps < self.output.step
         # Related columns tend to be near, and a worked-out one to follow what it comes from.
         self.distances, self.is_later = _DISTANCE_COST * np.log(abs(near - at)), near > at
@@ -315,8 +320,13 @@ class _Forms:
                 yield self._family(possible, fit, partial(self._product, power, scale))
 
     def functions(self) -> Iterator[_Family]:
-        """Logarithms, a square and a square root."""
+        """A copy, logarithms, a square and a square root."""
         mean, spread = self.output.moments
+        # A copy may be missing in some of the rows, and then have other moments than its original.
+        fit = _misfit(spread, self.spreads, 0 * self.means, mean - self.means)
+        fit = np.minimum(fit, np.where(self.is_partial, 2, np.inf)) + self.distances
+        is_alike = np.where(self.output.is_date, self.is_date, self.is_amount)
+        yield self._family(is_alike, fit + self.is_later - 2, self.names.__getitem__)
         for which, (_, cost) in enumerate(_FUNCTIONS):
             means, spreads = np.array([each.function_moments[which] for each in self.inputs]).T
             fit = _misfit(spread, spreads, 0 * spreads, mean - means, 3) + self.distances + cost

@@ -72,7 +72,7 @@ class Gap:
         column = self.one_way.column
         drawn = np.flatnonzero(self.one_way.counts[: column.ranges])
         ends = column.low[drawn[0]] * self.unit, column.high[drawn[-1]] * self.unit
-        low, high = (spelt(float(f"{end:.3g}"), False) for end in ends)
+        low, high = (spelt(float(f"{end:.3g}") + 0.0, False) for end in ends)
         days = " days" if isinstance(base.notation, Dates) else ""
         return f"{self.order.names[1]} is {self.order.names[0]} plus {low} to {high}{days}."
 

@@ -67,11 +67,9 @@ def cell_laws(
     held: dict[Marginal, tuple[EmptyCells, int]] = {}
     for cells, exceptions in counted.items():
         earlier, bound = held.get(cells.marginal, (None, 0))
-        if exceptions.holds and earlier:
-            held[cells.marginal] = (
-                replace(cells, empty=cells.empty | earlier.empty),
-                bound + exceptions.at_most,
-            )
+        both = earlier and replace(cells, empty=cells.empty | earlier.empty)
+        if exceptions.holds and both and statement(both).is_simple:
+            held[cells.marginal] = both, bound + exceptions.at_most
         elif exceptions.holds and cells not in converses:
             held[cells.marginal] = cells, exceptions.at_most
         elif state.estimator.model.triangulation.covers(cells.marginal):

@@ -75,7 +75,8 @@ def converse(empty: Flags, counts: Floats, sigma: float, rows: Margin, columns: 
                 rows.counts > _MAIN_Z_THRESHOLD * sigma
             )
             is_empty = counts[rest, column].sum() < _SPILL_Z_THRESHOLD * sigma * rest.sum() ** 0.5
-            others[rest, column] = empty.any(axis=1)[skips].any() and is_empty
+            is_begun = empty[skips].any() or empty[: rows.ordered, column].any()
+            others[rest, column] = is_begun and is_empty
         return others
 
     return along(empty, counts, rows, columns) | along(empty.T, counts.T, columns, rows).T
