@@ -14,8 +14,8 @@ _BANDWIDTHS = (1.0, 2.5, 6.0)
 """In cells, of the Gaussian kernels that give the smoothed guesses."""
 _EM_ITERATIONS = 12
 """For fitting the weights of those components. The number is fixed, so that the time is too."""
-_CLEAR_Z_THRESHOLD, _TOGETHER_Z_THRESHOLD = 3.9, 3.4
-"""Sigmas at which one value, or five together, end a thin run."""
+_CLEAR_Z_THRESHOLD = 3.9
+"""Sigmas at which one value, or five together, end a thin run. Noise gives it once in 20,000."""
 _LEAD_IN, _MAX_LEAD_IN_SCORE = 6, 6.0
 """Up to so many values before a run show how it decays, if each has under so many sigmas."""
 _MIN_RUN, _MAX_RUN_SCORE = 3, 0.7
@@ -77,7 +77,7 @@ def with_thin_runs(noisy: CountEstimate, counts: Floats, sigmas: Floats) -> tupl
     counts, sigmas, scores = counts.copy(), sigmas.copy(), noisy.scores
     # Clipped, so that one full value does not vouch for its neighbours.
     together = np.convolve(scores.clip(max=2.5), np.ones(5))[2:-2] / 5**0.5
-    thin = (scores < _CLEAR_Z_THRESHOLD) & (together < _TOGETHER_Z_THRESHOLD)
+    thin = np.maximum(scores, together) < _CLEAR_Z_THRESHOLD
     for start, stop in np.flatnonzero(np.diff(thin, prepend=False, append=False)).reshape(-1, 2):
         if not _MIN_RUN <= stop - start < thin.size or scores[start:stop].mean() > _MAX_RUN_SCORE:
             continue

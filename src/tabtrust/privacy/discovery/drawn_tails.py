@@ -13,9 +13,9 @@ _SHARES = np.array([0.65, 0.4, 0.2, 0.08, 0.025])
 """A tail is drawn in ranges that leave about these shares of it beyond them."""
 _FEW_STEPS = 8
 """A tail of fewer values than this keeps its fitted counts, since each of them is looked at."""
-_TILTS = np.linspace(0, 1.2, 13)
+_TILTS = np.linspace(0, 1.4, 15)
 """The logarithms of the factors that are tried on a tail's far end, against its near end."""
-_AIMED_HORIZON, _REPORTED_HORIZON = 1.0, 6.0
+_AIMED_HORIZON, _REPORTED_HORIZON = 2.0, 6.0
 """The tilt makes up for the tail to so many widths of the column past the limit, and the shortfall
 counts it to so many. No count sees that far, so what is drawn relies on less than what is said.
 """

@@ -23,6 +23,10 @@ _RISK, _DECLARED_RISK = 0.25, 0.5
 """The greatest chance that a tail is drawn past the real one at all."""
 _FEW_VALUES_RISKS = {-1: 0.02, 1: 0.1}
 """The same among few values, by side. Counts thin out upward, but they start abruptly."""
+_NEAR_ZERO_RISK, _NEAR_ZERO, _FINE_VALUES = 0.85, 0.4, 150
+"""The same below a body that starts within this part of its width from zero, and has more values
+than ages do. Amounts and durations of that kind nearly always run down to zero.
+"""
 _FAR_RISK, _DECLARED_FAR_RISK = 0.008, 0.05
 """The greatest chance that it is drawn far past. All were tuned on public tables."""
 _FAR, _FEW_VALUES_FAR = 0.9, 0.24
@@ -155,7 +159,10 @@ def _reach(survey: Survey, tail: Tail, edge: float, way: int, span: float) -> fl
     step = survey.grid.step
     ends = np.ceil(tail.ends / step) * step if step else tail.ends
     few = span + ends <= _FEW_VALUES * step
-    likely = tail.quantile(ends, _FEW_VALUES_RISKS[way] if few @ tail.weights > 0.5 else _RISK)
+    risk = _FEW_VALUES_RISKS[way] if few @ tail.weights > 0.5 else _RISK
+    if way < 0 and tail.bound < _NEAR_ZERO * span and span > _FINE_VALUES * step:
+        risk = _NEAR_ZERO_RISK
+    likely = tail.quantile(ends, risk)
     # Scattered spikes that hold most of the rows are probably most of the values, too.
     scattered = survey.spikes.size > 2 and span > _FEW_VALUES * step
     few |= scattered and survey.at_points.counts.sum() > 3 * survey.known.counts.sum()

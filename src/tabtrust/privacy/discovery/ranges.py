@@ -32,8 +32,10 @@ _CONCENTRATED_SHARE = 0.85
 """While two intervals hold more of the rows than this, those have not been located."""
 _HINT_Z_THRESHOLD = 2.8
 """Sigmas at which rows that are not yet proved are counted again. Noise gives it once in 390."""
+_CAP_HINT_Z_THRESHOLD = 1.5
+"""The same for the one row of nines that is a likely cap. Noise gives it once in 15."""
 _DOUBTFUL_TAIL, _MIN_DOUBTFUL_SHARE = (0.005, 0.35), 0.008
-"""So is a tail whose chance of being empty lies between these, if it may hold this share."""
+"""So is a tail that may hold this share of the rows, and is empty with a chance between these."""
 _MAX_CUT_SIGMAS = 1.5
 """And one that loses most of its rows beyond its limit, if they are more than this."""
 _MAX_SEARCHES = 4
@@ -91,6 +93,7 @@ def find_ranges(
         wants_more = (
             (taken == 1 and np.isfinite(survey.top) and survey.clear_rows > rows / 20)
             or (taken < _MAX_SEARCHES and _has_lost_rows(survey, ranges, unplaced))
+            or (taken < _MAX_SEARCHES and _may_have_a_cap(survey))
             or _is_in_doubt(survey, ends, ranges, noise, rows)
         )
         if not wants_more or histograms.spare < histograms.sharp:
@@ -128,6 +131,14 @@ def _has_lost_rows(survey: Survey, ranges: Ranges, unplaced: CountEstimate) -> b
     column = ranges.column
     placed = ranges.estimate.counts[: column.ranges][~np.isin(column.low, survey.spikes)].sum()
     return bool(unplaced.scores[0] > _HINT_Z_THRESHOLD and placed < unplaced.counts[0] / 3)
+
+
+def _may_have_a_cap(survey: Survey) -> bool:
+    """Whether the first guess above the body may hold rows. A cap can carry half of a mean."""
+    high = body_edges(survey)[1]
+    points = survey.intervals.points
+    near = (points > high) & (points < 10 * high) & ~survey.is_proved
+    return bool((survey.at_points.scores[near] > _CAP_HINT_Z_THRESHOLD).any())
 
 
 def _is_in_doubt(

@@ -25,8 +25,8 @@ _Z_THRESHOLD, _MANY_Z_THRESHOLD, _MANY_INTERVALS = 4.6, 5.2, 40
 
 Either way, noise gives that to a run of an empty histogram about once in 10,000.
 """
-_POINT_Z_THRESHOLD = 5.0
-"""Sigmas that prove a guessed value. Noise gives that to one of ten once in 350,000 counts."""
+_POINT_Z_THRESHOLD = 4.8
+"""Sigmas that prove a guessed value. Noise gives that to one of ten once in 125,000 counts."""
 _EXACT = 1e-6
 """The sigma of an interval that has no room for a row."""
 
