@@ -180,3 +180,11 @@ def test_conditions_on_a_worked_out_column_are_met(rng):
     assert table["total"].min() >= 1_200
     assert str(table["discharged"].max()) <= "2015-01-01"
     assert share(table, KEPT_IN_BILLS["sum"] & KEPT_IN_BILLS["gap"]) == 1
+
+
+def test_a_coarse_grid_does_not_excuse_a_wrong_formula(rng):
+    first, wave = 2 * rng.integers(3, 8, 15_000), rng.integers(1, 4, 15_000)
+    real = pl.DataFrame({"first_age": first, "wave": wave, "age": first + 2 * (wave - 1)})
+    release = tabtrust.synth(real, epsilon=1)
+    assert share(release.table, col("age") == col("first_age") + 2 * (col("wave") - 1)) > 0.95
+    assert release.rows == pytest.approx(15_000, rel=0.02)

@@ -6,7 +6,7 @@ their codes and values, in that order. `Order` and `Formula` can also judge bare
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -308,11 +308,12 @@ def amounts_of(columns: Sequence[Column], values: Floats) -> dict[str, Floats]:
 
 
 def steps_of(columns: Sequence[Column]) -> dict[str, float]:
-    """The spacing of each column's values, with dates in days."""
-    return {
-        each.name: each.notation.grid.step / each.notation.per_day if each.notation else 0.0
-        for each in columns
-    }
+    """How finely each column is written, with dates in days.
+
+    A coarser grid that its values keep to is no rounding, and must not excuse a wrong formula.
+    """
+    plain = {each.name: each.notation and replace(each.notation, spacing=None) for each in columns}
+    return {name: min(own.grid.step / own.per_day, 1) if own else 0 for name, own in plain.items()}
 
 
 def _holds_only_text(column: Column) -> bool:

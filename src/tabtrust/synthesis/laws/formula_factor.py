@@ -13,6 +13,8 @@ from tabtrust.synthesis.one_way import OneWay
 
 _DRAWS, _MIN_DRAWS_A_CELL = 30_000, 12
 """The chances are estimated from about so many draws, and no fewer for each set of input groups."""
+_UNSEEN_SHARE = 0.002
+"""What is left for the results that so few draws did not happen to give."""
 
 
 def formula_factor(
@@ -46,7 +48,7 @@ def formula_factor(
         sums_by(groups[drawn], output.counts[drawn], size),
     )
     # Where the formula does not apply, the output's numbers are drawn as they were counted.
-    free = 1 - sums_by(combination, weights, cells)
+    free = 1 - sums_by(combination, weights, cells) + _UNSEEN_SHARE
     rows = landed.reshape(cells, size) * numbers.sum() + np.outer(free.clip(min=0), numbers)
     rows += (own - numbers).clip(min=0)
     table = ratio(rows, np.broadcast_to(own, rows.shape)).reshape(*domain.shape(inputs), size)

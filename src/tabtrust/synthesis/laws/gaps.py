@@ -91,7 +91,10 @@ def measure_gap(
     name = f"{second} - {first}"
     while name in taken:
         name += "'"
-    unit = chance.steps[output] or chance.samples[output].moments[1] / _UNITS_A_SPREAD or 1.0
+    notation = chance.columns[output].notation
+    assert notation is not None
+    unit = notation.grid.step / notation.per_day
+    unit = unit or chance.samples[output].moments[1] / _UNITS_A_SPREAD or 1.0
     columns = [chance.columns[each] for each in order.names]
     view = view.beside(name, readers(columns), partial(_in_units, order, unit))
     rho = affordable(view.budget, _NOISE_SHARE * rows, _LEAST_BUDGET_SHARE, _MOST_BUDGET_SHARE)
