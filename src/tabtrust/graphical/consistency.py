@@ -12,7 +12,7 @@ from tabtrust.kernels import kernel
 
 _FIRST_CYCLES, _LATER_CYCLES = 12, 4
 """Of alternating projections, afresh and from an earlier answer. They fix the time."""
-_MODEL_RELATIVE_STD, _MODEL_VARIANCE_PER_ROW = 2.0, 10.0
+_MODEL_RELATIVE_STD, _MODEL_VARIANCE_PER_ROW = 1.0, 40.0
 """How far a count may be from a fitted model's. Much less lets a wrong model confirm itself."""
 
 

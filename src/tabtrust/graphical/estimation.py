@@ -21,12 +21,16 @@ from tabtrust.graphical.scaling import solve
 
 _MAX_LOG_WEIGHT = 25.0
 """Bounds a log-weight, so that a product of many factors stays within a float's range."""
-_MIN_FITTED_ROWS, _MAX_FITTED_ROWS = 10_000, 80_000
-"""The sample that corrections are last fitted on. Twice the most lowers the error by under 2%."""
-_MAX_INTERIM_ROWS = 40_000
-"""The sample that they are fitted on between rounds."""
+_ROWS_PER_SIGNAL, _MIN_FITTED_ROWS, _MAX_FITTED_ROWS = 25, 15_000, 200_000
+"""Corrections are fitted on a sample of so many times rows / sigma. More gained under 1%."""
+_MAX_FITTED_CELLS = 3_000_000
+"""Of that sample, which bounds the time on a wide table."""
+_INTERIM_ROWS_SHARE = 0.6
+"""The part of it that is drawn between rounds."""
 _INTERIM_SWEEPS, _LAST_SWEEPS = 1, 3
 """Over each step's corrections. More take up the noise of the sample."""
+_LAST_RECONCILIATIONS = 2
+"""Each knows better than the one before which cells are empty."""
 _HELD_SIGMA = 0.1
 """In rows: how closely corrections keep each column's own counts."""
 
@@ -81,21 +85,25 @@ class Estimator:
         return self._fit_tree(self._reconciler.tables(), sweeps)
 
     def sample(self, rows: int, rng: np.random.Generator) -> Codes:
-        """At most so many rows of the model as fitted so far, without detail below level 1."""
+        """Rows of the model as fitted so far, perhaps without detail below level 1.
+
+        With tables outside the tree, they are those that the corrections are fitted on, however
+        many `rows` are asked for.
+        """
         if not self._outside:
             return sample(self.model, rows, rng, finest=1)
-        return self._correct([], min(rows, _MAX_INTERIM_ROWS), _INTERIM_SWEEPS, rng)
+        return self._correct([], _INTERIM_ROWS_SHARE, _INTERIM_SWEEPS, rng)
 
     def finish(self, sweeps: int, rng: np.random.Generator) -> None:
         """The last and closest fit, once every table has been added and fitted."""
         wide = [term for term in self._terms if len(term.measurement.marginal) > 1]
-        expected = {term.position: self._counts(term.measurement.marginal) for term in wide}
-        self._fit_tree(self._reconciler.tables_near(expected), sweeps)
+        for _ in range(_LAST_RECONCILIATIONS):
+            expected = {term.position: self._counts(term.measurement.marginal) for term in wide}
+            self._fit_tree(self._reconciler.tables_near(expected), sweeps // _LAST_RECONCILIATIONS)
         if self._outside:
             inside = [term.measurement for term in wide]
             held = [replace(each, counts=self._counts(each.marginal)) for each in inside]
-            rows = int(np.clip(2 * self.total, _MIN_FITTED_ROWS, _MAX_FITTED_ROWS))
-            self._correct(held, rows, _LAST_SWEEPS, rng)
+            self._correct(held, 1.0, _LAST_SWEEPS, rng)
 
     def _fit_tree(self, targets: list[Floats], sweeps: int) -> list[float]:
         self._targets = targets
@@ -115,7 +123,9 @@ class Estimator:
                 shares = projection.sum(table)
                 scale = shares * (total / shares.sum())
                 noisy = (targets[term.position], term.measurement.sigmas)
-                solve(scale, *noisy, term.prior_std, _MAX_LOG_WEIGHT, term.logs)
+                # A common shift leaves the model as it is, and sweeps alone would find it slowly.
+                shift = solve(scale, *noisy, term.prior_std, _MAX_LOG_WEIGHT, term.logs)
+                term.logs -= shift
                 projection.multiply(table, scale / (shares @ scale))
 
         fresh = [term.measurement.marginal for term in self._terms[self._fitted :]]
@@ -128,14 +138,20 @@ class Estimator:
         return [total * float(np.abs(model.marginal(each) - old).sum()) for each, old in moves]
 
     def _correct(
-        self, held: list[Measurement], rows: int, sweeps: int, rng: np.random.Generator
+        self, held: list[Measurement], share: float, sweeps: int, rng: np.random.Generator
     ) -> Codes:
         """Corrections shift what later steps draw, so some of the tree's tables are `held`."""
         tables = [*held, *(replace(each, counts=self._targets[at]) for each, at in self._outside)]
         for column in range(len(self.model.domain)):
             counts = self._counts(((column, 0),))
             tables.append(Measurement(((column, 0),), counts, np.full(counts.size, _HELD_SIGMA)))
-        return self._corrector.fit(self.model, tables, max(self.total, 1.0), rows, sweeps, rng)
+        total, sigma = (
+            max(self.total, 1.0),
+            np.median([each.sigmas[0] for each, _ in self._outside]),
+        )
+        most = min(_MAX_FITTED_ROWS, _MAX_FITTED_CELLS / len(self.model.domain), 4 * total)
+        rows = share * max(min(_ROWS_PER_SIGNAL * total / sigma, most), _MIN_FITTED_ROWS)
+        return self._corrector.fit(self.model, tables, total, int(rows), sweeps, rng)
 
     def _counts(self, marginal: Marginal) -> Floats:
         return max(self.total, 1.0) * self.model.marginal(marginal)

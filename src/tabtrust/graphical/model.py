@@ -32,9 +32,6 @@ class CorrectionFactor(Factor):
     """
 
 
-Correction = CorrectionFactor
-
-
 def in_tree(factors: Iterable[Factor]) -> list[Factor]:
     """Those that are not corrections."""
     return [factor for factor in factors if not isinstance(factor, CorrectionFactor)]

@@ -31,12 +31,16 @@ _TABLES, _ROUNDS = 63, 9
 """For that table: how many tables are measured, and in how many rounds if all are in the tree."""
 _WIDTH_POWER, _WEAK_SIGNAL_POWER, _STRONG_SIGNAL_POWER = 0.7, 0.3, 0.15
 """Tables and rounds grow with the columns. A weak signal buys fewer tables, a strong one more."""
+_MAX_SIGNAL = 50
+"""A stronger signal buys no more tables, since drawing their noise takes time."""
 _MAX_ROUNDS = 16
 """Each round refits the model and scores every candidate, so this bounds a wide table's time."""
 _TREE_CELLS, _TREE_TABLES_SHARE = 200_000, 0.44
 """The cells that the junction tree may gain, and the share of the tables that they are kept for."""
-_FULL_SHARE, _OUTSIDE_ROUNDS = 0.5, 3
-"""Once those tables have taken so much of that room, the rest stay outside, in so many rounds."""
+_FULL_SHARE = 0.5
+"""Once those tables have taken so much of that room, the rest stay outside the tree."""
+_OUTSIDE_ROUNDS, _OUTSIDE_ROUNDS_POWER, _MAX_OUTSIDE_ROUNDS = 3, 0.15, 5
+"""The rounds for them, which grow as this power of a strong signal. Time bounds them."""
 _MAX_WHOLE_CELLS = 300_000
 """If one table of all the columns is no larger, the tree is given all the room that it asks for."""
 _MAX_WHOLE_NOISE = 0.05
@@ -45,10 +49,10 @@ _MAX_WHOLE_NOISE = 0.05
 _ONE_WAY_BUDGET_SHARE, _SELECT_BUDGET_SHARE = 1 / 3, 0.12
 """At most: the part of the budget that counts single columns, and of a round's that chooses."""
 _SELECTION_SCALE_POWER, _MIN_SELECTION_SCALE = -0.35, 0.2
-"""How those two parts shrink as the signal grows, and how far."""
+"""How the second shrinks as the signal grows, and how far. The first shrinks as its square."""
 _CELLS_POWER = 0.4
 """A round's budget is split among its tables by their cells to this power."""
-_TOLERANCE, _CELL_PENALTY = 0.2, 0.08
+_TOLERANCE, _CELL_PENALTY = 0.25, 0.05
 """In sigmas: a cell's error counts only beyond the first, and every cell costs the second."""
 _OFF_TARGET_WEIGHT, _OFF_WORKLOAD_WEIGHT = 0.3, 0.1
 """The importance of a table that lacks the target, or any pair of the workload."""
@@ -68,8 +72,8 @@ class Auto(Method):
     """Measures batches of tables of two to five columns, chosen where the model is most wrong."""
 
     name: ClassVar[str] = "auto"
-    prior_std: ClassVar[float] = 0.55
-    sweeps: ClassVar[tuple[int, int]] = (2, 40)
+    prior_std: ClassVar[float] = 0.45
+    sweeps: ClassVar[tuple[int, int]] = (2, 30)
     finds_laws: ClassVar[bool] = True
 
     def one_way_rhos(self, setting: Setting, found: Sequence[NoisyColumn]) -> Sequence[float]:
@@ -77,13 +81,18 @@ class Auto(Method):
         cells = [max(each.column.other, 1) for each in found]
         weights = np.array(cells) ** (2 / 3)
         share = _ONE_WAY_BUDGET_SHARE * min(1, weights.mean() / 10) ** 0.5
-        share *= _selection_scale(setting)
+        share *= _selection_scale(setting) ** 2
         asked = {setting.names[column] for columns, _ in setting.workload for column in columns}
         weights *= [3 if each.column.name in asked else 1 for each in found]
         wanted = share * setting.budget.rho * weights / weights.sum()
         noise = [each.estimate.sigmas[:size].max() for each, size in zip(found, cells, strict=True)]
         had = np.array([*map(setting.budget.rho_for, noise)])
-        rhos = np.where(wanted > 4 * had, wanted - had, 0.0)
+        # Ranges that were found by counting are already as fine as their counts can bear.
+        ranged = [
+            each.threshold is not None and each.column.ranges and each.column.name not in asked
+            for each in found
+        ]
+        rhos = np.where((wanted > 4 * had) & np.logical_not(ranged), wanted - had, 0.0)
         return list(rhos * min(1.0, 0.4 * setting.budget.left / max(rhos.sum(), 1e-300)))
 
     def levels(self, setting: Setting, one_way: OneWay) -> list[Ints]:
@@ -133,17 +142,24 @@ def _schedule(state: State, whole_cells: int) -> Iterator[tuple[int, int, float 
     planned = _TABLES * breadth**_WIDTH_POWER * min(signal, 1) ** _WEAK_SIGNAL_POWER
     if setting.workload and setting.target is None:
         planned = min(planned, width + 3 * len(setting.workload))
+    # Pairs that the search for laws has measured need not be measured again.
+    planned -= min(len(state.measurements), planned / 4)
     planned = float(np.clip(round(planned), 1, width * (width - 1)))
     rounds = min(planned, _MAX_ROUNDS, round(_ROUNDS * max(breadth, 1) ** _WIDTH_POWER))
     base, roomy = state.estimator.model.cells, whole_cells <= _MAX_WHOLE_CELLS
     spare = min(math.inf if roomy else _TREE_CELLS, setting.max_cells - base)
-    tables = round(planned * (1 if roomy else max(signal, 1) ** _STRONG_SIGNAL_POWER))
+    tables = round(
+        planned * (1 if roomy else np.clip(signal, 1, _MAX_SIGNAL) ** _STRONG_SIGNAL_POWER)
+    )
     first = max(round(_TREE_TABLES_SHARE * planned), 1)
+    later = min(
+        round(_OUTSIDE_ROUNDS * max(signal, 1) ** _OUTSIDE_ROUNDS_POWER), _MAX_OUTSIDE_ROUNDS
+    )
     done, batch, outside = 0, planned / rounds, False
     while (left := tables - done) > 0:
         if done >= first and not outside:
             outside = state.estimator.model.cells - base >= _FULL_SHARE * spare
-            batch = max(batch, left / (_OUTSIDE_ROUNDS if outside else max(rounds, 1)))
+            batch = max(batch, left / (later if outside else max(rounds, 1)))
         picks = left if left < 1.5 * batch else round(batch)
         done, rounds = done + picks, rounds - 1
         # Room is released round by round, or the first tables would take it all.
