@@ -133,6 +133,16 @@ def test_a_full_tree_does_not_stop_the_default_and_the_model_file_keeps_the_rest
     assert before.table.equals(after.table)
 
 
+def test_real_rows_that_break_a_rule_still_count_towards_the_length(rng):
+    real, _ = chain(rng, columns=4, size=4)
+    fields = [{"name": name, "constraints": {"enum": [0, 1, 2, 3]}} for name in real.columns]
+    schema = {"fields": fields, "rules": [{"forbid": {"c0": 0, "c1": 0}}]}
+    assert real.filter(c0=0, c1=0).height > 0.18 * real.height
+    out = tabtrust.synth(real, epsilon=0.3, schema=schema).table
+    assert out.filter(c0=0, c1=0).is_empty()
+    assert out.height == pytest.approx(real.height, rel=0.01)
+
+
 def test_a_wide_table_keeps_its_few_relations(rng):
     cells = rng.integers(0, 3, (80, 20_000))
     cells[70], cells[41] = cells[3], cells[40]

@@ -14,6 +14,8 @@ _FIRST_CYCLES, _LATER_CYCLES = 12, 4
 """Of alternating projections, afresh and from an earlier answer. They fix the time."""
 _MODEL_RELATIVE_STD, _MODEL_VARIANCE_PER_ROW = 1.0, 40.0
 """How far a count may be from a fitted model's. Much less lets a wrong model confirm itself."""
+_EMPTY_SIGMAS, _REFUTING_SIGMAS = 0.1, 3.0
+"""A table is left as it is if the cells expected to hold under the first show over the second."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,12 @@ class Reconciler:
         sigmas = [each.sigmas for each in self._measurements]
         gains = [np.ones(1)] * len(counts)
         for at, mean in expected.items():
+            empty = mean < _EMPTY_SIGMAS * sigmas[at]
+            # Real rows may break a rule, and so lie where the model can have none.
+            if (counts[at] - mean)[empty].sum() > _REFUTING_SIGMAS * np.linalg.norm(
+                sigmas[at][empty]
+            ):
+                continue
             variance = (_MODEL_RELATIVE_STD * mean) ** 2 + _MODEL_VARIANCE_PER_ROW * mean + 1e-3
             gains[at] = variance / (variance + sigmas[at] ** 2)
             counts[at] = mean + gains[at] * (counts[at] - mean)

@@ -82,7 +82,9 @@ class Estimator:
 
         Returns how far, in L1 distance and rows, each table added since the last fit has moved.
         """
-        return self._fit_tree(self._reconciler.tables(), sweeps)
+        targets = self._reconciler.tables()
+        self.total = float(targets[0].sum())
+        return self._fit_tree(targets, sweeps)
 
     def sample(self, rows: int, rng: np.random.Generator) -> Codes:
         """Rows of the model as fitted so far, perhaps without detail below level 1.
@@ -99,7 +101,10 @@ class Estimator:
         wide = [term for term in self._terms if len(term.measurement.marginal) > 1]
         for _ in range(_LAST_RECONCILIATIONS):
             expected = {term.position: self._counts(term.measurement.marginal) for term in wide}
-            self._fit_tree(self._reconciler.tables_near(expected), sweeps // _LAST_RECONCILIATIONS)
+            targets = self._reconciler.tables_near(expected)
+            # The number of rows must not depend on where the model thinks that they can lie.
+            scale = self.total / targets[0].sum() if min(self.total, targets[0].sum()) > 1 else 1
+            self._fit_tree([scale * each for each in targets], sweeps // _LAST_RECONCILIATIONS)
         if self._outside:
             inside = [term.measurement for term in wide]
             held = [replace(each, counts=self._counts(each.marginal)) for each in inside]
@@ -107,7 +112,6 @@ class Estimator:
 
     def _fit_tree(self, targets: list[Floats], sweeps: int) -> list[float]:
         self._targets = targets
-        self.total = float(targets[0].sum())
         total, model = max(self.total, 1.0), self.model
         if len(self._base) + len(self._terms) != self._built:
             model = GraphicalModel(model.domain, self._tree_factors(), model.projections)

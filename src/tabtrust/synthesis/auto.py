@@ -23,7 +23,7 @@ from tabtrust.privacy.views import SelectionQuery
 from tabtrust.synthesis.levels import nested_levels
 from tabtrust.synthesis.loop import MAX_MARGINAL_CELLS, Method, Round, Setting, State
 from tabtrust.synthesis.one_way import OneWay
-from tabtrust.synthesis.shortlist import shortlist
+from tabtrust.synthesis.shortlist import KnownBases, shortlist
 
 _REFERENCE_COLUMNS, _REFERENCE_SIGNAL = 14, 7_000
 """The table that the plan is scaled from, which has about 50,000 rows at epsilon 1."""
@@ -110,10 +110,11 @@ class Auto(Method):
             return
         select_share = _SELECT_BUDGET_SHARE * _selection_scale(state.setting)
         model_rows = _MAX_SMALL_MODEL_ROWS if cells <= _MAX_WHOLE_CELLS else _MAX_MODEL_ROWS
+        known: KnownBases = {}
         for number, (picks, left, max_cells) in enumerate(_schedule(state, cells)):
             rho = budget.left / left
             sigma = budget.sigma_for((1 - select_share) * rho)
-            candidates = shortlist(state, state.rows / sigma)
+            candidates = shortlist(state, state.rows / sigma, known)
             eligible = _eligible(state, candidates, sigma, number)
             if max_cells is not None:
                 room = max(max_cells - state.estimator.model.cells, 0) / picks

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from math import prod
+from math import log2, prod
 
 from tabtrust.aggregates.candidates import Candidates
 from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.synthesis.loop import MAX_MARGINAL_CELLS, State
 
 Columns = tuple[int, ...]
+KnownBases = dict[tuple[Columns, int], Marginal]
+"""A set of columns at its finest levels within so many cells, kept from round to round."""
 
 _MAX_COLUMNS = 5
 """In one candidate."""
@@ -18,7 +20,7 @@ _MAX_COUNTED_CELLS = 2**24
 """Of all of a round's candidates together, whose exact counts then take 128 MiB."""
 
 
-def shortlist(state: State, noise_cells: float) -> Candidates:
+def shortlist(state: State, noise_cells: float, known: KnownBases) -> Candidates:
     """Every pair, and a number of wider sets that grows only in step with the columns.
 
     Relations cluster, so a wider set is a set that was measured plus one more column. A table of
@@ -48,7 +50,11 @@ def shortlist(state: State, noise_cells: float) -> Candidates:
     useful = max(min(4 * noise_cells, 8 * state.rows, MAX_MARGINAL_CELLS), 256)
     # In a very wide table, a set is only counted finely once a coarse count has had it chosen.
     affordable, chosen = min(useful, max(_MAX_COUNTED_CELLS / len(sets), 16)), set(measured)
-    bases = [_finest(state.domain, each, useful if each in chosen else affordable) for each in sets]
+    # Rounded limits stay the same from round to round, and so do the tables that have been counted.
+    fine, coarse = (int(2 ** (round(2 * log2(each)) / 2)) for each in (useful, affordable))
+    keys = [(each, min(fine if each in chosen else coarse, MAX_MARGINAL_CELLS)) for each in sets]
+    known.update({key: _finest(state.domain, *key) for key in keys if key not in known})
+    bases = [known[key] for key in keys]
     return Candidates(state.domain, bases, coarser=True)
 
 
