@@ -83,6 +83,14 @@ def test_heavy_tails_raise_no_false_alarm(rng):
     assert all(tabtrust.evaluate(table(), table()).usable for _ in range(4))
 
 
+def test_a_stray_code_is_a_warning_if_the_real_table_has_such_codes_too():
+    real, other = (stays(seed)["age", "cost"] for seed in range(2))
+    other = other.with_columns(among("age", 10_000, 99_999))
+    result = tabtrust.evaluate(real.with_columns(among("cost", 10_000, 999_999)), other)
+    assert (result.usable, result.diagnosis.problems[0].kind) == (True, "wild numbers")
+    assert not tabtrust.evaluate(real, other).usable
+
+
 def test_people_with_many_rows_are_not_taken_for_many_people():
     real, other = (
         pl.concat([stays(seed, 60)["cost", "size", "age"].with_row_index("patient")] * 50)

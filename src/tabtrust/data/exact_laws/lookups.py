@@ -59,8 +59,11 @@ def _screened(
         order = np.argsort(own, kind="stable")
         alike = np.flatnonzero((np.diff(own[order]) == 0) & (own[order][1:] != key.missing))
         if alike.size:
-            unlike = (ids[:, order[alike]] != ids[:, order[alike + 1]]).mean(axis=1)
-            close = (columns[at] for at in np.flatnonzero(unlike <= _MOST_UNLIKE).tolist())
+            # The sample is in random order, so sorted positions pair rows at random.
+            firsts, strangers = ids[:, order[alike]], ids[:, np.sort(order[alike])]
+            unlike = (firsts != ids[:, order[alike + 1]]).mean(axis=1)
+            hopeful = (unlike <= _MOST_UNLIKE) & (5 * unlike < (firsts != strangers).mean(axis=1))
+            close = (columns[at] for at in np.flatnonzero(hopeful).tolist())
             yield key, [each for each in close if each is not key]
 
 

@@ -20,6 +20,9 @@ _SPREAD_FACTOR = Limits(1.25, 1.5)
 _CUMULATIVE_GAP = Limits(0.1, 0.2)
 _LOST_END = Limits(0.005, 0.015)
 """The share of the rows that is gone from one end."""
+_DISTINCT_END, _LOST_OF_ANY_END = 0.2, 0.03
+"""A thin end misleads if its middle differs by this share from the numbers that are kept, as a
+death within the year does from a later one. Any other end must hold the second share of rows."""
 _SPARSE = 0.2
 """A column that is filled in fewer rows than this share is judged as if it had that many."""
 _KEPT_OF_END = 0.25
@@ -33,7 +36,9 @@ _ENDS_TRIED = 20
 def check(column: ComparedColumn, summary: Summary) -> Iterator[Problem]:
     """The worst problem of the whole distribution, and any lost end. Flags are judged as shares."""
     if column.has_amounts and len(column.real_numbers) > 2:
-        found = [*_mean(column, summary), *_spread(column), *_shape(column)]
+        found = [*_mean(column, summary)]
+        found += _spread(column) if column.is_scale or not column.has_few_numbers else ()
+        found += _shape(column)
         yield from sorted(found, key=lambda each: not each.misleads)[:1]
         if not column.has_few_numbers and not any(each.misleads for each in found):
             yield from _lost_ends(column)
@@ -101,7 +106,10 @@ def _lost_ends(column: ComparedColumn) -> Iterator[Problem]:
         level = real[at] + 1e-9 if way > 0 else 1 - real[at] - 1e-9
         (cut,) = column.quantiles(REAL, np.array([level]))
         detail = "at one end" if cut is None else f"{word} about {spelt(cut, column.coded.dates)}"
-        misleads = bool(lost[at] * max(filled[REAL], _SPARSE) >= _LOST_END.misleading)
+        size = max(abs(middle), abs(numbers[at + 1]))
+        is_distinct = abs(numbers[at + 1] - middle) >= _DISTINCT_END * size
+        least = _LOST_END.misleading if is_distinct or column.coded.dates else _LOST_OF_ANY_END
+        misleads = bool(lost[at] * max(filled[REAL], _SPARSE) >= least)
         yield Problem(
             ProblemKind.LOST_END, column.names, misleads, *chance.both_rounded(*shares), detail
         )

@@ -16,8 +16,8 @@ from tabtrust.evaluation.moments import Moments
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.parsing.notation import spelt
 
-_FEW_NUMBERS = 20
-"""A column with no more distinct numbers is a scale or a set of codes. Set by hand."""
+_MOST_CLASSES, _FEW_NUMBERS = 7, 20
+"""Up to so many distinct numbers are classes, and up to the second figure a scale. Set by hand."""
 _WINSORISED_SHARE = 0.01
 """At each end, for a spread that a few people do not decide. Set by hand."""
 _QUANTILE_SLACK = 0.002
@@ -86,6 +86,11 @@ class ComparedColumn:
     def has_few_numbers(self) -> bool:
         """Whether each number is a category of its own."""
         return len(self.real_numbers) <= _FEW_NUMBERS
+
+    @property
+    def is_scale(self) -> bool:
+        """Whether its few numbers are steps of one amount, so that others could lie between."""
+        return _MOST_CLASSES < len(self.real_numbers) <= _FEW_NUMBERS and not self.holds_codes
 
     @cached_property
     def holds_codes(self) -> bool:

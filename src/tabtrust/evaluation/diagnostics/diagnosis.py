@@ -69,19 +69,19 @@ def diagnose(
     # A release's weights are scaled to its own length.
     profiles = [each for each in usefulness.profiles if each.column != tables.scope.weight]
 
-    # Near the largest float, a multiple of a range is infinite, and then nothing lies beyond it.
-    @np.errstate(over="ignore")
-    def examined(profile: Profile) -> tuple[ComparedColumn, Summary, list[Problem]]:
+    def compared(profile: Profile) -> ComparedColumn:
         coded, parents = with_parents(publisher.recoded(named[profile.column]))
         moments = _moments(tables, coded) if streams is None else streams.moments[coded.name]
-        column = ComparedColumn(coded, tables, moments, chance, parents)
-        summary = summarise(column, profile.cells)
-        return column, summary, _problems(column, summary, coded.name in asked_for)
+        return ComparedColumn(coded, tables, moments, chance, parents)
 
-    found = in_threads(examined, profiles)
-    columns = [column for column, _, _ in found]
+    columns, summaries = in_threads(compared, profiles), []
     checked, problems = laws.check(tables, [named[each.column] for each in profiles])
-    problems += [problem for _, _, own in found for problem in own]
+    # Near the largest float, a multiple of a range is infinite, and then nothing lies beyond it.
+    with np.errstate(over="ignore"):
+        strays = ranges.stray_reach(each.moments[REAL] for each in columns if each.has_amounts)
+        for column, profile in zip(columns, profiles, strict=True):
+            summaries.append(summarise(column, profile.cells))
+            problems += _problems(column, summaries[-1], strays, profile.column in asked_for)
     flawed = {name for each in problems if each.misleads for name in each.columns}
     sound = [each for each in columns if each.coded.name not in flawed]
     sound.sort(key=lambda each: each.coded.name not in asked_for)
@@ -94,17 +94,19 @@ def diagnose(
     problems.sort(key=lambda each: (not each.misleads, [*ProblemKind].index(each.kind)))
     return Diagnosis(
         tuple(problems),
-        tuple(summary for _, summary, _ in found),
+        tuple(summaries),
         checked,
         {each.coded.name: plain.rounded(each.parents) for each in columns if each.parents},
     )
 
 
-def _problems(column: ComparedColumn, summary: Summary, is_asked_for: bool) -> list[Problem]:
+def _problems(
+    column: ComparedColumn, summary: Summary, strays: float, is_asked_for: bool
+) -> list[Problem]:
     """One fault trips several checks, so a column's warnings are dropped where it misleads."""
     found = [
-        *ranges.check(column),
-        *grids.check(column),
+        *ranges.check(column, strays),
+        *grids.check(column, strays > 0),
         *categories.check(column, is_asked_for),
         *amounts.check(column, summary),
     ]
@@ -114,6 +116,8 @@ def _problems(column: ComparedColumn, summary: Summary, is_asked_for: bool) -> l
 def _moments(tables: Tables, column: Coded) -> tuple[Moments, ...]:
     return tuple(
         Moments.of(column.amounts(table), tables.weights[table] if tables.weights else None)
+        if len(column.numbers)
+        else Moments.of(column.numbers)
         for table in (REAL, RELEASED)
     )
 

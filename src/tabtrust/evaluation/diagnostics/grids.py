@@ -9,6 +9,7 @@ from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.data.column import OTHER
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
+from tabtrust.evaluation.diagnostics.ranges import FEWEST_WILD
 from tabtrust.evaluation.tables import REAL, RELEASED
 from tabtrust.parsing.codes import WILDCARD
 from tabtrust.parsing.notation import SECONDS_A_DAY, spelt
@@ -18,27 +19,25 @@ _INVENTED = Limits(0.001, 0.01)
 """The share of rows with a text, a code or a class that no real row has."""
 _OFF_GRID = Limits(0.005, 0.05)
 """The share of the numbers that are off the real ones' scale, steps, days or times."""
-_MOST_CLASSES = 7
-"""More distinct numbers are a scale, on which a new one between two others does less harm."""
 _MOST_UNSEEN = 0.02
 """A set of values is closed if a fresh real row has a new one with at most this chance."""
 _MOST_OFF_STEP = 0.005
 """The share of the real numbers that may be off a step of their column."""
-_FEWEST_ROWS = 100
-"""So many real rows show that a column is a flag or holds months, and then one stray is enough."""
+_FEWEST_ROWS, _FEWEST_ONES = 100, 20
+"""So many real rows show that a column holds months, and with so many ones that it is a flag."""
 _CODE_DIGITS, _CODE_DENSITY = 4, 0.2
 """Unnamed codes have at least so many digits, and use at most this share of the possible ones."""
 
 
-def check(column: ComparedColumn) -> Iterator[Problem]:
-    """At most one problem: the worst."""
-    found = [*_impossible(column), *_invented(column)]
+def check(column: ComparedColumn, has_strays: bool) -> Iterator[Problem]:
+    """At most one problem: the worst. If the real table `has_strays`, a few more are no fault."""
+    found = [*_impossible(column, has_strays), *_invented(column)]
     if column.has_amounts:
         found += _off_calendar(column) if column.coded.dates else _off_step(column)
     yield from sorted(found, key=lambda each: not each.misleads)[:1]
 
 
-def _impossible(column: ComparedColumn) -> Iterator[Problem]:
+def _impossible(column: ComparedColumn, has_strays: bool) -> Iterator[Problem]:
     """Where the real numbers show what the column is, a single other one cannot be chance."""
     real = column.real_numbers
     if column.coded.dates or column.moments[REAL].rows < _FEWEST_ROWS:
@@ -46,18 +45,21 @@ def _impossible(column: ComparedColumn) -> Iterator[Problem]:
     # The ends are those of all rows, which a sample would miss.
     own, theirs = ([*each.lowest[:1], *each.highest[:1]] for each in column.moments)
     numbers = np.append(column.numbers, theirs)
-    if {*real, *own} == {0, 1}:
+    if {*real, *own} == {0, 1} and column.people[: len(column.numbers)][
+        column.numbers == 1
+    ].sum() >= _FEWEST_ONES:
         # A count of rare events has a 2 in one sample and none in the next.
         wrong, detail = ~np.isin(numbers, [0, 1, 2, 3]), "neither 0 nor 1"
     elif len(real) > 1 and _are_months(np.append(real, own)).all() and np.ptp(real // 100):
         wrong, detail = ~_are_months(numbers), "no month of the calendar"
     else:
         return
-    held = np.append(column.of_numbers[RELEASED] > 0, [True] * len(theirs))
+    held = np.append(column.of_numbers[RELEASED] > 0, np.ones(len(theirs), dtype=bool))
     if (wrong & held).any():
         share = float(column.of_numbers[RELEASED, wrong[: len(column.numbers)]].sum())
+        misleads = not has_strays or share * column.chance.synthetic >= FEWEST_WILD
         yield Problem(
-            ProblemKind.OFF_GRID, column.names, True, 0.0, column.chance.rounded(share), detail
+            ProblemKind.OFF_GRID, column.names, misleads, 0.0, column.chance.rounded(share), detail
         )
 
 
@@ -75,8 +77,7 @@ def _invented(column: ComparedColumn) -> Iterator[Problem]:
     # Good and Turing's estimate: new values are as frequent as those that only one person has.
     unseen = float(column.shares[REAL, named & (column.people == 1)].sum())
     share = float(column.shares[RELEASED, named & (column.people == 0)].sum())
-    is_scale = len(column.real_numbers) > _MOST_CLASSES and column.has_few_numbers
-    limits = _OFF_GRID if is_scale and not column.holds_codes else _INVENTED
+    limits = _OFF_GRID if column.is_scale else _INVENTED
     if share - unseen >= limits.warning and column.chance.is_excess(2 * unseen, share):
         misleads, rounded = share - 2 * unseen >= limits.misleading, column.chance.rounded(share)
         yield Problem(ProblemKind.INVENTED, column.names, misleads, 0.0, rounded)

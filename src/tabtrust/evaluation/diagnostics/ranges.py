@@ -1,12 +1,13 @@
 """Synthetic numbers outside the range of the real ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
+from tabtrust.evaluation.moments import Moments
 from tabtrust.evaluation.tables import REAL, RELEASED
 from tabtrust.parsing.notation import spelt
 
@@ -15,23 +16,41 @@ _TAIL_ROWS = 20
 """The real numbers at one end to which a Pareto tail is fitted."""
 _TAIL_LEVEL = 0.01
 """Numbers that such a tail gives with more than this chance are not wild."""
-_FEWEST_WILD, _WILD_WIDTHS, _WILD_SPREAD = 5, 20, 3
+FEWEST_WILD, _WILD_WIDTHS, _WILD_SPREAD = 5, 20, 3
 """Real tables hold stray numbers too. So fewer wild rows mislead only if one lies so many widths of
 the range beyond it, or if they multiply the standard deviation by the last figure."""
+_STRAY_FACTOR = 100
+"""One code for "unknown" lies this much further out in a narrow column than in a wide one."""
 _MARGINS = (0.25, Limits(0.0005, 0.002)), (0.1, Limits(0.005, 0.02)), (0.0, Limits(0.02, 0.1))
 """For each distance beyond the real range, in its widths, the shares of rows that may lie there."""
 _NEGATIVE = Limits(0.0, 0.002)
 """The share of negative numbers in a column that has none."""
 
 
-def check(column: ComparedColumn) -> Iterator[Problem]:
-    """At most one problem: the worst."""
+def stray_reach(real: Iterable[Moments]) -> float:
+    """How many widths of a range a few rows may lie beyond it, going by the table's own strays.
+
+    A table with a code such as 999999 in one column is likely to have a few in others.
+    """
+    furthest = 0.0
+    for each in real:
+        for own, other in ((each.highest, each.lowest), (-each.lowest, -each.highest)):
+            widths = own[1:] / 2 - other[:1] / 2
+            # Among a few rows, one is often far from the others.
+            if each.rows > 2 * len(own) and (widths > 0).any():
+                gaps = -np.diff(own / 2)[widths > 0] / widths[widths > 0]
+                furthest = max(furthest, float(gaps.max()))
+    return _STRAY_FACTOR * furthest if furthest >= _WILD_WIDTHS else 0.0
+
+
+def check(column: ComparedColumn, strays: float) -> Iterator[Problem]:
+    """At most one problem: the worst. `strays` is the real table's `stray_reach`."""
     if column.has_amounts:
-        found = [*_wild(column), *_outside(column)]
+        found = [*_wild(column, strays), *_outside(column)]
         yield from sorted(found, key=lambda each: not each.misleads)[:1]
 
 
-def _wild(column: ComparedColumn) -> Iterator[Problem]:
+def _wild(column: ComparedColumn, strays: float) -> Iterator[Problem]:
     """Further outside the real range than it is wide, and than its tail explains."""
     real, synthetic = column.moments
     width = real.highest[0] - real.lowest[0]
@@ -44,12 +63,13 @@ def _wild(column: ComparedColumn) -> Iterator[Problem]:
     ):
         own, theirs = sign * (own - median), sign * (theirs - median)
         wild, scale = theirs[theirs > own[0] + width], synthetic.rows / real.rows
-        if not wild.size or _tail_chance(own, wild, scale, cluster) > _TAIL_LEVEL:
+        if not wild.size or (chance := _tail_chance(own, wild, scale, cluster)) > _TAIL_LEVEL:
             continue
-        misleads = (
-            len(wild) >= _FEWEST_WILD * cluster * max(scale, 1)
-            or wild[0] > own[0] + _WILD_WIDTHS * width
-            or synthetic.spread > _WILD_SPREAD * real.spread
+        is_gross = wild[0] > own[0] + _WILD_WIDTHS * width or (
+            synthetic.spread > _WILD_SPREAD * real.spread and chance < _TAIL_LEVEL / 10
+        )
+        misleads = len(wild) >= FEWEST_WILD * cluster * max(scale, 1) or (
+            is_gross and wild[0] > own[0] + strays * width
         )
         # Every digit might be that of somebody in the holdout.
         furthest = median + sign * wild[0]

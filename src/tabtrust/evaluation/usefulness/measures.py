@@ -102,6 +102,8 @@ def measure(
     """Each of `groups` is a set of columns whose combinations are groups."""
     tables = publisher.tables
     identifiers = [each for each in tables.columns if identifies(each, tables)]
+    if len(identifiers) == len(tables.columns):
+        identifiers = [each for each in identifiers if not len(each.numbers)]
     columns = [each for each in tables.columns if each not in identifiers]
     if not columns:
         raise InputError(
@@ -163,7 +165,7 @@ def identifies(column: Coded, tables: Tables, withheld: bool = False) -> bool:
     if column.dates or not has_many:
         return False
     own, theirs = (column.numbers[each[:split] > 0] for each in (real, released))
-    if len(own) == real.sum() and not (own % 1).any() and np.ptp(own) < 3 * len(own):
+    if len(own) == real.sum() and not (own % 1).any() and own[-1] < own[0] + 3 * len(own):
         return True
     # Keys that another tool made up: each is new, and no amount could be mistaken for one.
     is_new = (
