@@ -8,8 +8,8 @@ from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget, scale_for
 from tabtrust.privacy.unit import PrivacyUnit
 
-# Shares of one column's budget. A column that needs every step takes under nine tenths. The search
-# for common values gets most, because its counts double as the column's own measurement.
+# Shares of one column's budget. The search for common values gets most, because its counts double
+# as the column's own measurement. A column that is in doubt takes several histograms.
 COMMON_VALUES = 0.18
 DECLARED_SPIKES = 0.06
 TYPE_VOTE = 0.03
@@ -35,6 +35,9 @@ _LATER_COLUMN_NEED, _FIRST_STEPS = 0.65, 0.25
 
 The search for common values and the votes take about the second share of a column's budget.
 """
+
+_MOST_FIRST_STEPS, _AFFORDABLE = 0.5, 0.6
+"""With the rarer votes they take up to this share. One step takes this part of what is left."""
 
 _BOOST_POWER, _MAX_BOOST = 0.4, 3
 """A column's budget grows as this power of all columns over undeclared ones, up to this factor."""
@@ -68,10 +71,16 @@ class ColumnBudget:
 
     def for_histograms(self, name: str, budget: Budget) -> float:
         """The most for all of a column's histograms. It grows with what earlier columns saved."""
-        later = len(self.undeclared) - 1 - self.undeclared.index(name)
+        later = self._later(name)
         spare = budget.left - _KEPT_FOR_RELATIONS * budget.rho
         fair = spare / (1 + _LATER_COLUMN_NEED * later) - _FIRST_STEPS * self.rho * bool(later)
-        return min(max(fair, _MIN_HISTOGRAMS * self.rho), _MAX_HISTOGRAMS * self.rho)
+        fair = min(max(fair, _MIN_HISTOGRAMS * self.rho), _MAX_HISTOGRAMS * self.rho)
+        return min(fair, self.affordable(name, budget))
+
+    def affordable(self, name: str, budget: Budget) -> float:
+        """The most that a column can take now, so that each later one still has its first steps."""
+        spare = budget.left - self._later(name) * _MOST_FIRST_STEPS * self.rho
+        return max(_AFFORDABLE * spare, budget.left / 200)
 
     def flag_counts(self, budget: Budget) -> list[float]:
         """The rho of each count that may be taken of the rare half of 0 and 1."""
@@ -82,6 +91,9 @@ class ColumnBudget:
         """The count at which a value has an even chance in a search with `rho`, and its noise."""
         scale = scale_for(unit.rows_per_person, rho)
         return mechanisms.threshold(scale, self.delta, unit.rows_per_person), scale
+
+    def _later(self, name: str) -> int:
+        return len(self.undeclared) - 1 - self.undeclared.index(name)
 
 
 def undeclared_columns(names: Sequence[str], schema: Schema) -> list[str]:

@@ -23,7 +23,7 @@ _RISK, _DECLARED_RISK = 0.25, 0.5
 """The greatest chance that a tail is drawn past the real one at all."""
 _FEW_VALUES_RISKS = {-1: 0.02, 1: 0.1}
 """The same among few values, by side. Counts thin out upward, but they start abruptly."""
-_NEAR_ZERO_RISK, _NEAR_ZERO, _FINE_VALUES = 0.85, 0.4, 150
+_NEAR_ZERO_RISK, _NEAR_ZERO, _FINE_VALUES = 0.85, 0.55, 150
 """The same below a body that starts within this part of its width from zero, and has more values
 than ages do. Amounts and durations of that kind nearly always run down to zero.
 """

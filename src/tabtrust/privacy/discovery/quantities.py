@@ -23,7 +23,10 @@ _MAX_SPIKES = 2_000
 _MAX_CODES, _LARGEST_CODE = 12, 99
 """An audited column of so few whole numbers, none above this, is taken to hold codes."""
 _NEGLIGIBLE_SHARE, _NEGLIGIBLE_BESIDE_FLAG = 0.007, 0.025
-"""Losing this share of a column's rows moves few means by a tenth of a standard deviation."""
+"""Rows beside the common values are looked for if they could be this share of the column.
+
+Beside 0 and 1 there are seldom any, so the share is larger.
+"""
 
 
 def declared_column(profiler: ColumnProfiler, field: SchemaField) -> NoisyColumn:
@@ -122,14 +125,17 @@ def _with_spikes(profiler: ColumnProfiler, column: Column, values: Floats) -> Co
 
 def _with_ranges(profiler: ColumnProfiler, found: NoisyColumn, bounds: Bounds) -> NoisyColumn:
     column, estimate, budget = found.column, found.estimate, profiler.view.budget
-    most, before = profiler.column_budget.for_histograms(column.name, budget), budget.left
+    own, before = profiler.column_budget, budget.left
+    most = own.for_histograms(column.name, budget)
     if _may_be_a_flag(profiler, column, bounds):
         column, estimate, has_strays = as_flags(profiler, column, estimate)
         if not has_strays:
             return replace(found, column=column, estimate=estimate)
-        most = max(most - (before - budget.left), most / 2)
-    rho = share.RANGE_HISTOGRAM * profiler.column_budget.rho
-    ranges = find_ranges(profiler.view, column, estimate, bounds, rho, min(most, budget.left / 2))
+        most = min(
+            max(most - (before - budget.left), most / 2), own.affordable(column.name, budget)
+        )
+    rho = share.RANGE_HISTOGRAM * own.rho
+    ranges = find_ranges(profiler.view, column, estimate, bounds, rho, most)
     return replace(found, column=ranges.column, estimate=ranges.estimate, cut_tail=ranges.cut_tail)
 
 
