@@ -59,6 +59,8 @@ _OFF_TARGET_WEIGHT, _OFF_WORKLOAD_WEIGHT = 0.3, 0.1
 
 _CELLS_PER_NOISE, _PAIR_CELLS_PER_NOISE = 0.5, 3.0
 """The most cells of a candidate, over rows / sigma. A pair may be mostly empty, and so larger."""
+_MAX_FINE_PAIR_COLUMNS = 60
+"""Beyond so many columns, pairs are too many to be given that favour."""
 _PARTITION_SIZE = 2_000
 """About the most candidates in one choice, whose time is in proportion to their number."""
 _SCORED_ROWS, _SCORED_ROWS_PER_SIGMA = 400_000, 70_000
@@ -204,11 +206,13 @@ def _query(state: State, candidates: Candidates, sigma: float, model_rows: int) 
 
 def _eligible(state: State, candidates: Candidates, sigma: float, turn: int) -> Flags:
     """Choosing takes time in proportion to the candidates, so the hopeless ones are left out."""
-    is_pair = candidates.widths == 2
-    most = np.where(is_pair, _PAIR_CELLS_PER_NOISE, _CELLS_PER_NOISE) * max(state.rows / sigma, 96)
-    # Neighbouring resolutions score alike, so where a wider set has many they take turns.
+    noise_cells, is_pair = state.rows / sigma, candidates.widths == 2
+    above_noise = candidates.cells <= max(_CELLS_PER_NOISE * noise_cells, 48)
+    # Neighbouring resolutions score alike, so where there are many they take turns.
     on_turn = (candidates.resolutions < 20) | (candidates.levels.sum(axis=1) % 3 == turn % 3)
-    eligible: Flags = (candidates.cells <= most) & (on_turn | is_pair)
+    eligible: Flags = above_noise & on_turn
+    if len(state.varying) <= _MAX_FINE_PAIR_COLUMNS:
+        eligible |= is_pair & (candidates.cells <= _PAIR_CELLS_PER_NOISE * noise_cells)
     return eligible
 
 
