@@ -78,7 +78,7 @@ def test_one_mistake_names_the_argument_the_flag_or_the_key(refused, folder):
         lambda table, name: tabtrust.audit(table.filter(y=True), label=name, score="x"),
         lambda table, name: tabtrust.impact(table, groups=name, decision="y", reference="none"),
         lambda table, name: tabtrust.train(table, label="y", id="id"),
-        lambda table, name: tabtrust.evaluate(table, table.drop(name)),
+        lambda table, name: tabtrust.evaluate(table.drop(name), table),
     ],
 )
 def test_a_column_that_is_named_like_a_flag_keeps_its_name(mistake, name, rng):
