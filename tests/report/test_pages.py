@@ -42,9 +42,10 @@ def test_values_make_no_markup_and_no_control_codes(evaluation, folder):
     assert "\x1b" not in page + repr(evaluation)
 
 
-def test_findings_come_before_charts_and_charts_before_tables(evaluation):
+def test_findings_come_first_then_their_evidence_then_charts_then_detail(evaluation):
     page = evaluation._repr_html_()
-    marks = [evaluation.report().summary[0].lead, "<svg", "<table"]
+    lead = evaluation.report().summary[0].lead
+    marks = [lead, "Side by side</h2>", "<svg", "Usefulness in figures</h2>"]
     assert sorted(marks, key=page.index) == marks
 
 
