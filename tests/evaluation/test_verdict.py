@@ -156,6 +156,20 @@ def test_a_rare_code_may_fall_back_to_its_parent_but_not_to_other(letter, rng):
     assert ("other", "diagnosis") in grave(tabtrust.evaluate(real, lost))
 
 
+def test_a_parent_code_breaks_no_law_and_counts_as_no_error(rng):
+    real, other = (
+        pl.DataFrame({"street": rng.integers(60, size=3000)}).select(
+            pl.format("street {}", "street").alias("street"),
+            postcode=pl.format("N{}", 100 + col("street") // 2 * 3),
+        )
+        for _ in range(2)
+    )
+    result = tabtrust.evaluate(real, other.with_columns(col("postcode").str.head(-1) + "*"))
+    assert result.diagnosis.problems == ()
+    assert result.diagnosis.laws.checks
+    assert max(each.error.synthetic for each in result.usefulness.profiles) < 0.1
+
+
 def test_the_share_that_breaks_a_law_is_counted():
     real, other = (stays(seed)["room", "drugs", "total"] for seed in range(2))
     other = other.with_columns(among("total", 8, col("total") + 1))

@@ -18,11 +18,11 @@ from tabtrust.evaluation.diagnostics import (
 from tabtrust.evaluation.diagnostics.chance import Chance
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.laws import Laws
-from tabtrust.evaluation.diagnostics.parents import with_parents
 from tabtrust.evaluation.diagnostics.problems import Problem, ProblemKind
 from tabtrust.evaluation.diagnostics.summaries import Summary, summarise
 from tabtrust.evaluation.groups.comparison import AuditComparison
 from tabtrust.evaluation.moments import Moments
+from tabtrust.evaluation.parents import with_parents
 from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables, says_nothing
 from tabtrust.evaluation.usefulness.measures import Profile, Usefulness, identifies
@@ -75,7 +75,9 @@ def diagnose(
         return ComparedColumn(coded, tables, moments, chance, parents)
 
     columns, summaries = in_threads(compared, profiles), []
-    checked, problems = laws.check(tables, [named[each.column] for each in profiles])
+    checked, problems = laws.check(
+        tables, [with_parents(named[each.column])[0] for each in profiles]
+    )
     # Near the largest float, a multiple of a range is infinite, and then nothing lies beyond it.
     with np.errstate(over="ignore"):
         strays = ranges.stray_reach(each.moments[REAL] for each in columns if each.has_amounts)

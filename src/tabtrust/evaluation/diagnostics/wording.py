@@ -100,8 +100,10 @@ def findings(result: Diagnosis, scope: Scope) -> Iterator[Finding]:
         text = f"{_share(laws.broken).capitalize()} of synthetic rows break any."
         yield Finding(text, lead=f"The real table has {counted(len(laws.checks), 'law')}.")
     if result.parent_codes:
-        shares = [f"{name} ({_share(share)})" for name, share in result.parent_codes.items()]
-        text = f"In {listed(shares)}, some rows have only the start of their code."
+        shares = [
+            f"{name} ({_share(share)} of rows)" for name, share in result.parent_codes.items()
+        ]
+        text = f"Only the start of the code is given in {listed(shares)}."
         yield Finding(text, lead="Rare codes are given as their parent.")
     real, synthetic = (each.rows for each in scope.inputs[: RELEASED + 1])
     if is_chosen_length(real, synthetic) and abs(synthetic / real - 1) > 0.02:

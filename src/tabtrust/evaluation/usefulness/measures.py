@@ -15,6 +15,7 @@ from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_BINS
 from tabtrust.data.identifiers import named_like_identifier
 from tabtrust.errors import InputError
+from tabtrust.evaluation.parents import with_parents
 from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.evaluation.usefulness import association, profiles
@@ -112,6 +113,11 @@ def measure(
     progress("Training two models", 0.1)
     prediction = None if target is None else predict(tables, columns, target)
     progress("Counting marginals", 0.4)
+    if streams is None:
+        # Streams are already counted by whole codes, and groups are published by them.
+        columns = [
+            each if each.name in publisher.columns else with_parents(each)[0] for each in columns
+        ]
     samples, names = Samples.of(columns, MAX_BINS), [column.name for column in columns]
     ways = range(1, min(len(columns), 3) + 1)
     sets = [some_marginals(len(columns), way, MOST_MARGINALS) for way in ways]
