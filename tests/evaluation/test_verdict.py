@@ -170,6 +170,13 @@ def test_a_parent_code_breaks_no_law_and_counts_as_no_error(rng):
     assert max(each.error.synthetic for each in result.usefulness.profiles) < 0.1
 
 
+def test_a_few_impossible_rows_are_a_warning():
+    real, other = (stays(seed, 20_000)["sex", "births"] for seed in range(2))
+    result = tabtrust.evaluate(real, other.with_columns(among("births", 150, 2.0)))
+    assert result.usable
+    assert [each.kind for each in result.diagnosis.problems] == ["broken law"]
+
+
 def test_the_share_that_breaks_a_law_is_counted():
     real, other = (stays(seed)["room", "drugs", "total"] for seed in range(2))
     other = other.with_columns(among("total", 8, col("total") + 1))

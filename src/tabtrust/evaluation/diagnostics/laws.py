@@ -15,7 +15,7 @@ from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.report.content import SMALLEST_CELL
 
 # All limits are shares of the synthetic rows, and are set by hand.
-_BROKEN = Limits(0.005, 0.02)
+_BROKEN = Limits(0.002, 0.02)
 _FORBIDDEN = Limits(0.01, 0.05)
 """For empty cells that are no skip logic, which are more often unusual than impossible."""
 _IGNORED, _IGNORED_OF_CHANCE = 0.01, 0.2
