@@ -37,7 +37,7 @@ FAULTS = [
     (among("size", 4, None), "share", "size"),
     (among("size", 20, pl.lit("huge")), "invented values", "size"),
     (pl.lit("(other)").alias("size"), "empty column", "size"),
-    (col("days") + 700 * EARLY, "lost end", "days"),
+    (col("days") + 700 * EARLY, "lost tail", "days"),
     (col("died") * ~EARLY, "lost group", "days", "died"),
     (col("rare") * 0, "constant column", "rare"),
     (among("rare", 10_000, 7), "off the grid", "rare"),

@@ -18,7 +18,7 @@ _MEAN_FACTOR = Limits(1.15, 4 / 3)
 """For amounts that are never negative, whose spread may be many times their mean."""
 _SPREAD_FACTOR = Limits(1.25, 1.5)
 _CUMULATIVE_GAP = Limits(0.1, 0.2)
-_LOST_END = Limits(0.005, 0.015)
+_LOST_TAIL = Limits(0.005, 0.015)
 """The share of the rows that is gone from one end."""
 _DISTINCT_END, _LOST_OF_ANY_END = 0.2, 0.03
 """A thin end misleads if its middle differs by this share from the numbers that are kept, as a
@@ -28,20 +28,20 @@ _SPARSE = 0.2
 _KEPT_OF_END = 0.25
 """An end is lost if the release has no more than this part of its share."""
 _SHORTEST_END = 0.05
-"""In standard deviations, from the middle of a lost end to the numbers that are kept."""
+"""In standard deviations, from the middle of a lost tail to the numbers that are kept."""
 _ENDS_TRIED = 20
 """About how many independent places an end could be cut at."""
 
 
 def check(column: ComparedColumn, summary: Summary) -> Iterator[Problem]:
-    """The worst problem of the whole distribution, and any lost end. Flags are judged as shares."""
+    """The worst problem of the distribution, and any lost tail. Flags are judged as shares."""
     if column.has_amounts and len(column.real_numbers) > 2:
         found = [*_mean(column, summary)]
         found += _spread(column) if column.is_scale or not column.has_few_numbers else ()
         found += _shape(column)
         yield from sorted(found, key=lambda each: not each.misleads)[:1]
         if not column.has_few_numbers and not any(each.misleads for each in found):
-            yield from _lost_ends(column)
+            yield from _lost_tails(column)
 
 
 def _mean(column: ComparedColumn, summary: Summary) -> Iterator[Problem]:
@@ -86,7 +86,7 @@ def _shape(column: ComparedColumn) -> Iterator[Problem]:
         yield Problem(ProblemKind.DISTRIBUTION, column.names, misleads, 0.0, round(gap, 2))
 
 
-def _lost_ends(column: ComparedColumn) -> Iterator[Problem]:
+def _lost_tails(column: ComparedColumn) -> Iterator[Problem]:
     chance, filled = column.chance, column.filled
     cumulative = column.of_numbers[REAL].cumsum() / filled[REAL]
     low, high = column.numbers[np.searchsorted(cumulative, [0.01, 0.99])]
@@ -95,7 +95,7 @@ def _lost_ends(column: ComparedColumn) -> Iterator[Problem]:
         real, synthetic = (column.of_numbers[:, ::way] / np.array(filled)[:, None]).cumsum(axis=1)
         numbers = column.numbers[::way]
         lost = np.where(synthetic <= _KEPT_OF_END * real, real - synthetic, 0)[:-1]
-        if lost[at := int(lost.argmax())] < _LOST_END.warning:
+        if lost[at := int(lost.argmax())] < _LOST_TAIL.warning:
             continue
         middle = numbers[np.searchsorted(real, real[at] / 2)]
         shares = real[at] * filled[REAL], synthetic[at] * filled[RELEASED]
@@ -108,10 +108,10 @@ def _lost_ends(column: ComparedColumn) -> Iterator[Problem]:
         detail = "at one end" if cut is None else f"{word} about {spelt(cut, column.coded.dates)}"
         size = max(abs(middle), abs(numbers[at + 1]))
         is_distinct = abs(numbers[at + 1] - middle) >= _DISTINCT_END * size
-        least = _LOST_END.misleading if is_distinct or column.coded.dates else _LOST_OF_ANY_END
+        least = _LOST_TAIL.misleading if is_distinct or column.coded.dates else _LOST_OF_ANY_END
         misleads = bool(lost[at] * max(filled[REAL], _SPARSE) >= least)
         yield Problem(
-            ProblemKind.LOST_END, column.names, misleads, *chance.both_rounded(*shares), detail
+            ProblemKind.LOST_TAIL, column.names, misleads, *chance.both_rounded(*shares), detail
         )
 
 

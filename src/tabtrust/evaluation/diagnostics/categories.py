@@ -77,7 +77,7 @@ def _lost_values(column: ComparedColumn, lost: Flags, is_asked_for: bool) -> Ite
         return
     misleads = real.max() >= _LOST.misleading or real.sum() >= _ALL_LOST.misleading
     ranked = np.flatnonzero(lost)[np.argsort(-real, kind="stable")]
-    names = listed([column.value_name(at) for at in ranked.tolist()], 4)
+    names = listed([column.value_name(at) for at in ranked.tolist()], 4, "or")
     figures = column.chance.both_rounded(real.sum(), synthetic.sum())
     yield Problem(
         ProblemKind.LOST_VALUE, column.names, bool(misleads or is_asked_for), *figures, names

@@ -14,7 +14,7 @@ class ProblemKind(StrEnum):
     EMPTY = "empty column"
     CONSTANT = "constant column"
     LOST_VALUE = "lost value"
-    LOST_END = "lost end"
+    LOST_TAIL = "lost tail"
     LOST_GROUP = "lost group"
     OTHER = "other"
     INVENTED = "invented values"

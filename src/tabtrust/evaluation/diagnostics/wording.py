@@ -22,7 +22,7 @@ _LEADS = {
     ProblemKind.EMPTY: "Empty columns",
     ProblemKind.CONSTANT: "Constant columns",
     ProblemKind.LOST_VALUE: "Lost values",
-    ProblemKind.LOST_END: "Lost ends",
+    ProblemKind.LOST_TAIL: "Lost tails",
     ProblemKind.LOST_GROUP: "Lost groups",
     ProblemKind.OTHER: "Values that became (other)",
     ProblemKind.INVENTED: "Invented values",
@@ -37,7 +37,10 @@ _LEADS = {
     ProblemKind.PREDICTION: "A poor model",
     ProblemKind.GROUP_RATE: "Wrong conclusions about groups",
 }
-_BOTH_SHARES = "{column} is {detail} in {real} of real rows, and {synthetic} of synthetic ones."
+_IN_BOTH = "{real} of the real rows, but {synthetic} of the synthetic ones."
+_BOTH_SHARES = "{column} is {detail} in " + _IN_BOTH
+    "{column} is {detail} in {real} of real rows, but {synthetic} of synthetic ones."
+)
 _SENTENCES = {
     ProblemKind.TOO_FEW_ROWS: "With so few rows, chance alone makes its figures far off.",
     ProblemKind.WILD: "{column} has values {detail}, far outside the real range.",
@@ -45,8 +48,8 @@ _SENTENCES = {
     ProblemKind.EMPTY: "{column} came out empty, and {real} of real rows have a value.",
     ProblemKind.CONSTANT: "{column} has a single value, and {real} of real rows have another.",
     ProblemKind.LOST_VALUE: _BOTH_SHARES,
-    ProblemKind.LOST_END: _BOTH_SHARES,
-    ProblemKind.LOST_GROUP: "{detail} in {real} of real rows, and {synthetic} of synthetic ones.",
+    ProblemKind.LOST_TAIL: _BOTH_SHARES,
+    ProblemKind.LOST_GROUP: "{detail} in " + _IN_BOTH,
     ProblemKind.SHARE: _BOTH_SHARES,
     ProblemKind.OTHER: "{column} is (other) in {synthetic} of rows.",
     ProblemKind.INVENTED: "In {rows}, {column} has a value that no real row has.",
@@ -68,7 +71,8 @@ def verdict(result: Diagnosis, scope: Scope) -> Finding:
     if grave := [each for each in result.problems if each.misleads]:
         kinds = [*dict.fromkeys(_LEADS[each.kind].lower() for each in grave)]
         names = [*dict.fromkeys(name for each in grave for name in each.columns)]
-        text = f"Do not use it in place of the real table: it has {listed(kinds, 5)}."
+        faults = listed(kinds if len(kinds) <= 5 else [*kinds[:4], "other faults"])
+        text = f"Do not use it in place of the real table: it has {faults}."
         text += f" The columns at fault are {listed(names, 8)}." * (len(names) > 1)
         return Finding(text, True, "The release would mislead.")
     if (rows := scope.inputs[RELEASED].rows) < FEWEST_ROWS:
@@ -91,14 +95,18 @@ def findings(result: Diagnosis, scope: Scope) -> Iterator[Finding]:
             own[_MOST_TOLD - 1 :] = [f"The full report lists {len(own) - _MOST_TOLD + 1} more."]
         yield Finding(" ".join(own), True, f"{_LEADS[kind]}.")
     if lesser := result.problems[len(told) :]:
-        kinds = listed([*dict.fromkeys(_LEADS[each.kind].lower() for each in lesser)], 5)
-        text = f"These would not mislead alone: {kinds}. The full report lists each."
+        names = [*dict.fromkeys(name for each in lesser for name in each.columns)]
+        text = f"The full report has the details{f', for {listed(names)}' * bool(names)}."
         yield Finding(text, True, f"It also has {counted(len(lesser), 'lesser flaw')}.")
     if (laws := result.laws).checks and not any(
         each.kind == ProblemKind.LAW for each in result.problems
     ):
-        text = f"{_share(laws.broken).capitalize()} of synthetic rows break any."
-        yield Finding(text, lead=f"The real table has {counted(len(laws.checks), 'law')}.")
+        text = f"{_share(laws.broken).capitalize()} of the synthetic rows break "
+        text += "it." if len(laws.checks) == 1 else "one of them."
+        lead = (
+            f"The real rows keep {counted(len(laws.checks), 'law')}, which the full report gives."
+        )
+        yield Finding(text, lead=lead)
     if result.parent_codes:
         shares = [
             f"{name} ({_share(share)} of rows)" for name, share in result.parent_codes.items()
@@ -130,7 +138,7 @@ def sections(result: Diagnosis, scope: Scope) -> Iterator[Section]:
         ]
         grave = [at for at, each in enumerate(result.problems) if each.misleads]
         note = Finding("Each is beyond what chance does to two samples of the same people.")
-        yield Section("Problems", [note, Table(["kind", "gravity", "what"], rows, marked=grave)])
+        yield Section("Problems", [note, Table(["kind", "severity", "what"], rows, marked=grave)])
     yield _figures_section(result, scope)
     if result.laws.checks:
         yield _laws_section(result)
