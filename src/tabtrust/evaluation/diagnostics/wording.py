@@ -39,8 +39,6 @@ _LEADS = {
 }
 _IN_BOTH = "{real} of the real rows, but {synthetic} of the synthetic ones."
 _BOTH_SHARES = "{column} is {detail} in " + _IN_BOTH
-    "{column} is {detail} in {real} of real rows, but {synthetic} of synthetic ones."
-)
 _SENTENCES = {
     ProblemKind.TOO_FEW_ROWS: "With so few rows, chance alone makes its figures far off.",
     ProblemKind.WILD: "{column} has values {detail}, far outside the real range.",
