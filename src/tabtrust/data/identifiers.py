@@ -62,6 +62,8 @@ _ATTRIBUTES = _CATEGORIES | _set(
     "flag verified valid checked provided present missing match count length age expiry issuer"
 )
 _QUESTIONS = _set("has have is was any valid same n count total")
+_SURVEY_VARIABLES = _set("pid7 persnum")
+"""Surveys' names for party identification on a scale of seven, and for a place in a household."""
 _YES_OR_NO = _set("yes no y n true false t f 1 0 none")
 _PLURALS = (("s$", ""), ("es$", ""), ("ies$", "y"))
 _DECORATION = _set("hash hashed masked encrypted anon anonymised anonymized raw old new x y")
@@ -82,8 +84,7 @@ def named_like_key(name: str) -> bool:
     A surname or an address is an identifier, but many people share one.
     """
     words = name_words(name)
-    # Election surveys call party identification on a scale of seven `pid7`.
-    if not words or words[0] in _QUESTIONS or name.lower() == "pid7":
+    if not words or words[0] in _QUESTIONS or name.lower() in _SURVEY_VARIABLES:
         return False
     if words in (["nr"], ["seqno"]):
         return True

@@ -194,10 +194,11 @@ def formula_candidates(samples: Sequence[AmountSample]) -> list[Candidate]:
         ]
 
 
-def rearrangements(formula: Formula) -> list[Formula]:
+def rearrangements(formula: Formula, columns: Sequence[str]) -> list[Formula]:
     """For a product or a ratio, each way in which its three columns could be such; products first.
 
-    They differ in which column was rounded, and only the right one gives rows that add up.
+    They differ in which column was rounded, and only the right one gives rows that add up. A
+    product names its factors in the order of the table's `columns`.
     """
     if len(formula.inputs) != 2 or is_sum(formula.expression):
         return []
@@ -206,7 +207,7 @@ def rearrangements(formula: Formula) -> list[Formula]:
         for power in (1, -1)
         for output, first, second in permutations(formula.names)
         for scale in _SCALES[power]
-        if power < 0 or formula.names.index(first) < formula.names.index(second)
+        if power < 0 or columns.index(first) < columns.index(second)
     ]
 
 

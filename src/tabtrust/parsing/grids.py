@@ -49,7 +49,8 @@ class Grid:
 
     def index(self, values: Floats) -> Floats:
         """How many steps from the offset the nearest point lies."""
-        return np.rint((values - self.offset) / self.step)
+        with np.errstate(over="ignore"):
+            return np.rint((values - self.offset) / self.step)
 
     def point(self, index: Floats) -> Floats:
         """Dividing by a power of ten gives the very float that reading its digits would."""

@@ -185,7 +185,7 @@ def _query(state: State, candidates: Candidates, sigma: float, model_rows: int) 
     ample = (state.rows / sigma) ** 2
     rows = min(ample, max(ample / 16, 40_000), model_rows, 2.5e8 / len(candidates.bases))
     expected = state.sampled_counts(candidates, int(max(rows, 5_000)))(slice(None))
-    penalties = _CELL_PENALTY * sigma * candidates.cells
+    penalties = _CELL_PENALTY * sigma * candidates.cells.astype(np.float64)
     weights = _importance(state.setting, candidates.columns)[candidates.base_of]
     # A set of columns gets no better odds for having more resolutions.
     log_prior = -np.log(candidates.resolutions)

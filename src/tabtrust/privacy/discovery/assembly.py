@@ -72,7 +72,9 @@ def _drawn_ranges(survey: Survey, tails: dict[End, DrawnTail]) -> tuple[Column, 
     low, high = body_edges(survey)
     body = np.flatnonzero(survey.beyond(low, 1) & survey.beyond(high, -1))
     edges = np.append(survey.edges[body], high)
-    counts = _smoothed(survey.known[body], np.diff(edges), survey.intervals.has_room[body])
+    # The zeros of an amount owe nothing to the density beside them.
+    is_smooth = survey.intervals.has_room & ~survey.holds_only_zero
+    counts = _smoothed(survey.known[body], np.diff(edges), is_smooth[body])
     for end, (cuts, own, _) in tails.items():
         edges = np.union1d(edges, cuts)
         counts = CountEstimate.join(*(counts, own[:: end.way])[:: end.way])
@@ -95,12 +97,12 @@ def _drawn_ranges(survey: Survey, tails: dict[End, DrawnTail]) -> tuple[Column, 
     return replace(column, low=low_ends, high=high_ends), estimate
 
 
-def _smoothed(known: CountEstimate, widths: Floats, has_room: Flags) -> CountEstimate:
+def _smoothed(known: CountEstimate, widths: Floats, is_smooth: Flags) -> CountEstimate:
     """Noise must not leave holes in a body, so a count is drawn towards its neighbours' density.
 
     The sigmas stay as they were measured.
     """
-    cells = np.flatnonzero(has_room)
+    cells = np.flatnonzero(is_smooth)
     if cells.size < 3:
         return known
     counts, sigmas = known.counts[cells], known.sigmas[cells]

@@ -23,6 +23,8 @@ _NEGLIGIBLE_RATIO = 500
 """Magnitudes this far below the smallest of several spikes get no intervals of their own."""
 _LONE_SPIKE_GAPS = np.array([4, 50, 500])
 """One spike gives no scale, so the rest is first cut at so many units above it."""
+_ZERO_Z_THRESHOLD = 1.5
+"""Sigmas of zeros that keep them an interval of their own in the next histogram."""
 _NINES = np.array([-9999, -999, -99, -9, -1, 9, 99, 999, 9999, 99_999, 999_999], dtype=np.float64)
 """The usual codes for "unknown", and caps on amounts."""
 
@@ -30,9 +32,11 @@ _NINES = np.array([-9999, -999, -99, -9, -1, 9, 99, 999, 9999, 99_999, 999_999],
 def first_edges(survey: Survey) -> Floats:
     """For rows that could be of any magnitude."""
     edges, sizes = magnitudes(survey.notation), np.abs(survey.spikes[survey.spikes != 0])
-    if survey.spikes.size < 2 or isinstance(survey.notation, Dates):
+    if isinstance(survey.notation, Dates):
         return edges
-    return edges.compress(np.abs(edges) > sizes.min() / _NEGLIGIBLE_RATIO)
+    if survey.spikes.size > 1:
+        edges = edges.compress(np.abs(edges) > sizes.min() / _NEGLIGIBLE_RATIO)
+    return np.append(edges, survey.next_edge(survey.zero, 1))
 
 
 def edges_beside_spikes(survey: Survey) -> Floats:
@@ -45,11 +49,16 @@ def edges_beside_spikes(survey: Survey) -> Floats:
 
 
 def lasting_edges(survey: Survey) -> Floats:
-    """Those that every histogram has: the body's, those round its spikes, and zero."""
+    """Those that every histogram has: the body's, those round its spikes, and zero.
+
+    Many amounts are exactly zero in some rows, so that value is counted alone while it seems so.
+    """
     low, high = body_edges(survey)
     spikes = survey.spikes[(survey.spikes >= low) & (survey.spikes < high)]
     proved = [edge for edge in (survey.top, survey.bottom) if np.isfinite(edge)]
     zero = [] if isinstance(survey.notation, Dates) else [survey.zero]
+    if zero and (survey.known.scores[survey.holds_only_zero] > _ZERO_Z_THRESHOLD).any():
+        zero.append(survey.next_edge(survey.zero, 1))
     return np.concatenate([[low, high], proved, zero, spikes, survey.grid.above(spikes)])
 
 

@@ -95,6 +95,11 @@ class Survey:
         return wide
 
     @property
+    def holds_only_zero(self) -> Flags:
+        """Which interval, if any, has that one value."""
+        return ~self.is_wide & (self.edges[:-1] == 0)
+
+    @property
     def clear_rows(self) -> float:
         """The rows of the intervals that stand out from the noise."""
         return float(self.known.counts[self.known.scores > 3].sum())

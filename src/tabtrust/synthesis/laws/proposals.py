@@ -194,8 +194,9 @@ class Proposer:
         self, formula: Formula, known: Sequence[Formula], kept: Collection[str]
     ) -> Formula:
         """A product and its two ratios nearly hold together, but only one was worked out."""
-        forms = [each for each in rearrangements(formula) if each.output not in kept]
-        forms = [each for each in forms if each != formula and can_join(known, each)]
+        forms = rearrangements(formula, [*self._chance.samples])
+        forms = [each for each in forms if each.output not in kept and each != formula]
+        forms = [each for each in forms if can_join(known, each)]
         if not forms:
             return formula
         forms.append(formula)

@@ -162,7 +162,7 @@ def measure_weights(
     capped = min(_CAPPED_ROWS_PER_SIGMA * sigma / own.counts.sum(), _MAX_CAPPED_SHARE)
     cap = float(np.quantile(drawn[drawn > 0], 1 - capped))
     steps, columns = _Steps(own.column, cap), [_grouped(each, sigma) for each in related]
-    sizes = [each.size for each in (steps, *columns)]
+    sizes = [steps.size, *(each.size for each in columns)]
     encoded = view.encode([steps, *columns], Domain(sizes, [[np.arange(size)] for size in sizes]))
     # Any error in a count comes back times the centre. That of all rows is known best, so their
     # total takes the centre that has least noise.
