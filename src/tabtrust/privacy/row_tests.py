@@ -1,5 +1,6 @@
 """Questions about public tests, each of which a row passes or fails by its own values alone."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
@@ -65,6 +66,28 @@ class RowTests(Generic[Batch]):
         counts = self._rows.total(lambda rows: np.bincount(cell_of(rows) + 1, minlength=cells + 1))
         request, sensitivity = Request(purpose, (), rho), self._budget.unit.rows_per_person
         return mechanisms.gaussian(self._budget, request, counts[1:], sensitivity)
+
+    def sparse_counts(
+        self, passes: Callable[[Batch], Flags], most: int, rho: float, purpose: str
+    ) -> tuple[NoisyCounts, NoisyCounts]:
+        """The rows that pass each of some tests, and apart, those that pass over `most` of them.
+
+        `passes` is shaped (tests, rows). The noise grows with the root of `most`, not of the tests.
+        """
+        # Either way, a row adds a vector no longer than `length`.
+        length = math.ceil(ONE * math.sqrt(most))
+
+        def counts(rows: Batch) -> Ints:
+            passed = passes(rows)
+            is_crowded = passed.sum(axis=0) > most
+            return np.append(ONE * (passed & ~is_crowded).sum(axis=1), length * is_crowded.sum())
+
+        request, sensitivity = Request(purpose, (), rho), length * self._budget.unit.rows_per_person
+        noisy = mechanisms.gaussian(self._budget, request, self._rows.total(counts), sensitivity)
+        return (
+            NoisyCounts(noisy.counts[:-1] / ONE, noisy.sigma / ONE),
+            NoisyCounts(noisy.counts[-1:] / length, noisy.sigma / length),
+        )
 
     def scores(self, questions: Sequence[Question[Batch]]) -> RuleScores:
         """For choosing among rules. Nothing is spent until one is chosen."""

@@ -16,6 +16,7 @@ TYPE_VOTE = 0.03
 SPELLING_VOTE = 0.025
 RANGE_HISTOGRAM = 0.11
 FLAG_COUNTS = (0.08, 0.16, 0.32)
+JOINT_FLAG_COUNT = 0.32
 
 AUDITED_SEARCH = 0.015
 """The least of the whole budget for finding an audited column's values: 500 rows at epsilon 1."""
@@ -26,6 +27,11 @@ FAVOURED_FLAG = 0.15
 SECOND_SEARCH = 0.7
 """The most of the remaining budget that goes to text columns that lose much to "other"."""
 
+_KEPT_FROM_SECOND_SEARCH, _LEAST_OFFERED = 0.2, 0.4
+"""It leaves this part of the whole budget, unless that would cut it below the second of its size.
+
+With less, a table of 5,000 rows would name more rare labels and lose its main relations.
+"""
 _KEPT_FOR_RELATIONS = 0.3
 """The part of the whole budget that histograms leave alone, but for each column's least."""
 _MIN_HISTOGRAMS, _MAX_HISTOGRAMS = 0.45, 0.9
@@ -65,6 +71,11 @@ class ColumnBudget:
         delta = budget.discovery_delta / unknown / 2.000001
         return cls(budget.rho / len(names) * boost, delta, undeclared)
 
+    @property
+    def is_favoured(self) -> bool:
+        """Whether the column may take more than its share."""
+        return self.audited or self.target
+
     def search(self, part: float, budget: Budget) -> float:
         """The rho of the first search, which ordinarily gets a `part` of the column's rho."""
         return max(part * self.rho, AUDITED_SEARCH * budget.rho * self.audited)
@@ -85,7 +96,7 @@ class ColumnBudget:
     def flag_counts(self, budget: Budget) -> list[float]:
         """The rho of each count that may be taken of the rare half of 0 and 1."""
         rhos = [part * self.rho for part in FLAG_COUNTS]
-        return [*rhos, FAVOURED_FLAG * budget.rho] if self.audited or self.target else rhos
+        return [*rhos, FAVOURED_FLAG * budget.rho] if self.is_favoured else rhos
 
     def threshold(self, rho: float, unit: PrivacyUnit) -> tuple[int, float]:
         """The count at which a value has an even chance in a search with `rho`, and its noise."""
@@ -94,6 +105,13 @@ class ColumnBudget:
 
     def _later(self, name: str) -> int:
         return len(self.undeclared) - 1 - self.undeclared.index(name)
+
+
+def for_second_search(budget: Budget, reserved: float) -> float:
+    """The rho of which that search takes a part. The `reserved` rho is left alone."""
+    left = max(budget.left - reserved, 0.0)
+    spare = (left - _KEPT_FROM_SECOND_SEARCH * budget.rho) / SECOND_SEARCH
+    return min(left, max(spare, _LEAST_OFFERED * left))
 
 
 def undeclared_columns(names: Sequence[str], schema: Schema) -> list[str]:

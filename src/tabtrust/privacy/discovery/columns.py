@@ -16,6 +16,7 @@ from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyCo
 from tabtrust.privacy.discovery import quantities
 from tabtrust.privacy.discovery.allocation import ColumnBudget
 from tabtrust.privacy.discovery.declared import settled
+from tabtrust.privacy.discovery.flags import with_settled_flags
 from tabtrust.privacy.discovery.labels import with_labels
 from tabtrust.privacy.discovery.numerals import are_named_codes, are_sparse_codes
 from tabtrust.privacy.discovery.profiler import ColumnProfiler
@@ -60,6 +61,7 @@ def discover(
                 undeclared = _undeclared(profiler, field, known)
                 found.append(replace(undeclared, required=field.required))
         tick()
+    found = with_settled_flags(view, column_budget, found)
     return [
         _left_empty(each.column)
         if each.column.name in schema.identifiers and not _is_flag(each.column)

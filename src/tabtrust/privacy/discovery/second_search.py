@@ -81,7 +81,7 @@ def second_search(
 
     def offers(shares: Floats) -> tuple[Floats, Floats]:
         """For values and for prefixes."""
-        spare = max(view.budget.left - reserved, 0.0) / (3 if focused else 1)
+        spare = share.for_second_search(view.budget, reserved) / (3 if focused else 1)
         both = _offers(view, column_budget, found, losses, shares, spare)
         least = min(_PARENTS_SHARE * own, _MAX_PARENTS_SHARE * spare / max(coded.sum(), 1))
         taken = _PARENTS_SHARE_OF_SEARCH * both * coded
