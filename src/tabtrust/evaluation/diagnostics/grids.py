@@ -23,6 +23,8 @@ _MOST_UNSEEN = 0.02
 """A set of values is closed if a fresh real row has a new one with at most this chance."""
 _MOST_OFF_STEP = 0.005
 """The share of the real numbers that may be off a step of their column."""
+_STRIDE = 31
+"""One number in so many is tried on a step first. It changes the time, and never the result."""
 _FEWEST_ROWS, _FEWEST_ONES = 100, 20
 """So many real rows show that a column holds months, and with so many ones that it is a flag."""
 _CODE_DIGITS, _CODE_DENSITY = 4, 0.2
@@ -115,9 +117,13 @@ def _off_step(column: ComparedColumn) -> Iterator[Problem]:
     # More decimals than the real ones harm nobody, so the finest steps are 0.25 and 0.5.
     powers = range(max(math.floor(math.log10(typical)), 0), -1, -1)
     steps = [each * 10.0**power for power in powers for each in (5, 2.5, 2, 1)] + [0.5, 0.25]
+    allowed = _MOST_OFF_STEP * totals[REAL]
     for step in steps:
+        # Remainders are slow, and a few of the numbers are enough to rule most steps out.
+        if shares[REAL, ::_STRIDE][numbers[::_STRIDE] % step != 0].sum() > allowed:
+            continue
         real, synthetic = shares[:, numbers % step != 0].sum(axis=1).tolist()
-        if real > _MOST_OFF_STEP * totals[REAL]:
+        if real > allowed:
             continue
         among = synthetic / totals[RELEASED] - real / totals[REAL]
         if among >= _OFF_GRID.warning and column.chance.is_excess(real, synthetic):

@@ -248,5 +248,9 @@ def _small_cells(samples: Samples, marginal: Marginal, min_cell: int) -> int:
     """The number of a real marginal's cells if any of them is small, and else 0."""
     columns = samples.tables[0][[column for column, _ in marginal]]
     cells = np.ravel_multi_index(tuple(columns), samples.domain.shape(marginal))
-    counts = pl.Series(cells).unique_counts().to_numpy()
+    if samples.domain.cells(marginal) <= len(cells):
+        counts = np.bincount(cells)
+        counts = counts[counts > 0]
+    else:
+        counts = pl.Series(cells).unique_counts().to_numpy()
     return len(counts) if counts.min() < min_cell else 0
