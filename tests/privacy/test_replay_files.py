@@ -17,6 +17,8 @@ NEWCOMERS = {
     "a decimal in an integer column": {"age": "40.5"},
     "NaN": {"age": "NaN", "fee": "-inf", "seen": "NaN"},
     "1e300": {"age": "1e300", "fee": "-1e300", "seen": "9999-12-31"},
+    "the least floats": {"age": "5e-324", "fee": "-1.7976931348623157e308"},
+    "the largest float": {"age": "1.7976931348623157e308", "fee": "1.7976931348623157e308"},
     "a tie-breaker": {"town": "York"},
 }
 MISFIT = {"age": "7.25", "town": "Aberdeen", "fee": "1e300", "seen": ""}

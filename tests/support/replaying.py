@@ -1,11 +1,13 @@
 """Run `synth` or `calibrate` on a table, then on its neighbour with the same noisy answers.
 
 If the mechanisms are the only way out for private rows, the second run cannot be told from the
-first: it asks the same questions and writes the same bytes.
+first: it asks the same questions, writes the same bytes and gives the same warnings.
 """
 
 import json
 import tempfile
+import traceback
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,12 +25,16 @@ class LeakError(AssertionError):
 
 @dataclass(frozen=True)
 class Call:
-    """`public` must be equal in both runs. `scales` are those that reached the noise source."""
+    """`public` must be equal in both runs. `scales` are those that reached the noise source.
+
+    `askers` are the functions that led to the call, each as "module.function".
+    """
 
     public: dict
     private: object
     answer: object
     scales: list
+    askers: frozenset
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,11 @@ class Transcript:
 
 
 def record(data, **settings):
-    return _run(data, settings, None)
+    first = _run(data, settings, None)
+    # A warning that both runs give is no leak, but the suite's own filters should still see it.
+    for warning in first.outputs["warnings"]:
+        warnings.warn_explicit(*warning)
+    return first
 
 
 def replay(first, neighbour):
@@ -61,26 +71,41 @@ def distance(first, second):
     return float(np.linalg.norm(first.private - second.private, order))
 
 
+def moved_in(asker, first, second):
+    """How far the neighbour moved any question of `asker`, as a share of its sensitivity."""
+    pairs = [
+        pair for pair in zip(first.calls, second.calls, strict=True) if asker in pair[0].askers
+    ]
+    assert pairs, f"{asker} asked nothing"
+    return max(distance(*pair) / pair[0].public["sensitivity"] for pair in pairs)
+
+
 def _run(data, settings, earlier):
-    progress = []
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        # The garbage collector gives these whenever it runs, for files that other tests left open.
+        warnings.simplefilter("ignore", ResourceWarning)
         tap = _Tap(patch, earlier)
         # Midnight may fall between the two runs.
         patch.setattr("tabtrust.synthesis.record.today", lambda: "2027-01-01")
-        if "label" in settings:
-            return Transcript(settings, tap.calls, _files(tabtrust.calibrate(data, **settings)))
-        try:
-            release = tabtrust.synth(data, progress=lambda *told: progress.append(told), **settings)
-        except tabtrust.InputError as error:
-            if not tap.calls:
-                raise
-            return Transcript(settings, tap.calls, {"stop": str(error), "progress": progress})
-    return Transcript(settings, tap.calls, _outputs(release) | {"progress": progress})
+        outputs = _outputs(data, settings, tap)
+    # Threads warn in any order.
+    warned = [(str(each.message), each.category, each.filename, each.lineno) for each in caught]
+    return Transcript(settings, tap.calls, outputs | {"warnings": sorted(warned, key=str)})
 
 
-def _outputs(release):
+def _outputs(data, settings, tap):
+    if "label" in settings:
+        return _files(tabtrust.calibrate(data, **settings))
+    progress = []
+    try:
+        release = tabtrust.synth(data, progress=lambda *told: progress.append(told), **settings)
+    except tabtrust.InputError as error:
+        if not tap.calls:
+            raise
+        return {"stop": str(error), "progress": progress}
     typed = [(batch.schema, batch.rows()) for batch in release.batches()]
-    return _files(release, "model") | {"typed rows": typed}
+    return _files(release, "model") | {"typed rows": typed, "progress": progress}
 
 
 def _files(result, *others):
@@ -115,10 +140,14 @@ class _Tap:
     def _tapped(self, name, mechanism):
         def tapped(budget, request, *inputs):
             self._scales, paid = [], len(budget.steps)
+            if name == "thresholded":
+                # Values come in any order, and seeded noise must meet the same ones in each run.
+                order = inputs[0].arg_sort().to_numpy()
+                inputs = inputs[0].gather(order), inputs[1][order], *inputs[2:]
             answer = mechanism(budget, request, *inputs)
             public, private = getattr(self, f"_{name}")(*inputs)
             public |= {"mechanism": name, "request": request, "steps": budget.steps[paid:]}
-            call = Call(public, private, answer, self._scales)
+            call = Call(public, private, answer, self._scales, _askers())
             self.calls.append(call)
             if self._earlier is None:
                 return answer
@@ -143,6 +172,15 @@ class _Tap:
         indices = range(len(scores))[:: 1 if self._earlier is None else -1]
         public = {"admissible": set(filter(admissible, indices)), "prior": log_prior.tobytes()}
         return public | {"sensitivity": sensitivity, "size": len(scores)}, scores.copy()
+
+
+def _askers():
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return frozenset(
+        f"{frame.f_globals['__name__'].rpartition('.')[2]}.{frame.f_code.co_name}"
+        for frame in frames
+        if frame.f_globals.get("__name__", "").startswith("tabtrust.")
+    )
 
 
 def _compare(first, second):

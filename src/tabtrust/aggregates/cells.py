@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,9 @@ from tabtrust.arrays import Codes, Floats, Ints
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import LocalParts, Parts
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 _MAX_HELD_TEXTS, _MIN_HELD_TEXTS = 2**21, 2**13
 """The distinct texts whose counts stay in memory: of all columns, and the least for each one."""
@@ -40,6 +43,16 @@ Answers = Callable[[pl.Series], Sequence[Ints]]
 
 Readers = Mapping[str, Callable[[pl.Series], Floats]]
 """For some columns, by name, what gives each text's number from that text alone."""
+
+
+def quietly(work: Callable[[Given], Made], rows: Given) -> Made:
+    """Apply `work` to private rows. A warning of an overflow would tell what one of them holds.
+
+    numpy's setting holds for one thread, so call this where the work is done. `np.errstate` as a
+    decorator would not pickle for Spark.
+    """
+    with np.errstate(all="ignore"):
+        return work(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +93,10 @@ class _Packed:
 
 
 class CodedCells:
-    """Reads the table once. A column with few texts is then counted without another pass."""
+    """Reads the table once. A column with few texts is then counted without another pass.
+
+    Every function that it is given for the rows runs `quietly`.
+    """
 
     def __init__(self, table: Parts[Rows], person: str | None = None, limit: int = 1):
         """A `person` keeps at most `limit` rows, the same ones wherever the parts are cut."""
@@ -102,9 +118,8 @@ class CodedCells:
         """The rows with each code, among those that hold one text in so many."""
 
         def counts(values: ValueCounts) -> Ints:
-            return np.bincount(coder.encode(values.texts), values.counts, coder.size).astype(
-                np.int64
-            )
+            codes = quietly(coder.encode, values.texts)
+            return np.bincount(codes, values.counts, coder.size).astype(np.int64)
 
         if one_in > 1:
             return counts(self.distinct(coder.name, one_in))
@@ -116,7 +131,7 @@ class CodedCells:
         def counts(values: ValueCounts) -> Ints:
             tallies = (
                 np.bincount(own, values.counts, size)[:size]
-                for own, size in zip(answers(values.texts), sizes, strict=True)
+                for own, size in zip(quietly(answers, values.texts), sizes, strict=True)
             )
             return np.concatenate([*tallies]).astype(np.int64)
 
@@ -165,7 +180,7 @@ class CodedCells:
         def codes(part: Mapping[str, _Packed]) -> Codes:
             def column(coder: Coder) -> Ints:
                 own = part[coder.name]
-                return coder.encode(own.values.texts).astype(narrow).take(own.places)
+                return quietly(coder.encode, own.values.texts).astype(narrow).take(own.places)
 
             return np.array(in_threads(column, coders))
 
@@ -173,7 +188,8 @@ class CodedCells:
 
     def sums(self, name: str, terms: Callable[[pl.Series], Ints]) -> Ints:
         """The sums over rows of some `terms` of a column's texts, shaped (terms, texts)."""
-        return self._value_counts(name).total(lambda values: terms(values.texts) @ values.counts)
+        parts = self._value_counts(name)
+        return parts.total(lambda values: quietly(terms, values.texts) @ values.counts)
 
     def numbers(self, readers: Readers, one_in: int = 1) -> Parts[dict[str, Floats]]:
         """Those columns of one row in so many. A row's own texts decide whether it is one."""
@@ -185,7 +201,7 @@ class CodedCells:
         """With one more column, which `make` works out from each row's numbers alone."""
 
         def extended(part: Mapping[str, _Packed]) -> Mapping[str, _Packed]:
-            made = pl.Series(name, make(_numbers(readers, 1, part)), nan_to_null=True)
+            made = pl.Series(name, quietly(make, _numbers(readers, 1, part)), nan_to_null=True)
             return {**part, **_packed(Rows(made.to_frame()))}
 
         wider = copy.copy(self)
@@ -213,7 +229,10 @@ def _packed(rows: Rows) -> Mapping[str, _Packed]:
 def _numbers(readers: Readers, one_in: int, part: Mapping[str, _Packed]) -> dict[str, Floats]:
     columns = {name: part[name] for name in readers}
     if one_in == 1:
-        return {name: readers[name](own.values.texts)[own.places] for name, own in columns.items()}
+        return {
+            name: quietly(readers[name], own.values.texts)[own.places]
+            for name, own in columns.items()
+        }
     hashes = (
         each.values.texts.hash(seed).to_numpy().take(each.places)
         for seed, each in enumerate(columns.values())
@@ -222,7 +241,7 @@ def _numbers(readers: Readers, one_in: int, part: Mapping[str, _Packed]) -> dict
 
     def read(name: str) -> Floats:
         used, places = np.unique(columns[name].places[kept], return_inverse=True)
-        return readers[name](columns[name].values.texts.gather(used))[places]
+        return quietly(readers[name], columns[name].values.texts.gather(used))[places]
 
     return {name: read(name) for name in readers}
 

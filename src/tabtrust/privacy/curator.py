@@ -1,8 +1,9 @@
 """The trusted curator: one budget for one unit of privacy, and a view of each private table.
 
 The types give the order of a job. `Curator.view` charges the ledger and returns a `RawView`, which
-answers about one column's text. Its `encode` returns an `EncodedView`, which answers about
-marginals and sums. Every answer has been charged to the budget and noised.
+answers about one column's text or several columns' numbers. Its `encode` returns an `EncodedView`,
+which answers about marginals, sums and sets of cells. Every answer has been charged to the budget
+and noised.
 """
 
 from tabtrust.aggregates.cells import CodedCells

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from tabtrust.aggregates.cells import quietly
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.law_candidates import tally
 from tabtrust.parts import Parts
@@ -63,7 +64,7 @@ class RowTests(Generic[Batch]):
         self, cell_of: Callable[[Batch], Ints], cells: int, rho: float, purpose: str
     ) -> NoisyCounts:
         """Noisy counts of the rows in each of so many `cells`. A row at -1 is in none."""
-        counts = self._rows.total(lambda rows: np.bincount(cell_of(rows) + 1, minlength=cells + 1))
+        counts = self._total(lambda rows: np.bincount(cell_of(rows) + 1, minlength=cells + 1))
         request, sensitivity = Request(purpose, (), rho), self._budget.unit.rows_per_person
         return mechanisms.gaussian(self._budget, request, counts[1:], sensitivity)
 
@@ -83,7 +84,7 @@ class RowTests(Generic[Batch]):
             return np.append(ONE * (passed & ~is_crowded).sum(axis=1), length * is_crowded.sum())
 
         request, sensitivity = Request(purpose, (), rho), length * self._budget.unit.rows_per_person
-        noisy = mechanisms.gaussian(self._budget, request, self._rows.total(counts), sensitivity)
+        noisy = mechanisms.gaussian(self._budget, request, self._total(counts), sensitivity)
         return (
             NoisyCounts(noisy.counts[:-1] / ONE, noisy.sigma / ONE),
             NoisyCounts(noisy.counts[-1:] / length, noisy.sigma / length),
@@ -92,11 +93,14 @@ class RowTests(Generic[Batch]):
     def scores(self, questions: Sequence[Question[Batch]]) -> RuleScores:
         """For choosing among rules. Nothing is spent until one is chosen."""
         asked = [each for each in questions if each is not None]
-        counts = self._rows.total(partial(_answer_counts, asked))
+        counts = self._total(partial(_answer_counts, asked))
         tables = np.split(counts, np.cumsum([2 + buckets for _, buckets in asked])[:-1])
         tallies = np.zeros((len(questions), 2), dtype=np.int64)
         tallies[[each is not None for each in questions]] = [tally(table) for table in tables]
         return RuleScores(self._budget, int(tables[0].sum()), *tallies.T)
+
+    def _total(self, count: Callable[[Batch], Ints]) -> Ints:
+        return self._rows.total(partial(quietly, count))
 
 
 def _answer_counts(asked: Sequence[tuple[Callable[[Batch], Ints], int]], rows: Batch) -> Ints:

@@ -2,14 +2,14 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
 import polars as pl
 
 from tabtrust.aggregates.candidates import Candidates
-from tabtrust.aggregates.cells import Answers, CodedCells, Coder, Readers
+from tabtrust.aggregates.cells import Answers, CodedCells, Coder, Readers, quietly
 from tabtrust.aggregates.counts import count_parts, locate
 from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Codes, Flags, Floats, Ints
@@ -52,7 +52,10 @@ class AnswerQuery:
 
 
 class RawView:
-    """A table as it was read. Each question is about the text of one column."""
+    """A table as it was read. A question is about one column's text, or several columns' numbers.
+
+    Its sensitivity holds only if the functions that it is given judge each text or row alone.
+    """
 
     def __init__(self, budget: Budget, cells: CodedCells):
         self.budget, self._cells = budget, cells
@@ -224,7 +227,8 @@ class EncodedView:
 
     def sums(self, query: SumQuery) -> CellSums:
         """For choosing and measuring sums. Nothing is spent until one of those is done."""
-        return CellSums(self.budget, query, self._distinct_rows)
+        quiet = replace(query, of_rows=partial(quietly, query.of_rows))
+        return CellSums(self.budget, quiet, self._distinct_rows)
 
     def row_tests(self) -> RowTests[Codes]:
         """For questions about which rows lie in some sets of cells."""
