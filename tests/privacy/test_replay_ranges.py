@@ -6,7 +6,6 @@ import pytest
 from replaying import LeakError, record, replay
 
 from tabtrust.privacy import views
-from tabtrust.privacy.fixed_point import ONE
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 ROWS = 1_500
@@ -29,7 +28,7 @@ def with_row(table, *cells):
 
 def test_no_neighbour_changes_a_question_or_an_output(table):
     first = record(table, **SETTINGS)
-    assert any(call.public["sensitivity"] == ONE for call in first.calls), "no mean was summed"
+    assert any(call.public["request"].purpose == "measure the means" for call in first.calls)
     for cells in (("171.5", "1", "99999"), ("1e300", "2", "-1e300"), ("tall", None, "87654321.5")):
         second = replay(first, with_row(table, *cells))
         assert b"87654321" not in second.outputs["out.csv"]

@@ -42,7 +42,7 @@ def with_measured_mean(view: RawView, ranges: Ranges, most: float) -> Ranges:
         values = notation.parse(texts).clip(column.low[cells], column.high[cells])
         return np.where(codes < column.ranges, (values - mean).clip(-clip, clip) / clip, 0)[None]
 
-    noisy = view.text_sums(column.name, terms, rho, "find the ranges")
+    noisy = view.text_sums(column.name, terms, rho, "measure the means")
     weights = (middles - mean).clip(-clip, clip) / clip
     leverage = weights * own.sigmas**2
     gains = leverage / (leverage @ weights + noisy.sigma**2)
