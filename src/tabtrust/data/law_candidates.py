@@ -165,7 +165,8 @@ class Candidate:
 def tally(counts: Ints) -> tuple[int, int]:
     """`Candidate.tally`, from the rows with each answer. Two neighbouring buckets count as one.
 
-    One more row adds 1 to both figures, or to the first only, or to neither.
+    One more row adds 1 to both figures, or to the first only, or to neither. The sensitivity of
+    the private choice of a law rests on that.
     """
     buckets = np.append(counts[2:], 0)
     return int(counts[1:].sum()), int((buckets[1:] + buckets[:-1]).max())
