@@ -99,6 +99,10 @@ class Column(BinOrder):
             codes[rest] = bins.take(nearest_parent(texts.gather(rest), self.parents))
         return codes
 
+    def range_of(self, values: Floats) -> Ints:
+        """The last range that starts at or below each value, or else the first."""
+        return (np.searchsorted(self.low, values, side="right") - 1).clip(min=0)
+
     def draw(self, codes: Ints, rng: np.random.Generator) -> Floats:
         """A value from inside each code's range, or NaN if it is not a range."""
         if self.notation is None:

@@ -114,6 +114,13 @@ class Condition:
             met |= (before >= 0) & (values <= spans[before, 1])
         return met ^ self.negated
 
+    def place(self, column: Column) -> tuple[int, float]:
+        """The cell and the number of its first value. The cell is -1 if the column has none."""
+        if (spans := self.spans(column)).size and column.ranges:
+            return int(column.range_of(spans[:1, 0])[0]), float(spans[0, 0])
+        named = np.flatnonzero(self._named_cells(column))
+        return int(named[-1]) if named.size else -1, np.nan
+
     def check(self, column: Column) -> None:
         """Refuse bounds that the column's values cannot be compared with."""
         unreadable = (

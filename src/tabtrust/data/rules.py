@@ -7,7 +7,7 @@ their codes and values, in that order. `Order` and `Formula` can also judge bare
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -23,6 +23,8 @@ from tabtrust.parsing.rows import spell
 
 Amounts = Mapping[str, Floats]
 """Each column's numbers by its name, with dates as days and NaN for anything else."""
+Dictated = tuple[Flags | Ints, Ints | int, Floats | float]
+"""The rows to which a rule gives a value, and that value's cell and number."""
 
 _EXAMPLES = (
     '{"order": ["start", "end"]}, {"formula": "total = room + drugs"}, '
@@ -85,6 +87,23 @@ class IfThen(Forbid):
     def sentence(self) -> str:
         return f"If {_in_words(self.conditions[:-1])}, then {(~self.conditions[-1]).sentence()}."
 
+    @property
+    def dictates(self) -> bool:
+        """Whether it asks for one value, which a draw from a range of them would seldom hit."""
+        last = self.conditions[-1]
+        return last.negated and len(last.values) == 1 and last.values[0] not in (None, "")
+
+    def allowed(self, columns: Sequence[Column]) -> Floats:
+        *given, wrong = map(Condition.shares, self.conditions, columns)
+        if self.dictates and (cell := self.conditions[-1].place(columns[-1])[0]) >= 0:
+            wrong[cell] = 0
+        return 1 - reduce(np.multiply.outer, [*given, wrong], np.ones(()))
+
+    def dictated(self, columns: Sequence[Column], codes: Ints, values: Floats) -> Dictated:
+        """For drawn rows, given all the columns that it reads."""
+        cell, value = self.conditions[-1].place(columns[-1])
+        return self.broken(columns, codes, values) & (cell >= 0), cell, value
+
 
 @dataclass(frozen=True)
 class Lookup:
@@ -107,18 +126,40 @@ class Lookup:
     def check(self, columns: Sequence[Column]) -> None:
         """Any two columns will do."""
 
+    @property
+    def dictates(self) -> bool:
+        """Whether its pairs are known."""
+        return bool(self.values)
+
     def allowed(self, columns: Sequence[Column]) -> Floats:
-        """For each pair of cells, the share of it that keeps the rule."""
-        allowed = np.ones([column.size for column in columns])
-        for case in self.cases:
-            keys, wrong = map(Condition.shares, case.conditions, columns)
-            allowed[keys > 0] *= 1 - np.outer(keys[keys > 0], wrong)
-        return allowed
+        """For each cell of the first column, the share of it that may go with each of the other."""
+        first, second = columns
+        allowed, listed = np.zeros((first.size, second.size + 1)), np.zeros(first.size)
+        for case, cell in zip(self.cases, _pairs(self, first, second).cells, strict=True):
+            keys = case.conditions[0].shares(first)
+            allowed[:, cell] += keys
+            listed += keys
+        # Shares that add up to a whole cell must leave nothing of it.
+        unlisted = (1 - listed).round(9).clip(min=0)
+        shares: Floats = (allowed[:, :-1] + unlisted[:, None]).clip(max=1)
+        return shares
 
     def broken(self, columns: Sequence[Column], codes: Ints, values: Floats) -> Flags:
         """Which drawn rows break the rule."""
-        each = (case.broken(columns, codes, values) for case in self.cases)
-        return reduce(np.logical_or, each, np.zeros(codes.shape[1], dtype=bool))
+        pairs = _pairs(self, *columns)
+        rows, case = pairs.cases_of(codes[0], values[0])
+        is_word = np.isnan(pairs.values[case]) & (codes[1, rows] == pairs.cells[case])
+        is_right = is_word | (values[1, rows] == pairs.values[case])
+        broken = np.zeros(codes.shape[1], dtype=bool)
+        broken[rows[~is_right]] = True
+        return broken
+
+    def dictated(self, columns: Sequence[Column], codes: Ints, values: Floats) -> Dictated:
+        """For drawn rows, given both columns."""
+        pairs = _pairs(self, *columns)
+        rows, case = pairs.cases_of(codes[0], values[0])
+        rows, case = rows[pairs.cells[case] >= 0], case[pairs.cells[case] >= 0]
+        return rows, pairs.cells[case], pairs.values[case]
 
     @cached_property
     def cases(self) -> list[IfThen]:
@@ -131,6 +172,40 @@ class Lookup:
             IfThen.of([Condition.parse(first, own)], Condition.parse(second, value))
             for value, own in keys.items()
         ]
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    """A lookup's cases: of each cell that is no number, and of the sorted numeric `keys`.
+
+    Each case gives one of the `cells` and `values`. A case or a cell of -1 is none.
+    """
+
+    of_cells: Ints
+    keys: Floats
+    of_keys: Ints
+    cells: Ints
+    values: Floats
+
+    def cases_of(self, codes: Ints, values: Floats) -> tuple[Ints, Ints]:
+        """The rows that hold a key, and the case of each."""
+        at = np.searchsorted(self.keys, values)
+        cases = np.where(self.keys[at] == values, self.of_keys[at], self.of_cells[codes])
+        rows = np.flatnonzero(cases >= 0)
+        return rows, cases[rows]
+
+
+@lru_cache(64)  # Drawing asks again with each redraw.
+def _pairs(lookup: Lookup, first: Column, second: Column) -> _Pairs:
+    of_cells, keys = np.full(first.size, -1), dict[float, int]()
+    for at, case in enumerate(lookup.cases):
+        given = case.conditions[0]
+        of_cells[given.holds(first, np.arange(first.size), np.full(first.size, np.nan))] = at
+        keys |= dict.fromkeys(given.spans(first)[:, 0].tolist(), at)
+    # NaN sorts last, so that every search ends on an entry.
+    numbers, cases = np.array([*sorted(keys.items()), (np.nan, -1)]).T
+    places = np.array([case.conditions[1].place(second) for case in lookup.cases]).reshape(-1, 2)
+    return _Pairs(of_cells, numbers, cases.astype(int), places[:, 0].astype(int), places[:, 1])
 
 
 @dataclass(frozen=True)

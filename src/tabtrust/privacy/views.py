@@ -18,7 +18,7 @@ from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.fixed_point import ONE, to_fixed
 from tabtrust.privacy.mechanisms import CommonValues, NoisyCounts, Request
-from tabtrust.privacy.row_tests import RowTests
+from tabtrust.privacy.row_tests import RowTests, RuleScores
 from tabtrust.privacy.sums import CellSums, SumQuery
 
 _WEIGHT_STEPS = 64
@@ -176,6 +176,15 @@ class SelectionQuery:
     tolerance: float = 0.0
 
 
+@dataclass(frozen=True, eq=False)
+class KeyQuery:
+    """Whether the `target` column follows from the `counted` groups of the `source`, at level 1."""
+
+    source: int
+    target: int
+    counted: Flags
+
+
 class PrivateSelection:
     """Choices by the exponential mechanism, from exact scores that are worked out at most once."""
 
@@ -233,6 +242,22 @@ class EncodedView:
     def row_tests(self) -> RowTests[Codes]:
         """For questions about which rows lie in some sets of cells."""
         return RowTests(self.budget, self._codes)
+
+    def dependencies(self, keys: Sequence[KeyQuery]) -> RuleScores:
+        """For choosing lookups. Nothing is spent until one is chosen.
+
+        Of each key's rows, those with its commonest value keep the lookup. One more row adds one to
+        a key's rows, and at most one to that number.
+        """
+        pairs = [at_level([each.source, each.target], 1) for each in keys]
+        tallies = []
+        for query, pair, counts in zip(
+            keys, pairs, count_parts(self.domain, self._codes, pairs), strict=True
+        ):
+            table = counts.reshape(self.domain.shape(pair))
+            own = (table if query.source < query.target else table.T)[query.counted]
+            tallies.append((own.sum(), own.max(axis=1).sum()))
+        return RuleScores(self.budget, int(counts.sum()), *np.array(tallies).T)
 
     @cached_property
     def _distinct_rows(self) -> Parts[tuple[Codes, Ints]]:

@@ -36,6 +36,22 @@ def check_rules(one_ways: Sequence[OneWay], rules: Sequence[Rule]) -> None:
             rule.check([columns[name] for name in rule.names])
 
 
+def with_required_cells(one_ways: Sequence[OneWay], rules: Sequence[Rule]) -> list[OneWay]:
+    """Give rows to what a declared rule asks for, though noise hid them.
+
+    If children must have no answer and the blanks were taken for noise, there would be no children.
+    """
+    own = {each.column.name: each for each in one_ways}
+    cases = (case for rule in rules if isinstance(rule, Lookup) for case in rule.cases)
+    for rule in (*cases, *rules):
+        for condition in rule.conditions if isinstance(rule, Forbid) else ():
+            one_way = own[condition.name]
+            keeps = condition.shares(one_way.column) < 1
+            if not one_way.counts[keeps].any():
+                own[condition.name] = one_way.with_one_of(keeps)
+    return [*own.values()]
+
+
 def dependent_columns(
     one_ways: Sequence[OneWay], rules: Sequence[Rule], laws: NumberLaws, focus: Collection[str]
 ) -> set[str]:
@@ -138,6 +154,10 @@ def _rule_factor(
     names = [each.column.name for each in one_ways]
     indices = [names.index(name) for name in rule.names]
     allowed = rule.allowed([one_ways[index].column for index in indices])
+    if isinstance(rule, Lookup):
+        # Each key starts with its own share of the rows, however rare its value is.
+        counts = one_ways[indices[1]].counts
+        allowed /= (allowed @ counts / counts.sum()).clip(min=1e-6)[:, None]
     # A group stays possible if any of its cells is; drawing rejects the rest.
     weights = np.full(domain.cells(marginal), leak)
     cells = domain.cell_map(at_level(indices), marginal)

@@ -10,11 +10,12 @@ from tabtrust.aggregates.domain import Domain
 from tabtrust.arrays import Codes, Flags, Floats
 from tabtrust.data.column import Column
 from tabtrust.data.conditions import Condition
-from tabtrust.data.rules import Forbid, Formula, amounts_of
+from tabtrust.data.rules import Forbid, Formula, amounts_of, in_days
 from tabtrust.errors import InputError
 from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
 from tabtrust.graphical.quotas import meet_quotas
 from tabtrust.graphical.sampling import balanced_sample, sample
+from tabtrust.synthesis.assignment import dictating, solved
 from tabtrust.synthesis.model import SyntheticModel
 
 # Changing the first four changes the rows that a stored model gives for a seed.
@@ -41,10 +42,12 @@ class RowSampler:
         self._position = {column.name: index for index, column in enumerate(columns)}
         self._where = [(self._position[condition.name], condition) for condition in where]
         self._derivations = model.laws.derivations
-        outputs = {each.formula.output for each in self._derivations}
-        # Drawing within a cell meets the other conditions by itself.
-        unmet = [Forbid((~each,)) for each in where if each.negated or each.name in outputs]
         declared = [rule for rule in model.rules if not isinstance(rule, Formula)]
+        self._dictating = dictating([*declared, *model.laws.enforced])
+        self._outputs = {each.formula.output for each in self._derivations}
+        changed = self._outputs | {rule.names[-1] for rule in self._dictating}
+        # Drawing within a cell meets the other conditions by itself.
+        unmet = [Forbid((~each,)) for each in where if each.negated or each.name in changed]
         self._rules = [*declared, *model.laws.enforced, *unmet]
         evidence = []
         for index, condition in self._where:
@@ -98,7 +101,8 @@ class RowSampler:
             kept, tried = kept + int(good.sum()), tried + asked
             if tried > 20_000 and kept < _MIN_ACCEPTANCE_RATE * tried:
                 raise InputError(
-                    "Hardly any row keeps the schema's rules and meets the conditions. Loosen them."
+                    "Hardly any row keeps the rules and the laws, and meets the conditions. Loosen "
+                    "the conditions or the schema's rules."
                 )
         all_codes, all_values = zip(*parts, strict=True)
         return np.hstack(all_codes)[:, :rows], np.hstack(all_values)[:, :rows]
@@ -109,6 +113,7 @@ class RowSampler:
         obeys = np.ones((len(self._derivations), codes.shape[1]), dtype=bool)
         rules = [*self._rules, *(each.formula for each in self._derivations)]
         ruled = sorted({self._position[name] for rule in rules for name in rule.names})
+        self._dictate(codes, values)
         bad = np.flatnonzero(self._derive(codes, values, obeys, rng) | self._broken(codes, values))
         for _ in range(_MAX_REDRAWS):
             if not bad.size:
@@ -116,12 +121,39 @@ class RowSampler:
             own_codes, own_values = codes[:, bad], values[:, bad]
             for index in ruled:
                 own_values[index] = self._values(index, own_codes[index], rng)
+            self._dictate(own_codes, own_values)
             outside = self._derive(own_codes, own_values, obeys[:, bad])
             codes[:, bad], values[:, bad] = own_codes, own_values
             bad = bad[outside | self._broken(own_codes, own_values)]
         good = np.ones(codes.shape[1], dtype=bool)
         good[bad] = False
         return values, good
+
+    def _dictate(self, codes: Codes, values: Floats) -> None:
+        """In place: the values that lookups give, and the inputs that give a wanted result."""
+        for rule in self._dictating:
+            at = [self._position[name] for name in rule.names]
+            columns = [self._columns[index] for index in at]
+            rows, cells, numbers = rule.dictated(columns, codes[at], values[at])
+            codes[at[-1], rows], values[at[-1], rows] = cells, numbers
+        asked = {condition.name: condition for _, condition in self._where}
+        for formula in (each.formula for each in self._derivations):
+            free = [name for name in formula.inputs if name not in {*asked, *self._outputs}]
+            if formula.output not in asked or asked[formula.output].negated or not free:
+                continue
+            *inputs, output = (self._position[name] for name in formula.names)
+            # The input that varies most is the least bent by taking up the difference.
+            index = max(map(self._position.__getitem__, free), key=self._span)
+            wanted = in_days(self._columns[output], values[output])
+            columns = [self._columns[at] for at in inputs]
+            numbers = solved(formula, columns, values[inputs], inputs.index(index), wanted)
+            rows = np.flatnonzero(~np.isnan(numbers + wanted + values[index]))
+            values[index, rows] = numbers[rows]
+            codes[index, rows] = self._columns[index].range_of(numbers[rows])
+
+    def _span(self, index: int) -> float:
+        column = self._columns[index]
+        return float(np.ptp(in_days(column, np.append(column.low, column.high))))
 
     def _derive(
         self, codes: Codes, values: Floats, obeys: Flags, rng: np.random.Generator | None = None

@@ -69,6 +69,7 @@ def _most_match(view: RawView, name: str, pattern: str, rho: float) -> bool:
 def _is_unnamed_text(found: NoisyColumn, schema: Schema) -> bool:
     column = found.column
     is_open = found.threshold is not None and schema.field_of(column.name).identifier is None
+    is_open &= not any(column.name in rule.names for rule in schema.rules)
     is_named = column.other > len(column.parents)
     return is_open and column.notation is None and not (is_named or found.unclear_dates)
 

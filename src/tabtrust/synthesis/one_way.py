@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from tabtrust.arrays import Floats
+from tabtrust.arrays import Flags, Floats
 from tabtrust.data.column import Column
 from tabtrust.parsing.notation import Numbers
-from tabtrust.privacy.count_estimate import DomainOrigin, NoisyColumn
+from tabtrust.privacy.count_estimate import UNSEEN, DomainOrigin, NoisyColumn
 from tabtrust.synthesis.shrinkage import shrink, with_thin_runs
 
 _NONEMPTY_Z_THRESHOLD = 3.8
@@ -32,6 +32,20 @@ class OneWay:
     def column(self) -> Column:
         """The cells that the counts are of."""
         return self.found.column
+
+    def with_one_of(self, cells: Flags) -> "OneWay":
+        """With rows in the likeliest of some empty `cells`, unless none of them can have any."""
+        noisy, column = self.found.estimate, self.column
+        cells = cells & (noisy.sigmas < UNSEEN / 2)
+        cells[column.other] = False
+        cells[column.missing] &= not self.found.required
+        if not cells.any():
+            return self
+        cell = np.flatnonzero(cells)[noisy.counts[cells].argmax()]
+        counts, sigmas = self.counts.copy(), self.sigmas.copy()
+        counts[cell] = max(noisy.counts[cell], noisy.sigmas[cell] / 4)
+        sigmas[cell] = noisy.sigmas[cell]
+        return replace(self, counts=counts * self.counts.sum() / counts.sum(), sigmas=sigmas)
 
 
 def estimate_one_way(found: NoisyColumn, total: float) -> OneWay:

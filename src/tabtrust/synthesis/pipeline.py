@@ -6,7 +6,6 @@ from functools import partial
 
 from tabtrust.aggregates.domain import Domain
 from tabtrust.data.fresh_keys import FreshKey
-from tabtrust.data.rules import Lookup
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.discovery.columns import discover
@@ -19,6 +18,7 @@ from tabtrust.synthesis.constraints import (
     dependent_columns,
     presence_level,
     rule_factors,
+    with_required_cells,
 )
 from tabtrust.synthesis.groups.measuring import (
     MAX_GROUP_BUDGET_SHARE,
@@ -27,8 +27,9 @@ from tabtrust.synthesis.groups.measuring import (
 )
 from tabtrust.synthesis.groups.private_bins import private_bins
 from tabtrust.synthesis.keys import find_keys
+from tabtrust.synthesis.laws.declared_lookups import declared_lookups
 from tabtrust.synthesis.laws.law import FoundLaw, ModelLaws
-from tabtrust.synthesis.laws.of_cells import cell_laws, declared_lookups
+from tabtrust.synthesis.laws.of_cells import cell_laws
 from tabtrust.synthesis.laws.of_numbers import NumberLaws, number_laws
 from tabtrust.synthesis.loop import RequiredMarginal, Setting, State
 from tabtrust.synthesis.model import SyntheticModel
@@ -65,10 +66,11 @@ def fit_model(plan: SynthesisPlan, progress: Progress) -> SyntheticModel:
     view, state = prepared.view, prepared.state
     loop.measure_required(view, plan.method, state, prepared.required)
     report(_LAWS_STAGE)
+    measured = declared_lookups(view, plan.method, state, plan.job.schema.rules)
     laws = _laws_of_cells(plan, view, state)
     loop.fit(view, plan.method, state, partial(report, _MEASURING_STAGE))
     report("Drawing rows")
-    return _model(plan, prepared, prepared.laws.with_those_of_cells(laws))
+    return _model(plan, prepared, prepared.laws.with_those_of_cells(laws, measured))
 
 
 def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
@@ -104,6 +106,7 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
         one_ways, required = groups.rebinned(one_ways), [groups]
     report(_LAWS_STAGE)
     check_rules(one_ways, job.schema.rules)
+    one_ways = with_required_cells(one_ways, job.schema.rules)
     searched = {*job.names} - {plan.weight} if plan.finds_laws else set()
     view, laws = number_laws(view, one_ways, job.schema, searched, _audited(plan))
     state = _start(plan, setting, [*one_ways, *(gap.one_way for gap in laws.gaps)], required, laws)
@@ -137,11 +140,6 @@ def _start(
 
 def _laws_of_cells(plan: SynthesisPlan, view: EncodedView, state: State) -> list[FoundLaw]:
     position = {name: at for at, name in enumerate(plan.job.names)}
-    lookups = [
-        each for each in plan.job.schema.rules if isinstance(each, Lookup) and not each.values
-    ]
-    pairs = [(position[each.names[0]], position[each.names[1]]) for each in lookups]
-    declared_lookups(view, plan.method, state, pairs)
     if not plan.finds_laws:
         return []
     searched = [at for name, at in position.items() if name != plan.weight]

@@ -89,6 +89,8 @@ def _check_rules(schema: Schema) -> None:
     """Rules are checked again after discovery, but by then the budget would be gone."""
     in_working_order([rule for rule in schema.rules if isinstance(rule, Formula)])
     for rule in schema.rules:
+        for name in rule.names:
+            schema.require_published(name, "A rule")
         if all(schema.field_of(name).typed for name in rule.names):
             rule.check([schema.fields[name].column for name in rule.names])
         for condition in getattr(rule, "conditions", ()):

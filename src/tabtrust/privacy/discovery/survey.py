@@ -97,7 +97,8 @@ class Survey:
     @property
     def holds_only_zero(self) -> Flags:
         """Which interval, if any, has that one value."""
-        return ~self.is_wide & (self.edges[:-1] == 0)
+        is_zero: Flags = self.edges[:-1] == 0
+        return is_zero & ~self.is_wide
 
     @property
     def clear_rows(self) -> float:

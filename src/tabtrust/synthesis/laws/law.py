@@ -84,7 +84,7 @@ class Derivation:
         applies = np.isfinite(exact)
         values = np.where(applies, exact, self.low).clip(*column.notation.limits)
         values = np.where(applies, grid.point(grid.index(values)) if grid.step else values, np.nan)
-        ranges = (np.searchsorted(column.low, values, side="right") - 1).clip(min=0)
+        ranges = column.range_of(values)
         outside = (values < self.low) | (values > self.high)
         return values, ranges, outside | (self.closed & (values > column.high[ranges]))
 

@@ -24,6 +24,7 @@ class Margin:
         is_blank: It is mostly missing or zero.
         is_joined: It holds several values, so a threshold may lie inside it.
         is_continuous: It holds measurements, such as weights or amounts, other than zero.
+        is_pooled: It mostly holds values that have no label of their own.
     """
 
     counts: Floats
@@ -32,6 +33,7 @@ class Margin:
     is_blank: Flags
     is_joined: Flags
     is_continuous: Flags
+    is_pooled: Flags
 
     @property
     def is_skip(self) -> Flags:
@@ -58,6 +60,7 @@ class Margin:
         if column.notation is not None and column.ranges > _MIN_RUN:
             gaps = column.low[1:] - column.high[:-1]
             is_measured |= np.median(gaps) < 1.5 * column.notation.grid.step
+        parents = [column.ranges + column.labels.index(each) for each in column.parents]
         return cls(
             counts,
             np.sqrt(sums_by(groups, one_way.sigmas**2)),
@@ -65,4 +68,5 @@ class Margin:
             is_blank,
             sums_by(groups, (one_way.counts > 0) * (1.0 + is_wide)) > 1,
             is_amount & is_measured,
+            mostly(np.isin(cells, [column.other, *parents])),
         )

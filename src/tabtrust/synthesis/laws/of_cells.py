@@ -8,14 +8,14 @@ from itertools import combinations
 import numpy as np
 
 from tabtrust.aggregates.counts import locate
-from tabtrust.aggregates.domain import Domain, Marginal, at_level
+from tabtrust.aggregates.domain import Domain, Marginal
 from tabtrust.arrays import Codes, Flags, Ints
 from tabtrust.graphical.model import Factor
 from tabtrust.privacy.views import EncodedView
 from tabtrust.synthesis.laws import confirmation
 from tabtrust.synthesis.laws.confirmation import Exceptions
 from tabtrust.synthesis.laws.law import FoundLaw, LawKind
-from tabtrust.synthesis.laws.pair_search import EmptyCells, Pair, PairSearch
+from tabtrust.synthesis.laws.pair_search import EmptyCells, PairSearch
 from tabtrust.synthesis.laws.statements import PairRules
 from tabtrust.synthesis.laws.zero_pattern import borders
 from tabtrust.synthesis.loop import Method, State
@@ -78,28 +78,14 @@ def cell_laws(
             )
     laws = []
     for cells, bound in held.values():
-        state.estimator.constrain(Factor(cells.marginal, np.where(cells.empty.ravel(), 0.0, 1.0)))
+        state.estimator.constrain(
+            Factor(cells.marginal, np.where(cells.empty, 0.0, cells.odds).ravel())
+        )
         said = statement(cells)
         laws.append(FoundLaw(said.kind, said.columns, said.sentence(), said.rules, bound))
     if counted:
         state.estimator.fit(method.sweeps[0])
     return laws
-
-
-def declared_lookups(
-    view: EncodedView, method: Method, state: State, pairs: Sequence[Pair]
-) -> None:
-    """Measure what each pair's second column is for each value of the first, and hold to that."""
-    search = PairSearch(view, method, state, 0)
-    for source, target in pairs:
-        marginal, axis = at_level([source, target], 1), int(target > source)
-        (table,) = search.measured([marginal], fine=True)
-        counts = table.counts.reshape(state.domain.shape(marginal))
-        drawn = np.expand_dims(search.margin(marginal[axis]).counts > 0, 1 - axis)
-        best = np.where(drawn, counts, -np.inf).argmax(axis=axis, keepdims=True)
-        allowed = np.indices(counts.shape)[axis] == best
-        state.estimator.constrain(Factor(marginal, allowed.ravel().astype(np.float64)))
-        state.estimator.fit(method.sweeps[0])
 
 
 def _counted(

@@ -47,8 +47,10 @@ class NumberLaws:
     orders: list[Order] = field(default_factory=list)
     usual_orders: dict[Order, float] = field(default_factory=dict)
 
-    def with_those_of_cells(self, others: Sequence[FoundLaw]) -> ModelLaws:
-        """All the laws, as a model keeps them."""
+    def with_those_of_cells(
+        self, others: Sequence[FoundLaw], measured: Sequence[Rule]
+    ) -> ModelLaws:
+        """All the laws, as a model keeps them, with the `measured` pairs of declared lookups."""
         # The model itself keeps the others, unless one of their columns is worked out afresh.
         outputs = {each.formula.output for each in self.derivations}
         exposed = [rule for law in others if outputs & {*law.columns} for rule in law.rules]
@@ -56,7 +58,7 @@ class NumberLaws:
             (*self.found, *others),
             tuple(gap.one_way.column for gap in self.gaps),
             tuple(self.derivations),
-            (*self.orders, *(gap.presence for gap in self.gaps), *exposed),
+            (*self.orders, *(gap.presence for gap in self.gaps), *exposed, *measured),
         )
 
 

@@ -16,12 +16,14 @@ from tabtrust.aggregates.domain import Axis, Domain, Marginal, at_level, coarsen
 from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.sampling import sample
+from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.views import EncodedView, SelectionQuery
 from tabtrust.synthesis import loop
 from tabtrust.synthesis.laws.confirmation import affordable
+from tabtrust.synthesis.laws.lookup_keys import Keys, key_candidates
 from tabtrust.synthesis.laws.margins import Margin
 from tabtrust.synthesis.laws.zero_pattern import converse, empty_cells, still_empty
-from tabtrust.synthesis.loop import Method, State
+from tabtrust.synthesis.loop import MAX_MARGINAL_CELLS, Method, State
 
 Pair = tuple[int, int]
 
@@ -50,6 +52,10 @@ _FINE_SIGMAS, _SMALL_SHARE, _FINE_BUDGET_SHARE = 6.0, 0.05, 0.3
 
 It may cost one column's part of the last.
 """
+_LOOKUP_TOLERANCE, _LOOKUP_SIGMAS = 0.1, 25
+"""A large table scores if under this share of rows break its lookup, by up to so many sigmas."""
+_SHARPENING_SHARE = 0.25
+"""The most of what is left for a lookup's second table. Its second column then needs no other."""
 _DECIDED_SHARE = 0.97
 """A coarse group that has this share of its rows in one cell, within noise, earns a fine table."""
 _MAX_COARSE_CELLS, _MAX_FINE_CELLS = 200, 20_000
@@ -61,13 +67,15 @@ _SCORED_ROWS, _MODEL_ROWS = 400_000, 20_000
 class EmptyCells:
     """The cells of a `marginal` that look `empty`, and what is known of its rows and columns.
 
-    The `converse` cells are a further law, which is only tried along with this one.
+    The `converse` cells are a further law, which is only tried along with this one. If it holds,
+    the other cells are weighed by their `odds`.
     """
 
     marginal: Marginal
     empty: Flags
     margins: tuple[Margin, Margin]
     converse: Flags
+    odds: Floats | float = 1.0
 
     @property
     def by_chance(self) -> Floats:
@@ -112,6 +120,7 @@ class PairSearch:
                 pairs.remove((first, second))
             return len(fresh)
 
+        found += self._lookups(pairs, rho)
         for _ in range(_ROUNDS):
             if not pairs or budget.share_spent > end or laws_found(tolerance, pairs) < _FRUITFUL:
                 break
@@ -119,6 +128,7 @@ class PairSearch:
         sparse = [pair for pair in pairs if max(missing[at] for at in pair) > _MIN_MISSING_SHARE]
         if sparse and tolerance < _MOST_TOLERANCE:
             laws_found(_MOST_TOLERANCE, sparse)
+        found = [self._sharpened(each) for each in found]
         found.sort(key=lambda each: -each.rows_moved)
         return [*found, *self._suggested(pairs, found)]
 
@@ -137,6 +147,51 @@ class PairSearch:
         rhos *= min(1, self._view.budget.left / 3 / rhos.sum())
         loop.measure(self._view, self._state, self._method, tables, rhos)
         return self._state.measurements[-len(tables) :]
+
+    def finest(self, pair: Sequence[int]) -> Marginal:
+        """The largest table of a pair that can be measured and has room in the model."""
+        tree, room = self._state.estimator.model.triangulation, self._state.setting.max_cells / 2
+        marginal = self._within(pair, MAX_MARGINAL_CELLS)
+        return marginal if tree.fits(marginal, room) else self._within(pair, _MAX_COARSE_CELLS)
+
+    def _lookups(self, pairs: list[Pair], rho: float) -> list[EmptyCells]:
+        """Among tables so large that most cells are empty in any case. Takes them from `pairs`."""
+        state, budget = self._state, self._view.budget
+        keys = key_candidates(state, pairs, self.margin)
+        if not keys:
+            return []
+        scores, found = self._view.dependencies(keys), list[EmptyCells]()
+        tolerances = np.full(len(keys), _LOOKUP_TOLERANCE)
+        prior, allowed = np.full(len(keys), -np.log(len(keys)) - 2), np.ones(len(keys), dtype=bool)
+        rho = min(rho, budget.rho_for(_LOOKUP_TOLERANCE * state.rows / _LOOKUP_SIGMAS))
+        while allowed.any() and len(found) < _CHOICES_A_ROUND and rho < budget.left / 20:
+            at = scores.choose(tolerances, prior, allowed, rho, "choose a table")
+            if at is None:
+                break
+            source, target = keys[at].source, keys[at].target
+            # Each column needs only one key, and the reverse of a lookup has the same table.
+            allowed &= [
+                target != each.target and {source, target} != {each.source, each.target}
+                for each in keys
+            ]
+            pairs.remove((min(source, target), max(source, target)))
+            found += map(self._pattern, self.measured([self.finest([source, target])], fine=True))
+        return [each for each in found if each.rows_moved > self._least]
+
+    def _sharpened(self, cells: EmptyCells) -> EmptyCells:
+        """A lookup is measured again if its rarer keys were lost in the noise."""
+        state, budget = self._state, self._view.budget
+        if (keys := Keys.of(cells.empty, *cells.margins)) is None:
+            return cells
+        table = next(each for each in state.measurements[::-1] if each.marginal == cells.marginal)
+        seen, had = CountEstimate(table.counts, table.sigmas), budget.rho_for(table.sigmas[0])
+        wanted = budget.rho_for(keys.small_unsettled / _FINE_SIGMAS) - had
+        if (rho := min(wanted, _SHARPENING_SHARE * budget.left)) > had / 2:
+            loop.measure(self._view, state, self._method, [cells.marginal], np.array([rho]))
+            again = state.measurements[-1]
+            seen = CountEstimate(again.counts, again.sigmas).given(seen)
+            cells = self._pattern(Measurement(cells.marginal, seen.counts, seen.sigmas))
+        return replace(cells, odds=keys.odds(seen.counts, float(seen.sigmas[0])))
 
     def _choices(
         self, query: SelectionQuery, found: Sequence[EmptyCells], rho: float
@@ -290,9 +345,8 @@ class PairSearch:
         """Enough to see where the rows of nearly every value go. Few columns can afford more."""
         counts = np.sort(max((self.margin(axis).counts for axis in marginal), key=len))
         small = counts[np.searchsorted(counts.cumsum(), _SMALL_SHARE * counts.sum())]
-        most = max(
-            self._table_rho / self._view.budget.rho, _FINE_BUDGET_SHARE / len(self._state.varying)
-        )
+        own = _FINE_BUDGET_SHARE / max(len(self._state.varying), 1)
+        most = max(self._table_rho / self._view.budget.rho, own)
         return affordable(self._view.budget, small / _FINE_SIGMAS, _LEAST_BUDGET_SHARE, most)
 
     def _within(self, columns: Sequence[int], cells: float) -> Marginal:

@@ -108,16 +108,17 @@ def _pieces(column: Column, cells: Flags, drawn: Flags) -> list[Condition]:
     pieces = []
     for run in (run for run in runs if run.size and cells[run[0]]):
         if run.size <= _MAX_LISTED_RUN and (column.low[run] == column.high[run]).all():
-            values += [_plain(column, each) for each in column.low[run]]
+            values += [plain_value(column, each) for each in column.low[run]]
             continue
         is_first, is_last = run[0] == ranges[0], run[-1] == ranges[-1]
-        low = None if is_first and not is_last else _plain(column, column.low[run[0]])
-        high = None if is_last else _plain(column, column.high[run[-1]])
+        low = None if is_first and not is_last else plain_value(column, column.low[run[0]])
+        high = None if is_last else plain_value(column, column.high[run[-1]])
         pieces.append(Condition(column.name, (), low, high))
     return [*pieces, Condition(column.name, tuple(dict.fromkeys(values)))] if values else pieces
 
 
-def _plain(column: Column, value: float) -> str | float:
+def plain_value(column: Column, value: float) -> str | float:
+    """One of a column's numbers or dates, as a schema would write it."""
     if isinstance(column.notation, Dates):
         return str(column.notation.text(np.array([value]))[0])
     return int(value) if value.is_integer() and abs(value) < 2**53 else float(value)

@@ -22,6 +22,8 @@ _SPILL_Z_THRESHOLD = 2.2
 """Sigmas, in a cell and in its row's shortfall together, that show a row to be in two cells."""
 _LOOKUP_SHARE = 0.7
 """If this share of the rows have a value that decides the other column, it is a lookup."""
+_MIN_LONG_LOOKUP = 8
+"""With so many keys and results, a lookup is no accident of a few strong relations."""
 _MIN_RUN = 4
 """Runs of so many numbers, on average, are no accident, and a shorter break in one may be."""
 _MOST_CHANGES = 4
@@ -46,12 +48,24 @@ def empty_cells(counts: Floats, sigma: float, rows: Margin, columns: Margin) -> 
     filled = _filled(counts, sigma, rows, columns)
     by_chance = np.outer(rows.counts, columns.counts) / rows.counts.sum()
     empty = (by_chance > _PLAIN_SIGMAS * sigma) & (counts < 1.5 * sigma + 0.5)
-    empty |= _elsewhere(counts, filled, sigma, rows, columns)
-    empty |= _elsewhere(counts.T, filled.T, sigma, columns, rows).T
+    by_row = _elsewhere(counts, filled, sigma, rows, columns)
+    by_column = _elsewhere(counts.T, filled.T, sigma, columns, rows)
+    empty |= by_row | by_column.T
     # Between two measurements, a corner of the table is only ever thin.
     empty &= ~filled & ~np.outer(rows.is_continuous, columns.is_continuous)
-    empty = _spared(empty, filled, sigma, rows, columns.counts)
-    return _spared(empty.T, filled.T, sigma, columns, rows.counts).T
+    # A rare result of a lookup belongs with the keys that have none yet, if those have room for it.
+    least = (
+        0.0 if _is_long_lookup(own, keys) else _MAIN_Z_THRESHOLD * sigma
+        for own, keys in ((by_column, columns), (by_row, rows))
+    )
+    empty = _spared(empty, filled, next(least), rows, columns.counts)
+    return _spared(empty.T, filled.T, next(least), columns, rows.counts).T
+
+
+def _is_long_lookup(elsewhere: Flags, keys: Margin) -> bool:
+    is_settled = elsewhere.any(axis=1)
+    is_most = keys.counts @ is_settled > _LOOKUP_SHARE * keys.counts.sum()
+    return bool(is_most and min(is_settled.sum(), elsewhere.shape[1]) >= _MIN_LONG_LOOKUP)
 
 
 def converse(empty: Flags, counts: Floats, sigma: float, rows: Margin, columns: Margin) -> Flags:
@@ -155,10 +169,10 @@ def _fill_runs(is_whole: Flags, place: Ints, filled: Flags, ordered: int) -> Non
             is_whole[row], place[row] = True, places[0]
 
 
-def _spared(empty: Flags, filled: Flags, sigma: float, margin: Margin, others: Floats) -> Flags:
+def _spared(empty: Flags, filled: Flags, least: float, margin: Margin, others: Floats) -> Flags:
     """Each row that was not seen follows its neighbours where they agree.
 
-    Without such, it stays free unless it is large enough for a fresh count to show a mistake.
+    Without such, it stays free unless it has the `least` rows for a fresh count to show a mistake.
     """
     empty, is_seen = empty.copy(), np.asarray(filled.any(axis=1))
     seen = np.flatnonzero(is_seen[: margin.ordered])
@@ -167,7 +181,7 @@ def _spared(empty: Flags, filled: Flags, sigma: float, margin: Margin, others: F
     for row in np.flatnonzero(~is_seen):
         after = np.searchsorted(seen, row)
         if row >= margin.ordered or (seen.size and not is_smooth):
-            empty[row] &= margin.counts[row] > _MAIN_Z_THRESHOLD * sigma
+            empty[row] &= margin.counts[row] > least
         elif seen.size:
             empty[row] |= empty[seen[max(after - 1, 0) : after + 1]].all(axis=0)
         # Its rows must fit in the cells that are left to it.
