@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tabtrust.cli.main import run
+from tabtrust.privacy import mechanisms
 
 Outcome = namedtuple("Outcome", ["code", "out", "err"])
 
@@ -37,6 +38,12 @@ def seeded_noise(monkeypatch):
     def noisy_argmax(scores, scale):
         return int(np.argmax(np.asarray(scores) / scale + source.gumbel(size=len(scores))))
 
+    def in_order(budget, request, values, counts, *rest, search=mechanisms.thresholded):
+        # Values come in any order, and the same noise must meet the same ones in each run.
+        order = values.arg_sort().to_numpy()
+        return search(budget, request, values.gather(order), counts[order], *rest)
+
+    monkeypatch.setattr(mechanisms, "thresholded", in_order)
     monkeypatch.setattr("tabtrust.privacy.noise.add_gaussian", add_gaussian)
     monkeypatch.setattr("tabtrust.privacy.noise.noisy_argmax", noisy_argmax)
 

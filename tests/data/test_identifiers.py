@@ -25,7 +25,8 @@ OTHERS = """
     admission_type_id, discharge_disposition_id, admission_source_id, region_id, ProductID, teamID,
     gender_concept_id, id_type, id_verified, has_id, has_email_address, PhoneService, email_opt_in,
     contacted_by_phone, product_name, payer_code, postcode, patient_age, account_balance, case,
-    student, child, mother, pid7, species_id, SCH_ID, Series_ID, batch_id, no, key, x, 2024, 年齢
+    student, child, mother, pid7, persnum, species_id, SCH_ID, Series_ID, batch_id, no, key, x,
+    2024, 年齢
 """
 
 

@@ -4,8 +4,11 @@ import datetime
 
 import polars as pl
 import pytest
-from lawful import hospital_bills
-from replaying import distance, record, replay
+from lawful import hospital_bills, towns
+from replaying import LeakError, distance, moved_in, record, replay
+
+from tabtrust.privacy import views
+from tabtrust.privacy.row_tests import RuleScores
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 
@@ -37,3 +40,25 @@ def test_a_person_who_breaks_every_law_or_none_changes_no_output(rows, copies, r
             for call, other in zip(first.calls, second.calls, strict=True)
             if "law" in call.public["request"].purpose
         )
+
+
+def with_town(table, town, region):
+    return pl.concat([table, pl.DataFrame({"ward": [0], "town": [town], "region": [region]})])
+
+
+def test_a_row_that_keeps_or_breaks_a_long_lookup_changes_no_output(rng):
+    real = towns(3_000, 30, 30, rng)
+    first = record(real, epsilon=4)
+    for region in ("region 1", "region 2"):
+        second = replay(first, with_town(real, "town 1", region))
+        assert moved_in("pair_search._lookups", first, second) > 0
+
+
+def test_a_long_lookup_that_counts_a_row_twice_is_caught(rng, monkeypatch):
+    def doubled(budget, rows, applies, kept):
+        return RuleScores(budget, rows, 2 * applies, 2 * kept)
+
+    monkeypatch.setattr(views, "RuleScores", doubled)
+    real = towns(3_000, 30, 30, rng)
+    with pytest.raises(LeakError, match="beyond its sensitivity"):
+        replay(record(real, epsilon=4), with_town(real, "town 1", "region 2"))

@@ -1,5 +1,6 @@
 """Tables with planted laws, and what it means for rows to keep each, stated without the product."""
 
+import numpy as np
 import polars as pl
 
 col = pl.col
@@ -48,6 +49,24 @@ KEPT_IN_BILLS = {
 def share(table, holds):
     """A row for which it cannot be told counts against."""
     return table.select(holds.fill_null(False).mean()).item()
+
+
+def towns(rows, keys, results, rng, power=0):
+    """A lookup with so many keys, whose sizes fall as a `power` of their rank."""
+    shares = np.arange(3.0, keys + 3) ** -power
+    town = rng.choice(keys, rows, p=shares / shares.sum())
+    return pl.DataFrame(
+        {
+            "ward": rng.integers(5, size=rows),
+            "town": [f"town {each}" for each in town],
+            "region": [f"region {each % results}" for each in town],
+        }
+    )
+
+
+def misplaced(table, results):
+    """The share of the named `towns` that are in a named but wrong region."""
+    return table.select((_number("town") % results != _number("region")).mean()).item()
 
 
 def unrelated(rows, rng):

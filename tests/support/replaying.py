@@ -140,10 +140,6 @@ class _Tap:
     def _tapped(self, name, mechanism):
         def tapped(budget, request, *inputs):
             self._scales, paid = [], len(budget.steps)
-            if name == "thresholded":
-                # Values come in any order, and seeded noise must meet the same ones in each run.
-                order = inputs[0].arg_sort().to_numpy()
-                inputs = inputs[0].gather(order), inputs[1][order], *inputs[2:]
             answer = mechanism(budget, request, *inputs)
             public, private = getattr(self, f"_{name}")(*inputs)
             public |= {"mechanism": name, "request": request, "steps": budget.steps[paid:]}

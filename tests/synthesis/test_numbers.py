@@ -123,3 +123,20 @@ def test_columns_that_all_ask_for_more_leave_budget_for_the_last(rng):
 
 def test_a_constant_number_stays_constant():
     assert all(set(out) == {7} for out in runs([7] * 3_000, 5))
+
+
+@pytest.mark.parametrize("zeros", [0, 0.15])
+def test_zeros_too_few_to_be_a_common_value_stay_zeros(zeros, rng):
+    pay = rng.gamma(2, 9, 2_700) * (rng.random(2_700) > zeros)
+    real = pl.DataFrame({"pay": pay, "sex": rng.choice(["F", "M"], 2_700)})
+    shares = [(tabtrust.synth(real, epsilon=0.33).table["pay"] == 0).mean() for _ in range(5)]
+    assert np.median(shares) == pytest.approx(zeros, rel=0.2)
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_many_rare_flags_keep_their_rates(together, rng):
+    chances = rng.random((1 if together else 30, 6_000)).repeat(30 if together else 1, axis=0)
+    real = pl.DataFrame({f"has_{at}": (each < 0.04) * 1 for at, each in enumerate(chances)})
+    rates = np.array(tabtrust.synth(real, epsilon=1).table.mean().row(0))
+    assert np.median(rates) == pytest.approx(0.04, abs=0.007)
+    assert together or rates.min() > 0.015

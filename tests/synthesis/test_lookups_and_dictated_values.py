@@ -1,0 +1,111 @@
+"""Lookups with many keys, and rules or conditions that ask for one value among many."""
+
+import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from lawful import KEPT_IN_BILLS, col, hospital_bills, misplaced, share, towns
+
+import tabtrust
+
+pytestmark = pytest.mark.usefixtures("seeded_noise")
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys", "results", "power", "most"),
+    [(40_000, 150, 150, 0, 0.002), (20_000, 100, 100, 1, 0.01), (20_000, 100, 20, 1, 0.03)],
+)
+def test_a_lookup_with_many_or_rare_keys_is_found(rows, keys, results, power, most, rng):
+    release = tabtrust.synth(towns(rows, keys, results, rng, power), epsilon=1)
+    assert [law.kind for law in release.model.laws.found] == ["lookup"]
+    assert misplaced(release.table, results) < most
+
+
+def test_two_long_independent_columns_have_no_lookup(rng):
+    real = towns(30_000, 80, 80, rng).with_columns(col("region").shuffle(seed=0))
+    assert tabtrust.synth(real, epsilon=1).model.laws.found == ()
+
+
+def test_a_lookup_from_dates_to_amounts_keeps_every_date(rng):
+    days = [datetime.date(2024, 1, 1) + datetime.timedelta(each) for each in range(300)]
+    rates = dict(zip(map(str, days), rng.uniform(40, 160, 300).tolist(), strict=True))
+    real = pl.DataFrame({"day": rng.choice([*rates], 10_000)})
+    real = real.with_columns(rate=col("day").replace_strict(rates))
+    bounds = {"minimum": "2024-01-01", "maximum": "2024-12-31"}
+    schema = {
+        "fields": [{"name": "day", "type": "date", "constraints": bounds}],
+        "rules": [{"lookup": ["day", "rate"], "values": rates}],
+    }
+    table = tabtrust.synth(real, epsilon=1, schema=schema).table
+    listed = table.filter(col("day") <= days[-1])
+    assert listed.height > 0.97 * table.height
+    assert listed["day"].n_unique() > 280
+    assert share(listed, col("rate") == col("day").cast(pl.String).replace_strict(rates)) == 1
+
+
+def test_a_rule_gives_its_one_amount_without_losing_its_rows(rng):
+    basic = rng.random(8_000) < 0.02
+    fee = np.where(basic, 9.99, rng.uniform(5, 90, 8_000).round(2))
+    real = pl.DataFrame({"plan": np.where(basic, "basic", "full"), "fee": fee})
+    schema = {
+        "fields": [{"name": "plan", "constraints": {"enum": ["basic", "full"]}}],
+        "rules": [{"if": {"plan": "basic"}, "then": {"fee": 9.99}}],
+    }
+    fees = tabtrust.synth(real, epsilon=1, schema=schema).table.filter(plan="basic")["fee"]
+    assert len(fees) == pytest.approx(basic.sum(), rel=0.35)
+    assert fees.unique().to_list() == [9.99]
+
+
+def test_a_declared_lookup_without_pairs_gives_each_key_one_amount(rng, folder):
+    product = rng.integers(150, size=20_000)
+    prices = rng.uniform(1, 500, 150).round(2)
+    real = pl.DataFrame({"item": [f"item {each}" for each in product], "price": prices[product]})
+    schema = {
+        "fields": [{"name": "item", "constraints": {"enum": real["item"].unique().to_list()}}],
+        "rules": [{"lookup": ["item", "price"]}],
+    }
+    release = tabtrust.synth(real, epsilon=1, schema=schema)
+    release.model.save("prices.model")
+    both = pl.concat([release.table, tabtrust.sample("prices.model", rows=5_000).table])
+    assert both.unique().height == both["item"].n_unique() > 140
+    assert both["price"].mean() == pytest.approx(real["price"].mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+def test_a_declared_lookup_in_a_table_too_short_to_show_it(rows, rng):
+    real = hospital_bills(rows, rng).select("town", "region")
+    release = tabtrust.synth(real, epsilon=1, schema={"rules": [{"lookup": ["town", "region"]}]})
+    assert release.table.columns == real.columns
+
+
+def test_blanks_that_noise_hides_do_not_erase_those_who_must_have_them(rng):
+    child = np.arange(6_000) < 60
+    real = pl.DataFrame({"stage": np.where(child, "child", "adult")})
+    real = real.with_columns(smokes=pl.when(col("stage") == "adult").then(pl.lit("no")))
+    fields = [
+        {"name": "stage", "constraints": {"enum": ["adult", "child"]}},
+        {"name": "smokes", "constraints": {"enum": ["no", "yes"]}},
+    ]
+    schema = {"fields": fields, "rules": [{"if": {"stage": "child"}, "then": {"smokes": None}}]}
+    for _ in range(5):
+        table = tabtrust.synth(real, epsilon=0.4, schema=schema).table
+        assert 10 < table.filter(stage="child").height < 150
+
+
+def test_a_rule_cannot_name_a_column_that_gets_fresh_keys():
+    real = pl.DataFrame({"stay": ["in", "out"], "admission_id": ["a1", None]})
+    schema = {"rules": [{"if": {"stay": "out"}, "then": {"admission_id": None}}]}
+    with pytest.raises(tabtrust.InputError, match="A rule names 'admission_id', which is taken"):
+        tabtrust.synth(real, epsilon=1, schema=schema)
+
+
+def test_one_value_of_a_worked_out_column_can_be_asked_for(rng):
+    real = hospital_bills(20_000, rng).select("admitted", "discharged", "room", "drugs", "total")
+    where = {"total": 2_000, "discharged": "2015-01-01"}
+    table = tabtrust.sample(tabtrust.synth(real, epsilon=1), rows=500, seed=1, where=where).table
+    assert table.select("total", col("discharged").cast(pl.String)).unique().rows() == [
+        (2_000, "2015-01-01")
+    ]
+    assert share(table, KEPT_IN_BILLS["sum"] & KEPT_IN_BILLS["gap"]) == 1
+    assert table["room"].n_unique() > 400
