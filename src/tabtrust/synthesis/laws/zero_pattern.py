@@ -122,6 +122,8 @@ def _elsewhere(counts: Floats, filled: Flags, sigma: float, rows: Margin, column
     """The other cells of each row that lies all in one cell."""
     place, total = counts.argmax(axis=1), rows.counts.sum()
     most, is_single = counts.max(axis=1), filled.sum(axis=1) == 1
+    # A rare key may have been named and its result not, or the other way round.
+    is_single &= ~(rows.is_pooled & columns.is_pooled[place])
     # The rows outside a value's fullest cell are known twice: from its total, and from its cells.
     by_total = CountEstimate(rows.counts - most, np.hypot(rows.sigmas, sigma))
     noise = sigma * np.sqrt(np.count_nonzero(columns.counts) - 0.99)
