@@ -89,7 +89,7 @@ def test_a_weight_that_cannot_be_calibrated_is_refused(settings, said):
 def test_one_more_weight_moves_no_total_beyond_its_sensitivity(weight):
     texts = survey(3_000).select("q0", "q1", pl.col("w").cast(pl.String))
     first = record(texts, epsilon=3, method="mst", weight="w")
-    assert sum(call.public["request"].purpose == "sum the weights" for call in first.calls) == 3
+    assert sum(call.public["request"].purpose == "sum the weights" for call in first.calls) == 9
     more = pl.DataFrame([("yes", "canary", weight)], texts.schema, orient="row")
     replay(first, pl.concat([more, texts]))
 
@@ -99,3 +99,27 @@ def test_two_strata_with_a_weight_each_keep_their_total():
     weights = synth(strata).table["w"]
     assert 250 <= weights.min() < weights.max() <= 750
     assert weights.sum() == pytest.approx(strata["w"].sum(), rel=0.01)
+
+
+def crashes(rows=25_000):
+    """Very skewed weights, but small ones for the few who died, who were oversampled."""
+    rng = np.random.default_rng(0)
+    dead = rng.random(rows) < 0.05
+    weights = np.where(dead, rng.lognormal(3.5, 0.8, rows), rng.lognormal(4.8, 1.7, rows))
+    others = {f"q{at}": rng.choice(["yes", "no"], rows) for at in range(3)}
+    return pl.DataFrame({"dead": np.where(dead, "yes", "no"), **others, "w": weights.round(1)})
+
+
+def test_skewed_weights_keep_their_sum_and_that_of_an_oversampled_group():
+    real = crashes()
+    tables = [synth(real, epsilon=1).table for _ in range(4)]
+    deaths = np.array([each.filter(dead="yes")["w"].sum() for each in tables])
+    assert deaths.mean() == pytest.approx(real.filter(dead="yes")["w"].sum(), rel=0.5)
+    assert np.mean([each["w"].sum() for each in tables]) == pytest.approx(real["w"].sum(), rel=0.04)
+
+
+def test_a_weighted_total_that_noise_may_put_far_out_is_a_warning_by_value():
+    warnings = synth(crashes(), epsilon=0.3).report().warnings()
+    assert any("in dead, 'yes' by" in each for each in warnings)
+    assert any("add up to the population, give or take" in each for each in warnings)
+    assert not any("weighted totals" in each for each in synth().report().warnings())

@@ -99,7 +99,7 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
     one_ways = loop.measure_one_ways(view, plan.method, setting, found)
     weights = None
     if plan.weight is not None:
-        weights = measure_weights(view, plan.weight, one_ways, job.names)
+        weights = measure_weights(view, job.schema.field_of(plan.weight), one_ways, job.names)
     required: list[RequiredMarginal] = []
     if audit:
         groups = GroupMarginal(audit, private_bins(view, audit, one_ways, setting.max_cells))

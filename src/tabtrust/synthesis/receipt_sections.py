@@ -9,10 +9,13 @@ from tabtrust.report.words import counted, listed, percent
 from tabtrust.synthesis.contents import ColumnContents
 from tabtrust.synthesis.losses import Losses
 from tabtrust.synthesis.model import SyntheticModel
-from tabtrust.synthesis.summary import ColumnSummary, roughly
+from tabtrust.synthesis.summary import ColumnSummary
+from tabtrust.synthesis.weights.raking import Raking
 
 _SHORTEST_RUN = 5
 """So many whole numbers in a row are written as a span."""
+_WIDE_TOTAL_MARGIN, _WIDE_GROUP_MARGIN = 0.05, 0.25
+"""The weighted total of all rows, or of a group, earns a warning if it may be this far out."""
 
 
 def record_section(model: SyntheticModel) -> Section:
@@ -127,28 +130,55 @@ def values_section(
     return [Section("Values that were kept", [note, *findings])] if findings else []
 
 
-def weight_finding(model: SyntheticModel, is_conditioned: bool) -> Iterator[Finding]:
+def weight_findings(
+    model: SyntheticModel, raking: Raking | None, is_conditioned: bool
+) -> Iterator[Finding]:
     """What became of a survey's weights, if any were named."""
     if model.weights is None:
         return
     name = model.weights.column.name
-    if not model.weights.totals:
+    if raking is None:
         yield Finding(
             f"No positive number was found in the weight {name}, so nothing was calibrated. Check "
             "--weight, or declare the column's type and bounds in a schema.",
             warning=True,
         )
         return
+    margin = float(raking.estimates[0].margins[0])
     total = (
         "Under conditions, use them for shares and means, but not for totals."
         if is_conditioned
-        else "They add up to the population, however many rows are drawn."
+        else f"However many rows are drawn, they add up to the population, give or take about "
+        f"{percent(margin)}."
     )
     rates = " The groups' rates in this receipt are not weighted." if model.groups else ""
     yield Finding(
-        f"The weights in {name} are calibrated to noisy weighted totals, in which a row counted "
-        f"for at most {roughly(model.weights.cap, 3)}. {total}{rates}"
+        f"The weights in {name} are calibrated to noisy weighted totals. {total}{rates}",
+        warning=margin > _WIDE_TOTAL_MARGIN and not is_conditioned,
     )
+    if unsure := "; ".join(_unsure_groups(raking)):
+        yield Finding(
+            f"Noise may put the weighted totals and shares of these values far out: {unsure}. "
+            "Figures for a part of such a group are worse, and a rare outcome's rate within "
+            "another group may be several times out. A larger --epsilon or fewer columns help.",
+            warning=True,
+        )
+
+
+def _unsure_groups(raking: Raking) -> Iterator[str]:
+    """For each column, the values whose weighted totals have wide margins."""
+    for each, estimate, in_use in zip(
+        raking.weights.totals, raking.estimates, raking.in_use, strict=True
+    ):
+        wide = in_use & (estimate.margins > _WIDE_GROUP_MARGIN)
+        if each.by and wide.any():
+            names, margins = each.by.names(), estimate.margins
+            values = [
+                f"{names[at]!r} by {f'{margins[at]:.0%}' if margins[at] < 1 else 'over 100%'}"
+                for at in (-margins).argsort()
+                if wide[at]
+            ]
+            yield f"in {each.by.name}, {listed(values)}"
 
 
 def _all(names: Sequence[str]) -> str:

@@ -23,7 +23,7 @@ from tabtrust.synthesis.contents import ColumnContents
 from tabtrust.synthesis.drawing import RowSampler
 from tabtrust.synthesis.model import MAX_ROWS
 from tabtrust.synthesis.publication import Publication, model_in
-from tabtrust.synthesis.receipt_sections import weight_finding
+from tabtrust.synthesis.receipt_sections import weight_findings
 from tabtrust.synthesis.weights.raking import Raking
 
 # The model is already random. A fixed seed makes the rows a function of it alone.
@@ -99,7 +99,7 @@ class Release(Publication):
         return self._sampler.batches(self._whole.rows) == 1
 
     def _notes(self) -> Iterable[Finding]:
-        return weight_finding(self.model, bool(self.where))
+        return weight_findings(self.model, self._raking, bool(self.where))
 
     @cached_property
     def _held(self) -> dict[str, ColumnContents]:
@@ -121,8 +121,9 @@ class Release(Publication):
 
     @cached_property
     def _batches(self) -> "_Batches":
-        return _Batches(self._sampler, self.rows, self.seed, self.model.keys, self._raking())
+        return _Batches(self._sampler, self.rows, self.seed, self.model.keys, self._raking)
 
+    @cached_property
     def _raking(self) -> Raking | None:
         """Fitting it to the release's own rows also takes out their sampling error."""
         model = self.model

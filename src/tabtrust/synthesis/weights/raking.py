@@ -1,25 +1,36 @@
 """Raking synthetic weights to noisy totals (Deville and Sarndal 1992), with a ridge penalty.
 
 The penalty is a Gaussian prior on each group's log factor, so a total that the noise drowns
-leaves its group's weights nearly as they were drawn.
+leaves its group's weights nearly as they were drawn. A weight is cut into layers, which are raked
+apart: a few heavy rows that the model gave a light group are trimmed, and its others are spared.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import polars as pl
 
-from tabtrust.arrays import Floats, Ints, sums_by
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.parsing.notation import Numbers
 from tabtrust.parsing.rows import Rows
 from tabtrust.synthesis.weights.totals import NoisyTotals, SurveyWeights, read_weights
 
 _PRIOR_STD = 0.1
-"""Of a group's log factor, for weights whose spread equals their mean. Fitted on three surveys."""
+"""Of a group's log factor, for weights whose spread equals their mean. Fitted on five surveys."""
 _MIN_PRIOR_STD = 0.02
 """Even among equal weights, a group's number of rows may be this far out."""
+_LAYER_ERROR = 3.0
+"""For such weights, the error of the rows that reach a layer, over that of their group's rows.
+
+It grows as the square of the spread, since a stray heavy row then does more harm.
+"""
+_MAX_PRIOR_STD = 4.0
+"""For a layer that only a handful of a group's rows reach. Set by hand."""
+_LAYER_QUANTILES = (0.6, 0.9)
+"""Where the upper layers begin. Set by hand."""
 _SWEEPS, _MAX_STEP = 25, 0.5
 """Passes over the totals, and the most that one moves a log factor. Set by hand."""
 _MAX_DECIMALS = 12
@@ -27,11 +38,44 @@ _MAX_DECIMALS = 12
 
 
 @dataclass(frozen=True, eq=False)
+class Estimate:
+    """By group, the total of what the weights have above a floor, and its variance."""
+
+    totals: Floats
+    variances: Floats
+
+    @property
+    def margins(self) -> Floats:
+        """Two standard deviations, over the totals."""
+        margins: Floats = 2 * np.sqrt(self.variances) / self.totals.clip(min=1e-300)
+        return margins
+
+    def met_by(self, sums: Floats) -> "Estimate":
+        """What raking fell short by adds to the error."""
+        return Estimate(self.totals, self.variances + (sums - self.totals) ** 2)
+
+    def given(self, whole: "Estimate") -> "Estimate":
+        """Once the groups are known to add up to the `whole`."""
+        gains = self.variances / (self.variances.sum() + whole.variances[0] or 1)
+        moved = self.totals + gains * (whole.totals[0] - self.totals.sum())
+        return Estimate(np.maximum(moved, self.totals / 4), self.variances * (1 - gains))
+
+
+@dataclass(frozen=True, eq=False)
 class Raking:
-    """A row's weight is multiplied by e to the `logs` of its groups, and then by the `scale`."""
+    """Each layer of a weight is multiplied by e to the `logs` of its row's groups, and the `scale`.
+
+    The layers begin at the `floors`. For each of the weights' totals, `logs` is shaped (layers,
+    groups), and `estimates` has the groups' whole weights, of which some are `in_use`. No weight
+    is raised above the `top`.
+    """
 
     weights: SurveyWeights
+    floors: Floats
+    top: float
     logs: Sequence[Floats]
+    estimates: Sequence[Estimate]
+    in_use: Sequence[Flags]
     scale: float
 
     @classmethod
@@ -39,36 +83,54 @@ class Raking:
         cls, weights: SurveyWeights, drawn: pl.DataFrame, real_rows: int, scale: float
     ) -> "Raking":
         """From `drawn` rows, as text, that stand for a table of so many `real_rows`."""
+        assert weights.bands is not None
         values, cells = _read(weights, drawn)
         values = np.nan_to_num(values).clip(min=0)
-        logs = [np.zeros(each.sums.size) for each in weights.totals]
-        if not values.any():
-            return cls(weights, logs, scale)
-        stands_for = max(real_rows, 1) / values.size
-        targets = [
-            each.sums + each.centre * stands_for * np.bincount(own, minlength=each.sums.size)
-            for each, own in zip(weights.totals, cells, strict=True)
+        stands_for = real_rows / values.size
+        floors = np.unique([0, *map(weights.bands.quantile, _LAYER_QUANTILES)])
+        logs = [np.zeros((floors.size, each.count_sigmas.size)) for each in weights.totals]
+        reaching = [
+            [stands_for * sums_by(own, 1.0 * (values > floor), log.shape[1]) for floor in floors]
+            for own, log in zip(cells, logs, strict=True)
         ]
-        prior = max(_PRIOR_STD * min(values.std() / values.mean(), 1), _MIN_PRIOR_STD)
-        # The totals say nothing of what lies above the cap, so that follows its row's factor.
-        counted = stands_for * weights.cap / values.clip(min=weights.cap)
-        least, most = np.where(values > 0, weights.column.low[0], 0), weights.column.high[-1]
-        for _ in range(_SWEEPS):
-            for each, own, target, log in zip(weights.totals, cells, targets, logs, strict=True):
-                sums = sums_by(own, counted * values.clip(least, most), target.size)
-                pull = (each.sigma / prior) ** 2
-                step = ((sums * (target - sums) - pull * log) / (sums**2 + pull)).clip(
-                    -_MAX_STEP, _MAX_STEP
-                )
-                log += step
-                values *= np.exp(step)[own]
-        return cls(weights, logs, scale)
+        counts = [
+            stands_for * sums_by(own, np.ones(own.size), log.shape[1])
+            for own, log in zip(cells, logs, strict=True)
+        ]
+        targets = _estimates(weights, counts, floors)
+        top = max(weights.bands.tops[-1], weights.column.high[-1])
+        least = np.where(values > 0, weights.column.low[0], 0)
+        spread = values.std() / (values.mean() or 1)
+        prior, layers = max(_PRIOR_STD * min(spread, 1), _MIN_PRIOR_STD), _layers(values, floors)
+        errors = [_LAYER_ERROR * spread**2 * each.count_sigmas for each in weights.totals]
+        # The sum of all rows comes last, so that it is met best.
+        for _, at, layer in product(
+            range(_SWEEPS), range(len(logs))[::-1], range(floors.size)[::-1]
+        ):
+            own, target, log = cells[at], targets[at][layer], logs[at][layer]
+            raked = layers.sum(axis=0)
+            excess = layers[layer:].sum(axis=0) + raked.clip(least, top) - raked
+            sums = stands_for * sums_by(own, excess, log.size).clip(min=0)
+            unsure = errors[at] / reaching[at][layer].clip(min=1)
+            pull = target.variances / np.hypot(prior, unsure).clip(max=_MAX_PRIOR_STD) ** 2
+            step = (sums * (target.totals - sums) - pull * log) / (sums**2 + pull + 1e-300)
+            step = step.clip(-_MAX_STEP, _MAX_STEP)
+            log += step
+            layers[layer:] *= np.exp(step)[own]
+        logs = [each.cumsum(axis=0) for each in logs]
+        raked = stands_for * layers.sum(axis=0).clip(least, top)
+        estimates = [
+            each[0].met_by(sums_by(own, raked, each[0].totals.size))
+            for each, own in zip(targets, cells, strict=True)
+        ]
+        in_use = [each[0] > 0 for each in reaching]
+        return cls(weights, floors, top, logs, estimates, in_use, scale)
 
     def of(self, drawn: pl.DataFrame, rng: np.random.Generator, as_text: bool) -> pl.Series:
         """The calibrated weights of some rows, which are given as text."""
         column, (values, cells) = self.weights.column, _read(self.weights, drawn)
-        factors = np.exp(sum(log[own] for log, own in zip(self.logs, cells, strict=True)))
-        within = (values * factors).clip(column.low[0], column.high[-1])
+        factors = np.exp(sum(log[:, own] for log, own in zip(self.logs, cells, strict=True)))
+        within = (_layers(values, self.floors) * factors).sum(axis=0).clip(column.low[0], self.top)
         notation = self._notation()
         moved = np.where(values > 0, within, values) * self.scale
         if step := notation.grid.step:
@@ -89,6 +151,27 @@ class Raking:
             return notation
         decimals = min(notation.decimals + more, _MAX_DECIMALS)
         return replace(notation, decimals=decimals, integer=notation.integer and decimals <= 0)
+
+
+def _estimates(
+    weights: SurveyWeights, counts: Sequence[Floats], floors: Floats
+) -> list[list[Estimate]]:
+    """For each of the totals, whose groups have `counts` rows, and each of the `floors`."""
+    assert weights.bands is not None
+    everyone = weights.totals[0].posterior(weights.bands, counts[0])
+    wholes = [Estimate(*everyone.above(floor)) for floor in floors]
+    found = [wholes]
+    for each, own in zip(weights.totals[1:], counts[1:], strict=True):
+        groups = each.posterior(everyone.pooled(), own)
+        pairs = zip(floors, wholes, strict=True)
+        found.append([Estimate(*groups.above(floor)).given(whole) for floor, whole in pairs])
+    return found
+
+
+def _layers(values: Floats, floors: Floats) -> Floats:
+    """The part of each value between each floor and the next, shaped (floors, values)."""
+    layers: Floats = (values - floors[:, None]).clip(0, np.diff(floors, append=np.inf)[:, None])
+    return layers
 
 
 def _read(weights: SurveyWeights, drawn: pl.DataFrame) -> tuple[Floats, list[Ints]]:

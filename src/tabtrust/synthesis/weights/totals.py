@@ -1,7 +1,7 @@
 """The noisy weighted totals of a survey, by each column's groups of values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,28 +9,34 @@ import numpy as np
 import polars as pl
 
 from tabtrust.aggregates.domain import Domain
-from tabtrust.arrays import Codes, Floats, Ints
+from tabtrust.arrays import Codes, Floats, Ints, sums_by
 from tabtrust.data.column import Column
+from tabtrust.data.fields import SchemaField
 from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.sums import SumQuery
 from tabtrust.privacy.views import EncodedView, RawView
 from tabtrust.synthesis.one_way import OneWay
+from tabtrust.synthesis.weights.posterior import Bands, CappedSums, Posterior, capped
 
-# The constants were fitted on three public surveys, and the error is flat around each of them.
-MAX_WEIGHT_BUDGET_SHARE = 0.14
-"""Of the whole budget, for weights whose spread equals their mean. More even ones get less."""
-_MIN_SPREAD = 0.1
-"""Over the mean. Weights that seem more even than this are measured as if they were not."""
+# The constants were fitted on five public surveys, and the error is flat around each of them.
+MAX_WEIGHT_BUDGET_SHARE = 0.21
+"""Of the whole budget, for weights with the greatest spread. More even ones get less."""
+_MIN_SPREAD, _MAX_SPREAD = 0.1, 1.5
+"""Over the mean. The budget follows the weights' standard deviation between these."""
 _TOTAL_SHARE = 0.25
 """Of the weights' budget, for their sum over all rows."""
-_CAPPED_ROWS_PER_SIGMA, _MAX_CAPPED_SHARE = 4, 0.1
-"""The cap lies below so many rows' weights. A higher cap adds noise, and a lower one bias."""
+_ROUNDS = (0.2, 0.3, 0.5)
+"""The shares of a total's budget. Each round's caps are chosen from the sums before it."""
+_COUNT_ERROR = 0.6
+"""The error of a group's rows in the fitted model, over that of its column's own noisy counts."""
 _ROWS_PER_RANGE_SIGMA, _MIN_RANGES, _MAX_RANGES = 20, 4, 20
 """Amounts are cut into ranges of equal rows, as many as the noise allows within these limits."""
 _MAX_CODES, _MAX_GROUPS = 30, 100
 """A column of so few numbers may hold codes, which get a group each; and no column has more."""
-_STEPS = 4_096
-"""A weight is rounded to so many steps of the cap."""
+_STEPS, _OCTAVES = 16_384, 24
+"""A weight is rounded to one of so many steps, over so many halvings of the highest cap."""
+_SCALE = 64.0
+"""Terms are summed in fixed point, which would round away a weight far below its cap."""
 _DRAWN_WEIGHTS = 20_000
 """The weights that are drawn from their noisy histogram, to read off its quantiles."""
 
@@ -52,6 +58,10 @@ class GroupedColumn:
         """The number of groups."""
         return int(self.groups.max()) + 1
 
+    def names(self) -> list[str]:
+        """Each group in words."""
+        return self.column.group_names(self.groups)
+
     def encode(self, texts: pl.Series) -> Ints:
         """Each text's group."""
         return self.groups[self.column.encode(texts)]
@@ -59,70 +69,92 @@ class GroupedColumn:
 
 @dataclass(frozen=True, eq=False)
 class NoisyTotals:
-    """By group, the sums of each row's weight less the `centre`, with noise `sigma`.
+    """Sums of capped weights by group, and the error of each group's number of rows.
 
-    Taking the centre off lowers the noise. Without a column to go `by`, all rows are one group.
+    Without a column to go `by`, all rows are one group.
     """
 
     by: GroupedColumn | None
-    centre: float
-    sums: Floats
-    sigma: float
+    count_sigmas: Floats
+    seen: CappedSums
+
+    def posterior(self, bands: Bands, counts: Floats) -> Posterior:
+        """For groups of about `counts` rows. The `bands` are the best guess for all rows."""
+        priors = (
+            bands.priors_of_groups()
+            if self.by
+            else bands.prior_of_all(self.count_sigmas[0] / max(counts[0], 1))
+        )
+        return Posterior.of(bands, priors, counts, self.count_sigmas, self.seen)
 
     def to_json(self) -> dict[str, Any]:
         """Plain values for a model file."""
         by = self.by and {"column": self.by.column.to_json(), "groups": self.by.groups.tolist()}
-        return {"by": by, "centre": self.centre, "sums": self.sums.tolist(), "sigma": self.sigma}
+        return {"by": by, "count_sigmas": self.count_sigmas.tolist(), "seen": _lists(self.seen)}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "NoisyTotals":
         """The inverse of `to_json`."""
-        by, sums = None, np.array(fields["sums"], dtype=np.float64)
+        by, seen = None, CappedSums(**{key: _finite(own) for key, own in fields["seen"].items()})
         if given := fields["by"]:
             by = GroupedColumn(Column.from_json(given["column"]), np.array(given["groups"], int))
             if by.groups.shape != (by.column.size,) or by.groups.min() < 0:
                 raise ValueError("not the groups of this column")
-        if sums.shape != (by.size if by else 1,) or not np.isfinite(sums).all():
+        sigmas = _finite(fields["count_sigmas"])
+        shapes = {seen.caps.shape, seen.sums.shape, sigmas.shape + seen.sigmas.shape}
+        if shapes != {(by.size if by else 1, len(seen.sigmas))}:
             raise ValueError("not the sums of these groups")
-        if not all(0 < fields[key] < np.inf for key in ("centre", "sigma")):
-            raise ValueError("not a centre and a standard deviation")
-        return cls(by, fields["centre"], sums, fields["sigma"])
+        if min(seen.caps.min(), seen.sigmas.min()) <= 0:
+            raise ValueError("not caps and standard deviations")
+        return cls(by, sigmas, seen)
 
 
 @dataclass(frozen=True, eq=False)
 class SurveyWeights:
-    """The weight's `column`, and its `totals`: none if it turned out to hold no positive numbers.
+    """The weight's `column`, its `bands`, and its `totals`, first that of all rows.
 
-    In them a weight counts for at most `cap`.
+    It has neither if it turned out to hold no positive numbers.
     """
 
     column: Column
-    cap: float = 0.0
+    bands: Bands | None = None
     totals: tuple[NoisyTotals, ...] = ()
+
+    @property
+    def cap(self) -> float:
+        """The most that a row counted for in any sum."""
+        return max((float(each.seen.caps.max()) for each in self.totals), default=0.0)
 
     def to_json(self) -> dict[str, Any]:
         """Plain values for a model file."""
-        totals = [each.to_json() for each in self.totals]
-        return vars(self) | {"column": self.column.to_json(), "totals": totals}
+        return {
+            "column": self.column.to_json(),
+            "bands": self.bands and _lists(self.bands),
+            "totals": [each.to_json() for each in self.totals],
+        }
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any], names: Sequence[str]) -> "SurveyWeights":
         """The inverse of `to_json`, for a table with these `names`."""
+        column = Column.from_json(fields["column"])
         totals = tuple(map(NoisyTotals.from_json, fields["totals"]))
-        found = cls(Column.from_json(fields["column"]), fields["cap"], totals)
-        named = {found.column.name, *(each.by.name for each in totals if each.by)}
-        usable = _holds_numbers(found.column) and 0 < found.cap < np.inf
-        if not named <= {*names} or (totals and not usable):
+        if not {column.name, *(each.by.name for each in totals if each.by)} <= {*names}:
             raise ValueError("not the weights of this table")
-        return found
+        if not totals:
+            return cls(column)
+        table = _finite([fields["bands"][key] for key in ("tops", "means", "shares")])
+        sound = table.ndim == 2 and table.min() >= 0 and table[:, -1].all()
+        if not sound or totals[0].by or not _holds_numbers(column):
+            raise ValueError("not the bands and totals of a weight")
+        return cls(column, Bands(*table), totals)
 
 
 @dataclass(frozen=True)
 class _Steps:
-    """A weight in steps of the `cap`. One that is missing or negative counts for nothing."""
+    """A weight on a logarithmic scale up to `top`. One that is missing or negative counts as 0."""
 
     column: Column
-    cap: float
+    top: float
     size = _STEPS + 1
 
     @property
@@ -130,9 +162,14 @@ class _Steps:
         return self.column.name
 
     def encode(self, texts: pl.Series) -> Ints:
-        capped = np.nan_to_num(read_weights(self.column, texts)).clip(0, self.cap)
-        steps: Ints = np.rint(capped / self.cap * _STEPS).astype(np.int64)
+        weights = np.nan_to_num(read_weights(self.column, texts)).clip(0, self.top)
+        octaves = np.log2((weights / self.top).clip(min=2.0**-_OCTAVES))
+        steps: Ints = np.rint(_STEPS * (1 + octaves / _OCTAVES)).astype(np.int64)
         return steps
+
+    def decode(self, steps: Codes) -> Floats:
+        weights: Floats = self.top * 2 ** (_OCTAVES * (steps / _STEPS - 1))
+        return weights
 
 
 def read_weights(column: Column, texts: pl.Series) -> Floats:
@@ -143,10 +180,10 @@ def read_weights(column: Column, texts: pl.Series) -> Floats:
 
 
 def measure_weights(
-    view: RawView, name: str, one_ways: Sequence[OneWay], published: Sequence[str]
+    view: RawView, field: SchemaField, one_ways: Sequence[OneWay], published: Sequence[str]
 ) -> SurveyWeights:
-    """Sum the weights in the column `name` over all rows, and by each `published` column."""
-    own = next(each for each in one_ways if each.column.name == name)
+    """Sum the weights in a `field` over all rows, and by each `published` column."""
+    own = next(each for each in one_ways if each.column.name == field.column.name)
     drawn = _drawn(own) if _holds_numbers(own.column) else np.zeros(1)
     if not drawn.any():
         return SurveyWeights(own.column)
@@ -155,50 +192,70 @@ def measure_weights(
         for each in one_ways
         if each is not own and each.column.name in published and np.count_nonzero(each.counts) > 1
     ]
-    spread = float(np.clip(drawn.std() / drawn.mean(), _MIN_SPREAD, 1))
+    spread = float(np.clip(drawn.std() / drawn.mean(), _MIN_SPREAD, _MAX_SPREAD)) / _MAX_SPREAD
     rho = min(MAX_WEIGHT_BUDGET_SHARE * spread * view.budget.rho, 0.4 * view.budget.left)
-    rhos = [_TOTAL_SHARE * rho, *((1 - _TOTAL_SHARE) * rho / len(related) for _ in related)]
-    sigma = view.budget.sigma_for(rhos[-1])
-    capped = min(_CAPPED_ROWS_PER_SIGMA * sigma / own.counts.sum(), _MAX_CAPPED_SHARE)
-    cap = float(np.quantile(drawn[drawn > 0], 1 - capped))
-    steps, columns = _Steps(own.column, cap), [_grouped(each, sigma) for each in related]
+    each_rho = (1 - _TOTAL_SHARE) * rho / max(len(related), 1)
+    rows = own.counts.sum(keepdims=True)
+    maximum = own.column.high[-1] if field.exclusive or field.closed else field.maximum
+    bands = Bands.of(np.sort(drawn), rows[0], maximum or np.inf)
+    columns = [_grouped(each, view.budget.sigma_for(each_rho)) for each in related]
+    steps = _Steps(own.column, bands.tops[-1])
     sizes = [steps.size, *(each.size for each in columns)]
     encoded = view.encode([steps, *columns], Domain(sizes, [[np.arange(size)] for size in sizes]))
-    # Any error in a count comes back times the centre. That of all rows is known best, so their
-    # total takes the centre that has least noise.
-    totals = _measure(encoded, [None], cap, cap / 2, rhos[0])
+    errors = [
+        _COUNT_ERROR * np.sqrt(sums_by(by.groups, each.sigmas**2))
+        for by, each in zip(columns, related, strict=True)
+    ]
+    least = min(np.linalg.norm(each.sigmas[each.sigmas > 0]) or np.inf for each in one_ways)
+    error = _COUNT_ERROR * np.minimum(least, rows)
+    totals = _measure(encoded, steps, bands, [(None, rows, error)], _TOTAL_SHARE * rho)
     if columns:
-        totals += _measure(encoded, columns, cap, min(float(drawn.mean()), cap / 2), rhos[-1])
-    return SurveyWeights(own.column, cap, tuple(totals))
+        counts = [
+            sums_by(by.groups, each.counts) for by, each in zip(columns, related, strict=True)
+        ]
+        groups = [*zip(columns, counts, errors, strict=True)]
+        pooled = totals[0].posterior(bands, rows).pooled()
+        totals += _measure(encoded, steps, pooled, groups, each_rho)
+    return SurveyWeights(own.column, bands, tuple(totals))
 
 
 def _measure(
     view: EncodedView,
-    columns: Sequence[GroupedColumn | None],
-    cap: float,
-    centre: float,
+    steps: _Steps,
+    bands: Bands,
+    columns: Sequence[tuple[GroupedColumn | None, Floats, Floats]],
     rho: float,
 ) -> list[NoisyTotals]:
-    """The totals by each of the `columns`, each for `rho`. The `centre` is at most half the cap."""
-    sizes, bound = [each.size if each else 1 for each in columns], cap - centre
-    places = [view.names.index(each.name) if each else None for each in columns]
-    sums = view.sums(SumQuery(sizes, [1.0], partial(_terms, places, centre / cap)))
-    answers = [
-        sums.measure(at, range(size), rho, "sum the weights") for at, size in enumerate(sizes)
-    ]
-    return [
-        NoisyTotals(by, centre, noisy.counts[0] * bound, noisy.sigma * bound)
-        for by, noisy in zip(columns, answers, strict=True)
-    ]
+    """The sums by each of the `columns`, given with its noisy counts and their errors, for `rho`.
+
+    A row is in one group of a column, so each group can have its own cap, and noise to match.
+    """
+    totals = [NoisyTotals(by, errors, CappedSums.none(errors.size)) for by, _, errors in columns]
+    for share in _ROUNDS:
+        for at, (by, counts, _) in enumerate(columns):
+            caps = totals[at].posterior(bands, counts).best_caps(view.budget.sigma_for(share * rho))
+            terms = partial(_terms, steps, view.names.index(by.name) if by else None, caps)
+            sums = view.sums(SumQuery([caps.size], [_SCALE], terms))
+            noisy = sums.measure(0, range(caps.size), share * rho, "sum the weights")
+            seen = totals[at].seen.then(caps, noisy.counts[0] / _SCALE, noisy.sigma / _SCALE)
+            totals[at] = replace(totals[at], seen=seen)
+    return totals
 
 
 def _terms(
-    places: Sequence[int | None], centre: float, codes: Codes
+    steps: _Steps, place: int | None, caps: Floats, codes: Codes
 ) -> tuple[list[Ints], list[Floats]]:
-    """Each row's groups, and its weight less the `centre`, scaled to lie within 1 of zero."""
-    everyone = np.zeros(codes.shape[1], dtype=np.int64)
-    cells = [everyone if at is None else codes[at].astype(np.int64) for at in places]
-    return cells, [(codes[0] / _STEPS - centre) / (1 - centre)]
+    """Each row's group in the column at `place`, and its weight under that group's cap."""
+    groups = np.zeros(codes.shape[1], np.int64) if place is None else codes[place].astype(np.int64)
+    return [groups], [_SCALE * capped(steps.decode(codes[0]), caps[groups])]
+
+
+def _lists(arrays: Bands | CappedSums) -> dict[str, Any]:
+    return {key: each.tolist() for key, each in vars(arrays).items()}
+
+
+def _finite(numbers: Any) -> Floats:
+    return np.asarray_chkfinite(numbers, dtype=np.float64)
 
 
 def _holds_numbers(column: Column) -> bool:
