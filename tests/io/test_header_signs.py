@@ -59,3 +59,13 @@ def test_a_short_last_block_does_not_make_categories_look_unique(tmp_path, monke
     towns = WORDS[:100] * 3
     monkeypatch.setattr("tabtrust.io.delimited._BLOCK", 5 * 280)
     assert read(tmp_path / "a.csv", "Town", (towns,)) == ("Town",)
+
+
+def test_a_name_may_be_a_value_of_its_column_if_the_others_are_plainly_names(tmp_path):
+    columns = (["dead", "alive"] * 100, ILLS, *[[*map(str, range(200))]] * 3)
+    assert read(tmp_path / "a.csv", "dead,ill,age,year,cost", columns)[0] == "dead"
+    for person in ("dead,flu,age,year,cost", "dead,kuru,NA,?,null"):
+        with pytest.raises(InputError, match="also a value"):
+            read(tmp_path / "a.csv", person, columns)
+    with pytest.raises(InputError, match="also a value"):
+        read(tmp_path / "a.csv", "dead,Quince,Pear,Plum,Fig", (columns[0], *[WORDS] * 4))

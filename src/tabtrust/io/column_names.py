@@ -14,7 +14,7 @@ import polars as pl
 
 from tabtrust.errors import InputError
 from tabtrust.io.first_lines import AMOUNTS, FEW_ROWS, Record, continues_header, has_amounts
-from tabtrust.io.header_signs import like_the_rows, personal_cell
+from tabtrust.io.header_signs import like_the_rows, personal_cell, unlike_the_rows
 from tabtrust.io.layout import MAX_COLUMNS, Layout, require_few_enough
 from tabtrust.io.titles import likely_titles, title_or_header
 from tabtrust.parsing.forms import CellKind, kinds
@@ -30,6 +30,8 @@ _MOST_HEADER_ROWS = 4
 """The most rows that a message offers to join. Set by hand."""
 _LEAST_DISTINCT_SHARE = 0.8
 """Of row numbers, at least this share differ, unless most count upward. Set by hand."""
+_MOST_COINCIDING_SHARE = 0.2
+"""Of the names, so many or one may be values of their own columns by chance. Set by hand."""
 _WHOLE = r"^\s*(?:0|[1-9][0-9]*)\s*$"
 _YEAR_OR_DAY = re.compile(r"(?:1[89]|20)[0-9]{2}(?:(?:0[1-9]|1[0-2])(?:[0-3][0-9])?)?")
 _NUMBERING = "--number-names to tell such columns apart by their positions"
@@ -69,6 +71,7 @@ class ColumnNames:
         """Refuse rows of text that this cannot be the header of. They may be a later block."""
         if self._is_continued:
             raise self._continued()
+        coincidences = 0
         for position, (name, written, cells) in enumerate(
             zip_longest(self.fields, self._written, rows), start=1
         ):
@@ -80,7 +83,13 @@ class ColumnNames:
                 if cells.str.contains(r"\S").any():
                     raise self._unnamed(position)
             elif written and not self._settled and _holds(cells, written):
-                raise self._looks_like_data(self.last_line, position, "also a value of that column")
+                # A column named dead may well hold "dead", but a row would match in more places.
+                coincidences += 1
+                below = [row.padded(len(self._written)) for row in self._below]
+                is_rare = coincidences <= max(1, _MOST_COINCIDING_SHARE * len(self.names))
+                if not is_rare or not unlike_the_rows(self._written, below):
+                    what = "also a value of that column"
+                    raise self._looks_like_data(self.last_line, position, what)
         is_in_doubt = are_first and not (self._settled or self._peek)
         if is_in_doubt and (sign := like_the_rows(self._written, rows)):
             raise self._looks_like_data(self.last_line, *sign)

@@ -8,11 +8,15 @@ from collections.abc import Sequence
 import polars as pl
 
 from tabtrust.io.first_lines import FEW_ROWS
+from tabtrust.parsing.forms import MISSING_WORDS
 
 _ROWS_COMPARED = 5_000
 """Enough for common categories and given names to recur, and quick. Set by hand."""
 _MOST_ALIKE_SHARE = 0.02
 """No more of the rows may pass for a header, which bounds the chance that a person does."""
+_FEWEST_TELLING, _FEWEST_CELLS, _MOST_ODD_SHARE = 4, 20, 0.05
+"""So many columns must tell a line from a row, each by so many cells, of which no more than this
+share are words that occur once. Set by hand."""
 _PERSONAL = {
     "a street address": r"(?i)^\d+[a-z]?,? [\p{L}.' -]+ "
     r"(?:street|st|road|rd|avenue|ave|lane|ln|drive|boulevard|blvd|way|close|terrace)\b",
@@ -63,6 +67,18 @@ def like_the_rows(names: Sequence[str], rows: pl.DataFrame) -> tuple[int, str] |
         if alike.sum() < max(_MOST_ALIKE_SHARE * len(alike), FEW_ROWS):
             return None
     return columns[0][0], "like the cells below it, and no other column tells the line from a row"
+
+
+def unlike_the_rows(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether most names are new words above numbers or categories, as a row's would seldom be."""
+    telling = 0
+    for name, *below in zip(names, *rows, strict=False):
+        cells = _trimmed(pl.Series(below, dtype=pl.String))
+        cells = cells.filter(cells != "")
+        if name and name not in MISSING_WORDS and len(cells) >= _FEWEST_CELLS:
+            odd = cells.is_unique() & cells.cast(pl.Float64, strict=False).is_null()
+            telling += name not in cells and odd.sum() <= _MOST_ODD_SHARE * len(cells)
+    return telling >= max(_FEWEST_TELLING, len(names) / 2)
 
 
 def _is_code_among(name: pl.Series, cells: pl.Series) -> bool:
