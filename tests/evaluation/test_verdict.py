@@ -115,7 +115,7 @@ def test_shuffled_columns_mislead_even_without_a_law(rng):
     )
     other = other.select(col(name).shuffle(at) for at, name in enumerate(other.columns))
     found = grave(tabtrust.evaluate(real, other, target="column_0"))
-    assert found == {("relations",), ("prediction", "column_0")}
+    assert found >= {("relations",), ("prediction", "column_0")}
 
 
 def test_a_small_group_that_was_asked_for_may_not_vanish():
@@ -168,6 +168,93 @@ def test_a_parent_code_breaks_no_law_and_counts_as_no_error(rng):
     assert result.diagnosis.problems == ()
     assert result.diagnosis.laws.checks
     assert max(each.error.synthetic for each in result.usefulness.profiles) < 0.1
+
+
+def test_a_parent_code_is_the_same_value_in_groups_in_the_model_and_in_parts(
+    rng, monkeypatch, tmp_path
+):
+    codes = rng.integers(100, 200, 3000)
+    real = pl.DataFrame({"icd": [f"E{each}" for each in codes], "died": codes // 10 % 2})
+    other = real.with_columns(col("icd").str.head(-1) + "*")
+    result = tabtrust.evaluate(real, other, groups="icd", target="died")
+    assert result.diagnosis.problems == ()
+    assert result.usefulness.prediction.metrics["auc"].synthetic > 0.99
+    monkeypatch.setattr("tabtrust.evaluation.tables._HELD_CELLS", 10)
+    monkeypatch.setattr("tabtrust.evaluation.tables._FEWEST_SAMPLED", 2000)
+    monkeypatch.setattr("tabtrust.evaluation.tables.batch_rows", lambda _: 1)
+    monkeypatch.chdir(tmp_path)
+    real.write_csv("real.csv")
+    other.write_csv("other.csv")
+    result = tabtrust.evaluate("real.csv", "other.csv")
+    assert result.scope.is_sampled
+    assert result.usefulness.closeness[1].error.synthetic < 0.01
+
+
+def wards(seed, share, longer=0, deadlier=0):
+    """A `share` of the stays are for sepsis."""
+    rng, rows = np.random.default_rng(seed), 20_000
+    sepsis = rng.random(rows) < share
+    return pl.DataFrame(
+        {
+            "illness": np.where(sepsis, "sepsis", rng.choice(["flu", "gout"], rows)),
+            "nights": rng.poisson(6 + longer * sepsis),
+            "died": 1 * (rng.random(rows) < 0.03 + deadlier * sepsis),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("share", "longer", "usable"), [(0.03, 0, False), (0.03, -1, False), (0.01, 0, True)]
+)
+def test_a_lost_effect_is_named_and_misleads_in_a_sizeable_group(share, longer, usable):
+    result = tabtrust.evaluate(wards(0, share, 3), wards(1, share, longer))
+    summary = " ".join(map(str, result.report().summary))
+    assert result.usable == usable
+    assert "Where illness is sepsis, the mean of nights is about" in summary
+    assert "well kept" not in summary
+    assert "No fault" not in summary
+    assert result.diagnosis.problems[0].real == pytest.approx(9, abs=0.5)
+    assert tabtrust.evaluate(wards(0, share, 3), wards(1, share, 3)).diagnosis.problems == ()
+
+
+def test_a_lesser_effect_misleads_only_on_the_target():
+    real, other = wards(0, 0.03, deadlier=0.1), wards(1, 0.03)
+    assert tabtrust.evaluate(real, other).usable
+    assert ("lost effect", "illness", "died") in grave(
+        tabtrust.evaluate(real, other, target="died")
+    )
+
+
+def test_the_effect_of_a_few_people_is_not_told_however_many_rows_they_have():
+    is_few = (col("illness") == "sepsis") & (ROW > 1000)
+    real = wards(0, 0.01, 9).with_columns(id=pl.when(is_few).then(-1).otherwise(ROW))
+    assert tabtrust.evaluate(real, wards(1, 0.01), person="id").diagnosis.problems == ()
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_rare_share_that_is_off_by_a_factor_is_found(weight, rng):
+    def crashes(share):
+        dead = rng.random(20_000) < share
+        # A survey takes more of the rare cases, and gives them less weight.
+        weights = np.where(dead, 1, rng.lognormal(-0.5, 1.6, 20_000))
+        return pl.DataFrame({"dead": dead, "w": weights, "age": rng.integers(90, size=20_000)})
+
+    real, other = crashes(0.006), crashes(0.024)
+    result = tabtrust.evaluate(real, other, weight=weight)
+    assert [(each.kind, each.misleads) for each in result.diagnosis.problems] == [("share", False)]
+    assert grave(tabtrust.evaluate(real, other, weight=weight, target="dead")) == {
+        ("share", "dead")
+    }
+
+
+def test_a_mean_of_a_few_rows_is_a_warning_with_digits_enough():
+    real, other = (
+        pl.DataFrame({"cancelled": np.repeat([0, 1, 2, 3], [30_000 - sum(own), *own])})
+        for own in ([200, 25, 2], [110, 15, 0])
+    )
+    result = tabtrust.evaluate(real, other)
+    assert result.usable
+    assert "is 0.0045, and the real one is 0.0085" in str(result.report().summary)
 
 
 def test_a_few_impossible_rows_are_a_warning():

@@ -14,6 +14,7 @@ from tabtrust.evaluation.diagnostics.diagnosis import Diagnosis, diagnose
 from tabtrust.evaluation.groups import wording as group_wording
 from tabtrust.evaluation.groups.comparison import AuditComparison
 from tabtrust.evaluation.groups.counts import Counts
+from tabtrust.evaluation.parents import with_parents
 from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.risk import wording as risk_wording
 from tabtrust.evaluation.risk.assessment import Assessment
@@ -64,7 +65,7 @@ class Evaluation(Result):
     def report(self) -> Report:
         useful, risk, diagnosed = self.usefulness, self.risk, (self.diagnosis, self.scope)
         findings = [diagnosis_wording.verdict(*diagnosed), *diagnosis_wording.findings(*diagnosed)]
-        findings += wording.findings(useful, self.scope, self.usable)
+        findings += wording.findings(useful, self.scope, self.diagnosis.may_be_praised)
         scores = [wording.score_table(useful)]
         charts, tables = wording.chart_sections(useful), wording.table_sections(useful, self.scope)
         methods = [wording.method_section(useful)]
@@ -174,7 +175,8 @@ def evaluate(
         weight=weight,
     )
     predicted = None if target is None else tables.column(target, "--target")
-    groupings, share = tables.groupings(groups, cuts), 1 if holdout is None else 0.5
+    groupings = tables.groupings(groups, cuts, lambda each: with_parents(each)[0])
+    share = 1 if holdout is None else 0.5
     audit = None
     if roles is None and reference is not None:
         raise InputError("--reference is for an audit of groups. Give both --groups and --target.")

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from tabtrust.arrays import Ints
 from tabtrust.data.coding import Coded
 from tabtrust.evaluation.tables import RELEASED
 from tabtrust.parsing.codes import WILDCARD, are_codes, nearest_parent
@@ -14,6 +15,14 @@ def with_parents(column: Coded) -> tuple[Coded, float]:
 
     Also the share of synthetic rows that have a parent in place of a code.
     """
+    ids, rows = parent_ids(column), column.counts[RELEASED]
+    share = float(rows[np.unique(ids[ids != np.arange(column.size)])].sum() / rows.sum())
+    return column.over([ids[each] for each in column.ids]) if share else column, share
+
+
+def parent_ids(column: Coded) -> Ints:
+    """For each id, that of the parent which the release gives in its place, or else its own."""
+    ids = np.arange(column.size)
     real, released = column.counts[: RELEASED + 1, :-1] > 0
     split = len(column.numbers)
     new = np.flatnonzero((released & ~real)[split:])
@@ -22,12 +31,9 @@ def with_parents(column: Coded) -> tuple[Coded, float]:
     is_marked = (column.labels.gather(new) != stems) & (stems != "")
     chosen = (are_codes(stems) | is_marked.to_numpy()) & stems.is_first_distinct().to_numpy()
     if column.dates or not chosen.any():
-        return column, 0.0
+        return ids
     texts = pl.concat([as_text(pl.Series(column.numbers)), column.labels])
     lacking = np.flatnonzero(real & ~released)
     nearest = nearest_parent(texts.gather(lacking), stems.filter(chosen).to_list())
-    ids, parents = np.arange(column.size), split + new[chosen][nearest[nearest >= 0]]
-    ids[lacking[nearest >= 0]] = parents
-    rows = column.counts[RELEASED]
-    share = float(rows[np.unique(parents)].sum() / rows.sum())
-    return column.over([ids[each] for each in column.ids]) if share else column, share
+    ids[lacking[nearest >= 0]] = split + new[chosen][nearest[nearest >= 0]]
+    return ids

@@ -1,7 +1,7 @@
 """The real table, the released one and any holdout, with their columns lined up."""
 
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -231,12 +231,15 @@ class Tables:
         return BinnedColumn.of(column, people, smallest, edges=edges, labels=most)
 
     def groupings(
-        self, names: Sequence[str], cuts: Mapping[str, Sequence[Any]] | None = None
+        self,
+        names: Sequence[str],
+        cuts: Mapping[str, Sequence[Any]] | None = None,
+        recode: Callable[[Coded], Coded] = lambda column: column,
     ) -> list[list[BinnedColumn]]:
         """Each named column alone, then all of them together."""
         names = column_names(names, "--groups")
         require_few_columns(names)
-        columns = [self.column(name, "--groups") for name in names]
+        columns = [recode(self.column(name, "--groups")) for name in names]
         given = given_cuts(columns, cuts)
         binned = [self.binned(each, _MOST_BINS, given.get(each.name)) for each in columns]
         for each in columns:

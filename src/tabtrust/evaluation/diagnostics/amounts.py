@@ -16,6 +16,8 @@ _MEAN_GAP = Limits(0.1, 0.2)
 """In real standard deviations."""
 _MEAN_FACTOR = Limits(1.15, 4 / 3)
 """For amounts that are never negative, whose spread may be many times their mean."""
+_LEAST_NOT_ZERO = 0.02
+"""A factor alone misleads only if this share of all rows of either table is above 0."""
 _SPREAD_FACTOR = Limits(1.25, 1.5)
 _CUMULATIVE_GAP = Limits(0.1, 0.2)
 _LOST_TAIL = Limits(0.005, 0.015)
@@ -33,10 +35,10 @@ _ENDS_TRIED = 20
 """About how many independent places an end could be cut at."""
 
 
-def check(column: ComparedColumn, summary: Summary) -> Iterator[Problem]:
+def check(column: ComparedColumn, summary: Summary, is_asked_for: bool) -> Iterator[Problem]:
     """The worst problem of the distribution, and any lost tail. Flags are judged as shares."""
     if column.has_amounts and len(column.real_numbers) > 2:
-        found = [*_mean(column, summary)]
+        found = [*_mean(column, summary, is_asked_for)]
         found += _spread(column) if column.is_scale or not column.has_few_numbers else ()
         found += _shape(column)
         yield from sorted(found, key=lambda each: not each.misleads)[:1]
@@ -44,7 +46,7 @@ def check(column: ComparedColumn, summary: Summary) -> Iterator[Problem]:
             yield from _lost_tails(column)
 
 
-def _mean(column: ComparedColumn, summary: Summary) -> Iterator[Problem]:
+def _mean(column: ComparedColumn, summary: Summary, is_asked_for: bool) -> Iterator[Problem]:
     real, synthetic = column.moments
     gap = synthetic.mean - real.mean
     if not column.chance.means_differ(gap, (real.spread, synthetic.spread), column.filled):
@@ -54,7 +56,9 @@ def _mean(column: ComparedColumn, summary: Summary) -> Iterator[Problem]:
         less, more = sorted([real.mean, synthetic.mean])
         factor = more / less if less > 0 else math.inf
     if size >= _MEAN_GAP.warning or factor >= _MEAN_FACTOR.warning:
-        misleads = size >= _MEAN_GAP.misleading or factor >= _MEAN_FACTOR.misleading
+        above_zero = column.of_numbers[:, column.numbers > 0].sum(axis=1).max()
+        matters = is_asked_for or bool(above_zero >= _LEAST_NOT_ZERO)
+        misleads = size >= _MEAN_GAP.misleading or (matters and factor >= _MEAN_FACTOR.misleading)
         yield Problem(
             ProblemKind.MEAN, column.names, misleads, summary.real.mean, summary.synthetic.mean
         )

@@ -25,6 +25,8 @@ _LEAST_MINORITY = 0.0025
 """A constant column misleads if this share of the real rows has another value."""
 _SHARE_GAP = Limits(0.12, 0.25)
 """In Cohen's h. The second is the way from 50% to 62%, from 10% to 19%, or from 1% to 5%."""
+_RARE_FACTOR = Limits(1.5, 2)
+"""Between a value's two shares, in a column that was asked for. Elsewhere the second only warns."""
 _MOVED = Limits(0.1, 0.2)
 """The share of rows that would have to change their text, beyond what chance moves."""
 
@@ -42,9 +44,10 @@ def check(column: ComparedColumn, is_asked_for: bool) -> Iterator[Problem]:
         judged[:split] = column.of_numbers[REAL] >= _LEAST_SPIKE
     lost = _lost(column, judged)
     found = [*_lost_values(column, lost, is_asked_for), *_other(column, other)]
-    found += _shares(column, judged & ~lost)
-    if not found and not column.has_amounts:
-        found += _moved(column, judged)
+    shares = [*_shares(column, judged & ~lost), *_rare_shares(column, judged & ~lost, is_asked_for)]
+    found += sorted(shares, key=lambda each: not each.misleads)[:1]
+    if not column.has_amounts and not any(each.misleads for each in found):
+        found += [each for each in _moved(column, judged) if each.misleads or not found]
     yield from found
 
 
@@ -109,6 +112,27 @@ def _shares(column: ComparedColumn, judged: Flags) -> Iterator[Problem]:
             is_large = abs(real[at] - synthetic[at]) >= _LOST.misleading / 2
             misleads = bool(gaps[at] >= _SHARE_GAP.misleading and is_large)
             figures = column.chance.both_rounded(real[at], synthetic[at])
+            yield Problem(
+                ProblemKind.SHARE, column.names, misleads, *figures, column.value_name(at)
+            )
+            return
+
+
+def _rare_shares(column: ComparedColumn, judged: Flags, is_asked_for: bool) -> Iterator[Problem]:
+    """The largest share that is off by a factor, however few points that makes."""
+    real, synthetic = column.shares
+    less, more = np.sort(column.shares, axis=0)
+    named = judged & column.common & (is_asked_for | (more >= _LOST.warning))
+    # Synthesis leaves a rare number empty, and any gaps are many times none.
+    named[-1] = False
+    is_large = more >= _RARE_FACTOR.misleading * less
+    off = np.flatnonzero(
+        named & (more >= _RARE_FACTOR.warning * less if is_asked_for else is_large)
+    )
+    for at in off[np.lexsort(((less - more)[off], ~is_large[off]))].tolist():
+        if column.chance_for(at).shares_differ(real[at], synthetic[at], named.sum()):
+            figures = column.chance.both_rounded(real[at], synthetic[at])
+            misleads = bool(is_asked_for and is_large[at])
             yield Problem(
                 ProblemKind.SHARE, column.names, misleads, *figures, column.value_name(at)
             )

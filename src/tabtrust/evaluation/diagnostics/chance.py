@@ -10,7 +10,7 @@ from tabtrust.aggregates.suppression import step_for, to_step
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables
 from tabtrust.evaluation.two_sample import excess_tail
 
-_FALSE_ALARMS = 0.001
+FALSE_ALARMS = 0.001
 """The chance that one kind of check errs on any column of a table. Set by hand, so that all kinds
 together err on well under 1 table in 100."""
 
@@ -34,7 +34,7 @@ class Chance:
             # Kish's effective sample size.
             sizes = [1 / float(((each / each.sum()) ** 2).sum()) for each in tables.weights]
         real, synthetic = (max(each / cluster, 1) for each in sizes)
-        return cls(real, synthetic, _FALSE_ALARMS / len(tables.columns), tables.scope.smallest_cell)
+        return cls(real, synthetic, FALSE_ALARMS / len(tables.columns), tables.scope.smallest_cell)
 
     def shares_differ(self, real: float, synthetic: float, among: float = 1) -> bool:
         """For shares of rows, chosen from `among` so many."""

@@ -1,7 +1,7 @@
 """One column of the real table and the release, as the checks read it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -112,6 +112,18 @@ class ComparedColumn:
         low, high = self.numbers[ends] / 2
         scaled: Floats = ((self.numbers / 2).clip(low, high) - low) / (high - low or 1)
         return scaled
+
+    def chance_for(self, at: int) -> Chance:
+        """For a rare value's share, which is as exact as the weights of its own rows are light."""
+        if not self.tables.weights:
+            return self.chance
+        effective, squares = 0.0, 0.0
+        for ids, weights in zip(self.coded.ids, self.tables.weights, strict=False):
+            # In units of one of Kish's effective rows.
+            own = weights[ids == at] * (weights.sum() / (weights**2).sum())
+            effective, squares = effective + own.sum(), squares + (own**2).sum()
+        gain, chance = effective / squares if squares else 1, self.chance
+        return replace(chance, real=chance.real * gain, synthetic=chance.synthetic * gain)
 
     def value_name(self, at: int) -> str:
         """A value in words. It must be `common`, or else the release's own."""

@@ -9,6 +9,7 @@ from tabtrust.data.coding import Coded
 from tabtrust.evaluation.diagnostics import (
     amounts,
     categories,
+    effects,
     grids,
     laws,
     lost_groups,
@@ -54,6 +55,11 @@ class Diagnosis:
         """Whether no problem would mislead. It says nothing of privacy."""
         return not any(each.misleads for each in self.problems)
 
+    @property
+    def may_be_praised(self) -> bool:
+        """Whether an average may be called well kept, which a lost effect would belie."""
+        return self.usable and all(each.kind != ProblemKind.LOST_EFFECT for each in self.problems)
+
 
 def diagnose(
     publisher: ReleasePublisher,
@@ -70,7 +76,8 @@ def diagnose(
     profiles = [each for each in usefulness.profiles if each.column != tables.scope.weight]
 
     def compared(profile: Profile) -> ComparedColumn:
-        coded, parents = with_parents(publisher.recoded(named[profile.column]))
+        coded, parents = with_parents(named[profile.column])
+        coded = publisher.recoded(coded)
         moments = _moments(tables, coded) if streams is None else streams.moments[coded.name]
         return ComparedColumn(coded, tables, moments, chance, parents)
 
@@ -88,6 +95,8 @@ def diagnose(
     sound = [each for each in columns if each.coded.name not in flawed]
     sound.sort(key=lambda each: each.coded.name not in asked_for)
     problems += lost_groups.check(sound, plain)
+    model = usefulness.prediction
+    problems += effects.check(sound, None if model is None else model.target)
     problems += _emptied(tables, plain)
     problems += whole_table.length(tables, chance)
     problems += whole_table.relations(usefulness, tables, plain)
@@ -110,7 +119,7 @@ def _problems(
         *ranges.check(column, strays),
         *grids.check(column, strays > 0),
         *categories.check(column, is_asked_for),
-        *amounts.check(column, summary),
+        *amounts.check(column, summary, is_asked_for),
     ]
     return [each for each in found if each.misleads] or found
 

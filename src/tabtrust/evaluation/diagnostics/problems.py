@@ -16,6 +16,7 @@ class ProblemKind(StrEnum):
     LOST_VALUE = "lost value"
     LOST_TAIL = "lost tail"
     LOST_GROUP = "lost group"
+    LOST_EFFECT = "lost effect"
     OTHER = "other"
     INVENTED = "invented values"
     OFF_GRID = "off the grid"

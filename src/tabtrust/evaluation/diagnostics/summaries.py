@@ -102,7 +102,9 @@ def _mean_and_sd(
     scale = float(np.ptp(column.numbers[common])) if column.has_few_numbers and common.any() else 0
     if not (scale := max(scale, sd)):
         return mean, sd
-    step = step_for(moments.rows, min_cell) * 10.0 ** round(math.log10(scale) + _ROUNDING_UP)
+    power = 10.0 ** round(math.log10(scale) + _ROUNDING_UP)
+    # A range of common values is no secret, so the step may follow it closely.
+    step = step_for(moments.rows * (power / scale if scale > sd else 1), min_cell) * power
     largest = (0.0, 0.0) if is_invented else _largest_parts(column, table)
     shown = [
         None if part > _DOMINANT_SHARE else float(f"{round(figure / step) * step:.12g}")

@@ -24,6 +24,7 @@ _LEADS = {
     ProblemKind.LOST_VALUE: "Lost values",
     ProblemKind.LOST_TAIL: "Lost tails",
     ProblemKind.LOST_GROUP: "Lost groups",
+    ProblemKind.LOST_EFFECT: "Lost effects",
     ProblemKind.OTHER: "Values that became (other)",
     ProblemKind.INVENTED: "Invented values",
     ProblemKind.OFF_GRID: "Values off their column's grid",
@@ -48,6 +49,7 @@ _SENTENCES = {
     ProblemKind.LOST_VALUE: _BOTH_SHARES,
     ProblemKind.LOST_TAIL: _BOTH_SHARES,
     ProblemKind.LOST_GROUP: "{detail} in " + _IN_BOTH,
+    ProblemKind.LOST_EFFECT: "{detail}",
     ProblemKind.SHARE: _BOTH_SHARES,
     ProblemKind.OTHER: "{column} is (other) in {synthetic} of rows.",
     ProblemKind.INVENTED: "In {rows}, {column} has a value that no real row has.",
@@ -76,9 +78,9 @@ def verdict(result: Diagnosis, scope: Scope) -> Finding:
     if (rows := scope.inputs[RELEASED].rows) < FEWEST_ROWS:
         text = f"With {counted(rows, 'row')}, only a gross fault could be told from chance."
         return Finding(text, True, "The release is too small to judge well.")
-    checked = "its ranges, means, spreads, values or laws"
+    checked = "its ranges, means, spreads, values, effects or laws"
     if result.problems:
-        text = f"Nothing in {checked} would mislead, but tell its users of the flaws below."
+        text = "No flaw is grave enough to rule it out, but tell its users of those below."
         return Finding(text, lead="The release is usable, with care.")
     return Finding(f"No fault was found in {checked}.", lead="The release is usable.")
 

@@ -105,19 +105,14 @@ def measure(
     identifiers = [each for each in tables.columns if identifies(each, tables)]
     if len(identifiers) == len(tables.columns):
         identifiers = [each for each in identifiers if not len(each.numbers)]
-    columns = [each for each in tables.columns if each not in identifiers]
+    columns = [with_parents(each)[0] for each in tables.columns if each not in identifiers]
     if not columns:
         raise InputError(
             "The tables hold only identifiers and free text, so nothing can be compared."
         )
     progress("Training two models", 0.1)
-    prediction = None if target is None else predict(tables, columns, target)
+    prediction = None if target is None else predict(tables, columns, with_parents(target)[0])
     progress("Counting marginals", 0.4)
-    if streams is None:
-        # Streams are already counted by whole codes, and groups are published by them.
-        columns = [
-            each if each.name in publisher.columns else with_parents(each)[0] for each in columns
-        ]
     samples, names = Samples.of(columns, MAX_BINS), [column.name for column in columns]
     ways = range(1, min(len(columns), 3) + 1)
     sets = [some_marginals(len(columns), way, MOST_MARGINALS) for way in ways]

@@ -70,7 +70,7 @@ def predict(tables: Tables, columns: Sequence[Coded], target: Coded) -> Predicti
     outcomes, far, left_out = [of_id[ids] for ids in target.ids], 0, 0
     if not classes:
         outcomes, far, left_out = _without_outliers(outcomes)
-    features = [column for column in columns if column is not target]
+    features = [column for column in columns if column.name != target.name]
     if not features:
         raise InputError(f"--target needs other columns from which to predict {target.name!r}.")
     lookups = [as_feature(column) for column in features]

@@ -15,6 +15,7 @@ from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_BINS
 from tabtrust.evaluation.copying import is_among, keys_of
 from tabtrust.evaluation.moments import Moments
+from tabtrust.evaluation.parents import parent_ids
 from tabtrust.evaluation.tables import REAL, RELEASED, Tables, released_weights
 from tabtrust.evaluation.usefulness.samples import DECILES
 from tabtrust.parsing.rows import Rows
@@ -57,7 +58,8 @@ class Streams:
 
     def errors(self, columns: Sequence[Coded], marginals: Sequence[Marginal]) -> Floats:
         """As `total_variation` gives them for `Samples` of these columns, with all rows."""
-        places = [self.columns.index(each) for each in columns]
+        names = [each.name for each in self.columns]
+        places = [names.index(each.name) for each in columns]
         wanted = [tuple((places[at], 1) for at, _ in each) for each in marginals]
         for labels in _LABEL_LIMITS:
             domain = _domain(self.columns, labels)
@@ -75,7 +77,9 @@ class Streams:
 
 def _cells(column: Coded, labels: int) -> Ints:
     """For each id, and then for a text that the samples lack, which goes with the rarest."""
-    cells = quantile_bins(column, column.counts[REAL], DECILES, labels)
+    ids = parent_ids(column)
+    counts = np.bincount(ids[column.ids[REAL]], minlength=column.size)
+    cells = np.unique(quantile_bins(column, counts, DECILES, labels)[ids], return_inverse=True)[1]
     is_full = len(column.labels) > labels
     return np.append(cells, cells[-1] - 1 if is_full else cells[-1] + 1)
 
