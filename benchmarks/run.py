@@ -9,6 +9,7 @@ import coded
 import commands
 import k_marginal
 import large
+import laws
 import leaks
 import raw
 import repairs
@@ -22,6 +23,8 @@ SUITES = {
     "held-out": coded.held_out,
     "curve": coded.curve,
     "k-marginal": k_marginal.scores,
+    "laws": laws.planted,
+    "false-laws": laws.false_laws,
     "schema": raw.price_of_no_schema,
     "means": raw.skewed_means,
     "target": raw.target,
