@@ -85,7 +85,7 @@ def rare_labels(rng):
     ("case", "askers"),
     [
         (nearly_a_lookup, ["confirmation.parts_that_may_hold", "confirmation.recounted"]),
-        (declared_lookup, ["of_cells.declared_lookups"]),
+        (declared_lookup, ["declared_lookups.declared_lookups"]),
         (product, ["proposals._rearranged"]),
         (sparse_sum, ["proposals._with_best_parts"]),
         (gap, ["gaps.measure_gap"]),

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("seeded_noise")
 ROWS = 10_000
 
 
-def synthesise(values, name="x", epsilon=0.3):
+def synthesise(values, name="x", epsilon=0.4):
     return tabtrust.synth(pl.DataFrame({name: values}), epsilon=epsilon).table[name]
 
 

@@ -38,7 +38,7 @@ _MAX_DECIMALS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class WeightTotals:
     """By group, the total of what the weights have above a floor, and its variance."""
 
     totals: Floats
@@ -50,15 +50,15 @@ class Estimate:
         margins: Floats = 2 * np.sqrt(self.variances) / self.totals.clip(min=1e-300)
         return margins
 
-    def met_by(self, sums: Floats) -> "Estimate":
+    def met_by(self, sums: Floats) -> "WeightTotals":
         """What raking fell short by adds to the error."""
-        return Estimate(self.totals, self.variances + (sums - self.totals) ** 2)
+        return WeightTotals(self.totals, self.variances + (sums - self.totals) ** 2)
 
-    def given(self, whole: "Estimate") -> "Estimate":
+    def given(self, whole: "WeightTotals") -> "WeightTotals":
         """Once the groups are known to add up to the `whole`."""
         gains = self.variances / (self.variances.sum() + whole.variances[0] or 1)
         moved = self.totals + gains * (whole.totals[0] - self.totals.sum())
-        return Estimate(np.maximum(moved, self.totals / 4), self.variances * (1 - gains))
+        return WeightTotals(np.maximum(moved, self.totals / 4), self.variances * (1 - gains))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Raking:
     floors: Floats
     top: float
     logs: Sequence[Floats]
-    estimates: Sequence[Estimate]
+    estimates: Sequence[WeightTotals]
     in_use: Sequence[Flags]
     scale: float
 
@@ -155,16 +155,16 @@ class Raking:
 
 def _estimates(
     weights: SurveyWeights, counts: Sequence[Floats], floors: Floats
-) -> list[list[Estimate]]:
+) -> list[list[WeightTotals]]:
     """For each of the totals, whose groups have `counts` rows, and each of the `floors`."""
     assert weights.bands is not None
     everyone = weights.totals[0].posterior(weights.bands, counts[0])
-    wholes = [Estimate(*everyone.above(floor)) for floor in floors]
+    wholes = [WeightTotals(*everyone.above(floor)) for floor in floors]
     found = [wholes]
     for each, own in zip(weights.totals[1:], counts[1:], strict=True):
         groups = each.posterior(everyone.pooled(), own)
         pairs = zip(floors, wholes, strict=True)
-        found.append([Estimate(*groups.above(floor)).given(whole) for floor, whole in pairs])
+        found.append([WeightTotals(*groups.above(floor)).given(whole) for floor, whole in pairs])
     return found
 
 
