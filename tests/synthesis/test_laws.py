@@ -6,6 +6,8 @@ import pytest
 from lawful import KEPT_IN_BILLS, col, hospital_bills, share, unrelated
 
 import tabtrust
+from tabtrust.data.rules import parse_rule
+from tabtrust.synthesis.laws.proposals import Proposer
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 
@@ -188,3 +190,11 @@ def test_a_coarse_grid_does_not_excuse_a_wrong_formula(rng):
     release = tabtrust.synth(real, epsilon=1)
     assert share(release.table, col("age") == col("first_age") + 2 * (col("wave") - 1)) > 0.95
     assert release.rows == pytest.approx(15_000, rel=0.02)
+
+
+def test_a_logarithm_is_judged_on_the_rows_that_have_one(rng, monkeypatch):
+    gain = np.where(rng.random(20_000) < 0.08, rng.integers(1, 60, 20_000), 0)
+    real = pl.DataFrame({"gain": gain, "race": rng.integers(0, 5, 20_000)})
+    by_noise = parse_rule({"formula": "race = log(gain)"}, real.columns)
+    monkeypatch.setattr(Proposer, "formulas", lambda *_: [by_noise])
+    assert statements(tabtrust.synth(real, epsilon=1)) == []

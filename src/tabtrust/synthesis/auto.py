@@ -35,7 +35,7 @@ _MAX_SIGNAL = 50
 """A stronger signal buys no more tables, since drawing their noise takes time."""
 _MAX_ROUNDS = 16
 """Each round refits the model and scores every candidate, so this bounds a wide table's time."""
-_TREE_CELLS, _TREE_TABLES_SHARE = 200_000, 0.44
+_TREE_CELLS, _TREE_TABLES_SHARE = 400_000, 0.44
 """The cells that the junction tree may gain, and the share of the tables that they are kept for."""
 _FULL_SHARE = 0.5
 """Once those tables have taken so much of that room, the rest stay outside the tree."""
@@ -48,11 +48,11 @@ _MAX_WHOLE_NOISE = 0.05
 
 _ONE_WAY_BUDGET_SHARE, _SELECT_BUDGET_SHARE = 1 / 3, 0.12
 """At most: the part of the budget that counts single columns, and of a round's that chooses."""
-_SELECTION_SCALE_POWER, _MIN_SELECTION_SCALE = -0.35, 0.2
-"""How the second shrinks as the signal grows, and how far. The first shrinks as its square."""
+_AMPLE_SIGNAL, _SELECTION_SCALE_POWER, _MIN_SELECTION_SCALE = 0.35, -0.27, 0.2
+"""From which signal the second shrinks, how fast and how far. The first shrinks as its square."""
 _CELLS_POWER = 0.4
 """A round's budget is split among its tables by their cells to this power."""
-_TOLERANCE, _CELL_PENALTY = 0.25, 0.05
+_TOLERANCE, _CELL_PENALTY = 0.25, 0.03
 """In sigmas: a cell's error counts only beyond the first, and every cell costs the second."""
 _OFF_TARGET_WEIGHT, _OFF_WORKLOAD_WEIGHT = 0.3, 0.1
 """The importance of a table that lacks the target, or any pair of the workload."""
@@ -74,7 +74,7 @@ class Auto(Method):
     """Measures batches of tables of two to five columns, chosen where the model is most wrong."""
 
     name: ClassVar[str] = "auto"
-    prior_std: ClassVar[float] = 0.45
+    prior_std: ClassVar[float] = 0.38
     sweeps: ClassVar[tuple[int, int]] = (2, 30)
     finds_laws: ClassVar[bool] = True
 
@@ -175,7 +175,7 @@ def _signal(setting: Setting, rows: float) -> float:
 
 def _selection_scale(setting: Setting) -> float:
     """With a strong signal, choosing and counting single columns are easy and need less."""
-    scale = _signal(setting, setting.rows) ** _SELECTION_SCALE_POWER
+    scale = (_signal(setting, setting.rows) / _AMPLE_SIGNAL) ** _SELECTION_SCALE_POWER
     return float(np.clip(scale, _MIN_SELECTION_SCALE, 1))
 
 

@@ -11,7 +11,7 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.data.column import Column
 from tabtrust.data.formulas import evaluate
 from tabtrust.data.law_candidates import AmountSample, Candidate
-from tabtrust.data.rules import Formula, in_days, steps_of
+from tabtrust.data.rules import Formula, Order, in_days, steps_of
 from tabtrust.parsing.notation import Dates
 from tabtrust.synthesis.one_way import OneWay
 
@@ -59,6 +59,17 @@ class ChanceRows:
     def present_shares(self, names: Sequence[str]) -> list[float]:
         """Of the rows, for each column."""
         return [self.samples[name].present.size / _SAMPLED_ROWS for name in names]
+
+    def applying_share(self, rule: Formula | Order) -> float:
+        """The most rows that the rule can apply to. A logarithm or a ratio has no value at zero."""
+        share = min(self.present_shares(rule.names))
+        if isinstance(rule, Order):
+            return share
+        given = np.isfinite([self.amounts[name] for name in rule.inputs]).all(axis=0)
+        with np.errstate(all="ignore"):
+            defined = np.isfinite(evaluate(rule.expression, self.amounts))
+        usable = (int(defined.sum()) + 1) / (int(given.sum()) + 1)
+        return min(share, usable * min(self.present_shares(rule.inputs)))
 
     def apply(self, formulas: Sequence[Formula]) -> None:
         """Work the `formulas` out in their order."""

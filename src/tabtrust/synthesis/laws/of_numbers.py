@@ -97,7 +97,7 @@ def number_laws(
     )
     counted = _confirmed(view, chance, [rule for rule in plain if rule not in orders], rows)
     for rule, exceptions in counted.items():
-        share = exceptions.rows / (rows * min(chance.present_shares(rule.names)) + 1)
+        share = exceptions.rows / (rows * chance.applying_share(rule) + 1)
         _record(laws, chance, rule, exceptions, 0.0 if exceptions.holds else share)
     formulas |= {
         rule: law.exception_share

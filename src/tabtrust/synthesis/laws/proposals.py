@@ -103,7 +103,7 @@ class Proposer:
         chance, (tests, rows, rho) = self._chance, self._sample(search, candidates)
         present = [chance.present_shares(each.rule.names) for each in candidates]
         shares = np.array([chance.broken_share(each) for each in candidates])
-        applies = rows * np.array([min(own) for own in present]) + 1
+        applies = rows * np.array([chance.applying_share(each.rule) for each in candidates]) + 1
         noises = self._view.budget.sigma_for(rho) / applies
         floors = np.maximum(_MIN_CHANCE_SIGMAS * noises, _MIN_CHANCE_SHARE)
         allowed = (shares >= floors) & _open_orders(candidates, orders)
