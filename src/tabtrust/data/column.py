@@ -66,6 +66,11 @@ class Column(BinOrder):
         return not self.boolean and (self.notation is None or bool(self.labels))
 
     @property
+    def pooled(self) -> list[int]:
+        """The bins that stand for values with no label of their own."""
+        return [self.other, *(self.ranges + self.labels.index(each) for each in self.parents)]
+
+    @property
     def spacing(self) -> str:
         """The grid that its values keep to, such as "steps of 500". Empty if there is none."""
         return in_words(self.notation)

@@ -48,8 +48,10 @@ _MAX_WHOLE_NOISE = 0.05
 
 _ONE_WAY_BUDGET_SHARE, _SELECT_BUDGET_SHARE = 1 / 3, 0.12
 """At most: the part of the budget that counts single columns, and of a round's that chooses."""
+_MAX_ONE_WAY_SHARE = 0.4
+"""Of what is left, times the share that is left: another bound on counting single columns."""
 _AMPLE_SIGNAL, _SELECTION_SCALE_POWER, _MIN_SELECTION_SCALE = 0.35, -0.27, 0.2
-"""From which signal the second shrinks, how fast and how far. The first shrinks as its square."""
+"""From which signal choosing gets less, how fast and how far. Counting shrinks as its square."""
 _CELLS_POWER = 0.4
 """A round's budget is split among its tables by their cells to this power."""
 _TOLERANCE, _CELL_PENALTY = 0.25, 0.03
@@ -95,7 +97,9 @@ class Auto(Method):
             for each in found
         ]
         rhos = np.where((wanted > 4 * had) & np.logical_not(ranged), wanted - had, 0.0)
-        return list(rhos * min(1.0, 0.4 * setting.budget.left / max(rhos.sum(), 1e-300)))
+        # Where discovery has taken much, relations need the rest more.
+        most = _MAX_ONE_WAY_SHARE * setting.budget.left**2 / setting.budget.rho
+        return list(rhos * min(1.0, most / max(rhos.sum(), 1e-300)))
 
     def levels(self, setting: Setting, one_way: OneWay) -> list[Ints]:
         return nested_levels(one_way.counts, one_way.column.ranges, setting.smallest_group)

@@ -25,6 +25,8 @@ _SEARCH_SHARE_FACTOR, _SEARCH_SHARE_POWER = 14, 0.8
 
 Fitted on public tables: a sixth if 0.4% of all cells are lost, and most of it at 2%.
 """
+_CODED_LOSS = 0.25
+"""A rare code keeps its parent, so losing it counts for this part of losing a word."""
 _VISIBLE_SHARE = 0.02
 """Of a column's rows: a loss that its owner would notice."""
 _RECOUNT_SHARE, _QUESTION_SHARE = 0.3, 0.08
@@ -87,7 +89,7 @@ def second_search(
         taken = _PARENTS_SHARE_OF_SEARCH * both * coded
         return both - taken, np.maximum(taken, least * coded)
 
-    shares = np.array([loss.share for loss in losses])
+    shares = np.array([loss.share for loss in losses]) * np.where(coded, _CODED_LOSS, 1)
     for at, rho in enumerate(offers(shares)[0].tolist()):
         if rho and losses[at].is_most:
             threshold, _ = column_budget.threshold(rho, view.budget.unit)

@@ -60,7 +60,6 @@ class Margin:
         if column.notation is not None and column.ranges > _MIN_RUN:
             gaps = column.low[1:] - column.high[:-1]
             is_measured |= np.median(gaps) < 1.5 * column.notation.grid.step
-        parents = [column.ranges + column.labels.index(each) for each in column.parents]
         return cls(
             counts,
             np.sqrt(sums_by(groups, one_way.sigmas**2)),
@@ -68,5 +67,5 @@ class Margin:
             is_blank,
             sums_by(groups, (one_way.counts > 0) * (1.0 + is_wide)) > 1,
             is_amount & is_measured,
-            mostly(np.isin(cells, [column.other, *parents])),
+            mostly(np.isin(cells, column.pooled)),
         )

@@ -80,7 +80,9 @@ def _one_way(empty: Flags, first: OneWay, second: OneWay) -> PairRules:
         else:
             rules += [IfThen.of([each], then) for each in given]
     names = first.column.name, second.column.name
-    if results >= _MIN_LOOKUP_CASES and settled > _MIN_LOOKUP_SHARE * first.counts.sum():
+    total = first.counts.sum()
+    keyed = max(total - first.counts[first.column.pooled].sum(), total / 2)
+    if results >= _MIN_LOOKUP_CASES and settled > _MIN_LOOKUP_SHARE * keyed:
         listed = [Lookup(names, tuple(pairs))] if pairs else []
         return PairRules(LawKind.LOOKUP, names, (*listed, *rules))
     rules[:0] = Lookup(names, tuple(pairs)).cases

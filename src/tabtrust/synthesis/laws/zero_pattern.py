@@ -138,9 +138,12 @@ def _elsewhere(counts: Floats, filled: Flags, sigma: float, rows: Margin, column
         if np.median(shortfall[own] / sizes[own]) > max(_USUAL_SHORTFALL, 3 * error):
             is_single[own] = is_whole[own] = False
     _fill_runs(is_whole, place, filled, rows.ordered)
-    if rows.counts @ is_whole > _LOOKUP_SHARE * total and np.unique(place[is_whole]).size > 1:
-        # In a lookup, a value that falls short does so by noise.
-        is_whole |= is_single
+    keyed = max(rows.counts @ (is_whole | ~rows.is_pooled), total / 2)
+    if rows.counts @ is_whole > _LOOKUP_SHARE * keyed and np.unique(place[is_whole]).size > 1:
+        # In a lookup, a key that falls short does so by noise. A parent stands for several keys.
+        is_whole = np.where(
+            rows.is_pooled, is_whole & (shortfall < sizes / 8), is_whole | is_single
+        )
     else:
         moved = sums_by(place, rows.counts * is_whole, len(columns.counts))
         moved *= 1 - columns.counts / total
