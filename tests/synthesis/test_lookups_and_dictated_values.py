@@ -110,3 +110,59 @@ def test_one_value_of_a_worked_out_column_can_be_asked_for(rng):
     ]
     assert share(table, KEPT_IN_BILLS["sum"] & KEPT_IN_BILLS["gap"]) == 1
     assert table["room"].n_unique() > 400
+
+
+@pytest.mark.parametrize("total", [{"minimum": 0}, 500])
+def test_asking_for_a_total_keeps_the_laws_of_its_parts(total, rng):
+    free, room = rng.random(6_000) < 0.5, rng.integers(100, 900, 6_000)
+    drugs = np.where(free, 0, rng.integers(1, 3_000, 6_000))
+    real = pl.DataFrame({"free": free, "room": room, "drugs": drugs, "total": room + drugs})
+    release = tabtrust.synth(real, epsilon=3)
+    table = tabtrust.sample(release, rows=2_000, seed=0, where={"total": total}).table
+    near = real if isinstance(total, dict) else real.filter(col("total").is_between(450, 550))
+    assert table.filter("free")["drugs"].max() == 0
+    assert table["free"].mean() == pytest.approx(near["free"].mean(), abs=0.12)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"lookup": ["town", "region"], "values": {"Leeds": "North", "Skye": "Isles"}},
+        {"if": {"town": "Skye"}, "then": {"region": "Isles"}},
+    ],
+)
+def test_a_result_too_rare_to_be_discovered_keeps_its_key(rule, rng):
+    skye = np.arange(6_000) < 50
+    real = pl.DataFrame(
+        {"town": np.where(skye, "Skye", "Leeds"), "region": np.where(skye, "Isles", "North")}
+    )
+    fields = [{"name": "town", "constraints": {"enum": ["Leeds", "Skye"]}}]
+    table = tabtrust.synth(real, epsilon=0.7, schema={"fields": fields, "rules": [rule]}).table
+    assert 20 < table.filter(town="Skye", region="Isles").height < 90
+
+
+def test_a_rule_on_a_worked_out_column_keeps_its_rows(rng):
+    settled, (billed, paid) = rng.random(6_000) < 0.4, rng.integers(0, 3_000, (2, 6_000))
+    real = pl.DataFrame(
+        {"settled": settled, "billed": billed, "paid": np.where(settled, billed, paid)}
+    ).with_columns(due=col("billed") - col("paid"))
+    rules = [{"formula": "due = billed - paid"}, {"if": {"settled": True}, "then": {"due": 0}}]
+    table = tabtrust.synth(real, epsilon=3, schema={"rules": rules}).table
+    assert table["settled"].mean() == pytest.approx(0.4, abs=0.06)
+    assert share(table.filter("settled"), col("billed") == col("paid")) == 1
+
+
+@pytest.mark.parametrize(
+    ("declared", "value"),
+    [
+        ({"type": "integer", "constraints": {"minimum": 0, "maximum": 10}}, 99),
+        ({"type": "number", "constraints": {"maximum": 10}}, 99),
+        ({"type": "integer"}, 1.5),
+        ({"constraints": {"enum": ["N", "W"]}}, "West"),
+    ],
+)
+def test_a_rule_cannot_give_what_the_column_does_not_allow(declared, value):
+    rule = {"lookup": ["k", "v"], "values": {"a": value}}
+    schema = {"fields": [{"name": "v", **declared}], "rules": [rule]}
+    with pytest.raises(tabtrust.InputError, match=f"A rule says that v is {value}, which"):
+        tabtrust.synth(pl.DataFrame({"k": ["a"], "v": [1]}), epsilon=1, schema=schema)

@@ -11,6 +11,7 @@ import polars as pl
 
 from tabtrust.arrays import Flags, Floats
 from tabtrust.data.column import MAX_BINS, Column
+from tabtrust.data.conditions import Condition
 from tabtrust.errors import InputError, require_whole
 from tabtrust.parsing.forms import GAPS, MISSING_WORDS, AnyDates
 from tabtrust.parsing.grids import Grid, Months
@@ -86,6 +87,18 @@ class SchemaField:
     typed: bool = True
     identifier: bool | None = None
     limits: TextLimits | None = None
+
+    def admits(self, value: Condition) -> bool:
+        """Whether the column may hold the one `value`, as far as it is declared."""
+        column = self.column
+        if self.complete:
+            return bool(value.shares(column).any())
+        if column.notation is None:
+            return True
+        numbers = value.spans(column)[:, 0]
+        is_below = self.minimum is not None and (numbers < self.minimum).any()
+        is_above = self.maximum is not None and (numbers > self.maximum).any()
+        return bool(numbers.size) and not (is_below or is_above)
 
     def emptied(self) -> "SchemaField":
         """This field, withheld."""

@@ -102,7 +102,8 @@ class IfThen(Forbid):
     def dictated(self, columns: Sequence[Column], codes: Ints, values: Floats) -> Dictated:
         """For drawn rows, given all the columns that it reads."""
         cell, value = self.conditions[-1].place(columns[-1])
-        return self.broken(columns, codes, values) & (cell >= 0), cell, value
+        given = map(Condition.holds, self.conditions[:-1], columns, codes, values)
+        return np.all([*given], 0) & (cell >= 0), max(cell, 0), value
 
 
 @dataclass(frozen=True)
@@ -347,6 +348,13 @@ def parse_rule(given: Any, names: Sequence[str]) -> Rule:
     if len({*rule.names}) < max(len(rule.names), 1 if isinstance(rule, Forbid) else 2):
         raise InputError(f"The rule {given!r} must relate different columns. Correct its names.")
     return rule
+
+
+def dictated_values(rules: Sequence[Rule]) -> list[Condition]:
+    """Each one value that some of the `rules` give to a column."""
+    cases = (case for rule in rules if isinstance(rule, Lookup) for case in rule.cases)
+    given = (rule for rule in (*cases, *rules) if isinstance(rule, IfThen) and rule.dictates)
+    return [~rule.conditions[-1] for rule in given]
 
 
 def in_working_order(formulas: Sequence[Formula]) -> list[Formula]:

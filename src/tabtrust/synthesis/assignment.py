@@ -48,5 +48,6 @@ def solved(
             before, guess = guess, guess - np.where(np.isfinite(step), step, 0)
         grid, guess = column.notation.grid, guess * column.notation.per_day
         guess = grid.point(grid.index(guess)) if grid.step else guess
+    guess = np.where(np.isnan(values[free] + wanted), np.nan, guess)
     is_inside = (guess >= column.low[0]) & (guess <= column.high[column.range_of(guess)])
     return np.where(is_inside, guess, np.nan)

@@ -48,7 +48,13 @@ class RowSampler:
         changed = self._outputs | {rule.names[-1] for rule in self._dictating}
         # Drawing within a cell meets the other conditions by itself.
         unmet = [Forbid((~each,)) for each in where if each.negated or each.name in changed]
-        self._rules = [*declared, *model.laws.enforced, *unmet]
+        # The model keeps its laws by cells, which a dictated value can change.
+        moved = {rule.names[-1] for rule in self._dictating}
+        for each in self._derivations:
+            moved.update(each.formula.inputs if each.formula.output in moved else ())
+        exposed = (law.rules for law in model.laws.found if moved.intersection(law.columns))
+        laws = [rule for rules in exposed for rule in rules if not isinstance(rule, Formula)]
+        self._rules = [*declared, *model.laws.enforced, *laws, *unmet]
         evidence = []
         for index, condition in self._where:
             condition.check(columns[index])
@@ -113,12 +119,13 @@ class RowSampler:
         obeys = np.ones((len(self._derivations), codes.shape[1]), dtype=bool)
         rules = [*self._rules, *(each.formula for each in self._derivations)]
         ruled = sorted({self._position[name] for rule in rules for name in rule.names})
+        drawn = codes.copy() if self._dictating or self._where else codes
         self._dictate(codes, values)
         bad = np.flatnonzero(self._derive(codes, values, obeys, rng) | self._broken(codes, values))
         for _ in range(_MAX_REDRAWS):
             if not bad.size:
                 break
-            own_codes, own_values = codes[:, bad], values[:, bad]
+            own_codes, own_values = drawn[:, bad], values[:, bad]
             for index in ruled:
                 own_values[index] = self._values(index, own_codes[index], rng)
             self._dictate(own_codes, own_values)
@@ -130,30 +137,35 @@ class RowSampler:
         return values, good
 
     def _dictate(self, codes: Codes, values: Floats) -> None:
-        """In place: the values that lookups give, and the inputs that give a wanted result."""
+        """In place: the values that rules give, and the inputs that give a wanted result."""
+        is_dictated = np.zeros(codes.shape, dtype=bool)
         for rule in self._dictating:
             at = [self._position[name] for name in rule.names]
             columns = [self._columns[index] for index in at]
             rows, cells, numbers = rule.dictated(columns, codes[at], values[at])
             codes[at[-1], rows], values[at[-1], rows] = cells, numbers
-        asked = {condition.name: condition for _, condition in self._where}
+            is_dictated[at[-1], rows] = True
+        is_fixed = is_dictated.copy()
+        is_fixed[[index for index, condition in self._where if not condition.negated]] = True
         for formula in (each.formula for each in self._derivations):
-            free = [name for name in formula.inputs if name not in {*asked, *self._outputs}]
-            if formula.output not in asked or asked[formula.output].negated or not free:
-                continue
             *inputs, output = (self._position[name] for name in formula.names)
-            # The input that varies most is the least bent by taking up the difference.
-            index = max(map(self._position.__getitem__, free), key=self._span)
-            wanted = in_days(self._columns[output], values[output])
-            columns = [self._columns[at] for at in inputs]
-            numbers = solved(formula, columns, values[inputs], inputs.index(index), wanted)
-            rows = np.flatnonzero(~np.isnan(numbers + wanted + values[index]))
-            values[index, rows] = numbers[rows]
-            codes[index, rows] = self._columns[index].range_of(numbers[rows])
-
-    def _span(self, index: int) -> float:
-        column = self._columns[index]
-        return float(np.ptp(in_days(column, np.append(column.low, column.high))))
+            columns, rows = [self._columns[at] for at in inputs], np.flatnonzero(is_fixed[output])
+            for free, index in enumerate(inputs):
+                if not rows.size or columns[free].name in self._outputs:
+                    continue
+                wanted = in_days(self._columns[output], values[output, rows])
+                numbers = solved(formula, columns, values[:, rows][inputs], free, wanted)
+                column, before = (
+                    columns[free],
+                    codes[index, rows].clip(max=columns[free].ranges - 1),
+                )
+                cells = column.range_of(numbers)
+                # A condition has chosen the cells already. A rule's rows must not be lost, so their
+                # inputs may go to other cells, but for a spike such as 0.
+                is_wide = is_dictated[output, rows] & (column.low < column.high)[before]
+                moves = ~np.isnan(numbers) & ~is_fixed[index, rows] & ((cells == before) | is_wide)
+                codes[index, rows[moves]], values[index, rows[moves]] = cells[moves], numbers[moves]
+                rows = rows[~moves]
 
     def _derive(
         self, codes: Codes, values: Floats, obeys: Flags, rng: np.random.Generator | None = None

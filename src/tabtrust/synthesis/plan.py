@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tabtrust.data.rules import Formula, in_working_order
+from tabtrust.data.rules import Formula, dictated_values, in_working_order
 from tabtrust.data.schema import Schema
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.fairness.questions import AuditedColumns
@@ -96,6 +96,12 @@ def _check_rules(schema: Schema) -> None:
         for condition in getattr(rule, "conditions", ()):
             if not schema.field_of(condition.name).typed:
                 condition.check_undeclared()
+    for given in dictated_values(schema.rules):
+        if not schema.field_of(given.name).admits(given):
+            raise InputError(
+                f"A rule says that {given.sentence()}, which that column's type, bounds or values "
+                "in the schema do not allow. Correct the rule or the column."
+            )
 
 
 def _with_weight(job: PrivateJob, name: str, roles: Mapping[str, str]) -> PrivateJob:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from tabtrust.data.column import Column
+from tabtrust.data.column import OTHER, Column
+from tabtrust.data.conditions import Condition
 from tabtrust.data.fields import SchemaField
 from tabtrust.data.identifiers import are_yes_or_no
+from tabtrust.data.rules import dictated_values
 from tabtrust.data.schema import Schema
 from tabtrust.parsing import forms
 from tabtrust.parsing.conventions import Conventions
@@ -42,9 +44,9 @@ def discover(
     The `audited` columns get a sharper search. See `second_search` for `focused` and `reserved`.
     """
     column_budget = ColumnBudget.of(view.budget, names, schema)
-    found = []
+    found, dictated = [], dictated_values(schema.rules)
     for name in names:
-        field = schema.field_of(name)
+        field = _with_dictated_labels(schema.field_of(name), dictated)
         own = replace(column_budget, audited=name in audited, target=name == target)
         if field.complete:
             found.append(_declared(field))
@@ -68,6 +70,16 @@ def discover(
         else each
         for each in second_search(view, column_budget, found, rows.counts[0], focused, reserved)
     ]
+
+
+def _with_dictated_labels(field: SchemaField, dictated: Sequence[Condition]) -> SchemaField:
+    """A rule's words are public. Left to be discovered, a rare one would take its rows with it."""
+    column = field.column
+    given = {each.values[0] for each in dictated if each.name == column.name}
+    words = {each for each in given if isinstance(each, str)} - {OTHER, *column.missing_words}
+    if field.complete or column.notation is not None or not words:
+        return field
+    return replace(field, column=replace(column, labels=tuple(sorted({*column.labels, *words}))))
 
 
 def _shows_a_flag(profiler: ColumnProfiler, column: Column) -> bool:
