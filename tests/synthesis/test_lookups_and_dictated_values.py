@@ -166,3 +166,11 @@ def test_a_rule_cannot_give_what_the_column_does_not_allow(declared, value):
     schema = {"fields": [{"name": "v", **declared}], "rules": [rule]}
     with pytest.raises(tabtrust.InputError, match=f"A rule says that v is {value}, which"):
         tabtrust.synth(pl.DataFrame({"k": ["a"], "v": [1]}), epsilon=1, schema=schema)
+
+
+def test_keys_too_rare_to_be_named_keep_all_their_results(rng):
+    real = towns(6_000, 400, 3, rng)
+    schema = {"rules": [{"lookup": ["town", "region"]}]}
+    table = tabtrust.synth(real, epsilon=0.5, schema=schema).table
+    assert table["town"].unique().to_list() == ["(other)"]
+    assert table["region"].value_counts(normalize=True)["proportion"].max() < 0.4

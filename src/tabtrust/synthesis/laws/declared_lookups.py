@@ -32,9 +32,12 @@ def declared_lookups(
             marginal, axis = search.finest([source, target]), int(target > source)
             (table,) = search.measured([marginal], fine=True)
             counts = table.counts.reshape(state.domain.shape(marginal))
-            drawn = np.expand_dims(search.margin(marginal[axis]).counts > 0, 1 - axis)
+            # Other rules may have ruled some pairs out already.
+            drawn = state.estimator.model.marginal(marginal).reshape(counts.shape) > 0
             best = np.where(drawn, counts, -np.inf).argmax(axis=axis, keepdims=True)
-            allowed = np.indices(counts.shape)[axis] == best
+            # Keys that have no name of their own share no result.
+            is_free = np.expand_dims(search.margin(marginal[1 - axis]).is_pooled, axis)
+            allowed = (np.indices(counts.shape)[axis] == best) | is_free
             state.estimator.constrain(Factor(marginal, allowed.ravel().astype(np.float64)))
             state.estimator.fit(method.sweeps[0])
         else:
@@ -63,7 +66,7 @@ def _rules(state: State, source: int, target: int, cells: Ints) -> Iterator[Rule
             low, high = (plain_value(first, each[cell]) for each in (first.low, first.high))
             given = Condition(first.name, (), low, high)
             yield IfThen.of([given], Condition(second.name, (value,)))
-        elif cell < first.other:
+        elif cell < first.other and cell not in first.pooled:
             number = first.low[cell] if cell < first.ranges else np.nan
             pairs.append((spell(_value(first, cell, number)), value))
     if pairs:

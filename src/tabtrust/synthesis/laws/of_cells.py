@@ -1,6 +1,6 @@
 """Lookups, skip logic and empty cells: confirming cells that look empty, and ruling them out."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import combinations
@@ -59,11 +59,28 @@ def cell_laws(
         is_corner &= statement(cells).kind is LawKind.EMPTY_CELLS
         return not is_corner or cells.rows_moved > _MIN_CORNER_SHARE * state.rows
 
-    proposed = PairSearch(view, method, state, least).proposals(pairs)
-    proposed = [*filter(is_plausible, proposed)]
-    converses = [replace(each, empty=each.converse) for each in proposed]
-    proposed += [each for each in converses if each.rows_moved > least]
-    counted = _counted(view, proposed, is_plausible, min(rho, view.budget.left / 8))
+    def confirmed(found: Iterable[EmptyCells]) -> list[FoundLaw]:
+        proposed = [*filter(is_plausible, found)]
+        converses = [replace(each, empty=each.converse) for each in proposed]
+        proposed += [each for each in converses if each.rows_moved > least]
+        counted = _counted(view, proposed, is_plausible, min(rho, view.budget.left / 8))
+        laws = _constrain(state, counted, converses, statement)
+        if counted:
+            state.estimator.fit(method.sweeps[0])
+        return laws
+
+    search = PairSearch(view, method, state, least)
+    tried = search.proposals(pairs)
+    return confirmed(tried) + confirmed(search.suggested(pairs, tried))
+
+
+def _constrain(
+    state: State,
+    counted: Mapping[EmptyCells, Exceptions],
+    converses: Collection[EmptyCells],
+    statement: Callable[[EmptyCells], PairRules],
+) -> list[FoundLaw]:
+    """Rule out the cells of the laws that hold, and thin those of the others."""
     held: dict[Marginal, tuple[EmptyCells, int]] = {}
     for cells, exceptions in counted.items():
         earlier, bound = held.get(cells.marginal, (None, 0))
@@ -83,8 +100,6 @@ def cell_laws(
         )
         said = statement(cells)
         laws.append(FoundLaw(said.kind, said.columns, said.sentence(), said.rules, bound))
-    if counted:
-        state.estimator.fit(method.sweeps[0])
     return laws
 
 

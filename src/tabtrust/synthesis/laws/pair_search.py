@@ -129,8 +129,36 @@ class PairSearch:
         if sparse and tolerance < _MOST_TOLERANCE:
             laws_found(_MOST_TOLERANCE, sparse)
         found = [self._sharpened(each) for each in found]
-        found.sort(key=lambda each: -each.rows_moved)
-        return [*found, *self._suggested(pairs, found)]
+        return sorted(found, key=lambda each: -each.rows_moved)
+
+    def suggested(self, pairs: Sequence[Pair], tried: Sequence[EmptyCells]) -> Iterator[EmptyCells]:
+        """Skip logic that the model nearly keeps, along a chain of the laws that were `tried`.
+
+        If men have no births, and births and pregnancies are mostly missing together, then men may
+        have no pregnancies either.
+        """
+        state, domain = self._state, self._state.domain
+        component, tree = np.arange(len(domain)), state.estimator.model.triangulation
+        for each in tried:
+            _join(component, each.marginal)
+        done = {tuple(dict(each.marginal)) for each in tried}
+        linked = [pair for pair in pairs if component[pair[0]] == component[pair[1]]]
+        linked = [pair for pair in linked if pair not in done]
+        if not linked:
+            return
+        codes, sigma = self._model_rows([]), self._view.budget.sigma_for(self._table_rho)
+        for marginal in (self._within(pair, _MAX_COARSE_CELLS) for pair in linked):
+            counts = self._scaled_counts(codes, [marginal])
+            cells = self._pattern(Measurement(marginal, counts, np.array([sigma])))
+            answers = (each.is_blank.any() & ~each.is_blank for each in cells.margins)
+            cells = replace(cells, empty=cells.empty & np.logical_or.outer(*answers))
+            cells = replace(cells, converse=np.zeros_like(cells.empty))
+            is_news = counts @ cells.empty.ravel() > _MIN_SUGGESTED_SHARE * state.rows
+            room = tree.cells() + _MAX_FINE_CELLS
+            if is_news and cells.rows_moved > self._least and tree.fits(marginal, room):
+                codes = codes.compress(~cells.breaks(domain, codes), axis=1)
+                tree = tree.including(marginal)
+                yield cells
 
     def measured(self, tables: Sequence[Marginal], fine: bool) -> list[Measurement]:
         """Measure the tables and fit the model to them. A large one always counts as `fine`."""
@@ -264,35 +292,6 @@ class PairSearch:
         for each in found:
             codes = codes.compress(~each.breaks(state.domain, codes), axis=1)
         return codes
-
-    def _suggested(
-        self, pairs: Sequence[Pair], found: Sequence[EmptyCells]
-    ) -> Iterator[EmptyCells]:
-        """Skip logic that a chain of laws nearly implies. Confirming it too costs nothing more.
-
-        If men have no births, and births and pregnancies are mostly missing together, then men may
-        have no pregnancies either.
-        """
-        state, domain = self._state, self._state.domain
-        component, tree = np.arange(len(domain)), state.estimator.model.triangulation
-        for each in found:
-            _join(component, each.marginal)
-        linked = [pair for pair in pairs if component[pair[0]] == component[pair[1]]]
-        if not linked:
-            return
-        codes, sigma = self._model_rows(found), self._view.budget.sigma_for(self._table_rho)
-        for marginal in (self._within(pair, _MAX_COARSE_CELLS) for pair in linked):
-            counts = self._scaled_counts(codes, [marginal])
-            cells = self._pattern(Measurement(marginal, counts, np.array([sigma])))
-            answers = (each.is_blank.any() & ~each.is_blank for each in cells.margins)
-            cells = replace(cells, empty=cells.empty & np.logical_or.outer(*answers))
-            cells = replace(cells, converse=np.zeros_like(cells.empty))
-            is_news = counts @ cells.empty.ravel() > _MIN_SUGGESTED_SHARE * state.rows
-            room = tree.cells() + _MAX_FINE_CELLS
-            if is_news and cells.rows_moved > self._least and tree.fits(marginal, room):
-                codes = codes.compress(~cells.breaks(domain, codes), axis=1)
-                tree = tree.including(marginal)
-                yield cells
 
     def _patterns(self, chosen: Sequence[Marginal]) -> list[EmptyCells]:
         """Measure the tables, and again more finely those that may be lookups or skip logic."""

@@ -115,14 +115,19 @@ class Proposer:
         )
         prior = _PRIOR_OF_DISJOINT * may_be_disjoint - [each.misfit for each in candidates]
         prior -= math.log(allowed.sum()) / 2 + _PRIOR_OF_NONE
-        for _ in range(search.most_laws):
+        may_go_on = False
+        for turn in range(search.most_laws):
             before = dict(chance.amounts)
             # A rule that would stand out anyway is held to a stricter standard.
             tolerances = np.minimum(search.tolerance * shares, search.enough_sigmas * noises)
             tolerances = np.maximum(tolerances, _LEAST_TOLERANCE * shares)
             at = scores.choose(tolerances, prior, allowed, rho, "choose a law")
-            if at is None:
+            if at is None and not may_go_on:
                 return
+            # A table that has one law often has more, so one round without is not yet the end.
+            may_go_on = turn == 0 or (may_go_on and at is not None)
+            if at is None:
+                continue
             allowed[at] = False
             yield candidates[at], allowed
             changed = {name for name, own in chance.amounts.items() if own is not before[name]}
