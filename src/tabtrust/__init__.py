@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from tabtrust.fairness.impact.job import impact as impact
     from tabtrust.fairness.impact.nyc import NYC as NYC
     from tabtrust.fairness.impact.result import Impact as Impact
+    from tabtrust.io.catalogue import Catalogue as Catalogue
+    from tabtrust.io.cataloguing import catalogue as catalogue
     from tabtrust.io.layout import Layout as Layout
     from tabtrust.io.spark import OnSpark as OnSpark
     from tabtrust.models import load_model as load_model

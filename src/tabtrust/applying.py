@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust import options
+from tabtrust.addresses import table_output
 from tabtrust.arrays import Floats
 from tabtrust.cluster import Session
 from tabtrust.data.coding import require_portable
@@ -234,13 +235,16 @@ class Applied(Result):
             return with_column(self._origin.frame, self._step.column, self.predictions)
         return from_polars(pl.concat([*self._checked(typed)]), self._origin.library)
 
-    def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
+    def write(
+        self, path: FilePath, *, report: FilePath | None = None, replace: bool = False
+    ) -> None:
         """Stream the table to a file. The cells that it keeps are as they were."""
 
         def batches(as_text: bool) -> Iterator[pl.DataFrame]:
             return self._checked(partial(self._step.portable, as_text))
 
-        self.write_with({Path(path): table_writer(path, batches, self._origin.delimiter)}, report)
+        path = table_output(path, replace)
+        self.write_with({path: table_writer(path, batches, self._origin.delimiter)}, report)
 
     def report(self) -> Report:
         facts = self.to_dict()

@@ -16,6 +16,7 @@ _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`)(?!\w)"""
 _WORD_ENDS = r"(?=[.,;:)]*(?:\s|$))"
 _FLAG = rf"(?<![^\s(])(?P<flag>--[a-z-]+|-o){_WORD_ENDS}"
 _QUOTED_OR_FLAG = re.compile(f"{_QUOTED}|{_FLAG}")
+_PASSWORD = re.compile(r"(?P<before>\w:/{1,2}[^\s:/]*:)\S*(?=@)|(?P<key>password=)[^\s&]+")
 _NEXT_WORD = re.compile(rf" ({_QUOTED}|\S+?){_WORD_ENDS}")
 
 
@@ -76,6 +77,11 @@ def verbatim(text: str) -> str:
     return repr(text) if "--" in text or "-o" in text.split() else text
 
 
+def without_passwords(text: str) -> str:
+    """A message repeats what was typed, and a URL may be typed where a file belongs."""
+    return _PASSWORD.sub(r"\g<before>\g<key>***", text)
+
+
 def _parts(message: str) -> Iterator[str | Field]:
     done = 0
     for found in _QUOTED_OR_FLAG.finditer(message):
@@ -102,6 +108,9 @@ class TabtrustError(Exception):
         message: The text for the command line, with flags. `str()` gives it with arguments.
         fields: The names of the arguments that it speaks of.
     """
+
+    def __init__(self, message: str = ""):
+        super().__init__(without_passwords(message))
 
     @property
     def message(self) -> str:

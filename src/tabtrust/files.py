@@ -9,11 +9,12 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tabtrust.addresses import Address, address_of
 from tabtrust.errors import InputError
 
 if sys.platform != "win32":
@@ -21,6 +22,8 @@ if sys.platform != "win32":
 
 FilePath = str | os.PathLike[str]
 Writer = Callable[[Path], object]
+Writers = Mapping[Any, "Writer | DatabaseWriter"]
+"""By the `Path` of a file, or the `Address` of a table in a database."""
 
 _OTHER_FORMATS = re.compile(
     r"\.(csv|tsv|txt|md|json|jsonl|ndjson|xml|ya?ml|toml|html?|pdf|docx?|png|svg"  # text and pages
@@ -50,8 +53,16 @@ def require_file(path: FilePath) -> Path:
 
 
 def paths_among(*inputs: object) -> tuple[Path, ...]:
-    """The inputs that are files. A result keeps these, and must never keep a table itself."""
-    return tuple(Path(each).absolute() for each in inputs if isinstance(each, str | os.PathLike))
+    """The inputs that are files. A result keeps these, and must never keep a table itself.
+
+    A table in a database has a path too, as `Address` spells it: with no password and no query.
+    """
+    given = (address_of(each) or each for each in inputs)
+    return tuple(
+        Path(each) if isinstance(each, Address) and each.url else Path(each).absolute()
+        for each in given
+        if isinstance(each, str | os.PathLike)
+    )
 
 
 def digest_of(path: Path) -> str:
@@ -67,7 +78,10 @@ def digest_of(path: Path) -> str:
 def check_outputs(outputs: Iterable[FilePath | None], inputs: Sequence[Path] = ()) -> None:
     """Refuse outputs that cannot be written, or that would replace an input or each other."""
     earlier: list[Path] = []
-    for path in (Path(output) for output in outputs if output is not None):
+    given = [output for output in outputs if output is not None]
+    databases = _databases_for([each for each in given if isinstance(each, Address)], inputs)
+    inputs = [file for source in inputs for file in _files_of(source)]
+    for path in (*databases, *(Path(each) for each in given if not isinstance(each, Address))):
         if any(_same_file(path, source) for source in inputs):
             raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
         if any(_real(source) in _real(path).parents for source in inputs):
@@ -87,6 +101,44 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Sequence[Path] = (
         earlier.append(path)
 
 
+def _databases_for(tables: Sequence[Address], inputs: Sequence[Path]) -> list[Path]:
+    """The files that these tables go into. A database that is an input is only ever read."""
+    sources, files = [address for each in inputs if (address := address_of(each))], []
+    for at, table in enumerate(tables):
+        if any(_same_database(table, source) for source in sources):
+            raise InputError(
+                f"{table.place} is an input, and is only read. Write into another database."
+            )
+        beside = [other for other in tables[:at] if _same_database(table, other)]
+        if any(other.part.lower() == table.part.lower() for other in beside):
+            raise InputError(f"{table} is named for two outputs. Give each its own name.")
+        files += [] if beside or table.url else [Path(table.place)]
+    return files
+
+
+def _same_database(first: Address, second: Address) -> bool:
+    if "PostgreSQL" in (first.store, second.store):
+        return first.is_beside(second)
+    return _same_file(Path(first.place), Path(second.place))
+
+
+def _files_of(source: Path) -> list[Path]:
+    """Those that hold an input. A Data Package has its descriptor and all that it names."""
+    address = address_of(source)
+    if address is None or address.url:
+        return [] if address else [source]
+    files = [Path(address.place)]
+    # A descriptor of the wrong form gets its message when it is read.
+    with suppress(InputError, AttributeError, TypeError):
+        for entry in (
+            read_json(files[0]).get("resources") if address.store == "Data Package" else ()
+        ):
+            for named in map(entry.get, ("path", "schema", "dialect")):
+                names = named if isinstance(named, list) else [named]
+                files += [files[0].parent / each for each in names if isinstance(each, str)]
+    return files
+
+
 def check_model_name(path: FilePath) -> None:
     """Refuse a name that promises another format."""
     if _OTHER_FORMATS.fullmatch(suffix := Path(path).suffix):
@@ -96,12 +148,22 @@ def check_model_name(path: FilePath) -> None:
         )
 
 
-def write_together(writers: Mapping[Path, Writer]) -> None:
-    """Let each writer fill a temporary file, then move them all into place."""
+def write_together(writers: Writers) -> None:
+    """Let each writer fill a temporary file or a transaction, then put them all into place."""
     check_outputs(writers)
     staged: dict[Path, Path] = {}
-    with ExitStack() as stack:
+    begun: dict[Address, Any] = {}
+    with ExitStack() as stack, ExitStack() as transactions:
         for path, write in writers.items():
+            if isinstance(write, DatabaseWriter):
+                first = next((each for each in begun if _same_database(each, path)), path)
+                if first not in begun:
+                    new = _new_database(path, write.confidential, stack, staged)
+                    begun[first] = transactions.enter_context(write.begin(new))
+                    if new and write.confidential:
+                        new.chmod(0o600)
+                write.fill(begun[first])
+                continue
             target, confidential = _real(path), isinstance(write, Confidential)
             with _explaining(path, "written"):
                 draft = stack.enter_context(_draft_in(target.parent, target.name, confidential))
@@ -115,10 +177,26 @@ def write_together(writers: Mapping[Path, Writer]) -> None:
                 if _is_model(draft) and not _is_model(target):
                     check_model_name(path)
             staged[draft] = target
+        # A commit is likelier to fail than a rename, so it comes first.
+        transactions.close()
         for draft, target in staged.items():
             with _explaining(target, "written"):
                 draft.replace(target)
             _settle(target.parent)
+
+
+def _new_database(
+    table: Address, confidential: bool, stack: ExitStack, staged: dict[Path, Path]
+) -> Path | None:
+    """A draft for the database's file, if it is yet to be made. Its journal stays beside that."""
+    target = _real(Path(table.place))
+    if table.url or target.exists():
+        return None
+    with _explaining(target, "written"):
+        draft = stack.enter_context(_draft_in(target.parent, target.name, confidential))
+        draft.touch()
+        staged[new := working_folder(draft) / target.name] = target
+    return new
 
 
 def working_folder(draft: Path) -> Path:
@@ -136,6 +214,18 @@ class Confidential:
     def __call__(self, path: Path) -> object:
         path.chmod(0o600)
         return self.write(path)
+
+
+@dataclass(frozen=True)
+class DatabaseWriter:
+    """`begin` opens a transaction, in a draft if it is given one, and commits it on leaving.
+
+    `fill` writes a table there. A new file that is `confidential` is for its owner alone.
+    """
+
+    begin: Callable[[Path | None], AbstractContextManager[Any]]
+    fill: Callable[[Any], None]
+    confidential: bool = False
 
 
 @contextmanager

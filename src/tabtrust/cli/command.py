@@ -14,6 +14,7 @@ from typer.core import TyperCommand, TyperOption
 
 import tabtrust
 from tabtrust import options
+from tabtrust.addresses import Address, address_of, table_output
 from tabtrust.cli import display
 from tabtrust.cli.help import write_help
 from tabtrust.errors import InputError
@@ -89,7 +90,10 @@ class Command:
     def parameters(self) -> dict[str, Parameter]:
         """Every option, by key."""
         always = [Parameter(options.REPORT), Parameter(JSON, False)] if self._of_function else []
-        return flattened([*self._of_function, *parameters_of(self.body), *always])
+        own = parameters_of(self.body)
+        if any(each.option.kind is kinds.NEW_TABLE for each in own):
+            own.append(Parameter(options.REPLACE, False))
+        return flattened([*self._of_function, *own, *always])
 
     def parser(self) -> Any:
         """For typer. It passes on only what is given, so that the function's defaults hold."""
@@ -117,6 +121,11 @@ class Command:
                     f"`tabtrust {self.name} --help` has an example."
                 )
         given = {key: self.parameters[key].option.parse(text) for key, text in texts.items()}
+        for key, value in given.items():
+            if self.parameters[key].option.kind is kinds.FILE:
+                given[key] = address_of(value) or Path(value)
+            elif self.parameters[key].option.kind is kinds.NEW_TABLE:
+                given[key] = table_output(value, options.REPLACE.key in given)
         self._check_outputs(given)
         own = arguments_for(parameters_of(self.body), given, _public)
         if not self._of_function:
@@ -140,6 +149,7 @@ class Command:
         ):
             return
         from tabtrust.files import check_model_name, check_outputs, paths_among
+        from tabtrust.io.databases.connecting import identify
         from tabtrust.io.writing import check_format
         from tabtrust.privacy.ledger import spare_ledgers
         from tabtrust.privacy.receipt import receipt_path
@@ -148,7 +158,8 @@ class Command:
             check_model_name(given[key])
         if self.receipt_with in given and "output" in given:
             outputs["receipt"] = receipt_path(given["output"])
-        inputs = (given[key] for key, kind in kind_of.items() if kind is kinds.FILE)
+        inputs = [given[key] for key, kind in kind_of.items() if kind is kinds.FILE]
+        identify([each for each in (*inputs, *outputs.values()) if isinstance(each, Address)])
         check_outputs(outputs.values(), paths_among(*inputs))
         spare_ledgers(path for key, path in outputs.items() if key != options.LEDGER.key)
         for key in (key for key, kind in kind_of.items() if kind is kinds.NEW_TABLE):
@@ -158,6 +169,8 @@ class Command:
 
 def _for_typer(option: Option) -> inspect.Parameter:
     held: Any = option.kind.type if option.kind.type in (bool, int, float, Path) else str
+    # A `Path` would drop slashes from a URL or a query.
+    held = str if option.kind in (kinds.FILE, kinds.NEW_TABLE) else held
     held = held if option.kind.parse is None else list[str]
     declared = (
         typer.Argument(metavar=option.flag)

@@ -37,7 +37,9 @@ def _writes(flag: str, kind: kinds.Kind, help: str, metavar: str = "") -> Comman
 
 
 _TABLE_OUT = _writes(
-    "--output", kinds.NEW_TABLE, "The table to write: .csv, .parquet, .xlsx, .jsonl or .arrow."
+    "--output",
+    kinds.NEW_TABLE,
+    "The table to write: .csv, .parquet, .xlsx, .jsonl, .arrow or DATABASE#TABLE.",
 )
 TableOut = Annotated[Path, _TABLE_OUT]
 ModelOut = Annotated[Path, _writes("--output", kinds.NEW_MODEL, "The model file to write.")]

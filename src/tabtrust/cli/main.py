@@ -17,7 +17,7 @@ from typer.core import TyperCommand
 from tabtrust import __version__
 from tabtrust.cli import streams
 from tabtrust.cli.commands import COMMANDS
-from tabtrust.errors import TabtrustError
+from tabtrust.errors import TabtrustError, without_passwords
 from tabtrust.report.words import printable
 
 _BAD_INPUT, _FAILED, _INTERRUPTED, _BROKEN_PIPE = 2, 3, 130, 141
@@ -76,7 +76,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _fail(message: str, code: int) -> int:
-    typer.echo(f"Error: {printable(message)}", err=True)
+    typer.echo(f"Error: {printable(without_passwords(message))}", err=True)
     return code
 
 

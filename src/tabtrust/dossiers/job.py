@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 from tabtrust import options
+from tabtrust.addresses import Address
 from tabtrust.dossiers import log
 from tabtrust.dossiers.chance import margins
 from tabtrust.dossiers.checks import ThresholdCheck
@@ -161,7 +162,7 @@ def _entry(
         f"{section}.{key}": value
         for section, keys in project.given.items()
         for key, value in keys.items()
-        if section not in ("thresholds", "statements") and not isinstance(value, Path)
+        if section not in ("thresholds", "statements") and not isinstance(value, Path | Address)
     }
     quality = jobs.quality
     rows_per_person = quality.people / (quality.people - quality.by_id * (quality.repeated or 0))

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
+from tabtrust.addresses import address_of
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.io.layout import Layout
 from tabtrust.options.kinds import CellText
@@ -152,7 +153,12 @@ class Reader:
         if isinstance(value, str) and not value.strip(" \r\n"):
             return None
         if kind is Path:
-            return self.folder / value
+            if (address := address_of(value)) and address.has_password:
+                raise InputError(
+                    f"{where} holds a password, and a project file is kept as evidence. Put it in "
+                    "PGPASSWORD or ~/.pgpass."
+                )
+            return address.within(self.folder) if address else self.folder / value
         # It needs polars, which `dossier --init` does not wait for.
         from tabtrust.parsing.rows import spell
 

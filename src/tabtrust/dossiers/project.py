@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tabtrust import options
+from tabtrust.addresses import Address
 from tabtrust.dossiers.keys import JobKeys, JobSection, Reader, as_toml, built, keys_of
 from tabtrust.dossiers.measures import MEASURES
 from tabtrust.dossiers.purposes import purposes
@@ -271,13 +272,13 @@ class Project:
             )
 
     @property
-    def files(self) -> dict[str, Path]:
-        """Every file that this one names, by "section.key"."""
+    def files(self) -> dict[str, Path | Address]:
+        """Every file or table that this one names, by "section.key"."""
         return {
             f"{name}.{key}": value
             for name, keys in self.given.items()
             for key, value in keys.items()
-            if isinstance(value, Path)
+            if isinstance(value, Path | Address)
         }
 
 

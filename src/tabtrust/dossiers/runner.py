@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from tabtrust.addresses import Address
 from tabtrust.arrays import sums_by
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import Directions, unclear
@@ -25,8 +26,8 @@ from tabtrust.fairness.calibration.job import calibrate
 from tabtrust.fairness.impact.job import impact
 from tabtrust.fairness.impact.nyc import NYC
 from tabtrust.fairness.impact.result import Impact
-from tabtrust.files import digest_of, require_file
-from tabtrust.io.reading import open_release, open_table
+from tabtrust.files import require_file
+from tabtrust.io.reading import digest_of_table, open_release, open_table
 from tabtrust.io.source import Source
 from tabtrust.models import load_model
 from tabtrust.parsing.rows import Rows
@@ -67,7 +68,7 @@ class JobRunner:
 
     def __init__(self, project: Project, progress: Progress = silent):
         self.project, self.progress = project, progress
-        self.digests: dict[Path, str] = {}
+        self.digests: dict[Path | Address, str] = {}
         self._data = project.data
         self._read(project.path)
 
@@ -80,7 +81,7 @@ class JobRunner:
             self.progress(stage, at / len(JOBS))
             getattr(self, name)
         for path, digest in self.digests.items():
-            if digest_of(path) != digest:
+            if digest_of_table(path) != digest:
                 raise InputError(f"{path} changed during the run. Run again once it is finished.")
 
     @cached_property
@@ -401,7 +402,8 @@ class JobRunner:
     def _under(self, section: str) -> AbstractContextManager[None]:
         return in_terms_of(self.project.path, section)
 
-    def _read(self, path: Path) -> Path:
+    def _read(self, path: Path | Address) -> Path | Address:
         if path not in self.digests:
-            self.digests[path] = digest_of(path if path.is_dir() else require_file(path))
+            is_file = isinstance(path, Path) and not path.is_dir()
+            self.digests[path] = digest_of_table(require_file(path) if is_file else path)
         return path

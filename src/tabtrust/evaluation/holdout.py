@@ -11,11 +11,12 @@ import numpy as np
 import polars as pl
 
 from tabtrust import options
+from tabtrust.addresses import table_output
 from tabtrust.arrays import Flags
 from tabtrust.data.coding import require_portable
 from tabtrust.data.people import repeated_ids, require_one_unit
 from tabtrust.errors import InputError, require_column, verbatim
-from tabtrust.files import Confidential, FilePath, Writer, check_outputs, paths_among
+from tabtrust.files import DatabaseWriter, FilePath, Writer, check_outputs, paths_among
 from tabtrust.io.frames import rows_where
 from tabtrust.io.layout import LayoutOption
 from tabtrust.io.reading import open_table
@@ -57,10 +58,18 @@ class Split(Result):
         """The rows that are set aside."""
         return self._side(self._held)
 
-    def write(self, train: FilePath, holdout: FilePath, *, report: FilePath | None = None) -> None:
+    def write(
+        self,
+        train: FilePath,
+        holdout: FilePath,
+        *,
+        report: FilePath | None = None,
+        replace: bool = False,
+    ) -> None:
         """Write both parts, with every cell as it was, to files that only their owner can read."""
+        train, holdout = table_output(train, replace), table_output(holdout, replace)
         check_outputs([train, holdout])
-        sides = {Path(train): ~self._held, Path(holdout): self._held}
+        sides = {train: ~self._held, holdout: self._held}
         self.write_with({path: self._writer(path, side) for path, side in sides.items()}, report)
 
     def report(self) -> Report:
@@ -99,11 +108,11 @@ class Split(Result):
             require_portable(replace(self._rows, conventions=known))
         return frame
 
-    def _writer(self, path: Path, side: Flags) -> Writer:
+    def _writer(self, path: FilePath, side: Flags) -> Writer | DatabaseWriter:
         def batches(as_text: bool) -> Iterator[pl.DataFrame]:
             yield self._stored(as_text).filter(side)
 
-        return Confidential(table_writer(path, batches, self._delimiter))
+        return table_writer(path, batches, self._delimiter, confidential=True)
 
 
 @public

@@ -19,9 +19,9 @@ from tabtrust.data.groups import given_cuts, require_one_spelling, with_missing
 from tabtrust.data.labels import Weights
 from tabtrust.data.people import cluster_size, head_shares
 from tabtrust.errors import InputError, column_names, require_column
-from tabtrust.files import digest_of, paths_among
+from tabtrust.files import paths_among
 from tabtrust.io.layout import Layout
-from tabtrust.io.reading import open_release, open_table
+from tabtrust.io.reading import digest_of_table, open_release, open_table
 from tabtrust.io.sample import Sample
 from tabtrust.io.source import Source, batch_rows
 from tabtrust.kernels import in_threads
@@ -338,5 +338,5 @@ def _held(source: Source, may_sample: bool) -> tuple[Rows, int]:
 def _input(role: str, data: Any, rows: int, held: int, weighted: bool) -> ComparedTable:
     sampled = held if held < rows else None
     for path in paths_among(data):
-        return ComparedTable(role, rows, path.name, digest_of(path), sampled, weighted)
+        return ComparedTable(role, rows, path.name, digest_of_table(data), sampled, weighted)
     return ComparedTable(role, rows, sampled=sampled, weighted=weighted)

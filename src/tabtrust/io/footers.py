@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, SupportsInt
 
 import numpy as np
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 
 from tabtrust.arrays import Flags, Floats
 from tabtrust.errors import InputError
+from tabtrust.files import FilePath
 from tabtrust.io.first_lines import BLANK, FEW_ROWS
 from tabtrust.io.source import Reader, chained
 from tabtrust.parsing.forms import CellKind, kinds
@@ -52,7 +52,7 @@ def without_last(read: Reader, count: int) -> Iterator[Rows]:
 class FooterCheck:
     """For the file that `whole` reads, less the rows that are `left_out` of it already."""
 
-    path: Path
+    path: FilePath
     whole: Reader
     left_out: int
     may_have_notes: bool

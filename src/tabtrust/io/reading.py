@@ -1,5 +1,6 @@
 """Opening a table of any kind. Every job reads its input through here."""
 
+import hashlib
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -11,12 +12,15 @@ from typing import Any
 
 import polars as pl
 
+from tabtrust.addresses import address_of
 from tabtrust.errors import InputError
-from tabtrust.files import require_file
+from tabtrust.files import FilePath, digest_of, require_file
 from tabtrust.io import delimited
 from tabtrust.io.arrow import ARROW_SUFFIXES, open_arrow
 from tabtrust.io.compression import suffix_of
 from tabtrust.io.csv_dialect import CsvDialect
+from tabtrust.io.data_package import Resource
+from tabtrust.io.databases.reading import open_database
 from tabtrust.io.excel import EXCEL_SUFFIXES, open_sheet
 from tabtrust.io.footers import FooterCheck, without_last
 from tabtrust.io.frames import columns_of, library_of, to_polars
@@ -36,13 +40,20 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".test", ".train", ".dat", ".t
 def open_table(
     data: Any, layout: Layout | None = None, *, peek: bool = False, keep_types: bool = False
 ) -> Source:
-    """Open a path, or a pandas, polars, Arrow or Spark table.
+    """Open a path, a table in a database, or a pandas, polars, Arrow or Spark table.
 
     With `peek`, the rows may settle what the layout leaves open. A private job must not allow it.
     A job that copies rows for a private one may still `keep_types`, which changes no cell's text.
     """
     layout = layout or Layout()
-    if isinstance(data, str | os.PathLike):
+    address = address_of(data)
+    if address and address.store == "Data Package":
+        resource = Resource.at(address)
+        file = open_table(resource.path, resource.layout(layout), peek=peek, keep_types=keep_types)
+        return resource.described(file)
+    if address:
+        source = open_database(address, peek, keep_types)
+    elif isinstance(data, str | os.PathLike):
         source = _open_path(Path(data), layout, peek, keep_types)
     elif is_spark(data):
         source = open_frame(data)
@@ -57,7 +68,7 @@ def open_table(
         raise InputError("The table has no columns. Give a table with at least one.")
     require_few_enough(len(source.names))
     if isinstance(data, str | os.PathLike):
-        source = _without_footer(source, Path(data), layout)
+        source = _without_footer(source, address or Path(data), layout)
     source = _following(
         source, layout.conventions(source.delimiter if source.is_text else None), peek
     )
@@ -76,6 +87,19 @@ def open_release(data: Any, layout: Layout | None, real_names: Sequence[str]) ->
             if set(source.names) <= set(real_names) or set(source.names) >= set(real_names):
                 return source
     return open_table(data, given, peek=True)
+
+
+def digest_of_table(data: FilePath) -> str:
+    """The SHA-256 of a file, or of a table's rows in a database, where other tables may change."""
+    address = address_of(data)
+    if address is None:
+        return digest_of(Path(data))
+    if address.store == "Data Package":
+        return digest_of(require_file(Resource.at(address).path))
+    digest = hashlib.sha256()
+    for at, rows in enumerate(open_database(address, peek=True, keep_types=False).batches()):
+        digest.update(rows.stored(as_text=True).write_csv(include_header=not at).encode())
+    return digest.hexdigest()
 
 
 def _open_path(path: Path, layout: Layout, peek: bool, keep_types: bool) -> Source:
@@ -108,7 +132,8 @@ def _open_path(path: Path, layout: Layout, peek: bool, keep_types: bool) -> Sour
         return open_statistical(path, layout)
     raise InputError(
         f"{path} has an extension that tabtrust does not read. Save it as .csv, .tsv, .parquet, "
-        ".xlsx, .jsonl, .arrow, .sav, .dta, .sas7bdat or .xpt. Only text may be packed, as .gz."
+        ".xlsx, .jsonl, .arrow, .sav, .dta, .sas7bdat, .xpt, .sqlite or .duckdb. Only text may be "
+        "packed, as .gz."
     )
 
 
@@ -119,8 +144,9 @@ def _is_stream(path: Path) -> bool:
         return str(path) == "-"
 
 
-def _without_footer(source: Source, path: Path, layout: Layout) -> Source:
-    count, is_sheet = layout.footer_rows, source.is_text or path.suffix.lower() in EXCEL_SUFFIXES
+def _without_footer(source: Source, path: FilePath, layout: Layout) -> Source:
+    count = layout.footer_rows
+    is_sheet = source.is_text or (isinstance(path, Path) and path.suffix.lower() in EXCEL_SUFFIXES)
     if count == 0:
         return source
     if count:

@@ -1,8 +1,9 @@
 """A table that has been opened, but not yet read."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import polars as pl
 
@@ -24,7 +25,8 @@ class Source:
 
     `pieces` cuts a file into runs of batches that different machines can read. `remote` gives
     some columns of the same table on the executors of a Spark `session`. The `conventions` come
-    from the settings and the dialect, never from the rows.
+    from the settings and the dialect, never from the rows. `declared` gives the Table Schema that
+    a database or a Data Package has for the table.
     """
 
     names: tuple[str, ...]
@@ -37,6 +39,11 @@ class Source:
     remote: Callable[[Sequence[str]], Parts[Rows]] | None = None
     session: Session | None = None
     conventions: Conventions = field(default_factory=Conventions)
+    declared: Callable[[], Mapping[str, Any] | None] | None = None
+
+    def schema(self, given: Any) -> Any:
+        """The schema that the user has `given`, or else the one that came with the table."""
+        return self.declared() if given is None and self.declared else given
 
     def read(self) -> Rows:
         """All rows at once. Those of a long file are held as small codes."""

@@ -7,7 +7,9 @@ from typing import Any
 
 import polars as pl
 
+from tabtrust.addresses import address_of
 from tabtrust.cluster import Frame, Session, SparkParts, explaining, session_of, spread
+from tabtrust.errors import InputError
 from tabtrust.files import FilePath
 from tabtrust.io.frames import require_distinct, without_index
 from tabtrust.io.source import Source, chained, gathered
@@ -21,6 +23,13 @@ class OnSpark:
 
     path: FilePath
     spark: Session | str
+
+    def __post_init__(self) -> None:
+        if address_of(self.path):
+            raise InputError(
+                "Spark works on files, and not on a database or a Data Package. Give the table's "
+                "own file, or run without Spark."
+            )
 
     def __fspath__(self) -> str:
         # An executor has a working folder of its own.

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -13,10 +14,12 @@ from typing import BinaryIO
 
 import polars as pl
 
+from tabtrust.addresses import Address
 from tabtrust.errors import InputError
-from tabtrust.files import FilePath, Writer
+from tabtrust.files import Confidential, DatabaseWriter, FilePath, Writer
 from tabtrust.io.arrow import ARROW_SUFFIXES
 from tabtrust.io.compression import is_gzipped, packing, suffix_of
+from tabtrust.io.databases.writing import check_destination, database_writer
 from tabtrust.io.excel_writing import write_sheet
 from tabtrust.io.json_lines import JSON_LINES_SUFFIXES
 from tabtrust.io.layout import DELIMITERS, USUAL_DELIMITERS
@@ -40,18 +43,34 @@ _WHOLE = {".xlsx": write_sheet, **dict.fromkeys(WRITTEN_SUFFIXES, write_statisti
 
 
 def check_format(path: FilePath) -> None:
-    """Refuse an extension that cannot be written."""
+    """Refuse an extension that cannot be written, or a table that its database would not take."""
+    if isinstance(path, Address):
+        check_destination(path)
+        return
     may_be_packed = suffix_of(Path(path)) in (*TEXT_SUFFIXES, *JSON_LINES_SUFFIXES)
     if not may_be_packed and Path(path).suffix.lower() not in (*_SINKS, *_WHOLE):
         raise InputError(
             f"{path} has an extension that tabtrust does not write. End it in .csv, .tsv, "
-            ".parquet, .xlsx, .jsonl, .arrow, .sav, .dta or .csv.gz."
+            ".parquet, .xlsx, .jsonl, .arrow, .sav, .dta or .csv.gz, or name a table, as in "
+            "out.sqlite#results."
         )
 
 
-def table_writer(path: FilePath, batches: Batches, delimiter: str = ",") -> Writer:
-    """A writer for `path`. A .csv file keeps the input's `delimiter`, unless that is a tab."""
+def table_writer(
+    path: FilePath, batches: Batches, delimiter: str = ",", *, confidential: bool = False
+) -> Writer | DatabaseWriter:
+    """A writer for `path`, which is an `Address` if the table goes into a database.
+
+    A .csv file keeps the input's `delimiter`, unless that is a tab.
+    """
     check_format(path)
+    if isinstance(path, Address):
+        return replace(database_writer(path, partial(batches, False)), confidential=confidential)
+    write = _file_writer(path, batches, delimiter)
+    return Confidential(write) if confidential else write
+
+
+def _file_writer(path: FilePath, batches: Batches, delimiter: str) -> Writer:
     suffix, packed = suffix_of(Path(path)), is_gzipped(Path(path))
     if suffix in _SINKS:
         return lambda draft: _sink(draft, batches(False), _SINKS[suffix])

@@ -15,7 +15,7 @@ from tabtrust.options.signatures import public
 __all__ = ["Doc", "Heading", "Option", "Range", "kinds", "public"]
 
 _FilePath = str | PathLike[str]
-_TABLE = "A table: CSV, Parquet, Excel, JSON Lines, Arrow, SPSS, Stata or SAS."
+_TABLE = "A table: CSV, Parquet, Excel, JSON Lines, Arrow, SPSS, Stata, SAS or DATABASE#TABLE."
 _REAL = "The rows that the release was made from."
 _SPARK = CommandOption(
     "--spark",
@@ -207,6 +207,9 @@ AllowDrift = Annotated[
 SkipUnknown = Annotated[
     bool, Option("--skip-unknown", kinds.SWITCH, "Go on if some ids are not in the model.")
 ]
+REPLACE = Option(
+    "--replace", kinds.SWITCH, "Replace the table in a database, if it exists.", Heading.OUTPUT
+)
 REPORT = Option(
     "--report",
     kinds.NEW_FILE,

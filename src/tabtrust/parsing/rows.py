@@ -26,7 +26,7 @@ from tabtrust.parsing.conventions import Conventions
 FORMULA = r"(?s)['\s\p{Cc}\p{Cf}]*(?:[=@\uff1d\uff20].|[-+\uff0b\uff0d].*[A-Za-z(=|!])"
 _SIGNED_NUMBER = r"^\s*[+-](?:[0-9]*\.?[0-9]+[eE][+-]?[0-9]+|inf)\s*$"
 
-_TRAILING_ZEROS = r"\.0*$|(\.[0-9]*[1-9])0+$"
+TRAILING_ZEROS = r"\.0*$|(\.[0-9]*[1-9])0+$"
 _UNITS_A_DAY = {"day": 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 # So many first cells show whether a column repeats enough to be worth coding. It bears on speed.
 _SAMPLED_CELLS = 2**15
@@ -223,7 +223,7 @@ def as_text(cells: pl.Series) -> pl.Series:
             text = text.cast(pl.Float64).cast(pl.String)
         text = pl.when(whole).then(digits).otherwise(text)
     elif cells.dtype == pl.Decimal:
-        text = cell.cast(pl.String).str.replace(_TRAILING_ZEROS, "${1}")
+        text = cell.cast(pl.String).str.replace(TRAILING_ZEROS, "${1}")
     elif cells.dtype in (pl.Date, pl.Datetime):
         text = _spell_moments(cells.dtype)
     elif cells.dtype == pl.Time:
@@ -258,7 +258,7 @@ def spell(cell: object) -> str:
         # Python and polars turn to exponents at different sizes, and write them differently.
         return str(as_text(pl.Series([float(str(cell))]))[0]) if "e" in str(cell) else str(cell)
     if isinstance(cell, decimal.Decimal):
-        return re.sub(_TRAILING_ZEROS, r"\1", format(cell, "f"))
+        return re.sub(TRAILING_ZEROS, r"\1", format(cell, "f"))
     if isinstance(cell, datetime.datetime):
         if cell.tzinfo and datetime.MINYEAR < cell.year < datetime.MAXYEAR:
             cell = cell.astimezone(datetime.UTC)

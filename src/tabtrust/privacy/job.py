@@ -81,7 +81,7 @@ def private_job(
     source = open_table(data, layout)
     book = ledger if ledger is None or isinstance(ledger, Ledger) else Ledger(ledger)
     ignored = ignored_columns(ignore, source.names)
-    declared = load_schema(schema, source.names, unit.person).without(ignored)
+    declared = load_schema(source.schema(schema), source.names, unit.person).without(ignored)
     kept = [name for name in source.names if name not in ignored]
     undeclared = undeclared_columns(kept if named is None else named, declared)
     curator = Curator(Budget(epsilon, delta, bool(undeclared), unit), book)

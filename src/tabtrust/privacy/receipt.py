@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tabtrust.addresses import Address
 from tabtrust.files import FilePath
 from tabtrust.privacy.accounting import rounded_up
 from tabtrust.privacy.budget import Budget, BudgetStep
@@ -135,5 +136,8 @@ class Receipt:
 
 
 def receipt_path(output: FilePath) -> Path:
-    """Where the receipt for an output goes."""
+    """Where the receipt for an output goes. For a server's table, it is the working folder."""
+    if isinstance(output, Address):
+        database = Path(output.place).name if output.url else output.place
+        return Path(f"{database}.{output.label}.receipt.txt")
     return Path(f"{Path(output)}.receipt.txt")

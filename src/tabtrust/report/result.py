@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tabtrust.errors import InputError
-from tabtrust.files import FilePath, Writer, check_outputs, text_writer, write_together
+from tabtrust.files import FilePath, Writer, Writers, check_outputs, text_writer, write_together
 from tabtrust.report.content import Report
 from tabtrust.report.render import as_html, as_text
 
@@ -38,7 +38,7 @@ class Result(ABC):
         """Write the report: a self-contained page, or plain text if `path` ends in .txt."""
         self.write_with({}, path)
 
-    def write_with(self, writers: Mapping[Path, Writer], report: FilePath | None) -> None:
+    def write_with(self, writers: Writers, report: FilePath | None) -> None:
         """Write some files and perhaps the report. All appear, or none does."""
         check_outputs([*writers, report], self.protected)
         page = {} if report is None else {Path(report): self.report_writer(report)}

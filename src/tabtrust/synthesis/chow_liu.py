@@ -46,7 +46,7 @@ def chow_liu(
         (100, 3)
     """
     source = open_table(data, layout, peek=True)
-    declared, table = load_schema(schema, source.names), source.read()
+    declared, table = load_schema(source.schema(schema), source.names), source.read()
     if not len(table):
         raise InputError("The table has no rows, so there is no tree to fit. Give it some.")
     complete = {name: field.column for name, field in declared.fields.items() if field.complete}

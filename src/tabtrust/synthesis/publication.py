@@ -9,7 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from tabtrust.files import FilePath, Writer, check_outputs
+from tabtrust.addresses import table_output
+from tabtrust.files import FilePath, check_outputs
 from tabtrust.io.frames import from_polars
 from tabtrust.io.writing import table_writer
 from tabtrust.privacy.ledger import Account, spare_ledgers
@@ -84,8 +85,10 @@ class Publication(Result):
         model: FilePath | None = None,
         report: FilePath | None = None,
         progress: Progress = silent,
+        replace: bool = False,
     ) -> None:
         """Stream the rows to `path`, with the receipt beside it. All files appear, or none does."""
+        path = table_output(path, replace)
         check_outputs([path, receipt_path(path), model, report], self.protected)
         spare_ledgers([path, model, report])
 
@@ -96,8 +99,8 @@ class Publication(Result):
                 done += batch.height
                 progress("Drawing rows", done / max(len(self), 1))
 
-        writers: dict[Path, Writer] = {
-            Path(path): table_writer(path, watched, self.model.delimiter),
+        writers = {
+            path: table_writer(path, watched, self.model.delimiter),
             receipt_path(path): self.report_writer(receipt_path(path)),
         }
         if model is not None:

@@ -6,9 +6,10 @@ from typing import Any
 
 import polars as pl
 
+from tabtrust.addresses import table_output
 from tabtrust.evaluation.risk import wording
 from tabtrust.evaluation.risk.figures import RiskFigures
-from tabtrust.files import Confidential, FilePath, Writer
+from tabtrust.files import DatabaseWriter, FilePath, Writer
 from tabtrust.io.writing import table_writer
 from tabtrust.report.content import Report, Section
 from tabtrust.report.result import Result
@@ -75,10 +76,13 @@ class Assessment(RiskFigures, Result):
             )
         )
 
-    def write_exposed(self, path: FilePath, *, report: FilePath | None = None) -> None:
+    def write_exposed(
+        self, path: FilePath, *, report: FilePath | None = None, replace: bool = False
+    ) -> None:
         """Write `exposed` to a file that only its owner can read, and perhaps the report too."""
-        self.write_with({Path(path): self.exposed_writer(path)}, report)
+        path = table_output(path, replace)
+        self.write_with({path: self.exposed_writer(path)}, report)
 
-    def exposed_writer(self, path: FilePath) -> Writer:
+    def exposed_writer(self, path: FilePath) -> Writer | DatabaseWriter:
         """What `write_exposed` writes with."""
-        return Confidential(table_writer(path, lambda as_text: iter([self.exposed])))
+        return table_writer(path, lambda as_text: iter([self.exposed]), confidential=True)

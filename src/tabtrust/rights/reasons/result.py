@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tabtrust.addresses import table_output
 from tabtrust.aggregates.suppression import SmallCellSuppression, few_people, marked
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.coding import require_portable
@@ -124,7 +125,9 @@ class Reasons(Result):
         added = {each.name: each.to_numpy() for each in self._added(as_text=False)}
         return self._origin.frame.assign(**added)
 
-    def write(self, path: FilePath, *, report: FilePath | None = None) -> None:
+    def write(
+        self, path: FilePath, *, report: FilePath | None = None, replace: bool = False
+    ) -> None:
         """Write that table."""
 
         def batches(as_text: bool) -> Iterator[pl.DataFrame]:
@@ -132,7 +135,8 @@ class Reasons(Result):
                 require_portable(self._rows)
             yield self._frame(as_text)
 
-        self.write_with({Path(path): table_writer(path, batches, self._origin.delimiter)}, report)
+        path = table_output(path, replace)
+        self.write_with({path: table_writer(path, batches, self._origin.delimiter)}, report)
 
     def report(self) -> Report:
         facts = self.to_dict()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from tabtrust import options
+from tabtrust.addresses import address_of
 from tabtrust.errors import InputError, require_column
 from tabtrust.files import FilePath, check_outputs, locked, paths_among, require_file
 from tabtrust.io.frames import is_table
@@ -196,7 +197,7 @@ def listed_ids(ids: Any, column: str, layout: Layout | None) -> list[Any]:
     """The ids of a request: given as they are, or in this `column` of a table."""
     if not paths_among(ids) and not is_table(ids):
         return [] if ids is None else distinct_ids(ids)
-    if isinstance(ids, str) and not Path(ids).suffix and not Path(ids).exists():
+    if isinstance(ids, str) and not (address_of(ids) or Path(ids).suffix or Path(ids).exists()):
         raise InputError(
             "The ids must be a list, or a table or its path. Put a single id in a list."
         )

@@ -1,0 +1,178 @@
+"""A Frictionless Data Package: a descriptor, which names a file and a schema for each table."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import polars as pl
+
+from tabtrust.addresses import Address, address_of
+from tabtrust.errors import InputError
+from tabtrust.files import read_json
+from tabtrust.io.catalogue import (
+    Catalogue,
+    CatalogueColumn,
+    CatalogueTable,
+    Names,
+    chosen_table,
+    links_of,
+)
+from tabtrust.io.frames import require_distinct
+from tabtrust.io.layout import Layout
+from tabtrust.io.source import Source
+from tabtrust.parsing.rows import Rows
+
+_FIXED_DIALECT = {
+    "quoteChar": '"',
+    "doubleQuote": True,
+    **dict.fromkeys(("escapeChar", "commentChar", "commentRows", "property", "table")),
+}
+"""What the readers assume, of the keys that they cannot follow."""
+
+
+@dataclass(frozen=True)
+class Resource:
+    """One `entry` of the package that a `descriptor` describes."""
+
+    descriptor: Path
+    entry: Mapping[str, Any]
+
+    @classmethod
+    def at(cls, address: Address) -> "Resource":
+        """The one that is named, or the only one."""
+        found = _resources(Path(address.place))
+        return found[chosen_table(address.place, address.part, [*found])]
+
+    @property
+    def path(self) -> Path:
+        """The file with the rows."""
+        given = self.entry.get("path")
+        path = self._beside(given[0] if isinstance(given, list) and len(given) == 1 else given)
+        if address_of(path):
+            raise self._error("is a database or another package. Give that in place of this one")
+        return path
+
+    def schema(self) -> Mapping[str, Any] | None:
+        """Its Table Schema, if it has one."""
+        return self._object("schema") or None
+
+    def layout(self, given: Layout) -> Layout:
+        """What the package says of the file, where the user says nothing."""
+        dialect, said = self._object("dialect"), dict[str, Any]()
+        for key, usual in _FIXED_DIALECT.items():
+            if dialect.get(key, usual) != usual:
+                raise self._error(f'has a "{key}" that is not supported. Save it as plain CSV')
+        if given.encoding == Layout.encoding:
+            said["encoding"] = self.entry.get("encoding", given.encoding)
+        said["delimiter"] = given.delimiter or dialect.get("delimiter")
+        said["sheet"] = given.sheet or dialect.get("sheetName") or dialect.get("sheetNumber")
+        if dialect.get("header") is False:
+            said |= {"no_header": True, "header_row": None, "header_lines": None}
+        elif not (given.places_table or given.no_header) and "headerRows" in dialect:
+            lines = self._list(dialect, "headerRows", int) or [1]
+            said |= {"header_row": min(lines), "header_lines": len(lines)}
+        return replace(given, **said)
+
+    def described(self, source: Source) -> Source:
+        """The file's rows, with the names and the missing values that the package declares."""
+        schema, dialect, names = self._object("schema"), self._object("dialect"), source.names
+        fields = {each["name"]: each for each in self._fields()}
+        if dialect.get("header") is False and fields:
+            if len(fields) != len(names):
+                raise self._error("has not as many fields as its file has columns. Correct them")
+            names = (*fields,)
+        nulls = [dialect["nullSequence"]] if "nullSequence" in dialect else []
+        gaps = {
+            name: [*map(str, _plain(holder.get("missingValues")) + nulls)]
+            for name in names
+            for holder in [{**schema, **fields.get(name, {})}]
+        }
+
+        def batches() -> Iterator[Rows]:
+            for rows in source.batches():
+                named = zip(names, rows.frame, strict=True)
+                frame = pl.DataFrame({name: _blanked(cells, gaps[name]) for name, cells in named})
+                yield replace(rows, frame=frame)
+
+        return replace(source, names=names, batches=batches, pieces=None, declared=self.schema)
+
+    def table(self) -> CatalogueTable:
+        """As an entry of a catalogue."""
+        schema, name = self._object("schema"), self.entry["name"]
+        primary = _names(schema.get("primaryKey"))
+        columns, unique = [], [*map(_names, self._list(schema, "uniqueKeys", list))]
+        for field in self._fields():
+            own, kind = field["name"], field.get("type", "any")
+            limits = self._object("constraints", field)
+            values = (*_plain(limits.get("enum") or field.get("categories")),)
+            required = bool(limits.get("required")) or own in primary
+            columns.append(CatalogueColumn(own, kind, kind, required, values))
+            unique += [(own,)] if limits.get("unique") else []
+        links = [
+            (_names(link.get("fields")), to.get("resource") or name, _names(to.get("fields")))
+            for link in self._list(schema, "foreignKeys", dict)
+            for to in [self._object("reference", link)]
+        ]
+        return CatalogueTable(name, (*columns,), primary, (*unique,), links_of(columns, links))
+
+    def _fields(self) -> list[Mapping[str, Any]]:
+        fields = self._list(self._object("schema"), "fields", dict)
+        if not all(isinstance(each.get("name"), str) for each in fields):
+            raise self._error('has a field with no "name". Add it')
+        require_distinct([each["name"] for each in fields])
+        return fields
+
+    def _list(self, holder: Mapping[str, Any], key: str, kind: type) -> list[Any]:
+        given = holder.get(key, [])
+        if not isinstance(given, list) or not all(isinstance(each, kind) for each in given):
+            raise self._error(f'has a "{key}" of the wrong form. Correct it')
+        return given
+
+    def _object(self, key: str, holder: Mapping[str, Any] | None = None) -> Mapping[str, Any]:
+        given = (self.entry if holder is None else holder).get(key, {})
+        given = read_json(self._beside(given)) if isinstance(given, str) else given
+        if not isinstance(given, dict):
+            raise self._error(f'has a "{key}" that is not a JSON object. Correct it')
+        return given
+
+    def _beside(self, given: object) -> Path:
+        """The standard forbids a path that leaves the package, which may come from a stranger."""
+        if not isinstance(given, str):
+            raise self._error('is not one file. Save its rows as one, and give its "path"')
+        path = PureWindowsPath(given)
+        if path.anchor or ".." in path.parts or "://" in given:
+            raise self._error("names a file outside the package's folder. Copy it into that")
+        return self.descriptor.parent / given
+
+    def _error(self, text: str) -> InputError:
+        return InputError(f"The resource {self.entry['name']!r} of {self.descriptor} {text}.")
+
+
+def package_catalogue(descriptor: Path) -> Catalogue:
+    """No file of rows is opened."""
+    return Catalogue({name: each.table() for name, each in _resources(descriptor).items()})
+
+
+def _resources(descriptor: Path) -> dict[str, Resource]:
+    document = read_json(descriptor)
+    entries = document.get("resources") if isinstance(document, dict) else None
+    if not isinstance(entries, list) or not all(
+        isinstance(each, dict) and isinstance(each.get("name"), str) for each in entries
+    ):
+        raise InputError(f'{descriptor} needs a list of "resources", each with a "name". Add it.')
+    return {each["name"]: Resource(descriptor, each) for each in entries}
+
+
+def _blanked(cells: pl.Series, gaps: list[str]) -> pl.Series:
+    return cells.replace([*{*gaps}], None) if gaps and cells.dtype == pl.String else cells
+
+
+def _plain(values: object) -> list[Any]:
+    """The standard allows plain values or {"value": ..., "label": ...}."""
+    given = values if isinstance(values, list) else []
+    return [each.get("value") if isinstance(each, dict) else each for each in given]
+
+
+def _names(given: Any) -> Names:
+    return (given,) if isinstance(given, str) else (*_plain(given),)
