@@ -22,7 +22,7 @@ from tabtrust.errors import InputError
 from tabtrust.files import write_together
 from tabtrust.io import source
 from tabtrust.io.catalogue import ForeignKey
-from tabtrust.io.reading import open_table
+from tabtrust.io.reading import digest_of_table, open_table
 from tabtrust.io.writing import table_writer
 
 AWKWARD = "a \"b\"; DROP TABLE kept; -- 'c' 100%s ?/#"
@@ -478,6 +478,36 @@ def test_the_catalogue_is_the_schema_unless_one_is_given(database, other, cli):
     release = tabtrust.synth(database.place, epsilon=10, schema={"fields": []})
     release.save("plain.txt")
     assert "Rare" not in Path("plain.txt").read_text()
+
+
+@pytest.mark.usefixtures("seeded_noise")
+def test_long_codes_in_an_integer_column_survive_synthesis(database):
+    codes = ["123456789012345678", "123456789012345679"]
+    database.run(
+        "CREATE TABLE t (a BIGINT NOT NULL, b NUMERIC(18, 0)); INSERT INTO t VALUES "
+        + ", ".join(f"({code}, {code})" for code in codes * 300)
+    )
+    made = tabtrust.synth(database.place, epsilon=5).table
+    assert {*codes} <= {*made["a"]} & {*made["b"]}
+    assert not made["a"].has_nulls()
+
+
+def test_a_dossier_notices_a_change_in_its_own_table_only(sqlite, staff):
+    def digest():
+        tabtrust.dossier("p.toml", "d")
+        return digest_of_table(sqlite / "staff")
+
+    store(sqlite / "staff", staff)
+    Path("p.toml").write_text(
+        'system.name = "A"\nsystem.purpose = "hiring"\n[data]\n'
+        f'file = "{sqlite / "staff"}"\ngroups = ["sex"]\ndecision = "hired"\n'
+    )
+    first = digest()
+    assert any(first in each.read_text() for each in Path("d").glob("*.json*"))
+    sqlite.run("CREATE TABLE other (a INT)")
+    assert digest() == first
+    sqlite.run("UPDATE staff SET age = 99 WHERE id = 0")
+    assert digest() != first
 
 
 # Passwords

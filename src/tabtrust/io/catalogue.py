@@ -1,5 +1,6 @@
 """What a database or a Data Package declares about its tables. All of it is public."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,8 @@ from tabtrust.errors import InputError, did_you_mean
 from tabtrust.report.words import listed
 
 Names = tuple[str, ...]
+EXACT_DIGITS = 15
+"""A float holds every decimal numeral of this length."""
 _MOST_DECIMALS = 12
 """That a schema can declare."""
 _MOST_LISTED = 30
@@ -19,7 +22,8 @@ class CatalogueColumn:
     """`declared` is the type in the database's words, and `type` the Table Schema's name for it.
 
     That is "any" if the declared type does not settle how cells are read. A `required` column is
-    NOT NULL, and its `values` are those of an enum type or a CHECK list.
+    NOT NULL, and its `values` are those of an enum type or a CHECK list. A `wide` one may hold
+    whole numbers of 16 digits or more.
     """
 
     name: str
@@ -28,28 +32,34 @@ class CatalogueColumn:
     required: bool = False
     values: tuple[str | int | float, ...] = ()
     decimals: int | None = None
+    wide: bool = False
 
     def field(self) -> dict[str, Any]:
         """As a field of a Table Schema."""
-        kind = self.type
-        are_texts = {isinstance(each, str) for each in self.values}
-        lists = kind not in ("boolean", "date", "datetime") and (
-            are_texts == {True} if kind == "string" else are_texts == {False}
-        )
-        if kind == "any" and are_texts == {True}:
-            kind, lists = "string", True
-        elif kind == "string" and not lists:
-            # Numbers and dates are often kept as text, as every table loaded from a CSV file is.
-            kind = "any"
-        constraints: dict[str, Any] = {"enum": [*self.values]} if lists else {}
+        listing = self._listing()
+        field: dict[str, Any] = {"name": self.name, "type": self.type, "constraints": {}}
+        if listing:
+            field["constraints"]["enum"] = listing
+            field["type"] = "string" if isinstance(listing[0], str) else self.type
+        elif self.type == "string" or self.wide:
+            # Text often holds numbers or dates, and a declared number would lose a long code.
+            field["type"] = "any"
         # An empty text passes NOT NULL, and is a missing value.
-        may_be_blank = kind == "any" or any(not str(each).strip() for each in self.values)
-        if self.required and not may_be_blank:
-            constraints["required"] = True
-        field: dict[str, Any] = {"name": self.name, "type": kind, "constraints": constraints}
-        if kind == "number" and self.decimals is not None and 0 <= self.decimals <= _MOST_DECIMALS:
+        is_free_text = self.type in ("string", "any") and not listing
+        if self.required and not is_free_text and all(str(each).strip() for each in listing):
+            field["constraints"]["required"] = True
+        if field["type"] == "number" and self.decimals in range(_MOST_DECIMALS + 1):
             field["decimals"] = self.decimals
         return field
+
+    def _listing(self) -> list[str | int | float]:
+        """The `values`, if a schema can list them for this type."""
+        texts = all(isinstance(each, str) for each in self.values)
+        numbers = all(
+            isinstance(each, int | float) and abs(each) < 10**EXACT_DIGITS for each in self.values
+        )
+        fits = {"string": texts, "integer": numbers, "number": numbers, "any": texts or numbers}
+        return [*self.values] if fits.get(self.type) else []
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,14 @@ class Catalogue:
     """
 
     tables: Mapping[str, CatalogueTable]
+
+
+def is_wide(declared: str) -> bool:
+    """Whether a standard SQL type holds whole numbers that a float would round."""
+    found = re.fullmatch(
+        r"(?i)U?BIGINT|(?:NUMERIC|DECIMAL) *(?:\( *([0-9]+)(?:, *0)? *\))?", declared
+    )
+    return found is not None and (found[1] is None or int(found[1]) > EXACT_DIGITS)
 
 
 def links_of(

@@ -8,7 +8,7 @@ import polars as pl
 
 from tabtrust.addresses import Address
 from tabtrust.errors import InputError
-from tabtrust.io.catalogue import CatalogueColumn, CatalogueTable, links_of
+from tabtrust.io.catalogue import CatalogueColumn, CatalogueTable, is_wide, links_of
 from tabtrust.io.databases.database import Database, Relation, Types, driver, standard_type
 from tabtrust.io.frames import require_distinct
 from tabtrust.io.source import batch_rows
@@ -63,7 +63,9 @@ class DuckDB(Database):
 
         which = relation.schema, relation.table
         columns = [
-            CatalogueColumn(name, kind, _kind(kind), not nullable, _enum_values(kind), scale)
+            CatalogueColumn(
+                name, kind, _kind(kind), not nullable, _enum_values(kind), scale, is_wide(kind)
+            )
             for name, kind, nullable, scale in self.rows(
                 "SELECT column_name, data_type, is_nullable, "
                 "if(data_type LIKE 'DECIMAL%', numeric_scale, NULL) "

@@ -9,7 +9,7 @@ import polars as pl
 
 from tabtrust.addresses import IDENTITIES, Address
 from tabtrust.errors import InputError
-from tabtrust.io.catalogue import CatalogueColumn, CatalogueTable, links_of
+from tabtrust.io.catalogue import CatalogueColumn, CatalogueTable, is_wide, links_of
 from tabtrust.io.databases.database import Database, Relation, Types, driver, standard_type
 from tabtrust.io.frames import require_distinct
 from tabtrust.io.source import batch_rows
@@ -123,6 +123,7 @@ class PostgreSQL(Database):
                 required,
                 (*values,),
                 scale if base == "numeric" else None,
+                is_wide(declared),
             )
             for number, name, declared, base, required, values, scale in self.rows(
                 _COLUMNS, relation.sql

@@ -11,7 +11,14 @@ import polars as pl
 
 from tabtrust.addresses import Address
 from tabtrust.errors import InputError
-from tabtrust.io.catalogue import CatalogueColumn, CatalogueTable, Names, links_of
+from tabtrust.io.catalogue import (
+    EXACT_DIGITS,
+    CatalogueColumn,
+    CatalogueTable,
+    Names,
+    is_wide,
+    links_of,
+)
 from tabtrust.io.databases.database import Database, Relation, Types, standard_type
 from tabtrust.io.frames import require_distinct
 from tabtrust.io.source import batch_rows
@@ -19,8 +26,6 @@ from tabtrust.parsing.rows import as_text, spell
 
 _OBJECT_SIZE = 16
 """A batch of Python objects is so many times shorter than one of polars, for the same memory."""
-_EXACT_DIGITS = 15
-"""SQLite keeps a decimal as a float."""
 _LARGEST_EXACT = 2**53
 # In the order of SQLite's own rules of affinity. A date may be kept in any form.
 _KINDS = {
@@ -75,7 +80,9 @@ class SQLite(Database):
 
         name, primary = relation.table, self._primary_key(relation.table)
         columns = [
-            CatalogueColumn(own, kind, _kind(kind), bool(required) or own in primary)
+            CatalogueColumn(
+                own, kind, _kind(kind), bool(required) or own in primary, wide=_is_wide(kind)
+            )
             for own, kind, required in self._columns(name)
         ]
         ((statement,),) = self.rows(
@@ -119,7 +126,8 @@ class SQLite(Database):
             )
 
     def column_type(self, dtype: pl.DataType) -> str:
-        if dtype == pl.UInt64 or (getattr(dtype, "precision", None) or 0) > _EXACT_DIGITS:
+        if dtype == pl.UInt64 or (getattr(dtype, "precision", None) or 0) > EXACT_DIGITS:
+            # SQLite would keep it as a float.
             return "TEXT"
         kind = standard_type(dtype)
         return {"BIGINT": "INTEGER", "DOUBLE PRECISION": "REAL"}.get(kind, kind)
@@ -168,6 +176,11 @@ class SQLite(Database):
 
 def _kind(declared: str) -> str:
     return next((kind for words, kind in _KINDS.items() if re.search(words, declared)), "any")
+
+
+def _is_wide(declared: str) -> bool:
+    """Every integer type has 64 bits, whatever it is called."""
+    return _kind(declared) == "integer" or is_wide(declared)
 
 
 def _classes(name: str, cells: Sequence[Any]) -> set[type]:
