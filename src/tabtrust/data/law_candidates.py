@@ -17,7 +17,7 @@ from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.formulas import Expression, Operation, evaluate, is_sum, operation
 from tabtrust.data.rules import Amounts, Formula, Order
 
-_MAX_SUMS, _MAX_PRODUCTS, _MAX_FUNCTIONS = 450, 350, 100
+_MAX_SUMS, _MAX_PRODUCTS, _MAX_FUNCTIONS = 450, 500, 100
 _MAX_OFFSETS, _MAX_MULTIPLES, _MAX_ORDERS = 200, 100, 500
 """The likeliest candidates of each kind that are tried, which bounds the time on a wide table."""
 _MAX_NEIGHBOURS, _MAX_PARTS = 40, 10

@@ -10,7 +10,7 @@ from tabtrust.data.schema import Schema
 from tabtrust.privacy.budget import Budget, scale_for
 from tabtrust.privacy.discovery.allocation import (
     COMMON_VALUES,
-    SECOND_SEARCH,
+    MOST_SECOND_SEARCH,
     ColumnBudget,
     undeclared_columns,
 )
@@ -95,7 +95,7 @@ class SurvivalThresholds:
             return cls(len(names), 0)
         column_budget = ColumnBudget.of(budget, names, schema)
         threshold, noise = column_budget.threshold(COMMON_VALUES * column_budget.rho, budget.unit)
-        lowest, _ = column_budget.threshold(SECOND_SEARCH * budget.rho, budget.unit)
+        lowest, _ = column_budget.threshold(MOST_SECOND_SEARCH * budget.rho, budget.unit)
         return cls(len(names), undeclared, threshold, _safe_count(threshold, noise), lowest)
 
     def findings(self) -> list[Finding]:

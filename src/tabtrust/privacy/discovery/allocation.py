@@ -24,11 +24,10 @@ AUDITED_SEARCH = 0.015
 FAVOURED_FLAG = 0.15
 """The most of the whole budget for the rare half of such a flag, or of the target's: 70 rows."""
 
-SECOND_SEARCH = 0.7
-"""The most of the remaining budget that goes to text columns that lose much to "other"."""
-
-_KEPT_FROM_SECOND_SEARCH, _LEAST_OFFERED = 0.2, 0.4
-"""It leaves this part of the whole budget, unless that would cut it below the second of its size.
+_LEAST_SECOND_SEARCH, MOST_SECOND_SEARCH = 0.28, 0.7
+"""Limits on the part of what is left that may go to text columns that lose much to "other"."""
+_KEPT_FROM_SECOND_SEARCH = 0.2
+"""Within those limits, they leave this part of the whole budget.
 
 With less, a table of 5,000 rows would name more rare labels and lose its main relations.
 """
@@ -107,11 +106,10 @@ class ColumnBudget:
         return len(self.undeclared) - 1 - self.undeclared.index(name)
 
 
-def for_second_search(budget: Budget, reserved: float) -> float:
-    """The rho of which that search takes a part. The `reserved` rho is left alone."""
-    left = max(budget.left - reserved, 0.0)
-    spare = (left - _KEPT_FROM_SECOND_SEARCH * budget.rho) / SECOND_SEARCH
-    return min(left, max(spare, _LEAST_OFFERED * left))
+def most_for_second_search(budget: Budget, spare: float) -> float:
+    """As a part of the `spare` rho."""
+    beyond = 1 - _KEPT_FROM_SECOND_SEARCH * budget.rho / max(spare, 1e-300)
+    return min(max(beyond, _LEAST_SECOND_SEARCH), MOST_SECOND_SEARCH)
 
 
 def undeclared_columns(names: Sequence[str], schema: Schema) -> list[str]:

@@ -83,8 +83,9 @@ def second_search(
 
     def offers(shares: Floats) -> tuple[Floats, Floats]:
         """For values and for prefixes."""
-        spare = share.for_second_search(view.budget, reserved) / (3 if focused else 1)
-        both = _offers(view, column_budget, found, losses, shares, spare)
+        left = max(view.budget.left - reserved, 0.0)
+        spare, limit = left / (3 if focused else 1), share.most_for_second_search(view.budget, left)
+        both = _offers(view, column_budget, found, losses, shares, spare, limit)
         least = min(_PARENTS_SHARE * own, _MAX_PARENTS_SHARE * spare / max(coded.sum(), 1))
         taken = _PARENTS_SHARE_OF_SEARCH * both * coded
         return both - taken, np.maximum(taken, least * coded)
@@ -114,8 +115,12 @@ def _offers(
     losses: Sequence[_Loss],
     shares: Floats,
     spare: float,
+    limit: float,
 ) -> Floats:
-    """The rho for each column, by the `shares` of rows at stake. Too small an offer is dropped."""
+    """The rho for each column, by the `shares` of rows at stake. Too small an offer is dropped.
+
+    Together they take no more of the `spare` rho than the part `limit`.
+    """
     most = np.array(
         [
             view.budget.rho_for(loss.rows / _LOST_ROWS_PER_SIGMA)
@@ -133,7 +138,7 @@ def _offers(
 
     shares = shares.copy()
     while shares.any():
-        part = min(share.SECOND_SEARCH, _SEARCH_SHARE_FACTOR * shares.mean() ** _SEARCH_SHARE_POWER)
+        part = min(limit, _SEARCH_SHARE_FACTOR * shares.mean() ** _SEARCH_SHARE_POWER)
         offers: Floats = np.minimum(part * spare * shares / shares.sum(), most)
         futile = [at for at in np.flatnonzero(shares).tolist() if is_futile(at, offers[at])]
         if not futile:
@@ -187,7 +192,7 @@ def _are_codes(view: RawView, most: float, found: NoisyColumn, loss: _Loss) -> b
     """Whether most of the lost cells are codes, whose first characters mean something."""
     column, one_in = found.column, sampling_rate(loss.rows)
     labels = pl.Series(column.labels, dtype=pl.String)
-    in_words = len(labels) > 2 and codes.are_codes(labels).mean() < 0.5
+    in_words = len(labels) > 1 and codes.are_codes(labels).mean() <= 0.5
     if not loss.is_visible or found.limits or in_words:
         return False
     rho, enough = min(view.budget.rho_for(loss.rows / one_in / 20), most), 0.6 * loss.rows / one_in

@@ -43,7 +43,7 @@ class _Search:
 
 # Chance breaks a formula in nearly every row, so few rows show one. It may break an order in only
 # a twentieth. The figures were set on public tables of 3,000 to 50,000 rows.
-_FORMULAS = _Search(16, 0.25, np.inf, 0.025, 0.004, 3_000, 800)
+_FORMULAS = _Search(16, 0.25, np.inf, 0.018, 0.004, 3_000, 800)
 _ORDERS = _Search(10, 0.5, 8, 0.004, 0.006, 20_000, 5_000)
 _LEAST_TOLERANCE = 0.08
 """The strictest that a tolerance becomes. It lets through a law with a few faulty rows."""
