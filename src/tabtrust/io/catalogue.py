@@ -1,8 +1,8 @@
 """What a database or a Data Package declares about its tables. All of it is public."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tabtrust.errors import InputError, did_you_mean
@@ -82,6 +82,22 @@ class CatalogueTable:
     unique_keys: tuple[Names, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
     is_view: bool = False
+
+    @property
+    def names(self) -> Names:
+        """Those of its columns."""
+        return tuple(column.name for column in self.columns)
+
+    def without(self, names: Collection[str]) -> "CatalogueTable":
+        """Without some columns, and without any key that needs one of them."""
+        kept = {*self.names} - {*names}
+        return replace(
+            self,
+            columns=tuple(column for column in self.columns if column.name in kept),
+            primary_key=self.primary_key if kept.issuperset(self.primary_key) else (),
+            unique_keys=tuple(filter(kept.issuperset, self.unique_keys)),
+            foreign_keys=tuple(key for key in self.foreign_keys if kept.issuperset(key.columns)),
+        )
 
     def schema(self) -> dict[str, Any]:
         """As a Table Schema."""

@@ -72,6 +72,26 @@ Weight = Annotated[Any, _column("--weight", "A column of sampling weights.", "su
 _PERSON = _column("--person", "The column that says which rows are one person's.", "applicant_id")
 Person = Annotated[str | None, _PERSON]
 PersonOrArray = Annotated[Any, _PERSON]
+PersonOrTable = Annotated[
+    str | None,
+    _column(
+        "--person",
+        "The column that says which rows are one person's. In a database, the table of people.",
+        "patient",
+    ),
+]
+Order = Annotated[
+    Sequence[str] | str,
+    _columns(
+        "--order",
+        "The date or number that puts a person's rows in order. In a database, TABLE.COL.",
+        "date",
+    ),
+]
+Public = Annotated[
+    Sequence[str],
+    _columns("--public", "A database's tables that are about no person.", "products"),
+]
 Target = Annotated[
     str | None,
     _column(
