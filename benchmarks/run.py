@@ -11,6 +11,7 @@ import k_marginal
 import large
 import laws
 import leaks
+import linked
 import raw
 import repairs
 import rights
@@ -31,6 +32,9 @@ SUITES = {
     "groups": auditable.rates,
     "coverage": auditable.coverage,
     "scale": raw.scale,
+    "linked": linked.accuracy,
+    "linked-raw": linked.raw,
+    "linked-scale": linked.scale,
     "commands": commands.every_command,
     "stream": large.streamed,
     "spark": large.on_spark,
