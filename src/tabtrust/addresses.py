@@ -10,11 +10,12 @@ from urllib.parse import quote
 from tabtrust.errors import InputError
 
 Store = Literal["SQLite", "DuckDB", "PostgreSQL", "Data Package"]
+DESCRIPTOR = "datapackage.json"
 
 _STORES: dict[str, Store] = {
     **dict.fromkeys((".sqlite", ".sqlite3", ".db"), "SQLite"),
     ".duckdb": "DuckDB",
-    "datapackage.json": "Data Package",
+    DESCRIPTOR: "Data Package",
 }
 _FILE = re.compile(rf"(?is)(.*?({'|'.join(map(re.escape, _STORES))}))(?:#(.*))?")
 # A `Path` keeps only one of a URL's two slashes.
@@ -34,7 +35,8 @@ class Address:
     """The `part` of a database or package: a table's name, a query, or "" if neither is given.
 
     `place` is a file's path, or a server's URL with no user, password or settings. Only `url` has
-    those, and nothing shows it. An output may `replace` a table only if that was asked for.
+    those, and nothing shows it. An output may `replace` a table only if that was asked for. A
+    package that was named by its `folder` keeps that, as it was typed.
     """
 
     store: Store
@@ -42,6 +44,7 @@ class Address:
     part: str = ""
     url: str = field(default="", repr=False)
     replace: bool = False
+    folder: str = ""
 
     @property
     def is_query(self) -> bool:
@@ -68,6 +71,10 @@ class Address:
         """Whether both are in the same database of a server."""
         first, second = (IDENTITIES.get(each.place, each.place) for each in (self, other))
         return self.store == other.store == "PostgreSQL" and first == second
+
+    def replacing(self, is_asked: bool) -> "Address":
+        """As an output that may replace what is there, if that `is_asked` now or was before."""
+        return replace(self, replace=self.replace or is_asked)
 
     def within(self, folder: Path) -> "Address":
         """With a file's path taken as relative to the `folder`."""
@@ -100,16 +107,27 @@ def address_of(given: object) -> Address | None:
     return Address(_STORES[found[2].lower()], found[1], found[3] or "")
 
 
+def input_address(given: object) -> Address | None:
+    """As `address_of`, but a folder that holds a Data Package stands for it."""
+    address = address_of(given)
+    if address is None and isinstance(given, str | os.PathLike):
+        descriptor = Path(given) / DESCRIPTOR
+        return Address("Data Package", str(descriptor)) if os.path.isfile(descriptor) else None  # noqa: PTH113
+    return address
+
+
 def table_output(path: str | os.PathLike[str], may_replace: bool = False) -> Path | Address:
     """Where a table is to be written."""
     address = address_of(path)
     if address is None:
         return Path(path)
+    if address.folder:
+        return Path(address.folder)
     if address.store == "Data Package":
-        raise InputError("A Data Package can be read but not written. End the name in .csv.")
+        raise InputError("One table is not written as a Data Package. End the name in .csv.")
     if not address.part or address.is_query:
         raise InputError(f"Name the table to write, as in {address.place}#results.")
-    return replace(address, replace=address.replace or may_replace)
+    return address.replacing(may_replace)
 
 
 def _on_server(text: str) -> Address:

@@ -23,7 +23,7 @@ if sys.platform != "win32":
 FilePath = str | os.PathLike[str]
 Writer = Callable[[Path], object]
 Writers = Mapping[Any, "Writer | DatabaseWriter"]
-"""By the `Path` of a file, or the `Address` of a table in a database."""
+"""By the `Path` of a file, or the `Address` of a table, a database or a package's descriptor."""
 
 _OTHER_FORMATS = re.compile(
     r"\.(csv|tsv|txt|md|json|jsonl|ndjson|xml|ya?ml|toml|html?|pdf|docx?|png|svg"  # text and pages
@@ -79,9 +79,10 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Sequence[Path] = (
     """Refuse outputs that cannot be written, or that would replace an input or each other."""
     earlier: list[Path] = []
     given = [output for output in outputs if output is not None]
-    databases = _databases_for([each for each in given if isinstance(each, Address)], inputs)
+    tables = [each for each in given if isinstance(each, Address) and not _is_package(each)]
+    databases, packages = _databases_for(tables, inputs), _packages_among(given)
     inputs = [file for source in inputs for file in _files_of(source)]
-    for path in (*databases, *(Path(each) for each in given if not isinstance(each, Address))):
+    for path in (*databases, *(Path(each) for each in given if each not in tables)):
         if any(_same_file(path, source) for source in inputs):
             raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
         if any(_real(source) in _real(path).parents for source in inputs):
@@ -93,12 +94,28 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Sequence[Path] = (
                 raise InputError(
                     f"{path} is not an ordinary file. Give the name of a file to write."
                 )
-            folder = _real(path).parent
+            folder = min(new := _new_folders(path, packages), default=_real(path)).parent
             if not folder.is_dir():
-                raise InputError(f"The folder {path.parent} does not exist. Create it first.")
+                absent = folder if new else path.parent
+                raise InputError(f"The folder {absent} does not exist. Create it first.")
         if not os.access(folder, os.W_OK):
             raise InputError(f"The folder {path.parent} is not writable. Choose another.")
         earlier.append(path)
+
+
+def _is_package(output: object) -> bool:
+    return isinstance(output, Address) and output.store == "Data Package"
+
+
+def _packages_among(outputs: Iterable[FilePath]) -> list[Path]:
+    """The folders of those that are Data Packages."""
+    return [_real(Path(each).parent) for each in outputs if _is_package(each)]
+
+
+def _new_folders(path: Path, packages: Sequence[Path]) -> list[Path]:
+    """Those to make for a file, outermost first. Only a package's own are ever made."""
+    above = reversed(_real(path).parents)
+    return [each for each in above if any(map(each.is_relative_to, packages)) and not each.exists()]
 
 
 def _databases_for(tables: Sequence[Address], inputs: Sequence[Path]) -> list[Path]:
@@ -166,6 +183,9 @@ def write_together(writers: Writers) -> None:
                 continue
             target, confidential = _real(path), isinstance(write, Confidential)
             with _explaining(path, "written"):
+                for folder in _new_folders(path, _packages_among(writers)):
+                    folder.mkdir()
+                    stack.callback(_remove_if_empty, folder)
                 draft = stack.enter_context(_draft_in(target.parent, target.name, confidential))
                 # A file that its owner has locked down stays locked down.
                 mode = target.stat().st_mode & 0o777 | 0o200 if target.exists() else 0o666
@@ -183,6 +203,11 @@ def write_together(writers: Writers) -> None:
             with _explaining(target, "written"):
                 draft.replace(target)
             _settle(target.parent)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _new_database(

@@ -26,6 +26,8 @@ from tabtrust.report.content import Progress, silent
 from tabtrust.report.result import Result, check_report_name
 
 _public = partial(getattr, tabtrust)
+_LINKING = ("synth", "split")
+"""The commands that write a whole database if they read one."""
 JSON = CommandOption(
     "--json",
     kinds.SWITCH,
@@ -124,8 +126,8 @@ class Command:
         for key, value in given.items():
             if self.parameters[key].option.kind is kinds.FILE:
                 given[key] = address_of(value) or Path(value)
-            elif self.parameters[key].option.kind is kinds.NEW_TABLE:
-                given[key] = table_output(value, options.REPLACE.key in given)
+        for key in (key for key in given if self.parameters[key].option.kind is kinds.NEW_TABLE):
+            given[key] = self._output(key, given)
         self._check_outputs(given)
         own = arguments_for(parameters_of(self.body), given, _public)
         if not self._of_function:
@@ -139,6 +141,18 @@ class Command:
             if not done.passes:
                 raise typer.Exit(1)
 
+    def _output(self, key: str, given: Mapping[str, Any]) -> Path | Address:
+        """A table, or all the tables of a database."""
+        from tabtrust.io.linked import database_output, is_database_output, is_one_table
+
+        path, may_replace = given[key], options.REPLACE.key in given
+        # Only a model knows what it holds, and it refuses an output of the other kind.
+        is_whole = self.name == "sample" and is_database_output(path)
+        # With no --person, the job's own message lists the tables.
+        if self.name in _LINKING and ("person" in given or is_database_output(path)):
+            is_whole = not is_one_table(given["data"], given.get("person"))
+        return (database_output if is_whole else table_output)(path, may_replace)
+
     def _check_outputs(self, given: Mapping[str, Any]) -> None:
         """Refuse outputs that could not be written, before any work is done or budget spent."""
         kind_of = {key: self.parameters[key].option.kind for key in given}
@@ -149,7 +163,9 @@ class Command:
         ):
             return
         from tabtrust.files import check_model_name, check_outputs, paths_among
+        from tabtrust.io.catalogue import Catalogue
         from tabtrust.io.databases.connecting import identify
+        from tabtrust.io.linked import check_tables_output
         from tabtrust.io.writing import check_format
         from tabtrust.privacy.ledger import spare_ledgers
         from tabtrust.privacy.receipt import receipt_path
@@ -163,7 +179,11 @@ class Command:
         check_outputs(outputs.values(), paths_among(*inputs))
         spare_ledgers(path for key, path in outputs.items() if key != options.LEDGER.key)
         for key in (key for key, kind in kind_of.items() if kind is kinds.NEW_TABLE):
-            check_format(given[key])
+            if not isinstance(output := given[key], Address) or output.part:
+                check_format(output)
+            elif self.name in _LINKING:
+                # The job knows which tables there will be, and checks those.
+                check_tables_output(output, Catalogue({}), {}, paths_among(*inputs))
         check_report_name(given.get(options.REPORT.key))
 
 

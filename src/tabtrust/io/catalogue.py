@@ -2,19 +2,25 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from tabtrust.errors import InputError, did_you_mean
+from tabtrust.io.declared_types import is_as_declared
+from tabtrust.io.layout import DELIMITERS
 from tabtrust.report.words import listed
 
 Names = tuple[str, ...]
+Value = str | int | float
 EXACT_DIGITS = 15
 """A float holds every decimal numeral of this length."""
 _MOST_DECIMALS = 12
 """That a schema can declare."""
 _MOST_LISTED = 30
 """Tables in a message."""
+_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_MOMENT = re.compile(rf"({_DAY})(?:[ T]([0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}}))?")
 
 
 @dataclass(frozen=True)
@@ -23,43 +29,81 @@ class CatalogueColumn:
 
     That is "any" if the declared type does not settle how cells are read. A `required` column is
     NOT NULL, and its `values` are those of an enum type or a CHECK list. A `wide` one may hold
-    whole numbers of 16 digits or more.
+    whole numbers of 16 digits or more. An exclusive bound is not itself allowed. `given` is the
+    whole field, if a Table Schema declared the column.
     """
 
     name: str
     declared: str
     type: str = "any"
     required: bool = False
-    values: tuple[str | int | float, ...] = ()
+    values: tuple[Value, ...] = ()
     decimals: int | None = None
     wide: bool = False
+    minimum: Value | None = None
+    maximum: Value | None = None
+    exclusive_minimum: bool = False
+    exclusive_maximum: bool = False
+    given: Mapping[str, Any] | None = field(default=None, hash=False)
+
+    @property
+    def bounds(self) -> dict[str, Value]:
+        """By a Table Schema's names for them."""
+        ends = {
+            "exclusiveMinimum" if self.exclusive_minimum else "minimum": self.minimum,
+            "exclusiveMaximum" if self.exclusive_maximum else "maximum": self.maximum,
+        }
+        return {key: end for key, end in ends.items() if end is not None}
 
     def field(self) -> dict[str, Any]:
         """As a field of a Table Schema."""
-        listing = self._listing()
-        field: dict[str, Any] = {"name": self.name, "type": self.type, "constraints": {}}
+        if self.given is not None:
+            given = deepcopy(dict(self.given))
+            if self.required:
+                given["constraints"] = {**given.get("constraints", {}), "required": True}
+            return given
+        listing, (kind, limits) = self._listing(), self._limits()
         if listing:
-            field["constraints"]["enum"] = listing
-            field["type"] = "string" if isinstance(listing[0], str) else self.type
-        elif self.type == "string" or self.wide:
+            limits["enum"] = listing
+            kind = "string" if isinstance(listing[0], str) else kind
+        elif kind == "string" or (self.wide and not limits):
             # Text often holds numbers or dates, and a declared number would lose a long code.
-            field["type"] = "any"
+            kind = "any"
         # An empty text passes NOT NULL, and is a missing value.
-        is_free_text = self.type in ("string", "any") and not listing
+        is_moment = self.declared.upper().startswith(("DATE", "TIME"))
+        is_free_text = self.type in ("string", "any") and not (listing or is_moment)
         if self.required and not is_free_text and all(str(each).strip() for each in listing):
-            field["constraints"]["required"] = True
-        if field["type"] == "number" and self.decimals in range(_MOST_DECIMALS + 1):
-            field["decimals"] = self.decimals
-        return field
+            limits["required"] = True
+        entry: dict[str, Any] = {"name": self.name, "type": kind, "constraints": limits}
+        if kind == "number" and self.decimals in range(_MOST_DECIMALS + 1):
+            entry["decimals"] = self.decimals
+        return entry
 
-    def _listing(self) -> list[str | int | float]:
+    def _listing(self) -> list[Value]:
         """The `values`, if a schema can list them for this type."""
         texts = all(isinstance(each, str) for each in self.values)
-        numbers = all(
-            isinstance(each, int | float) and abs(each) < 10**EXACT_DIGITS for each in self.values
-        )
-        fits = {"string": texts, "integer": numbers, "number": numbers, "any": texts or numbers}
+        numbers = all(map(_is_exact, self.values))
+        whole = numbers and all(float(each).is_integer() for each in self.values)
+        fits = {"string": texts, "integer": whole, "number": numbers, "any": texts or numbers}
         return [*self.values] if fits.get(self.type) else []
+
+    def _limits(self) -> tuple[str, dict[str, Any]]:
+        """The type, and the bounds if a schema can declare them for it."""
+        kind, bounds = self.type, self.bounds
+        if kind in ("integer", "number"):
+            return kind, {**bounds} if all(map(_is_exact, bounds.values())) else {}
+        # SQLite keeps a date in any form, but a CHECK that compares it with 2020-01-01 shows which.
+        kind = "date" if bounds and self.declared == "DATE" else kind
+        moments = {key: at for key, end in bounds.items() if (at := _MOMENT.fullmatch(str(end)))}
+        if kind not in ("date", "datetime") or len(moments) < len(bounds):
+            return self.type, {}
+        if kind == "datetime":
+            return kind, {key: f"{at[1]}T{at[2] or '00:00:00'}" for key, at in moments.items()}
+        return (self.type, {}) if any(at[2] for at in moments.values()) else (kind, {**bounds})
+
+
+def _is_exact(value: Value) -> bool:
+    return isinstance(value, int | float) and abs(value) < 10**EXACT_DIGITS
 
 
 @dataclass(frozen=True)
@@ -74,7 +118,12 @@ class ForeignKey:
 
 @dataclass(frozen=True)
 class CatalogueTable:
-    """One table or view, with its columns in their order."""
+    """One table or view, with its columns in their order.
+
+    `rules` and `missing_values` are as a Table Schema writes them. `unread_checks` are the CHECK
+    conditions that its `schema()` cannot state in full. `dialect` is the SQL of the declared types,
+    if it is in a database, and `delimiter` that of its file, if it is text in a Data Package.
+    """
 
     name: str
     columns: tuple[CatalogueColumn, ...]
@@ -82,6 +131,11 @@ class CatalogueTable:
     unique_keys: tuple[Names, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
     is_view: bool = False
+    rules: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
+    unread_checks: tuple[str, ...] = ()
+    missing_values: tuple[str, ...] = ()
+    dialect: str = ""
+    delimiter: str = ","
 
     @property
     def names(self) -> Names:
@@ -89,7 +143,7 @@ class CatalogueTable:
         return tuple(column.name for column in self.columns)
 
     def without(self, names: Collection[str]) -> "CatalogueTable":
-        """Without some columns, and without any key that needs one of them."""
+        """Without some columns, and without any key or rule that needs one of them."""
         kept = {*self.names} - {*names}
         return replace(
             self,
@@ -97,6 +151,7 @@ class CatalogueTable:
             primary_key=self.primary_key if kept.issuperset(self.primary_key) else (),
             unique_keys=tuple(filter(kept.issuperset, self.unique_keys)),
             foreign_keys=tuple(key for key in self.foreign_keys if kept.issuperset(key.columns)),
+            rules=tuple(rule for rule in self.rules if not any(_reads(rule, n) for n in names)),
         )
 
     def schema(self) -> dict[str, Any]:
@@ -116,7 +171,17 @@ class CatalogueTable:
             "primaryKey": [*self.primary_key],
             "uniqueKeys": [[*key] for key in self.unique_keys],
             "foreignKeys": links,
+            **({"missingValues": [*self.missing_values]} if self.missing_values else {}),
+            **({"rules": deepcopy([*self.rules])} if self.rules else {}),
         }
+
+
+def _reads(rule: Mapping[str, Any], name: str) -> bool:
+    """A rule lists its columns, has them as keys, or spells them in a formula."""
+    if isinstance(formula := rule.get("formula"), str):
+        return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formula))
+    parts = (part for key, part in rule.items() if key != "values")
+    return any(name in part for part in parts if isinstance(part, list | Mapping))
 
 
 @dataclass(frozen=True)
@@ -129,6 +194,66 @@ class Catalogue:
     """
 
     tables: Mapping[str, CatalogueTable]
+
+    def check_keys(self) -> None:
+        """Refuse a key with a column that is not there. One to a table that is absent may stay."""
+        for table in self.tables.values():
+            wanted = [(table, key) for key in (table.primary_key, *table.unique_keys)]
+            for key in (key for key in table.foreign_keys if key.table in self.tables):
+                if not key.columns or len(key.columns) != len(key.targets):
+                    raise InputError(
+                        f"A foreign key of {table.name!r} has not as many columns as it refers to "
+                        f"in {key.table!r}. Correct it, or declare the keys in a --schema."
+                    )
+                wanted.append((self.tables[key.table], key.targets))
+            for owner, names in (*wanted, *((table, key.columns) for key in table.foreign_keys)):
+                for name in (name for name in names if name not in owner.names):
+                    advice = did_you_mean(name, owner.names) or "Correct the key."
+                    raise InputError(
+                        f"A key of {table.name!r} names the column {name!r}, which "
+                        f"{owner.name!r} lacks. {advice}"
+                    )
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values for a model file, with the tables in their order."""
+        return {"tables": [_listed(asdict(table)) for table in self.tables.values()]}
+
+    @classmethod
+    def from_json(cls, document: Any) -> "Catalogue":
+        """The inverse of `to_json`. Anything else raises a ValueError."""
+        try:
+            tables = [*map(_table_from, document["tables"])]
+            catalogue = cls({table.name: table for table in tables})
+            is_sound = is_as_declared(catalogue) and len(catalogue.tables) == len(tables)
+            catalogue.check_keys()
+        except (KeyError, TypeError, AttributeError, ValueError):
+            is_sound = False
+        if not is_sound:
+            raise ValueError("not a catalogue")
+        return catalogue
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _listed(each) for key, each in value.items()}
+    return [*map(_listed, value)] if isinstance(value, list | tuple) else value
+
+
+def _table_from(entry: Mapping[str, Any]) -> CatalogueTable:
+    def tupled(value: Any) -> Any:
+        return (*map(tupled, value),) if isinstance(value, list) else value
+
+    def built(kind: Any, parts: Mapping[str, Any]) -> Any:
+        return kind(**{key: tupled(each) for key, each in parts.items()})
+
+    columns = [built(CatalogueColumn, each) for each in entry["columns"]]
+    keys = [built(ForeignKey, each) for each in entry["foreign_keys"]]
+    table: CatalogueTable = built(
+        CatalogueTable, {**entry, "columns": columns, "foreign_keys": keys}
+    )
+    if len({*table.names}) < len(table.schema()["fields"]) or table.delimiter not in (*DELIMITERS,):
+        raise ValueError("not a table")
+    return table
 
 
 def is_wide(declared: str) -> bool:

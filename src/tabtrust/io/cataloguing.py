@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from tabtrust.addresses import address_of
+from tabtrust.addresses import input_address
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath
 from tabtrust.io.catalogue import Catalogue
@@ -26,7 +26,7 @@ def catalogue(
         >>> tabtrust.catalogue("clinic.sqlite").tables["people"].primary_key
         ('id',)
     """
-    address = address_of(database)
+    address = input_address(database)
     if address is None:
         raise InputError(
             "Only a database has a catalogue. Give a .sqlite or .duckdb file, a postgresql:// URL "

@@ -1,7 +1,8 @@
 """A Frictionless Data Package: a descriptor, which names a file and a schema for each table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -15,12 +16,15 @@ from tabtrust.io.catalogue import (
     CatalogueColumn,
     CatalogueTable,
     Names,
+    Value,
     chosen_table,
     links_of,
 )
+from tabtrust.io.compression import suffix_of
+from tabtrust.io.declared_types import is_as_declared
 from tabtrust.io.frames import require_distinct
 from tabtrust.io.layout import Layout
-from tabtrust.io.source import Source
+from tabtrust.io.source import Reader, Source
 from tabtrust.parsing.rows import Rows
 
 _FIXED_DIALECT = {
@@ -41,7 +45,7 @@ class Resource:
     @classmethod
     def at(cls, address: Address) -> "Resource":
         """The one that is named, or the only one."""
-        found = _resources(Path(address.place))
+        found = resources_of(Path(address.place))
         return found[chosen_table(address.place, address.part, [*found])]
 
     @property
@@ -52,6 +56,13 @@ class Resource:
         if address_of(path):
             raise self._error("is a database or another package. Give that in place of this one")
         return path
+
+    def is_table(self, suffixes: Collection[str]) -> bool:
+        """A package may also hold notes and pictures. Tables' files have one of the `suffixes`."""
+        path = self.entry.get("path")
+        if "schema" in self.entry or not isinstance(path, str):
+            return True
+        return suffix_of(Path(path)) in (*suffixes, "") and suffix_of(Path(path)) != ".txt"
 
     def schema(self) -> Mapping[str, Any] | None:
         """Its Table Schema, if it has one."""
@@ -84,37 +95,77 @@ class Resource:
             names = (*fields,)
         nulls = [dialect["nullSequence"]] if "nullSequence" in dialect else []
         gaps = {
-            name: [*map(str, _plain(holder.get("missingValues")) + nulls)]
+            name: [*missing_texts(holder), *map(str, nulls)]
             for name in names
             for holder in [{**schema, **fields.get(name, {})}]
         }
 
-        def batches() -> Iterator[Rows]:
-            for rows in source.batches():
+        def batches(read: Reader) -> Iterator[Rows]:
+            for rows in read():
                 named = zip(names, rows.frame, strict=True)
-                frame = pl.DataFrame({name: _blanked(cells, gaps[name]) for name, cells in named})
+                frame = pl.DataFrame({name: blanked(cells, gaps[name]) for name, cells in named})
                 yield replace(rows, frame=frame)
 
-        return replace(source, names=names, batches=batches, pieces=None, declared=self.schema)
+        def pieces() -> list[Reader]:
+            return [partial(batches, read) for read in source.pieces()] if source.pieces else []
+
+        return replace(
+            source,
+            names=names,
+            batches=partial(batches, source.batches),
+            pieces=source.pieces and pieces,
+            declared=self.schema,
+        )
 
     def table(self) -> CatalogueTable:
         """As an entry of a catalogue."""
         schema, name = self._object("schema"), self.entry["name"]
-        primary = _names(schema.get("primaryKey"))
-        columns, unique = [], [*map(_names, self._list(schema, "uniqueKeys", list))]
+        primary = self._names(schema.get("primaryKey"))
+        columns, unique = [], [*map(self._names, self._list(schema, "uniqueKeys", list))]
         for field in self._fields():
-            own, kind = field["name"], field.get("type", "any")
-            limits = self._object("constraints", field)
-            values = (*_plain(limits.get("enum") or field.get("categories")),)
-            required = bool(limits.get("required")) or own in primary
-            columns.append(CatalogueColumn(own, kind, kind, required, values))
-            unique += [(own,)] if limits.get("unique") else []
+            columns.append(self._column(field, field["name"] in primary))
+            unique += [(field["name"],)] if self._limits(field).get("unique") else []
         links = [
-            (_names(link.get("fields")), to.get("resource") or name, _names(to.get("fields")))
+            (self._names(link.get("fields")), parent, self._names(to.get("fields")))
             for link in self._list(schema, "foreignKeys", dict)
             for to in [self._object("reference", link)]
+            for parent in self._names([to.get("resource") or name])
         ]
-        return CatalogueTable(name, (*columns,), primary, (*unique,), links_of(columns, links))
+        return CatalogueTable(
+            name,
+            (*columns,),
+            primary,
+            (*dict.fromkeys(filter(None, unique)),),
+            links_of(columns, links),
+            rules=(*self._list(schema, "rules", dict),),
+            missing_values=missing_texts(schema),
+        )
+
+    def _column(self, field: Mapping[str, Any], is_key: bool) -> CatalogueColumn:
+        kind, limits = field.get("type") or "any", self._limits(field)
+        values = _plain(limits.get("enum") or field.get("categories"))
+        ends: dict[str, Any] = {}
+        for end in "minimum", "maximum":
+            strict = limits.get(f"exclusive{end.title()}")
+            ends[end] = limits.get(end) if strict is None else strict
+            ends[f"exclusive_{end}"] = strict is not None
+        required = bool(limits.get("required")) or is_key
+        listing = (*(each for each in values if isinstance(each, Value)),)
+        column = CatalogueColumn(field["name"], kind, kind, required, listing, given=field, **ends)
+        if not is_as_declared(column):
+            raise self._error(f"has a wrong type or bound for {field['name']!r}. Correct it")
+        return column
+
+    def _limits(self, field: Mapping[str, Any]) -> Mapping[str, Any]:
+        if not isinstance(limits := field.get("constraints", {}), dict):
+            raise self._error('has "constraints" that are not a JSON object. Correct them')
+        return limits
+
+    def _names(self, given: Any) -> Names:
+        names = [] if given is None else [given] if isinstance(given, str) else given
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise self._error(f"has {given!r} in a key, where names belong. Correct it")
+        return (*names,)
 
     def _fields(self) -> list[Mapping[str, Any]]:
         fields = self._list(self._object("schema"), "fields", dict)
@@ -140,8 +191,7 @@ class Resource:
         """The standard forbids a path that leaves the package, which may come from a stranger."""
         if not isinstance(given, str):
             raise self._error('is not one file. Save its rows as one, and give its "path"')
-        path = PureWindowsPath(given)
-        if path.anchor or ".." in path.parts or "://" in given:
+        if not is_inside(given):
             raise self._error("names a file outside the package's folder. Copy it into that")
         return self.descriptor.parent / given
 
@@ -151,20 +201,37 @@ class Resource:
 
 def package_catalogue(descriptor: Path) -> Catalogue:
     """No file of rows is opened."""
-    return Catalogue({name: each.table() for name, each in _resources(descriptor).items()})
+    return Catalogue({name: each.table() for name, each in resources_of(descriptor).items()})
 
 
-def _resources(descriptor: Path) -> dict[str, Resource]:
-    document = read_json(descriptor)
-    entries = document.get("resources") if isinstance(document, dict) else None
+def resources_of(descriptor: Path, document: Any = None) -> dict[str, Resource]:
+    """By name. The `document` is what the descriptor holds, if it is no file."""
+    document = read_json(descriptor) if document is None else document
+    entries = document.get("resources") if isinstance(document, Mapping) else None
     if not isinstance(entries, list) or not all(
         isinstance(each, dict) and isinstance(each.get("name"), str) for each in entries
     ):
         raise InputError(f'{descriptor} needs a list of "resources", each with a "name". Add it.')
-    return {each["name"]: Resource(descriptor, each) for each in entries}
+    found: dict[str, Resource] = {}
+    for resource in (Resource(descriptor, each) for each in entries):
+        if found.setdefault(name := resource.entry["name"], resource) is not resource:
+            raise InputError(f"{descriptor} has two resources named {name!r}. Rename one.")
+    return found
 
 
-def _blanked(cells: pl.Series, gaps: list[str]) -> pl.Series:
+def is_inside(path: str) -> bool:
+    """Whether a resource's path keeps within the package's folder, on any system."""
+    parsed = PureWindowsPath(path)
+    return not (parsed.anchor or ".." in parsed.parts or "://" in path or "\0" in path)
+
+
+def missing_texts(holder: Mapping[str, Any]) -> tuple[str, ...]:
+    """Those that a schema or a field declares."""
+    return (*map(str, _plain(holder.get("missingValues"))),)
+
+
+def blanked(cells: pl.Series, gaps: Collection[str]) -> pl.Series:
+    """With the texts that mean missing made so."""
     return cells.replace([*{*gaps}], None) if gaps and cells.dtype == pl.String else cells
 
 
@@ -172,7 +239,3 @@ def _plain(values: object) -> list[Any]:
     """The standard allows plain values or {"value": ..., "label": ...}."""
     given = values if isinstance(values, list) else []
     return [each.get("value") if isinstance(each, dict) else each for each in given]
-
-
-def _names(given: Any) -> Names:
-    return (given,) if isinstance(given, str) else (*_plain(given),)

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from tabtrust.addresses import address_of
+from tabtrust.addresses import address_of, input_address
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, digest_of, require_file
 from tabtrust.io import delimited
@@ -35,6 +35,10 @@ from tabtrust.parsing.rows import Rows
 from tabtrust.parts import Parts
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".test", ".train", ".dat", ".tab", ".psv")
+TABLE_SUFFIXES = (
+    *(*TEXT_SUFFIXES, *JSON_LINES_SUFFIXES, *PARQUET_SUFFIXES),
+    *(*ARROW_SUFFIXES, *EXCEL_SUFFIXES, *STATISTICAL_SUFFIXES),
+)
 
 
 def open_table(
@@ -46,11 +50,12 @@ def open_table(
     A job that copies rows for a private one may still `keep_types`, which changes no cell's text.
     """
     layout = layout or Layout()
-    address = address_of(data)
+    address = input_address(data)
     if address and address.store == "Data Package":
         resource = Resource.at(address)
         file = open_table(resource.path, resource.layout(layout), peek=peek, keep_types=keep_types)
-        return resource.described(file)
+        source = resource.described(file)
+        return on_executors(source, data.spark) if isinstance(data, OnSpark) else source
     if address:
         source = open_database(address, peek, keep_types)
     elif isinstance(data, str | os.PathLike):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -19,20 +20,22 @@ from tabtrust.parts import LocalParts, Parts
 
 @dataclass(frozen=True)
 class OnSpark:
-    """A file for the executors of a session, or of a master such as local[4], to work on."""
+    """A file or Data Package for the executors of a session, or of a master such as local[4]."""
 
     path: FilePath
     spark: Session | str
 
     def __post_init__(self) -> None:
-        if address_of(self.path):
+        if (address := address_of(self.path)) and address.store != "Data Package":
             raise InputError(
-                "Spark works on files, and not on a database or a Data Package. Give the table's "
-                "own file, or run without Spark."
+                f"Spark works on files, and does not read {address.store}. Save the tables as "
+                "files or as a Data Package, or run without Spark."
             )
 
     def __fspath__(self) -> str:
         # An executor has a working folder of its own.
+        if address := address_of(self.path):
+            return f"{Path(address.place).absolute()}#{address.part}".removesuffix("#")
         return os.path.abspath(self.path)  # noqa: PTH100
 
 

@@ -42,13 +42,25 @@ _SINKS: dict[str, _Sink] = {
 _WHOLE = {".xlsx": write_sheet, **dict.fromkeys(WRITTEN_SUFFIXES, write_statistical)}
 
 
+def is_writable(path: Path) -> bool:
+    """Whether its extension names a format that tables are written in."""
+    may_be_packed = suffix_of(path) in (*TEXT_SUFFIXES, *JSON_LINES_SUFFIXES)
+    return may_be_packed or path.suffix.lower() in (*_SINKS, *_WHOLE)
+
+
+def delimiter_for(path: Path, delimiter: str) -> str:
+    """That of a text file, given the input's. A .csv file keeps it, unless it is a tab."""
+    return {**USUAL_DELIMITERS, ".csv": delimiter.replace("\t", ",")}.get(
+        suffix_of(path), delimiter
+    )
+
+
 def check_format(path: FilePath) -> None:
     """Refuse an extension that cannot be written, or a table that its database would not take."""
     if isinstance(path, Address):
-        check_destination(path)
+        check_destination(path, {path.part: ()})
         return
-    may_be_packed = suffix_of(Path(path)) in (*TEXT_SUFFIXES, *JSON_LINES_SUFFIXES)
-    if not may_be_packed and Path(path).suffix.lower() not in (*_SINKS, *_WHOLE):
+    if not is_writable(Path(path)):
         raise InputError(
             f"{path} has an extension that tabtrust does not write. End it in .csv, .tsv, "
             ".parquet, .xlsx, .jsonl, .arrow, .sav, .dta or .csv.gz, or name a table, as in "
@@ -59,10 +71,7 @@ def check_format(path: FilePath) -> None:
 def table_writer(
     path: FilePath, batches: Batches, delimiter: str = ",", *, confidential: bool = False
 ) -> Writer | DatabaseWriter:
-    """A writer for `path`, which is an `Address` if the table goes into a database.
-
-    A .csv file keeps the input's `delimiter`, unless that is a tab.
-    """
+    """A writer for `path`, which is an `Address` if the table goes into a database."""
     check_format(path)
     if isinstance(path, Address):
         return replace(database_writer(path, partial(batches, False)), confidential=confidential)
@@ -76,7 +85,7 @@ def _file_writer(path: FilePath, batches: Batches, delimiter: str) -> Writer:
         return lambda draft: _sink(draft, batches(False), _SINKS[suffix])
     if suffix in _WHOLE:
         return lambda draft: _WHOLE[suffix](draft, batches(False), Path(path))
-    delimiter = {**USUAL_DELIMITERS, ".csv": delimiter.replace("\t", ",")}.get(suffix, delimiter)
+    delimiter = delimiter_for(Path(path), delimiter)
 
     def write(draft: Path) -> None:
         with draft.open("wb") as plain, packing(plain) if packed else nullcontext(plain) as file:

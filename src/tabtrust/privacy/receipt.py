@@ -136,8 +136,10 @@ class Receipt:
 
 
 def receipt_path(output: FilePath) -> Path:
-    """Where the receipt for an output goes. For a server's table, it is the working folder."""
+    """Where the receipt for an output goes. For a server, it is the working folder."""
     if isinstance(output, Address):
-        database = Path(output.place).name if output.url else output.place
-        return Path(f"{database}.{output.label}.receipt.txt")
+        place = Path(Path(output.place).name if output.url else output.place)
+        if output.store == "Data Package" and place.parent.name not in ("", ".."):
+            place = place.parent
+        return Path(".".join(filter(None, (str(place), output.label, "receipt.txt"))))
     return Path(f"{Path(output)}.receipt.txt")

@@ -1,31 +1,36 @@
-"""The lists of values that CHECK constraints allow."""
+"""What CHECK constraints say that a schema can say too: lists, bounds and orders."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
-from tabtrust.io.catalogue import CatalogueColumn
+from tabtrust.io.catalogue import CatalogueColumn, CatalogueTable, Value
 
-Value = str | int | float
+_Comparison = exp.LT | exp.LTE | exp.GT | exp.GTE
+_WIDENING = exp.DataType.REAL_TYPES
+"""PostgreSQL stores `age > 0.5` with such a cast on the column."""
 
 
-def with_lists(
-    columns: Sequence[CatalogueColumn], conditions: Iterable[str], dialect: str
-) -> tuple[CatalogueColumn, ...]:
-    """The columns, with the values that the `conditions` list. Other conditions are ignored."""
-    found = {column.name: column for column in columns}
-    folded = {name.lower(): name for name in found}
+def with_checks(table: CatalogueTable, conditions: Iterable[str]) -> CatalogueTable:
+    """The table with what the `conditions` say. The rest of them are its `unread_checks`."""
     for condition in conditions:
-        with suppress(SqlglotError):
-            for name, values in _lists(sqlglot.parse_one(condition, dialect=dialect)):
-                if column := found.get(name) or found.get(folded.get(name.lower(), "")):
-                    both = [each for each in column.values if each in values]
-                    found[column.name] = replace(column, values=(*(both or values),))
-    return (*found.values(),)
+        try:
+            parts = [*_parts(sqlglot.parse_one(condition, dialect=table.dialect))]
+        except (SqlglotError, RecursionError):
+            table = replace(table, unread_checks=(*table.unread_checks, condition.strip()))
+            continue
+        for part in parts:
+            table, is_read = _with_part(table, part)
+            if not is_read:
+                table = replace(
+                    table, unread_checks=(*table.unread_checks, part.sql(table.dialect))
+                )
+    return table
 
 
 def conditions_in(statement: str) -> Iterator[str]:
@@ -42,29 +47,116 @@ def conditions_in(statement: str) -> Iterator[str]:
                 break
 
 
-def _lists(condition: exp.Expr) -> Iterator[tuple[str, list[Value]]]:
-    node = _bare(condition)
+def _parts(condition: exp.Expr) -> Iterator[exp.Expr]:
+    """Conditions that must all hold."""
+    node = condition.unnest()
     if isinstance(node, exp.And):
         for side in node.flatten():
-            yield from _lists(side)
-        return
-    # A NULL passes any CHECK, so "OR x IS NULL" adds nothing to a list.
-    sides = [*map(_bare, node.flatten())] if isinstance(node, exp.Or) else [node]
-    names, values = set(), []
+            yield from _parts(side)
+    elif isinstance(node, exp.Between) and not node.args.get("symmetric"):
+        yield exp.GTE(this=node.this.copy(), expression=node.args["low"].copy())
+        yield exp.LTE(this=node.this.copy(), expression=node.args["high"].copy())
+    elif isinstance(node, exp.Or) and (test := _apart_from_nulls(node)):
+        yield from _parts(test)
+    else:
+        yield node
+
+
+def _apart_from_nulls(node: exp.Or) -> exp.Expr | None:
+    """A NULL passes any CHECK, so "x IS NULL OR" adds nothing to comparisons that all read x."""
+    sides = [*node.flatten()]
+    tests = [side for side in sides if not _is_null_test(side)]
+    nulls = {side.this.name for side in sides if _is_null_test(side)}
+    if len(tests) == 1 and all(
+        isinstance(part, _Comparison) and nulls <= {each.name for each in part.find_all(exp.Column)}
+        for part in _parts(tests[0])
+    ):
+        return tests[0]
+    return None
+
+
+def _is_null_test(node: exp.Expr) -> bool:
+    is_test = isinstance(node, exp.Is) and not node.args.get("negate")
+    return is_test and isinstance(node.this, exp.Column) and isinstance(node.expression, exp.Null)
+
+
+def _with_part(table: CatalogueTable, part: exp.Expr) -> tuple[CatalogueTable, bool]:
+    """Also whether the table now says all that the `part` does."""
+    column = None
+    # A literal may be no value of its type, as 'NaN'::numeric is, or of another type than a bound.
+    with suppress(ValueError, TypeError):
+        if not isinstance(part, _Comparison):
+            column = _with_list(table, part)
+        else:
+            low, high = (part.this, part.expression)[
+                :: 1 if isinstance(part, exp.LT | exp.LTE) else -1
+            ]
+            first, second = _compared(table, low), _compared(table, high)
+            is_strict = isinstance(part, exp.LT | exp.GT)
+            if first and second and _may_be_ordered(first, second):
+                # A schema's order allows the two to be equal.
+                rule = {"order": [first.name, second.name]}
+                rules = (*(each for each in table.rules if each != rule), rule)
+                return replace(table, rules=rules), not is_strict
+            if first:
+                column = _with_bound(first, "maximum", _value(high), is_strict)
+            elif second:
+                column = _with_bound(second, "minimum", _value(low), is_strict)
+    if column is None:
+        return table, False
+    columns = (column if each.name == column.name else each for each in table.columns)
+    return replace(table, columns=(*columns,)), True
+
+
+def _column(table: CatalogueTable, node: exp.Expr) -> CatalogueColumn | None:
+    if not isinstance(node, exp.Column):
+        return None
+    alike = [each for each in table.columns if each.name.lower() == node.name.lower()]
+    return min(alike, key=lambda each: each.name != node.name, default=None)
+
+
+def _compared(table: CatalogueTable, node: exp.Expr) -> CatalogueColumn | None:
+    """The column, unless a cast changes how it compares."""
+    column, casts = _column(table, _bare(node)), [*node.find_all(exp.Cast)]
+    is_number = column and column.type in ("integer", "number")
+    return column if all(is_number and each.is_type(*_WIDENING) for each in casts) else None
+
+
+def _may_be_ordered(first: CatalogueColumn, second: CatalogueColumn) -> bool:
+    """Two numbers or two dates. Text is ordered in another way than the numbers that it holds."""
+    pair = first, second
+    return first != second and (
+        all(each.type in ("integer", "number") for each in pair)
+        or all(each.declared.upper().startswith(("DATE", "TIMESTAMP")) for each in pair)
+    )
+
+
+def _with_bound(
+    column: CatalogueColumn, end: str, value: Value, is_strict: bool
+) -> CatalogueColumn | None:
+    old = getattr(column, end)
+    if old is not None and not (is_strict if old == value else (old < value) == (end == "minimum")):
+        return column
+    changes: dict[str, Any] = {end: value, f"exclusive_{end}": is_strict}
+    column = replace(column, **changes)
+    return column if column.bounds.keys() <= column.field()["constraints"].keys() else None
+
+
+def _with_list(table: CatalogueTable, part: exp.Expr) -> CatalogueColumn | None:
+    sides = [*map(_bare, part.flatten())] if isinstance(part, exp.Or) else [part]
+    columns, values = set(), list[Value]()
     for side in sides:
-        if not isinstance(side, exp.In | exp.EQ | exp.Is):
-            return
-        column, items = _bare(side.this), _items(side)
-        if not isinstance(column, exp.Column) or not items:
-            return
-        names.add(column.name)
-        for item in items:
-            if not isinstance(bare := _bare(item), exp.Null):
-                if not (bare.is_string or bare.is_number):
-                    return
-                values.append(_value(item))
-    if len(names) == 1 and values:
-        yield names.pop(), [*dict.fromkeys(values)]
+        if not isinstance(side, exp.In | exp.EQ | exp.Is) or not (items := _items(side)):
+            return None
+        columns.add(_column(table, _bare(side.this)))
+        values += [_value(item) for item in items if not isinstance(_bare(item), exp.Null)]
+    if len(columns) != 1 or not (column := columns.pop()) or not values:
+        return None
+    if column.type == "boolean":
+        return column if {*values} == {0, 1} else None
+    both = [each for each in column.values if each in values]
+    column = replace(column, values=(*(both or dict.fromkeys(values)),))
+    return column if "enum" in column.field()["constraints"] else None
 
 
 def _items(test: exp.In | exp.EQ | exp.Is) -> list[exp.Expr]:
@@ -82,6 +174,8 @@ def _items(test: exp.In | exp.EQ | exp.Is) -> list[exp.Expr]:
 def _value(item: exp.Expr) -> Value:
     """PostgreSQL stores -1 as '-1'::integer."""
     bare = _bare(item)
+    if not (bare.is_string or bare.is_number):
+        raise ValueError("not a literal")
     is_number = any(each.is_type(*exp.DataType.NUMERIC_TYPES) for each in item.find_all(exp.Cast))
     if bare.is_string and not is_number:
         return bare.name

@@ -1,7 +1,8 @@
 """What each kind of database must provide."""
 
+import string
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -14,6 +15,9 @@ from tabtrust.errors import InputError
 from tabtrust.io.catalogue import CatalogueTable
 
 Types = dict[str, pl.DataType]
+IN_MEMORY = ":memory:"
+"""The place of an empty database with no file."""
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 @dataclass(frozen=True)
@@ -78,9 +82,25 @@ class Database(ABC):
     def insert(self, relation: Relation, frame: pl.DataFrame) -> None:
         """Add rows to a table that has the frame's columns."""
 
+    def drop(self, relations: Sequence[Relation]) -> None:
+        """Remove tables, each of which comes before those that it refers to."""
+        for relation in relations:
+            self.connection.execute(f"DROP TABLE {relation.sql}")
+
+    def literals(self, cells: pl.Series) -> list[str]:
+        """Values as SQL, since a CHECK takes no parameters. None is missing or infinite."""
+        texts = cells.cast(pl.String).to_list()
+        if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+            return texts
+        return ["'" + text.replace("'", "''") + "'" for text in texts]
+
     def obstacle(self, relation: Relation, exists: bool) -> str:
         """Why such a table could not be created or replaced, if that can be told beforehand."""
         return ""
+
+    def folded(self, name: str) -> str:
+        """As names are compared. Case is ignored only from A to Z, if at all."""
+        return name.translate(_ASCII_LOWER) if self.ignores_case else name
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         """The answer to a question about the catalogue."""

@@ -8,7 +8,7 @@ import polars as pl
 
 from tabtrust.addresses import Address
 from tabtrust.errors import InputError
-from tabtrust.io.catalogue import CatalogueColumn, CatalogueTable, is_wide, links_of
+from tabtrust.io.catalogue import CatalogueColumn, CatalogueTable, Names, is_wide, links_of
 from tabtrust.io.databases.database import Database, Relation, Types, driver, standard_type
 from tabtrust.io.frames import require_distinct
 from tabtrust.io.source import batch_rows
@@ -59,7 +59,7 @@ class DuckDB(Database):
         return ["main", *(name for (name,) in found)]
 
     def definition(self, relation: Relation) -> CatalogueTable:
-        from tabtrust.io.databases.checks import with_lists
+        from tabtrust.io.databases.checks import with_checks
 
         which = relation.schema, relation.table
         columns = [
@@ -83,20 +83,22 @@ class DuckDB(Database):
         def of_kind(kind: str) -> list[Any]:
             return [rest for own, *rest in constraints if own == kind]
 
-        tables = {name.lower(): name for name in self.relations()}
+        tables = {name.lower(): each for name, each in self.relations().items()}
         links = [
-            (own, tables.get(parent.lower(), parent), targets)
-            for own, _, table, targets in of_kind("FOREIGN KEY")
-            for parent in [_name(relation.schema, table)]
+            (self._spelt(relation, own), parent.name, self._spelt(parent, targets))
+            for own, _, name, targets in of_kind("FOREIGN KEY")
+            for parent in [tables[_name(relation.schema, name).lower()]]
         ]
-        return CatalogueTable(
+        table = CatalogueTable(
             relation.name,
-            with_lists(columns, (text for _, text, *_ in of_kind("CHECK")), self.dialect),
-            (*(name for own, *_ in of_kind("PRIMARY KEY") for name in own),),
-            (*((*own,) for own, *_ in of_kind("UNIQUE")),),
+            (*columns,),
+            self._spelt(relation, [name for own, *_ in of_kind("PRIMARY KEY") for name in own]),
+            (*(self._spelt(relation, own) for own, *_ in of_kind("UNIQUE")),),
             links_of(columns, links),
             relation.is_view,
+            dialect=self.dialect,
         )
+        return with_checks(table, (text for _, text, *_ in of_kind("CHECK")))
 
     def types(self, query: str) -> Types:
         result = self._result(query)
@@ -115,6 +117,14 @@ class DuckDB(Database):
         self.connection.register("batch", numbered.to_arrow())
         self.connection.execute(f"INSERT INTO {relation.sql} SELECT * FROM temp.batch")
         self.connection.unregister("batch")
+
+    def _spelt(self, relation: Relation, names: list[str]) -> Names:
+        """A key may spell a column's name in another case than its table does."""
+        found = self.rows(
+            f"SELECT column_name FROM duckdb_columns() {_OF_TABLE}", relation.schema, relation.table
+        )
+        own = {name.lower(): name for (name,) in found}
+        return (*(own.get(name.lower(), name) for name in names),)
 
     def _result(self, query: str) -> Any:
         """With any type that is no number, date or boolean as its text. It has not yet run."""

@@ -1,7 +1,7 @@
 """PostgreSQL, whose rows come and go as CSV through COPY."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -22,7 +22,8 @@ _MOST_DIGITS = 38
 # Cells are spelt alike on any server, and each pass has the rows in the same order.
 _SETTINGS = (
     "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3; "
-    "SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0"
+    "SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0; "
+    "SET standard_conforming_strings = on"
 )
 _TYPES: dict[str, tuple[pl.DataType, str]] = {
     **dict.fromkeys(("int2", "int4", "int8"), (pl.Int64(), "integer")),
@@ -113,7 +114,7 @@ class PostgreSQL(Database):
         return [name for (name,) in found]
 
     def definition(self, relation: Relation) -> CatalogueTable:
-        from tabtrust.io.databases.checks import with_lists
+        from tabtrust.io.databases.checks import with_checks
 
         numbered = {
             number: CatalogueColumn(
@@ -136,14 +137,16 @@ class PostgreSQL(Database):
         columns, keys = [*numbered.values()], self.rows(_KEYS, relation.sql)
         links = [(names(own), table, to) for own, table, to in self.rows(_LINKS, relation.sql)]
         checks = (text for (text,) in self.rows(_CHECKS, relation.sql))
-        return CatalogueTable(
+        table = CatalogueTable(
             relation.name,
-            with_lists(columns, checks, self.dialect),
+            (*columns,),
             next((names(key) for is_primary, key in keys if is_primary), ()),
             (*dict.fromkeys(names(key) for is_primary, key in keys if not is_primary),),
             links_of(columns, links),
             relation.is_view,
+            dialect=self.dialect,
         )
+        return with_checks(table, checks)
 
     def types(self, query: str) -> Types:
         columns = self._described(query)
@@ -172,6 +175,11 @@ class PostgreSQL(Database):
         frame.write_csv(text := io.BytesIO(), include_header=False, quote_style="non_numeric")
         with self.connection.cursor().copy(f"COPY {relation.sql} FROM STDIN (FORMAT csv)") as copy:
             copy.write(text.getbuffer())
+
+    def drop(self, relations: Sequence[Relation]) -> None:
+        # One statement may drop tables that refer to one another.
+        if relations:
+            self.connection.execute(f"DROP TABLE {', '.join(each.sql for each in relations)}")
 
     def obstacle(self, relation: Relation, exists: bool) -> str:
         if not self.rows("SELECT has_schema_privilege(%s, 'CREATE')", relation.schema)[0][0]:

@@ -19,7 +19,7 @@ from tabtrust.io.catalogue import (
     is_wide,
     links_of,
 )
-from tabtrust.io.databases.database import Database, Relation, Types, standard_type
+from tabtrust.io.databases.database import IN_MEMORY, Database, Relation, Types, standard_type
 from tabtrust.io.frames import require_distinct
 from tabtrust.io.source import batch_rows
 from tabtrust.parsing.rows import as_text, spell
@@ -54,6 +54,7 @@ class SQLite(Database):
     def __init__(self, address: Address, writable: bool):
         self.address, self.failure = address, sqlite3.Error
         uri = f"{Path(address.place).absolute().as_uri()}?mode={'rwc' if writable else 'ro'}"
+        uri = IN_MEMORY if address.place == IN_MEMORY else uri
         with self.explaining(
             f"{address.place} could not be opened as a SQLite database",
             "Close any program that is writing to it. A DuckDB file must end in .duckdb.",
@@ -62,6 +63,8 @@ class SQLite(Database):
             self.connection = sqlite3.connect(
                 uri, uri=True, isolation_level=None, check_same_thread=False
             )
+            # It is off unless it is asked for, and a transaction ignores the request.
+            self.connection.execute("PRAGMA foreign_keys = ON")
             self.connection.execute("BEGIN IMMEDIATE" if writable else "BEGIN")
             self.relations()
 
@@ -76,7 +79,7 @@ class SQLite(Database):
         return ["main"]
 
     def definition(self, relation: Relation) -> CatalogueTable:
-        from tabtrust.io.databases.checks import conditions_in, with_lists
+        from tabtrust.io.databases.checks import conditions_in, with_checks
 
         name, primary = relation.table, self._primary_key(relation.table)
         columns = [
@@ -94,14 +97,16 @@ class SQLite(Database):
             name,
         )
         keys = (self._names("SELECT name FROM pragma_index_info(?)", each) for (each,) in indexes)
-        return CatalogueTable(
+        table = CatalogueTable(
             name,
-            with_lists(columns, conditions_in(statement), self.dialect),
+            (*columns,),
             primary,
             (*dict.fromkeys(key for key in keys if all(key)),),
             links_of(columns, [*self._links(name)]),
             relation.is_view,
+            dialect=self.dialect,
         )
+        return with_checks(table, conditions_in(statement))
 
     def types(self, query: str) -> Types:
         found = self.connection.execute(f"SELECT * FROM ({query}\n) LIMIT 0").description
@@ -136,6 +141,15 @@ class SQLite(Database):
         marks = ", ".join("?" * frame.width)
         rows = pl.DataFrame([*map(_storable, frame)]).iter_rows()
         self.connection.executemany(f"INSERT INTO {relation.sql} VALUES ({marks})", rows)
+
+    def drop(self, relations: Sequence[Relation]) -> None:
+        # Dropping deletes the rows first, which tables that refer to one another would refuse.
+        self.connection.execute("PRAGMA defer_foreign_keys = ON")
+        super().drop(relations)
+        self.connection.execute("PRAGMA defer_foreign_keys = OFF")
+
+    def literals(self, cells: pl.Series) -> list[str]:
+        return super().literals(_storable(cells) if cells.dtype.is_temporal() else cells)
 
     def _batches(self, query: str, width: int) -> Iterator[list[Sequence[Any]]]:
         cursor = self.connection.execute(query)

@@ -1,7 +1,8 @@
 """Writing a table into a database, in a transaction that a job's other tables there share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -13,92 +14,136 @@ from tabtrust.addresses import Address
 from tabtrust.errors import InputError
 from tabtrust.files import DatabaseWriter
 from tabtrust.io.databases.connecting import connected
-from tabtrust.io.databases.database import Database, Relation, quoted, standard_type
+from tabtrust.io.databases.database import IN_MEMORY, Database, Relation, quoted, standard_type
 from tabtrust.parsing.rows import as_text
 
 _LONGEST_NAME = 63
 """In bytes. PostgreSQL would cut a longer one short."""
-_ADVICE = "Nothing was changed. Check your rights there, its disk and the names."
+ADVICE = "Nothing was changed. Check your rights there, its disk and the names."
 
 
-def check_destination(address: Address) -> None:
-    """Refuse a table that is there already, or a database that will not take it."""
-    if address.url or Path(address.place).exists():
-        with connected(address) as database:
-            if obstacle := database.obstacle(*_destination(database, address)):
-                raise InputError(f"{address} cannot be written. {obstacle}")
-    elif address.store == "DuckDB":
-        # This shows a missing driver before any work is done.
-        with connected(replace(address, place=":memory:"), writable=True):
-            pass
+def check_destination(address: Address, tables: Mapping[str, Sequence[str]]) -> None:
+    """Refuse `tables`, given with their columns, that are there already or would not be taken."""
+    with connected(address) if _exists(address) else _empty(address) as database:
+        found, old = destinations(database, address, [*tables])
+        for name, relation in found.items():
+            require_names(database, tables[name])
+            if obstacle := database.obstacle(relation, relation in old):
+                raise InputError(f"{replace(address, part=name)} cannot be written. {obstacle}")
+
+
+def _exists(address: Address) -> bool:
+    return bool(address.url) or os.path.exists(address.place)  # noqa: PTH110
+
+
+def _empty(address: Address) -> AbstractContextManager[Database]:
+    """It stands for a file that is yet to be made, and shows a missing driver."""
+    return connected(replace(address, place=IN_MEMORY), writable=True)
 
 
 def database_writer(
     address: Address, frames: Callable[[], Iterator[pl.DataFrame]]
 ) -> DatabaseWriter:
     """`frames` yields at least one."""
-    return DatabaseWriter(partial(_transaction, address), partial(_fill, address, frames))
+    return DatabaseWriter(partial(transaction, address), partial(_fill, address, frames))
 
 
 @contextmanager
-def _transaction(address: Address, draft: Path | None) -> Iterator[Database]:
+def transaction(address: Address, draft: Path | None) -> Iterator[Database]:
+    """In the `draft` of a new file, if there is one. It is committed if nothing fails."""
     with connected(replace(address, place=str(draft or address.place)), writable=True) as database:
         yield database
-        with database.explaining(f"{address} could not be written", _ADVICE, has_rows=True):
+        with database.explaining(f"{address} could not be written", ADVICE, has_rows=True):
             database.connection.commit()
 
 
-def _destination(database: Database, address: Address) -> tuple[Relation, bool]:
-    """The table to write, and whether it exists. A name such as a.b is in the schema a, if any."""
-    fold = str.lower if database.ignores_case else str
-    schemas, (schema, _, table) = database.schemas(), address.part.partition(".")
-    if not table or fold(schema) not in map(fold, schemas):
-        schema, table = schemas[0], address.part
-    _require_short(database, table)
-    wanted, relations = Relation(address.part, schema, table), database.relations().values()
-    old = next((each for each in relations if fold(each.sql) == fold(wanted.sql)), None)
-    if old is None:
-        return wanted, False
-    if old.is_view:
-        raise InputError(f"{address} is a view, which is never replaced. Choose another name.")
-    if not address.replace:
-        raise InputError(f"{address} exists already. Give --replace, or choose another name.")
-    for other in (each for each in relations if each != old and not each.is_view):
-        if any(key.table == old.name for key in database.definition(other).foreign_keys):
+def destinations(
+    database: Database, address: Address, names: Sequence[str]
+) -> tuple[dict[str, Relation], list[Relation]]:
+    """The table to write for each name, and those of them to drop first, children before parents.
+
+    A name such as a.b is in the schema a, if there is one.
+    """
+    fold, schemas = database.folded, database.schemas()
+    present = {fold(each.sql): each for each in database.relations().values()}
+    found: dict[str, Relation] = {}
+    for name in names:
+        schema, _, table = name.partition(".")
+        if not table or fold(schema) not in map(fold, schemas):
+            schema, table = schemas[0], name
+        require_names(database, [table])
+        wanted, shown = Relation(name, schema, table), replace(address, part=name)
+        found[name] = old = present.get(fold(wanted.sql), wanted)
+        if old.is_view:
+            raise InputError(f"{shown} is a view, which is never replaced. Choose another name.")
+        if old is not wanted and not address.replace:
+            raise InputError(f"{shown} exists already. Give --replace, or choose another name.")
+    _require_distinct(database, [*found], [each.sql for each in found.values()])
+    replaced = {each.name: each for each in found.values() if fold(each.sql) in present}
+    return found, _children_first(database, address, replaced)
+
+
+def _children_first(
+    database: Database, address: Address, replaced: Mapping[str, Relation]
+) -> list[Relation]:
+    """Refuses to take a table from under one that stays."""
+    parents = {
+        name: {key.table for key in database.definition(each).foreign_keys} - {name}
+        for name, each in database.relations().items()
+        if replaced and not each.is_view
+    }
+    for other in sorted(parents.keys() - replaced.keys()):
+        for name in sorted(parents[other] & replaced.keys()):
             raise InputError(
-                f"{address} is not replaced, since the table {other.name!r} refers to it. "
-                "Choose another name."
+                f"{replace(address, part=name)} is not replaced, since the table {other!r} refers "
+                "to it. Choose another name."
             )
-    return wanted, True
+    waiting, placed = [*replaced], []
+    while waiting:
+        free = (name for name in waiting if not any(name in parents[each] for each in waiting))
+        waiting.remove(name := next(free, waiting[0]))
+        placed.append(replaced[name])
+    return placed
 
 
-def _require_short(database: Database, name: str) -> None:
-    if database.address.url and len(name.encode(errors="replace")) > _LONGEST_NAME:
-        raise InputError(
-            f"The name {name!r} has more than the {_LONGEST_NAME} bytes that PostgreSQL keeps. "
-            "Shorten it."
-        )
+def require_names(database: Database, names: Sequence[str]) -> None:
+    """Refuse names that the database would cut short, or take for the same."""
+    for name in names:
+        if database.address.url and len(name.encode(errors="replace")) > _LONGEST_NAME:
+            raise InputError(
+                f"The name {name!r} has more than the {_LONGEST_NAME} bytes that PostgreSQL keeps. "
+                "Shorten it."
+            )
+    _require_distinct(database, names, [*map(quoted, names)])
+
+
+def _require_distinct(database: Database, names: Sequence[str], spellings: Sequence[str]) -> None:
+    seen: dict[str, str] = {}
+    for name, spelt in zip(names, spellings, strict=True):
+        if (other := seen.setdefault(database.folded(spelt), name)) != name:
+            raise InputError(
+                f"{database.address.store} takes the names {other!r} and {name!r} for the same. "
+                "Rename one, or write to files."
+            )
 
 
 def _fill(
     address: Address, frames: Callable[[], Iterator[pl.DataFrame]], database: Database
 ) -> None:
-    relation, exists = _destination(database, address)
-    batches = (pl.DataFrame([*map(_storable, frame)]) for frame in frames())
-    first, failed = next(batches), f"{address} could not be written"
-    for name in first.columns:
-        _require_short(database, name)
+    found, old = destinations(database, address, [address.part])
+    batches = (pl.DataFrame([*map(storable, frame)]) for frame in frames())
+    relation, first, failed = found[address.part], next(batches), f"{address} could not be written"
+    require_names(database, first.columns)
     columns = (f"{quoted(each.name)} {database.column_type(each.dtype)}" for each in first)
-    with database.explaining(failed, _ADVICE):
-        if exists:
-            database.connection.execute(f"DROP TABLE {relation.sql}")
+    with database.explaining(failed, ADVICE):
+        database.drop(old)
         database.connection.execute(f"CREATE TABLE {relation.sql} ({', '.join(columns)})")
     for frame in chain([first], batches):
-        with database.explaining(failed, _ADVICE, has_rows=True):
+        with database.explaining(failed, ADVICE, has_rows=True):
             database.insert(relation, frame)
 
 
-def _storable(cells: pl.Series) -> pl.Series:
+def storable(cells: pl.Series) -> pl.Series:
     """Databases keep moments to the microsecond."""
     if isinstance(cells.dtype, pl.Datetime):
         cells = cells.dt.cast_time_unit("us")
