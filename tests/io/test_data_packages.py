@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 
 import tabtrust
 from tabtrust.errors import InputError
@@ -76,9 +77,35 @@ def test_the_catalogue_has_each_resource(towns):
         ({"data": [[1]]}, "not one file"),
         ({"path": "people.csv", "dialect": {"quoteChar": "'"}}, "quoteChar"),
         ({"path": "people.csv", "schema": {"fields": [1]}}, "wrong form"),
+        ({"path": "people.csv", "dialect": {"csv": {"quoteChar": "'"}}}, "quoteChar"),
+        ({"path": "people.csv", "dialect": {"headerRows": [1, 3]}}, "a gap"),
     ],
 )
 def test_what_cannot_be_followed_is_refused(people, entry, reason):
     package({"name": "people", **entry})
     with pytest.raises(InputError, match=reason):
         open_table("datapackage.json")
+
+
+def test_two_resources_of_one_name_are_refused(people):
+    package(*[{"name": "people", "path": "people.csv"}] * 2)
+    with pytest.raises(InputError, match="two resources named 'people'"):
+        open_table("datapackage.json")
+
+
+def test_a_sheet_is_found_as_the_frictionless_library_names_it(folder):
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        for name in "first", "second":
+            book.add_worksheet(name).write_column(0, 0, [name, 1, 2])
+    package({"name": "t", "path": "book.xlsx", "dialect": {"excel": {"sheet": "second"}}})
+    assert open_table("datapackage.json").names == ("second",)
+
+
+def test_declared_names_confirm_a_header_that_looks_like_data(folder):
+    Path("t.csv").write_text("2023,2024\n1,2\n3,4\n")
+    package({"name": "t", "path": "t.csv"})
+    with pytest.raises(InputError, match="header"):
+        open_table("datapackage.json")
+    fields = [{"name": "2023"}, {"name": "2024"}]
+    package({"name": "t", "path": "t.csv", "schema": {"fields": fields}})
+    assert open_table(".").read().frame.shape == (2, 2)

@@ -450,6 +450,72 @@ def test_the_catalogue_has_enums_and_other_schemas(database):
     assert database.rows("SELECT * FROM hr.copy") == [(1,)]
 
 
+@pytest.mark.parametrize(
+    ("condition", "limits", "is_read"),
+    [
+        ("0 < N AND n <= 9 AND n < 20", {"exclusiveMinimum": 0, "maximum": 9}, True),
+        ("n >= -1.5 AND n > -1.5", {"exclusiveMinimum": -1.5}, True),
+        ("n IS NULL OR n BETWEEN 1 AND 5", {"minimum": 1, "maximum": 5}, True),
+        ("n >= 0 AND n % 2 = 0", {"minimum": 0}, False),
+        ("m IS NULL OR n >= 0", {}, False),
+        ("n < 0 OR n > 9", {}, False),
+        ("n NOT BETWEEN 1 AND 5", {}, False),
+        ("n <= 9223372036854775807", {}, False),
+        ("n IN (1, 2.5)", {}, False),
+        ("n < m", {}, False),
+        ("CAST(t AS INT) > 0", {}, False),
+        ("t >= 'a'", {}, False),
+    ],
+)
+def test_a_check_is_read_only_for_what_it_says(database, condition, limits, is_read):
+    database.run(f"CREATE TABLE a (n INT, m INT, t TEXT, CHECK ({condition}))")
+    table = tabtrust.catalogue(database.place).tables["a"]
+    assert [each.field()["constraints"] for each in table.columns] == [limits, {}, {}]
+    assert (not table.unread_checks) == is_read
+
+
+def test_keys_are_spelt_as_their_columns_and_may_be_indexes(database):
+    database.run(
+        "CREATE TABLE a (Id INT, b INT, PRIMARY KEY (ID)); CREATE UNIQUE INDEX i ON a (B); "
+        "CREATE UNIQUE INDEX j ON a ((b + id)); "
+        "CREATE TABLE c (Up INT, FOREIGN KEY (UP) REFERENCES A (ID))"
+    )
+    a, c = tabtrust.catalogue(database.place).tables.values()
+    assert (a.primary_key, a.unique_keys) == (a.names[:1], (("b",),))
+    assert c.foreign_keys == (ForeignKey(c.names, "a", a.names[:1]),)
+
+
+def test_a_partitioned_table_is_one_table(server):
+    server.run(
+        "CREATE TABLE t (a INT) PARTITION BY RANGE (a); CREATE TABLE rest PARTITION OF t DEFAULT; "
+        "INSERT INTO t VALUES (1)"
+    )
+    assert [*tabtrust.catalogue(server.place).tables] == ["t"]
+    assert texts(server / "rest") == texts(server / "t") == texts(server.place) == {"a": ["1"]}
+
+
+def test_a_domain_gives_its_type_and_its_checks(server):
+    server.run(
+        "CREATE DOMAIN code AS BIGINT; "
+        "CREATE DOMAIN word AS VARCHAR(5) CHECK (VALUE IN ('VALUE', 'b')); "
+        'CREATE TABLE t (a code, "B c" word)'
+    )
+    code, word = tabtrust.catalogue(server.place).tables["t"].columns
+    assert (code.wide, word.declared, word.values) == (True, "character varying(5)", ("VALUE", "b"))
+
+
+def test_a_broken_view_does_not_hide_the_tables(sqlite):
+    sqlite.run("CREATE TABLE t (a INT); CREATE VIEW v AS SELECT * FROM gone")
+    assert tabtrust.catalogue(sqlite.place).tables["t"].names == ("a",)
+
+
+def test_a_schema_may_have_the_name_of_its_duckdb_file(folder):
+    with scratch("duckdb", "hr") as made:
+        made.run("CREATE SCHEMA hr")
+        store(made / "hr.staff", pl.DataFrame({"a": [1]}))
+        assert texts(made / "hr.staff") == {"a": ["1"]}
+
+
 def test_the_catalogue_does_not_depend_on_the_rows(database):
     database.run(CLINIC)
     before = tabtrust.catalogue(database.place)

@@ -8,10 +8,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 from databases import KINDS, scratch
+from whole_databases import constraints, copy, frame_of, given, refusal, texts
 
 import tabtrust
-from tabtrust.errors import InputError
-from tabtrust.files import paths_among, write_together
+from tabtrust.files import write_together
 from tabtrust.io.catalogue import Catalogue
 from tabtrust.io.linked import (
     check_tables_output,
@@ -43,7 +43,7 @@ CLINIC = """
         CHECK (cost * 2 < 5000));
     INSERT INTO wards VALUES (1, 'a', 'East'), (1, '07', 'West');
     INSERT INTO patients VALUES (1, 1, '07', 'A', 0, 'NY', true),
-        (2, NULL, NULL, 'it''s \\ 100%s', NULL, '', NULL);
+        (2, NULL, NULL, 'it''s \\ 100%s', NULL, 'OH', NULL);
     INSERT INTO stays VALUES (1, '2020-01-01', '2020-01-03', 10.25, '2020-01-01 10:30:00'),
         (1, '2021-05-06', NULL, NULL, NULL)"""
 ORDER = ("wards", "patients", "stays")
@@ -77,53 +77,6 @@ def out(request, folder):
         return
     with scratch(request.param, "out") as made:
         yield made.place
-
-
-def stored(opened, name):
-    return lambda as_text: (rows.stored(as_text) for rows in opened.source(name).batches())
-
-
-def given(*frames):
-    return lambda as_text: iter(frames)
-
-
-def copy(data, where, order=ORDER, *, schema=None, may_replace=False, changed=None, **how):
-    """The tables in this order, with some of them `changed` for other frames."""
-    opened = open_tables(data, schema=schema, keep_types=True)
-    catalogue = Catalogue({name: opened.catalogue.tables[name] for name in order})
-    frames = {name: stored(opened, name) for name in order} | (changed or {})
-    output = database_output(where, may_replace)
-    check_tables_output(output, catalogue, opened.formats, paths_among(data))
-    write_together(tables_writers(output, catalogue, frames, opened.formats, **how))
-
-
-def texts(data):
-    opened = open_tables(data, peek=True)
-    read = {name: opened.source(name).read() for name in opened.catalogue.tables}
-    return {
-        name: {each: rows.texts(each).to_list() for each in rows.names}
-        for name, rows in read.items()
-    }
-
-
-def frame_of(data, name):
-    return open_tables(data, keep_types=True).source(name).read().frame
-
-
-def constraints(data):
-    return {
-        name: (
-            [(each.name, each.required, each.values, each.bounds) for each in table.columns],
-            *(table.primary_key, table.unique_keys, table.foreign_keys, table.rules),
-        )
-        for name, table in open_tables(data).catalogue.tables.items()
-    }
-
-
-def refusal(call, *arguments, **named):
-    with pytest.raises(InputError) as caught:
-        call(*arguments, **named)
-    return caught.value.message
 
 
 def test_a_copy_has_the_same_cells_keys_and_constraints(clinic, out):
@@ -348,3 +301,30 @@ def test_a_declared_type_is_never_copied_into_sql(folder, database):
         tables_writers(database_output(database.place), catalogue, {"t": given(frame)}, {})
     )
     assert texts(database.place) == {"t": {"a": ["1"]}}
+
+
+def test_real_rows_go_into_a_package_under_a_schema_that_they_do_not_change(source):
+    copy(source.place, "before", confidential=True)
+    source.run("INSERT INTO patients VALUES (3, NULL, NULL, 'A', 7, '', 'perhaps')")
+    copy(source.place, "after", confidential=True)
+    assert Path("before/datapackage.json").read_text() == Path("after/datapackage.json").read_text()
+    assert texts("after") == texts(source.place)
+    assert constraints("after")["stays"] == constraints(source.place)["stays"]
+
+
+@pytest.mark.usefixtures("seeded_noise")
+def test_a_synthetic_table_keeps_the_constraints_of_its_source(clinic, out):
+    rows = (
+        f"({at}, {at - 1}, {at % 70}, '2020-01-{10 + at % 9}', '2020-01-{10 + at % 9 + at % 5}')"
+        for at in range(1, 2000)
+    )
+    clinic.run(
+        "CREATE TABLE t (id SMALLINT PRIMARY KEY, prior INT, age INT NOT NULL CHECK (age >= 0), "
+        "since DATE NOT NULL, until DATE, CHECK (since <= until), CHECK (prior <= id)); "
+        f"INSERT INTO t VALUES {', '.join(rows)}"
+    )
+    release = tabtrust.synth(clinic / "t", epsilon=3)
+    copy(clinic.place, out, "t", changed={"t": release.batches})
+    columns, key, *_, rules = constraints(out)["t"]
+    assert (columns, key) == constraints(clinic.place)["t"][:2]
+    assert {"order": ["since", "until"]} in rules

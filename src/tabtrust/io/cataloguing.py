@@ -35,5 +35,6 @@ def catalogue(
     if address.store == "Data Package":
         return package_catalogue(Path(address.place))
     with connected(address) as opened:
-        relations = opened.relations()
-        return Catalogue({name: opened.definition(each) for name, each in relations.items()})
+        # A partition's rows are also those of the table that it is a part of.
+        whole = (each for each in opened.relations().values() if not each.is_partition)
+        return Catalogue({each.name: opened.definition(each) for each in whole})

@@ -14,6 +14,8 @@ from tabtrust.io.catalogue import EXACT_DIGITS, CatalogueColumn
 from tabtrust.parsing.rows import as_text
 
 _DECLARED = re.compile(r"([A-Z0-9_ ]*?) *(?:\( *([0-9]{1,7}) *(?:, *([0-9]{1,7}) *)?\))?([A-Z ]*)")
+_LONGEST_NAME = 64
+"""No type that is known here has a longer one, and the pattern is slow on long text."""
 _INTEGERS: dict[str, pl.DataType] = {
     "TINYINT": pl.Int8(),
     "SMALLINT": pl.Int16(),
@@ -109,7 +111,7 @@ _OF_KINDS = {
 
 def declared_types(column: CatalogueColumn, source: str, target: str) -> list[ColumnType]:
     """The declared type, then wider ones. `source` and `target` are dialects, or "" for files."""
-    found = _DECLARED.fullmatch(column.declared.upper())
+    found = _DECLARED.fullmatch(column.declared[:_LONGEST_NAME].upper())
     name = f"{found[1]}{found[4]}".strip() if found else ""
     size, scale = (int(each or 0) for each in found.group(2, 3)) if found else (0, 0)
     if name in ("NUMERIC", "DECIMAL", "HUGEINT", "UHUGEINT"):

@@ -4,7 +4,7 @@ Fresh keys and "(other)" may not fit a declared type, and a withheld column is e
 """
 
 import operator
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,7 +87,7 @@ class OutputTable:
 
     def cells(self, name: str) -> Iterator[pl.Series]:
         """One column, as its type holds it."""
-        plain = _plain(self.table, self.staged, name, self.as_text)
+        plain = _Member(self.table, name, self.staged, self.as_text).cells()
         return map(self.columns[name].convert, plain)
 
     def frames(self) -> Iterator[pl.DataFrame]:
@@ -111,42 +111,17 @@ def conformed(
     as_text: Collection[str] = (),
 ) -> dict[str, OutputTable]:
     """For a database of this `dialect`, or for files if it is "". Some tables go `as_text`."""
-    tables = {name: _with_keys_inside(table, catalogue) for name, table in catalogue.tables.items()}
+    tables = {name: with_keys_inside(table, catalogue) for name, table in catalogue.tables.items()}
     staged = {
         name: StagedTable(frames[name](name in as_text), table.names)
         for name, table in tables.items()
     }
-    declared = {(name, each.name): each for name in tables for each in tables[name].columns}
-
-    def read(place: _Place) -> Iterator[pl.Series]:
-        return _plain(tables[place[0]], staged[place[0]], place[1], place[0] in as_text)
-
     settled: dict[_Place, OutputColumn] = {}
     for group in _joined_columns(tables):
-        own = {
-            each: declared_types(declared[each], tables[each[0]].dialect, dialect) for each in group
-        }
-        wanted = next(filter(None, own.values()), [])
-        dtypes = [storable(cells).dtype for each in group for cells in read(each) if cells.count()]
-        found = (ColumnType(each, exact=True) for each in dict.fromkeys(dtypes))
-        kind = next(
-            kind
-            for kind in (*wanted, *found, TEXT)
-            if all(
-                kind.holds(cells, declared[each].given or {})
-                for each in group
-                for cells in read(each)
-            )
-        )
-        for place in group:
-            table, column = tables[place[0]], declared[place]
-            keys = (table.primary_key, *table.unique_keys)
-            is_key = len(group) > 1 or any(column.name in key for key in keys)
-            is_key &= not kind.dtype.is_temporal()
-            is_own = any(key in (column.given or {}) for key in _OWN_SPELLING)
-            untouched = place[0] in as_text and is_own and not is_key and kind not in wanted
-            is_declared = any(_is_alike(kind, each) for each in own[place])
-            settled[place] = OutputColumn(column, kind, is_declared, is_key, untouched)
+        members = [
+            _Member(tables[name], column, staged[name], name in as_text) for name, column in group
+        ]
+        settled |= zip(group, _typed(members, dialect), strict=True)
     outputs = (
         OutputTable(
             table, {n: settled[name, n] for n in table.names}, staged[name], name in as_text
@@ -156,22 +131,59 @@ def conformed(
     return {each.table.name: _Judge(each, bool(dialect), loosened).kept() for each in outputs}
 
 
-def _is_alike(first: ColumnType, second: ColumnType) -> bool:
-    return first.dtype == second.dtype or (first.dtype.is_integer() and second.dtype.is_integer())
+@dataclass(frozen=True)
+class _Member:
+    """One of some columns that must have the same type."""
+
+    table: CatalogueTable
+    name: str
+    staged: StagedTable
+    as_text: bool
+
+    @property
+    def column(self) -> CatalogueColumn:
+        return self.table.columns[self.table.names.index(self.name)]
+
+    def cells(self) -> Iterator[pl.Series]:
+        """A text file's have their formulas escaped, and words for what is missing."""
+        batches = self.staged.column(self.name)
+        if not self.as_text:
+            return batches
+        holder = {"missingValues": [*self.table.missing_values], **(self.column.given or {})}
+        gaps = ["", *missing_texts(holder)]
+        return (blanked(unescape(cells.cast(pl.String)), gaps) for cells in batches)
+
+    def fits(self, kind: ColumnType) -> bool:
+        return all(kind.holds(cells, self.column.given or {}) for cells in self.cells())
 
 
-def _plain(
-    table: CatalogueTable, staged: StagedTable, name: str, as_text: bool
-) -> Iterator[pl.Series]:
-    """A text file's cells have their formulas escaped, and words for what is missing."""
-    if not as_text:
-        return staged.column(name)
-    given = table.columns[table.names.index(name)].given or {}
-    gaps = ["", *missing_texts({"missingValues": [*table.missing_values], **given})]
-    return (blanked(unescape(cells.cast(pl.String)), gaps) for cells in staged.column(name))
+def _typed(members: Sequence[_Member], dialect: str) -> Iterator[OutputColumn]:
+    """The first type that holds them all: a declared one, one that they came as, or text."""
+    declared = [declared_types(each.column, each.table.dialect, dialect) for each in members]
+    wanted: list[ColumnType] = next(filter(None, declared), [])
+    dtypes = (
+        storable(pl.Series([], dtype=own)).dtype
+        for each in members
+        for own in each.staged.dtypes[each.name]
+    )
+    found = [ColumnType(dtype, exact=True) for dtype in dict.fromkeys(dtypes) if dtype != pl.String]
+    kind = next(kind for kind in (*wanted, *found, TEXT) if all(m.fits(kind) for m in members))
+    for member, own in zip(members, declared, strict=True):
+        column, keys = member.column, (member.table.primary_key, *member.table.unique_keys)
+        is_key = len(members) > 1 or any(column.name in key for key in keys)
+        is_key &= not kind.dtype.is_temporal()
+        is_declared = any(_is_alike(kind.dtype, each.dtype) for each in own)
+        has_spelling = any(key in (column.given or {}) for key in _OWN_SPELLING)
+        untouched = member.as_text and has_spelling and not (is_key or is_declared)
+        yield OutputColumn(column, kind, is_declared, is_key, untouched)
 
 
-def _with_keys_inside(table: CatalogueTable, catalogue: Catalogue) -> CatalogueTable:
+def _is_alike(first: pl.DataType, second: pl.DataType) -> bool:
+    return first == second or (first.is_integer() and second.is_integer())
+
+
+def with_keys_inside(table: CatalogueTable, catalogue: Catalogue) -> CatalogueTable:
+    """Without any foreign key to a table that is not written."""
     keys = (key for key in table.foreign_keys if key.table in catalogue.tables)
     return replace(table, foreign_keys=(*keys,))
 
@@ -209,29 +221,29 @@ class _Judge:
     def _column(self, own: OutputColumn) -> CatalogueColumn:
         column, changes = own.column, dict[str, Any]()
 
-        def keeps(what: str, test: Callable[[pl.Series], pl.Series] | None) -> bool:
-            if test and all(test(cells).all() for cells in self.output.cells(column.name)):
+        def keeps(
+            what: str, test: Callable[[pl.Series, pl.Series], Any], values: pl.Series
+        ) -> bool:
+            batches = self.output.cells(column.name)
+            if len(values) and all(test(cells, values).all() for cells in batches):
                 return True
             # A fresh key is made to look like no real one.
-            return self._give_up(f"the {what} of {column.name!r}", own.is_key)
+            return self._give_up(f"the {what} of {column.name!r}", own.is_key or not len(values))
 
         if column.required and not self._is_filled(own):
             changes["required"] = False
-        listed = own.typed(column.values)
-        if (
-            column.values
-            and not keeps("list of values", lambda cells: cells.is_in(listed.implode()))
-        ) or listed.is_empty():
+        if column.values and not keeps("list of values", _is_in, own.typed(column.values)):
             changes["values"] = ()
         for key, end in column.bounds.items():
-            typed = own.typed([end]) if own.type.dtype != pl.String else listed.clear()
-            if typed.is_empty() or not keeps("bounds", _within(key, typed)):
+            # Text has no bounds.
+            if not keeps("bounds", _TESTS[key], own.typed([end] * (own.type.dtype != pl.String))):
                 changes[key.removeprefix("exclusive").lower()] = None
         return replace(column, **changes)
 
     def _is_filled(self, own: OutputColumn) -> bool:
         name, rows = own.column.name, self.output.staged.rows
-        present = sum(cells.count() for cells in self.output.cells(name))
+        gaps = [] if self.is_database else [""]
+        present = sum(blanked(cells, gaps).count() for cells in self.output.cells(name))
         if present == rows:
             return True
         if name in self.output.table.primary_key:
@@ -269,5 +281,5 @@ class _Judge:
         return False
 
 
-def _within(key: str, end: pl.Series) -> Callable[[pl.Series], pl.Series]:
-    return lambda cells: _TESTS[key](cells, end)
+def _is_in(cells: pl.Series, values: pl.Series) -> pl.Series:
+    return cells.is_in(values.implode())

@@ -1,6 +1,7 @@
 """A Frictionless Data Package: a descriptor, which names a file and a schema for each table."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -70,7 +71,7 @@ class Resource:
 
     def layout(self, given: Layout) -> Layout:
         """What the package says of the file, where the user says nothing."""
-        dialect, said = self._object("dialect"), dict[str, Any]()
+        dialect, said = self._dialect(), dict[str, Any]()
         for key, usual in _FIXED_DIALECT.items():
             if dialect.get(key, usual) != usual:
                 raise self._error(f'has a "{key}" that is not supported. Save it as plain CSV')
@@ -82,12 +83,24 @@ class Resource:
             said |= {"no_header": True, "header_row": None, "header_lines": None}
         elif not (given.places_table or given.no_header) and "headerRows" in dialect:
             lines = self._list(dialect, "headerRows", int) or [1]
+            if max(lines) - min(lines) >= len(lines):
+                raise self._error('has "headerRows" with a gap between them. Save it as plain CSV')
             said |= {"header_row": min(lines), "header_lines": len(lines)}
         return replace(given, **said)
 
-    def described(self, source: Source) -> Source:
+    def opened(self, open_file: Callable[[Path, Layout], Source], given: Layout) -> Source:
+        """Its rows. A first line with just the names that the package declares is the header."""
+        path, layout = self.path, self.layout(given)
+        names = {each["name"] for each in self._fields()}
+        if names and not (layout.places_table or layout.no_header):
+            with suppress(InputError):
+                if {*(file := open_file(path, replace(layout, header_row=1))).names} == names:
+                    return self._described(file)
+        return self._described(open_file(path, layout))
+
+    def _described(self, source: Source) -> Source:
         """The file's rows, with the names and the missing values that the package declares."""
-        schema, dialect, names = self._object("schema"), self._object("dialect"), source.names
+        schema, dialect, names = self._object("schema"), self._dialect(), source.names
         fields = {each["name"]: each for each in self._fields()}
         if dialect.get("header") is False and fields:
             if len(fields) != len(names):
@@ -140,6 +153,12 @@ class Resource:
             rules=(*self._list(schema, "rules", dict),),
             missing_values=missing_texts(schema),
         )
+
+    def _dialect(self) -> Mapping[str, Any]:
+        """The frictionless library puts the settings of each format under its name."""
+        own = self._object("dialect")
+        sheet = {"sheetName": self._object("excel", own).get("sheet")}
+        return {**sheet, **self._object("csv", own), **own}
 
     def _column(self, field: Mapping[str, Any], is_key: bool) -> CatalogueColumn:
         kind, limits = field.get("type") or "any", self._limits(field)

@@ -125,15 +125,18 @@ def _package_tables(
 ) -> tuple[dict[str, CatalogueTable], dict[str, str]]:
     tables, formats = {}, {}
     for name, resource in resources_of(descriptor).items():
-        if resource.is_table(TABLE_SUFFIXES):
-            tables[name] = table = resource.table()
-            try:
-                tables[name] = _completed(table, opener(name))
-                formats[name] = resource.path.relative_to(descriptor.parent).as_posix()
-            except InputError:
-                # The job may be told to ignore this table. If not, opening it fails again.
-                if not table.columns:
-                    raise
+        if not resource.is_table(TABLE_SUFFIXES):
+            continue
+        tables[name] = table = resource.table()
+        try:
+            source = opener(name)
+        except InputError:
+            # The job may be told to ignore this table. If not, opening it fails again.
+            if table.columns:
+                continue
+            raise
+        tables[name] = _completed(table, source)
+        formats[name] = resource.path.relative_to(descriptor.parent).as_posix()
     return tables, formats
 
 
@@ -227,10 +230,10 @@ def check_tables_output(
     output: Address, catalogue: Catalogue, formats: Mapping[str, str], protected: Sequence[Path]
 ) -> None:
     """Refuse an output that could not take these tables, or that is one of the `protected`."""
-    check_outputs([output], protected)
     if output.store == "Data Package":
         check_package(output, catalogue, formats, protected)
         return
+    check_outputs([output], protected)
     check_destination(output, {name: each.names for name, each in catalogue.tables.items()})
     # A server is known by all its names only now that it has been reached.
     check_outputs([output], protected)
@@ -250,7 +253,10 @@ def tables_writers(
     Rows that break a key are refused. So are those that break a NOT NULL, a list, a bound or an
     order, unless `loosened` is given: the constraint is then left out, and `loosened` gets a
     sentence that says so. Pass it if privacy has been spent, and put these writers before the
-    receipt's. A new file that is `confidential` is for its owner alone.
+    receipt's.
+
+    `confidential` rows are real ones. A new file of them is for its owner alone, and a package has
+    them as they are, under the catalogue's own schema: a private job will take that to be public.
     """
     check_tables_output(output, catalogue, formats, ())
     if output.store == "Data Package":

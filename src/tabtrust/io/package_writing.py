@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,9 +13,9 @@ import polars as pl
 from tabtrust.addresses import Address, address_of
 from tabtrust.errors import InputError
 from tabtrust.files import Confidential, Writers, check_outputs, text_writer
-from tabtrust.io.catalogue import Catalogue, Value
+from tabtrust.io.catalogue import Catalogue, CatalogueTable, Value
 from tabtrust.io.compression import is_gzipped, suffix_of
-from tabtrust.io.conforming import Loosened, OutputColumn, OutputTable, conformed
+from tabtrust.io.conforming import Loosened, OutputColumn, OutputTable, conformed, with_keys_inside
 from tabtrust.io.data_package import is_inside, missing_texts
 from tabtrust.io.reading import TEXT_SUFFIXES
 from tabtrust.io.writing import Batches, delimiter_for, is_writable, table_writer
@@ -44,6 +44,8 @@ def check_package(
 ) -> None:
     """Refuse files that are there already, or that a link would put outside the folder."""
     folder = Path(output.place).parent
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise InputError(f"{folder} is a file, where a folder is needed. Choose another name.")
     paths = [folder / each for each in _paths(catalogue, formats).values()]
     check_outputs([output, *paths], protected)
     for path in (Path(output.place), *paths):
@@ -70,10 +72,22 @@ def package_writers(
         return conformed(catalogue, frames, "", loosened, as_text)
 
     def batches_of(name: str) -> Batches:
+        if confidential:
+            return lambda as_text: _declared_columns(frames[name](as_text), catalogue.tables[name])
         return lambda _: tables()[name].frames()
 
+    def schema_of(table: CatalogueTable) -> dict[str, Any]:
+        if confidential:
+            return with_keys_inside(table, catalogue).schema()
+        output = tables()[table.name]
+        fields = [_field(each, output) for each in output.columns.values()]
+        return output.table.schema() | {"fields": fields}
+
     def describe(draft: Path) -> None:
-        resources = [_resource(table, paths[name]) for name, table in tables().items()]
+        resources = [
+            _resource(table, schema_of(table), paths[name])
+            for name, table in catalogue.tables.items()
+        ]
         document = {"$schema": _PROFILE, "resources": resources}
         text_writer(json.dumps(document, indent=2, ensure_ascii=False) + "\n")(draft)
 
@@ -108,16 +122,21 @@ def _paths(catalogue: Catalogue, formats: Mapping[str, str]) -> dict[str, Path]:
     return paths
 
 
-def _resource(output: OutputTable, path: Path) -> dict[str, Any]:
-    table = output.table
-    schema = table.schema() | {"fields": [_field(each, output) for each in output.columns.values()]}
-    if table.missing_values:
-        schema["missingValues"] = [*dict.fromkeys(("", *table.missing_values))]
+def _declared_columns(
+    frames: Iterator[pl.DataFrame], table: CatalogueTable
+) -> Iterator[pl.DataFrame]:
+    return (pl.DataFrame({name: each.get_column(name) for name in table.names}) for each in frames)
+
+
+def _resource(table: CatalogueTable, schema: dict[str, Any], path: Path) -> dict[str, Any]:
+    # What is missing is written as an empty cell.
+    for holder in (each for each in (schema, *schema["fields"]) if "missingValues" in each):
+        holder["missingValues"] = [*dict.fromkeys(("", *missing_texts(holder)))]
     entry: dict[str, Any] = {"name": table.name, "type": "table", "path": path.as_posix()}
-    entry["format"] = "csv" if output.as_text else suffix_of(path).lstrip(".")
-    if output.as_text:
-        entry["encoding"] = "utf-8"
-        entry["dialect"] = {"delimiter": delimiter_for(path, table.delimiter)}
+    entry["format"] = suffix_of(path).lstrip(".")
+    if suffix_of(path) in TEXT_SUFFIXES:
+        dialect = {"delimiter": delimiter_for(path, table.delimiter)}
+        entry |= {"format": "csv", "encoding": "utf-8", "dialect": dialect}
     # The standard allows no empty list of keys.
     return entry | {"schema": {key: each for key, each in schema.items() if each}}
 
@@ -126,13 +145,13 @@ def _field(own: OutputColumn, output: OutputTable) -> dict[str, Any]:
     """The package's own field, as far as it is still true."""
     column, dtype = own.column, own.type.dtype
     field = {"name": column.name, **(column.given or {})}
-    if "missingValues" in field:
-        field["missingValues"] = [*dict.fromkeys(("", *missing_texts(field)))]
     if own.untouched:
         return field
     old = field.pop("constraints", {})
-    is_same = "type" in field and (own.is_declared or field["type"] == "any")
-    if not is_same and not (output.as_text and column.type == "any"):
+    # Text says nothing of an undeclared type, but both ends of a key need the same one.
+    is_open = column.type == "any" and not own.is_key and (output.as_text or "type" in field)
+    is_same = is_open or ("type" in field and own.is_declared)
+    if not is_same:
         field = {key: each for key, each in field.items() if key in _OF_ANY_TYPE}
         field["type"] = _kind(dtype)
         if dtype == pl.Decimal and column.given is None and column.decimals is not None:
@@ -144,8 +163,7 @@ def _field(own: OutputColumn, output: OutputTable) -> dict[str, Any]:
         field = {key: each for key, each in field.items() if not key.startswith("categories")}
 
     def spelt(values: Sequence[Value]) -> list[Any]:
-        is_kept = output.as_text and (is_same or column.type == "any")
-        return [*values] if is_kept else [*map(_json_value, own.typed(values))]
+        return [*values] if output.as_text and is_same else [*map(_json_value, own.typed(values))]
 
     limits: dict[str, Any] = {"required": True} if column.required else {}
     limits |= {"enum": spelt(column.values)} if column.values else {}

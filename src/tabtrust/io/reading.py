@@ -52,9 +52,8 @@ def open_table(
     layout = layout or Layout()
     address = input_address(data)
     if address and address.store == "Data Package":
-        resource = Resource.at(address)
-        file = open_table(resource.path, resource.layout(layout), peek=peek, keep_types=keep_types)
-        source = resource.described(file)
+        open_file = partial(open_table, peek=peek, keep_types=keep_types)
+        source = Resource.at(address).opened(open_file, layout)
         return on_executors(source, data.spark) if isinstance(data, OnSpark) else source
     if address:
         source = open_database(address, peek, keep_types)

@@ -17,11 +17,14 @@ class StagedTable:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._spans: dict[str, list[tuple[int, int]]] = {name: [] for name in names}
+        self.dtypes: dict[str, list[pl.DataType]] = {name: [] for name in names}
         self.rows = 0
         for frame in frames:
             self.rows += frame.height
             for name in names:
                 self._add(frame.get_column(name))
+        for name in (name for name in names if not self._spans[name]):
+            self._add(pl.Series(name, []))
 
     def column(self, name: str) -> Iterator[pl.Series]:
         """Its cells, in the batches that they came in."""
@@ -32,6 +35,7 @@ class StagedTable:
     def _add(self, cells: pl.Series) -> None:
         cells.alias("").to_frame().write_ipc_stream(content := io.BytesIO(), compression="lz4")
         self._spans[cells.name].append((self._file.tell(), content.tell()))
+        self.dtypes[cells.name] += [cells.dtype] * (cells.dtype not in self.dtypes[cells.name])
         rest = content.getbuffer()
         try:
             while rest:

@@ -1,5 +1,6 @@
-"""What CHECK constraints say that a schema can say too: lists, bounds and orders."""
+"""Constraints that a database keeps only as SQL, and the lists, bounds and orders in them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +11,7 @@ from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
 from tabtrust.io.catalogue import CatalogueColumn, CatalogueTable, Value
+from tabtrust.io.databases.database import quoted
 
 _Comparison = exp.LT | exp.LTE | exp.GT | exp.GTE
 _WIDENING = exp.DataType.REAL_TYPES
@@ -35,7 +37,12 @@ def with_checks(table: CatalogueTable, conditions: Iterable[str]) -> CatalogueTa
 
 def conditions_in(statement: str) -> Iterator[str]:
     """Those of a CREATE TABLE statement, which is all that SQLite keeps of them."""
-    tokens = sqlglot.tokenize(statement, dialect="sqlite")
+    try:
+        tokens = sqlglot.tokenize(statement, dialect="sqlite")
+    except SqlglotError:
+        # Such a statement cannot be parsed either, so it is listed as unread.
+        yield from [statement] * ("CHECK" in statement.upper())
+        return
     for at, token in enumerate(tokens):
         if statement[token.start : token.end + 1].upper() != "CHECK":
             continue
@@ -45,6 +52,23 @@ def conditions_in(statement: str) -> Iterator[str]:
             if not depth:
                 yield statement[token.end + 1 : later.end + 1]
                 break
+
+
+def of_column(condition: str, name: str) -> str:
+    """A PostgreSQL domain's condition, which calls any column of that type VALUE."""
+    # Texts and quoted names are matched too, so as to be passed over.
+    words = r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|\bVALUE\b"""
+    return re.sub(words, lambda at: quoted(name) if at[0] == "VALUE" else at[0], condition)
+
+
+def indexed_columns(statement: str) -> list[str]:
+    """Those of DuckDB's CREATE INDEX statement, or none if it has an expression."""
+    with suppress(SqlglotError):
+        parts = sqlglot.parse_one(statement, dialect="duckdb").find_all(exp.Ordered)
+        columns = [each.this.unnest() for each in parts]
+        if all(isinstance(each, exp.Column) for each in columns):
+            return [each.name for each in columns]
+    return []
 
 
 def _parts(condition: exp.Expr) -> Iterator[exp.Expr]:
@@ -93,7 +117,7 @@ def _with_part(table: CatalogueTable, part: exp.Expr) -> tuple[CatalogueTable, b
             ]
             first, second = _compared(table, low), _compared(table, high)
             is_strict = isinstance(part, exp.LT | exp.GT)
-            if first and second and _may_be_ordered(first, second):
+            if first and second and _may_be_ordered(table, first, second):
                 # A schema's order allows the two to be equal.
                 rule = {"order": [first.name, second.name]}
                 rules = (*(each for each in table.rules if each != rule), rule)
@@ -122,11 +146,12 @@ def _compared(table: CatalogueTable, node: exp.Expr) -> CatalogueColumn | None:
     return column if all(is_number and each.is_type(*_WIDENING) for each in casts) else None
 
 
-def _may_be_ordered(first: CatalogueColumn, second: CatalogueColumn) -> bool:
-    """Two numbers or two dates. Text is ordered in another way than the numbers that it holds."""
-    pair = first, second
+def _may_be_ordered(table: CatalogueTable, first: CatalogueColumn, second: CatalogueColumn) -> bool:
+    """Two dates, or two numbers. Those in a key are withheld, so no rule may read them."""
+    pair, links = (first, second), (key.columns for key in table.foreign_keys)
+    keys = {name for key in (table.primary_key, *table.unique_keys, *links) for name in key}
     return first != second and (
-        all(each.type in ("integer", "number") for each in pair)
+        all(each.type in ("integer", "number") and each.name not in keys for each in pair)
         or all(each.declared.upper().startswith(("DATE", "TIMESTAMP")) for each in pair)
     )
 

@@ -22,27 +22,35 @@ _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 @dataclass(frozen=True)
 class Relation:
-    """A table or a view. Its `name` has the schema only if that is needed to find it."""
+    """A table or a view. Its `name` has the schema only if that is needed to find it.
+
+    `database` is the name that the database has in its own SQL, where that is needed too.
+    """
 
     name: str
     schema: str
     table: str
     is_view: bool = False
+    database: str = ""
+    is_partition: bool = False
 
     @property
     def sql(self) -> str:
         """Its full name, quoted."""
-        return f"{quoted(self.schema)}.{quoted(self.table)}"
+        above = f"{quoted(self.database)}." if self.database else ""
+        return f"{above}{quoted(self.schema)}.{quoted(self.table)}"
 
 
 class Database(ABC):
     """An open connection, in a transaction that only `commit` keeps.
 
     `dialect` is sqlglot's name for its SQL, and `failure` the base of its driver's errors.
+    `own_name` is the `database` of its relations.
     """
 
     dialect: ClassVar[str]
     ignores_case: ClassVar[bool] = True
+    own_name = ""
     address: Address
     connection: Any
     failure: type[Exception]

@@ -41,6 +41,8 @@ class DuckDB(Database):
             settings = {"enable_external_access": False, "autoinstall_known_extensions": False}
             self.connection = self._duckdb.connect(address.place, not writable, settings)
             self.connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'; BEGIN")
+            # Without it, a schema that is named as the file is would be ambiguous.
+            ((self.own_name,),) = self.rows("SELECT current_database()")
 
     def relations(self) -> dict[str, Relation]:
         found = self.rows(
@@ -48,7 +50,8 @@ class DuckDB(Database):
             "WHERE table_catalog = current_database() ORDER BY ALL"
         )
         relations = (
-            Relation(_name(schema, table), schema, table, view) for schema, table, view in found
+            Relation(_name(schema, table), schema, table, view, self.own_name)
+            for schema, table, view in found
         )
         return {each.name: each for each in relations}
 
@@ -89,11 +92,12 @@ class DuckDB(Database):
             for own, _, name, targets in of_kind("FOREIGN KEY")
             for parent in [tables[_name(relation.schema, name).lower()]]
         ]
+        unique = [*(own for own, *_ in of_kind("UNIQUE")), *self._unique_indexes(relation)]
         table = CatalogueTable(
             relation.name,
             (*columns,),
             self._spelt(relation, [name for own, *_ in of_kind("PRIMARY KEY") for name in own]),
-            (*(self._spelt(relation, own) for own, *_ in of_kind("UNIQUE")),),
+            (*dict.fromkeys(self._spelt(relation, own) for own in unique),),
             links_of(columns, links),
             relation.is_view,
             dialect=self.dialect,
@@ -117,6 +121,17 @@ class DuckDB(Database):
         self.connection.register("batch", numbered.to_arrow())
         self.connection.execute(f"INSERT INTO {relation.sql} SELECT * FROM temp.batch")
         self.connection.unregister("batch")
+
+    def _unique_indexes(self, relation: Relation) -> Iterator[list[str]]:
+        """Those on plain columns. DuckDB keeps their names only as SQL."""
+        from tabtrust.io.databases.checks import indexed_columns
+
+        found = self.rows(
+            f"SELECT sql FROM duckdb_indexes() {_OF_TABLE} AND is_unique ORDER BY index_name",
+            relation.schema,
+            relation.table,
+        )
+        return filter(None, (indexed_columns(statement) for (statement,) in found))
 
     def _spelt(self, relation: Relation, names: list[str]) -> Names:
         """A key may spell a column's name in another case than its table does."""

@@ -54,13 +54,14 @@ _NAME = (
 )
 _CLASSES = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
 _RELATIONS = f"""
-    SELECT {_NAME}, n.nspname, c.relname, c.relkind IN ('v', 'm', 'f') FROM {_CLASSES}
+    SELECT {_NAME}, n.nspname, c.relname, c.relkind IN ('v', 'm', 'f'), '', c.relispartition
+    FROM {_CLASSES}
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
     AND n.nspname !~ '^pg_' AND n.nspname != 'information_schema' ORDER BY 1"""
 # A domain is read as the type that it is built on.
 _COLUMNS = """
-    SELECT a.attnum, a.attname, format_type(a.atttypid, a.atttypmod), b.typname,
-        a.attnotnull OR t.typnotnull,
+    SELECT a.attnum, a.attname, format_type(b.oid, greatest(a.atttypmod, t.typtypmod)),
+        b.typname, a.attnotnull OR t.typnotnull,
         ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = b.oid ORDER BY enumsortorder),
         information_schema._pg_numeric_scale(b.oid, greatest(a.atttypmod, t.typtypmod))
     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
@@ -79,6 +80,11 @@ _LINKS = f"""
 _CHECKS = """
     SELECT pg_get_expr(conbin, conrelid) FROM pg_constraint
     WHERE conrelid = %s::regclass AND contype = 'c' AND convalidated ORDER BY oid"""
+_DOMAIN_CHECKS = """
+    SELECT pg_get_expr(k.conbin, 0), a.attname
+    FROM pg_attribute a JOIN pg_constraint k ON k.contypid = a.atttypid
+    WHERE a.attrelid = %s::regclass AND NOT a.attisdropped AND k.contype = 'c' AND k.convalidated
+    ORDER BY a.attnum, k.oid"""
 _MAY_DROP = """
     SELECT pg_has_role(relowner, 'USAGE') AND NOT EXISTS (
         SELECT FROM pg_depend WHERE refobjid = c.oid AND classid = 'pg_rewrite'::regclass)
@@ -114,7 +120,7 @@ class PostgreSQL(Database):
         return [name for (name,) in found]
 
     def definition(self, relation: Relation) -> CatalogueTable:
-        from tabtrust.io.databases.checks import with_checks
+        from tabtrust.io.databases.checks import of_column, with_checks
 
         numbered = {
             number: CatalogueColumn(
@@ -136,7 +142,8 @@ class PostgreSQL(Database):
 
         columns, keys = [*numbered.values()], self.rows(_KEYS, relation.sql)
         links = [(names(own), table, to) for own, table, to in self.rows(_LINKS, relation.sql)]
-        checks = (text for (text,) in self.rows(_CHECKS, relation.sql))
+        checks = [of_column(*row) for row in self.rows(_DOMAIN_CHECKS, relation.sql)]
+        checks += [text for (text,) in self.rows(_CHECKS, relation.sql)]
         table = CatalogueTable(
             relation.name,
             (*columns,),

@@ -61,8 +61,9 @@ def _query(database: Database, address: Address) -> tuple[str, Relation | None]:
     if address.is_query and address.part not in relations:
         return address.part.rstrip("; \t\r\n"), None
     full_names = {f"{each.schema}.{each.table}": each for each in relations.values()}
+    whole = [name for name, each in relations.items() if not each.is_partition]
     relation = (full_names | relations).get(address.part) or relations[
-        chosen_table(address.place, address.part, [*relations])
+        chosen_table(address.place, address.part, whole)
     ]
     return f"SELECT * FROM {relation.sql}", relation
 

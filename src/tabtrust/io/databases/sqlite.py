@@ -26,6 +26,8 @@ from tabtrust.parsing.rows import as_text, spell
 
 _OBJECT_SIZE = 16
 """A batch of Python objects is so many times shorter than one of polars, for the same memory."""
+_MOST_VALUES = 999
+"""In one statement, in any version of SQLite."""
 _LARGEST_EXACT = 2**53
 # In the order of SQLite's own rules of affinity. A date may be kept in any form.
 _KINDS = {
@@ -81,7 +83,14 @@ class SQLite(Database):
     def definition(self, relation: Relation) -> CatalogueTable:
         from tabtrust.io.databases.checks import conditions_in, with_checks
 
-        name, primary = relation.table, self._primary_key(relation.table)
+        name = relation.table
+        try:
+            primary = self._primary_key(name)
+        except sqlite3.OperationalError:
+            # A view outlives the table that it reads, and must not keep the rest from being read.
+            if not relation.is_view:
+                raise
+            return CatalogueTable(name, (), is_view=True, dialect=self.dialect)
         columns = [
             CatalogueColumn(
                 own, kind, _kind(kind), bool(required) or own in primary, wide=_is_wide(kind)
@@ -138,9 +147,17 @@ class SQLite(Database):
         return {"BIGINT": "INTEGER", "DOUBLE PRECISION": "REAL"}.get(kind, kind)
 
     def insert(self, relation: Relation, frame: pl.DataFrame) -> None:
-        marks = ", ".join("?" * frame.width)
-        rows = pl.DataFrame([*map(_storable, frame)]).iter_rows()
-        self.connection.executemany(f"INSERT INTO {relation.sql} VALUES ({marks})", rows)
+        width, columns = frame.width, [*map(_storable, frame)]
+        # Many rows in one statement load about twice as fast as one at a time.
+        step, row = max(_MOST_VALUES // width, 1), f"({', '.join('?' * width)})"
+        for start in range(0, frame.height, size := batch_rows(width * _OBJECT_SIZE)):
+            values: list[Any] = [None] * (width * min(size, frame.height - start))
+            for at, cells in enumerate(columns):
+                values[at::width] = cells.slice(start, size).to_list()
+            for first in range(0, len(values), step * width):
+                some = values[first : first + step * width]
+                rows = ", ".join([row] * (len(some) // width))
+                self.connection.execute(f"INSERT INTO {relation.sql} VALUES {rows}", some)
 
     def drop(self, relations: Sequence[Relation]) -> None:
         # Dropping deletes the rows first, which tables that refer to one another would refuse.

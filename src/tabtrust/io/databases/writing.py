@@ -72,7 +72,10 @@ def destinations(
         if not table or fold(schema) not in map(fold, schemas):
             schema, table = schemas[0], name
         require_names(database, [table])
-        wanted, shown = Relation(name, schema, table), replace(address, part=name)
+        wanted, shown = (
+            Relation(name, schema, table, False, database.own_name),
+            replace(address, part=name),
+        )
         found[name] = old = present.get(fold(wanted.sql), wanted)
         if old.is_view:
             raise InputError(f"{shown} is a view, which is never replaced. Choose another name.")
@@ -90,7 +93,7 @@ def _children_first(
     parents = {
         name: {key.table for key in database.definition(each).foreign_keys} - {name}
         for name, each in database.relations().items()
-        if replaced and not each.is_view
+        if replaced and not (each.is_view or each.is_partition)
     }
     for other in sorted(parents.keys() - replaced.keys()):
         for name in sorted(parents[other] & replaced.keys()):
