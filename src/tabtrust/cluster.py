@@ -63,7 +63,7 @@ def session_of(spark: Session | str) -> Session:
 def spread(items: Sequence[Part], session: Session | None) -> Parts[Part]:
     """Each item as a part, on Spark if there is a session."""
     if session is None:
-        return LocalParts(lambda: iter(items))
+        return LocalParts(lambda: iter(items), spills=True)
     return SparkParts(
         session.range(0, len(items), 1, len(items)),
         lambda batches: (items[at] for batch in batches for at in batch.column(0).to_pylist()),
@@ -119,6 +119,11 @@ class SparkParts(Parts[Part], Generic[Part]):
         if self.parts is _deserialise_all and self.cache is not None:
             return self
         cache = _Cache(self._as_rows())
+        return SparkParts(cache.frame, _deserialise_all, cache)
+
+    def followed_by(self, other: Parts[Part]) -> "SparkParts[Part]":
+        assert isinstance(other, SparkParts)
+        cache = _Cache(self._as_rows().union(other._as_rows()))
         return SparkParts(cache.frame, _deserialise_all, cache)
 
     def shuffled(

@@ -49,6 +49,10 @@ class Parts(ABC, Generic[Part]):
         """The same parts, made once."""
 
     @abstractmethod
+    def followed_by(self, other: "Parts[Part]") -> "Parts[Part]":
+        """These parts and then the `other`'s, which are held in the same way."""
+
+    @abstractmethod
     def shuffled(
         self,
         split: Callable[[Part, int], Sequence[Other]],
@@ -98,6 +102,14 @@ class LocalParts(Parts[Part]):
     def kept(self) -> "_Kept[Part]":
         store = _SpillStore(_PARTS_IN_MEMORY if self._spills else None)
         return _Kept(list(self.map(store.put_apart)), self._spills)
+
+    def followed_by(self, other: Parts[Part]) -> "LocalParts[Part]":
+        assert isinstance(other, LocalParts)
+        return LocalParts(
+            lambda: (partial(each._work, item) for each in (self, other) for item in each._items()),
+            self._spills or other._spills,
+            lambda make: make(),
+        )
 
     def shuffled(
         self,

@@ -144,15 +144,18 @@ class Rows:
         """Keep each person's `limit` rows of smallest content hash. Missing ids are one person."""
         ids = self.texts(person).to_frame("id")
         surplus = ids.select(pl.len().over("id") > limit).to_series().arg_true()
-        crowded, digest = self.take(surplus.to_numpy()), np.zeros(len(surplus), dtype=np.uint64)
-        for name in self.names:
-            texts, places, _ = crowded.factorised(name)
-            digest = _mix(digest ^ texts.hash().to_numpy().take(places))
-        keys = ids[surplus].with_columns(digest=digest)
+        keys = ids[surplus].with_columns(digest=self.take(surplus.to_numpy()).digest(self.names))
         late = keys.select(pl.col("digest").rank("ordinal").over("id") > limit).to_series()
         kept = np.ones(len(self), dtype=bool)
         kept[surplus.filter(late).to_numpy()] = False
         return replace(self, frame=self.frame.filter(kept))
+
+    def digest(self, names: Iterable[str]) -> NDArray[np.uint64]:
+        """A hash of each row's texts in those columns."""
+        digest = np.zeros(len(self), dtype=np.uint64)
+        for texts, places, _ in map(self.factorised, names):
+            digest = mixed(digest ^ texts.hash().to_numpy().take(places))
+        return digest
 
     def take(self, rows: Ints) -> "Rows":
         """Some of the rows, in the order given."""
@@ -285,6 +288,7 @@ def unescape(texts: pl.Series) -> pl.Series:
     return texts.str.replace(f"^'({FORMULA})", "${1}")
 
 
-def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    mixed: NDArray[np.uint64] = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
-    return mixed
+def mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """A one-to-one scrambling, for combining hashes."""
+    product: NDArray[np.uint64] = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    return product

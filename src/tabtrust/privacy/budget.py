@@ -9,7 +9,7 @@ from typing import Final
 
 from tabtrust.errors import BudgetError, InputError
 from tabtrust.privacy.accounting import epsilon_to_rho, rho_to_epsilon
-from tabtrust.privacy.unit import ONE_ROW, PrivacyUnit
+from tabtrust.privacy.unit import ONE_ROW, ONE_ROW_EACH, PrivacyUnit
 
 DEFAULT_DELTA = 1e-9
 """A constant, because the usual 1 / rows would give away the number of rows."""
@@ -57,6 +57,7 @@ class Budget:
         self.rho = epsilon_to_rho(self.epsilon, self.delta - self.discovery_delta)
         self.steps: list[BudgetStep] = []
         self.is_stopped = False
+        self._whole: Budget | None = None
         self._rho_left = Fraction(self.rho)
         self._delta_left = Fraction(self.discovery_delta)
 
@@ -77,6 +78,16 @@ class Budget:
     def rho_for(self, sigma: float) -> float:
         """What counts with noise `sigma` would cost."""
         return (self.unit.rows_per_person / sigma) ** 2 / 2
+
+    def part(self, rho: float, delta: float = 0.0, unit: PrivacyUnit = ONE_ROW_EACH) -> "Budget":
+        """A limit within this budget, for a view in which a person is that `unit`.
+
+        Its steps are charged here too, and what it leaves unspent stays here.
+        """
+        part = copy.copy(self)
+        vars(part).update(unit=unit, steps=[], rho=rho, discovery_delta=delta)
+        part._whole, part._rho_left, part._delta_left = self, Fraction(rho), Fraction(delta)
+        return part
 
     def stopped(self) -> "Budget":
         """Only what has been spent so far, as the whole cost of a run that goes no further."""
@@ -99,6 +110,8 @@ class Budget:
                     f"{step.purpose} needs {name} {float(asked):.6g}, but only {float(left):.6g} "
                     f"is left: {float(asked - left):.3g} too little. Ask for less."
                 )
+        if self._whole is not None:
+            self._whole.charge(sensitivity, step)
         self._rho_left -= cost
         self._delta_left -= Fraction(step.delta)
         self.steps.append(step)

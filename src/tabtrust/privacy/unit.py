@@ -38,3 +38,5 @@ class PrivacyUnit:
 
 
 ONE_ROW = PrivacyUnit()
+ONE_ROW_EACH = PrivacyUnit(row_is_person=True)
+"""That of a view which is known to hold one row of each person."""

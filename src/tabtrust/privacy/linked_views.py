@@ -1,0 +1,139 @@
+"""The curator's views of linked tables, in which a person has any number of rows.
+
+Each sensitivity holds only if the functions that a view is given judge each person alone.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tabtrust.aggregates.capped_counts import capped_counts
+from tabtrust.aggregates.cells import quietly
+from tabtrust.aggregates.counts import locate
+from tabtrust.aggregates.domain import Domain, Marginal
+from tabtrust.aggregates.keys import Keys
+from tabtrust.aggregates.linked_rows import People, luckiest
+from tabtrust.arrays import Codes, Flags, Ints
+from tabtrust.io.source import Source
+from tabtrust.parsing.rows import Rows
+from tabtrust.parts import Parts
+from tabtrust.privacy import mechanisms
+from tabtrust.privacy.budget import Budget
+from tabtrust.privacy.mechanisms import NoisyCounts, Request
+from tabtrust.privacy.row_tests import RowTests
+from tabtrust.privacy.unit import PrivacyUnit
+from tabtrust.privacy.views import EncodedView
+
+_FULL_WEIGHT = 2**16
+"""A row's weight is a whole number up to this, so that even one row in 50,000 counts."""
+
+
+@dataclass(frozen=True, eq=False)
+class CodedRows:
+    """A table's `codes`, with the sorted `persons` whose rows they are, and each row's `luck`."""
+
+    codes: Codes
+    persons: Ints
+    luck: Keys
+
+
+class LinkedView:
+    """All the tables, as they were read."""
+
+    def __init__(self, budget: Budget, people: Parts[People]):
+        self.budget, self._people = budget, people
+
+    def one_row_each(
+        self,
+        table: str,
+        like: Source,
+        rows_of: Callable[[People], Rows],
+        among: Callable[[People], Flags] | None = None,
+    ) -> Source:
+        """A table for a curator's view, with one row of each person who has any `among` them.
+
+        `rows_of` gives a row for each of the `table`'s, with the names of the source that it is
+        `like`.
+        """
+        parts = self._people.map(partial(quietly, partial(_one_each, table, rows_of, among)))
+        return replace(like, remote=lambda names: parts.map(lambda rows: rows.only(names)))
+
+    def tests(
+        self, table: str, passes: Callable[[People], Flags], budget: Budget
+    ) -> RowTests[Flags]:
+        """For tests that a person passes if any of their rows does. `passes` is (tests, rows)."""
+        return RowTests(budget, self._people.map(partial(quietly, partial(_any, table, passes))).kept())
+
+    def encode(
+        self,
+        table: str,
+        budget: Budget,
+        names: Sequence[str],
+        domain: Domain,
+        codes_of: Callable[[People], Codes],
+    ) -> "CappedView":
+        """The `table` in the cells of a `domain`. A person's rows may come in any order."""
+
+        def coded(people: People) -> CodedRows:
+            own = people[table]
+            return CodedRows(quietly(codes_of, people), own.persons, own.luck)
+
+        return CappedView(budget, names, domain, self._people.map(coded).kept())
+
+
+class CappedView:
+    """A coded table whose questions each bound what one person adds to the answer."""
+
+    def __init__(self, budget: Budget, names: Sequence[str], domain: Domain, rows: Parts[CodedRows]):
+        self.budget, self.names, self.domain, self._rows = budget, names, domain, rows
+
+    def measure(
+        self, marginals: Sequence[Marginal], caps: Sequence[float], rhos: Sequence[float]
+    ) -> list[NoisyCounts]:
+        """Noisy counts for each marginal, to which a person adds at most its cap in L2 length."""
+        lengths = [int(cap * _FULL_WEIGHT) for cap in caps]
+        counts = self._rows.total(partial(_capped, self.domain, marginals, lengths))
+        tables = np.split(counts, np.cumsum([*map(self.domain.cells, marginals)])[:-1])
+        answers = []
+        for marginal, length, rho, table in zip(marginals, lengths, rhos, tables, strict=True):
+            names = tuple(self.names[column] for column, _ in marginal)
+            request = Request("measure a table of histories", names, rho)
+            noisy = mechanisms.gaussian(self.budget, request, table, length)
+            answers.append(NoisyCounts(noisy.counts / _FULL_WEIGHT, noisy.sigma / _FULL_WEIGHT))
+        return answers
+
+    def sampled(self, most: int) -> EncodedView:
+        """Up to so many rows of each person, for choosing marginals."""
+        codes = self._rows.map(lambda own: own.codes[:, luckiest(own.persons, own.luck, most)])
+        budget = self.budget.part(self.budget.left, unit=PrivacyUnit("person", most))
+        return EncodedView(budget, self.names, self.domain, codes.kept())
+
+
+def _one_each(
+    table: str,
+    rows_of: Callable[[People], Rows],
+    among: Callable[[People], Flags] | None,
+    people: People,
+) -> Rows:
+    return rows_of(people).take(people[table].luckiest(1, among and among(people)))
+
+
+def _any(table: str, passes: Callable[[People], Flags], people: People) -> Flags:
+    starts = np.flatnonzero(np.diff(people[table].persons, prepend=-1))
+    return np.logical_or.reduceat(passes(people), starts, axis=1)
+
+
+def _capped(
+    domain: Domain, marginals: Sequence[Marginal], lengths: Sequence[int], rows: CodedRows
+) -> Ints:
+    codes = rows.codes.astype(np.uint16, copy=False)
+    return np.concatenate(
+        [
+            capped_counts(
+                locate(domain, codes, each), rows.persons, domain.cells(each), length, _FULL_WEIGHT
+            )
+            for each, length in zip(marginals, lengths, strict=True)
+        ]
+    )

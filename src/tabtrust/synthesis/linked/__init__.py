@@ -1,0 +1,1 @@
+"""Histories and linked tables. Start reading at `pipeline.py`."""

@@ -1,0 +1,146 @@
+"""What a model keeps of a child table, beyond what it would keep of a table of its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.data.column import Column
+from tabtrust.data.rules import in_days
+from tabtrust.graphical.consistency import Measurement
+from tabtrust.graphical.model import Factor
+from tabtrust.synthesis.linked.context import Context, Modelled
+from tabtrust.synthesis.linked.shape import TableShape
+from tabtrust.synthesis.linked.timeline import Timeline
+from tabtrust.synthesis.model import SyntheticModel
+
+
+class HistoryLawKind(StrEnum):
+    """As the receipt names them."""
+
+    CONSTANT = "constant"
+    IN_STEP = "in step with time"
+    RISING = "never falls"
+    DEADLINE = "deadline"
+
+
+@dataclass(frozen=True)
+class HistoryLaw:
+    """What holds among the rows of one parent.
+
+    Attributes:
+        kind: Which kind it is.
+        column: The name of the column. That of a deadline is in an ancestor's `table`.
+        statement: The law in words.
+        most_exceptions: A 97.5% upper bound on the real people who break it, from a noisy count.
+        rate: What a column that is in step gains in a day, or in a unit of any other order.
+        table: The one that has the column.
+    """
+
+    kind: HistoryLawKind
+    column: str
+    statement: str
+    most_exceptions: int
+    rate: float = 0.0
+    table: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Inherited:
+    """A `column` of an ancestor's `table`, and the `levels` at which a child sees it."""
+
+    table: str
+    column: int
+    levels: tuple[Ints, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """How a row follows from its ancestors and from the rows before it.
+
+    The `factors` and the `measurements` are over the columns of a `Context`, which are `drawn` in
+    that order. `repeats` has, by column, the chance that a number which stays in its range stays
+    exactly the same. No two siblings agree in all of any set of `unique` columns.
+    """
+
+    inherited: tuple[Inherited, ...]
+    gap: Column | None = None
+    gap_counts: Floats = field(default_factory=lambda: np.zeros(0))
+    gap_levels: tuple[Ints, ...] = ()
+    laws: tuple[HistoryLaw, ...] = ()
+    repeats: Mapping[str, float] = field(default_factory=dict)
+    unique: tuple[tuple[str, ...], ...] = ()
+    drawn: tuple[int, ...] = ()
+    factors: tuple[Factor, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class TableModel:
+    """One private table: its `shape`, the model of its `own` columns, and a child's `history`."""
+
+    shape: TableShape
+    own: SyntheticModel
+    history: History | None = None
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        """Of each column of the model, by name."""
+        return {column.name: at for at, column in enumerate(self.own.modelled)}
+
+    def counts(self, column: int) -> Floats:
+        """Those of its cells. They are the model's first factors."""
+        return self.own.factors[column].weights
+
+    def columns_with(self, kind: HistoryLawKind) -> dict[int, HistoryLaw]:
+        """Its own columns that have such a law."""
+        laws = self.history.laws if self.history else ()
+        return {self.position[law.column]: law for law in laws if law.kind is kind}
+
+    def context(self, tables: Mapping[str, "TableModel"]) -> Context:
+        """`tables` has its ancestors."""
+        history, order, timeline = self.history, self.shape.order, None
+        assert history is not None
+        own = [
+            Modelled(column, self.counts(at), self.own.domain.groups[at][1:])
+            for at, column in enumerate(self.own.modelled)
+        ]
+        if history.gap is not None and order is not None:
+            time = own[self.position[order.name]]
+            timeline = Timeline(time.column, time.counts, history.gap, history.gap_counts)
+            own.append(Modelled(history.gap, history.gap_counts, history.gap_levels))
+        inherited = [_inherited(tables[each.table], each) for each in history.inherited]
+        return Context(own, inherited, timeline, [*self.columns_with(HistoryLawKind.IN_STEP)])
+
+
+def _inherited(table: TableModel, inherited: Inherited) -> Modelled:
+    column = table.own.modelled[inherited.column]
+    named = replace(column, name=f"{table.shape.name}.{column.name}")
+    return Modelled(named, table.counts(inherited.column), inherited.levels)
+
+
+def lineage(parents: Sequence[Ints], rows: Ints) -> list[Ints]:
+    """The ancestors of some `rows`, from the `parents` of each table on the way up."""
+    found = []
+    for own in parents:
+        found.append(rows := own[rows])
+    return found
+
+
+def last_ticks(
+    timeline: Timeline,
+    tables: Mapping[str, TableModel],
+    deadlines: Mapping[HistoryLaw, Floats],
+    rows: int,
+) -> Floats:
+    """The last tick that each of so many rows may have, given their ancestors' `deadlines`."""
+    last, notation = np.full(rows, timeline.spans[1, -1]), timeline.time.notation
+    assert notation is not None
+    for law, values in deadlines.items():
+        table = tables[law.table]
+        times = in_days(table.own.columns[table.position[law.column]], values) * notation.per_day
+        last = np.fmin(last, timeline.grid.index(timeline.grid.at_or_below(times)))
+    return last

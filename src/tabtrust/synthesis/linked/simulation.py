@@ -1,0 +1,153 @@
+"""A history's model, kept fitted to its measurements on a simulated population.
+
+A cap shrinks the part of the people whose rows are many and alike. The same cap on the simulated
+people shows by how much in each cell, and each measurement is stretched back by that.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from tabtrust.aggregates.capped_counts import lengths
+from tabtrust.aggregates.counts import locate
+from tabtrust.aggregates.domain import Marginal
+from tabtrust.arrays import Floats, sums_by
+from tabtrust.graphical.conditional_fitting import ConditionalEstimator
+from tabtrust.graphical.consistency import Measurement, Reconciler
+from tabtrust.graphical.model import Factor
+from tabtrust.synthesis.linked.drawing import Drawn, HistorySampler
+
+# The figures below were set on four public panels of 4,700 to 21,000 people.
+_SMOOTHING_ROWS = 20
+"""Simulated rows that pull a thin cell's shrinkage towards that of its whole table."""
+_SHRINKAGE_RELATIVE_STD = 0.1
+"""How far the real people's shrinkage of a whole table may be from the simulated people's."""
+_STRETCH_ERROR, _SAMPLE_ERROR = 0.3, 0.05
+"""For a table of one row a person: the error of its stretching, and a further part of each count."""
+_BIAS_COST = 0.1
+"""The total variation that is put down to a cap that shrinks all the rows away."""
+_CAP_QUANTILES = np.linspace(0.05, 0.95, 10)
+"""Of the rows, by their person's length: the caps that are considered."""
+
+
+@dataclass(frozen=True)
+class CappedCounts:
+    """A `measurement` to which each person added at most a `cap`, or else one row."""
+
+    measurement: Measurement
+    cap: float | None
+
+
+class Simulation:
+    """Children of the `drawn` ancestors, whose people stand for `weight` real ones each."""
+
+    def __init__(
+        self,
+        sampler: HistorySampler,
+        base: Sequence[Factor],
+        drawn: Mapping[str, Drawn],
+        persons: Floats,
+        weight: float,
+    ):
+        """`persons` has the person of each parent."""
+        self.context, self.weight = sampler.context, weight
+        self.measured: list[CappedCounts] = []
+        self._sampler, self._base, self._drawn, self._persons_of = sampler, base, drawn, persons
+        self.estimator = ConditionalEstimator(self.context.order(self.context.drawn), base)
+        self.rng = np.random.default_rng(0)
+        self._draw()
+
+    @property
+    def rows(self) -> float:
+        """The real rows that the simulated ones stand for."""
+        return max(self.weight * self.persons.size, 1.0)
+
+    @property
+    def people(self) -> float:
+        """The real people who have any."""
+        return max(self.weight * np.count_nonzero(np.diff(self.persons, prepend=-1)), 1.0)
+
+    def cap_for(self, marginal: Marginal, sigma: float) -> float:
+        """The cap that best trades bias against noise, which is `sigma` for a cap of 1."""
+        cells = self.context.domain.cells(marginal)
+        own = lengths(locate(self.context.domain, self.codes, marginal), self.persons, cells)
+        caps = np.quantile(own, _CAP_QUANTILES) if own.size else np.ones(1)
+        kept = np.array([np.minimum(cap / own, 1).sum() for cap in caps]).clip(min=1)
+        noise = 0.4 * cells * sigma * caps / (self.weight * kept)
+        return float(caps[np.argmin(noise + _BIAS_COST * (1 - kept / max(own.size, 1)))])
+
+    def fit(self, paces: Sequence[float], may_reorder: bool = True) -> None:
+        """Fit and draw in turn, once for each of the `paces`."""
+        if not self.persons.size or not self.measured:
+            return
+        tables = self._reconciled()
+        order = self.estimator.order
+        self.estimator.aim_at(tables, self.context.order(self._order(tables)) if may_reorder else order)
+        for pace in paces:
+            self.estimator.fit(self.codes, self.weight, pace)
+            self._draw()
+
+    def _draw(self) -> None:
+        parents, self.codes = self._sampler.flat(self.estimator.model(), self._drawn, self.rng)
+        self.persons = self._persons_of[parents]
+
+    def _reconciled(self) -> list[Measurement]:
+        reconciler, tables, expected = Reconciler(self.context.domain), [], {}
+        for each in self.measured:
+            table, counts = self._stretched(each)
+            tables.append(table)
+            position = reconciler.add(table)
+            if len(table.marginal) > 1:
+                expected[position] = counts
+        agreed = zip(tables, reconciler.tables_near(expected), strict=True)
+        return [Measurement(each.marginal, counts, each.sigmas) for each, counts in agreed]
+
+    def _stretched(self, capped: CappedCounts) -> tuple[Measurement, Floats]:
+        """As if no row had been shrunk. Also gives the model's own counts."""
+        noisy, domain = capped.measurement, self.context.domain
+        cells, size = locate(domain, self.codes, noisy.marginal), noisy.counts.size
+        if capped.cap is None:
+            weights = 1 / np.bincount(self.persons)[self.persons]
+        else:
+            weights = np.minimum(capped.cap / lengths(cells, self.persons, size), 1)
+        whole, shrunk = np.bincount(cells, minlength=size), sums_by(cells, weights, size)
+        usual = 1 / weights.mean()
+        stretch = (whole + _SMOOTHING_ROWS) / (shrunk + _SMOOTHING_ROWS / usual)
+        counts, sigmas, expected = noisy.counts * stretch, noisy.sigmas * stretch, self.weight * whole
+        # The total is known already, so what it is off by is an error of the stretching.
+        surprise = (counts.sum() - self.rows) / self.rows
+        gain = 1 / (1 + (sigmas @ sigmas) / (_SHRINKAGE_RELATIVE_STD * self.rows) ** 2)
+        scale = 1 / np.clip(1 + gain * surprise, 0.25, 4)
+        if capped.cap is None:
+            errors = _STRETCH_ERROR * abs(np.log(stretch / usual)) + _SAMPLE_ERROR
+            sigmas = np.hypot(sigmas, errors * expected)
+        return Measurement(noisy.marginal, counts * scale, sigmas * scale), expected
+
+    def _order(self, tables: Sequence[Measurement]) -> list[int]:
+        """Next comes the column most tied to what is known, so that influence runs outwards."""
+        context = self.context
+        ties = np.zeros((len(context.domain),) * 2)
+        strengths = [(each.marginal, self._dependence(each)) for each in tables]
+        strengths += [(each.marginal, 1.0) for each in self._base if not each.weights.all()]
+        for marginal, strength in strengths:
+            for first, second in combinations(dict(marginal), 2):
+                ties[first, second] = ties[second, first] = max(ties[first, second], strength)
+        known = [*range(context.ancestral, len(context.domain)), context.position, context.remaining]
+        known += [] if context.time is None else [context.time]
+        order = [] if context.gap is None else [context.gap]
+        waiting = [column for column in context.drawn if column not in order]
+        while waiting:
+            pulls = (ties[np.ix_(waiting, [*known, *order])] ** 2).sum(axis=1)
+            pulls += 0.01 * (ties[np.ix_(waiting, waiting)] ** 2).sum(axis=1)
+            order.append(waiting.pop(int(pulls.argmax())))
+        return order
+
+    def _dependence(self, table: Measurement) -> float:
+        """The total variation from independence, beyond the noise."""
+        domain, independent = self.context.domain, np.full(table.counts.size, self.rows)
+        for axis in table.marginal:
+            cells = domain.cell_map(table.marginal, (axis,))
+            independent *= sums_by(cells, table.counts).clip(min=0)[cells] / self.rows
+        return float((abs(table.counts - independent) - table.sigmas).clip(min=0).sum() / self.rows / 2)

@@ -1,0 +1,88 @@
+"""Time as a start and gaps, so that it only moves forward and keeps to its column's grid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.data.column import Column
+from tabtrust.parsing.grids import Grid
+
+_DIGITS_OF_SPAN = 5
+"""A time that is any float is counted in ticks of about this many digits below its span."""
+ROOM_CELLS = 34
+"""Room for a gap has a cell for each doubling of ticks up to a century of seconds, and for none."""
+
+
+def tick_grid(column: Column) -> Grid:
+    """The times that a history may take."""
+    assert column.notation is not None
+    if column.notation.grid.step:
+        return column.notation.grid
+    span = max(float(column.high[-1] - column.low[0]), 1e-6)
+    return Grid(float(f"1e{max(int(np.log10(span)) - _DIGITS_OF_SPAN, -12)}"))
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The `time` column and that of the `gap` to the row before, in ticks, with their counts.
+
+    A gap's "other" is for a row with no time, and its "missing" for a first row.
+    """
+
+    time: Column
+    time_counts: Floats
+    gap: Column
+    gap_counts: Floats
+
+    @cached_property
+    def grid(self) -> Grid:
+        """Its points are the ticks."""
+        return tick_grid(self.time)
+
+    @cached_property
+    def spans(self) -> Floats:
+        """The first and the last tick of each range of times that has rows."""
+        kept = self.time_counts[: self.time.ranges] > 0
+        kept |= not kept.any()
+        ends = self.grid.at_or_above(self.time.low[kept]), self.time.high[kept]
+        low, high = self.grid.index(ends[0]), self.grid.index(self.grid.at_or_below(ends[1]))
+        return np.array([low, np.maximum(low, high)])
+
+    def gap_quantile(self, share: float) -> float:
+        """The least gap of the range in which that share of the gaps is reached."""
+        counts = self.gap_counts[: self.gap.ranges].cumsum()
+        return float(self.gap.low[np.searchsorted(counts, share * counts[-1], side="right")])
+
+    def gap_cells(self, ticks: Floats, before: Floats, positions: Ints) -> Ints:
+        """Those of real rows, given the ticks of the rows `before`."""
+        cells = np.where(np.isnan(ticks), self.gap.other, self.gap.range_of(ticks - before))
+        return np.where(positions == 0, self.gap.missing, cells)
+
+    def room(self, before: Floats, last: Floats, left: Ints) -> Ints:
+        """The cell of the mean gap that would end a history at its `last` tick.
+
+        So many rows are `left` to draw, this one included.
+        """
+        doublings = np.log2(1 + 2 * (last - before).clip(min=0) / left).clip(max=ROOM_CELLS - 2)
+        return np.nan_to_num(doublings, nan=ROOM_CELLS - 1).astype(np.int64)
+
+    def longest_gaps(self, before: Floats, last: Floats, left: Ints) -> Floats:
+        """They leave the later rows their least gaps, as far as any gap can."""
+        least, spare = self.gap_quantile(0), last - before
+        longest: Floats = np.maximum(spare - (left - 1) * least, np.minimum(spare, least))
+        return longest
+
+    def after(self, before: Floats, cells: Ints, longest: Floats, rng: np.random.Generator) -> Floats:
+        """The ticks that follow by a gap in these `cells`. NaN for a cell that is no range."""
+        low, high = (np.append(ends, [np.nan] * 2)[cells] for ends in (self.gap.low, self.gap.high))
+        widths = np.minimum(high, np.maximum(longest, low)) - low + 1
+        return self.snapped(before + low + np.floor(rng.random(cells.size) * widths))
+
+    def snapped(self, ticks: Floats) -> Floats:
+        """A time that no real row has, such as a year with no survey, moves on to the next."""
+        low, high = self.spans
+        at = np.searchsorted(high[:-1], ticks)
+        snapped: Floats = ticks.clip(low[at], high[at])
+        return snapped

@@ -1,0 +1,182 @@
+"""The receipt of linked tables, in words and as plain values."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from tabtrust.data.conditions import Condition
+from tabtrust.privacy.ledger import Account
+from tabtrust.report.content import Finding, Report, Section, Table
+from tabtrust.report.words import counted, listed
+from tabtrust.synthesis.laws import wording as law_wording
+from tabtrust.synthesis.linked.history import HistoryLaw, TableModel
+from tabtrust.synthesis.linked.model import LinkedModel
+from tabtrust.synthesis.losses import Losses, idle_rules
+from tabtrust.synthesis.receipt_sections import columns_section, record_section, rules_section
+
+_COVERED = (
+    "the synthetic rows of every private table and their numbers, the model file, any further "
+    "people drawn from it, and this receipt"
+)
+_MOST_LAWS = 6
+"""In the summary. The receipt's section has them all."""
+
+
+def receipt(
+    model: LinkedModel,
+    people: int,
+    rows: Mapping[str, int],
+    where: Sequence[Condition],
+    loosened: Sequence[str],
+    account: Account | None,
+) -> Report:
+    """For a release of so many `people` and `rows`, whose output lacks the `loosened` constraints."""
+    warnings = [Finding(each, warning=True) for each in loosened]
+    tables: list[Section] = []
+    for name, table in model.tables.items():
+        losses = _losses(table)
+        own = [*losses.warnings(), *idle_rules(table.own.rules, table.own.columns), *losses.caveats(table.own.rules, True)]
+        warnings += [replace(each, text=_in(model, name, each.text)) for each in own if each.warning]
+        tables += [replace(each, title=f"{_title(model, name)}: {each.title.lower()}") for each in _sections(model, table)]
+    warnings += [
+        Finding(f"{name} came out with no rows: too few people have any.", warning=True)
+        for name, length in rows.items()
+        if people and not length
+    ]
+    laws = [law.statement for _, law in _history_laws(model)]
+    laws += [law.statement for table in model.tables.values() for law in table.own.laws.found]
+    summary = [*warnings, _headline(model, people, rows, where), model.receipt.promise(), *_left_out(model)]
+    if laws:
+        more = f" The receipt has {len(laws) - _MOST_LAWS} more." if len(laws) > _MOST_LAWS else ""
+        summary.append(Finding(f"{' '.join(laws[:_MOST_LAWS])}{more}", lead="Laws that were found:"))
+    if account is not None:
+        summary.append(account.standing())
+    first = replace(model.tables[model.linkage.person].own, record=model.record, keys=())
+    record = record_section(first, with_laws=False)
+    sections = [record, model.receipt.meaning(_COVERED), _links_section(model, rows), *_laws_section(model)]
+    return Report("Privacy receipt", summary, [*sections, *tables, model.receipt.spending()])
+
+
+def facts(model: LinkedModel, people: int, rows: Mapping[str, int]) -> dict[str, Any]:
+    """As `--json` prints them."""
+    record = model.record
+    tables = [
+        {
+            "name": name,
+            "rows": rows.get(name, people),
+            "parent": next(iter(model.linkage.ancestors(name)), None),
+            "order": model.linkage.tables[name].order,
+            "keys": [key.name for key in table.own.keys],
+            "rules": [rule.to_json() for rule in table.own.rules],
+            "laws": [law.to_dict() for law in table.own.laws.found],
+            "history_laws": [asdict(law) for owner, law in _history_laws(model) if owner == name],
+            "columns": [*map(asdict, table.own.summaries)],
+        }
+        for name, table in model.tables.items()
+    ]
+    return {
+        "method": "auto",
+        "people": people,
+        "rows": sum(rows.values()),
+        "private": True,
+        **{key: getattr(record, key) for key in ("date", "version", "purpose")},
+        "ignored": [*record.ignored],
+        "public": [*model.public],
+        "tables": tables,
+        **model.receipt.to_dict(),
+    }
+
+
+def _title(model: LinkedModel, name: str) -> str:
+    return f"Each {'row' if name in model.written else 'person'}" if model.is_one_table else name
+
+
+def _in(model: LinkedModel, name: str, text: str) -> str:
+    return text if model.is_one_table else f"In {name}: {text}"
+
+
+def _losses(table: TableModel) -> Losses:
+    """Columns that were made up, and keys that are made afresh as they should be, lose nothing."""
+    own = {*table.shape.stored, *table.shape.hoisted, *table.shape.lookups}
+    return Losses([each for each in table.own.summaries if each.name in own], table.own.rows, {}, ())
+
+
+def _headline(model: LinkedModel, people: int, rows: Mapping[str, int], where: Sequence[Condition]) -> Finding:
+    sizes = [
+        counted(length, "row") + ("" if model.is_one_table else f" of {name}")
+        for name, length in rows.items()
+        if name != model.linkage.person
+    ]
+    limited = f", given {listed([each.name for each in where])}" if where else ""
+    who = "person" if people == 1 else "people"
+    return Finding(f"{people:,} synthetic {who}{limited}, with {listed(sizes, len(sizes))}.")
+
+
+def _left_out(model: LinkedModel) -> Iterator[Finding]:
+    if public := [*model.public]:
+        text = f"Copied as they are, and outside the guarantee: {listed(public, len(public))}."
+        yield Finding(text, warning=True)
+    keys = [
+        each.parent.columns[0] if model.is_one_table else f"{name}.{each.parent.columns[0]}"
+        for name, each in model.linkage.tables.items()
+        if each.parent and each.parent.nullable
+    ]
+    if keys:
+        yield Finding(f"Any row with no {listed(keys, len(keys), 'or')} is nobody's, and was left out.")
+    for name, table in model.linkage.catalogue.tables.items():
+        if table.unread_checks and name in model.tables:
+            checks = listed([*map(repr, table.unread_checks)])
+            yield Finding(f"In {name}: rows may break these CHECKs, so the output lacks them: {checks}.", warning=True)
+
+
+def _history_laws(model: LinkedModel) -> Iterator[tuple[str, HistoryLaw]]:
+    yield from ((model.written[0], law) for law in model.constants)
+    for name, table in model.tables.items():
+        yield from ((name, law) for law in (table.history.laws if table.history else ()))
+
+
+def _links_section(model: LinkedModel, rows: Mapping[str, int]) -> Section:
+    lines = []
+    for name in model.written:
+        table, linked = model.tables[name], model.linkage.tables[name]
+        numbering, keys = table.shape.numbering, [key.name for key in table.own.keys]
+        order = f"{numbering.column}, which counts the rows" if numbering else linked.order or ""
+        parent = f"{linked.parent.table}, by {', '.join(linked.parent.columns)}" if linked.parent else ""
+        lines.append([name, f"{rows[name]:,}", parent, order, ", ".join(keys)])
+    note = Finding(
+        "A row was drawn given its ancestors, the row before it and the first row of the same "
+        "parent. Two tables that share a parent are related only through that parent, and "
+        "through its numbers of rows and first times in each."
+    )
+    return Section("Tables", [note, Table(["table", "rows", "belongs to", "order", "fresh keys"], lines, numeric=(1,))])
+
+
+def _laws_section(model: LinkedModel) -> list[Section]:
+    lines = [[name, law.statement, f"{law.most_exceptions:,}"] for name, law in _history_laws(model)]
+    note = Finding(
+        "These hold among the synthetic rows of each parent. The last column is a 97.5% upper "
+        "bound on the real people who break one, from a noisy count."
+    )
+    table = Table(["table", "law", "exceptions, at most"], lines, numeric=(2,))
+    return [Section("Laws of histories", [note, table])] if lines else []
+
+
+def _sections(model: LinkedModel, table: TableModel) -> Iterator[Section]:
+    own = table.own
+    yield columns_section(own, Losses(own.summaries, own.rows, {}, ()))
+    if own.rules:
+        yield rules_section(own)
+    yield from law_wording.sections(own.laws.found)
+    measured = [([each.name for each in own.modelled], own.domain, own.measurements)]
+    if table.history:
+        context = table.context(model.tables)
+        measured.append((context.names, context.domain, table.history.measurements))
+    lines = [
+        ["; ".join(names[column] for column, _ in each.marginal), " x ".join(map(str, domain.shape(each.marginal)))]
+        for names, domain, measurements in measured
+        for each in measurements
+        if len(each.marginal) > 1
+    ]
+    note = Finding("Other relations hold only as far as they follow from these noisy tables.")
+    if lines:
+        yield Section("Relations that were measured", [note, Table(["columns", "groups"], lines)])
