@@ -61,6 +61,9 @@ if TYPE_CHECKING:
     from tabtrust.synthesis.forecast import Forecast as Forecast
     from tabtrust.synthesis.job import dry_run as dry_run
     from tabtrust.synthesis.job import synth as synth
+    from tabtrust.synthesis.linked.forecast import LinkedForecast as LinkedForecast
+    from tabtrust.synthesis.linked.model import LinkedModel as LinkedModel
+    from tabtrust.synthesis.linked.release import LinkedRelease as LinkedRelease
     from tabtrust.synthesis.marginals import NoisyMarginals as NoisyMarginals
     from tabtrust.synthesis.marginals import marginals as marginals
     from tabtrust.synthesis.model import SyntheticModel as SyntheticModel

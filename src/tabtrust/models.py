@@ -10,6 +10,7 @@ from tabtrust.options import Doc, public
 from tabtrust.rights.minimising import scheme
 from tabtrust.rights.scorecard import card
 from tabtrust.rights.scorecard.model import Scorecard, load_card, load_scorecard
+from tabtrust.synthesis.linked import model as linked
 from tabtrust.synthesis.model import SyntheticModel, load_synthetic
 
 Fitted = repair.Repair | card.Card | scheme.Scheme
@@ -18,7 +19,7 @@ Fitted = repair.Repair | card.Card | scheme.Scheme
 @public
 def load_model(
     path: Annotated[FilePath, Doc("A synthesizer, a repair, a scorecard or a minimiser.")],
-) -> SyntheticModel | Scorecard | Fitted:
+) -> SyntheticModel | linked.LinkedModel | Scorecard | Fitted:
     """Read any model file that tabtrust wrote.
 
     Example:
@@ -34,6 +35,8 @@ def load_model(
             return repair.load_repair(path)
         case card.KIND:
             return load_scorecard(path)
+        case linked.KIND:
+            return linked.load_linked(path)
         case scheme.KIND:
             return scheme.load_scheme(path)
     return load_synthetic(path)

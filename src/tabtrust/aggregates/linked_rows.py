@@ -98,7 +98,10 @@ def luckiest(persons: Ints, luck: Keys, most: int = 1, among: Flags | None = Non
 def positions_in(groups: Ints) -> Ints:
     """How many earlier rows are in the same one of the sorted `groups`."""
     rows = np.arange(groups.size)
-    return rows - np.maximum.accumulate(rows * (np.diff(groups, prepend=groups[:1]) != 0))
+    positions: Ints = rows - np.maximum.accumulate(
+        rows * (np.diff(groups, prepend=groups[:1]) != 0)
+    )
+    return positions
 
 
 def _targets(linkage: Linkage, name: str) -> list[Names]:
@@ -115,7 +118,10 @@ def _hashed(rows: Rows, names: Names) -> Keys:
     """A key with an empty part refers to nothing, as in SQL."""
     keys, is_empty = np.ones(len(rows), dtype=np.uint64), np.zeros(len(rows), dtype=bool)
     for texts in map(rows.texts, names):
-        keys, is_empty = mixed(keys ^ texts.hash().to_numpy()), is_empty | texts.is_null().to_numpy()
+        keys, is_empty = (
+            mixed(keys ^ texts.hash().to_numpy()),
+            is_empty | texts.is_null().to_numpy(),
+        )
     return np.where(is_empty, _NO_KEY, keys)
 
 
@@ -141,7 +147,9 @@ def _shares(part: _Keyed, keys: Keys, shares: int) -> list[_Keyed]:
 
 
 def _by_key(table: LinkedTable, key: ForeignKey, part: _Keyed, shares: int) -> list[_Keyed]:
-    return _shares(part, part.keys[key.columns if part.table == table.name else key.targets], shares)
+    return _shares(
+        part, part.keys[key.columns if part.table == table.name else key.targets], shares
+    )
 
 
 def _by_person(part: _Keyed, shares: int) -> list[_Keyed]:
@@ -234,7 +242,9 @@ def _distinct_people(linkage: Linkage, pieces: list[_Keyed]) -> _Keyed:
 
 def _luck(own: _Keyed, names: Sequence[str]) -> Keys:
     """Equal rows get different numbers, or they would all be neighbours."""
-    links = reduce(lambda first, names: mixed(first ^ own.keys[names]), sorted(own.keys), own.person)
+    links = reduce(
+        lambda first, names: mixed(first ^ own.keys[names]), sorted(own.keys), own.person
+    )
     digest = mixed(links ^ own.rows.digest(names))
     order = np.argsort(digest)
     digest[order] += positions_in(digest[order]).astype(np.uint64)
@@ -250,4 +260,4 @@ def _sibling_order(rows: Rows, parents: Ints, ties: Sequence[str], luck: Keys) -
     for texts in map(rows.texts, ties):
         keys += [texts.cast(pl.Float64, strict=False), texts]
     frame = pl.DataFrame({str(at): each for at, each in enumerate([*keys, pl.Series(luck)])})
-    return frame.select(pl.arg_sort_by(pl.all())).to_series().to_numpy().astype(np.int64)
+    return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy().astype(np.int64)

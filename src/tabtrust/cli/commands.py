@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 from typer import echo, secho
 
 from tabtrust import options
+from tabtrust.addresses import Address
 from tabtrust.cli import display
 from tabtrust.cli.command import JSON, Command, Done, Job
 from tabtrust.errors import InputError
@@ -131,14 +132,17 @@ def synth(
 
     To measure its risk afterwards, first set a holdout aside with `tabtrust split`.
     """
+    # Only the header is read, which needs no cluster.
+    local = {key: each for key, each in job.given.items() if key != "spark"}
+    planning = replace(job, name="dry_run", given=local)
     if dry_run:
-        # Only the header is read, which needs no cluster.
-        local = {key: each for key, each in job.given.items() if key != "spark"}
-        forecast = replace(job, name="dry_run", given=local).run()
+        forecast = planning.run()
         forecast.write_with({}, job.report)
         return Done(forecast)
     if output is None:
         raise InputError("Say where the synthetic table should go, as in -o synthetic.csv.")
+    if isinstance(output, Address) and not output.part:
+        planning.run().check_output(output)
     release = job.run()
     release.write(output, model=model, report=job.report, progress=job.progress)
     advice = (

@@ -104,6 +104,12 @@ class Column(BinOrder):
             codes[rest] = bins.take(nearest_parent(texts.gather(rest), self.parents))
         return codes
 
+    def numbers(self, texts: pl.Series) -> Floats:
+        """Each text's number or date, or NaN if it is missing or a word."""
+        assert self.notation is not None
+        is_word = texts.is_in([*self.missing_words, *self.labels]).fill_null(True).to_numpy()
+        return np.where(is_word, np.nan, self.notation.parse(texts))
+
     def range_of(self, values: Floats) -> Ints:
         """The last range that starts at or below each value, or else the first."""
         return (np.searchsorted(self.low, values, side="right") - 1).clip(min=0)

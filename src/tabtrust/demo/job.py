@@ -22,6 +22,7 @@ from tabtrust.report.result import Result
 from tabtrust.rights.scorecard.forgetting import forget
 from tabtrust.rights.scorecard.training import train
 from tabtrust.synthesis.job import synth
+from tabtrust.synthesis.release import Release
 
 Told = Sequence[Finding | Table]
 
@@ -139,11 +140,13 @@ class Story:
             keys.real,
             epsilon=1,
             person=keys.person,
+            rows_per_person=1,
             target=keys.target,
             positive=keys.positive,
             groups=keys.groups,
             progress=progress,
         )
+        assert isinstance(made, Release)
         made.write(keys.synthetic, model=keys.model)
         preview = next(made.batches(as_text=True)).select(_PREVIEW_COLUMNS).head(3).fill_null("")
         assert made.model.receipt is not None

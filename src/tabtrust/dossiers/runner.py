@@ -39,6 +39,7 @@ from tabtrust.rights.minimising.result import Minimisation
 from tabtrust.rights.reasons.job import explain
 from tabtrust.rights.scorecard.forgetting import listed_ids
 from tabtrust.rights.scorecard.model import Scorecard, load_card
+from tabtrust.synthesis.linked.release import LinkedRelease
 from tabtrust.synthesis.release import Release, sample
 
 JOBS = {
@@ -244,7 +245,7 @@ class JobRunner:
             return evaluate(**keys.arguments, min_cell=self._data.min_cell)
 
     @cached_property
-    def receipt(self) -> Release | None:
+    def receipt(self) -> Release | LinkedRelease | None:
         """The guarantee that the release's model file records."""
         if (keys := self.project.evaluate) is None or keys.model is None:
             return None

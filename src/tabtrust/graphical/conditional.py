@@ -19,7 +19,7 @@ from tabtrust.kernels import kernel
 class Derived:
     """A column whose code is `codes[source's code, drawn column's code]`.
 
-    Its last group, at every level, is for the rows in which the source is absent.
+    Its coarsest level only tells whether the source is there, which no draw can change.
     """
 
     drawn: int
@@ -29,11 +29,25 @@ class Derived:
 
 @dataclass(frozen=True, eq=False)
 class DrawingOrder:
-    """The `drawn` columns in their order, and those that are `derived` from them."""
+    """The `drawn` columns in their order, and those that are `derived` from them.
+
+    `memories` maps each column that tells of an earlier row to the drawn column that it tells of.
+    """
 
     domain: Domain
     drawn: tuple[int, ...]
     derived: Mapping[int, Derived]
+    memories: Mapping[int, int]
+
+    def remembered(self, marginal: Marginal) -> Marginal:
+        """Its axes that tie the column of its last step to that column's earlier values."""
+        drawn, sizes = self.drawn[self.last_step(marginal)], self.domain.sizes
+        return tuple(
+            (column, level)
+            for column, level in marginal
+            if self.memories.get(column) == drawn
+            and (column not in self.derived or level < len(sizes[column]) - 1)
+        )
 
     def step_of(self, column: int) -> int:
         """At which step a column becomes known. That of a given one is -1."""
@@ -48,7 +62,9 @@ class DrawingOrder:
         """What its last step must know, and its cell for each such context and each option."""
         domain, step = self.domain, self.last_step(marginal)
         known = {column: level for column, level in marginal if self.step_of(column) < step}
-        sources = {self.derived[c].source: 0 for c in {*dict(marginal)} - {*known} & {*self.derived}}
+        sources = {
+            self.derived[c].source: 0 for c in {*dict(marginal)} - {*known} & {*self.derived}
+        }
         context = tuple(sorted((known | sources).items()))
         cells = np.zeros((domain.cells(context), domain.sizes[self.drawn[step]][0]), dtype=np.int64)
         for column, level in marginal:
@@ -81,7 +97,9 @@ class ConditionalModel:
             tables.append((factor.weights / max(factor.weights.max(), 1e-300))[cells].ravel())
             axes.append([column for column, _ in context])
             strides = cells.size // np.cumprod(domain.shape(context), dtype=np.int64)
-            lookups += [domain.groups[c][at] * s for (c, at), s in zip(context, strides, strict=True)]
+            lookups += [
+                domain.groups[c][at] * s for (c, at), s in zip(context, strides, strict=True)
+            ]
         derived = sorted(order.derived.items(), key=lambda each: order.step_of(each[0]))
         derived = [(column, each) for column, each in derived if each.drawn in order.drawn]
         steps = [order.step_of(column) for column, _ in derived]

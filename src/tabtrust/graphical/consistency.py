@@ -1,6 +1,6 @@
 """Making noisy tables agree where they overlap, by least squares."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -25,6 +25,18 @@ class Measurement:
     marginal: Marginal
     counts: Floats
     sigmas: Floats
+
+
+def shrunk(table: Measurement, mean: Floats) -> tuple[Measurement, Floats]:
+    """Moved towards a model's `mean` where noise dominates, and the share kept of each gap."""
+    empty = mean < _EMPTY_SIGMAS * table.sigmas
+    # Real rows may break a rule, and so lie where the model can have none.
+    if (table.counts - mean)[empty].sum() > _REFUTING_SIGMAS * np.linalg.norm(table.sigmas[empty]):
+        return table, np.ones(1)
+    variance = (_MODEL_RELATIVE_STD * mean) ** 2 + _MODEL_VARIANCE_PER_ROW * mean + 1e-3
+    gains = variance / (variance + table.sigmas**2)
+    counts = mean + gains * (table.counts - mean)
+    return Measurement(table.marginal, counts, table.sigmas * np.sqrt(gains)), gains
 
 
 class Reconciler:
@@ -80,23 +92,16 @@ class Reconciler:
         The noise of a cell that is all but empty then stays out of the sums that tables share.
         Each count is shrunk towards the expected one, reconciled, and stretched back again.
         """
-        counts = [each.counts for each in self._measurements]
-        sigmas = [each.sigmas for each in self._measurements]
-        gains = [np.ones(1)] * len(counts)
+        tables, gains = [*self._measurements], [np.ones(1)] * len(self._measurements)
         for at, mean in expected.items():
-            empty = mean < _EMPTY_SIGMAS * sigmas[at]
-            # Real rows may break a rule, and so lie where the model can have none.
-            if (counts[at] - mean)[empty].sum() > _REFUTING_SIGMAS * np.linalg.norm(
-                sigmas[at][empty]
-            ):
-                continue
-            variance = (_MODEL_RELATIVE_STD * mean) ** 2 + _MODEL_VARIANCE_PER_ROW * mean + 1e-3
-            gains[at] = variance / (variance + sigmas[at] ** 2)
-            counts[at] = mean + gains[at] * (counts[at] - mean)
-            sigmas[at] = sigmas[at] * np.sqrt(gains[at])
-        agreed = self._reconciled(counts, sigmas, _FIRST_CYCLES)
-        moves = zip(self._measurements, counts, agreed, gains, strict=True)
-        return [each.counts + (after - before) / gain for each, before, after, gain in moves]
+            tables[at], gains[at] = shrunk(tables[at], mean)
+        moves = zip(self._measurements, tables, self.agreeing(tables), gains, strict=True)
+        return [each.counts + (after - own.counts) / gain for each, own, after, gain in moves]
+
+    def agreeing(self, tables: Sequence[Measurement]) -> list[Floats]:
+        """The reconciled counts of other `tables` of the same marginals."""
+        counts, sigmas = [each.counts for each in tables], [each.sigmas for each in tables]
+        return self._reconciled(counts, sigmas, _FIRST_CYCLES)
 
     def _cell_map(self, source: Marginal, target: Marginal) -> Ints:
         return self._domain.cell_map(source, target).astype(np.uint32)

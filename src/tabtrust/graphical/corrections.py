@@ -116,7 +116,7 @@ def _scale(
         term, counts = terms[at], np.zeros(terms[at].logs.shape)
         for each in batches:
             cells = each.cells[last + 1], each.cells[at + 1]
-            rescale(each.chances, each.starts, each.firsts, change, *cells, counts)
+            _rescale(each.chances, each.starts, each.firsts, change, *cells, counts)
         if turn == sweeps * len(terms):
             return
         counts *= weight
@@ -129,7 +129,7 @@ def _scale(
 
 
 @kernel
-def rescale(
+def _rescale(
     chances: Singles,
     starts: Ints,
     firsts: Ints,
@@ -138,7 +138,6 @@ def rescale(
     counted_cells: Ints,
     counts: Floats,
 ) -> None:
-    """Multiply each row's chances by its cell's `change`, renormalise, and add them to `counts`."""
     one = np.uint64(1)
     for row in range(firsts.size):
         first, start = np.uint64(firsts[row]), np.uint64(starts[row])

@@ -49,7 +49,7 @@ class Estimator:
     """Keeps a model fitted to a growing list of measurements, starting from the `base` factors."""
 
     def __init__(self, domain: Domain, base: Sequence[Factor]):
-        self._base = list(base)
+        self.base = list(base)
         self._terms: list[_Term] = []
         self._reconciler = Reconciler(domain)
         self.model = GraphicalModel(domain, base)
@@ -71,7 +71,7 @@ class Estimator:
 
     def constrain(self, factor: Factor) -> None:
         """Multiply in a factor that is not fitted. It takes effect at the next `fit`."""
-        self._base.append(factor)
+        self.base.append(factor)
 
     def factors(self) -> list[Factor]:
         """The factors of the fitted model, with any corrections as they were last fitted."""
@@ -113,9 +113,9 @@ class Estimator:
     def _fit_tree(self, targets: list[Floats], sweeps: int) -> list[float]:
         self._targets = targets
         total, model = max(self.total, 1.0), self.model
-        if len(self._base) + len(self._terms) != self._built:
+        if len(self.base) + len(self._terms) != self._built:
             model = GraphicalModel(model.domain, self._tree_factors(), model.projections)
-            self.model, self._built = model, len(self._base) + len(self._terms)
+            self.model, self._built = model, len(self.base) + len(self._terms)
         assigned: list[list[tuple[_Term, Projection]]] = [[] for _ in model.cliques]
         for term in self._terms:
             clique = model.covering_clique(term.measurement.marginal)
@@ -162,4 +162,4 @@ class Estimator:
 
     def _tree_factors(self) -> list[Factor]:
         fitted = [Factor(term.measurement.marginal, np.exp(term.logs)) for term in self._terms]
-        return self._base + fitted
+        return self.base + fitted

@@ -45,6 +45,10 @@ class LinkedView:
     def __init__(self, budget: Budget, people: Parts[People]):
         self.budget, self._people = budget, people
 
+    def within(self, budget: Budget) -> "LinkedView":
+        """The same view, spending from a part of its budget."""
+        return LinkedView(budget, self._people)
+
     def one_row_each(
         self,
         table: str,
@@ -60,16 +64,15 @@ class LinkedView:
         parts = self._people.map(partial(quietly, partial(_one_each, table, rows_of, among)))
         return replace(like, remote=lambda names: parts.map(lambda rows: rows.only(names)))
 
-    def tests(
-        self, table: str, passes: Callable[[People], Flags], budget: Budget
-    ) -> RowTests[Flags]:
+    def tests(self, table: str, passes: Callable[[People], Flags]) -> RowTests[Flags]:
         """For tests that a person passes if any of their rows does. `passes` is (tests, rows)."""
-        return RowTests(budget, self._people.map(partial(quietly, partial(_any, table, passes))).kept())
+        return RowTests(
+            self.budget, self._people.map(partial(quietly, partial(_any, table, passes))).kept()
+        )
 
     def encode(
         self,
         table: str,
-        budget: Budget,
         names: Sequence[str],
         domain: Domain,
         codes_of: Callable[[People], Codes],
@@ -80,13 +83,15 @@ class LinkedView:
             own = people[table]
             return CodedRows(quietly(codes_of, people), own.persons, own.luck)
 
-        return CappedView(budget, names, domain, self._people.map(coded).kept())
+        return CappedView(self.budget, names, domain, self._people.map(coded).kept())
 
 
 class CappedView:
     """A coded table whose questions each bound what one person adds to the answer."""
 
-    def __init__(self, budget: Budget, names: Sequence[str], domain: Domain, rows: Parts[CodedRows]):
+    def __init__(
+        self, budget: Budget, names: Sequence[str], domain: Domain, rows: Parts[CodedRows]
+    ):
         self.budget, self.names, self.domain, self._rows = budget, names, domain, rows
 
     def measure(

@@ -17,21 +17,25 @@ from tabtrust.report.words import counted
 
 @dataclass(frozen=True)
 class Receipt:
-    """What was promised and how it was spent. It holds only settings and noised decisions."""
+    """What was promised and how it was spent. It holds only settings and noised decisions.
+
+    `rows_per_person` is None if all of a person's rows were used.
+    """
 
     epsilon: float
     delta: float
     rho: float
     discovery_delta: float
     person: str | None
-    rows_per_person: int
+    rows_per_person: int | None
     steps: tuple[BudgetStep, ...]
 
     @classmethod
     def of(cls, budget: Budget) -> "Receipt":
         """The receipt for all that `budget` has paid for."""
         limits = budget.epsilon, budget.delta, budget.rho, budget.discovery_delta
-        return cls(*limits, budget.unit.person, budget.unit.rows_per_person, tuple(budget.steps))
+        rows = None if budget.unit.all_rows else budget.unit.rows_per_person
+        return cls(*limits, budget.unit.person, rows, tuple(budget.steps))
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Receipt":
@@ -50,11 +54,12 @@ class Receipt:
 
     def promise(self) -> Finding:
         """The guarantee in one sentence."""
-        rows = counted(self.rows_per_person, "row")
+        most = self.rows_per_person
+        rows = "all their rows" if most is None else f"at most {counted(most, 'row')} used"
         unit = (
             "each row, taken as one person"
             if self.person is None
-            else f"each person in {self.person!r}, with at most {rows} used"
+            else f"each person in {self.person!r}, with {rows}"
         )
         weak = self.epsilon > 10
         return Finding(
@@ -72,6 +77,10 @@ class Receipt:
             "with several rows is less well protected: their epsilon grows with each row, unless "
             "the run is told which column names the person."
             if self.person is None
+            else f"A person is one of {self.person!r} with every row that belongs to them, however "
+            "many those are. No real key is released. A row that tells of somebody else, such as a "
+            "relative, protects only the person whose row it is."
+            if self.rows_per_person is None
             else f"A person is everyone with the same value of {self.person!r}; rows with no value "
             f"count as one person. At most {counted(self.rows_per_person, 'row')} of each were "
             "used, and none of the column's values is released."

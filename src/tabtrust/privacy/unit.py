@@ -13,13 +13,15 @@ _MAX_ROWS_PER_PERSON = 10_000
 class PrivacyUnit:
     """Neighbouring tables differ by one row, or by all the rows with one value of `person`.
 
-    At most `rows_per_person` rows of a person are used. `row_is_person` vouches that each row is
-    another person, even where an identifier repeats.
+    At most `rows_per_person` rows of a person are used, or else `all_rows` in every table, and
+    `person` may then name a table. `row_is_person` vouches that each row is another person, even
+    where an identifier repeats.
     """
 
     person: str | None = None
     rows_per_person: int = 1
     row_is_person: bool = False
+    all_rows: bool = False
 
     def __post_init__(self) -> None:
         require_one_unit(self.person, self.row_is_person)

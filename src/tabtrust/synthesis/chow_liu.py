@@ -86,7 +86,9 @@ def chow_liu(
         delimiter=source.delimiter,
         library=source.library,
     )
-    return replace(sample(model, rows=rows, seed=seed), protected=paths_among(data, schema))
+    drawn = sample(model, rows=rows, seed=seed)
+    assert isinstance(drawn, Release)
+    return replace(drawn, protected=paths_among(data, schema))
 
 
 def mutual_information(joint: Floats) -> float:

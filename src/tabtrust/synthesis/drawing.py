@@ -72,8 +72,7 @@ class RowSampler:
         """One of those batches. The same seed gives the same values, as text or typed."""
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[number]))
         first, last = (rows * each // self.batches(rows) for each in (number, number + 1))
-        max_tables = int(_BALANCING_WORK / (max(rows, 1) * len(self._columns)))
-        codes, values = self._draw(last - first, rng, min(max_tables, _MAX_BALANCED_TABLES))
+        codes, values = self.rows(last - first, rng, rows)
         spell = Column.text if as_text else Column.typed
         return pl.DataFrame(
             {
@@ -82,8 +81,13 @@ class RowSampler:
             }
         )
 
-    def _draw(self, rows: int, rng: np.random.Generator, max_tables: int) -> tuple[Codes, Floats]:
-        """Rows that no choice of values within their cells can save are replaced by new ones."""
+    def rows(self, rows: int, rng: np.random.Generator, total: int) -> tuple[Codes, Floats]:
+        """The codes and the values of some of a `total` of rows.
+
+        Rows that no choice of values within their cells can save are replaced by new ones.
+        """
+        max_tables = int(_BALANCING_WORK / (max(total, 1) * len(self._columns)))
+        max_tables = min(max_tables, _MAX_BALANCED_TABLES)
         parts: list[tuple[Codes, Floats]] = []
         kept = tried = 0
         while kept < rows or not parts:
@@ -100,7 +104,7 @@ class RowSampler:
                 codes = sample(self._model, asked, rng)
             if self._exact:
                 codes = meet_quotas(self._model, codes, self._exact, rng)
-            values, good = self._fill(codes, rng)
+            values, good = self.fill(codes, rng)
             if not parts and good.all():
                 return codes, values
             parts.append((codes[:, good], values[:, good]))
@@ -113,9 +117,16 @@ class RowSampler:
         all_codes, all_values = zip(*parts, strict=True)
         return np.hstack(all_codes)[:, :rows], np.hstack(all_values)[:, :rows]
 
-    def _fill(self, codes: Codes, rng: np.random.Generator) -> tuple[Floats, Flags]:
-        """The values of the rows, and which are good. A worked-out column also gets new codes."""
+    def fill(
+        self, codes: Codes, rng: np.random.Generator, given: Floats | None = None
+    ) -> tuple[Floats, Flags]:
+        """The values of the rows, and which are good. A worked-out column also gets new codes.
+
+        Values are only drawn where the `given` ones are NaN.
+        """
         values = np.array([self._values(index, cells, rng) for index, cells in enumerate(codes)])
+        if given is not None:
+            np.copyto(values, given, where=~np.isnan(given))
         obeys = np.ones((len(self._derivations), codes.shape[1]), dtype=bool)
         rules = [*self._rules, *(each.formula for each in self._derivations)]
         ruled = sorted({self._position[name] for rule in rules for name in rule.names})
@@ -128,6 +139,8 @@ class RowSampler:
             own_codes, own_values = drawn[:, bad], values[:, bad]
             for index in ruled:
                 own_values[index] = self._values(index, own_codes[index], rng)
+            if given is not None:
+                np.copyto(own_values, given[:, bad], where=~np.isnan(given[:, bad]))
             self._dictate(own_codes, own_values)
             outside = self._derive(own_codes, own_values, obeys[:, bad])
             codes[:, bad], values[:, bad] = own_codes, own_values

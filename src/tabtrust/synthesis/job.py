@@ -5,11 +5,13 @@ from types import SimpleNamespace
 from typing import Annotated, Any
 
 from tabtrust import options
+from tabtrust.data.people import require_one_unit
 from tabtrust.errors import InputError
 from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.files import FilePath
 from tabtrust.io.layout import LayoutOption
-from tabtrust.options import Doc, Heading, Option, kinds, public
+from tabtrust.io.linked import names_a_table
+from tabtrust.options import Doc, Heading, Option, kinds
 from tabtrust.options.signatures import with_arguments_of
 from tabtrust.privacy.budget import DEFAULT_DELTA
 from tabtrust.privacy.job import private_job
@@ -17,6 +19,10 @@ from tabtrust.privacy.ledger import Ledger
 from tabtrust.privacy.unit import PrivacyUnit
 from tabtrust.report.content import silent
 from tabtrust.synthesis.forecast import Forecast
+from tabtrust.synthesis.linked.forecast import LinkedForecast
+from tabtrust.synthesis.linked.pipeline import fit_linked
+from tabtrust.synthesis.linked.plan import LinkedPlan
+from tabtrust.synthesis.linked.release import LinkedRelease
 from tabtrust.synthesis.loop import Method
 from tabtrust.synthesis.pipeline import fit_model
 from tabtrust.synthesis.plan import Sets, SynthesisPlan
@@ -26,7 +32,7 @@ DEFAULT_MEMORY_MB = 80
 """The limit on the model's size in AIM's paper."""
 
 
-@public
+@options.public
 def synth(
     data: options.LargeData,
     *,
@@ -67,8 +73,18 @@ def synth(
     workload: Annotated[
         "Sets", Doc("Sets of columns whose joint counts matter most, optionally with weights.")
     ] = (),
-    person: options.Person = None,
-    rows_per_person: options.RowsPerPerson = 1,
+    person: options.PersonOrTable = None,
+    order: options.Order = (),
+    public: options.Public = (),
+    rows_per_person: Annotated[
+        int | None,
+        Option(
+            "--rows-per-person",
+            kinds.WHOLE,
+            "Use at most so many rows of each person, and make rows that are not linked.",
+            Heading.PRIVACY,
+        ),
+    ] = None,
     row_is_person: options.RowIsPerson = False,
     ledger: Annotated["FilePath | Ledger | None", options.LEDGER] = None,
     purpose: Annotated[
@@ -91,8 +107,11 @@ def synth(
     ] = DEFAULT_MEMORY_MB,
     layout: LayoutOption = None,
     progress: options.Progress = silent,
-) -> Release:
-    """Make a differentially private synthetic table.
+) -> Release | LinkedRelease:
+    """Make a differentially private synthetic table, table of histories or database.
+
+    With `person`, the result is people with all their rows. `data` may then be a database, a Data
+    Package, or a dict of frames whose keys are in a package's descriptor, given as the `schema`.
 
     What the `schema` does not declare is discovered privately. Identifiers come out as fresh keys.
     `groups` are measured precisely against the `target`, for an audit; without a `cutoff`, a score
@@ -105,6 +124,16 @@ def synth(
         (500, 3)
     """
     plan = _plan(SimpleNamespace(**locals()))
+    if isinstance(plan, LinkedPlan):
+        linked = fit_linked(plan, progress)
+        return LinkedRelease(
+            linked,
+            linked.people if rows is None else int(rows),
+            FIRST_SAMPLE_SEED,
+            session=plan.source(plan.linkage.person).session,
+            account=plan.curator.account,
+            protected=plan.inputs,
+        )
     model = fit_model(plan, progress)
     return Release(
         model,
@@ -116,9 +145,9 @@ def synth(
     )
 
 
-@public
+@options.public
 @with_arguments_of(synth)
-def dry_run(given: SimpleNamespace) -> Forecast:
+def dry_run(given: SimpleNamespace) -> Forecast | LinkedForecast:
     """Check the settings of `synth`; say what it would publish, and how common a value must be.
 
     Only the header is read, and nothing is spent. Here `rows` is about how many the real table
@@ -129,17 +158,25 @@ def dry_run(given: SimpleNamespace) -> Forecast:
         >>> forecast.to_dict()["names"]
         ['age', 'sex']
     """
-    return Forecast.of(_plan(given), given.rows)
+    plan = _plan(given)
+    if isinstance(plan, LinkedPlan):
+        return LinkedForecast(plan, plan.curator.preview())
+    return Forecast.of(plan, given.rows)
 
 
-def _plan(given: SimpleNamespace) -> SynthesisPlan:
-    """From the arguments of `synth`. No row is read."""
+def _plan(given: SimpleNamespace) -> SynthesisPlan | LinkedPlan:
+    """From the arguments of `synth`. No private row is read."""
     check_rows(given.rows)
+    require_one_unit(given.person, given.row_is_person)
+    is_database = names_a_table(given.data, given.person)
+    if _is_linked(given, is_database):
+        return LinkedPlan.of(given, is_database)
+    most = 1 if given.rows_per_person is None else given.rows_per_person
     job = private_job(
         given.data,
         epsilon=given.epsilon,
         delta=given.delta,
-        unit=PrivacyUnit(given.person, given.rows_per_person, given.row_is_person),
+        unit=PrivacyUnit(given.person, most, given.row_is_person),
         schema=given.schema,
         ledger=given.ledger,
         layout=given.layout,
@@ -164,6 +201,28 @@ def _plan(given: SimpleNamespace) -> SynthesisPlan:
         weight=given.weight,
         laws=given.laws,
     )
+
+
+def _is_linked(given: SimpleNamespace, is_database: bool) -> bool:
+    """An option for unlinked rows keeps them unlinked, unless another asks for histories."""
+    unlinked = {
+        "--rows-per-person": given.rows_per_person is not None,
+        "--groups": given.groups,
+        "--target": given.target is not None,
+        "--weight": given.weight is not None,
+        "--method": given.method != "auto",
+        "A workload": given.workload,
+    }
+    flags = [flag for flag, is_given in unlinked.items() if is_given]
+    asking = "--order" if given.order else "--public" if given.public else None
+    if asking and given.person is None:
+        raise InputError(f"{asking} needs --person, to say which rows are one person's.")
+    if flags and (asking or is_database):
+        raise InputError(
+            f"{flags[0]} is for one table of unlinked rows, and cannot go with "
+            f"{'a whole database' if is_database else asking}. Leave one of them out."
+        )
+    return given.person is not None and not flags
 
 
 def _audit_roles(groups: Sequence[str], target: str | None, *reading: Any) -> AuditedColumns | None:

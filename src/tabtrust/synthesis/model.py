@@ -88,6 +88,16 @@ class SyntheticModel:
 
     def writer(self) -> Writer:
         """What `save` writes with."""
+        content, arrays = self.stored()
+        return lambda path: write_archive(path, KIND, content, arrays)
+
+    @staticmethod
+    def from_stored(content: Mapping[str, Any], arrays: Arrays) -> "SyntheticModel":
+        """The inverse of `stored`."""
+        return _build(content, arrays)
+
+    def stored(self) -> tuple[dict[str, Any], Arrays]:
+        """As plain values and flat arrays."""
         content = {
             "method": self.method,
             "rows": self.rows,
@@ -117,7 +127,7 @@ class SyntheticModel:
             "counts": np.concatenate([nothing, *(each.counts for each in self.measurements)]),
             "sigmas": np.concatenate([nothing, *(each.sigmas for each in self.measurements)]),
         }
-        return lambda path: write_archive(path, KIND, content, arrays)
+        return content, arrays
 
 
 def load_synthetic(path: FilePath) -> SyntheticModel:
@@ -134,20 +144,23 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
     if len(set(names)) != len(names) or not all(0 < depth < 32 for _, depth in depths):
         raise ValueError("not a list of columns")
     levels = iter(
-        _pieces(arrays["groups"], [column.size for column, depth in depths for _ in range(depth)])
+        stored_pieces(
+            arrays["groups"], [column.size for column, depth in depths for _ in range(depth)]
+        )
     )
     domain = Domain(
         [column.size for column in modelled],
         [[next(levels) for _ in range(depth)] for _, depth in depths],
     )
     scopes, measured = (
-        [_marginal(domain, axes) for axes in content[key]] for key in ("factors", "measurements")
+        [stored_marginal(domain, axes) for axes in content[key]]
+        for key in ("factors", "measurements")
     )
-    weights = _pieces(
+    weights = stored_pieces(
         arrays["weights"].astype(np.float64), [domain.cells(scope) for scope in scopes]
     )
     counts, sigmas = (
-        _pieces(arrays[key].astype(np.float64), [domain.cells(each) for each in measured])
+        stored_pieces(arrays[key].astype(np.float64), [domain.cells(each) for each in measured])
         for key in ("counts", "sigmas")
     )
     sound = np.isfinite(arrays["weights"]).all() and arrays["weights"].min() >= 0
@@ -182,7 +195,8 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
     return model
 
 
-def _marginal(domain: Domain, axes: Any) -> Marginal:
+def stored_marginal(domain: Domain, axes: Any) -> Marginal:
+    """One from a model file, checked against its `domain`."""
     marginal = tuple((int(column), int(level)) for column, level in axes)
     in_range = all(
         0 <= column < len(domain) and 0 <= level < len(domain.sizes[column])
@@ -193,7 +207,8 @@ def _marginal(domain: Domain, axes: Any) -> Marginal:
     return marginal
 
 
-def _pieces(array: Any, sizes: list[int]) -> list[Any]:
+def stored_pieces(array: Any, sizes: list[int]) -> list[Any]:
+    """A flat array from a model file, cut into those `sizes`."""
     if sum(sizes) != array.size:
         raise ValueError("an array has the wrong length")
     return np.split(array, np.cumsum(sizes, dtype=np.int64))[:-1]

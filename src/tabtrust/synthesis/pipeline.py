@@ -28,6 +28,7 @@ from tabtrust.synthesis.groups.measuring import (
 from tabtrust.synthesis.groups.private_bins import private_bins
 from tabtrust.synthesis.keys import find_keys
 from tabtrust.synthesis.laws.declared_lookups import declared_lookups
+from tabtrust.synthesis.laws.gaps import Gap
 from tabtrust.synthesis.laws.law import FoundLaw, ModelLaws
 from tabtrust.synthesis.laws.of_cells import cell_laws
 from tabtrust.synthesis.laws.of_numbers import NumberLaws, number_laws
@@ -56,6 +57,15 @@ class _Prepared:
     laws: NumberLaws
 
 
+@dataclass(frozen=True)
+class ColumnsAndLaws:
+    """A `model` whose factors are only each column's own counts, and then its rules and laws."""
+
+    model: SyntheticModel
+    one_ways: Sequence[OneWay]
+    gaps: Sequence[Gap]
+
+
 def fit_model(plan: SynthesisPlan, progress: Progress) -> SyntheticModel:
     """Read the rows, charge the ledger, and spend the whole budget on a model."""
 
@@ -63,14 +73,26 @@ def fit_model(plan: SynthesisPlan, progress: Progress) -> SyntheticModel:
         progress(stage, plan.job.budget.share_spent)
 
     prepared = _prepare(plan, report)
+    laws = _all_laws(plan, prepared, report)
+    loop.fit(prepared.view, plan.method, prepared.state, partial(report, _MEASURING_STAGE))
+    report("Drawing rows")
+    return _model(plan, prepared, laws)
+
+
+def fit_columns_and_laws(plan: SynthesisPlan, report: Callable[[str], None]) -> ColumnsAndLaws:
+    """Stop before the loop, and leave the rest of the budget unspent."""
+    prepared = _prepare(plan, report)
+    model, state = _model(plan, prepared, _all_laws(plan, prepared, report)), prepared.state
+    model = replace(model, factors=tuple(state.estimator.base), receipt=None)
+    return ColumnsAndLaws(model, state.one_ways, prepared.laws.gaps)
+
+
+def _all_laws(plan: SynthesisPlan, prepared: _Prepared, report: Callable[[str], None]) -> ModelLaws:
     view, state = prepared.view, prepared.state
     loop.measure_required(view, plan.method, state, prepared.required)
     report(_LAWS_STAGE)
     measured = declared_lookups(view, plan.method, state, plan.job.schema.rules)
-    laws = _laws_of_cells(plan, view, state)
-    loop.fit(view, plan.method, state, partial(report, _MEASURING_STAGE))
-    report("Drawing rows")
-    return _model(plan, prepared, prepared.laws.with_those_of_cells(laws, measured))
+    return prepared.laws.with_those_of_cells(_laws_of_cells(plan, view, state), measured)
 
 
 def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
@@ -83,7 +105,7 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
     report(_DISCOVERY_STAGE)
     found = discover(
         view,
-        job.names,
+        [name for name in job.names if name not in plan.known],
         job.schema,
         rows,
         focused=setting.target is not None or bool(setting.workload),
@@ -93,6 +115,8 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
         audited=audit.uncut if audit else (),
         reserved=MAX_GROUP_BUDGET_SHARE * job.budget.rho if audit else 0.0,
     )
+    columns = {each.column.name: each for each in found} | {**plan.known}
+    found = [columns[name] for name in job.names]
     found, keys = find_keys(view, job.schema, found, setting.rows)
     if not job.source.is_text:
         found = [each.as_stored() for each in found]
@@ -149,8 +173,8 @@ def _laws_of_cells(plan: SynthesisPlan, view: EncodedView, state: State) -> list
 
 
 def _audited(plan: SynthesisPlan) -> Sequence[str]:
-    """A law would change the rates that these columns are measured for."""
-    return plan.audit.roles.columns if plan.audit else ()
+    """A law would change the rates that these columns are measured for, or their given values."""
+    return plan.audit.roles.columns if plan.audit else plan.given
 
 
 def _model(plan: SynthesisPlan, prepared: _Prepared, laws: ModelLaws) -> SyntheticModel:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tabtrust.data.rules import Formula, dictated_values, in_working_order
@@ -11,6 +11,7 @@ from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.graphical.junction import BYTES_PER_CELL
 from tabtrust.parsing.notation import Numbers
+from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.privacy.job import PrivateJob
 from tabtrust.report.words import printable
 from tabtrust.synthesis.aim import AIM
@@ -30,7 +31,11 @@ _MAX_WORKLOAD_COLUMNS = 8
 
 @dataclass(frozen=True)
 class SynthesisPlan:
-    """All that a run and a dry run have in common. No row has been read."""
+    """All that a run and a dry run have in common. No row has been read.
+
+    The cells of the `known` columns have been discovered already. The `given` ones are not drawn
+    from this model, so no law may work them out.
+    """
 
     job: PrivateJob
     method: Method
@@ -38,6 +43,8 @@ class SynthesisPlan:
     audit: AuditRequest | None
     record: RunRecord
     weight: str | None
+    known: Mapping[str, NoisyColumn] = field(default_factory=dict)
+    given: tuple[str, ...] = ()
 
     @property
     def finds_laws(self) -> bool:
@@ -61,7 +68,7 @@ class SynthesisPlan:
     ) -> "SynthesisPlan":
         """The `roles` and `cuts` are those of an audit that the release must allow."""
         names = job.names
-        _check_rules(job.schema)
+        check_rules(job.schema)
         needed = {name: roles.option(name) for name in roles.columns} if roles else {}
         needed = needed or ({} if target is None else {target: "--target"})
         for name, option in needed.items():
@@ -80,12 +87,12 @@ class SynthesisPlan:
         )
         chosen.check(setting)
         record = RunRecord.now(
-            _purpose(purpose), job.ignored, tuple(needed), bool(laws) and chosen.finds_laws
+            stated_purpose(purpose), job.ignored, tuple(needed), bool(laws) and chosen.finds_laws
         )
         return cls(job, chosen, setting, audit, record, weight)
 
 
-def _check_rules(schema: Schema) -> None:
+def check_rules(schema: Schema) -> None:
     """Rules are checked again after discovery, but by then the budget would be gone."""
     in_working_order([rule for rule in schema.rules if isinstance(rule, Formula)])
     for rule in schema.rules:
@@ -107,10 +114,10 @@ def _check_rules(schema: Schema) -> None:
 def _with_weight(job: PrivateJob, name: str, roles: Mapping[str, str]) -> PrivateJob:
     """Weights seldom repeat, so discovery must be told that they are no identifiers."""
     job.require_published(name, "--weight")
-    field = job.schema.field_of(name)
+    declared = job.schema.field_of(name)
     if name in roles:
         raise InputError(f"--weight and {roles[name]} both name {name!r}. Choose another for one.")
-    if field.typed and not isinstance(field.column.notation, Numbers):
+    if declared.typed and not isinstance(declared.column.notation, Numbers):
         raise InputError(
             f'--weight needs a column of numbers. Give {name!r} the "type" number in the schema.'
         )
@@ -119,7 +126,7 @@ def _with_weight(job: PrivateJob, name: str, roles: Mapping[str, str]) -> Privat
             f"A rule names {name!r}, which --weight adjusts after the rows are drawn. Remove the "
             'rule, and declare a "minimum" and a "maximum" instead.'
         )
-    fields = {**job.schema.fields, name: replace(field, identifier=False)}
+    fields = {**job.schema.fields, name: replace(declared, identifier=False)}
     return replace(job, schema=replace(job.schema, fields=fields))
 
 
@@ -131,7 +138,8 @@ def _method(method: str | Method) -> Method:
     return _METHODS[method]()
 
 
-def _purpose(given: str | None) -> str | None:
+def stated_purpose(given: str | None) -> str | None:
+    """On one line, and fit to print."""
     if not isinstance(given, str | None):
         raise InputError(f"--purpose must be text, not {given!r}. Say what the release is for.")
     return printable(" ".join((given or "").split())) or None

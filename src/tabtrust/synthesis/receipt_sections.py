@@ -18,7 +18,7 @@ _WIDE_TOTAL_MARGIN, _WIDE_GROUP_MARGIN = 0.05, 0.25
 """The weighted total of all rows, or of a group, earns a warning if it may be this far out."""
 
 
-def record_section(model: SyntheticModel) -> Section:
+def record_section(model: SyntheticModel, with_laws: bool = True) -> Section:
     """When, with what and why the model was fitted, and which columns had a role."""
     record = model.record
     if record is None:
@@ -39,7 +39,7 @@ def record_section(model: SyntheticModel) -> Section:
             "no real record."
         )
         parts.append(Finding(text, lead="Fresh keys:"))
-    if not model.laws.found:
+    if with_laws and not model.laws.found:
         text = "None was confirmed." if record.sought_laws else "They were not looked for."
         parts.append(Finding(text, lead="Laws between columns:"))
     return Section("Record", parts)

@@ -14,6 +14,7 @@ from tabtrust.data.conditions import Condition
 from tabtrust.data.fresh_keys import FreshKey
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import paths_among
+from tabtrust.io.archive import kind_of
 from tabtrust.io.spark import to_spark
 from tabtrust.options import Option, kinds, public
 from tabtrust.parts import Parts
@@ -21,6 +22,9 @@ from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.contents import ColumnContents
 from tabtrust.synthesis.drawing import RowSampler
+from tabtrust.synthesis.linked.model import KIND as LINKED_KIND
+from tabtrust.synthesis.linked.model import LinkedModel, load_linked
+from tabtrust.synthesis.linked.release import LinkedRelease
 from tabtrust.synthesis.model import MAX_ROWS
 from tabtrust.synthesis.publication import Publication, model_in
 from tabtrust.synthesis.receipt_sections import weight_findings
@@ -184,8 +188,10 @@ def sample(
             shown_as="MASTER",
         ),
     ] = None,
-) -> Release:
+) -> Release | LinkedRelease:
     """Draw more rows from a model, a model file or a release, at no cost in privacy.
+
+    From a model of linked tables, `rows` and `where` are about people, who bring all their rows.
 
     `where` maps columns to a value, a list of values, or `{"minimum": ..., "maximum": ...}`; rows
     then follow the model's conditional distribution. `spark` may also be a session.
@@ -200,7 +206,8 @@ def sample(
     check_rows(rows)
     if not isinstance(where, Mapping | None):
         raise InputError('`where` maps columns to conditions, as in {"age": {"minimum": 65}}.')
-    fitted = model_in(model)
+    linked = _linked_in(model)
+    fitted = linked.tables[linked.linkage.person].own if linked else model_in(model)
     weight = fitted.weights and fitted.weights.column.name
     for name in where or {}:
         require_column(name, [column.name for column in fitted.columns], "The condition")
@@ -211,16 +218,19 @@ def sample(
             )
     conditions = tuple(Condition.parse(name, test) for name, test in (where or {}).items())
     seed = int(np.random.default_rng().integers(2**63)) if seed is None else int(seed)
-    release = Release(
-        fitted,
-        fitted.rows if rows is None else int(rows),
-        seed,
-        conditions,
-        getattr(model, "session", None) if spark is None else session_of(spark),
-        protected=paths_among(model),
-    )
-    release._parts(False)  # An impossible condition is refused now, not on first use.
-    return release
+    session = getattr(model, "session", None) if spark is None else session_of(spark)
+    drawing = fitted.rows if rows is None else int(rows), seed, conditions, session
+    RowSampler(fitted, conditions)  # An impossible condition is refused now, not on first use.
+    if linked:
+        return LinkedRelease(linked, *drawing, protected=paths_among(model))
+    return Release(fitted, *drawing, protected=paths_among(model))
+
+
+def _linked_in(model: Any) -> LinkedModel | None:
+    if paths_among(model):
+        return load_linked(model) if kind_of(model) == LINKED_KIND else None
+    own = getattr(model, "model", model)
+    return own if isinstance(own, LinkedModel) else None
 
 
 def check_rows(rows: int | None) -> None:

@@ -43,6 +43,8 @@ def discover(
 
     The `audited` columns get a sharper search. See `second_search` for `focused` and `reserved`.
     """
+    if not names:
+        return []
     column_budget = ColumnBudget.of(view.budget, names, schema)
     found, dictated = [], dictated_values(schema.rules)
     for name in names:

@@ -79,6 +79,4 @@ class ChanceRows:
 
 
 def _read(column: Column, texts: pl.Series) -> Floats:
-    assert column.notation is not None
-    is_no_number = texts.is_in([*column.missing_words, *column.labels]).fill_null(True).to_numpy()
-    return np.where(is_no_number, np.nan, in_days(column, column.notation.parse(texts)))
+    return in_days(column, column.numbers(texts))

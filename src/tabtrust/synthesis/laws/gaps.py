@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tabtrust.arrays import Floats
+from tabtrust.arrays import Floats, Ints
 from tabtrust.data.column import Column
 from tabtrust.data.conditions import Condition
 from tabtrust.data.formulas import Expression, operation
@@ -67,6 +67,11 @@ class Gap:
         present = [~Condition.parse(name, None) for name in self.order.names]
         return Forbid((*present, Condition.parse(self.name, None)))
 
+    def cells(self, amounts: Amounts) -> Ints:
+        """Those of some rows, from the `amounts` of the order's two columns."""
+        units, column = _in_units(self.order, self.unit, amounts), self.one_way.column
+        return np.where(np.isnan(units), column.missing, column.range_of(units))
+
     def statement(self, base: Column) -> str:
         """In words."""
         column = self.one_way.column
@@ -99,14 +104,9 @@ def measure_gap(
     view = view.beside(name, readers(columns), partial(_in_units, order, unit))
     rho = affordable(view.budget, _NOISE_SHARE * rows, _LEAST_BUDGET_SHARE, _MOST_BUDGET_SHARE)
     low, high = np.ceil(bounds[0] / unit - 1e-6), np.floor(bounds[1] / unit + 1e-6)
-    sizes = 2.0 ** np.arange(_DOUBLINGS)
-    starts = np.unique(np.concatenate([1 - 2 * sizes, [0], sizes]).clip(low, high))
-    coarse = _in_ranges(name, starts, min(2 * sizes[-1], high))
-    seen = CountEstimate.of(view.histogram(coarse, rho, "find the gaps"))
-    if (kept := _occupied(seen[: coarse.ranges])) is None:
+    if (measured := gap_histogram(view, name, rho, (low, high))) is None:
         return None
-    fine = _finer(replace(coarse, low=coarse.low[kept], high=coarse.high[kept]), seen[kept])
-    estimate = CountEstimate.of(view.histogram(fine, rho, "find the gaps"))
+    fine, estimate = measured
     counts = estimate.counts.clip(min=0)
     counts[fine.other], counts[fine.missing] = 0.0, max(counts[fine.missing], 1e-3)
     if not counts[: fine.ranges].any():
@@ -114,6 +114,20 @@ def measure_gap(
     found = NoisyColumn(fine, estimate, DomainOrigin.DISCOVERED)
     sigmas = np.where(counts > 0, estimate.sigmas, 0.0)
     return view, Gap(order, output, unit, OneWay(found, counts * rows / counts.sum(), sigmas))
+
+
+def gap_histogram(
+    view: RawView, name: str, rho: float, bounds: tuple[float, float]
+) -> tuple[Column, CountEstimate] | None:
+    """Ranges for a column of whole numbers within the `bounds`, from two counts at `rho` each."""
+    sizes = 2.0 ** np.arange(_DOUBLINGS)
+    starts = np.unique(np.concatenate([1 - 2 * sizes, [0], sizes]).clip(*bounds))
+    coarse = in_ranges(name, starts, min(2 * sizes[-1], bounds[1]))
+    seen = CountEstimate.of(view.histogram(coarse, rho, "find the gaps"))
+    if (kept := _occupied(seen[: coarse.ranges])) is None:
+        return None
+    fine = _finer(replace(coarse, low=coarse.low[kept], high=coarse.high[kept]), seen[kept])
+    return fine, CountEstimate.of(view.histogram(fine, rho, "find the gaps"))
 
 
 def order_of_gaps(order: Order, gaps: Sequence[Gap]) -> Order | None:
@@ -136,7 +150,8 @@ def _in_units(order: Order, unit: float, amounts: Amounts) -> Floats:
     return np.asarray(gaps.clip(-(2.0**_DOUBLINGS), 2.0**_DOUBLINGS) + 0.0)
 
 
-def _in_ranges(name: str, starts: Floats, end: float) -> Column:
+def in_ranges(name: str, starts: Floats, end: float) -> Column:
+    """A column of whole numbers whose ranges adjoin."""
     return Column(name, _WHOLE, starts, np.append(starts[1:] - 1, max(end, starts[-1])))
 
 
@@ -161,4 +176,4 @@ def _finer(coarse: Column, seen: CountEstimate) -> Column:
             starts.append(np.floor(np.linspace(low, high + 1, pieces, endpoint=False)))
             carried = 0.0
         carried += count
-    return _in_ranges(coarse.name, np.unique(np.concatenate(starts)), coarse.high[-1])
+    return in_ranges(coarse.name, np.unique(np.concatenate(starts)), coarse.high[-1])

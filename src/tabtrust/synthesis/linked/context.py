@@ -31,7 +31,10 @@ _CHANGE_LEVELS = (
     [0, 0, 0, 1, 2, 3, 4, 4, 4, 5, 6],
     [0, 0, 0, 0, 1, 2, 2, 2, 2, 3, 4],
     [0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 2],
+    [*[0] * 10, 1],
 )
+ROUGH_CHANGE, WHETHER_CHANGED = 2, 4
+"""Two of those levels."""
 _ROOM_LEVELS = [np.arange(ROOM_CELLS) // each for each in (1, 2, 4)]
 _BLOCKS = ("", " in the row before", " in the first row", ", change", ", change since the first")
 _PLACES = ("rows before", "rows after", "time left for each row", "longest gap")
@@ -82,6 +85,7 @@ class Context:
     """For a table with its `own` columns, the last of which is the gap of any `timeline`.
 
     The `dictated` ones among them get a further column, which says what value they must take.
+    `count` is where the parent's number of rows is among the `inherited` columns, if it varies.
     """
 
     def __init__(
@@ -90,6 +94,7 @@ class Context:
         inherited: Sequence[Modelled],
         timeline: Timeline | None,
         dictated: Sequence[int] = (),
+        count: int | None = None,
     ):
         self.own, self.inherited, self.timeline = own, inherited, timeline
         self.width = width = len(own)
@@ -100,6 +105,7 @@ class Context:
         self.position, self.remaining, self.room, self.longest = range(5 * width, 5 * width + 4)
         self.dictated = {column: self.longest + 1 + at for at, column in enumerate(dictated)}
         self.ancestral = self.longest + 1 + len(dictated)
+        self.count = None if count is None else self.ancestral + count
         earlier = [[np.append(at, at.max() + 1) for at in each.flat_levels] for each in own]
         levels = [
             *(each.flat_levels for each in own),
@@ -134,7 +140,9 @@ class Context:
 
     def order(self, drawn: Sequence[int]) -> DrawingOrder:
         """With those columns drawn in turn."""
-        return DrawingOrder(self.domain, tuple(drawn), self.derived)
+        memories = {at: at % self.width for at in range(self.before, self.position)}
+        memories |= {told: column for column, told in self.dictated.items()}
+        return DrawingOrder(self.domain, tuple(drawn), self.derived, memories)
 
     @cached_property
     def no_row(self) -> Codes:

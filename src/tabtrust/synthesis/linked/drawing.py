@@ -1,14 +1,16 @@
 """Drawing the children of some parents: the first row of each, then the second, and so on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tabtrust.aggregates.linked_rows import positions_in
 from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.data.rules import in_days
 from tabtrust.graphical.conditional import ConditionalModel
+from tabtrust.io.catalogue import ForeignKey
 from tabtrust.parsing.rows import mixed
 from tabtrust.privacy.count_estimate import DomainOrigin
 from tabtrust.synthesis.drawing import RowSampler
@@ -24,12 +26,14 @@ _SHORT_GAP_SHARE = 0.25
 class Drawn:
     """A table's `codes` and `values`, with each row's place in its parent's table and in all above.
 
-    `above` is by table. The rows of one parent are together, and in their order.
+    `above` is by table, and `references` has the places that further keys lead to, or -1. The
+    rows of one parent are together, and in their order.
     """
 
     codes: Codes
     values: Floats
     above: Mapping[str, Ints] = field(default_factory=dict)
+    references: Mapping[ForeignKey, Ints] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return int(self.codes.shape[1])
@@ -37,7 +41,8 @@ class Drawn:
     def take(self, rows: Ints) -> "Drawn":
         """Some of the rows."""
         above = {name: each[rows] for name, each in self.above.items()}
-        return Drawn(self.codes[:, rows], self.values[:, rows], above)
+        references = {key: each[rows] for key, each in self.references.items()}
+        return Drawn(self.codes[:, rows], self.values[:, rows], above, references)
 
 
 @dataclass(eq=False)
@@ -92,11 +97,16 @@ class HistorySampler:
         """How many children each parent is to have."""
         above = self._tables[self._parent]
         column = above.position[above.shape.counts[self._table.shape.name]]
-        return np.nan_to_num(drawn[self._parent].values[column]).clip(min=0).astype(np.int64)
+        counts: Floats = np.fmax(drawn[self._parent].values[column], 0)
+        return counts.astype(np.int64)
 
     def _rows_in_order(
-        self, model: ConditionalModel, drawn: Mapping[str, Drawn], rng: np.random.Generator, whole: bool
-    ) -> tuple[Ints, list[Codes]]:
+        self,
+        model: ConditionalModel,
+        drawn: Mapping[str, Drawn],
+        rng: np.random.Generator,
+        whole: bool,
+    ) -> tuple[Ints, list[NDArray[Any]]]:
         families = self._families(drawn, rng)
         pieces = [
             self._next_rows(model, families, position, rng, whole)
@@ -116,12 +126,16 @@ class HistorySampler:
         for own, each in zip(inherited, self._history.inherited, strict=True):
             own[:] = each.levels[0][drawn[each.table].codes[each.column, places[each.table]]]
         values = np.full((len(self._table.position), parents.size), np.nan)
+        ticks, last_tick = self._span(drawn, places, counts[parents], rng)
+        before = context.no_row.repeat(parents.size, axis=1)
         return _Families(
             parents,
             counts[parents],
             inherited,
-            *(context.no_row.repeat(parents.size, axis=1) for _ in range(2)),
-            *self._span(drawn, places, counts[parents], rng),
+            before,
+            before.copy(),
+            ticks,
+            last_tick,
             np.zeros(values.shape, dtype=np.uint16),
             values,
             values.copy(),
@@ -129,7 +143,11 @@ class HistorySampler:
         )
 
     def _span(
-        self, drawn: Mapping[str, Drawn], places: Mapping[str, Ints], counts: Ints, rng: np.random.Generator
+        self,
+        drawn: Mapping[str, Drawn],
+        places: Mapping[str, Ints],
+        counts: Ints,
+        rng: np.random.Generator,
     ) -> tuple[Floats, Floats]:
         """The first tick of each history, and the last that it may reach."""
         timeline, above = self.context.timeline, self._tables[self._parent]
@@ -144,7 +162,9 @@ class HistorySampler:
             cells = rng.choice(time.ranges, counts.size, p=known / known.sum())
             starts = np.where(np.isnan(starts), time.draw(cells, rng), starts)
         deadlines = {
-            law: drawn[law.table].values[self._tables[law.table].position[law.column], places[law.table]]
+            law: drawn[law.table].values[
+                self._tables[law.table].position[law.column], places[law.table]
+            ]
             for law in self._history.laws
             if law.kind is HistoryLawKind.DEADLINE
         }
@@ -156,13 +176,18 @@ class HistorySampler:
         return timeline.snapped(np.minimum(ticks, last)), last
 
     def _next_rows(
-        self, model: ConditionalModel, families: _Families, position: int, rng: np.random.Generator, whole: bool
+        self,
+        model: ConditionalModel,
+        families: _Families,
+        position: int,
+        rng: np.random.Generator,
+        whole: bool,
     ) -> tuple[Ints | Codes | Floats, ...]:
         """The parents that have a row at this position, and those rows."""
         context, own = self.context, slice(np.count_nonzero(families.counts > position))
         left = families.counts[own] - position
-        earlier = (each[:, own] for each in (families.inherited, families.before, families.first))
-        flat = context.given(*earlier, position, left)
+        before, first = families.before[:, own], families.first[:, own]
+        flat = context.given(families.inherited[:, own], before, first, position, left)
         given = np.full((len(self._table.position), left.size), np.nan)
         is_late, times = self._time(model, families, flat, given, position, left, rng)
         self._dictate(families.origins[:, own], times, flat, given)
@@ -174,7 +199,11 @@ class HistorySampler:
             flat[:, rows] = some
             if whole:
                 made = self._cells(families, some, given[:, rows], rows, position, rng)
-                codes[:, rows], values[:, rows], is_bad[rows] = made[0], made[1], is_bad[rows] | made[2]
+                codes[:, rows], values[:, rows], is_bad[rows] = (
+                    made[0],
+                    made[1],
+                    is_bad[rows] | made[2],
+                )
             if not (rows := rows[is_bad[rows]]).size:
                 break
         self._remember(families, flat, codes, values if whole else None, times, position, rng)
@@ -221,10 +250,19 @@ class HistorySampler:
             if self._table.own.summaries[at].origin != DomainOrigin.DISCOVERED:
                 values = np.minimum(values, own.column.high[-1])
             groups = own.levels[0][own.column.range_of(values)] + 1
-            given[at], flat[self.context.dictated[at]] = values, np.where(np.isnan(values), 0, groups)
+            given[at], flat[self.context.dictated[at]] = (
+                values,
+                np.where(np.isnan(values), 0, groups),
+            )
 
     def _cells(
-        self, families: _Families, flat: Codes, given: Floats, rows: Ints, position: int, rng: np.random.Generator
+        self,
+        families: _Families,
+        flat: Codes,
+        given: Floats,
+        rows: Ints,
+        position: int,
+        rng: np.random.Generator,
     ) -> tuple[Codes, Floats, Flags]:
         """From groups to cells and values. Also gives the rows that break a rule or a key."""
         own = self.context.own[: len(given)]
@@ -240,7 +278,7 @@ class HistorySampler:
         for at in self._rising:
             values = own[at].column.draw(codes[at], rng)
             given[at] = np.where(values < earlier[at], earlier[at], np.fmin(given[at], values))
-        for at in np.flatnonzero(~np.isnan(given).all(axis=1)):
+        for at in np.flatnonzero(~np.isnan(given).all(axis=1)).tolist():
             codes[at] = np.where(np.isnan(given[at]), codes[at], own[at].column.range_of(given[at]))
         values, is_good = self._rows.fill(codes, rng, given)
         for columns, seen in zip(self._unique, families.keys, strict=True):

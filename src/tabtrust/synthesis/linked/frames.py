@@ -28,26 +28,33 @@ def frames_of(
         made[name] = cells = _modelled_cells(table, own, earlier[name], as_text)
         for label, key in zip(table.shape.lookups, linked.lookups, strict=True):
             public = Rows(model.public[key.table])
-            places = _lookup_places(table, own, label, joined_key(public, key.targets), earlier[name])
+            places = _lookup_places(
+                table, own, label, joined_key(public, key.targets), earlier[name]
+            )
             cells |= _referred_to(key, public.stored(as_text).to_dict(), places)
         for key, places in own.references.items():
             cells |= _referred_to(key, made[key.table], places)
-        if (key := linked.parent) is not None:
-            parents = own.above[key.table]
-            cells |= _referred_to(key, made[key.table], parents)
-            cells |= {each: made[key.table][each].gather(parents) for each in model.tables[key.table].shape.hoisted}
+        if link := linked.parent:
+            parents, hoisted = own.above[link.table], model.tables[link.table].shape.hoisted
+            cells |= _referred_to(link, made[link.table], parents)
+            cells |= {each: made[link.table][each].gather(parents) for each in hoisted}
             if numbering := table.shape.numbering:
                 cells[numbering.column] = numbering.cells(positions_in(parents), as_text)
             elif (order := table.shape.order) and not table.shape.is_timed:
                 cells[order.name] = _sorted_within(cells[order.name], parents)
     return {
-        name: pl.DataFrame({each: made[name][each] for each in linkage.catalogue.tables[name].names})
+        name: pl.DataFrame(
+            {each: made[name][each] for each in linkage.catalogue.tables[name].names}
+        )
         for name in model.written
     }
 
 
 def _modelled_cells(table: TableModel, own: Drawn, earlier: int, as_text: bool) -> Cells:
-    spell, written = Column.text if as_text else Column.typed, {*table.shape.stored, *table.shape.hoisted}
+    spell, written = (
+        Column.text if as_text else Column.typed,
+        {*table.shape.stored, *table.shape.hoisted},
+    )
     cells = {
         column.name: spell(column, own.codes[at], own.values[at])
         for at, column in enumerate(table.own.columns)
@@ -59,7 +66,9 @@ def _modelled_cells(table: TableModel, own: Drawn, earlier: int, as_text: bool) 
 def _referred_to(key: ForeignKey, cells: Cells, places: Ints) -> Cells:
     """The key's own columns, for rows that refer to those `places`, or to none at -1."""
     at = pl.Series(places).set(pl.Series(places < 0), None)
-    return {own: cells[target].gather(at) for own, target in zip(key.columns, key.targets, strict=True)}
+    return {
+        own: cells[target].gather(at) for own, target in zip(key.columns, key.targets, strict=True)
+    }
 
 
 def _lookup_places(table: TableModel, own: Drawn, name: str, keys: pl.Series, seed: int) -> Ints:

@@ -113,7 +113,14 @@ class TableModel:
             timeline = Timeline(time.column, time.counts, history.gap, history.gap_counts)
             own.append(Modelled(history.gap, history.gap_counts, history.gap_levels))
         inherited = [_inherited(tables[each.table], each) for each in history.inherited]
-        return Context(own, inherited, timeline, [*self.columns_with(HistoryLawKind.IN_STEP)])
+        counts = (
+            at
+            for at, each in enumerate(history.inherited)
+            if tables[each.table].shape.counts.get(self.shape.name)
+            == tables[each.table].own.columns[each.column].name
+        )
+        dictated = [*self.columns_with(HistoryLawKind.IN_STEP)]
+        return Context(own, inherited, timeline, dictated, next(counts, None))
 
 
 def _inherited(table: TableModel, inherited: Inherited) -> Modelled:

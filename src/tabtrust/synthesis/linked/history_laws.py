@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from tabtrust.aggregates.linked_rows import People
-from tabtrust.arrays import Flags, Floats
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.column import Column
 from tabtrust.data.rules import in_days
 from tabtrust.parsing.notation import Dates, Numbers
@@ -29,7 +29,7 @@ _ROUGH_Z_THRESHOLD = 2.5
 _WITNESS_Z_THRESHOLD = 4.0
 """Sigmas of people who could have broken a law. With fewer, it would hold for want of cases."""
 _FEW_BROKEN = 2
-"""Hardly anyone breaks more of the laws that are left, so the second count's noise is for so many."""
+"""Hardly anyone breaks more of the laws that are left, so the recount's noise is for so many."""
 _OUT_OF_STEP_SHARE = 0.1
 """Ages are often misreported, so a column is in step with time if no more of its movers stray."""
 _MIN_STEPPED_VALUES = 12
@@ -51,7 +51,7 @@ class Questions:
     rho: float
 
     def counts(self, tests: Sequence[Test], most: int | None = None) -> list[Exceptions]:
-        """The people who pass each test, and then those who pass over `most`, who are in no other."""
+        """The people who pass each test, and last those who pass over `most`, in no other."""
         asked = self.view.tests(self.table, partial(_passed, self.rows_of, tests))
         own, crowded = asked.sparse_counts(np.asarray, most or len(tests), self.rho, _PURPOSE)
         rest = Exceptions(float(crowded.counts[0]), crowded.sigma)
@@ -105,7 +105,7 @@ def find_laws(
     wide = {name: each for name, each in columns.items() if (each.low < each.high).any()}
     for name, column in wide.items():
         tests |= {(name, exactly): partial(_stays, column, exactly) for exactly in (False, True)}
-    tests |= {**candidates}
+    tests.update(candidates.items())
     rough = dict(zip(tests, questions.counts([*tests.values()]), strict=False))
     for name in columns if constants else ():
         candidates[law := _constant(name, rough[name])], rough[law] = tests[name], rough[name]
@@ -125,11 +125,14 @@ def find_laws(
         and witnesses(law).rows > _ROUGH_Z_THRESHOLD * witnesses(law).sigma
     ]
     found: dict[tuple[str, str], HistoryLaw] = {}
-    counted = dict(zip(likely, questions.recounted([*map(candidates.get, likely)]), strict=True))
+    recounts = questions.recounted([candidates[law] for law in likely])
+    counted = dict(zip(likely, recounts, strict=True))
     for law in sorted(likely, key=lambda law: [*HistoryLawKind].index(law.kind)):
         own = counted[law]
         if _is_shown(Exceptions(own.rows - allowance(law), own.sigma), witnesses(law)):
-            shown = HistoryLaw(law.kind, law.column, law.statement, own.at_most, law.rate, law.table)
+            shown = HistoryLaw(
+                law.kind, law.column, law.statement, own.at_most, law.rate, law.table
+            )
             found.setdefault((law.table, law.column), shown)
     repeats = {
         name: round(min(same.rows / max(rough[name, False].rows, 1), 1.0), 3)
@@ -145,9 +148,9 @@ def _searched(table: TableModel) -> Iterator[Column]:
     outputs = {each.formula.output for each in own.laws.derivations}
     for at, column in enumerate(own.columns):
         is_free = column.name not in (*outputs, order and order.name)
-        if is_free and column.name in (*table.shape.stored, *table.shape.lookups):
-            if own.domain.sizes[at][1] > 1:
-                yield column
+        is_own = column.name in (*table.shape.stored, *table.shape.lookups)
+        if is_free and is_own and own.domain.sizes[at][1] > 1:
+            yield column
 
 
 def _trends(table: TableModel, columns: Sequence[Column]) -> Iterator[tuple[HistoryLaw, Test]]:
@@ -167,7 +170,9 @@ def _trends(table: TableModel, columns: Sequence[Column]) -> Iterator[tuple[Hist
                 yield law, partial(_out_of_step, column, rate)
 
 
-def _deadlines(table: TableModel, ancestors: Mapping[str, TableModel]) -> Iterator[tuple[HistoryLaw, Test]]:
+def _deadlines(
+    table: TableModel, ancestors: Mapping[str, TableModel]
+) -> Iterator[tuple[HistoryLaw, Test]]:
     """Only a column with values among the times can be one."""
     time = table.shape.order
     if time is None or not table.shape.is_timed:
@@ -176,7 +181,11 @@ def _deadlines(table: TableModel, ancestors: Mapping[str, TableModel]) -> Iterat
     for name, above in ancestors.items():
         for at, column in enumerate(above.own.columns):
             is_alike = isinstance(column.notation, Dates) == isinstance(time.notation, Dates)
-            if column.ranges and is_alike and column.name in (*above.shape.stored, *above.shape.hoisted):
+            if (
+                column.ranges
+                and is_alike
+                and column.name in (*above.shape.stored, *above.shape.hoisted)
+            ):
                 starts, counts = in_days(column, column.low), above.counts(at)[: column.ranges]
                 if counts @ ((low < starts) & (starts < high)) > 0.1 * counts.sum():
                     statement = f"{time.name} is never after {name}.{column.name}."
@@ -203,8 +212,9 @@ def _passed(rows_of: Callable[[People], RealRows], tests: Sequence[Test], people
     return np.array([test(real) for test in tests])
 
 
-def _first_kept(broken: Flags) -> Flags:
-    return np.vstack([broken, np.zeros(broken.shape[1], dtype=bool)]).argmin(axis=0)
+def _first_kept(broken: Flags) -> Ints:
+    first: Ints = np.vstack([broken, np.zeros(broken.shape[1], dtype=bool)]).argmin(axis=0)
+    return first
 
 
 def _misnumbered(numbering: Numbering, real: RealRows) -> Flags:
@@ -219,16 +229,17 @@ def _has_siblings(real: RealRows) -> Flags:
 
 def _changes(name: str, real: RealRows) -> Flags:
     texts = real.texts(name)
-    return texts != texts[real.firsts]
+    changes: Flags = texts != texts[real.firsts]
+    return changes
 
 
 def _stays(column: Column, exactly: bool, real: RealRows) -> Flags:
     """Only a second row is asked, so that long histories do not raise the share."""
     numbers = real.numbers(column)
     cells, before = column.range_of(numbers), real.before(numbers)
-    stays = (cells == column.range_of(before)) & ~np.isnan(numbers + before)
+    stays: Flags = (cells == column.range_of(before)) & ~np.isnan(numbers + before)
     stays &= (real.positions == 1) & (column.low < column.high)[cells]
-    return stays & (numbers == before) if exactly else stays
+    return np.where(numbers == before, stays, False) if exactly else stays
 
 
 def _falls(column: Column, real: RealRows) -> Flags:
@@ -241,7 +252,8 @@ def _out_of_step(column: Column, rate: float, real: RealRows) -> Flags:
     assert column.notation is not None
     origins: Floats = real.numbers(column) - rate * real.times()
     slack = max(1.01 * column.notation.grid.step, 0.02)
-    return abs(origins - origins[real.firsts]) > slack
+    strays: Flags = abs(origins - origins[real.firsts]) > slack
+    return strays
 
 
 def _is_late(deadline: Column, table: str, real: RealRows) -> Flags:

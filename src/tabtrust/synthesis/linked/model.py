@@ -19,7 +19,13 @@ from tabtrust.io.archive import Arrays, read_archive, write_archive
 from tabtrust.io.catalogue import Catalogue, ForeignKey
 from tabtrust.io.frames import Library
 from tabtrust.privacy.receipt import Receipt
-from tabtrust.synthesis.linked.history import History, HistoryLaw, HistoryLawKind, Inherited, TableModel
+from tabtrust.synthesis.linked.history import (
+    History,
+    HistoryLaw,
+    HistoryLawKind,
+    Inherited,
+    TableModel,
+)
 from tabtrust.synthesis.linked.population import PopulationSampler
 from tabtrust.synthesis.linked.shape import Numbering, TableShape
 from tabtrust.synthesis.model import SyntheticModel, stored_marginal, stored_pieces
@@ -42,6 +48,8 @@ class LinkedModel:
         is_one_table: Whether one table of histories came in, and not a database.
         formats: The file of each table, if a Data Package came in.
         library: The kind of table that came in.
+        people: Their noisy number in the real data.
+        written: The private tables that a release has.
     """
 
     linkage: Linkage
@@ -73,11 +81,14 @@ class LinkedModel:
 
     def writer(self) -> Writer:
         """What `save` writes with."""
-        tables, arrays = [], {}
+        tables, arrays = [], dict[str, Any]()
         for at, (name, table) in enumerate(self.tables.items()):
             own, numbers = table.own.stored()
             history, more = _stored_history(table.history) if table.history else (None, {})
-            shape = {**vars(table.shape), "numbering": table.shape.numbering and asdict(table.shape.numbering)}
+            shape = {
+                **vars(table.shape),
+                "numbering": table.shape.numbering and asdict(table.shape.numbering),
+            }
             shape["order"] = table.shape.order and table.shape.order.to_json()
             links = asdict(self.linkage.tables[name])
             tables.append({"links": links, "shape": shape, "own": own, "history": history})
@@ -105,7 +116,10 @@ def load_linked(path: FilePath) -> LinkedModel:
 
 def _stored_history(history: History) -> tuple[dict[str, Any], Arrays]:
     content = {
-        "inherited": [[each.table, each.column, [own.tolist() for own in each.levels]] for each in history.inherited],
+        "inherited": [
+            [each.table, each.column, [own.tolist() for own in each.levels]]
+            for each in history.inherited
+        ],
         "gap": history.gap and history.gap.to_json(),
         "gap_counts": history.gap_counts.tolist(),
         "gap_levels": [each.tolist() for each in history.gap_levels],
@@ -116,7 +130,10 @@ def _stored_history(history: History) -> tuple[dict[str, Any], Arrays]:
         "factors": [each.marginal for each in history.factors],
         "measurements": [[each.marginal, float(each.sigmas[0])] for each in history.measurements],
     }
-    weights, counts = [each.weights for each in history.factors], [each.counts for each in history.measurements]
+    weights, counts = (
+        [each.weights for each in history.factors],
+        [each.counts for each in history.measurements],
+    )
     arrays = {"history weights": weights, "history counts": counts}
     return content, {key: np.concatenate([np.zeros(0), *each]) for key, each in arrays.items()}
 
@@ -124,7 +141,11 @@ def _stored_history(history: History) -> tuple[dict[str, Any], Arrays]:
 def _build(content: Mapping[str, Any], arrays: Arrays) -> LinkedModel:
     links, tables = dict[str, LinkedTable](), dict[str, TableModel]()
     for at, stored in enumerate(content["tables"]):
-        own = {key.removeprefix(f"{at} "): each for key, each in arrays.items() if key.startswith(f"{at} ")}
+        own = {
+            key.removeprefix(f"{at} "): each
+            for key, each in arrays.items()
+            if key.startswith(f"{at} ")
+        }
         shape = _shape(stored["shape"])
         links[shape.name] = _links(stored["links"])
         tables[shape.name] = TableModel(shape, SyntheticModel.from_stored(stored["own"], own))
@@ -133,7 +154,10 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> LinkedModel:
     record, public = RunRecord.from_json(content["record"]), tuple(content["public"])
     linkage = Linkage(Catalogue.from_json(content["catalogue"]), links, public, record.ignored)
     try:
-        frames = {name: pl.read_parquet(arrays[f"public {at}"].tobytes()) for at, name in enumerate(public)}
+        frames = {
+            name: pl.read_parquet(arrays[f"public {at}"].tobytes())
+            for at, name in enumerate(public)
+        }
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise ValueError("not a public table") from None
     PopulationSampler(linkage, tables).draw(0, np.random.default_rng(0))
@@ -156,7 +180,8 @@ def _shape(fields: Mapping[str, Any]) -> TableShape:
         dict(fields["counts"]),
         dict(fields["starts"]),
         tuple(fields["hoisted"]),
-        *({name: tuple(key) for name, key in fields[each].items()} for each in ("lookups", "flags")),
+        {name: tuple(key) for name, key in fields["lookups"].items()},
+        {name: tuple(key) for name, key in fields["flags"].items()},
         numbering=fields["numbering"] and Numbering(**fields["numbering"]),
         order=fields["order"] and Column.from_json(fields["order"]),
     )
@@ -164,10 +189,18 @@ def _shape(fields: Mapping[str, Any]) -> TableShape:
 
 def _links(fields: Mapping[str, Any]) -> LinkedTable:
     def key(own: Mapping[str, Any]) -> ForeignKey:
-        return ForeignKey(tuple(own["columns"]), own["table"], tuple(own["targets"]), own["nullable"])
+        return ForeignKey(
+            tuple(own["columns"]), own["table"], tuple(own["targets"]), own["nullable"]
+        )
 
     references, lookups = (tuple(map(key, fields[each])) for each in ("references", "lookups"))
-    return LinkedTable(fields["name"], fields["parent"] and key(fields["parent"]), references, lookups, fields["order"])
+    return LinkedTable(
+        fields["name"],
+        fields["parent"] and key(fields["parent"]),
+        references,
+        lookups,
+        fields["order"],
+    )
 
 
 def _law(fields: Mapping[str, Any]) -> HistoryLaw:
@@ -180,7 +213,9 @@ def _levels(cells: int, levels: Sequence[Sequence[int]]) -> tuple[Any, ...]:
     return tuple(Domain([cells], [[*map(np.array, levels)]]).groups[0][1:])
 
 
-def _with_history(tables: Mapping[str, TableModel], name: str, fields: Mapping[str, Any], arrays: Arrays) -> TableModel:
+def _with_history(
+    tables: Mapping[str, TableModel], name: str, fields: Mapping[str, Any], arrays: Arrays
+) -> TableModel:
     gap, table = fields["gap"] and Column.from_json(fields["gap"]), tables[name]
     inherited = tuple(
         Inherited(above, column, _levels(tables[above].own.columns[column].size, levels))
@@ -198,12 +233,20 @@ def _with_history(tables: Mapping[str, TableModel], name: str, fields: Mapping[s
     )
     context = TableModel(table.shape, table.own, History(*known)).context(tables)
     domain, weights = context.domain, arrays["history weights"].astype(np.float64)
-    if sorted(fields["drawn"]) != sorted(context.drawn) or not (np.isfinite(weights) & (weights >= 0)).all():
+    if (
+        sorted(fields["drawn"]) != sorted(context.drawn)
+        or not (np.isfinite(weights) & (weights >= 0)).all()
+    ):
         raise ValueError("not a history")
     scopes = [stored_marginal(domain, axes) for axes in fields["factors"]]
     factors = map(Factor, scopes, stored_pieces(weights, [*map(domain.cells, scopes)]))
     measured = [stored_marginal(domain, axes) for axes, _ in fields["measurements"]]
-    counts = stored_pieces(arrays["history counts"].astype(np.float64), [*map(domain.cells, measured)])
-    sigmas = [np.full(own.size, float(sigma)) for own, (_, sigma) in zip(counts, fields["measurements"], strict=True)]
+    counts = stored_pieces(
+        arrays["history counts"].astype(np.float64), [*map(domain.cells, measured)]
+    )
+    sigmas = [
+        np.full(own.size, float(sigma))
+        for own, (_, sigma) in zip(counts, fields["measurements"], strict=True)
+    ]
     history = History(*known, tuple(factors), tuple(map(Measurement, measured, counts, sigmas)))
     return TableModel(table.shape, table.own, history)

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from tabtrust.arrays import Ints
+from tabtrust.arrays import Ints, sums_by
 from tabtrust.data.schema import Schema
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.model import Factor
@@ -29,7 +29,8 @@ from tabtrust.synthesis.linked.plan import LinkedPlan, sibling_keys
 from tabtrust.synthesis.linked.population import PopulationSampler
 from tabtrust.synthesis.linked.real_rows import flat_codes
 from tabtrust.synthesis.linked.rounds import fit_history
-from tabtrust.synthesis.linked.simulation import CappedCounts, Simulation
+from tabtrust.synthesis.linked.shape import TableShape
+from tabtrust.synthesis.linked.simulation import Simulation
 from tabtrust.synthesis.linked.structure import Structure, find_structure, measure_time_gaps
 from tabtrust.synthesis.loop import Setting
 from tabtrust.synthesis.one_way import OneWay
@@ -66,7 +67,7 @@ def fit_linked(plan: LinkedPlan, progress: Progress) -> LinkedModel:
     """Read the rows, charge the ledger, and spend the whole budget on a model."""
     budget = plan.curator.budget
 
-    def report(stage: str) -> None:
+    def report(stage: str, *_: object) -> None:
         progress(stage, budget.share_spent)
 
     report("Reading the tables")
@@ -74,10 +75,14 @@ def fit_linked(plan: LinkedPlan, progress: Progress) -> LinkedModel:
     weights, tables = _weights(structure.schemas, structure.shapes), dict[str, TableModel]()
     for name, linked in plan.linkage.tables.items():
         tick = partial(report, f"Modelling {name}")
-        rho = budget.left * weights[name] / sum(weights[each] for each in weights if each not in tables)
+        rho = (
+            budget.left
+            * weights[name]
+            / sum(weights[each] for each in weights if each not in tables)
+        )
         part = budget.part(rho, structure.delta)
         if linked.parent is None:
-            own = fit_model(_table_plan(plan, structure, name, part, Auto()), lambda *_: tick())
+            own = fit_model(_table_plan(plan, structure, name, part, Auto()), tick)
             tables[name] = TableModel(structure.shapes[name], replace(own, receipt=None))
         else:
             tables[name] = _fit_child(plan, structure, name, part, tables, tick)
@@ -91,14 +96,18 @@ def fit_linked(plan: LinkedPlan, progress: Progress) -> LinkedModel:
         Receipt.of(budget),
         plan.record,
         plan.is_one_table,
-        {name: each for name, each in plan.formats.items() if name in plan.linkage.catalogue.tables},
+        {
+            name: each
+            for name, each in plan.formats.items()
+            if name in plan.linkage.catalogue.tables
+        },
         source.library,
     )
 
 
-def _weights(schemas: Mapping[str, Schema], shapes) -> dict[str, float]:
-    """Each table's claim on the budget. A count of children is needed more exactly than a column."""
-    weights = {}
+def _weights(schemas: Mapping[str, Schema], shapes: Mapping[str, TableShape]) -> dict[str, float]:
+    """Each table's claim on the budget. A count of children has twice a column's."""
+    weights: dict[str, float] = {}
     for name, shape in shapes.items():
         columns = sum(not schemas[name].field_of(each).withheld for each in shape.names)
         weights[name] = (columns + len(shape.counts) + 0.1) * (_CHILD_WEIGHT if weights else 1)
@@ -136,7 +145,9 @@ def _fit_child(
 ) -> TableModel:
     linkage, shape = plan.linkage, structure.shapes[name]
     early = budget.part(_OWN_COLUMNS_SHARE * budget.rho, budget.discovery_delta)
-    own = fit_columns_and_laws(_table_plan(plan, structure, name, early, _ChildColumns()), lambda _: tick())
+    own = fit_columns_and_laws(
+        _table_plan(plan, structure, name, early, _ChildColumns()), lambda _: tick()
+    )
     table = TableModel(shape, own.model)
     ancestors = {each: above[each] for each in linkage.ancestors(name)}
     fresh = {key.name for key in own.model.keys} | {shape.numbering and shape.numbering.column}
@@ -148,7 +159,9 @@ def _fit_child(
     if shape.order is not None and shape.is_timed:
         times = table.counts(table.position[shape.order.name])
         gaps = measure_time_gaps(structure, name, budget, times, (shape.order.name,) in unique)
-        history = replace(history, gap=gaps.column, gap_counts=gaps.counts, gap_levels=tuple(gaps.levels))
+        history = replace(
+            history, gap=gaps.column, gap_counts=gaps.counts, gap_levels=tuple(gaps.levels)
+        )
     if plan.record.sought_laws:
         questions = structure.questions(name, _HISTORY_LAWS_SHARE * budget.rho, budget)
         laws, repeats = find_laws(questions, table, ancestors, not plan.is_one_table)
@@ -157,11 +170,16 @@ def _fit_child(
     simulation = _simulation(plan, tables, name, own)
     if (context := simulation.context).drawn:
         coded = partial(flat_codes, linkage, structure.shapes, tables, name, own.gaps, context)
-        view = structure.view.encode(name, budget, context.names, context.domain, coded)
+        view = structure.view.within(budget).encode(name, context.names, context.domain, coded)
         fit_history(view, simulation, tick)
     measured = tuple(each.measurement for each in simulation.measured if each.cap is not None)
     estimator = simulation.estimator
-    history = replace(history, drawn=estimator.order.drawn, factors=tuple(estimator.factors()), measurements=measured)
+    history = replace(
+        history,
+        drawn=estimator.order.drawn,
+        factors=tuple(estimator.factors()),
+        measurements=measured,
+    )
     return replace(table, history=history)
 
 
@@ -186,13 +204,19 @@ def _simulation(
     population, parent = PopulationSampler(linkage, tables), linkage.ancestors(name)[0]
     sampler, lineage = population.histories[name], linkage.ancestors(name)
     each = max(sampler.counts(population.draw(_PILOT_PEOPLE, rng, lineage)).mean(), 0.1)
-    people = max(_SIMULATED_ROWS / max(each, 1), min(_MIN_SIMULATED_PEOPLE, _MAX_SIMULATED_ROWS / each), 1)
+    people = max(
+        _SIMULATED_ROWS / max(each, 1), min(_MIN_SIMULATED_PEOPLE, _MAX_SIMULATED_ROWS / each), 1
+    )
     drawn, context = population.draw(int(people), rng, lineage), sampler.context
     persons = drawn[parent].above.get(linkage.person, np.arange(len(drawn[parent])))
     base = [
-        Factor(((at, 1),), np.bincount(each.levels[0], each.counts)) for at, each in enumerate(context.own)
+        Factor(((at, 1),), sums_by(each.levels[0], each.counts))
+        for at, each in enumerate(context.own)
     ]
-    base += [context.in_groups(own.model.domain, each) for each in own.model.factors[len(table.position) :]]
+    base += [
+        context.in_groups(own.model.domain, each)
+        for each in own.model.factors[len(table.position) :]
+    ]
     laws = (table.columns_with(kind) for kind in (HistoryLawKind.CONSTANT, HistoryLawKind.RISING))
     base += context.masks(*map(list, laws))
     weight = max(tables[linkage.person].own.rows, 1) / int(people)
@@ -201,7 +225,8 @@ def _simulation(
         if at in context.drawn and each.sigmas.any():
             groups = context.own[at].levels[0]
             sigmas = np.sqrt(np.bincount(groups, each.sigmas**2))
-            simulation.measured.append(CappedCounts(Measurement(((at, 1),), base[at].weights, sigmas), None))
-    pairs = (each for each in own.model.measurements if len(each.marginal) > 1)
-    simulation.measured += [CappedCounts(each, None) for each in pairs if all(level for _, level in each.marginal)]
+            simulation.add(Measurement(((at, 1),), base[at].weights, sigmas), None)
+    for pair in (each for each in own.model.measurements if len(each.marginal) > 1):
+        if all(level for _, level in pair.marginal):
+            simulation.add(pair, None)
     return simulation

@@ -29,7 +29,7 @@ from tabtrust.synthesis.record import RunRecord
 PEOPLE, ROWS = "people", "rows"
 """The two tables that one table of histories is taken for."""
 _MAX_LISTED_KEYS = 1_000
-"""With more rows in a public table, noise would drown its keys, so the common ones are discovered."""
+"""Noise would drown the keys of a longer public table, so its common ones are discovered."""
 _MAX_PUBLIC_ROWS = 1_000_000
 """A public table is held in memory and in the model file."""
 
@@ -64,9 +64,12 @@ class LinkedPlan:
         check_guarantee(given.epsilon, given.delta)
         require_whole("The memory limit in MB", given.max_memory, 1, MAX_MEMORY_MB)
         formats: Mapping[str, str] = {}
+        documents: Mapping[str, Any]
         if is_database:
             opened = open_tables(given.data, given.layout, schema=given.schema)
-            linkage = Linkage.of(opened.catalogue, given.person, given.order, given.public, given.ignore)
+            linkage = Linkage.of(
+                opened.catalogue, given.person, given.order, given.public, given.ignore
+            )
             _require_children(linkage)
             sources = {name: opened.source(name) for name in linkage.catalogue.tables}
             documents = {name: linkage.catalogue.tables[name].schema() for name in linkage.tables}
@@ -88,7 +91,18 @@ class LinkedPlan:
         inputs = paths_among(given.data, given.schema, book and book.path)
         record = RunRecord.now(stated_purpose(given.purpose), linkage.ignored, (), bool(given.laws))
         curator = Curator(budget, book)
-        return cls(linkage, sources, schemas, shapes, public, formats, curator, inputs, record, given.max_memory)
+        return cls(
+            linkage,
+            sources,
+            schemas,
+            shapes,
+            public,
+            formats,
+            curator,
+            inputs,
+            record,
+            given.max_memory,
+        )
 
 
 def sibling_keys(linkage: Linkage, name: str) -> list[Names]:
@@ -117,7 +131,9 @@ def _require_children(linkage: Linkage) -> None:
 def _of_histories(source: Source, document: Any, given: SimpleNamespace) -> Linkage:
     person, order = given.person, column_names(given.order, "--order")
     if given.public:
-        raise InputError("--public names tables of a database, and this is one table. Leave it out.")
+        raise InputError(
+            "--public names tables of a database, and this is one table. Leave it out."
+        )
     load_schema(document, source.names, person)
     ignored = ignored_columns(given.ignore, source.names)
     if len(order) > 1:
@@ -157,16 +173,27 @@ def _public_rows(linkage: Linkage, name: str, source: Source) -> Rows:
 def _shape(linkage: Linkage, table: LinkedTable) -> TableShape:
     names = linkage.catalogue.tables[table.name].names
     inherited = table.parent.columns if table.parent else ()
-    keyed = {*inherited, *(each for key in (*table.references, *table.lookups) for each in key.columns)}
+    keyed = {
+        *inherited,
+        *(each for key in (*table.references, *table.lookups) for each in key.columns),
+    }
     stored = tuple(name for name in names if name not in keyed)
     lookups = {", ".join(key.columns): key.columns for key in table.lookups}
-    flags = {f"has {', '.join(key.columns)}": key.columns for key in table.references if key.nullable}
-    counts = {each.name: unused(f"number of {each.name}", names) for each in linkage.children(table.name)}
+    flags = {
+        f"has {', '.join(key.columns)}": key.columns for key in table.references if key.nullable
+    }
+    counts = {
+        each.name: unused(f"number of {each.name}", names) for each in linkage.children(table.name)
+    }
     return TableShape(table.name, stored, counts, lookups=lookups, flags=flags)
 
 
 def _schema(
-    linkage: Linkage, shape: TableShape, document: Any, source: Source | None, public: Mapping[str, Rows]
+    linkage: Linkage,
+    shape: TableShape,
+    document: Any,
+    source: Source | None,
+    public: Mapping[str, Rows],
 ) -> Schema:
     """For the table's stored columns and those that are made up."""
     table, keys = linkage.tables[shape.name], _unique_keys(linkage, shape.name)
@@ -178,12 +205,19 @@ def _schema(
     schema = load_schema(document, names)
     fields = dict(schema.fields)
     for name in {*(each for key in sibling_keys(linkage, shape.name) for each in key), table.order}:
-        if name in shape.stored and (name,) not in keys and schema.field_of(name).identifier is None:
+        if (
+            name in shape.stored
+            and (name,) not in keys
+            and schema.field_of(name).identifier is None
+        ):
             fields[name] = _declared_field(document, name)
     for name, key in zip(shape.lookups, table.lookups, strict=True):
         fields[name] = _lookup_field(name, key, public[key.table])
     for child, name in shape.counts.items():
-        bounds = {"minimum": int(source is None), "maximum": 1 if () in sibling_keys(linkage, child) else None}
+        bounds = {
+            "minimum": int(source is None),
+            "maximum": 1 if () in sibling_keys(linkage, child) else None,
+        }
         entry = {"name": name, "type": "integer", "constraints": {"required": True, **bounds}}
         fields[name] = replace(read_field(entry, ()), identifier=False)
     fields |= {name: read_field({"name": name, "type": "boolean"}, ()) for name in shape.flags}
@@ -196,7 +230,9 @@ def _schema(
             )
     schema = replace(schema, fields=fields).without(unmodelled - {*shape.lookups})
     kept = tuple(name for name in schema.identifiers if schema.field_of(name).identifier is None)
-    schema = replace(schema, identifiers=kept, possible_flags=tuple({*schema.possible_flags} & {*kept}))
+    schema = replace(
+        schema, identifiers=kept, possible_flags=tuple({*schema.possible_flags} & {*kept})
+    )
     check_rules(schema)
     return schema
 
@@ -213,6 +249,13 @@ def _declared_field(document: Any, name: str) -> SchemaField:
 def _lookup_field(name: str, key: ForeignKey, rows: Rows) -> SchemaField:
     values = joined_key(rows, key.targets).drop_nulls().unique(maintain_order=True).to_list()
     if not values:
-        raise InputError(f"The public table {key.table!r} has no rows. Fill it, or ignore {name!r}.")
-    limits = {"required": not key.nullable, "enum": values if len(values) <= _MAX_LISTED_KEYS else None}
-    return read_field({"name": name, "type": "string", "identifier": False, "constraints": limits}, ())
+        raise InputError(
+            f"The public table {key.table!r} has no rows. Fill it, or ignore {name!r}."
+        )
+    limits = {
+        "required": not key.nullable,
+        "enum": values if len(values) <= _MAX_LISTED_KEYS else None,
+    }
+    return read_field(
+        {"name": name, "type": "string", "identifier": False, "constraints": limits}, ()
+    )

@@ -29,13 +29,19 @@ class PopulationSampler:
             if name != linkage.person
         }
         self._models = {
-            name: ConditionalModel(self.histories[name].context.order(history.drawn), history.factors)
+            name: ConditionalModel(
+                self.histories[name].context.order(history.drawn), history.factors
+            )
             for name, table in tables.items()
             if (history := table.history)
         }
 
     def draw(
-        self, people: int, rng: np.random.Generator, only: Collection[str] | None = None, total: int = 0
+        self,
+        people: int,
+        rng: np.random.Generator,
+        only: Collection[str] | None = None,
+        total: int = 0,
     ) -> dict[str, Drawn]:
         """Their rows in all tables, or in `only` some. They are a part of a `total` of people."""
         drawn = {self._linkage.person: Drawn(*self._people.rows(people, rng, max(total, people)))}
@@ -53,7 +59,8 @@ class PopulationSampler:
         own, table = drawn[name], self._tables[name]
         places = own.above.get(key.table)
         if places is None:
-            shared = next(each for each in self._linkage.ancestors(name) if each in drawn[key.table].above)
+            above = drawn[key.table].above
+            shared = next(each for each in self._linkage.ancestors(name) if each in above)
             places = _any_of_the_same(own.above[shared], drawn[key.table].above[shared], rng)
         for flag in (flag for flag, columns in table.shape.flags.items() if columns == key.columns):
             at = table.position[flag]

@@ -1,22 +1,23 @@
 """From some people's real rows to what the curator's views count. Each person is judged alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from tabtrust.aggregates.linked_rows import People, positions_in
-from tabtrust.arrays import Codes, Floats, Ints
+from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.data.column import Column
 from tabtrust.data.linkage import Linkage
 from tabtrust.data.rules import in_days
 from tabtrust.parsing.rows import Rows
-from tabtrust.synthesis.laws.gaps import gap_cells
+from tabtrust.synthesis.laws.gaps import Gap
 from tabtrust.synthesis.linked.context import Context
 from tabtrust.synthesis.linked.history import HistoryLawKind, TableModel, last_ticks
-from tabtrust.synthesis.linked.shape import TableShape, modelled_rows, numbers_in
+from tabtrust.synthesis.linked.shape import TableShape, in_sequence, modelled_rows, numbers_in
+from tabtrust.synthesis.linked.timeline import tick_grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,10 @@ class RealRows:
     def firsts(self) -> Ints:
         """Where each one's first sibling is."""
         return np.arange(self.positions.size) - self.positions
+
+    def in_order_of(self, numbers: Floats) -> Ints:
+        """The `sequence` that these numbers of the stored rows would give."""
+        return in_sequence(self.people[self.name], numbers)
 
     def before(self, cells: Floats) -> Floats:
         """Those of the row before each, or NaN."""
@@ -77,23 +82,38 @@ class RealRows:
         return found
 
 
-def gap_rows(linkage: Linkage, shapes: Mapping[str, TableShape], name: str, gap: str, grid, people: People) -> Rows:
+def gap_rows(
+    linkage: Linkage, shapes: Mapping[str, TableShape], name: str, gap: str, people: People
+) -> Rows:
     """The ticks from the row before to each row, in a column named `gap`."""
     real, order = RealRows(linkage, shapes, name, people), shapes[name].order
     assert order is not None
-    ticks = grid.index(real.numbers(order))
+    ticks = tick_grid(order).index(real.numbers(order))
     return Rows(pl.Series(gap, ticks - real.before(ticks), nan_to_null=True).to_frame())
 
 
+def has_earlier_row(name: str, people: People) -> Flags:
+    """For each of a table's rows, in their order."""
+    return positions_in(people[name].parents) > 0
+
+
 def flat_codes(
-    linkage: Linkage, tables: Mapping[str, TableModel], name: str, context: Context, people: People
+    linkage: Linkage,
+    shapes: Mapping[str, TableShape],
+    tables: Mapping[str, TableModel],
+    name: str,
+    gaps: Sequence[Gap],
+    context: Context,
+    people: People,
 ) -> Codes:
     """The rows of the table `name` in the columns of its `context`."""
-    real = RealRows(linkage, {key: each.shape for key, each in tables.items()}, name, people)
+    real = RealRows(linkage, shapes, name, people)
     table, history, timeline = tables[name], tables[name].history, context.timeline
     assert history is not None
     cells = [real.codes(column) for column in table.own.columns]
-    cells += [gap_cells(table.own, gap, real.numbers) for gap in table.own.laws.gaps]
+    for gap in gaps:
+        columns = (table.own.columns[table.position[each]] for each in gap.order.names)
+        cells.append(gap.cells({each.name: in_days(each, real.numbers(each)) for each in columns}))
     inherited = np.zeros((len(history.inherited), real.positions.size), dtype=np.uint16)
     for own, each in zip(inherited, history.inherited, strict=True):
         own[:] = each.levels[0][real.codes(tables[each.table].own.columns[each.column], each.table)]
@@ -102,14 +122,18 @@ def flat_codes(
     if timeline:
         ticks = timeline.grid.index(real.numbers(timeline.time))
         cells.append(timeline.gap_cells(ticks, real.before(ticks), positions))
-    groups = np.array([each.levels[0][own] for each, own in zip(context.own, cells, strict=True)], np.uint16)
+    groups = np.array(
+        [each.levels[0][own] for each, own in zip(context.own, cells, strict=True)], np.uint16
+    )
     earlier = (np.roll(groups, 1, axis=1), groups[:, real.firsts])
     before, first = (np.where(positions > 0, each, context.no_row) for each in earlier)
     flat = context.given(inherited, before, first, positions, left)
     context.complete(flat, groups)
     if timeline:
         deadlines = {
-            law: real.numbers(tables[law.table].own.columns[tables[law.table].position[law.column]], law.table)
+            law: real.numbers(
+                tables[law.table].own.columns[tables[law.table].position[law.column]], law.table
+            )
             for law in history.laws
             if law.kind is HistoryLawKind.DEADLINE
         }

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tabtrust.addresses import table_output
+from tabtrust.addresses import Address, table_output
 from tabtrust.cluster import Session, spread
 from tabtrust.data.conditions import Condition
 from tabtrust.errors import InputError
@@ -44,7 +44,8 @@ class LinkedRelease(Result):
     Attributes:
         tables: The rows of a database by table, in the kind of table that came in.
         table: The rows, if one table of histories came in.
-        rows: The length of each private table, by name.
+        rows: How many there are in all the private tables.
+        lengths: The rows of each private table, by name.
         model: What they are drawn from. It holds the receipt.
         people: How many people there are.
         seed: What makes them the same each time.
@@ -63,12 +64,19 @@ class LinkedRelease(Result):
     protected: tuple[Path, ...] = ()
 
     def __len__(self) -> int:
-        return sum(self.rows.values())
+        return self.rows
+
+    @property
+    def rows(self) -> int:
+        """How many there are in all the private tables."""
+        return sum(self.lengths.values())
 
     @cached_property
-    def rows(self) -> dict[str, int]:
+    def lengths(self) -> dict[str, int]:
         """The length of each private table."""
-        return {name: sum(each[name] for each in self._lengths) for name in self.model.written}
+        return {
+            name: sum(each[name] for each in self._batch_lengths) for name in self.model.written
+        }
 
     @cached_property
     def tables(self) -> dict[str, Any]:
@@ -109,35 +117,44 @@ class LinkedRelease(Result):
             for batch in self.batches(as_text, name):
                 yield batch
                 done += batch.height
-                progress(f"Writing {name}", done / max(self.rows.get(name, done), 1))
+                progress(f"Writing {name}", done / max(self.lengths.get(name, done), 1))
 
         writers: Writers
         if fitted.is_one_table:
             delimiter = fitted.tables[self._only].own.delimiter
             writers = {output: table_writer(output, partial(watched, self._only), delimiter)}
         else:
+            assert isinstance(output, Address)
             check_tables_output(output, catalogue, fitted.formats, self.protected)
             frames = {name: partial(watched, name) for name in catalogue.tables}
-            writers = tables_writers(output, catalogue, frames, fitted.formats, loosened=self._loosened)
+            writers = tables_writers(
+                output, catalogue, frames, fitted.formats, loosened=self._loosened.append
+            )
         writers = {**writers, receipt_path(output): self.report_writer(receipt_path(output))}
         self.write_with({**writers, **({Path(model): fitted.writer()} if model else {})}, report)
 
     def report(self) -> Report:
-        return wording.receipt(self.model, self.people, self.rows, self.where, self._loosened, self.account)
+        return wording.receipt(
+            self.model, self.people, self.lengths, self.where, self._loosened, self.account
+        )
 
     def to_dict(self) -> dict[str, Any]:
         ledger = {"ledger": self.account.to_dict()} if self.account else {}
-        return wording.facts(self.model, self.people, self.rows) | {"warnings": self.report().warnings(), **ledger}
+        return wording.facts(self.model, self.people, self.lengths) | {
+            "warnings": self.report().warnings(),
+            **ledger,
+        }
 
     @cached_property
-    def sampler(self) -> PopulationSampler:
-        """Making it refuses a condition that nobody meets."""
+    def _sampler(self) -> PopulationSampler:
         return PopulationSampler(self.model.linkage, self.model.tables, self.where)
 
     @property
     def _only(self) -> str:
         if not self.model.is_one_table:
-            raise InputError(f"This release has several tables. Take one, as in .tables[{self.model.written[0]!r}].")
+            raise InputError(
+                f"There are several tables. Take one, as in .tables[{self.model.written[0]!r}]."
+            )
         return self.model.written[0]
 
     @cached_property
@@ -146,18 +163,22 @@ class LinkedRelease(Result):
 
     def _table(self, name: str) -> Any:
         if self.session is None or name in self.model.public:
-            return from_polars(pl.concat(self.batches(table=name), rechunk=True), self.model.library)
+            return from_polars(
+                pl.concat(self.batches(table=name), rechunk=True), self.model.library
+            )
         return to_spark(self._frames(False).pick(name), self.session)
 
     @cached_property
     def _drawn(self) -> Parts[_Batch]:
         """Keys run on from batch to batch, so all are drawn before any is written."""
-        batches = max(1, min(self.people, int(np.ceil(self.people * _cells_each(self.model) / _BATCH_CELLS))))
-        draw = partial(_draw, self.sampler, self.people, batches, self.seed)
+        batches = max(
+            1, min(self.people, int(np.ceil(self.people * _cells_each(self.model) / _BATCH_CELLS)))
+        )
+        draw = partial(_draw, self._sampler, self.people, batches, self.seed)
         return spread(range(batches), self.session).map(draw).kept()
 
     @cached_property
-    def _lengths(self) -> list[dict[str, int]]:
+    def _batch_lengths(self) -> list[dict[str, int]]:
         return [own for _, own in sorted(self._drawn.total(_lengths_of))]
 
     @cached_property
@@ -166,7 +187,9 @@ class LinkedRelease(Result):
 
     def _frames(self, as_text: bool) -> Parts[Mapping[str, pl.DataFrame]]:
         if as_text not in self._spelt:
-            self._spelt[as_text] = self._drawn.map(partial(_spell, self.model, self._lengths, as_text)).kept()
+            self._spelt[as_text] = self._drawn.map(
+                partial(_spell, self.model, self._batch_lengths, as_text)
+            ).kept()
         return self._spelt[as_text]
 
 
@@ -175,7 +198,10 @@ def _cells_each(model: LinkedModel) -> float:
     rows = {model.linkage.person: 1.0}
     for name, table in model.tables.items():
         for child, count in table.shape.counts.items():
-            column, counts = table.own.columns[table.position[count]], table.counts(table.position[count])
+            column, counts = (
+                table.own.columns[table.position[count]],
+                table.counts(table.position[count]),
+            )
             rows[child] = rows[name] * float(column.high @ counts[: column.ranges] / counts.sum())
     return sum(rows[name] * len(table.position) for name, table in model.tables.items())
 

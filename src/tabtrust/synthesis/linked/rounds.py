@@ -14,8 +14,8 @@ from tabtrust.graphical.consistency import Measurement
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.linked_views import CappedView
 from tabtrust.privacy.views import EncodedView, SelectionQuery
-from tabtrust.synthesis.linked.context import Context
-from tabtrust.synthesis.linked.simulation import CappedCounts, Simulation
+from tabtrust.synthesis.linked.context import ROUGH_CHANGE, WHETHER_CHANGED, Context
+from tabtrust.synthesis.linked.simulation import Simulation
 
 Columns = tuple[int, ...]
 
@@ -25,10 +25,13 @@ _CHANGE_BUDGET_SHARE, _OWN_BUDGET_SHARE = 0.08, 0.25
 _SELECT_BUDGET_SHARE = 0.2
 """The part of a round's budget that chooses."""
 _TABLES_PER_COLUMN, _REFERENCE_SIGNAL, _SIGNAL_POWER = 2.5, 700, 0.35
-"""So many are chosen where people over the least noise come to that signal, as 5,000 do at epsilon 1."""
+"""So many are chosen where people over the least noise are that signal: 5,000 at epsilon 1."""
 _MAX_TABLES, _MAX_TABLES_PER_COLUMN = 80, 6
 """Each table slows every fit and every row that is drawn."""
 _ROUNDS = 5
+_REORDER = 1.1
+_SIZE = 1
+_SIZE_DIV = 4
 _CELLS_POWER = 0.4
 """A round's budget is split among its tables by their cells to this power."""
 _TOLERANCE, _CELL_PENALTY = 0.25, 0.1
@@ -45,7 +48,7 @@ _MAX_SPREAD_CELLS = 2**18
 """Of a table as it is laid out for drawing, with every value of a change's earlier row."""
 _PARTITION_SIZE = 2_000
 """About the most candidates in one choice, whose time is in proportion to their number."""
-_PACES, _LAST_PACES = (1.0, 1.0), ((1.0, 1.0, 1.0), (0.7, 0.7, 0.5), (0.4, 0.3, 0.2))
+_PACES, _LAST_PACES = (1.0, 1.0, 1.0), ((1.0, 1.0, 1.0), (0.7, 0.7, 0.5), (0.4, 0.3, 0.2))
 """The fits after a round, and after the last. Shorter steps average the simulation's noise away."""
 
 
@@ -60,6 +63,9 @@ def fit_history(view: CappedView, simulation: Simulation, tick: Callable[[], Non
     rho = _OWN_BUDGET_SHARE * whole
     most = _OWN_CELLS_PER_NOISE * simulation.people / budget.sigma_for(rho / len(drawn))
     own = [_values(context, column, most, has_siblings) for column in drawn]
+    if _SIZE and has_siblings and context.count is not None:
+        sizes = [_by_size(context, context.count, column, most) for column in drawn]
+        own = sizes if _SIZE == 1 else [*own, *sizes]
     _measure(view, simulation, own, rho)
     scored = view.sampled(_SCORED_ROWS)
     for picks, left in _schedule(simulation, budget.sigma_for(budget.left)):
@@ -73,16 +79,24 @@ def fit_history(view: CappedView, simulation: Simulation, tick: Callable[[], Non
 
 def _changes(context: Context, column: int) -> Marginal:
     """Beside whether it differs from the first row. No first row has a gap."""
-    coarsest = len(context.domain.sizes[context.drift + column]) - 1
-    drift = () if column == context.gap else ((context.drift + column, coarsest),)
-    return ((context.change + column, 2), *drift)
+    drift = () if column == context.gap else ((context.drift + column, WHETHER_CHANGED),)
+    return ((context.change + column, ROUGH_CHANGE), *drift)
 
 
 def _values(context: Context, column: int, most: float, has_siblings: bool) -> Marginal:
     sizes, change = context.domain.sizes[column], context.change + column
     if not has_siblings or column == context.gap or 3 * sizes[1] > most:
         return ((column, 1),)
-    return (column, 1), (change, len(context.domain.sizes[change]) - 1)
+    return (column, 1), (change, WHETHER_CHANGED)
+
+
+def _by_size(context: Context, count: int, column: int, most: float) -> Marginal:
+    sizes = context.domain.sizes
+    wanted = np.clip(most / sizes[column][1] / _SIZE_DIV, 2, 8)
+    return (column, 1), (
+        count,
+        next(at for at, size in enumerate(sizes[count]) if at and size <= wanted),
+    )
 
 
 def _schedule(simulation: Simulation, sigma: float) -> Iterator[tuple[int, int]]:
@@ -95,17 +109,17 @@ def _schedule(simulation: Simulation, sigma: float) -> Iterator[tuple[int, int]]
         left -= picks
 
 
-def _measure(view: CappedView, simulation: Simulation, marginals: Sequence[Marginal], rho: float) -> None:
+def _measure(
+    view: CappedView, simulation: Simulation, marginals: Sequence[Marginal], rho: float
+) -> None:
     shares = np.array([view.domain.cells(each) ** _CELLS_POWER for each in marginals])
     rhos = (rho * shares / shares.sum()).tolist()
     sigmas = map(view.budget.sigma_for, rhos)
     caps = [*map(simulation.cap_for, marginals, sigmas)]
     answers = map(CountEstimate.of, view.measure(marginals, caps, rhos))
-    simulation.measured += [
-        CappedCounts(Measurement(marginal, noisy.counts, noisy.sigmas), cap)
-        for marginal, noisy, cap in zip(marginals, answers, caps, strict=True)
-    ]
-    simulation.fit(_PACES)
+    for marginal, noisy, cap in zip(marginals, answers, caps, strict=True):
+        simulation.add(Measurement(marginal, noisy.counts, noisy.sigmas), cap)
+    simulation.fit(_PACES, view.budget.share_spent < _REORDER)
 
 
 def _select(
@@ -116,13 +130,21 @@ def _select(
     luck = rng.integers(2**63, size=simulation.persons.size, dtype=np.uint64)
     codes = simulation.codes[:, luckiest(simulation.persons, luck, _SCORED_ROWS)]
     noise_cells = simulation.people * (2 * (1 - _SELECT_BUDGET_SHARE) * rho / picks) ** 0.5
-    most, sigma = max(_CELLS_PER_NOISE * noise_cells, 48), simulation.weight * codes.shape[1] / noise_cells
+    most, sigma = (
+        max(_CELLS_PER_NOISE * noise_cells, 48),
+        simulation.weight * codes.shape[1] / noise_cells,
+    )
     direct, indirect = _sets(simulation, has_siblings)
-    sets = [*direct, *(indirect[at] for at in rng.permutation(len(indirect))[: _INDIRECT_PER_COLUMN * context.width])]
-    bases = {each: _finest(context, each, most) for each in sets}
-    bases = {each: base for each, base in bases.items() if base}
+    sets = [
+        *direct,
+        *(
+            indirect[at]
+            for at in rng.permutation(len(indirect))[: _INDIRECT_PER_COLUMN * context.width]
+        ),
+    ]
+    bases = {each: base for each in sets if (base := _finest(context, each, most))}
     candidates = Candidates(domain, [*bases.values()], coarser=True)
-    expected = simulation.weight * count(domain, codes, candidates.bases)
+    expected = simulation.weight * count(domain, codes, candidates.bases).astype(np.float64)
     is_indirect = np.arange(len(bases)) >= len(bases.keys() & {*direct})
     query = SelectionQuery(
         candidates,
@@ -155,21 +177,42 @@ def _sets(simulation: Simulation, has_siblings: bool) -> tuple[list[Columns], li
     direct = [*((each,) for each in drawn), *combinations(drawn, 2), *product(drawn, given)]
     indirect: list[Columns] = []
     if gap is not None and context.time is not None:
-        direct += [*product(rest, [context.time]), (gap, context.room), (gap, context.before + context.time)]
+        direct += [
+            *product(rest, [context.time]),
+            (gap, context.room),
+            (gap, context.before + context.time),
+        ]
     if has_siblings:
         changes = [context.change + column for column in rest]
-        direct += [(column, block + column) for column in drawn for block in (context.before, context.change)]
-        direct += [(column, block + column) for column in rest for block in (context.first, context.drift)]
+        direct += [
+            (column, block + column)
+            for column in drawn
+            for block in (context.before, context.change)
+        ]
+        direct += [
+            (column, block + column) for column in rest for block in (context.first, context.drift)
+        ]
         indirect += [(a, context.before + b) for a, b in product(drawn, rest) if a != b]
         indirect += [*combinations(changes, 2), *product(changes, [*given, *drawn])]
     pairs = [dict(each.measurement.marginal) for each in simulation.measured]
-    pairs = [pair for pair in pairs if len(pair) == 2 and gap not in pair and min(pair) < context.width]
+    pairs = [
+        pair for pair in pairs if len(pair) == 2 and gap not in pair and min(pair) < context.width
+    ]
     indirect += [(*pair, other) for pair in pairs for other in (*rest, *given) if other not in pair]
-    return direct, sorted({tuple(sorted(each)) for each in indirect} - {tuple(sorted(each)) for each in direct})
+    return direct, sorted(
+        {tuple(sorted(each)) for each in indirect} - {tuple(sorted(each)) for each in direct}
+    )
 
 
 def _finest(context: Context, columns: Columns, most: float) -> Marginal | None:
     domain = context.domain
-    spread = max((domain.sizes[context.derived[c].source][0] ** 2 for c in columns if c in context.derived), default=1)
-    small = (each for each in coarsenings(domain, at_level(columns, 1)) if domain.cells(each) <= most)
-    return next((each for each in small if spread * domain.cells(each) <= 11 * _MAX_SPREAD_CELLS), None)
+    spread = max(
+        (domain.sizes[context.derived[c].source][0] ** 2 for c in columns if c in context.derived),
+        default=1,
+    )
+    small = (
+        each for each in coarsenings(domain, at_level(columns, 1)) if domain.cells(each) <= most
+    )
+    return next(
+        (each for each in small if spread * domain.cells(each) <= 11 * _MAX_SPREAD_CELLS), None
+    )

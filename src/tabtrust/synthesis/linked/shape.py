@@ -66,6 +66,11 @@ class TableShape:
         """Whether it is ordered by a number or a date, and so has gaps."""
         return self.order is not None and self.order.ranges > 0
 
+    def modelled_as(self, columns: Names) -> Names:
+        """Those of its model that stand for some of the table's own."""
+        lookups = (name for name, key in self.lookups.items() if {*key} & {*columns})
+        return (*(each for each in columns if each in self.stored), *lookups)
+
     def sequence(self, own: TableRows) -> Ints:
         """The positions of the rows, parent by parent, in their order."""
         if self.numbering is not None:

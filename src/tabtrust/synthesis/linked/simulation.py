@@ -13,9 +13,9 @@ import numpy as np
 from tabtrust.aggregates.capped_counts import lengths
 from tabtrust.aggregates.counts import locate
 from tabtrust.aggregates.domain import Marginal
-from tabtrust.arrays import Floats, sums_by
+from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.graphical.conditional_fitting import ConditionalEstimator
-from tabtrust.graphical.consistency import Measurement, Reconciler
+from tabtrust.graphical.consistency import Measurement, Reconciler, shrunk
 from tabtrust.graphical.model import Factor
 from tabtrust.synthesis.linked.drawing import Drawn, HistorySampler
 
@@ -25,7 +25,7 @@ _SMOOTHING_ROWS = 20
 _SHRINKAGE_RELATIVE_STD = 0.1
 """How far the real people's shrinkage of a whole table may be from the simulated people's."""
 _STRETCH_ERROR, _SAMPLE_ERROR = 0.3, 0.05
-"""For a table of one row a person: the error of its stretching, and a further part of each count."""
+"""For a table of one row a person: the error of its stretching, and a part of each count."""
 _BIAS_COST = 0.1
 """The total variation that is put down to a cap that shrinks all the rows away."""
 _CAP_QUANTILES = np.linspace(0.05, 0.95, 10)
@@ -48,7 +48,7 @@ class Simulation:
         sampler: HistorySampler,
         base: Sequence[Factor],
         drawn: Mapping[str, Drawn],
-        persons: Floats,
+        persons: Ints,
         weight: float,
     ):
         """`persons` has the person of each parent."""
@@ -56,6 +56,7 @@ class Simulation:
         self.measured: list[CappedCounts] = []
         self._sampler, self._base, self._drawn, self._persons_of = sampler, base, drawn, persons
         self.estimator = ConditionalEstimator(self.context.order(self.context.drawn), base)
+        self._reconciler = Reconciler(self.context.domain)
         self.rng = np.random.default_rng(0)
         self._draw()
 
@@ -82,26 +83,28 @@ class Simulation:
         """Fit and draw in turn, once for each of the `paces`."""
         if not self.persons.size or not self.measured:
             return
-        tables = self._reconciled()
-        order = self.estimator.order
-        self.estimator.aim_at(tables, self.context.order(self._order(tables)) if may_reorder else order)
-        for pace in paces:
-            self.estimator.fit(self.codes, self.weight, pace)
+        tables, order = self._reconciled(), self.estimator.order
+        order = self.context.order(self._order(tables)) if may_reorder else order
+        self.estimator.arrange([each.marginal for each in tables], order)
+        for at, pace in enumerate(paces):
+            self.estimator.fit(self._reconciled() if at else tables, self.codes, self.weight, pace)
             self._draw()
+
+    def add(self, measurement: Measurement, cap: float | None) -> None:
+        """Take in a table to which each person added at most a `cap`, or else one row."""
+        self.measured.append(CappedCounts(measurement, cap))
+        self._reconciler.add(measurement)
 
     def _draw(self) -> None:
         parents, self.codes = self._sampler.flat(self.estimator.model(), self._drawn, self.rng)
         self.persons = self._persons_of[parents]
 
     def _reconciled(self) -> list[Measurement]:
-        reconciler, tables, expected = Reconciler(self.context.domain), [], {}
-        for each in self.measured:
-            table, counts = self._stretched(each)
-            tables.append(table)
-            position = reconciler.add(table)
-            if len(table.marginal) > 1:
-                expected[position] = counts
-        agreed = zip(tables, reconciler.tables_near(expected), strict=True)
+        tables = [
+            shrunk(table, expected)[0] if len(table.marginal) > 1 else table
+            for table, expected in map(self._stretched, self.measured)
+        ]
+        agreed = zip(tables, self._reconciler.agreeing(tables), strict=True)
         return [Measurement(each.marginal, counts, each.sigmas) for each, counts in agreed]
 
     def _stretched(self, capped: CappedCounts) -> tuple[Measurement, Floats]:
@@ -112,10 +115,14 @@ class Simulation:
             weights = 1 / np.bincount(self.persons)[self.persons]
         else:
             weights = np.minimum(capped.cap / lengths(cells, self.persons, size), 1)
-        whole, shrunk = np.bincount(cells, minlength=size), sums_by(cells, weights, size)
+        whole, capped_sums = np.bincount(cells, minlength=size), sums_by(cells, weights, size)
         usual = 1 / weights.mean()
-        stretch = (whole + _SMOOTHING_ROWS) / (shrunk + _SMOOTHING_ROWS / usual)
-        counts, sigmas, expected = noisy.counts * stretch, noisy.sigmas * stretch, self.weight * whole
+        stretch = (whole + _SMOOTHING_ROWS) / (capped_sums + _SMOOTHING_ROWS / usual)
+        counts, sigmas, expected = (
+            noisy.counts * stretch,
+            noisy.sigmas * stretch,
+            self.weight * whole.astype(np.float64),
+        )
         # The total is known already, so what it is off by is an error of the stretching.
         surprise = (counts.sum() - self.rows) / self.rows
         gain = 1 / (1 + (sigmas @ sigmas) / (_SHRINKAGE_RELATIVE_STD * self.rows) ** 2)
@@ -134,7 +141,11 @@ class Simulation:
         for marginal, strength in strengths:
             for first, second in combinations(dict(marginal), 2):
                 ties[first, second] = ties[second, first] = max(ties[first, second], strength)
-        known = [*range(context.ancestral, len(context.domain)), context.position, context.remaining]
+        known = [
+            *range(context.ancestral, len(context.domain)),
+            context.position,
+            context.remaining,
+        ]
         known += [] if context.time is None else [context.time]
         order = [] if context.gap is None else [context.gap]
         waiting = [column for column in context.drawn if column not in order]
@@ -150,4 +161,6 @@ class Simulation:
         for axis in table.marginal:
             cells = domain.cell_map(table.marginal, (axis,))
             independent *= sums_by(cells, table.counts).clip(min=0)[cells] / self.rows
-        return float((abs(table.counts - independent) - table.sigmas).clip(min=0).sum() / self.rows / 2)
+        return float(
+            (abs(table.counts - independent) - table.sigmas).clip(min=0).sum() / self.rows / 2
+        )

@@ -1,4 +1,4 @@
-"""What must be known of the children before their parent is modelled: order, and constant columns."""
+"""What must be known of children before their parent is modelled: order and constant columns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -35,7 +35,7 @@ _ORDER_WEIGHT = 3.0
 _ROW_COUNT_SHARE = 0.04
 """Of that, for a rough count of the people who have any rows."""
 _GAPS_SHARE, _MIN_GAPS_SHARE = 0.5, 0.03
-"""For each of the two counts of gaps: of a column's part of its table's budget, and of the whole."""
+"""For each of two counts of gaps: of a column's part of its table's budget, and of the whole."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,10 @@ class Structure:
 def find_structure(plan: LinkedPlan, weights: Mapping[str, float]) -> Structure:
     """Hand the rows to the curator. `weights` are the tables' claims on the budget."""
     linkage, budget = plan.linkage, plan.curator.budget
-    read = {name: source.parts(linkage.catalogue.tables[name].names) for name, source in plan.sources.items()}
+    read = {
+        name: source.parts(linkage.catalogue.tables[name].names)
+        for name, source in plan.sources.items()
+    }
     view = plan.curator.linked_view(linkage, read)
     searches = len(linkage.tables) + sum(each.order is not None for each in linkage.tables.values())
     known: dict[str, dict[str, NoisyColumn]] = {name: {} for name in linkage.tables}
@@ -77,14 +80,18 @@ def find_structure(plan: LinkedPlan, weights: Mapping[str, float]) -> Structure:
     rho = budget.rho * min(_NUMBERING_SHARE, _MAX_NUMBERING_SHARE / len(children))
     for name in children:
         if not _with_numbering(structure, name, rho):
-            _with_order(structure, name, _ORDER_WEIGHT * budget.rho / (sum(weights.values()) + 4 * searches))
+            _with_order(
+                structure, name, _ORDER_WEIGHT * budget.rho / (sum(weights.values()) + 4 * searches)
+            )
     if plan.is_one_table and plan.record.sought_laws:
         structure = _with_hoisted(structure)
     for name in (name for name in children if not structure.shapes[name].names):
         # A model needs a column, so a table that has none but keys gets one that is always true.
         parent, schema = linkage.tables[name].parent, structure.schemas[name]
         assert parent is not None
-        structure.shapes[name] = replace(structure.shapes[name], flags={"is linked": parent.columns})
+        structure.shapes[name] = replace(
+            structure.shapes[name], flags={"is linked": parent.columns}
+        )
         flag = read_field({"name": "is linked", "type": "boolean"}, ())
         structure.schemas[name] = replace(schema, fields={"is linked": flag})
     return structure
@@ -144,7 +151,9 @@ def _with_hoisted(structure: Structure) -> Structure:
     laws = find_constants(structure.questions(ROWS, rho), names) if names else []
     hoisted = tuple(law.column for law in laws)
     structure.shapes[PEOPLE] = replace(people, hoisted=hoisted)
-    structure.shapes[ROWS] = replace(rows, stored=tuple(each for each in rows.stored if each not in hoisted))
+    structure.shapes[ROWS] = replace(
+        rows, stored=tuple(each for each in rows.stored if each not in hoisted)
+    )
     fields = {**schema.fields, **structure.schemas[PEOPLE].fields}
     structure.schemas[PEOPLE] = replace(schema, fields=fields, rules=())
     return replace(structure, constants=tuple(laws))
@@ -164,11 +173,17 @@ def measure_time_gaps(
         partial(has_earlier_row, name),
     )
     share = max(_GAPS_SHARE / (len(shape.names) + 2), _MIN_GAPS_SHARE)
-    rho, span = min(share * budget.rho, budget.left / 4), np.ptp(tick_grid(time).index(np.append(time.low, time.high)))
+    rho, span = (
+        min(share * budget.rho, budget.left / 4),
+        np.ptp(tick_grid(time).index(np.append(time.low, time.high))),
+    )
     view = Curator(budget).view(source.parts(), Schema())
     bounds = float(is_strict), max(float(span), 1.0)
     if measured := gap_histogram(view, gap, rho, bounds):
-        column, counts = measured[0], measured[1].counts[: measured[0].ranges].clip(min=measured[1].sigmas[0] / 4)
+        column, counts = (
+            measured[0],
+            measured[1].counts[: measured[0].ranges].clip(min=measured[1].sigmas[0] / 4),
+        )
     else:
         # Too few people have a second row to show any gap, so any that fits the span will do.
         column = in_ranges(gap, np.unique(np.geomspace(1, bounds[1], 8).round()), bounds[1])

@@ -66,7 +66,7 @@ class Timeline:
         So many rows are `left` to draw, this one included.
         """
         doublings = np.log2(1 + 2 * (last - before).clip(min=0) / left).clip(max=ROOM_CELLS - 2)
-        return np.nan_to_num(doublings, nan=ROOM_CELLS - 1).astype(np.int64)
+        return np.where(np.isnan(doublings), ROOM_CELLS - 1, doublings).astype(np.int64)
 
     def longest_gaps(self, before: Floats, last: Floats, left: Ints) -> Floats:
         """They leave the later rows their least gaps, as far as any gap can."""
@@ -74,7 +74,9 @@ class Timeline:
         longest: Floats = np.maximum(spare - (left - 1) * least, np.minimum(spare, least))
         return longest
 
-    def after(self, before: Floats, cells: Ints, longest: Floats, rng: np.random.Generator) -> Floats:
+    def after(
+        self, before: Floats, cells: Ints, longest: Floats, rng: np.random.Generator
+    ) -> Floats:
         """The ticks that follow by a gap in these `cells`. NaN for a cell that is no range."""
         low, high = (np.append(ends, [np.nan] * 2)[cells] for ends in (self.gap.low, self.gap.high))
         widths = np.minimum(high, np.maximum(longest, low)) - low + 1

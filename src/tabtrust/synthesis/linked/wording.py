@@ -30,14 +30,23 @@ def receipt(
     loosened: Sequence[str],
     account: Account | None,
 ) -> Report:
-    """For a release of so many `people` and `rows`, whose output lacks the `loosened` constraints."""
+    """For so many `people` and `rows`, in an output that lacks the `loosened` constraints."""
     warnings = [Finding(each, warning=True) for each in loosened]
     tables: list[Section] = []
     for name, table in model.tables.items():
         losses = _losses(table)
-        own = [*losses.warnings(), *idle_rules(table.own.rules, table.own.columns), *losses.caveats(table.own.rules, True)]
-        warnings += [replace(each, text=_in(model, name, each.text)) for each in own if each.warning]
-        tables += [replace(each, title=f"{_title(model, name)}: {each.title.lower()}") for each in _sections(model, table)]
+        own = [
+            *losses.warnings(),
+            *idle_rules(table.own.rules, table.own.columns),
+            *losses.caveats(table.own.rules, True),
+        ]
+        warnings += [
+            replace(each, text=_in(model, name, each.text)) for each in own if each.warning
+        ]
+        tables += [
+            replace(each, heading=f"{_title(model, name)}: {each.heading.lower()}")
+            for each in _sections(model, table)
+        ]
     warnings += [
         Finding(f"{name} came out with no rows: too few people have any.", warning=True)
         for name, length in rows.items()
@@ -45,15 +54,27 @@ def receipt(
     ]
     laws = [law.statement for _, law in _history_laws(model)]
     laws += [law.statement for table in model.tables.values() for law in table.own.laws.found]
-    summary = [*warnings, _headline(model, people, rows, where), model.receipt.promise(), *_left_out(model)]
+    summary = [
+        *warnings,
+        _headline(model, people, rows, where),
+        model.receipt.promise(),
+        *_left_out(model),
+    ]
     if laws:
         more = f" The receipt has {len(laws) - _MOST_LAWS} more." if len(laws) > _MOST_LAWS else ""
-        summary.append(Finding(f"{' '.join(laws[:_MOST_LAWS])}{more}", lead="Laws that were found:"))
+        summary.append(
+            Finding(f"{' '.join(laws[:_MOST_LAWS])}{more}", lead="Laws that were found:")
+        )
     if account is not None:
         summary.append(account.standing())
     first = replace(model.tables[model.linkage.person].own, record=model.record, keys=())
     record = record_section(first, with_laws=False)
-    sections = [record, model.receipt.meaning(_COVERED), _links_section(model, rows), *_laws_section(model)]
+    sections = [
+        record,
+        model.receipt.meaning(_COVERED),
+        _links_section(model, rows),
+        *_laws_section(model),
+    ]
     return Report("Privacy receipt", summary, [*sections, *tables, model.receipt.spending()])
 
 
@@ -98,10 +119,14 @@ def _in(model: LinkedModel, name: str, text: str) -> str:
 def _losses(table: TableModel) -> Losses:
     """Columns that were made up, and keys that are made afresh as they should be, lose nothing."""
     own = {*table.shape.stored, *table.shape.hoisted, *table.shape.lookups}
-    return Losses([each for each in table.own.summaries if each.name in own], table.own.rows, {}, ())
+    return Losses(
+        [each for each in table.own.summaries if each.name in own], table.own.rows, {}, ()
+    )
 
 
-def _headline(model: LinkedModel, people: int, rows: Mapping[str, int], where: Sequence[Condition]) -> Finding:
+def _headline(
+    model: LinkedModel, people: int, rows: Mapping[str, int], where: Sequence[Condition]
+) -> Finding:
     sizes = [
         counted(length, "row") + ("" if model.is_one_table else f" of {name}")
         for name, length in rows.items()
@@ -122,11 +147,16 @@ def _left_out(model: LinkedModel) -> Iterator[Finding]:
         if each.parent and each.parent.nullable
     ]
     if keys:
-        yield Finding(f"Any row with no {listed(keys, len(keys), 'or')} is nobody's, and was left out.")
+        yield Finding(
+            f"Any row with no {listed(keys, len(keys), 'or')} is nobody's, and was left out."
+        )
     for name, table in model.linkage.catalogue.tables.items():
         if table.unread_checks and name in model.tables:
             checks = listed([*map(repr, table.unread_checks)])
-            yield Finding(f"In {name}: rows may break these CHECKs, so the output lacks them: {checks}.", warning=True)
+            yield Finding(
+                f"In {name}: rows may break these CHECKs, so the output lacks them: {checks}.",
+                warning=True,
+            )
 
 
 def _history_laws(model: LinkedModel) -> Iterator[tuple[str, HistoryLaw]]:
@@ -141,18 +171,25 @@ def _links_section(model: LinkedModel, rows: Mapping[str, int]) -> Section:
         table, linked = model.tables[name], model.linkage.tables[name]
         numbering, keys = table.shape.numbering, [key.name for key in table.own.keys]
         order = f"{numbering.column}, which counts the rows" if numbering else linked.order or ""
-        parent = f"{linked.parent.table}, by {', '.join(linked.parent.columns)}" if linked.parent else ""
+        parent = (
+            f"{linked.parent.table}, by {', '.join(linked.parent.columns)}" if linked.parent else ""
+        )
         lines.append([name, f"{rows[name]:,}", parent, order, ", ".join(keys)])
     note = Finding(
         "A row was drawn given its ancestors, the row before it and the first row of the same "
         "parent. Two tables that share a parent are related only through that parent, and "
         "through its numbers of rows and first times in each."
     )
-    return Section("Tables", [note, Table(["table", "rows", "belongs to", "order", "fresh keys"], lines, numeric=(1,))])
+    return Section(
+        "Tables",
+        [note, Table(["table", "rows", "belongs to", "order", "fresh keys"], lines, numeric=(1,))],
+    )
 
 
 def _laws_section(model: LinkedModel) -> list[Section]:
-    lines = [[name, law.statement, f"{law.most_exceptions:,}"] for name, law in _history_laws(model)]
+    lines = [
+        [name, law.statement, f"{law.most_exceptions:,}"] for name, law in _history_laws(model)
+    ]
     note = Finding(
         "These hold among the synthetic rows of each parent. The last column is a 97.5% upper "
         "bound on the real people who break one, from a noisy count."
@@ -172,7 +209,10 @@ def _sections(model: LinkedModel, table: TableModel) -> Iterator[Section]:
         context = table.context(model.tables)
         measured.append((context.names, context.domain, table.history.measurements))
     lines = [
-        ["; ".join(names[column] for column, _ in each.marginal), " x ".join(map(str, domain.shape(each.marginal)))]
+        [
+            "; ".join(names[column] for column, _ in each.marginal),
+            " x ".join(map(str, domain.shape(each.marginal))),
+        ]
         for names, domain, measurements in measured
         for each in measurements
         if len(each.marginal) > 1
