@@ -6,6 +6,8 @@ import shlex
 from pathlib import Path
 
 import pytest
+from databases import Scratch
+from surgery import fill, histories, surgery
 
 import tabtrust
 from tabtrust.data.schema import load_schema
@@ -48,6 +50,12 @@ def test_a_guides_commands_run_in_order(page, cli, rng):
     )
     tabtrust.adult().select("age", "sex", "income").write_csv("patients.csv")
     people.with_columns(person_weight=50 + 100 * score).write_csv("survey.csv")
+    if page == "docs/judging.md":
+        for seed, (database, table) in enumerate(
+            [("clinic", "visits"), ("synthetic", "histories")]
+        ):
+            fill(Scratch("sqlite", f"{database}.sqlite"), tables := surgery(seed, 400))
+            histories(tables).write_csv(f"{table}.csv")
     for line in "".join(blocks(page, "sh")).splitlines():
         arguments = shlex.split(line.replace("1000000", "1000"))[1:]
         assert cli("", *arguments).code == 0, line

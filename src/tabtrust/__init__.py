@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from tabtrust.errors import TabtrustError as TabtrustError
     from tabtrust.evaluation.holdout import Split as Split
     from tabtrust.evaluation.holdout import split as split
-    from tabtrust.evaluation.job import Evaluation as Evaluation
     from tabtrust.evaluation.job import evaluate as evaluate
+    from tabtrust.evaluation.result import Evaluation as Evaluation
     from tabtrust.evaluation.risk.assessment import Assessment as Assessment
-    from tabtrust.evaluation.risk.job import risk as risk
+    from tabtrust.evaluation.risk_job import risk as risk
     from tabtrust.fairness.audit.job import audit as audit
     from tabtrust.fairness.audit.result import Audit as Audit
     from tabtrust.fairness.calibration.estimator import SubgroupCalibrator as SubgroupCalibrator

@@ -9,7 +9,7 @@ import pytest
 from populations import adult, leaking, thirds, values
 
 import tabtrust
-from tabtrust.evaluation.risk import job
+from tabtrust.evaluation.risk import attacking
 
 
 def test_risk_rises_with_the_share_copied_and_five_percent_is_found():
@@ -94,7 +94,7 @@ def test_a_leak_in_one_group_is_named():
 
 
 def test_past_the_limit_a_stated_sample_is_attacked(monkeypatch):
-    monkeypatch.setattr(job, "MOST_ATTACKED", 500)
+    monkeypatch.setattr(attacking, "MOST_ATTACKED", 500)
     real, strangers, holdout = thirds()
     result = tabtrust.risk(real, leaking(real, strangers, 0.5), holdout=holdout)
     assert (result.rows_attacked, result.copies.members) == ((500, 500), 2000)

@@ -58,6 +58,13 @@ class Coded:
         return cls._joined(name, [_Spelling.read(*rows.factorised(name)[:2], notation)])
 
     @classmethod
+    def of_numbers(cls, name: str, tables: Sequence[Floats | Ints]) -> "Coded":
+        """A column that was computed, such as a count. NaN is missing."""
+        none = pl.Series("cell", [], pl.String)
+        spellings = [_Spelling(Numbers(), each.astype(np.float64), none) for each in tables]
+        return cls._joined(name, spellings)
+
+    @classmethod
     def _joined(cls, name: str, spellings: Sequence["_Spelling"]) -> "Coded":
         numbers, ranks = _ranked(np.concatenate([each.numbers for each in spellings]))
         labels = pl.concat([each.labels for each in spellings]).drop_nulls().unique().sort()

@@ -35,7 +35,7 @@ def repeated_ids(rows: Rows) -> Iterator[tuple[str, pl.Series]]:
 def head_count(cells: Ints, size: int, persons: Ints | None) -> Ints:
     """The people in each of `size` cells. Without `persons`, each row is one."""
     if persons is not None:
-        cells = np.unique(persons.astype(np.int64) * size + cells) % size
+        cells = pl.Series(persons.astype(np.int64) * size + cells).unique().to_numpy() % size
     return np.bincount(cells, minlength=size)
 
 
@@ -48,3 +48,14 @@ def head_shares(cells: Ints, size: int, persons: Ints | None) -> Floats:
     """The people in each cell, with each one split among their rows, so that cells can be added."""
     shares = np.ones(cells.size) if persons is None else 1 / np.bincount(persons)[persons]
     return sums_by(cells, shares, size) + 1e-9 * (np.bincount(cells, minlength=size) > 0)
+
+
+def resample_of_people(persons: Ints, length: int, rng: np.random.Generator) -> Ints:
+    """The rows of people drawn with replacement, up to `length` rows. The last is cut short."""
+    rows, sizes = np.argsort(persons, kind="stable"), np.unique(persons, return_counts=True)[1]
+    drawn = np.zeros(0, np.int64)
+    while sizes[drawn].sum() < length:
+        drawn = np.append(drawn, rng.integers(len(sizes), size=int(length / sizes.mean()) + 1))
+    shifts = sizes.cumsum()[drawn] - sizes[drawn].cumsum()
+    taken: Ints = rows[shifts.repeat(sizes[drawn])[:length] + np.arange(length)]
+    return taken

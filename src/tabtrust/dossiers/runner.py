@@ -19,7 +19,8 @@ from tabtrust.dossiers.project import Project, in_terms_of
 from tabtrust.dossiers.quality import Quality
 from tabtrust.dossiers.release_origin import ReleaseOrigin, filled, origin_of
 from tabtrust.errors import InputError, require_column
-from tabtrust.evaluation.job import Evaluation, evaluate
+from tabtrust.evaluation.job import evaluate
+from tabtrust.evaluation.result import Evaluation
 from tabtrust.fairness.audit.job import audit
 from tabtrust.fairness.audit.result import Audit
 from tabtrust.fairness.calibration.job import calibrate

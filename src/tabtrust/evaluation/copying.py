@@ -8,7 +8,7 @@ import numpy as np
 from tabtrust.aggregates.keys import Keys, renumber, salts
 from tabtrust.arrays import Flags, Ints
 from tabtrust.data.coding import Coded
-from tabtrust.evaluation.tables import RELEASED
+from tabtrust.evaluation.scope import RELEASED
 from tabtrust.evaluation.two_sample import excess_tail
 
 _CHANCE_MULTIPLE = 2

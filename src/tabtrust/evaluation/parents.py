@@ -5,7 +5,7 @@ import polars as pl
 
 from tabtrust.arrays import Ints
 from tabtrust.data.coding import Coded
-from tabtrust.evaluation.tables import RELEASED
+from tabtrust.evaluation.scope import RELEASED
 from tabtrust.parsing.codes import WILDCARD, are_codes, nearest_parent
 from tabtrust.parsing.rows import as_text
 

@@ -10,7 +10,8 @@ from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.binning import BinnedColumn, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.people import head_count
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.evaluation.scope import REAL, RELEASED
+from tabtrust.evaluation.tables import Tables
 
 _FEW_GROUPS, _FEW_SHARE = 10, 0.05
 """Hidden people are few if they would fill so many small groups, or are this share of all."""

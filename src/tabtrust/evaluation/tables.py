@@ -1,8 +1,7 @@
 """The real table, the released one and any holdout, with their columns lined up."""
 
-import datetime
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,9 @@ from tabtrust.data.edges import round_edges
 from tabtrust.data.fresh_keys import are_fresh_keys
 from tabtrust.data.groups import given_cuts, require_one_spelling, with_missing
 from tabtrust.data.labels import Weights
-from tabtrust.data.people import cluster_size, head_shares
+from tabtrust.data.people import cluster_size, head_shares, repeated_ids, resample_of_people
 from tabtrust.errors import InputError, column_names, require_column
+from tabtrust.evaluation.scope import HOLDOUT, REAL, RELEASED, ROLES, ComparedTable, Scope
 from tabtrust.files import paths_among
 from tabtrust.io.layout import Layout
 from tabtrust.io.reading import digest_of_table, open_release, open_table
@@ -27,102 +27,12 @@ from tabtrust.io.source import Source, batch_rows
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import Parts
-from tabtrust.report.content import Finding, Section, Table
-from tabtrust.report.words import counted, listed
-from tabtrust.version import __version__
+from tabtrust.report.words import listed
 
-REAL, RELEASED, HOLDOUT = range(3)
-_ROLES = "real", "released", "holdout"
 _MOST_BINS = 30
 """The most groups that one column gives."""
 _HELD_CELLS, _FEWEST_SAMPLED = 2**24, 20_000
 """A table of more cells is sampled, to no fewer rows than the second figure."""
-_SAMPLED = (
-    "Means, spreads, wild numbers and the errors of marginals count every row. All other figures "
-    "come from a random sample of {:,} rows, which were sought in the whole release."
-)
-
-
-@dataclass(frozen=True)
-class ComparedTable:
-    """One table. Only a file has a name and a hash. Of a long one, a few rows are `sampled`.
-
-    It is `weighted` if it has the column of weights that was asked for.
-    """
-
-    role: str
-    rows: int
-    file: str | None = None
-    sha256: str | None = None
-    sampled: int | None = None
-    weighted: bool = False
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What was looked at. `unchecked` are those of the `ignored` columns that were released.
-
-    The release leaves the `blank` columns empty, lacks the `absent` ones, and numbers its rows in
-    the `keys`.
-    """
-
-    inputs: tuple[ComparedTable, ...]
-    columns: tuple[str, ...]
-    blank: tuple[str, ...]
-    ignored: tuple[str, ...]
-    unchecked: tuple[str, ...]
-    person: str | None
-    smallest_cell: int
-    date: str
-    absent: tuple[str, ...] = ()
-    keys: tuple[str, ...] = ()
-    weight: str | None = None
-
-    @property
-    def is_sampled(self) -> bool:
-        """Whether some measures rest on a sample."""
-        return any(each.sampled for each in self.inputs)
-
-    def subtitle(self) -> str:
-        """The two tables and the date, for the top of a page."""
-        real, released = (each.file or f"a {each.role} table" for each in self.inputs[:HOLDOUT])
-        return f"{released} against {real} · {self.date} · tabtrust {__version__}"
-
-    def section(self) -> Section:
-        """Enough to tell later which files a page was about."""
-        rows = [
-            [each.role, each.file or "in memory", f"{each.rows:,}", (each.sha256 or "")[:24]]
-            for each in self.inputs
-        ]
-        notes = [
-            f"Compared on {counted(len(self.columns), 'column')}.",
-            f"Empty in the released table: {listed(self.blank, 30)}." * bool(self.blank),
-            f"Not in the released table: {listed(self.absent, 30)}." * bool(self.absent),
-            f"Fresh keys in the released table: {listed(self.keys, 30)}." * bool(self.keys),
-            f"Left out on request: {listed(self.ignored, 30)}." * bool(self.ignored),
-            _SAMPLED.format(max(each.sampled or 0 for each in self.inputs)) * self.is_sampled,
-            f"Rows with the same {self.person} are one person."
-            if self.person
-            else "Each row was taken to be a different person.",
-        ]
-        hidden = (
-            f"Values and cells of fewer than {self.smallest_cell} people are hidden, and the "
-            "figures beside them are off by a few people, so that they cannot be worked out."
-            if self.smallest_cell > 1
-            else "Small cells are shown, on request."
-        )
-        return Section(
-            "What was compared",
-            [
-                Table(["table", "file", "rows", "SHA-256 begins"], rows, numeric=(2,)),
-                Finding(" ".join(filter(None, notes))),
-                Finding(
-                    f"{hidden} This page is still made from the real rows, without noise: it is "
-                    "not differentially private, whatever the release is.",
-                    warning=self.smallest_cell <= 1,
-                ),
-            ],
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +41,8 @@ class Tables:
 
     `person` numbers the people of the real table and of the holdout together. If the columns hold
     a sample of a long table, all rows are in the `parts`. Any `weights` are those of the real
-    and the released rows that are held.
+    and the released rows that are held. A release that has histories numbers its own people in
+    `released_person`.
     """
 
     columns: tuple[Coded, ...]
@@ -141,6 +52,7 @@ class Tables:
     paths: tuple[Path, ...]
     parts: tuple[Parts[Rows], ...] = ()
     weights: tuple[Floats, ...] = ()
+    released_person: Coded | None = None
 
     @classmethod
     def open(
@@ -153,59 +65,99 @@ class Tables:
         layout: Layout | None,
         may_sample: bool = False,
         weight: str | None = None,
+        has_histories: bool = False,
     ) -> "Tables":
-        """`data` is the real table, the released one and perhaps a holdout."""
+        """`data` is the real table, the released one and perhaps a holdout.
+
+        The release `has_histories` in any case if a `person` has several rows in both tables.
+        """
         sources = [open_table(each, layout, peek=True) for each in data[::HOLDOUT]]
         sources.insert(RELEASED, open_release(data[RELEASED], layout, sources[0].names))
         ignored = column_names(ignore, "--ignore")
-        names, absent = _shared_names([source.names for source in sources], ignored, person)
+        names, absent = shared_names([source.names for source in sources], ignored, person)
         if weight is not None:
             require_column(weight, sources[REAL].names, "--weight")
         tables, lengths = zip(*(_held(each, may_sample) for each in sources), strict=True)
-        for role, rows in zip(_ROLES, tables, strict=False):
+        for role, rows in zip(ROLES, tables, strict=False):
             if not len(rows):
                 raise InputError(f"The {role} table has no rows. Give one with rows.")
+        released_person = None
+        if person is not None and (has_histories or _repeats(person, tables[:HOLDOUT])):
+            # A sample of rows would cut each history short.
+            tables = tuple(
+                rows if len(rows) == length else source.read()
+                for rows, length, source in zip(tables, lengths, sources, strict=True)
+            )
+            released_person = _released_person(person, tables[RELEASED])
+            names = [name for name in names if name != person]
+        scope = Scope(
+            tuple(map(described, ROLES, data, lengths, map(len, tables))),
+            ignored=ignored,
+            unchecked=tuple(name for name in ignored if name in sources[RELEASED].names),
+            person=person,
+            smallest_cell=smallest_cell,
+            absent=absent,
+            weight=weight,
+            repeated_id=_repeated_id(tables[REAL], person, names),
+        )
+        found = cls.of(tables, names, scope)
+        if not found.columns:
+            raise InputError("Every column of the released table is empty. Check the file.")
+        wanted = [name for name in (*found.scope.columns, weight) if name]
+        return replace(
+            found,
+            person=None if person is None else Coded.of(person, tables[::HOLDOUT]),
+            released_person=released_person,
+            paths=paths_among(*data),
+            parts=tuple(
+                each.parts([name for name in wanted if name in each.names])
+                for each in sources
+                if scope.is_sampled
+            ),
+        )
+
+    @classmethod
+    def of(cls, tables: Sequence[Rows], names: Sequence[str], scope: Scope) -> "Tables":
+        """Line up some columns of rows that are held, and enter them in the `scope`."""
         coded = in_threads(lambda name: Coded.of(name, tables, loose=RELEASED), names)
         keys = tuple(each.name for each in coded if _has_fresh_keys(each))
         blank = tuple(each for each in coded if _is_blank(each) or each.name in keys)
         columns = tuple(column for column in coded if column not in blank)
-        if not columns:
-            raise InputError("Every column of the released table is empty. Check the file.")
-        weights = [] if weight is None else _weights(tables, weight)
-        weighted = [each is not None for each in weights] + [False] * len(data)
-        scope = Scope(
-            tuple(map(_input, _ROLES, data, lengths, map(len, tables), weighted)),
-            tuple(column.name for column in columns),
-            tuple(column.name for column in blank if column.name not in keys),
-            ignored,
-            tuple(name for name in ignored if name in sources[RELEASED].names),
-            person,
-            smallest_cell,
-            datetime.date.today().isoformat(),
-            absent,
-            keys,
-            weight,
-        )
-        people = None if person is None else Coded.of(person, tables[::HOLDOUT])
-        parts = tuple(
-            each.parts([name for name in (*scope.columns, weight) if name and name in each.names])
-            for each in sources
-            if scope.is_sampled
+        weights = [] if scope.weight is None else _weights(tables, scope.weight)
+        weighted = [each is not None for each in weights] + [False] * len(tables)
+        scope = replace(
+            scope,
+            inputs=tuple(
+                replace(each, weighted=weighted[at]) for at, each in enumerate(scope.inputs)
+            ),
+            columns=tuple(column.name for column in columns),
+            blank=tuple(column.name for column in blank if column.name not in keys),
+            keys=keys,
         )
         filled = (np.ones(len(tables[RELEASED])) if each is None else each for each in weights)
-        return cls(columns, blank, people, scope, paths_among(*data), parts, tuple(filled))
+        return cls(columns, blank, None, scope, (), (), tuple(filled))
 
     @cached_property
     def cluster_size(self) -> float:
         """The real rows of the average row's person, all of which may say the same."""
         return cluster_size(self.persons(REAL))
 
+    @cached_property
+    def resampled(self) -> Ints:
+        """As many real rows as the release has, drawn again. Histories are drawn whole."""
+        rng, length, persons = np.random.default_rng(0), self.rows(RELEASED), self.persons(REAL)
+        if persons is None or self.released_person is None:
+            return rng.integers(self.rows(REAL), size=length)
+        return resample_of_people(persons, length, rng)
+
     def rows(self, table: int) -> int:
         """The rows that are held of one table."""
-        return len(self.columns[0].ids[table])
+        return len((self.columns or self.blank)[0].ids[table])
 
     def persons(self, table: int) -> Ints | None:
-        """Who each row of the real table or the holdout belongs to, if rows are not people."""
+        """Who each row of a table belongs to, if rows are not people."""
+        if table == RELEASED:
+            return None if self.released_person is None else self.released_person.ids[0]
         return None if self.person is None else self.person.ids[table // HOLDOUT]
 
     def column(self, name: str, asked_by: str) -> Coded:
@@ -289,7 +241,7 @@ def _has_fresh_keys(column: Coded) -> bool:
     return are_keys(RELEASED) and not are_keys(REAL)
 
 
-def _shared_names(
+def shared_names(
     headers: Sequence[Sequence[str]], ignored: Sequence[str], person: str | None
 ) -> tuple[list[str], tuple[str, ...]]:
     """The columns to compare, and those that the release lacks. It may have none of its own."""
@@ -305,7 +257,7 @@ def _shared_names(
     if not others[0] or {*others[0]} - {*real}:
         absent = ()
     real, *others = ([name for name in each if name not in absent] for each in (real, *others))
-    for role, names in zip(_ROLES[1:], others, strict=False):
+    for role, names in zip(ROLES[1:], others, strict=False):
         only = {
             "real": [name for name in real if name not in names],
             role: [name for name in names if name not in real],
@@ -335,8 +287,34 @@ def _held(source: Source, may_sample: bool) -> tuple[Rows, int]:
     return rows, len(rows)
 
 
-def _input(role: str, data: Any, rows: int, held: int, weighted: bool) -> ComparedTable:
+def _repeats(name: str, tables: Sequence[Rows]) -> bool:
+    """Whether each table has several ids in this column, and one of them in several rows."""
+    for rows in reversed(tables):
+        if name not in rows.names:
+            return False
+        texts, counts = rows.distinct(name)
+        counts = counts[(texts != OTHER).fill_null(False).to_numpy()]
+        if len(counts) < 2 or counts.max() < 2:
+            return False
+    return True
+
+
+def _repeated_id(real: Rows, person: str | None, names: Sequence[str]) -> str | None:
+    if person is not None:
+        return person if _repeats(person, [real]) else None
+    return next((name for name, _ in repeated_ids(real.only(names))), None)
+
+
+def _released_person(name: str, rows: Rows) -> Coded:
+    """In a release with no ids, each row is another person."""
+    if name in rows.names and rows.texts(name).count():
+        return Coded.of(name, [rows])
+    return Coded.of_numbers(name, [np.arange(len(rows))])
+
+
+def described(role: str, data: Any, rows: int, held: int) -> ComparedTable:
+    """A table of so many `rows`, of which so many are `held`."""
     sampled = held if held < rows else None
     for path in paths_among(data):
-        return ComparedTable(role, rows, path.name, digest_of_table(data), sampled, weighted)
-    return ComparedTable(role, rows, sampled=sampled, weighted=weighted)
+        return ComparedTable(role, rows, path.name, digest_of_table(data), sampled)
+    return ComparedTable(role, rows, sampled=sampled)

@@ -43,6 +43,14 @@ class OpenDatabase:
         return replace(self._open(name), declared=schema)
 
 
+class LinkedFrames(dict[str, Any]):
+    """Tables in memory by their names, with the `catalogue` that has their keys."""
+
+    def __init__(self, frames: Mapping[str, Any], catalogue: Catalogue) -> None:
+        super().__init__(frames)
+        self.catalogue = catalogue
+
+
 def is_whole_database(data: Any) -> bool:
     """Whether it is a database or a Data Package with no #table, or frames by their names."""
     if isinstance(data, Mapping):
@@ -93,7 +101,11 @@ def open_tables(
     address, formats = input_address(data), dict[str, str]()
     opener = partial(_open, data, layout, peek, keep_types)
     if address is None:
-        tables = {_named(name): _completed(CatalogueTable(name, ()), opener(name)) for name in data}
+        known = data.catalogue.tables if isinstance(data, LinkedFrames) else {}
+        tables = {
+            _named(name): _completed(known.get(name, CatalogueTable(name, ())), opener(name))
+            for name in data
+        }
     elif address.store == "Data Package":
         tables, formats = _package_tables(Path(address.place), opener)
     else:

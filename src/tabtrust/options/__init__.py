@@ -92,6 +92,16 @@ Public = Annotated[
     Sequence[str],
     _columns("--public", "A database's tables that are about no person.", "products"),
 ]
+Keys = Annotated[
+    _FilePath | Mapping[str, Any] | None,
+    Option(
+        "--schema",
+        kinds.FILE,
+        "A datapackage.json with the keys that a database does not declare.",
+        Heading.COLUMNS,
+        example="datapackage.json",
+    ),
+]
 Target = Annotated[
     str | None,
     _column(

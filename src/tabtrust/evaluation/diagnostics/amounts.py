@@ -8,7 +8,7 @@ import numpy as np
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
 from tabtrust.evaluation.diagnostics.summaries import Summary
-from tabtrust.evaluation.tables import REAL, RELEASED
+from tabtrust.evaluation.scope import REAL, RELEASED
 from tabtrust.parsing.notation import spelt
 
 # All limits are set by hand. A gap of 0.2 standard deviations is Cohen's small effect.

@@ -8,7 +8,7 @@ from tabtrust.arrays import Flags
 from tabtrust.data.column import OTHER
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
-from tabtrust.evaluation.tables import REAL
+from tabtrust.evaluation.scope import REAL
 from tabtrust.parsing.codes import WILDCARD
 from tabtrust.report.words import listed
 
@@ -23,11 +23,11 @@ _LEAST_SPIKE = 0.1
 """Among many numbers, only one with this share of the rows counts as a value of its own."""
 _LEAST_MINORITY = 0.0025
 """A constant column misleads if this share of the real rows has another value."""
-_SHARE_GAP = Limits(0.12, 0.25)
+SHARE_GAP = Limits(0.12, 0.25)
 """In Cohen's h. The second is the way from 50% to 62%, from 10% to 19%, or from 1% to 5%."""
 _RARE_FACTOR = Limits(1.5, 2)
 """Between a value's two shares, in a column that was asked for. Elsewhere the second only warns."""
-_MOVED = Limits(0.1, 0.2)
+MOVED = Limits(0.1, 0.2)
 """The share of rows that would have to change their text, beyond what chance moves."""
 
 
@@ -107,10 +107,10 @@ def _shares(column: ComparedColumn, judged: Flags) -> Iterator[Problem]:
     gaps = np.where(named, abs(np.diff(2 * np.arcsin(np.sqrt(shares)), axis=0)[0]), 0)
     # On that scale, a share of 0 is far from a trifle.
     gaps[abs(real - synthetic) < _ALL_LOST.warning] = 0
-    for at in np.argsort(-gaps, kind="stable")[: (gaps >= _SHARE_GAP.warning).sum()].tolist():
+    for at in np.argsort(-gaps, kind="stable")[: (gaps >= SHARE_GAP.warning).sum()].tolist():
         if column.chance.shares_differ(real[at], synthetic[at], named.sum()):
             is_large = abs(real[at] - synthetic[at]) >= _LOST.misleading / 2
-            misleads = bool(gaps[at] >= _SHARE_GAP.misleading and is_large)
+            misleads = bool(gaps[at] >= SHARE_GAP.misleading and is_large)
             figures = column.chance.both_rounded(real[at], synthetic[at])
             yield Problem(
                 ProblemKind.SHARE, column.names, misleads, *figures, column.value_name(at)
@@ -145,6 +145,6 @@ def _moved(column: ComparedColumn, judged: Flags) -> Iterator[Problem]:
     pooled = (real * chance.real + synthetic * chance.synthetic) / (chance.real + chance.synthetic)
     by_chance = np.sqrt(pooled * (1 / chance.real + 1 / chance.synthetic)).sum() / 2
     moved = float(abs(real - synthetic).sum() / 2)
-    if moved - by_chance >= max(_MOVED.warning, chance.largest_gap((1, 1))):
-        misleads = bool(moved - by_chance >= _MOVED.misleading)
+    if moved - by_chance >= max(MOVED.warning, chance.largest_gap((1, 1))):
+        misleads = bool(moved - by_chance >= MOVED.misleading)
         yield Problem(ProblemKind.DISTRIBUTION, column.names, misleads, 0.0, round(moved, 2))

@@ -1,13 +1,17 @@
 """Whether two samples of one population could differ as much as the two tables do."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tabtrust.aggregates.proportions import critical_value
 from tabtrust.aggregates.suppression import step_for, to_step
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.arrays import Ints
+from tabtrust.data.people import cluster_size
+from tabtrust.evaluation.scope import REAL, RELEASED
+from tabtrust.evaluation.tables import Tables
 from tabtrust.evaluation.two_sample import excess_tail
 
 FALSE_ALARMS = 0.001
@@ -34,7 +38,16 @@ class Chance:
             # Kish's effective sample size.
             sizes = [1 / float(((each / each.sum()) ** 2).sum()) for each in tables.weights]
         real, synthetic = (max(each / cluster, 1) for each in sizes)
-        return cls(real, synthetic, FALSE_ALARMS / len(tables.columns), tables.scope.smallest_cell)
+        level = FALSE_ALARMS / max(len(tables.columns), 1)
+        return cls(real, synthetic, level, tables.scope.smallest_cell)
+
+    @classmethod
+    def of_people(cls, owners: Sequence[Ints], tests: int, min_cell: int) -> "Chance":
+        """For so many `tests` on things, such as histories, with these `owners` in each table."""
+        real, synthetic = (
+            len(each) / cluster_size(each) if len(each) else 1.0 for each in owners[: RELEASED + 1]
+        )
+        return cls(real, synthetic, FALSE_ALARMS / max(tests, 1), min_cell)
 
     def shares_differ(self, real: float, synthetic: float, among: float = 1) -> bool:
         """For shares of rows, chosen from `among` so many."""

@@ -13,7 +13,8 @@ from tabtrust.data.edges import roundest
 from tabtrust.data.people import head_count, head_shares
 from tabtrust.evaluation.diagnostics.chance import Chance
 from tabtrust.evaluation.moments import Moments
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.evaluation.scope import REAL, RELEASED
+from tabtrust.evaluation.tables import Tables
 from tabtrust.parsing.notation import spelt
 
 _MOST_CLASSES, _FEW_NUMBERS = 7, 20
@@ -136,14 +137,13 @@ class ComparedColumn:
     def quantiles(self, table: int, levels: Floats) -> list[float | None]:
         """Each is a number that many people share, or a round one near it. None is too far out.
 
-        A release may be a copy, so its rows count as people too.
+        A release may be a copy, so its people count too.
         """
         coded, min_cell, split = self.coded, self.chance.min_cell, len(self.numbers)
         held = np.flatnonzero(self.of_numbers[table])
         if not held.size:
             return [None] * len(levels)
-        persons = self.tables.persons(REAL) if table == REAL else None
-        heads = head_shares(coded.ids[table], coded.size, persons)[:split][held]
+        heads = head_shares(coded.ids[table], coded.size, self.tables.persons(table))[:split][held]
         values, running = self.numbers[held], heads.cumsum()
         cumulative = self.of_numbers[table, held].cumsum() / self.filled[table]
         slack = max(min_cell / 2, _QUANTILE_SLACK * running[-1])

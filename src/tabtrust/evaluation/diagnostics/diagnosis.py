@@ -1,6 +1,6 @@
 """Every check of a release, and the verdict that follows the worst finding."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,13 +19,14 @@ from tabtrust.evaluation.diagnostics import (
 from tabtrust.evaluation.diagnostics.chance import Chance
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.laws import Laws
-from tabtrust.evaluation.diagnostics.problems import Problem, ProblemKind
+from tabtrust.evaluation.diagnostics.problems import Problem, ProblemKind, worst_first
 from tabtrust.evaluation.diagnostics.summaries import Summary, summarise
 from tabtrust.evaluation.groups.comparison import AuditComparison
 from tabtrust.evaluation.moments import Moments
 from tabtrust.evaluation.parents import with_parents
 from tabtrust.evaluation.publishing import ReleasePublisher
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables, says_nothing
+from tabtrust.evaluation.scope import REAL, RELEASED
+from tabtrust.evaluation.tables import Tables, says_nothing
 from tabtrust.evaluation.usefulness.measures import Profile, Usefulness, identifies
 from tabtrust.evaluation.usefulness.streams import Streams
 from tabtrust.kernels import in_threads
@@ -97,18 +98,36 @@ def diagnose(
     problems += lost_groups.check(sound, plain)
     model = usefulness.prediction
     problems += effects.check(sound, None if model is None else model.target)
-    problems += _emptied(tables, plain)
-    problems += whole_table.length(tables, chance)
+    problems += emptied(tables, plain)
+    for each in whole_table.length(tables, chance):
+        # The length of histories is judged apart: as people, and as rows for each.
+        if tables.released_person is None or each.kind == ProblemKind.TOTAL_WEIGHT:
+            problems.append(each)
     problems += whole_table.relations(usefulness, tables, plain)
     problems += whole_table.prediction(usefulness, tables)
     problems += whole_table.group_rates(audit, plain) if audit else ()
-    problems.sort(key=lambda each: (not each.misleads, [*ProblemKind].index(each.kind)))
     return Diagnosis(
-        tuple(problems),
+        worst_first(problems),
         tuple(summaries),
         checked,
         {each.coded.name: plain.rounded(each.parents) for each in columns if each.parents},
     )
+
+
+def diagnose_join(
+    tables: Tables, side: Sequence[str], flawed: Collection[str]
+) -> tuple[Laws, list[Problem]]:
+    """The laws, groups and effects across a join, one `side` of which has the columns named."""
+    chance = Chance.of(tables)
+    checked, problems = laws.check(tables, tables.columns, side)
+    sound = [
+        ComparedColumn(each, tables, _moments(tables, each), chance)
+        for each in tables.columns
+        if each.name not in flawed
+    ]
+    for each in lost_groups.check(sound, chance):
+        problems += [each] * (len({name in side for name in each.columns}) > 1)
+    return checked, [*problems, *effects.check(sound, None, side)]
 
 
 def _problems(
@@ -133,7 +152,8 @@ def _moments(tables: Tables, column: Coded) -> tuple[Moments, ...]:
     )
 
 
-def _emptied(tables: Tables, chance: Chance) -> Iterator[Problem]:
+def emptied(tables: Tables, chance: Chance) -> Iterator[Problem]:
+    """Columns that have values in the real table, and none in the release."""
     for column in tables.blank:
         share = float(column.counts[REAL, ~says_nothing(column)].sum() / tables.rows(REAL))
         is_withheld = column.name in tables.scope.keys or identifies(column, tables, withheld=True)

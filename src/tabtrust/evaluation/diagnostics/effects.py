@@ -13,7 +13,7 @@ from tabtrust.data.binning import MISSING, NAMELESS
 from tabtrust.evaluation.diagnostics.chance import FALSE_ALARMS
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
-from tabtrust.evaluation.tables import REAL, RELEASED
+from tabtrust.evaluation.scope import REAL, RELEASED
 from tabtrust.fairness.questions import SIZEABLE
 from tabtrust.parsing.notation import spelt
 from tabtrust.report.content import SMALLEST_CELL
@@ -55,8 +55,13 @@ class _Outcome(NamedTuple):
     unit: float = 1.0
 
 
-def check(columns: Sequence[ComparedColumn], target: str | None) -> Iterator[Problem]:
-    """The worst lost effect of each pair of columns, worst first. Earlier columns are preferred."""
+def check(
+    columns: Sequence[ComparedColumn], target: str | None, side: Sequence[str] = ()
+) -> Iterator[Problem]:
+    """The worst lost effect of each pair of columns, worst first. Earlier columns are preferred.
+
+    If the columns of one `side` of a join are named, only pairs across the join are tried.
+    """
     groups = [each for column in columns for each in _groups(column)][:_MOST_GROUPS]
     outcomes = [each for column in columns for each in _outcomes(column)][:_MOST_OUTCOMES]
     if not groups or not outcomes:
@@ -76,6 +81,8 @@ def check(columns: Sequence[ComparedColumn], target: str | None) -> Iterator[Pro
         error, change = np.sqrt(np.maximum(*errors)), abs(real - synthetic)
     fewest = _FEWEST_CELLS * max(tables.scope.smallest_cell, SMALLEST_CELL)
     tried = (by[:, None] != of) & (people[REAL].min(axis=0) >= fewest)
+    if side:
+        tried &= np.isin(by, side)[:, None] != np.isin(of, side)
     tried &= people[RELEASED].min(axis=0) >= fewest / _FEWEST_CELLS
     is_rate = np.array([each.value is not None for each in outcomes])
     is_multiple = means[REAL].max(axis=0) >= _RATE_FACTOR * means[REAL].min(axis=0)

@@ -10,7 +10,7 @@ from tabtrust.data.column import OTHER
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
 from tabtrust.evaluation.diagnostics.ranges import FEWEST_WILD
-from tabtrust.evaluation.tables import REAL, RELEASED
+from tabtrust.evaluation.scope import REAL, RELEASED
 from tabtrust.parsing.codes import WILDCARD
 from tabtrust.parsing.notation import SECONDS_A_DAY, spelt
 

@@ -1,6 +1,6 @@
 """How many synthetic rows break each law of the real table."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +11,12 @@ from tabtrust.data.exact_laws.search import find_laws
 from tabtrust.data.rules import Forbid
 from tabtrust.evaluation.diagnostics.chance import Chance
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.evaluation.scope import REAL, RELEASED
+from tabtrust.evaluation.tables import Tables
 from tabtrust.report.content import SMALLEST_CELL
 
 # All limits are shares of the synthetic rows, and are set by hand.
-_BROKEN = Limits(0.002, 0.02)
+BROKEN = Limits(0.002, 0.02)
 _FORBIDDEN = Limits(0.01, 0.05)
 """For empty cells that are no skip logic, which are more often unusual than impossible."""
 _IGNORED, _IGNORED_OF_CHANCE = 0.01, 0.2
@@ -41,14 +42,21 @@ class Laws:
     broken: float
 
 
-def check(tables: Tables, columns: Sequence[Coded]) -> tuple[Laws, list[Problem]]:
-    """Rows count alike here, whatever their weights."""
+def check(
+    tables: Tables, columns: Sequence[Coded], side: Collection[str] = ()
+) -> tuple[Laws, list[Problem]]:
+    """Rows count alike here, whatever their weights.
+
+    If the columns of one `side` of a join are named, only laws across the join are checked.
+    """
     chance, persons = Chance.of(tables), tables.persons(REAL)
     # A few people with one value agree by chance, however small the cells that may be shown.
     smallest = max(chance.min_cell, SMALLEST_CELL)
     population = Population(tables.rows(REAL), [] if persons is None else [persons], smallest)
     breaks_any, found = np.zeros(tables.rows(RELEASED), dtype=bool), []
     for law in find_laws(columns, population):
+        if side and len({name in side for name in law.rule.names}) < 2:
+            continue
         broken = law.broken(RELEASED)
         breaks_any |= broken
         found.append((float(law.broken(REAL).mean()), float(broken.mean()), law))
@@ -70,6 +78,6 @@ def check(tables: Tables, columns: Sequence[Coded]) -> tuple[Laws, list[Problem]
 def _misleads(law: Law, excess: float) -> bool | None:
     """None if it is too little for a warning."""
     is_soft = type(law.rule) is Forbid
-    limits = _FORBIDDEN if is_soft else _BROKEN
+    limits = _FORBIDDEN if is_soft else BROKEN
     is_ignored = not is_soft and excess >= max(_IGNORED, _IGNORED_OF_CHANCE * law.chance)
     return None if excess < limits.warning else excess >= limits.misleading or is_ignored

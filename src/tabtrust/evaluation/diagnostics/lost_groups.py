@@ -9,7 +9,7 @@ from tabtrust.arrays import Flags, Floats
 from tabtrust.evaluation.diagnostics.chance import Chance
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.problems import Problem, ProblemKind
-from tabtrust.evaluation.tables import REAL, RELEASED
+from tabtrust.evaluation.scope import REAL, RELEASED
 from tabtrust.parsing.notation import spelt
 
 # All are set by hand.

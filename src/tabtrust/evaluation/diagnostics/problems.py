@@ -1,5 +1,6 @@
 """What a check of a release finds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -8,6 +9,16 @@ class ProblemKind(StrEnum):
     """In the order in which a report gives them."""
 
     TOO_FEW_ROWS = "too few rows"
+    ORPHANS = "orphans"
+    DUPLICATE_KEYS = "duplicate keys"
+    CHILDREN = "children per parent"
+    CHANGING = "changing constant"
+    BACKWARDS = "time running backwards"
+    STEP_LAW = "broken law of steps"
+    LINKS = "relations across tables"
+    SIBLINGS = "relations within histories"
+    STEPS = "steps in time"
+    GAPS = "gaps in time"
     WILD = "wild numbers"
     MEAN = "mean"
     LAW = "broken law"
@@ -29,6 +40,7 @@ class ProblemKind(StrEnum):
     RELATIONS = "relations"
     PREDICTION = "prediction"
     GROUP_RATE = "group rate"
+    PUBLIC = "changed public table"
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,7 @@ class Problem:
 
     It `misleads` if it is so large that the release should not be used. `real` and `synthetic` are
     the figure in each table, and `detail` names the values or the law. All may be published.
+    In a database, the `columns` are named as TABLE.COL, and a problem of one `table` names that.
     """
 
     kind: ProblemKind
@@ -45,6 +58,13 @@ class Problem:
     real: float | None = None
     synthetic: float | None = None
     detail: str = ""
+    table: str | None = None
+
+
+def worst_first(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    """Those that mislead, and then the others, each by kind."""
+    kinds = [*ProblemKind]
+    return tuple(sorted(problems, key=lambda each: (not each.misleads, kinds.index(each.kind))))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from tabtrust.arrays import Flags, Floats
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
 from tabtrust.evaluation.moments import Moments
-from tabtrust.evaluation.tables import REAL, RELEASED
+from tabtrust.evaluation.scope import REAL, RELEASED
 from tabtrust.parsing.notation import spelt
 
 # These were set by hand, and then tried on halves of real tables.

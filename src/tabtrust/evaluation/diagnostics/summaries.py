@@ -10,7 +10,7 @@ from tabtrust.aggregates.suppression import step_for
 from tabtrust.arrays import sums_by
 from tabtrust.data.binning import MISSING
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
-from tabtrust.evaluation.tables import REAL, RELEASED
+from tabtrust.evaluation.scope import REAL, RELEASED
 from tabtrust.evaluation.usefulness.profiles import MOST_BARS, CellShares
 
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
@@ -127,7 +127,7 @@ def _largest_parts(column: ComparedColumn, table: int) -> tuple[float, float]:
     if not filled.any():
         return 1.0, 1.0
     numbers = column.numbers[ids[filled]] / 2
-    persons = column.tables.persons(REAL) if table == REAL else None
+    persons = column.tables.persons(table)
     centre = np.median(numbers)
     deviations = abs(numbers - centre)
     # The furthest row of a long table is seldom in its sample.

@@ -9,7 +9,8 @@ from tabtrust.data.binning import describe
 from tabtrust.evaluation.diagnostics.chance import Chance
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
 from tabtrust.evaluation.groups.comparison import AuditComparison, GroupStatus
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.evaluation.scope import REAL, RELEASED
+from tabtrust.evaluation.tables import Tables
 from tabtrust.evaluation.usefulness.measures import POORLY_KEPT, WELL_KEPT, Usefulness
 from tabtrust.fairness.questions import SELECTION, SIZEABLE
 
@@ -64,7 +65,9 @@ def relations(usefulness: Usefulness, tables: Tables, chance: Chance) -> Iterato
     # Other real people are further from the real rows than a resample of those is.
     rounding = step_for(tables.rows(REAL) / 2, chance.min_cell) / 2
     by_chance = 1.2 * (error.resampled + rounding) * math.sqrt(1 + chance.synthetic / chance.real)
-    by_chance *= math.sqrt(tables.cluster_size)
+    if tables.released_person is None:
+        # Only then were rows resampled, and not people.
+        by_chance *= math.sqrt(tables.cluster_size)
     room = error.shuffled - by_chance
     if room >= max(_LEAST_RELATIONS, by_chance / 2) and error.shuffled - error.synthetic < (
         POORLY_KEPT * room

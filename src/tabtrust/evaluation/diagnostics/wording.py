@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tabtrust.evaluation.diagnostics.diagnosis import Diagnosis
+from tabtrust.evaluation.diagnostics.laws import Laws
 from tabtrust.evaluation.diagnostics.problems import Problem, ProblemKind
 from tabtrust.evaluation.diagnostics.summaries import Figures, Summary
 from tabtrust.evaluation.diagnostics.whole_table import FEWEST_ROWS, is_chosen_length
-from tabtrust.evaluation.tables import RELEASED, Scope
+from tabtrust.evaluation.scope import RELEASED, Scope
 from tabtrust.parsing.notation import spelt
+from tabtrust.report import words
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed, percent
 
@@ -16,6 +18,17 @@ _MOST_TOLD, _MOST_BRIEF_COLUMNS, _MOST_LAWS = 4, 12, 40
 """Problems of one kind in the summary, columns in a terminal, and laws on a page. Set by hand."""
 _LEADS = {
     ProblemKind.TOO_FEW_ROWS: "Too few rows",
+    ProblemKind.ORPHANS: "Keys that lead nowhere",
+    ProblemKind.DUPLICATE_KEYS: "Duplicate keys",
+    ProblemKind.CHILDREN: "Wrong numbers of rows per parent",
+    ProblemKind.CHANGING: "Constants that change",
+    ProblemKind.BACKWARDS: "Time running backwards",
+    ProblemKind.STEP_LAW: "Impossible steps",
+    ProblemKind.LINKS: "Wrong relations across tables",
+    ProblemKind.SIBLINGS: "Wrong relations within histories",
+    ProblemKind.STEPS: "Wrong steps in time",
+    ProblemKind.GAPS: "Wrong gaps in time",
+    ProblemKind.PUBLIC: "Changed public tables",
     ProblemKind.WILD: "Wild numbers",
     ProblemKind.MEAN: "Means that are off",
     ProblemKind.LAW: "Broken laws",
@@ -49,7 +62,6 @@ _SENTENCES = {
     ProblemKind.LOST_VALUE: _BOTH_SHARES,
     ProblemKind.LOST_TAIL: _BOTH_SHARES,
     ProblemKind.LOST_GROUP: "{detail} in " + _IN_BOTH,
-    ProblemKind.LOST_EFFECT: "{detail}",
     ProblemKind.SHARE: _BOTH_SHARES,
     ProblemKind.OTHER: "{column} is (other) in {synthetic} of rows.",
     ProblemKind.INVENTED: "In {rows}, {column} has a value that no real row has.",
@@ -63,29 +75,34 @@ _SENTENCES = {
     ProblemKind.PREDICTION: "Its model predicts {column} little better than a guess.",
     ProblemKind.GROUP_RATE: "The rate for {detail} is {synthetic}, and the real one is {real}.",
 }
+"""The `detail` of any other kind is a sentence already."""
 _QUANTILES = {"5%": "0.05", "25%": "0.25", "median": "0.5", "75%": "0.75", "95%": "0.95"}
 
 
-def verdict(result: Diagnosis, scope: Scope) -> Finding:
-    """It follows the worst problem."""
+def verdict(result: Diagnosis, scope: Scope, people: int | None = None) -> Finding:
+    """It follows the worst problem. Linked rows are of so many `people` on the shorter side."""
     if grave := [each for each in result.problems if each.misleads]:
         kinds = [*dict.fromkeys(_LEADS[each.kind].lower() for each in grave)]
         names = [*dict.fromkeys(name for each in grave for name in each.columns)]
         faults = listed(kinds if len(kinds) <= 5 else [*kinds[:4], "other faults"])
-        text = f"Do not use it in place of the real table: it has {faults}."
+        real = "database" if scope.database else "table"
+        text = f"Do not use it in place of the real {real}: it has {faults}."
         text += f" The columns at fault are {listed(names, 8)}." * (len(names) > 1)
         return Finding(text, True, "The release would mislead.")
-    if (rows := scope.inputs[RELEASED].rows) < FEWEST_ROWS:
-        text = f"With {counted(rows, 'row')}, only a gross fault could be told from chance."
+    rows = scope.inputs[RELEASED].rows
+    if (rows if people is None else people) < FEWEST_ROWS:
+        few = counted(rows, "row") if people is None else words.people(people)
+        text = f"With {few}, only a gross fault could be told from chance."
         return Finding(text, True, "The release is too small to judge well.")
-    checked = "its ranges, means, spreads, values, effects or laws"
+    checked = "its ranges, means, spreads, values, effects"
+    checked += " or laws" if people is None else ", laws or links between rows"
     if result.problems:
         text = "No flaw is grave enough to rule it out, but tell its users of those below."
         return Finding(text, lead="The release is usable, with care.")
     return Finding(f"No fault was found in {checked}.", lead="The release is usable.")
 
 
-def findings(result: Diagnosis, scope: Scope) -> Iterator[Finding]:
+def findings(result: Diagnosis) -> Iterator[Finding]:
     """One for each kind of the gravest problems. Then what else a user should know."""
     dates = {each.column for each in result.summaries if each.type == "date"}
     told = [each for each in result.problems if each.misleads or result.usable]
@@ -101,7 +118,7 @@ def findings(result: Diagnosis, scope: Scope) -> Iterator[Finding]:
     if (laws := result.laws).checks and not any(
         each.kind == ProblemKind.LAW for each in result.problems
     ):
-        text = f"{_share(laws.broken).capitalize()} of the synthetic rows break "
+        text = f"{rounded_share(laws.broken).capitalize()} of the synthetic rows break "
         text += "it." if len(laws.checks) == 1 else "one of them."
         lead = (
             f"The real rows keep {counted(len(laws.checks), 'law')}, which the full report gives."
@@ -109,13 +126,18 @@ def findings(result: Diagnosis, scope: Scope) -> Iterator[Finding]:
         yield Finding(text, lead=lead)
     if result.parent_codes:
         shares = [
-            f"{name} ({_share(share)} of rows)" for name, share in result.parent_codes.items()
+            f"{name} ({rounded_share(share)} of rows)"
+            for name, share in result.parent_codes.items()
         ]
         text = f"Only the start of the code is given in {listed(shares)}."
         yield Finding(text, lead="Rare codes are given as their parent.")
-    real, synthetic = (each.rows for each in scope.inputs[: RELEASED + 1])
+
+
+def length_note(lengths: Sequence[int], noun: str = "rows") -> Iterator[Finding]:
+    """For a release that is plainly meant to be longer or shorter."""
+    real, synthetic = lengths[: RELEASED + 1]
     if is_chosen_length(real, synthetic) and abs(synthetic / real - 1) > 0.02:
-        text = f"It has {synthetic:,} rows for {real:,} real ones, so scale any count from it."
+        text = f"It has {synthetic:,} {noun} for {real:,} real ones, so scale any count from it."
         yield Finding(text, lead="The release is of another length.")
 
 
@@ -129,7 +151,14 @@ def digest(result: Diagnosis, scope: Scope) -> list[Table]:
 
 
 def sections(result: Diagnosis, scope: Scope) -> Iterator[Section]:
-    """The problems, the figures and the laws."""
+    """The figures and the laws."""
+    yield _figures_section(result, scope)
+    if result.laws.checks:
+        yield laws_section(result.laws, result.problems)
+
+
+def problem_sections(result: Diagnosis) -> Iterator[Section]:
+    """Every problem, if there is any."""
     if result.problems:
         dates = {each.column for each in result.summaries if each.type == "date"}
         rows = [
@@ -139,9 +168,6 @@ def sections(result: Diagnosis, scope: Scope) -> Iterator[Section]:
         grave = [at for at, each in enumerate(result.problems) if each.misleads]
         note = Finding("Each is beyond what chance does to two samples of the same people.")
         yield Section("Problems", [note, Table(["kind", "severity", "what"], rows, marked=grave)])
-    yield _figures_section(result, scope)
-    if result.laws.checks:
-        yield _laws_section(result)
 
 
 def _sentence(problem: Problem, dates: set[str]) -> str:
@@ -154,17 +180,19 @@ def _sentence(problem: Problem, dates: set[str]) -> str:
         if problem.real is None or problem.synthetic is None or real == synthetic:
             return f"The mean of {column} is off."
         return f"The mean of {column} is {synthetic}, and the real one is {real}."
-    return _SENTENCES[problem.kind].format(
+    sentence = _SENTENCES.get(problem.kind, "{detail}")
+    place = f"In {problem.table}: " if problem.table and "{column}" not in sentence else ""
+    return place + sentence.format(
         column=column,
         detail=problem.detail.removesuffix("." * (problem.kind == ProblemKind.LAW)),
-        real=_share(problem.real),
-        synthetic=_share(problem.synthetic),
+        real=rounded_share(problem.real),
+        synthetic=rounded_share(problem.synthetic),
         rows=f"{percent(problem.synthetic)} of rows" if problem.synthetic else "a few rows",
         factor=f"{problem.synthetic or 0:g}",
     )
 
 
-def _share(share: float | None) -> str:
+def rounded_share(share: float | None) -> str:
     """A share that was rounded to nothing may stand for a few rows."""
     return percent(share) if share else "few or none"
 
@@ -236,14 +264,13 @@ def _figures_section(result: Diagnosis, scope: Scope) -> Section:
     return Section("Side by side", parts if parts[1:] else [Finding("No column holds numbers.")])
 
 
-def _laws_section(result: Diagnosis) -> Section:
-    checks = result.laws.checks
-    grave = {
-        each.detail for each in result.problems if each.kind == ProblemKind.LAW and each.misleads
-    }
+def laws_section(laws: Laws, problems: Sequence[Problem], heading: str = "Laws") -> Section:
+    """Each law, marked if it is among the `problems` that mislead."""
+    checks = laws.checks
+    grave = {each.detail for each in problems if each.kind == ProblemKind.LAW and each.misleads}
     note = (
         "A law holds in all but a trace of the real rows, and shuffled columns would often break "
-        f"it. {_share(result.laws.broken).capitalize()} of the synthetic rows break at least one."
+        f"it. {rounded_share(laws.broken).capitalize()} of the synthetic rows break at least one."
     )
     note += f" These are the {_MOST_LAWS} most broken." * (len(checks) > _MOST_LAWS)
     rows = [
@@ -252,4 +279,4 @@ def _laws_section(result: Diagnosis) -> Section:
     ]
     marked = [at for at, row in enumerate(rows) if row[0] in grave]
     header = ["law", "real rows that break it", "synthetic", "if shuffled"]
-    return Section("Laws", [Finding(note), Table(header, rows, (1, 2, 3), marked)])
+    return Section(heading, [Finding(note), Table(header, rows, (1, 2, 3), marked)])

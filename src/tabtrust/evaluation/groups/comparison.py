@@ -16,7 +16,7 @@ from tabtrust.data.binning import NAMELESS
 from tabtrust.data.groups import Grouping
 from tabtrust.data.labels import YesNo, positives
 from tabtrust.evaluation.groups.counts import Counts
-from tabtrust.evaluation.tables import REAL, RELEASED
+from tabtrust.evaluation.scope import REAL, RELEASED
 from tabtrust.fairness.questions import (
     SELECTION,
     SIZEABLE,

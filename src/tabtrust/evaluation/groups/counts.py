@@ -14,7 +14,8 @@ from tabtrust.data.edges import roundest
 from tabtrust.data.groups import Grouping, intersections
 from tabtrust.errors import InputError
 from tabtrust.evaluation.publishing import ReleasePublisher
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.evaluation.scope import REAL, RELEASED
+from tabtrust.evaluation.tables import Tables
 from tabtrust.fairness.questions import MOST_CLASSES, AuditedColumns, Side
 from tabtrust.parsing.rows import spell
 

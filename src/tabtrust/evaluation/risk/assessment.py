@@ -11,7 +11,7 @@ from tabtrust.evaluation.risk import wording
 from tabtrust.evaluation.risk.figures import RiskFigures
 from tabtrust.files import DatabaseWriter, FilePath, Writer
 from tabtrust.io.writing import table_writer
-from tabtrust.report.content import Report, Section
+from tabtrust.report.content import Report
 from tabtrust.report.result import Result
 
 
@@ -23,7 +23,8 @@ class Assessment(RiskFigures, Result):
         verdict: The conclusion, such as "leak" or "inconclusive".
         risks: Singling out, linkability, inference and membership, by name.
         copies: The risk from exact copies.
-        by_attack: The four `risks`, and then that of exact copies.
+        copied_parts: Where people have many rows, the risks from copied histories, rows and keys.
+        by_attack: The four `risks`, and then those of exact copies.
         columns: The risk for each column.
         groups: The risk for each group.
         exposed: The people most at risk, by row number. It is confidential, and is in no report.
@@ -34,6 +35,7 @@ class Assessment(RiskFigures, Result):
         failed_checks: The checks of the holdout that failed.
         is_confounded: Whether members and holdout differ in more than membership.
         rows_attacked: Of the real table, and of the holdout.
+        inferred: Whether a database's table of people was found from its keys.
         scope: The tables and columns that were compared.
     """
 
@@ -42,15 +44,10 @@ class Assessment(RiskFigures, Result):
 
     def report(self) -> Report:
         scores = [wording.attack_table(self)]
-        sections = [
-            wording.chart_section(self),
-            Section("Risk in figures", scores),
-            *wording.table_sections(self),
-            wording.method_section(self),
-            self.scope.section(),
-        ]
+        sections = [*wording.sections(self), self.scope.section()]
         title, subtitle = "Risk of a release", self.scope.subtitle()
-        return Report(title, wording.findings(self), sections, subtitle, digest=scores)
+        findings = [*wording.findings(self), *self.scope.inference_note() * self.inferred]
+        return Report(title, findings, sections, subtitle, digest=scores)
 
     def to_dict(self) -> dict[str, Any]:
         risks = {
@@ -63,6 +60,7 @@ class Assessment(RiskFigures, Result):
                     "verdict": self.verdict,
                     "risks": risks,
                     "copies": self.copies,
+                    "copied_parts": self.copied_parts,
                     "smallest_leak": self.smallest_leak,
                     "warnings": [str(each) for each in wording.findings(self) if each.warning],
                     "doubts": [check.kind for check in self.failed_checks],

@@ -12,7 +12,7 @@ from tabtrust.evaluation.risk.attacks import Attack, inferences
 from tabtrust.evaluation.risk.neighbours import Neighbours
 from tabtrust.evaluation.risk.singling_out import PredicateSearch
 from tabtrust.evaluation.risk.subjects import FALSE_ALARMS, Risk, Subjects
-from tabtrust.evaluation.tables import HOLDOUT, REAL
+from tabtrust.evaluation.scope import HOLDOUT, REAL
 
 _MOST_AS_EXPOSED = 0.01
 """A member is listed if at most this share of the holdout is as exposed. Set by hand."""

@@ -10,7 +10,7 @@ from tabtrust.aggregates.keys import Keys
 from tabtrust.arrays import Floats, Ints
 from tabtrust.data.coding import Coded
 from tabtrust.evaluation.copying import entropy, keys_of
-from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED
+from tabtrust.evaluation.scope import HOLDOUT, REAL, RELEASED
 
 # Released numbers count as shifted or rescaled if their Kolmogorov-Smirnov distance from the real
 # ones is over this, and beyond chance. Chosen by hand.

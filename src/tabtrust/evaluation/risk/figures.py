@@ -1,13 +1,13 @@
 """What the attacks measured, and how the verdict follows from that."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tabtrust.evaluation.risk.exposure import ColumnRisk, GroupRisk
 from tabtrust.evaluation.risk.subjects import Risk
 from tabtrust.evaluation.risk.validity_checks import FailedCheck
-from tabtrust.evaluation.tables import Scope
+from tabtrust.evaluation.scope import Scope
 
 Verdict = Literal["leak", "no leak found", "inconclusive"]
 
@@ -32,7 +32,9 @@ class RiskFigures:
     """`smallest_leak` is the least share of people whose copied rows would have been found.
 
     `copying_proven` says, of the real table and of the holdout, whether that table alone proves
-    that its rows were copied.
+    that its rows were copied. Where people have many rows, `copied_parts` has the risks from
+    copies of their "histories", of single "rows" and of their "keys". The person table is
+    `inferred` if it was found from the keys.
     """
 
     scope: Scope
@@ -44,11 +46,14 @@ class RiskFigures:
     rows_attacked: tuple[int, int]
     columns: tuple[ColumnRisk, ...]
     groups: tuple[GroupRisk, ...]
+    copied_parts: Mapping[str, Risk] = field(default_factory=dict, kw_only=True)
+    inferred: bool = field(default=False, kw_only=True)
 
     @property
     def by_attack(self) -> dict[str, Risk]:
-        """The four `risks`, and then that of exact copies."""
-        return {name: each.risk for name, each in self.risks.items()} | {"copies": self.copies}
+        """The four `risks`, and then those of exact copies."""
+        risks = {name: each.risk for name, each in self.risks.items()}
+        return {**risks, "copies": self.copies, **self.copied_parts}
 
     @property
     def verdict(self) -> Verdict:

@@ -8,7 +8,8 @@ from tabtrust.aggregates.keys import renumber
 from tabtrust.data.binning import quantile_bins
 from tabtrust.evaluation.risk.features import people_ids, people_keys
 from tabtrust.evaluation.risk.subjects import Subjects
-from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables, says_nothing
+from tabtrust.evaluation.scope import HOLDOUT, REAL, RELEASED
+from tabtrust.evaluation.tables import Tables, says_nothing
 from tabtrust.evaluation.two_sample import excess_tail, marginal_counts, pearson_test
 from tabtrust.report.words import listed, percent
 

@@ -5,7 +5,7 @@ from tabtrust.evaluation.risk.attacks import FALSE_POSITIVES
 from tabtrust.evaluation.risk.figures import RiskFigures
 from tabtrust.evaluation.risk.neighbours import GUESS_TOLERANCE
 from tabtrust.evaluation.risk.subjects import FALSE_ALARMS, Risk
-from tabtrust.evaluation.tables import HOLDOUT, REAL
+from tabtrust.evaluation.scope import HOLDOUT, REAL
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import counted, listed, people, percent
@@ -16,6 +16,9 @@ _SUSPECT_MULTIPLE = 3
 """Copies that prove nothing get a warning if members have so many times more. Set by hand."""
 ATTACK_NAMES = {
     "copies": "exact copies",
+    "histories": "copied histories",
+    "rows": "copied rows",
+    "keys": "copied keys",
     "singling_out": "singling out",
     "linkability": "linkability",
     "inference": "inference",
@@ -23,6 +26,9 @@ ATTACK_NAMES = {
 }
 _ACTIONS = {
     "copies": "find the exact row of",
+    "histories": "find the whole history of",
+    "rows": "find the rows of",
+    "keys": "find the key of",
     "singling_out": "single out",
     "linkability": "link two records of",
     "inference": "guess {} for",
@@ -74,7 +80,13 @@ def attack_table(result: RiskFigures) -> Table:
     return Table(header, rows, numeric=(1, 2, 3, 4))
 
 
-def chart_section(result: RiskFigures) -> Section:
+def sections(result: RiskFigures) -> list[Section]:
+    """The chart, the figures and the method."""
+    figures = Section("Risk in figures", [attack_table(result)])
+    return [_chart_section(result), figures, *_table_sections(result), _method_section(result)]
+
+
+def _chart_section(result: RiskFigures) -> Section:
     """The risks with their intervals."""
     intervals = [
         Interval(ATTACK_NAMES[name], risk.value, risk.low, risk.high, risk.found)
@@ -91,7 +103,7 @@ def chart_section(result: RiskFigures) -> Section:
     return Section("Risk", [explanation, chart])
 
 
-def table_sections(result: RiskFigures) -> list[Section]:
+def _table_sections(result: RiskFigures) -> list[Section]:
     """The risk in each column, and in each group."""
     rows = [
         [
@@ -135,7 +147,7 @@ def table_sections(result: RiskFigures) -> list[Section]:
     return sections
 
 
-def method_section(result: RiskFigures) -> Section:
+def _method_section(result: RiskFigures) -> Section:
     """Enough for a reader to judge the verdict."""
     lengths = tuple(result.scope.inputs[table].rows for table in (REAL, HOLDOUT))
     real, holdout = (counted(rows, "row") for rows in result.rows_attacked)
@@ -145,9 +157,16 @@ def method_section(result: RiskFigures) -> Section:
         else f"A random sample was attacked: {real} of members and {holdout} of the holdout. "
         "Exact copies were sought among all rows."
     )
+    by_person = Finding(
+        "Each person became one row: their own columns and, for each other table, the number of "
+        "their rows, with the first, mean and last values of its most varied columns. Whole "
+        "histories, single rows and keys were also sought in the release.",
+        lead="By person.",
+    )
     return Section(
         "How risk was measured",
         [
+            *[by_person] * result.scope.counts_people,
             *(
                 Finding(
                     f"{_QUESTIONS[name]} In the strongest attack found, one {each.method}.",
@@ -189,6 +208,10 @@ def _leak(result: RiskFigures) -> Finding:
     risks, copies = result.by_attack, result.copies
     name = max(risks, key=lambda name: risks[name].low)
     if any(result.copying_proven) and (result.is_confounded or not risks[name].found):
+        copies = max(
+            [copies, *result.copied_parts.values()],
+            key=lambda each: max(each.member_rate, each.holdout_rate),
+        )
         whose = (
             f"{percent(copies.member_rate)} of the real table"
             if result.copying_proven[0]

@@ -17,7 +17,8 @@ from tabtrust.data.identifiers import named_like_identifier
 from tabtrust.errors import InputError
 from tabtrust.evaluation.parents import with_parents
 from tabtrust.evaluation.publishing import ReleasePublisher
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables
+from tabtrust.evaluation.scope import REAL, RELEASED
+from tabtrust.evaluation.tables import Tables
 from tabtrust.evaluation.usefulness import association, profiles
 from tabtrust.evaluation.usefulness.closeness import MOST_MARGINALS, total_variation
 from tabtrust.evaluation.usefulness.prediction import Prediction, predict
@@ -113,7 +114,8 @@ def measure(
     progress("Training two models", 0.1)
     prediction = None if target is None else predict(tables, columns, with_parents(target)[0])
     progress("Counting marginals", 0.4)
-    samples, names = Samples.of(columns, MAX_BINS), [column.name for column in columns]
+    samples = Samples.of(columns, MAX_BINS, tables.resampled)
+    names = [column.name for column in columns]
     ways = range(1, min(len(columns), 3) + 1)
     sets = [some_marginals(len(columns), way, MOST_MARGINALS) for way in ways]
     errors = [
@@ -158,7 +160,8 @@ def identifies(column: Coded, tables: Tables, withheld: bool = False) -> bool:
     """
     real, released = column.counts[: RELEASED + 1, :-1]
     split = len(column.numbers)
-    if column.name == tables.scope.person or (real[split:] == 1).sum() > max(real.sum() / 2, _FEW):
+    is_person = column.name == tables.scope.person and not tables.scope.database
+    if is_person or (real[split:] == 1).sum() > max(real.sum() / 2, _FEW):
         return True
     has_many = np.count_nonzero(real) > _FEW
     if named_like_identifier(column.name) and (has_many or withheld):
@@ -206,7 +209,7 @@ def _closeness(
 
 
 def _associations(tables: Tables, columns: Sequence[Coded]) -> Associations:
-    samples = Samples.of(columns, association.MOST_LABELS)
+    samples = Samples.of(columns, association.MOST_LABELS, tables.resampled)
     pairs = some_marginals(len(columns), 2, association.MOST_PAIRS)
     strengths = association.cramers_v(samples, pairs)
     levels = association.levels(strengths)

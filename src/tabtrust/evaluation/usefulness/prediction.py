@@ -12,7 +12,8 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.data.coding import Coded
 from tabtrust.data.people import head_count
 from tabtrust.errors import InputError
-from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
+from tabtrust.evaluation.scope import HOLDOUT, REAL, RELEASED
+from tabtrust.evaluation.tables import Tables
 from tabtrust.evaluation.usefulness import outliers
 from tabtrust.evaluation.usefulness.samples import BaselinedMetric
 from tabtrust.kernels import in_threads

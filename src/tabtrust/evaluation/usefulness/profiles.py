@@ -12,7 +12,8 @@ from tabtrust.data.binning import BinnedColumn, Groups
 from tabtrust.data.coding import Coded
 from tabtrust.data.people import head_shares
 from tabtrust.evaluation.publishing import ReleasePublisher
-from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
+from tabtrust.evaluation.scope import HOLDOUT, REAL, RELEASED
+from tabtrust.evaluation.tables import Tables
 from tabtrust.evaluation.usefulness.closeness import total_variation
 from tabtrust.evaluation.usefulness.samples import BaselinedMetric, Samples, rivals
 
@@ -103,7 +104,9 @@ def by_group(
 ) -> list[GroupFidelity]:
     """The largest groups of the `binned`' columns together. `names` are those of the `samples`."""
     # The yardsticks' rows fall into groups too.
-    groups = Groups.of([each.over(rivals(each.column)) for each in binned])
+    groups = Groups.of(
+        [each.over(rivals(each.column, publisher.tables.resampled)) for each in binned]
+    )
     others = [at for at, name in enumerate(names) if name not in groups.columns]
     if not others:
         return []

@@ -9,7 +9,7 @@ from tabtrust.aggregates.domain import Domain
 from tabtrust.arrays import Codes, Ints
 from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
-from tabtrust.evaluation.tables import REAL, RELEASED
+from tabtrust.evaluation.scope import REAL, RELEASED
 
 DECILES = 10
 # Yardsticks that are closer than this give no scale to place a figure on. Chosen by hand.
@@ -44,23 +44,23 @@ class Samples:
     tables: tuple[Codes, ...]
 
     @classmethod
-    def of(cls, columns: Sequence[Coded], labels: int) -> "Samples":
+    def of(cls, columns: Sequence[Coded], labels: int, resampled: Ints) -> "Samples":
         """Numbers are cut at the real deciles, and text keeps its commonest `labels`."""
         bins = [quantile_bins(column, column.counts[REAL], DECILES, labels) for column in columns]
         coded = [
-            [of_id.astype(np.uint16)[ids] for ids in rivals(column)]
+            [of_id.astype(np.uint16)[ids] for ids in rivals(column, resampled)]
             for of_id, column in zip(bins, columns, strict=True)
         ]
         sizes = [int(of_id.max()) + 1 for of_id in bins]
         return cls(Domain(sizes), tuple(map(np.array, zip(*coded, strict=True))))
 
 
-def rivals(column: Coded) -> tuple[Ints, Ints, Ints, Ints]:
+def rivals(column: Coded, rows: Ints) -> tuple[Ints, Ints, Ints, Ints]:
     """A column of each of the four tables. The yardsticks are as long as the synthetic table.
 
-    Every column's resample takes the same real rows, and its shuffle has an order of its own.
+    Every column's resample takes the same real `rows`, and its shuffle has an order of its own.
     """
     real, synthetic = column.ids[REAL], column.ids[RELEASED]
-    resampled = real[np.random.default_rng(0).integers(real.size, size=synthetic.size)]
+    resampled = real[rows]
     shuffled = np.random.default_rng([1, *column.name.encode()]).permutation(resampled)
     return real, resampled, synthetic, shuffled

@@ -16,7 +16,8 @@ from tabtrust.data.column import MAX_BINS
 from tabtrust.evaluation.copying import is_among, keys_of
 from tabtrust.evaluation.moments import Moments
 from tabtrust.evaluation.parents import parent_ids
-from tabtrust.evaluation.tables import REAL, RELEASED, Tables, released_weights
+from tabtrust.evaluation.scope import REAL, RELEASED
+from tabtrust.evaluation.tables import Tables, released_weights
 from tabtrust.evaluation.usefulness.samples import DECILES
 from tabtrust.parsing.rows import Rows
 from tabtrust.parts import Parts

@@ -1,13 +1,13 @@
 """The measures of usefulness in sentences, charts and tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
 
 from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import describe
-from tabtrust.evaluation.tables import Scope
+from tabtrust.evaluation.scope import Scope
 from tabtrust.evaluation.usefulness import association
 from tabtrust.evaluation.usefulness.measures import POORLY_KEPT, WELL_KEPT, Associations, Usefulness
 from tabtrust.evaluation.usefulness.prediction import MOST_TRAINING_ROWS, Prediction
@@ -36,16 +36,20 @@ def findings(result: Usefulness, scope: Scope, usable: bool) -> list[Finding]:
     found = [
         _columns(result, usable),
         _relations(result, usable),
-        _model(result.prediction, usable),
+        model_finding(result.prediction, usable),
     ]
     found += [_outliers(result.prediction), _groups(result, usable)]
+    return [*filter(None, found), *left_out(scope, result.identifiers)]
+
+
+def left_out(scope: Scope, identifiers: Sequence[str]) -> Iterator[Finding]:
+    """The columns that no figure covers."""
     if lacking := [*scope.absent, *scope.blank]:
         text = f"{listed(lacking)}. The figures cover the other columns."
-        found.append(Finding(text, lead="Absent or empty in the release:"))
-    if identifiers := [*scope.keys, *result.identifiers]:
+        yield Finding(text, lead="Absent or empty in the release:")
+    if identifiers := [*scope.keys, *identifiers]:
         text = f"{listed(identifiers)}, as identifiers or free text."
-        found.append(Finding(text, lead="Not scored for usefulness:"))
-    return [each for each in found if each is not None]
+        yield Finding(text, lead="Not scored for usefulness:")
 
 
 def score_table(result: Usefulness) -> Table:
@@ -208,7 +212,8 @@ def _relations(result: Usefulness, usable: bool) -> Finding | None:
     return _graded(f"{text}.", grade, usable, lead, "Relations between columns.")
 
 
-def _model(prediction: Prediction | None, usable: bool) -> Finding | None:
+def model_finding(prediction: Prediction | None, usable: bool) -> Finding | None:
+    """How a model trained on the release does, if one was asked for."""
     if prediction is None:
         return None
     metric, scores = next(iter(prediction.metrics.items()))

@@ -1,13 +1,10 @@
-"""`risk`: attack a released table, and say whether it treats members unlike outsiders."""
+"""Every attack on a released table, in turn."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
 
 import numpy as np
 
-from tabtrust import options
 from tabtrust.data.binning import BinnedColumn, Groups
-from tabtrust.errors import InputError
 from tabtrust.evaluation.copying import Copying, keys_of
 from tabtrust.evaluation.publishing import ReleasePublisher
 from tabtrust.evaluation.risk import attacks, exposure
@@ -18,52 +15,15 @@ from tabtrust.evaluation.risk.figures import AttackResult
 from tabtrust.evaluation.risk.neighbours import Neighbours
 from tabtrust.evaluation.risk.singling_out import PredicateSearch
 from tabtrust.evaluation.risk.subjects import Subjects
-from tabtrust.evaluation.risk.validity_checks import SPLIT, failed_checks
-from tabtrust.evaluation.tables import HOLDOUT, REAL, RELEASED, Tables
-from tabtrust.io.layout import ReleaseLayoutOption
-from tabtrust.options import Option, kinds, public
-from tabtrust.report.content import SMALLEST_CELL, Progress, silent
+from tabtrust.evaluation.risk.validity_checks import failed_checks
+from tabtrust.evaluation.scope import HOLDOUT, REAL, RELEASED
+from tabtrust.evaluation.tables import Tables
+from tabtrust.report.content import Progress
 
 MOST_ATTACKED, _FEWEST_ATTACKED = 100_000, 15_000
 """Rows of the real table, and of the holdout. The release is always searched whole."""
 _MOST_COMPARISONS = 15 * 10**9
 """Attacked rows times released rows, which bounds the time. All three were chosen by hand."""
-
-
-@public
-def risk(
-    real: options.Real,
-    released: Annotated[Any, Option("RELEASED", kinds.FILE, "The released table.", in_memory=True)],
-    *,
-    holdout: options.Holdout,
-    groups: options.Groups = (),
-    cuts: options.Cuts = None,
-    person: options.Person = None,
-    ignore: options.Ignore = (),
-    min_cell: options.MinCell = SMALLEST_CELL,
-    layout: ReleaseLayoutOption = None,
-    progress: options.Progress = silent,
-) -> Assessment:
-    """Measure singling out, linkability, inference and membership in any released table.
-
-    The `holdout` must come from the same population as the `real` rows.
-
-    Example:
-        >>> parts = tabtrust.split(tabtrust.adult().head(2000), share=0.5, seed=1)
-        >>> tabtrust.risk(parts.train, parts.train, holdout=parts.holdout).verdict
-        'leak'
-    """
-    if holdout is None:
-        raise InputError(f"Risk is measured against a holdout, so give --holdout. {SPLIT}")
-    progress("Reading the tables", 0)
-    tables = Tables.open(
-        [real, released, holdout],
-        person=person,
-        ignore=ignore,
-        smallest_cell=min_cell,
-        layout=layout,
-    )
-    return assess(tables, tables.groupings(groups, cuts), progress)
 
 
 def assess(

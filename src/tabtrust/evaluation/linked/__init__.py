@@ -1,0 +1,1 @@
+"""Judging histories and databases, in which a person has many rows."""
