@@ -99,3 +99,23 @@ def people(folder, rng):
     )
     frame.write_csv(folder / "people.csv")
     return frame
+
+
+@pytest.fixture(scope="module")
+def small_simulations():
+    """Histories are fitted on few simulated rows, which bears only on time and on accuracy."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (("_SIMULATED_ROWS", 1_000), ("_MIN_SIMULATED_PEOPLE", 100)):
+            patch.setattr(f"tabtrust.synthesis.linked.pipeline.{name}", value, raising=False)
+        yield
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Replace a function by `bug`, which is given the sound one as its first argument."""
+
+    def planted(owner, name, bug):
+        sound = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, **named: bug(sound, *given, **named))
+
+    return planted

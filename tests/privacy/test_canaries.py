@@ -6,35 +6,16 @@ import pickle
 import re
 import zipfile
 
-import numpy as np
 import polars as pl
 import pytest
+from canaries import NUMBER, WORD, assert_silent, unpacked
 from clinic import EPSILON, METHODS, patients, visits, write_csv
 from replaying import record
 
 import tabtrust
 from tabtrust.cli.main import run
 
-WORD, NUMBER = "Zyxwvutsbury", 8_675_309_421_337
 CANARY = {"age": str(NUMBER), "town": WORD, "fee": f"{NUMBER}.00", "seen": WORD}
-
-
-def assert_silent(content):
-    for sign in (WORD, str(NUMBER), f"{NUMBER:,}", f"{NUMBER:.12e}".partition("e")[0]):
-        assert sign.encode() not in content
-    for kind in (np.int64, np.float64):
-        assert kind(NUMBER).tobytes() not in content
-
-
-def unpacked(path):
-    if path.suffix == ".parquet":
-        plain = io.BytesIO()
-        pl.read_parquet(path).write_ipc(plain)
-        return path.read_bytes() + plain.getvalue()
-    if path.suffix == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            return path.read_bytes() + b"".join(map(archive.read, archive.namelist()))
-    return path.read_bytes()
 
 
 @pytest.fixture

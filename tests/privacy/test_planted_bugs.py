@@ -29,17 +29,6 @@ def check(tmp_path):
 
 
 @pytest.fixture
-def plant(monkeypatch):
-    """Replace a function by `bug`, which is given the sound one as its first argument."""
-
-    def planted(owner, name, bug):
-        sound = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, **named: bug(sound, *given, **named))
-
-    return planted
-
-
-@pytest.fixture
 def stolen(plant):
     """The rows that each curator was given."""
     tables = []

@@ -1,4 +1,4 @@
-"""Run `synth` or `calibrate` on a table, then on its neighbour with the same noisy answers.
+"""Run `synth` or `calibrate` on some data, then on its neighbour with the same noisy answers.
 
 If the mechanisms are the only way out for private rows, the second run cannot be told from the
 first: it asks the same questions, writes the same bytes and gives the same warnings.
@@ -96,7 +96,7 @@ def _run(data, settings, earlier):
 
 def _outputs(data, settings, tap):
     if "label" in settings:
-        return _files(tabtrust.calibrate(data, **settings))
+        return _files(tabtrust.calibrate(data, **settings), "out.model")
     progress = []
     try:
         release = tabtrust.synth(data, progress=lambda *told: progress.append(told), **settings)
@@ -104,19 +104,22 @@ def _outputs(data, settings, tap):
         if not tap.calls:
             raise
         return {"stop": str(error), "progress": progress}
-    typed = [(batch.schema, batch.rows()) for batch in release.batches()]
-    return _files(release, "model") | {"typed rows": typed, "progress": progress}
+    is_database = isinstance(data, dict)
+    frames = release.tables.values() if is_database else release.batches()
+    typed = [(each.schema, each.rows()) for each in frames]
+    files = _files(release, "out" if is_database else "out.csv", "model")
+    return files | {"typed rows": typed, "progress": progress}
 
 
-def _files(result, *others):
+def _files(result, output, *others):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         result.write(
-            folder / ("out.csv" if others else "out.model"),
+            folder / output,
             report=folder / "report.html",
             **{each: folder / each for each in others},
         )
-        files = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+        files = {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     return files | {"json": json.dumps(result.to_dict())}
 
 

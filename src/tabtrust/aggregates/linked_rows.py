@@ -92,7 +92,8 @@ def luckiest(persons: Ints, luck: Keys, most: int = 1, among: Flags | None = Non
     rows = np.arange(persons.size) if among is None else np.flatnonzero(among)
     frame = pl.DataFrame({"person": persons[rows], "luck": luck[rows]})
     rank = pl.col("luck").rank("ordinal").over(pl.col("person").set_sorted())
-    return rows[frame.select(rank <= most).to_series().to_numpy()]
+    is_kept: Flags = frame.select(rank <= most).to_series().to_numpy()
+    return rows[is_kept]
 
 
 def positions_in(groups: Ints) -> Ints:
@@ -221,7 +222,7 @@ def _assembled(linkage: Linkage, pieces: list[_Keyed]) -> People:
         parents = _places(table, key, links, placed[key.table].keys[key.targets])
         primary = linkage.catalogue.tables[name].primary_key
         ties = [each for each in primary if each not in key.columns]
-        luck = _luck(own, ties or [each for each in own.rows.names if each not in key.columns])
+        luck = _luck(own, key, ties)
         order = _sibling_order(own.rows, parents, ties, luck)
         placed[name] = own = own.take(order := order[parents[order] >= 0])
         persons = people[key.table].persons[parents[order]]
@@ -240,14 +241,19 @@ def _distinct_people(linkage: Linkage, pieces: list[_Keyed]) -> _Keyed:
     return _Keyed(linkage.person, rows, {child.parent.targets: persons[known]}, persons[known])
 
 
-def _luck(own: _Keyed, names: Sequence[str]) -> Keys:
-    """Equal rows get different numbers, or they would all be neighbours."""
-    links = reduce(
-        lambda first, names: mixed(first ^ own.keys[names]), sorted(own.keys), own.person
-    )
-    digest = mixed(links ^ own.rows.digest(names))
-    order = np.argsort(digest)
-    digest[order] += positions_in(digest[order]).astype(np.uint64)
+def _luck(own: _Keyed, key: ForeignKey, ties: Sequence[str]) -> Keys:
+    """From a row's person, its parent `key` and the rest of its primary key, its `ties`.
+
+    Where those repeat, all its cells count. Equal rows then get different numbers, or they would
+    all be neighbours. Which gets which is arbitrary, so no other rows may ever be equal here.
+    """
+    # A child of the person table has its person as its key, and the two must not cancel.
+    digest = mixed(mixed(mixed(own.person) ^ own.keys[key.columns]) ^ own.rows.digest(ties))
+    shared = np.flatnonzero(pl.Series(digest).is_duplicated().to_numpy())
+    rest = [name for name in own.rows.names if name not in key.columns]
+    whole = mixed(digest[shared] ^ own.rows.take(shared).digest(rest))
+    order = np.argsort(whole)
+    digest[shared[order]] = whole[order] + positions_in(whole[order]).astype(np.uint64)
     return mixed(mixed(digest))
 
 
