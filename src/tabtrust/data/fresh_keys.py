@@ -40,9 +40,10 @@ class FreshKey:
     def cells(self, first: int, rows: int, as_text: bool) -> pl.Series:
         """The keys of so many `rows`, which have `first` others before them."""
         start = first + 1 + _INTEGER_OFFSET * (self.style == "integer")
-        numbers = pl.int_range(start, start + rows, dtype=pl.Int64, eager=True).alias(self.name)
+        numbers = pl.int_range(start, start + rows, dtype=pl.Int64, eager=True)
+        # The name comes last, because polars takes one such as ^a$ for a pattern.
         if self.style == "integer" and not as_text:
-            return -numbers
+            return (-numbers).alias(self.name)
         before, digits, after = _TEXTS[self.style]
         return (before + numbers.cast(pl.String).str.zfill(digits) + after).alias(self.name)
 

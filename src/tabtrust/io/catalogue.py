@@ -55,6 +55,11 @@ class CatalogueColumn:
         }
         return {key: end for key, end in ends.items() if end is not None}
 
+    @property
+    def is_moment(self) -> bool:
+        """Whether the database declares it a date or a time."""
+        return self.declared.upper().startswith(("DATE", "TIME"))
+
     def field(self) -> dict[str, Any]:
         """As a field of a Table Schema."""
         if self.given is not None:
@@ -70,8 +75,7 @@ class CatalogueColumn:
             # Text often holds numbers or dates, and a declared number would lose a long code.
             kind = "any"
         # An empty text passes NOT NULL, and is a missing value.
-        is_moment = self.declared.upper().startswith(("DATE", "TIME"))
-        is_free_text = self.type in ("string", "any") and not (listing or is_moment)
+        is_free_text = self.type in ("string", "any") and not (listing or self.is_moment)
         if self.required and not is_free_text and all(str(each).strip() for each in listing):
             limits["required"] = True
         entry: dict[str, Any] = {"name": self.name, "type": kind, "constraints": limits}

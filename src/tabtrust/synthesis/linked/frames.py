@@ -8,6 +8,7 @@ import polars as pl
 from tabtrust.aggregates.linked_rows import positions_in
 from tabtrust.arrays import Ints
 from tabtrust.data.column import Column
+from tabtrust.data.fresh_keys import FreshKey
 from tabtrust.io.catalogue import ForeignKey
 from tabtrust.parsing.rows import Rows
 from tabtrust.synthesis.linked.drawing import Drawn
@@ -26,7 +27,9 @@ def frames_of(
     for name, linked in linkage.tables.items():
         table, own = model.tables[name], drawn[name]
         made[name] = cells = _modelled_cells(table, own, earlier[name], as_text)
-        for label, key in zip(table.shape.lookups, linked.lookups, strict=True):
+        lookups = zip(table.shape.lookups, linked.lookups, strict=True)
+        # Of two keys that share a column, the longer may imply the shorter, so it is filled last.
+        for label, key in sorted(lookups, key=lambda each: len(each[1].columns)):
             public = Rows(model.public[key.table])
             places = _lookup_places(
                 table, own, label, joined_key(public, key.targets), earlier[name]
@@ -60,6 +63,12 @@ def _modelled_cells(table: TableModel, own: Drawn, earlier: int, as_text: bool) 
         for at, column in enumerate(table.own.columns)
         if column.name in written
     }
+    for name in {name for key in table.history.unique for name in key} if table.history else ():
+        column, codes = table.own.columns[table.position[name]], own.codes[table.position[name]]
+        if name in cells and column.is_text:
+            # Siblings must differ here, also in the values that were too rare to be named.
+            fresh = FreshKey(name, "text").cells(earlier, len(own), as_text)
+            cells[name] = fresh.zip_with(pl.Series(codes == column.other), cells[name])
     return cells | {key.name: key.cells(earlier, len(own), as_text) for key in table.own.keys}
 
 

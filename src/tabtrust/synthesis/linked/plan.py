@@ -16,11 +16,18 @@ from tabtrust.io.catalogue import Catalogue, CatalogueColumn, CatalogueTable, Fo
 from tabtrust.io.linked import open_tables
 from tabtrust.io.reading import open_table
 from tabtrust.io.source import Source
+from tabtrust.parsing.notation import Dates
 from tabtrust.parsing.rows import Rows
 from tabtrust.privacy.budget import Budget, check_guarantee
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.ledger import Ledger
 from tabtrust.privacy.unit import PrivacyUnit
+from tabtrust.synthesis.linked.keys import (
+    holds_parent,
+    references_in,
+    require_kept_targets,
+    unique_keys,
+)
 from tabtrust.synthesis.linked.shape import TableShape, joined_key, unused
 from tabtrust.synthesis.model import MAX_MEMORY_MB
 from tabtrust.synthesis.plan import check_rules, stated_purpose
@@ -86,6 +93,7 @@ class LinkedPlan:
             name: _schema(linkage, shapes[name], documents[name], sources.get(name), public)
             for name in linkage.tables
         }
+        require_kept_targets(linkage, {name: _fresh(each) for name, each in schemas.items()})
         book = given.ledger if isinstance(given.ledger, Ledger | None) else Ledger(given.ledger)
         budget = Budget(given.epsilon, given.delta, True, PrivacyUnit(given.person, all_rows=True))
         inputs = paths_among(given.data, given.schema, book and book.path)
@@ -106,18 +114,13 @@ class LinkedPlan:
 
 
 def sibling_keys(linkage: Linkage, name: str) -> list[Names]:
-    """For each unique key that holds the table's parent key: its other columns."""
+    """For each unique key that holds the table's parent key and no further one: the rest of it."""
     parent = linkage.tables[name].parent
-    keys = _unique_keys(linkage, name)
-    held = (key for key in keys if parent and {*parent.columns} <= {*key})
-    return [tuple(each for each in key if parent and each not in parent.columns) for key in held]
-
-
-def _unique_keys(linkage: Linkage, name: str) -> list[Names]:
-    """Columns that another table refers to are unique, whether or not that is declared."""
-    own, tables = linkage.catalogue.tables[name], linkage.catalogue.tables.values()
-    targets = (key.targets for each in tables for key in each.foreign_keys if key.table == name)
-    return [*dict.fromkeys(key for key in (own.primary_key, *own.unique_keys, *targets) if key)]
+    return [
+        tuple(each for each in key if parent and each not in parent.columns)
+        for key in unique_keys(linkage, name)
+        if holds_parent(linkage, name, key) and not references_in(linkage, name, key)
+    ]
 
 
 def _require_children(linkage: Linkage) -> None:
@@ -180,7 +183,9 @@ def _shape(linkage: Linkage, table: LinkedTable) -> TableShape:
     stored = tuple(name for name in names if name not in keyed)
     lookups = {", ".join(key.columns): key.columns for key in table.lookups}
     flags = {
-        f"has {', '.join(key.columns)}": key.columns for key in table.references if key.nullable
+        unused(f"has {', '.join(key.columns)}", names): key.columns
+        for key in table.references
+        if key.nullable
     }
     counts = {
         each.name: unused(f"number of {each.name}", names) for each in linkage.children(table.name)
@@ -196,20 +201,16 @@ def _schema(
     public: Mapping[str, Rows],
 ) -> Schema:
     """For the table's stored columns and those that are made up."""
-    table, keys = linkage.tables[shape.name], _unique_keys(linkage, shape.name)
+    table = linkage.tables[shape.name]
     names = source.names if source else shape.stored
     if document is None or "fields" in document:
-        # A key that holds another is kept by drawing, and any other by fresh values.
-        own = [[*key] for key in keys if {*key} <= {*shape.stored}]
-        document = {**(document or {}), "primaryKey": [], "uniqueKeys": own, "foreignKeys": []}
+        document = {**(document or {}), "primaryKey": [], "uniqueKeys": [], "foreignKeys": []}
+        fresh = _to_make_afresh(linkage, shape, load_schema(document, names))
+        document["uniqueKeys"] = [[name] for name in fresh]
     schema = load_schema(document, names)
     fields = dict(schema.fields)
     for name in {*(each for key in sibling_keys(linkage, shape.name) for each in key), table.order}:
-        if (
-            name in shape.stored
-            and (name,) not in keys
-            and schema.field_of(name).identifier is None
-        ):
+        if name in shape.stored and schema.field_of(name).identifier is None:
             fields[name] = _declared_field(document, name)
     for name, key in zip(shape.lookups, table.lookups, strict=True):
         fields[name] = _lookup_field(name, key, public[key.table])
@@ -235,6 +236,34 @@ def _schema(
     )
     check_rules(schema)
     return schema
+
+
+def _to_make_afresh(linkage: Linkage, shape: TableShape, declared: Schema) -> list[str]:
+    """Any part of a key may be an id, unless it is a date or its values are listed.
+
+    A key needs none if siblings keep it by drawing, or if a shorter key inside it has one.
+    """
+    table, fresh = linkage.catalogue.tables[shape.name], list[str]()
+    # SQLite's dates and times with zones have no notation until it is discovered.
+    dates = {each.name for each in table.columns if each.is_moment}
+    dates |= {name for name, each in declared.fields.items() if _is_date(each)}
+    for key in sorted(unique_keys(linkage, shape.name), key=len):
+        if holds_parent(linkage, shape.name, key) or {*key} & {*fresh}:
+            continue
+        own = [name for name in key if name in shape.stored and name not in dates]
+        if len(key) > 1:
+            order = linkage.tables[shape.name].order
+            own = [n for n in own if n != order and declared.field_of(n).identifier is not False]
+        fresh += own
+    return fresh
+
+
+def _is_date(field: SchemaField) -> bool:
+    return isinstance(field.column.notation, Dates)
+
+
+def _fresh(schema: Schema) -> list[str]:
+    return [name for name in schema.withheld if not _is_date(schema.field_of(name))]
 
 
 def _declared_field(document: Any, name: str) -> SchemaField:

@@ -14,6 +14,7 @@ from tabtrust.cluster import Session, spread
 from tabtrust.data.conditions import Condition
 from tabtrust.errors import InputError
 from tabtrust.files import FilePath, Writers, check_outputs
+from tabtrust.io.catalogue import Catalogue
 from tabtrust.io.frames import from_polars
 from tabtrust.io.linked import check_tables_output, database_output, tables_writers
 from tabtrust.io.spark import to_spark
@@ -27,6 +28,7 @@ from tabtrust.report.result import Result
 from tabtrust.synthesis.linked import wording
 from tabtrust.synthesis.linked.drawing import Drawn
 from tabtrust.synthesis.linked.frames import frames_of
+from tabtrust.synthesis.linked.keys import kept_catalogue
 from tabtrust.synthesis.linked.model import LinkedModel
 from tabtrust.synthesis.linked.population import PopulationSampler
 
@@ -107,7 +109,7 @@ class LinkedRelease(Result):
         replace: bool = False,
     ) -> None:
         """Stream the tables to `path`, with the receipt beside it. All appear, or none does."""
-        fitted, catalogue = self.model, self.model.linkage.catalogue
+        fitted, (catalogue, unkept) = self.model, self._kept
         output = (table_output if fitted.is_one_table else database_output)(path, replace)
         check_outputs([output, receipt_path(output), model, report], self.protected)
         spare_ledgers([output, model, report])
@@ -125,6 +127,7 @@ class LinkedRelease(Result):
             writers = {output: table_writer(output, partial(watched, self._only), delimiter)}
         else:
             assert isinstance(output, Address)
+            self._loosened[:] = unkept
             check_tables_output(output, catalogue, fitted.formats, self.protected)
             frames = {name: partial(watched, name) for name in catalogue.tables}
             writers = tables_writers(
@@ -158,8 +161,14 @@ class LinkedRelease(Result):
         return self.model.written[0]
 
     @cached_property
+    def _kept(self) -> tuple[Catalogue, list[str]]:
+        tables = self.model.tables.items()
+        fresh = {name: [key.name for key in table.own.keys] for name, table in tables}
+        return kept_catalogue(self.model.linkage, fresh)
+
+    @cached_property
     def _loosened(self) -> list[str]:
-        return []
+        return [*self._kept[1]]
 
     def _table(self, name: str) -> Any:
         if self.session is None or name in self.model.public:
