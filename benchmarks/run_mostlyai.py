@@ -8,9 +8,11 @@ by the loss on held-out people is not charged.
 """
 
 import argparse
+import ctypes
 import json
 import math
 import os
+import platform
 import tempfile
 from pathlib import Path
 
@@ -22,14 +24,20 @@ os.environ |= {
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",
 }
 
-# Hugging Face's libraries read those variables when they are imported.
+if platform.libc_ver()[0] == "glibc":
+    # Keep freed memory. Otherwise most of the peer's time can go on page faults for its gradients.
+    M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
+
+# Hugging Face's libraries read their variables when they are imported.
 import pandas as pd  # noqa: E402
 from mostlyai import engine  # noqa: E402
+from mostlyai.engine._tabular import training  # noqa: E402
 from opacus.accountants import RDPAccountant  # noqa: E402
 
 DELTA = 1e-9
 ORDERS = [*range(8, 64, 2), *range(64, 257, 16)]
-PEOPLE_AT_ONCE = 256
 MODELS, BATCHES = ("Small", "Medium", "Large"), (64, 128, 256, 512, 1024, 2048)
 
 Phase = tuple[float, float, int]
@@ -62,8 +70,8 @@ def train(name: str, model: str, batch: int, epochs: int, noise: float, **tables
         model=f"MOSTLY_AI/{model}",
         # It stops at the first step beyond this number.
         max_epochs=epochs - 1e-6,
-        batch_size=min(batch, PEOPLE_AT_ONCE),
-        gradient_accumulation_steps=max(1, batch // PEOPLE_AT_ONCE),
+        batch_size=min(batch, options.at_once),
+        gradient_accumulation_steps=max(1, batch // options.at_once),
         max_sequence_window=options.window,
         enable_flexible_generation=False,
         differential_privacy={
@@ -98,14 +106,20 @@ parser.add_argument("--real-parents", action="store_true", help="spend it all on
 parser.add_argument("--parent-epsilon", type=float, default=0.35, help="as a share of epsilon")
 parser.add_argument("--parent-model", choices=MODELS, default="Medium")
 parser.add_argument("--parent-batch", type=int, choices=BATCHES, default=256)
-parser.add_argument("--parent-epochs", type=int, default=16)
+parser.add_argument("--parent-epochs", type=int, default=12)
 parser.add_argument("--model", choices=MODELS, default="Small")
-parser.add_argument("--batch", type=int, choices=BATCHES, default=256)
-parser.add_argument("--epochs", type=int, default=8)
+parser.add_argument("--batch", type=int, choices=BATCHES, default=512)
+parser.add_argument("--epochs", type=int, default=24)
 parser.add_argument("--clip", type=float, default=0.0002, help="the peer's max_grad_norm")
+parser.add_argument("--at-once", type=int, default=128, help="people in memory at a time")
 parser.add_argument("--window", type=int, default=100, help="the peer's max_sequence_window")
 parser.add_argument("--training-share", type=float, default=0.95)
+parser.add_argument("--haste", type=float, default=4, help="multiplies the peer's learning rate")
 options = parser.parse_args()
+
+# The peer has no setting for this, and its own rate needs hundreds of epochs under noise.
+usual_rate = training._learn_rate_heuristic
+training._learn_rate_heuristic = lambda batch: options.haste * usual_rate(batch)
 
 parent, child = (
     as_labels(pd.read_parquet(options.real / f"{name}.parquet")) for name in ("parent", "child")
