@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tabtrust.aggregates.capped_counts import capped_counts, lengths
 
 SIZE = 6
+ALL = np.ones(SIZE, dtype=bool)
 PERSON = st.lists(st.integers(0, SIZE - 1), min_size=1, max_size=40)
 PEOPLE = st.lists(PERSON, max_size=6)
 ONE = st.sampled_from([1, 16, 2**16])
@@ -22,8 +23,8 @@ def rows_of(people):
     return cells, np.arange(len(people)).repeat([*map(len, people)] or 0) * 3
 
 
-def counted(people, cap, one):
-    return capped_counts(*rows_of(people), SIZE, cap, one)
+def counted(people, cap, one, cells=ALL):
+    return capped_counts(*rows_of(people), cells, cap, one)
 
 
 def squares(person):
@@ -33,7 +34,7 @@ def squares(person):
 @given(PEOPLE)
 def test_each_row_gets_the_length_of_its_persons_counts(people):
     expected = [math.sqrt(squares(person)) for person in people for _ in person]
-    assert lengths(*rows_of(people), SIZE).tolist() == pytest.approx(expected)
+    assert lengths(*rows_of(people), ALL).tolist() == pytest.approx(expected)
 
 
 @given(PERSON, CAP, ONE)
@@ -48,6 +49,12 @@ def test_a_person_adds_no_more_than_the_cap_and_hardly_less(person, cap, one):
 def test_what_a_person_adds_does_not_depend_on_the_others(people, cap, one):
     alone = sum((counted([person], cap, one) for person in people), np.zeros(SIZE, dtype=int))
     assert counted(people, cap, one).tolist() == alone.tolist()
+
+
+@given(PEOPLE, CAP, ONE, st.lists(st.booleans(), min_size=SIZE, max_size=SIZE).map(np.array))
+def test_rows_in_cells_that_are_not_counted_take_none_of_the_cap(people, cap, one, cells):
+    without = [[cell for cell in person if cells[cell]] for person in people]
+    assert counted(people, cap, one, cells).tolist() == counted(without, cap, one)[cells].tolist()
 
 
 @given(PEOPLE, ONE)

@@ -118,9 +118,11 @@ def caught():
 def weighted(weigh):
     """A `capped_counts` whose weights come from the cap and from each row's person's length."""
 
-    def bug(sound, cells, persons, size, cap, one):
-        weights = np.minimum(weigh(cap, capped_counts.lengths(cells, persons, size)), one)
-        return np.bincount(cells, weights, size).astype(np.int64)
+    def bug(sound, cells, persons, counted, cap, one):
+        weights = np.minimum(
+            weigh(cap, capped_counts.lengths(cells, persons, counted).clip(1)), one
+        )
+        return np.bincount(cells, weights, counted.size).astype(np.int64)[counted]
 
     return bug
 
@@ -128,7 +130,7 @@ def weighted(weigh):
 @pytest.mark.parametrize(
     "weigh",
     [
-        pytest.param(lambda cap, lengths: lengths * np.inf, id="no cap"),
+        pytest.param(lambda cap, lengths: lengths + np.inf, id="no cap"),
         pytest.param(lambda cap, lengths: np.ceil(cap / lengths), id="rounded up"),
         pytest.param(lambda cap, lengths: cap // np.sqrt(lengths), id="by the root of the rows"),
     ],

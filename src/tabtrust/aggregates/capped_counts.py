@@ -6,33 +6,36 @@ is dropped, and k rows that spread over k cells take only the root of k of the c
 
 import numpy as np
 
-from tabtrust.arrays import Floats, Ints
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.kernels import kernel
 
 
-def lengths(cells: Ints, persons: Ints, size: int) -> Floats:
-    """For each row, the Euclidean length of its person's counts. `persons` are sorted."""
+def lengths(cells: Ints, persons: Ints, counted: Flags) -> Floats:
+    """For each row, the Euclidean length of its person's counts in the `counted` cells.
+
+    The `persons` are sorted.
+    """
     found = np.empty(cells.size)
-    _lengths(cells, persons, np.zeros(size, dtype=np.int64), found)
+    _lengths(cells, persons, counted, np.zeros(counted.size, dtype=np.int64), found)
     return found
 
 
-def capped_counts(cells: Ints, persons: Ints, size: int, cap: int, one: int) -> Ints:
-    """Counts in units of 1 / `one`, to which each person adds a length of at most `cap` units.
+def capped_counts(cells: Ints, persons: Ints, counted: Flags, cap: int, one: int) -> Ints:
+    """The `counted` cells in units of 1 / `one`. A person adds a length of at most `cap` units.
 
     Weights are rounded down, by more than a square root's error, so the bound is exact.
     """
-    weights = np.minimum(np.floor(cap / lengths(cells, persons, size) * (1 - 1e-12)), one)
-    return np.bincount(cells, weights, size).astype(np.int64)
+    weights = np.floor(cap / lengths(cells, persons, counted).clip(min=1) * (1 - 1e-12))
+    return np.bincount(cells, weights.clip(max=one), counted.size).astype(np.int64)[counted]
 
 
 @kernel
-def _lengths(cells: Ints, persons: Ints, scratch: Ints, found: Floats) -> None:
+def _lengths(cells: Ints, persons: Ints, counted: Flags, scratch: Ints, found: Floats) -> None:
     start = 0
     while start < cells.size:
         stop, squares = start, 0
         while stop < cells.size and persons[stop] == persons[start]:
-            squares += 2 * scratch[cells[stop]] + 1
+            squares += counted[cells[stop]] * (2 * scratch[cells[stop]] + 1)
             scratch[cells[stop]] += 1
             stop += 1
         length = np.sqrt(squares)

@@ -98,11 +98,9 @@ def luckiest(persons: Ints, luck: Keys, most: int = 1, among: Flags | None = Non
 
 def positions_in(groups: Ints) -> Ints:
     """How many earlier rows are in the same one of the sorted `groups`."""
-    rows = np.arange(groups.size)
-    positions: Ints = rows - np.maximum.accumulate(
-        rows * (np.diff(groups, prepend=groups[:1]) != 0)
-    )
-    return positions
+    rows: Ints = np.arange(groups.size)
+    firsts = np.maximum.accumulate(rows * (np.diff(groups, prepend=groups[:1]) != 0))
+    return np.asarray(rows - firsts)
 
 
 def _targets(linkage: Linkage, name: str) -> list[Names]:

@@ -39,6 +39,20 @@ class CodedRows:
     luck: Keys
 
 
+@dataclass(frozen=True, eq=False)
+class CappedQuery:
+    """The `counted` cells of a marginal, to which a person adds at most `cap` in L2 length."""
+
+    marginal: Marginal
+    counted: Flags
+    cap: float
+
+    @property
+    def length(self) -> int:
+        """The cap in whole units of weight."""
+        return int(self.cap * _FULL_WEIGHT)
+
+
 class LinkedView:
     """All the tables, as they were read."""
 
@@ -94,18 +108,15 @@ class CappedView:
     ):
         self.budget, self.names, self.domain, self._rows = budget, names, domain, rows
 
-    def measure(
-        self, marginals: Sequence[Marginal], caps: Sequence[float], rhos: Sequence[float]
-    ) -> list[NoisyCounts]:
-        """Noisy counts for each marginal, to which a person adds at most its cap in L2 length."""
-        lengths = [int(cap * _FULL_WEIGHT) for cap in caps]
-        counts = self._rows.total(partial(_capped, self.domain, marginals, lengths))
-        tables = np.split(counts, np.cumsum([*map(self.domain.cells, marginals)])[:-1])
+    def measure(self, queries: Sequence[CappedQuery], rhos: Sequence[float]) -> list[NoisyCounts]:
+        """The noisy counts of each query's `counted` cells."""
+        counts = self._rows.total(partial(_capped, self.domain, queries))
+        tables = np.split(counts, np.cumsum([each.counted.sum() for each in queries])[:-1])
         answers = []
-        for marginal, length, rho, table in zip(marginals, lengths, rhos, tables, strict=True):
-            names = tuple(self.names[column] for column, _ in marginal)
+        for query, rho, table in zip(queries, rhos, tables, strict=True):
+            names = tuple(self.names[column] for column, _ in query.marginal)
             request = Request("measure a table of histories", names, rho)
-            noisy = mechanisms.gaussian(self.budget, request, table, length)
+            noisy = mechanisms.gaussian(self.budget, request, table, query.length)
             answers.append(NoisyCounts(noisy.counts / _FULL_WEIGHT, noisy.sigma / _FULL_WEIGHT))
         return answers
 
@@ -130,15 +141,9 @@ def _any(table: str, passes: Callable[[People], Flags], people: People) -> Flags
     return np.logical_or.reduceat(passes(people), starts, axis=1)
 
 
-def _capped(
-    domain: Domain, marginals: Sequence[Marginal], lengths: Sequence[int], rows: CodedRows
-) -> Ints:
-    codes = rows.codes.astype(np.uint16, copy=False)
-    return np.concatenate(
-        [
-            capped_counts(
-                locate(domain, codes, each), rows.persons, domain.cells(each), length, _FULL_WEIGHT
-            )
-            for each, length in zip(marginals, lengths, strict=True)
-        ]
-    )
+def _capped(domain: Domain, queries: Sequence[CappedQuery], rows: CodedRows) -> Ints:
+    codes, tables = rows.codes.astype(np.uint16, copy=False), []
+    for query in queries:
+        cells = locate(domain, codes, query.marginal)
+        tables.append(capped_counts(cells, rows.persons, query.counted, query.length, _FULL_WEIGHT))
+    return np.concatenate(tables)

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from tabtrust.aggregates.domain import Domain, Marginal
-from tabtrust.arrays import Codes, Floats, Ints
+from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.data.column import Column
 from tabtrust.graphical.conditional import Derived, DrawingOrder
 from tabtrust.graphical.model import Factor
@@ -39,6 +39,7 @@ _ROOM_LEVELS = [np.arange(ROOM_CELLS) // each for each in (1, 2, 4)]
 _BLOCKS = ("", " in the row before", " in the first row", ", change", ", change since the first")
 _PLACES = ("rows before", "rows after", "time left for each row", "longest gap")
 
+SKIP = [True, True]
 Levels = Sequence[Ints]
 """A column's groups of cells, from the finest that is modelled to the coarsest."""
 
@@ -165,6 +166,31 @@ class Context:
         flat[: self.width] = own
         for column, each in self.derived.items():
             flat[column] = each.codes[flat[each.source], flat[each.drawn]]
+
+    def counted(self, marginal: Marginal) -> Flags:
+        """The cells worth counting. Rows in the others would only use up their person's cap.
+
+        A first row tells nothing of steps, and the rows that stay the same are all the rest.
+        """
+        domain = self.domain
+        counted, is_same = np.ones((2, domain.cells(marginal)), dtype=bool)
+        for column, level in marginal:
+            groups, cells = (
+                domain.groups[column][level],
+                domain.cell_map(marginal, ((column, level),)),
+            )
+            if (
+                column in self.derived
+                or column == self.gap
+                or (SKIP[0] and self.before <= column < self.position)
+            ):
+                counted &= cells != groups[-1]
+            is_same &= cells == groups[SAME] if column in self.derived else False
+        return counted & ~(is_same & SKIP[1])
+
+    def is_of_changes(self, marginal: Marginal) -> bool:
+        """Whether it has no column but changes."""
+        return SKIP[1] and all(column in self.derived for column, _ in marginal)
 
     def gap_options(self, longest: Floats, position: int) -> Ints:
         """The code that rules out each group of gaps beyond the `longest`."""

@@ -128,7 +128,9 @@ def _stored_history(history: History) -> tuple[dict[str, Any], Arrays]:
         "unique": history.unique,
         "drawn": history.drawn,
         "factors": [each.marginal for each in history.factors],
-        "measurements": [[each.marginal, float(each.sigmas[0])] for each in history.measurements],
+        "measurements": [
+            [each.marginal, float(each.sigmas.max())] for each in history.measurements
+        ],
     }
     weights, counts = (
         [each.weights for each in history.factors],

@@ -4,7 +4,7 @@ Columns and their laws are discovered as in any one table, on one row of each pe
 marginals are then measured on all its rows, with each person's part capped.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -54,6 +54,21 @@ _PILOT_PEOPLE = 2_000
 """They show how many rows a person has."""
 
 
+_COUNT_SHARE = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class _People(Auto):
+    """Every figure of a child table rests on its parents' `counts`, so those are counted again."""
+
+    counts: Collection[str]
+
+    def one_way_rhos(self, setting: Setting, found: Sequence[NoisyColumn]) -> Sequence[float]:
+        rho = _COUNT_SHARE * setting.budget.left / len(self.counts)
+        usual = zip(found, super().one_way_rhos(setting, found), strict=True)
+        return [rho if each.column.name in self.counts else own for each, own in usual]
+
+
 @dataclass(frozen=True, kw_only=True)
 class _ChildColumns(Auto):
     def one_way_rhos(self, setting: Setting, found: Sequence[NoisyColumn]) -> Sequence[float]:
@@ -82,7 +97,8 @@ def fit_linked(plan: LinkedPlan, progress: Progress) -> LinkedModel:
         )
         part = budget.part(rho, structure.delta)
         if linked.parent is None:
-            own = fit_model(_table_plan(plan, structure, name, part, Auto()), tick)
+            method = _People(counts=[*structure.shapes[name].counts.values()])
+            own = fit_model(_table_plan(plan, structure, name, part, method), tick)
             tables[name] = TableModel(structure.shapes[name], replace(own, receipt=None))
         else:
             tables[name] = _fit_child(plan, structure, name, part, tables, tick)
@@ -172,7 +188,7 @@ def _fit_child(
         coded = partial(flat_codes, linkage, structure.shapes, tables, name, own.gaps, context)
         view = structure.view.within(budget).encode(name, context.names, context.domain, coded)
         fit_history(view, simulation, tick)
-    measured = tuple(each.measurement for each in simulation.measured if each.cap is not None)
+    measured = tuple(each.measurement for each in simulation.measured if each.query)
     estimator = simulation.estimator
     history = replace(
         history,
@@ -225,8 +241,8 @@ def _simulation(
         if at in context.drawn and each.sigmas.any():
             groups = context.own[at].levels[0]
             sigmas = np.sqrt(np.bincount(groups, each.sigmas**2))
-            simulation.add(Measurement(((at, 1),), base[at].weights, sigmas), None)
+            simulation.add(Measurement(((at, 1),), base[at].weights, sigmas))
     for pair in (each for each in own.model.measurements if len(each.marginal) > 1):
         if all(level for _, level in pair.marginal):
-            simulation.add(pair, None)
+            simulation.add(pair)
     return simulation

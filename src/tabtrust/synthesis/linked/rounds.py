@@ -11,7 +11,6 @@ from tabtrust.aggregates.domain import Marginal, at_level, coarsenings
 from tabtrust.aggregates.linked_rows import luckiest
 from tabtrust.arrays import Flags
 from tabtrust.graphical.consistency import Measurement
-from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.linked_views import CappedView
 from tabtrust.privacy.views import EncodedView, SelectionQuery
 from tabtrust.synthesis.linked.context import ROUGH_CHANGE, WHETHER_CHANGED, Context
@@ -112,13 +111,18 @@ def _schedule(simulation: Simulation, sigma: float) -> Iterator[tuple[int, int]]
 def _measure(
     view: CappedView, simulation: Simulation, marginals: Sequence[Marginal], rho: float
 ) -> None:
-    shares = np.array([view.domain.cells(each) ** _CELLS_POWER for each in marginals])
+    shares = (
+        np.array([simulation.context.counted(each).sum() for each in marginals]) ** _CELLS_POWER
+    )
     rhos = (rho * shares / shares.sum()).tolist()
     sigmas = map(view.budget.sigma_for, rhos)
-    caps = [*map(simulation.cap_for, marginals, sigmas)]
-    answers = map(CountEstimate.of, view.measure(marginals, caps, rhos))
-    for marginal, noisy, cap in zip(marginals, answers, caps, strict=True):
-        simulation.add(Measurement(marginal, noisy.counts, noisy.sigmas), cap)
+    queries = [*map(simulation.query_for, marginals, sigmas)]
+    for query, noisy in zip(queries, view.measure(queries, rhos), strict=True):
+        counts = np.zeros(query.counted.size)
+        counts[query.counted] = noisy.counts
+        simulation.add(
+            Measurement(query.marginal, counts, np.where(query.counted, noisy.sigma, 0.0)), query
+        )
     simulation.fit(_PACES, view.budget.share_spent < _REORDER)
 
 

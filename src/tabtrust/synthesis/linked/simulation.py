@@ -17,6 +17,7 @@ from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.graphical.conditional_fitting import ConditionalEstimator
 from tabtrust.graphical.consistency import Measurement, Reconciler, shrunk
 from tabtrust.graphical.model import Factor
+from tabtrust.privacy.linked_views import CappedQuery
 from tabtrust.synthesis.linked.drawing import Drawn, HistorySampler
 
 # The figures below were set on four public panels of 4,700 to 21,000 people.
@@ -26,6 +27,7 @@ _SHRINKAGE_RELATIVE_STD = 0.1
 """How far the real people's shrinkage of a whole table may be from the simulated people's."""
 _STRETCH_ERROR, _SAMPLE_ERROR = 0.3, 0.05
 """For a table of one row a person: the error of its stretching, and a part of each count."""
+_UNC = 1.0
 _BIAS_COST = 0.1
 """The total variation that is put down to a cap that shrinks all the rows away."""
 _CAP_QUANTILES = np.linspace(0.05, 0.95, 10)
@@ -34,10 +36,10 @@ _CAP_QUANTILES = np.linspace(0.05, 0.95, 10)
 
 @dataclass(frozen=True)
 class CappedCounts:
-    """A `measurement` to which each person added at most a `cap`, or else one row."""
+    """The answer to a `query`, or else a `measurement` of one row of each person."""
 
     measurement: Measurement
-    cap: float | None
+    query: CappedQuery | None
 
 
 class Simulation:
@@ -70,14 +72,15 @@ class Simulation:
         """The real people who have any."""
         return max(self.weight * np.count_nonzero(np.diff(self.persons, prepend=-1)), 1.0)
 
-    def cap_for(self, marginal: Marginal, sigma: float) -> float:
-        """The cap that best trades bias against noise, which is `sigma` for a cap of 1."""
-        cells = self.context.domain.cells(marginal)
-        own = lengths(locate(self.context.domain, self.codes, marginal), self.persons, cells)
+    def query_for(self, marginal: Marginal, sigma: float) -> CappedQuery:
+        """With the cap that best trades bias against noise, which is `sigma` for a cap of 1."""
+        counted, cells = self.context.counted(marginal), self._cells(marginal)
+        own = lengths(cells, self.persons, counted)[counted[cells]]
         caps = np.quantile(own, _CAP_QUANTILES) if own.size else np.ones(1)
         kept = np.array([np.minimum(cap / own, 1).sum() for cap in caps]).clip(min=1)
-        noise = 0.4 * cells * sigma * caps / (self.weight * kept)
-        return float(caps[np.argmin(noise + _BIAS_COST * (1 - kept / max(own.size, 1)))])
+        noise = 0.4 * counted.sum() * sigma * caps / (self.weight * kept)
+        best = np.argmin(noise + _BIAS_COST * (1 - kept / max(own.size, 1)))
+        return CappedQuery(marginal, counted, float(caps[best]))
 
     def fit(self, paces: Sequence[float], may_reorder: bool = True) -> None:
         """Fit and draw in turn, once for each of the `paces`."""
@@ -90,10 +93,13 @@ class Simulation:
             self.estimator.fit(self._reconciled() if at else tables, self.codes, self.weight, pace)
             self._draw()
 
-    def add(self, measurement: Measurement, cap: float | None) -> None:
-        """Take in a table to which each person added at most a `cap`, or else one row."""
-        self.measured.append(CappedCounts(measurement, cap))
+    def add(self, measurement: Measurement, query: CappedQuery | None = None) -> None:
+        """Take in the answer to a `query`, or else a table of one row of each person."""
+        self.measured.append(CappedCounts(measurement, query))
         self._reconciler.add(measurement)
+
+    def _cells(self, marginal: Marginal) -> Ints:
+        return locate(self.context.domain, self.codes, marginal)
 
     def _draw(self) -> None:
         parents, self.codes = self._sampler.flat(self.estimator.model(), self._drawn, self.rng)
@@ -109,28 +115,31 @@ class Simulation:
 
     def _stretched(self, capped: CappedCounts) -> tuple[Measurement, Floats]:
         """As if no row had been shrunk. Also gives the model's own counts."""
-        noisy, domain = capped.measurement, self.context.domain
-        cells, size = locate(domain, self.codes, noisy.marginal), noisy.counts.size
-        if capped.cap is None:
-            weights = 1 / np.bincount(self.persons)[self.persons]
+        noisy, query = capped.measurement, capped.query
+        cells, size = self._cells(noisy.marginal), noisy.counts.size
+        counted = query.counted if query else np.ones(size, dtype=bool)
+        if query:
+            weights = query.cap / lengths(cells, self.persons, counted).clip(min=query.cap)
         else:
-            weights = np.minimum(capped.cap / lengths(cells, self.persons, size), 1)
-        whole, capped_sums = np.bincount(cells, minlength=size), sums_by(cells, weights, size)
-        usual = 1 / weights.mean()
-        stretch = (whole + _SMOOTHING_ROWS) / (capped_sums + _SMOOTHING_ROWS / usual)
-        counts, sigmas, expected = (
-            noisy.counts * stretch,
-            noisy.sigmas * stretch,
-            self.weight * whole.astype(np.float64),
-        )
-        # The total is known already, so what it is off by is an error of the stretching.
-        surprise = (counts.sum() - self.rows) / self.rows
-        gain = 1 / (1 + (sigmas @ sigmas) / (_SHRINKAGE_RELATIVE_STD * self.rows) ** 2)
-        scale = 1 / np.clip(1 + gain * surprise, 0.25, 4)
-        if capped.cap is None:
+            weights = 1 / np.bincount(self.persons)[self.persons]
+        whole, kept = np.bincount(cells, minlength=size), sums_by(cells, weights, size)
+        expected = self.weight * whole.astype(np.float64)
+        usual = (whole[counted].sum() + 1) / (kept[counted].sum() + 1)
+        stretch = (whole + _SMOOTHING_ROWS) / (kept + _SMOOTHING_ROWS / usual)
+        counts, sigmas = noisy.counts * stretch, noisy.sigmas * stretch
+        if not query:
             errors = _STRETCH_ERROR * abs(np.log(stretch / usual)) + _SAMPLE_ERROR
             sigmas = np.hypot(sigmas, errors * expected)
-        return Measurement(noisy.marginal, counts * scale, sigmas * scale), expected
+        if not self.context.is_of_changes(noisy.marginal):
+            # The total is known already, so what it is off by is an error of the stretching.
+            total = max(expected[counted].sum(), 1.0)
+            gain = 1 / (1 + (sigmas @ sigmas) / (_SHRINKAGE_RELATIVE_STD * total) ** 2)
+            scale = np.clip(1 + gain * (counts.sum() / total - 1), 0.25, 4)
+            counts, sigmas = counts / scale, sigmas / scale
+        counts = np.where(counted, counts, expected)
+        return Measurement(
+            noisy.marginal, counts, np.where(counted, sigmas, _UNC * expected + 1)
+        ), expected
 
     def _order(self, tables: Sequence[Measurement]) -> list[int]:
         """Next comes the column most tied to what is known, so that influence runs outwards."""
