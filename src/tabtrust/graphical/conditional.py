@@ -104,7 +104,7 @@ class ConditionalModel:
         derived = [(column, each) for column, each in derived if each.drawn in order.drawn]
         steps = [order.step_of(column) for column, _ in derived]
         self._layout = (
-            np.array([(column, domain.sizes[column][0]) for column in order.drawn]).reshape(-1, 2),
+            np.array([(each, domain.sizes[each][0]) for each in order.drawn], int).reshape(-1, 2),
             _starts(by_step),
             _starts(tables),
             _starts(axes),

@@ -33,7 +33,7 @@ _PRESENCE = 1
 _MAX_MOVE = 1.5
 _RELATIVE_STD = 0.03
 _SAMPLING = 2.0
-_PACE, _MEMORY_PACE = 0.4, 0.6
+_PACE, _MEMORY_PACE = 0.7, 0.9
 
 
 @dataclass(frozen=True)

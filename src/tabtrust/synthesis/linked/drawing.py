@@ -283,8 +283,11 @@ class HistorySampler:
         values, is_good = self._rows.fill(codes, rng, given)
         for columns, seen in zip(self._unique, families.keys, strict=True):
             keys = _keys(codes[columns], values[columns])
+            # Rare labels are all one cell here, and are told apart when they are written.
+            labels = [at for at in columns if not own[at].column.ranges]
+            is_rare = np.any([codes[at] == own[at].column.other for at in labels], axis=0)
             for each in seen:
-                is_good &= each[rows] != keys
+                is_good &= (each[rows] != keys) | is_rare
         return codes, values, ~is_good
 
     def _remember(

@@ -38,7 +38,7 @@ from tabtrust.synthesis.pipeline import ColumnsAndLaws, fit_columns_and_laws, fi
 from tabtrust.synthesis.plan import SynthesisPlan
 
 # The figures below were set on six public databases of 4,400 to 21,000 people.
-_CHILD_WEIGHT = 2.0
+_CHILD_WEIGHT = 3.0
 """A child's column gets so many times the budget of a person's, since it has more to relate to."""
 _OWN_COLUMNS_SHARE = 0.75
 """The most of a child's budget for discovering its columns and their laws."""
@@ -54,7 +54,7 @@ _PILOT_PEOPLE = 2_000
 """They show how many rows a person has."""
 
 
-_COUNT_SHARE = 0.2
+_COUNT_SHARE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,7 +219,8 @@ def _simulation(
     linkage, table, rng = plan.linkage, tables[name], np.random.default_rng(0)
     population, parent = PopulationSampler(linkage, tables), linkage.ancestors(name)[0]
     sampler, lineage = population.histories[name], linkage.ancestors(name)
-    each = max(sampler.counts(population.draw(_PILOT_PEOPLE, rng, lineage)).mean(), 0.1)
+    pilot = sampler.counts(population.draw(_PILOT_PEOPLE, rng, lineage))
+    each = max(pilot.sum() / _PILOT_PEOPLE, 0.1)
     people = max(
         _SIMULATED_ROWS / max(each, 1), min(_MIN_SIMULATED_PEOPLE, _MAX_SIMULATED_ROWS / each), 1
     )

@@ -19,11 +19,11 @@ from tabtrust.synthesis.linked.simulation import Simulation
 Columns = tuple[int, ...]
 
 # The figures below were set on four public panels of 4,700 to 21,000 people.
-_CHANGE_BUDGET_SHARE, _OWN_BUDGET_SHARE = 0.08, 0.25
+_CHANGE_BUDGET_SHARE, _OWN_BUDGET_SHARE = 0.08, 0.16
 """For how each column changes, and then for its values beside whether they changed."""
 _SELECT_BUDGET_SHARE = 0.2
 """The part of a round's budget that chooses."""
-_TABLES_PER_COLUMN, _REFERENCE_SIGNAL, _SIGNAL_POWER = 2.5, 700, 0.35
+_TABLES_PER_COLUMN, _REFERENCE_SIGNAL, _SIGNAL_POWER = 3.0, 700, 0.35
 """So many are chosen where people over the least noise are that signal: 5,000 at epsilon 1."""
 _MAX_TABLES, _MAX_TABLES_PER_COLUMN = 80, 6
 """Each table slows every fit and every row that is drawn."""
@@ -39,7 +39,7 @@ _CELLS_PER_NOISE, _OWN_CELLS_PER_NOISE = 2.0, 1.0
 """The most cells of a candidate, and of a column's first table, over people / sigma."""
 _SCORED_ROWS = 2
 """Of each person, for choosing."""
-_INDIRECT_LOG_PRIOR = -2.0
+_INDIRECT_LOG_PRIOR = -3.0
 """For a set of three, and for a pair that joins different columns of different rows."""
 _INDIRECT_PER_COLUMN = 25
 """The most of such sets in a round."""
@@ -168,7 +168,16 @@ def _select(
         if choice is not None:
             chosen.append(choice)
             allowed &= ~candidates.sharing_a_pair(choice)
+            allowed &= ~_recalling_the_same(context, candidates, choice)
     return chosen
+
+
+def _recalling_the_same(context: Context, candidates: Candidates, chosen: Marginal) -> Flags:
+    """Until the next fit, all the tables of a column's past would win on the same error."""
+    recalled = np.full(len(context.domain) + 1, -1)
+    recalled[context.before : context.position] = np.tile(np.arange(context.width), 4)
+    taken = recalled[[column for column, _ in chosen]]
+    return np.isin(recalled[candidates.columns], taken[taken >= 0]).any(axis=1)[candidates.base_of]
 
 
 def _sets(simulation: Simulation, has_siblings: bool) -> tuple[list[Columns], list[Columns]]:

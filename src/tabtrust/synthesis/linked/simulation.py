@@ -28,7 +28,7 @@ _SHRINKAGE_RELATIVE_STD = 0.1
 _STRETCH_ERROR, _SAMPLE_ERROR = 0.3, 0.05
 """For a table of one row a person: the error of its stretching, and a part of each count."""
 _UNC = 1.0
-_BIAS_COST = 0.1
+_BIAS_COST = 0.05
 """The total variation that is put down to a cap that shrinks all the rows away."""
 _CAP_QUANTILES = np.linspace(0.05, 0.95, 10)
 """Of the rows, by their person's length: the caps that are considered."""
