@@ -124,7 +124,7 @@ def synth(
             "--dry-run",
             kinds.SWITCH,
             "Say what would be published and survive; spend nothing. With --rows, forecast the "
-            "errors for a table of that length.",
+            "errors for a table of so many unlinked rows.",
         ),
     ] = False,
 ) -> Done:
@@ -135,14 +135,19 @@ def synth(
     # Only the header is read, which needs no cluster.
     local = {key: each for key, each in job.given.items() if key != "spark"}
     planning = replace(job, name="dry_run", given=local)
+    if isinstance(output, Address) and not output.part:
+        if "person" not in job.given:
+            raise InputError(
+                f"{output} would get a whole database. Name its table of people with --person, "
+                "or give one table, as in DATABASE#TABLE."
+            )
+        planning.run().check_output(output)
     if dry_run:
         forecast = planning.run()
         forecast.write_with({}, job.report)
         return Done(forecast)
     if output is None:
         raise InputError("Say where the synthetic table should go, as in -o synthetic.csv.")
-    if isinstance(output, Address) and not output.part:
-        planning.run().check_output(output)
     release = job.run()
     release.write(output, model=model, report=job.report, progress=job.progress)
     advice = (

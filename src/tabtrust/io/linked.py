@@ -25,7 +25,7 @@ from tabtrust.io.source import Source
 from tabtrust.io.spark import OnSpark
 from tabtrust.io.writing import Batches
 
-_Opener = Callable[[str], Source]
+_Opener = Callable[[str, Sequence[str]], Source]
 _OUTPUTS = "Name a .sqlite or .duckdb file, a postgresql:// URL or a folder."
 
 
@@ -37,10 +37,10 @@ class OpenDatabase:
     _open: _Opener = field(repr=False)
     formats: Mapping[str, str] = field(default_factory=dict)
 
-    def source(self, name: str) -> Source:
-        """One of the tables, whose `declared` schema is the catalogue's."""
+    def source(self, name: str, needed: Sequence[str] = ()) -> Source:
+        """One of the tables, with the catalogue as its schema. `needed` is `open_table`'s."""
         schema = self.catalogue.tables[name].schema
-        return replace(self._open(name), declared=schema)
+        return replace(self._open(name, needed), declared=schema)
 
 
 class LinkedFrames(dict[str, Any]):
@@ -103,7 +103,7 @@ def open_tables(
     if address is None:
         known = data.catalogue.tables if isinstance(data, LinkedFrames) else {}
         tables = {
-            _named(name): _completed(known.get(name, CatalogueTable(name, ())), opener(name))
+            _named(name): _completed(known.get(name, CatalogueTable(name, ())), opener(name, ()))
             for name in data
         }
     elif address.store == "Data Package":
@@ -125,11 +125,13 @@ def _named(name: object) -> str:
     return name
 
 
-def _open(data: Any, layout: Layout | None, peek: bool, keep_types: bool, name: str) -> Source:
+def _open(
+    data: Any, layout: Layout | None, peek: bool, keep_types: bool, name: str, needed: Sequence[str]
+) -> Source:
     address = input_address(data)
     table = data[name] if address is None else replace(address, part=name)
     table = OnSpark(table, data.spark) if isinstance(data, OnSpark) else table
-    return open_table(table, layout, peek=peek, keep_types=keep_types)
+    return open_table(table, layout, peek=peek, keep_types=keep_types, needed=needed)
 
 
 def _package_tables(
@@ -141,7 +143,7 @@ def _package_tables(
             continue
         tables[name] = table = resource.table()
         try:
-            source = opener(name)
+            source = opener(name, ())
         except InputError:
             # The job may be told to ignore this table. If not, opening it fails again.
             if table.columns:

@@ -42,12 +42,18 @@ TABLE_SUFFIXES = (
 
 
 def open_table(
-    data: Any, layout: Layout | None = None, *, peek: bool = False, keep_types: bool = False
+    data: Any,
+    layout: Layout | None = None,
+    *,
+    peek: bool = False,
+    keep_types: bool = False,
+    needed: Sequence[str] = (),
 ) -> Source:
     """Open a path, a table in a database, or a pandas, polars, Arrow or Spark table.
 
     With `peek`, the rows may settle what the layout leaves open. A private job must not allow it.
     A job that copies rows for a private one may still `keep_types`, which changes no cell's text.
+    If only some columns are `needed`, a database is not asked for the others.
     """
     layout = layout or Layout()
     address = input_address(data)
@@ -56,7 +62,7 @@ def open_table(
         source = Resource.at(address).opened(open_file, layout)
         return on_executors(source, data.spark) if isinstance(data, OnSpark) else source
     if address:
-        source = open_database(address, peek, keep_types)
+        source = open_database(address, peek, keep_types, needed)
     elif isinstance(data, str | os.PathLike):
         source = _open_path(Path(data), layout, peek, keep_types)
     elif is_spark(data):

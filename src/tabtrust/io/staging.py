@@ -27,10 +27,10 @@ class StagedTable:
             self._add(pl.Series(name, []))
 
     def column(self, name: str) -> Iterator[pl.Series]:
-        """Its cells, in the batches that they came in."""
+        """Its cells, in their batches. They have no name: polars takes ^a$ for a pattern."""
         for start, size in self._spans[name]:
             self._file.seek(start)
-            yield pl.read_ipc_stream(self._file.read(size)).to_series().alias(name)
+            yield pl.read_ipc_stream(self._file.read(size)).to_series()
 
     def _add(self, cells: pl.Series) -> None:
         cells.alias("").to_frame().write_ipc_stream(content := io.BytesIO(), compression="lz4")

@@ -1,10 +1,10 @@
 """`synth`, from settings to release, and its dry run."""
 
-from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Annotated, Any
+from typing import Annotated
 
 from tabtrust import options
+from tabtrust.data.groups import require_cuttable
 from tabtrust.data.people import require_one_unit
 from tabtrust.errors import InputError
 from tabtrust.fairness.questions import AuditedColumns
@@ -151,7 +151,7 @@ def dry_run(given: SimpleNamespace) -> Forecast | LinkedForecast:
     """Check the settings of `synth`; say what it would publish, and how common a value must be.
 
     Only the header is read, and nothing is spent. Here `rows` is about how many the real table
-    has. With it, the errors are forecast at several epsilons.
+    has. With it, the errors of a table of unlinked rows are forecast at several epsilons.
 
     Example:
         >>> forecast = tabtrust.dry_run(tabtrust.adult().select("age", "sex"), epsilon=1)
@@ -170,6 +170,9 @@ def _plan(given: SimpleNamespace) -> SynthesisPlan | LinkedPlan:
     require_one_unit(given.person, given.row_is_person)
     is_database = names_a_table(given.data, given.person)
     if _is_linked(given, is_database):
+        # With no groups, these refuse any of an audit's other options.
+        _audit_roles(given)
+        require_cuttable(given.cuts, ())
         return LinkedPlan.of(given, is_database)
     most = 1 if given.rows_per_person is None else given.rows_per_person
     job = private_job(
@@ -186,14 +189,7 @@ def _plan(given: SimpleNamespace) -> SynthesisPlan | LinkedPlan:
         job,
         method=given.method,
         target=given.target,
-        roles=_audit_roles(
-            given.groups,
-            given.target,
-            given.outcome,
-            given.positive,
-            given.favourable,
-            given.cutoff,
-        ),
+        roles=_audit_roles(given),
         cuts=given.cuts,
         workload=given.workload,
         max_memory=given.max_memory,
@@ -225,8 +221,10 @@ def _is_linked(given: SimpleNamespace, is_database: bool) -> bool:
     return given.person is not None and not flags
 
 
-def _audit_roles(groups: Sequence[str], target: str | None, *reading: Any) -> AuditedColumns | None:
-    roles = AuditedColumns.of(groups, target, *reading)
-    if groups and roles is None:
+def _audit_roles(given: SimpleNamespace) -> AuditedColumns | None:
+    roles = AuditedColumns.of(
+        given.groups, given.target, given.outcome, given.positive, given.favourable, given.cutoff
+    )
+    if given.groups and roles is None:
         raise InputError("--groups are measured against a decision. Name it with --target.")
     return roles

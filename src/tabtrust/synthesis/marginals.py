@@ -7,6 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from tabtrust import options
+from tabtrust.errors import InputError
 from tabtrust.files import paths_among
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.options import public
@@ -14,6 +15,7 @@ from tabtrust.parsing.rows import escape
 from tabtrust.privacy.count_estimate import UNSEEN
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted
+from tabtrust.synthesis.linked.model import linked_in
 from tabtrust.synthesis.publication import Publication, model_in
 
 
@@ -91,6 +93,11 @@ def marginals(model: options.Synthesizer) -> NoisyMarginals:
         >>> tabtrust.marginals(release).table.columns
         ['table', 'age', 'sex', 'income', 'count', 'standard_error']
     """
+    if linked_in(model):
+        raise InputError(
+            "`marginals` is for a model of unlinked rows, and this one is of people with all their "
+            "rows. Draw some with `sample`, and count those."
+        )
     return NoisyMarginals(
         model_in(model),
         protected=paths_among(model),

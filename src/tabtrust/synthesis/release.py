@@ -14,7 +14,6 @@ from tabtrust.data.conditions import Condition
 from tabtrust.data.fresh_keys import FreshKey
 from tabtrust.errors import InputError, require_column, require_whole
 from tabtrust.files import paths_among
-from tabtrust.io.archive import kind_of
 from tabtrust.io.spark import to_spark
 from tabtrust.options import Option, kinds, public
 from tabtrust.parts import Parts
@@ -22,8 +21,7 @@ from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.contents import ColumnContents
 from tabtrust.synthesis.drawing import RowSampler
-from tabtrust.synthesis.linked.model import KIND as LINKED_KIND
-from tabtrust.synthesis.linked.model import LinkedModel, load_linked
+from tabtrust.synthesis.linked.model import linked_in
 from tabtrust.synthesis.linked.release import LinkedRelease
 from tabtrust.synthesis.model import MAX_ROWS
 from tabtrust.synthesis.publication import Publication, model_in
@@ -206,8 +204,10 @@ def sample(
     check_rows(rows)
     if not isinstance(where, Mapping | None):
         raise InputError('`where` maps columns to conditions, as in {"age": {"minimum": 65}}.')
-    linked = _linked_in(model)
+    linked = linked_in(model)
     fitted = linked.tables[linked.linkage.person].own if linked else model_in(model)
+    if linked and where:
+        where = {linked.person_column(name): test for name, test in where.items()}
     weight = fitted.weights and fitted.weights.column.name
     for name in where or {}:
         require_column(name, [column.name for column in fitted.columns], "The condition")
@@ -224,13 +224,6 @@ def sample(
     if linked:
         return LinkedRelease(linked, *drawing, protected=paths_among(model))
     return Release(fitted, *drawing, protected=paths_among(model))
-
-
-def _linked_in(model: Any) -> LinkedModel | None:
-    if paths_among(model):
-        return load_linked(model) if kind_of(model) == LINKED_KIND else None
-    own = getattr(model, "model", model)
-    return own if isinstance(own, LinkedModel) else None
 
 
 def check_rows(rows: int | None) -> None:

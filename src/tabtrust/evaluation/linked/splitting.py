@@ -49,7 +49,10 @@ class DatabaseSides:
     ) -> "DatabaseSides":
         """`coins` says of each of so many people whether they are held out."""
         tables = linkage.catalogue.tables
-        rows = {name: opened.source(name).read().only(tables[name].names) for name in tables}
+        rows = {
+            name: opened.source(name, own.names).read().only(own.names)
+            for name, own in tables.items()
+        }
         owners, people = _owners(database := DatabaseRows(linkage, rows))
         is_held = coins(people).astype(np.int64)
         sides = {name: followed(is_held, own) for name, own in owners.items()}

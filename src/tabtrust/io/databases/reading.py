@@ -1,6 +1,6 @@
 """A table or a query of a database, read afresh in each pass as a file is."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -11,7 +11,7 @@ from tabtrust.addresses import Address
 from tabtrust.errors import InputError
 from tabtrust.io.catalogue import chosen_table
 from tabtrust.io.databases.connecting import connected
-from tabtrust.io.databases.database import Database, Relation, Types
+from tabtrust.io.databases.database import Database, Relation, Types, quoted
 from tabtrust.io.frames import columns_of
 from tabtrust.io.source import Source, gathered
 from tabtrust.parsing.rows import Rows
@@ -22,10 +22,17 @@ _ROWS_ADVICE = (
 )
 
 
-def open_database(address: Address, peek: bool, keep_types: bool) -> Source:
-    """Without `peek`, it is refused unless each of its rows is one stored row."""
+def open_database(
+    address: Address, peek: bool, keep_types: bool, columns: Sequence[str] = ()
+) -> Source:
+    """Without `peek`, it is refused unless each of its rows is one stored row.
+
+    Of a table, only the `columns` are asked for, if any are named.
+    """
     with connected(address) as database:
         query, relation = _query(database, address)
+        if relation and columns:
+            query = f"SELECT {', '.join(map(quoted, columns))} FROM {relation.sql}"
         if not peek:
             _require_stored_rows(database, query, relation)
         advice = "Check your rights to it." if relation else "Correct the query."

@@ -219,7 +219,7 @@ def _classes(name: str, cells: Sequence[Any]) -> set[type]:
     if bytes in classes:
         raise InputError(
             f"The column {name!r} holds binary data, which is not text, a number or a date. "
-            "Leave it out with a query."
+            "Leave it out with a query or, in a whole database, with --ignore TABLE.COL."
         )
     return classes
 

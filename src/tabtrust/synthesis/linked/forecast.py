@@ -36,13 +36,18 @@ class LinkedForecast(Result):
             Finding("A dry run: no private row was read, and nothing was spent."),
             Receipt.of(plan.curator.budget).promise(),
         ]
+        tables = self.to_dict()["tables"]
+        for each in tables[plan.is_one_table :]:
+            whose = "" if plan.is_one_table else f" of {each['name']}"
+            names = listed([*map(repr, each["names"])], len(each["names"]))
+            summary.append(Finding(f"These names{whose} would be published: {names}."))
         if public := [*plan.public]:
             text = f"Would be copied as they are, outside the guarantee: {listed(public, 99)}."
             summary.append(Finding(text, warning=True))
         summary += [self.account.standing()] if self.account else []
         rows = [
             [each["name"], each["parent"] or "", each["order"] or "", ", ".join(each["withheld"])]
-            for each in self.to_dict()["tables"]
+            for each in tables
         ]
         table = Table(["table", "belongs to", "order", "fresh keys or left empty"], rows)
         return Report("Dry run", summary, [Section("Tables", [table])], digest=[table])

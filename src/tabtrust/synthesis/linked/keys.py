@@ -8,9 +8,13 @@ repeat any other, such as a room and a date.
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+import polars as pl
+
 from tabtrust.data.linkage import Linkage
 from tabtrust.errors import InputError
 from tabtrust.io.catalogue import Catalogue, ForeignKey, Names
+from tabtrust.parsing.rows import Rows
+from tabtrust.synthesis.linked.shape import joined_key
 
 Fresh = Mapping[str, Collection[str]]
 """By private table, the columns that come out as fresh keys."""
@@ -48,6 +52,32 @@ def require_kept_targets(linkage: Linkage, fresh: Fresh) -> None:
                     "could repeat: dates, listed values and the keys of public tables are not made "
                     f"afresh. Link the two by a number or a code, or name {child!r} in --ignore."
                 )
+
+
+def require_kept_keys(catalogue: Catalogue, public: Mapping[str, Rows]) -> None:
+    """Refuse a public table whose copy would not load, before that could cost any budget."""
+    for name in public:
+        for breach in _breaches(catalogue, name, public):
+            raise InputError(
+                f"Some rows of the public table {name!r} {breach}. Nothing was spent. Correct "
+                "them, or declare other keys in a --schema."
+            )
+
+
+def _breaches(catalogue: Catalogue, name: str, public: Mapping[str, Rows]) -> Iterator[str]:
+    table, rows = catalogue.tables[name], public[name]
+    if any(rows.frame[each].has_nulls() for each in table.primary_key):
+        yield f"have no {_listed(table.primary_key)}, which is its primary key"
+    links = (key for each in catalogue.tables.values() for key in each.foreign_keys)
+    targets = (key.targets for key in links if key.table == name)
+    for names in filter(None, (table.primary_key, *table.unique_keys, *targets)):
+        cells = pl.DataFrame({str(at): rows.frame[each] for at, each in enumerate(names)})
+        if cells.drop_nulls().is_duplicated().any():
+            yield f"share a value of {_listed(names)}, which must be unique"
+    for key in table.foreign_keys:
+        known = joined_key(public[key.table], key.targets).implode()
+        if not joined_key(rows, key.columns).is_in(known).all():
+            yield f"refer by {_listed(key.columns)} to a row that {key.table!r} lacks"
 
 
 def kept_catalogue(linkage: Linkage, fresh: Fresh) -> tuple[Catalogue, list[str]]:

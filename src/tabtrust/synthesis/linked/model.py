@@ -12,13 +12,16 @@ import polars as pl
 from tabtrust.aggregates.domain import Domain
 from tabtrust.data.column import Column
 from tabtrust.data.linkage import Linkage, LinkedTable
-from tabtrust.files import FilePath, Writer, write_together
+from tabtrust.errors import InputError
+from tabtrust.files import FilePath, Writer, paths_among, write_together
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.model import Factor
-from tabtrust.io.archive import Arrays, read_archive, write_archive
+from tabtrust.io.archive import Arrays, kind_of, read_archive, write_archive
 from tabtrust.io.catalogue import Catalogue, ForeignKey
 from tabtrust.io.frames import Library
 from tabtrust.privacy.receipt import Receipt
+from tabtrust.report.words import listed
+from tabtrust.synthesis.linked.frames import frames_of
 from tabtrust.synthesis.linked.history import (
     History,
     HistoryLaw,
@@ -28,7 +31,7 @@ from tabtrust.synthesis.linked.history import (
 )
 from tabtrust.synthesis.linked.population import PopulationSampler
 from tabtrust.synthesis.linked.shape import Numbering, TableShape
-from tabtrust.synthesis.model import SyntheticModel, stored_marginal, stored_pieces
+from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel, stored_marginal, stored_pieces
 from tabtrust.synthesis.record import RunRecord
 
 KIND = "linked synthesizer"
@@ -75,6 +78,19 @@ class LinkedModel:
     def __repr__(self) -> str:
         return f"<LinkedModel: {', '.join(self.written)}, about {self.people:,} people>"
 
+    def person_column(self, given: str) -> str:
+        """The column that a condition on people names, as COL or in a database as TABLE.COL."""
+        person, people = self.linkage.person, self.tables[self.linkage.person]
+        for name in (given, given.removeprefix(f"{person}.")):
+            if any(column.name == name for column in people.own.columns):
+                return name
+        keys = {key.name for key in people.own.keys}
+        names = [repr(each.name) for each in people.own.columns if each.name not in keys]
+        raise InputError(
+            f"--where picks people, and {given!r} is no column that has one value for each. Name "
+            f"{listed(names, 30, 'or')}, or filter the rows afterwards."
+        )
+
     def save(self, path: FilePath) -> None:
         """Write the model file. It is covered by the same guarantee as the rows."""
         write_together({Path(path): self.writer()})
@@ -114,6 +130,14 @@ def load_linked(path: FilePath) -> LinkedModel:
     return read_archive(path, KIND, _build)
 
 
+def linked_in(model: Any) -> LinkedModel | None:
+    """From a file, a release or the model itself, unless that is of another kind."""
+    if paths_among(model):
+        return load_linked(model) if kind_of(model) == KIND else None
+    own = getattr(model, "model", model)
+    return own if isinstance(own, LinkedModel) else None
+
+
 def _stored_history(history: History) -> tuple[dict[str, Any], Arrays]:
     content = {
         "inherited": [
@@ -151,6 +175,9 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> LinkedModel:
         shape = _shape(stored["shape"])
         links[shape.name] = _links(stored["links"])
         tables[shape.name] = TableModel(shape, SyntheticModel.from_stored(stored["own"], own))
+        counts = (tables[shape.name].position[each] for each in shape.counts.values())
+        if any((tables[shape.name].own.columns[each].high > MAX_ROWS).any() for each in counts):
+            raise ValueError("not a number of rows")
         if at:
             tables[shape.name] = _with_history(tables, shape.name, stored["history"], own)
     record, public = RunRecord.from_json(content["record"]), tuple(content["public"])
@@ -162,7 +189,10 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> LinkedModel:
         }
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise ValueError("not a public table") from None
-    PopulationSampler(linkage, tables).draw(0, np.random.default_rng(0))
+    _check_links(linkage, bool(content["is_one_table"]))
+    # Making no rows looks up every name that making any would.
+    nobody = PopulationSampler(linkage, tables).draw(0, np.random.default_rng(0))
+    frames_of(linkage, tables, frames, nobody, dict.fromkeys(tables, 0), as_text=False)
     return LinkedModel(
         linkage,
         tables,
@@ -173,6 +203,22 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> LinkedModel:
         bool(content["is_one_table"]),
         dict(content["formats"]),
     )
+
+
+def _check_links(linkage: Linkage, is_one_table: bool) -> None:
+    """The tables and their keys are stored twice: in the catalogue, and as a tree."""
+    tables, parents = linkage.catalogue.tables, [each.parent for each in linkage.tables.values()]
+    if [*tables][len(linkage.public) :] != [*linkage.tables] or tables.keys() != {
+        *linkage.public,
+        *linkage.tables,
+    }:
+        raise ValueError("not the catalogue's tables")
+    if len(parents) < 2 or parents[0] or (is_one_table and len(tables) > 2):
+        raise ValueError("not a tree")
+    for name, each in linkage.tables.items():
+        keys = {each.parent, *each.references, *each.lookups} - {None}
+        if each.name != name or keys != {*tables[name].foreign_keys}:
+            raise ValueError("not the catalogue's keys")
 
 
 def _shape(fields: Mapping[str, Any]) -> TableShape:
@@ -223,10 +269,15 @@ def _with_history(
         Inherited(above, column, _levels(tables[above].own.columns[column].size, levels))
         for above, column, levels in fields["inherited"]
     )
+    gap_counts = np.array(fields["gap_counts"], dtype=np.float64)
+    if gap and not (
+        gap_counts.shape == (gap.size,) and gap_counts.min() >= 0 and gap_counts[: gap.ranges].any()
+    ):
+        raise ValueError("not the counts of gaps")
     known = (
         inherited,
         gap,
-        np.array(fields["gap_counts"], dtype=np.float64),
+        gap_counts,
         _levels(gap.size, fields["gap_levels"]) if gap else (),
         tuple(map(_law, fields["laws"])),
         {column: float(chance) for column, chance in fields["repeats"].items()},

@@ -9,6 +9,7 @@ from typing import Any
 
 from tabtrust.data.fields import SchemaField, read_field
 from tabtrust.data.linkage import Linkage, LinkedTable
+from tabtrust.data.rules import Order
 from tabtrust.data.schema import Schema, ignored_columns, load_schema
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.files import paths_among, read_json
@@ -25,6 +26,7 @@ from tabtrust.privacy.unit import PrivacyUnit
 from tabtrust.synthesis.linked.keys import (
     holds_parent,
     references_in,
+    require_kept_keys,
     require_kept_targets,
     unique_keys,
 )
@@ -78,8 +80,9 @@ class LinkedPlan:
                 opened.catalogue, given.person, given.order, given.public, given.ignore
             )
             _require_children(linkage)
-            sources = {name: opened.source(name) for name in linkage.catalogue.tables}
-            documents = {name: linkage.catalogue.tables[name].schema() for name in linkage.tables}
+            tables = linkage.catalogue.tables
+            sources = {name: opened.source(name, each.names) for name, each in tables.items()}
+            documents = {name: tables[name].schema() for name in linkage.tables}
             formats = opened.formats
         else:
             sources = {ROWS: open_table(given.data, given.layout)}
@@ -88,6 +91,7 @@ class LinkedPlan:
             linkage = _of_histories(sources[ROWS], document, given)
             documents = {PEOPLE: None, ROWS: document}
         public = {name: _public_rows(linkage, name, sources.pop(name)) for name in linkage.public}
+        require_kept_keys(linkage.catalogue, public)
         shapes = {name: _shape(linkage, table) for name, table in linkage.tables.items()}
         schemas = {
             name: _schema(linkage, shapes[name], documents[name], sources.get(name), public)
@@ -181,7 +185,9 @@ def _shape(linkage: Linkage, table: LinkedTable) -> TableShape:
         *(each for key in (*table.references, *table.lookups) for each in key.columns),
     }
     stored = tuple(name for name in names if name not in keyed)
-    lookups = {", ".join(key.columns): key.columns for key in table.lookups}
+    lookups: dict[str, Names] = {}
+    for key in table.lookups:
+        lookups[unused(", ".join(key.columns), (*stored, *lookups))] = key.columns
     flags = {
         unused(f"has {', '.join(key.columns)}", names): key.columns
         for key in table.references
@@ -223,13 +229,18 @@ def _schema(
         fields[name] = replace(read_field(entry, ()), identifier=False)
     fields |= {name: read_field({"name": name, "type": "boolean"}, ()) for name in shape.flags}
     unmodelled = {*names} - {*shape.stored}
+    own = linkage.catalogue.tables[shape.name]
     for rule in (rule for rule in schema.rules if {*rule.names} & unmodelled - {*shape.lookups}):
-        if not {*rule.names} - {*linkage.catalogue.tables[shape.name].names}:
+        # A database's CHECK cannot be removed. The output goes without it if the rows break it.
+        is_check = own.dialect and isinstance(rule, Order)
+        if {*rule.names} <= {*own.names} and not is_check:
             raise InputError(
                 f"A rule of {shape.name!r} names a foreign key, whose values come from another "
                 f"table: {rule.sentence()} Remove the rule."
             )
-    schema = replace(schema, fields=fields).without(unmodelled - {*shape.lookups})
+    uuids = {each.name: "uuid" for each in own.columns if each.declared.upper() == "UUID"}
+    schema = replace(schema, fields=fields, text_formats={**schema.text_formats, **uuids})
+    schema = schema.without(unmodelled - {*shape.lookups})
     kept = tuple(name for name in schema.identifiers if schema.field_of(name).identifier is None)
     schema = replace(
         schema, identifiers=kept, possible_flags=tuple({*schema.possible_flags} & {*kept})

@@ -25,6 +25,7 @@ from tabtrust.privacy.ledger import Account, spare_ledgers
 from tabtrust.privacy.receipt import receipt_path
 from tabtrust.report.content import Progress, Report, silent
 from tabtrust.report.result import Result
+from tabtrust.report.words import listed
 from tabtrust.synthesis.linked import wording
 from tabtrust.synthesis.linked.drawing import Drawn
 from tabtrust.synthesis.linked.frames import frames_of
@@ -95,6 +96,10 @@ class LinkedRelease(Result):
     def batches(self, as_text: bool = False, table: str | None = None) -> Iterator[pl.DataFrame]:
         """The rows of a `table`, as one or more polars frames that each have whole people."""
         name = self._only if table is None else table
+        if name not in (names := [*self.model.public, *self.model.written]):
+            raise InputError(
+                f"There is no table {name!r}. Take one of {listed([*map(repr, names)], 30, 'or')}."
+            )
         if name in self.model.public:
             return iter([Rows(self.model.public[name]).stored(as_text)])
         return iter(self._frames(as_text).pick(name))
@@ -171,10 +176,12 @@ class LinkedRelease(Result):
         return [*self._kept[1]]
 
     def _table(self, name: str) -> Any:
-        if self.session is None or name in self.model.public:
+        if self.session is None:
             return from_polars(
                 pl.concat(self.batches(table=name), rechunk=True), self.model.library
             )
+        if name in self.model.public:
+            return to_spark(spread([*self.batches(table=name)], self.session), self.session)
         return to_spark(self._frames(False).pick(name), self.session)
 
     @cached_property
@@ -230,4 +237,5 @@ def _spell(
 ) -> Mapping[str, pl.DataFrame]:
     number, drawn = batch
     earlier = {name: sum(each[name] for each in lengths[:number]) for name in drawn}
-    return frames_of(model, drawn, earlier, as_text)
+    frames = frames_of(model.linkage, model.tables, model.public, drawn, earlier, as_text)
+    return {name: frames[name] for name in model.written}

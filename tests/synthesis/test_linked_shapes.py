@@ -1,0 +1,211 @@
+"""Databases of many shapes come out whole, or are refused before anything is spent."""
+
+import pytest
+from databases import Scratch
+from linked_practice import SETTINGS, fill, practice
+from whole_databases import constraints
+
+pytestmark = pytest.mark.usefixtures("small_simulations", "seeded_noise", "folder")
+
+SYNTH = "synth in.sqlite --person people --epsilon 20 --ledger book -o out.sqlite"
+IDS = range(200)
+PEOPLE = "CREATE TABLE people (id INT PRIMARY KEY, sex TEXT CHECK (sex IN ('f', 'm')));"
+VISITS = "CREATE TABLE visits (id INT PRIMARY KEY, person INT REFERENCES people (id), fee INT);"
+TESTS = "CREATE TABLE tests (visit INT NOT NULL REFERENCES visits (id), level INT);"
+ROWS = {
+    "people": [(id, "fm"[id % 2]) for id in IDS],
+    "visits": [(at, at % 200, at % 3) for at in range(400)],
+}
+OUT = Scratch("sqlite", "out.sqlite")
+
+
+def store(tables, **rows):
+    """The people and their visits are the usual ones, unless others are given."""
+    usual = {name: own for name, own in ROWS.items() if f"TABLE {name} " in tables}
+    fill(Scratch("sqlite", "in.sqlite"), tables, usual | rows)
+
+
+def count(what):
+    return OUT.rows(f"SELECT count(*) FROM {what}")[0][0]
+
+
+def about(number):
+    return pytest.approx(number, rel=0.15)
+
+
+@pytest.fixture
+def synth(cli):
+    """Gives what is printed, once the output has all the source's constraints."""
+
+    def run(options=""):
+        code, out, err = cli(f"{SYNTH} {options}")
+        assert code == 0, err
+        assert OUT.rows("PRAGMA foreign_key_check") == []
+        assert "--ignore" in options or constraints(OUT.place) == constraints("in.sqlite")
+        return " ".join(out.split())
+
+    return run
+
+
+def test_parents_with_no_children_stay_so_at_each_level(synth):
+    visits = [(at, at % 100 * 2, at % 3) for at in range(300)]
+    tests = [(id, at) for id, _, fee in visits for at in range(fee)]
+    store(PEOPLE + VISITS + TESTS, visits=visits, tests=tests)
+    synth()
+    assert count("people WHERE id NOT IN (SELECT person FROM visits)") == about(100)
+    assert count("visits WHERE id NOT IN (SELECT visit FROM tests)") == about(100)
+    assert count("tests") == about(300)
+
+
+def test_a_row_with_no_parent_is_left_out_with_all_below_it(synth):
+    visits = [(at, at if at < 200 else None, at % 3) for at in range(400)]
+    store(PEOPLE + VISITS + TESTS, visits=visits, tests=[(at, at % 2) for at in range(400)])
+    assert "Any row with no visits.person is nobody's" in synth()
+    assert (count("visits"), count("tests")) == (about(200), about(200))
+    assert count("visits WHERE person IS NULL") == 0
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows"),
+    [
+        ("person INT REFERENCES people (id)", [(at % 200,) for at in range(500)]),
+        ("person INT PRIMARY KEY REFERENCES people (id)", [(at,) for at in range(100)]),
+        ("id INT PRIMARY KEY, person INT REFERENCES people (id)", [(at, at // 2) for at in IDS]),
+    ],
+)
+def test_a_child_may_have_only_keys(synth, columns, rows):
+    store(f"{PEOPLE} CREATE TABLE calls ({columns})", calls=rows)
+    synth()
+    assert count("calls") == about(len(rows))
+
+
+def test_a_person_may_have_only_a_key_of_two_columns(synth):
+    tables = """
+        CREATE TABLE people (site TEXT CHECK (site IN ('a', 'b')), no INT, PRIMARY KEY (site, no));
+        CREATE TABLE calls (site TEXT, no INT, fee INT,
+            FOREIGN KEY (site, no) REFERENCES people (site, no))"""
+    people = [("ab"[at % 2], at // 2) for at in IDS]
+    store(tables, people=people, calls=[(*key, fee) for key in people[::2] for fee in (1, 2)])
+    synth()
+    assert count("calls WHERE site = 'a'") == about(200)
+
+
+def test_children_may_refer_to_different_keys_of_a_person(synth):
+    tables = f"""CREATE TABLE people (id INT PRIMARY KEY, code TEXT UNIQUE); {VISITS}
+        CREATE TABLE calls (code TEXT REFERENCES people (code), fee INT)"""
+    people = [(id, f"c{id}") for id in IDS]
+    store(tables, people=people, calls=[(code, id % 2) for id, code in people])
+    synth()
+    assert count("calls JOIN people USING (code)") == about(200)
+
+
+def test_a_second_key_leads_to_a_row_of_the_same_person_or_to_none(synth):
+    bills = """CREATE TABLE bills (person INT NOT NULL REFERENCES people (id),
+        visit INT UNIQUE REFERENCES visits (id))"""
+    store(PEOPLE + VISITS + bills, bills=[(at % 200, at if at % 2 else None) for at in range(400)])
+    synth()
+    assert count("bills WHERE visit IS NULL") == about(200)
+    assert count("bills JOIN visits ON visit = id") == about(200)
+    assert count("bills JOIN visits ON visit = id WHERE bills.person <> visits.person") == 0
+
+
+@pytest.mark.parametrize("films", [5, 1_001])
+def test_a_table_between_people_and_a_public_one_keeps_its_key(synth, films):
+    tables = f"""{PEOPLE} CREATE TABLE films (id INT PRIMARY KEY, sequel INT REFERENCES films (id));
+        CREATE TABLE seen (person INT REFERENCES people (id), film INT REFERENCES films (id),
+            PRIMARY KEY (person, film))"""
+    public = [(at, (at + 1) % films) for at in range(films)]
+    seen = [(id, film) for id in IDS for film in (0, 1, 2 + id * 5 % (films - 2))]
+    store(tables, films=public, seen=seen)
+    assert "outside the guarantee: films" in synth("--public films")
+    assert OUT.rows("SELECT * FROM films") == public
+    assert count("seen") == about(600)
+
+
+def test_a_column_may_be_named_as_a_key_of_two_columns_is(synth):
+    tables = f"""{PEOPLE} CREATE TABLE rooms (a INT, b INT, PRIMARY KEY (a, b));
+        CREATE TABLE calls (person INT REFERENCES people (id), a INT, b INT, "a, b" INT,
+            FOREIGN KEY (a, b) REFERENCES rooms (a, b))"""
+    store(tables, rooms=[(1, 2)], calls=[(id, 1, 2, 7 + id % 2) for id in IDS])
+    synth("--public rooms")
+    assert {*OUT.rows('SELECT a, b, "a, b" FROM calls')} == {(1, 2, 7), (1, 2, 8)}
+
+
+def test_a_check_on_a_foreign_key_is_given_up_aloud(cli):
+    tables = f"""{PEOPLE}
+        CREATE TABLE stays (person INT REFERENCES people (id), day DATE, PRIMARY KEY (person, day));
+        CREATE TABLE doses (person INT, day DATE, given DATE, CHECK (given >= day),
+            FOREIGN KEY (person, day) REFERENCES stays (person, day))"""
+    stays = [(id, f"2020-01-{13 + id % 17}") for id in IDS]
+    rows = {"people": ROWS["people"], "stays": stays, "doses": [(*key, key[1]) for key in stays]}
+    fill(Scratch("duckdb", "in.duckdb"), tables, rows)
+    code, out, _ = cli("synth in.duckdb --person people --epsilon 20 -o out.sqlite")
+    is_broken = count("doses WHERE given < day") > 0
+    assert code == 0
+    assert is_broken == ("without the order of 'day' and 'given'" in " ".join(out.split()))
+
+
+@pytest.mark.parametrize("order", ["", "--order visits.fee"])
+def test_an_empty_child_comes_out_empty_and_so_does_its_own(synth, order):
+    store(PEOPLE + VISITS + TESTS, visits=[])
+    assert "visits came out with no rows" in synth(order)
+    assert (count("people"), count("visits"), count("tests")) == (about(200), 0, 0)
+
+
+@pytest.mark.parametrize(("people", "epsilon"), [(0, 1), (1, 0.1), (8, 100), (15, 100), (40, 3)])
+def test_a_handful_of_people_still_give_tables_that_load(cli, people, epsilon):
+    fill(Scratch("sqlite", "in.sqlite"), rows=practice(people))
+    settings = SETTINGS.replace("--epsilon 20", f"--epsilon {epsilon}")
+    assert cli(f"synth in.sqlite {settings} -o out.sqlite").code == 0
+    assert OUT.rows("PRAGMA foreign_key_check") == [] and count("wards") == 3
+
+
+@pytest.mark.parametrize("target", ["people", "visits"])
+def test_a_cycle_is_refused_with_a_way_to_break_it(synth, refused, target):
+    people = f"CREATE TABLE people (id INT PRIMARY KEY, first INT REFERENCES {target} (id));"
+    store(people + VISITS, people=[(id, id) for id in IDS])
+    message = refused(SYNTH)
+    assert "run in a cycle" in message and "--ignore 'people.first'" in message
+    synth("--ignore people.first")
+    assert count("visits") == about(400)
+
+
+def test_a_row_of_two_people_is_refused_with_a_way_to_keep_it(synth, refused):
+    gifts = """CREATE TABLE gifts (giver INT NOT NULL REFERENCES people (id),
+        taker INT REFERENCES people (id), worth INT)"""
+    store(PEOPLE + gifts, gifts=[(id, (id + 1) % 200, id % 2) for id in IDS])
+    message = refused(SYNTH)
+    assert "belong to two people" in message and "'gifts.taker'" in message
+    synth("--ignore gifts.taker")
+    assert count("gifts") == about(200)
+
+
+def test_an_orphan_is_refused(refused):
+    store(PEOPLE + VISITS + TESTS, tests=[(0, 1), (400, 1)])
+    assert "rows of 'tests' are orphans: no row of 'visits'" in refused(SYNTH)
+
+
+@pytest.mark.parametrize(
+    ("key", "rooms", "cause"),
+    [
+        ("PRIMARY KEY", [(1, 1), (2, 3)], "refer by 'beside' to a row that 'rooms' lacks"),
+        ("PRIMARY KEY", [(1, 1), (None, 1)], "have no 'id'"),
+        ("", [(1, 1), (1, None)], "share a value of 'id'"),
+    ],
+)
+def test_a_public_table_that_breaks_its_own_keys_is_refused(refused, key, rooms, cause):
+    tables = f"CREATE TABLE rooms (id INT {key}, beside INT REFERENCES rooms (id))"
+    store(PEOPLE + VISITS + tables, rooms=rooms)
+    assert cause in refused(f"{SYNTH} --public rooms")
+
+
+@pytest.mark.parametrize(
+    ("tables", "cause"),
+    [
+        (PEOPLE, "nothing to link"),
+        (f"{PEOPLE} {VISITS} CREATE TABLE towns (name TEXT)", "'towns' belongs to no row"),
+    ],
+)
+def test_tables_that_are_not_linked_are_refused(refused, tables, cause):
+    store(tables)
+    assert cause in refused(SYNTH)
