@@ -49,6 +49,15 @@ def seeded_noise(monkeypatch):
 
 
 @pytest.fixture
+def no_noise(monkeypatch):
+    """In this process only, so a result that is exact had no noise from a Spark executor."""
+    monkeypatch.setattr("tabtrust.privacy.noise.add_gaussian", lambda counts, scale: counts)
+    monkeypatch.setattr(
+        "tabtrust.privacy.noise.noisy_argmax", lambda scores, scale: scores.argmax()
+    )
+
+
+@pytest.fixture
 def folder(tmp_path, monkeypatch):
     """An empty working folder, so that messages hold short paths."""
     monkeypatch.chdir(tmp_path)

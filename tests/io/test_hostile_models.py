@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from linked_clinic import KEYS, SETTINGS, clinic, histories
 
 import tabtrust
 from tabtrust.io.archive import read_archive, write_archive
@@ -29,6 +30,8 @@ ODD_ARRAYS = [
 SCORING = ["apply m t.csv -o out.csv"]
 USES = {
     "synthetic": ["sample m -o out.csv --rows 20", "marginals m -o out.parquet"],
+    "database": ["sample m -o out.sqlite --replace --rows 20"],
+    "histories": ["sample m -o out.csv --rows 20"],
     "auto": SCORING,
     "multicalibration": SCORING,
     "boost": SCORING,
@@ -57,6 +60,10 @@ def fitted(kind, table):
     rest = table.drop("id")
     if kind == "synthetic":
         return tabtrust.synth(rest, epsilon=100, method="mst", groups=["town"], target="hired")
+    if kind == "database":
+        return tabtrust.synth(clinic(), schema=KEYS, epsilon=100, **SETTINGS)
+    if kind == "histories":
+        return tabtrust.synth(histories(clinic()), epsilon=100, person="patient", order="day")
     if kind == "scheme":
         return tabtrust.minimize(rest, label="hired")
     if kind == "scorecard":
@@ -65,7 +72,7 @@ def fitted(kind, table):
 
 
 @pytest.fixture(scope="module", params=USES)
-def model(request, tmp_path_factory):
+def model(request, tmp_path_factory, small_simulations):
     path = tmp_path_factory.mktemp("model") / "m"
     fitted(request.param, applicants()).model.save(path)
     with zipfile.ZipFile(path) as archive:
@@ -119,6 +126,34 @@ def test_a_changed_model_is_refused_or_used(model, cli, data):
     for line in USES[kind]:
         code, _, err = cli(line)
         assert code == 0 or (code == 2 and err.splitlines()[-1].startswith("Error: "))
+
+
+@pytest.mark.parametrize("model", ["database"], indirect=True)
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        (("tables",), []),
+        (("is_one_table",), True),
+        (("catalogue", "tables", 0, "name"), "rooms"),
+        (("tables", 1, "links", "parent", "targets"), ["sex"]),
+        (("tables", 1, "links", "lookups"), []),
+        (("tables", 1, "shape", "stored"), []),
+        (("tables", 1, "history", "gap_counts"), [1]),
+        (("tables", 0, "own", "columns", 2, "high", -1), 1e300),
+    ],
+)
+def test_a_linked_model_whose_parts_disagree_is_refused(model, refused, place, value):
+    save(model[1], ("content", *place), value)
+    assert "damaged" in refused("sample m -o out.sqlite --rows 20")
+
+
+@pytest.mark.parametrize("model", ["database"], indirect=True)
+@pytest.mark.parametrize("path", ["../wards.csv", "{}/wards.csv", "wards.sqlite#wards"])
+def test_a_linked_model_cannot_name_a_file_outside_the_output(model, cli, folder, path):
+    save(model[1], ("content", "formats"), {"wards": path.format(folder)})
+    assert cli("sample m -o out --rows 20").code == 0
+    assert {each.name for each in folder.iterdir()} == {"m", "out", "out.receipt.txt"}
+    assert (folder / "out/wards.parquet").exists()
 
 
 def claiming_little(content):

@@ -5,6 +5,7 @@ import json
 
 import polars as pl
 import pytest
+from linked_clinic import KEYS, SETTINGS, clinic, histories
 from long_tables import assert_alike, exact_counts, loans
 from polars.testing import assert_frame_equal
 
@@ -50,12 +51,7 @@ def test_executors_read_the_pieces_of_a_file(spark, folder, monkeypatch):
         assert exact_counts(source) == exact_counts(open_table(name))
 
 
-def test_without_noise_synthesis_measures_the_local_counts(remote, monkeypatch):
-    """Noise is patched in this process only, so none can come from an executor."""
-    monkeypatch.setattr("tabtrust.privacy.noise.add_gaussian", lambda counts, scale: counts)
-    monkeypatch.setattr(
-        "tabtrust.privacy.noise.noisy_argmax", lambda scores, scale: scores.argmax()
-    )
+def test_without_noise_synthesis_measures_the_local_counts(remote, no_noise):
     options = {"epsilon": 5, "method": "mst", "person": "person", "rows_per_person": 3}
     ours, theirs = (tabtrust.synth(each, **options) for each in (remote.repartition(3), LOANS))
     assert_frame_equal(tabtrust.marginals(ours).table, tabtrust.marginals(theirs).table)
@@ -67,6 +63,40 @@ def test_executors_draw_the_same_rows_for_a_seed(spark, rng):
     model = tabtrust.synth(LOANS["sex", "town.name"].with_columns(day=pl.Series(days)), epsilon=5)
     here, there = (tabtrust.sample(model, rows=500, seed=3, spark=each) for each in (None, spark))
     assert_frame_equal(local(there.table), here.table)
+
+
+@pytest.mark.parametrize("is_database", [True, False])
+def test_without_noise_linked_synthesis_gives_the_local_people(
+    spark, is_database, small_simulations, no_noise, monkeypatch
+):
+    monkeypatch.setattr("tabtrust.synthesis.linked.release._BATCH_CELLS", 4_000)
+
+    def spread(frame):
+        return spark.createDataFrame(frame.to_arrow()).repartition(3)
+
+    if is_database:
+        here, options = clinic(), {"schema": KEYS, **SETTINGS}
+        there = {name: spread(frame) for name, frame in here.items()}
+    else:
+        here, options = histories(clinic()), {"person": "patient", "order": "day"}
+        there = spread(here)
+    ours, theirs = (tabtrust.synth(each, epsilon=20, **options) for each in (there, here))
+    for name in theirs.model.written:
+        assert_frame_equal(local(ours.tables[name]), theirs.tables[name])
+    for name in theirs.model.public:
+        assert_frame_equal(local(ours.tables[name]), theirs.tables[name], check_row_order=False)
+
+
+def test_the_command_line_makes_and_samples_a_package(spark, cli, folder, small_simulations):
+    resources = [each | {"path": f"{each['name']}.csv"} for each in KEYS["resources"]]
+    (folder / "datapackage.json").write_text(json.dumps({"resources": resources}))
+    for name, frame in clinic().items():
+        frame.write_csv(f"{name}.csv")
+    line = "synth datapackage.json --person patients --public wards --epsilon 20 --model m"
+    assert cli(f"{line} -o out.sqlite --spark", MASTER).code == 0
+    assert cli("sample m --seed 1 -o there --spark", MASTER).code == 0
+    assert cli("sample m --seed 1 -o here").code == 0
+    assert_frame_equal(pl.read_csv("there/tests.csv"), pl.read_csv("here/tests.csv"))
 
 
 def test_impact_and_audit_equal_the_local_ones(remote):
