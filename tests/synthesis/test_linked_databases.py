@@ -1,10 +1,12 @@
 """`synth` from a database into a database, with every constraint on."""
 
+import json
 import sqlite3
 import zipfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import polars as pl
 import pytest
 from databases import KINDS, Scratch, scratch
 from linked_practice import NAMES, SETTINGS, WARDS, fill, practice
@@ -77,6 +79,13 @@ def test_the_output_may_be_of_another_kind(kind, output, cli):
 def test_a_package_comes_out_in_its_own_formats_or_into_a_server(cli):
     source = fill(Scratch("sqlite", "clinic.sqlite")).place
     copy(source, "in")
+    descriptor = json.loads(Path("in/datapackage.json").read_text())
+    for each in descriptor["resources"][::2]:
+        each |= {"path": f"{each['name']}.csv", "format": "csv"}
+        old = Path(f"in/{each['name']}.parquet")
+        pl.read_parquet(old).write_csv(old.with_suffix(".csv"))
+        old.unlink()
+    Path("in/datapackage.json").write_text(json.dumps(descriptor))
     before = {path: path.read_bytes() for path in Path("in").iterdir()}
     assert cli(f"{SYNTH} in/datapackage.json -o out --model m").code == 0
     assert {path: path.read_bytes() for path in Path("in").iterdir()} == before
@@ -136,6 +145,19 @@ def test_keys_that_are_uuids_stay_uuids(kind, cli):
         assert cli("synth --epsilon 20 --person people", clinic.place, "-o", out.place).code == 0
         made = out.rows("SELECT id, person FROM visits")
     assert {type(cell).__name__ for row in made for cell in row} == {"UUID"}
+
+
+def test_tables_outside_the_default_schema_go_into_the_outputs_own(cli):
+    tables = """CREATE SCHEMA care; CREATE TABLE people (id INT PRIMARY KEY);
+        CREATE TABLE care.visits (person INT REFERENCES people (id), day DATE)"""
+    visits = [(at % 100, f"2020-01-{1 + at % 28:02}") for at in range(200)]
+    with scratch("postgresql", "clinic") as clinic, scratch("postgresql", "out") as out:
+        fill(clinic, tables, {"people": [(at,) for at in range(100)], "care.visits": visits})
+        out.run("CREATE SCHEMA care")
+        line = f"synth {clinic.place} --epsilon 20 --person people --order care.visits.day"
+        assert cli(line, "-o", out.place).code == 0
+        assert constraints(out.place) == constraints(clinic.place)
+        assert len(out.rows("SELECT day FROM care.visits")) == pytest.approx(200, rel=0.2)
 
 
 def test_a_column_that_cannot_be_read_can_be_ignored(cli, refused):

@@ -122,6 +122,22 @@ def test_a_table_between_people_and_a_public_one_keeps_its_key(synth, films):
     assert count("seen") == about(600)
 
 
+def test_a_key_that_the_public_table_lacks_gives_way_to_one_that_it_has(synth):
+    tables = f"""{PEOPLE} CREATE TABLE rooms (id INT PRIMARY KEY);
+        CREATE TABLE calls (person INT REFERENCES people, room INT NOT NULL REFERENCES rooms)"""
+    store(tables, rooms=[(1,), (2,)], calls=[(id, id % 3) for id in IDS])
+    assert "does not allow in room" in synth("--public rooms")
+    assert count("calls WHERE room IN (1, 2)") == about(200)
+
+
+def test_a_unique_key_that_two_people_could_repeat_is_given_up_aloud(cli):
+    tables = f"{PEOPLE} CREATE TABLE shifts (person INT REFERENCES people (id), day DATE UNIQUE)"
+    store(tables, shifts=[(id, f"{2000 + id // 10}-01-{13 + id % 10}") for id in IDS])
+    code, out, _ = cli(SYNTH)
+    assert code == 0 and "without its unique key of 'day'" in " ".join(out.split())
+    assert count("shifts") == about(200)
+
+
 def test_a_column_may_be_named_as_a_key_of_two_columns_is(synth):
     tables = f"""{PEOPLE} CREATE TABLE rooms (a INT, b INT, PRIMARY KEY (a, b));
         CREATE TABLE calls (person INT REFERENCES people (id), a INT, b INT, "a, b" INT,
@@ -204,8 +220,13 @@ def test_a_public_table_that_breaks_its_own_keys_is_refused(refused, key, rooms,
     [
         (PEOPLE, "nothing to link"),
         (f"{PEOPLE} {VISITS} CREATE TABLE towns (name TEXT)", "'towns' belongs to no row"),
+        (
+            f"""{PEOPLE} CREATE TABLE shifts (day DATE PRIMARY KEY, person INT REFERENCES people);
+            CREATE TABLE calls (day DATE REFERENCES shifts (day))""",
+            "which synthetic rows could repeat",
+        ),
     ],
 )
-def test_tables_that_are_not_linked_are_refused(refused, tables, cause):
+def test_tables_that_cannot_be_linked_are_refused(refused, tables, cause):
     store(tables)
     assert cause in refused(SYNTH)
