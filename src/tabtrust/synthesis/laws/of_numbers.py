@@ -124,7 +124,7 @@ def number_laws(
     laws.found = [_with_gap(law, laws.gaps, chance) for law in laws.found]
     laws.derivations = [
         _derivation(
-            each, formulas[each], numeric[each.output], schema.field_of(each.output), chance
+            each, formulas[each], numeric[each.output], schema.field_of(each.output), chance, kept
         )
         for each in in_working_order([*formulas])
     ]
@@ -173,7 +173,12 @@ def _with_gap(law: FoundLaw, gaps: Sequence[Gap], chance: ChanceRows) -> FoundLa
 
 
 def _derivation(
-    formula: Formula, share: float, output: OneWay, declared: SchemaField, chance: ChanceRows
+    formula: Formula,
+    share: float,
+    output: OneWay,
+    declared: SchemaField,
+    chance: ChanceRows,
+    kept: Collection[str],
 ) -> Derivation:
     """Inputs that are each plausible can give a wild result, so it is held near its own column."""
     column = output.column
@@ -186,7 +191,9 @@ def _derivation(
     if len(formula.inputs) == 1:
         results = evaluate(formula.expression, chance.amounts) * column.notation.per_day
         slack = column.notation.grid.step / 2
-        if ((results < low - slack) | (results > high + slack)).mean() > _MAX_OUTSIDE_SHARE:
+        outside = ((results < low - slack) | (results > high + slack)).mean()
+        # Turning results down would cut the tail of an input that must stay as it was measured.
+        if outside > _MAX_OUTSIDE_SHARE or formula.inputs[0] in kept:
             low, high = column.notation.limits
     if declared.complete:
         return Derivation(formula, float(column.low[0]), float(column.high[-1]), True, share)

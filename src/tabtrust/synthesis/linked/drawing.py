@@ -229,7 +229,7 @@ class HistorySampler:
         longest = timeline.longest_gaps(ticks, last, left)
         flat[context.room] = timeline.room(ticks if position else ticks * np.nan, last, left)
         flat[context.longest] = context.gap_options(longest, position)
-        is_late = model.draw(flat, 0, 1, rng)
+        is_late = model.draw(flat, 0, 1, rng) | (ticks > last)
         if position:
             cells = context.own[-1].cells_in(flat[context.width - 1], rng)
             later = timeline.after(ticks, cells, longest, rng)

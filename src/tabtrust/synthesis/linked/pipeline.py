@@ -4,7 +4,7 @@ Columns and their laws are discovered as in any one table, on one row of each pe
 marginals are then measured on all its rows, with each person's part capped.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -38,7 +38,7 @@ from tabtrust.synthesis.pipeline import ColumnsAndLaws, fit_columns_and_laws, fi
 from tabtrust.synthesis.plan import SynthesisPlan
 
 # The figures below were set on six public databases of 4,400 to 21,000 people.
-_CHILD_WEIGHT = 3.0
+_CHILD_WEIGHT = 2.5
 """A child's column gets so many times the budget of a person's, since it has more to relate to."""
 _OWN_COLUMNS_SHARE = 0.75
 """The most of a child's budget for discovering its columns and their laws."""
@@ -52,21 +52,6 @@ _SIMULATED_ROWS, _MAX_SIMULATED_ROWS, _MIN_SIMULATED_PEOPLE = 40_000, 120_000, 4
 """The rows that a history is fitted on; more are drawn if they would be those of fewer people."""
 _PILOT_PEOPLE = 2_000
 """They show how many rows a person has."""
-
-
-_COUNT_SHARE = 0.25
-
-
-@dataclass(frozen=True, kw_only=True)
-class _People(Auto):
-    """Every figure of a child table rests on its parents' `counts`, so those are counted again."""
-
-    counts: Collection[str]
-
-    def one_way_rhos(self, setting: Setting, found: Sequence[NoisyColumn]) -> Sequence[float]:
-        rho = _COUNT_SHARE * setting.budget.left / len(self.counts)
-        usual = zip(found, super().one_way_rhos(setting, found), strict=True)
-        return [rho if each.column.name in self.counts else own for each, own in usual]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,8 +82,7 @@ def fit_linked(plan: LinkedPlan, progress: Progress) -> LinkedModel:
         )
         part = budget.part(rho, structure.delta)
         if linked.parent is None:
-            method = _People(counts=[*structure.shapes[name].counts.values()])
-            own = fit_model(_table_plan(plan, structure, name, part, method), tick)
+            own = fit_model(_table_plan(plan, structure, name, part, Auto()), tick)
             tables[name] = TableModel(structure.shapes[name], replace(own, receipt=None))
         else:
             tables[name] = _fit_child(plan, structure, name, part, tables, tick)
@@ -122,11 +106,11 @@ def fit_linked(plan: LinkedPlan, progress: Progress) -> LinkedModel:
 
 
 def _weights(schemas: Mapping[str, Schema], shapes: Mapping[str, TableShape]) -> dict[str, float]:
-    """Each table's claim on the budget. A count of children has twice a column's."""
+    """Each table's claim on the budget."""
     weights: dict[str, float] = {}
     for name, shape in shapes.items():
         columns = sum(not schemas[name].field_of(each).withheld for each in shape.names)
-        weights[name] = (columns + len(shape.counts) + 0.1) * (_CHILD_WEIGHT if weights else 1)
+        weights[name] = (columns + 0.1) * (_CHILD_WEIGHT if weights else 1)
     return weights
 
 
@@ -148,7 +132,7 @@ def _table_plan(
         laws=plan.record.sought_laws,
     )
     given = (shape.order.name,) if shape.order and shape.is_timed else ()
-    return replace(own, known=structure.known[name], given=given)
+    return replace(own, known=structure.known[name], given=(*given, *shape.counts.values()))
 
 
 def _fit_child(

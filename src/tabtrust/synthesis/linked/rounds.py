@@ -1,5 +1,6 @@
 """Select, measure, estimate, for the rows of a child table given their context."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, product
 
@@ -20,7 +21,7 @@ Columns = tuple[int, ...]
 
 # The figures below were set on four public panels of 4,700 to 21,000 people.
 _CHANGE_BUDGET_SHARE, _OWN_BUDGET_SHARE = 0.08, 0.16
-"""For how each column changes, and then for its values beside whether they changed."""
+"""For how each column changes, and then for its values beside the number of rows."""
 _SELECT_BUDGET_SHARE = 0.2
 """The part of a round's budget that chooses."""
 _TABLES_PER_COLUMN, _REFERENCE_SIGNAL, _SIGNAL_POWER = 3.0, 700, 0.35
@@ -28,19 +29,21 @@ _TABLES_PER_COLUMN, _REFERENCE_SIGNAL, _SIGNAL_POWER = 3.0, 700, 0.35
 _MAX_TABLES, _MAX_TABLES_PER_COLUMN = 80, 6
 """Each table slows every fit and every row that is drawn."""
 _ROUNDS = 5
-_REORDER = 1.1
-_SIZE = 1
-_SIZE_DIV = 4
+_MAX_COUNT_GROUPS = 8
+_MAX_SURE_PAIRS, _PAIRS_BUDGET_SHARE = 3, 0.2
+"""A narrow table's own pairs are measured without being chosen. Think of a test and its result."""
 _CELLS_POWER = 0.4
 """A round's budget is split among its tables by their cells to this power."""
 _TOLERANCE, _CELL_PENALTY = 0.25, 0.1
 """In sigmas: a cell's error counts only beyond the first, and every cell costs the second."""
-_CELLS_PER_NOISE, _OWN_CELLS_PER_NOISE = 2.0, 1.0
+_CELLS_PER_NOISE, _OWN_CELLS_PER_NOISE = 2.0, 0.25
 """The most cells of a candidate, and of a column's first table, over people / sigma."""
 _SCORED_ROWS = 2
 """Of each person, for choosing."""
 _INDIRECT_LOG_PRIOR = -3.0
 """For a set of three, and for a pair that joins different columns of different rows."""
+_REPEAT_LOG_PRIOR, _MAX_REPEATS = -2.0, 2
+"""For a set that was measured before. An error that is left may be one that no fit can mend."""
 _INDIRECT_PER_COLUMN = 25
 """The most of such sets in a round."""
 _MAX_SPREAD_CELLS = 2**18
@@ -61,11 +64,14 @@ def fit_history(view: CappedView, simulation: Simulation, tick: Callable[[], Non
         _measure(view, simulation, changes, _CHANGE_BUDGET_SHARE * whole)
     rho = _OWN_BUDGET_SHARE * whole
     most = _OWN_CELLS_PER_NOISE * simulation.people / budget.sigma_for(rho / len(drawn))
-    own = [_values(context, column, most, has_siblings) for column in drawn]
-    if _SIZE and has_siblings and context.count is not None:
-        sizes = [_by_size(context, context.count, column, most) for column in drawn]
-        own = sizes if _SIZE == 1 else [*own, *sizes]
-    _measure(view, simulation, own, rho)
+    count = context.count if has_siblings else None
+    _measure(view, simulation, [_values(context, each, count, most) for each in drawn], rho)
+    pairs = [*combinations((each for each in drawn if each != context.gap), 2)]
+    if 0 < len(pairs) <= _MAX_SURE_PAIRS:
+        rho = _PAIRS_BUDGET_SHARE * whole
+        most = _CELLS_PER_NOISE * simulation.people / budget.sigma_for(rho / len(pairs))
+        if tables := [each for pair in pairs if (each := _finest(context, pair, max(most, 48)))]:
+            _measure(view, simulation, tables, rho)
     scored = view.sampled(_SCORED_ROWS)
     for picks, left in _schedule(simulation, budget.sigma_for(budget.left)):
         tick()
@@ -82,20 +88,14 @@ def _changes(context: Context, column: int) -> Marginal:
     return ((context.change + column, ROUGH_CHANGE), *drift)
 
 
-def _values(context: Context, column: int, most: float, has_siblings: bool) -> Marginal:
-    sizes, change = context.domain.sizes[column], context.change + column
-    if not has_siblings or column == context.gap or 3 * sizes[1] > most:
+def _values(context: Context, column: int, count: int | None, most: float) -> Marginal:
+    """Beside the parent's `count` of rows, since a cap weighs long histories down the most."""
+    if count is None:
         return ((column, 1),)
-    return (column, 1), (change, WHETHER_CHANGED)
-
-
-def _by_size(context: Context, count: int, column: int, most: float) -> Marginal:
     sizes = context.domain.sizes
-    wanted = np.clip(most / sizes[column][1] / _SIZE_DIV, 2, 8)
-    return (column, 1), (
-        count,
-        next(at for at, size in enumerate(sizes[count]) if at and size <= wanted),
-    )
+    wanted = np.clip(most / sizes[column][1], 2, _MAX_COUNT_GROUPS)
+    levels = (at for at, size in enumerate(sizes[count]) if at and size <= wanted)
+    return (column, 1), (count, next(levels, len(sizes[count]) - 1))
 
 
 def _schedule(simulation: Simulation, sigma: float) -> Iterator[tuple[int, int]]:
@@ -123,7 +123,7 @@ def _measure(
         simulation.add(
             Measurement(query.marginal, counts, np.where(query.counted, noisy.sigma, 0.0)), query
         )
-    simulation.fit(_PACES, view.budget.share_spent < _REORDER)
+    simulation.fit(_PACES)
 
 
 def _select(
@@ -150,18 +150,23 @@ def _select(
     candidates = Candidates(domain, [*bases.values()], coarser=True)
     expected = simulation.weight * count(domain, codes, candidates.bases).astype(np.float64)
     is_indirect = np.arange(len(bases)) >= len(bases.keys() & {*direct})
+    measured = Counter(
+        frozenset(dict(each.query.marginal)) for each in simulation.measured if each.query
+    )
+    repeats = np.array([measured[frozenset(each)] for each in bases])
+    log_prior = _INDIRECT_LOG_PRIOR * is_indirect + _REPEAT_LOG_PRIOR * repeats
     query = SelectionQuery(
         candidates,
         lambda block: expected[candidates.extent(block)],
         np.ones(len(candidates)),
         _CELL_PENALTY * sigma * candidates.cells.astype(np.float64),
-        _INDIRECT_LOG_PRIOR * is_indirect[candidates.base_of] - np.log(candidates.resolutions),
+        log_prior[candidates.base_of] - np.log(candidates.resolutions),
         tolerance=_TOLERANCE * sigma,
     )
     selection, chosen = scored.selection(query), []
     parts = min(picks, 1 + len(candidates) // _PARTITION_SIZE)
     partition = rng.integers(parts, size=len(bases))[candidates.base_of]
-    allowed: Flags = np.ones(len(candidates), dtype=bool)
+    allowed: Flags = (repeats < _MAX_REPEATS)[candidates.base_of]
     for pick in range(picks):
         eligible = allowed & (partition == pick % parts)
         choice = selection.choose(eligible, lambda each: True, _SELECT_BUDGET_SHARE * rho / picks)

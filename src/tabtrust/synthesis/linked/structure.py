@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 
 from tabtrust.arrays import Floats
+from tabtrust.data.conditions import Condition
 from tabtrust.data.fields import SchemaField, read_field
+from tabtrust.data.rules import Forbid
 from tabtrust.data.schema import Schema
 from tabtrust.io.source import Source
 from tabtrust.parsing.notation import Dates
@@ -19,6 +21,7 @@ from tabtrust.privacy.linked_views import LinkedView
 from tabtrust.synthesis.laws.gaps import gap_histogram, in_ranges
 from tabtrust.synthesis.levels import nested_levels
 from tabtrust.synthesis.linked.context import Modelled
+from tabtrust.synthesis.linked.family_sizes import measure_family_sizes
 from tabtrust.synthesis.linked.history import HistoryLaw
 from tabtrust.synthesis.linked.history_laws import Questions, find_constants, find_numbering
 from tabtrust.synthesis.linked.plan import PEOPLE, ROWS, LinkedPlan, sibling_keys
@@ -34,6 +37,10 @@ _ORDER_WEIGHT = 3.0
 """An order is discovered with the budget of so many of a person's columns."""
 _ROW_COUNT_SHARE = 0.04
 """Of that, for a rough count of the people who have any rows."""
+_SIZES_SHARE, _MAX_SIZES_SHARE = 0.065, 0.16
+"""For counting the children in one table, and in all tables together."""
+_NO_TIME_Z_THRESHOLD = 3.0
+"""Sigmas of rows whose order is missing or a word, beyond which such rows are taken to exist."""
 _GAPS_SHARE, _MIN_GAPS_SHARE = 0.5, 0.03
 """For each of two counts of gaps: of a column's part of its table's budget, and of the whole."""
 
@@ -85,6 +92,9 @@ def find_structure(plan: LinkedPlan, weights: Mapping[str, float]) -> Structure:
             )
     if plan.is_one_table and plan.record.sought_laws:
         structure = _with_hoisted(structure)
+    rho = budget.rho * min(_SIZES_SHARE, _MAX_SIZES_SHARE / len(children))
+    for name in (name for name, shape in structure.shapes.items() if shape.counts):
+        _with_family_sizes(structure, name, rho)
     for name in (name for name in children if not structure.shapes[name].names):
         # A model needs a column, so a table that has none but keys gets one that is always true.
         parent, schema = linkage.tables[name].parent, structure.schemas[name]
@@ -139,6 +149,25 @@ def _with_order(structure: Structure, name: str, rho: float) -> None:
         structure.known[parent][start] = NoisyColumn(first, unseen, found.origin, closed=True)
         fields = {**structure.schemas[parent].fields, start: SchemaField(first, complete=True)}
         structure.schemas[parent] = replace(structure.schemas[parent], fields=fields)
+
+
+def _with_family_sizes(structure: Structure, name: str, rho: float) -> None:
+    """A parent has a first time exactly if it has a child, unless some children have no time."""
+    shape, schema, known = structure.shapes[name], structure.schemas[name], structure.known[name]
+    parts = structure.one_row_each(name).parts([*shape.counts.values()])
+    budget = structure.view.budget.part(rho * len(shape.counts) * (1 + 1e-9))
+    view = Curator(budget).view(parts, Schema())
+    rules = [*schema.rules]
+    for child, count in shape.counts.items():
+        known[count] = measure_family_sizes(view, schema.field_of(count), rho)
+        if (order := structure.shapes[child].order) and child in shape.starts:
+            has_none, is_empty = Condition(count, (0,)), Condition(shape.starts[child], (None,))
+            if known[count].column.low[0] == 0:
+                rules.append(Forbid((has_none, ~is_empty)))
+            times = structure.known[child][order.name].estimate
+            if times[order.ranges :].scores.max() < _NO_TIME_Z_THRESHOLD:
+                rules.append(Forbid((~has_none, is_empty)))
+    structure.schemas[name] = replace(schema, rules=tuple(rules))
 
 
 def _with_hoisted(structure: Structure) -> Structure:
