@@ -27,13 +27,11 @@ _PRIOR_STD, _ONE_WAY_PRIOR_STD = 0.38, 3.0
 _MAX_LOG_WEIGHT = 8.0
 """Bounds a log-weight, so that a chance in single precision does not vanish."""
 _SWEEPS = 2
-"""Over a step's tables, between two drawings."""
-_MEMORY_SWEEPS = 1
-_PRESENCE = 1
-_MAX_MOVE = 1.5
-_RELATIVE_STD = 0.03
-_SAMPLING = 2.0
-_PACE, _MEMORY_PACE = 0.7, 0.9
+"""Over a step's tables that remember no earlier row, between two drawings. The others get one."""
+_PACE, _MEMORY_PACE, _MAX_MOVE = 0.7, 0.9, 1.5
+"""The part of its move that each kind keeps, and a bound. A move also shifts later contexts."""
+_RELATIVE_STD, _SAMPLING = 0.03, 2.0
+"""The error of a drawn count: a part of it, and so many times the variance of independent rows."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +132,7 @@ class ConditionalEstimator:
         )
         for term, ratio in [*zip(lasting, ratios, strict=True)] * _SWEEPS:
             forgetful.multiply([scaled(term, ratio * forgetful.counts(term.marginal))])
-        for term in [term for term in terms if order.remembered(term.marginal)] * _MEMORY_SWEEPS:
+        for term in (term for term in terms if order.remembered(term.marginal)):
             chances.multiply([scaled(term, chances.counts(term.marginal))])
         for marginal, logs in before.items():
             share = pace * (_MEMORY_PACE if order.remembered(marginal) else _PACE)
@@ -172,7 +170,7 @@ class ConditionalEstimator:
         order = self.order
         remembered = order.remembered(marginal)
         kept = [axis for axis in marginal if axis not in remembered]
-        changes = [column for column, _ in remembered if column in order.derived and _PRESENCE]
+        changes = [column for column, _ in remembered if column in order.derived]
         return tuple(
             sorted([*kept, *((each, len(order.domain.sizes[each]) - 1) for each in changes[:1])])
         )

@@ -12,7 +12,7 @@ from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.contents import ColumnContents
 from tabtrust.synthesis.summary import MIN_REPORTED_SHARE, ColumnSummary
 
-_DRAFT = "`tabtrust schema DATA -o schema.json` drafts one to review; pass it with --schema."
+HOW_TO_DRAFT = "`tabtrust schema DATA -o schema.json` drafts one to review; pass it with --schema."
 _MOST_NAMES = 12
 """In one warning. The receipt's table of columns has them all."""
 
@@ -31,9 +31,12 @@ class Losses:
 
     def warnings(self) -> list[Finding]:
         """The gravest comes first."""
+        texts = [*self._of_needed(), *self._too_small()]
+        return [*(Finding(text, warning=True) for text in texts), *self.by_column()]
+
+    def by_column(self) -> list[Finding]:
+        """Those of the warnings that name columns, and take no account of the table's length."""
         texts = [
-            *self._of_needed(),
-            *self._too_small(),
             *self._without_values(),
             *self._misread(),
             *self._thinned(),
@@ -44,7 +47,7 @@ class Losses:
 
     def caveats(self, rules: Sequence[Rule], sought_laws: bool) -> Iterator[Finding]:
         """What may be wrong although no noisy count can show it."""
-        if 0 < (threshold := self._threshold) <= self.rows / 10:
+        if 0 < (threshold := self.threshold) <= self.rows / 10:
             yield Finding(
                 f"Undeclared values in fewer than about {threshold:,} rows "
                 f"({threshold / self.rows:.1%}) may be gone without trace, as may the thin ends of "
@@ -79,7 +82,8 @@ class Losses:
         )
 
     @property
-    def _threshold(self) -> int:
+    def threshold(self) -> int:
+        """The most rows that an undeclared value had to be in."""
         # A number or date of declared type gets ranges, and needs no value to be common.
         return max(
             (
@@ -131,12 +135,12 @@ class Losses:
                 yield f"{fate} has no rows with {values}. {advice}"
 
     def _too_small(self) -> Iterator[str]:
-        if self._threshold > self.rows / 10:
+        if self.threshold > self.rows / 10:
             yield (
                 "Little can survive in a table this small without a schema: a value had to be in "
-                f"about {self._threshold:,} of its roughly {counted(self.rows, 'row')} to be kept. "
+                f"about {self.threshold:,} of its roughly {counted(self.rows, 'row')} to be kept. "
                 "Any undeclared column may have lost rarer values, even if it is not named here. "
-                f"Declare the columns: {_DRAFT}"
+                f"Declare the columns: {HOW_TO_DRAFT}"
             )
 
     def _without_values(self) -> Iterator[str]:

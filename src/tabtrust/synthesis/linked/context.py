@@ -39,7 +39,6 @@ _ROOM_LEVELS = [np.arange(ROOM_CELLS) // each for each in (1, 2, 4)]
 _BLOCKS = ("", " in the row before", " in the first row", ", change", ", change since the first")
 _PLACES = ("rows before", "rows after", "time left for each row", "longest gap")
 
-SKIP = [True, True]
 Levels = Sequence[Ints]
 """A column's groups of cells, from the finest that is modelled to the coarsest."""
 
@@ -175,22 +174,16 @@ class Context:
         domain = self.domain
         counted, is_same = np.ones((2, domain.cells(marginal)), dtype=bool)
         for column, level in marginal:
-            groups, cells = (
-                domain.groups[column][level],
-                domain.cell_map(marginal, ((column, level),)),
-            )
-            if (
-                column in self.derived
-                or column == self.gap
-                or (SKIP[0] and self.before <= column < self.position)
-            ):
+            groups = domain.groups[column][level]
+            cells = domain.cell_map(marginal, ((column, level),))
+            if column == self.gap or self.before <= column < self.position:
                 counted &= cells != groups[-1]
             is_same &= cells == groups[SAME] if column in self.derived else False
-        return counted & ~(is_same & SKIP[1])
+        return counted & ~is_same
 
     def is_of_changes(self, marginal: Marginal) -> bool:
         """Whether it has no column but changes."""
-        return SKIP[1] and all(column in self.derived for column, _ in marginal)
+        return all(column in self.derived for column, _ in marginal)
 
     def gap_options(self, longest: Floats, position: int) -> Ints:
         """The code that rules out each group of gaps beyond the `longest`."""

@@ -14,6 +14,7 @@ from tabtrust.io.catalogue import ForeignKey
 from tabtrust.parsing.rows import mixed
 from tabtrust.privacy.count_estimate import DomainOrigin
 from tabtrust.synthesis.drawing import RowSampler
+from tabtrust.synthesis.laws.law import LawKind
 from tabtrust.synthesis.linked.history import HistoryLawKind, TableModel, last_ticks
 
 _MAX_TRIES = 12
@@ -138,9 +139,33 @@ class HistorySampler:
             last_tick,
             np.zeros(values.shape, dtype=np.uint16),
             values,
-            values.copy(),
+            self._origins(drawn, places, values.copy(), rng),
             [[] for _ in self._unique],
         )
+
+    def _inherited(
+        self, drawn: Mapping[str, Drawn], places: Mapping[str, Ints], table: str, name: str
+    ) -> Floats:
+        values: Floats = drawn[table].values[self._tables[table].position[name], places[table]]
+        return values
+
+    def _origins(
+        self,
+        drawn: Mapping[str, Drawn],
+        places: Mapping[str, Ints],
+        origins: Floats,
+        rng: np.random.Generator,
+    ) -> Floats:
+        """Fill in those that an ancestor gives, such that rounding an age rounds it down."""
+        for at, law in self._in_step.items():
+            time, notation = self._table.shape.order, self.context.own[at].column.notation
+            if law.origin and time and notation:
+                values = self._inherited(drawn, places, law.table, law.origin)
+                origins[at] = law.at_time_zero(
+                    time, self._tables[law.table].column(law.origin), values
+                )
+                origins[at] -= 0.499 * notation.grid.step + law.lag * rng.random(values.size)
+        return origins
 
     def _span(
         self,
@@ -162,17 +187,23 @@ class HistorySampler:
             cells = rng.choice(time.ranges, counts.size, p=known / known.sum())
             starts = np.where(np.isnan(starts), time.draw(cells, rng), starts)
         deadlines = {
-            law: drawn[law.table].values[
-                self._tables[law.table].position[law.column], places[law.table]
-            ]
+            law: self._inherited(drawn, places, law.table, law.column)
             for law in self._history.laws
             if law.kind is HistoryLawKind.DEADLINE
         }
         last = last_ticks(timeline, self._tables, deadlines, counts.size)
         ticks = timeline.grid.index(starts)
-        if not any(name in law.columns for law in above.own.laws.found):
-            latest = last - (counts - 1) * timeline.gap_quantile(_SHORT_GAP_SHARE)
-            ticks = np.minimum(ticks, latest)
+        laws = [law for law in above.own.laws.found if name in law.columns]
+        if not any(law.kind in (LawKind.FORMULA, LawKind.GAP) for law in laws):
+            short = timeline.gap_quantile(_SHORT_GAP_SHARE)
+            latest = timeline.earlier(last, counts - 1, short)
+            for law in (
+                law for law in laws if law.kind is LawKind.ORDER and law.columns[1] == name
+            ):
+                least = self._inherited(drawn, places, self._parent, law.columns[0])
+                least = in_days(above.column(law.columns[0]), least) / in_days(time, np.ones(1))
+                latest = np.fmax(latest, timeline.grid.index(timeline.grid.at_or_above(least)))
+            ticks = np.minimum(timeline.at_usual_times(ticks, rng), latest)
         return timeline.snapped(np.minimum(ticks, last)), last
 
     def _next_rows(
@@ -247,8 +278,9 @@ class HistorySampler:
             assert own.column.notation is not None
             grid, values = own.column.notation.grid, origins[at] + law.rate * times
             values = grid.point(grid.index(values)) if grid.step else values
+            values = values.clip(min=0 if own.column.low[0] >= 0 else -np.inf)
             if self._table.own.summaries[at].origin != DomainOrigin.DISCOVERED:
-                values = np.minimum(values, own.column.high[-1])
+                values = values.clip(own.column.low[0], own.column.high[-1])
             groups = own.levels[0][own.column.range_of(values)] + 1
             given[at], flat[self.context.dictated[at]] = (
                 values,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.column import Column
 from tabtrust.data.fields import SchemaField
 from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyColumn
@@ -85,13 +85,13 @@ def _held(
     In a balanced panel everyone has the same count, and the ranges below it must stay empty.
     """
     is_held = seen.scores > clear
-    is_held |= (sums.scores[parents] > clear) & (sums_by(parents, is_held) == 0)[parents]
+    is_held |= (sums.scores[parents] > clear) & ~np.isin(parents, parents[is_held])
     for width in _POOLED_RANGES:
         for at in range(is_held.size - width + 1):
             run = slice(at, at + width)
             if not is_held[run].any() and seen[run].total().scores[0] > clear[run].max():
                 is_held[run] = seen.scores[run] > 1
-    for at in np.flatnonzero(seen.scores[1:] > _NEXT_Z):
+    for at in np.flatnonzero(seen.scores[1:] > _NEXT_Z).tolist():
         is_held[at + 1] |= is_held[at]
     end = int(np.flatnonzero(is_held).max(initial=-1)) + 1
     rest = np.flatnonzero(~is_held[:end])

@@ -14,7 +14,7 @@ from tabtrust.io.catalogue import ForeignKey
 from tabtrust.parsing.rows import Rows
 from tabtrust.synthesis.linked.drawing import Drawn
 from tabtrust.synthesis.linked.history import TableModel
-from tabtrust.synthesis.linked.shape import joined_key, natural_ranks
+from tabtrust.synthesis.linked.shape import joined_key, natural_ranks, taken
 
 Cells = dict[str, pl.Series]
 _MAX_PICKS = 100
@@ -48,7 +48,7 @@ def frames_of(
         if link := linked.parent:
             hoisted = tables[link.table].shape.hoisted
             cells |= _referred_to(link, made[link.table], parents)
-            cells |= {each: _taken(made[link.table][each], parents) for each in hoisted}
+            cells |= {each: taken(made[link.table][each], parents) for each in hoisted}
             if numbering := table.shape.numbering:
                 cells[numbering.column] = numbering.cells(positions_in(parents), as_text)
             elif (order := table.shape.order) and not table.shape.is_timed:
@@ -86,12 +86,7 @@ def _modelled_cells(
 def _referred_to(key: ForeignKey, cells: Cells, places: Ints) -> Cells:
     """The key's own columns, for rows that refer to those `places`, or to none at -1."""
     pairs = zip(key.columns, key.targets, strict=True)
-    return {own: _taken(cells[target], places) for own, target in pairs}
-
-
-def _taken(cells: pl.Series, places: Ints) -> pl.Series:
-    """The name is dropped, because polars takes one such as ^a$ for a pattern."""
-    return cells.alias("").gather(pl.Series(places).set(pl.Series(places < 0), None))
+    return {own: taken(cells[target], places) for own, target in pairs}
 
 
 def _in_sibling_keys(table: TableModel) -> set[str]:
@@ -130,4 +125,4 @@ def _apart(
 
 
 def _sorted_within(cells: pl.Series, parents: Ints) -> pl.Series:
-    return _taken(cells, np.lexsort([natural_ranks(cells.alias("").cast(pl.String)), parents]))
+    return taken(cells, np.lexsort([natural_ranks(cells.alias("").cast(pl.String)), parents]))

@@ -1,6 +1,6 @@
 """What a model keeps of a child table, beyond what it would keep of a table of its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -12,10 +12,14 @@ from tabtrust.data.column import Column
 from tabtrust.data.rules import in_days
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.model import Factor
+from tabtrust.parsing.notation import Dates
 from tabtrust.synthesis.linked.context import Context, Modelled
 from tabtrust.synthesis.linked.shape import TableShape
 from tabtrust.synthesis.linked.timeline import Timeline
 from tabtrust.synthesis.model import SyntheticModel
+
+_FIRST_YEAR = 1970
+"""Dates are counted from its start."""
 
 
 class HistoryLawKind(StrEnum):
@@ -37,7 +41,9 @@ class HistoryLaw:
         statement: The law in words.
         most_exceptions: A 97.5% upper bound on the real people who break it, from a noisy count.
         rate: What a column that is in step gains in a day, or in a unit of any other order.
-        table: The one that has the column.
+        table: The ancestor's that has a deadline's column, or the `origin`.
+        origin: The column, such as a date of birth, from which one that is in step is counted.
+        lag: 1 if that is a year, in which the count may begin on any day; otherwise 0.
     """
 
     kind: HistoryLawKind
@@ -46,6 +52,15 @@ class HistoryLaw:
     most_exceptions: int
     rate: float = 0.0
     table: str = ""
+    origin: str = ""
+    lag: int = 0
+
+    def at_time_zero(self, time: Column, origin: Column, values: Floats) -> Floats:
+        """What the column would be then, unrounded, given these `values` of its `origin`."""
+        if isinstance(origin.notation, Dates) or not isinstance(time.notation, Dates):
+            # A year stands for its middle, which is when half of its birthdays are over.
+            return self.lag / 2 - self.rate * in_days(origin, values)
+        return _FIRST_YEAR - values
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +78,8 @@ class History:
 
     The `factors` and the `measurements` are over the columns of a `Context`, which are `drawn` in
     that order. `repeats` has, by column, the chance that a number which stays in its range stays
-    exactly the same. No two siblings agree in all of any set of `unique` columns.
+    exactly the same. No two siblings agree in all of any set of `unique` columns. The `hours`
+    and the `weekdays` are those of a `Timeline`.
     """
 
     inherited: tuple[Inherited, ...]
@@ -76,6 +92,8 @@ class History:
     drawn: tuple[int, ...] = ()
     factors: tuple[Factor, ...] = ()
     measurements: tuple[Measurement, ...] = ()
+    hours: tuple[float, ...] = ()
+    weekdays: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +108,10 @@ class TableModel:
     def position(self) -> dict[str, int]:
         """Of each column of the model, by name."""
         return {column.name: at for at, column in enumerate(self.own.modelled)}
+
+    def column(self, name: str) -> Column:
+        """One of its model's."""
+        return self.own.modelled[self.position[name]]
 
     def counts(self, column: int) -> Floats:
         """Those of its cells. They are the model's first factors."""
@@ -110,7 +132,14 @@ class TableModel:
         ]
         if history.gap is not None and order is not None:
             time = own[self.position[order.name]]
-            timeline = Timeline(time.column, time.counts, history.gap, history.gap_counts)
+            timeline = Timeline(
+                time.column,
+                time.counts,
+                history.gap,
+                history.gap_counts,
+                history.hours,
+                history.weekdays,
+            )
             own.append(Modelled(history.gap, history.gap_counts, history.gap_levels))
         inherited = [_inherited(tables[each.table], each) for each in history.inherited]
         counts = (
@@ -129,14 +158,6 @@ def _inherited(table: TableModel, inherited: Inherited) -> Modelled:
     return Modelled(named, table.counts(inherited.column), inherited.levels)
 
 
-def lineage(parents: Sequence[Ints], rows: Ints) -> list[Ints]:
-    """The ancestors of some `rows`, from the `parents` of each table on the way up."""
-    found = []
-    for own in parents:
-        found.append(rows := own[rows])
-    return found
-
-
 def last_ticks(
     timeline: Timeline,
     tables: Mapping[str, TableModel],
@@ -147,7 +168,6 @@ def last_ticks(
     last, notation = np.full(rows, timeline.spans[1, -1]), timeline.time.notation
     assert notation is not None
     for law, values in deadlines.items():
-        table = tables[law.table]
-        times = in_days(table.own.columns[table.position[law.column]], values) * notation.per_day
+        times = in_days(tables[law.table].column(law.column), values) * notation.per_day
         last = np.fmin(last, timeline.grid.index(timeline.grid.at_or_below(times)))
     return last

@@ -4,8 +4,9 @@ All candidates are counted roughly, and those that may hold are counted again wi
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from tabtrust.synthesis.linked.shape import Numbering, as_numbers
 Test = Callable[[RealRows], Flags]
 """Which rows pass. A person passes if any of their rows does."""
 
+Gaps = Callable[[RealRows], Floats]
+"""By how much each row misses a law. NaN where it lacks a value."""
+
 _PURPOSE = "look for laws of histories"
 _ROUGH_Z_THRESHOLD = 2.5
 """Sigmas of exceptions in the rough count, beyond which a law is given up."""
@@ -35,6 +39,10 @@ _OUT_OF_STEP_SHARE = 0.1
 _MIN_STEPPED_VALUES = 12
 """A column with fewer values, such as a flag, could keep step with a short history by chance."""
 _DAYS_A_YEAR = 365.25
+_LEAP = 0.02
+"""The slack of an age, in its own units."""
+_AGE_MEAN_SPREADS = 0.5
+"""Standard deviations by which an age's mean may miss the one that an origin implies."""
 _NUMBERINGS = ((1, 1), (0, 1), (1, 2), (1, 3))
 """The first number and the digits of those that are looked for."""
 _UNNUMBERED_SHARE = 0.02
@@ -101,7 +109,11 @@ def find_laws(
     columns = {each.name: each for each in _searched(table)}
     tests: dict[object, Test] = {"several": _has_siblings}
     tests |= {name: partial(_changes, name) for name in columns}
-    candidates = dict([*_trends(table, [*columns.values()]), *_deadlines(table, ancestors)])
+    ages = dict(_ages(table, [*columns.values()], ancestors))
+    candidates = {law: partial(_is_wrong_age, each) for law, each in ages.items()} | dict(
+        [*_trends(table, [*columns.values()]), *_deadlines(table, ancestors)]
+    )
+    tests |= {(law.column, law.origin): partial(_has_age, each) for law, each in ages.items()}
     wide = {name: each for name, each in columns.items() if (each.low < each.high).any()}
     for name, column in wide.items():
         tests |= {(name, exactly): partial(_stays, column, exactly) for exactly in (False, True)}
@@ -110,13 +122,14 @@ def find_laws(
     for name in columns if constants else ():
         candidates[law := _constant(name, rough[name])], rough[law] = tests[name], rough[name]
 
-    def allowance(law: HistoryLaw) -> float:
-        is_in_step = law.kind is HistoryLawKind.IN_STEP
-        return _OUT_OF_STEP_SHARE * rough[law.column].rows if is_in_step else 0.0
-
     def witnesses(law: HistoryLaw) -> Exceptions:
+        if law.origin:
+            return rough[law.column, law.origin]
         is_trend = law.kind in (HistoryLawKind.IN_STEP, HistoryLawKind.RISING)
         return rough[law.column if is_trend else "several"]
+
+    def allowance(law: HistoryLaw) -> float:
+        return _OUT_OF_STEP_SHARE * witnesses(law).rows * (law.kind is HistoryLawKind.IN_STEP)
 
     likely = [
         law
@@ -130,10 +143,8 @@ def find_laws(
     for law in sorted(likely, key=lambda law: [*HistoryLawKind].index(law.kind)):
         own = counted[law]
         if _is_shown(Exceptions(own.rows - allowance(law), own.sigma), witnesses(law)):
-            shown = HistoryLaw(
-                law.kind, law.column, law.statement, own.at_most, law.rate, law.table
-            )
-            found.setdefault((law.table, law.column), shown)
+            owner = law.table if law.kind is HistoryLawKind.DEADLINE else ""
+            found.setdefault((owner, law.column), replace(law, most_exceptions=own.at_most))
     repeats = {
         name: round(min(same.rows / max(rough[name, False].rows, 1), 1.0), 3)
         for name in wide
@@ -158,16 +169,72 @@ def _trends(table: TableModel, columns: Sequence[Column]) -> Iterator[tuple[Hist
     order = shape.numbering.column if shape.numbering else shape.order and shape.order.name
     is_dated = shape.order is not None and isinstance(shape.order.notation, Dates)
     for column in (each for each in columns if order and each.ranges > 1):
-        name, notation = column.name, column.notation
+        name = column.name
         statement = f"{name} never falls from one row to the next."
         yield HistoryLaw(HistoryLawKind.RISING, name, statement, 0), partial(_falls, column)
-        span = column.high[-1] - column.low[0]
-        if isinstance(notation, Numbers) and span >= _MIN_STEPPED_VALUES * notation.grid.step:
-            rates = {1 / _DAYS_A_YEAR: "a year", 1.0: "a day"} if is_dated else {1.0: "a unit"}
+        if _may_keep_step(column):
+            rates = (
+                {1 / _DAYS_A_YEAR: "each year of", 1.0: "each day of"}
+                if is_dated
+                else {1.0: "each step of"}
+            )
             for rate, unit in rates.items():
-                statement = f"{name} rises by one {unit} of {order}, as an age does."
+                statement = f"{name} rises by one with {unit} {order}, as an age does."
                 law = HistoryLaw(HistoryLawKind.IN_STEP, name, statement, 0, rate)
                 yield law, partial(_out_of_step, column, rate)
+
+
+def _may_keep_step(column: Column) -> bool:
+    notation = column.notation
+    return (
+        isinstance(notation, Numbers)
+        and column.ranges > 1
+        and column.high[-1] - column.low[0] >= _MIN_STEPPED_VALUES * notation.grid.step
+    )
+
+
+def _ancestral_numbers(ancestors: Mapping[str, TableModel]) -> Iterator[tuple[str, Column, Floats]]:
+    """Each with its table, and the counts of its ranges."""
+    for name, above in ancestors.items():
+        for at, column in enumerate(above.own.columns):
+            counts = above.counts(at)[: column.ranges]
+            if counts.any() and column.name in (*above.shape.stored, *above.shape.hoisted):
+                yield name, column, counts
+
+
+def _ages(
+    table: TableModel, columns: Sequence[Column], ancestors: Mapping[str, TableModel]
+) -> Iterator[tuple[HistoryLaw, Gaps]]:
+    """A column can only be the time since an ancestor's if their means agree with that."""
+    time = table.shape.order
+    if time is None or not table.shape.is_timed:
+        return
+    is_dated = isinstance(time.notation, Dates)
+    now = _moments(time, table.counts(table.position[time.name]))[0]
+    for column, (name, origin, counts) in product(
+        filter(_may_keep_step, columns), _ancestral_numbers(ancestors)
+    ):
+        mean, spread = _moments(column, table.counts(table.position[column.name]))
+        is_year = not isinstance(origin.notation, Dates)
+        if is_dated and not is_year:
+            options = [(1 / _DAYS_A_YEAR, 0, "years"), (1.0, 0, "days")]
+        else:
+            options = [(1 / _DAYS_A_YEAR if is_dated else 1.0, lag, "time") for lag in (0, 1)]
+        for rate, lag, unit in options if is_dated or is_year else ():
+            statement = f"{column.name} is the {unit} from {origin.name} to {time.name}."
+            law = HistoryLaw(
+                HistoryLawKind.IN_STEP, column.name, statement, 0, rate, name, origin.name, lag
+            )
+            begin = law.at_time_zero(time, origin, _moments(origin, counts)[:1])[0]
+            if abs(begin + rate * in_days(time, now) - mean) < _AGE_MEAN_SPREADS * spread + 1:
+                yield law, partial(_age_gaps, law, column, origin)
+
+
+def _moments(column: Column, counts: Floats) -> Floats:
+    """About the mean and the standard deviation."""
+    middles, weights = (column.low + column.high) / 2, counts[: column.ranges] + 1e-9
+    mean = np.average(middles, weights=weights)
+    return np.array([mean, np.average((middles - mean) ** 2, weights=weights) ** 0.5])
 
 
 def _deadlines(
@@ -178,19 +245,13 @@ def _deadlines(
     if time is None or not table.shape.is_timed:
         return
     low, high = in_days(time, np.array([time.low[0], time.high[-1]]))
-    for name, above in ancestors.items():
-        for at, column in enumerate(above.own.columns):
-            is_alike = isinstance(column.notation, Dates) == isinstance(time.notation, Dates)
-            if (
-                column.ranges
-                and is_alike
-                and column.name in (*above.shape.stored, *above.shape.hoisted)
-            ):
-                starts, counts = in_days(column, column.low), above.counts(at)[: column.ranges]
-                if counts @ ((low < starts) & (starts < high)) > 0.1 * counts.sum():
-                    statement = f"{time.name} is never after {name}.{column.name}."
-                    law = HistoryLaw(HistoryLawKind.DEADLINE, column.name, statement, 0, table=name)
-                    yield law, partial(_is_late, column, name)
+    for name, column, counts in _ancestral_numbers(ancestors):
+        is_alike = isinstance(column.notation, Dates) == isinstance(time.notation, Dates)
+        starts = in_days(column, column.low)
+        if is_alike and counts @ ((low < starts) & (starts < high)) > 0.1 * counts.sum():
+            statement = f"{time.name} is never after {column.name}."
+            law = HistoryLaw(HistoryLawKind.DEADLINE, column.name, statement, 0, table=name)
+            yield law, partial(_is_late, column, name)
 
 
 def _constant(name: str, exceptions: Exceptions) -> HistoryLaw:
@@ -254,6 +315,26 @@ def _out_of_step(column: Column, rate: float, real: RealRows) -> Flags:
     slack = max(1.01 * column.notation.grid.step, 0.02)
     strays: Flags = abs(origins - origins[real.firsts]) > slack
     return strays
+
+
+def _age_gaps(law: HistoryLaw, column: Column, origin: Column, real: RealRows) -> Floats:
+    time = real.shapes[real.name].order
+    assert time is not None
+    assert column.notation is not None
+    begins = law.at_time_zero(time, origin, real.numbers(origin, law.table))
+    short = begins + law.rate * real.times() - real.numbers(column)
+    # A whole age is rounded down. Leap days may take it a little to either side.
+    most = column.notation.grid.step + law.lag - (_LEAP if law.rate == 1 else -_LEAP)
+    gaps: Floats = np.maximum(-_LEAP - short, short - max(most, _LEAP))
+    return gaps
+
+
+def _has_age(gaps: Gaps, real: RealRows) -> Flags:
+    return ~np.isnan(gaps(real))
+
+
+def _is_wrong_age(gaps: Gaps, real: RealRows) -> Flags:
+    return gaps(real) > 0
 
 
 def _is_late(deadline: Column, table: str, real: RealRows) -> Flags:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from tabtrust.synthesis.linked.history import (
 )
 from tabtrust.synthesis.linked.population import PopulationSampler
 from tabtrust.synthesis.linked.shape import Numbering, TableShape
+from tabtrust.synthesis.linked.timeline import CYCLES
 from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel, stored_marginal, stored_pieces
 from tabtrust.synthesis.record import RunRecord
 
@@ -150,6 +151,8 @@ def _stored_history(history: History) -> tuple[dict[str, Any], Arrays]:
         "laws": [*map(asdict, history.laws)],
         "repeats": {**history.repeats},
         "unique": history.unique,
+        "hours": history.hours,
+        "weekdays": history.weekdays,
         "drawn": history.drawn,
         "factors": [each.marginal for each in history.factors],
         "measurements": [
@@ -274,7 +277,10 @@ def _with_history(
         gap_counts.shape == (gap.size,) and gap_counts.min() >= 0 and gap_counts[: gap.ranges].any()
     ):
         raise ValueError("not the counts of gaps")
-    known = (
+    hours, weekdays = (tuple(map(float, fields[each])) for each in ("hours", "weekdays"))
+    if len(hours) not in (0, CYCLES["hour"]) or len(weekdays) not in (0, CYCLES["weekday"]):
+        raise ValueError("not the hours and the weekdays")
+    history = History(
         inherited,
         gap,
         gap_counts,
@@ -283,8 +289,10 @@ def _with_history(
         {column: float(chance) for column, chance in fields["repeats"].items()},
         tuple(map(tuple, fields["unique"])),
         tuple(fields["drawn"]),
+        hours=hours,
+        weekdays=weekdays,
     )
-    context = TableModel(table.shape, table.own, History(*known)).context(tables)
+    context = replace(table, history=history).context(tables)
     domain, weights = context.domain, arrays["history weights"].astype(np.float64)
     if (
         sorted(fields["drawn"]) != sorted(context.drawn)
@@ -301,5 +309,5 @@ def _with_history(
         np.full(own.size, float(sigma))
         for own, (_, sigma) in zip(counts, fields["measurements"], strict=True)
     ]
-    history = History(*known, tuple(factors), tuple(map(Measurement, measured, counts, sigmas)))
-    return TableModel(table.shape, table.own, history)
+    measurements = tuple(map(Measurement, measured, counts, sigmas))
+    return replace(table, history=replace(history, factors=(*factors,), measurements=measurements))

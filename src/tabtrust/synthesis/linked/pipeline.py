@@ -31,7 +31,8 @@ from tabtrust.synthesis.linked.real_rows import flat_codes
 from tabtrust.synthesis.linked.rounds import fit_history
 from tabtrust.synthesis.linked.shape import TableShape
 from tabtrust.synthesis.linked.simulation import Simulation
-from tabtrust.synthesis.linked.structure import Structure, find_structure, measure_time_gaps
+from tabtrust.synthesis.linked.structure import IS_LINKED, Structure, find_structure
+from tabtrust.synthesis.linked.time_counts import measure_cycles, measure_time_gaps
 from tabtrust.synthesis.loop import Setting
 from tabtrust.synthesis.one_way import OneWay
 from tabtrust.synthesis.pipeline import ColumnsAndLaws, fit_columns_and_laws, fit_model
@@ -110,6 +111,7 @@ def _weights(schemas: Mapping[str, Schema], shapes: Mapping[str, TableShape]) ->
     weights: dict[str, float] = {}
     for name, shape in shapes.items():
         columns = sum(not schemas[name].field_of(each).withheld for each in shape.names)
+        columns -= IS_LINKED in shape.flags
         weights[name] = (columns + 0.1) * (_CHILD_WEIGHT if weights else 1)
     return weights
 
@@ -159,9 +161,9 @@ def _fit_child(
     if shape.order is not None and shape.is_timed:
         times = table.counts(table.position[shape.order.name])
         gaps = measure_time_gaps(structure, name, budget, times, (shape.order.name,) in unique)
-        history = replace(
-            history, gap=gaps.column, gap_counts=gaps.counts, gap_levels=tuple(gaps.levels)
-        )
+        hours, weekdays = measure_cycles(structure, name, budget)
+        history = replace(history, hours=hours, weekdays=weekdays, gap=gaps.column)
+        history = replace(history, gap_counts=gaps.counts, gap_levels=tuple(gaps.levels))
     if plan.record.sought_laws:
         questions = structure.questions(name, _HISTORY_LAWS_SHARE * budget.rho, budget)
         laws, repeats = find_laws(questions, table, ancestors, not plan.is_one_table)

@@ -17,7 +17,7 @@ from tabtrust.synthesis.laws.gaps import Gap
 from tabtrust.synthesis.linked.context import Context
 from tabtrust.synthesis.linked.history import HistoryLawKind, TableModel, last_ticks
 from tabtrust.synthesis.linked.shape import TableShape, in_sequence, modelled_rows, numbers_in
-from tabtrust.synthesis.linked.timeline import tick_grid
+from tabtrust.synthesis.linked.timeline import CYCLES, places_in_cycles, tick_grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +92,14 @@ def gap_rows(
     return Rows(pl.Series(gap, ticks - real.before(ticks), nan_to_null=True).to_frame())
 
 
+def cycle_rows(shapes: Mapping[str, TableShape], name: str, people: People) -> Rows:
+    """Each row's hour and weekday, in the columns that `CYCLES` names."""
+    order = shapes[name].order
+    assert order is not None
+    places = places_in_cycles(order, numbers_in(people[name].rows, order))
+    return Rows(pl.DataFrame(dict(zip(CYCLES, places, strict=True)), nan_to_null=True))
+
+
 def has_earlier_row(name: str, people: People) -> Flags:
     """For each of a table's rows, in their order."""
     return positions_in(people[name].parents) > 0
@@ -131,9 +139,7 @@ def flat_codes(
     context.complete(flat, groups)
     if timeline:
         deadlines = {
-            law: real.numbers(
-                tables[law.table].own.columns[tables[law.table].position[law.column]], law.table
-            )
+            law: real.numbers(tables[law.table].column(law.column), law.table)
             for law in history.laws
             if law.kind is HistoryLawKind.DEADLINE
         }

@@ -182,7 +182,8 @@ def _recalling_the_same(context: Context, candidates: Candidates, chosen: Margin
     recalled = np.full(len(context.domain) + 1, -1)
     recalled[context.before : context.position] = np.tile(np.arange(context.width), 4)
     taken = recalled[[column for column, _ in chosen]]
-    return np.isin(recalled[candidates.columns], taken[taken >= 0]).any(axis=1)[candidates.base_of]
+    shared = np.isin(recalled[candidates.columns], taken[taken >= 0]).sum(axis=1) > 0
+    return np.asarray(shared[candidates.base_of])
 
 
 def _sets(simulation: Simulation, has_siblings: bool) -> tuple[list[Columns], list[Columns]]:

@@ -30,7 +30,7 @@ class Numbering:
 
     def cells(self, positions: Ints, as_text: bool) -> pl.Series:
         """Those of rows that have so many earlier siblings."""
-        numbers = pl.Series(self.column, positions + self.first, dtype=pl.Int64)
+        numbers = pl.Series(positions + self.first, dtype=pl.Int64)
         is_text = as_text or self.digits > 1
         return numbers.cast(pl.String).str.zfill(self.digits) if is_text else numbers
 
@@ -92,14 +92,18 @@ def modelled_rows(shapes: Mapping[str, TableShape], name: str, people: People) -
         own = people[child]
         cells[column] = pl.Series(np.bincount(own.parents, minlength=len(rows)))
         if child in shape.starts or shape.hoisted:
-            firsts = np.full(len(rows), np.nan)
+            firsts = np.full(len(rows), -1)
             is_first = positions_in(own.parents) == 0
             firsts[own.parents[is_first]] = shapes[child].sequence(own)[is_first]
-            at = pl.Series(firsts, nan_to_null=True).cast(pl.UInt32)
-            cells |= {each: own.rows.frame[each].gather(at) for each in shape.hoisted}
+            cells |= {each: taken(own.rows.frame[each], firsts) for each in shape.hoisted}
         if (order := shapes[child].order) and child in shape.starts:
-            cells[shape.starts[child]] = own.rows.frame[order.name].gather(at)
+            cells[shape.starts[child]] = taken(own.rows.frame[order.name], firsts)
     return rows.only(()).beside({each: cells[each] for each in shape.names})
+
+
+def taken(cells: pl.Series, places: Ints) -> pl.Series:
+    """Null at -1. The name is dropped, because polars takes one such as ^a$ for a pattern."""
+    return cells.alias("").gather(pl.Series(places).set(pl.Series(places < 0), None))
 
 
 def joined_key(rows: Rows, names: Names) -> pl.Series:

@@ -27,7 +27,6 @@ _SHRINKAGE_RELATIVE_STD = 0.1
 """How far the real people's shrinkage of a whole table may be from the simulated people's."""
 _STRETCH_ERROR, _SAMPLE_ERROR = 0.3, 0.05
 """For a table of one row a person: the error of its stretching, and a part of each count."""
-_UNC = 1.0
 _BIAS_COST = 0.05
 """The total variation that is put down to a cap that shrinks all the rows away."""
 _CAP_QUANTILES = np.linspace(0.05, 0.95, 10)
@@ -138,7 +137,7 @@ class Simulation:
             counts, sigmas = counts / scale, sigmas / scale
         counts = np.where(counted, counts, expected)
         return Measurement(
-            noisy.marginal, counts, np.where(counted, sigmas, _UNC * expected + 1)
+            noisy.marginal, counts, np.where(counted, sigmas, expected + 1)
         ), expected
 
     def _order(self, tables: Sequence[Measurement]) -> list[int]:

@@ -5,19 +5,22 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from tabtrust.data.conditions import Condition
+from tabtrust.data.rules import Rule
 from tabtrust.privacy.ledger import Account
 from tabtrust.report.content import Finding, Report, Section, Table
 from tabtrust.report.words import counted, listed
 from tabtrust.synthesis.laws import wording as law_wording
 from tabtrust.synthesis.linked.history import HistoryLaw, TableModel
 from tabtrust.synthesis.linked.model import LinkedModel
-from tabtrust.synthesis.losses import Losses, idle_rules
+from tabtrust.synthesis.losses import HOW_TO_DRAFT, Losses, idle_rules
 from tabtrust.synthesis.receipt_sections import columns_section, record_section, rules_section
+from tabtrust.synthesis.summary import ColumnSummary
 
 _COVERED = (
     "the synthetic rows of every private table and their numbers, the model file, any further "
     "people drawn from it, and this receipt"
 )
+_MIN_REPORTED_RARITY = 0.02
 _MOST_LAWS = 6
 """In the summary. The receipt's section has them all."""
 
@@ -32,16 +35,12 @@ def receipt(
 ) -> Report:
     """For so many `people` and `rows`, in an output that lacks the `loosened` constraints."""
     warnings = [Finding(each, warning=True) for each in loosened]
+    warnings += [*_rarity(model), *_losses(model).by_column()]
     tables: list[Section] = []
     for name, table in model.tables.items():
-        losses = _losses(table)
-        own = [
-            *losses.warnings(),
-            *idle_rules(table.own.rules, table.own.columns),
-            *losses.caveats(table.own.rules, True),
-        ]
         warnings += [
-            replace(each, text=_in(model, name, each.text)) for each in own if each.warning
+            replace(each, text=_in(model, name, each.text))
+            for each in idle_rules(_declared(table), table.own.columns)
         ]
         tables += [
             replace(each, heading=f"{_title(model, name)}: {each.heading.lower()}")
@@ -52,8 +51,13 @@ def receipt(
         for name, length in rows.items()
         if people and not length
     ]
-    laws = [law.statement for _, law in _history_laws(model)]
-    laws += [law.statement for table in model.tables.values() for law in table.own.laws.found]
+    laws = [_in(model, name, law.statement) for name, law in _history_laws(model)]
+    laws += [
+        _in(model, name, law.statement)
+        for name, table in model.tables.items()
+        for law in table.own.laws.found
+        if _written(table) >= {*law.columns}
+    ]
     summary = [
         *warnings,
         _headline(model, people, rows, where),
@@ -61,7 +65,7 @@ def receipt(
         *_left_out(model),
     ]
     if laws:
-        more = f" The receipt has {len(laws) - _MOST_LAWS} more." if len(laws) > _MOST_LAWS else ""
+        more = " The receipt has more." * (len(laws) > _MOST_LAWS)
         summary.append(
             Finding(f"{' '.join(laws[:_MOST_LAWS])}{more}", lead="Laws that were found:")
         )
@@ -88,7 +92,7 @@ def facts(model: LinkedModel, people: int, rows: Mapping[str, int]) -> dict[str,
             "parent": next(iter(model.linkage.ancestors(name)), None),
             "order": model.linkage.tables[name].order,
             "keys": [key.name for key in table.own.keys],
-            "rules": [rule.to_json() for rule in table.own.rules],
+            "rules": [rule.to_json() for rule in _declared(table)],
             "laws": [law.to_dict() for law in table.own.laws.found],
             "history_laws": [asdict(law) for owner, law in _history_laws(model) if owner == name],
             "columns": [*map(asdict, table.own.summaries)],
@@ -116,12 +120,55 @@ def _in(model: LinkedModel, name: str, text: str) -> str:
     return text if model.is_one_table else f"In {name}: {text}"
 
 
-def _losses(table: TableModel) -> Losses:
-    """Columns that were made up, and keys that are made afresh as they should be, lose nothing."""
-    own = {*table.shape.stored, *table.shape.hoisted, *table.shape.lookups}
-    return Losses(
-        [each for each in table.own.summaries if each.name in own], table.own.rows, {}, ()
-    )
+def _written(table: TableModel) -> set[str]:
+    """The columns of its model that were not made up."""
+    return {*table.shape.stored, *table.shape.hoisted, *table.shape.lookups}
+
+
+def _declared(table: TableModel) -> tuple[Rule, ...]:
+    return tuple(rule for rule in table.own.rules if _written(table) >= {*rule.names})
+
+
+def _summaries(model: LinkedModel, name: str) -> list[ColumnSummary]:
+    """Keys that are made afresh, as they should be, lose nothing."""
+    table, stored = model.tables[name], model.linkage.catalogue.tables[name]
+    own = (each for each in table.own.summaries if each.name in _written(table))
+    return [each for each in own if not (each.is_blank and each.name in stored.primary_key)]
+
+
+def _losses(model: LinkedModel) -> Losses:
+    """Of all the tables together, so that each warning comes once."""
+    summaries = [
+        each if model.is_one_table else replace(each, name=f"{name}.{each.name}")
+        for name in model.tables
+        for each in _summaries(model, name)
+    ]
+    return Losses(summaries, model.tables[model.linkage.person].own.rows, {}, ())
+
+
+def _rarity(model: LinkedModel) -> Iterator[Finding]:
+    """Values are discovered on one row of each person, so it is their share that counts."""
+    shares = {
+        name: min(Losses(_summaries(model, name), 0, {}, ()).threshold / max(table.own.rows, 1), 1)
+        for name, table in model.tables.items()
+    }
+    if (worst := max(shares.values())) > _MIN_REPORTED_RARITY:
+        own = [
+            f"{share:.0%} of {name}"
+            for name, share in shares.items()
+            if share > _MIN_REPORTED_RARITY
+        ]
+        where = f"{worst:.0%} of the rows" if model.is_one_table else listed(own, len(own), "or")
+        advice = (
+            f"Declare the columns: {HOW_TO_DRAFT}"
+            if model.is_one_table
+            else "A CHECK list, a public lookup table or a Data Package's fields declare them."
+        )
+        yield Finding(
+            f"Undeclared values in under about {where} may be gone without trace, as may the thin "
+            f"ends of numbers. {advice}",
+            warning=True,
+        )
 
 
 def _headline(
@@ -201,8 +248,8 @@ def _laws_section(model: LinkedModel) -> list[Section]:
 def _sections(model: LinkedModel, table: TableModel) -> Iterator[Section]:
     own = table.own
     yield columns_section(own, Losses(own.summaries, own.rows, {}, ()))
-    if own.rules:
-        yield rules_section(own)
+    if rules := _declared(table):
+        yield rules_section(replace(own, rules=rules))
     yield from law_wording.sections(own.laws.found)
     measured = [([each.name for each in own.modelled], own.domain, own.measurements)]
     if table.history:
