@@ -22,6 +22,8 @@ _STARTS = np.unique([*range(8), *np.round(2 ** np.arange(3, 20, 0.5))])
 """Of the first count's ranges."""
 _FIRST_SHARE = 0.35
 """Of the budget. The second count splits the ranges that turn out to be full."""
+_CROWDED_SHARE = 0.5
+"""A wide range with so many of the parents is split twice, since they may all have one count."""
 _PIECE_SIGMAS, _MOST_PIECES = 5.0, 60
 """The parents that a piece of a range should have, and about the most pieces of all ranges."""
 _CLEAR_Z, _FAR_Z, _FAR = 3.7, 5.2, 12
@@ -42,33 +44,35 @@ _LEAST_POWER, _POWER_STD = 2.3, 0.3
 
 def measure_family_sizes(view: RawView, field: SchemaField, rho: float) -> NoisyColumn:
     """For the column of counts that the `field` declares."""
-    bounds = field.minimum or 0, field.maximum or _MOST_CHILDREN
-    coarse = in_ranges(field.column.name, np.unique(_STARTS.clip(*bounds)), bounds[1])
-    first = CountEstimate.of(view.histogram(coarse, _FIRST_SHARE * rho, _PURPOSE))
-    fine = _split(coarse, first, view.budget.sigma_for((1 - _FIRST_SHARE) * rho))
-    second = CountEstimate.of(view.histogram(fine, (1 - _FIRST_SHARE) * rho, _PURPOSE))
-    parents = coarse.range_of(fine.low)
-    seen = second[: fine.ranges].given(first[: coarse.ranges], parents)
-    sums = second[: fine.ranges].merged(parents).given(first[: coarse.ranges])
-    is_held, end = _held(seen, sums, parents, np.where(fine.low < _FAR, _CLEAR_Z, _FAR_Z))
+    bounds = field.minimum or 0, field.column.high[-1] if field.complete else _MOST_CHILDREN
+    coarse = fine = in_ranges(field.column.name, np.unique(_STARTS.clip(*bounds)), bounds[1])
+    seen = _counted(view, coarse, _FIRST_SHARE * rho)
+    is_crowded = seen.counts > _CROWDED_SHARE * seen.counts[seen.scores > _CLEAR_Z].sum()
+    turns = 1 + (is_crowded & (coarse.high - coarse.low > _FAR) & (seen.scores > _FAR_Z)).any()
+    for own in [(1 - _FIRST_SHARE) * rho / turns] * turns:
+        wider, fine = fine, _split(fine, seen, view.budget.sigma_for(own))
+        seen = _counted(view, fine, own).given(seen, wider.range_of(fine.low))
+    is_held, end = _held(
+        seen, coarse.range_of(fine.low), np.where(fine.low < _FAR, _CLEAR_Z, _FAR_Z)
+    )
     counts, sigmas = seen.counts * is_held, seen.sigmas.copy()
     if is_held.sum() > end / 2:
         counts[:end], sigmas[:end] = shrink(seen[:end], smooth=end > 8)
     for at, count in enumerate(_tail(fine, seen, counts, end), end):
         counts[at], sigmas[at] = count, count / 2
-    kept = (
-        np.flatnonzero(counts > 0)
-        if counts.max() > 0
-        else np.sort(np.argsort(-seen.counts[:8])[:3])
-    )
+    kept = np.flatnonzero(counts > 0) if counts.max() > 0 else np.zeros(1, dtype=np.int64)
     column = replace(fine, low=fine.low[kept], high=fine.high[kept])
     sigmas = np.minimum(sigmas, abs(counts) / 1.5 + 1e-9)
     estimate = CountEstimate(counts[kept], sigmas[kept]).placed(np.arange(kept.size), column.size)
     return NoisyColumn(column, estimate, DomainOrigin.DISCOVERED, 0, closed=True, required=True)
 
 
+def _counted(view: RawView, column: Column, rho: float) -> CountEstimate:
+    return CountEstimate.of(view.histogram(column, rho, _PURPOSE))[: column.ranges]
+
+
 def _split(coarse: Column, seen: CountEstimate, sigma: float) -> Column:
-    counts = np.where(seen.scores > _CLEAR_Z, seen.counts, 0)[: coarse.ranges]
+    counts = np.where(seen.scores > _CLEAR_Z, seen.counts, 0)
     piece = max(counts.sum() / _MOST_PIECES, _PIECE_SIGMAS * sigma)
     starts = [
         np.floor(np.linspace(low, high + 1, max(int(count / piece), 1), endpoint=False))
@@ -77,15 +81,13 @@ def _split(coarse: Column, seen: CountEstimate, sigma: float) -> Column:
     return in_ranges(coarse.name, np.unique(np.concatenate(starts)), coarse.high[-1])
 
 
-def _held(
-    seen: CountEstimate, sums: CountEstimate, parents: Ints, clear: Floats
-) -> tuple[Flags, int]:
+def _held(seen: CountEstimate, parents: Ints, clear: Floats) -> tuple[Flags, int]:
     """The ranges that have parents, and where the last that is clear of the noise ends.
 
     In a balanced panel everyone has the same count, and the ranges below it must stay empty.
     """
     is_held = seen.scores > clear
-    is_held |= (sums.scores[parents] > clear) & ~np.isin(parents, parents[is_held])
+    is_held |= (seen.merged(parents).scores[parents] > clear) & ~np.isin(parents, parents[is_held])
     for width in _POOLED_RANGES:
         for at in range(is_held.size - width + 1):
             run = slice(at, at + width)

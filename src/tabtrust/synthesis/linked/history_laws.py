@@ -30,6 +30,8 @@ Gaps = Callable[[RealRows], Floats]
 _PURPOSE = "look for laws of histories"
 _ROUGH_Z_THRESHOLD = 2.5
 """Sigmas of exceptions in the rough count, beyond which a law is given up."""
+_SURE_Z_THRESHOLD, _NEGLIGIBLE_SHARE = 4.0, 0.02
+"""So many sigmas are put down to noise if they are under this share of the people concerned."""
 _WITNESS_Z_THRESHOLD = 4.0
 """Sigmas of people who could have broken a law. With fewer, it would hold for want of cases."""
 _FEW_BROKEN = 2
@@ -69,7 +71,7 @@ class Questions:
         """For tests that few are thought to pass."""
         if len(tests) > _FEW_BROKEN:
             *own, crowded = self.counts(tests, _FEW_BROKEN)
-            if crowded.holds:
+            if not crowded.is_beyond_doubt:
                 return own
         return self.counts(tests)[:-1] if tests else []
 
@@ -91,7 +93,7 @@ def find_constants(questions: Questions, names: Sequence[str]) -> list[HistoryLa
     """Those of the columns whose text never changes within a parent."""
     tests = [partial(_changes, name) for name in names]
     several, *rough, _ = questions.counts([_has_siblings, *tests])
-    likely = [at for at, each in enumerate(rough) if _may_hold(each)]
+    likely = [at for at, each in enumerate(rough) if _may_hold(each, several)]
     counted = zip(likely, questions.recounted([tests[at] for at in likely]), strict=True)
     return [_constant(names[at], each) for at, each in counted if _is_shown(each, several)]
 
@@ -134,7 +136,7 @@ def find_laws(
     likely = [
         law
         for law in candidates
-        if _may_hold(rough[law], allowance(law))
+        if _may_hold(rough[law], witnesses(law), allowance(law))
         and witnesses(law).rows > _ROUGH_Z_THRESHOLD * witnesses(law).sigma
     ]
     found: dict[tuple[str, str], HistoryLaw] = {}
@@ -148,7 +150,7 @@ def find_laws(
     repeats = {
         name: round(min(same.rows / max(rough[name, False].rows, 1), 1.0), 3)
         for name in wide
-        if ("", name) not in found and not _may_hold(same := rough[name, True])
+        if ("", name) not in found and not _may_hold(same := rough[name, True], rough["several"])
     }
     return [*found.values()], repeats
 
@@ -259,13 +261,19 @@ def _constant(name: str, exceptions: Exceptions) -> HistoryLaw:
     return HistoryLaw(HistoryLawKind.CONSTANT, name, statement, exceptions.at_most)
 
 
-def _may_hold(rough: Exceptions, allowance: float = 0.0) -> bool:
-    return rough.rows < allowance + _ROUGH_Z_THRESHOLD * rough.sigma + 0.5
+def _may_hold(rough: Exceptions, witnesses: Exceptions, allowance: float = 0.0) -> bool:
+    slack = max(_ROUGH_Z_THRESHOLD * rough.sigma + 0.5, _negligible(rough, witnesses))
+    return rough.rows < allowance + slack
+
+
+def _negligible(exceptions: Exceptions, witnesses: Exceptions) -> float:
+    return min(_SURE_Z_THRESHOLD * exceptions.sigma, _NEGLIGIBLE_SHARE * witnesses.rows)
 
 
 def _is_shown(exceptions: Exceptions, witnesses: Exceptions) -> bool:
     least = 2 * _WITNESS_Z_THRESHOLD * exceptions.sigma + witnesses.sigma
-    return exceptions.holds and witnesses.rows > least
+    holds = exceptions.holds or exceptions.rows < _negligible(exceptions, witnesses)
+    return holds and witnesses.rows > least
 
 
 def _passed(rows_of: Callable[[People], RealRows], tests: Sequence[Test], people: People) -> Flags:
