@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PEERS ?= dpmm anonymeter mcgrad
+PEERS ?= dpmm anonymeter mcgrad mostlyai
 NEEDS_dpmm := dpmm==0.1.9 'pyarrow<18'
 NEEDS_anonymeter := anonymeter==1.1.0 'pyarrow<18'
 NEEDS_mcgrad := torch==2.13.0 mcgrad==0.1.5 pyarrow
+NEEDS_mostlyai := torch==2.13.0 mostlyai-engine==2.7.3
 
 .PHONY: demo test test-spark lint benchmark
 
@@ -29,6 +30,7 @@ benchmark: .venv/.benchmarks $(PEERS:%=benchmarks/.peers/%/.installed)
 benchmarks/.peers/%/.installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet $(NEEDS_$*)
+	$(@D)/bin/pip uninstall --quiet --yes torchvision torchaudio
 	touch $@
 
 .venv/.base: pyproject.toml
