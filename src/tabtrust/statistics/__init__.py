@@ -1,0 +1,1 @@
+"""Private statistics and regressions, each with an interval that counts the noise."""

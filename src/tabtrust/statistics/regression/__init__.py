@@ -1,0 +1,1 @@
+"""Linear, logistic, Poisson and Cox models from a formula, with or without privacy."""

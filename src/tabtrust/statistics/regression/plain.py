@@ -1,0 +1,118 @@
+"""Maximum likelihood with no privacy, for rows that are synthetic or that their owner is judging.
+
+statsmodels would add a second of imports and a dependency. The tests compare with it.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tabtrust.arrays import Flags, Floats
+from tabtrust.learners.newton import newton
+from tabtrust.statistics.regression.design import Cases
+from tabtrust.statistics.regression.formula import Family
+from tabtrust.statistics.regression.likelihoods import Likelihood
+
+_MAX_STEPS, _TOLERANCE = 40, 1e-14
+_MAX_MOVE = 3.0
+"""Of all but a hundredth of the rows' linear predictors, in one step."""
+_COLLINEAR = 1e-7
+"""A term is left out if the earlier ones explain all but this share of its length."""
+_UNSETTLED = 1e-3
+"""A last step that still moves a predictor so far shows that its coefficient is infinite."""
+
+
+@dataclass(frozen=True, eq=False)
+class PlainFit:
+    """NaN for a coefficient that the rows do not determine: it is collinear, or it separates them.
+
+    The `errors` are the usual standard errors, and the sandwich ones if rows have weights.
+    """
+
+    coefficients: Floats
+    errors: Floats
+
+
+def fit_plainly(family: Family, cases: Cases) -> PlainFit:
+    """A Cox model is fitted by partial likelihood, with Breslow's ties."""
+    coefficients, errors = np.full((2, cases.terms.shape[1]), np.nan)
+    kept, basis = _independent(cases.terms, family is Family.COX)
+    if len(cases.terms) <= kept.sum() or not kept.any():
+        return PlainFit(coefficients, errors)
+    terms, weights = cases.terms[:, kept] @ basis, cases.weights / cases.weights.mean()
+    own = Cases(terms, cases.response, cases.times, weights, cases.is_complete)
+    parts = partial(_partial_likelihood if family is Family.COX else partial(_glm, family), own)
+
+    def derivatives(at: Floats) -> tuple[Floats, Floats]:
+        scores, information = parts(at)
+        return scores.sum(axis=0), information
+
+    def step_length(step: Floats) -> float:
+        moves = abs(terms @ step - (terms @ step).mean() * (family is Family.COX))
+        return 0.0 if family is Family.LINEAR else float(np.quantile(moves, 0.99) / _MAX_MOVE)
+
+    start = np.zeros(kept.size) if family is Family.COX else Likelihood(family).null_model(cases)
+    with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        fit = newton(
+            derivatives,
+            np.linalg.solve(basis, start[kept]),
+            step_length=step_length,
+            max_steps=2 if family is Family.LINEAR else _MAX_STEPS,
+            tolerance=_TOLERANCE,
+            damping=1e-12,
+        )
+        covariance = fit.covariance
+        if np.ptp(weights):
+            scores = parts(fit.coefficients)[0]
+            covariance = covariance @ scores.T @ scores @ covariance
+        elif family is Family.LINEAR:
+            residuals = cases.response - terms @ fit.coefficients
+            covariance = covariance * (residuals @ residuals) / (len(terms) - kept.sum())
+        moves = abs(basis @ fit.step) * abs(cases.terms[:, kept]).max(axis=0)
+        settled = np.where((moves < _UNSETTLED) | (family is Family.LINEAR), 1, np.nan)
+        coefficients[kept] = settled * (basis @ fit.coefficients)
+        errors[kept] = settled * np.sqrt(np.diag(basis @ covariance @ basis.T))
+    return PlainFit(coefficients, errors)
+
+
+def _independent(terms: Floats, centred: bool) -> tuple[Flags, Floats]:
+    """The terms that add to those before them, and a matrix that makes these orthonormal."""
+    if len(terms) <= terms.shape[1]:
+        return np.zeros(terms.shape[1], dtype=bool), np.zeros((0, 0))
+    lengths = np.linalg.norm(terms, axis=0)
+    whole = _triangle(terms - terms.mean(axis=0) * centred)
+    kept = np.zeros(lengths.size, dtype=bool)
+    for at in range(kept.size):
+        kept[at] = True
+        kept[at] = abs(_triangle(whole[:, kept])[-1, -1]) > _COLLINEAR * lengths[at]
+    upper = _triangle(whole[:, kept])
+    return kept, np.linalg.inv(upper).astype(np.float64) * len(terms) ** 0.5
+
+
+def _triangle(columns: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(columns, mode="r"))
+
+
+def _glm(family: Family, cases: Cases, coefficients: Floats) -> tuple[Floats, Floats]:
+    own, weights = Likelihood(family).derivatives(coefficients, cases), cases.weights[:, None]
+    return own.scores * weights, own.roots.T @ (own.roots * weights)
+
+
+def _partial_likelihood(cases: Cases, coefficients: Floats) -> tuple[Floats, Floats]:
+    """Each row's score residual, and the information."""
+    terms = cases.terms - cases.terms.mean(axis=0)
+    places = np.unique(cases.times, return_inverse=True)[1]
+    risks, events = cases.weights * np.exp(terms @ coefficients), cases.weights * cases.response
+
+    def at_risk(values: Floats) -> Floats:
+        return np.bincount(places, values)[::-1].cumsum()[::-1]
+
+    totals, deaths = at_risk(risks), np.bincount(places, events)
+    means = np.stack([at_risk(risks * each) for each in terms.T], axis=1) / totals[:, None]
+    hazards = deaths / totals
+    expected = risks * hazards.cumsum()[places]
+    drift = risks[:, None] * (means * hazards[:, None]).cumsum(axis=0)[places]
+    scores = events[:, None] * (terms - means[places]) - expected[:, None] * terms + drift
+    return scores, terms.T @ (terms * expected[:, None]) - means.T @ (means * deaths[:, None])
