@@ -181,6 +181,16 @@ Reference = Annotated[
         example={"race": "White"},
     ),
 ]
+Analysis = Annotated[
+    Sequence[str] | str,
+    Option(
+        "--analysis",
+        kinds.FORMULAS,
+        "A regression, as in 'y ~ a + C(b)', 'poisson: y ~ a' or 'cox: time, event ~ a'. There "
+        "may be several.",
+        example=["income ~ age + sex"],
+    ),
+]
 Predicates = Annotated[
     Mapping[str, Callable[[Any], Any]] | None,
     Doc("Further groups, by name. Each is a function from the table to a mask."),
