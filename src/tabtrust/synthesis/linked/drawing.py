@@ -1,49 +1,22 @@
 """Drawing the children of some parents: the first row of each, then the second, and so on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tabtrust.arrays import Codes, Flags, Floats, Ints
-from tabtrust.data.rules import in_days
 from tabtrust.graphical.conditional import ConditionalModel
-from tabtrust.io.catalogue import ForeignKey
 from tabtrust.parsing.rows import mixed
-from tabtrust.privacy.count_estimate import DomainOrigin
 from tabtrust.synthesis.drawing import RowSampler
-from tabtrust.synthesis.laws.law import LawKind
-from tabtrust.synthesis.linked.history import HistoryLawKind, TableModel, last_ticks
+from tabtrust.synthesis.linked.clocks import Clocks
+from tabtrust.synthesis.linked.drawn import Drawn
+from tabtrust.synthesis.linked.history import HistoryLawKind, TableModel
 
 _MAX_TRIES = 12
 """To draw a row that keeps every rule and key. After that it is left out."""
-_SHORT_GAP_SHARE = 0.25
-"""A start is moved back if even gaps as short as this share of them would overrun the last time."""
-
-
-@dataclass(frozen=True, eq=False)
-class Drawn:
-    """A table's `codes` and `values`, with each row's place in its parent's table and in all above.
-
-    `above` is by table, and `references` has the places that further keys lead to, or -1. The
-    rows of one parent are together, and in their order.
-    """
-
-    codes: Codes
-    values: Floats
-    above: Mapping[str, Ints] = field(default_factory=dict)
-    references: Mapping[ForeignKey, Ints] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return int(self.codes.shape[1])
-
-    def take(self, rows: Ints) -> "Drawn":
-        """Some of the rows."""
-        above = {name: each[rows] for name, each in self.above.items()}
-        references = {key: each[rows] for key, each in self.references.items()}
-        return Drawn(self.codes[:, rows], self.values[:, rows], above, references)
 
 
 @dataclass(eq=False)
@@ -55,11 +28,9 @@ class _Families:
     inherited: Codes
     before: Codes
     first: Codes
-    ticks: Floats
-    last_tick: Floats
+    clocks: Clocks
     codes: Codes
     values: Floats
-    origins: Floats
     keys: list[list[Ints]]
 
 
@@ -72,10 +43,8 @@ class HistorySampler:
         assert history is not None
         self.context, self._history = table.context(tables), history
         self._rows = RowSampler(table.own, ())
-        self._constant, self._in_step, self._rising = (
-            table.columns_with(kind)
-            for kind in (HistoryLawKind.CONSTANT, HistoryLawKind.IN_STEP, HistoryLawKind.RISING)
-        )
+        self._constant = table.columns_with(HistoryLawKind.CONSTANT)
+        self._rising = table.columns_with(HistoryLawKind.RISING)
         self._repeats = {table.position[name]: each for name, each in history.repeats.items()}
         self._unique = [[table.position[name] for name in key] for key in history.unique]
 
@@ -120,14 +89,14 @@ class HistorySampler:
     def _families(self, drawn: Mapping[str, Drawn], rng: np.random.Generator) -> _Families:
         context, counts = self.context, self.counts(drawn)
         parents = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        places = {self._parent: parents} | {
-            name: each[parents] for name, each in drawn[self._parent].above.items()
+        own = drawn[self._parent].take(parents)
+        ancestors = {self._parent: own} | {
+            name: drawn[name].take(places) for name, places in own.above.items()
         }
         inherited = np.zeros((len(context.inherited), parents.size), dtype=np.uint16)
-        for own, each in zip(inherited, self._history.inherited, strict=True):
-            own[:] = each.levels[0][drawn[each.table].codes[each.column, places[each.table]]]
+        for groups, each in zip(inherited, self._history.inherited, strict=True):
+            groups[:] = each.levels[0][ancestors[each.table].codes[each.column]]
         values = np.full((len(self._table.position), parents.size), np.nan)
-        ticks, last_tick = self._span(drawn, places, counts[parents], rng)
         before = context.no_row.repeat(parents.size, axis=1)
         return _Families(
             parents,
@@ -135,76 +104,11 @@ class HistorySampler:
             inherited,
             before,
             before.copy(),
-            ticks,
-            last_tick,
+            Clocks(self._tables, self._table, context, ancestors, counts[parents], rng),
             np.zeros(values.shape, dtype=np.uint16),
             values,
-            self._origins(drawn, places, values.copy(), rng),
             [[] for _ in self._unique],
         )
-
-    def _inherited(
-        self, drawn: Mapping[str, Drawn], places: Mapping[str, Ints], table: str, name: str
-    ) -> Floats:
-        values: Floats = drawn[table].values[self._tables[table].position[name], places[table]]
-        return values
-
-    def _origins(
-        self,
-        drawn: Mapping[str, Drawn],
-        places: Mapping[str, Ints],
-        origins: Floats,
-        rng: np.random.Generator,
-    ) -> Floats:
-        """Fill in those that an ancestor gives, such that rounding an age rounds it down."""
-        for at, law in self._in_step.items():
-            time, notation = self._table.shape.order, self.context.own[at].column.notation
-            if law.origin and time and notation:
-                values = self._inherited(drawn, places, law.table, law.origin)
-                origins[at] = law.at_time_zero(
-                    time, self._tables[law.table].column(law.origin), values
-                )
-                origins[at] -= 0.499 * notation.grid.step + law.lag * rng.random(values.size)
-        return origins
-
-    def _span(
-        self,
-        drawn: Mapping[str, Drawn],
-        places: Mapping[str, Ints],
-        counts: Ints,
-        rng: np.random.Generator,
-    ) -> tuple[Floats, Floats]:
-        """The first tick of each history, and the last that it may reach."""
-        timeline, above = self.context.timeline, self._tables[self._parent]
-        if timeline is None:
-            return np.zeros(counts.size), np.zeros(counts.size)
-        name = above.shape.starts[self._table.shape.name]
-        at, time = above.position[name], timeline.time
-        starts = drawn[self._parent].values[at, places[self._parent]]
-        if not timeline.time_counts[time.ranges :].any():
-            # A parent with no children has no start, and the model may mix the two kinds up.
-            known = above.counts(at)[: time.ranges] + 1e-9
-            cells = rng.choice(time.ranges, counts.size, p=known / known.sum())
-            starts = np.where(np.isnan(starts), time.draw(cells, rng), starts)
-        deadlines = {
-            law: self._inherited(drawn, places, law.table, law.column)
-            for law in self._history.laws
-            if law.kind is HistoryLawKind.DEADLINE
-        }
-        last = last_ticks(timeline, self._tables, deadlines, counts.size)
-        ticks = timeline.grid.index(starts)
-        laws = [law for law in above.own.laws.found if name in law.columns]
-        if not any(law.kind in (LawKind.FORMULA, LawKind.GAP) for law in laws):
-            short = timeline.gap_quantile(_SHORT_GAP_SHARE)
-            latest = timeline.earlier(last, counts - 1, short)
-            for law in (
-                law for law in laws if law.kind is LawKind.ORDER and law.columns[1] == name
-            ):
-                least = self._inherited(drawn, places, self._parent, law.columns[0])
-                least = in_days(above.column(law.columns[0]), least) / in_days(time, np.ones(1))
-                latest = np.fmax(latest, timeline.grid.index(timeline.grid.at_or_above(least)))
-            ticks = np.minimum(timeline.at_usual_times(ticks, rng), latest)
-        return timeline.snapped(np.minimum(ticks, last)), last
 
     def _next_rows(
         self,
@@ -220,8 +124,7 @@ class HistorySampler:
         before, first = families.before[:, own], families.first[:, own]
         flat = context.given(families.inherited[:, own], before, first, position, left)
         given = np.full((len(self._table.position), left.size), np.nan)
-        is_late, times = self._time(model, families, flat, given, position, left, rng)
-        self._dictate(families.origins[:, own], times, flat, given)
+        is_late = families.clocks.advance(model, flat, given, position, left, rng)
         codes, values = families.codes[:, own].copy(), given.copy()
         is_bad, rows = is_late.copy(), np.flatnonzero(~is_late)
         for _ in range(_MAX_TRIES):
@@ -237,55 +140,10 @@ class HistorySampler:
                 )
             if not (rows := rows[is_bad[rows]]).size:
                 break
-        self._remember(families, flat, codes, values if whole else None, times, position, rng)
+        self._remember(families, flat, codes, values if whole else None, position, rng)
         kept = np.flatnonzero(~is_bad)
         cells = (codes, values) if whole else (flat,)
         return families.parents[kept], *(each.take(kept, axis=1) for each in cells)
-
-    def _time(
-        self,
-        model: ConditionalModel,
-        families: _Families,
-        flat: Codes,
-        given: Floats,
-        position: int,
-        left: Ints,
-        rng: np.random.Generator,
-    ) -> tuple[Flags, Floats]:
-        """Draw each row's gap. Gives the rows that have no time left, and the times in days."""
-        context, timeline = self.context, self.context.timeline
-        if timeline is None or context.time is None:
-            return np.zeros(left.size, dtype=bool), np.full(left.size, float(position))
-        ticks, last = families.ticks[: left.size], families.last_tick[: left.size]
-        longest = timeline.longest_gaps(ticks, last, left)
-        flat[context.room] = timeline.room(ticks if position else ticks * np.nan, last, left)
-        flat[context.longest] = context.gap_options(longest, position)
-        is_late = model.draw(flat, 0, 1, rng) | (ticks > last)
-        if position:
-            cells = context.own[-1].cells_in(flat[context.width - 1], rng)
-            later = timeline.after(ticks, cells, longest, rng)
-            is_late |= (later > last) | (later < ticks + timeline.gap_quantile(0))
-            ticks[~is_late] = later[~is_late]
-        given[context.time] = times = timeline.grid.point(ticks)
-        cells = np.where(np.isnan(times), timeline.time.missing, timeline.time.range_of(times))
-        flat[context.time] = context.own[context.time].levels[0][cells]
-        return is_late, in_days(timeline.time, times)
-
-    def _dictate(self, origins: Floats, times: Floats, flat: Codes, given: Floats) -> None:
-        """The columns that keep step with time, once they have had a value."""
-        for at, law in self._in_step.items():
-            own = self.context.own[at]
-            assert own.column.notation is not None
-            grid, values = own.column.notation.grid, origins[at] + law.rate * times
-            values = grid.point(grid.index(values)) if grid.step else values
-            values = values.clip(min=0 if own.column.low[0] >= 0 else -np.inf)
-            if self._table.own.summaries[at].origin != DomainOrigin.DISCOVERED:
-                values = values.clip(own.column.low[0], own.column.high[-1])
-            groups = own.levels[0][own.column.range_of(values)] + 1
-            given[at], flat[self.context.dictated[at]] = (
-                values,
-                np.where(np.isnan(values), 0, groups),
-            )
 
     def _cells(
         self,
@@ -328,24 +186,14 @@ class HistorySampler:
         flat: Codes,
         codes: Codes,
         values: Floats | None,
-        times: Floats,
         position: int,
         rng: np.random.Generator,
     ) -> None:
-        own, width = slice(times.size), self.context.width
+        own, width = slice(flat.shape[1]), self.context.width
         families.before[:, own] = flat[:width]
         if not position:
             families.first[:, own] = flat[:width]
-        for at, law in self._in_step.items():
-            modelled, origins = self.context.own[at], families.origins[at, own]
-            assert modelled.column.notation is not None
-            if values is None:
-                numbers = modelled.column.draw(modelled.cells_in(flat[at], rng), rng)
-            else:
-                numbers = values[at]
-            # An age in whole years may be at any point of its year.
-            phases = (rng.random(times.size) - 0.5) * modelled.column.notation.grid.step
-            origins[:] = np.where(np.isnan(origins), numbers + phases - law.rate * times, origins)
+        families.clocks.remember(flat, values, rng)
         if values is not None:
             for columns, seen in zip(self._unique, families.keys, strict=True):
                 seen.append(_keys(codes[columns], values[columns]))

@@ -12,7 +12,7 @@ from tabtrust.data.fresh_keys import FreshKey
 from tabtrust.data.linkage import Linkage
 from tabtrust.io.catalogue import ForeignKey
 from tabtrust.parsing.rows import Rows
-from tabtrust.synthesis.linked.drawing import Drawn
+from tabtrust.synthesis.linked.drawn import Drawn
 from tabtrust.synthesis.linked.history import TableModel
 from tabtrust.synthesis.linked.shape import joined_key, natural_ranks, taken
 

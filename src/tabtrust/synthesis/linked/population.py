@@ -12,7 +12,8 @@ from tabtrust.data.linkage import Linkage
 from tabtrust.graphical.conditional import ConditionalModel
 from tabtrust.io.catalogue import ForeignKey, Names
 from tabtrust.synthesis.drawing import RowSampler
-from tabtrust.synthesis.linked.drawing import Drawn, HistorySampler
+from tabtrust.synthesis.linked.drawing import HistorySampler
+from tabtrust.synthesis.linked.drawn import Drawn
 from tabtrust.synthesis.linked.history import TableModel
 from tabtrust.synthesis.linked.keys import holds_parent, references_in, unique_keys
 

@@ -27,7 +27,7 @@ from tabtrust.report.content import Progress, Report, silent
 from tabtrust.report.result import Result
 from tabtrust.report.words import listed
 from tabtrust.synthesis.linked import wording
-from tabtrust.synthesis.linked.drawing import Drawn
+from tabtrust.synthesis.linked.drawn import Drawn
 from tabtrust.synthesis.linked.frames import frames_of
 from tabtrust.synthesis.linked.keys import kept_catalogue
 from tabtrust.synthesis.linked.model import LinkedModel

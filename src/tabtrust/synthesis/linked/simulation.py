@@ -18,7 +18,8 @@ from tabtrust.graphical.conditional_fitting import ConditionalEstimator
 from tabtrust.graphical.consistency import Measurement, Reconciler, shrunk
 from tabtrust.graphical.model import Factor
 from tabtrust.privacy.linked_views import CappedQuery
-from tabtrust.synthesis.linked.drawing import Drawn, HistorySampler
+from tabtrust.synthesis.linked.drawing import HistorySampler
+from tabtrust.synthesis.linked.drawn import Drawn
 
 # The figures below were set on four public panels of 4,700 to 21,000 people.
 _SMOOTHING_ROWS = 20
