@@ -31,8 +31,6 @@ from tabtrust.io.source import Source
 from tabtrust.parsing.forms import MISSING_WORDS
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.words import listed
-from tabtrust.synthesis.linked.model import LinkedModel
-from tabtrust.synthesis.linked.release import LinkedRelease
 from tabtrust.synthesis.model import SyntheticModel
 from tabtrust.synthesis.release import FIRST_SAMPLE_SEED, Release
 
@@ -61,10 +59,8 @@ class ReleaseOrigin:
     exact: bool = False
 
 
-def origin_of(model: SyntheticModel | LinkedModel, released: Source, real: Source) -> ReleaseOrigin:
+def origin_of(model: SyntheticModel, released: Source, real: Source) -> ReleaseOrigin:
     """Leaving out columns, or keeping the rows that meet a condition, keeps the guarantee."""
-    if isinstance(model, LinkedModel):
-        return _origin_of_histories(model, released)
     held = _held(released)
     rows, length = held.rows, held.length
     known = {column.name for column in model.columns}
@@ -99,22 +95,6 @@ def origin_of(model: SyntheticModel | LinkedModel, released: Source, real: Sourc
         with suppress(InputError):
             problem = sampler.problem(sampler.fresh(where), where)
     return ReleaseOrigin(problem)
-
-
-def _origin_of_histories(model: LinkedModel, released: Source) -> ReleaseOrigin:
-    """The tests take rows for independent, so histories count only if they are drawn again."""
-    if not model.is_one_table:
-        return ReleaseOrigin("The model is of a whole database, and the release is one table.")
-    names, person = released.names, str(model.receipt.person)
-    if {*names} <= {*model.linkage.catalogue.tables[model.written[0]].names}:
-        rows = Rows.joined(released.batches())
-        people = [rows.texts(person).n_unique()] if person in names else []
-        for each in dict.fromkeys([model.people, *people]):
-            batches = LinkedRelease(model, each, FIRST_SAMPLE_SEED).batches(released.is_text)
-            drawn = replace(rows, frame=pl.concat(batches))
-            if np.array_equal(drawn.digest(names), rows.digest(names)):
-                return ReleaseOrigin(exact=True)
-    return ReleaseOrigin("They are not the histories that `synth` wrote with this model.")
 
 
 def filled(rows: Rows) -> list[str]:

@@ -15,6 +15,7 @@ from tabtrust.data.direction import Directions, unclear
 from tabtrust.data.labels import Classes, amounts
 from tabtrust.data.roles import Observations
 from tabtrust.dossiers.erasure import Erasure, gives_exactly, problem_with_ids
+from tabtrust.dossiers.linked_origin import origin_of_database, origin_of_histories
 from tabtrust.dossiers.project import Project, in_terms_of
 from tabtrust.dossiers.quality import Quality
 from tabtrust.dossiers.release_origin import ReleaseOrigin, filled, origin_of
@@ -28,6 +29,7 @@ from tabtrust.fairness.impact.job import impact
 from tabtrust.fairness.impact.nyc import NYC
 from tabtrust.fairness.impact.result import Impact
 from tabtrust.files import require_file
+from tabtrust.io.linked import digest_of_tables, is_one_table, is_whole_database, open_tables
 from tabtrust.io.reading import digest_of_table, open_release, open_table
 from tabtrust.io.source import Source
 from tabtrust.models import load_model
@@ -40,6 +42,7 @@ from tabtrust.rights.minimising.result import Minimisation
 from tabtrust.rights.reasons.job import explain
 from tabtrust.rights.scorecard.forgetting import listed_ids
 from tabtrust.rights.scorecard.model import Scorecard, load_card
+from tabtrust.synthesis.linked.model import LinkedModel
 from tabtrust.synthesis.linked.release import LinkedRelease
 from tabtrust.synthesis.release import Release, sample
 
@@ -83,7 +86,7 @@ class JobRunner:
             self.progress(stage, at / len(JOBS))
             getattr(self, name)
         for path, digest in self.digests.items():
-            if digest_of_table(path) != digest:
+            if self._digest(path) != digest:
                 raise InputError(f"{path} changed during the run. Run again once it is finished.")
 
     @cached_property
@@ -256,10 +259,16 @@ class JobRunner:
     @cached_property
     def origin(self) -> ReleaseOrigin | None:
         """Whether the released table is a sample of the model that has the receipt."""
-        if self.receipt is None:
+        if (keys := self.project.evaluate) is None or self.receipt is None:
             return None
+        model = self.receipt.model
         with self._under("evaluate"):
-            return origin_of(self.receipt.model, *self._released_and_real)
+            if self._has_databases:
+                released = open_tables(keys.synthetic, keys.layout, peek=True)
+                return origin_of_database(model, released, keys.public)
+            if isinstance(model, LinkedModel):
+                return origin_of_histories(model, self._released_and_real[0])
+            return origin_of(model, *self._released_and_real)
 
     @cached_property
     def receipt_problem(self) -> str:
@@ -268,10 +277,21 @@ class JobRunner:
         if keys is None or keys.model is None or made is None or origin is None:
             return ""
         if origin.problem:
-            return (
-                f"{keys.synthetic.name} is not a sample of {keys.model.name}. {origin.problem} "
-                "Name the model that made it, or draw it again with `tabtrust sample`."
+            advice = (
+                "and give what `synth` wrote with it: people from `sample` cannot be traced"
+                if isinstance(made, LinkedRelease)
+                else "or draw it again with `tabtrust sample`"
             )
+            return (
+                f"{keys.synthetic.name} is not a sample of {keys.model.name}. "
+                f"{origin.problem} Name the model that made it, {advice}."
+            )
+        if isinstance(made, LinkedRelease) and self._has_databases and self.release:
+            person = self.release.scope.person
+            return (
+                f"The model did not protect all the rows of each of {person!r} together. Run "
+                f"`tabtrust synth` with --person {person}."
+            ) * (person not in made.model.tables)
         receipt = made.model.receipt
         if receipt is None or keys.person in (None, receipt.person):
             return ""
@@ -294,9 +314,18 @@ class JobRunner:
             return []
         if self.receipt and self.receipt.model.receipt and not self.receipt_problem:
             return []
+        if self._has_databases:
+            # What is ignored there is never read, so it may hold values.
+            return [*names]
         with self._under("evaluate"):
             found = {name for rows in self._released_and_real[0].parts() for name in filled(rows)}
         return [name for name in names if name in found]
+
+    @cached_property
+    def _has_databases(self) -> bool:
+        """Whether the release is judged as a whole database."""
+        keys = self.project.evaluate
+        return keys is not None and not is_one_table(keys.real, keys.person)
 
     @cached_property
     def _released_and_real(self) -> tuple[Source, Source]:
@@ -406,6 +435,13 @@ class JobRunner:
 
     def _read(self, path: Path | Address) -> Path | Address:
         if path not in self.digests:
-            is_file = isinstance(path, Path) and not path.is_dir()
-            self.digests[path] = digest_of_table(require_file(path) if is_file else path)
+            self.digests[path] = self._digest(path)
         return path
+
+    def _digest(self, path: Path | Address) -> str:
+        keys = self.project.evaluate
+        is_compared = keys is not None and path in (keys.real, keys.synthetic, keys.holdout)
+        if keys and is_compared and is_whole_database(path):
+            return digest_of_tables(path, keys.layout, keys.ignore if self._has_databases else ())
+        is_file = isinstance(path, Path) and not path.is_dir()
+        return digest_of_table(require_file(path) if is_file else path)

@@ -312,9 +312,11 @@ def _released_person(name: str, rows: Rows) -> Coded:
     return Coded.of_numbers(name, [np.arange(len(rows))])
 
 
-def described(role: str, data: Any, rows: int, held: int) -> ComparedTable:
-    """A table of so many `rows`, of which so many are `held`."""
+def described(
+    role: str, data: Any, rows: int, held: int, needed: Sequence[str] = ()
+) -> ComparedTable:
+    """A table of so many `rows`, of which so many are `held`. `needed` is `open_table`'s."""
     sampled = held if held < rows else None
     for path in paths_among(data):
-        return ComparedTable(role, rows, path.name, digest_of_table(data), sampled)
+        return ComparedTable(role, rows, path.name, digest_of_table(data, needed), sampled)
     return ComparedTable(role, rows, sampled=sampled)

@@ -1,8 +1,9 @@
 """Whole databases, in and out. Every job on linked tables reads and writes them through here."""
 
+import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from tabtrust.addresses import DESCRIPTOR, Address, address_of, input_address
 from tabtrust.errors import InputError, did_you_mean, require_column
-from tabtrust.files import FilePath, Writers, check_outputs
+from tabtrust.files import FilePath, Writers, check_outputs, digest_of
 from tabtrust.io.catalogue import Catalogue, CatalogueColumn, CatalogueTable, chosen_table, links_of
 from tabtrust.io.cataloguing import catalogue as read_catalogue
 from tabtrust.io.compression import suffix_of
@@ -20,7 +21,7 @@ from tabtrust.io.database_writing import tables_writer
 from tabtrust.io.databases.writing import check_destination
 from tabtrust.io.layout import Layout
 from tabtrust.io.package_writing import check_package, package_writers
-from tabtrust.io.reading import TABLE_SUFFIXES, open_table
+from tabtrust.io.reading import TABLE_SUFFIXES, digest_of_table, open_table
 from tabtrust.io.source import Source
 from tabtrust.io.spark import OnSpark
 from tabtrust.io.writing import Batches
@@ -117,6 +118,24 @@ def open_tables(
     catalogue = Catalogue({name: _with_required_keys(table) for name, table in tables.items()})
     catalogue.check_keys()
     return OpenDatabase(catalogue, opener, formats)
+
+
+def wanted_columns(table: CatalogueTable, ignored: Collection[str]) -> list[str]:
+    """Those that are not `ignored` as TABLE.COL. The others may be of a type that is never read."""
+    return [name for name in table.names if f"{table.name}.{name}" not in ignored]
+
+
+def digest_of_tables(data: FilePath, layout: Layout | None, ignored: Collection[str]) -> str:
+    """The SHA-256 of a whole database's stored tables, but for what is `ignored` in it."""
+    address, digest = input_address(data), hashlib.sha256()
+    assert address is not None
+    if address.store == "Data Package":
+        digest.update(digest_of(Path(address.place)).encode())
+    for name, table in open_tables(address, layout, peek=True).catalogue.tables.items():
+        if not table.is_view and name not in ignored:
+            own = digest_of_table(replace(address, part=name), wanted_columns(table, ignored))
+            digest.update(json.dumps([name, own]).encode())
+    return digest.hexdigest()
 
 
 def _named(name: object) -> str:

@@ -99,15 +99,19 @@ def open_release(data: Any, layout: Layout | None, real_names: Sequence[str]) ->
     return open_table(data, given, peek=True)
 
 
-def digest_of_table(data: FilePath) -> str:
-    """The SHA-256 of a file, or of a table's rows in a database, where other tables may change."""
+def digest_of_table(data: FilePath, needed: Sequence[str] = ()) -> str:
+    """The SHA-256 of a file, or of a table's rows in a database, where other tables may change.
+
+    `needed` is `open_table`'s.
+    """
     address = address_of(data)
     if address is None:
         return digest_of(Path(data))
     if address.store == "Data Package":
         return digest_of(require_file(Resource.at(address).path))
     digest = hashlib.sha256()
-    for at, rows in enumerate(open_database(address, peek=True, keep_types=False).batches()):
+    source = open_database(address, peek=True, keep_types=False, columns=needed)
+    for at, rows in enumerate(source.batches()):
         digest.update(rows.stored(as_text=True).write_csv(include_header=not at).encode())
     return digest.hexdigest()
 

@@ -38,7 +38,13 @@ from tabtrust.evaluation.tables import Tables, described, shared_names
 from tabtrust.files import paths_among
 from tabtrust.io.catalogue import Catalogue
 from tabtrust.io.layout import Layout
-from tabtrust.io.linked import OpenDatabase, is_one_table, is_whole_database, open_tables
+from tabtrust.io.linked import (
+    OpenDatabase,
+    is_one_table,
+    is_whole_database,
+    open_tables,
+    wanted_columns,
+)
 from tabtrust.parsing.rows import Rows
 
 
@@ -84,8 +90,10 @@ def databases(
         kept = [np.flatnonzero(each.owners[name] >= 0) for each in read]
         owned[name] = own = _owned(read, name, kept)
         rows = [each.rows[name].take(at) for each, at in zip(read, kept, strict=True)]
-        lengths = [*map(len, rows)]
-        inputs = map(described, ROLES, [_part(each, name) for each in data], lengths, lengths)
+        inputs = (
+            described(role, _part(given, name), len(each), len(each), each.names)
+            for role, given, each in zip(ROLES, data, rows, strict=False)
+        )
         own_scope = replace(scope, inputs=(*inputs,), weight=weights.get(name))
         if tables := _lined_up(linkage, name, rows, own_scope):
             compared[name] = with_people(tables, own.owners) if table.parent else tables
@@ -105,7 +113,8 @@ def _read(
     rows, tables = {}, linkage.catalogue.tables
     for name in tables:
         if name in opened.catalogue.tables:
-            rows[name] = opened.source(name).read()
+            wanted = wanted_columns(opened.catalogue.tables[name], linkage.ignored)
+            rows[name] = opened.source(name, wanted).read().only(wanted)
         elif name in linkage.public:
             rows[name] = real[name]
         else:
@@ -143,8 +152,8 @@ def _owned(read: Sequence[DatabaseRows], name: str, kept: Sequence[Ints]) -> Own
 
 def _lined_up(linkage: Linkage, name: str, rows: Sequence[Rows], scope: Scope) -> Tables | None:
     """None if there are only keys, or no real or no released rows."""
-    left_out = {f"{name}.{each}" for each in key_columns(linkage, name)} | {*linkage.ignored}
-    headers = [[each for each in own.names if f"{name}.{each}" not in left_out] for own in rows]
+    left_out = key_columns(linkage, name)
+    headers = [[each for each in own.names if each not in left_out] for own in rows]
     if not (headers[REAL] and len(rows[REAL]) and len(rows[RELEASED])):
         return None
     try:
@@ -186,7 +195,7 @@ def _whole_scope(
         own = ((name, getattr(each.scope, part)) for name, each in tables.items())
         return tuple(f"{name}.{column}" for name, columns in own for column in columns)
 
-    held = {f"{name}.{each}" for name, rows in read[RELEASED].rows.items() for each in rows.names}
+    held = {f"{name}.{each}" for name, table in released.tables.items() for each in table.names}
     unchecked = [name for name in linkage.ignored if name in held]
     unchecked += [
         name
