@@ -1,9 +1,13 @@
 """Databases of many shapes come out whole, or are refused before anything is spent."""
 
+import numpy as np
 import pytest
 from databases import Scratch
 from linked_practice import SETTINGS, fill, practice
 from whole_databases import constraints
+
+from tabtrust.privacy.count_estimate import CountEstimate, DomainOrigin, NoisyColumn
+from tabtrust.privacy.discovery import quantities
 
 pytestmark = pytest.mark.usefixtures("small_simulations", "seeded_noise", "folder")
 
@@ -27,6 +31,11 @@ def store(tables, **rows):
 
 def count(what):
     return OUT.rows(f"SELECT count(*) FROM {what}")[0][0]
+
+
+def unseen(column):
+    """What discovery gives for numbers or dates if there are very few people."""
+    return NoisyColumn(column, CountEstimate.unseen(column.size), DomainOrigin.PARTLY_DECLARED)
 
 
 def about(number):
@@ -99,6 +108,72 @@ def test_children_may_refer_to_different_keys_of_a_person(synth):
     assert count("calls JOIN people USING (code)") == about(200)
 
 
+def test_a_person_who_lacks_one_key_keeps_their_rows_by_another(synth):
+    tables = f"""CREATE TABLE people (id INT PRIMARY KEY, code TEXT UNIQUE);
+        CREATE TABLE calls (code TEXT REFERENCES people (code), fee INT); {VISITS}"""
+    people = [(id, f"{id - 1}" if id % 2 else None) for id in IDS]
+    store(tables, people=people, calls=[(code, 1) for _, code in people[1::2]])
+    synth()
+    assert (count("calls"), count("visits")) == (about(100), about(400))
+
+
+def test_two_rare_keys_of_one_public_table_are_picked_apart(synth, rng):
+    tables = f"""{PEOPLE} CREATE TABLE ports (id INT PRIMARY KEY); CREATE TABLE trips (
+        person INT REFERENCES people, start INT REFERENCES ports, stop INT REFERENCES ports)"""
+    trips = [(id, *rng.integers(2000, size=2).tolist()) for id in IDS]
+    store(tables, ports=[(at,) for at in range(2000)], trips=trips)
+    synth("--public ports")
+    assert count("trips WHERE start = stop") < 10
+
+
+def test_an_order_of_words_keeps_the_key_that_it_is_a_part_of(synth, rng):
+    tables = f"""{PEOPLE} CREATE TABLE scores (person INT REFERENCES people, stage TEXT, test TEXT,
+        PRIMARY KEY (person, stage, test))"""
+    rows = [(id, a, b) for id in IDS for a in "pqr" for b in "xyz" if rng.random() < 0.5]
+    store(tables, scores=rows)
+    synth("--order scores.stage")
+    stages = OUT.rows("SELECT -person, stage FROM scores ORDER BY rowid")
+    assert stages == sorted(stages) and len(stages) == about(len(rows))
+
+
+def test_siblings_may_all_leave_a_unique_column_empty(synth):
+    tables = (
+        f"{PEOPLE} CREATE TABLE calls (person INT REFERENCES people, n INT, UNIQUE (person, n))"
+    )
+    store(tables, calls=[(id, n) for id in IDS for n in (None, None, None, 5 + id % 2)])
+    synth()
+    assert count("calls") == about(800)
+
+
+@pytest.mark.parametrize("order", ["", "--order stays.day"])
+@pytest.mark.parametrize("kind", ["DATE", "INT", "BOOLEAN"])
+def test_a_key_whose_values_were_not_found_still_loads_and_joins(cli, plant, kind, order):
+    tables = f"""{PEOPLE}
+        CREATE TABLE stays (person INT REFERENCES people, day {kind}, PRIMARY KEY (person, day));
+        CREATE TABLE doses (person INT, day {kind}, FOREIGN KEY (person, day) REFERENCES stays)"""
+    spelt = {"DATE": lambda at: str(np.datetime64(at * 397, "D")), "INT": lambda at: at**3}
+    stays = [(at // 2, spelt.get(kind, lambda at: at % 2 == 1)(at)) for at in range(400)]
+    rows = {"people": ROWS["people"], "stays": stays, "doses": stays}
+    fill(Scratch("duckdb", "in.duckdb"), tables, rows)
+    plant(quantities, "declared_column", lambda sound, profiler, field: unseen(field.column))
+    code, _, err = cli(f"synth in.duckdb --person people --epsilon 20 -o out.sqlite {order}")
+    assert code == 0, err
+    assert count("doses JOIN stays USING (person, day)") == count("doses") == about(400)
+    assert constraints(OUT.place)["stays"][1] == ("person", "day")
+
+
+def test_a_primary_key_that_comes_out_empty_is_given_up_aloud(cli, plant):
+    tables = f"""{PEOPLE} CREATE TABLE stays (id INT, day DATE, person INT REFERENCES people,
+        PRIMARY KEY (id, day))"""
+    rows = {"people": ROWS["people"], "stays": [(id, "2020-01-13", id) for id in IDS]}
+    fill(Scratch("duckdb", "in.duckdb"), tables, rows)
+    plant(quantities, "declared_column", lambda sound, profiler, field: unseen(field.column))
+    for output in ("package", "out.sqlite"):
+        code, out, _ = cli(f"synth in.duckdb --person people --epsilon 20 -o {output}")
+        assert code == 0 and "without its primary key" in " ".join(out.split())
+    assert count("stays") == about(200)
+
+
 def test_a_second_key_leads_to_a_row_of_the_same_person_or_to_none(synth):
     bills = """CREATE TABLE bills (person INT NOT NULL REFERENCES people (id),
         visit INT UNIQUE REFERENCES visits (id))"""
@@ -126,7 +201,7 @@ def test_a_key_that_the_public_table_lacks_gives_way_to_one_that_it_has(synth):
     tables = f"""{PEOPLE} CREATE TABLE rooms (id INT PRIMARY KEY);
         CREATE TABLE calls (person INT REFERENCES people, room INT NOT NULL REFERENCES rooms)"""
     store(tables, rooms=[(1,), (2,)], calls=[(id, id % 3) for id in IDS])
-    assert "does not allow in room" in synth("--public rooms")
+    assert "does not allow in calls.room" in synth("--public rooms")
     assert count("calls WHERE room IN (1, 2)") == about(200)
 
 

@@ -127,7 +127,13 @@ def _hashed(rows: Rows, names: Names) -> Keys:
 def _keyed(linkage: Linkage, table: LinkedTable, rows: Rows) -> _Keyed:
     links = [key.columns for key in (table.parent, *table.references) if key]
     keys = {names: _hashed(rows, names) for names in {*links, *_targets(linkage, table.name)}}
-    person = keys[table.parent.columns if table.parent else _person_key(linkage)]
+    if table.parent:
+        return _Keyed(table.name, rows, keys, keys[table.parent.columns])
+    person, *others = (keys[names] for names in _targets(linkage, table.name))
+    # Someone who lacks the first key may have rows by another, whose values may be the same.
+    for at, other in enumerate(others, 1):
+        is_needed = (person == _NO_KEY) & (other != _NO_KEY)
+        person = np.where(is_needed, mixed(other ^ np.uint64(at)), person)
     return _Keyed(table.name, rows, keys, person)
 
 
@@ -152,8 +158,7 @@ def _by_key(table: LinkedTable, key: ForeignKey, part: _Keyed, shares: int) -> l
 
 
 def _by_person(part: _Keyed, shares: int) -> list[_Keyed]:
-    owned = part.person != _NO_KEY
-    return _shares(part, np.where(owned, part.person, _NO_KEY), shares)
+    return _shares(part, part.person, shares)
 
 
 def _with_person(table: LinkedTable, key: ForeignKey, pieces: list[_Keyed]) -> _Keyed:

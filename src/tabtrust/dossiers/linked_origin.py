@@ -73,7 +73,8 @@ def _are_same(drawn: Rows, released: Rows) -> bool:
     if len(drawn) != len(released) or not len(drawn):
         return len(drawn) == len(released)
     columns = [_coded(name, drawn, released) for name in released.names]
-    return np.array_equal(*(np.sort(keys_of(columns, at)) for at in (0, 1)))
+    first, second = (np.sort(keys_of(columns, at)) for at in (0, 1))
+    return np.array_equal(first, second)
 
 
 def _coded(name: str, *tables: Rows) -> Coded:

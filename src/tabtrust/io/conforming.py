@@ -216,7 +216,15 @@ class _Judge:
             for name, each in output.columns.items()
         }
         rules = (*filter(self._keeps_rule, output.table.rules),)
-        return replace(output, columns=columns, table=replace(output.table, rules=rules))
+        table = replace(output.table, rules=rules)
+        if any(
+            output.columns[name].column.required and not columns[name].column.required
+            for name in table.primary_key
+        ):
+            # A unique key may have empty parts, and other tables can still refer to it.
+            unique = dict.fromkeys((table.primary_key, *table.unique_keys))
+            table = replace(table, primary_key=(), unique_keys=(*unique,))
+        return replace(output, columns=columns, table=table)
 
     def _column(self, own: OutputColumn) -> CatalogueColumn:
         column, changes = own.column, dict[str, Any]()
@@ -247,6 +255,8 @@ class _Judge:
         if present == rows:
             return True
         if name in self.output.table.primary_key:
+            if self.loosened:
+                return self._give_up(f"its primary key and the NOT NULL of {name!r}", False)
             raise InputError(
                 f"Some rows of {self.output.table.name!r} have no {name!r}, which is in its "
                 "primary key. Nothing was written. Fill it in, or declare the keys in a --schema."

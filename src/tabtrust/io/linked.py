@@ -283,10 +283,10 @@ def tables_writers(
 ) -> Writers:
     """For `write_together`. Each table's `frames` are asked for once, in the catalogue's order.
 
-    Rows that break a key are refused. So are those that break a NOT NULL, a list, a bound or an
-    order, unless `loosened` is given: the constraint is then left out, and `loosened` gets a
-    sentence that says so. Pass it if privacy has been spent, and put these writers before the
-    receipt's.
+    Rows that break a key are refused. So are those that break a NOT NULL, even that of a primary
+    key, a list, a bound or an order, unless `loosened` is given: the constraint is then left out,
+    and `loosened` gets a sentence that says so. Pass it if privacy has been spent, and put these
+    writers before the receipt's.
 
     `confidential` rows are real ones. A new file of them is for its owner alone, and a package has
     them as they are, under the catalogue's own schema: a private job will take that to be public.

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tabtrust.aggregates.keys import Keys
 from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.graphical.conditional import ConditionalModel
-from tabtrust.parsing.rows import mixed
 from tabtrust.synthesis.drawing import RowSampler
 from tabtrust.synthesis.linked.clocks import Clocks
-from tabtrust.synthesis.linked.drawn import Drawn
+from tabtrust.synthesis.linked.drawn import Drawn, key_hashes
 from tabtrust.synthesis.linked.history import HistoryLawKind, TableModel
 
 _MAX_TRIES = 12
@@ -31,7 +31,7 @@ class _Families:
     clocks: Clocks
     codes: Codes
     values: Floats
-    keys: list[list[Ints]]
+    keys: list[list[Keys]]
 
 
 class HistorySampler:
@@ -172,13 +172,20 @@ class HistorySampler:
             codes[at] = np.where(np.isnan(given[at]), codes[at], own[at].column.range_of(given[at]))
         values, is_good = self._rows.fill(codes, rng, given)
         for columns, seen in zip(self._unique, families.keys, strict=True):
-            keys = _keys(codes[columns], values[columns])
-            # Rare labels are all one cell here, and are told apart when they are written.
-            labels = [at for at in columns if not own[at].column.ranges]
-            is_rare = np.any([codes[at] == own[at].column.other for at in labels], axis=0)
+            keys = self._keys(columns, codes, values)
+            # Rare labels are told apart when they are written, and an empty key repeats none.
+            free = [codes[at] == own[at].column.missing for at in columns]
+            free += [
+                codes[at] == own[at].column.other for at in columns if not own[at].column.ranges
+            ]
+            is_free = np.any(free, axis=0)
             for each in seen:
-                is_good &= (each[rows] != keys) | is_rare
+                is_good &= (each[rows] != keys) | is_free
         return codes, values, ~is_good
+
+    def _keys(self, columns: list[int], codes: Codes, values: Floats) -> Keys:
+        own = [self.context.own[at].column for at in columns]
+        return key_hashes(own, codes[columns], values[columns])
 
     def _remember(
         self,
@@ -196,15 +203,8 @@ class HistorySampler:
         families.clocks.remember(flat, values, rng)
         if values is not None:
             for columns, seen in zip(self._unique, families.keys, strict=True):
-                seen.append(_keys(codes[columns], values[columns]))
+                seen.append(self._keys(columns, codes, values))
             rising = [*self._rising]
             highest = np.fmax(families.values[rising, own], values[rising])
             families.codes[:, own], families.values[:, own] = codes, values
             families.values[rising, own] = highest
-
-
-def _keys(codes: Codes, values: Floats) -> Ints:
-    keys = np.zeros(codes.shape[1], dtype=np.uint64)
-    for cells in (*codes.astype(np.uint64), *(np.nan_to_num(values) + 0.0).view(np.uint64)):
-        keys = mixed(keys ^ cells)
-    return keys

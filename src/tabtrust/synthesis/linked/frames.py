@@ -11,9 +11,11 @@ from tabtrust.data.column import Column
 from tabtrust.data.fresh_keys import FreshKey
 from tabtrust.data.linkage import Linkage
 from tabtrust.io.catalogue import ForeignKey
+from tabtrust.parsing.notation import Numbers
 from tabtrust.parsing.rows import Rows
 from tabtrust.synthesis.linked.drawn import Drawn
 from tabtrust.synthesis.linked.history import TableModel
+from tabtrust.synthesis.linked.keys import unique_keys
 from tabtrust.synthesis.linked.shape import joined_key, natural_ranks, taken
 
 Cells = dict[str, pl.Series]
@@ -30,10 +32,12 @@ def frames_of(
     as_text: bool,
 ) -> dict[str, pl.DataFrame]:
     """The private tables. Each has so many `earlier` rows, which its fresh keys follow."""
-    made = dict[str, Cells]()
-    for name, linked in linkage.tables.items():
+    made, sequences = dict[str, Cells](), dict[str, Ints]()
+    for number, (name, linked) in enumerate(linkage.tables.items()):
         table, own = tables[name], drawn[name]
-        required = {each.name for each in linkage.catalogue.tables[name].columns if each.required}
+        declared = linkage.catalogue.tables[name]
+        required = {*declared.primary_key, *(col.name for col in declared.columns if col.required)}
+        rng = np.random.default_rng([number, earlier[name]])
         made[name] = cells = _modelled_cells(table, own, required, earlier[name], as_text)
         parents = own.above[linked.parent.table] if linked.parent else np.arange(len(own))
         lookups = zip(table.shape.lookups, linked.lookups, strict=True)
@@ -41,7 +45,7 @@ def frames_of(
         for label, key in sorted(lookups, key=lambda each: len(each[1].columns)):
             rows = Rows(public[key.table])
             keys = joined_key(rows, key.targets)
-            places = _lookup_places(table, own, label, keys, parents, earlier[name])
+            places = _lookup_places(table, own, label, keys, parents, rng)
             cells |= _referred_to(key, rows.stored(as_text).to_dict(), places)
         for key, places in own.references.items():
             cells |= _referred_to(key, made[key.table], places)
@@ -52,13 +56,16 @@ def frames_of(
             if numbering := table.shape.numbering:
                 cells[numbering.column] = numbering.cells(positions_in(parents), as_text)
             elif (order := table.shape.order) and not table.shape.is_timed:
-                cells[order.name] = _sorted_within(cells[order.name], parents)
-    return {
-        name: pl.DataFrame(
-            {each: made[name][each] for each in linkage.catalogue.tables[name].names}
-        )
-        for name in made
+                sequence = _in_natural_order(cells[order.name], parents)
+                if _is_tied(linkage, name, table, order.name):
+                    sequences[name] = sequence
+                else:
+                    cells[order.name] = taken(cells[order.name], sequence)
+    frames = {
+        name: pl.DataFrame({each: own[each] for each in linkage.catalogue.tables[name].names})
+        for name, own in made.items()
     }
+    return frames | {name: frames[name][rows] for name, rows in sequences.items()}
 
 
 def _modelled_cells(
@@ -75,12 +82,19 @@ def _modelled_cells(
     }
     for name in _in_sibling_keys(table):
         column, codes = table.own.columns[table.position[name]], own.codes[table.position[name]]
-        if name in cells and column.is_text:
-            # Siblings must differ here, also in the values that were too rare to be named.
-            fresh = FreshKey(name, "text").cells(earlier, len(own), as_text)
-            is_unnamed = (codes == column.other) | (codes == column.missing) & (name in required)
-            cells[name] = fresh.zip_with(pl.Series(is_unnamed), cells[name])
+        if name not in cells or not (column.is_text or _is_valueless(column)):
+            continue
+        # Siblings must differ here, also in the values that were too rare to be named.
+        is_unnamed = np.isin(codes, [column.other, *[column.missing] * (name in required)])
+        is_number = not column.is_text and isinstance(column.notation, Numbers)
+        fresh = FreshKey(name, "integer" if is_number else "text").cells(earlier, len(own), as_text)
+        cells[name] = fresh.zip_with(pl.Series(is_unnamed), cells[name].cast(fresh.dtype))
     return cells | {key.name: key.cells(earlier, len(own), as_text) for key in table.own.keys}
+
+
+def _is_valueless(column: Column) -> bool:
+    """Of numbers or dates, of which too few were seen to show any range."""
+    return not (column.ranges or column.labels)
 
 
 def _referred_to(key: ForeignKey, cells: Cells, places: Ints) -> Cells:
@@ -94,7 +108,12 @@ def _in_sibling_keys(table: TableModel) -> set[str]:
 
 
 def _lookup_places(
-    table: TableModel, own: Drawn, name: str, keys: pl.Series, parents: Ints, seed: int
+    table: TableModel,
+    own: Drawn,
+    name: str,
+    keys: pl.Series,
+    parents: Ints,
+    rng: np.random.Generator,
 ) -> Ints:
     """A key that was too rare to be named becomes any of the public table's that were not."""
     column, codes = table.own.columns[table.position[name]], own.codes[table.position[name]]
@@ -103,7 +122,6 @@ def _lookup_places(
     order, sizes = np.argsort(cells, kind="stable"), np.bincount(cells, minlength=column.size)
     # A real key that the public table lacks has no rows there.
     starts, sizes = np.where(sizes, sizes.cumsum() - sizes, 0), np.where(sizes, sizes, known.size)
-    rng = np.random.default_rng(seed)
     picks = order[starts[codes] + rng.integers(sizes[codes])]
     if name in _in_sibling_keys(table):
         rows = np.flatnonzero(codes != column.missing)
@@ -124,5 +142,13 @@ def _apart(
     return picks
 
 
-def _sorted_within(cells: pl.Series, parents: Ints) -> pl.Series:
-    return taken(cells, np.lexsort([natural_ranks(cells.alias("").cast(pl.String)), parents]))
+def _in_natural_order(cells: pl.Series, parents: Ints) -> Ints:
+    return np.lexsort([natural_ranks(cells.alias("").cast(pl.String)), parents])
+
+
+def _is_tied(linkage: Linkage, name: str, table: TableModel, order: str) -> bool:
+    """Whether a key or a rule binds the `order` to the rest of its row, which must move with it."""
+    link = linkage.tables[name].parent
+    own = ({*key} - {*(link.columns if link else ())} for key in unique_keys(linkage, name))
+    ruled = ({*rule.names} for rule in table.own.rules)
+    return any(names > {order} for names in (*own, *ruled))

@@ -13,7 +13,7 @@ from tabtrust.graphical.conditional import ConditionalModel
 from tabtrust.io.catalogue import ForeignKey, Names
 from tabtrust.synthesis.drawing import RowSampler
 from tabtrust.synthesis.linked.drawing import HistorySampler
-from tabtrust.synthesis.linked.drawn import Drawn
+from tabtrust.synthesis.linked.drawn import Drawn, key_hashes
 from tabtrust.synthesis.linked.history import TableModel
 from tabtrust.synthesis.linked.keys import holds_parent, references_in, unique_keys
 
@@ -104,7 +104,9 @@ class PopulationSampler:
         if holds_parent(linkage, name, key):
             places.append(own.above[linkage.ancestors(name)[0]])
         rest = [table.position[each] for each in table.shape.modelled_as(key)]
-        cells = np.vstack([*places, own.codes[rest], np.nan_to_num(own.values[rest])])
+        columns = [table.own.columns[at] for at in rest]
+        hashes = key_hashes(columns, own.codes[rest], own.values[rest])
+        cells = np.vstack([*places, hashes.view(np.int64)])
         repeats: Flags = np.min(places, axis=0) >= 0
         repeats[np.unique(cells, axis=1, return_index=True)[1]] = False
         return repeats
