@@ -16,6 +16,7 @@ import raw
 import repairs
 import rights
 import subgroups
+import tables
 from harness import HERE, Bench
 
 SUITES = {
@@ -31,6 +32,8 @@ SUITES = {
     "target": raw.target,
     "groups": auditable.rates,
     "coverage": auditable.coverage,
+    "stats-coverage": tables.coverage,
+    "tumult": tables.beside_tumult,
     "scale": raw.scale,
     "linked": linked.accuracy,
     "linked-raw": linked.raw,

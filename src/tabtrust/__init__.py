@@ -56,6 +56,10 @@ if TYPE_CHECKING:
     from tabtrust.rights.scorecard.training import Training as Training
     from tabtrust.rights.scorecard.training import train as train
     from tabtrust.rights.sharding import ShardedClassifier as ShardedClassifier
+    from tabtrust.statistics.forecast import StatsForecast as StatsForecast
+    from tabtrust.statistics.job import stats as stats
+    from tabtrust.statistics.job import stats_dry_run as stats_dry_run
+    from tabtrust.statistics.result import Statistics as Statistics
     from tabtrust.synthesis.aim import AIM as AIM
     from tabtrust.synthesis.chow_liu import chow_liu as chow_liu
     from tabtrust.synthesis.forecast import Forecast as Forecast

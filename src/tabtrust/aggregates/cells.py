@@ -195,6 +195,18 @@ class CodedCells:
         """Those columns of one row in so many. A row's own texts decide whether it is one."""
         return self._parts.map(partial(_numbers, readers, one_in))
 
+    def coded_with_numbers(
+        self, coders: Sequence[Coder], readers: Readers
+    ) -> Parts[tuple[list[Ints], dict[str, Floats]]]:
+        """Each row's codes and numbers. A column may give both."""
+
+        def read(part: Mapping[str, _Packed]) -> tuple[list[Ints], dict[str, Floats]]:
+            columns = ((each, part[each.name]) for each in coders)
+            codes = [quietly(each.encode, own.values.texts)[own.places] for each, own in columns]
+            return codes, _numbers(readers, 1, part)
+
+        return self._parts.map(read)
+
     def beside(
         self, name: str, readers: Readers, make: Callable[[dict[str, Floats]], Floats]
     ) -> "CodedCells":

@@ -173,6 +173,29 @@ def marginals(job: Job, /, output: TableOut) -> Done:
     return Done(tables, [output, _receipt(output)])
 
 
+@command("people.csv --epsilon 1 --by sex,race --mean pay -o tables.csv", "Starting", "epsilon")
+def stats(
+    job: Job,
+    /,
+    output: Annotated[Path | None, _TABLE_OUT] = None,
+    dry_run: Annotated[
+        bool, _writes("--dry-run", kinds.SWITCH, "Say how large the errors will be; spend nothing.")
+    ] = False,
+) -> Done:
+    """Publish differentially private counts, sums, means and medians, with intervals."""
+    if dry_run:
+        # Only the header is read, which needs no cluster.
+        local = {key: each for key, each in job.given.items() if key != "spark"}
+        forecast = replace(job, name="stats_dry_run", given=local).run()
+        forecast.write_with({}, job.report)
+        return Done(forecast)
+    if output is None:
+        raise InputError("Say where the figures should go, as in -o tables.csv or -o tables.xlsx.")
+    result = job.run()
+    result.write(output, report=job.report)
+    return Done(result, [output, _receipt(output)])
+
+
 @command("train.csv synthetic.csv --holdout holdout.csv --target hired", "Starting")
 def evaluate(job: Job, /, exposed: Exposed = None) -> Done:
     """Measure how useful a released table is and, with a holdout, how risky."""

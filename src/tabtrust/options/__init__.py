@@ -270,12 +270,10 @@ def _of_privacy(flag: str, help: str, metavar: str, **more: Any) -> Option:
     return Option(flag, kinds.NUMBER, help, Heading.PRIVACY, shown_as=metavar, **more)
 
 
-Epsilon = Annotated[
-    float,
-    _of_privacy(
-        "--epsilon", "The privacy loss allowed. Smaller is more private; 1 is common.", "E"
-    ),
-]
+EPSILON = _of_privacy(
+    "--epsilon", "The privacy loss allowed. Smaller is more private; 1 is common.", "E"
+)
+Epsilon = Annotated[float, EPSILON]
 Delta = Annotated[float, _of_privacy("--delta", "The chance that the guarantee may fail.", "D")]
 Schema = Annotated[
     _FilePath | Mapping[str, Any] | None,

@@ -34,6 +34,10 @@ def _names(texts: list[str]) -> list[str]:
     return [name.strip() for record in records for name in record if name.strip()]
 
 
+def _name_sets(texts: list[str]) -> list[list[str]]:
+    return [_names([each]) for each in texts]
+
+
 def _pairs(texts: list[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for key, value in (each.rsplit("=", 1) for each in texts):
@@ -78,6 +82,7 @@ COLUMN = Kind(str, "COL")
 SHEET = Kind(str | int, "NAME")
 ENDS = Kind(dict[str, str] | str, "high|low")
 COLUMNS = Kind(tuple[str, ...], "A,B", _names)
+COLUMN_SETS = Kind(tuple[tuple[str, ...], ...], "A,B", _name_sets)
 VALUES = Kind(tuple[CellText, ...], "VALUE", list)
 FORMULAS = Kind(tuple[str, ...], "FORMULA", list)
 GROUP_VALUES = Kind(dict[str, CellText], "[COL=]VALUE", list)

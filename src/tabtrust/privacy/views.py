@@ -1,7 +1,7 @@
 """The curator's views of one table. All that leaves them has been charged for and noised."""
 
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
@@ -18,6 +18,7 @@ from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.fixed_point import ONE, to_fixed
 from tabtrust.privacy.mechanisms import CommonValues, NoisyCounts, Request
+from tabtrust.privacy.residuals import ResidualQuery, Subset, noisy_residuals
 from tabtrust.privacy.row_tests import RowTests, RuleScores
 from tabtrust.privacy.sums import CellSums, SumQuery
 
@@ -99,6 +100,17 @@ class RawView:
     def row_tests(self, readers: Readers, one_in: int = 1) -> RowTests[dict[str, Floats]]:
         """For questions about several columns' numbers together, in one row of so many."""
         return RowTests(self.budget, self._cells.numbers(readers, one_in))
+
+    def residuals(
+        self, query: ResidualQuery, rhos: Mapping[Subset, float], purpose: str
+    ) -> dict[Subset, NoisyCounts]:
+        """The noisy residual of each subset of the query's axes, from one pass over the rows."""
+        rows = self._cells.coded_with_numbers(query.axes, query.readers)
+        return noisy_residuals(self.budget, query, rows, rhos, purpose)
+
+    def within(self, rho: float, delta: float = 0.0) -> "RawView":
+        """The same rows, for steps that may spend only so much. What they leave is not lost."""
+        return RawView(self.budget.part(rho, delta, self.budget.unit), self._cells)
 
     def beside(
         self, name: str, readers: Readers, make: Callable[[dict[str, Floats]], Floats]

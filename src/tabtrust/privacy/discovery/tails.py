@@ -170,6 +170,15 @@ class Tail:
         sums = self._sums(beyond @ np.diff(steps)[:, None])
         return CountEstimate(sums.counts * far, sums.sigmas * far)
 
+    def excess_beyond(self, distances: Floats) -> Floats:
+        """The sum of how far rows lie past each of some ascending `distances`, for each curve.
+
+        The distances must be close together, and run to where the rows end.
+        """
+        beyond = self.rows[:, None] * (1 - self._within(distances))
+        strips = (beyond[:, 1:] + beyond[:, :-1]) / 2 * np.diff(distances)
+        return np.pad(strips, [(0, 0), (0, 1)])[:, ::-1].cumsum(axis=1)[:, ::-1]
+
     @classmethod
     def _curves(cls, prior: TailPrior) -> "Tail":
         """Every shape at every scale that leaves some rows within the bound, at its prior odds."""

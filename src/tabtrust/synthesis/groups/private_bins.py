@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data.binning import MISSING, REST, BinnedColumn
-from tabtrust.data.coding import Coded
 from tabtrust.data.column import OTHER
+from tabtrust.data.column_numbers import as_numbers
 from tabtrust.data.edges import MOSTLY, quantile_ends, round_edges
 from tabtrust.data.groups import MOST_NUMBERS
 from tabtrust.fairness.questions import MOST_CLASSES, Side
@@ -28,8 +27,6 @@ from tabtrust.synthesis.one_way import OneWay, estimate_one_way
 _RECOUNT_SHARE = 0.01
 # For one column of groups, and for the table of all audited columns, each cell of which gets noise.
 _MOST_BINS, _MOST_CELLS = 64, 20_000
-# A range's rows are spread over so many numbers, so that a round edge can fall inside it.
-_POINTS_IN_A_RANGE = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +89,7 @@ def private_bins(
 def _of_groups(view: RawView, request: AuditRequest, one_way: OneWay) -> PrivateGroupBins:
     edges = request.cuts_for(one_way.column)
     if edges is None and not _has_few_numbers(one_way, MOST_NUMBERS):
-        numbers, people = _as_numbers(one_way)
+        numbers, people = as_numbers(one_way.column, one_way.counts)
         edges = round_edges(numbers, people, smallest=1, most=0) * per_day(one_way.column)
     return _unmerged(one_way) if edges is None else _in_ranges(view, one_way, edges)
 
@@ -132,7 +129,7 @@ def _in_ranges(view: RawView, one_way: OneWay, edges: Floats) -> PrivateGroupBin
         return _unmerged(one_way)
     starts, first = np.unique(np.searchsorted(column.low, edges), return_index=True)
     edges = edges[first[(starts > 0) & (starts < column.ranges)]]
-    ranges, numbers = len(edges) + 1, _as_numbers(one_way)[0]
+    ranges, numbers = len(edges) + 1, as_numbers(one_way.column, one_way.counts)[0]
     merged = np.append(
         np.searchsorted(edges, column.low, side="right"),
         ranges + np.arange(column.size - column.ranges),
@@ -162,19 +159,6 @@ def _split_at(view: RawView, one_way: OneWay, edges: Floats) -> OneWay:
     found = one_way.found
     found = replace(found, column=finer, estimate=noisy.given(found.estimate, parents))
     return estimate_one_way(found, float(one_way.counts.sum()))
-
-
-def _as_numbers(one_way: OneWay) -> tuple[Coded, Floats]:
-    """Some numbers from each of a column's ranges, and the rows that each stands for."""
-    column = one_way.column
-    assert column.notation is not None
-    grid, along = column.notation.grid, np.linspace(0, 1, _POINTS_IN_A_RANGE)[:, None]
-    points = grid.at_or_above(column.low * (1 - along) + column.high * along)
-    points = points.clip(column.low, column.high).ravel()
-    numbers, places = np.unique(points / per_day(column), return_inverse=True)
-    people = sums_by(places, np.tile(one_way.counts[: column.ranges], along.size) / along.size)
-    no_labels = pl.Series([], dtype=pl.String)
-    return Coded(column.name, numbers, no_labels, (), (column.notation,)), people
 
 
 def _merged(

@@ -1,0 +1,99 @@
+"""What `stats` returns, and the files that it writes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tabtrust.addresses import Address, table_output
+from tabtrust.files import FilePath, check_outputs
+from tabtrust.io.frames import Library, from_polars
+from tabtrust.io.writing import table_writer
+from tabtrust.privacy.count_estimate import NoisyColumn
+from tabtrust.privacy.ledger import Account, spare_ledgers
+from tabtrust.privacy.receipt import Receipt, receipt_path
+from tabtrust.report.content import Finding, Report
+from tabtrust.report.result import Result
+from tabtrust.report.workbook import Sheet, workbook_writer
+from tabtrust.statistics import tidy
+from tabtrust.statistics.tables import findings, wording
+from tabtrust.statistics.tables.figures import StatsTable
+from tabtrust.statistics.tables.measuring import MeasuredTables
+
+_COVERED = "every figure and interval, the names of the groups, the caps, and this receipt"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Statistics(Result):
+    """Differentially private figures by group. All of it may be published.
+
+    Attributes:
+        table: A row for each figure of each group, in the kind of table that came in.
+        tables: The same figures as arrays, for each entry of `by`.
+        receipt: The guarantee, and how its budget was spent.
+        account: The ledger after this release, if there is one.
+    """
+
+    _measured: MeasuredTables
+    _found: Mapping[str, NoisyColumn]
+    receipt: Receipt
+    account: Account | None
+    _library: Library
+    protected: tuple[Path, ...] = ()
+
+    @property
+    def tables(self) -> tuple[StatsTable, ...]:
+        return self._measured.tables
+
+    @cached_property
+    def table(self) -> Any:
+        return from_polars(tidy.frame(self.tables), self._library)
+
+    def write(
+        self, path: FilePath, *, report: FilePath | None = None, replace: bool = False
+    ) -> None:
+        """Write `table`, or a workbook with a sheet for each table, with the receipt beside it."""
+        path = table_output(path, replace)
+        receipt = receipt_path(path)
+        check_outputs([path, receipt, report], self.protected)
+        spare_ledgers([path, report])
+        if not isinstance(path, Address) and Path(path).suffix.lower() == ".xlsx":
+            figures: Any = workbook_writer(path, [self._summary_sheet(), *tidy.sheets(self.tables)])
+        else:
+            figures = table_writer(path, lambda as_text: iter([tidy.frame(self.tables, as_text)]))
+        self.write_with({path: figures, receipt: self.report_writer(receipt)}, report)
+
+    def report(self) -> Report:
+        sections = [
+            *wording.sections(self._measured, self._found),
+            self.receipt.meaning(_COVERED),
+            self.receipt.spending(),
+        ]
+        digest = wording.digest(self._measured)
+        return Report("Private statistics", self._summary, sections, digest=digest)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "tables": [each.to_dict() for each in self.tables],
+            "analyses": [],
+            "weight": self._measured.request.weight,
+            "caps": {
+                name: {"low": each.low.at, "high": each.high.at} if each.is_seen else None
+                for name, each in self._measured.amounts.items()
+            },
+            "warnings": [str(each) for each in self._summary if each.warning],
+            **({"ledger": self.account.to_dict()} if self.account else {}),
+            **self.receipt.to_dict(),
+        }
+
+    @cached_property
+    def _summary(self) -> list[Finding]:
+        notes = findings.notes(self._measured, self._found, self.receipt)
+        standing = [self.account.standing()] if self.account else []
+        summary = [findings.headline(self._measured), self.receipt.promise(), *notes, *standing]
+        return sorted(summary, key=lambda each: not each.warning)
+
+    def _summary_sheet(self) -> Sheet:
+        rows = [["warning" if each.warning else "note", str(each)] for each in self._summary]
+        return Sheet("Summary", ["kind", "statement"], [*rows, *tidy.LEGEND], {})

@@ -1,0 +1,1 @@
+"""Counts, sums, means and medians by groups. Start reading at `measuring.py`."""

@@ -1,0 +1,152 @@
+"""Reading a column as numbers, and finding the caps that bound what one row adds to a sum."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Floats, Ints, sums_by
+from tabtrust.data.column import Column
+from tabtrust.data.column_numbers import as_numbers
+from tabtrust.data.fields import SchemaField
+from tabtrust.data.values import NO, YES
+from tabtrust.parsing.forms import GAPS
+from tabtrust.parsing.notation import Numbers
+from tabtrust.privacy.count_estimate import CountEstimate, NoisyColumn
+from tabtrust.privacy.views import RawView
+from tabtrust.statistics.tables.axes import noisy_counts
+from tabtrust.statistics.tables.caps import Cap, CountedTail, Sketch, TailBins
+
+UNBOUNDED = 1e15
+"""The end of an interval that nothing bounds. JSON has no infinity."""
+_FIRST_LOOK = 0.4
+"""Of the caps' budget, for a histogram that only places the bins of the next."""
+
+_Bounds = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Amount:
+    """A column's caps, and a `sketch` of its numbers, which are whole if `step` is 1.
+
+    If not `is_seen`, too few numbers were found to tell their size.
+    """
+
+    name: str
+    read: Callable[[pl.Series], Floats]
+    low: Cap
+    high: Cap
+    sketch: Sketch
+    step: float
+    is_seen: bool = True
+
+    @property
+    def span(self) -> float:
+        """From one cap to the other."""
+        return self.high.at - self.low.at
+
+    def positions(self, numbers: Floats) -> Floats:
+        """From 0 at the lower cap to 1 at the upper, or NaN."""
+        return ((numbers - self.low.at) / self.span).clip(0, 1)
+
+
+def find_amount(
+    view: RawView, found: NoisyColumn, field: SchemaField, plain: Numbers, rho: float, noise: float
+) -> Amount:
+    """Spend `rho` on caps that suit sums whose `noise` is that of so many rows at a cap.
+
+    A column in which discovery saw no numbers is read as `plain` ones.
+    """
+    column, first = found.column, _FIRST_LOOK * rho
+    if _is_yes_or_no(column):
+        ends = Cap(0.0, 0.0, 0.0, True), Cap(1.0, 0.0, 1.0, True)
+        sketch = Sketch(np.arange(2.0), np.ones(2))
+        return Amount(column.name, partial(_truths, column), *ends, sketch, step=1.0)
+    if not isinstance(column.notation, Numbers):
+        column = Column(column.name, plain, missing_words=(*column.missing_words, *GAPS))
+    assert isinstance(column.notation, Numbers)
+    bounds: _Bounds = field.minimum, field.maximum
+    if field.complete:
+        bounds = float(column.low[0]), float(column.high[-1])
+        sketch = _sketch(column, found.measured(view.histogram(column, first, "find the caps")))
+    else:
+        sketch = _sketch(column, found)
+        sketch = _with_tails(sketch, *_tails(view, column, sketch, bounds, first))
+    lower, upper = _tails(view, column, sketch, bounds, rho - first)
+    amount = Amount(
+        column.name,
+        column.numbers,
+        lower.cap(noise).mirrored(),
+        upper.cap(noise),
+        _with_tails(sketch, lower, upper),
+        step=float(column.notation.integer),
+    )
+    return amount if amount.span > 0 else _unseen(amount)
+
+
+def _is_yes_or_no(column: Column) -> bool:
+    words = {label.lower() for label in column.labels} - {each.lower() for each in GAPS}
+    return column.boolean or (column.notation is None and bool(words) and words <= YES | NO)
+
+
+def _truths(column: Column, texts: pl.Series) -> Floats:
+    true = {label.lower() for label in column.true_labels}
+    false = {label.lower() for label in column.labels if column.boolean} - true
+    folded = texts.str.to_lowercase()
+    spellings = (YES - false) | true, NO | false
+    answers = [folded.is_in([*each]).fill_null(False).to_numpy() for each in spellings]
+    return np.select(answers, [1.0, 0.0], np.nan)
+
+
+def _sketch(column: Column, found: NoisyColumn) -> Sketch:
+    if not column.ranges:
+        return Sketch(np.zeros(1), np.zeros(1))
+    numbers, rows = as_numbers(column, noisy_counts(found))
+    return Sketch(numbers.numbers, rows)
+
+
+def _tails(
+    view: RawView, column: Column, sketch: Sketch, bounds: _Bounds, rho: float
+) -> tuple[CountedTail, CountedTail]:
+    """The lower and the upper, from one histogram."""
+    (least, most), sigma = bounds, view.budget.sigma_for(rho)
+    below = TailBins.of(sketch.mirrored(), None if least is None else -least, sigma)
+    above = TailBins.of(sketch, most, sigma)
+    size = below.starts.size
+
+    def cell_of(rows: dict[str, Floats]) -> Ints:
+        numbers = rows[column.name]
+        under, over = below.of_numbers(-numbers), above.of_numbers(numbers)
+        return np.where(np.isnan(numbers), 0, np.where(over > 0, size + over, under)) - 1
+
+    tests = view.row_tests({column.name: column.numbers})
+    noisy = tests.histogram(cell_of, size + above.starts.size, rho, "find the caps")
+    lower = CountedTail(below, CountEstimate.of(noisy)[:size])
+    # Most amounts cannot be negative, so one that has shown no negative number is taken for such.
+    if least is None and sketch.points[0] >= 0 and not lower.passes(0.0):
+        lower = replace(lower, bound=0.0)
+    return lower, CountedTail(above, CountEstimate.of(noisy)[size:])
+
+
+def _with_tails(sketch: Sketch, lower: CountedTail, upper: CountedTail) -> Sketch:
+    """With the tails as they were last counted."""
+    inside = (sketch.points >= -lower.bins.edge) & (sketch.points <= upper.bins.edge)
+    body = Sketch(sketch.points[inside], sketch.rows[inside])
+    parts = lower.sketch().mirrored(), body, upper.sketch()
+    points, places = np.unique(np.concatenate([each.points for each in parts]), return_inverse=True)
+    rows = sums_by(places, np.concatenate([each.rows for each in parts]))
+    return Sketch(points, rows) if points.size else sketch
+
+
+def _unseen(amount: Amount) -> Amount:
+    """Only one number, or none, has been seen, so nothing says how large the others are."""
+    low, high = amount.low, amount.high
+    most = high.limit if high.is_declared else UNBOUNDED
+    return replace(
+        amount,
+        low=replace(low, limit=low.limit if low.is_declared else -UNBOUNDED),
+        high=Cap(low.at + max(abs(low.at), 1.0), 0.0, most),
+        is_seen=False,
+    )

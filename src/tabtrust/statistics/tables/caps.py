@@ -1,0 +1,170 @@
+"""The cap at one end of a column's numbers, from a noisy histogram of that tail.
+
+No private count can rule out a few rows that lie very far out. So the tail is fitted, and what a
+cap cuts off is a cautious reading of that fit. A lower tail is the upper tail of the negatives.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.privacy.count_estimate import CountEstimate
+from tabtrust.privacy.discovery.tails import Tail, TailCounts, TailPrior
+
+# These were set on resamples of public tables.
+_TAIL_SIGMAS = 8
+"""A tail starts where so many times the histogram's noise of rows lie beyond."""
+_LADDER = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 32, 64, 256, 4096])
+"""Where a tail's bins start, in its typical distances. The last bin is open."""
+_BLIND_LADDER = np.append(0, 2.0 ** np.arange(-10, 41))
+"""The same in plain units, for a column in which no two numbers have been seen."""
+_CLEAR_Z_THRESHOLD = 3.8
+"""Sigmas at which a bin surely holds rows, whatever the fit says. Noise gives it once in 14,000."""
+_CAUTION = 0.9
+"""The chance, by the fit, that no more is cut off than is allowed for."""
+_CAPPED_SIGMAS = 1.5
+"""Raising a cap adds noise and cuts off less. It stops when so many sigmas of rows are beyond."""
+_EMPTY_PRIOR, _EMPTY_BEYOND_DECLARED = 0.5, 0.99
+_STRAY_ROWS = 0.05
+"""A tail ends where so many rows are expected beyond."""
+_POINTS_IN_A_BIN = 8
+
+
+@dataclass(frozen=True)
+class Cap:
+    """Numbers are moved in to `at`. That may take up to `cut_off` from their sum's size.
+
+    No number is expected beyond the `limit`.
+    """
+
+    at: float
+    cut_off: float
+    limit: float
+    is_declared: bool = False
+
+    def mirrored(self) -> "Cap":
+        """That of the numbers' negatives."""
+        return replace(self, at=0.0 - self.at, limit=0.0 - self.limit)
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Ascending `points` that stand for a column's numbers, with the noisy `rows` at each."""
+
+    points: Floats
+    rows: Floats
+
+    def mirrored(self) -> "Sketch":
+        """That of the numbers' negatives."""
+        return Sketch(0.0 - self.points[::-1], self.rows[::-1])
+
+
+@dataclass(frozen=True, eq=False)
+class TailBins:
+    """Bins for the numbers above an `edge`, which are about a `typical` distance away, if known.
+
+    `density` is the rows per unit just under the edge, if the tail continues those.
+    """
+
+    edge: float
+    typical: float | None
+    density: float | None = None
+    is_declared: bool = False
+
+    @classmethod
+    def of(cls, sketch: Sketch, declared: float | None, sigma: float) -> "TailBins":
+        """For counts with noise `sigma`. They start at a `declared` maximum, if there is one."""
+        points, rows = sketch.points, sketch.rows
+        if declared is not None:
+            typical = max(declared - points[0], abs(declared) / 100, 1e-9) / 4
+            return cls(declared, typical, is_declared=True)
+        if points.size == 1 or not rows.any():
+            return cls(float(points[-1]), None)
+        beyond = np.append(rows[:0:-1].cumsum()[::-1], 0)
+        wanted = min(_TAIL_SIGMAS * sigma, rows.sum() / 2)
+        at = int(np.argmax(beyond <= wanted))
+        inner = min(int(np.argmax(beyond <= beyond[at] + wanted)), at - 1)
+        middle = int(np.argmax(beyond <= beyond[at] / 2))
+        if inner < 0:
+            # Most rows hold the least number, such as 0, and the rest are no continuation of that.
+            return cls(float(points[0]), float(points[max(middle, 1)] - points[0]))
+        width = float(points[at] - points[inner])
+        density = max(float(beyond[inner] - beyond[at]), 1.0) / width
+        return cls(float(points[at]), float(points[middle] - points[at]) or width, density)
+
+    @property
+    def starts(self) -> Floats:
+        """Each bin's distance from the edge."""
+        return _BLIND_LADDER if self.typical is None else self.typical * _LADDER
+
+    def of_numbers(self, numbers: Floats) -> Ints:
+        """From 1 for the first bin, or 0 for a number that is not in the tail."""
+        return np.searchsorted(self.starts, numbers - self.edge, side="left")
+
+
+@dataclass(frozen=True, eq=False)
+class CountedTail:
+    """The noisy `counts` of some `bins`. No number is expected above the `bound`."""
+
+    bins: TailBins
+    counts: CountEstimate
+    bound: float = np.inf
+
+    def passes(self, point: float) -> bool:
+        """Whether some rows surely lie above the point."""
+        beyond = self.counts[np.flatnonzero(self.bins.edge + self.bins.starts >= point)]
+        neighbours = np.convolve(np.append(beyond.scores, 0), np.ones(3)) / 3**0.5
+        return bool((np.append(beyond.scores, neighbours) > _CLEAR_Z_THRESHOLD).any())
+
+    def sketch(self) -> Sketch:
+        """By the counts where those are clear, and otherwise by the fit."""
+        if self._fit is None:
+            return Sketch(np.zeros(0), np.zeros(0))
+        ends = np.append(self.bins.starts, 2 * self.bins.starts[-1]).clip(max=self._room)
+        fitted = (1 - self._fit.empty) * self._fit.counts(ends).counts
+        rows = np.where(self.counts.scores > _CLEAR_Z_THRESHOLD, self.counts.counts, fitted)
+        along = np.arange(1, _POINTS_IN_A_BIN + 1) / _POINTS_IN_A_BIN
+        kept = (rows >= 1) & (np.diff(ends) > 0)
+        distances = ends[:-1][kept, None] + np.outer(np.diff(ends)[kept], along)
+        return Sketch(
+            self.bins.edge + distances.ravel(), rows[kept].repeat(along.size) / along.size
+        )
+
+    def cap(self, noise: float) -> Cap:
+        """For sums whose `noise` is that of so many rows at the cap."""
+        bins, fit = self.bins, self._fit
+        if fit is None:
+            return Cap(bins.edge, 0.0, bins.edge, bins.is_declared)
+        # A fit can miss a lump far out, such as a top code.
+        ends = np.append(bins.starts[1:], 2 * bins.starts[-1])
+        seen = min(ends[self.counts.scores > _CLEAR_Z_THRESHOLD].max(initial=0), self._room)
+        tried = np.append([0, seen], self._typical * 2 ** np.arange(-6, 24, 0.25))
+        tried = np.unique(tried.clip(max=self._room))
+        cut_off = np.array([fit.quantile(each, _CAUTION) for each in fit.excess_beyond(tried).T])
+        cost = np.where(tried >= seen, _CAPPED_SIGMAS * noise * tried + cut_off, np.inf)
+        at = 0 if bins.is_declared else int(cost.argmin())
+        # The slope of what is cut off is the number of rows beyond.
+        strays = tried[1:][-np.diff(cut_off) > _STRAY_ROWS * np.diff(tried)]
+        limit = strays.max(initial=max(tried[at], seen))
+        return Cap(bins.edge + tried[at], float(cut_off[at]), bins.edge + limit, bins.is_declared)
+
+    @property
+    def _room(self) -> float:
+        return self.bound - self.bins.edge
+
+    @property
+    def _typical(self) -> float:
+        fullest = int(np.convolve(self.counts.counts, np.ones(3), "same").argmax())
+        return self.bins.typical or float(self.bins.starts[max(fullest, 1)])
+
+    @cached_property
+    def _fit(self) -> Tail | None:
+        bins = self.bins
+        if self._room <= 0 or (bins.typical is None and not self.passes(bins.edge)):
+            return None
+        empty = _EMPTY_BEYOND_DECLARED if bins.is_declared else _EMPTY_PRIOR
+        seen = TailCounts(bins.starts, np.append(bins.starts[1:], np.inf), self.counts)
+        prior = TailPrior(self._typical, self._room, empty, bins.density)
+        return Tail.fit(seen, self.counts.total(), prior)

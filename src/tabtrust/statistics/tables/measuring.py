@@ -1,0 +1,179 @@
+"""Measuring all tables: fix the groups, find the caps, then measure each kind of figure once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Floats
+from tabtrust.data.edges import quantile_ends
+from tabtrust.parsing.notation import Numbers
+from tabtrust.privacy.count_estimate import NoisyColumn
+from tabtrust.privacy.job import PrivateJob
+from tabtrust.privacy.mechanisms import NoisyCounts
+from tabtrust.privacy.residuals import ResidualQuery
+from tabtrust.privacy.views import RawView
+from tabtrust.statistics.tables import intervals
+from tabtrust.statistics.tables.amounts import Amount, find_amount
+from tabtrust.statistics.tables.axes import TableAxis, table_axes
+from tabtrust.statistics.tables.empty_groups import CHECK_SHARE, without_empty_groups
+from tabtrust.statistics.tables.figures import GroupEstimates, StatsTable
+from tabtrust.statistics.tables.intervals import GroupSizes
+from tabtrust.statistics.tables.planner import ResidualPlan
+from tabtrust.statistics.tables.request import MAX_CELLS, TableRequest
+from tabtrust.statistics.tables.shares import TableShares
+from tabtrust.statistics.tables.terms import RowTerms
+
+_MIN_BINS, _MAX_BINS = 4, 128
+"""For a median. More bins place it more finely, and each adds noise."""
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredTables:
+    """The `tables`, and for their receipt the `axes`, the `amounts` and the `whole` as one group.
+
+    A group that was left out as empty could have held about `missed` rows.
+    """
+
+    request: TableRequest
+    tables: tuple[StatsTable, ...]
+    whole: StatsTable
+    axes: Sequence[TableAxis]
+    amounts: Mapping[str, Amount]
+    missed: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Measurer:
+    """Gives each query's sums for every table of the `plan`, and then for all rows together."""
+
+    view: RawView
+    plan: ResidualPlan
+
+    @property
+    def tables(self) -> list[tuple[int, ...]]:
+        return [*self.plan.tables, ()]
+
+    def __call__(self, query: ResidualQuery, rho: float, purpose: str) -> list[NoisyCounts]:
+        rhos = {subset: share * rho for subset, share in self.plan.shares.items()}
+        noisy = self.view.residuals(query, rhos, purpose)
+        return [self.plan.rebuilt(table, noisy) for table in self.tables]
+
+    def noise(self, rho: float) -> float:
+        return self.view.budget.sigma_for(rho) * self.plan.mean_noise()
+
+
+def measure_tables(
+    job: PrivateJob,
+    view: RawView,
+    request: TableRequest,
+    found: Mapping[str, NoisyColumn],
+    rows: float,
+) -> MeasuredTables:
+    """Spend all of the view's budget, for a table of about so many `rows`."""
+    is_comma = job.source.conventions.is_decimal(".") is False
+    plain = Numbers(decimal_mark=",", group_mark=".") if is_comma else Numbers()
+    budget, grouping = view.budget, [found[name] for name in request.grouping]
+    noise = budget.sigma_for(TableShares.of(request, budget.left).counts)
+    axes = table_axes(request, grouping, plain, noise)
+    axes, missed = without_empty_groups(
+        view, axes, request.positions, rows, CHECK_SHARE * budget.left
+    )
+    measure = _Measurer(view, ResidualPlan([each.size for each in axes], request.positions))
+
+    shares = TableShares.of(request, budget.left)
+
+    def amount(name: str, rho: float) -> Amount:
+        field = job.schema.field_of(name)
+        return find_amount(view, found[name], field, plain, shares.caps, measure.noise(rho))
+
+    weight = None if request.weight is None else _as_weight(amount(request.weight, shares.counts))
+    amounts = {name: amount(name, shares.sums) for name in request.amounts}
+    terms = RowTerms(axes, weight)
+    means, sums, medians = {}, {}, {}
+    sizes = _sizes(job, measure, terms, shares, rows)
+    for name in request.summed:
+        parts = measure(terms.parts(amounts[name]), shares.sums, "sum by group")
+        moments = measure(terms.moments(amounts[name]), shares.moments, "size the sampling error")
+        each_table = list(zip(sizes, parts, moments, strict=True))
+        means[name] = [intervals.means(amounts[name], *each) for each in each_table]
+        sums[name] = [intervals.sums(amounts[name], *each) for each in each_table]
+    for name in request.median:
+        medians[name] = _medians(measure, terms, amounts[name], sizes, shares.medians)
+    *tables, whole = (
+        StatsTable(
+            tuple(axes[axis].name for axis in table),
+            tuple(axes[axis].names for axis in table),
+            intervals.counts(sizes[at]),
+            {name: means[name][at] for name in (request.mean if table_is_asked else means)},
+            {name: sums[name][at] for name in (request.sum if table_is_asked else sums)},
+            {name: medians[name][at] for name in request.median},
+        )
+        for at, table in enumerate(measure.tables)
+        for table_is_asked in [at < len(request.tables)]
+    )
+    amounts |= {weight.name: weight} if weight and weight.name not in amounts else {}
+    return MeasuredTables(request, tuple(tables), whole, axes, amounts, missed)
+
+
+def _as_weight(amount: Amount) -> Amount:
+    """Weights that are all alike are no fault, so long as they have been seen."""
+    if amount.is_seen and amount.high.at > 0:
+        return amount
+    is_seen = amount.low.at > 0
+    return replace(
+        amount, high=replace(amount.high, at=max(amount.low.at, 0) or 1.0), is_seen=is_seen
+    )
+
+
+def _sizes(
+    job: PrivateJob, measure: _Measurer, terms: RowTerms, shares: TableShares, rows: float
+) -> list[GroupSizes]:
+    any_column = {} if terms.axes or terms.weight else {job.names[0]: _zeros}
+    sums = measure(terms.weights(1, any_column), shares.counts, "count by group")
+    # No w is above 1, so a sum of w bounds that of w².
+    squares = [each.counts[0].clip(min=0) for each in sums]
+    if terms.weight:
+        measured = measure(terms.weights(2, {}), shares.moments, "size the sampling error")
+        squares = [
+            (each.counts[0] + each.sigma).clip(0, most)
+            for each, most in zip(measured, squares, strict=True)
+        ]
+    else:
+        rows = float(sums[-1].counts.sum())
+    most = job.budget.unit.rows_per_person
+    return [
+        GroupSizes(own, squared, max(rows, 1.0), most, terms.weight)
+        for own, squared in zip(sums, squares, strict=True)
+    ]
+
+
+def _zeros(texts: pl.Series) -> Floats:
+    return np.zeros(len(texts))
+
+
+def _medians(
+    measure: _Measurer, terms: RowTerms, amount: Amount, sizes: Sequence[GroupSizes], rho: float
+) -> list[GroupEstimates]:
+    """A bin's width and the noise of all bins together are about equal in a typical group."""
+    counts = np.concatenate([each.sums.counts[0].clip(min=0) for each in sizes[:-1]])
+    typical = np.exp(np.average(np.log1p(counts), weights=np.sqrt(counts) + 1e-9))
+    most = min(_MAX_BINS, max(2 * MAX_CELLS // counts.size, _MIN_BINS))
+    edges = _edges(amount, int(np.clip((typical / measure.noise(rho)) ** (2 / 3), _MIN_BINS, most)))
+    bins = measure(terms.bins(amount, edges), rho, "place the medians")
+    return [
+        intervals.medians(amount, own, edges, each) for own, each in zip(sizes, bins, strict=True)
+    ]
+
+
+def _edges(amount: Amount, bins: int) -> Floats:
+    """At quantiles and at the caps. A number that fills a bin is set apart, to come out exactly."""
+    points, rows = amount.sketch.points, amount.sketch.rows
+    spikes = points[rows > rows.sum() / bins]
+    ends = np.unique(quantile_ends(rows, bins))
+    starts = np.concatenate([points[ends[:-1] + 1], spikes, [amount.low.at]])
+    stops = np.append(spikes, amount.high.at)
+    if amount.step:
+        return np.union1d(np.ceil(starts), np.floor(stops) + 1)
+    return np.union1d(starts, np.nextafter(stops, np.inf))

@@ -1,0 +1,111 @@
+"""The figures as one tidy table, or as the sheets of a workbook."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import polars as pl
+
+from tabtrust.arrays import Floats
+from tabtrust.parsing.rows import escape
+from tabtrust.report.workbook import Sheet
+from tabtrust.statistics.tables.amounts import UNBOUNDED
+from tabtrust.statistics.tables.figures import GroupEstimates, StatsTable
+from tabtrust.statistics.tables.wording import TOO_FEW, figure_name, table_name
+
+LEGEND = [
+    ["low, high", "The 95% interval. It allows for sampling, for privacy noise and for caps."],
+    ["noise_margin", "The 95% margin of the privacy noise alone."],
+    ["cap_allowance", "What the interval adds for the numbers that a cap cut off."],
+]
+_DIGITS = 10
+"""Enough that the tables still add up, and too few to show a float's own rounding."""
+
+
+def frame(tables: Sequence[StatsTable], as_text: bool = False) -> pl.DataFrame:
+    """A row for each figure of each group. A column that a table is not by is empty in it."""
+    grouping = dict.fromkeys(name for each in tables for name in each.columns)
+    blocks = []
+    for table in tables:
+        groups = _groups(table)
+        for kind, name, estimates in table.figures():
+            size = estimates.value.size
+            first = {"table": _repeated(table_name(table.columns), size)}
+            last = {"figure": _repeated(kind, size), "column": _repeated(name, size)}
+            blocks.append(
+                _apart(first, grouping)
+                | {each: groups.get(each, _repeated(None, size)) for each in grouping}
+                | _apart(last | _cells(estimates), grouping)
+            )
+    columns = {name: pl.concat([each[name] for each in blocks]) for name in blocks[0]}
+    return pl.DataFrame(
+        {
+            name: escape(cells) if as_text and cells.dtype == pl.String else cells
+            for name, cells in columns.items()
+        }
+    )
+
+
+def sheets(tables: Sequence[StatsTable]) -> list[Sheet]:
+    """One for each table, with a row for each group."""
+    found = []
+    for number, table in enumerate(tables, start=1):
+        columns = [*_groups(table).items()]
+        for kind, name, estimates in table.figures():
+            title = figure_name(kind, name)
+            columns += [
+                (title if key == "value" else f"{title}: {key}", cells)
+                for key, cells in _cells(estimates).items()
+                if key == "value" or cells.null_count() < len(cells)
+                if key != "cap_allowance" or estimates.cap_allowance.any()
+            ]
+        formats = {title: _format(cells) for title, cells in columns if cells.dtype.is_float()}
+        rows = list(zip(*(cells.to_list() for _, cells in columns), strict=True))
+        found.append(Sheet(f"Table {number}", [title for title, _ in columns], rows, formats))
+    return found
+
+
+def _groups(table: StatsTable) -> dict[str, pl.Series]:
+    values = zip(*table.groups, strict=True)
+    return {
+        name: pl.Series(own, dtype=pl.String)
+        for name, own in zip(table.columns, values, strict=True)
+    }
+
+
+def _cells(estimates: GroupEstimates) -> dict[str, pl.Series]:
+    """A value that means nothing is left empty, so that no pivot table or chart can use it."""
+
+    def known(figures: Floats) -> pl.Series:
+        return _numbers(np.where(estimates.too_few, np.nan, figures))
+
+    return {
+        "value": known(estimates.value),
+        "low": _numbers(estimates.low),
+        "high": _numbers(estimates.high),
+        "noise_margin": known(estimates.noise_margin),
+        "cap_allowance": known(estimates.cap_allowance),
+        "note": pl.Series([None, TOO_FEW], dtype=pl.String).gather(estimates.too_few.astype(int)),
+    }
+
+
+def _numbers(figures: Floats) -> pl.Series:
+    bounded = np.where(np.abs(figures) == UNBOUNDED, np.nan, figures)
+    return pl.Series([float(f"{each:.{_DIGITS}g}") for each in bounded]).fill_nan(None)
+
+
+def _format(cells: pl.Series) -> str:
+    usual = np.median(np.abs(cells.drop_nulls().to_numpy())) if cells.count() else 0
+    return "#,##0" if usual >= 100 else "#,##0.0" if usual >= 10 else "#,##0.000"
+
+
+def _repeated(text: str | None, times: int) -> pl.Series:
+    return pl.Series([text] * times, dtype=pl.String)
+
+
+def _apart(columns: dict[str, pl.Series], taken: Collection[str]) -> dict[str, pl.Series]:
+    """The user's columns keep their names, and ours give way. Some databases ignore case."""
+
+    def unused(name: str) -> str:
+        return unused(f"_{name}") if name in map(str.lower, taken) else name
+
+    return {unused(name): cells for name, cells in columns.items()}
