@@ -54,7 +54,9 @@ class Forbid:
 
     def sentence(self) -> str:
         """The rule in words."""
-        return f"In no row {_in_words(self.conditions)}."
+        # "Is not A or B" reads more easily than "is not at most 5", so values come last.
+        *given, last = sorted(self.conditions, key=lambda each: bool(each.values))
+        return IfThen((*given, last)).sentence() if given else f"{(~last).sentence()}."
 
     def check(self, columns: Sequence[Column]) -> None:
         """Refuse a rule that cannot be applied to its `columns`."""

@@ -9,6 +9,8 @@ import numpy as np
 from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.coding import Coded
 from tabtrust.errors import InputError
+from tabtrust.evaluation.analyses import wording as analysis_wording
+from tabtrust.evaluation.analyses.comparison import ComparedAnalysis
 from tabtrust.evaluation.copying import Copying
 from tabtrust.evaluation.diagnostics import whole_table
 from tabtrust.evaluation.diagnostics.chance import Chance
@@ -133,6 +135,13 @@ def with_links(result: Evaluation, lined: LinedUp) -> Evaluation:
             problems.append(replace(each, table=people.person.name))
     diagnosis = replace(result.diagnosis, problems=worst_first([*known, *problems]))
     return replace(result, diagnosis=diagnosis, links=links, copying=copying_of_people(people))
+
+
+def with_analyses(result: Evaluation, analyses: tuple[ComparedAnalysis, ...]) -> Evaluation:
+    """Their changed conclusions join the other problems."""
+    problems = worst_first([*result.diagnosis.problems, *analysis_wording.problems(analyses)])
+    diagnosis = replace(result.diagnosis, problems=problems)
+    return replace(result, diagnosis=diagnosis, analyses=analyses)
 
 
 def _may_be_shown(tables: Tables) -> bool:

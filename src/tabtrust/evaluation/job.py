@@ -5,7 +5,15 @@ from typing import Annotated, Any
 
 from tabtrust import options
 from tabtrust.errors import InputError
-from tabtrust.evaluation.comparing import Asked, evaluate_database, evaluate_table, with_links
+from tabtrust.evaluation.analyses.comparison import compare
+from tabtrust.evaluation.analyses.sources import formulas, in_database, in_table
+from tabtrust.evaluation.comparing import (
+    Asked,
+    evaluate_database,
+    evaluate_table,
+    with_analyses,
+    with_links,
+)
 from tabtrust.evaluation.linked.histories import histories, order_of_one_table
 from tabtrust.evaluation.linked.opening import are_databases, databases
 from tabtrust.evaluation.linked.risk import assess_people
@@ -33,6 +41,7 @@ def evaluate(
         ),
     ],
     *,
+    analysis: options.Analysis = (),
     target: options.Target = None,
     groups: options.Groups = (),
     outcome: options.Outcome = None,
@@ -57,6 +66,9 @@ def evaluate(
     The release is `usable` unless it has a fault that would mislead, such as a wild number, a lost
     value or a broken law. With a `weight`, each column's figures are weighted.
 
+    Each `analysis` is a regression that is fitted to both tables. A conclusion that changes by more
+    than chance explains makes the release unusable.
+
     With a `target`, a model is trained to predict that column. With a `holdout`, the model is
     tested on it, and all that `risk` measures is included. With `groups` and a `target`, both
     tables are audited; the options from `outcome` to `cuts` are those of `synth`.
@@ -73,7 +85,7 @@ def evaluate(
     roles = AuditedColumns.of(groups, target, outcome, positive, favourable, cutoff)
     if roles is None and reference is not None:
         raise InputError("--reference is for an audit of groups. Give both --groups and --target.")
-    asked = Asked(target, groups, roles, cuts, reference)
+    asked, models = Asked(target, groups, roles, cuts, reference), formulas(analysis)
     data, share = ([real, synthetic], 1.0) if holdout is None else ([real, synthetic, holdout], 0.5)
 
     def comparing(stage: str, done: float) -> None:
@@ -85,6 +97,7 @@ def evaluate(
     progress("Reading the tables", 0)
     if are_databases(data, person):
         lined = databases(data, person, order, public, ignore, schema, min_cell, layout, weight)
+        analyses = compare([in_database(each, lined) for each in models])
         result, groupings = evaluate_database(lined, asked, comparing)
     else:
         ordered_by = order_of_one_table(person, order, public, schema)
@@ -94,16 +107,17 @@ def evaluate(
             ignore=ignore,
             smallest_cell=min_cell,
             layout=layout,
-            may_sample=holdout is None and not groups,
+            may_sample=holdout is None and not groups and not models,
             weight=weight,
             has_histories=ordered_by is not None,
         )
+        analyses = compare([in_table(each, tables) for each in models])
         if tables.released_person is None:
             result, groupings = evaluate_table(tables, asked, comparing)
             risk = None if holdout is None else assess(tables, groupings, attacking)
-            return replace(result, risk=risk)
+            return replace(with_analyses(result, analyses), risk=risk)
         lined = histories(tables, ordered_by)
         result, groupings = evaluate_table(tables, asked, comparing)
     comparing("Checking the links between rows", 0.95)
     risk = None if holdout is None else assess_people(lined, groupings, attacking)
-    return replace(with_links(result, lined), risk=risk)
+    return replace(with_analyses(with_links(result, lined), analyses), risk=risk)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tabtrust.evaluation.analyses import wording as analysis_wording
+from tabtrust.evaluation.analyses.comparison import ComparedAnalysis
 from tabtrust.evaluation.copying import Copying
 from tabtrust.evaluation.diagnostics import wording as diagnosis_wording
 from tabtrust.evaluation.diagnostics.diagnosis import Diagnosis
@@ -46,6 +48,7 @@ class Evaluation(Result):
         links: For histories or a database: children per parent, relations, steps in time and keys.
         tables: For a database, each table on its own. Then the `diagnosis` has the problems and
             the summaries of all, and the `usefulness` is that of the target's table, or the first.
+        analyses: Each regression that was named, with its coefficients in both tables.
     """
 
     scope: Scope
@@ -57,6 +60,7 @@ class Evaluation(Result):
     protected: tuple[Path, ...] = ()
     links: Links | None = None
     tables: Mapping[str, "Evaluation"] = field(default_factory=dict)
+    analyses: tuple[ComparedAnalysis, ...] = ()
 
     @property
     def usable(self) -> bool:
@@ -68,8 +72,13 @@ class Evaluation(Result):
         findings = [
             diagnosis_wording.verdict(diagnosis, scope, min(links.people) if links else None),
             *diagnosis_wording.findings(diagnosis),
+            *analysis_wording.findings(self.analyses),
         ]
-        sections, digest = [*diagnosis_wording.problem_sections(diagnosis)], list[Table]()
+        sections = [
+            *diagnosis_wording.problem_sections(diagnosis),
+            *analysis_wording.sections(self.analyses, scope.smallest_cell),
+        ]
+        digest = analysis_wording.digest(self.analyses)
         if links is None:
             findings += diagnosis_wording.length_note([each.rows for each in scope.inputs])
             findings += link_wording.unchecked_histories(scope)
@@ -116,6 +125,7 @@ class Evaluation(Result):
             "usable": self.usable,
             **self._plain_figures(),
             **{key: risk[key] for key in ("verdict", "risks") if risk},
+            "analyses": self.plain(self.analyses),
             "copying": self.plain(self.copying),
             "risk": risk or None,
             "links": self.plain(self.links),

@@ -42,7 +42,7 @@ class Tables:
     `person` numbers the people of the real table and of the holdout together. If the columns hold
     a sample of a long table, all rows are in the `parts`. Any `weights` are those of the real
     and the released rows that are held. A release that has histories numbers its own people in
-    `released_person`.
+    `released_person`. `withheld` has the real columns that the release lacks.
     """
 
     columns: tuple[Coded, ...]
@@ -53,6 +53,7 @@ class Tables:
     parts: tuple[Parts[Rows], ...] = ()
     weights: tuple[Floats, ...] = ()
     released_person: Coded | None = None
+    withheld: Rows | None = None
 
     @classmethod
     def open(
@@ -135,7 +136,8 @@ class Tables:
             keys=keys,
         )
         filled = (np.ones(len(tables[RELEASED])) if each is None else each for each in weights)
-        return cls(columns, blank, None, scope, (), (), tuple(filled))
+        withheld = tables[REAL].only(scope.absent) if scope.absent else None
+        return cls(columns, blank, None, scope, (), (), tuple(filled), withheld=withheld)
 
     @cached_property
     def cluster_size(self) -> float:

@@ -60,6 +60,25 @@ class Intervals:
 
 
 @dataclass(frozen=True)
+class ForestRow:
+    """For each series, a value with its low and high end, or the words that stand for it."""
+
+    label: str
+    estimates: Sequence[tuple[float, float, float] | str]
+    marked: bool = False
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Estimates of two `series` on one axis. Logarithms are labelled `as_ratios`."""
+
+    title: str
+    series: tuple[str, str]
+    rows: Sequence[ForestRow]
+    as_ratios: bool = False
+
+
+@dataclass(frozen=True)
 class HeatMap:
     """A level, counted from 0, for each pair of labels. The `marked` pairs get a dot."""
 
@@ -82,13 +101,17 @@ class Point:
 
 @dataclass(frozen=True)
 class Curves:
-    """Shares against `x`, for up to six series. The `diagonal` marks where the two are equal."""
+    """Shares against `x`, for up to six series. The `diagonal` marks where the two are equal.
+
+    If they are `paired`, there are up to six pairs of a solid and a dashed line in one colour.
+    """
 
     title: str
     series: Mapping[str, Sequence[Point]]
     x: str
     y: str
     diagonal: bool = False
+    paired: bool = False
 
 
-Chart = Bars | Gauges | Intervals | HeatMap | Curves
+Chart = Bars | Gauges | Intervals | Forest | HeatMap | Curves

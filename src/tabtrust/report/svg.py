@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from itertools import accumulate
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from tabtrust.report.charts import Bars, Chart, Curves, Gauges, HeatMap, Intervals
+from tabtrust.report.charts import Bars, Chart, Curves, Forest, Gauges, HeatMap, Intervals
 from tabtrust.report.words import percent, printable
 
 _BLUE, _ORANGE, _RED, _GREY, _PALE = "#0072b2", "#e69f00", "#d55e00", "#6b7280", "#e5e7eb"
+_TINT = "#fdf3ea"
 _SHADES = ("#f1f5f9", "#bcd9ee", "#5aa2d0", "#084c81")
 _LINES = (
     *((_BLUE, "none"), (_RED, "6 3"), ("#009e73", "2 2")),
@@ -31,6 +32,8 @@ def as_svg(chart: Chart) -> str:
             canvas = _gauges(chart)
         case Intervals():
             canvas = _intervals(chart)
+        case Forest():
+            canvas = _forest(chart)
         case HeatMap():
             canvas = _heat_map(chart)
         case Curves():
@@ -173,6 +176,61 @@ def _intervals(chart: Intervals) -> _Canvas:
     return canvas
 
 
+def _forest(chart: Forest) -> _Canvas:
+    longest = max(sum(map(_width, row.label)) for row in chart.rows)
+    left, right, top, step = min(max(longest + 24, 140), 330), _WIDE - 200, 22, 36
+    bottom = top + step * len(chart.rows)
+    canvas, colours = _Canvas(_WIDE, bottom + 22), (_BLUE, _RED)
+    canvas.legend(left, 8, dict(zip(chart.series, colours, strict=True)))
+    drawn = [each for row in chart.rows for each in row.estimates if not isinstance(each, str)]
+    ends = [0.0, *(end for each in drawn for end in each)]
+    # One very wide interval runs off the axis, or it would leave the others no room.
+    reach = 2 * max((abs(each[0]) for each in drawn), default=0)
+    reach += sorted(each[2] - each[1] for each in drawn)[len(drawn) // 2] if drawn else 0
+    low, high = max(min(ends), -reach), min(max(ends), reach)
+    ticks = _ratio_ticks(low, high) if chart.as_ratios else [*_ticks(low, high)]
+
+    def place(value: float) -> float:
+        return left + (right - left) * min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1)
+
+    def spelt(value: float, keeps_zeros: bool = True) -> str:
+        shown = math.exp(min(value, 700)) if chart.as_ratios else value
+        rounded = float(f"{shown:.3g}")
+        return f"{rounded:#.3g}" if keeps_zeros and abs(rounded) < 100 else f"{rounded:,g}"
+
+    for at, row in enumerate(chart.rows):
+        if row.marked:
+            canvas.add("rect", x=0, y=top + at * step, width=_WIDE, height=step - 1, fill=_TINT)
+    for tick in ticks:
+        canvas.line(place(tick), top, place(tick), bottom, _PALE, 1)
+        canvas.note(place(tick), bottom + 11, spelt(tick, False), "middle")
+    canvas.line(place(0), top, place(0), bottom, _GREY, 1.5)
+    for at, row in enumerate(chart.rows):
+        middle = top + (at + 0.5) * step
+        canvas.text(4, middle, row.label, room=left - 14)
+        for each, colour, y in zip(row.estimates, colours, (middle - 7, middle + 7), strict=True):
+            if isinstance(each, str):
+                canvas.note(right + 72, y, each)
+                continue
+            canvas.line(place(each[1]), y, place(each[2]), y, colour, 2)
+            if y < middle:
+                canvas.add("circle", cx=place(each[0]), cy=y, r=4, fill=colour)
+            else:
+                canvas.add("rect", x=place(each[0]) - 4, y=y - 4, width=8, height=8, fill=colour)
+            canvas.text(right + 64, y, spelt(each[0]), "end").set("class", "strong")
+            canvas.note(right + 72, y, f"{spelt(each[1])} to {spelt(each[2])}")
+    return canvas
+
+
+def _ratio_ticks(low: float, high: float) -> list[float]:
+    """The logarithms of round ratios that reach from `low` to `high`, in about eight steps."""
+    if high - low < 1:
+        return [math.log(each) for each in _ticks(math.exp(low), math.exp(high))]
+    unit = math.log(2 if high - low < 5 else 10)
+    unit *= math.ceil((high - low) / unit / 8)
+    return [each * unit for each in range(math.floor(low / unit), math.ceil(high / unit) + 1)]
+
+
 def _curves(chart: Curves) -> _Canvas:
     left, right, top = 44, _NARROW - 24, 26 + 16 * ((len(chart.series) + 1) // 2)
     bottom = top + 230
@@ -197,14 +255,16 @@ def _curves(chart: Curves) -> _Canvas:
     if chart.diagonal:
         canvas.line(left, bottom, right, top, _GREY, 1)
     for at, (name, line) in enumerate(chart.series.items()):
-        colour, dashes = _LINES[at]
+        colour, dashes = _LINES[at // 2 if chart.paired else at]
+        if chart.paired:
+            dashes = "4 3" if at % 2 else "none"
         pen = {"fill": "none", "stroke": colour, "stroke_width": "2", "stroke_dasharray": dashes}
         x, y = at % 2 * _NARROW / 2, 8 + at // 2 * 16
         canvas.add("path", d=f"M{x} {y}h26", **pen)
         canvas.text(x + 31, y, name, room=_NARROW / 2 - 36)
         path = (f"{x:.1f},{y:.1f}" for x, y in (place(point.x, point.y) for point in line))
         canvas.add("polyline", points=" ".join(path), **pen)
-        for point in line:
+        for point in () if chart.paired else line:
             canvas.line(*place(point.x, point.low), *place(point.x, point.high), colour, 0.7)
             cx, cy = place(point.x, point.y)
             canvas.add("circle", cx=cx, cy=cy, r=2.5, fill=colour)

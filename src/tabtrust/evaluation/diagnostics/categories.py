@@ -9,6 +9,7 @@ from tabtrust.data.column import OTHER
 from tabtrust.evaluation.diagnostics.columns import ComparedColumn
 from tabtrust.evaluation.diagnostics.problems import Limits, Problem, ProblemKind
 from tabtrust.evaluation.scope import REAL
+from tabtrust.fairness.questions import SIZEABLE
 from tabtrust.parsing.codes import WILDCARD
 from tabtrust.report.words import listed
 
@@ -19,6 +20,8 @@ _ALL_LOST = Limits(0.02, 0.2)
 """The share of all the values that are lost, or that became "(other)"."""
 _KEPT_OF_VALUE = 0.2
 """A value is lost if the release has no more than this part of its share."""
+_KEPT_OF_GONE = 0.02
+"""With no more than this part, it is gone. That misleads however rare it is, if many have it."""
 _LEAST_SPIKE = 0.1
 """Among many numbers, only one with this share of the rows counts as a value of its own."""
 _LEAST_MINORITY = 0.0025
@@ -79,6 +82,8 @@ def _lost_values(column: ComparedColumn, lost: Flags, is_asked_for: bool) -> Ite
     if not lost.any() or (real.max() < _LOST.warning and not is_asked_for):
         return
     misleads = real.max() >= _LOST.misleading or real.sum() >= _ALL_LOST.misleading
+    is_gone = (synthetic <= _KEPT_OF_GONE * real) & (real >= _LOST.warning)
+    misleads |= (is_gone & (column.people[lost] >= SIZEABLE)).any()
     ranked = np.flatnonzero(lost)[np.argsort(-real, kind="stable")]
     names = listed([column.value_name(at) for at in ranked.tolist()], 4, "or")
     figures = column.chance.both_rounded(real.sum(), synthetic.sum())

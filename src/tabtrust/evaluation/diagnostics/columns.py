@@ -25,6 +25,13 @@ _QUANTILE_SLACK = 0.002
 """The share of rows by which a quantile may move, to be a round number. Set by hand."""
 
 
+def value_name(column: Coded, at: int) -> str:
+    """The value with that id, in words."""
+    if at < len(column.numbers):
+        return spelt(column.numbers[at], column.dates)
+    return "(missing)" if at == column.missing else str(column.labels[at - len(column.numbers)])
+
+
 @dataclass(frozen=True, eq=False)
 class ComparedColumn:
     """`moments` are those of all rows of each table, even where the `coded` ones are a sample.
@@ -128,11 +135,7 @@ class ComparedColumn:
 
     def value_name(self, at: int) -> str:
         """A value in words. It must be `common`, or else the release's own."""
-        if at < len(self.numbers):
-            return spelt(self.numbers[at], self.coded.dates)
-        if at == self.coded.missing:
-            return "(missing)"
-        return str(self.coded.labels[at - len(self.numbers)])
+        return value_name(self.coded, at)
 
     def quantiles(self, table: int, levels: Floats) -> list[float | None]:
         """Each is a number that many people share, or a round one near it. None is too far out.

@@ -59,7 +59,8 @@ class Diagnosis:
     @property
     def may_be_praised(self) -> bool:
         """Whether an average may be called well kept, which a lost effect would belie."""
-        return self.usable and all(each.kind != ProblemKind.LOST_EFFECT for each in self.problems)
+        effects = ProblemKind.LOST_EFFECT, ProblemKind.CONCLUSION
+        return self.usable and all(each.kind not in effects for each in self.problems)
 
 
 def diagnose(

@@ -18,12 +18,15 @@ _MOST_TOLD, _MOST_BRIEF_COLUMNS, _MOST_LAWS = 4, 12, 40
 """Problems of one kind in the summary, columns in a terminal, and laws on a page. Set by hand."""
 _LEADS = {
     ProblemKind.TOO_FEW_ROWS: "Too few rows",
+    ProblemKind.CONCLUSION: "Changed conclusions",
     ProblemKind.ORPHANS: "Keys that lead nowhere",
     ProblemKind.DUPLICATE_KEYS: "Duplicate keys",
     ProblemKind.CHILDREN: "Wrong numbers of rows per parent",
     ProblemKind.CHANGING: "Constants that change",
     ProblemKind.BACKWARDS: "Time running backwards",
     ProblemKind.STEP_LAW: "Impossible steps",
+    ProblemKind.RUNNING_TOTAL: "Broken running totals",
+    ProblemKind.TRANSITION: "Lost or invented transitions",
     ProblemKind.LINKS: "Wrong relations across tables",
     ProblemKind.SIBLINGS: "Wrong relations within histories",
     ProblemKind.STEPS: "Wrong steps in time",
@@ -76,6 +79,11 @@ _SENTENCES = {
     ProblemKind.GROUP_RATE: "The rate for {detail} is {synthetic}, and the real one is {real}.",
 }
 """The `detail` of any other kind is a sentence already."""
+_SMALLER_EFFECTS = (
+    "An effect of under half a standard deviation, or one adjusted for other columns, is judged "
+    "only in a regression that you name in --analysis."
+)
+_UNDER_PROBLEMS = "under Problems in the report"
 _QUANTILES = {"5%": "0.05", "25%": "0.25", "median": "0.5", "75%": "0.75", "95%": "0.95"}
 
 
@@ -94,12 +102,14 @@ def verdict(result: Diagnosis, scope: Scope, people: int | None = None) -> Findi
         few = counted(rows, "row") if people is None else words.people(people)
         text = f"With {few}, only a gross fault could be told from chance."
         return Finding(text, True, "The release is too small to judge well.")
-    checked = "its ranges, means, spreads, values, effects"
+    checked = "its ranges, means, spreads, values, large effects"
     checked += " or laws" if people is None else ", laws or links between rows"
     if result.problems:
         text = "No flaw is grave enough to rule it out, but tell its users of those below."
-        return Finding(text, lead="The release is usable, with care.")
-    return Finding(f"No fault was found in {checked}.", lead="The release is usable.")
+        return Finding(f"{text} {_SMALLER_EFFECTS}", lead="The release is usable, with care.")
+    return Finding(
+        f"No fault was found in {checked}. {_SMALLER_EFFECTS}", lead="The release is usable."
+    )
 
 
 def findings(result: Diagnosis) -> Iterator[Finding]:
@@ -109,20 +119,18 @@ def findings(result: Diagnosis) -> Iterator[Finding]:
     for kind, group in groupby(told, lambda each: each.kind):
         own = [_sentence(each, dates) for each in group]
         if len(own) > _MOST_TOLD:
-            own[_MOST_TOLD - 1 :] = [f"The full report lists {len(own) - _MOST_TOLD + 1} more."]
+            own[_MOST_TOLD - 1 :] = [f"{len(own) - _MOST_TOLD + 1} more are {_UNDER_PROBLEMS}."]
         yield Finding(" ".join(own), True, f"{_LEADS[kind]}.")
     if lesser := result.problems[len(told) :]:
         names = [*dict.fromkeys(name for each in lesser for name in each.columns)]
-        text = f"The full report has the details{f', for {listed(names)}' * bool(names)}."
+        text = f"See {f'{listed(names)} ' * bool(names)}{_UNDER_PROBLEMS}."
         yield Finding(text, True, f"It also has {counted(len(lesser), 'lesser flaw')}.")
     if (laws := result.laws).checks and not any(
         each.kind == ProblemKind.LAW for each in result.problems
     ):
         text = f"{rounded_share(laws.broken).capitalize()} of the synthetic rows break "
         text += "it." if len(laws.checks) == 1 else "one of them."
-        lead = (
-            f"The real rows keep {counted(len(laws.checks), 'law')}, which the full report gives."
-        )
+        lead = f"The real rows keep {counted(len(laws.checks), 'law')}."
         yield Finding(text, lead=lead)
     if result.parent_codes:
         shares = [
@@ -166,7 +174,7 @@ def problem_sections(result: Diagnosis) -> Iterator[Section]:
             for each in result.problems
         ]
         grave = [at for at, each in enumerate(result.problems) if each.misleads]
-        note = Finding("Each is beyond what chance does to two samples of the same people.")
+        note = Finding("Each is beyond what chance does to samples of the same people.")
         yield Section("Problems", [note, Table(["kind", "severity", "what"], rows, marked=grave)])
 
 

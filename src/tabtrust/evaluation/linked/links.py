@@ -9,11 +9,19 @@ import numpy as np
 from tabtrust.evaluation.diagnostics.diagnosis import diagnose_join
 from tabtrust.evaluation.diagnostics.laws import LawCheck, Laws
 from tabtrust.evaluation.diagnostics.problems import Problem
-from tabtrust.evaluation.linked import distributions, relations, step_laws, views
+from tabtrust.evaluation.linked import (
+    distributions,
+    relations,
+    running_totals,
+    step_laws,
+    transitions,
+    views,
+)
 from tabtrust.evaluation.linked.bootstrap import Bootstrap
 from tabtrust.evaluation.linked.integrity import KeyCheck
 from tabtrust.evaluation.linked.people import LinedUp, LinkedPeople
 from tabtrust.evaluation.linked.sequences import Sequences
+from tabtrust.evaluation.linked.step_laws import StepShare
 from tabtrust.evaluation.scope import REAL, RELEASED
 
 Found = TypeVar("Found")
@@ -33,6 +41,7 @@ class Links:
         relations: Between a parent's columns and a child's, and between the rows of one parent.
         gaps: From one row to the next, in each column of order.
         step_laws: What a column never does within a real history, such as change or fall.
+        steps: Running totals, and the transitions between values that are lost or invented.
         laws: Those between a parent's columns and a child's.
         keys: The share of rows with orphans or duplicate keys.
         unordered: The tables whose steps in time were not checked, as they were given no order.
@@ -45,6 +54,7 @@ class Links:
     relations: tuple[relations.Relations, ...]
     gaps: tuple[distributions.Gaps, ...]
     step_laws: tuple[step_laws.StepLaw, ...]
+    steps: tuple[StepShare, ...]
     laws: Laws
     keys: tuple[KeyCheck, ...]
     unordered: tuple[str, ...]
@@ -62,6 +72,7 @@ def check_links(lined: LinedUp, flawed: Collection[str]) -> tuple[Links, list[Pr
 
     children, gaps = list[distributions.Children](), list[distributions.Gaps]()
     laws, unordered, seen = list[step_laws.StepLaw](), [], [*views.across_tables(people)]
+    steps = list[StepShare]()
     has_orders = any(each.order for each in people.children())
     for table in people.children():
         if not all(len(each) for each in people.parent(table).owners[: RELEASED + 1]):
@@ -70,6 +81,10 @@ def check_links(lined: LinedUp, flawed: Collection[str]) -> tuple[Links, list[Pr
         children += noted([distributions.children(people, table, bootstrap)])
         gaps += noted(distributions.gaps(people, table, lines, bootstrap))
         laws += noted(step_laws.check(people, table, lines))
+        if table.order is not None:
+            broken = {each.column for each in laws if each.misleads}
+            steps += noted(running_totals.check(people, table))
+            steps += noted(transitions.check(people, table, lines, broken))
         seen += views.within(table, lines, {each.column for each in laws})
         # A user who ordered other tables has presumably passed over one that has no dates.
         may_have_order = any(each.dates or not has_orders for each in table.columns)
@@ -87,6 +102,7 @@ def check_links(lined: LinedUp, flawed: Collection[str]) -> tuple[Links, list[Pr
         (*related,),
         (*gaps,),
         (*laws,),
+        (*steps,),
         Laws((*checks,), max((each.broken for each in joined), default=0.0)),
         (*lined.keys,),
         (*unordered,),

@@ -25,10 +25,15 @@ class Sequences:
         return cls(rows, parents[rows])
 
     @classmethod
-    def in_time(cls, table: OwnedRows, side: int) -> "Sequences":
-        """Ties are at random, as are all rows if there is no order. Undated rows are left out."""
+    def in_time(cls, table: OwnedRows, side: int, as_written: bool = False) -> "Sequences":
+        """Ties are at random or `as_written`, and so are all rows if there is no order.
+
+        Undated rows are left out.
+        """
         parents, order = table.parents[side], table.order
         rows = np.random.default_rng([2, side]).permutation(len(parents))
+        if as_written:
+            rows = np.argsort(table.written[side], kind="stable")
         if order is None:
             return cls.by(parents, rows, np.zeros(len(rows), np.int8))
         undated = says_nothing(order)

@@ -48,6 +48,18 @@ class StepLaw:
     misleads: bool
 
 
+@dataclass(frozen=True)
+class StepShare:
+    """The rounded share of steps, from one row to the next, of which the words in `step` hold."""
+
+    table: str
+    column: str
+    step: str
+    real: float
+    synthetic: float
+    misleads: bool
+
+
 def check(
     people: LinkedPeople, table: OwnedRows, lines: Sequence[Sequences]
 ) -> Iterator[tuple[StepLaw, list[Problem]]]:

@@ -60,7 +60,7 @@ def table_findings(tables: Mapping[str, Usefulness], scope: Scope) -> Iterator[F
             yield Finding(f"In {name}: {model.text}", model.warning, model.lead)
     identifiers = [f"{name}.{each}" for name, own in tables.items() for each in own.identifiers]
     yield from wording.left_out(scope, identifiers)
-    text = "The full report has a page for each, with its columns, laws and pairs."
+    text = "Each has its own page of columns, laws and pairs in the report."
     yield Finding(text, lead=f"Each table was also judged alone: {listed([*tables])}.")
 
 
@@ -188,6 +188,17 @@ def _step_parts(links: Links) -> Iterator[Part]:
         ]
         marked = [at for at, each in enumerate(laws) if each.misleads]
         yield Table(["law", "real histories that break it", "synthetic"], rows, (1, 2), marked)
+    if steps := links.steps:
+        yield Finding("Running totals, and the transitions that are lost or invented.")
+        rows = [
+            [
+                each.step + " (misleads)" * each.misleads,
+                *map(rounded_share, (each.real, each.synthetic)),
+            ]
+            for each in steps
+        ]
+        marked = [at for at, each in enumerate(steps) if each.misleads]
+        yield Table(["from one row to the next", "real steps", "synthetic"], rows, (1, 2), marked)
     for each in links.gaps:
         errors = map(percent, (each.distribution.error, each.distribution.resampled))
         title = f"Gaps in {each.column}{f', in {each.unit}' * bool(each.unit)}"

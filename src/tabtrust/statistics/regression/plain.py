@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from tabtrust.arrays import Flags, Floats
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.learners.newton import newton
 from tabtrust.statistics.regression.design import Cases
 from tabtrust.statistics.regression.formula import Family
@@ -22,25 +22,31 @@ _COLLINEAR = 1e-7
 """A term is left out if the earlier ones explain all but this share of its length."""
 _UNSETTLED = 1e-3
 """A last step that still moves a predictor so far shows that its coefficient is infinite."""
+_MAX_LEVERAGE = 0.9999
+"""A row that alone determines a coefficient has no residual, and would give 0 / 0."""
+UNDETERMINED = 1e-8
+"""The share of a term in the `null_space` from which its coefficient means nothing."""
 
 
 @dataclass(frozen=True, eq=False)
 class PlainFit:
     """NaN for a coefficient that the rows do not determine: it is collinear, or it separates them.
 
-    The `errors` are the usual standard errors, and the sandwich ones if rows have weights.
+    The `errors` are the usual standard errors, and the sandwich ones if rows have weights or
+    clusters. The `jackknife` ones (HC3) hold even if the model is wrong or a few rows decide it.
     """
 
     coefficients: Floats
     errors: Floats
+    jackknife: Floats
 
 
-def fit_plainly(family: Family, cases: Cases) -> PlainFit:
+def fit_plainly(family: Family, cases: Cases, clusters: Ints | None = None) -> PlainFit:
     """A Cox model is fitted by partial likelihood, with Breslow's ties."""
-    coefficients, errors = np.full((2, cases.terms.shape[1]), np.nan)
+    coefficients, errors, jackknife = np.full((3, cases.terms.shape[1]), np.nan)
     kept, basis = _independent(cases.terms, family is Family.COX)
     if len(cases.terms) <= kept.sum() or not kept.any():
-        return PlainFit(coefficients, errors)
+        return PlainFit(coefficients, errors, jackknife)
     terms, weights = cases.terms[:, kept] @ basis, cases.weights / cases.weights.mean()
     own = Cases(terms, cases.response, cases.times, weights, cases.is_complete)
     parts = partial(_partial_likelihood if family is Family.COX else partial(_glm, family), own)
@@ -57,16 +63,22 @@ def fit_plainly(family: Family, cases: Cases) -> PlainFit:
     with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
         fit = newton(
             derivatives,
-            np.linalg.solve(basis, start[kept]),
+            np.linalg.solve(basis, start[kept]).astype(np.float64),
             step_length=step_length,
             max_steps=2 if family is Family.LINEAR else _MAX_STEPS,
             tolerance=_TOLERANCE,
             damping=1e-12,
         )
         covariance = fit.covariance
-        if np.ptp(weights):
-            scores = parts(fit.coefficients)[0]
-            covariance = covariance @ scores.T @ scores @ covariance
+        influences = parts(fit.coefficients)[0] @ covariance
+        leverages = _leverages(family, own, fit.coefficients, covariance)
+        cautious = _sandwich(influences / (1 - leverages)[:, None], clusters)
+        if np.ptp(weights) or clusters is not None:
+            covariance = _sandwich(influences, clusters)
+            if clusters is not None and family is not Family.COX:
+                # The correction for small samples that Stata and statsmodels make.
+                rows, groups = len(terms), np.float64(len(np.unique(clusters)))
+                covariance *= groups / (groups - 1) * (rows - 1) / (rows - kept.sum())
         elif family is Family.LINEAR:
             residuals = cases.response - terms @ fit.coefficients
             covariance = covariance * (residuals @ residuals) / (len(terms) - kept.sum())
@@ -74,7 +86,47 @@ def fit_plainly(family: Family, cases: Cases) -> PlainFit:
         settled = np.where((moves < _UNSETTLED) | (family is Family.LINEAR), 1, np.nan)
         coefficients[kept] = settled * (basis @ fit.coefficients)
         errors[kept] = settled * np.sqrt(np.diag(basis @ covariance @ basis.T))
-    return PlainFit(coefficients, errors)
+        jackknife[kept] = settled * np.sqrt(np.diag(basis @ cautious @ basis.T))
+    return PlainFit(coefficients, errors, jackknife)
+
+
+def independent(family: Family, terms: Floats) -> Flags:
+    """The terms that add to those before them. A fit leaves the others out."""
+    return _independent(terms, family is Family.COX)[0]
+
+
+def null_space(family: Family, terms: Floats) -> tuple[Floats, Floats]:
+    """The share of each term that no row determines, and as columns the combinations at fault.
+
+    Leaving out the last of some collinear terms changes what the others mean. This finds them all.
+    """
+    size = terms.shape[1]
+    if not len(terms) or not size:
+        return np.ones(size), np.eye(size)
+    lengths = np.linalg.norm(terms, axis=0)
+    lengths[lengths == 0] = 1
+    scaled = (terms - terms.mean(axis=0) * (family is Family.COX)) / lengths
+    _, singular, directions = np.linalg.svd(_triangle(scaled))
+    unseen = directions[np.count_nonzero(singular > _COLLINEAR / 10) :]
+    return (unseen**2).sum(axis=0), unseen.T @ unseen / lengths[:, None]
+
+
+def _sandwich(influences: Floats, clusters: Ints | None) -> Floats:
+    if clusters is not None:
+        size = int(clusters.max()) + 1
+        influences = np.stack([sums_by(clusters, each, size) for each in influences.T], axis=1)
+    return influences.T @ influences
+
+
+def _leverages(family: Family, cases: Cases, coefficients: Floats, covariance: Floats) -> Floats:
+    """A partial likelihood has no part for each row, so there those of least squares stand in."""
+    if family is Family.COX:
+        own = ((cases.terms - cases.terms.mean(axis=0)) ** 2).sum(axis=1) / len(cases.terms)
+    else:
+        roots = Likelihood(family).derivatives(coefficients, cases).roots
+        own = (roots @ covariance * roots).sum(axis=1) * cases.weights
+    leverages: Floats = own.clip(max=_MAX_LEVERAGE)
+    return leverages
 
 
 def _independent(terms: Floats, centred: bool) -> tuple[Flags, Floats]:

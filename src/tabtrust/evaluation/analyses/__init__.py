@@ -1,0 +1,1 @@
+"""The regressions that a user names, fitted to the real rows and to the release."""
