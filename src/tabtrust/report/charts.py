@@ -69,7 +69,7 @@ class ForestRow:
 
 
 @dataclass(frozen=True)
-class Forest:
+class ForestPlot:
     """Estimates of two `series` on one axis. Logarithms are labelled `as_ratios`."""
 
     title: str
@@ -114,4 +114,4 @@ class Curves:
     paired: bool = False
 
 
-Chart = Bars | Gauges | Intervals | Forest | HeatMap | Curves
+Chart = Bars | Gauges | Intervals | ForestPlot | HeatMap | Curves

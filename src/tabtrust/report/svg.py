@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from tabtrust.report.charts import Bars, Chart, Curves, Forest, Gauges, HeatMap, Intervals
+from tabtrust.report.charts import Bars, Chart, Curves, ForestPlot, Gauges, HeatMap, Intervals
 from tabtrust.report.words import percent, printable
 
 _BLUE, _ORANGE, _RED, _GREY, _PALE = "#0072b2", "#e69f00", "#d55e00", "#6b7280", "#e5e7eb"
@@ -32,7 +32,7 @@ def as_svg(chart: Chart) -> str:
             canvas = _gauges(chart)
         case Intervals():
             canvas = _intervals(chart)
-        case Forest():
+        case ForestPlot():
             canvas = _forest(chart)
         case HeatMap():
             canvas = _heat_map(chart)
@@ -176,7 +176,7 @@ def _intervals(chart: Intervals) -> _Canvas:
     return canvas
 
 
-def _forest(chart: Forest) -> _Canvas:
+def _forest(chart: ForestPlot) -> _Canvas:
     longest = max(sum(map(_width, row.label)) for row in chart.rows)
     left, right, top, step = min(max(longest + 24, 140), 330), _WIDE - 200, 22, 36
     bottom = top + step * len(chart.rows)

@@ -8,12 +8,12 @@ import numpy as np
 
 from tabtrust.aggregates.proportions import Estimate
 from tabtrust.arrays import Flags, Floats
-from tabtrust.evaluation.analyses.conclusions import Change, Conclusions, overlap
-from tabtrust.evaluation.analyses.fits import Fit, NoEstimate
-from tabtrust.evaluation.analyses.model import Model, Sample
+from tabtrust.evaluation.analyses.conclusions import ConclusionChange, Conclusions, overlap
+from tabtrust.evaluation.analyses.fits import Coefficients, NoEstimate
+from tabtrust.evaluation.analyses.model import CompleteCases, PosedModel
 from tabtrust.evaluation.analyses.small_cells import hidden_terms
 from tabtrust.evaluation.analyses.sources import Named
-from tabtrust.evaluation.analyses.survival import Curve, curves
+from tabtrust.evaluation.analyses.survival import SurvivalCurve, curves
 from tabtrust.evaluation.scope import REAL, RELEASED
 from tabtrust.evaluation.tables import Tables
 from tabtrust.statistics.regression.design import INTERCEPT
@@ -40,7 +40,7 @@ class ComparedTerm:
     real: Estimate
     synthetic: Estimate
     overlap: float | None
-    change: Change | None
+    change: ConclusionChange | None
     beyond_chance: bool
     misleads: bool
     no_real: NoEstimate | None
@@ -79,21 +79,23 @@ class ComparedAnalysis:
     weighted: bool
     terms: tuple[ComparedTerm, ...]
     hidden_terms: int
-    curves: tuple[Curve, ...]
+    curves: tuple[SurvivalCurve, ...]
     time: str | None
 
 
 def compare(named: Sequence[Named]) -> tuple[ComparedAnalysis, ...]:
     """Chance is allowed for over the terms of all analyses together."""
-    models = [(Model.of(formula, tables), tables) for formula, tables in named]
+    models = [(PosedModel.of(formula, tables), tables) for formula, tables in named]
     tests = sum(name != INTERCEPT for model, _ in models for name in model.design.names)
     return tuple(_compared(model, tables, max(tests, 1)) for model, tables in models)
 
 
-def _compared(model: Model, tables: Tables, tests: int) -> ComparedAnalysis:
+def _compared(model: PosedModel, tables: Tables, tests: int) -> ComparedAnalysis:
     design, min_cell = model.design, tables.scope.smallest_cell
     kept = independent(design.family, model.real.cases.terms)
-    real, synthetic = (Fit.of(design.family, each, kept) for each in (model.real, model.synthetic))
+    real, synthetic = (
+        Coefficients.of(design.family, each, kept) for each in (model.real, model.synthetic)
+    )
     conclusions = Conclusions(model, real, synthetic, tests)
     hidden = hidden_terms(model, model.real, kept, min_cell)
     terms = [_term(conclusions, at) for at in np.flatnonzero(~hidden).tolist()]
@@ -144,7 +146,7 @@ def _unit(values: Floats) -> float:
     return float(10.0 ** round(math.log10(spread) + 0.25))
 
 
-def _rows(sample: Sample, tables: Tables, side: int) -> int:
+def _rows(sample: CompleteCases, tables: Tables, side: int) -> int:
     left_out: Flags = ~sample.cases.is_complete
     persons = tables.persons(side)
     people = left_out.sum() if persons is None else len(np.unique(persons[left_out]))

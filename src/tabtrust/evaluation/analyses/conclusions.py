@@ -7,8 +7,8 @@ from enum import StrEnum
 import numpy as np
 
 from tabtrust.aggregates.proportions import LEVEL, Estimate, critical_value
-from tabtrust.evaluation.analyses.fits import Fit, NoEstimate
-from tabtrust.evaluation.analyses.model import Model
+from tabtrust.evaluation.analyses.fits import Coefficients, NoEstimate
+from tabtrust.evaluation.analyses.model import PosedModel
 from tabtrust.evaluation.diagnostics.problems import Limits
 from tabtrust.statistics.regression.formula import Family
 
@@ -19,7 +19,7 @@ _SIZE_FACTOR = Limits(1.5, 3)
 """Between two coefficients that are significant and of one sign."""
 
 
-class Change(StrEnum):
+class ConclusionChange(StrEnum):
     """What a reader of the release would conclude differently."""
 
     REVERSED = "sign reversed"
@@ -46,12 +46,12 @@ def overlap(real: Estimate, synthetic: Estimate) -> float | None:
 class Conclusions:
     """The two fits of a `model`, among whose terms and others so many `tests` are made."""
 
-    model: Model
-    real: Fit
-    synthetic: Fit
+    model: PosedModel
+    real: Coefficients
+    synthetic: Coefficients
     tests: int
 
-    def of_term(self, at: int) -> tuple[Change | None, bool, bool]:
+    def of_term(self, at: int) -> tuple[ConclusionChange | None, bool, bool]:
         """Any change, whether it is beyond chance by itself, and whether it misleads.
 
         To mislead, it must be beyond chance even among so many terms.
@@ -63,16 +63,16 @@ class Conclusions:
             # Each of these people might as well have been in the release as in the real table.
             chance = (1 + self._length) ** -self._people_lacking(at)
             is_sure = chance < _FALSE_ALARMS / self.tests or not self._length
-            return Change.LACKING, is_sure, is_sure
+            return ConclusionChange.LACKING, is_sure, is_sure
         was, now = is_significant(real), is_significant(synthetic)
         differs, is_sure = self._differ(at, 1), self._differ(at, self.tests)
         if was and real.value * synthetic.value < 0:
-            return Change.REVERSED, differs, is_sure
+            return ConclusionChange.REVERSED, differs, is_sure
         if was != now:
-            return Change.LOST if was else Change.GAINED, differs, is_sure
+            return ConclusionChange.LOST if was else ConclusionChange.GAINED, differs, is_sure
         less, more = sorted([abs(real.value), abs(synthetic.value)])
         if was and differs and more >= _SIZE_FACTOR.warning * less:
-            return Change.SIZE, True, is_sure and more >= _SIZE_FACTOR.misleading * less
+            return ConclusionChange.SIZE, True, is_sure and more >= _SIZE_FACTOR.misleading * less
         return None, False, False
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from tabtrust.aggregates.proportions import Z95, Estimate
 from tabtrust.arrays import Flags, Floats
-from tabtrust.evaluation.analyses.model import Sample
+from tabtrust.evaluation.analyses.model import CompleteCases
 from tabtrust.statistics.regression.formula import Family
 from tabtrust.statistics.regression.plain import UNDETERMINED, fit_plainly, null_space
 
@@ -26,7 +26,7 @@ class NoEstimate(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Coefficients:
     """Each term's estimate, and any reason why it is not defined.
 
     `errors` are those by which chance is judged, and hold even if the model is wrong. A column of
@@ -40,7 +40,7 @@ class Fit:
     is_clustered: bool
 
     @classmethod
-    def of(cls, family: Family, sample: Sample, kept: Flags) -> "Fit":
+    def of(cls, family: Family, sample: CompleteCases, kept: Flags) -> "Coefficients":
         """Only the `kept` terms are in the model, so that a coefficient means the same in both."""
         cases = replace(sample.cases, terms=sample.cases.terms[:, kept])
         rows, is_clustered = len(cases.terms), sample.people() < len(cases.terms)

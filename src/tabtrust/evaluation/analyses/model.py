@@ -26,7 +26,7 @@ _WEIGHT = "\0"
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class CompleteCases:
     """One table's complete `cases`, and the person of each.
 
     `levels` has each case's level of the `discrete` variables, by label.
@@ -42,16 +42,16 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class PosedModel:
     """The `discrete` predictors are the categorical ones, and numbers that have two values."""
 
     design: Design
     discrete: Mapping[str, Levels]
-    real: Sample
-    synthetic: Sample
+    real: CompleteCases
+    synthetic: CompleteCases
 
     @classmethod
-    def of(cls, formula: ModelFormula, tables: Tables) -> "Model":
+    def of(cls, formula: ModelFormula, tables: Tables) -> "PosedModel":
         """Refuse a model that the real rows cannot have, or that would describe a few people."""
         columns = {each.name: _Values.of(each) for each in tables.columns}
         _require_numbers(formula, columns)
@@ -218,10 +218,10 @@ def _levels(
 
 def _sample(
     design: Design, discrete: Mapping[Variable, Levels], amounts: dict[str, Floats], persons: Ints
-) -> Sample:
+) -> CompleteCases:
     cases = design.cases(amounts)
     levels = {
         each.label: own.of(evaluate(each.expression, amounts)[cases.is_complete])
         for each, own in discrete.items()
     }
-    return Sample(cases, persons[cases.is_complete], levels)
+    return CompleteCases(cases, persons[cases.is_complete], levels)

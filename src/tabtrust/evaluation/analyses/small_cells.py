@@ -4,11 +4,11 @@ import numpy as np
 
 from tabtrust.arrays import Flags
 from tabtrust.data.people import head_count
-from tabtrust.evaluation.analyses.model import Model, Sample
+from tabtrust.evaluation.analyses.model import CompleteCases, PosedModel
 from tabtrust.statistics.regression.plain import UNDETERMINED, null_space
 
 
-def hidden_terms(model: Model, sample: Sample, kept: Flags, min_cell: int) -> Flags:
+def hidden_terms(model: PosedModel, sample: CompleteCases, kept: Flags, min_cell: int) -> Flags:
     """Those of a small cell, and those of the `kept` ones that only a small cell determines.
 
     The second kind is met where the small cell is the one that others are compared with.

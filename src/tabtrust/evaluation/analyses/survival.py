@@ -7,7 +7,7 @@ import numpy as np
 
 from tabtrust.aggregates.suppression import step_for, to_step
 from tabtrust.arrays import Flags, Floats
-from tabtrust.evaluation.analyses.model import Model, Sample
+from tabtrust.evaluation.analyses.model import CompleteCases, PosedModel
 
 _MOST_TIMES, _MOST_LEVELS, _MOST_VARIABLES = 50, 6, 5
 """Points of a curve, pairs of curves in a chart, and charts by a variable. Set by hand."""
@@ -22,7 +22,7 @@ class Survival:
 
 
 @dataclass(frozen=True)
-class Curve:
+class SurvivalCurve:
     """Of the cases at one `level` of a `variable`, or of all if there is none."""
 
     variable: str | None
@@ -31,7 +31,7 @@ class Curve:
     synthetic: tuple[Survival, ...]
 
 
-def curves(model: Model, min_cell: int) -> Iterator[Curve]:
+def curves(model: PosedModel, min_cell: int) -> Iterator[SurvivalCurve]:
     """A release may be a copy, so its curves are held to the same rules."""
     samples, times = (model.real, model.synthetic), _round_times(model.real, min_cell)
     groups: list[tuple[str | None, str | None, list[Flags]]] = [
@@ -47,10 +47,10 @@ def curves(model: Model, min_cell: int) -> Iterator[Curve]:
             for each, own in zip(samples, rows, strict=True)
         )
         if real[1:]:
-            yield Curve(variable, level, real, synthetic)
+            yield SurvivalCurve(variable, level, real, synthetic)
 
 
-def _round_times(sample: Sample, min_cell: int) -> Floats:
+def _round_times(sample: CompleteCases, min_cell: int) -> Floats:
     """Up to the time that `min_cell` people reach, so that no outlier sets their step."""
     ends = np.zeros(sample.persons.max() + 1)
     np.maximum.at(ends, sample.persons, sample.cases.times)
@@ -59,7 +59,9 @@ def _round_times(sample: Sample, min_cell: int) -> Floats:
     return np.array([float(f"{at * step:.12g}") for at in range(1, int(last / step + 1e-9) + 1)])
 
 
-def _published(sample: Sample, rows: Flags, times: Floats, min_cell: int) -> Iterator[Survival]:
+def _published(
+    sample: CompleteCases, rows: Flags, times: Floats, min_cell: int
+) -> Iterator[Survival]:
     """Each point follows the events of `min_cell` people, and as many are still followed."""
     if (people := sample.people(rows)) < min_cell:
         return

@@ -6,10 +6,10 @@ from itertools import groupby
 
 from tabtrust.aggregates.proportions import Estimate
 from tabtrust.evaluation.analyses.comparison import ComparedAnalysis, ComparedTerm
-from tabtrust.evaluation.analyses.conclusions import Change, is_significant
+from tabtrust.evaluation.analyses.conclusions import ConclusionChange, is_significant
 from tabtrust.evaluation.analyses.fits import NoEstimate
 from tabtrust.evaluation.diagnostics.problems import Problem, ProblemKind
-from tabtrust.report.charts import Curves, Forest, ForestRow, Point
+from tabtrust.report.charts import Curves, ForestPlot, ForestRow, Point
 from tabtrust.report.content import Finding, Part, Section, Table, Topic
 from tabtrust.report.words import counted, listed
 from tabtrust.statistics.regression.design import INTERCEPT
@@ -32,10 +32,10 @@ _REASONS = {
     NoEstimate.TOO_FEW: "there are no more people than coefficients",
 }
 _CHANGES = {
-    Change.REVERSED: "changed sign",
-    Change.GAINED: "became significant",
-    Change.LOST: "is no longer significant",
-    Change.SIZE: "changed in size",
+    ConclusionChange.REVERSED: "changed sign",
+    ConclusionChange.GAINED: "became significant",
+    ConclusionChange.LOST: "is no longer significant",
+    ConclusionChange.SIZE: "changed in size",
 }
 
 
@@ -123,7 +123,7 @@ def _parts(analysis: ComparedAnalysis, min_cell: int) -> Iterator[Part]:
         yield Finding(" ".join(notes))
     if rows := [_forest_row(each) for each in analysis.terms if each.name != INTERCEPT]:
         title = f"{_MODELS[analysis.family][1].capitalize()}s, with their intervals"
-        yield Forest(title, ("real", "synthetic"), rows, analysis.family is not Family.LINEAR)
+        yield ForestPlot(title, ("real", "synthetic"), rows, analysis.family is not Family.LINEAR)
     if analysis.curves and min_cell > 1:
         yield Finding(
             f"The Kaplan-Meier curves are rounded. Each point follows the events of {min_cell} "
@@ -194,7 +194,7 @@ def _sentence(term: ComparedTerm, family: Family) -> str:
         _spelt(each, family is not Family.LINEAR) for each in (term.real, term.synthetic)
     )
     return (
-        f"{term.name} {_CHANGES[term.change or Change.SIZE]}: its {_MODELS[family][1]} is "
+        f"{term.name} {_CHANGES[term.change or ConclusionChange.SIZE]}: its {_MODELS[family][1]} is "
         f"{synthetic}, and the real one is {real}."
     )
 
