@@ -59,6 +59,39 @@ def test_the_row_that_is_picked_of_a_person_does_not_depend_on_who_else_has_one_
     assert moved_in("job.synth", first, second) > 0
 
 
+def statements(accounts, rows):
+    """With a running balance, and a kind that many people have once."""
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"account": np.repeat(accounts, rows)})
+    return table.with_columns(
+        step=pl.int_range(pl.len()).over("account"), amount=rng.integers(-50, 90, len(table))
+    ).with_columns(
+        balance=pl.col("amount").cum_sum().over("account"),
+        kind=pl.when(pl.col("step") == 0, pl.col("account") % 10 == 0)
+        .then(pl.lit("fee"))
+        .otherwise(pl.lit("card")),
+    )
+
+
+@pytest.fixture(scope="module")
+def bank():
+    return statements(np.arange(1, 401), 20)
+
+
+def test_a_running_total_and_a_rare_value_are_sought_by_people(bank):
+    first = record(bank, epsilon=EPSILON, person="account", order="step")
+    second = replay(first, pl.concat([bank, statements([0], 1_000)]))
+    assert moved_in("evidence.votes", first, second) > 0.99
+    assert moved_in("rare_values.discover_child", first, second) > 0.99
+
+
+def test_a_vote_for_each_row_in_place_of_each_person_is_caught(bank, plant):
+    plant(linked_views, "_top", lambda sound, table, vote, people: vote(people))
+    first = record(bank, epsilon=EPSILON, person="account", order="step")
+    with pytest.raises(LeakError, match=r"beyond its sensitivity.*laws of histories"):
+        replay(first, pl.concat([bank, statements([0], 1_000)]))
+
+
 def test_a_long_history_fills_its_cap(recorded):
     """Otherwise the noise would be for more than anyone adds, and the replay would prove little."""
     first = recorded["histories"]

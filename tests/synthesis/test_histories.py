@@ -122,7 +122,9 @@ def test_the_receipt_states_the_true_laws_and_no_other(release):
         ("died", HistoryLawKind.DEADLINE, ""),
     }
     summary = " ".join(each.text for each in release.report().summary)
-    assert "age is the years from born to at" in summary and "number of visits" not in summary
+    assert (
+        "age is the years from patients.born to at" in summary and "number of visits" not in summary
+    )
 
 
 def test_a_saved_model_keeps_the_hours_and_the_ages(release, tmp_path):

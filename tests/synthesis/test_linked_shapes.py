@@ -1,5 +1,8 @@
 """Databases of many shapes come out whole, or are refused before anything is spent."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from databases import Scratch
@@ -143,6 +146,44 @@ def test_siblings_may_all_leave_a_unique_column_empty(synth):
     store(tables, calls=[(id, n) for id in IDS for n in (None, None, None, 5 + id % 2)])
     synth()
     assert count("calls") == about(800)
+
+
+def test_an_empty_part_repeats_no_key_that_holds_a_second_foreign_key(synth):
+    tables = f"""{PEOPLE} {VISITS} CREATE TABLE notes (person INT NOT NULL REFERENCES people,
+        visit INT REFERENCES visits, n INT, UNIQUE (visit, n))"""
+    store(tables, notes=[(id, id, n) for id in IDS for n in (None,) * 5 + (5 + id % 2,)])
+    synth()
+    assert count("notes") == about(1_200)
+
+
+def test_within_a_parent_the_keys_ascend_with_time(synth):
+    visits = [(at, at % 200, at // 200 * 50 + at % 40) for at in range(800)]
+    store(f"{PEOPLE} {VISITS}", visits=visits)
+    synth("--order visits.fee")
+    pairs = "visits a JOIN visits b ON a.person = b.person AND a.id < b.id"
+    assert count(f"{pairs} AND a.fee > b.fee") == 0 < count(f"{pairs} AND a.fee < b.fee")
+
+
+def test_a_database_is_drafted_by_people_and_the_draft_is_taken_once_reviewed(cli):
+    tables = f"""{PEOPLE} {VISITS} CREATE TABLE rooms (id INT PRIMARY KEY);
+        CREATE TABLE tests (visit INT NOT NULL REFERENCES visits (id), kind TEXT)"""
+    visits = [*ROWS["visits"], *((at, 0, 1) for at in range(400, 430))]
+    tests = [(at, ("blood", "urine")[at % 2] if at < 400 else "his own") for at in range(430)]
+    store(tables, visits=visits, tests=tests, rooms=[(1,)])
+    assert cli("schema in.sqlite --person people -o keys.json")[0] == 0
+    options = "--public rooms --schema keys.json"
+    assert "is a draft" in cli(f"{SYNTH} {options}")[2]
+    draft = json.loads(Path("keys.json").read_text())
+    assert draft["resources"][-1]["schema"]["fields"] == [
+        {
+            "name": "kind",
+            "type": "string",
+            "constraints": {"required": True, "enum": ["blood", "urine"]},
+        }
+    ]
+    Path("keys.json").write_text(json.dumps({"resources": draft["resources"]}))
+    assert cli(f"{SYNTH} {options}")[0] == 0
+    assert {*OUT.rows("SELECT kind FROM tests")} == {("blood",), ("urine",)}
 
 
 @pytest.mark.parametrize("order", ["", "--order stays.day"])

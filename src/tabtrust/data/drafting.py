@@ -18,15 +18,18 @@ from tabtrust.data import identifiers
 from tabtrust.data.code_names import named_like_code
 from tabtrust.data.coding import Coded
 from tabtrust.data.column import MAX_BINS
+from tabtrust.data.database_people import private_linkage, rows_and_people
 from tabtrust.data.exact_laws.law import Law, Population
 from tabtrust.data.exact_laws.search import find_laws
 from tabtrust.data.exact_types import exact_notation, present
 from tabtrust.data.fields import LARGEST, LISTED_RANGE, read_field
 from tabtrust.data.people import repeated_ids, require_one_unit
 from tabtrust.data.schema import DRAFT_MARKER, ignored_columns
-from tabtrust.errors import require_column
+from tabtrust.errors import column_names, require_column
 from tabtrust.files import FilePath, paths_among, text_writer
+from tabtrust.io.catalogue import CatalogueTable
 from tabtrust.io.layout import LayoutOption
+from tabtrust.io.linked import names_a_table, open_tables
 from tabtrust.io.reading import open_table
 from tabtrust.options import public
 from tabtrust.parsing import spacing
@@ -46,12 +49,15 @@ _MOST_LISTED_NUMBERS = 64
 class Draft(Result):
     """A Frictionless Table Schema that `synth` refuses until it is reviewed.
 
+    That of a database is a Data Package's descriptor, with such a schema for each private table.
+
     Attributes:
         fields: Each column's type, and its values or bounds.
         rules: The laws of the real rows, as a schema writes them.
         doubts: Where the draft may have misread a column.
         counted_by: The columns that told people apart. Without any, each row was taken for one.
         laws: Each of the rules in words.
+        tables: For a database, each table's name and its own draft.
     """
 
     fields: tuple[dict[str, Any], ...]
@@ -60,6 +66,7 @@ class Draft(Result):
     protected: tuple[Path, ...] = ()
     counted_by: tuple[str, ...] = ()
     laws: tuple[str, ...] = ()
+    tables: tuple[tuple[str, "Draft"], ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         instruction = (
@@ -70,6 +77,9 @@ class Draft(Result):
 
     def reviewed(self) -> dict[str, Any]:
         """The schema without the draft's marker. Calling this says that all it holds is public."""
+        if self.tables:
+            resources = [{"name": name, "schema": own.reviewed()} for name, own in self.tables]
+            return {"resources": resources}
         rules = {"rules": list(self.rules)} if self.rules else {}
         return copy.deepcopy({"fields": list(self.fields), **rules})
 
@@ -80,6 +90,11 @@ class Draft(Result):
 
     def report(self) -> Report:
         rows = [[field["name"], field["type"], _in_words(field)] for field in self.fields]
+        rows += [
+            [f"{name}.{field['name']}", field["type"], _in_words(field)]
+            for name, own in self.tables
+            for field in own.fields
+        ]
         unit = (
             f"People were told apart by {listed(self.counted_by)}."
             if self.counted_by
@@ -119,14 +134,15 @@ class Draft(Result):
 def schema(
     data: options.Data,
     *,
-    person: options.Person = None,
+    person: options.PersonOrTable = None,
     row_is_person: options.RowIsPerson = False,
     ignore: options.Ignore = (),
     layout: LayoutOption = None,
 ) -> Draft:
-    """Draft a schema for a table. This reads the real rows and is not private.
+    """Draft a schema for a table or a database. This reads the real rows and is not private.
 
     Without `person` or `row_is_person`, people are told apart by every identifier that repeats.
+    In a database, `person` is the table of people, and each table that leads to it is drafted.
 
     Example:
         >>> real = tabtrust.adult().head(2000).select("age", "sex", "income")
@@ -134,6 +150,8 @@ def schema(
         ['integer', 'string', 'string']
     """
     require_one_unit(person, row_is_person)
+    if person is not None and names_a_table(data, person):
+        return _of_database(data, person, column_names(ignore, "--ignore"), layout)
     rows = open_table(data, layout, peek=True).read()
     if person is not None:
         require_column(person, rows.names, "--person")
@@ -158,6 +176,45 @@ def schema(
         tuple(persons),
         tuple(each.sentence() for each in laws),
     )
+
+
+def _of_database(data: Any, person: str, ignore: Sequence[str], layout: LayoutOption) -> Draft:
+    opened = open_tables(data, layout, peek=True)
+    linkage, tables = private_linkage(opened.catalogue, person, ignore), list[tuple[str, Draft]]()
+    for name, rows, persons in rows_and_people(opened, linkage):
+        people, table = (
+            _People(len(rows), [persons], SMALLEST_CELL, rows),
+            linkage.catalogue.tables[name],
+        )
+        drafted = [_field(people, each, False) for each in _undeclared(table)]
+        drafted = [(field, doubt) for field, doubt in drafted if not _is_withheld(field)]
+        fields = tuple(field for field, _ in drafted)
+        laws = [law.rule for law in _laws(people, fields)]
+        # A descriptor's rules replace the catalogue's, so those are repeated.
+        rules = [*map(dict, table.rules)]
+        rules += [each.to_json() for each in laws if each.to_json() not in rules]
+        doubts = tuple(doubt for _, doubt in drafted if doubt)
+        sentences = tuple(each.sentence() for each in laws)
+        tables.append((name, Draft(fields, tuple(rules), doubts, laws=sentences)))
+    return Draft(
+        (),
+        doubts=tuple(f"In {name}: {each}" for name, own in tables for each in own.doubts),
+        protected=paths_among(data),
+        counted_by=(person,),
+        laws=tuple(f"In {name}: {each}" for name, own in tables for each in own.laws),
+        tables=tuple(tables),
+    )
+
+
+def _undeclared(table: CatalogueTable) -> list[str]:
+    """Keys, lists and bounds that the catalogue has are public already, and stay as they are."""
+    keyed = {each for key in table.foreign_keys for each in key.columns}
+    keyed |= {key[0] for key in (table.primary_key, *table.unique_keys) if len(key) == 1}
+    return [
+        each.name
+        for each in table.columns
+        if not (each.name in keyed or each.values or len(each.bounds) == 2)
+    ]
 
 
 @dataclass(frozen=True, eq=False)

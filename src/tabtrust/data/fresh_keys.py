@@ -47,6 +47,11 @@ class FreshKey:
         before, digits, after = _TEXTS[self.style]
         return (before + numbers.cast(pl.String).str.zfill(digits) + after).alias(self.name)
 
+    def ascending(self, first: int, rows: int, as_text: bool) -> pl.Series:
+        """The same keys from the lowest up, since rows are often read in key order."""
+        cells = self.cells(first, rows, as_text)
+        return cells.reverse() if self.style == "integer" else cells
+
     def matches(self, texts: pl.Series) -> Flags:
         """Which of the texts are such keys."""
         before, digits, after = _TEXTS[self.style]

@@ -131,11 +131,7 @@ def _read(source: FilePath | Mapping[str, Any], names: Sequence[str]) -> Schema:
         raise InputError(
             'A schema is a JSON object with "fields". Draft one with `tabtrust schema`.'
         )
-    if DRAFT_MARKER in document:
-        raise InputError(
-            "The schema is a draft made from the real rows, so it may reveal them. Correct it, "
-            f'then delete its "{DRAFT_MARKER}" line to say that all it holds is public.'
-        )
+    require_reviewed(document)
     if any(isinstance(document.get(key), list | str) for key in _LISTS):
         return _table_schema(document, names)
     for name, size in document.items():
@@ -228,3 +224,12 @@ def _names(given: Any, key: str) -> list[str]:
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise InputError(f'"{key}" cannot hold {given!r}. Give a list of the names of columns.')
     return list(dict.fromkeys(names))
+
+
+def require_reviewed(document: Mapping[str, Any]) -> None:
+    """Refuse a table's schema, or a database's, that is still a draft."""
+    if DRAFT_MARKER in document:
+        raise InputError(
+            "The schema is a draft made from the real rows, so it may reveal them. Correct it, "
+            f'then delete its "{DRAFT_MARKER}" line to say that all it holds is public.'
+        )

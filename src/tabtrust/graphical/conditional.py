@@ -117,7 +117,7 @@ class ConditionalModel:
             _starts([each.codes.ravel() for _, each in derived]),
             _joined([each.codes.ravel() for _, each in derived]),
         )
-        self.steps = len(order.drawn)
+        self.order, self.steps = order, len(order.drawn)
 
     def draw(self, codes: Codes, first: int, last: int, rng: np.random.Generator) -> Flags:
         """Take those steps in place. Gives the rows that met a step with no possible option."""

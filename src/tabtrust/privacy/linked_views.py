@@ -84,6 +84,10 @@ class LinkedView:
             self.budget, self._people.map(partial(quietly, partial(_any, table, passes))).kept()
         )
 
+    def votes(self, table: str, vote: Callable[[People], Ints]) -> RowTests[Ints]:
+        """For a question that each row answers. A person gives the highest of their answers."""
+        return RowTests(self.budget, self._people.map(partial(quietly, partial(_top, table, vote))))
+
     def encode(
         self,
         table: str,
@@ -139,6 +143,11 @@ def _one_each(
 def _any(table: str, passes: Callable[[People], Flags], people: People) -> Flags:
     starts = np.flatnonzero(np.diff(people[table].persons, prepend=-1))
     return np.logical_or.reduceat(passes(people), starts, axis=1)
+
+
+def _top(table: str, vote: Callable[[People], Ints], people: People) -> Ints:
+    starts = np.flatnonzero(np.diff(people[table].persons, prepend=-1))
+    return np.maximum.reduceat(vote(people), starts)
 
 
 def _capped(domain: Domain, queries: Sequence[CappedQuery], rows: CodedRows) -> Ints:

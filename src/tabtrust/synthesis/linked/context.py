@@ -6,7 +6,7 @@ A column's change since either row is a column too, so that "mostly stays the sa
 three cells and not of hundreds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -86,6 +86,7 @@ class Context:
 
     The `dictated` ones among them get a further column, which says what value they must take.
     `count` is where the parent's number of rows is among the `inherited` columns, if it varies.
+    `totals` has, for a column that is a running total, the column that it adds up.
     """
 
     def __init__(
@@ -95,7 +96,9 @@ class Context:
         timeline: Timeline | None,
         dictated: Sequence[int] = (),
         count: int | None = None,
+        totals: Mapping[int, int] | None = None,
     ):
+        self.totals = totals or {}
         self.own, self.inherited, self.timeline = own, inherited, timeline
         self.width = width = len(own)
         names = [each.column.name for each in own]
@@ -139,7 +142,10 @@ class Context:
         return [*gap, *(at for at in rest if self.own[at].size > 1)]
 
     def order(self, drawn: Sequence[int]) -> DrawingOrder:
-        """With those columns drawn in turn."""
+        """With those columns drawn in turn, but for a total, which comes right after its amount."""
+        free = (column for column in drawn if column not in self.totals)
+        after = {amount: [total] for total, amount in self.totals.items()}
+        drawn = [each for column in free for each in (column, *after.get(column, ()))]
         memories = {at: at % self.width for at in range(self.before, self.position)}
         memories |= {told: column for column, told in self.dictated.items()}
         return DrawingOrder(self.domain, tuple(drawn), self.derived, memories)
@@ -213,6 +219,14 @@ class Context:
             weights[first, -1] = 1
             factors.append(Factor(((self.gap, 1), (self.longest, 1)), weights.ravel()))
         return factors
+
+    def never_left(self, column: int, value: str) -> Factor:
+        """The factor that keeps a column at a `value`, which has a group of its own, once it is."""
+        own = self.own[column]
+        group = own.levels[0][own.column.ranges + own.column.labels.index(value)]
+        weights = np.ones((own.size, own.size + 1))
+        weights[:, group] = np.arange(own.size) == group
+        return Factor(((column, 1), (self.before + column, 1)), weights.ravel())
 
     def in_groups(self, domain: Domain, factor: Factor) -> Factor:
         """A factor of the table's own `domain`. A group is possible if any of its cells is."""

@@ -14,6 +14,7 @@ from tabtrust.synthesis.drawing import RowSampler
 from tabtrust.synthesis.linked.clocks import Clocks
 from tabtrust.synthesis.linked.drawn import Drawn, key_hashes
 from tabtrust.synthesis.linked.history import HistoryLawKind, TableModel
+from tabtrust.synthesis.linked.running_totals import RunningTotal
 
 _MAX_TRIES = 12
 """To draw a row that keeps every rule and key. After that it is left out."""
@@ -29,6 +30,7 @@ class _Families:
     before: Codes
     first: Codes
     clocks: Clocks
+    total: RunningTotal | None
     codes: Codes
     values: Floats
     keys: list[list[Keys]]
@@ -45,7 +47,9 @@ class HistorySampler:
         self._rows = RowSampler(table.own, ())
         self._constant = table.columns_with(HistoryLawKind.CONSTANT)
         self._rising = table.columns_with(HistoryLawKind.RISING)
-        self._repeats = {table.position[name]: each for name, each in history.repeats.items()}
+        repeats = {table.position[name]: each for name, each in history.repeats.items()}
+        summed = {*self.context.totals, *self.context.totals.values()}
+        self._repeats = {at: each for at, each in repeats.items() if at not in summed}
         self._unique = [[table.position[name] for name in key] for key in history.unique]
 
     def draw(
@@ -105,6 +109,7 @@ class HistorySampler:
             before,
             before.copy(),
             Clocks(self._tables, self._table, context, ancestors, counts[parents], rng),
+            RunningTotal(self._table, context, parents.size) if context.totals else None,
             np.zeros(values.shape, dtype=np.uint16),
             values,
             [[] for _ in self._unique],
@@ -127,12 +132,17 @@ class HistorySampler:
         is_late = families.clocks.advance(model, flat, given, position, left, rng)
         codes, values = families.codes[:, own].copy(), given.copy()
         is_bad, rows = is_late.copy(), np.flatnonzero(~is_late)
+        total, step = families.total, int(context.timeline is not None)
         for _ in range(_MAX_TRIES):
-            some = flat.take(rows, axis=1)
-            is_bad[rows] = model.draw(some, context.timeline is not None, model.steps, rng)
+            some, known = flat.take(rows, axis=1), given[:, rows]
+            if total:
+                is_bad[rows] = total.draw(model, step, some, known, rows, rng)
+                values[:, rows] = known
+            else:
+                is_bad[rows] = model.draw(some, step, model.steps, rng)
             flat[:, rows] = some
             if whole:
-                made = self._cells(families, some, given[:, rows], rows, position, rng)
+                made = self._cells(families, some, known, rows, position, rng)
                 codes[:, rows], values[:, rows], is_bad[rows] = (
                     made[0],
                     made[1],
@@ -142,6 +152,8 @@ class HistorySampler:
                 break
         self._remember(families, flat, codes, values if whole else None, position, rng)
         kept = np.flatnonzero(~is_bad)
+        if total:
+            total.remember(values, kept)
         cells = (codes, values) if whole else (flat,)
         return families.parents[kept], *(each.take(kept, axis=1) for each in cells)
 
@@ -171,6 +183,8 @@ class HistorySampler:
         for at in np.flatnonzero(~np.isnan(given).all(axis=1)).tolist():
             codes[at] = np.where(np.isnan(given[at]), codes[at], own[at].column.range_of(given[at]))
         values, is_good = self._rows.fill(codes, rng, given)
+        if families.total:
+            is_good &= ~families.total.is_broken(values, rows)
         for columns, seen in zip(self._unique, families.keys, strict=True):
             keys = self._keys(columns, codes, values)
             # Rare labels are told apart when they are written, and an empty key repeats none.

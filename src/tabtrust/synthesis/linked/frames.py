@@ -89,7 +89,7 @@ def _modelled_cells(
         is_number = not column.is_text and isinstance(column.notation, Numbers)
         fresh = FreshKey(name, "integer" if is_number else "text").cells(earlier, len(own), as_text)
         cells[name] = fresh.zip_with(pl.Series(is_unnamed), cells[name].cast(fresh.dtype))
-    return cells | {key.name: key.cells(earlier, len(own), as_text) for key in table.own.keys}
+    return cells | {key.name: key.ascending(earlier, len(own), as_text) for key in table.own.keys}
 
 
 def _is_valueless(column: Column) -> bool:

@@ -27,7 +27,9 @@ class HistoryLawKind(StrEnum):
 
     CONSTANT = "constant"
     IN_STEP = "in step with time"
+    RUNNING_TOTAL = "running total"
     RISING = "never falls"
+    FINAL = "never left"
     DEADLINE = "deadline"
 
 
@@ -41,9 +43,15 @@ class HistoryLaw:
         statement: The law in words.
         most_exceptions: A 97.5% upper bound on the real people who break it, from a noisy count.
         rate: What a column that is in step gains in a day, or in a unit of any other order.
+            For a running total, 1 if its `origin` is added and -1 if that is taken off.
         table: The ancestor's that has a deadline's column, or the `origin`.
         origin: The column, such as a date of birth, from which one that is in step is counted.
+            For a running total, the column of amounts.
         lag: 1 if that is a year, in which the count may begin on any day; otherwise 0.
+        from_zero: Whether a running total is 0 before the first row.
+        least: The lowest that a running total may be, if there is a limit.
+        most: The highest.
+        value: The one that a column never leaves.
     """
 
     kind: HistoryLawKind
@@ -54,6 +62,10 @@ class HistoryLaw:
     table: str = ""
     origin: str = ""
     lag: int = 0
+    from_zero: bool = False
+    least: float | None = None
+    most: float | None = None
+    value: str = ""
 
     def at_time_zero(self, time: Column, origin: Column, values: Floats) -> Floats:
         """What the column would be then, unrounded, given these `values` of its `origin`."""
@@ -148,8 +160,10 @@ class TableModel:
             if tables[each.table].shape.counts.get(self.shape.name)
             == tables[each.table].own.columns[each.column].name
         )
-        dictated = [*self.columns_with(HistoryLawKind.IN_STEP)]
-        return Context(own, inherited, timeline, dictated, next(counts, None))
+        totals = self.columns_with(HistoryLawKind.RUNNING_TOTAL)
+        amounts = {at: self.position[law.origin] for at, law in totals.items()}
+        dictated = [*self.columns_with(HistoryLawKind.IN_STEP), *totals]
+        return Context(own, inherited, timeline, dictated, next(counts, None), amounts)
 
 
 def _inherited(table: TableModel, inherited: Inherited) -> Modelled:

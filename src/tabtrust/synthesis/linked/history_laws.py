@@ -4,38 +4,44 @@ All candidates are counted roughly, and those that may hold are counted again wi
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 
-from tabtrust.aggregates.linked_rows import People
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.column import Column
 from tabtrust.data.rules import in_days
+from tabtrust.data.schema import Schema
 from tabtrust.parsing.notation import Dates, Numbers
-from tabtrust.privacy.linked_views import LinkedView
+from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.synthesis.laws.confirmation import Exceptions
+from tabtrust.synthesis.linked.evidence import (
+    Claim,
+    Questions,
+    Test,
+    changing_by_chance,
+    confirmed,
+    is_noise,
+)
 from tabtrust.synthesis.linked.history import HistoryLaw, HistoryLawKind, TableModel
 from tabtrust.synthesis.linked.real_rows import RealRows
 from tabtrust.synthesis.linked.shape import Numbering, as_numbers
 
-Test = Callable[[RealRows], Flags]
-"""Which rows pass. A person passes if any of their rows does."""
-
 Gaps = Callable[[RealRows], Floats]
 """By how much each row misses a law. NaN where it lacks a value."""
 
-_PURPOSE = "look for laws of histories"
-_ROUGH_Z_THRESHOLD = 2.5
-"""Sigmas of exceptions in the rough count, beyond which a law is given up."""
-_SURE_Z_THRESHOLD, _NEGLIGIBLE_SHARE = 4.0, 0.02
-"""So many sigmas are put down to noise if they are under this share of the people concerned."""
 _WITNESS_Z_THRESHOLD = 4.0
-"""Sigmas of people who could have broken a law. With fewer, it would hold for want of cases."""
-_FEW_BROKEN = 2
-"""Hardly anyone breaks more of the laws that are left, so the recount's noise is for so many."""
+"""Sigmas of people who must keep a numbering, or vote for a running total."""
+_BUCKETS = 1024
+"""Texts are counted by their hashes before any is known. Two seldom share one of so many."""
+_MAX_STATUSES, _MAX_FINAL_SHARE = 4, 0.5
+"""Among so few values, one with under this share of the rows may be a status that is never left."""
+_VOTING_STEPS, _VOTE_COST = 3, 0.3
+"""A parent votes for a total that its first steps keep. That costs this part of a count."""
+_MAX_TOTAL_GAPS = 0.02
+"""A running total comes out in every row, so no larger share of its real cells may be empty."""
 _OUT_OF_STEP_SHARE = 0.1
 """Ages are often misreported, so a column is in step with time if no more of its movers stray."""
 _MIN_STEPPED_VALUES = 12
@@ -51,108 +57,78 @@ _UNNUMBERED_SHARE = 0.02
 """Of people, beyond the noise, whose rows may skip a number."""
 
 
-@dataclass(frozen=True)
-class Questions:
-    """About the people of the `table`. `rows_of` reads it, and each count costs `rho`."""
-
-    view: LinkedView
-    table: str
-    rows_of: Callable[[People], RealRows]
-    rho: float
-
-    def counts(self, tests: Sequence[Test], most: int | None = None) -> list[Exceptions]:
-        """The people who pass each test, and last those who pass over `most`, in no other."""
-        asked = self.view.tests(self.table, partial(_passed, self.rows_of, tests))
-        own, crowded = asked.sparse_counts(np.asarray, most or len(tests), self.rho, _PURPOSE)
-        rest = Exceptions(float(crowded.counts[0]), crowded.sigma)
-        return [*(Exceptions(count, own.sigma) for count in own.counts.tolist()), rest]
-
-    def recounted(self, tests: Sequence[Test]) -> list[Exceptions]:
-        """For tests that few are thought to pass."""
-        if len(tests) > _FEW_BROKEN:
-            *own, crowded = self.counts(tests, _FEW_BROKEN)
-            if not crowded.is_beyond_doubt:
-                return own
-        return self.counts(tests)[:-1] if tests else []
-
-
 def find_numbering(questions: Questions, column: str) -> Numbering | None:
     """How the `column` counts each parent's rows, if that is all that it does."""
     options = [Numbering(column, *each) for each in _NUMBERINGS]
-    passes = partial(_passed, questions.rows_of, [partial(_misnumbered, each) for each in options])
-    noisy = questions.view.tests(questions.table, passes).histogram(
-        _first_kept, len(options) + 1, questions.rho, _PURPOSE
-    )
+    noisy = questions.first_failed([partial(_misnumbered, each) for each in options])
     best = int(noisy.counts[:-1].argmax())
     people = noisy.counts[best]
     strays = Exceptions(noisy.counts[-1] - _UNNUMBERED_SHARE * people, noisy.sigma)
     return options[best] if strays.holds and people > _WITNESS_Z_THRESHOLD * noisy.sigma else None
 
 
-def find_constants(questions: Questions, names: Sequence[str]) -> list[HistoryLaw]:
-    """Those of the columns whose text never changes within a parent."""
-    tests = [partial(_changes, name) for name in names]
-    several, *rough, _ = questions.counts([_has_siblings, *tests])
-    likely = [at for at, each in enumerate(rough) if _may_hold(each, several)]
-    counted = zip(likely, questions.recounted([tests[at] for at in likely]), strict=True)
-    return [_constant(names[at], each) for at, each in counted if _is_shown(each, several)]
+def find_constants(
+    questions: Questions, names: Sequence[str], sizes: NoisyColumn
+) -> list[HistoryLaw]:
+    """Those of the columns whose text never changes within a person. `sizes` counts their rows."""
+    people = sizes.estimate.counts[: sizes.column.ranges].clip(min=0)
+    several = float(people @ (sizes.column.low > 1))
+    claims = [_constant(name, several) for name in names]
+    tests = [each.breaks for each in claims]
+    rough = dict(zip(tests, questions.counts(tests), strict=False))
+    likely = [each for each in claims if each.may_hold(rough)]
+    asked = questions.costing(1 / max(len(likely), 1))
+    for at, claim in enumerate(likely):
+        noisy = asked.votes(partial(_first_bucket, claim.law.column), _BUCKETS)
+        commonest = min((noisy.counts.max() + 2 * noisy.sigma) / max(people.sum(), 1), 1.0)
+        chance = changing_by_chance(np.array([max(commonest, 0)]), sizes.column.low, people)
+        likely[at] = replace(claim, witnesses=chance)
+    return confirmed(questions, likely, rough)
 
 
 def find_laws(
-    questions: Questions,
-    table: TableModel,
-    ancestors: Mapping[str, TableModel],
-    constants: bool,
+    questions: Questions, table: TableModel, ancestors: Mapping[str, TableModel], schema: Schema
 ) -> tuple[list[HistoryLaw], dict[str, float]]:
-    """The table's laws, and the chance that each number which stays in a wide range is repeated.
-
-    Without `constants`, those have been looked for already.
-    """
-    columns = {each.name: each for each in _searched(table)}
-    tests: dict[object, Test] = {"several": _has_siblings}
-    tests |= {name: partial(_changes, name) for name in columns}
-    ages = dict(_ages(table, [*columns.values()], ancestors))
-    candidates = {law: partial(_is_wrong_age, each) for law, each in ages.items()} | dict(
-        [*_trends(table, [*columns.values()]), *_deadlines(table, ancestors)]
-    )
-    tests |= {(law.column, law.origin): partial(_has_age, each) for law, each in ages.items()}
-    wide = {name: each for name, each in columns.items() if (each.low < each.high).any()}
-    for name, column in wide.items():
-        tests |= {(name, exactly): partial(_stays, column, exactly) for exactly in (False, True)}
-    tests.update(candidates.items())
-    rough = dict(zip(tests, questions.counts([*tests.values()]), strict=False))
-    for name in columns if constants else ():
-        candidates[law := _constant(name, rough[name])], rough[law] = tests[name], rough[name]
-
-    def witnesses(law: HistoryLaw) -> Exceptions:
-        if law.origin:
-            return rough[law.column, law.origin]
-        is_trend = law.kind in (HistoryLawKind.IN_STEP, HistoryLawKind.RISING)
-        return rough[law.column if is_trend else "several"]
-
-    def allowance(law: HistoryLaw) -> float:
-        return _OUT_OF_STEP_SHARE * witnesses(law).rows * (law.kind is HistoryLawKind.IN_STEP)
-
-    likely = [
-        law
-        for law in candidates
-        if _may_hold(rough[law], witnesses(law), allowance(law))
-        and witnesses(law).rows > _ROUGH_Z_THRESHOLD * witnesses(law).sigma
+    """The table's laws, and the chance that each number which stays in a wide range is repeated."""
+    columns = [*_searched(table)]
+    claims = [
+        *_constants(table, columns, next(iter(ancestors.values()))),
+        *_ages(table, columns, ancestors),
+        *_running_totals(questions, table, columns, schema),
+        *_trends(table, columns),
+        *_final_values(table, columns),
+        *_deadlines(table, ancestors),
     ]
-    found: dict[tuple[str, str], HistoryLaw] = {}
-    recounts = questions.recounted([candidates[law] for law in likely])
-    counted = dict(zip(likely, recounts, strict=True))
-    for law in sorted(likely, key=lambda law: [*HistoryLawKind].index(law.kind)):
-        own = counted[law]
-        if _is_shown(Exceptions(own.rows - allowance(law), own.sigma), witnesses(law)):
-            owner = law.table if law.kind is HistoryLawKind.DEADLINE else ""
-            found.setdefault((owner, law.column), replace(law, most_exceptions=own.at_most))
-    repeats = {
-        name: round(min(same.rows / max(rough[name, False].rows, 1), 1.0), 3)
-        for name in wide
-        if ("", name) not in found and not _may_hold(same := rough[name, True], rough["several"])
+    claims.sort(key=lambda each: [*HistoryLawKind].index(each.law.kind))
+    stays = {
+        each.name: [partial(_stays, each, exactly) for exactly in (False, True)]
+        for each in columns
+        if (each.low < each.high).any()
     }
-    return [*found.values()], repeats
+    tests: list[Test] = [_has_siblings, *(test for pair in stays.values() for test in pair)]
+    tests += [test for each in claims for test in (each.breaks, each.witnesses) if callable(test)]
+    tests = [*dict.fromkeys(tests)]
+    rough = dict(zip(tests, questions.counts(tests), strict=False))
+    laws = _compatible(confirmed(questions, claims, rough))
+    repeats = {
+        name: round(min(rough[same].rows / max(rough[near].rows, 1), 1.0), 3)
+        for name, (near, same) in stays.items()
+        if not any(law.column == name and law.kind is not HistoryLawKind.DEADLINE for law in laws)
+        and not is_noise(rough[same], rough[_has_siblings].rows)
+    }
+    return laws, repeats
+
+
+def _compatible(laws: Sequence[HistoryLaw]) -> list[HistoryLaw]:
+    """Each column's first, which is its strongest. An amount that is added up follows no trend."""
+    found: dict[tuple[str, str], HistoryLaw] = {}
+    for law in laws:
+        found.setdefault(
+            (law.table if law.kind is HistoryLawKind.DEADLINE else "", law.column), law
+        )
+    amounts = {law.origin for law in found.values() if law.kind is HistoryLawKind.RUNNING_TOTAL}
+    trends = (HistoryLawKind.IN_STEP, HistoryLawKind.RISING)
+    return [law for law in found.values() if not (law.column in amounts and law.kind in trends)]
 
 
 def _searched(table: TableModel) -> Iterator[Column]:
@@ -166,14 +142,31 @@ def _searched(table: TableModel) -> Iterator[Column]:
             yield column
 
 
-def _trends(table: TableModel, columns: Sequence[Column]) -> Iterator[tuple[HistoryLaw, Test]]:
+def _constants(table: TableModel, columns: Sequence[Column], parent: TableModel) -> Iterator[Claim]:
+    at = parent.position[parent.shape.counts[table.shape.name]]
+    sizes = parent.own.columns[at].low
+    for column in columns:
+        counts = table.counts(table.position[column.name])
+        chance = changing_by_chance(counts / counts.sum(), sizes, parent.counts(at)[: sizes.size])
+        yield _constant(column.name, chance)
+
+
+def _constant(name: str, witnesses: float) -> Claim:
+    statement = f"{name} never changes from one row to the next."
+    law = HistoryLaw(HistoryLawKind.CONSTANT, name, statement, 0)
+    return Claim(law, partial(_changes, name), witnesses)
+
+
+def _trends(table: TableModel, columns: Sequence[Column]) -> Iterator[Claim]:
+    """If time had no direction, as many people would fall as rise."""
     shape = table.shape
     order = shape.numbering.column if shape.numbering else shape.order and shape.order.name
     is_dated = shape.order is not None and isinstance(shape.order.notation, Dates)
     for column in (each for each in columns if order and each.ranges > 1):
-        name = column.name
+        name, rises = column.name, partial(_moves, column, 1)
         statement = f"{name} never falls from one row to the next."
-        yield HistoryLaw(HistoryLawKind.RISING, name, statement, 0), partial(_falls, column)
+        law = HistoryLaw(HistoryLawKind.RISING, name, statement, 0)
+        yield Claim(law, partial(_moves, column, -1), rises)
         if _may_keep_step(column):
             rates = (
                 {1 / _DAYS_A_YEAR: "each year of", 1.0: "each day of"}
@@ -183,7 +176,81 @@ def _trends(table: TableModel, columns: Sequence[Column]) -> Iterator[tuple[Hist
             for rate, unit in rates.items():
                 statement = f"{name} rises by one with {unit} {order}, as an age does."
                 law = HistoryLaw(HistoryLawKind.IN_STEP, name, statement, 0, rate)
-                yield law, partial(_out_of_step, column, rate)
+                yield Claim(law, partial(_out_of_step, column, rate), rises, _OUT_OF_STEP_SHARE)
+
+
+def _final_values(table: TableModel, columns: Sequence[Column]) -> Iterator[Claim]:
+    if table.shape.order is None and table.shape.numbering is None:
+        return
+    for column in (each for each in columns if not each.ranges):
+        at = table.position[column.name]
+        counts, groups = table.counts(at), table.own.domain.groups[at][1]
+        for cell, value in enumerate(column.labels if len(column.labels) <= _MAX_STATUSES else ()):
+            is_alone = np.count_nonzero(counts[groups == groups[cell]]) == 1
+            if is_alone and 0 < counts[cell] < _MAX_FINAL_SHARE * counts.sum():
+                statement = f"Once {column.name} is {value}, it stays so."
+                law = HistoryLaw(HistoryLawKind.FINAL, column.name, statement, 0, value=value)
+                yield Claim(law, partial(_leaves, column, cell), partial(_may_leave, column, cell))
+
+
+def _running_totals(
+    questions: Questions, table: TableModel, columns: Sequence[Column], schema: Schema
+) -> Iterator[Claim]:
+    """There are too many pairs to count each, so people vote for one."""
+    numbers = [each for each in columns if isinstance(each.notation, Numbers) and each.ranges > 1]
+    options = [
+        (total, amount, sign)
+        for total, amount in permutations(numbers, 2)
+        if _may_add_up(table, total, amount, schema)
+        for sign in (-1.0, 1.0)
+    ]
+    if not options:
+        return
+    noisy = questions.costing(_VOTE_COST).votes(partial(_kept_total, options), len(options))
+    if noisy.counts.max() < _WITNESS_Z_THRESHOLD * noisy.sigma:
+        return
+    total, amount, sign = options[int(noisy.counts.argmax())]
+    least, most = _limits(total, schema)
+    law = HistoryLaw(
+        HistoryLawKind.RUNNING_TOTAL,
+        total.name,
+        "",
+        0,
+        sign,
+        "",
+        amount.name,
+        least=least,
+        most=most,
+    )
+    moves = partial(_adds, total, amount)
+    for from_zero in (True, False):
+        words = f"{'plus' if sign > 0 else 'minus'} {amount.name}{', starting from 0' * from_zero}"
+        statement = f"{total.name} is that of the row before {words}."
+        own = replace(law, statement=statement, from_zero=from_zero)
+        yield Claim(own, partial(_misses_total, total, amount, sign, from_zero), moves)
+
+
+def _may_add_up(table: TableModel, total: Column, amount: Column, schema: Schema) -> bool:
+    """Sums must fit the total's grid. A listed one, like a flag, has no room for them."""
+    assert total.notation is not None
+    assert amount.notation is not None
+    counts, step = table.counts(table.position[total.name]), total.notation.grid.step
+    steps = amount.notation.grid.step / step if step else 1.0
+    return (
+        _may_keep_step(total)
+        and not (total.listed and schema.field_of(total.name).complete)
+        and counts[total.ranges :].sum() < _MAX_TOTAL_GAPS * counts.sum()
+        and steps > 0.5
+        and abs(steps - round(steps)) < 1e-6
+    )
+
+
+def _limits(total: Column, schema: Schema) -> tuple[float | None, float | None]:
+    """Those that are declared, or else a sign. Discovery sees little of the longest histories."""
+    field, low, high = schema.field_of(total.name), float(total.low[0]), float(total.high[-1])
+    least = low if field.minimum is not None or field.complete else 0.0 if low >= 0 else None
+    most = high if field.maximum is not None or field.complete else 0.0 if high <= 0 else None
+    return least, most
 
 
 def _may_keep_step(column: Column) -> bool:
@@ -206,7 +273,7 @@ def _ancestral_numbers(ancestors: Mapping[str, TableModel]) -> Iterator[tuple[st
 
 def _ages(
     table: TableModel, columns: Sequence[Column], ancestors: Mapping[str, TableModel]
-) -> Iterator[tuple[HistoryLaw, Gaps]]:
+) -> Iterator[Claim]:
     """A column can only be the time since an ancestor's if their means agree with that."""
     time = table.shape.order
     if time is None or not table.shape.is_timed:
@@ -217,19 +284,28 @@ def _ages(
         filter(_may_keep_step, columns), _ancestral_numbers(ancestors)
     ):
         mean, spread = _moments(column, table.counts(table.position[column.name]))
+        whose = _named(ancestors[name], origin)
         is_year = not isinstance(origin.notation, Dates)
         if is_dated and not is_year:
             options = [(1 / _DAYS_A_YEAR, 0, "years"), (1.0, 0, "days")]
         else:
             options = [(1 / _DAYS_A_YEAR if is_dated else 1.0, lag, "time") for lag in (0, 1)]
         for rate, lag, unit in options if is_dated or is_year else ():
-            statement = f"{column.name} is the {unit} from {origin.name} to {time.name}."
+            statement = f"{column.name} is the {unit} from {whose} to {time.name}."
             law = HistoryLaw(
                 HistoryLawKind.IN_STEP, column.name, statement, 0, rate, name, origin.name, lag
             )
             begin = law.at_time_zero(time, origin, _moments(origin, counts)[:1])[0]
             if abs(begin + rate * in_days(time, now) - mean) < _AGE_MEAN_SPREADS * spread + 1:
-                yield law, partial(_age_gaps, law, column, origin)
+                gaps = partial(_age_gaps, law, column, origin)
+                tests = partial(_is_wrong_age, gaps), partial(_has_age, gaps)
+                yield Claim(law, *tests, _OUT_OF_STEP_SHARE)
+
+
+def _named(ancestor: TableModel, column: Column) -> str:
+    """A column that was hoisted is written in the child's own table."""
+    is_own = column.name in ancestor.shape.hoisted
+    return column.name if is_own else f"{ancestor.shape.name}.{column.name}"
 
 
 def _moments(column: Column, counts: Floats) -> Floats:
@@ -239,9 +315,7 @@ def _moments(column: Column, counts: Floats) -> Floats:
     return np.array([mean, np.average((middles - mean) ** 2, weights=weights) ** 0.5])
 
 
-def _deadlines(
-    table: TableModel, ancestors: Mapping[str, TableModel]
-) -> Iterator[tuple[HistoryLaw, Test]]:
+def _deadlines(table: TableModel, ancestors: Mapping[str, TableModel]) -> Iterator[Claim]:
     """Only a column with values among the times can be one."""
     time = table.shape.order
     if time is None or not table.shape.is_timed:
@@ -251,39 +325,9 @@ def _deadlines(
         is_alike = isinstance(column.notation, Dates) == isinstance(time.notation, Dates)
         starts = in_days(column, column.low)
         if is_alike and counts @ ((low < starts) & (starts < high)) > 0.1 * counts.sum():
-            statement = f"{time.name} is never after {column.name}."
+            statement = f"{time.name} is never after {_named(ancestors[name], column)}."
             law = HistoryLaw(HistoryLawKind.DEADLINE, column.name, statement, 0, table=name)
-            yield law, partial(_is_late, column, name)
-
-
-def _constant(name: str, exceptions: Exceptions) -> HistoryLaw:
-    statement = f"{name} never changes from one row to the next."
-    return HistoryLaw(HistoryLawKind.CONSTANT, name, statement, exceptions.at_most)
-
-
-def _may_hold(rough: Exceptions, witnesses: Exceptions, allowance: float = 0.0) -> bool:
-    slack = max(_ROUGH_Z_THRESHOLD * rough.sigma + 0.5, _negligible(rough, witnesses))
-    return rough.rows < allowance + slack
-
-
-def _negligible(exceptions: Exceptions, witnesses: Exceptions) -> float:
-    return min(_SURE_Z_THRESHOLD * exceptions.sigma, _NEGLIGIBLE_SHARE * witnesses.rows)
-
-
-def _is_shown(exceptions: Exceptions, witnesses: Exceptions) -> bool:
-    least = 2 * _WITNESS_Z_THRESHOLD * exceptions.sigma + witnesses.sigma
-    holds = exceptions.holds or exceptions.rows < _negligible(exceptions, witnesses)
-    return holds and witnesses.rows > least
-
-
-def _passed(rows_of: Callable[[People], RealRows], tests: Sequence[Test], people: People) -> Flags:
-    real = rows_of(people)
-    return np.array([test(real) for test in tests])
-
-
-def _first_kept(broken: Flags) -> Ints:
-    first: Ints = np.vstack([broken, np.zeros(broken.shape[1], dtype=bool)]).argmin(axis=0)
-    return first
+            yield Claim(law, partial(_is_late, column, name), partial(_ends, column, name, high))
 
 
 def _misnumbered(numbering: Numbering, real: RealRows) -> Flags:
@@ -311,9 +355,59 @@ def _stays(column: Column, exactly: bool, real: RealRows) -> Flags:
     return np.where(numbers == before, stays, False) if exactly else stays
 
 
-def _falls(column: Column, real: RealRows) -> Flags:
-    numbers = real.numbers(column)
-    return numbers < real.before(numbers)
+def _first_bucket(name: str, real: RealRows) -> Ints:
+    return (real.texts(name)[real.firsts] % _BUCKETS).astype(np.int64)
+
+
+def _moves(column: Column, way: int, real: RealRows) -> Flags:
+    numbers = way * real.numbers(column)
+    return numbers > real.before(numbers)
+
+
+def _leaves(column: Column, cell: int, real: RealRows) -> Flags:
+    has: Flags = real.codes(column) == cell
+    return np.roll(has, 1) & ~has & _has_siblings(real)
+
+
+def _may_leave(column: Column, cell: int, real: RealRows) -> Flags:
+    """Only those who came to it are asked. The others may be people who never change."""
+    has: Flags = real.codes(column) == cell
+    return np.roll(has, 1) & ~has[real.firsts] & _has_siblings(real)
+
+
+def _kept_total(options: Sequence[tuple[Column, Column, float]], real: RealRows) -> Ints:
+    rows = np.flatnonzero((real.positions > 0) & (real.positions <= _VOTING_STEPS))
+    columns = {each.name: each for option in options for each in option[:2]}
+    numbers = {name: real.numbers(each)[[rows - 1, rows]] for name, each in columns.items()}
+    firsts, votes = real.firsts[rows], np.full(real.positions.size, -1)
+    for at, (total, amount, sign) in enumerate(options):
+        (before, now), amounts = numbers[total.name], sign * numbers[amount.name][1]
+        misses, is_kept = _misses(total, before, amounts, now), np.zeros(votes.size, dtype=bool)
+        is_kept[firsts[~np.isnan(before + now) & (abs(amounts) > 0)]] = True
+        is_kept[firsts[misses]] = False
+        votes[is_kept] = at
+    return votes[real.firsts]
+
+
+def _adds(total: Column, amount: Column, real: RealRows) -> Flags:
+    totals = real.numbers(total)
+    return ~np.isnan(totals + real.before(totals)) & (abs(real.numbers(amount)) > 0)
+
+
+def _misses_total(
+    total: Column, amount: Column, sign: float, from_zero: bool, real: RealRows
+) -> Flags:
+    totals = real.numbers(total)
+    before = np.where(from_zero & (real.positions == 0), 0.0, real.before(totals))
+    return _misses(total, before, sign * np.nan_to_num(real.numbers(amount)), totals)
+
+
+def _misses(total: Column, before: Floats, amounts: Floats, now: Floats) -> Flags:
+    """A total with no grid may have been stored in single precision."""
+    assert total.notation is not None
+    slack = total.notation.grid.step / 2 or 1e-6 * (abs(before) + abs(now))
+    misses: Flags = abs(before + amounts - now) > slack
+    return misses
 
 
 def _out_of_step(column: Column, rate: float, real: RealRows) -> Flags:
@@ -343,6 +437,10 @@ def _has_age(gaps: Gaps, real: RealRows) -> Flags:
 
 def _is_wrong_age(gaps: Gaps, real: RealRows) -> Flags:
     return gaps(real) > 0
+
+
+def _ends(deadline: Column, table: str, last: float, real: RealRows) -> Flags:
+    return in_days(deadline, real.numbers(deadline, table)) < last
 
 
 def _is_late(deadline: Column, table: str, real: RealRows) -> Flags:

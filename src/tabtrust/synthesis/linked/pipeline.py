@@ -27,6 +27,7 @@ from tabtrust.synthesis.linked.history_laws import find_laws
 from tabtrust.synthesis.linked.model import LinkedModel
 from tabtrust.synthesis.linked.plan import LinkedPlan, sibling_keys
 from tabtrust.synthesis.linked.population import PopulationSampler
+from tabtrust.synthesis.linked.rare_values import discover_child
 from tabtrust.synthesis.linked.real_rows import flat_codes
 from tabtrust.synthesis.linked.rounds import fit_history
 from tabtrust.synthesis.linked.shape import TableShape
@@ -147,9 +148,9 @@ def _fit_child(
 ) -> TableModel:
     linkage, shape = plan.linkage, structure.shapes[name]
     early = budget.part(_OWN_COLUMNS_SHARE * budget.rho, budget.discovery_delta)
-    own = fit_columns_and_laws(
-        _table_plan(plan, structure, name, early, _ChildColumns()), lambda _: tick()
-    )
+    own_plan = _table_plan(plan, structure, name, early, _ChildColumns())
+    known = discover_child(structure, name, early, tick)
+    own = fit_columns_and_laws(replace(own_plan, known=known), lambda _: tick())
     table = TableModel(shape, own.model)
     ancestors = {each: above[each] for each in linkage.ancestors(name)}
     fresh = {key.name for key in own.model.keys} | {shape.numbering and shape.numbering.column}
@@ -166,7 +167,7 @@ def _fit_child(
         history = replace(history, gap_counts=gaps.counts, gap_levels=tuple(gaps.levels))
     if plan.record.sought_laws:
         questions = structure.questions(name, _HISTORY_LAWS_SHARE * budget.rho, budget)
-        laws, repeats = find_laws(questions, table, ancestors, not plan.is_one_table)
+        laws, repeats = find_laws(questions, table, ancestors, structure.schemas[name])
         history = replace(history, laws=tuple(laws), repeats=repeats)
     tables = {**above, name: replace(table, history=history)}
     simulation = _simulation(plan, tables, name, own)
@@ -222,6 +223,8 @@ def _simulation(
     ]
     laws = (table.columns_with(kind) for kind in (HistoryLawKind.CONSTANT, HistoryLawKind.RISING))
     base += context.masks(*map(list, laws))
+    final = table.columns_with(HistoryLawKind.FINAL)
+    base += [context.never_left(at, law.value) for at, law in final.items()]
     weight = max(tables[linkage.person].own.rows, 1) / int(people)
     simulation = Simulation(sampler, base, drawn, persons, weight)
     for at, each in enumerate(own.one_ways):

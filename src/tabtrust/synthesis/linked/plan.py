@@ -7,10 +7,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from tabtrust.addresses import input_address
 from tabtrust.data.fields import SchemaField, read_field
 from tabtrust.data.linkage import Linkage, LinkedTable
 from tabtrust.data.rules import Order
-from tabtrust.data.schema import Schema, ignored_columns, load_schema
+from tabtrust.data.schema import Schema, ignored_columns, load_schema, require_reviewed
 from tabtrust.errors import InputError, column_names, require_column, require_whole
 from tabtrust.files import paths_among, read_json
 from tabtrust.io.catalogue import Catalogue, CatalogueColumn, CatalogueTable, ForeignKey, Names
@@ -76,6 +77,9 @@ class LinkedPlan:
         documents: Mapping[str, Any]
         if is_database:
             opened = open_tables(given.data, given.layout, schema=given.schema)
+            is_file = isinstance(given.schema, str | os.PathLike)
+            descriptor = Path(input_address(given.schema) or given.schema) if is_file else None
+            require_reviewed(read_json(descriptor) if descriptor else given.schema or {})
             linkage = Linkage.of(
                 opened.catalogue, given.person, given.order, given.public, given.ignore
             )

@@ -108,6 +108,8 @@ class PopulationSampler:
         hashes = key_hashes(columns, own.codes[rest], own.values[rest])
         cells = np.vstack([*places, hashes.view(np.int64)])
         repeats: Flags = np.min(places, axis=0) >= 0
+        for column, codes in zip(columns, own.codes[rest], strict=True):
+            repeats &= codes != column.missing
         repeats[np.unique(cells, axis=1, return_index=True)[1]] = False
         return repeats
 

@@ -10,6 +10,7 @@ import polars as pl
 from tabtrust.aggregates.linked_rows import People, positions_in
 from tabtrust.arrays import Codes, Flags, Floats, Ints
 from tabtrust.data.column import Column
+from tabtrust.data.fields import LARGEST
 from tabtrust.data.linkage import Linkage
 from tabtrust.data.rules import in_days
 from tabtrust.parsing.rows import Rows
@@ -58,9 +59,9 @@ class RealRows:
         return rows.map(column.name, column.encode)[places]
 
     def numbers(self, column: Column, table: str | None = None) -> Floats:
-        """Each row's number or date, or NaN."""
+        """Each row's number or date, or NaN. As in discovery, all beyond the largest are one."""
         rows, places = self._rows[table or self.name]
-        return numbers_in(rows, column)[places]
+        return numbers_in(rows, column)[places].clip(-LARGEST, LARGEST)
 
     def texts(self, name: str) -> Ints:
         """A hash of each row's text."""

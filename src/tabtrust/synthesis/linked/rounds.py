@@ -58,16 +58,20 @@ def fit_history(view: CappedView, simulation: Simulation, tick: Callable[[], Non
     """Spend the rest of the view's budget."""
     context, budget = simulation.context, view.budget
     whole, drawn = budget.left, context.drawn
+    free = [column for column in drawn if column not in context.totals]
     has_siblings = bool(simulation.codes[context.position].any())
     if has_siblings:
-        changes = [_changes(context, column) for column in drawn]
+        changes = [_changes(context, column) for column in free]
         _measure(view, simulation, changes, _CHANGE_BUDGET_SHARE * whole)
     rho = _OWN_BUDGET_SHARE * whole
     most = _OWN_CELLS_PER_NOISE * simulation.people / budget.sigma_for(rho / len(drawn))
     count = context.count if has_siblings else None
     _measure(view, simulation, [_values(context, each, count, most) for each in drawn], rho)
-    pairs = [*combinations((each for each in drawn if each != context.gap), 2)]
-    if 0 < len(pairs) <= _MAX_SURE_PAIRS:
+    pairs = [*combinations((each for each in free if each != context.gap), 2)]
+    pairs = pairs if len(pairs) <= _MAX_SURE_PAIRS else []
+    # Only the amounts can keep a running total from wandering off.
+    pairs += [(amount, context.before + total) for total, amount in context.totals.items()]
+    if pairs:
         rho = _PAIRS_BUDGET_SHARE * whole
         most = _CELLS_PER_NOISE * simulation.people / budget.sigma_for(rho / len(pairs))
         if tables := [each for pair in pairs if (each := _finest(context, pair, max(most, 48)))]:
@@ -218,6 +222,20 @@ def _sets(simulation: Simulation, has_siblings: bool) -> tuple[list[Columns], li
         pair for pair in pairs if len(pair) == 2 and gap not in pair and min(pair) < context.width
     ]
     indirect += [(*pair, other) for pair in pairs for other in (*rest, *given) if other not in pair]
+    # A running total is dictated, so no fit could mend how it follows from the rows before.
+    pasts = [
+        {total, block + total}
+        for total in context.totals
+        for block in (context.before, context.first)
+    ]
+    pasts += [
+        {block + total} for total in context.totals for block in (context.change, context.drift)
+    ]
+    direct += [(column, context.before + total) for total in context.totals for column in rest]
+    direct, indirect = (
+        [each for each in own if not any(past <= {*each} for past in pasts)]
+        for own in (direct, indirect)
+    )
     return direct, sorted(
         {tuple(sorted(each)) for each in indirect} - {tuple(sorted(each)) for each in direct}
     )

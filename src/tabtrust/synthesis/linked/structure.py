@@ -15,9 +15,10 @@ from tabtrust.privacy.count_estimate import CountEstimate, NoisyColumn
 from tabtrust.privacy.curator import Curator
 from tabtrust.privacy.discovery.columns import discover
 from tabtrust.privacy.linked_views import LinkedView
+from tabtrust.synthesis.linked.evidence import Questions
 from tabtrust.synthesis.linked.family_sizes import measure_family_sizes
 from tabtrust.synthesis.linked.history import HistoryLaw
-from tabtrust.synthesis.linked.history_laws import Questions, find_constants, find_numbering
+from tabtrust.synthesis.linked.history_laws import find_constants, find_numbering
 from tabtrust.synthesis.linked.plan import PEOPLE, ROWS, LinkedPlan, sibling_keys
 from tabtrust.synthesis.linked.real_rows import RealRows
 from tabtrust.synthesis.linked.shape import TableShape, modelled_rows, unused
@@ -177,7 +178,8 @@ def _with_constants(structure: Structure) -> Structure:
     taken = {*_ruled(structure.schemas[ROWS]), *keyed, linkage.tables[ROWS].order}
     names = [name for name in structure.shapes[ROWS].stored if name not in taken]
     rho = _CONSTANTS_SHARE * structure.view.budget.rho
-    laws = find_constants(structure.questions(ROWS, rho), names) if names else []
+    sizes = structure.known[PEOPLE][structure.shapes[PEOPLE].counts[ROWS]]
+    laws = find_constants(structure.questions(ROWS, rho), names, sizes) if names else []
     _hoist(structure, [law.column for law in laws])
     return replace(structure, constants=tuple(laws))
 

@@ -13,6 +13,8 @@ from tabtrust.parsing.grids import Grid
 
 _DIGITS_OF_SPAN = 5
 """A time that is any float is counted in ticks of about this many digits below its span."""
+_LEAST_RELATIVE_SPAN = 1e-8
+"""Of the times themselves. A float could not tell finer ticks apart."""
 ROOM_CELLS = 34
 """Room for a gap has a cell for each doubling of ticks up to a century of seconds, and for none."""
 
@@ -35,7 +37,8 @@ def tick_grid(column: Column) -> Grid:
     assert column.notation is not None
     if column.notation.grid.step:
         return column.notation.grid
-    span = max(float(column.high[-1] - column.low[0]), 1e-6)
+    ends = np.array([column.low[0], column.high[-1]])
+    span = max(float(np.ptp(ends)), _LEAST_RELATIVE_SPAN * float(abs(ends).max()), 1e-6)
     return Grid(float(f"1e{max(int(np.log10(span)) - _DIGITS_OF_SPAN, -12)}"))
 
 

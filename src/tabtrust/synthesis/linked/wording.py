@@ -20,6 +20,7 @@ _COVERED = (
     "the synthetic rows of every private table and their numbers, the model file, any further "
     "people drawn from it, and this receipt"
 )
+_HOW_TO_DRAFT_ALL = HOW_TO_DRAFT.replace("DATA", "DATABASE --person TABLE")
 _MIN_REPORTED_RARITY = 0.02
 _MOST_LAWS = 6
 """In the summary. The receipt's section has them all."""
@@ -159,14 +160,10 @@ def _rarity(model: LinkedModel) -> Iterator[Finding]:
             if share > _MIN_REPORTED_RARITY
         ]
         where = f"{worst:.0%} of the rows" if model.is_one_table else listed(own, len(own), "or")
-        advice = (
-            f"Declare the columns: {HOW_TO_DRAFT}"
-            if model.is_one_table
-            else "A CHECK list, a public lookup table or a Data Package's fields declare them."
-        )
+        advice = HOW_TO_DRAFT if model.is_one_table else _HOW_TO_DRAFT_ALL
         yield Finding(
             f"Undeclared values in under about {where} may be gone without trace, as may the thin "
-            f"ends of numbers. {advice}",
+            f"ends of numbers. Declare the columns: {advice}",
             warning=True,
         )
 
