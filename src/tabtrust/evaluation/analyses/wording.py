@@ -193,10 +193,8 @@ def _sentence(term: ComparedTerm, family: Family) -> str:
     real, synthetic = (
         _spelt(each, family is not Family.LINEAR) for each in (term.real, term.synthetic)
     )
-    return (
-        f"{term.name} {_CHANGES[term.change or ConclusionChange.SIZE]}: its {_MODELS[family][1]} is "
-        f"{synthetic}, and the real one is {real}."
-    )
+    change, figure = _CHANGES[term.change or ConclusionChange.SIZE], _MODELS[family][1]
+    return f"{term.name} {change}: its {figure} is {synthetic}, and the real one is {real}."
 
 
 def _spelt(estimate: Estimate, as_ratio: bool = False) -> str:
