@@ -51,6 +51,15 @@ def test_executors_read_the_pieces_of_a_file(spark, folder, monkeypatch):
         assert exact_counts(source) == exact_counts(open_table(name))
 
 
+def test_without_noise_statistics_are_the_local_ones(remote, no_noise):
+    options = {"by": GROUPS, "mean": "income", "median": "income", "person": "person"}
+    ours, theirs = (
+        tabtrust.stats(each, epsilon=20, rows_per_person=2, **options).to_dict()
+        for each in (remote.repartition(3), LOANS)
+    )
+    assert ours == theirs
+
+
 def test_without_noise_synthesis_measures_the_local_counts(remote, no_noise):
     options = {"epsilon": 5, "method": "mst", "person": "person", "rows_per_person": 3}
     ours, theirs = (tabtrust.synth(each, **options) for each in (remote.repartition(3), LOANS))

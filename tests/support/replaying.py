@@ -1,4 +1,4 @@
-"""Run `synth` or `calibrate` on some data, then on its neighbour with the same noisy answers.
+"""Run a private job on some data, then on its neighbour with the same noisy answers.
 
 If the mechanisms are the only way out for private rows, the second run cannot be told from the
 first: it asks the same questions, writes the same bytes and gives the same warnings.
@@ -98,6 +98,9 @@ def _outputs(data, settings, tap):
     if "label" in settings:
         return _files(tabtrust.calibrate(data, **settings), "out.model")
     progress = []
+    if "by" in settings:
+        result = tabtrust.stats(data, progress=lambda *told: progress.append(told), **settings)
+        return _files(result, "out.csv") | {"progress": progress}
     try:
         release = tabtrust.synth(data, progress=lambda *told: progress.append(told), **settings)
     except tabtrust.InputError as error:

@@ -100,6 +100,7 @@ class CodedCells:
 
     def __init__(self, table: Parts[Rows], person: str | None = None, limit: int = 1):
         """A `person` keeps at most `limit` rows, the same ones wherever the parts are cut."""
+        self._uncapped = table
         if person is not None:
             # Capping before the shuffle too keeps one very common id from filling a part.
             table = table.map(lambda rows: _packed(rows.at_most(limit, person))).shuffled(
@@ -113,6 +114,11 @@ class CodedCells:
             name: LocalParts.of(_Packed(values, np.zeros(0, np.uint8)))
             for name, values in few.items()
         }
+
+    def people_beyond(self, person: str, limit: int) -> int:
+        """How many people had more rows than the `limit`. It reads the table again."""
+        ids = self._uncapped.map(lambda rows: rows.only([person]).at_most(limit + 1, person)).kept()
+        return CodedCells(ids, person, limit + 1).rows - CodedCells(ids, person, limit).rows
 
     def histogram(self, coder: Coder, one_in: int = 1) -> Ints:
         """The rows with each code, among those that hold one text in so many."""

@@ -66,6 +66,14 @@ class RawView:
         request = Request("count the rows", (), rho)
         return _noisy_counts(self.budget, request, np.array([self._cells.rows]))
 
+    def people_cut_short(self, rho: float) -> NoisyCounts:
+        """The noisy number of people who have more rows than are used. Each counts once."""
+        unit = self.budget.unit
+        assert unit.person is not None
+        people = self._cells.people_beyond(unit.person, unit.rows_per_person)
+        request = Request("count the people with more rows", (unit.person,), rho)
+        return mechanisms.gaussian(self.budget, request, np.array([people]), 1)
+
     def histogram(self, coder: Coder, rho: float, purpose: str, one_in: int = 1) -> NoisyCounts:
         """Noisy counts of one column's cells, among the rows that hold `one_in` so many texts."""
         counts = self._cells.histogram(coder, one_in)

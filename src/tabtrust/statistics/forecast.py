@@ -17,6 +17,7 @@ from tabtrust.report.words import listed
 from tabtrust.statistics.pipeline import (
     LEAST_DISCOVERY_SHARE,
     MOST_DISCOVERY_SHARE,
+    PEOPLE_SHARE,
     ROW_COUNT_SHARE,
     StatsPlan,
 )
@@ -150,6 +151,7 @@ def _tables(plan: StatsPlan) -> tuple[TableForecast, ...]:
     sizes = [request.known_size(plan.job, name) or _ASSUMED_VALUES + 2 for name in request.grouping]
     residuals = ResidualPlan(sizes, request.positions)
     left = 1 - ROW_COUNT_SHARE - LEAST_DISCOVERY_SHARE * bool(plan.undeclared)
+    left -= PEOPLE_SHARE * (budget.unit.person is not None)
     shares = TableShares.of(request, left * budget.rho)
     return tuple(
         TableForecast(

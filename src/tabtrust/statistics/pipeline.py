@@ -12,11 +12,14 @@ from tabtrust.privacy.receipt import Receipt
 from tabtrust.privacy.views import RawView
 from tabtrust.report.content import Progress
 from tabtrust.statistics.result import Statistics
+from tabtrust.statistics.row_limit import row_limit_notes
 from tabtrust.statistics.tables.measuring import measure_tables
 from tabtrust.statistics.tables.request import TableRequest
 
 ROW_COUNT_SHARE = 0.005
 """A rough count is enough to plan with."""
+PEOPLE_SHARE = 0.02
+"""For learning whether the limit on a person's rows leaves any out."""
 LEAST_DISCOVERY_SHARE, MOST_DISCOVERY_SHARE = 0.15, 0.5
 """The limits on what discovery is offered. It leaves most of that if no value is rare."""
 _ROWS_PER_COLUMN_SIGMA = 500
@@ -47,6 +50,9 @@ def measure(plan: StatsPlan, progress: Progress) -> Statistics:
     progress("Reading the table", 0.0)
     view = job.view()
     rows = CountEstimate.of(view.row_count(ROW_COUNT_SHARE * job.budget.rho))
+    cut_short = None
+    if job.budget.unit.person is not None:
+        cut_short = view.people_cut_short(PEOPLE_SHARE * job.budget.rho)
     found = _discover(plan, view, rows, progress)
     progress("Measuring the tables", job.budget.share_spent)
     tables = measure_tables(
@@ -55,6 +61,7 @@ def measure(plan: StatsPlan, progress: Progress) -> Statistics:
     return Statistics(
         tables,
         found,
+        row_limit_notes(job.budget.unit, cut_short, float(rows.counts[0])),
         Receipt.of(job.budget),
         job.curator.account,
         job.source.library,

@@ -1,6 +1,6 @@
 """What `stats` returns, and the files that it writes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +37,7 @@ class Statistics(Result):
 
     _measured: MeasuredTables
     _found: Mapping[str, NoisyColumn]
+    _notes: Sequence[Finding]
     receipt: Receipt
     account: Account | None
     _library: Library
@@ -89,7 +90,7 @@ class Statistics(Result):
 
     @cached_property
     def _summary(self) -> list[Finding]:
-        notes = findings.notes(self._measured, self._found, self.receipt)
+        notes = [*self._notes, *findings.notes(self._measured, self._found)]
         standing = [self.account.standing()] if self.account else []
         summary = [findings.headline(self._measured), self.receipt.promise(), *notes, *standing]
         return sorted(summary, key=lambda each: not each.warning)

@@ -24,6 +24,9 @@ UNBOUNDED = 1e15
 _FIRST_LOOK = 0.4
 """Of the caps' budget, for a histogram that only places the bins of the next."""
 
+_FLAG_ODDS = 3
+"""Whole numbers with so many ones for each larger number are taken for yes and no, or nearly."""
+
 _Bounds = tuple[float | None, float | None]
 
 
@@ -67,23 +70,35 @@ def find_amount(
     if not isinstance(column.notation, Numbers):
         column = Column(column.name, plain, missing_words=(*column.missing_words, *GAPS))
     assert isinstance(column.notation, Numbers)
+    is_whole = column.notation.integer
     bounds: _Bounds = field.minimum, field.maximum
     if field.complete:
         bounds = float(column.low[0]), float(column.high[-1])
         sketch = _sketch(column, found.measured(view.histogram(column, first, "find the caps")))
     else:
-        sketch = _sketch(column, found)
-        sketch = _with_tails(sketch, *_tails(view, column, sketch, bounds, first))
+        sketch = _sketch(column, found).trusted(view.budget.sigma_for(first))
+        sketch = _with_tails(sketch, *_tails(view, column, sketch, bounds, first), is_whole)
     lower, upper = _tails(view, column, sketch, bounds, rho - first)
-    amount = Amount(
-        column.name,
-        column.numbers,
-        lower.cap(noise).mirrored(),
-        upper.cap(noise),
-        _with_tails(sketch, lower, upper),
-        step=float(column.notation.integer),
+    sketch = _with_tails(sketch, lower, upper, is_whole)
+    # Ones among zeros grow without limit in ratio, and are no sign of a long tail.
+    is_flag = (
+        is_whole
+        and sketch.rows[sketch.points == 1].sum()
+        > sketch.rows[sketch.points > 1].sum() * _FLAG_ODDS
     )
+    low, high = _caps(lower, upper, sketch, noise, is_flag)
+    amount = Amount(column.name, column.numbers, low, high, sketch, step=float(is_whole))
     return amount if amount.span > 0 else _unseen(amount)
+
+
+def _caps(
+    lower: CountedTail, upper: CountedTail, sketch: Sketch, noise: float, is_flag: bool
+) -> tuple[Cap, Cap]:
+    sigma = float(upper.counts.sigmas[0])
+    low = lower.cap(noise, sketch.mirrored().heaviness(sigma))
+    high = upper.cap(noise, 0.0 if is_flag else sketch.heaviness(sigma))
+    span = high.at + low.at
+    return lower.guessed_cap(low, span).mirrored(), upper.guessed_cap(high, span)
 
 
 def _is_yes_or_no(column: Column) -> bool:
@@ -104,7 +119,13 @@ def _sketch(column: Column, found: NoisyColumn) -> Sketch:
     if not column.ranges:
         return Sketch(np.zeros(1), np.zeros(1))
     numbers, rows = as_numbers(column, noisy_counts(found))
-    return Sketch(numbers.numbers, rows)
+    # A range that starts just above 0 may start too close to it for any ratio.
+    return _merged(np.where(np.abs(numbers.numbers) < 1e-100, 0.0, numbers.numbers), rows)
+
+
+def _merged(points: Floats, rows: Floats) -> Sketch:
+    distinct, places = np.unique(points, return_inverse=True)
+    return Sketch(distinct, sums_by(places, rows))
 
 
 def _tails(
@@ -130,14 +151,15 @@ def _tails(
     return lower, CountedTail(above, CountEstimate.of(noisy)[size:])
 
 
-def _with_tails(sketch: Sketch, lower: CountedTail, upper: CountedTail) -> Sketch:
+def _with_tails(sketch: Sketch, lower: CountedTail, upper: CountedTail, is_whole: bool) -> Sketch:
     """With the tails as they were last counted."""
     inside = (sketch.points >= -lower.bins.edge) & (sketch.points <= upper.bins.edge)
     body = Sketch(sketch.points[inside], sketch.rows[inside])
-    parts = lower.sketch().mirrored(), body, upper.sketch()
-    points, places = np.unique(np.concatenate([each.points for each in parts]), return_inverse=True)
-    rows = sums_by(places, np.concatenate([each.rows for each in parts]))
-    return Sketch(points, rows) if points.size else sketch
+    tails = [each.sketch() for each in (lower, upper)]
+    tails = [replace(each, points=np.ceil(each.points)) if is_whole else each for each in tails]
+    parts = tails[0].mirrored(), body, tails[1]
+    points, rows = np.concatenate([[each.points, each.rows] for each in parts], axis=1)
+    return _merged(points, rows) if points.size else sketch
 
 
 def _unseen(amount: Amount) -> Amount:

@@ -20,8 +20,8 @@ _LADDER = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 32, 64, 256, 4096])
 """Where a tail's bins start, in its typical distances. The last bin is open."""
 _BLIND_LADDER = np.append(0, 2.0 ** np.arange(-10, 41))
 """The same in plain units, for a column in which no two numbers have been seen."""
-_CLEAR_Z_THRESHOLD = 3.8
-"""Sigmas at which a bin surely holds rows, whatever the fit says. Noise gives it once in 14,000."""
+_CLEAR_Z_THRESHOLD = 4.0
+"""Sigmas at which a bin surely holds rows, whatever the fit says. Noise gives it once in 30,000."""
 _CAUTION = 0.9
 """The chance, by the fit, that no more is cut off than is allowed for."""
 _CAPPED_SIGMAS = 1.5
@@ -30,6 +30,12 @@ _EMPTY_PRIOR, _EMPTY_BEYOND_DECLARED = 0.5, 0.99
 _STRAY_ROWS = 0.05
 """A tail ends where so many rows are expected beyond."""
 _POINTS_IN_A_BIN = 8
+_LIGHT_INDEX, _HEAVY_INDEX, _HEAVIEST = 0.25, 0.5, 1.3
+"""A tail's heaviness is 0 and 1 at these extreme value indices, and stops at the last."""
+_HEAVY_STRETCH, _HEAVY_HIDDEN_SIGMAS = 2.0, 3.0
+"""A heavy tail's cap is multiplied by the first. So many sigmas of rows may be at twice that."""
+_HINT_Z_THRESHOLD, _HINTED_BINS = 2.4, 12
+"""In a heavy tail's first bins, even so doubtful a count is allowed for."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,23 @@ class Sketch:
     def mirrored(self) -> "Sketch":
         """That of the numbers' negatives."""
         return Sketch(0.0 - self.points[::-1], self.rows[::-1])
+
+    def trusted(self, sigma: float) -> "Sketch":
+        """Only the commonest number, if the others are too few to place with this noise."""
+        at = int(self.rows.argmax())
+        others = self.rows.sum() - self.rows[at]
+        is_lone = others < min(2 * self.rows[at], 2 * _TAIL_SIGMAS * sigma)
+        return Sketch(self.points[[at]], self.rows[[at]]) if is_lone else self
+
+    def heaviness(self, sigma: float) -> float:
+        """From 0 up, by how fast the numbers grow where counts with this noise last show them."""
+        rows = min(2 * _TAIL_SIGMAS * sigma, self.rows.sum() / 2)
+        places = np.searchsorted(self.rows[::-1].cumsum(), [rows, rows / 4])
+        inner, outer = self.points[::-1][places.clip(max=self.points.size - 1)]
+        if outer <= 0:
+            return 0.0
+        index = np.log(outer / inner) / np.log(4) if inner > 0 else np.inf
+        return float(np.clip((index - _LIGHT_INDEX) / (_HEAVY_INDEX - _LIGHT_INDEX), 0, _HEAVIEST))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +138,15 @@ class CountedTail:
     def passes(self, point: float) -> bool:
         """Whether some rows surely lie above the point."""
         beyond = self.counts[np.flatnonzero(self.bins.edge + self.bins.starts >= point)]
-        neighbours = np.convolve(np.append(beyond.scores, 0), np.ones(3)) / 3**0.5
-        return bool((np.append(beyond.scores, neighbours) > _CLEAR_Z_THRESHOLD).any())
+        runs = (np.convolve(np.append(beyond.scores, 0), np.ones(n)) / n**0.5 for n in (1, 3, 6))
+        return any(each.max() > _CLEAR_Z_THRESHOLD for each in runs)
+
+    def guessed_cap(self, cap: Cap, reach: float) -> Cap:
+        """If too few rows show this tail's scale, it is taken to `reach` as far as the other."""
+        if self._fit is not None or self._room <= 0:
+            return cap
+        reach, rows = min(reach, self._room), _TAIL_SIGMAS * float(self.counts.sigmas[0])
+        return Cap(cap.at, rows * reach / 3, cap.at + reach)
 
     def sketch(self) -> Sketch:
         """By the counts where those are clear, and otherwise by the fit."""
@@ -132,8 +162,22 @@ class CountedTail:
             self.bins.edge + distances.ravel(), rows[kept].repeat(along.size) / along.size
         )
 
-    def cap(self, noise: float) -> Cap:
-        """For sums whose `noise` is that of so many rows at the cap."""
+    def cap(self, noise: float, heaviness: float) -> Cap:
+        """For sums whose `noise` is that of so many rows at the cap.
+
+        A heavy tail has lumps that no smooth fit foresees, and they can carry half of a sum.
+        """
+        cap, bins = self._fitted_cap(noise), self.bins
+        if self._fit is None or bins.is_declared or not heaviness or cap.at <= 0:
+            return cap
+        at = cap.at * _HEAVY_STRETCH**heaviness
+        hidden = _HEAVY_HIDDEN_SIGMAS * float(self.counts.sigmas[0]) * at
+        hints = np.where(self.counts.scores > _HINT_Z_THRESHOLD, self.counts.counts, 0)[:-1]
+        hinted = (hints * (bins.edge + bins.starts[1:] - at).clip(min=0))[:_HINTED_BINS].sum()
+        cut_off = max(cap.cut_off, heaviness * max(hidden, hinted))
+        return Cap(at, cut_off, max(cap.limit, at + cut_off / 10))
+
+    def _fitted_cap(self, noise: float) -> Cap:
         bins, fit = self.bins, self._fit
         if fit is None:
             return Cap(bins.edge, 0.0, bins.edge, bins.is_declared)
@@ -162,7 +206,8 @@ class CountedTail:
     @cached_property
     def _fit(self) -> Tail | None:
         bins = self.bins
-        if self._room <= 0 or (bins.typical is None and not self.passes(bins.edge)):
+        is_detached = bins.density is None and not bins.is_declared
+        if self._room <= 0 or (is_detached and not self.passes(bins.edge)):
             return None
         empty = _EMPTY_BEYOND_DECLARED if bins.is_declared else _EMPTY_PRIOR
         seen = TailCounts(bins.starts, np.append(bins.starts[1:], np.inf), self.counts)

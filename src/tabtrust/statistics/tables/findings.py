@@ -7,7 +7,6 @@ import numpy as np
 from tabtrust.data.binning import MISSING
 from tabtrust.data.column import OTHER
 from tabtrust.privacy.count_estimate import NoisyColumn
-from tabtrust.privacy.receipt import Receipt
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
 from tabtrust.statistics.tables.measuring import MeasuredTables
@@ -32,13 +31,10 @@ def headline(measured: MeasuredTables) -> Finding:
     )
 
 
-def notes(
-    measured: MeasuredTables, found: Mapping[str, NoisyColumn], receipt: Receipt
-) -> list[Finding]:
+def notes(measured: MeasuredTables, found: Mapping[str, NoisyColumn]) -> list[Finding]:
     """The gravest first."""
     return [
         *_unseen(measured),
-        *_left_out(receipt),
         *_unnamed(measured),
         *_unread(measured, found),
         *_cut_off(measured),
@@ -52,16 +48,6 @@ def _unseen(measured: MeasuredTables) -> Iterator[Finding]:
             f"Too few different numbers were found in {name!r} to tell their size, so the figures "
             "that need it say little or nothing. If it holds numbers, give its minimum and maximum "
             "in a schema.",
-            warning=True,
-        )
-
-
-def _left_out(receipt: Receipt) -> Iterator[Finding]:
-    if receipt.person is not None and receipt.rows_per_person is not None:
-        yield Finding(
-            f"The figures are of at most {counted(receipt.rows_per_person, 'row')} of each person. "
-            "If people have more, the counts and sums are below the whole table's, and the "
-            "intervals do not allow for that. --rows-per-person sets the limit.",
             warning=True,
         )
 

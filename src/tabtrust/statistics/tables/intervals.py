@@ -15,7 +15,7 @@ from tabtrust.privacy.mechanisms import NoisyCounts
 from tabtrust.statistics.tables.amounts import UNBOUNDED, Amount
 from tabtrust.statistics.tables.figures import GroupEstimates
 
-_CONCENTRATION = 3.0
+_CONCENTRATION = 4.0
 """A group may hold so many times its share of what a cap cuts off. Set on public tables."""
 _UNSEEN_ROWS = 2.0
 """A variance is raised by so many rows at a cap, as in Agresti and Coull's interval."""
