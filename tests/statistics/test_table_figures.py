@@ -55,7 +55,7 @@ def bounded(name, least, most):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("column", ["age", "pay"])
-def test_with_a_huge_budget_the_figures_are_exact(rng, seeded_noise, column, weighted):
+def test_with_a_huge_budget_the_figures_are_exact(rng, no_noise, column, weighted):
     frame = population(rng, 3_000)
     found = figures(frame, column, weighted, epsilon=1e6)
     for town, own in truths(frame, column, weighted).items():

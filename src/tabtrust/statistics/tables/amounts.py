@@ -25,7 +25,7 @@ _FIRST_LOOK = 0.4
 """Of the caps' budget, for a histogram that only places the bins of the next."""
 
 _FLAG_ODDS = 3
-"""Whole numbers with so many ones for each larger number are taken for yes and no, or nearly."""
+"""Whole numbers with so many ones for each number but 0 are taken for yes and no, or nearly."""
 
 _Bounds = tuple[float | None, float | None]
 
@@ -81,11 +81,8 @@ def find_amount(
     lower, upper = _tails(view, column, sketch, bounds, rho - first)
     sketch = _with_tails(sketch, lower, upper, is_whole)
     # Ones among zeros grow without limit in ratio, and are no sign of a long tail.
-    is_flag = (
-        is_whole
-        and sketch.rows[sketch.points == 1].sum()
-        > sketch.rows[sketch.points > 1].sum() * _FLAG_ODDS
-    )
+    ones, others = sketch.points == 1, ~np.isin(sketch.points, (0, 1))
+    is_flag = is_whole and sketch.rows[ones].sum() > _FLAG_ODDS * sketch.rows[others].sum()
     low, high = _caps(lower, upper, sketch, noise, is_flag)
     amount = Amount(column.name, column.numbers, low, high, sketch, step=float(is_whole))
     return amount if amount.span > 0 else _unseen(amount)
@@ -95,8 +92,12 @@ def _caps(
     lower: CountedTail, upper: CountedTail, sketch: Sketch, noise: float, is_flag: bool
 ) -> tuple[Cap, Cap]:
     sigma = float(upper.counts.sigmas[0])
-    low = lower.cap(noise, sketch.mirrored().heaviness(sigma))
-    high = upper.cap(noise, 0.0 if is_flag else sketch.heaviness(sigma))
+    low, high = (
+        tail.cap(noise, 0.0 if is_flag else own.heaviness(sigma), own.last_seen(sigma))
+        for tail, own in ((lower, sketch.mirrored()), (upper, sketch))
+    )
+    if is_flag:
+        return low.mirrored(), high
     span = high.at + low.at
     return lower.guessed_cap(low, span).mirrored(), upper.guessed_cap(high, span)
 

@@ -14,8 +14,10 @@ from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.discovery.tails import Tail, TailCounts, TailPrior
 
 # These were set on resamples of public tables.
-_TAIL_SIGMAS = 8
-"""A tail starts where so many times the histogram's noise of rows lie beyond."""
+_TAIL_SIGMAS, _MIN_TAIL_ROWS = 8, 20
+"""A tail starts where so many times the histogram's noise of rows lie beyond, or so many rows."""
+_SPIKE_SHARE = 1 / 3
+"""The numbers beside one that holds more of the rows than this are no continuation of it."""
 _LADDER = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 32, 64, 256, 4096])
 """Where a tail's bins start, in its typical distances. The last bin is open."""
 _BLIND_LADDER = np.append(0, 2.0 ** np.arange(-10, 41))
@@ -27,12 +29,14 @@ _CAUTION = 0.9
 _CAPPED_SIGMAS = 1.5
 """Raising a cap adds noise and cuts off less. It stops when so many sigmas of rows are beyond."""
 _EMPTY_PRIOR, _EMPTY_BEYOND_DECLARED = 0.5, 0.99
+_DECLARED_CAUTION = 1.5
+"""A declared cap may cut off most of a sum, and then the curves' misfit outweighs the noise."""
 _STRAY_ROWS = 0.05
 """A tail ends where so many rows are expected beyond."""
 _POINTS_IN_A_BIN = 8
 _LIGHT_INDEX, _HEAVY_INDEX, _HEAVIEST = 0.25, 0.5, 1.3
 """A tail's heaviness is 0 and 1 at these extreme value indices, and stops at the last."""
-_HEAVY_STRETCH, _HEAVY_HIDDEN_SIGMAS = 2.0, 3.0
+_HEAVY_STRETCH, _HEAVY_HIDDEN_SIGMAS = 1.3, 4.5
 """A heavy tail's cap is multiplied by the first. So many sigmas of rows may be at twice that."""
 _HINT_Z_THRESHOLD, _HINTED_BINS = 2.4, 12
 """In a heavy tail's first bins, even so doubtful a count is allowed for."""
@@ -70,18 +74,28 @@ class Sketch:
         """Only the commonest number, if the others are too few to place with this noise."""
         at = int(self.rows.argmax())
         others = self.rows.sum() - self.rows[at]
-        is_lone = others < min(2 * self.rows[at], 2 * _TAIL_SIGMAS * sigma)
+        is_lone = self.rows[at] > _SPIKE_SHARE * self.rows.sum() and others < 2 * _tail_rows(sigma)
         return Sketch(self.points[[at]], self.rows[[at]]) if is_lone else self
 
+    def last_seen(self, sigma: float, times: float = 1.0) -> float:
+        """The number beyond which counts with this noise can just show rows, or `times` as many."""
+        rows = times * min(_tail_rows(sigma), self.rows.sum() / 4) / 2
+        at = int(np.searchsorted(self.rows[::-1].cumsum(), rows))
+        return float(self.points[::-1][min(at, self.points.size - 1)])
+
     def heaviness(self, sigma: float) -> float:
-        """From 0 up, by how fast the numbers grow where counts with this noise last show them."""
-        rows = min(2 * _TAIL_SIGMAS * sigma, self.rows.sum() / 2)
-        places = np.searchsorted(self.rows[::-1].cumsum(), [rows, rows / 4])
-        inner, outer = self.points[::-1][places.clip(max=self.points.size - 1)]
-        if outer <= 0:
-            return 0.0
-        index = np.log(outer / inner) / np.log(4) if inner > 0 else np.inf
-        return float(np.clip((index - _LIGHT_INDEX) / (_HEAVY_INDEX - _LIGHT_INDEX), 0, _HEAVIEST))
+        """From 0 up, by how fast the numbers grow where they are last seen."""
+        outer, indices = self.last_seen(sigma), [0.0]
+        for times in (4, 16):
+            if outer > 0 and (times == 4 or times * _tail_rows(sigma) < self.rows.sum()):
+                inner = self.last_seen(sigma, times)
+                indices.append(np.log(outer / inner) / np.log(times) if inner > 0 else np.inf)
+        heaviness = (max(indices) - _LIGHT_INDEX) / (_HEAVY_INDEX - _LIGHT_INDEX)
+        return float(np.clip(heaviness, 0, _HEAVIEST))
+
+
+def _tail_rows(sigma: float) -> float:
+    return max(_TAIL_SIGMAS * sigma, _MIN_TAIL_ROWS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,13 +120,13 @@ class TailBins:
         if points.size == 1 or not rows.any():
             return cls(float(points[-1]), None)
         beyond = np.append(rows[:0:-1].cumsum()[::-1], 0)
-        wanted = min(_TAIL_SIGMAS * sigma, rows.sum() / 2)
-        at = int(np.argmax(beyond <= wanted))
+        wanted, mode = min(_tail_rows(sigma), rows.sum() / 2), int(rows.argmax())
+        is_detached = rows[mode] > _SPIKE_SHARE * rows.sum() and beyond[mode] < 2 * wanted
+        at = mode if is_detached else int(np.argmax(beyond <= wanted))
         inner = min(int(np.argmax(beyond <= beyond[at] + wanted)), at - 1)
         middle = int(np.argmax(beyond <= beyond[at] / 2))
-        if inner < 0:
-            # Most rows hold the least number, such as 0, and the rest are no continuation of that.
-            return cls(float(points[0]), float(points[max(middle, 1)] - points[0]))
+        if is_detached or inner < 0:
+            return cls(float(points[at]), float(points[middle] - points[at]) or None)
         width = float(points[at] - points[inner])
         density = max(float(beyond[inner] - beyond[at]), 1.0) / width
         return cls(float(points[at]), float(points[middle] - points[at]) or width, density)
@@ -162,15 +176,17 @@ class CountedTail:
             self.bins.edge + distances.ravel(), rows[kept].repeat(along.size) / along.size
         )
 
-    def cap(self, noise: float, heaviness: float) -> Cap:
+    def cap(self, noise: float, heaviness: float, last_seen: float) -> Cap:
         """For sums whose `noise` is that of so many rows at the cap.
 
         A heavy tail has lumps that no smooth fit foresees, and they can carry half of a sum.
         """
         cap, bins = self._fitted_cap(noise), self.bins
-        if self._fit is None or bins.is_declared or not heaviness or cap.at <= 0:
+        if bins.is_declared:
+            return replace(cap, cut_off=_DECLARED_CAUTION * cap.cut_off)
+        if self._fit is None or not heaviness or cap.at <= 0:
             return cap
-        at = cap.at * _HEAVY_STRETCH**heaviness
+        at = max(cap.at, (1 + heaviness / 2) * last_seen) * _HEAVY_STRETCH**heaviness
         hidden = _HEAVY_HIDDEN_SIGMAS * float(self.counts.sigmas[0]) * at
         hints = np.where(self.counts.scores > _HINT_Z_THRESHOLD, self.counts.counts, 0)[:-1]
         hinted = (hints * (bins.edge + bins.starts[1:] - at).clip(min=0))[:_HINTED_BINS].sum()

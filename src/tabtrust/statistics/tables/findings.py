@@ -111,8 +111,9 @@ def _cut_off(measured: MeasuredTables) -> Iterator[Finding]:
             amount = measured.amounts[name]
             way = "low" if amount.high.cut_off >= amount.low.cut_off else "high"
             yield Finding(
-                f"{name!r} may have a long tail beyond its cap, so the values that rest on it are "
-                f"likely to be too {way}. Quote the intervals, which allow for that.",
+                f"{name!r} may have a long tail beyond its cap, so the values that rest on it may "
+                f"be too {way}. Quote the intervals, which allow for that. If you know its minimum "
+                "and maximum, a schema that gives them makes the intervals narrower.",
                 warning=True,
             )
 
