@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tabtrust.aggregates.candidates import Candidates
-from tabtrust.aggregates.cells import Answers, CodedCells, Coder, Readers, quietly
+from tabtrust.aggregates.cells import Answers, CodedCells, Coder, Made, Readers, quietly
 from tabtrust.aggregates.counts import count_parts, locate
 from tabtrust.aggregates.domain import Domain, Marginal, at_level
 from tabtrust.arrays import Codes, Flags, Floats, Ints
@@ -19,6 +19,7 @@ from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.fixed_point import ONE, to_fixed
 from tabtrust.privacy.mechanisms import CommonValues, NoisyCounts, Request
 from tabtrust.privacy.residuals import ResidualQuery, Subset, noisy_residuals
+from tabtrust.privacy.row_sums import RowSums
 from tabtrust.privacy.row_tests import RowTests, RuleScores
 from tabtrust.privacy.sums import CellSums, SumQuery
 
@@ -119,6 +120,13 @@ class RawView:
     def within(self, rho: float, delta: float = 0.0) -> "RawView":
         """The same rows, for steps that may spend only so much. What they leave is not lost."""
         return RawView(self.budget.part(rho, delta, self.budget.unit), self._cells)
+
+    def row_sums(
+        self, readers: Readers, prepare: Callable[[dict[str, Floats]], Made]
+    ) -> RowSums[Made]:
+        """For sums over what `prepare` makes of each row's numbers alone."""
+        rows = self._cells.numbers(readers).map(partial(quietly, prepare)).kept()
+        return RowSums(self.budget, rows, tuple(readers))
 
     def beside(
         self, name: str, readers: Readers, make: Callable[[dict[str, Floats]], Floats]

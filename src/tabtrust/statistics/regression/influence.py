@@ -1,0 +1,82 @@
+"""What each row adds to a fit, in whitened units and weighted down so that it stays bounded.
+
+A weight that depends only on a row's predictors costs precision but adds no bias (Mallows, 1975).
+Only a residual larger than the family allows for is clipped.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tabtrust.arrays import Floats, Ints
+from tabtrust.statistics.regression.design import Cases
+from tabtrust.statistics.regression.formula import Family
+from tabtrust.statistics.regression.likelihoods import Likelihood
+
+_SURVIVAL_SLACK = 1.6
+"""A row's information in a Cox model also depends on its follow-up, and gets this much more room."""
+
+
+class _Rows(NamedTuple):
+    scores: Floats
+    roots: Floats
+    reach: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """At some `coefficients`, after the `whitening` that makes a row's mean information 1.
+
+    A row's leverage is held to `most_leverage`, and the length of its score to `cap`.
+    """
+
+    likelihood: Likelihood
+    coefficients: Floats
+    whitening: Floats
+    mean_weight: float
+    most_leverage: float
+    cap: float
+
+    @property
+    def most_information(self) -> float:
+        """The unit of the outer products of `roots`."""
+        return self.most_leverage * (_SURVIVAL_SLACK if self.likelihood.family is Family.COX else 1)
+
+    def scores(self, cases: Cases) -> Floats:
+        """In units of the cap."""
+        own = self._rows(cases)
+        return own.scores * (own.weights / np.maximum(own.reach, self.cap))[:, None]
+
+    def roots(self, cases: Cases) -> Floats:
+        """Their outer products are the slope of the sum of those scores."""
+        own = self._rows(cases)
+        weights = own.weights * self.cap / np.maximum(own.reach, self.cap)
+        return own.roots * np.sqrt(weights / self.most_information)[:, None]
+
+    def reach(self, cases: Cases) -> Floats:
+        """The least cap that leaves each row's weight alone."""
+        return self._rows(cases).reach
+
+    def by_reach(self, edges: Floats, cases: Cases) -> tuple[Ints, Floats]:
+        """The range of each row's reach, and the part of it that its score really takes."""
+        own = self._rows(cases)
+        return np.searchsorted(edges, own.reach), own.weights * _lengths(own.scores) / own.reach
+
+    def squares(self, directions: Floats, most: float, cases: Cases) -> Floats:
+        """Of the scores along some `directions`, in units of the `most`."""
+        return (self.scores(cases) @ directions) ** 2 / most
+
+    def _rows(self, cases: Cases) -> _Rows:
+        own, survey = self.likelihood.derivatives(self.coefficients, cases), cases.weights
+        scores, lengths = own.scores @ self.whitening, _lengths(own.terms @ self.whitening)
+        weights = np.minimum(
+            survey / self.mean_weight, self.most_leverage / (own.curvature * lengths**2 + 1e-300)
+        )
+        reach = weights * np.maximum(_lengths(scores), own.residual * lengths)
+        return _Rows(scores, own.roots @ self.whitening, reach, weights)
+
+
+def _lengths(vectors: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))

@@ -1,0 +1,237 @@
+"""How a formula's discovered columns are read: their levels, what the event is, and a first guess."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from tabtrust.aggregates.cells import Readers
+from tabtrust.arrays import Floats, Ints
+from tabtrust.data.column import Column
+from tabtrust.data.rules import in_days
+from tabtrust.data.values import NO, YES, words_of
+from tabtrust.parsing.forms import GAPS
+from tabtrust.parsing.notation import Numbers
+from tabtrust.privacy.count_estimate import UNSEEN, CountEstimate, DomainOrigin, NoisyColumn
+from tabtrust.privacy.views import RawView
+from tabtrust.statistics.regression.design import Cases, Design, Event, Levels
+from tabtrust.statistics.regression.formula import Family, ModelFormula, Variable
+
+_PURPOSE = "count the levels of a model"
+_COUNT_SHARE, _MAX_COUNT_SHARE = 0.012, 0.08
+"""Of a model's budget: for one column's count, and for all of them."""
+_Z_THRESHOLD = 3.0
+"""Sigmas that show rows to exist, in a level with no name or beyond a response's two values."""
+_GUESSED_ROWS, _LEAST_SHARE = 4_000, 0.01
+"""The made-up rows of the first guess, and the least share of them that a level gets."""
+_UNNAMED = -1.0
+"""The number of a text that is no label."""
+
+
+class UnfitError(Exception):
+    """What was discovered does not allow the model. It rests on noisy answers alone."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """The `design`, what `readers` give its numbers, and a `guess` with independent columns."""
+
+    design: Design
+    readers: Readers
+    guess: Cases
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """A coder for the curator."""
+
+    name: str
+    size: int
+    encode: Callable[[pl.Series], Ints]
+
+
+def reader_of(column: Column) -> Callable[[pl.Series], Floats]:
+    """A number, a date in days, or the position of a text among the labels. NaN if missing."""
+    return partial(_numbers if column.notation else _positions, column)
+
+
+def find_variables(
+    view: RawView,
+    formula: ModelFormula,
+    found: Mapping[str, NoisyColumn],
+    weight: str | None,
+    rho: float,
+) -> Variables:
+    """It spends a small part of the model's `rho`."""
+    names = [*dict.fromkeys([*formula.columns, *filter(None, [weight])])]
+    rho *= min(_COUNT_SHARE, _MAX_COUNT_SHARE / (len(names) + 1))
+    columns = {name: _counted(view, found[name], rho) for name in names}
+    for variable in formula.variables:
+        _require_values(variable, columns, variable in (formula.response, *formula.predictors))
+    levels = {
+        each.label: _levels(view, each, columns[each.column], rho)
+        for each in formula.predictors
+        if each.column and (each.is_categorical or not columns[each.column].column.notation)
+    }
+    event = _event(view, formula, columns, rho)
+    family = formula.family or (Family.LOGISTIC if event else Family.LINEAR)
+    design, rng = Design(formula, family, levels, event, weight), np.random.default_rng(0)
+    guessed = {name: _guessed(each, rng) for name, each in columns.items()}
+    wanted = [
+        (each.column, levels[each.label]) for each in formula.predictors if each.label in levels
+    ]
+    for name, own in wanted:
+        _with_each(guessed[str(name)], [*own.numbers, *[-np.pi] * own.pooled], rng)
+    guess = design.cases(guessed)
+    if len(guess.response) < _GUESSED_ROWS / 20:
+        raise UnfitError("Hardly any row seems to have a value for all of its terms.")
+    return Variables(design, {name: reader_of(columns[name].column) for name in names}, guess)
+
+
+def _numbers(column: Column, texts: pl.Series) -> Floats:
+    return in_days(column, column.numbers(texts))
+
+
+def _positions(column: Column, texts: pl.Series) -> Floats:
+    numbers = [np.nan if each in GAPS else at for at, each in enumerate(column.labels)]
+    found: Floats = np.array([*numbers, _UNNAMED, np.nan])[column.encode(texts)]
+    return np.where(texts.is_in(GAPS).fill_null(True).to_numpy(), np.nan, found)
+
+
+def _counted(view: RawView, found: NoisyColumn, rho: float) -> NoisyColumn:
+    """Discovery does not count a column that is declared."""
+    is_unseen = not found.is_blank and found.estimate.sigmas.min() > UNSEEN / 2
+    return found.measured(view.histogram(found.column, rho, _PURPOSE)) if is_unseen else found
+
+
+def _require_values(
+    variable: Variable, found: Mapping[str, NoisyColumn], may_be_text: bool
+) -> None:
+    for name in ModelFormula("", None, variable, ()).columns:
+        column = found[name].column
+        if not (column.ranges if column.notation else {*column.labels} - {*GAPS}):
+            raise UnfitError(
+                f"Too few rows share values of {name!r} for it to be read. Declare it in a schema."
+            )
+        if not column.notation and not (may_be_text and variable.column):
+            raise UnfitError(f"{name!r} holds text, where {variable.label} needs numbers.")
+
+
+def _values(column: Column) -> dict[str, float]:
+    """Those that have a cell of their own, as statsmodels would spell and sort them."""
+    if column.notation is None:
+        names = (each.title() if column.boolean else each for each in column.labels)
+        named = {each: float(at) for at, each in enumerate(names) if each not in GAPS}
+        is_numeral = column.numerals and all(map(str.isdigit, named))
+        return dict(sorted(named.items(), key=lambda each: (is_numeral * len(each[0]), each[0])))
+    spikes = column.low[column.low == column.high]
+    texts = column.notation.text(spikes).to_list()
+    if isinstance(column.notation, Numbers):
+        texts = [repr(each if (spikes % 1).any() else int(each)) for each in spikes.tolist()]
+    return dict(zip(texts, in_days(column, spikes).tolist(), strict=True))
+
+
+def _levels(view: RawView, variable: Variable, found: NoisyColumn, rho: float) -> Levels:
+    column, values = found.column, _values(found.column)
+    if not values:
+        raise UnfitError(
+            f"No value of {column.name!r} is common. Take it out of C(), or declare it."
+        )
+    levels = Levels(tuple(values), tuple(values.values()))
+    if found.origin != DomainOrigin.DECLARED or (column.low < column.high).any():
+        cells = _Cells(column.name, 3, partial(_unnamed_side, column, levels))
+        seen = CountEstimate.of(view.histogram(cells, rho, _PURPOSE))[1:]
+        pooled = bool(max(*seen.scores, *seen.total().scores) > _Z_THRESHOLD)
+        levels = replace(levels, pooled=pooled, is_first=seen.scores[0] < _Z_THRESHOLD)
+    if variable.reference is not None:
+        if variable.reference not in values:
+            raise UnfitError(
+                f"{variable.reference!r} is not among the values that were found in "
+                f"{column.name!r}. Check its spelling, or declare the column in a schema."
+            )
+        levels = replace(levels, reference=levels.names.index(variable.reference))
+    return levels
+
+
+def _unnamed_side(column: Column, levels: Levels, texts: pl.Series) -> Ints:
+    """0 for a level or a gap; 1 for a value that would sort before them all; 2 for another."""
+    numbers = reader_of(column)(texts)
+    if column.notation:
+        is_before = numbers < levels.numbers[0]
+    else:
+        is_before = (texts < levels.names[0]).fill_null(False).to_numpy()
+    return np.where(np.isnan(numbers) | (levels.of(numbers) >= 0), 0, 2 - is_before)
+
+
+def _event(
+    view: RawView, formula: ModelFormula, found: Mapping[str, NoisyColumn], rho: float
+) -> Event | None:
+    name, family = formula.response.column, formula.family
+    is_needed = family in (Family.LOGISTIC, Family.COX)
+    if name is None:
+        return Event(1.0, True, f"{formula.response.label} is 1") if is_needed else None
+    column = found[name].column
+    if column.notation is None:
+        if family and not is_needed:
+            raise UnfitError(f"{name!r} holds text, where a {family} model needs numbers.")
+        return _event_of_text(name, _values(column))
+    if family and not is_needed:
+        return None
+    spikes = np.flatnonzero(column.low == column.high)
+    common = column.low[spikes[np.argsort(-found[name].estimate.counts[spikes])[:2]]]
+    if not spikes.size and not is_needed and column.high[-1] - column.low[0] > 2:
+        return None
+    values = np.unique([0.0, 1.0, 2.0, *common])
+    cells = _Cells(name, values.size + 2, partial(_among, column, Levels((), (*values,))))
+    seen = CountEstimate.of(view.histogram(cells, rho, _PURPOSE))[:-1]
+    held = np.flatnonzero(seen.scores > _Z_THRESHOLD)
+    if held.size > 2 or values.size in held:
+        if is_needed:
+            raise UnfitError(f"{name!r} has more than two values, where an event has two.")
+        return None
+    event = (
+        1.0 if held.size < 2 and {*values[held]} <= {0, 1} else float(values[held].max(initial=1))
+    )
+    return Event(event, True, f"{name} is {event:g}")
+
+
+def _among(column: Column, values: Levels, texts: pl.Series) -> Ints:
+    numbers, size = _numbers(column, texts), len(values.numbers)
+    places = values.of(numbers)
+    return np.where(places >= 0, places, size + np.isnan(numbers))
+
+
+def _event_of_text(name: str, values: Mapping[str, float]) -> Event:
+    """A rare event may have no name, and is then whatever the one common value is not."""
+    if len(values) > 2:
+        raise UnfitError(f"{name!r} has more than two texts, where a response has two or numbers.")
+    words = {each: {*words_of(each).split()} for each in values}
+    yes = [each for each in values if words[each] & YES and not words[each] & NO]
+    if len(yes) == 1 or len(values) == 2:
+        label = yes[0] if len(yes) == 1 else [*values][-1]
+        return Event(values[label], True, f"{name} is {label}")
+    ((label, number),) = values.items()
+    return Event(number, False, f"{name} is not {label}")
+
+
+def _guessed(found: NoisyColumn, rng: np.random.Generator) -> Floats:
+    column, seen = found.column, found.estimate
+    cells = column.ranges or column.missing
+    counts = np.where(seen.scores > 1, seen.counts, 0)[:cells] + 1e-9
+    codes = rng.choice(cells, _GUESSED_ROWS, p=counts / counts.sum())
+    if column.notation is None:
+        return np.where(codes == column.other, _UNNAMED, codes)
+    numbers = in_days(column, column.draw(codes, rng))
+    if not np.ptp(numbers):
+        # The rare half of a flag may not have been seen.
+        _with_each(numbers, [0.0 if numbers[0] == 1 else numbers[0] + 1], rng)
+    return numbers
+
+
+def _with_each(numbers: Floats, wanted: list[float], rng: np.random.Generator) -> None:
+    least = int(_LEAST_SHARE * numbers.size)
+    for number in wanted:
+        if (numbers == number).sum() < least:
+            numbers[rng.choice(numbers.size, least, replace=False)] = number
