@@ -13,6 +13,7 @@ from tabtrust.parts import Parts
 from tabtrust.privacy import mechanisms
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.mechanisms import NoisyCounts, Request
+from tabtrust.privacy.row_tests import RowTests
 
 Batch = TypeVar("Batch")
 
@@ -38,11 +39,10 @@ class RowSums(Generic[Batch]):
         return NoisyCounts(noisy.counts.reshape(sums.shape), noisy.sigma)
 
     def histogram(
-        self, placed: Callable[[Batch], tuple[Ints, Floats]], cells: int, rho: float, purpose: str
+        self, cell_of: Callable[[Batch], Ints], cells: int, rho: float, purpose: str
     ) -> NoisyCounts:
-        """The noisy weight in each of so many `cells`. `placed` gives a row's cell and weight."""
-        sums = self._rows.total(partial(quietly, partial(_by_cell, placed, cells)))
-        return self._noisy(sums, _ONE, _ONE, rho, purpose)
+        """Noisy counts of the rows in each of so many `cells`."""
+        return RowTests(self._budget, self._rows).histogram(cell_of, cells, rho, purpose)
 
     def _noisy(self, sums: Ints, longest: int, one: int, rho: float, purpose: str) -> NoisyCounts:
         request, rows = Request(purpose, self._columns, rho), self._budget.unit.rows_per_person
@@ -68,9 +68,3 @@ def _total(vectors: Callable[[Batch], Floats], rows: Batch) -> Ints:
 def _products(vectors: Callable[[Batch], Floats], rows: Batch) -> Ints:
     whole = _whole(vectors(rows), _ONE)
     return (whole.T @ whole).astype(np.int64)
-
-
-def _by_cell(placed: Callable[[Batch], tuple[Ints, Floats]], cells: int, rows: Batch) -> Ints:
-    places, weights = placed(rows)
-    whole = np.rint(_ONE * np.nan_to_num(weights).clip(0, 1))
-    return np.bincount(places.clip(0, cells - 1), whole, cells).astype(np.int64)

@@ -22,6 +22,7 @@ class _Rows(NamedTuple):
     scores: Floats
     roots: Floats
     reach: Floats
+    usual_reach: Floats
     weights: Floats
 
 
@@ -55,14 +56,26 @@ class Influence:
         weights = own.weights * self.cap / np.maximum(own.reach, self.cap)
         return own.roots * np.sqrt(weights / self.most_information)[:, None]
 
-    def reach(self, cases: Cases) -> Floats:
-        """The least cap that leaves each row's weight alone."""
-        return self._rows(cases).reach
-
-    def by_reach(self, edges: Floats, cases: Cases) -> tuple[Ints, Floats]:
-        """The range of each row's reach, and the part of it that its score really takes."""
+    def lengths(self, cases: Cases) -> Floats:
+        """Of the scores, before the cap."""
         own = self._rows(cases)
-        return np.searchsorted(edges, own.reach), own.weights * _lengths(own.scores) / own.reach
+        return own.weights * _lengths(own.scores)
+
+    def by_length(self, edges: Floats, cases: Cases) -> Ints:
+        """The range of each of those."""
+        return np.searchsorted(edges, self.lengths(cases))
+
+    def pulls(self, least: float, cases: Cases) -> Floats:
+        """Unit vectors along the scores that are longer than the `least`, and otherwise 0."""
+        own = self._rows(cases)
+        lengths = _lengths(own.scores)
+        return own.scores * ((own.weights * lengths > least) / lengths)[:, None]
+
+    def kept(self, cases: Cases) -> Floats:
+        """The part of each row's weight that its predictors leave to it."""
+        own = self._rows(cases)
+        weights = own.weights * self.cap / np.maximum(own.usual_reach, self.cap)
+        return weights * self.mean_weight / cases.weights
 
     def squares(self, directions: Floats, most: float, cases: Cases) -> Floats:
         """Of the scores along some `directions`, in units of the `most`."""
@@ -74,8 +87,9 @@ class Influence:
         weights = np.minimum(
             survey / self.mean_weight, self.most_leverage / (own.curvature * lengths**2 + 1e-300)
         )
-        reach = weights * np.maximum(_lengths(scores), own.residual * lengths)
-        return _Rows(scores, own.roots @ self.whitening, reach, weights)
+        usual = weights * own.residual * lengths
+        reach = np.maximum(weights * _lengths(scores), usual)
+        return _Rows(scores, own.roots @ self.whitening, reach, usual, weights)
 
 
 def _lengths(vectors: Floats) -> Floats:

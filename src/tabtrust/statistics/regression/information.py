@@ -8,6 +8,8 @@ from tabtrust.arrays import Floats
 
 _PRIOR_STDS = 0.22, 0.45
 """Of an entry and of one on the diagonal, where the guess takes the columns for independent."""
+_DOUBT = 0.8
+"""Of the standard deviations, since draws add their spread to that of an estimate which has it too."""
 _LEAST_EIGENVALUE, _FLOOR_SIGMAS = 0.02, 1.0
 """One measurement stretches a direction only so far, and no farther than its noise can show."""
 
@@ -58,4 +60,7 @@ class Information:
         """Matrices that it may really be."""
         noise = rng.normal(size=(count, *self.matrix.shape))
         noise = np.triu(noise) + np.triu(noise, 1).transpose(0, 2, 1)
-        return self.matrix + noise * np.sqrt(self.variances)
+        drawn: Floats = self.matrix + noise * _DOUBT * np.sqrt(self.variances)
+        # Only those that are positive definite can be, unless the measurements leave hardly any.
+        possible = np.flatnonzero(np.linalg.eigvalsh(drawn)[:, 0] > 0)
+        return drawn[np.resize(possible, count)] if possible.size > count / 8 else drawn

@@ -4,6 +4,7 @@ The information is drawn too, so a direction in which it may be 0 gets a very wi
 Fieller's method for a ratio.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,46 +15,69 @@ from tabtrust.statistics.regression.result import UNBOUNDED
 
 _DRAWS, _DRAWN_CELLS = 4_000, 4e6
 """Fewer are drawn of a large matrix."""
-_TAIL = 0.022
+_TAIL = 0.024
 """On each side. It is under 0.025 to allow for the error of the simulation and of the variances."""
-_BEND = 0.35
+_DRIFT = 0.06
+"""Of the information, between the last two steps."""
+_BEND = 0.2
 """How fast the likelihood leaves its quadratic, for each unit that a term moves the predictor."""
 
 
 @dataclass(frozen=True, eq=False)
-class LastStep:
-    """From the `start`, by a mean `score` in whitened units that has this `noise` in each entry.
+class Score:
+    """The rows' `mean` score `at` some coefficients, with this `noise` in each whitened entry."""
 
-    Each coefficient's `sampling` error is in the same units. A term moves the linear predictor by
-    about its coefficient times its `spread`, which is 0 in a linear model.
+    at: Floats
+    mean: Floats
+    noise: float
+
+
+@dataclass(frozen=True, eq=False)
+class LastSteps:
+    """A Newton step from each of the `scores`, and by coefficient what else is uncertain.
+
+    `sampling` errors are in whitened units, as is the `bias` of the cap. The
+    `shortfalls` are the part of a slope that the weighting of far rows may have changed. A term
+    moves the linear predictor by about its coefficient times its `spread`, or 0 if it is linear.
     """
 
-    start: Floats
     information: Information
-    score: Floats
-    noise: float
+    scores: Sequence[Score]
     sampling: Floats
+    bias: Floats
+    shortfalls: Floats
     spreads: Floats
 
     def estimates(self) -> tuple[Floats, Floats, Floats]:
         """The coefficients, and the lower and upper ends of their intervals."""
-        size, own, rng = self.start.size, self.information, np.random.default_rng(0)
-        count = int(min(_DRAWS, _DRAWN_CELLS / size**2))
-        errors = rng.normal(size=(count, size, 2))
-        scores = np.stack([self.score + self.noise * errors[..., 0], errors[..., 1]], axis=2)
+        own, rng, last = self.information, np.random.default_rng(0), self.scores[-1].at
+        weights = np.array([1 / self._variance(each) for each in self.scores])
+        weights /= weights.sum()
+        start = weights @ [each.at for each in self.scores]
+        mean = weights @ [each.mean for each in self.scores]
+        noise = np.linalg.norm(weights * [each.noise for each in self.scores])
+        inverse = own.whitening @ np.linalg.inv(own.matrix)
+        units = np.linalg.norm(inverse, axis=1)
+        shift = start - last
+        step, count = shift + inverse @ mean, int(min(_DRAWS, _DRAWN_CELLS / last.size**2))
+        errors = rng.normal(size=(3, count, last.size))
+        scores = np.stack([mean + noise * errors[0], errors[1]], axis=2)
         moves = own.whitening @ np.linalg.solve(own.draws(count, rng), scores)
-        steps = moves[..., 0] + self.sampling * moves[..., 1]
-        step = own.whitening @ np.linalg.solve(own.matrix, self.score)
+        bias = np.hypot(self.bias * units, self.shortfalls * (last + step))
+        steps = shift + moves[..., 0] + self.sampling * moves[..., 1] + bias * errors[2]
         low, high = np.quantile(steps, [_TAIL, 1 - _TAIL], axis=0)
         low, high = (
             -self._stretched(-np.minimum(low, step)),
             self._stretched(np.maximum(high, step)),
         )
-        ends = (self.start + np.array([low, high])).clip(-UNBOUNDED, UNBOUNDED)
-        return self.start + step, ends[0], ends[1]
+        ends = (last + np.array([low, high])).clip(-UNBOUNDED, UNBOUNDED)
+        return last + step, ends[0], ends[1]
+
+    def _variance(self, score: Score) -> float:
+        """A long step also has the information's error in it."""
+        relative = self.information.variances.mean() + _DRIFT**2
+        return float(score.noise**2 + relative * (score.mean @ score.mean))
 
     def _stretched(self, steps: Floats) -> Floats:
         """Where a likelihood flattens out, as it does when events are few, a step falls short."""
-        bends = (_BEND * self.spreads * steps).clip(1e-9, 1)
-        with np.errstate(divide="ignore"):
-            return np.asarray(steps * -np.log1p(-bends) / bends)
+        return np.asarray(steps * (1 + (_BEND * self.spreads * steps.clip(min=0)) ** 2))

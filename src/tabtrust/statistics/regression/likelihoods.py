@@ -50,10 +50,10 @@ class Likelihood:
         starts = starts[(starts < guess.times.max()) | (starts == 0)]
         return cls(family, starts, _exposure(starts, guess.times).mean(axis=0) + 1e-12)
 
-    def null_model(self, cases: Cases) -> Floats:
-        """The coefficients that fit the `cases` with no predictor."""
+    def null_model(self, cases: Cases, mean: float | None = None) -> Floats:
+        """The coefficients that fit the `cases`, or another `mean` response, with no predictor."""
         found = np.zeros(self.starts.size + cases.terms.shape[1])
-        mean = np.average(cases.response, weights=cases.weights)
+        mean = np.average(cases.response, weights=cases.weights) if mean is None else mean
         if self.family is Family.LINEAR:
             found[0] = mean
         elif self.family is Family.LOGISTIC:
