@@ -59,6 +59,9 @@ if TYPE_CHECKING:
     from tabtrust.statistics.forecast import StatsForecast as StatsForecast
     from tabtrust.statistics.job import stats as stats
     from tabtrust.statistics.job import stats_dry_run as stats_dry_run
+    from tabtrust.statistics.regression.formula import ModelFamily as ModelFamily
+    from tabtrust.statistics.regression.result import Coefficient as Coefficient
+    from tabtrust.statistics.regression.result import Regression as Regression
     from tabtrust.statistics.result import Statistics as Statistics
     from tabtrust.synthesis.aim import AIM as AIM
     from tabtrust.synthesis.chow_liu import chow_liu as chow_liu

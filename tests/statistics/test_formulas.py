@@ -7,8 +7,8 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 from tabtrust import InputError
-from tabtrust.statistics.regression.design import Design, Levels
-from tabtrust.statistics.regression.formula import Family, ModelFormula
+from tabtrust.statistics.regression.design import Design, FactorLevels
+from tabtrust.statistics.regression.formula import ModelFamily, ModelFormula
 from tabtrust.statistics.regression.plain import fit_plainly
 
 RNG, ROWS = np.random.default_rng(0), 900
@@ -32,7 +32,7 @@ TABLE.loc[::50, "age"] = np.nan
 def fitted(text, family, table=TABLE, weight=None):
     formula = ModelFormula.parse(text, [*table])
     levels = {
-        each.label: Levels(names, (1, 2, 3), names.index(each.reference or names[0]))
+        each.label: FactorLevels(names, (1, 2, 3), names.index(each.reference or names[0]))
         for each in formula.predictors
         if (names := LEVELS.get(each.column)) and (each.is_categorical or each.column == "ward")
     }
@@ -62,13 +62,13 @@ def assert_equal(ours, params, errors):
 def test_names_coefficients_and_errors_are_those_of_statsmodels(left, family, right):
     model = (smf.ols if family == "linear" else smf.logit)(f"{left} ~ {right}", TABLE)
     theirs = model.fit(**({} if family == "linear" else {"disp": 0}))
-    assert_equal(fitted(f"{left} ~ {right}", Family(family)), theirs.params, theirs.bse)
+    assert_equal(fitted(f"{left} ~ {right}", ModelFamily(family)), theirs.params, theirs.bse)
 
 
 def test_a_poisson_model_takes_an_offset():
     poisson = sm.families.Poisson()
     theirs = smf.glm("visits ~ C(grade)", TABLE, family=poisson, exposure=TABLE.years).fit()
-    ours = fitted("poisson: visits ~ C(grade) + offset(log(years))", Family.POISSON)
+    ours = fitted("poisson: visits ~ C(grade) + offset(log(years))", ModelFamily.POISSON)
     assert_equal(ours, theirs.params, theirs.bse)
 
 
@@ -76,21 +76,23 @@ def test_a_cox_model_is_that_of_statsmodels():
     table = TABLE.dropna()
     theirs = smf.phreg("years ~ ward + age", table, status=table.died).fit()
     names = theirs.model.exog_names
-    ours = fitted("cox: years, died ~ ward + age", Family.COX)
+    ours = fitted("cox: years, died ~ ward + age", ModelFamily.COX)
     assert_equal(ours, zip(names, theirs.params, strict=True), zip(names, theirs.bse, strict=True))
 
 
 def test_weights_give_sandwich_errors():
     table = TABLE.dropna()
     theirs = smf.wls("y ~ age + ward", table, weights=table.w).fit(cov_type="HC0")
-    assert_equal(fitted("y ~ age + ward", Family.LINEAR, weight="w"), theirs.params, theirs.bse)
+    assert_equal(
+        fitted("y ~ age + ward", ModelFamily.LINEAR, weight="w"), theirs.params, theirs.bse
+    )
 
 
 def test_a_collinear_or_separating_term_gets_no_number():
-    coefficients, _ = fitted("y ~ age + I(2 * age) + grade", Family.LINEAR)
+    coefficients, _ = fitted("y ~ age + I(2 * age) + grade", ModelFamily.LINEAR)
     assert coefficients.isna().tolist() == [False, False, True, False]
     table = TABLE.assign(died=TABLE.died * (TABLE.ward != "C"))
-    coefficients, _ = fitted("died ~ ward + age", Family.LOGISTIC, table)
+    coefficients, _ = fitted("died ~ ward + age", ModelFamily.LOGISTIC, table)
     assert coefficients.isna().tolist() == [False, False, True, False]
 
 

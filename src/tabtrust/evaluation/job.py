@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from tabtrust import options
 from tabtrust.errors import InputError
 from tabtrust.evaluation.analyses.comparison import compare
-from tabtrust.evaluation.analyses.sources import formulas, in_database, in_table
+from tabtrust.evaluation.analyses.sources import in_database, in_table
 from tabtrust.evaluation.comparing import (
     Asked,
     evaluate_database,
@@ -24,6 +24,7 @@ from tabtrust.fairness.questions import AuditedColumns
 from tabtrust.io.layout import ReleaseLayoutOption
 from tabtrust.options import Option, kinds, public
 from tabtrust.report.content import SMALLEST_CELL, silent
+from tabtrust.statistics.regression.formula import formulas
 
 
 @public

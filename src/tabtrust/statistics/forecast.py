@@ -86,6 +86,8 @@ class StatsForecast(Result):
             + " For a mean, divide its sum's margin by the group's rows." * bool(request.mean)
             + " A median's error depends on how the numbers are spread, and cannot be forecast."
             * bool(request.median)
+            + " A regression's error depends on its rows, and cannot be forecast."
+            * bool(self.plan.models)
             + " With weights, a row here is one at the weights' cap." * (request.weight is not None)
         )
         summary: list[Finding | Table] = [
@@ -152,7 +154,7 @@ def _tables(plan: StatsPlan) -> tuple[TableForecast, ...]:
     residuals = ResidualPlan(sizes, request.positions)
     left = 1 - ROW_COUNT_SHARE - LEAST_DISCOVERY_SHARE * bool(plan.undeclared)
     left -= PEOPLE_SHARE * (budget.unit.person is not None)
-    shares = TableShares.of(request, left * budget.rho)
+    shares = TableShares.of(request, (plan.tables_share or 1) * left * budget.rho)
     return tuple(
         TableForecast(
             columns,

@@ -19,6 +19,7 @@ from tabtrust.privacy.unit import PrivacyUnit
 from tabtrust.report.content import silent
 from tabtrust.statistics.forecast import StatsForecast, epsilon_for
 from tabtrust.statistics.pipeline import StatsPlan, measure
+from tabtrust.statistics.regression.private import requested
 from tabtrust.statistics.result import Statistics
 from tabtrust.statistics.tables.request import TableRequest
 
@@ -49,6 +50,7 @@ def stats(
         Sequence[str] | str,
         Option("--median", kinds.COLUMNS, "Columns whose median each group gets.", Heading.COLUMNS),
     ] = (),
+    analysis: options.Analysis = (),
     cuts: options.Cuts = None,
     weight: options.Weight = None,
     person: options.Person = None,
@@ -76,7 +78,8 @@ def stats(
 
     Each entry of `by` is a table: `["sex", ["sex", "race"]]` makes two. Every table has counts,
     and the same further figures. The tables are measured together, so they agree with each other.
-    Groups and caps that the `schema` does not declare are found privately.
+    Groups and caps that the `schema` does not declare are found privately. Each `analysis` is a
+    regression, whose coefficients are in `.analyses`.
 
     Example:
         >>> result = tabtrust.stats(tabtrust.adult(), epsilon=1, by="sex", mean="age")
@@ -132,7 +135,11 @@ def _plan(given: SimpleNamespace, epsilon: float | None) -> StatsPlan:
         layout=given.layout,
     )
     figures: Mapping[str, Any] = {"mean": given.mean, "sum": given.sum, "median": given.median}
-    plan = StatsPlan(job, TableRequest.of(job, given.by, figures, given.weight, given.cuts))
+    request, models = (
+        TableRequest.of(job, given.by, figures, given.weight, given.cuts),
+        requested(job, given.analysis),
+    )
+    plan = StatsPlan(job, request, models)
     if given.person is None:
         # A person's rows are chosen by a hash of all their cells, and so then all are read.
         read = plan.columns or job.names[:1]

@@ -11,6 +11,8 @@ from tabtrust.privacy.job import PrivateJob
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.privacy.views import RawView
 from tabtrust.report.content import Progress
+from tabtrust.statistics.regression.formula import ModelFormula
+from tabtrust.statistics.regression.private import fit_all
 from tabtrust.statistics.result import Statistics
 from tabtrust.statistics.row_limit import row_limit_notes
 from tabtrust.statistics.tables.measuring import measure_tables
@@ -32,11 +34,19 @@ class StatsPlan:
 
     job: PrivateJob
     request: TableRequest
+    models: tuple[ModelFormula, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
         """All that any figure reads."""
-        return self.request.columns
+        named = (name for each in self.models for name in each.columns)
+        return tuple(dict.fromkeys((*self.request.columns, *named)))
+
+    @property
+    def tables_share(self) -> float:
+        """Of what discovery leaves. A model gets as much as all the tables, if any were named."""
+        is_named = self.request.grouping or self.request.amounts or not self.models
+        return 1 / (1 + len(self.models)) if is_named else 0.0
 
     @property
     def undeclared(self) -> list[str]:
@@ -54,12 +64,18 @@ def measure(plan: StatsPlan, progress: Progress) -> Statistics:
     if job.budget.unit.person is not None:
         cut_short = view.people_cut_short(PEOPLE_SHARE * job.budget.rho)
     found = _discover(plan, view, rows, progress)
+    progress("Fitting the models", job.budget.share_spent)
+    rho = (1 - plan.tables_share) * job.budget.left
+    analyses, tables = fit_all(view, plan.models, found, rho, plan.request.weight), None
     progress("Measuring the tables", job.budget.share_spent)
-    tables = measure_tables(
-        job, view.within(job.budget.left), plan.request, found, float(rows.counts[0])
-    )
+    if plan.tables_share:
+        tables = measure_tables(
+            job, view.within(job.budget.left), plan.request, found, float(rows.counts[0])
+        )
     return Statistics(
         tables,
+        analyses,
+        plan.request.weight,
         found,
         row_limit_notes(job.budget.unit, cut_short, float(rows.counts[0])),
         Receipt.of(job.budget),
@@ -81,7 +97,7 @@ def _discover(
         plan.columns,
         job.schema,
         rows,
-        focused=False,
+        focused=not plan.tables_share,
         tick=lambda: progress("Discovering the columns", budget.share_spent),
         known=job.source.conventions,
     )

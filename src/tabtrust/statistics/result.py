@@ -17,6 +17,8 @@ from tabtrust.report.content import Finding, Report
 from tabtrust.report.result import Result
 from tabtrust.report.workbook import Sheet, workbook_writer
 from tabtrust.statistics import tidy
+from tabtrust.statistics.regression import wording as model_wording
+from tabtrust.statistics.regression.result import Regression
 from tabtrust.statistics.tables import findings, wording
 from tabtrust.statistics.tables.figures import StatsTable
 from tabtrust.statistics.tables.measuring import MeasuredTables
@@ -31,11 +33,14 @@ class Statistics(Result):
     Attributes:
         table: A row for each figure of each group, in the kind of table that came in.
         tables: The same figures as arrays, for each entry of `by`.
+        analyses: The coefficients of each `analysis`.
         receipt: The guarantee, and how its budget was spent.
         account: The ledger after this release, if there is one.
     """
 
-    _measured: MeasuredTables
+    _measured: MeasuredTables | None
+    analyses: tuple[Regression, ...]
+    _weight: str | None
     _found: Mapping[str, NoisyColumn]
     _notes: Sequence[Finding]
     receipt: Receipt
@@ -45,11 +50,11 @@ class Statistics(Result):
 
     @property
     def tables(self) -> tuple[StatsTable, ...]:
-        return self._measured.tables
+        return self._measured.tables if self._measured else ()
 
     @cached_property
     def table(self) -> Any:
-        return from_polars(tidy.frame(self.tables), self._library)
+        return from_polars(tidy.frame(self.tables, self.analyses), self._library)
 
     def write(
         self, path: FilePath, *, report: FilePath | None = None, replace: bool = False
@@ -60,28 +65,34 @@ class Statistics(Result):
         check_outputs([path, receipt, report], self.protected)
         spare_ledgers([path, report])
         if not isinstance(path, Address) and Path(path).suffix.lower() == ".xlsx":
-            figures: Any = workbook_writer(path, [self._summary_sheet(), *tidy.sheets(self.tables)])
+            figures: Any = workbook_writer(
+                path, [self._summary_sheet(), *tidy.sheets(self.tables, self.analyses)]
+            )
         else:
-            figures = table_writer(path, lambda as_text: iter([tidy.frame(self.tables, as_text)]))
+            figures = table_writer(
+                path, lambda as_text: iter([tidy.frame(self.tables, self.analyses, as_text)])
+            )
         self.write_with({path: figures, receipt: self.report_writer(receipt)}, report)
 
     def report(self) -> Report:
         sections = [
-            *wording.sections(self._measured, self._found),
+            *model_wording.sections(self.analyses),
+            *(wording.sections(self._measured, self._found) if self._measured else ()),
             self.receipt.meaning(_COVERED),
             self.receipt.spending(),
         ]
-        digest = wording.digest(self._measured)
+        digest = model_wording.digest(self.analyses)
+        digest += wording.digest(self._measured) if self._measured else []
         return Report("Private statistics", self._summary, sections, digest=digest)
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "tables": [each.to_dict() for each in self.tables],
-            "analyses": [],
-            "weight": self._measured.request.weight,
+            "analyses": [each.to_dict() for each in self.analyses],
+            "weight": self._weight,
             "caps": {
                 name: {"low": each.low.at, "high": each.high.at} if each.is_seen else None
-                for name, each in self._measured.amounts.items()
+                for name, each in (self._measured.amounts if self._measured else {}).items()
             },
             "warnings": [str(each) for each in self._summary if each.warning],
             **({"ledger": self.account.to_dict()} if self.account else {}),
@@ -90,9 +101,11 @@ class Statistics(Result):
 
     @cached_property
     def _summary(self) -> list[Finding]:
-        notes = [*self._notes, *findings.notes(self._measured, self._found)]
-        standing = [self.account.standing()] if self.account else []
-        summary = [findings.headline(self._measured), self.receipt.promise(), *notes, *standing]
+        summary = [*model_wording.warnings(self.analyses), self.receipt.promise(), *self._notes]
+        if measured := self._measured:
+            summary.insert(0, findings.headline(measured))
+            summary += findings.notes(measured, self._found)
+        summary += [self.account.standing()] if self.account else []
         return sorted(summary, key=lambda each: not each.warning)
 
     def _summary_sheet(self) -> Sheet:

@@ -8,6 +8,7 @@ import polars as pl
 from tabtrust.arrays import Floats
 from tabtrust.parsing.rows import escape
 from tabtrust.report.workbook import Sheet
+from tabtrust.statistics.regression.result import Regression
 from tabtrust.statistics.tables.amounts import UNBOUNDED
 from tabtrust.statistics.tables.figures import GroupEstimates, StatsTable
 from tabtrust.statistics.tables.wording import TOO_FEW, figure_name, table_name
@@ -21,7 +22,9 @@ _DIGITS = 10
 """Enough that the tables still add up, and too few to show a float's own rounding."""
 
 
-def frame(tables: Sequence[StatsTable], as_text: bool = False) -> pl.DataFrame:
+def frame(
+    tables: Sequence[StatsTable], analyses: Sequence[Regression], as_text: bool = False
+) -> pl.DataFrame:
     """A row for each figure of each group. A column that a table is not by is empty in it."""
     grouping = dict.fromkeys(name for each in tables for name in each.columns)
     blocks = []
@@ -36,6 +39,13 @@ def frame(tables: Sequence[StatsTable], as_text: bool = False) -> pl.DataFrame:
                 | {each: groups.get(each, _repeated(None, size)) for each in grouping}
                 | _apart(last | _cells(estimates), grouping)
             )
+    for analysis in analyses:
+        size = len(analysis.terms)
+        blocks.append(
+            _apart({"table": _repeated(analysis.formula, size)}, grouping)
+            | {each: _repeated(None, size) for each in grouping}
+            | _apart({"figure": _repeated("coefficient", size)} | _terms(analysis), grouping)
+        )
     columns = {name: pl.concat([each[name] for each in blocks]) for name in blocks[0]}
     return pl.DataFrame(
         {
@@ -45,7 +55,7 @@ def frame(tables: Sequence[StatsTable], as_text: bool = False) -> pl.DataFrame:
     )
 
 
-def sheets(tables: Sequence[StatsTable]) -> list[Sheet]:
+def sheets(tables: Sequence[StatsTable], analyses: Sequence[Regression]) -> list[Sheet]:
     """One for each table, with a row for each group."""
     found = []
     for number, table in enumerate(tables, start=1):
@@ -61,7 +71,30 @@ def sheets(tables: Sequence[StatsTable]) -> list[Sheet]:
         formats = {title: _format(cells) for title, cells in columns if cells.dtype.is_float()}
         rows = list(zip(*(cells.to_list() for _, cells in columns), strict=True))
         found.append(Sheet(f"Table {number}", [title for title, _ in columns], rows, formats))
+    for number, analysis in enumerate(analyses, start=1):
+        own = _terms(analysis)
+        cells = (own[key].to_list() for key in ("column", "value", "low", "high"))
+        rows = [(analysis.formula, *each) for each in zip(*cells, strict=True)]
+        found.append(Sheet(f"Model {number}", ["model", "term", "value", "low", "high"], rows, {}))
     return found
+
+
+def _terms(analysis: Regression) -> dict[str, pl.Series]:
+    terms = analysis.terms
+    value, low, high = (
+        np.array([[each.value, each.low, each.high] for each in terms]).reshape(-1, 3).T
+    )
+    return {
+        "column": pl.Series([each.name for each in terms], dtype=pl.String),
+        "value": _numbers(value),
+        "low": _numbers(low),
+        "high": _numbers(high),
+        "noise_margin": _numbers(value * np.nan),
+        "cap_allowance": _numbers(value * np.nan),
+        "note": pl.Series(
+            [None if each.is_bounded else TOO_FEW for each in terms], dtype=pl.String
+        ),
+    }
 
 
 def _groups(table: StatsTable) -> dict[str, pl.Series]:
@@ -90,7 +123,9 @@ def _cells(estimates: GroupEstimates) -> dict[str, pl.Series]:
 
 def _numbers(figures: Floats) -> pl.Series:
     bounded = np.where(np.abs(figures) == UNBOUNDED, np.nan, figures)
-    return pl.Series([float(f"{each:.{_DIGITS}g}") for each in bounded]).fill_nan(None)
+    return pl.Series([float(f"{each:.{_DIGITS}g}") for each in bounded], dtype=pl.Float64).fill_nan(
+        None
+    )
 
 
 def _format(cells: pl.Series) -> str:

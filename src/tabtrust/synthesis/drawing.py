@@ -15,8 +15,9 @@ from tabtrust.errors import InputError
 from tabtrust.graphical.model import Factor, GraphicalModel, ImpossibleError
 from tabtrust.graphical.quotas import meet_quotas
 from tabtrust.graphical.sampling import balanced_sample, sample
+from tabtrust.synthesis.agreement import Agreement
 from tabtrust.synthesis.assignment import dictating, solved
-from tabtrust.synthesis.model import SyntheticModel
+from tabtrust.synthesis.model import MAX_ROWS, SyntheticModel
 
 # Changing the first four changes the rows that a stored model gives for a seed.
 _BATCH_CELLS = 2**22
@@ -41,6 +42,9 @@ class RowSampler:
         self._exact = model.groups.measurement.marginal if model.groups else ()
         self._position = {column.name: index for index, column in enumerate(columns)}
         self._where = [(self._position[condition.name], condition) for condition in where]
+        # Rows that meet conditions are no sample of the table that the models were fitted to.
+        fitted = [each for each in model.analyses if each.design and not where]
+        self.agreement = Agreement(columns, fitted) if fitted else None
         self._derivations = model.laws.derivations
         declared = [rule for rule in model.rules if not isinstance(rule, Formula)]
         self._dictating = dictating([*declared, *model.laws.enforced])
@@ -70,9 +74,7 @@ class RowSampler:
 
     def batch(self, rows: int, seed: int, as_text: bool, number: int) -> pl.DataFrame:
         """One of those batches. The same seed gives the same values, as text or typed."""
-        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[number]))
-        first, last = (rows * each // self.batches(rows) for each in (number, number + 1))
-        codes, values = self.rows(last - first, rng, rows)
+        codes, values = self.cells(rows, seed, number)
         spell = Column.text if as_text else Column.typed
         return pl.DataFrame(
             {
@@ -80,6 +82,16 @@ class RowSampler:
                 for each, *cells in zip(self._columns[: self._written], codes, values, strict=False)
             }
         )
+
+    def cells(self, rows: int, seed: int, number: int) -> tuple[Codes, Floats]:
+        """The codes and the values of such a batch."""
+        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[number]))
+        first, last = (rows * each // self.batches(rows) for each in (number, number + 1))
+        drawn = self.rows(last - first, rng, rows)
+        if self.agreement is None:
+            return drawn
+        # Spare rows are picked from at random, so balancing them would be wasted.
+        return self.agreement.reached(drawn, lambda more: self.rows(more, rng, MAX_ROWS), rng)
 
     def rows(self, rows: int, rng: np.random.Generator, total: int) -> tuple[Codes, Floats]:
         """The codes and the values of some of a `total` of rows.

@@ -1,5 +1,6 @@
 """`synth`, from settings to release, and its dry run."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from tabtrust.privacy.job import private_job
 from tabtrust.privacy.ledger import Ledger
 from tabtrust.privacy.unit import PrivacyUnit
 from tabtrust.report.content import silent
+from tabtrust.statistics.regression.private import requested
 from tabtrust.synthesis.forecast import Forecast
 from tabtrust.synthesis.linked.forecast import LinkedForecast
 from tabtrust.synthesis.linked.pipeline import fit_linked
@@ -70,6 +72,7 @@ def synth(
     favourable: options.Favourable = None,
     cutoff: options.Cutoff = None,
     cuts: options.Cuts = None,
+    analysis: options.Analysis = (),
     workload: Annotated[
         "Sets", Doc("Sets of columns whose joint counts matter most, optionally with weights.")
     ] = (),
@@ -115,7 +118,9 @@ def synth(
 
     What the `schema` does not declare is discovered privately. Identifiers come out as fresh keys.
     `groups` are measured precisely against the `target`, for an audit; without a `cutoff`, a score
-    is cut at its median. `method` may also be an `AIM` or an `MST` with settings of its own.
+    is cut at its median. Each `analysis` is a regression that is fitted to the real rows; the
+    result has its intervals, and the synthetic rows agree with it.
+    `method` may also be an `AIM` or an `MST` with settings of its own.
 
     Example:
         >>> real = tabtrust.adult().head(2000).select("age", "sex", "income")
@@ -185,7 +190,7 @@ def _plan(given: SimpleNamespace) -> SynthesisPlan | LinkedPlan:
         layout=given.layout,
         ignore=given.ignore,
     )
-    return SynthesisPlan.of(
+    plan = SynthesisPlan.of(
         job,
         method=given.method,
         target=given.target,
@@ -197,6 +202,7 @@ def _plan(given: SimpleNamespace) -> SynthesisPlan | LinkedPlan:
         weight=given.weight,
         laws=given.laws,
     )
+    return replace(plan, models=requested(job, given.analysis))
 
 
 def _is_linked(given: SimpleNamespace, is_database: bool) -> bool:
@@ -205,6 +211,7 @@ def _is_linked(given: SimpleNamespace, is_database: bool) -> bool:
         "--rows-per-person": given.rows_per_person is not None,
         "--groups": given.groups,
         "--target": given.target is not None,
+        "--analysis": given.analysis,
         "--weight": given.weight is not None,
         "--method": given.method != "auto",
         "A workload": given.workload,

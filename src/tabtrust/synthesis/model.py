@@ -19,6 +19,7 @@ from tabtrust.io.archive import Arrays, read_archive, write_archive
 from tabtrust.io.frames import Library
 from tabtrust.io.layout import DELIMITERS
 from tabtrust.privacy.receipt import Receipt
+from tabtrust.statistics.regression.result import Regression
 from tabtrust.synthesis.groups.measuring import NoisyGroupCounts
 from tabtrust.synthesis.laws.law import NO_LAWS, ModelLaws
 from tabtrust.synthesis.record import RunRecord
@@ -53,6 +54,7 @@ class SyntheticModel:
         weights: The noisy weighted totals of a survey, if a weight was named.
         modelled: Its columns, and then the gaps between dates, which are drawn but not written.
         laws: Those that were found between its columns, and how columns are worked out.
+        analyses: The regressions that were named, which its rows are made to agree with.
         record: When and why it was fitted. A model of version 0.1.0 has none.
     """
 
@@ -72,6 +74,7 @@ class SyntheticModel:
     weights: SurveyWeights | None = None
     record: RunRecord | None = None
     laws: ModelLaws = NO_LAWS
+    analyses: tuple[Regression, ...] = ()
 
     @property
     def modelled(self) -> tuple[Column, ...]:
@@ -117,6 +120,7 @@ class SyntheticModel:
             "keys": [asdict(key) for key in self.keys],
             "survey": self.weights and self.weights.to_json(),
             "record": self.record and asdict(self.record),
+            "analyses": [each.stored() for each in self.analyses],
         }
         nothing = np.zeros(0)
         arrays = {
@@ -190,6 +194,7 @@ def _build(content: Mapping[str, Any], arrays: Arrays) -> SyntheticModel:
         keys=tuple(FreshKey(**key) for key in content.get("keys", ())),
         weights=SurveyWeights.from_json(survey, names) if survey else None,
         record=RunRecord.from_json(content["record"]) if content.get("record") else None,
+        analyses=tuple(Regression.from_stored(each, names) for each in content.get("analyses", ())),
     )
     GraphicalModel(domain, model.factors)
     return model

@@ -12,6 +12,8 @@ from tabtrust.privacy.discovery.columns import discover
 from tabtrust.privacy.receipt import Receipt
 from tabtrust.privacy.views import EncodedView
 from tabtrust.report.content import Progress
+from tabtrust.statistics.regression.private import fit_all
+from tabtrust.statistics.regression.result import Regression
 from tabtrust.synthesis import loop
 from tabtrust.synthesis.constraints import (
     check_rules,
@@ -41,6 +43,8 @@ from tabtrust.synthesis.weights.totals import SurveyWeights, measure_weights
 
 _ROW_COUNT_BUDGET_SHARE = 0.005
 """A rough count is enough to plan with, since every later measurement sharpens it."""
+_MODEL_BUDGET_SHARES, _MOST_FOR_MODELS = (0.0, 0.27, 0.35), 0.5
+"""For no named model, one, or more; and the most of what discovery left. The rest is the rows'."""
 _DISCOVERY_STAGE, _MEASURING_STAGE = "Discovering the columns", "Choosing and measuring tables"
 _LAWS_STAGE = "Looking for laws between columns"
 
@@ -55,6 +59,7 @@ class _Prepared:
     keys: tuple[FreshKey, ...]
     weights: SurveyWeights | None
     laws: NumberLaws
+    analyses: tuple[Regression, ...]
 
 
 @dataclass(frozen=True)
@@ -112,8 +117,8 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
         tick=partial(report, _DISCOVERY_STAGE),
         target=None if setting.target is None else job.names[setting.target],
         known=job.source.conventions,
-        audited=audit.uncut if audit else (),
-        reserved=MAX_GROUP_BUDGET_SHARE * job.budget.rho if audit else 0.0,
+        audited=[*(audit.uncut if audit else ()), *_with_levels(plan)],
+        reserved=(MAX_GROUP_BUDGET_SHARE * bool(audit) + _models_share(plan)) * job.budget.rho,
     )
     columns = {each.column.name: each for each in found} | {**plan.known}
     found = [columns[name] for name in job.names]
@@ -121,7 +126,9 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
     if not job.source.is_text:
         found = [each.as_stored() for each in found]
     one_ways = loop.measure_one_ways(view, plan.method, setting, found)
-    weights = None
+    rho = min(_models_share(plan) * job.budget.rho, _MOST_FOR_MODELS * job.budget.left)
+    counted = {each.column.name: each.found for each in one_ways}
+    analyses, weights = fit_all(view, plan.models, counted, rho, plan.weight), None
     if plan.weight is not None:
         weights = measure_weights(view, job.schema.field_of(plan.weight), one_ways, job.names)
     required: list[RequiredMarginal] = []
@@ -135,7 +142,22 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
     view, laws = number_laws(view, one_ways, job.schema, searched, _audited(plan))
     state = _start(plan, setting, [*one_ways, *(gap.one_way for gap in laws.gaps)], required, laws)
     encoded = view.encode([each.column for each in state.one_ways], state.domain)
-    return _Prepared(encoded, state, required, keys, weights, laws)
+    return _Prepared(encoded, state, required, keys, weights, laws, analyses)
+
+
+def _models_share(plan: SynthesisPlan) -> float:
+    return _MODEL_BUDGET_SHARES[min(len(plan.models), len(_MODEL_BUDGET_SHARES) - 1)]
+
+
+def _with_levels(plan: SynthesisPlan) -> list[str]:
+    """A level that is not named has no term, and a rare event that is not seen has no rows."""
+    variables = (
+        own
+        for each in plan.models
+        for own in each.variables
+        if own.is_categorical or own is each.response
+    )
+    return [each.column for each in variables if each.column]
 
 
 def _start(
@@ -202,4 +224,5 @@ def _model(plan: SynthesisPlan, prepared: _Prepared, laws: ModelLaws) -> Synthet
         keys=prepared.keys,
         weights=prepared.weights,
         laws=laws,
+        analyses=prepared.analyses,
     )

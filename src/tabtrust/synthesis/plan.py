@@ -14,6 +14,7 @@ from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.privacy.job import PrivateJob
 from tabtrust.report.words import printable
+from tabtrust.statistics.regression.formula import ModelFormula
 from tabtrust.synthesis.aim import AIM
 from tabtrust.synthesis.auto import Auto
 from tabtrust.synthesis.groups.request import AuditRequest
@@ -45,6 +46,7 @@ class SynthesisPlan:
     weight: str | None
     known: Mapping[str, NoisyColumn] = field(default_factory=dict)
     given: tuple[str, ...] = ()
+    models: tuple[ModelFormula, ...] = ()
 
     @property
     def finds_laws(self) -> bool:

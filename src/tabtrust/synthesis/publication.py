@@ -17,6 +17,8 @@ from tabtrust.privacy.ledger import Account, spare_ledgers
 from tabtrust.privacy.receipt import receipt_path
 from tabtrust.report.content import Finding, Progress, Report, Section, Table, silent
 from tabtrust.report.result import Result
+from tabtrust.statistics.regression import wording as model_wording
+from tabtrust.statistics.regression.result import Regression
 from tabtrust.synthesis.contents import ColumnContents
 from tabtrust.synthesis.groups import wording as group_wording
 from tabtrust.synthesis.groups.rates import NoisyAudit
@@ -30,6 +32,7 @@ from tabtrust.synthesis.receipt_sections import (
     values_section,
 )
 from tabtrust.synthesis.summary import ColumnSummary
+from tabtrust.synthesis.worth import Worth
 
 _COVERED = (
     "the synthetic rows and their number, the model file, any further rows drawn from it, and "
@@ -78,6 +81,11 @@ class Publication(Result):
         """Each group's rates in the real table, from noisy counts, if groups were named."""
         return NoisyAudit.of(self.model.groups) if self.model.groups else None
 
+    @property
+    def analyses(self) -> tuple[Regression, ...]:
+        """The regressions that were named, as fitted to the real rows under privacy."""
+        return self.model.analyses
+
     def write(
         self,
         path: FilePath,
@@ -115,7 +123,8 @@ class Publication(Result):
         contents, among = self._contents()
         needed = model.record.needed if model.record else ()
         losses = Losses(model.summaries, model.rows, contents if self._is_whole else {}, needed)
-        warnings = losses.warnings() + idle_rules(model.rules, model.columns)
+        warnings = [*model_wording.warnings(model.analyses), *losses.warnings()]
+        warnings += idle_rules(model.rules, model.columns)
         varying = sum(sizes[1] > 1 for sizes in model.domain.sizes)
         if varying > 1 and all(len(each.marginal) < 2 for each in model.measurements):
             warnings.append(_UNRELATED)
@@ -124,22 +133,25 @@ class Publication(Result):
         warnings += [each for each in notes if each.warning]
         summary = [*warnings, made, model.receipt.promise()]
         summary += [each for each in notes if not each.warning]
+        summary += self._worth.findings(self._drawn_rows)
         if self.account is not None:
             summary.append(self.account.standing())
         sections = [
             record_section(model),
             model.receipt.meaning(_COVERED),
+            *model_wording.sections(model.analyses),
             columns_section(model, losses),
             rules_section(model),
             *law_wording.sections(model.laws.found),
             *values_section(model.summaries, contents, among),
+            *self._worth.sections(self._drawn_rows),
             model.receipt.spending(),
         ]
-        digest = []
+        digest = model_wording.digest(model.analyses)
         if self.audit is not None:
             summary += group_wording.findings(self.audit)
             sections[2:2] = group_wording.sections(self.audit, model.receipt.person is not None)
-            digest = group_wording.digest(self.audit)
+            digest += group_wording.digest(self.audit)
         return Report("Privacy receipt", summary, sections + self._tables_section(), digest=digest)
 
     def to_dict(self) -> dict[str, Any]:
@@ -158,10 +170,21 @@ class Publication(Result):
             "laws": [law.to_dict() for law in model.laws.found],
             "weight": weights and {"column": weights.column.name, "cap": weights.cap or None},
             "columns": [*map(self._column_facts, model.summaries)],
+            "analyses": [each.to_dict() for each in model.analyses],
+            **(self._worth.to_dict() if model.receipt else {}),
             **({"audit": self.plain(self.audit)} if self.audit else {}),
             **({"ledger": self.account.to_dict()} if self.account else {}),
             **(model.receipt.to_dict() if model.receipt else {}),
         }
+
+    @cached_property
+    def _worth(self) -> Worth:
+        return Worth.of(self.model)
+
+    @property
+    def _drawn_rows(self) -> int:
+        """How many synthetic rows an analyst has."""
+        return self.model.rows
 
     def _contents(self) -> tuple[Mapping[str, ColumnContents], str]:
         """What each column holds, by name, and the rows that were looked at, in words."""

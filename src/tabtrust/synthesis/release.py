@@ -42,6 +42,7 @@ class Release(Publication):
         table: The rows, in the kind of table that came in (polars for a file).
         model: What they are drawn from. It holds the receipt.
         audit: Each group's rates in the real table, from noisy counts, if groups were named.
+        analyses: The regressions that were named, as fitted to the real rows under privacy.
         account: The ledger after this release, if there is one.
         rows: How many rows there are.
         seed: What makes them the same each time.
@@ -76,6 +77,10 @@ class Release(Publication):
         limited = f", given {listed([each.name for each in self.where])}" if self.where else ""
         return Finding(f"{size}{limited}, made with the method {self.model.method}.")
 
+    @property
+    def _drawn_rows(self) -> int:
+        return self.rows
+
     def _look_at(self, batch: pl.DataFrame, as_text: bool) -> None:
         """The receipt tells what the first batch holds. Noting that here saves drawing it twice."""
         if not self._held:
@@ -101,7 +106,22 @@ class Release(Publication):
         return self._sampler.batches(self._whole.rows) == 1
 
     def _notes(self) -> Iterable[Finding]:
-        return weight_findings(self.model, self._raking, bool(self.where))
+        return [*self._strays, *weight_findings(self.model, self._raking, bool(self.where))]
+
+    @cached_property
+    def _strays(self) -> list[Finding]:
+        whole, agreement = self._whole, self._whole._sampler.agreement
+        if agreement is None:
+            return []
+        strays = agreement.stray_terms(whole._sampler.cells(whole.rows, whole.seed, 0))
+        return [
+            Finding(
+                f"The rows could not be made to agree with {listed(terms)} in {formula!r}. Quote "
+                "the receipt, and not a fit to the rows.",
+                warning=True,
+            )
+            for formula, terms in strays.items()
+        ]
 
     @cached_property
     def _held(self) -> dict[str, ColumnContents]:

@@ -17,7 +17,7 @@ from tabtrust.evaluation.analyses.survival import SurvivalCurve, curves
 from tabtrust.evaluation.scope import REAL, RELEASED
 from tabtrust.evaluation.tables import Tables
 from tabtrust.statistics.regression.design import INTERCEPT
-from tabtrust.statistics.regression.formula import Family
+from tabtrust.statistics.regression.formula import ModelFamily
 from tabtrust.statistics.regression.plain import independent
 
 
@@ -69,7 +69,7 @@ class ComparedAnalysis:
     """
 
     formula: str
-    family: Family
+    family: ModelFamily
     columns: tuple[str, ...]
     lacking: tuple[str, ...]
     event: str | None
@@ -111,7 +111,7 @@ def _compared(model: PosedModel, tables: Tables, tests: int) -> ComparedAnalysis
         bool(tables.weights),
         tuple(terms),
         int(hidden.sum()),
-        tuple(curves(model, min_cell)) if design.family is Family.COX else (),
+        tuple(curves(model, min_cell)) if design.family is ModelFamily.COX else (),
         design.formula.time.label if design.formula.time else None,
     )
 

@@ -10,7 +10,7 @@ from tabtrust.aggregates.proportions import LEVEL, Estimate, critical_value
 from tabtrust.evaluation.analyses.fits import Coefficients, NoEstimate
 from tabtrust.evaluation.analyses.model import PosedModel
 from tabtrust.evaluation.diagnostics.problems import Limits
-from tabtrust.statistics.regression.formula import Family
+from tabtrust.statistics.regression.formula import ModelFamily
 
 # Both are set by hand.
 _FALSE_ALARMS = 0.002
@@ -107,7 +107,7 @@ class Conclusions:
     def _people_overlapping(self, at: int) -> float:
         """Those whose outcome nobody on their side of the term has in the release."""
         real, synthetic = self.model.real, self.model.synthetic
-        is_logistic = self.model.design.family is Family.LOGISTIC
+        is_logistic = self.model.design.family is ModelFamily.LOGISTIC
         separated = np.array([each is NoEstimate.SEPARATION for each in self.synthetic.reasons])
         separated &= np.ptp(real.cases.terms, axis=0) > 0
         ours, theirs = (

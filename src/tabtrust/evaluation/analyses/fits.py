@@ -8,7 +8,7 @@ import numpy as np
 from tabtrust.aggregates.proportions import Z95, Estimate
 from tabtrust.arrays import Flags, Floats
 from tabtrust.evaluation.analyses.model import CompleteCases
-from tabtrust.statistics.regression.formula import Family
+from tabtrust.statistics.regression.formula import ModelFamily
 from tabtrust.statistics.regression.plain import UNDETERMINED, fit_plainly, null_space
 
 _LEAST_ERROR = 1e-9
@@ -40,7 +40,7 @@ class Coefficients:
     is_clustered: bool
 
     @classmethod
-    def of(cls, family: Family, sample: CompleteCases, kept: Flags) -> "Coefficients":
+    def of(cls, family: ModelFamily, sample: CompleteCases, kept: Flags) -> "Coefficients":
         """Only the `kept` terms are in the model, so that a coefficient means the same in both."""
         cases = replace(sample.cases, terms=sample.cases.terms[:, kept])
         rows, is_clustered = len(cases.terms), sample.people() < len(cases.terms)
@@ -52,7 +52,7 @@ class Coefficients:
             fit = fit_plainly(family, cases, sample.persons if is_clustered else None)
             values[kept], errors[kept], robust[kept] = fit.coefficients, fit.errors, fit.jackknife
         width = Z95
-        if family is Family.LINEAR and not is_short:
+        if family is ModelFamily.LINEAR and not is_short:
             sizes = abs(sample.cases.terms).max(axis=0)
             least = _LEAST_ERROR * abs(cases.response).max() / np.where(sizes, sizes, 1)
             errors = np.maximum(errors, least)

@@ -16,8 +16,14 @@ from tabtrust.evaluation.tables import Tables
 from tabtrust.parsing.forms import MISSING_WORDS
 from tabtrust.parsing.notation import spelt
 from tabtrust.parsing.rows import spell
-from tabtrust.statistics.regression.design import MAX_COEFFICIENTS, Cases, Design, Event, Levels
-from tabtrust.statistics.regression.formula import Family, ModelFormula, Variable
+from tabtrust.statistics.regression.design import (
+    MAX_COEFFICIENTS,
+    Design,
+    Event,
+    FactorLevels,
+    ModelRows,
+)
+from tabtrust.statistics.regression.formula import ModelFamily, ModelFormula, ModelVariable
 
 _MOST_MIXED = 20
 """Numbers among words, as in 1, 2 and 3+, are levels up to so many values. Set by hand."""
@@ -32,7 +38,7 @@ class CompleteCases:
     `levels` has each case's level of the `discrete` variables, by label.
     """
 
-    cases: Cases
+    cases: ModelRows
     persons: Ints
     levels: Mapping[str, Ints]
 
@@ -46,7 +52,7 @@ class PosedModel:
     """The `discrete` predictors are the categorical ones, and numbers that have two values."""
 
     design: Design
-    discrete: Mapping[str, Levels]
+    discrete: Mapping[str, FactorLevels]
     real: CompleteCases
     synthetic: CompleteCases
 
@@ -65,7 +71,7 @@ class PosedModel:
         persons, min_cell = _persons(tables, REAL), tables.scope.smallest_cell
         _require_people(formula, len(np.unique(persons[is_complete])), min_cell)
 
-        def levels_of(variable: Variable) -> Levels:
+        def levels_of(variable: ModelVariable) -> FactorLevels:
             own = columns.get(variable.column or "")
             return _levels(
                 variable, own, values[variable][is_complete], persons[is_complete], min_cell
@@ -161,18 +167,20 @@ def _outcome(
     response: Floats,
     persons: Ints,
     min_cell: int,
-) -> tuple[Family, Event | None]:
+) -> tuple[ModelFamily, Event | None]:
     label, column = formula.response.label, columns.get(formula.response.column or "")
     is_known, is_text = np.isfinite(response), bool(column and column.is_text)
     numbers, places = np.unique(response[is_known], return_inverse=True)
-    family = formula.family or (Family.LOGISTIC if len(numbers) == 2 else Family.LINEAR)
-    if len(numbers) == 1 and not (family is Family.COX and numbers[0] == 1 and not is_text):
+    family = formula.family or (ModelFamily.LOGISTIC if len(numbers) == 2 else ModelFamily.LINEAR)
+    if len(numbers) == 1 and not (family is ModelFamily.COX and numbers[0] == 1 and not is_text):
         raise InputError(f"{label!r} has one value in the real table. Choose another response.")
-    if family in (Family.LINEAR, Family.POISSON) and not is_text:
+    if family in (ModelFamily.LINEAR, ModelFamily.POISSON) and not is_text:
         return family, None
     if len(numbers) > 2:
         needed = (
-            "two values" if family in (Family.LOGISTIC, Family.COX) else "numbers or two values"
+            "two values"
+            if family in (ModelFamily.LOGISTIC, ModelFamily.COX)
+            else "numbers or two values"
         )
         raise InputError(
             f"{formula.text!r} needs {needed} in {label!r}, which has {len(numbers):,} "
@@ -191,8 +199,8 @@ def _outcome(
 
 
 def _levels(
-    variable: Variable, column: _Values | None, values: Floats, persons: Ints, min_cell: int
-) -> Levels:
+    variable: ModelVariable, column: _Values | None, values: Floats, persons: Ints, min_cell: int
+) -> FactorLevels:
     """A rare level is never the reference, since every other would then give its figure away."""
     numbers, places = np.unique(values, return_inverse=True)
     if len(numbers) > MAX_COEFFICIENTS:
@@ -213,11 +221,14 @@ def _levels(
             f"{who} {what} of {variable.column or variable.label!r} in --analysis. "
             + ("Group its values, or leave it out." if wanted is None else "Check the spelling.")
         )
-    return Levels((*names,), (*numbers[order].tolist(),), common[0], is_first=not common[0])
+    return FactorLevels((*names,), (*numbers[order].tolist(),), common[0], is_first=not common[0])
 
 
 def _sample(
-    design: Design, discrete: Mapping[Variable, Levels], amounts: dict[str, Floats], persons: Ints
+    design: Design,
+    discrete: Mapping[ModelVariable, FactorLevels],
+    amounts: dict[str, Floats],
+    persons: Ints,
 ) -> CompleteCases:
     cases = design.cases(amounts)
     levels = {

@@ -1,6 +1,5 @@
 """The columns that a formula reads, in one table or in a table and its ancestors."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,14 +15,6 @@ from tabtrust.statistics.regression.formula import ModelFormula
 
 Named = tuple[ModelFormula, Tables]
 """A formula, and tables that have just its columns. The release lacks any that are `blank`."""
-
-
-def formulas(given: Sequence[str] | str | None) -> tuple[str, ...]:
-    """One or several, each once."""
-    texts = given if isinstance(given, list | tuple) else [] if given is None else [given]
-    if not all(isinstance(each, str) for each in texts):
-        raise InputError("--analysis takes a formula or a list of them, as in 'y ~ a + C(b)'.")
-    return tuple(dict.fromkeys(map(str, texts)))
 
 
 def in_table(text: str, tables: Tables) -> Named:

@@ -1,10 +1,8 @@
 """The analyses in sentences, tables and charts."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from tabtrust.aggregates.proportions import Estimate
 from tabtrust.evaluation.analyses.comparison import ComparedAnalysis, ComparedTerm
 from tabtrust.evaluation.analyses.conclusions import ConclusionChange, is_significant
 from tabtrust.evaluation.analyses.fits import NoEstimate
@@ -13,17 +11,11 @@ from tabtrust.report.charts import Curves, ForestPlot, ForestRow, Point
 from tabtrust.report.content import Finding, Part, Section, Table, Topic
 from tabtrust.report.words import counted, listed
 from tabtrust.statistics.regression.design import INTERCEPT
-from tabtrust.statistics.regression.formula import Family
+from tabtrust.statistics.regression.formula import ModelFamily
+from tabtrust.statistics.regression.wording import MODELS, spelt
 
 _LONGER = 1.5
 """From this many times the real rows, a release's intervals are called too narrow. Set by hand."""
-_MAX_LOG = 300.0
-_MODELS = {
-    Family.LINEAR: ("A linear model", "coefficient"),
-    Family.LOGISTIC: ("A logistic model", "odds ratio"),
-    Family.POISSON: ("A Poisson model", "rate ratio"),
-    Family.COX: ("A Cox model", "hazard ratio"),
-}
 _REASONS = {
     NoEstimate.ABSENT: "no complete row has it",
     NoEstimate.NO_REFERENCE: "no complete row has the level that it is compared with",
@@ -122,8 +114,10 @@ def _parts(analysis: ComparedAnalysis, min_cell: int) -> Iterator[Part]:
     if notes:
         yield Finding(" ".join(notes))
     if rows := [_forest_row(each) for each in analysis.terms if each.name != INTERCEPT]:
-        title = f"{_MODELS[analysis.family][1].capitalize()}s, with their intervals"
-        yield ForestPlot(title, ("real", "synthetic"), rows, analysis.family is not Family.LINEAR)
+        title = f"{MODELS[analysis.family][1].capitalize()}s, with their intervals"
+        yield ForestPlot(
+            title, ("real", "synthetic"), rows, analysis.family is not ModelFamily.LINEAR
+        )
     if analysis.curves and min_cell > 1:
         yield Finding(
             f"The Kaplan-Meier curves are rounded. Each point follows the events of {min_cell} "
@@ -142,12 +136,12 @@ def _parts(analysis: ComparedAnalysis, min_cell: int) -> Iterator[Part]:
 
 
 def _model(analysis: ComparedAnalysis) -> str:
-    model, ratio = _MODELS[analysis.family]
+    model, ratio = MODELS[analysis.family]
     references = [f"{level} for {label}" for label, level in analysis.references.items()]
     texts = [
         "{} of about {:,} real and {:,} synthetic rows.".format(model, *analysis.rows),
         f"The event is that {analysis.event}." * bool(analysis.event),
-        f"Coefficients are logarithms of {ratio}s." * (analysis.family is not Family.LINEAR),
+        f"Coefficients are logarithms of {ratio}s." * (analysis.family is not ModelFamily.LINEAR),
         f"The reference is {listed(references, 12)}." * bool(references),
         "Rows are weighted." * analysis.weighted,
         "Errors are clustered by person." * analysis.clustered,
@@ -167,8 +161,8 @@ def _table(analysis: ComparedAnalysis) -> Table:
     rows = [
         [
             each.name,
-            each.no_real or _spelt(each.real),
-            each.no_synthetic or _spelt(each.synthetic),
+            each.no_real or spelt(each.real),
+            each.no_synthetic or spelt(each.synthetic),
             "" if each.overlap is None else f"{each.overlap:.0%}",
             conclusion(each),
         ]
@@ -187,19 +181,11 @@ def _forest_row(term: ComparedTerm) -> ForestRow:
     return ForestRow(label, (real, synthetic), term.misleads)
 
 
-def _sentence(term: ComparedTerm, family: Family) -> str:
+def _sentence(term: ComparedTerm, family: ModelFamily) -> str:
     if term.no_synthetic:
         return f"{term.name} has no estimate in the release: {_REASONS[term.no_synthetic]}."
     real, synthetic = (
-        _spelt(each, family is not Family.LINEAR) for each in (term.real, term.synthetic)
+        spelt(each, family is not ModelFamily.LINEAR) for each in (term.real, term.synthetic)
     )
-    change, figure = _CHANGES[term.change or ConclusionChange.SIZE], _MODELS[family][1]
+    change, figure = _CHANGES[term.change or ConclusionChange.SIZE], MODELS[family][1]
     return f"{term.name} {change}: its {figure} is {synthetic}, and the real one is {real}."
-
-
-def _spelt(estimate: Estimate, as_ratio: bool = False) -> str:
-    """With two digits of the interval's half width."""
-    value, low, high = (math.exp(min(each, _MAX_LOG)) if as_ratio else each for each in estimate)
-    digits = 1 - math.floor(math.log10(max(value - low, 1e-300)))
-    form = f"z,.{max(digits, 0)}f" if digits <= 6 and max(-low, high) < 1e9 else ".3g"
-    return f"{value:{form}} ({low:{form}} to {high:{form}})"

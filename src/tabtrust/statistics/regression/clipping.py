@@ -62,7 +62,7 @@ class ScoreTail:
         """The posterior mean, given the counts between the `TAIL_EDGES`.
 
         `pulls` sum the directions of the scores beyond the `PULL_EDGE`. They lean by the `usual`
-        share unless they show otherwise. If the lengths of a `guess` have a heavy tail, so may these.
+        share unless they show otherwise. A `guess` with a heavy tail suggests one.
         """
         seen = noisy.counts[1:]
         shares = -np.diff(_survival(np.log(TAIL_EDGES)), append=0)

@@ -1,9 +1,10 @@
 """From a formula and its columns' levels to a design matrix, with statsmodels' names."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +13,18 @@ from tabtrust.data.column import OTHER
 from tabtrust.data.formulas import evaluate
 from tabtrust.data.rules import Amounts
 from tabtrust.errors import InputError
-from tabtrust.statistics.regression.formula import Family, ModelFormula, Term, Variable
+from tabtrust.statistics.regression.formula import ModelFamily, ModelFormula, ModelVariable, Term
 
 INTERCEPT = "Intercept"
 MAX_COEFFICIENTS = 100
 """Noise grows with their number, and the work of an interval with its cube."""
 
-_Factor = tuple[Variable, int | None]
+_Factor = tuple[ModelVariable, int | None]
 """A number, or whether a categorical variable is at one of its levels."""
 
 
 @dataclass(frozen=True)
-class Levels:
+class FactorLevels:
     """The `names` of a categorical variable's levels, and the numbers that stand for them.
 
     A row with another number is in one further level if it is `pooled`, and is otherwise left out.
@@ -59,7 +60,7 @@ class Event:
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
+class ModelRows:
     """The complete rows. `terms` is shaped (rows, coefficients).
 
     `times` are the follow-up of a Cox model, the offset of a Poisson one, and otherwise 0.
@@ -77,8 +78,8 @@ class Design:
     """`levels` has the categorical predictors, by label. `weight` names a column of weights."""
 
     formula: ModelFormula
-    family: Family
-    levels: Mapping[str, Levels]
+    family: ModelFamily
+    levels: Mapping[str, FactorLevels]
     event: Event | None = None
     weight: str | None = None
 
@@ -87,14 +88,47 @@ class Design:
         """Of the coefficients."""
         return tuple(self._factors)
 
-    @cached_property
-    def is_indicator(self) -> Flags:
-        """Which terms are 0 or 1, because they have no number in them."""
-        factors = self._factors.values()
-        return np.array([all(level is not None for _, level in own) for own in factors], bool)
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Each that it reads, once."""
+        return tuple(dict.fromkeys([*self.formula.columns, *filter(None, [self.weight])]))
 
-    def cases(self, amounts: Amounts) -> Cases:
-        """Each row is judged alone. Text has the numbers of its `Levels`."""
+    def to_json(self) -> dict[str, Any]:
+        """All but its formula, as plain values."""
+        levels = {label: asdict(each) for label, each in self.levels.items()}
+        event = self.event and asdict(self.event)
+        return {
+            "family": self.family.value,
+            "levels": levels,
+            "event": event,
+            "weight": self.weight,
+        }
+
+    @classmethod
+    def from_json(
+        cls, formula: ModelFormula, fields: Mapping[str, Any], names: Sequence[str]
+    ) -> "Design":
+        """The inverse of `to_json`, for a table whose columns have these `names`."""
+        levels = {
+            label: FactorLevels(
+                tuple(map(str, each["names"])),
+                tuple(map(float, each["numbers"])),
+                range(len(each["names"]))[each["reference"]],
+                bool(each["pooled"]),
+                bool(each["is_first"]),
+            )
+            for label, each in fields["levels"].items()
+        }
+        event, family = fields["event"], ModelFamily(fields["family"])
+        event = event and Event(
+            float(event["number"]), bool(event["is_equal"]), str(event["meaning"])
+        )
+        if fields["weight"] not in (None, *names) or formula.family not in (None, family):
+            raise ValueError("not the design of this formula")
+        return cls(formula, family, levels, event or None, fields["weight"])
+
+    def cases(self, amounts: Amounts) -> ModelRows:
+        """Each row is judged alone. Text has the numbers of its `FactorLevels`."""
         formula, rows = self.formula, len(next(iter(amounts.values())))
         values = {each: evaluate(each.expression, amounts) for each in formula.variables}
         weights = amounts[self.weight] if self.weight else np.ones(rows)
@@ -102,7 +136,7 @@ class Design:
         times, response = values[extra] if extra else np.zeros(rows), values[formula.response]
         kept = np.isfinite([*values.values(), weights]).all(axis=0) & (weights > 0)
         kept &= times >= 0 if formula.time else True
-        kept &= response >= 0 if self.family is Family.POISSON else True
+        kept &= response >= 0 if self.family is ModelFamily.POISSON else True
         levels = {
             each: own.of(values[each])
             for each in formula.predictors
@@ -116,12 +150,12 @@ class Design:
                 term *= values[variable] if level is None else levels[variable] == level
         if self.event:
             response = ((response == self.event.number) == self.event.is_equal).astype(np.float64)
-        return Cases(terms.T[kept], response[kept], times[kept], weights[kept], kept)
+        return ModelRows(terms.T[kept], response[kept], times[kept], weights[kept], kept)
 
     @cached_property
     def _factors(self) -> dict[str, tuple[_Factor, ...]]:
         """As in statsmodels, terms with no number in them come first."""
-        found = {} if self.family is Family.COX else {INTERCEPT: tuple[_Factor, ...]()}
+        found = {} if self.family is ModelFamily.COX else {INTERCEPT: tuple[_Factor, ...]()}
         for term in sorted(self.formula.terms, key=self._has_a_number):
             codings = [[*self._coding(each, term)] for each in term]
             if len(found) + np.prod([*map(len, codings)]) > MAX_COEFFICIENTS:
@@ -136,7 +170,7 @@ class Design:
     def _has_a_number(self, term: Term) -> bool:
         return any(each.label not in self.levels for each in term)
 
-    def _coding(self, variable: Variable, term: Term) -> Iterator[tuple[str, _Factor]]:
+    def _coding(self, variable: ModelVariable, term: Term) -> Iterator[tuple[str, _Factor]]:
         """The reference is left out if the term without this variable is in the model."""
         levels, label = self.levels.get(variable.label), variable.label
         if levels is None:

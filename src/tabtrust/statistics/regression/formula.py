@@ -17,7 +17,7 @@ _TREATMENT = re.compile(rf"Treatment\(\s*(?:reference\s*=\s*)?({_QUOTED}|[-\w.]+
 _EXAMPLE = "Write it like 'y ~ a + C(b)', 'poisson: y ~ a' or 'cox: time, event ~ a'."
 
 
-class Family(StrEnum):
+class ModelFamily(StrEnum):
     """The kinds of model, as a formula's prefix names them."""
 
     LINEAR = "linear"
@@ -27,7 +27,7 @@ class Family(StrEnum):
 
 
 @dataclass(frozen=True)
-class Variable:
+class ModelVariable:
     """A column or arithmetic on columns, under the `label` that statsmodels would give it.
 
     Text is categorical in any case. The `reference` is the level that others are compared with.
@@ -44,7 +44,7 @@ class Variable:
         return self.expression if isinstance(self.expression, str) else None
 
 
-Term = tuple[Variable, ...]
+Term = tuple[ModelVariable, ...]
 """The product of its variables."""
 
 
@@ -56,19 +56,19 @@ class ModelFormula:
     """
 
     text: str
-    family: Family | None
-    response: Variable
+    family: ModelFamily | None
+    response: ModelVariable
     terms: tuple[Term, ...]
-    time: Variable | None = None
-    offset: Variable | None = None
+    time: ModelVariable | None = None
+    offset: ModelVariable | None = None
 
     @property
-    def predictors(self) -> tuple[Variable, ...]:
+    def predictors(self) -> tuple[ModelVariable, ...]:
         """Each variable on the right, once."""
         return tuple(dict.fromkeys(each for term in self.terms for each in term))
 
     @property
-    def variables(self) -> tuple[Variable, ...]:
+    def variables(self) -> tuple[ModelVariable, ...]:
         """Those on both sides."""
         return tuple(filter(None, (self.response, self.time, self.offset, *self.predictors)))
 
@@ -83,14 +83,14 @@ class ModelFormula:
         """For a table whose columns have these `names`."""
         if not isinstance(text, str) or len(text) > _MAX_LENGTH:
             raise InputError(f"--analysis needs a formula of up to {_MAX_LENGTH:,} characters.")
-        prefix = re.match(rf"\s*({'|'.join(Family)})\s*:", text, re.IGNORECASE)
-        family = Family(prefix[1].lower()) if prefix else None
+        prefix = re.match(rf"\s*({'|'.join(ModelFamily)})\s*:", text, re.IGNORECASE)
+        family = ModelFamily(prefix[1].lower()) if prefix else None
         sides = _split(text[prefix.end() if prefix else 0 :], "~")
         left = _split(sides[0], ",")
-        if len(sides) != 2 or len(left) != 1 + (family is Family.COX):
+        if len(sides) != 2 or len(left) != 1 + (family is ModelFamily.COX):
             raise _unclear(text)
         *time, response = (_variable(each, names, text) for each in left)
-        terms, offsets = dict[frozenset[Variable], Term](), []
+        terms, offsets = dict[frozenset[ModelVariable], Term](), []
         for part in _split(sides[1], "+"):
             if part not in names and (call := _CALL.fullmatch(part)) and call[1] == "offset":
                 offsets.append(_variable(call[2].strip(), names, text))
@@ -104,15 +104,23 @@ class ModelFormula:
 
     def _check(self, offsets: int) -> None:
         left = [each for each in (self.response, self.time) if each]
-        if offsets > (self.family is Family.POISSON):
+        if offsets > (self.family is ModelFamily.POISSON):
             raise InputError(f"Only a Poisson model takes an offset, and one: {self.text!r}.")
-        if self.family is Family.COX and not self.terms:
+        if self.family is ModelFamily.COX and not self.terms:
             raise InputError(f"The Cox model {self.text!r} has no term. Add one after the ~.")
         if any(each.is_categorical for each in (*left, *filter(None, [self.offset]))):
             raise InputError(f"C() is for the terms after the ~. Take it out of {self.text!r}.")
         read = {name for each in self.predictors for name in columns_in(each.expression)}
         for name in (each.column for each in left if each.column in read):
             raise InputError(f"{name!r} is on both sides of {self.text!r}. Take it off one.")
+
+
+def formulas(given: Sequence[str] | str | None) -> tuple[str, ...]:
+    """One or several, each once."""
+    texts = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    if not all(isinstance(each, str) for each in texts):
+        raise InputError("--analysis takes a formula or a list of them, as in 'y ~ a + C(b)'.")
+    return tuple(dict.fromkeys(map(str, texts)))
 
 
 def _unclear(text: str) -> InputError:
@@ -145,9 +153,9 @@ def _terms(part: str, names: Sequence[str], text: str) -> Iterator[Term]:
             yield tuple(dict.fromkeys(each for own in chosen for each in own))
 
 
-def _variable(part: str, names: Sequence[str], text: str) -> Variable:
+def _variable(part: str, names: Sequence[str], text: str) -> ModelVariable:
     if part in names:
-        return Variable(part, part)
+        return ModelVariable(part, part)
     call = _CALL.fullmatch(part)
     if call and call[1] == "C":
         first, *rest = _split(call[2], ",")
@@ -157,7 +165,7 @@ def _variable(part: str, names: Sequence[str], text: str) -> Variable:
                 f"{part!r} is not understood. Write C(column), or C(column, Treatment('level'))."
             )
         reference = coding[1].strip("'\"") if coding else None
-        return Variable(f"C({', '.join([first, *rest])})", inner.expression, True, reference)
+        return ModelVariable(f"C({', '.join([first, *rest])})", inner.expression, True, reference)
     if not part:
         raise _unclear(text)
     if not call and not re.fullmatch(_QUOTED, part):
@@ -177,4 +185,4 @@ def _variable(part: str, names: Sequence[str], text: str) -> Variable:
     spaced = re.sub(
         rf"({_QUOTED})|(?<=[\w)])\s*(\*\*|[-+*/])\s*", lambda own: own[1] or f" {own[2]} ", part
     )
-    return Variable(spaced, expression)
+    return ModelVariable(spaced, expression)

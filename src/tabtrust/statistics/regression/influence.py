@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.statistics.regression.design import Cases
-from tabtrust.statistics.regression.formula import Family
+from tabtrust.statistics.regression.design import ModelRows
+from tabtrust.statistics.regression.formula import ModelFamily
 from tabtrust.statistics.regression.likelihoods import Likelihood
 
 _SURVIVAL_SLACK = 1.6
-"""A row's information in a Cox model also depends on its follow-up, and gets this much more room."""
+"""A row's information in a Cox model also depends on its follow-up, so it gets this much room."""
 
 
 class _Rows(NamedTuple):
@@ -43,45 +43,47 @@ class Influence:
     @property
     def most_information(self) -> float:
         """The unit of the outer products of `roots`."""
-        return self.most_leverage * (_SURVIVAL_SLACK if self.likelihood.family is Family.COX else 1)
+        return self.most_leverage * (
+            _SURVIVAL_SLACK if self.likelihood.family is ModelFamily.COX else 1
+        )
 
-    def scores(self, cases: Cases) -> Floats:
+    def scores(self, cases: ModelRows) -> Floats:
         """In units of the cap."""
         own = self._rows(cases)
         return own.scores * (own.weights / np.maximum(own.reach, self.cap))[:, None]
 
-    def roots(self, cases: Cases) -> Floats:
+    def roots(self, cases: ModelRows) -> Floats:
         """Their outer products are the slope of the sum of those scores."""
         own = self._rows(cases)
         weights = own.weights * self.cap / np.maximum(own.reach, self.cap)
         return own.roots * np.sqrt(weights / self.most_information)[:, None]
 
-    def lengths(self, cases: Cases) -> Floats:
+    def lengths(self, cases: ModelRows) -> Floats:
         """Of the scores, before the cap."""
         own = self._rows(cases)
         return own.weights * _lengths(own.scores)
 
-    def by_length(self, edges: Floats, cases: Cases) -> Ints:
+    def by_length(self, edges: Floats, cases: ModelRows) -> Ints:
         """The range of each of those."""
         return np.searchsorted(edges, self.lengths(cases))
 
-    def pulls(self, least: float, cases: Cases) -> Floats:
+    def pulls(self, least: float, cases: ModelRows) -> Floats:
         """Unit vectors along the scores that are longer than the `least`, and otherwise 0."""
         own = self._rows(cases)
         lengths = _lengths(own.scores)
         return own.scores * ((own.weights * lengths > least) / lengths)[:, None]
 
-    def kept(self, cases: Cases) -> Floats:
+    def kept(self, cases: ModelRows) -> Floats:
         """The part of each row's weight that its predictors leave to it."""
         own = self._rows(cases)
         weights = own.weights * self.cap / np.maximum(own.usual_reach, self.cap)
         return weights * self.mean_weight / cases.weights
 
-    def squares(self, directions: Floats, most: float, cases: Cases) -> Floats:
+    def squares(self, directions: Floats, most: float, cases: ModelRows) -> Floats:
         """Of the scores along some `directions`, in units of the `most`."""
         return (self.scores(cases) @ directions) ** 2 / most
 
-    def _rows(self, cases: Cases) -> _Rows:
+    def _rows(self, cases: ModelRows) -> _Rows:
         own, survey = self.likelihood.derivatives(self.coefficients, cases), cases.weights
         scores, lengths = own.scores @ self.whitening, _lengths(own.terms @ self.whitening)
         weights = np.minimum(

@@ -9,7 +9,7 @@ from tabtrust.arrays import Floats
 _PRIOR_STDS = 0.22, 0.45
 """Of an entry and of one on the diagonal, where the guess takes the columns for independent."""
 _DOUBT = 0.8
-"""Of the standard deviations, since draws add their spread to that of an estimate which has it too."""
+"""Of the standard deviations, since the estimate that draws scatter around has scatter too."""
 _LEAST_EIGENVALUE, _FLOOR_SIGMAS = 0.02, 1.0
 """One measurement stretches a direction only so far, and no farther than its noise can show."""
 

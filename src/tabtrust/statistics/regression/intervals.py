@@ -71,7 +71,7 @@ class LastSteps:
             self._stretched(np.maximum(high, step)),
         )
         ends = (last + np.array([low, high])).clip(-UNBOUNDED, UNBOUNDED)
-        return last + step, ends[0], ends[1]
+        return (last + step).clip(*ends), ends[0], ends[1]
 
     def _variance(self, score: Score) -> float:
         """A long step also has the information's error in it."""

@@ -4,15 +4,15 @@ statsmodels would add a second of imports and a dependency. The tests compare wi
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.learners.newton import newton
-from tabtrust.statistics.regression.design import Cases
-from tabtrust.statistics.regression.formula import Family
+from tabtrust.statistics.regression.design import ModelRows
+from tabtrust.statistics.regression.formula import ModelFamily
 from tabtrust.statistics.regression.likelihoods import Likelihood
 
 _MAX_STEPS, _TOLERANCE = 40, 1e-14
@@ -41,31 +41,35 @@ class PlainFit:
     jackknife: Floats
 
 
-def fit_plainly(family: Family, cases: Cases, clusters: Ints | None = None) -> PlainFit:
+def fit_plainly(family: ModelFamily, cases: ModelRows, clusters: Ints | None = None) -> PlainFit:
     """A Cox model is fitted by partial likelihood, with Breslow's ties."""
     coefficients, errors, jackknife = np.full((3, cases.terms.shape[1]), np.nan)
-    kept, basis = _independent(cases.terms, family is Family.COX)
+    kept, basis = _independent(cases.terms, family is ModelFamily.COX)
     if len(cases.terms) <= kept.sum() or not kept.any():
         return PlainFit(coefficients, errors, jackknife)
     terms, weights = cases.terms[:, kept] @ basis, cases.weights / cases.weights.mean()
-    own = Cases(terms, cases.response, cases.times, weights, cases.is_complete)
-    parts = partial(_partial_likelihood if family is Family.COX else partial(_glm, family), own)
+    own = ModelRows(terms, cases.response, cases.times, weights, cases.is_complete)
+    parts = partial(
+        _partial_likelihood if family is ModelFamily.COX else partial(_glm, family), own
+    )
 
     def derivatives(at: Floats) -> tuple[Floats, Floats]:
         scores, information = parts(at)
         return scores.sum(axis=0), information
 
     def step_length(step: Floats) -> float:
-        moves = abs(terms @ step - (terms @ step).mean() * (family is Family.COX))
-        return 0.0 if family is Family.LINEAR else float(np.quantile(moves, 0.99) / _MAX_MOVE)
+        moves = abs(terms @ step - (terms @ step).mean() * (family is ModelFamily.COX))
+        return 0.0 if family is ModelFamily.LINEAR else float(np.quantile(moves, 0.99) / _MAX_MOVE)
 
-    start = np.zeros(kept.size) if family is Family.COX else Likelihood(family).null_model(cases)
+    start = (
+        np.zeros(kept.size) if family is ModelFamily.COX else Likelihood(family).null_model(cases)
+    )
     with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
         fit = newton(
             derivatives,
             np.linalg.solve(basis, start[kept]).astype(np.float64),
             step_length=step_length,
-            max_steps=2 if family is Family.LINEAR else _MAX_STEPS,
+            max_steps=2 if family is ModelFamily.LINEAR else _MAX_STEPS,
             tolerance=_TOLERANCE,
             damping=1e-12,
         )
@@ -75,27 +79,48 @@ def fit_plainly(family: Family, cases: Cases, clusters: Ints | None = None) -> P
         cautious = _sandwich(influences / (1 - leverages)[:, None], clusters)
         if np.ptp(weights) or clusters is not None:
             covariance = _sandwich(influences, clusters)
-            if clusters is not None and family is not Family.COX:
+            if clusters is not None and family is not ModelFamily.COX:
                 # The correction for small samples that Stata and statsmodels make.
                 rows, groups = len(terms), np.float64(len(np.unique(clusters)))
                 covariance *= groups / (groups - 1) * (rows - 1) / (rows - kept.sum())
-        elif family is Family.LINEAR:
+        elif family is ModelFamily.LINEAR:
             residuals = cases.response - terms @ fit.coefficients
             covariance = covariance * (residuals @ residuals) / (len(terms) - kept.sum())
         moves = abs(basis @ fit.step) * abs(cases.terms[:, kept]).max(axis=0)
-        settled = np.where((moves < _UNSETTLED) | (family is Family.LINEAR), 1, np.nan)
+        settled = np.where((moves < _UNSETTLED) | (family is ModelFamily.LINEAR), 1, np.nan)
         coefficients[kept] = settled * (basis @ fit.coefficients)
         errors[kept] = settled * np.sqrt(np.diag(basis @ covariance @ basis.T))
         jackknife[kept] = settled * np.sqrt(np.diag(basis @ cautious @ basis.T))
     return PlainFit(coefficients, errors, jackknife)
 
 
-def independent(family: Family, terms: Floats) -> Flags:
+def influences(
+    family: ModelFamily, cases: ModelRows, coefficients: Floats, is_fitted: Flags
+) -> Floats:
+    """How far each row moves the `coefficients` that were fitted to some of the rows, or would."""
+    known, found = ~np.isnan(coefficients), np.zeros(cases.terms.shape)
+    kept, basis = _independent(cases.terms[:, known], family is ModelFamily.COX)
+    if kept.any() and is_fitted.any():
+        known[known] = kept
+        own = replace(
+            cases, terms=cases.terms[:, known] @ basis, weights=cases.weights / cases.weights.mean()
+        )
+        at = np.linalg.solve(basis, coefficients[known]).astype(np.float64)
+        with np.errstate(all="ignore"):
+            scores, information = (
+                _partial_likelihood(own, at) if family is ModelFamily.COX else _glm(family, own, at)
+            )
+        inverse = np.linalg.pinv(np.nan_to_num(information) * is_fitted.mean())
+        found[:, known] = np.nan_to_num(scores) @ inverse @ basis.T
+    return found
+
+
+def independent(family: ModelFamily, terms: Floats) -> Flags:
     """The terms that add to those before them. A fit leaves the others out."""
-    return _independent(terms, family is Family.COX)[0]
+    return _independent(terms, family is ModelFamily.COX)[0]
 
 
-def null_space(family: Family, terms: Floats) -> tuple[Floats, Floats]:
+def null_space(family: ModelFamily, terms: Floats) -> tuple[Floats, Floats]:
     """The share of each term that no row determines, and as columns the combinations at fault.
 
     Leaving out the last of some collinear terms changes what the others mean. This finds them all.
@@ -105,7 +130,7 @@ def null_space(family: Family, terms: Floats) -> tuple[Floats, Floats]:
         return np.ones(size), np.eye(size)
     lengths = np.linalg.norm(terms, axis=0)
     lengths[lengths == 0] = 1
-    scaled = (terms - terms.mean(axis=0) * (family is Family.COX)) / lengths
+    scaled = (terms - terms.mean(axis=0) * (family is ModelFamily.COX)) / lengths
     _, singular, directions = np.linalg.svd(_triangle(scaled))
     unseen = directions[np.count_nonzero(singular > _COLLINEAR / 10) :]
     return (unseen**2).sum(axis=0), unseen.T @ unseen / lengths[:, None]
@@ -118,9 +143,11 @@ def _sandwich(influences: Floats, clusters: Ints | None) -> Floats:
     return influences.T @ influences
 
 
-def _leverages(family: Family, cases: Cases, coefficients: Floats, covariance: Floats) -> Floats:
+def _leverages(
+    family: ModelFamily, cases: ModelRows, coefficients: Floats, covariance: Floats
+) -> Floats:
     """A partial likelihood has no part for each row, so there those of least squares stand in."""
-    if family is Family.COX:
+    if family is ModelFamily.COX:
         own = ((cases.terms - cases.terms.mean(axis=0)) ** 2).sum(axis=1) / len(cases.terms)
     else:
         roots = Likelihood(family).derivatives(coefficients, cases).roots
@@ -147,12 +174,12 @@ def _triangle(columns: Floats) -> Floats:
     return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
-def _glm(family: Family, cases: Cases, coefficients: Floats) -> tuple[Floats, Floats]:
+def _glm(family: ModelFamily, cases: ModelRows, coefficients: Floats) -> tuple[Floats, Floats]:
     own, weights = Likelihood(family).derivatives(coefficients, cases), cases.weights[:, None]
     return own.scores * weights, own.roots.T @ (own.roots * weights)
 
 
-def _partial_likelihood(cases: Cases, coefficients: Floats) -> tuple[Floats, Floats]:
+def _partial_likelihood(cases: ModelRows, coefficients: Floats) -> tuple[Floats, Floats]:
     """Each row's score residual, and the information."""
     terms = cases.terms - cases.terms.mean(axis=0)
     places = np.unique(cases.times, return_inverse=True)[1]

@@ -13,6 +13,7 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints
 from tabtrust.errors import InputError
 from tabtrust.privacy.count_estimate import NoisyColumn
+from tabtrust.privacy.job import PrivateJob
 from tabtrust.privacy.mechanisms import NoisyCounts
 from tabtrust.privacy.row_sums import RowSums
 from tabtrust.privacy.views import RawView
@@ -23,13 +24,13 @@ from tabtrust.statistics.regression.clipping import (
     ScoreTail,
     tail_start,
 )
-from tabtrust.statistics.regression.design import Cases, Design
-from tabtrust.statistics.regression.formula import Family, ModelFormula
+from tabtrust.statistics.regression.design import Design, ModelRows
+from tabtrust.statistics.regression.formula import ModelFamily, ModelFormula, formulas
 from tabtrust.statistics.regression.influence import Influence
 from tabtrust.statistics.regression.information import Information
 from tabtrust.statistics.regression.intervals import LastSteps, Score
 from tabtrust.statistics.regression.likelihoods import Likelihood
-from tabtrust.statistics.regression.result import Coefficient, Regression
+from tabtrust.statistics.regression.result import Regression
 from tabtrust.statistics.regression.variables import UnfitError, Variables, find_variables
 
 # The figures below were set on twelve models of public tables, with 600 to 50,000 rows.
@@ -43,7 +44,7 @@ _USUAL_SIGNAL, _SIGNAL_POWER, _SCALES = 40.0, -0.35, (0.5, 1.5)
 _LEAST_STEPS, _MOST_STEPS = 2, 6
 """Early ones. A strong signal affords more, and a precise fit needs them."""
 _LEAST_LEVERAGE, _MOST_LEVERAGE, _INFORMATION_NOISE = 1.8, 200.0, 0.05
-"""A row's leverage is held within these multiples of the mean, for this noise in the information."""
+"""A row's leverage is held within these multiples of the mean, for this noise in the Hessian."""
 _MAX_MOVE = 1.2
 """Of the linear predictor in one step, as a root mean square."""
 _DRIFT, _MOVE_DRIFT = 0.03, 0.15
@@ -52,7 +53,7 @@ _EVENT_CAP, _FREE_VARIANCE = 1.2, 0.2
 """A cap is at least so many usual events' scores, or what adds this share to the variance."""
 _TAIL_SIGMAS, _MOST_TAIL_SHARE = 10, 0.25
 """The rows that the scores' tail is fitted on."""
-_LEANS = {Family.LINEAR: 0.22, Family.POISSON: 0.18, Family.COX: 0.15}
+_LEANS = {ModelFamily.LINEAR: 0.22, ModelFamily.POISSON: 0.18, ModelFamily.COX: 0.15}
 """The share of what the cap cuts off that may push one coefficient one way."""
 _SHORTFALL = 0.6
 """How far the slope among far rows may be from that among the others, as a part of it."""
@@ -64,6 +65,31 @@ _MOST_PERIODS = 12
 _COUNTING, _BOUNDING = "count the rows of a model", "bound a row's part in a model"
 
 
+def fit_all(
+    view: RawView,
+    models: Sequence[ModelFormula],
+    found: Mapping[str, NoisyColumn],
+    rho: float,
+    weight: str | None,
+) -> tuple[Regression, ...]:
+    """They share `rho` by their numbers of terms."""
+    left, sizes = view.budget.left - rho, [len(each.terms) + 1 for each in models]
+    return tuple(
+        fit_privately(
+            view, each, found, (view.budget.left - left) * sizes[at] / sum(sizes[at:]), weight
+        )
+        for at, each in enumerate(models)
+    )
+
+
+def requested(job: PrivateJob, given: Sequence[str] | str | None) -> tuple[ModelFormula, ...]:
+    """The formulas of `--analysis`, checked against the header before anything is spent."""
+    found = tuple(ModelFormula.parse(each, job.source.names) for each in formulas(given))
+    for name in (name for each in found for name in each.columns):
+        job.require_published(name, "--analysis")
+    return found
+
+
 def fit_privately(
     view: RawView,
     formula: ModelFormula,
@@ -71,12 +97,14 @@ def fit_privately(
     rho: float,
     weight: str | None = None,
 ) -> Regression:
-    """Spend `rho` on one model, whose columns have been `found`. If it has a problem, spend less."""
+    """Spend `rho` on one model, whose columns have been `found`. One with a problem gets less."""
     left = view.budget.left - rho
     try:
         variables = find_variables(view, formula, found, weight, rho)
     except (UnfitError, InputError) as error:
-        return Regression(formula.text, formula.family, problem=str(error))
+        return Regression(
+            formula.text, formula.family, problem=getattr(error, "message", str(error))
+        )
     return fit_variables(view, variables, view.budget.left - left)
 
 
@@ -85,7 +113,7 @@ def fit_variables(view: RawView, variables: Variables, rho: float) -> Regression
     design, budget = variables.design, view.budget
     end = budget.left - rho
     sums = view.row_sums(variables.readers, design.cases)
-    has_event = design.family is not Family.LINEAR
+    has_event = design.family is not ModelFamily.LINEAR
     counted = sums.histogram(partial(_events, has_event), 2, _ROWS_SHARE * rho, _COUNTING)
     fit = _Fit(sums, variables, counted, budget.sigma_for(rho))
     part = rho * float(np.clip((fit.signal / _USUAL_SIGNAL) ** _SIGNAL_POWER, *_SCALES))
@@ -93,7 +121,7 @@ def fit_variables(view: RawView, variables: Variables, rho: float) -> Regression
     for _ in range(steps):
         fit.measure_information(_EARLY_SHARES[0] * part / steps)
         fit.step(_EARLY_SHARES[1] * part / steps)
-    if design.family is not Family.LOGISTIC:
+    if design.family is not ModelFamily.LOGISTIC:
         fit.choose_cap(_ROUGH_SHARE * rho, _TAIL_SHARE * part, budget.sigma_for(_TAIL_SHARE * part))
     fit.measure_information(_STEP_SHARES[0] * part)
     fit.step(_STEP_SHARES[1] * part)
@@ -102,21 +130,11 @@ def fit_variables(view: RawView, variables: Variables, rho: float) -> Regression
     spreads = fit.spreads(_SPREAD_SHARE * rho) * budget.unit.rows_per_person
     last = fit.score(min(budget.left - end, budget.left))
     estimates = fit.last_steps([first, last], spreads).estimates()
-    own = zip(
-        design.names, *(each[-len(design.names) :].tolist() for each in estimates), strict=True
-    )
-    references = ((label, each.names[each.reference]) for label, each in design.levels.items())
-    return Regression(
-        design.formula.text,
-        design.family,
-        tuple(Coefficient(*each) for each in own),
-        max(round(counted.counts.sum()), 0),
-        design.event and design.event.meaning,
-        tuple(references),
-    )
+    own = np.transpose(estimates)[-len(design.names) :]
+    return Regression.of(design, own, max(round(counted.counts.sum()), 0))
 
 
-def _events(has_event: bool, cases: Cases) -> Ints:
+def _events(has_event: bool, cases: ModelRows) -> Ints:
     return (has_event & (cases.response > 0)).astype(np.int64)
 
 
@@ -127,7 +145,7 @@ class _Fit:
     """
 
     def __init__(
-        self, sums: RowSums[Cases], variables: Variables, counted: NoisyCounts, sigma: float
+        self, sums: RowSums[ModelRows], variables: Variables, counted: NoisyCounts, sigma: float
     ):
         design, guess = variables.design, variables.guess
         counts = counted.counts.clip(min=counted.sigma / 2)
@@ -146,20 +164,23 @@ class _Fit:
         mean_weight, whitening = float(guess.weights.mean()), self._information.whitening
         self._at = Influence(likelihood, start, whitening, mean_weight, leverage, 1.0)
         self._guessed_lengths = self._at.lengths(guess)
-        if design.family is Family.LINEAR:
+        if design.family is ModelFamily.LINEAR:
             self._least_cap = 0.0
             cap = 1.3 * np.sqrt(np.mean(self._guessed_lengths**2)) + 1e-100
         else:
             usual = np.mean(own.residual) * (self.size / np.mean(own.curvature)) ** 0.5
             free = (_FREE_VARIANCE * rows) ** 0.5 / self._sigma
             cap = self._least_cap = max(_EVENT_CAP * usual, free)
-        self._at, self._tail = replace(self._at, cap=float(cap)), None
+        self._at = replace(self._at, cap=float(cap))
+        self._tail: ScoreTail | None = None
 
     @property
     def has_dispersion(self) -> bool:
         """Whether the spread of the scores is free of the information."""
         design = self._design
-        return design.family in (Family.LINEAR, Family.POISSON) or design.weight is not None
+        return (
+            design.family in (ModelFamily.LINEAR, ModelFamily.POISSON) or design.weight is not None
+        )
 
     def measure_information(self, rho: float, is_last: bool = False) -> None:
         noisy = self._sums.products(self._at.roots, rho, "measure a model's curvature")
@@ -172,11 +193,11 @@ class _Fit:
     def step(self, rho: float) -> Score:
         """A step that is mostly noise is taken only in part."""
         score, own = self.score(rho), self._information
-        gain = max(1 - score.noise**2 * self.size / (score.mean @ score.mean), 0.2)
+        gain = max(1 - score.noise**2 * self.size / float(score.mean @ score.mean), 0.2)
         values, vectors = np.linalg.eigh(own.matrix)
         step = gain * own.whitening @ (vectors / values.clip(min=0.6)) @ vectors.T @ score.mean
         move = 0.0
-        if self._design.family is not Family.LINEAR:
+        if self._design.family is not ModelFamily.LINEAR:
             rows = self._at.likelihood.derivatives(self._at.coefficients, self._guess)
             move = float(np.average((rows.terms @ step) ** 2, weights=rows.curvature) ** 0.5)
         step, move = step / max(move / _MAX_MOVE, 1), min(move, _MAX_MOVE)
@@ -213,7 +234,9 @@ class _Fit:
         own, directions = self._information, self._directions()
         if not self.has_dispersion:
             kept = (1 + self._weighting[0]) / 2
-            return kept * np.einsum("ij,ik,kj->j", directions, own.matrix, directions).clip(min=0.5)
+            return np.asarray(
+                kept * np.einsum("ij,ik,kj->j", directions, own.matrix, directions).clip(min=0.5)
+            )
         squares = partial(self._at.squares, directions, _MOST_SQUARE)
         noisy = self._sums.total(squares, rho, "measure a model's residuals")
         unit = _MOST_SQUARE * self._at.cap**2 / self._rows
@@ -238,7 +261,7 @@ class _Fit:
 
     @cached_property
     def _weighting(self) -> tuple[float, Floats]:
-        """On the made-up rows: the mean weight that is kept, and what each slope loses beyond that."""
+        """On the made-up rows: the mean weight that is kept, and what each slope loses besides."""
         at, guess = self._at, self._guess
         own = at.likelihood.derivatives(at.coefficients, guess)
         at = replace(at, whitening=Information.guessed(own.roots).whitening)
@@ -260,10 +283,10 @@ class _Fit:
         return Score(self._at.coefficients, unit * noisy.counts, unit * noisy.sigma)
 
 
-def _moves(design: Design, guess: Cases, size: int) -> Floats:
+def _moves(design: Design, guess: ModelRows, size: int) -> Floats:
     """How far a unit of each coefficient moves the linear predictor. An intercept's takes none."""
     moves = np.zeros(size)
-    if design.family is not Family.LINEAR:
+    if design.family is not ModelFamily.LINEAR:
         spans = np.ptp(guess.terms, axis=0)
         moves[-spans.size :] = np.minimum(spans, 2 * guess.terms.std(axis=0) + (spans == 1))
     return moves

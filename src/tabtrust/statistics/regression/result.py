@@ -1,12 +1,13 @@
 """A model's coefficients, as they are published."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from tabtrust.statistics.regression.formula import Family
+from tabtrust.statistics.regression.design import Design
+from tabtrust.statistics.regression.formula import ModelFamily, ModelFormula
 
-UNBOUNDED = 1e12
+UNBOUNDED = 1e15
 """Stands for an end of an interval that the rows do not give, since JSON has no infinity."""
 
 
@@ -48,15 +49,19 @@ class Regression:
         rows: The noisy number of rows that have a value for every term.
         event: What a logistic or Cox model takes for the event.
         references: By categorical term, the level that the others are compared with.
+        pooled: The categorical terms whose rare values are one level.
+        design: How rows are read for it, if it was fitted.
         problem: Why it has no terms, if it has none.
     """
 
     formula: str
-    family: Family | None
+    family: ModelFamily | None
     terms: tuple[Coefficient, ...] = ()
     rows: int = 0
     event: str | None = None
     references: tuple[tuple[str, str], ...] = ()
+    pooled: tuple[str, ...] = ()
+    design: Design | None = field(default=None, repr=False, compare=False)
     problem: str | None = None
 
     def __getitem__(self, name: str) -> Coefficient:
@@ -64,23 +69,45 @@ class Regression:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values."""
-        terms, references = [*map(asdict, self.terms)], dict(self.references)
-        family = self.family and self.family.value
-        return asdict(self) | {"family": family, "terms": terms, "references": references}
+        return {
+            "formula": self.formula,
+            "family": self.family and self.family.value,
+            "terms": [*map(asdict, self.terms)],
+            "rows": self.rows,
+            "event": self.event,
+            "references": dict(self.references),
+            "problem": self.problem,
+        }
 
     @classmethod
-    def from_dict(cls, fields: Mapping[str, Any]) -> "Regression":
-        """The inverse of `to_dict`."""
-        terms = (
-            Coefficient(str(each["name"]), *(float(each[key]) for key in ("value", "low", "high")))
-            for each in fields["terms"]
-        )
+    def of(cls, design: Design, estimates: Iterable[Iterable[float]], rows: int) -> "Regression":
+        """From each coefficient's value and ends."""
+        terms = zip(design.names, estimates, strict=True)
         return cls(
-            str(fields["formula"]),
-            fields["family"] and Family(fields["family"]),
-            tuple(terms),
-            int(fields["rows"]),
-            fields["event"] and str(fields["event"]),
-            tuple((str(term), str(level)) for term, level in fields["references"].items()),
-            fields["problem"] and str(fields["problem"]),
+            design.formula.text,
+            design.family,
+            tuple(Coefficient(name, *map(float, each)) for name, each in terms),
+            rows,
+            design.event.meaning if design.event else None,
+            tuple((label, each.names[each.reference]) for label, each in design.levels.items()),
+            tuple(label for label, each in design.levels.items() if each.pooled),
+            design,
         )
+
+    def stored(self) -> dict[str, Any]:
+        """For a model file."""
+        return self.to_dict() | {"design": self.design and self.design.to_json()}
+
+    @classmethod
+    def from_stored(cls, fields: Mapping[str, Any], names: Sequence[str]) -> "Regression":
+        """The inverse of `stored`, for a table whose columns have these `names`."""
+        formula = ModelFormula.parse(fields["formula"], names)
+        if fields["design"] is None:
+            return cls(formula.text, formula.family, problem=str(fields["problem"]))
+        design = Design.from_json(formula, fields["design"], names)
+        estimates = [[each[key] for key in ("value", "low", "high")] for each in fields["terms"]]
+        if not all(
+            -UNBOUNDED <= low <= value <= high <= UNBOUNDED for value, low, high in estimates
+        ):
+            raise ValueError("not the estimates of a model")
+        return cls.of(design, estimates, int(fields["rows"]))

@@ -1,4 +1,4 @@
-"""How a formula's discovered columns are read: their levels, what the event is, and a first guess."""
+"""How a formula's discovered columns are read: their levels, the event, and a first guess."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -16,8 +16,8 @@ from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.count_estimate import UNSEEN, CountEstimate, DomainOrigin, NoisyColumn
 from tabtrust.privacy.views import RawView
-from tabtrust.statistics.regression.design import Cases, Design, Event, Levels
-from tabtrust.statistics.regression.formula import Family, ModelFormula, Variable
+from tabtrust.statistics.regression.design import Design, Event, FactorLevels, ModelRows
+from tabtrust.statistics.regression.formula import ModelFamily, ModelFormula, ModelVariable
 
 _PURPOSE = "count the levels of a model"
 _COUNT_SHARE, _MAX_COUNT_SHARE = 0.012, 0.08
@@ -40,7 +40,7 @@ class Variables:
 
     design: Design
     readers: Readers
-    guess: Cases
+    guess: ModelRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +55,14 @@ class _Cells:
 def reader_of(column: Column) -> Callable[[pl.Series], Floats]:
     """A number, a date in days, or the position of a text among the labels. NaN if missing."""
     return partial(_numbers if column.notation else _positions, column)
+
+
+def drawn_numbers(column: Column, codes: Ints, values: Floats) -> Floats:
+    """What its reader would make of synthetic cells."""
+    if column.notation:
+        return in_days(column, values)
+    numbers = [np.nan if each in GAPS else at for at, each in enumerate(column.labels)]
+    return np.array([*numbers, _UNNAMED, np.nan]).take(codes)
 
 
 def find_variables(
@@ -76,7 +84,7 @@ def find_variables(
         if each.column and (each.is_categorical or not columns[each.column].column.notation)
     }
     event = _event(view, formula, columns, rho)
-    family = formula.family or (Family.LOGISTIC if event else Family.LINEAR)
+    family = formula.family or (ModelFamily.LOGISTIC if event else ModelFamily.LINEAR)
     design, rng = Design(formula, family, levels, event, weight), np.random.default_rng(0)
     guessed = {name: _guessed(each, rng) for name, each in columns.items()}
     wanted = [
@@ -95,8 +103,7 @@ def _numbers(column: Column, texts: pl.Series) -> Floats:
 
 
 def _positions(column: Column, texts: pl.Series) -> Floats:
-    numbers = [np.nan if each in GAPS else at for at, each in enumerate(column.labels)]
-    found: Floats = np.array([*numbers, _UNNAMED, np.nan])[column.encode(texts)]
+    found = drawn_numbers(column, column.encode(texts), np.zeros(0))
     return np.where(texts.is_in(GAPS).fill_null(True).to_numpy(), np.nan, found)
 
 
@@ -107,7 +114,7 @@ def _counted(view: RawView, found: NoisyColumn, rho: float) -> NoisyColumn:
 
 
 def _require_values(
-    variable: Variable, found: Mapping[str, NoisyColumn], may_be_text: bool
+    variable: ModelVariable, found: Mapping[str, NoisyColumn], may_be_text: bool
 ) -> None:
     for name in ModelFormula("", None, variable, ()).columns:
         column = found[name].column
@@ -133,13 +140,13 @@ def _values(column: Column) -> dict[str, float]:
     return dict(zip(texts, in_days(column, spikes).tolist(), strict=True))
 
 
-def _levels(view: RawView, variable: Variable, found: NoisyColumn, rho: float) -> Levels:
+def _levels(view: RawView, variable: ModelVariable, found: NoisyColumn, rho: float) -> FactorLevels:
     column, values = found.column, _values(found.column)
     if not values:
         raise UnfitError(
             f"No value of {column.name!r} is common. Take it out of C(), or declare it."
         )
-    levels = Levels(tuple(values), tuple(values.values()))
+    levels = FactorLevels(tuple(values), tuple(values.values()))
     if found.origin != DomainOrigin.DECLARED or (column.low < column.high).any():
         cells = _Cells(column.name, 3, partial(_unnamed_side, column, levels))
         seen = CountEstimate.of(view.histogram(cells, rho, _PURPOSE))[1:]
@@ -155,7 +162,7 @@ def _levels(view: RawView, variable: Variable, found: NoisyColumn, rho: float) -
     return levels
 
 
-def _unnamed_side(column: Column, levels: Levels, texts: pl.Series) -> Ints:
+def _unnamed_side(column: Column, levels: FactorLevels, texts: pl.Series) -> Ints:
     """0 for a level or a gap; 1 for a value that would sort before them all; 2 for another."""
     numbers = reader_of(column)(texts)
     if column.notation:
@@ -169,7 +176,7 @@ def _event(
     view: RawView, formula: ModelFormula, found: Mapping[str, NoisyColumn], rho: float
 ) -> Event | None:
     name, family = formula.response.column, formula.family
-    is_needed = family in (Family.LOGISTIC, Family.COX)
+    is_needed = family in (ModelFamily.LOGISTIC, ModelFamily.COX)
     if name is None:
         return Event(1.0, True, f"{formula.response.label} is 1") if is_needed else None
     column = found[name].column
@@ -184,7 +191,7 @@ def _event(
     if not spikes.size and not is_needed and column.high[-1] - column.low[0] > 2:
         return None
     values = np.unique([0.0, 1.0, 2.0, *common])
-    cells = _Cells(name, values.size + 2, partial(_among, column, Levels((), (*values,))))
+    cells = _Cells(name, values.size + 2, partial(_among, column, FactorLevels((), (*values,))))
     seen = CountEstimate.of(view.histogram(cells, rho, _PURPOSE))[:-1]
     held = np.flatnonzero(seen.scores > _Z_THRESHOLD)
     if held.size > 2 or values.size in held:
@@ -197,7 +204,7 @@ def _event(
     return Event(event, True, f"{name} is {event:g}")
 
 
-def _among(column: Column, values: Levels, texts: pl.Series) -> Ints:
+def _among(column: Column, values: FactorLevels, texts: pl.Series) -> Ints:
     numbers, size = _numbers(column, texts), len(values.numbers)
     places = values.of(numbers)
     return np.where(places >= 0, places, size + np.isnan(numbers))

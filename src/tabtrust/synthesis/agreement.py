@@ -1,0 +1,124 @@
+"""Making drawn rows agree with the private models that were named.
+
+Some rows are exchanged for spare ones, by how far each would move the coefficients. No row is
+edited, so every rule and law still holds, and as few are exchanged as will do.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabtrust.arrays import Codes, Floats
+from tabtrust.data.column import Column
+from tabtrust.statistics.regression.plain import fit_plainly, influences
+from tabtrust.statistics.regression.result import Regression
+from tabtrust.statistics.regression.variables import drawn_numbers
+
+Drawn = tuple[Codes, Floats]
+
+_TOLERANCE, _AIM = 0.1, 0.4
+"""Of an interval's width: how far a coefficient may be off, and the part of that aimed at."""
+_MAX_ROUNDS, _MAX_CHANCE = 30, 0.5
+"""Of exchanges, and the highest chance that a row is exchanged in one."""
+_LEAST_SPARE_ROWS = 2_000
+_ROWS_PER_COEFFICIENT = 10
+"""Fewer rows cannot be fitted with any sense, and are left as they were drawn."""
+_RIDGE = 1e-3
+"""Two models may ask nearly the same of the rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """For rows of these `columns`."""
+
+    columns: Sequence[Column]
+    analyses: Sequence[Regression]
+
+    def reached(self, rows: Drawn, draw: Callable[[int], Drawn], rng: np.random.Generator) -> Drawn:
+        """The same number of rows. `draw` gives so many spare ones."""
+        size, best, least = rows[0].shape[1], rows, np.inf
+        if size < _ROWS_PER_COEFFICIENT * sum(len(each.terms) for each in self.analyses):
+            return rows
+        held, spare = np.zeros(0, dtype=bool), None
+        for _ in range(_MAX_ROUNDS):
+            fits = self._fits(rows)
+            misses = self._misses(fits)
+            if (worst := abs(misses).max(initial=0)) < least:
+                best, least = rows, worst
+            if worst <= 1:
+                break
+            if spare is None or spare[0].shape[1] < size / 2:
+                spare = draw(max(size, _LEAST_SPARE_ROWS))
+            held = (held if held.size else False) | (abs(misses) > 1)
+            pulls = self._pulls(fits, rows, spare)[:, held]
+            wanted = (misses.clip(-_AIM, _AIM) - misses)[held]
+            rows, spare = _exchanged(rows, spare, pulls, wanted, rng)
+        return best
+
+    def stray_terms(self, rows: Drawn) -> dict[str, list[str]]:
+        """By formula: those that the rows do not give within a quarter of their interval."""
+        strays: dict[str, list[str]] = {}
+        for analysis, fit in zip(self.analyses, self._fits(rows), strict=True):
+            for term, value in zip(analysis.terms, fit, strict=True):
+                if term.is_bounded and not abs(value - term.value) <= (term.high - term.low) / 4:
+                    strays.setdefault(analysis.formula, []).append(term.name)
+        return strays
+
+    def _numbers(self, rows: Drawn) -> dict[str, Floats]:
+        read = {name for each in self.analyses if each.design for name in each.design.columns}
+        own = zip(self.columns, *rows, strict=True)
+        return {each[0].name: drawn_numbers(*each) for each in own if each[0].name in read}
+
+    def _fits(self, rows: Drawn) -> list[Floats]:
+        numbers, designs = self._numbers(rows), (each.design for each in self.analyses)
+        return [fit_plainly(own.family, own.cases(numbers)).coefficients for own in designs if own]
+
+    def _tolerances(self) -> Floats:
+        terms = (term for each in self.analyses for term in each.terms)
+        return np.array([_TOLERANCE * (each.high - each.low) + 1e-300 for each in terms])
+
+    def _misses(self, fits: Sequence[Floats]) -> Floats:
+        """In tolerances. A coefficient that the rows do not determine cannot be steered."""
+        values = [term.value for each in self.analyses for term in each.terms]
+        return np.nan_to_num((np.concatenate(fits) - values) / self._tolerances())
+
+    def _pulls(self, fits: Sequence[Floats], rows: Drawn, spare: Drawn) -> Floats:
+        """In tolerances, how far each of the rows and then of the spare ones moves each term."""
+        both = np.hstack([rows[0], spare[0]]), np.hstack([rows[1], spare[1]])
+        numbers, is_own, found = (
+            self._numbers(both),
+            np.arange(both[0].shape[1]) < rows[0].shape[1],
+            [],
+        )
+        for analysis, fit in zip(self.analyses, fits, strict=True):
+            assert analysis.design is not None
+            cases, own = analysis.design.cases(numbers), np.zeros((is_own.size, fit.size))
+            counted = is_own[cases.is_complete]
+            own[cases.is_complete] = influences(analysis.design.family, cases, fit, counted)
+            found.append(own)
+        return np.asarray(np.hstack(found) / self._tolerances())
+
+
+def _exchanged(
+    rows: Drawn, spare: Drawn, pulls: Floats, wanted: Floats, rng: np.random.Generator
+) -> tuple[Drawn, Drawn]:
+    """Rows leave as they pull against the `wanted` move, and spare ones enter as they aid it."""
+    size = rows[0].shape[1]
+    shares = np.where(np.arange(len(pulls)) < size, 1, size / (len(pulls) - size))
+    moments = pulls.T @ (pulls * shares[:, None]) / 2
+    moments += np.diag(_RIDGE * np.diag(moments) + 1e-300)
+    slopes = pulls @ np.linalg.solve(moments, wanted)
+    slopes /= max(np.quantile(abs(slopes), 0.97) / _MAX_CHANCE, 1)
+    odds = np.append(-slopes[:size], slopes[size:]).clip(0, 1) * shares
+    leaving, entering = odds[:size], odds[size:]
+    count = int(np.ceil((leaving.sum() + entering.sum()) / 2))
+    if not (count := min(count, int((leaving > 0).sum()), int((entering > 0).sum()))):
+        return rows, spare
+    out, into = (
+        rng.choice(each.size, count, replace=False, p=each / each.sum())
+        for each in (leaving, entering)
+    )
+    codes, values = rows[0].copy(), rows[1].copy()
+    codes[:, out], values[:, out] = spare[0][:, into], spare[1][:, into]
+    return (codes, values), (np.delete(spare[0], into, 1), np.delete(spare[1], into, 1))
