@@ -158,6 +158,19 @@ def test_the_mean_of_yes_and_no_is_a_share(rng, seeded_noise, spellings):
     assert 0.27 < share.low[0] < 0.3 < share.high[0] < 0.33
 
 
+@pytest.mark.parametrize("share", [0.15, 0.85])
+def test_the_rare_half_of_zero_and_one_is_found_in_a_short_table(rng, seeded_noise, share):
+    frame = pl.DataFrame({"died": (rng.random(600) < share).astype(int)})
+    found = tabtrust.stats(frame, epsilon=1, mean="died").tables[0].mean["died"]
+    assert share - 0.1 < found.low[0] < share < found.high[0] < share + 0.1
+
+
+def test_the_mean_of_text_is_no_figure_and_a_warning(rng, seeded_noise):
+    result = tabtrust.stats(population(rng, 3_000), epsilon=1, mean="town")
+    assert result.tables[0].mean["town"].too_few.all()
+    assert "holds text" in result.to_dict()["warnings"][0]
+
+
 def test_numbers_are_grouped_under_names_that_are_true_of_them(rng, no_noise):
     grade = rng.choice([1, 2, 3, 7], 8_000, p=[0.5, 0.3, 0.199, 0.001])
     frame = population(rng, 8_000).with_columns(grade=grade)

@@ -64,9 +64,7 @@ def find_amount(
     """
     column, first = found.column, _FIRST_LOOK * rho
     if _is_yes_or_no(column):
-        ends = Cap(0.0, 0.0, 0.0, True), Cap(1.0, 0.0, 1.0, True)
-        sketch = Sketch(np.arange(2.0), np.ones(2))
-        return Amount(column.name, partial(_truths, column), *ends, sketch, step=1.0)
+        return _share(column.name, partial(_truths, column), strays=0.0)
     if not isinstance(column.notation, Numbers):
         column = Column(column.name, plain, missing_words=(*column.missing_words, *GAPS))
     assert isinstance(column.notation, Numbers)
@@ -77,8 +75,14 @@ def find_amount(
         sketch = _sketch(column, found.measured(view.histogram(column, first, "find the caps")))
     else:
         sketch = _sketch(column, found).trusted(view.budget.sigma_for(first))
-        sketch = _with_tails(sketch, *_tails(view, column, sketch, bounds, first), is_whole)
+        if sketch.points.size == 1 and sketch.rows.any():
+            # The few rows beside one common number need all the budget to be seen at all.
+            first = 0.0
+        else:
+            sketch = _with_tails(sketch, *_tails(view, column, sketch, bounds, first), is_whole)
     lower, upper = _tails(view, column, sketch, bounds, rho - first)
+    if _are_zeros_and_ones(sketch, lower, upper):
+        return _share(column.name, column.numbers, strays=view.budget.sigma_for(rho - first))
     sketch = _with_tails(sketch, lower, upper, is_whole)
     # Ones among zeros grow without limit in ratio, and are no sign of a long tail.
     ones, others = sketch.points == 1, ~np.isin(sketch.points, (0, 1))
@@ -100,6 +104,19 @@ def _caps(
         return low.mirrored(), high
     span = high.at + low.at
     return lower.guessed_cap(low, span).mirrored(), upper.guessed_cap(high, span)
+
+
+def _share(name: str, read: Callable[[pl.Series], Floats], strays: float) -> Amount:
+    """Zeros and ones, among which about so many `strays` could be larger."""
+    ends = Cap(0.0, 0.0, 0.0), Cap(1.0, strays, 1.0 + bool(strays))
+    return Amount(name, read, *ends, Sketch(np.arange(2.0), np.ones(2)), step=1.0)
+
+
+def _are_zeros_and_ones(sketch: Sketch, lower: CountedTail, upper: CountedTail) -> bool:
+    if sketch.points.tolist() not in ([0], [1]):
+        return False
+    towards, away = (lower, upper) if sketch.points[0] else (upper, lower)
+    return towards.shows_one_step() and not away.passes(away.bins.edge)
 
 
 def _is_yes_or_no(column: Column) -> bool:

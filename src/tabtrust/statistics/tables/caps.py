@@ -24,6 +24,8 @@ _BLIND_LADDER = np.append(0, 2.0 ** np.arange(-10, 41))
 """The same in plain units, for a column in which no two numbers have been seen."""
 _CLEAR_Z_THRESHOLD = 4.0
 """Sigmas at which a bin surely holds rows, whatever the fit says. Noise gives it once in 30,000."""
+_FLAG_Z_THRESHOLD = 2.6
+"""The same for the one bin that holds the rare half of 0 and 1. Noise gives it once in 200."""
 _CAUTION = 0.9
 """The chance, by the fit, that no more is cut off than is allowed for."""
 _CAPPED_SIGMAS = 1.5
@@ -154,6 +156,12 @@ class CountedTail:
         beyond = self.counts[np.flatnonzero(self.bins.edge + self.bins.starts >= point)]
         runs = (np.convolve(np.append(beyond.scores, 0), np.ones(n)) / n**0.5 for n in (1, 3, 6))
         return any(each.max() > _CLEAR_Z_THRESHOLD for each in runs)
+
+    def shows_one_step(self) -> bool:
+        """Whether there seem to be rows a distance of 1 away, and none that are surely farther."""
+        at = int(np.searchsorted(self.bins.starts, 1.0)) - 1
+        is_seen = self.bins.typical is None and self.counts.scores[at] > _FLAG_Z_THRESHOLD
+        return bool(is_seen and not self.passes(self.bins.edge + 1))
 
     def guessed_cap(self, cap: Cap, reach: float) -> Cap:
         """If too few rows show this tail's scale, it is taken to `reach` as far as the other."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from tabtrust.data.binning import MISSING
 from tabtrust.data.column import OTHER
+from tabtrust.parsing.notation import Dates
 from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed
@@ -34,7 +35,7 @@ def headline(measured: MeasuredTables) -> Finding:
 def notes(measured: MeasuredTables, found: Mapping[str, NoisyColumn]) -> list[Finding]:
     """The gravest first."""
     return [
-        *_unseen(measured),
+        *_unseen(measured, found),
         *_unnamed(measured),
         *_unread(measured, found),
         *_cut_off(measured),
@@ -42,8 +43,17 @@ def notes(measured: MeasuredTables, found: Mapping[str, NoisyColumn]) -> list[Fi
     ]
 
 
-def _unseen(measured: MeasuredTables) -> Iterator[Finding]:
+def _unseen(measured: MeasuredTables, found: Mapping[str, NoisyColumn]) -> Iterator[Finding]:
     for name in (name for name, each in measured.amounts.items() if not each.is_seen):
+        column = found[name].column
+        is_text = column.notation is None and column.labels and not column.numerals
+        if is_text or isinstance(column.notation, Dates):
+            yield Finding(
+                f"{name!r} holds {'text' if is_text else 'dates'}, not numbers, so the figures "
+                "that need it say nothing. To count its values, name it in --by.",
+                warning=True,
+            )
+            continue
         yield Finding(
             f"Too few different numbers were found in {name!r} to tell their size, so the figures "
             "that need it say little or nothing. If it holds numbers, give its minimum and maximum "
@@ -107,7 +117,7 @@ def _cut_off(measured: MeasuredTables) -> Iterator[Finding]:
     for name, own in (*whole.sum.items(), (measured.request.weight, whole.count)):
         if name is None or own.too_few[0]:
             continue
-        if own.cap_allowance[0] > _CUT_OFF_SHARE * max(abs(own.value[0]), own.noise_margin[0]):
+        if own.cap_allowance[0] > max(_CUT_OFF_SHARE * abs(own.value[0]), own.noise_margin[0]):
             amount = measured.amounts[name]
             way = "low" if amount.high.cut_off >= amount.low.cut_off else "high"
             yield Finding(
