@@ -135,7 +135,7 @@ def test_an_order_of_words_keeps_the_key_that_it_is_a_part_of(synth, rng):
     rows = [(id, a, b) for id in IDS for a in "pqr" for b in "xyz" if rng.random() < 0.5]
     store(tables, scores=rows)
     synth("--order scores.stage")
-    stages = OUT.rows("SELECT -person, stage FROM scores ORDER BY rowid")
+    stages = OUT.rows("SELECT person, stage FROM scores ORDER BY rowid")
     assert stages == sorted(stages) and len(stages) == about(len(rows))
 
 

@@ -50,7 +50,7 @@ class FreshKey:
     def ascending(self, first: int, rows: int, as_text: bool) -> pl.Series:
         """The same keys from the lowest up, since rows are often read in key order."""
         cells = self.cells(first, rows, as_text)
-        return cells.reverse() if self.style == "integer" else cells
+        return cells.alias("").reverse().alias(self.name) if self.style == "integer" else cells
 
     def matches(self, texts: pl.Series) -> Flags:
         """Which of the texts are such keys."""
