@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import sys
 from itertools import combinations
 from pathlib import Path
 
@@ -19,11 +21,13 @@ options = parser.parse_args()
 fields = json.loads(options.schema.read_text())["fields"]
 values = {each["name"]: each["constraints"]["enum"] for each in fields}
 sets = [each for way in (1, 2, 3) for each in combinations(values, way)]
+os.environ["PYSPARK_PYTHON"] = sys.executable
 # The default of 200 partitions would slow so small a job many times over.
 spark = (
     SparkSession.builder.config("spark.sql.shuffle.partitions", 2)
     .config("spark.sql.warehouse.dir", options.output.parent / "warehouse")
     .config("spark.ui.enabled", False)
+    .config("spark.ui.showConsoleProgress", False)
     .getOrCreate()
 )
 rows = spark.read.csv(options.table, header=True).cache()

@@ -89,6 +89,9 @@ def find_amount(
     is_flag = is_whole and sketch.rows[ones].sum() > _FLAG_ODDS * sketch.rows[others].sum()
     low, high = _caps(lower, upper, sketch, noise, is_flag)
     amount = Amount(column.name, column.numbers, low, high, sketch, step=float(is_whole))
+    if lower.is_endless or upper.is_endless:
+        low, high = (replace(each, is_declared=False) for each in (low, high))
+        return _unseen(replace(amount, low=low, high=high))
     return amount if amount.span > 0 else _unseen(amount)
 
 
@@ -181,7 +184,7 @@ def _with_tails(sketch: Sketch, lower: CountedTail, upper: CountedTail, is_whole
 
 
 def _unseen(amount: Amount) -> Amount:
-    """Only one number, or none, has been seen, so nothing says how large the others are."""
+    """Nothing says how large the numbers are, apart from one that many rows may share."""
     low, high = amount.low, amount.high
     most = high.limit if high.is_declared else UNBOUNDED
     return replace(

@@ -29,13 +29,15 @@ _ROWS_PER_RANGE_SIGMA = 5
 class TableAxis:
     """Each bin of the `column` is in one of the `groups`, which have `names`.
 
-    The groups "other" and "missing" come last. A bin whose group is `size` is in none.
+    The groups "other" and "missing" come last. A bin whose group is `size` is in none, and about
+    `strays` rows could be in those bins.
     """
 
     column: Column
     groups: Ints
     names: tuple[str, ...]
     is_declared: bool = False
+    strays: float = 0.0
 
     @property
     def name(self) -> str:
@@ -51,11 +53,11 @@ class TableAxis:
         """Each text's group."""
         return self.groups[self.column.encode(texts)]
 
-    def keeping(self, kept: Flags) -> "TableAxis":
+    def keeping(self, kept: Flags, strays: float) -> "TableAxis":
         """With only some groups. The others' rows are in none."""
         places = np.where(kept, kept.cumsum() - 1, kept.sum())
         names = tuple(name for name, stays in zip(self.names, kept, strict=True) if stays)
-        return replace(self, groups=places[self.groups], names=names)
+        return replace(self, groups=places[self.groups], names=names, strays=strays)
 
     def commonest(self, counts: Floats, most: int) -> "TableAxis":
         """With all but so many values in "other", by the `counts` of the column's bins."""

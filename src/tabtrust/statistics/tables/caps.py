@@ -117,8 +117,7 @@ class TailBins:
         """For counts with noise `sigma`. They start at a `declared` maximum, if there is one."""
         points, rows = sketch.points, sketch.rows
         if declared is not None:
-            typical = max(declared - points[0], abs(declared) / 100, 1e-9) / 4
-            return cls(declared, typical, is_declared=True)
+            return cls(declared, max(declared - points[0], 0) / 4 or None, is_declared=True)
         if points.size == 1 or not rows.any():
             return cls(float(points[-1]), None)
         beyond = np.append(rows[:0:-1].cumsum()[::-1], 0)
@@ -150,6 +149,11 @@ class CountedTail:
     bins: TailBins
     counts: CountEstimate
     bound: float = np.inf
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether some rows surely lie beyond all bins that have an end."""
+        return bool(self.counts.scores[-1] > _CLEAR_Z_THRESHOLD)
 
     def passes(self, point: float) -> bool:
         """Whether some rows surely lie above the point."""

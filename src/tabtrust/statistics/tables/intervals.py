@@ -140,6 +140,7 @@ def medians(amount: Amount, sizes: GroupSizes, edges: Floats, bins: NoisyCounts)
     least, most = _bracket(amount, edges, lead, Z95 * np.sqrt(noise))
     value = _crossing(amount, edges, lead).clip(low, high)
     too_few = (np.abs(lead) <= margin).all(axis=0) | (rows <= margin) | sizes.is_unseen
+    too_few |= (np.maximum(-low, high) >= UNBOUNDED) & (not amount.is_seen)
     return _estimates(
         value,
         low,

@@ -1,5 +1,6 @@
 """Measuring all tables: fix the groups, find the caps, then measure each kind of figure once."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from tabtrust.privacy.views import RawView
 from tabtrust.statistics.tables import intervals
 from tabtrust.statistics.tables.amounts import Amount, find_amount
 from tabtrust.statistics.tables.axes import TableAxis, table_axes
-from tabtrust.statistics.tables.empty_groups import CHECK_SHARE, without_empty_groups
+from tabtrust.statistics.tables.empty_groups import CHECK_SHARE, spread_error, without_empty_groups
 from tabtrust.statistics.tables.figures import GroupEstimates, StatsTable
 from tabtrust.statistics.tables.intervals import GroupSizes
 from tabtrust.statistics.tables.planner import ResidualPlan
@@ -31,17 +32,13 @@ _MIN_BINS, _MAX_BINS = 4, 128
 
 @dataclass(frozen=True, eq=False)
 class MeasuredTables:
-    """The `tables`, and for their receipt the `axes`, the `amounts` and the `whole` as one group.
-
-    A group that was left out as empty could have held about `missed` rows.
-    """
+    """The `tables`, and for their receipt the `axes`, the `amounts` and the `whole` as one group."""
 
     request: TableRequest
     tables: tuple[StatsTable, ...]
     whole: StatsTable
     axes: Sequence[TableAxis]
     amounts: Mapping[str, Amount]
-    missed: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +47,7 @@ class _Measurer:
 
     view: RawView
     plan: ResidualPlan
+    strays: Sequence[float]
 
     @property
     def tables(self) -> list[tuple[int, ...]]:
@@ -58,7 +56,12 @@ class _Measurer:
     def __call__(self, query: ResidualQuery, rho: float, purpose: str) -> list[NoisyCounts]:
         rhos = {subset: share * rho for subset, share in self.plan.shares.items()}
         noisy = self.view.residuals(query, rhos, purpose)
-        return [self.plan.rebuilt(table, noisy) for table in self.tables]
+        rebuilt = [self.plan.rebuilt(table, noisy) for table in self.tables]
+        spread = [spread_error(self.plan, table, self.strays) for table in self.tables]
+        return [
+            replace(each, sigma=math.hypot(each.sigma, own / query.slots**0.5))
+            for each, own in zip(rebuilt, spread, strict=True)
+        ]
 
     def noise(self, rho: float) -> float:
         return self.view.budget.sigma_for(rho) * self.plan.mean_noise()
@@ -77,10 +80,9 @@ def measure_tables(
     budget, grouping = view.budget, [found[name] for name in request.grouping]
     noise = budget.sigma_for(TableShares.of(request, budget.left).counts)
     axes = table_axes(request, grouping, plain, noise)
-    axes, missed = without_empty_groups(
-        view, axes, request.positions, rows, CHECK_SHARE * budget.left
-    )
-    measure = _Measurer(view, ResidualPlan([each.size for each in axes], request.positions))
+    axes = without_empty_groups(view, axes, request.positions, rows, CHECK_SHARE * budget.left)
+    plan = ResidualPlan([each.size for each in axes], request.positions)
+    measure = _Measurer(view, plan, [each.strays for each in axes])
 
     shares = TableShares.of(request, budget.left)
 
@@ -114,7 +116,7 @@ def measure_tables(
         for table_is_asked in [at < len(request.tables)]
     )
     amounts |= {weight.name: weight} if weight and weight.name not in amounts else {}
-    return MeasuredTables(request, tuple(tables), whole, axes, amounts, missed)
+    return MeasuredTables(request, tuple(tables), whole, axes, amounts)
 
 
 def _as_weight(amount: Amount) -> Amount:

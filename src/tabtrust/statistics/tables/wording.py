@@ -128,13 +128,12 @@ def _groups(measured: MeasuredTables, found: Mapping[str, NoisyColumn]) -> list[
     header = ["column", "origin", "groups", "rows that a name needed"]
     text = (
         f"A value with no group of its own is in {OTHER}. The groups {OTHER} and {MISSING} are "
-        "shown here only where they surely hold rows; the output has them all."
+        "shown here only where they surely hold rows."
     )
-    if measured.missed:
+    if any(each.strays for each in measured.axes):
         text += (
-            " A declared column lacks those that a noisy count found empty. That count could "
-            f"overlook about {measured.missed:,.0f} rows, which would be shared evenly between the "
-            "column's groups. The intervals do not allow for that."
+            " A column lacks those that a noisy count found empty. Any rows that it overlooked are "
+            "shared evenly between the column's groups, and the margins allow for that."
         )
     return [Section("The groups", [Finding(text), Table(header, rows, (3,))])] if rows else []
 
