@@ -121,13 +121,15 @@ def beside_tumult(bench: Bench) -> None:
     sets = [each for way in (1, 2, 3) for each in combinations(COUNTED, way)]
     rho, output = epsilon_to_rho(1, 1e-9), bench.scratch / "counts.csv"
     least = _optimum([[len(values[name]) for name in each] for each in sets], sets, rho)
-    print_header("25 tables of counts", "", "root mean squared error", "over the optimum", "time")
-    print_row("ResidualPlanner's optimum", f"{least:.1f}", "", "")
+    print_header("25 tables of counts", "", "cells", "RMS error", "over the optimum", "time")
+    print_row("ResidualPlanner's optimum", "", f"{least:.1f}", "", "")
 
     def show(name: str, runs: list[tuple[float, list[float]]]) -> None:
         error = math.sqrt(np.mean(np.concatenate([each for _, each in runs]) ** 2))
-        seconds = median(each for each, _ in runs)
-        print_row(name, f"{error:.1f}", f"{error / least - 1:.0%}", f"{seconds:.1f} s")
+        seconds, cells = median(each for each, _ in runs), median(len(each) for _, each in runs)
+        print_row(
+            name, f"{cells:,.0f}", f"{error:.1f}", f"{error / least - 1:.0%}", f"{seconds:.1f} s"
+        )
 
     by = [word for each in sets for word in ("--by", ",".join(each))]
     for name, more in ("with the values declared", ["--schema", schema]), ("with no schema", []):

@@ -26,6 +26,7 @@ def blocks(page, language):
     [
         "README.md",
         "docs/guide.md",
+        "docs/statistics.md",
         "docs/judging.md",
         "docs/auditing.md",
         "docs/repairing.md",
@@ -90,6 +91,12 @@ def test_the_guide_to_rights_runs_in_order(cli, folder, rng):
     ).write_csv("loans.csv")
     (folder / "requests.csv").write_text("id\n3\n17\n")
     for line in "".join(blocks("docs/rights.md", "sh")).splitlines():
+        assert cli("", *shlex.split(line)[1:]).code == 0, line
+
+
+def test_the_commands_for_statistics_run(cli):
+    tabtrust.adult().head(5_000).write_csv("people.csv")
+    for line in "".join(blocks("docs/statistics.md", "sh")).splitlines():
         assert cli("", *shlex.split(line)[1:]).code == 0, line
 
 

@@ -32,7 +32,7 @@ _MIN_BINS, _MAX_BINS = 4, 128
 
 @dataclass(frozen=True, eq=False)
 class MeasuredTables:
-    """The `tables`, and for their receipt the `axes`, the `amounts` and the `whole` as one group."""
+    """The `tables`, and for their receipt the `axes`, the `amounts` and the `whole` table."""
 
     request: TableRequest
     tables: tuple[StatsTable, ...]
