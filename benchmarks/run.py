@@ -13,6 +13,7 @@ import laws
 import leaks
 import linked
 import raw
+import regressions
 import repairs
 import rights
 import subgroups
@@ -38,6 +39,9 @@ SUITES = {
     "linked": linked.accuracy,
     "linked-raw": linked.raw,
     "linked-scale": linked.scale,
+    "regression-coverage": regressions.coverage,
+    "regression-width": regressions.width,
+    "regression-rows": regressions.agreement,
     "commands": commands.every_command,
     "stream": large.streamed,
     "spark": large.on_spark,

@@ -98,7 +98,8 @@ def _outputs(data, settings, tap):
     if "label" in settings:
         return _files(tabtrust.calibrate(data, **settings), "out.model")
     progress = []
-    if "by" in settings:
+    if "by" in settings or settings.get("job") == "stats":
+        settings = {key: each for key, each in settings.items() if key != "job"}
         result = tabtrust.stats(data, progress=lambda *told: progress.append(told), **settings)
         return _files(result, "out.csv") | {"progress": progress}
     try:

@@ -5,7 +5,7 @@ edited, so every rule and law still holds, and as few are exchanged as will do.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tabtrust.data.column import Column
 from tabtrust.statistics.regression.plain import fit_plainly, influences
 from tabtrust.statistics.regression.result import Regression
 from tabtrust.statistics.regression.variables import drawn_numbers
+from tabtrust.synthesis.one_way import OneWay
 
 Drawn = tuple[Codes, Floats]
 
@@ -26,6 +27,31 @@ _ROWS_PER_COEFFICIENT = 10
 """Fewer rows cannot be fitted with any sense, and are left as they were drawn."""
 _RIDGE = 1e-3
 """Two models may ask nearly the same of the rows."""
+
+
+def with_events(one_way: OneWay, analyses: Sequence[Regression]) -> OneWay:
+    """Give rows to a rare event that a model has counted, though discovery took it for noise."""
+    column = one_way.column
+    for each in analyses:
+        design = each.design
+        if not (design and design.event and design.formula.response.column == column.name):
+            continue
+        cells, event = np.arange(column.missing), design.event
+        numbers = drawn_numbers(
+            column,
+            cells,
+            np.pad(column.low, (0, cells.size - column.ranges), constant_values=np.nan),
+        )
+        is_event = ~np.isnan(numbers) & ((numbers == event.number) == event.is_equal)
+        is_event[column.other] &= not one_way.found.closed
+        if is_event.any() and each.events and not one_way.counts[cells[is_event]].any():
+            counts, sigmas, cell = one_way.counts.copy(), one_way.sigmas.copy(), is_event.argmax()
+            share = each.events / each.rows
+            counts[:-1] *= 1 - share
+            counts[cell] = share * one_way.counts[:-1].sum()
+            sigmas[cell] = counts[cell] / 2
+            one_way = replace(one_way, counts=counts, sigmas=sigmas)
+    return one_way
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ class NoisyMarginals(Publication):
             that does not involve them.
         model: The model that was fitted to them.
         audit: Each group's rates in the real table, from noisy counts, if groups were named.
+        analyses: The regressions that were named.
         account: None, since no ledger is charged.
     """
 

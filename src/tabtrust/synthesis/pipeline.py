@@ -15,6 +15,7 @@ from tabtrust.report.content import Progress
 from tabtrust.statistics.regression.private import fit_all
 from tabtrust.statistics.regression.result import Regression
 from tabtrust.synthesis import loop
+from tabtrust.synthesis.agreement import with_events
 from tabtrust.synthesis.constraints import (
     check_rules,
     dependent_columns,
@@ -129,6 +130,7 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
     rho = min(_models_share(plan) * job.budget.rho, _MOST_FOR_MODELS * job.budget.left)
     counted = {each.column.name: each.found for each in one_ways}
     analyses, weights = fit_all(view, plan.models, counted, rho, plan.weight), None
+    one_ways = [with_events(each, analyses) for each in one_ways]
     if plan.weight is not None:
         weights = measure_weights(view, job.schema.field_of(plan.weight), one_ways, job.names)
     required: list[RequiredMarginal] = []

@@ -93,8 +93,8 @@ class Worth:
         if self.effective_rows:
             note = Finding(
                 "If every pair of a model's columns is here, multiply its standard errors by their "
-                "largest factor, and work out the p-values again. A pair that was measured in "
-                "coarse groups keeps only the coarse part of its relation."
+                "largest factor, and work out the p-values again. That corrects a test of no "
+                "effect. A strong effect also comes out weaker than it is."
             )
             lines = [
                 [*pair, f"{own:,}", self._factor(rows, own)]

@@ -4,7 +4,7 @@ A weight that depends only on a row's predictors costs precision but adds no bia
 Only a residual larger than the family allows for is clipped.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,15 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints
 from tabtrust.statistics.regression.design import ModelRows
 from tabtrust.statistics.regression.formula import ModelFamily
+from tabtrust.statistics.regression.information import Information
 from tabtrust.statistics.regression.likelihoods import Likelihood
 
 _SURVIVAL_SLACK = 1.6
 """A row's information in a Cox model also depends on its follow-up, so it gets this much room."""
+_SHORTFALL = 0.6
+"""How far the slope among far rows may be from that among the others, as a part of it."""
+_UNSEEN_LOSS = 0.025
+"""The guess lacks the farthest rows. A term loses so much more for each unit of its kurtosis."""
 
 
 class _Rows(NamedTuple):
@@ -92,6 +97,31 @@ class Influence:
         usual = weights * own.residual * lengths
         reach = np.maximum(weights * _lengths(scores), usual)
         return _Rows(scores, own.roots @ self.whitening, reach, usual, weights)
+
+
+def weighting_losses(at: Influence, guess: ModelRows) -> tuple[float, Floats]:
+    """On made-up rows: the mean weight that is kept, and how far each coefficient may shift.
+
+    The shifts are shaped (coefficients, slopes), for a unit of each slope.
+
+    Where a model is wrong, far rows have a slope of their own, which the weights play down.
+    """
+    size = at.coefficients.size
+    own = at.likelihood.derivatives(at.coefficients, guess)
+    at = replace(at, whitening=Information.guessed(own.roots).whitening)
+    kept = at.kept(guess)
+    mean = float(np.average(kept, weights=own.curvature))
+    squares = (own.terms @ at.whitening @ at.whitening.T) ** 2 * own.curvature[:, None] + 1e-100
+    lost = (1 - kept @ squares / squares.sum(axis=0) / mean).clip(min=0)[-guess.terms.shape[1] :]
+    kurtosis = len(squares) * (squares**2).sum(axis=0) / squares.sum(axis=0) ** 2
+    unseen = _UNSEEN_LOSS * (kurtosis - 2.5).clip(0, 20) * (size / at.most_leverage) ** 0.5
+    lost += unseen[-lost.size :]
+    lost *= np.array([np.unique(each).size > 2 for each in guess.terms.T])
+    shifts = np.diag(_SHORTFALL * np.pad(lost, (size - lost.size, 0)))
+    if at.likelihood.family is not ModelFamily.COX:
+        # A line turns about the middle of its rows, which moves its intercept.
+        shifts[0] = np.diag(shifts) * np.average(guess.terms, axis=0, weights=own.curvature)
+    return mean, shifts
 
 
 def _lengths(vectors: Floats) -> Floats:

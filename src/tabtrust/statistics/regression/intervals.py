@@ -37,7 +37,7 @@ class LastSteps:
     """A Newton step from each of the `scores`, and by coefficient what else is uncertain.
 
     `sampling` errors are in whitened units, as is the `bias` of the cap. The
-    `shortfalls` are the part of a slope that the weighting of far rows may have changed. A term
+    `shortfalls` are the shifts, for a unit of each slope, that weighting far rows may cause. A term
     moves the linear predictor by about its coefficient times its `spread`, or 0 if it is linear.
     """
 
@@ -63,7 +63,7 @@ class LastSteps:
         errors = rng.normal(size=(3, count, last.size))
         scores = np.stack([mean + noise * errors[0], errors[1]], axis=2)
         moves = own.whitening @ np.linalg.solve(own.draws(count, rng), scores)
-        bias = np.hypot(self.bias * units, self.shortfalls * (last + step))
+        bias = np.hypot(self.bias * units, np.linalg.norm(self.shortfalls * (last + step), axis=1))
         steps = shift + moves[..., 0] + self.sampling * moves[..., 1] + bias * errors[2]
         low, high = np.quantile(steps, [_TAIL, 1 - _TAIL], axis=0)
         low, high = (

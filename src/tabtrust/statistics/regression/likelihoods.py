@@ -90,7 +90,7 @@ class Likelihood:
         # Events and their expectation both measure the information, and their mean varies less.
         # One period stands for all of a row's, which keeps its part to one outer product.
         mass = ((ended + expected) / 2).cumsum(axis=1)
-        luck = (_GOLDEN * (cases.times + terms.sum(axis=1) + linear[:, 0])) % 1
+        luck = (_GOLDEN * (cases.times + terms.sum(axis=1))) % 1
         picked = (mass[:, :-1] < luck[:, None] * mass[:, -1:]).sum(axis=1)
         roots = np.hstack([np.eye(periods)[picked], terms]) * np.sqrt(mass[:, -1:])
         usual = hazards * self.usual_exposure + 1e-300

@@ -47,6 +47,7 @@ class Regression:
         family: Linear, logistic, Poisson or Cox. None if that could not be settled.
         terms: Its coefficients.
         rows: The noisy number of rows that have a value for every term.
+        events: How many of them have the event, or a count above 0, with the same noise.
         event: What a logistic or Cox model takes for the event.
         references: By categorical term, the level that the others are compared with.
         pooled: The categorical terms whose rare values are one level.
@@ -58,6 +59,7 @@ class Regression:
     family: ModelFamily | None
     terms: tuple[Coefficient, ...] = ()
     rows: int = 0
+    events: int = 0
     event: str | None = None
     references: tuple[tuple[str, str], ...] = ()
     pooled: tuple[str, ...] = ()
@@ -74,13 +76,16 @@ class Regression:
             "family": self.family and self.family.value,
             "terms": [*map(asdict, self.terms)],
             "rows": self.rows,
+            "events": self.events,
             "event": self.event,
             "references": dict(self.references),
             "problem": self.problem,
         }
 
     @classmethod
-    def of(cls, design: Design, estimates: Iterable[Iterable[float]], rows: int) -> "Regression":
+    def of(
+        cls, design: Design, estimates: Iterable[Iterable[float]], rows: int, events: int
+    ) -> "Regression":
         """From each coefficient's value and ends."""
         terms = zip(design.names, estimates, strict=True)
         return cls(
@@ -88,6 +93,7 @@ class Regression:
             design.family,
             tuple(Coefficient(name, *map(float, each)) for name, each in terms),
             rows,
+            events,
             design.event.meaning if design.event else None,
             tuple((label, each.names[each.reference]) for label, each in design.levels.items()),
             tuple(label for label, each in design.levels.items() if each.pooled),
@@ -110,4 +116,4 @@ class Regression:
             -UNBOUNDED <= low <= value <= high <= UNBOUNDED for value, low, high in estimates
         ):
             raise ValueError("not the estimates of a model")
-        return cls.of(design, estimates, int(fields["rows"]))
+        return cls.of(design, estimates, int(fields["rows"]), int(fields["events"]))

@@ -107,6 +107,12 @@ def _positions(column: Column, texts: pl.Series) -> Floats:
     return np.where(texts.is_in(GAPS).fill_null(True).to_numpy(), np.nan, found)
 
 
+def _count(view: RawView, cells: _Cells, rho: float) -> CountEstimate:
+    """The noise is whole, so however small its scale, a count of 1 shows nothing."""
+    noisy = view.histogram(cells, rho, _PURPOSE)
+    return CountEstimate.of(replace(noisy, sigma=noisy.sigma + 0.4))
+
+
 def _counted(view: RawView, found: NoisyColumn, rho: float) -> NoisyColumn:
     """Discovery does not count a column that is declared."""
     is_unseen = not found.is_blank and found.estimate.sigmas.min() > UNSEEN / 2
@@ -149,9 +155,9 @@ def _levels(view: RawView, variable: ModelVariable, found: NoisyColumn, rho: flo
     levels = FactorLevels(tuple(values), tuple(values.values()))
     if found.origin != DomainOrigin.DECLARED or (column.low < column.high).any():
         cells = _Cells(column.name, 3, partial(_unnamed_side, column, levels))
-        seen = CountEstimate.of(view.histogram(cells, rho, _PURPOSE))[1:]
+        seen = _count(view, cells, rho)[1:]
         pooled = bool(max(*seen.scores, *seen.total().scores) > _Z_THRESHOLD)
-        levels = replace(levels, pooled=pooled, is_first=seen.scores[0] < _Z_THRESHOLD)
+        levels = replace(levels, pooled=pooled, is_first=bool(seen.scores[0] < _Z_THRESHOLD))
     if variable.reference is not None:
         if variable.reference not in values:
             raise UnfitError(
@@ -192,7 +198,7 @@ def _event(
         return None
     values = np.unique([0.0, 1.0, 2.0, *common])
     cells = _Cells(name, values.size + 2, partial(_among, column, FactorLevels((), (*values,))))
-    seen = CountEstimate.of(view.histogram(cells, rho, _PURPOSE))[:-1]
+    seen = _count(view, cells, rho)[:-1]
     held = np.flatnonzero(seen.scores > _Z_THRESHOLD)
     if held.size > 2 or values.size in held:
         if is_needed:
