@@ -1,4 +1,4 @@
-"""A law of histories is stated only where enough people could have broken it, and is then kept."""
+"""Laws of histories need enough witnesses and are then kept, and so are rare values."""
 
 import numpy as np
 import polars as pl
@@ -118,3 +118,14 @@ def test_an_order_of_huge_numbers_loses_no_rows():
     rng = np.random.default_rng(0)
     table = panel(wave=rng.random((PEOPLE, WAVES)) * 1e300).head(3_000)
     assert len(released(table, 20)[0].table) == pytest.approx(3_000, rel=0.1)
+
+
+def test_a_rare_label_keeps_its_large_amounts_in_long_histories():
+    rng = np.random.default_rng(0)
+    ids, waves = np.indices((PEOPLE, 20)).reshape(2, -1)
+    is_loan = rng.random(ids.size) < 0.03
+    amounts = np.where(is_loan, rng.normal(7_000, 1_000, ids.size), rng.gamma(2, 40, ids.size))
+    kinds = np.where(is_loan, "loan", rng.choice(["card", "cash"], ids.size))
+    real = pl.DataFrame({"id": ids, "wave": waves + 1, "kind": kinds, "amount": amounts.round()})
+    loans = released(real, 3)[0].table.filter(kind="loan")
+    assert loans["amount"].median() == pytest.approx(7_000, rel=0.2)

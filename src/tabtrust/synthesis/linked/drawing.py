@@ -44,6 +44,9 @@ class HistorySampler:
         table, history = self._table, self._table.history
         assert history is not None
         self.context, self._history = table.context(tables), history
+        totals = table.columns_with(HistoryLawKind.RUNNING_TOTAL)
+        self.opening = [at for at, law in totals.items() if not law.from_zero]
+        """The running totals whose first value is drawn."""
         self._rows = RowSampler(table.own, ())
         self._constant = table.columns_with(HistoryLawKind.CONSTANT)
         self._rising = table.columns_with(HistoryLawKind.RISING)

@@ -10,10 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from tabtrust.arrays import Ints, sums_by
+from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data.schema import Schema
 from tabtrust.graphical.consistency import Measurement
 from tabtrust.graphical.model import Factor
+from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.privacy.curator import Curator
@@ -50,6 +51,8 @@ _HISTORY_LAWS_SHARE = 0.025
 """Of a child's budget, for each count of the people who break the laws of histories."""
 _MAX_GROUPS = 256
 """Of a column of a child's, or of its context. A change's table has the square of this."""
+_FAR, _MAX_REACH = 2.0, 6.0
+"""Beyond so many mean distances from the median, a row counts for more, up to so many rows."""
 _SIMULATED_ROWS, _MAX_SIMULATED_ROWS, _MIN_SIMULATED_PEOPLE = 40_000, 120_000, 4_000
 """The rows that a history is fitted on; more are drawn if they would be those of fewer people."""
 _PILOT_PEOPLE = 2_000
@@ -62,7 +65,21 @@ class _ChildColumns(Auto):
         return [_ONE_WAY_SCALE * rho for rho in super().one_way_rhos(setting, found)]
 
     def levels(self, setting: Setting, one_way: OneWay) -> list[Ints]:
-        return _few_enough(super().levels(setting, one_way))
+        return _few_enough(super().levels(setting, replace(one_way, counts=_by_reach(one_way))))
+
+
+def _by_reach(one_way: OneWay) -> Floats:
+    """The counts, with a far number's raised by its distance.
+
+    In groups of equal counts, a loan of thousands would share its group with a bill of a hundred.
+    """
+    column, counts = one_way.column, one_way.counts.copy()
+    own, middles = counts[: column.ranges], column.low / 2 + column.high / 2
+    if isinstance(column.notation, Numbers) and own.any():
+        distances = abs(middles - middles[np.searchsorted(own.cumsum(), own.sum() / 2)])
+        if usual := np.average(distances, weights=own):
+            own *= np.clip(distances / (_FAR * usual), 1, _MAX_REACH)
+    return counts
 
 
 def fit_linked(plan: LinkedPlan, progress: Progress) -> LinkedModel:

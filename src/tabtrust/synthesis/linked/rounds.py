@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations, product
+from itertools import combinations, groupby, product
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from tabtrust.aggregates.domain import Marginal, at_level, coarsenings
 from tabtrust.aggregates.linked_rows import luckiest
 from tabtrust.arrays import Flags
 from tabtrust.graphical.consistency import Measurement
-from tabtrust.privacy.linked_views import CappedView
+from tabtrust.privacy.linked_views import CappedQuery, CappedView
 from tabtrust.privacy.views import EncodedView, SelectionQuery
 from tabtrust.synthesis.linked.context import ROUGH_CHANGE, WHETHER_CHANGED, Context
 from tabtrust.synthesis.linked.simulation import Simulation
@@ -32,12 +32,16 @@ _ROUNDS = 5
 _MAX_COUNT_GROUPS = 8
 _MAX_SURE_PAIRS, _PAIRS_BUDGET_SHARE = 3, 0.2
 """A narrow table's own pairs are measured without being chosen. Think of a test and its result."""
+_MAX_RARE_CAP, _RARE_BUDGET_SHARE = 0.6, 0.6
+"""Rare labels whose cap is under this part of their table's get this share of its budget."""
 _CELLS_POWER = 0.4
 """A round's budget is split among its tables by their cells to this power."""
 _TOLERANCE, _CELL_PENALTY = 0.25, 0.1
 """In sigmas: a cell's error counts only beyond the first, and every cell costs the second."""
 _CELLS_PER_NOISE, _OWN_CELLS_PER_NOISE = 2.0, 0.25
 """The most cells of a candidate, and of a column's first table, over people / sigma."""
+_PAIR_CELLS_PER_NOISE = 1.2
+"""The same for a pair that is not chosen, since no score then weighs its noise."""
 _SCORED_ROWS = 2
 """Of each person, for choosing."""
 _INDIRECT_LOG_PRIOR = -3.0
@@ -73,7 +77,7 @@ def fit_history(view: CappedView, simulation: Simulation, tick: Callable[[], Non
     pairs += [(amount, context.before + total) for total, amount in context.totals.items()]
     if pairs:
         rho = _PAIRS_BUDGET_SHARE * whole
-        most = _CELLS_PER_NOISE * simulation.people / budget.sigma_for(rho / len(pairs))
+        most = _PAIR_CELLS_PER_NOISE * simulation.people / budget.sigma_for(rho / len(pairs))
         if tables := [each for pair in pairs if (each := _finest(context, pair, max(most, 48)))]:
             _measure(view, simulation, tables, rho)
     scored = view.sampled(_SCORED_ROWS)
@@ -119,8 +123,12 @@ def _measure(
         np.array([simulation.context.counted(each).sum() for each in marginals]) ** _CELLS_POWER
     )
     rhos = (rho * shares / shares.sum()).tolist()
-    sigmas = map(view.budget.sigma_for, rhos)
-    queries = [*map(simulation.query_for, marginals, sigmas)]
+    planned = [
+        each
+        for own in zip(marginals, rhos, strict=True)
+        for each in _queries(view, simulation, *own)
+    ]
+    queries, rhos = [query for query, _ in planned], [own for _, own in planned]
     for query, noisy in zip(queries, view.measure(queries, rhos), strict=True):
         counts = np.zeros(query.counted.size)
         counts[query.counted] = noisy.counts
@@ -128,6 +136,25 @@ def _measure(
             Measurement(query.marginal, counts, np.where(query.counted, noisy.sigma, 0.0)), query
         )
     simulation.fit(_PACES)
+
+
+def _queries(
+    view: CappedView, simulation: Simulation, marginal: Marginal, rho: float
+) -> list[tuple[CappedQuery, float]]:
+    """The noise of a cap that suits the common labels would drown the rare ones.
+
+    A person has few rows of those, so they are counted again under a cap of their own.
+    """
+    sigma = view.budget.sigma_for(rho)
+    whole, rare = simulation.query_for(marginal, sigma), simulation.of_rare_labels(marginal)
+    if (rare & whole.counted).any():
+        own = simulation.query_for(marginal, sigma, rare)
+        if own.cap < _MAX_RARE_CAP * whole.cap:
+            return [
+                (whole, (1 - _RARE_BUDGET_SHARE) * rho),
+                (own, _RARE_BUDGET_SHARE * rho / 1.000001),
+            ]
+    return [(whole, rho)]
 
 
 def _select(
@@ -154,9 +181,8 @@ def _select(
     candidates = Candidates(domain, [*bases.values()], coarser=True)
     expected = simulation.weight * count(domain, codes, candidates.bases).astype(np.float64)
     is_indirect = np.arange(len(bases)) >= len(bases.keys() & {*direct})
-    measured = Counter(
-        frozenset(dict(each.query.marginal)) for each in simulation.measured if each.query
-    )
+    asked = groupby(each.query.marginal for each in simulation.measured if each.query)
+    measured = Counter(frozenset(dict(marginal)) for marginal, _ in asked)
     repeats = np.array([measured[frozenset(each)] for each in bases])
     log_prior = _INDIRECT_LOG_PRIOR * is_indirect + _REPEAT_LOG_PRIOR * repeats
     query = SelectionQuery(
@@ -222,20 +248,15 @@ def _sets(simulation: Simulation, has_siblings: bool) -> tuple[list[Columns], li
         pair for pair in pairs if len(pair) == 2 and gap not in pair and min(pair) < context.width
     ]
     indirect += [(*pair, other) for pair in pairs for other in (*rest, *given) if other not in pair]
-    # A running total is dictated, so no fit could mend how it follows from the rows before.
-    pasts = [
-        {total, block + total}
-        for total in context.totals
-        for block in (context.before, context.first)
-    ]
-    pasts += [
-        {block + total} for total in context.totals for block in (context.change, context.drift)
-    ]
+    # A running total is dictated, so no fit could mend a table of it. Its last value is given.
+    dictated = {
+        block + total for total in context.totals for block in (0, context.change, context.drift)
+    }
     direct += [(column, context.before + total) for total in context.totals for column in rest]
     direct, indirect = (
-        [each for each in own if not any(past <= {*each} for past in pasts)]
-        for own in (direct, indirect)
+        [each for each in own if dictated.isdisjoint(each)] for own in (direct, indirect)
     )
+    direct += product(simulation.opening, given)
     return direct, sorted(
         {tuple(sorted(each)) for each in indirect} - {tuple(sorted(each)) for each in direct}
     )

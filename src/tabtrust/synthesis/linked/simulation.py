@@ -13,7 +13,7 @@ import numpy as np
 from tabtrust.aggregates.capped_counts import lengths
 from tabtrust.aggregates.counts import locate
 from tabtrust.aggregates.domain import Marginal
-from tabtrust.arrays import Floats, Ints, sums_by
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.graphical.conditional_fitting import ConditionalEstimator
 from tabtrust.graphical.consistency import Measurement, Reconciler, shrunk
 from tabtrust.graphical.model import Factor
@@ -32,6 +32,8 @@ _BIAS_COST = 0.05
 """The total variation that is put down to a cap that shrinks all the rows away."""
 _CAP_QUANTILES = np.linspace(0.05, 0.95, 10)
 """Of the rows, by their person's length: the caps that are considered."""
+_RARE_SHARE = 0.22
+"""A column's rarest labels have under this share of its rows between them."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Simulation:
     ):
         """`persons` has the person of each parent."""
         self.context, self.weight = sampler.context, weight
+        self.opening = sampler.opening
         self.measured: list[CappedCounts] = []
         self._sampler, self._base, self._drawn, self._persons_of = sampler, base, drawn, persons
         self.estimator = ConditionalEstimator(self.context.order(self.context.drawn), base)
@@ -72,15 +75,33 @@ class Simulation:
         """The real people who have any."""
         return max(self.weight * np.count_nonzero(np.diff(self.persons, prepend=-1)), 1.0)
 
-    def query_for(self, marginal: Marginal, sigma: float) -> CappedQuery:
-        """With the cap that best trades bias against noise, which is `sigma` for a cap of 1."""
-        counted, cells = self.context.counted(marginal), self._cells(marginal)
+    def query_for(
+        self, marginal: Marginal, sigma: float, among: Flags | bool = True
+    ) -> CappedQuery:
+        """With the cap that best trades bias against noise, which is `sigma` for a cap of 1.
+
+        Only cells `among` some are counted.
+        """
+        counted, cells = self.context.counted(marginal) & among, self._cells(marginal)
         own = lengths(cells, self.persons, counted)[counted[cells]]
         caps = np.quantile(own, _CAP_QUANTILES) if own.size else np.ones(1)
         kept = np.array([np.minimum(cap / own, 1).sum() for cap in caps]).clip(min=1)
         noise = 0.4 * counted.sum() * sigma * caps / (self.weight * kept)
         best = np.argmin(noise + _BIAS_COST * (1 - kept / max(own.size, 1)))
         return CappedQuery(marginal, counted, float(caps[best]))
+
+    def of_rare_labels(self, marginal: Marginal) -> Flags:
+        """Its cells in which a label that few rows have meets a number of the same row."""
+        context, domain = self.context, self.context.domain
+        own = [axis for axis in marginal if axis[0] < context.width and axis[0] != context.gap]
+        labels = [axis for axis in own if not context.own[axis[0]].ordered]
+        rare = np.zeros(domain.cells(marginal), dtype=bool)
+        for axis in labels if len(labels) < len(own) else ():
+            counts = np.bincount(self._cells((axis,)), minlength=domain.cells((axis,)))
+            order = counts.argsort()
+            few = order[counts[order].cumsum() < _RARE_SHARE * counts.sum()]
+            rare |= np.isin(domain.cell_map(marginal, (axis,)), few)
+        return rare
 
     def fit(self, paces: Sequence[float], may_reorder: bool = True) -> None:
         """Fit and draw in turn, once for each of the `paces`."""
@@ -130,7 +151,8 @@ class Simulation:
         if not query:
             errors = _STRETCH_ERROR * abs(np.log(stretch / usual)) + _SAMPLE_ERROR
             sigmas = np.hypot(sigmas, errors * expected)
-        if not self.context.is_of_changes(noisy.marginal):
+        is_whole = (counted >= self.context.counted(noisy.marginal)).all()
+        if is_whole and not self.context.is_of_changes(noisy.marginal):
             # The total is known already, so what it is off by is an error of the stretching.
             total = max(expected[counted].sum(), 1.0)
             gain = 1 / (1 + (sigmas @ sigmas) / (_SHRINKAGE_RELATIVE_STD * total) ** 2)

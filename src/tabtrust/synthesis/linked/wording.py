@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import groupby
 from typing import Any
 
 from tabtrust.data.conditions import Condition
@@ -262,5 +263,7 @@ def _sections(model: LinkedModel, table: TableModel) -> Iterator[Section]:
         if len(each.marginal) > 1
     ]
     note = Finding("Other relations hold only as far as they follow from these noisy tables.")
+    # A table's rare labels may be counted again, right after it.
+    lines = [line for line, _ in groupby(lines)]
     if lines:
         yield Section("Relations that were measured", [note, Table(["columns", "groups"], lines)])
