@@ -106,6 +106,14 @@ def test_a_stock_is_drawn_down_from_where_it_opened():
     assert release.table["stock"].mean() == pytest.approx(real["stock"].mean(), rel=0.1)
 
 
+def test_a_total_that_a_rule_binds_is_drawn_like_any_column():
+    used = np.random.default_rng(0).integers(0, 30, (PEOPLE, WAVES))
+    real = panel(used=used, total=used.cumsum(axis=1), is_heavy=used.cumsum(axis=1) > 99)
+    rules = {"rules": [{"forbid": {"is_heavy": True, "total": {"maximum": 99}}}]}
+    release = tabtrust.synth(real, person="id", order="wave", epsilon=10, schema=rules)
+    assert not release.model.tables["rows"].columns_with(HistoryLawKind.RUNNING_TOTAL)
+
+
 def test_a_value_that_many_people_have_once_is_discovered():
     rng = np.random.default_rng(0)
     kinds = rng.choice(["visit", "phone"], (PEOPLE, WAVES))

@@ -12,7 +12,7 @@ import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.column import Column
-from tabtrust.data.rules import in_days
+from tabtrust.data.rules import Order, in_days
 from tabtrust.data.schema import Schema
 from tabtrust.parsing.notation import Dates, Numbers
 from tabtrust.privacy.count_estimate import NoisyColumn
@@ -231,7 +231,13 @@ def _running_totals(
 
 
 def _may_add_up(table: TableModel, total: Column, amount: Column, schema: Schema) -> bool:
-    """Sums must fit the total's grid. A listed one, like a flag, has no room for them."""
+    """Sums must fit the total's grid. A listed one, like a flag, has no room for them.
+
+    An amount is drawn before its total, so it could not be steered to keep a rule on that.
+    """
+    rules = (*table.own.rules, *(rule for law in table.own.laws.found for rule in law.rules))
+    if any(total.name in rule.names and not isinstance(rule, Order) for rule in rules):
+        return False
     assert total.notation is not None
     assert amount.notation is not None
     counts, step = table.counts(table.position[total.name]), total.notation.grid.step
