@@ -95,7 +95,8 @@ def test_the_counts_come_near_the_optimum_and_have_the_stated_noise(declared, se
         / (2 * epsilon_to_rho(1, 1e-9)) ** 0.5
     )
     assert 0.95 < seen.std() / least < 1.1
-    assert 0.93 < (abs(seen) < stated).mean() < 0.97
+    # The margins also allow for rows that the check for empty groups could have missed.
+    assert 0.94 < (abs(seen) < stated).mean() < 0.995
 
 
 def test_undeclared_and_missing_values_keep_their_groups_where_there_are_some(declared, no_noise):
@@ -109,6 +110,18 @@ def test_undeclared_and_missing_values_keep_their_groups_where_there_are_some(de
         pl.col("a").fill_null("(missing)"), pl.col("b").replace("odd", "(other)")
     )
     assert abs(np.concatenate([*errors(named, result)])).max() < 1e-6
+
+
+def test_the_margins_allow_for_rows_too_few_to_keep_their_group(declared, seeded_noise):
+    is_odd = (pl.int_range(pl.len()) < 250) & (pl.col("d") == "d0")
+    frame = declared.with_columns(a=pl.when(~is_odd).then("a"))
+    within = [
+        (abs(own) < table.count.noise_margin)[table.is_named]
+        for result in (tabtrust.stats(frame, epsilon=1, by=SETS) for _ in range(10))
+        for table, own in zip(result.tables, errors(frame, result), strict=True)
+        if "a" in table.columns and "(missing)" not in table.values[0]
+    ]
+    assert np.concatenate(within).mean() > 0.93
 
 
 def test_tables_agree_under_real_noise(declared):

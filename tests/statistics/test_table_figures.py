@@ -124,6 +124,15 @@ def test_a_declared_cap_that_cuts_much_off_is_allowed_for(rng, seeded_noise):
     assert "too low" in result["warnings"][0]
 
 
+def test_a_light_tail_around_zero_is_no_warning(rng, seeded_noise):
+    result = tabtrust.stats(
+        pl.DataFrame({"gain": rng.normal(0, 50, 5_000)}), epsilon=1, mean="gain"
+    )
+    mean = result.tables[0].mean["gain"]
+    assert -8 < mean.low[0] < 0 < mean.high[0] < 8
+    assert not result.to_dict()["warnings"]
+
+
 def test_a_declared_cap_that_holds_adds_nothing(rng, seeded_noise):
     schema = {"fields": [bounded("age", 0, 120)]}
     found = figures(population(rng, 5_000), "age", epsilon=1, schema=schema)

@@ -106,7 +106,7 @@ def stats_dry_run(given: SimpleNamespace) -> StatsForecast:
     Example:
         >>> forecast = tabtrust.stats_dry_run(tabtrust.adult(), margin=10, by="sex")
         >>> round(forecast.epsilon, 1)
-        1.3
+        1.2
     """
     if given.margin is None:
         return StatsForecast.of(_plan(given, given.epsilon))

@@ -87,10 +87,13 @@ class Sketch:
 
     def heaviness(self, sigma: float) -> float:
         """From 0 up, by how fast the numbers grow where they are last seen."""
-        outer, indices = self.last_seen(sigma), [0.0]
+        # Numbers on both sides of 0 are measured from near their other end.
+        tenth = int(np.searchsorted(self.rows.cumsum(), self.rows.sum() / 10))
+        origin = min(float(self.points[min(tenth, self.points.size - 1)]), 0.0)
+        outer, indices = self.last_seen(sigma) - origin, [0.0]
         for times in (4, 16):
             if outer > 0 and (times == 4 or times * _tail_rows(sigma) < self.rows.sum()):
-                inner = self.last_seen(sigma, times)
+                inner = self.last_seen(sigma, times) - origin
                 indices.append(np.log(outer / inner) / np.log(times) if inner > 0 else np.inf)
         heaviness = (max(indices) - _LIGHT_INDEX) / (_HEAVY_INDEX - _LIGHT_INDEX)
         return float(np.clip(heaviness, 0, _HEAVIEST))

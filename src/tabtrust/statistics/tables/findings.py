@@ -72,9 +72,11 @@ def _unnamed(measured: MeasuredTables) -> Iterator[Finding]:
         lost = np.array([group[at] == OTHER for group in table.groups])
         rows, total = table.count.value[lost].sum(), table.count.value.sum()
         margin = np.linalg.norm(table.count.noise_margin[lost])
-        advice = (
-            "Check its declared values." if axis.is_declared else "List its values in a schema."
-        )
+        advice = "List its values in a schema."
+        if cuts := measured.request.cuts.get(axis.name):
+            advice = f"They are not {'dates' if cuts.dates else 'numbers'}, as its --cut is."
+        elif axis.is_declared:
+            advice = "Check its declared values."
         if {*axis.names} <= {OTHER, MISSING}:
             yield Finding(
                 f"No value of {axis.name!r} is common enough to be named, so it has no groups. "
@@ -117,7 +119,9 @@ def _cut_off(measured: MeasuredTables) -> Iterator[Finding]:
     for name, own in (*whole.sum.items(), (measured.request.weight, whole.count)):
         if name is None or own.too_few[0]:
             continue
-        if own.cap_allowance[0] > max(_CUT_OFF_SHARE * abs(own.value[0]), own.noise_margin[0]):
+        value, allowance = own.value[0], own.cap_allowance[0]
+        nearer = min(value - own.low[0], own.high[0] - value)
+        if allowance > max(_CUT_OFF_SHARE * abs(value), own.noise_margin[0], nearer / 2):
             amount = measured.amounts[name]
             way = "low" if amount.high.cut_off >= amount.low.cut_off else "high"
             yield Finding(
