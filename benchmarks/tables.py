@@ -23,12 +23,17 @@ COUNTED = ["sex", "race", "marital-status", "relationship", "income"]
 
 @dataclass(frozen=True)
 class Case:
-    """The `amount` gets a mean, a sum and a median by each of two columns, and by both."""
+    """The `amount` gets a mean, a sum and a median by each of two columns, and by both.
+
+    If the groups are `declared`, the rarest get figures too. A `person` is drawn with all rows.
+    """
 
     file: str
     by: tuple[str, str]
     amount: str
     weight: str | None = None
+    declared: bool = False
+    person: str | None = None
 
 
 CASES = [
@@ -38,11 +43,14 @@ CASES = [
     Case("taiwan_credit", ("SEX", "EDUCATION"), "BILL_AMT1"),
     Case("field/nhanes_survey", ("Sex", "Race1"), "BMI", "WTMEC2YR"),
     Case("nist_acs_national2019", ("SEX", "RAC1P"), "PINCP", "PWGTP"),
+    Case("adult", ("sex", "marital-status"), "age", declared=True),
+    Case("adult", ("sex", "education"), "capital-gain", declared=True),
+    Case("related/nlswork/years", ("south", "union"), "ln_wage", person="idcode"),
 ]
 
 
 def coverage(bench: Bench) -> None:
-    """With no schema, at epsilon 1. The truth is the whole table's, scaled for counts and sums."""
+    """At epsilon 1. The truth is the whole table's, scaled for counts and sums."""
     title = "Intervals that cover: of all figures, and of those with enough rows"
     print_header(title, "table", "column", "rows", *KINDS, "too few rows")
     for case in CASES:
@@ -52,31 +60,49 @@ def coverage(bench: Bench) -> None:
                 f"{_share(own['covers'])}, {_share(own.filter(~own['too_few'])['covers'])}"
                 for own in (seen.filter(kind=kind) for kind in KINDS)
             )
-            name = case.file.removeprefix("field/") + ", weighted" * bool(case.weight)
+            kinds = {"weighted": case.weight, "all groups": case.declared, "people": case.person}
+            name = ", ".join([case.file.split("/")[:2][-1], *filter(kinds.get, kinds)])
             print_row(name, f"`{case.amount}`", f"{rows:,}", *shares, _share(seen["too_few"]))
 
 
 def resampled(bench: Bench, case: Case, rows: int, times: int, epsilon: float = 1) -> pl.DataFrame:
     """A row for each figure of each named group in each resample."""
-    columns = [*case.by, case.amount, *filter(None, [case.weight])]
+    columns = [*case.by, case.amount, *filter(None, [case.weight, case.person])]
     whole, seen = pl.read_parquet(bench.data / f"{case.file}.parquet", columns=columns), []
     truths: dict[tuple[tuple[str, str], ...], dict[str, float]] = {}
-    figures = dict.fromkeys(KINDS[1:], case.amount)
+    settings, units = _settings(whole, case), whole[case.person or case.amount]
+    units = units.unique().sort() if case.person else units
+    drawn = round(rows * len(units) / whole.height)
     for seed in range(times):
-        sample = whole.sample(rows, with_replacement=True, seed=seed)
-        by = [*case.by, case.by]
-        result = tabtrust.stats(sample, epsilon=epsilon, by=by, weight=case.weight, **figures)
+        if case.person:
+            people = units.sample(drawn, with_replacement=True, seed=seed).to_frame()
+            sample = people.with_row_index("who").join(whole, on=case.person).drop(case.person)
+        else:
+            sample = whole.sample(drawn, with_replacement=True, seed=seed)
+        result = tabtrust.stats(sample, epsilon=epsilon, **settings)
         for table in result.to_dict()["tables"]:
             for row in (each for each in table["rows"] if "(other)" not in each["group"]):
                 group = tuple(zip(table["columns"], row["group"], strict=True))
                 if group not in truths:
-                    truths[group] = _truths(whole, case, group, rows / whole.height)
+                    truths[group] = _truths(whole, case, group, drawn / len(units))
                 for kind, truth in truths[group].items():
                     own = row[kind] if kind == "count" else row[kind][case.amount]
                     covers = own["low"] <= truth <= own["high"]
                     about = {"kind": kind, "group": str(group), "truth": truth, "covers": covers}
                     seen.append(own | about)
-    return pl.DataFrame(seen, infer_schema_length=None)
+    flags = {"covers": pl.Boolean, "too_few": pl.Boolean}
+    return pl.DataFrame(seen) if seen else pl.DataFrame(schema={"kind": pl.String, **flags})
+
+
+def _settings(whole: pl.DataFrame, case: Case) -> dict[str, object]:
+    settings = {"by": [*case.by, case.by], "weight": case.weight}
+    if case.declared:
+        fields = [{"name": name, "categories": whole[name].unique().to_list()} for name in case.by]
+        settings["schema"] = {"fields": fields}
+    if case.person:
+        most = whole[case.person].unique_counts().max()
+        settings |= {"person": "who", "rows_per_person": most}
+    return settings | dict.fromkeys(KINDS[1:], case.amount)
 
 
 def _truths(

@@ -174,6 +174,12 @@ def test_the_rare_half_of_zero_and_one_is_found_in_a_short_table(rng, seeded_noi
     assert share - 0.1 < found.low[0] < share < found.high[0] < share + 0.1
 
 
+def test_decimals_that_discovery_cannot_see_do_not_narrow_a_median(rng, seeded_noise):
+    frame = pl.DataFrame({"wage": rng.normal(1.6, 0.4, 400)})
+    medians = [tabtrust.stats(frame, epsilon=1, median="wage").tables[0].median for _ in range(12)]
+    assert all(own["wage"].low[0] < 1.6 < own["wage"].high[0] for own in medians)
+
+
 def test_the_mean_of_text_is_no_figure_and_a_warning(rng, seeded_noise):
     result = tabtrust.stats(population(rng, 3_000), epsilon=1, mean="town")
     assert result.tables[0].mean["town"].too_few.all()

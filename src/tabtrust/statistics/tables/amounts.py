@@ -16,7 +16,7 @@ from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.count_estimate import CountEstimate, NoisyColumn
 from tabtrust.privacy.views import RawView
-from tabtrust.statistics.tables.axes import noisy_counts
+from tabtrust.statistics.tables.axes import is_surely_whole, noisy_counts
 from tabtrust.statistics.tables.caps import Cap, CountedTail, Sketch, TailBins
 
 UNBOUNDED = 1e15
@@ -88,7 +88,9 @@ def find_amount(
     ones, others = sketch.points == 1, ~np.isin(sketch.points, (0, 1))
     is_flag = is_whole and sketch.rows[ones].sum() > _FLAG_ODDS * sketch.rows[others].sum()
     low, high = _caps(lower, upper, sketch, noise, is_flag)
-    amount = Amount(column.name, column.numbers, low, high, sketch, step=float(is_whole))
+    amount = Amount(
+        column.name, column.numbers, low, high, sketch, step=float(is_surely_whole(found))
+    )
     if lower.is_endless or upper.is_endless:
         low, high = (replace(each, is_declared=False) for each in (low, high))
         return _unseen(replace(amount, low=low, high=high))

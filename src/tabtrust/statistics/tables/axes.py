@@ -21,6 +21,8 @@ from tabtrust.statistics.tables.request import MAX_CELLS, GroupCuts, TableReques
 _MAX_CODE_STEPS = 100
 """Numbers that span more steps are amounts, even if most are 0, unless nearly all are common."""
 _NEARLY_ALL = 0.98
+_ROWS_PER_THRESHOLD = 4
+"""So many times the rows that naming a value takes are ten sigmas of the vote on decimals."""
 _ROWS_PER_RANGE_SIGMA = 5
 """A range holds at least so many times the noise of a count."""
 
@@ -93,14 +95,22 @@ def noisy_counts(found: NoisyColumn) -> Floats:
     return np.where(found.estimate.sigmas < UNSEEN / 1e3, found.estimate.counts, 0).clip(min=0)
 
 
+def is_surely_whole(found: NoisyColumn) -> bool:
+    """Discovery also takes numbers for whole ones if they are too few to show their decimals."""
+    notation, rows = found.column.notation, noisy_counts(found)[: found.column.ranges].sum()
+    is_clear = rows >= _ROWS_PER_THRESHOLD * (found.threshold or 0)
+    return isinstance(notation, Numbers) and notation.integer and bool(is_clear)
+
+
 def _axis(found: NoisyColumn, cuts: GroupCuts | None, plain: Numbers, noise: float) -> TableAxis:
     column, is_declared = found.column, found.origin == DomainOrigin.DECLARED
+    is_whole = is_surely_whole(found)
     if cuts is not None:
         notation = column.notation
         if notation is None or isinstance(notation, Dates) != cuts.dates:
             notation = Dates() if cuts.dates else plain
-        words = (*column.missing_words, *GAPS)
-        return _in_ranges(Column(column.name, missing_words=words), notation, cuts.starts)
+        bare = Column(column.name, missing_words=(*column.missing_words, *GAPS))
+        return _in_ranges(bare, notation, cuts.starts, is_whole and not cuts.dates)
     if is_declared and column.boolean:
         truths = [label in column.true_labels for label in column.labels]
         names = ("false", "true", OTHER, MISSING)
@@ -109,7 +119,7 @@ def _axis(found: NoisyColumn, cuts: GroupCuts | None, plain: Numbers, noise: flo
     if column.notation is not None and not (is_declared or _has_few_numbers(column, counts)):
         smallest = int(min(_ROWS_PER_RANGE_SIGMA * noise, counts.sum() / 4)) + 1
         starts = round_edges(*as_numbers(column, counts), smallest, most=0)
-        return _in_ranges(column, column.notation, starts)
+        return _in_ranges(column, column.notation, starts, is_whole)
     if column.ranges:
         # A number that has no bin of its own must not be counted under its neighbour's name.
         values = column.low[column.low == column.high]
@@ -127,17 +137,17 @@ def _has_few_numbers(column: Column, counts: Floats) -> bool:
     return bool(exact.sum() <= MOST_NUMBERS and counts[exact].sum() >= enough)
 
 
-def _in_ranges(column: Column, notation: Notation, starts: Floats) -> TableAxis:
+def _in_ranges(column: Column, notation: Notation, starts: Floats, is_whole: bool) -> TableAxis:
     """The outer ranges are open, so that every number is in one that is true of it."""
     low = np.append(-np.inf, starts * notation.per_day)
     column = replace(column, notation=notation, low=low, high=low, listed=False, slopes=())
-    ranges = (_range_name(notation, *ends) for ends in pairwise([-np.inf, *starts, np.inf]))
+    dates = isinstance(notation, Dates)
+    ranges = (_range_name(*ends, dates, is_whole) for ends in pairwise([-np.inf, *starts, np.inf]))
     return TableAxis(column, np.arange(column.size), (*ranges, *column.labels, OTHER, MISSING))
 
 
-def _range_name(notation: Notation, start: float, stop: float) -> str:
-    dates = isinstance(notation, Dates)
-    if isinstance(notation, Numbers) and notation.integer and start % 1 == stop % 1 == 0:
+def _range_name(start: float, stop: float, dates: bool, is_whole: bool) -> str:
+    if is_whole and start % 1 == stop % 1 == 0:
         return " to ".join(spelt(end, False) for end in dict.fromkeys((start, stop - 1)))
     since, until = (spelt(end, dates) if np.isfinite(end) else "" for end in (start, stop))
     return range_name(since, until, dates)
