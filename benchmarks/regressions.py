@@ -101,7 +101,7 @@ def agreement(bench: Bench) -> None:
 
 
 def plain(table: pl.DataFrame, formula: str, like: pl.DataFrame | None = None) -> pd.DataFrame:
-    """By statsmodels. The event is whatever is not the first value in the table that it is `like`."""
+    """By statsmodels. The event is any but the first value in the table that it is `like`."""
     parsed = ModelFormula.parse(formula, table.columns)
     rows, response = table.select(parsed.columns).to_pandas().dropna(), parsed.response.column
     values = (table if like is None else like)[response].drop_nulls().unique().sort()

@@ -51,6 +51,16 @@ def test_a_strange_row_cannot_be_told_apart(check, change):
     assert "fit a model" in {call.public["request"].purpose for call in first.calls}
 
 
+def test_nor_in_the_table_of_a_model_of_categories(check):
+    def flagged(rows):
+        return [row | {"age": int(row["age"]) % 2} for row in rows]
+
+    runs = check(
+        flagged(visits()), flagged(frequent_visitor()), PEOPLE | {"analysis": "age ~ town"}
+    )
+    assert moved_in("tabulated.fit_table", *runs) == pytest.approx(1)
+
+
 def test_nor_in_synth_whose_rows_are_exchanged(tmp_path):
     first = record(write_csv(tmp_path / "a.csv", patients()), epsilon=30, analysis=MODELS[0])
     added = ORDINARY | {"age": "5000", "fee": "1e9"}

@@ -82,6 +82,22 @@ def test_intervals_cover_the_truth_and_are_not_idle(family):
     assert np.mean([fit["age"].low > 0 for fit in fits]) >= 0.8
 
 
+def test_a_model_of_categories_is_fitted_to_one_table():
+    table = cohort(4_000).with_columns(seen=pl.col("seen") * 5)
+    theirs = smf.logit("I(1 * (died == 'yes')) ~ ward + seen", table.to_pandas()).fit(disp=0)
+    result = tabtrust.stats(table, epsilon=100, analysis="died ~ ward + seen")
+    assert result.receipt.steps[-1].rho > 0.8 * result.receipt.rho
+    for term, (low, high) in zip(result.analyses[0].terms, theirs.conf_int().values, strict=True):
+        assert (term.low, term.high) == pytest.approx((low, high), abs=0.05 * (high - low))
+
+
+def test_a_small_trial_is_covered_and_seldom_finds_an_effect_that_is_not_there():
+    trials = (cohort(600, seed).select("died", arm=pl.col("age") % 2) for seed in range(100))
+    arms = [private(each, "died ~ arm")["arm"] for each in trials]
+    assert np.mean([each.is_significant for each in arms]) <= 0.1
+    assert np.median([each.high - each.low for each in arms]) < 1.3
+
+
 def test_too_few_rows_give_a_wide_interval_or_a_reason():
     for rows in (0, 30, 300, 900):
         fit = private(cohort(rows), FORMULAS["logistic"])

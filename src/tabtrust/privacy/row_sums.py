@@ -27,6 +27,11 @@ class RowSums(Generic[Batch]):
     def __init__(self, budget: Budget, rows: Parts[Batch], columns: tuple[str, ...]):
         self._budget, self._rows, self._columns = budget, rows, columns
 
+    @property
+    def rows_per_person(self) -> int:
+        """The most that one person has."""
+        return self._budget.unit.rows_per_person
+
     def total(self, vectors: Callable[[Batch], Floats], rho: float, purpose: str) -> NoisyCounts:
         """The noisy sum of the `vectors`, which are shaped (rows, length)."""
         sums = self._rows.total(partial(quietly, partial(_total, vectors)))

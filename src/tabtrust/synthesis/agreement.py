@@ -18,13 +18,15 @@ from tabtrust.synthesis.one_way import OneWay
 
 Drawn = tuple[Codes, Floats]
 
-_TOLERANCE, _AIM = 0.1, 0.4
+_TOLERANCE, _AIM = 0.17, 0.6
 """Of an interval's width: how far a coefficient may be off, and the part of that aimed at."""
 _MAX_ROUNDS, _MAX_CHANCE = 30, 0.5
 """Of exchanges, and the highest chance that a row is exchanged in one."""
 _LEAST_SPARE_ROWS = 2_000
 _ROWS_PER_COEFFICIENT = 10
 """Fewer rows cannot be fitted with any sense, and are left as they were drawn."""
+_EVENT_SHARES = 0.02, 0.5
+"""Bounds on the rows that a rare event starts with, which must be enough to exchange."""
 _RIDGE = 1e-3
 """Two models may ask nearly the same of the rows."""
 
@@ -44,9 +46,9 @@ def with_events(one_way: OneWay, analyses: Sequence[Regression]) -> OneWay:
         )
         is_event = ~np.isnan(numbers) & ((numbers == event.number) == event.is_equal)
         is_event[column.other] &= not one_way.found.closed
-        if is_event.any() and each.events and not one_way.counts[cells[is_event]].any():
+        if is_event.any() and not one_way.counts[cells[is_event]].any():
             counts, sigmas, cell = one_way.counts.copy(), one_way.sigmas.copy(), is_event.argmax()
-            share = each.events / each.rows
+            share = np.clip(each.events / max(each.rows, 1), *_EVENT_SHARES)
             counts[:-1] *= 1 - share
             counts[cell] = share * one_way.counts[:-1].sum()
             sigmas[cell] = counts[cell] / 2

@@ -44,7 +44,7 @@ from tabtrust.synthesis.weights.totals import SurveyWeights, measure_weights
 
 _ROW_COUNT_BUDGET_SHARE = 0.005
 """A rough count is enough to plan with, since every later measurement sharpens it."""
-_MODEL_BUDGET_SHARES, _MOST_FOR_MODELS = (0.0, 0.27, 0.35), 0.5
+_MODEL_BUDGET_SHARES, _MOST_FOR_MODELS = (0.0, 0.27, 0.35), 0.35
 """For no named model, one, or more; and the most of what discovery left. The rest is the rows'."""
 _DISCOVERY_STAGE, _MEASURING_STAGE = "Discovering the columns", "Choosing and measuring tables"
 _LAWS_STAGE = "Looking for laws between columns"
@@ -119,7 +119,7 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
         target=None if setting.target is None else job.names[setting.target],
         known=job.source.conventions,
         audited=[*(audit.uncut if audit else ()), *_with_levels(plan)],
-        reserved=(MAX_GROUP_BUDGET_SHARE * bool(audit) + _models_share(plan)) * job.budget.rho,
+        reserved=MAX_GROUP_BUDGET_SHARE * job.budget.rho if audit else 0.0,
     )
     columns = {each.column.name: each for each in found} | {**plan.known}
     found = [columns[name] for name in job.names]

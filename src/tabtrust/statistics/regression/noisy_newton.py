@@ -25,7 +25,7 @@ from tabtrust.statistics.regression.likelihoods import Likelihood
 from tabtrust.statistics.regression.variables import Variables
 
 # The figures below were set on twelve models of public tables, with 600 to 50,000 rows.
-_LEAST_LEVERAGE, _INFORMATION_NOISE = 1.8, 0.016
+_LEAST_LEVERAGE, _INFORMATION_NOISE = 1.65, 0.016
 """A row's leverage is held to this multiple of the mean, or to this share of the signal."""
 _AMPLE_LEVERAGE, _AMPLE_CAP, _EASING = 8.0, 3.0, 0.4
 """Beyond these multiples of the usual, a bound grows by this power, and the noise falls."""
@@ -76,7 +76,10 @@ class NoisyNewton:
         leverage = self.size * max(_eased(leverage, _AMPLE_LEVERAGE), _LEAST_LEVERAGE)
         mean_weight, whitening = float(guess.weights.mean()), self._information.whitening
         self._at = Influence(likelihood, start, whitening, mean_weight, leverage, 1.0)
-        self._guessed_lengths = self._at.lengths(guess)
+        lengths = self._at.lengths(guess)
+        # Where events are rare, the rows without one would make any tail seem heavy.
+        is_rare = design.family is not ModelFamily.LINEAR and rate < 0.5 and guess.response.any()
+        self._guessed_lengths = lengths[guess.response > 0] if is_rare else lengths
         if design.family is ModelFamily.LINEAR:
             self._least_cap = 0.0
             cap = _EVENT_CAP * np.sqrt(np.mean(self._guessed_lengths**2)) + 1e-100

@@ -11,18 +11,23 @@ import numpy as np
 
 from tabtrust.arrays import Ints
 from tabtrust.errors import InputError
-from tabtrust.privacy.count_estimate import NoisyColumn
+from tabtrust.privacy.count_estimate import CountEstimate, NoisyColumn
 from tabtrust.privacy.job import PrivateJob
+from tabtrust.privacy.mechanisms import NoisyCounts
+from tabtrust.privacy.row_sums import RowSums
 from tabtrust.privacy.views import RawView
 from tabtrust.statistics.regression.design import ModelRows
 from tabtrust.statistics.regression.formula import ModelFamily, ModelFormula, formulas
 from tabtrust.statistics.regression.noisy_newton import NoisyNewton
 from tabtrust.statistics.regression.result import Regression
+from tabtrust.statistics.regression.tabulated import fit_table
 from tabtrust.statistics.regression.variables import UnfitError, Variables, find_variables
 
 # The figures below were set on twelve models of public tables, with 600 to 50,000 rows.
-_ROWS_SHARE, _ROUGH_SHARE, _TAIL_SHARE, _SPREAD_SHARE = 0.008, 0.012, 0.045, 0.025
-"""Of a model's budget: for its rows, the start and shape of the scores' tail, and their spread."""
+_ROWS_SHARES, _CLEAR_SIGMAS = (0.008, 0.04), 5.0
+"""Of a model's budget, for counting its rows and events; and again, unless they are so clear."""
+_ROUGH_SHARE, _TAIL_SHARE, _SPREAD_SHARE = 0.012, 0.045, 0.025
+"""For the start and shape of the scores' tail, and their spread."""
 _EARLY_SHARES, _STEP_SHARES, _LAST_INFORMATION_SHARE = (0.06, 0.05), (0.05, 0.03), 0.10
 """For the information and the score in the early steps and in the next; for the last Hessian."""
 _FIRST_SCORE_SHARE = 0.2
@@ -85,10 +90,9 @@ def _fit(view: RawView, variables: Variables, rho: float) -> Regression:
     design, budget = variables.design, view.budget
     end = budget.left - rho
     sums = view.row_sums(variables.readers, design.cases)
-    has_event = design.family is not ModelFamily.LINEAR
-    counted = sums.histogram(
-        partial(_events, has_event), 2, _ROWS_SHARE * rho, "count the rows of a model"
-    )
+    if variables.patterns is not None:
+        return fit_table(sums, design, variables.patterns, rho)
+    counted = _counted(sums, design.family is not ModelFamily.LINEAR, rho)
     fit = NoisyNewton(sums, variables, counted, budget.sigma_for(rho))
     part = rho * float(np.clip((fit.signal / _USUAL_SIGNAL) ** _SIGNAL_POWER, *_SCALES))
     steps = int(np.clip(np.log2(max(fit.signal, 1)) - 2, _LEAST_STEPS, _MOST_STEPS))
@@ -109,6 +113,17 @@ def _fit(view: RawView, variables: Variables, rho: float) -> Regression:
         raise np.linalg.LinAlgError
     rows = max(round(counted.counts.sum()), 0)
     return Regression.of(design, own, rows, int(np.clip(counted.counts[1], 0, rows)))
+
+
+def _counted(sums: RowSums[ModelRows], has_event: bool, rho: float) -> NoisyCounts:
+    """The rows without and with an event. If either is in doubt, they are counted again."""
+    count = partial(sums.histogram, partial(_events, has_event), 2)
+    first = count(_ROWS_SHARES[0] * rho, "count the rows of a model")
+    if first.counts[: 1 + has_event].min() > _CLEAR_SIGMAS * first.sigma:
+        return first
+    second = count(_ROWS_SHARES[1] * rho, "count the rows of a model")
+    both = CountEstimate.of(second).given(CountEstimate.of(first))
+    return NoisyCounts(both.counts, float(both.sigmas[0]))
 
 
 def _events(has_event: bool, cases: ModelRows) -> Ints:

@@ -1,8 +1,10 @@
 """How a formula's discovered columns are read: their levels, the event, and a first guess."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -26,6 +28,8 @@ _Z_THRESHOLD = 3.0
 """Sigmas that show rows to exist, in a level with no name or beyond a response's two values."""
 _GUESSED_ROWS, _LEAST_SHARE = 4_000, 0.01
 """The made-up rows of the first guess, and the least share of them that a level gets."""
+_CELLS_PER_TERM, _MAX_CELLS = 4, 48
+"""A table of more cells would have more noise than Newton steps do."""
 _UNNAMED = -1.0
 """The number of a text that is no label."""
 
@@ -36,11 +40,15 @@ class UnfitError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Variables:
-    """The `design`, what `readers` give its numbers, and a `guess` with independent columns."""
+    """The `design`, what `readers` give its numbers, and a `guess` with independent columns.
+
+    A logistic model of a few categories has the terms of each of their `patterns`.
+    """
 
     design: Design
     readers: Readers
     guess: ModelRows
+    patterns: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +99,38 @@ def find_variables(
         (each.column, levels[each.label]) for each in formula.predictors if each.label in levels
     ]
     for name, own in wanted:
-        _with_each(guessed[str(name)], [*own.numbers, *[-np.pi] * own.pooled], rng)
+        _with_each(guessed[str(name)], _numbers_of(own), rng)
     guess = design.cases(guessed)
     if len(guess.response) < _GUESSED_ROWS / 20:
         raise UnfitError("Hardly any row seems to have a value for all of its terms.")
-    return Variables(design, {name: reader_of(columns[name].column) for name in names}, guess)
+    readers = {name: reader_of(columns[name].column) for name in names}
+    return Variables(design, readers, guess, _patterns(design, columns))
+
+
+def _patterns(design: Design, found: Mapping[str, NoisyColumn]) -> Floats | None:
+    """A number with two values, such as 0 and 1, is a category too."""
+    formula, values = design.formula, dict[str, list[float]]()
+    if design.family is not ModelFamily.LOGISTIC or design.weight or not formula.response.column:
+        return None
+    for each in formula.predictors:
+        if each.column is None:
+            return None
+        column, levels = found[each.column].column, design.levels.get(each.label)
+        if not levels and (column.ranges != 2 or (column.low < column.high).any()):
+            return None
+        own = _numbers_of(levels) if levels else in_days(column, column.low).tolist()
+        values[each.column] = own
+    if math.prod(map(len, values.values())) > min(_CELLS_PER_TERM * len(design.names), _MAX_CELLS):
+        return None
+    grid = np.array([*product(*values.values(), [0.0])]).T
+    terms = design.cases(dict(zip([*values, formula.response.column], grid, strict=True))).terms
+    is_determined = np.linalg.matrix_rank(terms) == len(design.names)
+    return np.unique(terms, axis=0) if is_determined else None
+
+
+def _numbers_of(levels: FactorLevels) -> list[float]:
+    """One that stands for each level. No level's own is negative and irrational."""
+    return [*levels.numbers, *[-np.pi] * levels.pooled]
 
 
 def _numbers(column: Column, texts: pl.Series) -> Floats:

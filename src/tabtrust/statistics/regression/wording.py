@@ -63,11 +63,7 @@ def sections(analyses: Sequence[Regression]) -> Iterator[Section]:
 def _model(analysis: Regression) -> Finding:
     assert analysis.family is not None
     text = f"{MODELS[analysis.family][0]} of about {analysis.rows:,} real rows."
-    text += (
-        f" In about {analysis.events:,}, {analysis.event}, which is the event."
-        if analysis.event
-        else ""
-    )
+    text += f" The event is that {analysis.event}." if analysis.event else ""
     levels = [f"{level} in {term}" for term, level in analysis.references]
     text += f" Levels are compared with {listed(levels, len(levels))}." if levels else ""
     return Finding(text, lead=f"{analysis.formula}:")
