@@ -31,6 +31,7 @@ def blocks(page, language):
         "docs/auditing.md",
         "docs/repairing.md",
         "docs/files.md",
+        "docs/regressions.md",
         "docs/rights.md",
         "docs/reference.md",
     ],

@@ -7,6 +7,7 @@ from functools import partial
 from tabtrust.aggregates.domain import Domain
 from tabtrust.data.fresh_keys import FreshKey
 from tabtrust.graphical.consistency import Measurement
+from tabtrust.privacy.budget import Budget
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.discovery.columns import discover
 from tabtrust.privacy.receipt import Receipt
@@ -44,8 +45,11 @@ from tabtrust.synthesis.weights.totals import SurveyWeights, measure_weights
 
 _ROW_COUNT_BUDGET_SHARE = 0.005
 """A rough count is enough to plan with, since every later measurement sharpens it."""
-_MODEL_BUDGET_SHARES, _MOST_FOR_MODELS = (0.0, 0.27, 0.35), 0.35
-"""For no named model, one, or more; and the most of what discovery left. The rest is the rows'."""
+_MODELS_SHARES, _MODELS_SHARES_OF_REST = (0.15, 0.3), (0.35, 0.7)
+"""Named models get the first share of what discovery left, within those of the whole budget.
+
+They never get over the second, so that the rows keep their relations.
+"""
 _DISCOVERY_STAGE, _MEASURING_STAGE = "Discovering the columns", "Choosing and measuring tables"
 _LAWS_STAGE = "Looking for laws between columns"
 
@@ -119,7 +123,8 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
         target=None if setting.target is None else job.names[setting.target],
         known=job.source.conventions,
         audited=[*(audit.uncut if audit else ()), *_with_levels(plan)],
-        reserved=MAX_GROUP_BUDGET_SHARE * job.budget.rho if audit else 0.0,
+        reserved=job.budget.rho
+        * (MAX_GROUP_BUDGET_SHARE * bool(audit) + _MODELS_SHARES[0] * bool(plan.models)),
     )
     columns = {each.column.name: each for each in found} | {**plan.known}
     found = [columns[name] for name in job.names]
@@ -127,9 +132,11 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
     if not job.source.is_text:
         found = [each.as_stored() for each in found]
     one_ways = loop.measure_one_ways(view, plan.method, setting, found)
-    rho = min(_models_share(plan) * job.budget.rho, _MOST_FOR_MODELS * job.budget.left)
     counted = {each.column.name: each.found for each in one_ways}
-    analyses, weights = fit_all(view, plan.models, counted, rho, plan.weight), None
+    analyses, weights = (
+        fit_all(view, plan.models, counted, _models_rho(job.budget), plan.weight),
+        None,
+    )
     one_ways = [with_events(each, analyses) for each in one_ways]
     if plan.weight is not None:
         weights = measure_weights(view, job.schema.field_of(plan.weight), one_ways, job.names)
@@ -147,8 +154,10 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
     return _Prepared(encoded, state, required, keys, weights, laws, analyses)
 
 
-def _models_share(plan: SynthesisPlan) -> float:
-    return _MODEL_BUDGET_SHARES[min(len(plan.models), len(_MODEL_BUDGET_SHARES) - 1)]
+def _models_rho(budget: Budget) -> float:
+    usual, most = (share * budget.left for share in _MODELS_SHARES_OF_REST)
+    least, ample = (share * budget.rho for share in _MODELS_SHARES)
+    return min(max(usual, least), ample, most)
 
 
 def _with_levels(plan: SynthesisPlan) -> list[str]:

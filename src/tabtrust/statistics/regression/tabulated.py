@@ -22,13 +22,21 @@ def fit_table(sums: RowSums[ModelRows], design: Design, patterns: Floats, rho: f
     cell_of = partial(_cells, patterns)
     noisy = sums.histogram(cell_of, 2 * len(patterns), rho, "count a model's table")
     rng, rows = np.random.default_rng(0), sums.rows_per_person
-    real = noisy.counts + noisy.sigma * rng.normal(size=(_DRAWS, noisy.counts.size))
+    real = np.transpose([_real_counts(each, noisy.sigma, rng) for each in noisy.counts])
     # A person's rows may be all alike, and then count as one.
-    drawn = rows * rng.gamma(real.clip(min=0) / rows + _PRIOR_ROWS).clip(min=1e-3)
+    drawn = rows * rng.gamma(real / rows + _PRIOR_ROWS).clip(min=1e-3)
     low, value, high = np.quantile(_fitted(patterns, drawn), [0.025, 0.5, 0.975], axis=0)
     total = max(round(noisy.counts.sum()), 0)
     events = int(np.clip(noisy.counts[1::2].sum(), 0, total))
     return Regression.of(design, np.transpose([value, low, high]), total, events)
+
+
+def _real_counts(noisy: float, sigma: float, rng: np.random.Generator) -> Floats:
+    """Draws from the posterior, under Jeffreys' prior for a count."""
+    counts = np.linspace(max(noisy - 5 * sigma, 0), max(noisy, 0) + 5 * sigma, 400)
+    logs = -(((counts - noisy) / sigma) ** 2) / 2 - np.log(counts + _PRIOR_ROWS) / 2
+    odds = np.exp(logs - logs.max())
+    return rng.choice(counts, _DRAWS, p=odds / odds.sum())
 
 
 def _cells(patterns: Floats, cases: ModelRows) -> Ints:
