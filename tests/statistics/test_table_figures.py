@@ -180,6 +180,13 @@ def test_decimals_that_discovery_cannot_see_do_not_narrow_a_median(rng, seeded_n
     assert all(own["wage"].low[0] < 1.6 < own["wage"].high[0] for own in medians)
 
 
+def test_a_few_large_weights_among_equal_ones_are_not_overlooked(rng, seeded_noise):
+    frame = pl.DataFrame({"w": np.where(rng.random(600) < 0.03, 50, 1)})
+    result = tabtrust.stats(frame, epsilon=1, weight="w")
+    assert result.tables[0].count.high[0] > frame["w"].sum()
+    assert result.to_dict()["warnings"]
+
+
 def test_the_mean_of_text_is_no_figure_and_a_warning(rng, seeded_noise):
     result = tabtrust.stats(population(rng, 3_000), epsilon=1, mean="town")
     assert result.tables[0].mean["town"].too_few.all()

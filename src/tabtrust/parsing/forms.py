@@ -200,6 +200,12 @@ def marks_are_values(texts: pl.Series) -> bool:
     return marks > 0 and len(texts) - int(texts.is_in(GAPS).sum()) <= 1
 
 
+def stated_numbers(known: Conventions) -> Numbers:
+    """How numbers are written, from the settings and the dialect alone."""
+    is_comma = known.is_decimal(".") is False
+    return Numbers(decimal_mark=",", group_mark=".") if is_comma else Numbers()
+
+
 def number_style(poll: Poll, known: Conventions) -> tuple[Numbers, bool]:
     """The marks and the unit of the column's numbers, and whether the marks are only a guess."""
     tally = poll(_NUMBER_STYLES, _number_styles)

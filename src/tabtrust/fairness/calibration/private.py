@@ -30,7 +30,7 @@ from tabtrust.fairness.calibration.readable import (
     usable_rows,
 )
 from tabtrust.parsing.conventions import Conventions
-from tabtrust.parsing.notation import Numbers
+from tabtrust.parsing.forms import stated_numbers
 from tabtrust.privacy.job import PrivateJob
 from tabtrust.privacy.mechanisms import NoisyCounts
 from tabtrust.privacy.sums import SumQuery
@@ -102,8 +102,7 @@ def public_groups(
 ) -> dict[str, Binning]:
     """The group columns whose values need no discovery: they are cut by the user, or declared."""
     known = {}
-    is_comma = stated.is_decimal(".") is False
-    numbers = Numbers(decimal_mark=",", group_mark=".") if is_comma else Numbers()
+    numbers = stated_numbers(stated)
     for name in names:
         if name in cuts:
             known[name] = Binning(name, numbers, cuts[name], ())

@@ -17,13 +17,13 @@ from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.count_estimate import CountEstimate, NoisyColumn
 from tabtrust.privacy.views import RawView
 from tabtrust.statistics.tables.axes import is_surely_whole, noisy_counts
-from tabtrust.statistics.tables.caps import Cap, CountedTail, Sketch, TailBins
+from tabtrust.statistics.tables.caps import Cap, CountedTail, TailBins
+from tabtrust.statistics.tables.sketch import Sketch
 
 UNBOUNDED = 1e15
 """The end of an interval that nothing bounds. JSON has no infinity."""
 _FIRST_LOOK = 0.4
 """Of the caps' budget, for a histogram that only places the bins of the next."""
-
 _FLAG_ODDS = 3
 """Whole numbers with so many ones for each number but 0 are taken for yes and no, or nearly."""
 
@@ -83,14 +83,9 @@ def find_amount(
     lower, upper = _tails(view, column, sketch, bounds, rho - first)
     if _are_zeros_and_ones(sketch, lower, upper):
         return _share(column.name, column.numbers, strays=view.budget.sigma_for(rho - first))
-    sketch = _with_tails(sketch, lower, upper, is_whole)
-    # Ones among zeros grow without limit in ratio, and are no sign of a long tail.
-    ones, others = sketch.points == 1, ~np.isin(sketch.points, (0, 1))
-    is_flag = is_whole and sketch.rows[ones].sum() > _FLAG_ODDS * sketch.rows[others].sum()
-    low, high = _caps(lower, upper, sketch, noise, is_flag)
-    amount = Amount(
-        column.name, column.numbers, low, high, sketch, step=float(is_surely_whole(found))
-    )
+    sketch, step = _with_tails(sketch, lower, upper, is_whole), float(is_surely_whole(found))
+    low, high = _caps(lower, upper, sketch, noise, is_whole)
+    amount = Amount(column.name, column.numbers, low, high, sketch, step)
     if lower.is_endless or upper.is_endless:
         low, high = (replace(each, is_declared=False) for each in (low, high))
         return _unseen(replace(amount, low=low, high=high))
@@ -98,8 +93,11 @@ def find_amount(
 
 
 def _caps(
-    lower: CountedTail, upper: CountedTail, sketch: Sketch, noise: float, is_flag: bool
+    lower: CountedTail, upper: CountedTail, sketch: Sketch, noise: float, is_whole: bool
 ) -> tuple[Cap, Cap]:
+    # Ones among zeros grow without limit in ratio, and are no sign of a long tail.
+    ones, others = sketch.points == 1, ~np.isin(sketch.points, (0, 1))
+    is_flag = is_whole and sketch.rows[ones].sum() > _FLAG_ODDS * sketch.rows[others].sum()
     sigma = float(upper.counts.sigmas[0])
     low, high = (
         tail.cap(noise, 0.0 if is_flag else own.heaviness(sigma), own.last_seen(sigma))
@@ -126,7 +124,8 @@ def _are_zeros_and_ones(sketch: Sketch, lower: CountedTail, upper: CountedTail) 
 
 def _is_yes_or_no(column: Column) -> bool:
     words = {label.lower() for label in column.labels} - {each.lower() for each in GAPS}
-    return column.boolean or (column.notation is None and bool(words) and words <= YES | NO)
+    is_text = column.notation is None and not column.numerals
+    return column.boolean or (is_text and bool(words) and words <= YES | NO)
 
 
 def _truths(column: Column, texts: pl.Series) -> Floats:

@@ -12,12 +12,9 @@ import numpy as np
 from tabtrust.arrays import Floats, Ints
 from tabtrust.privacy.count_estimate import CountEstimate
 from tabtrust.privacy.discovery.tails import Tail, TailCounts, TailPrior
+from tabtrust.statistics.tables.sketch import SPIKE_SHARE, Sketch, tail_rows
 
 # These were set on resamples of public tables.
-_TAIL_SIGMAS, _MIN_TAIL_ROWS = 8, 20
-"""A tail starts where so many times the histogram's noise of rows lie beyond, or so many rows."""
-_SPIKE_SHARE = 1 / 3
-"""The numbers beside one that holds more of the rows than this are no continuation of it."""
 _LADDER = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 32, 64, 256, 4096])
 """Where a tail's bins start, in its typical distances. The last bin is open."""
 _BLIND_LADDER = np.append(0, 2.0 ** np.arange(-10, 41))
@@ -36,8 +33,6 @@ _DECLARED_CAUTION = 1.5
 _STRAY_ROWS = 0.05
 """A tail ends where so many rows are expected beyond."""
 _POINTS_IN_A_BIN = 8
-_LIGHT_INDEX, _HEAVY_INDEX, _HEAVIEST = 0.25, 0.5, 1.3
-"""A tail's heaviness is 0 and 1 at these extreme value indices, and stops at the last."""
 _HEAVY_STRETCH, _HEAVY_HIDDEN_SIGMAS = 1.3, 4.5
 """A heavy tail's cap is multiplied by the first. So many sigmas of rows may be at twice that."""
 _HINT_Z_THRESHOLD, _HINTED_BINS = 2.4, 12
@@ -62,48 +57,6 @@ class Cap:
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
-    """Ascending `points` that stand for a column's numbers, with the noisy `rows` at each."""
-
-    points: Floats
-    rows: Floats
-
-    def mirrored(self) -> "Sketch":
-        """That of the numbers' negatives."""
-        return Sketch(0.0 - self.points[::-1], self.rows[::-1])
-
-    def trusted(self, sigma: float) -> "Sketch":
-        """Only the commonest number, if the others are too few to place with this noise."""
-        at = int(self.rows.argmax())
-        others = self.rows.sum() - self.rows[at]
-        is_lone = self.rows[at] > _SPIKE_SHARE * self.rows.sum() and others < 2 * _tail_rows(sigma)
-        return Sketch(self.points[[at]], self.rows[[at]]) if is_lone else self
-
-    def last_seen(self, sigma: float, times: float = 1.0) -> float:
-        """The number beyond which counts with this noise can just show rows, or `times` as many."""
-        rows = times * min(_tail_rows(sigma), self.rows.sum() / 4) / 2
-        at = int(np.searchsorted(self.rows[::-1].cumsum(), rows))
-        return float(self.points[::-1][min(at, self.points.size - 1)])
-
-    def heaviness(self, sigma: float) -> float:
-        """From 0 up, by how fast the numbers grow where they are last seen."""
-        # Numbers on both sides of 0 are measured from near their other end.
-        tenth = int(np.searchsorted(self.rows.cumsum(), self.rows.sum() / 10))
-        origin = min(float(self.points[min(tenth, self.points.size - 1)]), 0.0)
-        outer, indices = self.last_seen(sigma) - origin, [0.0]
-        for times in (4, 16):
-            if outer > 0 and (times == 4 or times * _tail_rows(sigma) < self.rows.sum()):
-                inner = self.last_seen(sigma, times) - origin
-                indices.append(np.log(outer / inner) / np.log(times) if inner > 0 else np.inf)
-        heaviness = (max(indices) - _LIGHT_INDEX) / (_HEAVY_INDEX - _LIGHT_INDEX)
-        return float(np.clip(heaviness, 0, _HEAVIEST))
-
-
-def _tail_rows(sigma: float) -> float:
-    return max(_TAIL_SIGMAS * sigma, _MIN_TAIL_ROWS)
-
-
-@dataclass(frozen=True, eq=False)
 class TailBins:
     """Bins for the numbers above an `edge`, which are about a `typical` distance away, if known.
 
@@ -124,8 +77,8 @@ class TailBins:
         if points.size == 1 or not rows.any():
             return cls(float(points[-1]), None)
         beyond = np.append(rows[:0:-1].cumsum()[::-1], 0)
-        wanted, mode = min(_tail_rows(sigma), rows.sum() / 2), int(rows.argmax())
-        is_detached = rows[mode] > _SPIKE_SHARE * rows.sum() and beyond[mode] < 2 * wanted
+        wanted, mode = min(tail_rows(sigma), rows.sum() / 2), int(rows.argmax())
+        is_detached = rows[mode] > SPIKE_SHARE * rows.sum() and beyond[mode] < 2 * wanted
         at = mode if is_detached else int(np.argmax(beyond <= wanted))
         inner = min(int(np.argmax(beyond <= beyond[at] + wanted)), at - 1)
         middle = int(np.argmax(beyond <= beyond[at] / 2))
@@ -174,7 +127,7 @@ class CountedTail:
         """If too few rows show this tail's scale, it is taken to `reach` as far as the other."""
         if self._fit is not None or self._room <= 0:
             return cap
-        reach, rows = min(reach, self._room), _TAIL_SIGMAS * float(self.counts.sigmas[0])
+        reach, rows = min(reach, self._room), tail_rows(float(self.counts.sigmas[0]))
         return Cap(cap.at, rows * reach / 3, cap.at + reach)
 
     def sketch(self) -> Sketch:

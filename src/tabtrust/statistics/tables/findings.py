@@ -144,7 +144,7 @@ def _vague(measured: MeasuredTables) -> Iterator[Finding]:
     if vague:
         yield Finding(
             f"{vague:,} of the named groups' {counted(total, 'figure')} "
-            f"({listed(sorted(kinds))}) are lost in the noise, because their groups have too few "
-            "rows. Fewer or coarser tables would say more.",
+            f"({listed(sorted(kinds))}) are lost in the noise. Larger groups, or fewer "
+            "tables and figures, would say more.",
             warning=vague > _VAGUE_SHARE * total,
         )

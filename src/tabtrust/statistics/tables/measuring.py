@@ -9,7 +9,7 @@ import polars as pl
 
 from tabtrust.arrays import Floats
 from tabtrust.data.edges import quantile_ends
-from tabtrust.parsing.notation import Numbers
+from tabtrust.parsing.forms import stated_numbers
 from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.privacy.job import PrivateJob
 from tabtrust.privacy.mechanisms import NoisyCounts
@@ -75,8 +75,7 @@ def measure_tables(
     rows: float,
 ) -> MeasuredTables:
     """Spend all of the view's budget, for a table of about so many `rows`."""
-    is_comma = job.source.conventions.is_decimal(".") is False
-    plain = Numbers(decimal_mark=",", group_mark=".") if is_comma else Numbers()
+    plain = stated_numbers(job.source.conventions)
     budget, grouping = view.budget, [found[name] for name in request.grouping]
     noise = budget.sigma_for(TableShares.of(request, budget.left).counts)
     axes = table_axes(request, grouping, plain, noise)
@@ -93,40 +92,43 @@ def measure_tables(
     weight = None if request.weight is None else _as_weight(amount(request.weight, shares.counts))
     amounts = {name: amount(name, shares.sums) for name in request.amounts}
     terms = RowTerms(axes, weight)
-    means, sums, medians = {}, {}, {}
     sizes = _sizes(job, measure, terms, shares, rows)
-    for name in request.summed:
-        parts = measure(terms.parts(amounts[name]), shares.sums, "sum by group")
-        moments = measure(terms.moments(amounts[name]), shares.moments, "size the sampling error")
-        each_table = list(zip(sizes, parts, moments, strict=True))
-        means[name] = [intervals.means(amounts[name], *each) for each in each_table]
-        sums[name] = [intervals.sums(amounts[name], *each) for each in each_table]
-    for name in request.median:
-        medians[name] = _medians(measure, terms, amounts[name], sizes, shares.medians)
-    *tables, whole = (
-        StatsTable(
-            tuple(axes[axis].name for axis in table),
-            tuple(axes[axis].names for axis in table),
+    summed = {name: _summed(measure, terms, amounts[name], shares) for name in request.summed}
+    medians = {
+        name: _medians(measure, terms, amounts[name], sizes, shares.medians)
+        for name in request.median
+    }
+
+    def table(at: int, means: Sequence[str], sums: Sequence[str]) -> StatsTable:
+        return StatsTable(
+            tuple(axes[axis].name for axis in measure.tables[at]),
+            tuple(axes[axis].names for axis in measure.tables[at]),
             intervals.counts(sizes[at]),
-            {name: means[name][at] for name in (request.mean if table_is_asked else means)},
-            {name: sums[name][at] for name in (request.sum if table_is_asked else sums)},
-            {name: medians[name][at] for name in request.median},
+            {name: intervals.means(amounts[name], sizes[at], *summed[name][at]) for name in means},
+            {name: intervals.sums(amounts[name], sizes[at], *summed[name][at]) for name in sums},
+            {name: own[at] for name, own in medians.items()},
         )
-        for at, table in enumerate(measure.tables)
-        for table_is_asked in [at < len(request.tables)]
+
+    tables = tuple(table(at, request.mean, request.sum) for at in range(len(request.tables)))
+    whole = table(-1, (), request.summed)
+    return MeasuredTables(
+        request, tables, whole, axes, ({weight.name: weight} if weight else {}) | amounts
     )
-    amounts |= {weight.name: weight} if weight and weight.name not in amounts else {}
-    return MeasuredTables(request, tuple(tables), whole, axes, amounts)
 
 
 def _as_weight(amount: Amount) -> Amount:
-    """Weights that are all alike are no fault, so long as they have been seen."""
-    if amount.is_seen and amount.high.at > 0:
+    """Weights none of which seems positive are no better than unseen ones."""
+    if amount.high.at > 0:
         return amount
-    is_seen = amount.low.at > 0
-    return replace(
-        amount, high=replace(amount.high, at=max(amount.low.at, 0) or 1.0), is_seen=is_seen
-    )
+    return replace(amount, high=replace(amount.high, at=1.0), is_seen=False)
+
+
+def _summed(
+    measure: _Measurer, terms: RowTerms, amount: Amount, shares: TableShares
+) -> list[tuple[NoisyCounts, NoisyCounts]]:
+    parts = measure(terms.parts(amount), shares.sums, "sum by group")
+    moments = measure(terms.moments(amount), shares.moments, "size the sampling error")
+    return list(zip(parts, moments, strict=True))
 
 
 def _sizes(
