@@ -74,6 +74,19 @@ def test_the_epsilon_of_a_dry_run_gives_the_wanted_margin(cli, folder):
     assert 29.5 < max(margins) < 30.02
 
 
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"by": 5}, "names of columns"),
+        ({"weight": [1, 2]}, "name of a column"),
+        ({"by": "age", "cuts": {"age": []}}, "no value"),
+    ],
+)
+def test_arguments_of_the_wrong_kind_are_refused(people, given, cause):
+    with pytest.raises(tabtrust.InputError, match=cause):
+        tabtrust.stats(people, epsilon=1, **given)
+
+
 def test_the_ledger_is_charged_and_then_refuses(cli, refused):
     line = f"{LINE} --ledger spent.json"
     assert "ledger holds 1 release" in cli(f"{line} --ledger-cap 2.5 -o out.csv").out

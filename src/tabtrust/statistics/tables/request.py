@@ -1,7 +1,7 @@
 """Which tables and figures are asked for, checked against the header and the schema."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,13 +42,15 @@ class TableRequest:
     def of(
         cls,
         job: PrivateJob,
-        by: Sequence[Sequence[str] | str] | str,
+        by: Sequence[Sequence[str] | str] | str | None,
         figures: Mapping[str, Sequence[str] | str],
         weight: str | None,
         cuts: Mapping[str, Sequence[Any]] | None,
     ) -> "TableRequest":
         """`figures` has the columns for "mean", "sum" and "median". With no `by`, one group."""
-        given = [column_names(each, "--by") for each in ([by] if isinstance(by, str) else by)]
+        given = [_columns(each) for each in _several(() if by is None else by)]
+        if not isinstance(weight, str | None):
+            raise InputError("--weight takes the name of a column. Put the weights in the table.")
         # The same columns in another order are the same table.
         tables = {frozenset(each): each for each in reversed(given)}
         mean, summed, median = (
@@ -126,9 +128,18 @@ class TableRequest:
             )
 
 
+def _several(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _columns(given: Any) -> tuple[str, ...]:
+    return column_names(_several(given), "--by")
+
+
 def _cuts(name: str, values: Sequence[Any]) -> GroupCuts:
     """The column's type is private, so the values themselves say whether they are dates."""
-    given = [values] if isinstance(values, str | int | float) else values
+    if not (given := _several(values)):
+        raise InputError(f"--cut has no value for {name!r}. Give where its ranges start.")
     dates = all(math.isnan(value_of(Numbers(), each)) for each in given) and not any(
         math.isnan(value_of(Dates(), each)) for each in given
     )
