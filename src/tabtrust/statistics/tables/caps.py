@@ -21,8 +21,8 @@ _BLIND_LADDER = np.append(0, 2.0 ** np.arange(-10, 41))
 """The same in plain units, for a column in which no two numbers have been seen."""
 _CLEAR_Z_THRESHOLD = 4.0
 """Sigmas at which a bin surely holds rows, whatever the fit says. Noise gives it once in 30,000."""
-_FLAG_Z_THRESHOLD = 2.6
-"""The same for the one bin that holds the rare half of 0 and 1. Noise gives it once in 200."""
+_FLAG_Z_THRESHOLD = 3.2
+"""The same for the one bin that holds the rare half of 0 and 1: once in 1,500."""
 _CAUTION = 0.9
 """The chance, by the fit, that no more is cut off than is allowed for."""
 _CAPPED_SIGMAS = 1.5
