@@ -30,6 +30,7 @@ ODD_ARRAYS = [
 SCORING = ["apply m t.csv -o out.csv"]
 USES = {
     "synthetic": ["sample m -o out.csv --rows 20", "marginals m -o out.parquet"],
+    "analysed": ["sample m -o out.csv --rows 200"],
     "database": ["sample m -o out.sqlite --replace --rows 20"],
     "histories": ["sample m -o out.csv --rows 20"],
     "auto": SCORING,
@@ -60,6 +61,9 @@ def fitted(kind, table):
     rest = table.drop("id")
     if kind == "synthetic":
         return tabtrust.synth(rest, epsilon=100, method="mst", groups=["town"], target="hired")
+    if kind == "analysed":
+        analysis = ["score ~ age * town", "cox: age, hired ~ town"]
+        return tabtrust.synth(rest, epsilon=100, method="mst", analysis=analysis)
     if kind == "database":
         return tabtrust.synth(clinic(), schema=KEYS, epsilon=100, **SETTINGS)
     if kind == "histories":

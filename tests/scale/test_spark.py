@@ -60,6 +60,16 @@ def test_without_noise_statistics_are_the_local_ones(remote, no_noise):
     assert ours == theirs
 
 
+@pytest.mark.parametrize("analysis", ["income ~ sex + risk", "approved ~ sex"])
+def test_without_noise_a_model_is_the_local_one(remote, no_noise, analysis):
+    ours, theirs = (
+        tabtrust.stats(each, epsilon=20, analysis=analysis, row_is_person=True).analyses[0].terms
+        for each in (remote.repartition(3), LOANS)
+    )
+    assert theirs
+    assert [each.low for each in ours] == pytest.approx([each.low for each in theirs], rel=1e-4)
+
+
 def test_without_noise_synthesis_measures_the_local_counts(remote, no_noise):
     options = {"epsilon": 5, "method": "mst", "person": "person", "rows_per_person": 3}
     ours, theirs = (tabtrust.synth(each, **options) for each in (remote.repartition(3), LOANS))

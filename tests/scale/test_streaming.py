@@ -282,3 +282,14 @@ def test_one_wild_number_is_found_in_all_of_a_long_release(folder, sampling, wei
     assert (ours.scope.is_sampled, ours.diagnosis.problems[0].kind) == (True, "wild numbers")
     found, true = (each.diagnosis.summaries[1].synthetic for each in (ours, whole))
     assert (found.mean, found.sd) == pytest.approx((true.mean, true.sd))
+
+
+@pytest.mark.parametrize("analysis", ["income ~ sex + risk", "approved ~ sex"])
+def test_a_model_does_not_depend_on_the_batches(frame, no_noise, analysis, request):
+    def terms():
+        result = tabtrust.stats("loans.csv", epsilon=20, analysis=analysis, row_is_person=True)
+        return [(each.value, each.low, each.high) for each in result.analyses[0].terms]
+
+    whole = terms()
+    request.getfixturevalue("small_batches")
+    assert whole and np.allclose(terms(), whole, rtol=1e-4)
