@@ -21,6 +21,11 @@ _DRIFT = 0.06
 """Of the information, between the last two steps."""
 _BEND = 0.2
 """How fast the likelihood leaves its quadratic, for each unit that a term moves the predictor."""
+_UNSETTLED_SIGMAS, _UNSETTLED_SHARE = 10.0, 0.15
+"""A last mean score beyond both, of its noise and of one row's score, is far from the optimum.
+
+Fits that settled had up to 3 sigmas or a share of 0.04, and others a share of 0.25 or more.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +77,13 @@ class LastSteps:
         )
         ends = (last + np.array([low, high])).clip(-UNBOUNDED, UNBOUNDED)
         return (last + step).clip(*ends), ends[0], ends[1]
+
+    def is_settled(self, rows: float) -> bool:
+        """Whether one more step can reach the optimum of so many `rows`."""
+        last = self.scores[-1]
+        noise, one_row = last.noise * last.mean.size**0.5, np.linalg.norm(self.sampling) * rows**0.5
+        most = max(_UNSETTLED_SIGMAS * noise, _UNSETTLED_SHARE * float(one_row))
+        return bool(np.linalg.norm(last.mean) <= most)
 
     def _variance(self, score: Score) -> float:
         """A long step also has the information's error in it."""

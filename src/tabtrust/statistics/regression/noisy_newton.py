@@ -51,10 +51,10 @@ _BOUNDING = "bound a row's part in a model"
 
 
 class NoisyNewton:
-    """Each method spends the `rho` that it is given. `sigma`
-    is the noise of a count that took the whole budget.
+    """Each method spends the `rho` that it is given.
 
-    The rows without and with an event have been `counted`.
+    The rows without and with an event have been `counted`. `sigma` is the noise of a count that
+    took the whole budget.
     """
 
     def __init__(
@@ -119,14 +119,18 @@ class NoisyNewton:
             @ vectors.T
             @ score.mean
         )
-        move = 0.0
-        if self._design.family is not ModelFamily.LINEAR:
-            rows = self._at.likelihood.derivatives(self._at.coefficients, self._guess)
-            move = float(np.average((rows.terms @ step) ** 2, weights=rows.curvature) ** 0.5)
+        move = self._move(step)
         step, move = step / max(move / _MAX_MOVE, 1), min(move, _MAX_MOVE)
         self._at = replace(self._at, coefficients=self._at.coefficients + step)
         self._information = self._information.drifted(_MOVE_DRIFT * move)
         return score
+
+    def _move(self, step: Floats) -> float:
+        """Of the linear predictor. A linear model's likelihood does not bend, so there it is 0."""
+        if self._design.family is ModelFamily.LINEAR:
+            return 0.0
+        rows = self._at.likelihood.derivatives(self._at.coefficients, self._guess)
+        return float(np.average((rows.terms @ step) ** 2, weights=rows.curvature) ** 0.5)
 
     def choose_cap(self, rough_rho: float, rho: float, sigma: float) -> None:
         """`sigma` is the noise of the second of its two counts."""

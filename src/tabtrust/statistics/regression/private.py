@@ -10,22 +10,23 @@ from functools import partial
 import numpy as np
 
 from tabtrust.arrays import Ints
-from tabtrust.errors import InputError
 from tabtrust.privacy.count_estimate import CountEstimate, NoisyColumn
 from tabtrust.privacy.job import PrivateJob
 from tabtrust.privacy.mechanisms import NoisyCounts
 from tabtrust.privacy.row_sums import RowSums
 from tabtrust.privacy.views import RawView
-from tabtrust.statistics.regression.design import ModelRows
+from tabtrust.statistics.regression.design import Design, ModelRows
 from tabtrust.statistics.regression.formula import ModelFamily, ModelFormula, formulas
 from tabtrust.statistics.regression.noisy_newton import NoisyNewton
-from tabtrust.statistics.regression.result import Regression
+from tabtrust.statistics.regression.result import UNBOUNDED, Regression
 from tabtrust.statistics.regression.tabulated import fit_table
 from tabtrust.statistics.regression.variables import UnfitError, Variables, find_variables
 
 # The figures below were set on twelve models of public tables, with 600 to 50,000 rows.
 _ROWS_SHARES, _CLEAR_SIGMAS = (0.008, 0.04), 5.0
 """Of a model's budget, for counting its rows and events; and again, unless they are so clear."""
+_LEAST_EVENT_SIGMAS = 2.0
+"""With fewer events the steps follow the noise, and their intervals can show a false effect."""
 _ROUGH_SHARE, _TAIL_SHARE, _SPREAD_SHARE = 0.012, 0.045, 0.025
 """For the start and shape of the scores' tail, and their spread."""
 _EARLY_SHARES, _STEP_SHARES, _LAST_INFORMATION_SHARE = (0.06, 0.05), (0.05, 0.03), 0.10
@@ -36,6 +37,7 @@ _USUAL_SIGNAL, _SIGNAL_POWER, _SCALES = 40.0, -0.35, (0.5, 1.5)
 """With a stronger signal those shares shrink by this power, within these bounds."""
 _LEAST_STEPS, _MOST_STEPS = 2, 6
 """Early ones. A strong signal affords more, and a precise fit needs them."""
+_UNWORKABLE = "Its numbers are too large, too small or too alike. Rescale or drop a term."
 
 
 def fit_all(
@@ -79,10 +81,8 @@ def fit_privately(
             return _fit(view, variables, view.budget.left - left)
     except UnfitError as error:
         problem = str(error)
-    except InputError as error:
-        problem = error.message
-    except np.linalg.LinAlgError:
-        problem = "Its numbers are too large or too alike to work with. Rescale or drop a term."
+    except (np.linalg.LinAlgError, ArithmeticError):
+        problem = _UNWORKABLE
     return Regression(formula.text, formula.family, problem=problem)
 
 
@@ -93,6 +93,7 @@ def _fit(view: RawView, variables: Variables, rho: float) -> Regression:
     if variables.patterns is not None:
         return fit_table(sums, design, variables.patterns, rho)
     counted = _counted(sums, design.family is not ModelFamily.LINEAR, rho)
+    _require_events(design, counted)
     fit = NoisyNewton(sums, variables, counted, budget.sigma_for(rho))
     part = rho * float(np.clip((fit.signal / _USUAL_SIGNAL) ** _SIGNAL_POWER, *_SCALES))
     steps = int(np.clip(np.log2(max(fit.signal, 1)) - 2, _LEAST_STEPS, _MOST_STEPS))
@@ -107,11 +108,14 @@ def _fit(view: RawView, variables: Variables, rho: float) -> Regression:
     fit.measure_information(_LAST_INFORMATION_SHARE * part, is_last=True)
     spreads = fit.spreads(_SPREAD_SHARE * rho) * budget.unit.rows_per_person
     last = fit.score(min(budget.left - end, budget.left))
-    estimates = fit.last_steps([first, last], spreads).estimates()
-    own = np.transpose(estimates)[-len(design.names) :]
-    if not np.isfinite(own).all():
-        raise np.linalg.LinAlgError
-    rows = max(round(counted.counts.sum()), 0)
+    ending, rows = fit.last_steps([first, last], spreads), max(round(counted.counts.sum()), 0)
+    own = np.transpose(ending.estimates())[-len(design.names) :]
+    if not (np.isfinite(own).all() and (abs(own[:, 0]) < UNBOUNDED).all()):
+        raise UnfitError(_UNWORKABLE)
+    if not ending.is_settled(rows):
+        raise UnfitError(
+            "Its steps did not settle. Take the logarithm of an exposure or of a long-tailed term."
+        )
     return Regression.of(design, own, rows, int(np.clip(counted.counts[1], 0, rows)))
 
 
@@ -124,6 +128,17 @@ def _counted(sums: RowSums[ModelRows], has_event: bool, rho: float) -> NoisyCoun
     second = count(_ROWS_SHARES[1] * rho, "count the rows of a model")
     both = CountEstimate.of(second).given(CountEstimate.of(first))
     return NoisyCounts(both.counts, float(both.sigmas[0]))
+
+
+def _require_events(design: Design, counted: NoisyCounts) -> None:
+    """A logistic model needs rows without the event too."""
+    without, events = counted.counts >= _LEAST_EVENT_SIGMAS * counted.sigma
+    event = f"that {design.event.meaning}" if design.event else "of a count above 0"
+    advice = "for this budget. Raise --epsilon, or fit fewer models."
+    if design.family is not ModelFamily.LINEAR and not events:
+        raise UnfitError(f"Too few rows have the event {event}, {advice}")
+    if design.family is ModelFamily.LOGISTIC and not without:
+        raise UnfitError(f"Too few rows lack the event {event}, {advice}")
 
 
 def _events(has_event: bool, cases: ModelRows) -> Ints:

@@ -13,6 +13,7 @@ from tabtrust.statistics.regression.design import Design, ModelRows
 from tabtrust.statistics.regression.result import Regression
 
 _DRAWS, _STEPS, _MAX_MOVE = 4_000, 30, 2.0
+"""Of the posterior; Newton steps for each; the most that one moves a pattern's log odds."""
 _PRIOR_ROWS = 0.5
 """In each cell, as in Jeffreys' prior. It keeps every draw's coefficients finite."""
 

@@ -12,8 +12,10 @@ import polars as pl
 from tabtrust.aggregates.cells import Readers
 from tabtrust.arrays import Floats, Ints
 from tabtrust.data.column import Column
+from tabtrust.data.formulas import columns_in
 from tabtrust.data.rules import in_days
 from tabtrust.data.values import NO, YES, words_of
+from tabtrust.errors import InputError
 from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.count_estimate import UNSEEN, CountEstimate, DomainOrigin, NoisyColumn
@@ -26,8 +28,12 @@ _COUNT_SHARE, _MAX_COUNT_SHARE = 0.012, 0.08
 """Of a model's budget: for one column's count, and for all of them."""
 _Z_THRESHOLD = 3.0
 """Sigmas that show rows to exist, in a level with no name or beyond a response's two values."""
+_EXTRA_SIGMA = 0.4
+"""The noise is whole, so however small its scale, a count of 1 must show nothing."""
 _GUESSED_ROWS, _LEAST_SHARE = 4_000, 0.01
 """The made-up rows of the first guess, and the least share of them that a level gets."""
+_LEAST_COMPLETE_ROWS = 200
+"""Of those. Fewer would not give a first information matrix."""
 _CELLS_PER_TERM, _MAX_CELLS = 4, 48
 """A table of more cells would have more noise than Newton steps do."""
 _UNNAMED = -1.0
@@ -86,6 +92,8 @@ def find_variables(
     columns = {name: _counted(view, found[name], rho) for name in names}
     for variable in formula.variables:
         _require_values(variable, columns, variable in (formula.response, *formula.predictors))
+    if weight is not None:
+        _require_values(ModelVariable("--weight", weight), columns, may_be_text=False)
     levels = {
         each.label: _levels(view, each, columns[each.column], rho)
         for each in formula.predictors
@@ -94,6 +102,7 @@ def find_variables(
     event = _event(view, formula, columns, rho)
     family = formula.family or (ModelFamily.LOGISTIC if event else ModelFamily.LINEAR)
     design, rng = Design(formula, family, levels, event, weight), np.random.default_rng(0)
+    _require_coefficients(design)
     guessed = {name: _guessed(each, rng) for name, each in columns.items()}
     wanted = [
         (each.column, levels[each.label]) for each in formula.predictors if each.label in levels
@@ -101,7 +110,7 @@ def find_variables(
     for name, own in wanted:
         _with_each(guessed[str(name)], _numbers_of(own), rng)
     guess = design.cases(guessed)
-    if len(guess.response) < _GUESSED_ROWS / 20:
+    if len(guess.response) < _LEAST_COMPLETE_ROWS:
         raise UnfitError("Hardly any row seems to have a value for all of its terms.")
     readers = {name: reader_of(columns[name].column) for name in names}
     return Variables(design, readers, guess, _patterns(design, columns))
@@ -143,9 +152,8 @@ def _positions(column: Column, texts: pl.Series) -> Floats:
 
 
 def _count(view: RawView, cells: _Cells, rho: float) -> CountEstimate:
-    """The noise is whole, so however small its scale, a count of 1 shows nothing."""
     noisy = view.histogram(cells, rho, _PURPOSE)
-    return CountEstimate.of(replace(noisy, sigma=noisy.sigma + 0.4))
+    return CountEstimate.of(replace(noisy, sigma=noisy.sigma + _EXTRA_SIGMA))
 
 
 def _counted(view: RawView, found: NoisyColumn, rho: float) -> NoisyColumn:
@@ -157,7 +165,7 @@ def _counted(view: RawView, found: NoisyColumn, rho: float) -> NoisyColumn:
 def _require_values(
     variable: ModelVariable, found: Mapping[str, NoisyColumn], may_be_text: bool
 ) -> None:
-    for name in ModelFormula("", None, variable, ()).columns:
+    for name in columns_in(variable.expression):
         column = found[name].column
         if not (column.ranges if column.notation else {*column.labels} - {*GAPS}):
             raise UnfitError(
@@ -165,6 +173,16 @@ def _require_values(
             )
         if not column.notation and not (may_be_text and variable.column):
             raise UnfitError(f"{name!r} holds text, where {variable.label} needs numbers.")
+
+
+def _require_coefficients(design: Design) -> None:
+    """Their number rests on the levels, which are only known once budget has been spent."""
+    try:
+        names = design.names
+    except InputError as error:
+        raise UnfitError(error.message) from None
+    if not names:
+        raise UnfitError("Only one value of each term was found. Declare the others in a schema.")
 
 
 def _values(column: Column) -> dict[str, float]:

@@ -7,6 +7,7 @@ from tabtrust.aggregates.proportions import Estimate
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import listed
+from tabtrust.statistics.regression.design import INTERCEPT
 from tabtrust.statistics.regression.formula import ModelFamily
 from tabtrust.statistics.regression.result import Coefficient, Regression
 
@@ -82,7 +83,7 @@ def _table(analysis: Regression) -> Table:
 
 
 def _cell(term: Coefficient, as_ratio: bool) -> str:
-    if as_ratio and (term.name == "Intercept" or max(-term.low, term.high) > _MOST_RATIO_LOG):
+    if as_ratio and (term.name == INTERCEPT or max(-term.low, term.high) > _MOST_RATIO_LOG):
         return ""
     estimate = Estimate(term.value, term.low, term.high)
     return spelt(estimate, as_ratio) if term.is_bounded else "too few rows"
