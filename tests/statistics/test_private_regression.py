@@ -114,6 +114,10 @@ def test_weights_give_the_weighted_fit():
     assert ours.high - ours.low == pytest.approx(3.92 * theirs.bse["Intercept"], rel=0.12)
 
 
+def test_text_is_not_read_as_weights():
+    assert "holds text" in private(cohort(4_000), "pressure ~ age", 3, weight="ward").problem
+
+
 def test_a_persons_rows_are_not_taken_for_independent():
     once = cohort(3_000).with_row_index("patient")
     settings = {"person": "patient", "rows_per_person": 3}
@@ -144,10 +148,17 @@ def test_a_term_says_so_if_its_reference_is_not_the_first_level():
         ("logistic: visits ~ age", "more than two"),
         ("pressure ~ np.log(ward)", "holds text"),
         ("pressure ~ C(ward, Treatment('Z'))", "not among"),
+        ("I(pressure * 1e200) ~ age", "too large"),
+        ("pressure ~ I(age / 1e20)", "too small"),
+        ("logistic: I(seen * 2) ~ age", "Too few rows have the event"),
+        ("logistic: I(seen * 0 + 1) ~ age", "Too few rows lack the event"),
+        ("cox: days, seen ~ country", "Only one value"),
+        ("poisson: visits ~ age + offset(I(days / 20))", "did not settle"),
     ],
 )
 def test_a_model_that_does_not_suit_the_rows_says_why_and_leaves_its_budget(formula, cause):
-    result = tabtrust.stats(cohort(4_000), epsilon=3, analysis=[formula, "pressure ~ age"])
+    table = cohort(4_000).with_columns(country=pl.lit("Wales"))
+    result = tabtrust.stats(table, epsilon=3, analysis=[formula, "pressure ~ age"])
     assert cause in result.analyses[0].problem and result.analyses[1]["age"].low > 0
     assert sum(step.rho for step in result.receipt.steps) > 0.99 * result.receipt.rho
 
@@ -192,6 +203,34 @@ def test_so_does_a_sample_from_the_saved_model(released, tmp_path):
     again = tabtrust.sample(tmp_path / "model", rows=2_500, seed=3)
     assert again.analyses == released["cox"].analyses
     assert_agrees("cox", again.table, again.analyses[0])
+
+
+def test_the_receipt_of_a_short_sample_warns_of_its_own_rows(released):
+    warnings = tabtrust.sample(released["linear"], rows=3, seed=0).to_dict()["warnings"]
+    assert any("could not be made to agree" in each for each in warnings)
+
+
+def test_rows_agree_under_the_weights_that_are_written(rng):
+    table = cohort(8_000).select("age", "ward", "pressure", "weight")
+    table = table.with_columns((pl.col("weight") * rng.lognormal(0, 0.7, 8_000)).round())
+    formula = "pressure ~ age + ward"
+    release = tabtrust.synth(table, epsilon=3, method="mst", analysis=formula, weight="weight")
+    for seed in range(3):
+        rows = tabtrust.sample(release, seed=seed).table.to_pandas()
+        fit = smf.wls(formula, rows, weights=rows["weight"]).fit().params
+        for term in release.analyses[0].terms:
+            assert abs(fit[term.name] - term.value) <= (term.high - term.low) / 4
+
+
+def test_a_terms_name_means_the_same_in_rows_that_have_other_values():
+    rare = pl.format("Z{}", pl.int_range(pl.len()))
+    table = cohort(6_000).select(
+        "pressure", ward=pl.when(pl.col("ward") == "C").then(rare).otherwise("ward")
+    )
+    release = tabtrust.synth(table, epsilon=3, method="mst", analysis="pressure ~ ward")
+    fit = smf.ols("pressure ~ C(ward, Treatment('A'))", release.table.to_pandas()).fit().params
+    for term in release.analyses[0].terms:
+        assert abs(fit[term.name] - term.value) <= (term.high - term.low) / 4
 
 
 def test_an_event_that_is_too_rare_to_name_still_has_rows():

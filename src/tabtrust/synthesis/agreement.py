@@ -4,24 +4,26 @@ Some rows are exchanged for spare ones, by how far each would move the coefficie
 edited, so every rule and law still holds, and as few are exchanged as will do.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from tabtrust.arrays import Codes, Floats
-from tabtrust.data.column import Column
+from tabtrust.data.column import OTHER, Column
 from tabtrust.statistics.regression.plain import fit_plainly, influences
 from tabtrust.statistics.regression.result import Regression
 from tabtrust.statistics.regression.variables import drawn_numbers
 from tabtrust.synthesis.one_way import OneWay
+from tabtrust.synthesis.weights.raking import Raking
 
 Drawn = tuple[Codes, Floats]
 
 _TOLERANCE, _AIM = 0.17, 0.6
 """Of an interval's width: how far a coefficient may be off, and the part of that aimed at."""
-_MAX_ROUNDS, _MAX_CHANCE = 30, 0.5
-"""Of exchanges, and the highest chance that a row is exchanged in one."""
+_MAX_ROUNDS, _MAX_CHANCE, _BOUNDED_SHARE = 30, 0.5, 0.97
+"""Of exchanges; the highest chance that a row is exchanged in one, for that share of the rows."""
 _LEAST_SPARE_ROWS = 2_000
 _ROWS_PER_COEFFICIENT = 10
 """Fewer rows cannot be fitted with any sense, and are left as they were drawn."""
@@ -56,12 +58,30 @@ def with_events(one_way: OneWay, analyses: Sequence[Regression]) -> OneWay:
     return one_way
 
 
+def with_stated_references(analysis: Regression, one_ways: Mapping[str, OneWay]) -> Regression:
+    """Synthetic rows spell a rare text "(other)", which statsmodels would take as the reference.
+
+    A term's name then states its own, so that it means the same in the receipt and in such a fit.
+    """
+    if (design := analysis.design) is None:
+        return analysis
+    levels = dict(design.levels)
+    for each in (each for each in design.formula.predictors if each.label in levels):
+        one_way, own = one_ways[str(each.column)], levels[each.label]
+        column = one_way.column
+        if not column.notation and one_way.counts[column.other] > 0 and own.names[0] > OTHER:
+            levels[each.label] = replace(own, is_first=False)
+    estimates = [(each.value, each.low, each.high) for each in analysis.terms]
+    return Regression.of(replace(design, levels=levels), estimates, analysis.rows, analysis.events)
+
+
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """For rows of these `columns`."""
+    """For rows of these `columns`, whose weights will be changed by any `raking`."""
 
     columns: Sequence[Column]
     analyses: Sequence[Regression]
+    raking: Raking | None = None
 
     def reached(self, rows: Drawn, draw: Callable[[int], Drawn], rng: np.random.Generator) -> Drawn:
         """The same number of rows. `draw` gives so many spare ones."""
@@ -95,8 +115,14 @@ class Agreement:
 
     def _numbers(self, rows: Drawn) -> dict[str, Floats]:
         read = {name for each in self.analyses if each.design for name in each.design.columns}
-        own = zip(self.columns, *rows, strict=True)
-        return {each[0].name: drawn_numbers(*each) for each in own if each[0].name in read}
+        cells = {each[0].name: each for each in zip(self.columns, *rows, strict=True)}
+        numbers = {name: drawn_numbers(*cells[name]) for name in read}
+        if self.raking:
+            weights = self.raking.weights
+            names = [weights.column.name, *(each.by.name for each in weights.totals if each.by)]
+            texts = pl.DataFrame({name: Column.text(*cells[name]) for name in names})
+            numbers[weights.column.name] = self.raking.unrounded(texts)
+        return numbers
 
     def _fits(self, rows: Drawn) -> list[Floats]:
         numbers, designs = self._numbers(rows), (each.design for each in self.analyses)
@@ -114,11 +140,8 @@ class Agreement:
     def _pulls(self, fits: Sequence[Floats], rows: Drawn, spare: Drawn) -> Floats:
         """In tolerances, how far each of the rows and then of the spare ones moves each term."""
         both = np.hstack([rows[0], spare[0]]), np.hstack([rows[1], spare[1]])
-        numbers, is_own, found = (
-            self._numbers(both),
-            np.arange(both[0].shape[1]) < rows[0].shape[1],
-            [],
-        )
+        numbers, found = self._numbers(both), []
+        is_own = np.arange(both[0].shape[1]) < rows[0].shape[1]
         for analysis, fit in zip(self.analyses, fits, strict=True):
             assert analysis.design is not None
             cases, own = analysis.design.cases(numbers), np.zeros((is_own.size, fit.size))
@@ -137,7 +160,7 @@ def _exchanged(
     moments = pulls.T @ (pulls * shares[:, None]) / 2
     moments += np.diag(_RIDGE * np.diag(moments) + 1e-300)
     slopes = pulls @ np.linalg.solve(moments, wanted)
-    slopes /= max(np.quantile(abs(slopes), 0.97) / _MAX_CHANCE, 1)
+    slopes /= max(np.quantile(abs(slopes), _BOUNDED_SHARE) / _MAX_CHANCE, 1)
     odds = np.append(-slopes[:size], slopes[size:]).clip(0, 1) * shares
     leaving, entering = odds[:size], odds[size:]
     count = int(np.ceil((leaving.sum() + entering.sum()) / 2))

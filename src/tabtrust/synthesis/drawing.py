@@ -33,7 +33,8 @@ _MIN_ACCEPTANCE_RATE = 1e-3
 class RowSampler:
     """Draws rows that meet the `where` conditions and break no rule or law.
 
-    The table of any audited groups is drawn with next to no sampling error.
+    The table of any audited groups is drawn with next to no sampling error. Each of its
+    `agreements` then exchanges some rows, in turn.
     """
 
     def __init__(self, model: SyntheticModel, where: Sequence[Condition]):
@@ -44,7 +45,7 @@ class RowSampler:
         self._where = [(self._position[condition.name], condition) for condition in where]
         # Rows that meet conditions are no sample of the table that the models were fitted to.
         fitted = [each for each in model.analyses if each.design and not where]
-        self.agreement = Agreement(columns, fitted) if fitted else None
+        self.agreements = [Agreement(columns, fitted)] if fitted else []
         self._derivations = model.laws.derivations
         declared = [rule for rule in model.rules if not isinstance(rule, Formula)]
         self._dictating = dictating([*declared, *model.laws.enforced])
@@ -88,10 +89,10 @@ class RowSampler:
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[number]))
         first, last = (rows * each // self.batches(rows) for each in (number, number + 1))
         drawn = self.rows(last - first, rng, rows)
-        if self.agreement is None:
-            return drawn
-        # Spare rows are picked from at random, so balancing them would be wasted.
-        return self.agreement.reached(drawn, lambda more: self.rows(more, rng, MAX_ROWS), rng)
+        for agreement in self.agreements:
+            # Spare rows are picked from at random, so balancing them would be wasted.
+            drawn = agreement.reached(drawn, lambda more: self.rows(more, rng, MAX_ROWS), rng)
+        return drawn
 
     def rows(self, rows: int, rng: np.random.Generator, total: int) -> tuple[Codes, Floats]:
         """The codes and the values of some of a `total` of rows.

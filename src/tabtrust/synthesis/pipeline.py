@@ -16,7 +16,7 @@ from tabtrust.report.content import Progress
 from tabtrust.statistics.regression.private import fit_all
 from tabtrust.statistics.regression.result import Regression
 from tabtrust.synthesis import loop
-from tabtrust.synthesis.agreement import with_events
+from tabtrust.synthesis.agreement import with_events, with_stated_references
 from tabtrust.synthesis.constraints import (
     check_rules,
     dependent_columns,
@@ -133,11 +133,10 @@ def _prepare(plan: SynthesisPlan, report: Callable[[str], None]) -> _Prepared:
         found = [each.as_stored() for each in found]
     one_ways = loop.measure_one_ways(view, plan.method, setting, found)
     counted = {each.column.name: each.found for each in one_ways}
-    analyses, weights = (
-        fit_all(view, plan.models, counted, _models_rho(job.budget), plan.weight),
-        None,
-    )
-    one_ways = [with_events(each, analyses) for each in one_ways]
+    analyses = fit_all(view, plan.models, counted, _models_rho(job.budget), plan.weight)
+    one_ways, weights = [with_events(each, analyses) for each in one_ways], None
+    by_name = dict(zip(job.names, one_ways, strict=True))
+    analyses = tuple(with_stated_references(each, by_name) for each in analyses)
     if plan.weight is not None:
         weights = measure_weights(view, job.schema.field_of(plan.weight), one_ways, job.names)
     required: list[RequiredMarginal] = []

@@ -1,7 +1,7 @@
 """Synthetic rows: what `synth` and `sample` return."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Any
 
@@ -32,6 +32,8 @@ from tabtrust.synthesis.weights.raking import Raking
 FIRST_SAMPLE_SEED = 2**64
 _MIN_WHOLE_SHARE = 0.9
 """Of the real rows. A shorter sample may lack a value by chance alone. Set by hand."""
+_RAKINGS = 2
+"""Raking moves a weighted fit, and exchanging rows moves the totals. A second turn moves little."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,10 +112,10 @@ class Release(Publication):
 
     @cached_property
     def _strays(self) -> list[Finding]:
-        whole, agreement = self._whole, self._whole._sampler.agreement
-        if agreement is None:
+        sampler = self._sampler
+        if not (sampler.agreements and self.rows):
             return []
-        strays = agreement.stray_terms(whole._sampler.cells(whole.rows, whole.seed, 0))
+        strays = sampler.agreements[-1].stray_terms(sampler.cells(self.rows, self.seed, 0))
         return [
             Finding(
                 f"The rows could not be made to agree with {listed(terms)} in {formula!r}. Quote "
@@ -148,17 +150,26 @@ class Release(Publication):
     @cached_property
     def _raking(self) -> Raking | None:
         """Fitting it to the release's own rows also takes out their sampling error."""
+        agreements = self._sampler.agreements
+        return agreements[-1].raking if agreements else self._raking_of(self._whole._sampler)
+
+    def _raking_of(self, sampler: RowSampler) -> Raking | None:
         model = self.model
         if not (model.weights and model.weights.totals):
             return None
         real_rows, whole = max(model.rows, 1), self._whole
-        drawn = whole._sampler.batch(whole.rows, whole.seed, True, 0)
+        drawn = sampler.batch(whole.rows, whole.seed, True, 0)
         scale = 1.0 if self.where else real_rows / max(self.rows, 1)
         return Raking.fit(model.weights, drawn, real_rows, scale)
 
     @cached_property
     def _sampler(self) -> RowSampler:
-        return RowSampler(self.model, self.where)
+        sampler = RowSampler(self.model, self.where)
+        if sampler.agreements and self.model.weights:
+            agreement = sampler.agreements.pop()
+            for _ in range(_RAKINGS):
+                sampler.agreements.append(replace(agreement, raking=self._raking_of(sampler)))
+        return sampler
 
 
 @dataclass(frozen=True)

@@ -128,19 +128,22 @@ class Raking:
 
     def of(self, drawn: pl.DataFrame, rng: np.random.Generator, as_text: bool) -> pl.Series:
         """The calibrated weights of some rows, which are given as text."""
-        column, (values, cells) = self.weights.column, _read(self.weights, drawn)
-        factors = np.exp(sum(log[:, own] for log, own in zip(self.logs, cells, strict=True)))
-        within = (_layers(values, self.floors) * factors).sum(axis=0).clip(column.low[0], self.top)
-        notation = self._notation()
-        moved = np.where(values > 0, within, values) * self.scale
+        column, notation, moved = self.weights.column, self._notation(), self.unrounded(drawn)
         if step := notation.grid.step:
             # Rounding at random keeps the totals of small whole weights.
             index = np.floor((moved / step).round(6) + rng.random(moved.size))
-            moved = notation.grid.point(np.where(values > 0, index.clip(min=1), index))
+            moved = notation.grid.point(np.where(moved > 0, index.clip(min=1), index))
         if not (as_text or column.is_text):
             return notation.typed(moved).alias(column.name)
         spelt = notation.text(moved).zip_with(pl.Series(~np.isnan(moved)), drawn[column.name])
         return spelt.alias(column.name)
+
+    def unrounded(self, drawn: pl.DataFrame) -> Floats:
+        """The same as plain numbers."""
+        column, (values, cells) = self.weights.column, _read(self.weights, drawn)
+        factors = np.exp(sum(log[:, own] for log, own in zip(self.logs, cells, strict=True)))
+        within = (_layers(values, self.floors) * factors).sum(axis=0).clip(column.low[0], self.top)
+        return np.where(values > 0, within, values) * self.scale
 
     def _notation(self) -> Numbers:
         """Raked weights keep to no coarse steps, and need more decimals among many more rows."""
