@@ -114,6 +114,12 @@ def test_weights_give_the_weighted_fit():
     assert ours.high - ours.low == pytest.approx(3.92 * theirs.bse["Intercept"], rel=0.12)
 
 
+def test_a_linear_model_of_yes_and_no_is_of_the_share_of_yes():
+    table = cohort(4_000)
+    share = private(table, "linear: died ~ 1", 20)["Intercept"]
+    assert share.value == pytest.approx((table["died"] == "yes").mean(), abs=0.005)
+
+
 def test_text_is_not_read_as_weights():
     assert "holds text" in private(cohort(4_000), "pressure ~ age", 3, weight="ward").problem
 

@@ -67,7 +67,8 @@ class NoisyNewton:
         self._sums, self._rows, self._design, self._guess = sums, rows, design, guess
         periods = int(np.clip((rows * rate / sigma) ** 0.5 / 4, 2, _MOST_PERIODS))
         likelihood = Likelihood.of(design.family, guess, periods)
-        start = likelihood.null_model(guess, rate if design.event else None)
+        is_rate = design.family in (ModelFamily.LOGISTIC, ModelFamily.COX)
+        start = likelihood.null_model(guess, rate if is_rate else None)
         self.size, self._sigma = start.size, sigma * _SCORE_NOISE
         self.signal = rows / sigma / self.size**1.5
         own = likelihood.derivatives(start, guess)

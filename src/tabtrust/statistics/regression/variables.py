@@ -240,7 +240,7 @@ def _event(
         return Event(1.0, True, f"{formula.response.label} is 1") if is_needed else None
     column = found[name].column
     if column.notation is None:
-        if family and not is_needed:
+        if family is ModelFamily.POISSON:
             raise UnfitError(f"{name!r} holds text, where a {family} model needs numbers.")
         return _event_of_text(name, _values(column))
     if family and not is_needed:
