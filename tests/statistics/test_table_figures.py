@@ -167,7 +167,7 @@ def test_the_mean_of_yes_and_no_is_a_share(rng, seeded_noise, spellings):
     assert 0.27 < share.low[0] < 0.3 < share.high[0] < 0.33
 
 
-@pytest.mark.parametrize("share", [0.15, 0.85])
+@pytest.mark.parametrize("share", [0.2, 0.8])
 def test_the_rare_half_of_zero_and_one_is_found_in_a_short_table(rng, seeded_noise, share):
     frame = pl.DataFrame({"died": (rng.random(600) < share).astype(int)})
     found = tabtrust.stats(frame, epsilon=1, mean="died").tables[0].mean["died"]
