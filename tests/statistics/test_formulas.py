@@ -109,6 +109,7 @@ def test_a_name_may_be_written_as_it_is():
         ("y", "not understood"),
         ("y ~ age +", "not understood"),
         ("cox: years ~ age", "not understood"),
+        ("Surv(years, died) ~ age", "cox: time, event"),
         ("y ~ aeg", "'age'"),
         ("y ~ age - 1", "intercept"),
         ("y ~ y", "both sides"),

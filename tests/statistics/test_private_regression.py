@@ -147,6 +147,14 @@ def test_a_term_says_so_if_its_reference_is_not_the_first_level():
     assert "could not be named" in result.to_dict()["warnings"][0]
 
 
+def test_a_term_that_few_rows_bear_on_gets_no_sign_and_a_warning():
+    table = cohort(4_000).with_columns(rare=(pl.int_range(pl.len()) < 8).cast(int))
+    result = tabtrust.stats(table, epsilon=1, analysis="died ~ age + rare")
+    assert not result.analyses[0]["rare"].is_bounded and result.analyses[0]["age"].low > 0
+    assert "too few rows bear on rare" in result.to_dict()["warnings"][0]
+    assert result.table.filter(column="rare")["value"].item() is None
+
+
 @pytest.mark.parametrize(
     ("formula", "cause"),
     [

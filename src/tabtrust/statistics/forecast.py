@@ -27,6 +27,7 @@ from tabtrust.statistics.tables.wording import table_name
 
 _ASSUMED_VALUES = 8
 """Of a column whose groups are not declared."""
+_NO_FORECAST = "The formulas are understood. A regression's error cannot be forecast from a header."
 _MIN_EPSILON = 1e-3
 
 
@@ -86,15 +87,17 @@ class StatsForecast(Result):
             + " For a mean, divide its sum's margin by the group's rows." * bool(request.mean)
             + " A median's error depends on how the numbers are spread, and cannot be forecast."
             * bool(request.median)
-            + " A regression's error depends on its rows, and cannot be forecast."
-            * bool(self.plan.models)
             + " With weights, a row here is one at the weights' cap." * (request.weight is not None)
         )
+        margins: list[Finding | Table] = [
+            Table.of_columns(["table"], names, figures),
+            Finding(meaning),
+        ]
         summary: list[Finding | Table] = [
             Finding(opening),
             Receipt.of(self.plan.job.budget).promise(),
-            Table.of_columns(["table"], names, figures),
-            Finding(meaning),
+            *(margins if self.plan.tables_share else ()),
+            *[Finding(_NO_FORECAST)] * bool(self.plan.models),
             *self._assumptions(),
         ]
         standing = [self.account.standing()] if self.account else []

@@ -86,7 +86,7 @@ def _terms(analysis: Regression) -> dict[str, pl.Series]:
     )
     return {
         "column": pl.Series([each.name for each in terms], dtype=pl.String),
-        "value": _numbers(value),
+        "value": _numbers(np.where([each.is_bounded for each in terms], value, np.nan)),
         "low": _numbers(low),
         "high": _numbers(high),
         "noise_margin": _numbers(value * np.nan),

@@ -27,10 +27,11 @@ class Worth:
     rows: int
     effective_rows: dict[Pair, int]
     unmeasured: list[Pair]
+    has_models: bool
 
     @classmethod
     def of(cls, model: SyntheticModel) -> "Worth":
-        """A law settles its pair, and a column with one value has nothing to relate."""
+        """A law or a named model settles its pairs, and a column with one value has nothing to relate."""
         names, precisions = [each.name for each in model.modelled], dict[Pair, float]()
         for each in model.measurements:
             for pair in combinations((names[column] for column, _ in each.marginal), 2):
@@ -43,8 +44,11 @@ class Worth:
         }
         settled = [each.columns for each in model.laws.found]
         settled += [each.formula.names for each in model.laws.derivations]
+        named = [each.design.columns for each in model.analyses if each.design]
         known = {
-            frozenset(pair) for each in (*settled, *effective) for pair in combinations(each, 2)
+            frozenset(pair)
+            for each in (*settled, *named, *effective)
+            for pair in combinations(each, 2)
         }
         own = zip(model.columns, model.summaries, model.domain.sizes, strict=False)
         varying = [
@@ -52,7 +56,7 @@ class Worth:
         ]
         unmeasured = [pair for pair in combinations(varying, 2) if frozenset(pair) not in known]
         written = {pair: each for pair, each in effective.items() if {*pair} <= {*varying}}
-        return cls(rows, written, unmeasured)
+        return cls(rows, written, unmeasured, bool(named))
 
     @property
     def typical(self) -> int:
@@ -82,10 +86,15 @@ class Worth:
         if self.effective_rows:
             texts.append(
                 f"For a pair that was measured, the release is worth about {self.typical:,} real "
-                f"rows, so multiply a standard error by {self._factor(rows, self.typical)}."
+                f"rows, so multiply a standard error by about {self._factor(rows, self.typical)}. "
+                "The receipt has each pair's own factor."
             )
         if texts:
-            advice = "--analysis gives a regression intervals that need no correction."
+            advice = (
+                "For the named models, quote the intervals here, not those of a fit to the rows."
+                if self.has_models
+                else "--analysis gives a regression intervals that need no correction."
+            )
             yield Finding(" ".join([*texts, advice]), lead="Before you trust a p-value:")
 
     def sections(self, rows: int) -> Iterator[Section]:

@@ -19,6 +19,8 @@ PULL_EDGE = 1.25
 """From where, in those units, the directions of the scores are summed."""
 _FAR_LEAN, _HEAVY_LEAN = 1.3, 0.25
 """The far tail may lean so many times as much as the near one, and a heavy one by this share."""
+_SKEWS, _UNSEEN_SIGMAS, _UNSEEN_LENGTH = (0.9, 1.5), 1.0, 6.0
+"""A response as skewed as wages may have rows too few to count, so many times the tail's start."""
 _CLEAR_Z = 2.8
 _SLOPES, _BENDS = np.geomspace(0.5, 12, 48), np.linspace(0.04, 0.26, 8)
 """The log of the share beyond a length falls by s + bend * s², where s is slope * log length.
@@ -57,7 +59,13 @@ class ScoreTail:
 
     @classmethod
     def of(
-        cls, start: float, noisy: NoisyCounts, pulls: NoisyCounts, usual: float, guess: Floats
+        cls,
+        start: float,
+        noisy: NoisyCounts,
+        pulls: NoisyCounts,
+        usual: float,
+        guess: Floats,
+        skew: float,
     ) -> "ScoreTail":
         """The posterior mean, given the counts between the `TAIL_EDGES`.
 
@@ -80,6 +88,8 @@ class ScoreTail:
         leans = np.sqrt(gains * noise + (_FAR_LEAN * gains * leans) ** 2)
         excess, rows = (caps - caps[:, None]).clip(min=0), -np.diff(beyond, append=0)
         cuts, squares = excess @ rows, excess**2 @ (rows * (beyond > _LEAST_ROWS))
+        unseen = _UNSEEN_SIGMAS * noisy.sigma * np.interp(skew, _SKEWS, [0, 1])
+        cuts = cuts + unseen * (_UNSEEN_LENGTH * start - caps).clip(min=0)
         # The heavier the tail, the less its near end tells of its far one.
         least = _HEAVY_LEAN * np.minimum(cuts / (beyond * caps + 1e-300), 1)
         biases = cuts[:, None] * np.hypot(leans, least[:, None])

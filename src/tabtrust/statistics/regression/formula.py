@@ -84,6 +84,8 @@ class ModelFormula:
         if not isinstance(text, str) or len(text) > _MAX_LENGTH:
             raise InputError(f"--analysis needs a formula of up to {_MAX_LENGTH:,} characters.")
         prefix = re.match(rf"\s*({'|'.join(ModelFamily)})\s*:", text, re.IGNORECASE)
+        if re.match(r"\s*(cox\s*:\s*)?Surv\(", text):
+            raise _unclear(text)
         family = ModelFamily(prefix[1].lower()) if prefix else None
         sides = _split(text[prefix.end() if prefix else 0 :], "~")
         left = _split(sides[0], ",")

@@ -21,6 +21,8 @@ _DRIFT = 0.06
 """Of the information, between the last two steps."""
 _BEND = 0.2
 """How fast the likelihood leaves its quadratic, for each unit that a term moves the predictor."""
+_MOST_SPAN = 14.0
+"""An interval that spans more of the linear predictor, a ratio of a million, tells nothing."""
 _UNSETTLED_SIGMAS, _UNSETTLED_SHARE = 10.0, 0.15
 """A last mean score beyond both, of its noise and of one row's score, is far from the optimum.
 
@@ -76,7 +78,9 @@ class LastSteps:
             self._stretched(np.maximum(high, step)),
         )
         ends = (last + np.array([low, high])).clip(-UNBOUNDED, UNBOUNDED)
-        return (last + step).clip(*ends), ends[0], ends[1]
+        value = (last + step).clip(*ends)
+        ends[:, self.spreads * (ends[1] - ends[0]) > _MOST_SPAN] = [[-UNBOUNDED], [UNBOUNDED]]
+        return value, ends[0], ends[1]
 
     def is_settled(self, rows: float) -> bool:
         """Whether one more step can reach the optimum of so many `rows`."""

@@ -25,7 +25,7 @@ from tabtrust.statistics.regression.likelihoods import Likelihood
 from tabtrust.statistics.regression.variables import Variables
 
 # The figures below were set on twelve models of public tables, with 600 to 50,000 rows.
-_LEAST_LEVERAGE, _INFORMATION_NOISE = 1.65, 0.016
+_LEAST_LEVERAGE, _INFORMATION_NOISE = 1.65, 0.092
 """A row's leverage is held to this multiple of the mean, or to this share of the signal."""
 _AMPLE_LEVERAGE, _AMPLE_CAP, _EASING = 8.0, 3.0, 0.4
 """Beyond these multiples of the usual, a bound grows by this power, and the noise falls."""
@@ -73,7 +73,7 @@ class NoisyNewton:
         self.signal = rows / sigma / self.size**1.5
         own = likelihood.derivatives(start, guess)
         self._information = Information.guessed(own.roots)
-        leverage = _INFORMATION_NOISE * rows / sigma / self.size
+        leverage = _INFORMATION_NOISE * self.signal / self.size**0.25
         leverage = self.size * max(_eased(leverage, _AMPLE_LEVERAGE), _LEAST_LEVERAGE)
         mean_weight, whitening = float(guess.weights.mean()), self._information.whitening
         self._at = Influence(likelihood, start, whitening, mean_weight, leverage, 1.0)
@@ -88,6 +88,9 @@ class NoisyNewton:
             usual = np.mean(own.residual) * (self.size / np.mean(own.curvature)) ** 0.5
             free = (_FREE_VARIANCE * rows) ** 0.5 / self._sigma
             cap = self._least_cap = max(_EVENT_CAP * usual, _eased(free, _AMPLE_CAP * usual))
+        if design.family is ModelFamily.POISSON:
+            # Counts are often overdispersed, and a tight cap would then fit their median.
+            cap = max(cap, _EVENT_CAP * np.sqrt(np.mean(lengths**2)))
         self._at = replace(self._at, cap=float(cap))
         self._tail: ScoreTail | None = None
 
@@ -143,7 +146,7 @@ class NoisyNewton:
         )
         pulls = replace(pulls, counts=pulls.counts @ self._directions())
         counts, usual = self._lengths(start * TAIL_EDGES, rho), _LEANS[self._design.family]
-        self._tail = ScoreTail.of(start, counts, pulls, usual, self._guessed_lengths)
+        self._tail = ScoreTail.of(start, counts, pulls, usual, self._guessed_lengths, self._skew)
         middles = np.append(0, self._at.cap * ROUGH_EDGES * 2**0.5)
         seen = np.where(rough.counts > 3 * rough.sigma, rough.counts, 0)
         sampling = (seen @ np.minimum(middles, 2 * start) ** 2 / self.size) ** 0.5
@@ -154,6 +157,14 @@ class NoisyNewton:
         drift = _MOVE_DRIFT * abs(np.log(cap / self._at.cap))
         self._information = self._information.drifted(min(drift, _MOVE_DRIFT))
         self._at = replace(self._at, cap=cap)
+
+    @property
+    def _skew(self) -> float:
+        """Of an amount, as far as discovery saw it. A rare event's would tell nothing."""
+        response = self._guess.response
+        if self._design.event or np.mean(response == 0) > 0.5:
+            return 0.0
+        return float(abs(np.mean(((response - response.mean()) / (response.std() or 1)) ** 3)))
 
     def _lengths(self, edges: Floats, rho: float) -> NoisyCounts:
         cell_of = partial(self._at.by_length, edges)

@@ -116,6 +116,8 @@ def _fit(view: RawView, variables: Variables, rho: float) -> Regression:
         raise UnfitError(
             "Its steps did not settle. Take the logarithm of an exposure or of a long-tailed term."
         )
+    # Digits that are only noise would look like rows that the table does not have.
+    rows = round(rows, -int(np.log10(max(3 * counted.sigma, 1))))
     return Regression.of(design, own, rows, int(np.clip(counted.counts[1], 0, rows)))
 
 

@@ -27,9 +27,11 @@ _PURPOSE = "count the levels of a model"
 _COUNT_SHARE, _MAX_COUNT_SHARE = 0.012, 0.08
 """Of a model's budget: for one column's count, and for all of them."""
 _Z_THRESHOLD = 3.0
-"""Sigmas that show rows to exist, in a level with no name or beyond a response's two values."""
+"""Sigmas that show rows to exist beyond a response's two values."""
 _EXTRA_SIGMA = 0.4
 """The noise is whole, so however small its scale, a count of 1 must show nothing."""
+_POOLED_Z_THRESHOLD = 3.7
+"""The same for a level with no name, which would add a term that is not there."""
 _GUESSED_ROWS, _LEAST_SHARE = 4_000, 0.01
 """The made-up rows of the first guess, and the least share of them that a level gets."""
 _LEAST_COMPLETE_ROWS = 200
@@ -209,8 +211,15 @@ def _levels(view: RawView, variable: ModelVariable, found: NoisyColumn, rho: flo
     if found.origin != DomainOrigin.DECLARED or (column.low < column.high).any():
         cells = _Cells(column.name, 3, partial(_unnamed_side, column, levels))
         seen = _count(view, cells, rho)[1:]
-        pooled = bool(max(*seen.scores, *seen.total().scores) > _Z_THRESHOLD)
-        levels = replace(levels, pooled=pooled, is_first=bool(seen.scores[0] < _Z_THRESHOLD))
+        pooled = bool(max(*seen.scores, *seen.total().scores) > _POOLED_Z_THRESHOLD)
+        has_lower = bool(column.ranges) and column.low[0] < column.high[0]
+        if seen.scores[0] > _POOLED_Z_THRESHOLD or (has_lower and pooled):
+            # The usual reference has no name, so the one that is best measured takes its place.
+            spikes = np.flatnonzero(column.low == column.high)
+            cells_of = spikes if column.notation else np.array(levels.numbers, dtype=np.int64)
+            commonest = int(found.estimate.counts[cells_of].argmax())
+            levels = replace(levels, reference=commonest, is_first=False)
+        levels = replace(levels, pooled=pooled)
     if variable.reference is not None:
         if variable.reference not in values:
             raise UnfitError(

@@ -36,7 +36,14 @@ def warnings(analyses: Sequence[Regression]) -> Iterator[Finding]:
     for each in analyses:
         if each.problem:
             yield Finding(f"{each.formula!r} was not fitted. {each.problem}", warning=True)
-        elif each.pooled:
+        if vague := [term.name for term in each.terms if not term.is_bounded]:
+            yield Finding(
+                f"In {each.formula!r}, too few rows bear on {listed(vague)} to say anything. Leave "
+                "out rare or needless terms, or raise --epsilon. If a reference level is rare, "
+                "name a common one, as in C(column, Treatment('level')).",
+                warning=True,
+            )
+        if each.pooled:
             yield Finding(
                 f"In {each.formula!r}, rare values of {listed(each.pooled)} could not be named, "
                 "and are one level. List the values in a schema to give each its own term.",
