@@ -1,6 +1,7 @@
 """`evaluate --analysis`: its figures against statsmodels, its verdict, and what it hides."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -57,16 +58,21 @@ def logit(right, table, **options):
     )
 
 
+def poisson(right, table):
+    """With HC3 errors, for which statsmodels would give HC0 in this family."""
+    fit = smf.glm(f"visits ~ {right}", table, family=sm.families.Poisson()).fit(tol=1e-12)
+    scores = fit.model.score_obs(fit.params) / (1 - fit.get_hat_matrix_diag())[:, None]
+    errors = np.linalg.norm(scores @ fit.cov_params().to_numpy(), axis=0)
+    ends = np.c_[fit.params - 1.959964 * errors, fit.params + 1.959964 * errors]
+    return SimpleNamespace(model=fit.model, params=fit.params, conf_int=lambda: ends)
+
+
 @pytest.mark.parametrize(
     ("left", "family", "fit"),
     [
         ("died", "logistic", logit),
         ("pain", "linear", lambda right, table: smf.ols(f"pain ~ {right}", table).fit()),
-        (
-            "poisson: visits",
-            "poisson",
-            lambda right, table: smf.poisson(f"visits ~ {right}", table).fit(disp=0),
-        ),
+        ("poisson: visits", "poisson", poisson),
         (
             "cox: days, seen",
             "cox",
@@ -134,6 +140,49 @@ def test_significance_that_a_short_release_loses_is_told_and_put_down_to_chance(
     result, _, terms = judged(trial(0, effect=-0.4), trial(1, 80, effect=-0.4))
     assert (terms["arm[T.drug]"]["change"], result.usable) == ("significance lost", True)
     assert "Chance could explain" in " ".join(result.to_dict()["warnings"])
+
+
+def counts(ratio, rows=4000):
+    """Overdispersed, and alike in both arms but for the rate `ratio`."""
+    visits = np.random.default_rng(0).negative_binomial(1, 1 / 21, rows // 2)
+    return pd.DataFrame(
+        {
+            "arm": np.repeat(["control", "drug"], rows // 2),
+            "visits": np.r_[visits, (visits * ratio + np.linspace(0, 0.99, rows // 2)).astype(int)],
+        }
+    )
+
+
+def test_an_effect_that_vanishes_just_past_zero_is_lost_and_not_reversed():
+    result, _, terms = judged(counts(0.7), counts(1.005), "poisson: visits ~ arm")
+    term = terms["arm[T.drug]"]
+    assert term["real"]["high"] < 0 < term["synthetic"]["value"]
+    assert (term["change"], term["misleads"]) == ("significance lost", True)
+    assert "is no longer significant" in " ".join(result.to_dict()["warnings"])
+
+
+def test_overdispersed_counts_get_sandwich_intervals_and_the_report_says_so():
+    real = counts(0.9)
+    result, _, terms = judged(real, counts(0.97), "poisson: visits ~ arm")
+    term = terms["arm[T.drug]"]
+    theirs = smf.poisson("visits ~ arm", real).fit(disp=0, cov_type="HC0").conf_int().iloc[1]
+    assert [term["real"]["low"], term["real"]["high"]] == pytest.approx([*theirs], abs=1e-3)
+    assert (term["change"], term["beyond_chance"]) == ("significance lost", False)
+    assert term["overlap"] > 0.3
+    assert "sandwich (robust) errors" in " ".join(repr(result).split())
+
+
+def test_constant_counts_have_no_significant_effect():
+    term = judged(counts(0.7), counts(1).assign(visits=3), "poisson: visits ~ arm")[2]
+    assert term["arm[T.drug]"]["change"] == "significance lost"
+
+
+@pytest.mark.parametrize(("rows", "change"), [(4000, "size changed"), (1800, None)])
+def test_a_halved_effect_holds_only_if_an_interval_allows_the_other_size(rows, change):
+    result, _, terms = judged(counts(1.21, rows), counts(1.11, rows), "poisson: visits ~ arm")
+    term = terms["arm[T.drug]"]
+    assert (term["change"], term["beyond_chance"]) == (change, False)
+    assert f"holds for {int(not change)} of 1" in " ".join(repr(result).split())
 
 
 def test_resamples_stay_usable():

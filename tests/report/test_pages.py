@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 
 import tabtrust
+from tabtrust.report.content import Report, Table
+from tabtrust.report.render import as_html
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
@@ -72,3 +74,22 @@ def test_a_browser_shows_the_page_without_requests_or_errors(evaluation, folder)
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         browser.close()
     assert (requests, complaints) == ([address], [])
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
+@pytest.mark.parametrize(("window", "scrolls"), [(1200, False), (900, True), (400, True)])
+def test_a_wide_table_uses_the_margins_and_then_scrolls(window, scrolls, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    tables = [Table(["n"] * size, [["1,234,567"] * size], range(size)) for size in (2, 12)]
+    (tmp_path / "page.html").write_text(as_html(Report("Wide", tables)), encoding="utf-8")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        page = browser.new_page(viewport={"width": window, "height": 600})
+        page.goto((tmp_path / "page.html").as_uri())
+        wide = page.locator(".scroll").last
+        assert wide.evaluate("each => each.scrollWidth > each.clientWidth") == scrolls
+        assert page.locator("table").last.bounding_box()["x"] >= 0
+        text, narrow = (page.locator(each).first.bounding_box() for each in ("h1", "table"))
+        assert narrow["x"] == pytest.approx(text["x"], abs=1)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -66,13 +66,19 @@ class Conclusions:
             return ConclusionChange.LACKING, is_sure, is_sure
         was, now = is_significant(real), is_significant(synthetic)
         differs, is_sure = self._differ(at, 1), self._differ(at, self.tests)
-        if was and real.value * synthetic.value < 0:
+        if was and now and real.value * synthetic.value < 0:
             return ConclusionChange.REVERSED, differs, is_sure
         if was != now:
             return ConclusionChange.LOST if was else ConclusionChange.GAINED, differs, is_sure
         less, more = sorted([abs(real.value), abs(synthetic.value)])
-        if was and differs and more >= _SIZE_FACTOR.warning * less:
-            return ConclusionChange.SIZE, True, is_sure and more >= _SIZE_FACTOR.misleading * less
+        # A size that the other table rules out has not held, even if chance could explain it.
+        is_apart = not (
+            real.low <= synthetic.value <= real.high
+            or synthetic.low <= real.value <= synthetic.high
+        )
+        if was and (differs or is_apart) and more >= _SIZE_FACTOR.warning * less:
+            misleads = is_sure and more >= _SIZE_FACTOR.misleading * less
+            return ConclusionChange.SIZE, differs, misleads
         return None, False, False
 
     @property

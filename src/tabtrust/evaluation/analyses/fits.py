@@ -51,13 +51,17 @@ class Coefficients:
         if not is_short:
             fit = fit_plainly(family, cases, sample.persons if is_clustered else None)
             values[kept], errors[kept], robust[kept] = fit.coefficients, fit.errors, fit.jackknife
-        width = Z95
-        if family is ModelFamily.LINEAR and not is_short:
-            sizes = abs(sample.cases.terms).max(axis=0)
-            least = _LEAST_ERROR * abs(cases.response).max() / np.where(sizes, sizes, 1)
-            errors = np.maximum(errors, least)
-            if not is_clustered and not np.ptp(cases.weights):
+        width, cautious = Z95, np.fmax(errors, robust)
+        if family in (ModelFamily.LINEAR, ModelFamily.POISSON) and not is_short:
+            is_sandwich = is_clustered or bool(np.ptp(cases.weights))
+            if family is ModelFamily.LINEAR and not is_sandwich:
                 width = _student(rows - int(kept.sum()))
+            elif not is_sandwich:
+                # Counts mostly vary more than a Poisson model says, so its errors are too small.
+                errors = robust
+            sizes = abs(sample.cases.terms).max(axis=0)
+            scale = abs(cases.response).max() if family is ModelFamily.LINEAR else 1
+            errors = np.maximum(errors, _LEAST_ERROR * scale / np.where(sizes, sizes, 1))
 
         def reason(at: int) -> NoEstimate | None:
             if not sample.cases.terms[:, at].any():
@@ -73,7 +77,7 @@ class Coefficients:
             Estimate() if why else Estimate(value, value - width * error, value + width * error)
             for why, value, error in zip(reasons, values.tolist(), errors.tolist(), strict=True)
         ]
-        return cls(estimates, reasons, np.fmax(errors, robust), blind, is_clustered)
+        return cls(estimates, reasons, np.fmax(errors, cautious), blind, is_clustered)
 
 
 def _student(degrees_of_freedom: int) -> float:

@@ -142,6 +142,8 @@ def _model(analysis: ComparedAnalysis) -> str:
         "{} of about {:,} real and {:,} synthetic rows.".format(model, *analysis.rows),
         f"The event is that {analysis.event}." * bool(analysis.event),
         f"Coefficients are logarithms of {ratio}s." * (analysis.family is not ModelFamily.LINEAR),
+        "Intervals use sandwich (robust) errors, since counts often vary more than a Poisson "
+        "model assumes." * (analysis.family is ModelFamily.POISSON),
         f"The reference is {listed(references, 12)}." * bool(references),
         "Rows are weighted." * analysis.weighted,
         "Errors are clustered by person." * analysis.clustered,
