@@ -1,6 +1,7 @@
 """`tabtrust stats`: its files, its dry run, its ledger and its refusals."""
 
 import json
+import re
 import sqlite3
 import zipfile
 from contextlib import closing
@@ -21,7 +22,7 @@ def test_the_table_the_json_and_the_pages_have_the_same_figures(cli, folder):
     (york,) = (row["mean"]["age"] for row in first["rows"] if row["group"] == ["York"])
     (row,) = pl.read_csv("out.csv").filter(table="town", town="York", figure="mean").to_dicts()
     for key in ("value", "low", "high", "noise_margin"):
-        assert row[key] == pytest.approx(york[key])
+        assert row[key] == pytest.approx(york[key], abs=york["noise_margin"] / 6)
     for name in ("out.html", "out.csv.receipt.txt"):
         page = (folder / name).read_text("utf-8")
         assert f"{york['value']:.1f} ({york['low']:.1f} to {york['high']:.1f})" in page
@@ -44,6 +45,24 @@ def test_users_text_stays_text_and_keeps_its_names(folder):
     assert "<script>" not in (folder / "out.html").read_text("utf-8")
     assert ",=1+1" not in (folder / "out.csv").read_text("utf-8")
     assert result.table.columns[:6] == ["table", "value", "Figure", "_figure", "column", "_value"]
+
+
+def test_sheets_are_named_by_their_columns_as_excel_allows(folder):
+    names = ["sex", "Summary", "a/b [c]?'", "x" * 40 + "1", "X" * 40 + "2", "🙂" * 20]
+    frame = pl.DataFrame({name: ["a", "b"] * 500 for name in names})
+    tabtrust.stats(frame, epsilon=5, by=[*names, names[:2]]).write("out.xlsx")
+    with zipfile.ZipFile("out.xlsx") as book:
+        found = re.findall('<sheet name="(.*?)"', book.read("xl/workbook.xml").decode())
+    wanted = ["sex", "Summary", "a_b _c__", "x" * 28, "X" * 24 + " (2)", "🙂" * 14, "sex, Summary"]
+    assert found == ["Summary", *(f"By {each}" for each in wanted)]
+
+
+def test_counts_are_whole_and_add_up_to_within_the_rounding(cli):
+    assert cli(f"{LINE} -o out.csv").code == 0
+    counts = pl.read_csv("out.csv").filter(figure="count")
+    assert (counts["value", "low", "high"].to_numpy() % 1 == 0).all()
+    total, parts = (counts.filter(town="York", table=each) for each in ("town", "town, income"))
+    assert abs(parts["value"].sum() - total["value"].item()) <= (parts.height + 1) / 2
 
 
 def test_a_databases_query_goes_in_and_a_table_comes_out(cli, people):

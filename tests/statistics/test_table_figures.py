@@ -124,6 +124,38 @@ def test_a_declared_cap_that_cuts_much_off_is_allowed_for(rng, seeded_noise):
     assert "too low" in result["warnings"][0]
 
 
+def test_a_thin_tail_beyond_a_top_code_is_allowed_for(rng, seeded_noise):
+    wage = rng.gamma(2.2, 290, 28_000).clip(max=2_374.15).round(2)
+    wage[:180], wage[180:250] = 2_374.15, 2_400 + rng.exponential(1_800, 70).round(2)
+    for _ in range(5):
+        found = tabtrust.stats(pl.DataFrame({"wage": wage}), epsilon=1, mean="wage")
+        mean = found.tables[0].mean["wage"]
+        assert abs(mean.value - wage.mean()) < mean.noise_margin + mean.cap_allowance < 20
+
+
+def test_a_column_that_is_not_skewed_gets_next_to_no_allowance(rng, seeded_noise):
+    frame = pl.DataFrame({"age": rng.triangular(17, 25, 90, 28_000).astype(int)})
+    mean = tabtrust.stats(frame, epsilon=1, mean="age").tables[0].mean["age"]
+    assert mean.cap_allowance < 0.02
+
+
+@pytest.mark.parametrize("rows", [1_000, 8_000])
+def test_a_share_of_ones_stays_between_zero_and_one(rng, seeded_noise, rows):
+    old = rng.random(rows) < 0.2
+    frame = pl.DataFrame({"old": old, "died": (old | (rng.random(rows) < 0.1)).astype(int)})
+    for _ in range(5):
+        share = tabtrust.stats(frame, epsilon=1, by="old", mean="died").tables[0].mean["died"]
+        assert np.all((share.low >= 0) & (share.value <= share.high) & (share.high <= 1))
+
+
+def test_a_negative_total_is_not_its_own_lower_bound(rng, seeded_noise):
+    schema = {"fields": [{"name": "town", "categories": ["Leeds", "York", "Hull", *"abcdefgh"]}]}
+    result = tabtrust.stats(population(rng, 5_000), epsilon=1, by="town", sum="age", schema=schema)
+    for *_, own in result.tables[0].figures():
+        assert own.value.min() < 0 == own.low.min()
+    assert "lost in noise (0 to " in str(result)
+
+
 def test_a_light_tail_around_zero_is_no_warning(rng, seeded_noise):
     result = tabtrust.stats(
         pl.DataFrame({"gain": rng.normal(0, 50, 5_000)}), epsilon=1, mean="gain"

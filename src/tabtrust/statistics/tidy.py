@@ -1,5 +1,6 @@
 """The figures as one tidy table, or as the sheets of a workbook."""
 
+import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -8,8 +9,7 @@ import polars as pl
 from tabtrust.arrays import Floats
 from tabtrust.parsing.rows import escape
 from tabtrust.report.workbook import Sheet
-from tabtrust.statistics.regression.result import Regression
-from tabtrust.statistics.tables.amounts import UNBOUNDED
+from tabtrust.statistics.regression.result import UNBOUNDED, Regression
 from tabtrust.statistics.tables.figures import GroupEstimates, StatsTable
 from tabtrust.statistics.tables.wording import TOO_FEW, figure_name, table_name
 
@@ -19,7 +19,11 @@ LEGEND = [
     ["cap_allowance", "What the interval adds for the numbers that a cap cut off."],
 ]
 _DIGITS = 10
-"""Enough that the tables still add up, and too few to show a float's own rounding."""
+"""Too few to show a float's own rounding."""
+_STEPS_IN_A_MARGIN = 3
+"""Rounding to a third of the noise's margin, or finer, adds under 2% to that noise."""
+_SHEET_NAME_LENGTH = 31
+_NOT_IN_A_SHEET_NAME = re.compile(r"[\[\]:*?/\\\x00-\x1f]")
 
 
 def frame(
@@ -57,8 +61,8 @@ def frame(
 
 def sheets(tables: Sequence[StatsTable], analyses: Sequence[Regression]) -> list[Sheet]:
     """One for each table, with a row for each group."""
-    found = []
-    for number, table in enumerate(tables, start=1):
+    found: list[Sheet] = []
+    for table in tables:
         columns = [*_groups(table).items()]
         for kind, name, estimates in table.figures():
             title = figure_name(kind, name)
@@ -70,13 +74,28 @@ def sheets(tables: Sequence[StatsTable], analyses: Sequence[Regression]) -> list
             ]
         formats = {title: _format(cells) for title, cells in columns if cells.dtype.is_float()}
         rows = list(zip(*(cells.to_list() for _, cells in columns), strict=True))
-        found.append(Sheet(f"Table {number}", [title for title, _ in columns], rows, formats))
+        label = _sheet_name(table.columns, {each.name.lower() for each in found})
+        found.append(Sheet(label, [title for title, _ in columns], rows, formats))
     for number, analysis in enumerate(analyses, start=1):
         own = _terms(analysis)
         cells = (own[key].to_list() for key in ("column", "value", "low", "high"))
         rows = [(analysis.formula, *each) for each in zip(*cells, strict=True)]
         found.append(Sheet(f"Model {number}", ["model", "term", "value", "low", "high"], rows, {}))
     return found
+
+
+def _sheet_name(columns: Sequence[str], taken: Collection[str]) -> str:
+    """Starting with "By" keeps it from the other sheets' names, and from Excel's own "History"."""
+    whole = _NOT_IN_A_SHEET_NAME.sub("_", f"By {table_name(columns)}" if columns else "All rows")
+
+    def numbered(number: int) -> str:
+        end = f" ({number})" if number > 1 else ""
+        # Excel counts in UTF-16, and refuses an apostrophe at the end.
+        start = whole.encode("utf-16-le")[: 2 * (_SHEET_NAME_LENGTH - len(end))]
+        return start.decode("utf-16-le", "ignore").rstrip("', ") + end
+
+    names = map(numbered, range(1, len(taken) + 2))
+    return next(each for each in names if each.lower() not in taken)
 
 
 def _terms(analysis: Regression) -> dict[str, pl.Series]:
@@ -107,16 +126,24 @@ def _groups(table: StatsTable) -> dict[str, pl.Series]:
 
 def _cells(estimates: GroupEstimates) -> dict[str, pl.Series]:
     """A value that means nothing is left empty, so that no pivot table or chart can use it."""
+    step = estimates.noise_margin / _STEPS_IN_A_MARGIN
+    # An end that stands alone is a bound, and a figure with no margin is exact.
+    is_rounded = (step > 0) & ~estimates.too_few
+    decimals = np.ceil(-np.log10(np.where(is_rounded, step, 1))).clip(min=0)
 
-    def known(figures: Floats) -> pl.Series:
-        return _numbers(np.where(estimates.too_few, np.nan, figures))
+    def rounded(figures: Floats, finer: int = 0) -> Floats:
+        scale = 10 ** (decimals + finer)
+        return np.where(is_rounded, np.rint(figures * scale) / scale + 0.0, figures)
+
+    def known(figures: Floats, finer: int = 0) -> pl.Series:
+        return _numbers(np.where(estimates.too_few, np.nan, rounded(figures, finer)))
 
     return {
         "value": known(estimates.value),
-        "low": _numbers(estimates.low),
-        "high": _numbers(estimates.high),
-        "noise_margin": known(estimates.noise_margin),
-        "cap_allowance": known(estimates.cap_allowance),
+        "low": _numbers(rounded(estimates.low)),
+        "high": _numbers(rounded(estimates.high)),
+        "noise_margin": known(estimates.noise_margin, finer=1),
+        "cap_allowance": known(estimates.cap_allowance, finer=1),
         "note": pl.Series([None, TOO_FEW], dtype=pl.String).gather(estimates.too_few.astype(int)),
     }
 
@@ -130,7 +157,9 @@ def _numbers(figures: Floats) -> pl.Series:
 
 def _format(cells: pl.Series) -> str:
     usual = np.median(np.abs(cells.drop_nulls().to_numpy())) if cells.count() else 0
-    return "#,##0" if usual >= 100 else "#,##0.0" if usual >= 10 else "#,##0.000"
+    if usual >= 100 or (cells.drop_nulls() % 1 == 0).all():
+        return "#,##0"
+    return "#,##0.0" if usual >= 10 else "#,##0.000"
 
 
 def _repeated(text: str | None, times: int) -> pl.Series:

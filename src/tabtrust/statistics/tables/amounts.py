@@ -16,12 +16,11 @@ from tabtrust.parsing.forms import GAPS
 from tabtrust.parsing.notation import Numbers
 from tabtrust.privacy.count_estimate import CountEstimate, NoisyColumn
 from tabtrust.privacy.views import RawView
+from tabtrust.statistics.regression.result import UNBOUNDED
 from tabtrust.statistics.tables.axes import is_surely_whole, noisy_counts
 from tabtrust.statistics.tables.caps import Cap, CountedTail, TailBins
 from tabtrust.statistics.tables.sketch import Sketch
 
-UNBOUNDED = 1e15
-"""The end of an interval that nothing bounds. JSON has no infinity."""
 _FIRST_LOOK = 0.4
 """Of the caps' budget, for a histogram that only places the bins of the next."""
 _FLAG_ODDS = 3
@@ -79,10 +78,15 @@ def find_amount(
             # The few rows beside one common number need all the budget to be seen at all.
             first = 0.0
         else:
-            sketch = _with_tails(sketch, *_tails(view, column, sketch, bounds, first), is_whole)
+            tails = _tails(view, column, sketch, bounds, first)
+            if not _are_zeros_and_ones(sketch, *tails):
+                sketch = _with_tails(sketch, *tails, is_whole)
     lower, upper = _tails(view, column, sketch, bounds, rho - first)
     if _are_zeros_and_ones(sketch, lower, upper):
-        return _share(column.name, column.numbers, strays=view.budget.sigma_for(rho - first))
+        # Where both were seen from the start, the fit beyond 1 may rule out larger numbers.
+        fitted, strays = upper.cap(noise, None), view.budget.sigma_for(rho - first)
+        is_closed = sketch.points.size > 1 and fitted.at <= 1
+        return _share(column.name, column.numbers, fitted.cut_off if is_closed else strays)
     sketch, step = _with_tails(sketch, lower, upper, is_whole), float(is_surely_whole(found))
     low, high = _caps(lower, upper, sketch, noise, is_whole)
     amount = Amount(column.name, column.numbers, low, high, sketch, step)
@@ -98,9 +102,8 @@ def _caps(
     # Ones among zeros grow without limit in ratio, and are no sign of a long tail.
     ones, others = sketch.points == 1, ~np.isin(sketch.points, (0, 1))
     is_flag = is_whole and sketch.rows[ones].sum() > _FLAG_ODDS * sketch.rows[others].sum()
-    sigma = float(upper.counts.sigmas[0])
     low, high = (
-        tail.cap(noise, 0.0 if is_flag else own.heaviness(sigma), own.last_seen(sigma))
+        tail.cap(noise, None if is_flag else own)
         for tail, own in ((lower, sketch.mirrored()), (upper, sketch))
     )
     if is_flag:
@@ -110,12 +113,15 @@ def _caps(
 
 
 def _share(name: str, read: Callable[[pl.Series], Floats], strays: float) -> Amount:
-    """Zeros and ones, among which about so many `strays` could be larger."""
-    ends = Cap(0.0, 0.0, 0.0), Cap(1.0, strays, 1.0 + bool(strays))
+    """Zeros and ones, among which about so many `strays` could be larger, though no mean is."""
+    ends = Cap(0.0, 0.0, 0.0), Cap(1.0, strays, 1.0)
     return Amount(name, read, *ends, Sketch(np.arange(2.0), np.ones(2)), step=1.0)
 
 
 def _are_zeros_and_ones(sketch: Sketch, lower: CountedTail, upper: CountedTail) -> bool:
+    is_declared = lower.bins.is_declared or upper.bins.is_declared
+    if sketch.points.tolist() == [0, 1] and not is_declared:
+        return not (lower.passes(0.0) or upper.passes(1.0))
     if sketch.points.tolist() not in ([0], [1]):
         return False
     towards, away = (lower, upper) if sketch.points[0] else (upper, lower)

@@ -17,6 +17,8 @@ from tabtrust.statistics.tables.sketch import SPIKE_SHARE, Sketch, tail_rows
 # These were set on resamples of public tables.
 _LADDER = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 32, 64, 256, 4096])
 """Where a tail's bins start, in its typical distances. The last bin is open."""
+_LEAST_TYPICAL = 1 / 256
+"""Of the way from the median to the edge. A top code's crowd would shrink the bins to nothing."""
 _BLIND_LADDER = np.append(0, 2.0 ** np.arange(-10, 41))
 """The same in plain units, for a column in which no two numbers have been seen."""
 _CLEAR_Z_THRESHOLD = 4.0
@@ -35,6 +37,8 @@ _STRAY_ROWS = 0.05
 _POINTS_IN_A_BIN = 8
 _HEAVY_STRETCH, _HEAVY_HIDDEN_SIGMAS = 1.3, 4.5
 """A heavy tail's cap is multiplied by the first. So many sigmas of rows may be at twice that."""
+_SKEWED_HIDDEN_SHARE = 0.01
+"""No more of the rows are taken to hide beyond a tail that is skewed but does not seem heavy."""
 _HINT_Z_THRESHOLD, _HINTED_BINS = 2.4, 12
 """In a heavy tail's first bins, even so doubtful a count is allowed for."""
 
@@ -86,7 +90,9 @@ class TailBins:
             return cls(float(points[at]), float(points[middle] - points[at]) or None)
         width = float(points[at] - points[inner])
         density = max(float(beyond[inner] - beyond[at]), 1.0) / width
-        return cls(float(points[at]), float(points[middle] - points[at]) or width, density)
+        least = _LEAST_TYPICAL * float(points[at] - points[np.argmax(beyond <= rows.sum() / 2)])
+        typical = max(float(points[middle] - points[at]) or width, least)
+        return cls(float(points[at]), typical, density)
 
     @property
     def starts(self) -> Floats:
@@ -144,21 +150,29 @@ class CountedTail:
             self.bins.edge + distances.ravel(), rows[kept].repeat(along.size) / along.size
         )
 
-    def cap(self, noise: float, heaviness: float, last_seen: float) -> Cap:
+    def cap(self, noise: float, sketch: Sketch | None) -> Cap:
         """For sums whose `noise` is that of so many rows at the cap.
 
-        A heavy tail has lumps that no smooth fit foresees, and they can carry half of a sum.
+        A heavy tail has lumps that no smooth fit foresees, and they can carry half of a sum. A
+        skewed one can seem to end at a top code, and run on too thinly for any count to show. The
+        `sketch` tells of both. With none, the fit is believed.
         """
         cap, bins = self._fitted_cap(noise), self.bins
         if bins.is_declared:
             return replace(cap, cut_off=_DECLARED_CAUTION * cap.cut_off)
-        if self._fit is None or not heaviness or cap.at <= 0:
+        if self._fit is None or sketch is None or cap.at <= 0:
             return cap
-        at = max(cap.at, (1 + heaviness / 2) * last_seen) * _HEAVY_STRETCH**heaviness
-        hidden = _HEAVY_HIDDEN_SIGMAS * float(self.counts.sigmas[0]) * at
+        sigma = float(self.counts.sigmas[0])
+        heaviness, at = sketch.heaviness(sigma), cap.at
+        if heaviness:
+            at = max(at, (1 + heaviness / 2) * sketch.last_seen(sigma)) * _HEAVY_STRETCH**heaviness
+        hidden = _HEAVY_HIDDEN_SIGMAS * sigma
+        thin = sketch.skew(sigma) * min(hidden, _SKEWED_HIDDEN_SHARE * float(sketch.rows.sum()))
+        if not heaviness and not thin:
+            return cap
         hints = np.where(self.counts.scores > _HINT_Z_THRESHOLD, self.counts.counts, 0)[:-1]
         hinted = (hints * (bins.edge + bins.starts[1:] - at).clip(min=0))[:_HINTED_BINS].sum()
-        cut_off = max(cap.cut_off, heaviness * max(hidden, hinted))
+        cut_off = max(cap.cut_off, heaviness * max(hidden * at, hinted), thin * at)
         return Cap(at, cut_off, max(cap.limit, at + cut_off / 10))
 
     def _fitted_cap(self, noise: float) -> Cap:

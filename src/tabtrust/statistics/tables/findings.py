@@ -21,14 +21,19 @@ def headline(measured: MeasuredTables) -> Finding:
     """What was made, and how to read it."""
     figures = sum(each.value.size for table in measured.tables for *_, each in table.figures())
     weight = measured.request.weight
+    has_negative = any(
+        ((own.value < 0) & (own.low >= 0))[table.is_named].any()
+        for table in measured.tables
+        for *_, own in table.figures()
+    )
     return Finding(
         f"{counted(figures, 'figure')} in {counted(len(measured.tables), 'table')}"
         + ("" if weight is None else f", weighted by {weight!r}")
         + ". Each 95% interval is for the population that the rows are a sample of: it allows for "
         "sampling, for privacy noise and for caps. The output also has the margin of the noise "
         "alone, for a table that holds everyone."
-        + " Noise makes some small totals negative. They are left so, to add up without bias."
-        * any((each.count.value[each.is_named] < 0).any() for each in measured.tables)
+        + " Noise makes some small totals negative. The output leaves them so, to add up without "
+        "bias, and their intervals start at 0." * has_negative
     )
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from tabtrust.aggregates.proportions import Z95
 from tabtrust.arrays import Flags, Floats
 from tabtrust.privacy.mechanisms import NoisyCounts
-from tabtrust.statistics.tables.amounts import UNBOUNDED, Amount
+from tabtrust.statistics.regression.result import UNBOUNDED
+from tabtrust.statistics.tables.amounts import Amount
 from tabtrust.statistics.tables.figures import GroupEstimates
 
 _CONCENTRATION = 4.0
@@ -58,10 +59,10 @@ class GroupSizes:
 
 
 def counts(sizes: GroupSizes) -> GroupEstimates:
-    """A value may be negative, since raising it to 0 would bias every total."""
+    """A value may be negative, since raising it to 0 would bias every total. No end is."""
     value, sigma, unit = sizes.sums.counts[0], sizes.sums.sigma, sizes.unit
     margin = Z95 * np.sqrt(sigma**2 + sizes.sampling(sizes.squares, value))
-    low = np.minimum(value, (value - margin).clip(min=0))
+    low = (value - margin).clip(min=0)
     high = np.maximum(value + margin, margin / 2) + sizes.cut_off
     figures = (unit * each for each in (value, low, high, Z95 * sigma, sizes.cut_off))
     return _estimates(*figures, too_few=sizes.is_unseen, limits=(0.0, UNBOUNDED))
@@ -82,7 +83,7 @@ def sums(
     under, over = under + sizes.cut_off * usual * (low < 0), over + sizes.cut_off * usual
     least, most = value - margin - under, value + margin + over
     if amount.low.limit >= 0:
-        least, most = np.minimum(value, least.clip(min=0)), np.maximum(most, margin / 2 + over)
+        least, most = least.clip(min=0), np.maximum(most, margin / 2 + over)
     figures = (value, least, most, Z95 * sigma, np.maximum(under, over))
     return _estimates(
         *(sizes.unit * each for each in figures),

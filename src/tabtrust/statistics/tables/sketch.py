@@ -13,6 +13,8 @@ SPIKE_SHARE = 1 / 3
 """The numbers beside one that holds more of the rows than this are no continuation of it."""
 _LIGHT_INDEX, _HEAVY_INDEX, _HEAVIEST = 0.25, 0.5, 1.3
 """A tail's heaviness is 0 and 1 at these extreme value indices, and stops at the last."""
+_EVEN_REACH, _SKEWED_REACH = 2.6, 3.6
+"""Skew is 0 and 1 where numbers are last seen at so many medians. Ages reach 2.4, and wages 4."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,15 @@ class Sketch:
                 indices.append(np.log(outer / inner) / np.log(times) if inner > 0 else np.inf)
         heaviness = (max(indices) - _LIGHT_INDEX) / (_HEAVY_INDEX - _LIGHT_INDEX)
         return float(np.clip(heaviness, 0, _HEAVIEST))
+
+    def skew(self, sigma: float) -> float:
+        """From 0 to 1, by how far beyond the median the numbers are last seen."""
+        origin = min(-self.mirrored().last_seen(sigma), 0.0)
+        half = int(np.searchsorted(self.rows.cumsum(), self.rows.sum() / 2))
+        median, outer = float(self.points[half]) - origin, self.last_seen(sigma) - origin
+        if median <= 0:
+            return float(outer > 0)
+        return float(np.interp(outer / median, (_EVEN_REACH, _SKEWED_REACH), (0, 1)))
 
 
 def tail_rows(sigma: float) -> float:

@@ -11,12 +11,14 @@ from tabtrust.privacy.count_estimate import NoisyColumn
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
 from tabtrust.report.words import counted, listed
-from tabtrust.statistics.tables.amounts import UNBOUNDED
+from tabtrust.statistics.regression.result import UNBOUNDED
 from tabtrust.statistics.tables.caps import Cap
 from tabtrust.statistics.tables.figures import GroupEstimates, StatsTable
 from tabtrust.statistics.tables.measuring import MeasuredTables
 
 TOO_FEW = "too few rows"
+_LOST = "lost in noise"
+"""In place of a negative total of numbers that cannot be negative."""
 _ROWS_IN_A_TERMINAL, _ROWS_IN_A_PAGE, _ROWS_IN_A_CHART = 40, 500, 30
 
 
@@ -93,7 +95,7 @@ def _cells(estimates: GroupEstimates, at: int, is_count: bool) -> tuple[str, str
         )
 
     return (
-        f"{spelt(value)} ({spelt(low)} to {spelt(high)})",
+        f"{_LOST if value < 0 <= low else spelt(value)} ({spelt(low)} to {spelt(high)})",
         f"±{spelt(estimates.noise_margin[at])}",
     )
 
