@@ -31,7 +31,7 @@ class Worth:
 
     @classmethod
     def of(cls, model: SyntheticModel) -> "Worth":
-        """A law or a named model settles its pairs, and a column with one value has nothing to relate."""
+        """A law or a named model settles its pairs, and a constant has nothing to relate."""
         names, precisions = [each.name for each in model.modelled], dict[Pair, float]()
         for each in model.measurements:
             for pair in combinations((names[column] for column, _ in each.marginal), 2):
