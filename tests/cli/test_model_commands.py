@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import polars as pl
@@ -32,10 +33,10 @@ def test_a_seed_gives_the_same_rows_in_every_format_and_in_python(cli):
 def test_more_rows_carry_the_same_receipt(cli):
     result = json.loads(cli("sample m.model --rows 9 -o a.csv --json").out)
     assert (result["rows"], result["epsilon"], result["private"]) == (9, 10, True)
-    receipts = [Path(f"{name}.csv.receipt.txt").read_text().splitlines() for name in ("a", "out")]
-    assert [line for line in receipts[0] if "synthetic rows of" not in line] == [
-        line for line in receipts[1] if "synthetic rows of" not in line
-    ]
+    receipts = [Path(f"{name}.csv.receipt.txt").read_text() for name in ("a", "out")]
+    # The factor that corrects a standard error goes with the number of rows.
+    own = r"(?m)^.*synthetic rows of.*$|(?<=by about )[\d.]+|(?<=\d  ) +[\d,]+\.\d$"
+    assert re.sub(own, "", receipts[0]) == re.sub(own, "", receipts[1])
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,8 @@ from tabtrust.synthesis.plan import SynthesisPlan
 # The figures below were set on six public databases of 4,400 to 21,000 people.
 _CHILD_WEIGHT = 2.5
 """A child's column gets so many times the budget of a person's, since it has more to relate to."""
+_LEAST_WEIGHT = 0.003
+"""That of a table of keys alone, which has nothing to measure."""
 _OWN_COLUMNS_SHARE = 0.75
 """The most of a child's budget for discovering its columns and their laws."""
 _ONE_WAY_SCALE = 0.4
@@ -130,7 +132,7 @@ def _weights(schemas: Mapping[str, Schema], shapes: Mapping[str, TableShape]) ->
     for name, shape in shapes.items():
         columns = sum(not schemas[name].field_of(each).withheld for each in shape.names)
         columns -= IS_LINKED in shape.flags
-        weights[name] = (columns + 0.1) * (_CHILD_WEIGHT if weights else 1)
+        weights[name] = max(columns * (_CHILD_WEIGHT if weights else 1), _LEAST_WEIGHT)
     return weights
 
 
