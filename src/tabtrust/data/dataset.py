@@ -1,7 +1,7 @@
 """The user's table, or their separate arrays, as one table whose columns have roles."""
 
 import datetime
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,8 @@ from tabtrust.report.words import listed
 from tabtrust.version import __version__
 
 NO_ROWS = "The table has no rows. Give one with rows."
+_PLURALS = {"score": "class_scores", "decision": "stages"}
+"""What a role of one column becomes if it is given several."""
 
 
 @dataclass
@@ -44,10 +46,20 @@ class Dataset:
             return records
         return cls(data, None if data is None else open_table(data, layout, peek=True))
 
-    def assign(self, groups: Any = None, **given: Any) -> Roles:
-        """Give columns their `Roles`. Each is `given` by name, as an array, or not at all."""
-        single = {role: self.one(role, each) for role, each in given.items()}
-        self.roles = Roles(groups=self.several("groups", groups), **single)
+    def assign(self, groups: Any = None, plural: Collection[str] = (), **given: Any) -> Roles:
+        """Give columns their `Roles`. Each is `given` by name, as an array, or not at all.
+
+        The score and the decision may be several columns, if the job names them as `plural`.
+        """
+        named: dict[str, Any] = {}
+        for role, each in given.items():
+            if isinstance(getattr(Roles, role), tuple):
+                named[role] = self.several(role, each)
+            elif role in plural and (parts := self._parts(each)) is not None:
+                named[_PLURALS[role]] = self.several(role, parts)
+            else:
+                named[role] = self.one(role, each)
+        self.roles = Roles(groups=self.several("groups", groups), **named)
         if self.roles.label in self.roles.groups:
             raise InputError(f"--groups names the label, {self.roles.label!r}. Leave it out.")
         return self.roles
@@ -75,13 +87,13 @@ class Dataset:
             return self._add(role, given, role)
         if not self.names:
             raise InputError(f"{role}={given!r} names a column, so give the table as well.")
-        require_column(given, self.names, f"--{role}")
+        require_column(given, self.names, _flag(role))
         return given
 
     def several(self, role: str, given: Any) -> tuple[str, ...]:
         """The columns for a role: names, a table, a mapping to arrays, or one array or matrix."""
         if given is None or isinstance(given, str) or self._are_names(given):
-            return tuple(str(self.one(role, name)) for name in column_names(given, f"--{role}"))
+            return tuple(str(self.one(role, name)) for name in column_names(given, _flag(role)))
         if is_table(given):
             self._check_order(given, role)
             given = to_polars(given).to_dict()
@@ -163,6 +175,15 @@ class Dataset:
         files = [path.name for path in paths_among(self.data)]
         return " · ".join([*files, str(datetime.date.today()), f"tabtrust {__version__}"])
 
+    def _parts(self, given: Any) -> Any:
+        """Several columns, as `several` takes them; or None if one is `given`."""
+        if isinstance(given, str):
+            parts = [each.strip() for each in given.split(",")]
+            return parts if len(parts) > 1 and given not in self.names else None
+        shape: Sequence[int] = getattr(given, "shape", [])
+        several = len(given) if self._are_names(given) else shape[1] if len(shape) == 2 else 1
+        return given if several > 1 else None
+
     def _are_names(self, given: Any) -> bool:
         if not isinstance(given, Sequence):
             return False
@@ -193,6 +214,10 @@ class Dataset:
         self.twins[name] = own
         self.arrays[name] = series
         return name
+
+
+def _flag(role: str) -> str:
+    return f"--{role.replace('_', '-')}"
 
 
 def _with_numbers(rows: Rows) -> pl.DataFrame:

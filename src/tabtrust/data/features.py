@@ -93,7 +93,7 @@ class FeatureChoice:
         and those with other roles, such as the label. Whatever `features` names is let in.
         `read_groups` lets in the groups and their copies, and no other protected column.
         """
-        groups, roles = records.roles.groups, records.roles.single.values()
+        groups, roles = records.roles.groups, records.roles.taken
         given = records.names if features is None else records.several("features", features)
         ignored, declared = column_names(ignore, "--ignore"), column_names(codes, "--codes")
         for option, names in (("--ignore", ignored), ("--codes", declared)):

@@ -21,10 +21,17 @@ class Roles:
     """A column's name for each role, or None. A new role is one more field.
 
     The `label` is what really followed, and the `score` and the `decision` predict it. A row stands
-    for `count` people, of whom `selected` were.
+    for `count` people, of whom `selected` were. A label of several classes has `class_scores`, one
+    for each, in place of a score. The `stages` are decisions that follow one another.
     """
 
     groups: tuple[str, ...] = ()
+    group_probabilities: tuple[str, ...] = ()
+    class_scores: tuple[str, ...] = ()
+    stages: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()
+    amount: str | None = None
     label: str | None = None
     score: str | None = None
     decision: str | None = None
@@ -38,8 +45,13 @@ class Roles:
 
     @property
     def single(self) -> dict[str, str]:
-        """The roles of one column that are given. No model reads those as features."""
+        """The roles of one column that are given."""
         return {role: name for role, name in vars(self).items() if isinstance(name, str)}
+
+    @property
+    def taken(self) -> tuple[str, ...]:
+        """The columns that no model reads as features."""
+        return *self.single.values(), *self.class_scores, *self.stages, *self.group_probabilities
 
 
 @dataclass(frozen=True, eq=False)

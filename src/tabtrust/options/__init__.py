@@ -66,6 +66,17 @@ def _columns(flag: str, help: str, *example: str) -> Option:
 
 Label = Annotated[Any, _column("--label", "The outcome that really followed.", "stayed")]
 Score = Annotated[Any, _column("--score", "A column of scores.", "score")]
+LabelType = Annotated[
+    str | None,
+    Option(
+        "--label-type",
+        kinds.TEXT,
+        "What the label is, if its values leave that unclear.",
+        Heading.COLUMNS,
+        shown_as="binary|amount|classes",
+        example="amount",
+    ),
+]
 Decision = Annotated[Any, _column("--decision", "A column of yes-or-no decisions.", "hired")]
 Count = Annotated[Any, _column("--count", "How many people each row stands for.", "people")]
 Weight = Annotated[Any, _column("--weight", "A column of sampling weights.", "survey_weight")]
@@ -113,6 +124,18 @@ Outcome = Annotated[
 ]
 Groups = Annotated[
     Any, _columns("--groups", "Columns whose groups get figures of their own.", "sex", "race")
+]
+GroupProbabilities = Annotated[
+    Any,
+    _columns(
+        "--group-probabilities",
+        "Where groups are inferred, as by BISG: a column of probabilities for each.",
+        "p_white",
+        "p_black",
+    ),
+]
+By = Annotated[
+    Any, _columns("--by", "Also give the figures for each job, product or month.", "job", "month")
 ]
 Features = Annotated[
     Any, _columns("--features", "The columns to use, if not all others.", "income", "debt")
