@@ -29,6 +29,8 @@ _FEWEST_ERRORS, _FEWEST_WHERE_FILLED = 8, 30
 _NEARLY_ALL, _FEWEST_ROWS = 0.9, 20
 # Whole numbers that would tie so often by chance, and next to never do, were handed out in turn.
 _EXPECTED_TIES = 9
+# The rows in which an amount is compared with the label, to spare a sort of them all.
+_MOST_COMPARED = 20_000
 # These bound the size of a table of counts.
 _RANGES, _LABELS, _GROUP_LABELS, _COARSE_RANGES = 220, 10_000, 250, 10
 # Finer intersections than so many rows to each begin to single out people, and not groups.
@@ -125,12 +127,42 @@ def label_errors(column: Coded, yes: Flags) -> int | None:
         views += [(sides.T, _FEWEST_ERRORS), (sides.T[:-1], _FEWEST_WHERE_FILLED)]
     elif (clusters := _clusters(column.numbers, sides[:, : len(column.numbers)])) is not None:
         views.append((clusters, _FEWEST_WHERE_FILLED))
-    found = []
-    for view, fewest in views:
-        blind, wrong = _errors(view)
-        if blind >= fewest and wrong <= min(_WRONG_OF_ROWS * view.sum(), _WRONG_OF_BLIND * blind):
-            found.append(wrong)
-    return min(found, default=None)
+    found = (_copy_errors(view, fewest) for view, fewest in views)
+    return min((wrong for wrong in found if wrong is not None), default=None)
+
+
+def class_errors(column: Coded, classes: Ints) -> int | None:
+    """The same for a label of several classes."""
+    count = int(classes.max()) + 1
+    if column.missing > _FEW_VALUES + count:
+        return None
+    cells = np.bincount(column.ids[0] * count + classes, minlength=column.size * count)
+    return _copy_errors(cells.reshape(-1, count), _FEWEST_ERRORS)
+
+
+def amount_errors(column: Coded, ranks: Ints) -> int | None:
+    """The same for an amount, whose copy may be in other units or on a log scale.
+
+    A row is wrong if the column, taken in the order of the label's `ranks`, steps back there.
+    """
+    ids = column.ids[0]
+    filled = np.flatnonzero(ids < len(column.numbers))
+    if len(column.numbers) <= ranks.max() / 2 or len(filled) < len(ids) / 2:
+        return None
+    filled = filled[:: len(filled) // _MOST_COMPARED + 1]
+    ordered = filled[np.argsort(ranks[filled], kind="stable")]
+    rises, steps = (np.sign(np.diff(each[ordered].astype(np.int64))) for each in (ranks, ids))
+    moves = np.count_nonzero(rises)
+    wrong = min(np.count_nonzero(steps != way * rises) for way in (1, -1))
+    return wrong if moves >= _FEWEST_WHERE_FILLED and wrong <= _WRONG_OF_ROWS * moves else None
+
+
+def _copy_errors(table: Ints, fewest: int) -> int | None:
+    blind, wrong = _errors(table)
+    is_copy = blind >= fewest and wrong <= min(
+        _WRONG_OF_ROWS * table.sum(), _WRONG_OF_BLIND * blind
+    )
+    return wrong if is_copy else None
 
 
 def _clusters(numbers: Floats, sides: Ints) -> Ints | None:

@@ -6,7 +6,7 @@ takes the same steps:
 
     choice = FeatureChoice.by_name(records, features, ignore, codes=codes)
     choice = choice.by_values(rows)
-    choice.require_no_label_copy(rows, label)  # a YesNo
+    choice.require_no_label_copy(rows, label)
     ... fit on choice.names, and read those in choice.codes as text ...
     summary += choice.findings(read)  # `read` are the columns that the fitted model depends on
     facts |= choice.to_dict(read)
@@ -15,16 +15,26 @@ The first step looks at no row, and neither does `why_barred`, its test of one n
 leaves out depends on who is in the table, so a model that is refitted must keep the names it got.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tabtrust.arrays import Floats
 from tabtrust.data.coding import Coded
-from tabtrust.data.copies import SAME_AS_A_GROUP, GroupColumns, identifies_rows, label_errors
+from tabtrust.data.copies import (
+    SAME_AS_A_GROUP,
+    GroupColumns,
+    amount_errors,
+    class_errors,
+    identifies_rows,
+    label_errors,
+)
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.identifiers import may_be_flag, named_like_identifier
+from tabtrust.data.label_types import ClassLabel
 from tabtrust.data.labels import YesNo
 from tabtrust.data.traits import BARRED, RESTRICTED, trait_named
 from tabtrust.errors import InputError, column_names, require_column, verbatim
@@ -168,16 +178,26 @@ class FeatureChoice:
                 f"No column is left to learn from.{reasons} Check --features and --ignore."
             )
 
-    def require_no_label_copy(self, rows: Rows, label: YesNo) -> None:
+    def require_no_label_copy(self, rows: Rows, label: YesNo | ClassLabel | Floats) -> None:
         """Refuse columns that give the `label` away. Of those asked for, only exact copies."""
-        known = np.flatnonzero(label.known)
-        yes = label.yes[known]
+        differing: Callable[[Coded], int | None]
+        match label:
+            case YesNo():
+                known = np.flatnonzero(label.known)
+                differing, values = partial(label_errors, yes=label.yes[known]), 2
+            case ClassLabel():
+                known, values = np.flatnonzero(label.known), len(label.classes)
+                differing = partial(class_errors, classes=label.ids[known])
+            case _:
+                known, values = np.flatnonzero(~np.isnan(label)), len(label)
+                ranks = np.unique(label[known], return_inverse=True)[1]
+                differing = partial(amount_errors, ranks=ranks)
 
         def errors(name: str) -> int | None:
             column = coded(rows, name, self.codes)
             column = column if len(known) == len(rows) else column.at_rows(known)
-            wrong = label_errors(column, yes)
-            is_exact = wrong == 0 and np.count_nonzero(column.counts[0, :-1]) <= 2
+            wrong = differing(column)
+            is_exact = wrong == 0 and np.count_nonzero(column.counts[0, :-1]) <= values
             return wrong if is_exact or name not in self.asked else None
 
         found = zip(self.names, in_threads(errors, self.names), strict=True)

@@ -12,7 +12,7 @@ from tabtrust.aggregates.metrics import log_losses
 from tabtrust.arrays import Floats
 from tabtrust.kernels import kernel
 
-_MAX_LOG_ODDS = 30
+_MAX_EXPONENT = 30
 """Keeps the odds finite, and a probability about 1e-13 away from 0 and 1."""
 
 
@@ -49,8 +49,7 @@ class LogisticLoss:
         return log_losses(target, raw)
 
     def prediction(self, raw: Floats) -> Floats:
-        odds: Floats = np.exp(raw.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS))
-        return odds
+        return _bounded_exp(raw)
 
     def gradients(self, target: Floats, weight: Floats, prediction: Floats) -> Floats:
         gradients = np.empty((len(target), 2))
@@ -71,7 +70,46 @@ class SquaredError:
         return raw.copy()
 
     def gradients(self, target: Floats, weight: Floats, prediction: Floats) -> Floats:
-        return np.stack([(target - prediction) * weight, weight], axis=1)
+        gradients = np.empty((len(target), 2))
+        _amount_gradients(target, weight, prediction, False, gradients)
+        return gradients
+
+
+class PoissonLoss:
+    """Half the Poisson deviance of an amount that is never negative, whole or not.
+
+    Its minimum is at the mean, whatever the amount's distribution. Predictions are amounts.
+    """
+
+    multiplicative = True
+    # One huge amount among small predictions would have a Newton step overshoot without bound.
+    max_leaf_value = 1.5
+
+    def __call__(self, target: Floats, raw: Floats) -> Floats:
+        logs = np.log(np.where(target > 0, target, 1))
+        return self.prediction(raw) - target + target * (logs - raw)
+
+    def prediction(self, raw: Floats) -> Floats:
+        return _bounded_exp(raw)
+
+    def gradients(self, target: Floats, weight: Floats, prediction: Floats) -> Floats:
+        gradients = np.empty((len(target), 2))
+        _amount_gradients(target, weight, prediction, True, gradients)
+        return gradients
+
+
+def _bounded_exp(raw: Floats) -> Floats:
+    powers: Floats = np.exp(raw.clip(-_MAX_EXPONENT, _MAX_EXPONENT))
+    return powers
+
+
+@kernel
+def _amount_gradients(
+    target: Floats, weight: Floats, mean: Floats, is_poisson: bool, out: Floats
+) -> None:
+    for row in range(mean.size):
+        out[row, 0] = weight[row] * (target[row] - mean[row])
+        out[row, 1] = weight[row] * mean[row] if is_poisson else weight[row]
 
 
 @kernel
