@@ -37,7 +37,7 @@ class SupervisedEstimator(BaseEstimator):  # type: ignore[misc]
 
     @contextmanager
     def _fitting(self, X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
-        """Gives X and y, checked, and sets `classes_`. A fit that fails changes nothing."""
+        """Gives X and y, checked. A fit that fails changes nothing."""
         before = dict(vars(self))
         try:
             for name in (each for each in before if each.endswith("_")):
@@ -45,9 +45,8 @@ class SupervisedEstimator(BaseEstimator):  # type: ignore[misc]
             with _as_input_error():
                 X = self._checked(X)
                 validate_data(self, X, y, skip_check_array=True)
-                y = _class_labels(y)
+                y = self._checked_target(y)
                 check_consistent_length(X, y)
-            self.classes_ = np.unique(y)
             yield X, y
         except BaseException:
             self.__dict__ = before
@@ -61,12 +60,21 @@ class SupervisedEstimator(BaseEstimator):  # type: ignore[misc]
         with _as_input_error():
             return validate_data(self, self._checked(X), reset=False, skip_check_array=True)
 
+    def _checked_target(self, y: Any) -> Any:
+        """Sets `classes_`."""
+        labels = _class_labels(y)
+        self.classes_ = np.unique(labels)
+        return labels
+
     def _checked(self, X: Any) -> Any:
         return X.collect() if isinstance(X, pl.LazyFrame) else X
 
 
 class TableEstimator(SupervisedEstimator):
-    """Runs one of the library's jobs, which read columns by name and tell two classes apart."""
+    """Runs one of the library's jobs, which read columns by name.
+
+    y has two classes, unless a subclass's tags allow more.
+    """
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -76,13 +84,20 @@ class TableEstimator(SupervisedEstimator):
     @contextmanager
     def _fitting(self, X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
         with super()._fitting(X, y) as (table, y):
-            if (count := len(self.classes_)) != 2:
-                raise InputError(
-                    f"Only binary classification is supported. y has {count} "
-                    f"class{'es' * (count != 1)}, so give rows of exactly two."
-                )
             self._columns = _column_names(table)
             yield table, y
+
+    def _checked_target(self, y: Any) -> Any:
+        labels = super()._checked_target(y)
+        tags, count = get_tags(self).classifier_tags, len(self.classes_)
+        if count < 2 or (count > 2 and tags and not tags.multi_class):
+            raise InputError(
+                f"Only binary classification is supported. y has {count} classes, so give rows of "
+                "exactly two."
+                if count > 2
+                else "y has 1 class. Give rows of two or more."
+            )
+        return labels
 
     def _like_fitted(self, X: Any) -> Any:
         """Where only one of the two tables had names, the columns match by position."""
@@ -168,6 +183,14 @@ def _column_names(table: Any) -> tuple[str, ...]:
     if is_table(table):
         return tuple(map(str, getattr(table, "column_names", None) or table.columns))
     return Dataset.open(table[:1], None).names
+
+
+def amounts_in(y: Any) -> Floats:
+    """For the `_checked_target` of an estimator that learns amounts."""
+    values: Floats = check_array(
+        column_or_1d(np.asarray(y), warn=True), dtype=float, ensure_2d=False
+    )
+    return values
 
 
 def _class_labels(y: Any) -> Any:
