@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 from harness import Bench, print_header, print_row, timed
 from lightgbm import LGBMClassifier
-from sklearn.metrics import roc_auc_score
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import d2_tweedie_score, r2_score, roc_auc_score
 
 import tabtrust
 
@@ -33,6 +34,21 @@ UNSEEN_TABLES = {
     "resume_callbacks": ("received_callback", 1, [], ["job_ad_id"]),
 }
 REQUESTS = 1_000
+_LOAN_TERMS = ["^paid_.*$", "balance", "installment", "loan_status", "sub_grade"]
+# Each has its table, its label, and the columns that are only known afterwards.
+OTHER_LABELS = (
+    ("field/hie_year1", "meddol", ["outpdol", "drugdol", "suppdol", "inpdol", "totadm", "mdvis"]),
+    ("field/hie_year1", "meddol", ["outpdol", "drugdol", "suppdol", "inpdol"]),
+    ("field/lending_club", "interest_rate", [*_LOAN_TERMS, "grade"]),
+    ("field/energy_bills", "TOTALDOL", ["^DOLLAR.*$"]),
+    ("insurance_bemtpl97", "amount", ["claim", "nclaims", "average"]),
+    ("nist_acs_national2019", "PINCP", ["PINCP_DECILE", "POVPIP"]),
+    ("taiwan_credit", "PAY_AMT1", ["^(BILL_AMT1|default.*)$"]),
+    ("field/lending_club", "grade", [*_LOAN_TERMS, "interest_rate"]),
+    ("adult", "marital-status", ["relationship"]),
+    ("diabetes130", "readmitted", ["patient"]),
+    ("compas", "score_text", ["^.*(decile|v_score|recid|r_|start|end|event).*$"]),
+)
 
 
 def accuracy(bench: Bench) -> None:
@@ -107,6 +123,56 @@ def minimising(bench: Bench) -> None:
         size = f"{chosen.columns} of {result.whole.columns}", chosen.buckets, f"{chosen.unique:.1%}"
         cost = f"{seconds:.1f}", f"{seconds / _fit_seconds(fitting, bench.runs):.0f}"
         print_row(name, *size, f"{chosen.loss:.4f}", fresh, *cost)
+
+
+def minimising_other_labels(bench: Bench) -> None:
+    """The loss on new rows is that of scikit-learn's boosting, which `minimize` does not use."""
+    header = "table", "label", "metric", "whole", "columns", "buckets", "passes", "loss"
+    print_header("Amounts and classes, with a loss of 0.01", *header, "on new rows", "CPU s")
+    for name, label, leaks in OTHER_LABELS:
+        table = pl.read_parquet(bench.data / f"{name}.parquet").drop(leaks).rename({label: "label"})
+        if label == "PINCP":
+            table = table.with_columns(pl.col("label").cast(pl.Float64, strict=False))
+        table = table.drop_nulls("label").filter(
+            pl.len().over("label") >= (50 if table["label"].dtype == pl.String else 0)
+        )
+        table = table.sample(min(table.height, 60_000), shuffle=True, seed=0)
+        lines = []
+        for seed in range(bench.runs):
+            fitting, test = _halves(table, seed)
+            start = time.process_time()
+            result = tabtrust.minimize(fitting, **_roles(fitting))
+            seconds, chosen, both = time.process_time() - start, result.chosen, [fitting, test]
+            coarse = [tabtrust.apply(result, each).table for each in both]
+            fresh = _independent(*both, result.metric) - _independent(*coarse, result.metric)
+            size = chosen.columns, chosen.buckets, result.passes
+            lines.append([result.whole.value, *size, chosen.loss, fresh, seconds])
+        forms = ".3f", ".0f", ".0f", ".0%", ".4f", ".4f", ".1f"
+        print_row(name, label, result.metric, *map(format, np.mean(lines, axis=0), forms))
+
+
+def _independent(fitting: pl.DataFrame, test: pl.DataFrame, metric: str) -> float:
+    both = pl.concat([fitting, test]).with_columns(constant=0).drop("label")
+    texts = [name for name, kind in both.schema.items() if kind == pl.String]
+    both = both.with_columns(_commonest(both[name]) for name in texts).cast(pl.Float64)
+    settings = {"early_stopping": True, "validation_fraction": 0.2, "random_state": 0}
+    settings |= {"max_iter": 400, "learning_rate": 0.05, "max_leaf_nodes": 15}
+    settings |= {"categorical_features": [name in texts for name in both.columns]}
+    known, new = both[: fitting.height].to_numpy(), both[fitting.height :].to_numpy()
+    if metric == "auc":
+        model = HistGradientBoostingClassifier(l2_regularization=1, **settings)
+        chances = model.fit(known, fitting["label"]).predict_proba(new)
+        return roc_auc_score(test["label"], chances, multi_class="ovr")
+    loss = "poisson" if metric == "d2" else "squared_error"
+    model = HistGradientBoostingRegressor(loss=loss, **settings).fit(known, fitting["label"])
+    score = partial(d2_tweedie_score, power=1) if metric == "d2" else r2_score
+    return score(test["label"], model.predict(new))
+
+
+def _commonest(texts: pl.Series) -> pl.Series:
+    """scikit-learn takes up to 255 categories."""
+    kept = texts.drop_nulls().value_counts().sort("count", texts.name)[texts.name][-250:]
+    return texts.replace_strict(kept, range(len(kept)), default=None)
 
 
 def reasons(bench: Bench) -> None:

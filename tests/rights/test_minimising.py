@@ -154,7 +154,7 @@ def test_a_loss_that_cannot_be_met_exits_with_1(cli, rng):
     ("options", "cause"),
     [
         ("--max-loss 5", "from 0 to 1"),
-        ("--metric f1", "auc, accuracy or log_loss"),
+        ("--metric f1", "auc, accuracy, log_loss, r2 or d2"),
         ("--cost age=high", "--cost takes the form"),
         ("--cost age=0", "above 0"),
         ("--cost agee=2", "Did you mean 'age'"),

@@ -28,6 +28,7 @@ class ReferenceModel:
 
     booster: Any
     classes: int
+    multiplicative: bool = False
 
     @classmethod
     def fit(
@@ -39,8 +40,12 @@ class ReferenceModel:
         *,
         weights: Ints | None = None,
         rounds: int = 100,
+        multiplicative: bool = False,
     ) -> "ReferenceModel":
-        """With LightGBM's defaults. The `weights` count rows."""
+        """With LightGBM's defaults. The `weights` count rows of classes.
+
+        A `multiplicative` amount is fitted under the Poisson deviance.
+        """
         import lightgbm
 
         settings: dict[str, Any] = {"verbose": -1, "num_threads": 1, "deterministic": True}
@@ -48,6 +53,8 @@ class ReferenceModel:
         if classes > 2:
             # Without a penalty, the leaves of a rare class run away.
             settings |= {"objective": "multiclass", "num_class": classes, "lambda_l2": 1}
+        if multiplicative:
+            settings |= {"objective": "poisson"}
         if weights is not None:
             # Its limits count rows and not their weights, so one on the hessian replaces them.
             share = np.average(target > 0, weights=weights)
@@ -57,12 +64,33 @@ class ReferenceModel:
         rows = lightgbm.Dataset(
             matrix, target, weight=weights, categorical_feature=list(categorical)
         )
-        return cls(lightgbm.train(settings, rows, rounds), classes)
+        return cls(lightgbm.train(settings, rows, rounds), classes, multiplicative)
 
     def predict(self, matrix: Any) -> Floats:
         """An amount for each row, or probabilities shaped (rows, classes)."""
         predicted = np.asarray(self.booster.predict(matrix, num_threads=1))
         return np.stack([1 - predicted, predicted], axis=1) if self.classes == 2 else predicted
+
+    def staged(self, matrix: Any, rounds: Sequence[int]) -> list[Floats]:
+        """What `predict` gives after each of these rising numbers of rounds. The last is all."""
+        if len(rounds) == 1:
+            return [self.predict(matrix)]
+        ends = [min(each, self.booster.current_iteration()) for each in rounds]
+        # Each tree is passed once. A model that ran out of splits has fewer than were asked for.
+        raw, stages = np.zeros(()), []
+        for start, end in zip([0, *ends], ends, strict=False):
+            if end > start:
+                raw = raw + self.booster.predict(matrix, start, end - start, True, num_threads=1)
+            stages.append(self._from_raw(raw))
+        return stages
+
+    def _from_raw(self, raw: Floats) -> Floats:
+        if not self.classes:
+            return np.exp(raw) if self.multiplicative else raw
+        logits = np.stack([0 * raw, raw], axis=1) if self.classes == 2 else raw
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        probabilities: Floats = odds / odds.sum(axis=1, keepdims=True)
+        return probabilities
 
     def splits(self) -> Iterator[tuple[int, float, float]]:
         """The feature, threshold and gain of every split, in a model with no categories."""

@@ -1,6 +1,7 @@
 """`minimize`: the coarsest version of each column on which a model does nearly as well."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Annotated, Any
 
@@ -13,28 +14,27 @@ from tabtrust.data.copies import SAME_AS_A_GROUP, GroupColumns
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.features import FeatureChoice, coded
 from tabtrust.data.identifiers import named_like_key
-from tabtrust.data.labels import YesNo
-from tabtrust.data.roles import Observations
-from tabtrust.errors import InputError, column_names, require_column, verbatim
+from tabtrust.errors import InputError, column_names, require_column
 from tabtrust.files import FilePath, paths_among, read_json
 from tabtrust.io.layout import LayoutOption
 from tabtrust.kernels import in_threads
 from tabtrust.options import Heading, Option, Range, kinds, public
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import SMALLEST_CELL, silent
-from tabtrust.report.words import counted
+from tabtrust.report.words import listed
 from tabtrust.rights.minimising.form_column import FormColumn
 from tabtrust.rights.minimising.result import LearningCurvePoint, Minimisation
 from tabtrust.rights.minimising.retraining import Retraining
 from tabtrust.rights.minimising.scheme import Scheme
-from tabtrust.rights.minimising.scoring import METRICS
+from tabtrust.rights.minimising.scoring import AMOUNT_METRICS, CLASS_METRICS, METRICS
 from tabtrust.rights.minimising.searching import choose
+from tabtrust.rights.minimising.target import FEWEST_PEOPLE, Target
 
 SENSITIVE_COST = 5.0
 _MOST_ROWS, _MOST_COLUMNS = 100_000, 200
-"""These bound the time that retraining takes. They and the two below were chosen by hand."""
-FEWEST_PEOPLE, _ENOUGH_FOR_ONE_FOLD = 20, 8_000
-"""People of each outcome; and the rows below which every row is held out in its turn."""
+"""These bound the time that retraining takes. They and the next were chosen by hand."""
+_ENOUGH_FOR_ONE_FOLD = 8_000
+"""In a shorter table, every row is held out in its turn."""
 
 
 @public
@@ -53,8 +53,16 @@ def minimize(
         ),
     ] = 0.01,
     metric: Annotated[
-        str, Option("--metric", kinds.TEXT, "What a model is judged by.", allowed=[*METRICS])
-    ] = "auc",
+        str | None,
+        Option(
+            "--metric",
+            kinds.TEXT,
+            "What a model is judged by: by default auc, for an amount r2, or d2 if it is skewed.",
+            allowed=[*METRICS],
+            example="auc",
+        ),
+    ] = None,
+    label_type: options.LabelType = None,
     positive: options.Positive = None,
     features: options.Features = None,
     ignore: options.Ignore = (),
@@ -96,6 +104,7 @@ def minimize(
 ) -> Minimisation:
     """Find the fewest buckets with which a model of `label` loses at most `max_loss` of a `metric`.
 
+    The label is yes or no, one of several classes, or an amount.
     The form asks for no identifier or protected column, nor a copy of one, unless `features` names
     it. A `sensitive` column, or a copy of one, is kept only if the limit cannot be met without it.
     A split of a column must gain in proportion to its cost, which is 1, or 5 if it is sensitive.
@@ -110,7 +119,7 @@ def minimize(
     """
     records, groups = Dataset.open(data, layout), _hierarchy(hierarchy)
     roles = records.assign(label=label, person=person)
-    target, owner = str(roles.label), roles.person
+    name_of_label, owner = str(roles.label), roles.person
     secrets = records.several("sensitive", column_names(sensitive, "--sensitive"))
     choice = FeatureChoice.by_name(records, features, ignore, codes=codes)
     if len(choice.names) > _MOST_COLUMNS:
@@ -122,13 +131,13 @@ def minimize(
     for name in groups:
         require_column(name, choice.candidates, "--hierarchy")
     rows = records.read()
-    outcome = Observations.of(rows, roles, positive).label
-    unasked = (name for name in records.names if name not in (target, *choice.asked))
+    outcome, metric = _with_metric(Target.of(rows, roles, positive, label_type), metric)
+    unasked = (name for name in records.names if name not in (name_of_label, *choice.asked))
     owner, persons = _persons(rows, owner, unasked)
     folds = _folds(outcome, persons)
     choice = choice.by_values(rows)
     choice.require_some()
-    choice.require_no_label_copy(rows, outcome)
+    choice.require_no_label_copy(rows, outcome.label)
     names = choice.names
 
     progress("Training on everything", 0.1)
@@ -138,7 +147,7 @@ def minimize(
         ),
         names,
     )
-    trial = Retraining(form_columns, outcome.yes, folds, metric, min_cell)
+    trial = Retraining(form_columns, outcome, folds, metric, min_cell)
     progress("Searching for buckets", 0.2)
     hidden = [coded(rows, name, choice.codes) for name in secrets]
     dear = _sensitive(form_columns, hidden)
@@ -152,7 +161,7 @@ def minimize(
     kept = [
         each.question(own) for each, own in zip(form_columns, buckets, strict=True) if own.any()
     ]
-    scheme = Scheme(tuple(kept), target if isinstance(label, str) else None)
+    scheme = Scheme(tuple(kept), name_of_label if isinstance(label, str) else None)
     return Minimisation(
         scheme,
         choice,
@@ -170,9 +179,29 @@ def minimize(
         len(trial.test),
         len(folds),
         owner,
+        outcome.type,
+        outcome.classes,
+        outcome.rare_classes,
         records.subtitle(),
         paths_among(data, hierarchy),
     )
+
+
+def _with_metric(target: Target, metric: str | None) -> tuple[Target, str]:
+    """The metric that was asked for, or the label's own. An amount is fitted as it is judged."""
+    fitting = CLASS_METRICS if target.classes else AMOUNT_METRICS
+    if metric is not None and metric not in fitting:
+        raise InputError(
+            f"The label was read as {'classes' if target.classes else 'an amount'}, so --metric "
+            f"must be {listed([*fitting], joint='or')}, not {metric!r}. Change it, or give "
+            "--label-type."
+        )
+    if target.classes:
+        return target, metric or "auc"
+    if metric == "d2" and target.values.min() < 0:
+        raise InputError("The label has amounts below 0, which d2 cannot judge. Give --metric r2.")
+    metric = metric or ("d2" if target.multiplicative else "r2")
+    return replace(target, multiplicative=metric == "d2"), metric
 
 
 def _persons(rows: Rows, owner: str | None, names: Iterable[str]) -> tuple[str | None, Ints | None]:
@@ -191,27 +220,19 @@ def _persons(rows: Rows, owner: str | None, names: Iterable[str]) -> tuple[str |
     return key.name, key.ids[0] + blank * (blank.cumsum() - 1)
 
 
-def _folds(outcome: YesNo, persons: Ints | None) -> list[tuple[Ints, Ints]]:
+def _folds(outcome: Target, persons: Ints | None) -> list[tuple[Ints, Ints]]:
     """Shuffled training and test rows. In a short table, every row is held out in its turn."""
     random = np.random.default_rng(0)
     order = random.permutation(np.flatnonzero(outcome.known))[:_MOST_ROWS]
     if persons is None:
-        turns = outcome.yes[order].argsort(kind="stable").argsort()
+        turns = outcome.values[order].argsort(kind="stable").argsort()
     else:
         turns = random.permutation(persons.max() + 1)[persons[order]]
-    short = len(order) < _ENOUGH_FOR_ONE_FOLD
+    # A long tail leaves the loss so uncertain that no row can be spared from testing.
+    short = len(order) < _ENOUGH_FOR_ONE_FOLD or outcome.multiplicative
     held = [turns % 4 == each for each in range(4)] if short else [turns % 10 < 3]
     folds = [(order[~each], order[each]) for each in held]
-    sides = np.array(
-        [np.bincount(outcome.yes[rows], minlength=2) for rows in (*chain(*folds), order)]
-    )
-    if not sides.all() or sides[-1].min() < FEWEST_PEOPLE:
-        raise InputError(
-            f"Minimising needs {FEWEST_PEOPLE} people of each outcome, but "
-            f"{verbatim(outcome.meaning)} in "
-            f"{outcome.yes[order].sum():,} of {counted(len(order), 'row')}. Check --label and "
-            "--positive."
-        )
+    outcome.require_enough(order, [*chain(*folds)])
     return folds
 
 

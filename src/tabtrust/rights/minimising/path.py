@@ -1,18 +1,19 @@
 """Ever finer schemes, each the best that a sequential floating search finds for its cost.
 
-An additive logistic model stands in for the real one. A bucket is split where the score test
-promises most for the cost, allowing for what other columns already say. Two are joined again
-when Wald's test shows that later splits have made them redundant.
+An additive model of each of the label's outputs stands in for the real one. A bucket is split where
+the score tests promise most for the cost, allowing for what other columns already say. Two are
+joined again when Wald's tests show that later splits have made them redundant.
 """
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tabtrust.arrays import Floats, Ints, expit
-from tabtrust.kernels import kernel
-from tabtrust.learners.newton import newton
+from tabtrust.arrays import Floats, Ints
+from tabtrust.learners.losses import Loss
+from tabtrust.rights.minimising.additive_model import AdditiveModel, Design
 from tabtrust.rights.minimising.form_column import in_order
+from tabtrust.rights.minimising.target import on_one_axis
 
 _DEVIANCE_PER_CATEGORY = 0.64
 """Sorting finds a gap in any noise: 2/pi of deviance for each category that is sorted."""
@@ -20,14 +21,11 @@ _MIN_GAIN = 4.0
 """The deviance that a split must promise: about the 5% level of one test."""
 
 # These are heuristics. benchmarks/rights.py measures the time and the losses that result.
-_L2_PENALTY = 0.5
 _CATEGORY_SMOOTHING = 10
 """The L2 penalty under which categories are sorted by their effects."""
 _MAX_COMMON_CATEGORIES = 200
 """Past so many, most are rare. They are sorted too only if that is worth twice the price, as in
 Akaike's criterion: a model trusts the noise in their order, and loses as much on new rows."""
-_MAX_NEWTON_STEPS, _MAX_COEFFICIENT_STEP, _TOLERANCE = 8, 2, 20
-"""The tolerance is loose, as the last step's effect on the deviance and gradients is estimated."""
 _MAX_MOVES_PER_SPLIT = 3
 """A join undoes a split, so this ends a search that goes back and forth."""
 
@@ -55,7 +53,10 @@ class SchemePath:
 
 
 class FloatingSearch:
-    """`bins` are (rows, columns). `loss` is the deviance, and gains are divided by `costs`."""
+    """`bins` are (rows, columns), and `outputs` (outputs, rows). Gains are divided by `costs`.
+
+    `loss` is the deviance, summed over the outputs.
+    """
 
     def __init__(
         self,
@@ -63,16 +64,17 @@ class FloatingSearch:
         sizes: Sequence[int],
         ordered: Sequence[bool],
         costs: Floats,
-        label: Floats,
+        outputs: Floats,
+        loss: Loss,
         min_cell: int,
     ):
-        self._ordered, self._costs, self._label, self._min_cell = ordered, costs, label, min_cell
+        self._ordered, self._costs, self._min_cell = ordered, costs, min_cell
+        self._outputs, self._loss = outputs, loss
         self._starts = np.cumsum([0, *sizes])
         self._bins = np.ascontiguousarray(bins + self._starts[:-1], dtype=np.int32)
         self._rows = np.bincount(self._bins.ravel(), minlength=self._starts[-1])
         self._buckets: list[Ints] = [np.zeros(size, dtype=np.int64) for size in sizes]
-        self._effects = np.zeros(self._starts[-1])
-        self._refit()
+        self._refit([np.zeros(self._starts[-1])] * len(outputs))
 
     @property
     def splits(self) -> int:
@@ -107,58 +109,32 @@ class FloatingSearch:
 
     def _renumber(self, column: int) -> None:
         self._buckets[column] = in_order(self._buckets[column])
-        self._refit()
+        self._refit([each.effects for each in self._models])
 
-    def _refit(self) -> None:
+    def _refit(self, starts: Sequence[Floats]) -> None:
         self._firsts = np.cumsum([0, *(each.max() + 1 for each in self._buckets)])
         bucket_of = np.concatenate(
             [own + first for own, first in zip(self._buckets, self._firsts, strict=False)]
         )
-        one_hot = np.eye(self._firsts[-1])[bucket_of]
-        betas = one_hot.T @ (self._effects * self._rows) / (one_hot.T @ self._rows).clip(min=1)
-        # Columns with one bucket are all the same intercept, so only one of them is summed.
-        active = np.flatnonzero((np.diff(self._firsts) > 1) | (np.arange(len(self._buckets)) == 0))
-        unused = np.isin(np.arange(len(betas)), np.delete(self._firsts[:-1], active))
-        betas[self._firsts[0] : self._firsts[1]] += betas[unused].sum()
-        betas[unused] = 0
-        residuals = np.zeros(0)
-
-        def derivatives(betas: Floats) -> tuple[Floats, Floats]:
-            nonlocal residuals
-            chances = expit(_logits(self._bins, betas[bucket_of]))
-            residuals, hessians = self._label - chances, chances * (1 - chances)
-            self._cross, self._gradients = np.zeros(one_hot.shape), np.zeros(len(bucket_of))
-            _sums(self._bins, bucket_of, active, hessians, residuals, self._cross, self._gradients)
-            return one_hot.T @ self._gradients * ~unused, one_hot.T @ self._cross * ~unused[:, None]
-
-        self._fit = fit = newton(
-            derivatives,
-            betas,
-            step_length=lambda step: abs(step).max() / _MAX_COEFFICIENT_STEP,
-            max_steps=_MAX_NEWTON_STEPS,
-            tolerance=_TOLERANCE,
-            penalty=_L2_PENALTY,
-        )
-        self._gradients -= self._cross @ fit.step
-        self._effects = fit.coefficients[bucket_of]
-        self._hessians = self._cross[:, self._firsts[0] : self._firsts[1]].sum(axis=1)
-        self.loss = float(-2 * np.log(1 - abs(residuals).clip(max=1 - 1e-12)).sum() - fit.decrement)
+        design = Design(self._bins, self._rows, bucket_of, self._firsts)
+        self._models = [
+            AdditiveModel.of(design, self._loss, target, start)
+            for target, start in zip(self._outputs, starts, strict=True)
+        ]
+        self.loss = sum(each.deviance for each in self._models)
 
     def _splits(self) -> Iterator[tuple[float, int, Ints]]:
+        # Each further output adds 1 to the gain that noise alone is expected to give.
+        noise = len(self._models) - 1
         for column, buckets in enumerate(self._buckets):
             for bucket in range(buckets.max() + 1):
                 own = np.flatnonzero(buckets == bucket) + self._starts[column]
                 for order, cuts, price in self._orders(own, self._ordered[column]):
-                    gradient, hessian, cross, rows = (
-                        each[order].cumsum(axis=0)[cuts]
-                        for each in (self._gradients, self._hessians, self._cross, self._rows)
-                    )
-                    explained = (cross @ self._fit.covariance * cross).sum(axis=1)
-                    information = (hessian - explained).clip(min=0) + _L2_PENALTY
+                    rows = self._rows[order].cumsum()[cuts]
                     allowed = np.minimum(rows, rows[-1] - rows) >= self._min_cell
-                    gains = gradient**2 / information * allowed
+                    gains = allowed * sum(each.score_tests(order, cuts) for each in self._models)
                     moved = order[cuts[gains.argmax()] + 1 :] - self._starts[column]
-                    yield float((gains.max() - price) / self._costs[column]), column, moved
+                    yield float((gains.max() - price - noise) / self._costs[column]), column, moved
 
     def _orders(self, own: Ints, is_ordered: bool) -> Iterator[tuple[Ints, Ints, float]]:
         """A bucket's bins in a line, the places after which it may be cut, and what that costs."""
@@ -166,56 +142,25 @@ class FloatingSearch:
         if is_ordered:
             yield own, everywhere, 0.0
             return
-        gradients, hessians = self._gradients[own], self._hessians[own]
-        keys = gradients / (hessians + _CATEGORY_SMOOTHING)
+        gradients = np.array([each.gradients[own] for each in self._models])
+        hessians = np.array([each.hessians[own] for each in self._models])
+        effects = gradients / (hessians + _CATEGORY_SMOOTHING)
         is_long = len(own) > _MAX_COMMON_CATEGORIES + 2
         price = _DEVIANCE_PER_CATEGORY * len(own) * (1 + is_long)
-        yield own[keys.argsort(kind="stable")], everywhere, price
+        yield own[on_one_axis(effects, self._rows[own]).argsort(kind="stable")], everywhere, price
         if is_long:
             is_rare = (-self._rows[own]).argsort(kind="stable").argsort() >= _MAX_COMMON_CATEGORIES
-            pooled = hessians[is_rare].sum() + _CATEGORY_SMOOTHING
-            keys[is_rare] = gradients[is_rare].sum() / pooled
-            order = np.lexsort((is_rare, keys))
+            pooled = hessians[:, is_rare].sum(axis=1) + _CATEGORY_SMOOTHING
+            effects[:, is_rare] = (gradients[:, is_rare].sum(axis=1) / pooled)[:, None]
+            order = np.lexsort((is_rare, on_one_axis(effects, self._rows[own])))
             inside = is_rare[order] & np.append(is_rare[order][1:], False)
             yield own[order], everywhere[~inside], _DEVIANCE_PER_CATEGORY * _MAX_COMMON_CATEGORIES
 
     def _joins(self) -> Iterator[tuple[float, int, int, int]]:
         """Only in columns of the ordinary cost or more, as the deviance knows nothing of costs."""
-        betas, cov = self._fit.coefficients, self._fit.covariance
+        wald = np.sum([each.wald_tests() for each in self._models], axis=0)
         for column, first in enumerate(self._firsts[:-1].tolist()):
             stop = self._firsts[column + 1] if self._costs[column] >= 1 else 0
             for high in range(first + 1, stop):
                 for low in range(high - 1 if self._ordered[column] else first, high):
-                    variance = cov[low, low] + cov[high, high] - 2 * cov[low, high]
-                    wald = (betas[low] - betas[high]) ** 2 / variance
-                    yield wald, column, low - first, high - first
-
-
-@kernel
-def _logits(bins: Ints, effects: Floats) -> Floats:
-    logits = np.zeros(len(bins))
-    for row in range(len(bins)):
-        for bin_id in bins[row]:
-            logits[row] += effects[np.uint32(bin_id)]
-    return logits
-
-
-@kernel
-def _sums(
-    bins: Ints,
-    bucket_of: Ints,
-    active: Ints,
-    hessians: Floats,
-    residuals: Floats,
-    cross: Floats,
-    gradients: Floats,
-) -> None:
-    buckets = np.empty(active.size, dtype=np.uint32)
-    for row in range(len(bins)):
-        for at in range(active.size):
-            buckets[at] = bucket_of[bins[row, active[at]]]
-        for bin_id in bins[row]:
-            gradients[np.uint32(bin_id)] += residuals[row]
-            line = cross[np.uint32(bin_id)]
-            for bucket in buckets:
-                line[bucket] += hessians[row]
+                    yield wald[low, high], column, low - first, high - first

@@ -13,6 +13,7 @@ from tabtrust.learners.lightgbm_model import ReferenceModel
 from tabtrust.rights.minimising.form_column import in_order
 from tabtrust.rights.minimising.retraining import Buckets, Retraining
 from tabtrust.rights.minimising.scoring import target_encoding
+from tabtrust.rights.minimising.target import on_one_axis
 
 _PRIOR_ROWS = 10
 """Smooths the rates by which categories are put in order. It is a heuristic."""
@@ -22,14 +23,16 @@ def refinements(
     trial: Retraining, training: Ints, start: Buckets, costs: Sequence[float]
 ) -> list[Buckets]:
     """`start`, and then each scheme with one more cut than the last."""
-    label, bins = trial.label[training], [each.rows[training] for each in trial.form_columns]
+    target, bins = trial.target, [each.rows[training] for each in trial.form_columns]
+    outputs = target.outputs(training)
     sizes = [
         np.bincount(own, minlength=each.size)
         for own, each in zip(bins, trial.form_columns, strict=True)
     ]
     ranks: list[Ints] = []
-    for each, own in zip(trial.form_columns, bins, strict=True):
-        rates = target_encoding(own, label, each.size, label.mean(), _PRIOR_ROWS)
+    for each, own, size in zip(trial.form_columns, bins, sizes, strict=True):
+        means = target_encoding(own, outputs, each.size, outputs.mean(axis=1), _PRIOR_ROWS)
+        rates = on_one_axis(means, size)
         ranks.append(
             np.arange(each.size) if each.is_ordered else rates.argsort(kind="stable").argsort()
         )
@@ -37,7 +40,10 @@ def refinements(
     # A barred column would take the gain of those that can stand in for it.
     matrix[:, np.isinf(costs)] = 0
     gains = defaultdict[tuple[int, int], float](float)
-    model = ReferenceModel.fit(matrix.astype(np.float32), [], label * 1, 2)
+    label = target.values[training] if target.classes else outputs[0]
+    model = ReferenceModel.fit(
+        matrix.astype(np.float32), [], label, target.classes, multiplicative=target.multiplicative
+    )
     for column, threshold, gain in model.splits():
         gains[column, int(threshold)] += gain / costs[column]
     schemes = [start]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tabtrust.data.features import FeatureChoice
+from tabtrust.data.label_types import LabelType
 from tabtrust.files import FilePath
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Report, Section, Table
@@ -14,16 +15,19 @@ from tabtrust.report.result import Result
 from tabtrust.report.words import counted, listed, percent
 from tabtrust.rights.minimising.scheme import OTHER, FormQuestion, Scheme
 from tabtrust.rights.minimising.scoring import METRICS
+from tabtrust.rights.minimising.target import FEWEST_PEOPLE
 
 # The normal quantile of a one-sided 95% bound.
 _Z = 1.645
 # The chart leaves out schemes that lose more than so many times the limit, or their own error.
 _IN_VIEW = 6
+# A loss of this share of what a model of an amount explains is pointed out. Set by hand.
+_NOTABLE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class SchemeScore:
-    """One scheme on held-out rows."""
+    """One scheme on held-out rows. An amount also has a root mean squared error."""
 
     buckets: int
     columns: int
@@ -31,6 +35,7 @@ class SchemeScore:
     loss: float
     error: float
     unique: float
+    rmse: float | None = None
 
     def within(self, max_loss: float) -> bool:
         """Whether its loss is, with room for chance."""
@@ -83,6 +88,9 @@ class Minimisation(Result):
         held_out: How many rows they were judged on.
         folds: How many splits those came from.
         person: The column whose people were each held out together, if any.
+        label_type: Whether the label is binary, an amount or classes.
+        classes: How many classes were told apart, or 0 for an amount.
+        rare_classes: How many more were left out for having too few people.
         subtitle: The table's name, for the report.
     """
 
@@ -99,6 +107,9 @@ class Minimisation(Result):
     held_out: int
     folds: int
     person: str | None
+    label_type: LabelType
+    classes: int
+    rare_classes: int
     subtitle: str
     protected: tuple[Path, ...] = ()
 
@@ -128,7 +139,8 @@ class Minimisation(Result):
         method = Finding(
             f"Buckets were chosen on {self.samples[0].rows:,} rows. LightGBM was trained on those "
             f"for each scheme, and tested on {rest}.{turns * (self.folds > 1)} The tests also "
-            "picked the smallest scheme that passes with room for chance."
+            "picked the smallest scheme that passes with room for chance"
+            f"{', and the number of trees' * (self.label_type != LabelType.BINARY)}."
         )
         sections = [
             Section("The collection form", [*self._form_in_full()]),
@@ -143,6 +155,7 @@ class Minimisation(Result):
         form = {each.binning.name: each.in_full for each in self.model.questions}
         names = "dropped", "metric", "max_loss", "passes", "whole", "chosen", "curve", "guesses"
         facts = {name: getattr(self, name) for name in (*names, "samples", "rows_needed", "person")}
+        facts |= {"label_type": self.label_type.value, "rare_classes": self.rare_classes}
         facts |= {"sensitive_kept": self.sensitive_kept, **self.choice.to_dict(self.model.columns)}
         return dict(self.plain({"form": form, **facts}))
 
@@ -220,9 +233,8 @@ class Minimisation(Result):
         elif chosen.columns:
             yield Finding(text, lead=f"It {'is' if is_sure else 'seems'} enough to keep {size}.")
         else:
-            advice = (
-                "Check --label, or use --metric auc." if self.metric != "auc" else "Check --label."
-            )
+            other = ", or use --metric auc" * (self.metric in ("accuracy", "log_loss"))
+            advice = f"Check --label{other}."
             yield Finding(
                 f"{text} {advice}", True, f"No column adds more than {self.max_loss:g} of {name}."
             )
@@ -231,6 +243,7 @@ class Minimisation(Result):
             yield Finding(
                 f"There are too few rows to be sure that the loss is within {limit}.", True
             )
+        yield from self._what_the_loss_means()
         if self.sensitive_kept:
             text = (
                 f"{listed(self.sensitive_kept, 20)}. The search found no form within the limit "
@@ -260,6 +273,34 @@ class Minimisation(Result):
                 if fewer
                 else f"With this form, all {rows} are needed."
             )
+
+    def _what_the_loss_means(self) -> Iterator[Finding]:
+        chosen, whole, name = self.chosen, self.whole, METRICS[self.metric]
+        if self.label_type == LabelType.CLASSES:
+            mean = " AUC is the mean of each one's against the rest." * (self.metric == "auc")
+            yield Finding(f"The label was read as {self.classes} classes.{mean}")
+        if self.rare_classes:
+            some = "a class" if self.rare_classes == 1 else f"{self.rare_classes} classes"
+            text = f"Nothing here holds for {some} of under {FEWEST_PEOPLE} people"
+            yield Finding(f"{text}, whose rows were left out.", True)
+        if chosen.rmse is None or whole.rmse is None:
+            return
+        of = "variance" if self.metric == "r2" else "Poisson deviance"
+        yield Finding(
+            f"The label was read as an amount, and {name} is the share of its {of} that a model "
+            f"explains. The root mean squared error is {_amount(chosen.rmse)} with the form, "
+            f"against {_amount(whole.rmse)}."
+        )
+        if self.passes and 0 < _NOTABLE_SHARE * whole.value < min(chosen.loss, self.max_loss):
+            yield Finding(
+                f"Every model explains little, so the loss is {chosen.loss / whole.value:.0%} of "
+                "all that was explained. If that is too much, lower --max-loss.",
+                True,
+            )
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
 def _other_last(answers: Sequence[str]) -> list[str]:

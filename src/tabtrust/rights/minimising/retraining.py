@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from tabtrust.aggregates.keys import renumber, salts
-from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.arrays import Floats, Ints
 from tabtrust.data.binning import quantile_bins
 from tabtrust.data.coding import Coded
+from tabtrust.data.label_types import LabelType
 from tabtrust.kernels import in_threads
 from tabtrust.learners.lightgbm_model import as_feature
 from tabtrust.report.content import SMALLEST_CELL
@@ -16,11 +17,12 @@ from tabtrust.rights.minimising.form_column import FormColumn
 from tabtrust.rights.minimising.result import Guess, LearningCurvePoint, SchemeScore
 from tabtrust.rights.minimising.scoring import (
     FeatureMatrix,
+    Learner,
     MetricValue,
-    fit_and_predict,
     metric_value,
     target_encoding,
 )
+from tabtrust.rights.minimising.target import Target
 
 Buckets = Sequence[Ints]
 """For each column, the bucket of each of its bins."""
@@ -37,6 +39,14 @@ _PRIOR_ROWS, _ENCODING_FOLDS = 5, 10
 """The smoothing of a target encoding, and the folds in which it is cross-fitted."""
 _SECRET_QUANTILES, _SECRET_CATEGORIES = 5, 8
 """The classes into which a sensitive column is put, to be inferred from the others."""
+_ROUNDS = {
+    LabelType.BINARY: (100,),
+    LabelType.CLASSES: (5, 10, 20, 35, 60),
+    LabelType.AMOUNT: (5, 10, 20, 35, 60, 100),
+}
+"""LightGBM's default is 100. With so many, a model of every column overfits a noisy amount so badly
+that a form with no column would seem to lose nothing. Several classes need a tree each a round."""
+_SECRET_ROUNDS = (30,)
 
 
 class Retraining:
@@ -48,20 +58,23 @@ class Retraining:
     def __init__(
         self,
         form_columns: Sequence[FormColumn],
-        label: Flags,
+        target: Target,
         folds: Sequence[tuple[Ints, Ints]],
         metric: str,
         min_cell: int,
     ):
-        self.form_columns, self.label, self.min_cell = form_columns, label, min_cell
+        self.form_columns, self.target, self.min_cell = form_columns, target, min_cell
         self._folds, self._metric = folds, metric
+        self._learner = Learner(target.classes, _ROUNDS[target.type], target.multiplicative)
         self.test = np.concatenate([test for _, test in folds])
         self.searched = [training for training, _ in folds] + [self.test] * (len(folds) > 1)
         self._columns = [each.binned.column for each in form_columns]
-        self._full = self._evaluate(_with_encodings(self._columns, label, folds))
+        self._full = self._evaluate(_with_encodings(self._columns, target, folds))
         buckets = sum(int(np.count_nonzero(each.counts[0])) for each in self._columns)
-        unique = _unique(_patterns([each.ids[0] for each in self._columns], len(label)))
-        self.whole = SchemeScore(buckets, len(form_columns), self._full.value, 0.0, 0.0, unique)
+        unique = _unique(_patterns([each.ids[0] for each in self._columns], len(target.values)))
+        self.whole = SchemeScore(
+            buckets, len(form_columns), self._full.value, 0.0, 0.0, unique, self._full.rmse
+        )
 
     def score(self, candidate: Candidate) -> SchemeScore:
         """How a scheme does."""
@@ -69,9 +82,8 @@ class Retraining:
         found = self._evaluate(versions)
         sizes = [int(own.max()) + 1 for own in candidate[-1] if own.any()]
         loss, error = found.loss_from(self._full)
-        return SchemeScore(
-            sum(sizes), len(sizes), found.value, loss, error, _unique(versions[-1].of_row)
-        )
+        unique = _unique(versions[-1].of_row)
+        return SchemeScore(sum(sizes), len(sizes), found.value, loss, error, unique, found.rmse)
 
     def learning_curve(self, candidate: Candidate) -> list[LearningCurvePoint]:
         """How a scheme does with fewer training rows, from the most to the fewest."""
@@ -93,8 +105,13 @@ class Retraining:
             for each, own in zip(self._columns, buckets, strict=True)
         )
 
+        classes = max(int(secret.max()) + 1, 2)
+        learner = Learner(classes, _ROUNDS[LabelType.BINARY] if classes == 2 else _SECRET_ROUNDS)
+
         def share_right(version: FeatureMatrix) -> float:
-            chances = np.concatenate(self._predictions([version] * len(self._folds), secret))
+            chances = np.concatenate(
+                [learner.fit_and_predict(version, secret, *fold)[-1] for fold in self._folds]
+            )
             return float((chances.argmax(axis=1) == secret[self.test]).mean())
 
         blind = self._coarse([0 * own for own in buckets])
@@ -106,29 +123,32 @@ class Retraining:
             (each, own) for each, own in zip(self.form_columns, buckets, strict=True) if own.any()
         ]
         columns = [own.take(each.rows) for each, own in kept]
-        of_row = _patterns(columns, len(self.label))
+        of_row = _patterns(columns, len(self.target.values))
         examples = np.zeros(of_row.max() + 1, dtype=np.int64)
         examples[of_row] = np.arange(len(of_row))
         matrix = np.array([each[examples] for each in columns], dtype=np.float32)
         categorical = [at for at, (each, _) in enumerate(kept) if not each.is_ordered]
         return FeatureMatrix(matrix.reshape(len(kept), len(examples)).T, categorical, of_row)
 
-    def _predictions(
-        self, versions: Sequence[FeatureMatrix], target: Ints, rows: int | None = None
-    ) -> list[Floats]:
-        pairs = zip(versions, self._folds, strict=False)
-        return [
-            fit_and_predict(each, target, training[:rows], test) for each, (training, test) in pairs
-        ]
-
     def _evaluate(self, versions: Sequence[FeatureMatrix], rows: int | None = None) -> MetricValue:
-        """Fold by fold: pooled scores would break a coarse scheme's ties the wrong way."""
-        pairs = zip(
-            self._predictions(versions, self.label.astype(np.int64), rows), self._folds, strict=True
-        )
-        scores = [
-            metric_value(self._metric, self.label[test], own[:, 1]) for own, (_, test) in pairs
+        """At the best of the learner's numbers of rounds."""
+        by_fold = [
+            self._learner.fit_and_predict(each, self.target.values, training[:rows], test)
+            for each, (training, test) in zip(versions, self._folds, strict=False)
         ]
+        stages = map(self._metric_of, zip(*by_fold, strict=True))
+        return max(stages, key=lambda each: each.contributions.mean())
+
+    def _metric_of(self, predictions: Sequence[Floats]) -> MetricValue:
+        """Classes go fold by fold: pooled scores would break a coarse scheme's ties the wrong way.
+
+        Amounts are pooled, since a heavy tail gives each fold another variance.
+        """
+        values = self.target.values
+        if not self.target.classes:
+            return metric_value(self._metric, values[self.test], np.concatenate(predictions))
+        pairs = zip(predictions, self._folds, strict=True)
+        scores = [metric_value(self._metric, values[test], own) for own, (_, test) in pairs]
         value = np.average(
             [each.value for each in scores], weights=[len(each.contributions) for each in scores]
         )
@@ -142,7 +162,7 @@ def _raw(columns: Sequence[Coded]) -> FeatureMatrix:
 
 
 def _with_encodings(
-    columns: Sequence[Coded], label: Flags, folds: Sequence[tuple[Ints, Ints]]
+    columns: Sequence[Coded], target: Target, folds: Sequence[tuple[Ints, Ints]]
 ) -> list[FeatureMatrix]:
     """The whole table for each fold, with a target encoding of each column of many categories."""
     raw = _raw(columns)
@@ -154,22 +174,24 @@ def _with_encodings(
     if not wide:
         return [raw] * len(folds)
     rates = (
-        [_cross_fitted_encoding(each, label, training) for each in wide] for training, _ in folds
+        [_cross_fitted_encoding(each, target, training) for each in wide] for training, _ in folds
     )
     return [replace(raw, matrix=np.column_stack([raw.matrix, *own])) for own in rates]
 
 
-def _cross_fitted_encoding(column: Coded, label: Flags, training: Ints) -> Floats:
-    """Each row's, from the `training` rows with its text. No row's own label is part of it."""
-    ids, prior = column.ids[0], label[training].mean()
+def _cross_fitted_encoding(column: Coded, target: Target, training: Ints) -> Floats:
+    """Shaped (rows, outputs), from the `training` rows with each text but not the row itself."""
+    ids, outputs = column.ids[0], target.outputs(training)
 
-    def among(rows: Ints) -> Floats:
-        return target_encoding(ids[rows], label[rows], column.size, prior, _PRIOR_ROWS)
+    def among(chosen: Ints) -> Floats:
+        own, prior = ids[training[chosen]], outputs.mean(axis=1)
+        return target_encoding(own, outputs[:, chosen], column.size, prior, _PRIOR_ROWS).T
 
-    found, folds = among(training)[ids], np.arange(len(training)) % _ENCODING_FOLDS
+    places = np.arange(len(training))
+    found, folds = among(places)[ids], places % _ENCODING_FOLDS
     for fold in range(_ENCODING_FOLDS):
         own = training[folds == fold]
-        found[own] = among(training[folds != fold])[ids[own]]
+        found[own] = among(places[folds != fold])[ids[own]]
     return found
 
 

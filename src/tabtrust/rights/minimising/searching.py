@@ -77,7 +77,8 @@ def _path(trial: Retraining, rows: Ints, costs: Sequence[float]) -> SchemePath:
         [each.size for each in trial.form_columns],
         [each.is_ordered for each in trial.form_columns],
         np.array(costs),
-        trial.label[rows].astype(np.float64),
+        trial.target.outputs(rows),
+        trial.target.loss,
         trial.min_cell,
     )
     return SchemePath(start)

@@ -7,11 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import column_or_1d
 
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.features import FeatureChoice
-from tabtrust.learners.estimator import ColumnKey, TableEstimator
-from tabtrust.rights.minimising.job import FEWEST_PEOPLE, minimize
+from tabtrust.data.label_types import LabelType
+from tabtrust.learners.estimator import ColumnKey, TableEstimator, amounts_in
+from tabtrust.rights.minimising.job import minimize
+from tabtrust.rights.minimising.target import FEWEST_PEOPLE
 
 # Only a trial run is so short. scikit-learn's checks fit up to 56 rows with a rare class. A longer
 # table with a rare class is real data, which is refused.
@@ -22,7 +25,8 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
     """Drops and coarsens columns as far as a model of y allows, and numbers their buckets.
 
     This is `tabtrust.minimize` as a transformer. X is an array or a table, and may hold text and
-    missing values. A column is given by its name, or by its position from 0. y has two classes.
+    missing values. A column is given by its name, or by its position from 0.
+    y holds two or more classes, or amounts.
 
     No loss can be measured with under 20 rows of a class. If X has under 100 rows too, `fit` warns
     and gives each column one bucket, so that no value gets out. A longer table is refused, and so
@@ -30,7 +34,9 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
 
     Args:
         max_loss: How much of the `metric` a retrained model may lose on held-out rows.
-        metric: "auc", "accuracy" or "log_loss".
+        metric: For classes "auc", the default, "accuracy" or "log_loss". For amounts "r2", or
+            "d2", which is the default for skewed ones.
+        label_type: "binary", "classes" or "amount", if the values of y leave that unclear.
         features: The columns that may be kept. The default is all but identifiers, protected
             columns and their copies.
         ignore: Columns to leave out.
@@ -42,7 +48,7 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
     Attributes:
         result_: What `minimize` returned, with each bucket's name and the report. It is None if
             the table was too short.
-        classes_: The two classes of y.
+        classes_: The classes of y, unless it holds amounts.
         n_features_in_: The number of columns of X.
         feature_names_in_: Their names, if X had names.
 
@@ -61,7 +67,8 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
         self,
         max_loss: float = 0.01,
         *,
-        metric: str = "auc",
+        metric: str | None = None,
+        label_type: str | None = None,
         features: Sequence[ColumnKey] | None = None,
         ignore: Sequence[ColumnKey] = (),
         codes: Sequence[ColumnKey] = (),
@@ -71,6 +78,7 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
     ):
         self.max_loss = max_loss
         self.metric = metric
+        self.label_type = label_type
         self.features = features
         self.ignore = ignore
         self.codes = codes
@@ -81,22 +89,28 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the columns and their buckets."""
         with self._fitting(X, y) as (table, y):
-            label, sensitive = y == self.classes_[1], self._named(self.sensitive)
+            label_type, sensitive = LabelType.AMOUNT, self._named(self.sensitive)
+            if hasattr(self, "classes_"):
+                y = np.searchsorted(self.classes_, y)
+                label_type = LabelType.BINARY if len(self.classes_) == 2 else LabelType.CLASSES
             features = None if self.features is None else self._named(self.features)
             ignore = self._named(self.ignore) + self._index_levels(table)
             codes = self._named(self.codes)
-            short = len(y) < _SHORT_TABLE_ROWS and np.bincount(label).min() < FEWEST_PEOPLE
+            short = len(y) < _SHORT_TABLE_ROWS and (
+                label_type == LabelType.AMOUNT or np.bincount(y).min() < FEWEST_PEOPLE
+            )
             if short and not sensitive and not self.hierarchy:
                 self.result_, kept = None, _allowed(table, features, ignore, codes)
                 warnings.warn(
                     f"Every column has one bucket, since choosing more takes {FEWEST_PEOPLE} rows "
-                    "of each class. Fit on more rows.",
+                    f"of each class, or {_SHORT_TABLE_ROWS} of amounts. Fit on more rows.",
                     stacklevel=2,
                 )
             else:
                 self.result_ = minimize(
                     table,
-                    label=label,
+                    label=y,
+                    label_type=label_type.value,
                     max_loss=self.max_loss,
                     metric=self.metric,
                     features=features,
@@ -131,7 +145,19 @@ class Minimizer(TransformerMixin, OneToOneFeatureMixin, TableEstimator):  # type
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
+        tags.classifier_tags.multi_class = self.label_type != LabelType.BINARY
         return tags
+
+    def _checked_target(self, y: Any) -> Any:
+        """Numbers are amounts where `minimize` would take them so."""
+        values = column_or_1d(np.asarray(y), warn=True)
+        if values.dtype.kind in "iuf" and len(values) and np.isfinite(values).all():
+            records = Dataset.open(None, None)
+            roles = records.assign(label=values)
+            if LabelType.of(records.read(), roles, declared=self.label_type) == LabelType.AMOUNT:
+                return values
+        is_amount = self.label_type == LabelType.AMOUNT
+        return amounts_in(values) if is_amount else super()._checked_target(values)
 
     def _enough(self) -> list[str]:
         return [self._columns[at] for at in sorted(self._kept)]
