@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -21,8 +20,8 @@ _MOST_CODES = 10
 """A label of more different numbers is an amount. With fewer, they may be codes."""
 _SUM_TOLERANCE = 0.005
 """For each class: what rounding to two decimals can take from a row's sum of probabilities."""
-_SWAP_Z_THRESHOLD = 4.0
-"""The standard errors by which two columns must each favour the other's class to be swapped."""
+_ORDER_Z_THRESHOLD = 4.0
+"""The standard errors by which a column must be low in its own class to be taken for another's."""
 _FIRST_ROWS = 2_000
 """These mostly show that a label is an amount, which spares a sort of all its values."""
 
@@ -120,23 +119,21 @@ class ClassLabel:
         return cls(name, tuple(classes), places.clip(min=0), places >= 0)
 
     def require_order(self, probabilities: Floats, columns: Sequence[str]) -> None:
-        """Refuse columns that plainly predict each other's classes."""
+        """Refuse a column that was matched by its place, and is plainly low in its own class."""
         rows = np.flatnonzero(self.known & ~np.isnan(probabilities[:, 0]))
+        if not rows.size or [_class_named(each, self.classes) for each in columns] == [
+            *self.classes
+        ]:
+            return
         ids, count = self.ids[rows], len(self.classes)
         sizes = np.bincount(ids, minlength=count).clip(min=1)
-        means = np.array([sums_by(ids, each[rows], count) / sizes for each in probabilities.T])
-        spreads = probabilities[rows].std(axis=0)
-        # By (column, class): how much higher the column is in that class than in its own.
-        errors = spreads[:, None] * np.sqrt(1 / sizes[:, None] + 1 / sizes)
-        rise = (means - np.diag(means)[:, None]) / errors.clip(min=1e-12)
-        gains = (means - np.diag(means)[:, None]) / spreads[:, None].clip(min=1e-12)
-        for one, other in permutations(range(count), 2):
-            # A rare class's column may truly be higher in a neighbouring class, so both must gain.
-            if rise[one, other] > _SWAP_Z_THRESHOLD and gains[one, other] + gains[other, one] > 0:
+        for own, column in enumerate(probabilities[rows].T):
+            rises = sums_by(ids, column - column.mean(), count) / np.sqrt(sizes)
+            if rises[own] < -_ORDER_Z_THRESHOLD * column.std() - 1e-9:
                 raise InputError(
-                    f"{columns[one]!r} was taken for the probability of {self.classes[one]!r}, but "
-                    f"it predicts {self.classes[other]!r}. End each column's name in its class, or "
-                    f"give them in the order {listed([*map(repr, self.classes)], 12)}."
+                    f"{columns[own]!r} was taken for the probability of {self.classes[own]!r}, but "
+                    f"it predicts {self.classes[rises.argmax()]!r}. End each column's name in its "
+                    f"class, or give them in the order {listed([*map(repr, self.classes)], 12)}."
                 )
 
 
