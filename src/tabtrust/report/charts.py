@@ -114,4 +114,18 @@ class Curves:
     paired: bool = False
 
 
-Chart = Bars | Gauges | Intervals | ForestPlot | HeatMap | Curves
+@dataclass(frozen=True)
+class TimeSeries:
+    """Up to six series, whose points' `x` are places among the `periods`.
+
+    A line is drawn across at any `reference`. Without a `format` the figures are percentages.
+    """
+
+    title: str
+    periods: Sequence[str]
+    series: Mapping[str, Sequence[Point]]
+    reference: float | None = None
+    format: str = ""
+
+
+Chart = Bars | Gauges | Intervals | ForestPlot | HeatMap | Curves | TimeSeries

@@ -9,7 +9,16 @@ from collections.abc import Iterator
 from itertools import accumulate
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from tabtrust.report.charts import Bars, Chart, Curves, ForestPlot, Gauges, HeatMap, Intervals
+from tabtrust.report.charts import (
+    Bars,
+    Chart,
+    Curves,
+    ForestPlot,
+    Gauges,
+    HeatMap,
+    Intervals,
+    TimeSeries,
+)
 from tabtrust.report.words import percent, printable
 
 _BLUE, _ORANGE, _RED, _GREY, _PALE = "#0072b2", "#e69f00", "#d55e00", "#6b7280", "#e5e7eb"
@@ -38,13 +47,15 @@ def as_svg(chart: Chart) -> str:
             canvas = _heat_map(chart)
         case Curves():
             canvas = _curves(chart)
+        case TimeSeries():
+            canvas = _time_series(chart)
     canvas.root.set("aria-label", printable(chart.title))
     return tostring(canvas.root, encoding="unicode")
 
 
 def is_narrow(chart: Chart) -> bool:
     """Whether two fit side by side."""
-    return isinstance(chart, Bars | HeatMap | Curves)
+    return isinstance(chart, Bars | HeatMap | Curves | TimeSeries)
 
 
 def _width(character: str) -> float:
@@ -268,6 +279,48 @@ def _curves(chart: Curves) -> _Canvas:
             canvas.line(*place(point.x, point.low), *place(point.x, point.high), colour, 0.7)
             cx, cy = place(point.x, point.y)
             canvas.add("circle", cx=cx, cy=cy, r=2.5, fill=colour)
+    return canvas
+
+
+def _time_series(chart: TimeSeries) -> _Canvas:
+    """Intervals are cut off at the edge where they reach far beyond all the values."""
+    named = len(chart.series) > 1
+    left, right, top = 52, _NARROW - 8, 10 + 16 * ((len(chart.series) + 1) // 2) * named
+    bottom, count = top + 170, len(chart.periods)
+    canvas = _Canvas(_NARROW, bottom + 26)
+    points = [point for line in chart.series.values() for point in line]
+    values = [point.y for point in points] + [chart.reference or 0] * (chart.reference is not None)
+    lows, highs = sorted(each.low for each in points), sorted(each.high for each in points)
+    up = list(_ticks(min(*values, lows[len(lows) // 4]), max(*values, highs[-1 - len(lows) // 4])))
+
+    def place(x: float, y: float) -> tuple[float, float]:
+        share = (min(max(y, up[0]), up[-1]) - up[0]) / (up[-1] - up[0])
+        return left + (right - left) * (x + 0.5) / count, bottom - (bottom - top) * share
+
+    for tick in up:
+        canvas.line(*place(-0.5, tick), *place(count - 0.5, tick), _PALE, 1)
+        words = f"{tick:z{chart.format}}" if chart.format else f"{100 * tick:zg}%"
+        canvas.note(left - 6, place(0, tick)[1], words, "end")
+    for at in range(count - 1, -1, -math.ceil(count / 4)):
+        x = place(at, 0)[0]
+        canvas.line(x, bottom, x, bottom + 4, _GREY, 1)
+        canvas.note(min(x, right - 20), bottom + 14, chart.periods[at].split(" to ")[0], "middle")
+    if chart.reference is not None:
+        canvas.line(*place(-0.5, chart.reference), *place(count - 0.5, chart.reference), _GREY, 1.5)
+    for at, (name, line) in enumerate(chart.series.items()):
+        colour, dashes = _LINES[at]
+        pen = {"fill": "none", "stroke": colour, "stroke_width": "2", "stroke_dasharray": dashes}
+        if named:
+            x, y = at % 2 * _NARROW / 2, 8 + at // 2 * 16
+            canvas.add("path", d=f"M{x} {y}h26", **pen)
+            canvas.text(x + 31, y, name, room=_NARROW / 2 - 36)
+        aside = 0.1 * (at - (len(chart.series) - 1) / 2)
+        path = (f"{x:.1f},{y:.1f}" for x, y in (place(each.x + aside, each.y) for each in line))
+        canvas.add("polyline", points=" ".join(path), **pen)
+        for each in line:
+            x, y = place(each.x + aside, each.y)
+            canvas.line(x, place(0, each.low)[1], x, place(0, each.high)[1], colour, 0.7)
+            canvas.add("circle", cx=x, cy=y, r=2.5, fill=colour)
     return canvas
 
 
