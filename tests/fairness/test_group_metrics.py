@@ -259,7 +259,7 @@ def test_a_score_that_is_no_probability_gets_the_rest_and_a_note(cli, scored):
     result = json.loads(cli(f"{line} --cutoff 600 --json").out)
     assert result["overall"]["metrics"].keys() >= {"auc", "ks", "false_positive_rate"}
     assert "log_loss" not in result["overall"]["metrics"]
-    assert (result["calibration"]["p_value"], result["subgroups"]) == (None, [])
+    assert (result["calibration"]["p_value"], result["subgroups"]) == (1, [])
     assert "score is not a probability" in cli(f"{line} --report page.html").out
 
 

@@ -12,7 +12,7 @@ from tabtrust.data.labels import Weights
 from tabtrust.fairness.audit import scan
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import ColumnConditions
-from tabtrust.fairness.audit.significance import Residuals
+from tabtrust.fairness.audit.significance import BinaryResiduals
 from tabtrust.parsing.rows import Rows
 
 YOUNG_WOMEN = (pl.col("sex") == "F") & (pl.col("age") < 30)
@@ -75,7 +75,7 @@ def test_the_scan_finds_what_trying_every_rule_does(cells_at_once, rng, monkeypa
     )
     scanner, residuals = (
         scan.Scanner(axes, cases.weights.people, 11),
-        Residuals(cases, cases.score, axes),
+        BinaryResiduals(cases, axes),
     )
     variances, best = cases.score * (1 - cases.score), {}
     for rule in every_rule(axes):
@@ -102,7 +102,7 @@ def test_the_scan_finds_what_trying_every_rule_does(cells_at_once, rng, monkeypa
 def test_the_tail_is_close_to_the_exact_binomial(rows, chance, hits):
     cases, _ = prepared(pl.DataFrame({"y": np.arange(rows) < hits, "score": chance}), [])
     exact = 2 * min(stats.binom.sf(hits - 1, rows, chance), stats.binom.cdf(hits, rows, chance))
-    assert 0.9 < math.exp(-Residuals(cases, cases.score, [])[()].surprisal) / exact < 4
+    assert 0.9 < math.exp(-BinaryResiduals(cases, [])[()].surprisal) / exact < 4
 
 
 @pytest.mark.parametrize(("scale", "weighted"), [(1, False), (0.02, False), (1, True)])

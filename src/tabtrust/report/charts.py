@@ -104,6 +104,7 @@ class Curves:
     """Shares against `x`, for up to six series. The `diagonal` marks where the two are equal.
 
     If they are `paired`, there are up to six pairs of a solid and a dashed line in one colour.
+    Heights that are no `shares` are amounts.
     """
 
     title: str
@@ -112,6 +113,7 @@ class Curves:
     y: str
     diagonal: bool = False
     paired: bool = False
+    shares: bool = True
 
 
 @dataclass(frozen=True)

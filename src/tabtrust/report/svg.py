@@ -167,7 +167,7 @@ def _intervals(chart: Intervals) -> _Canvas:
 
     for tick in ticks:
         canvas.line(place(tick), 0, place(tick), bottom, _PALE, 1)
-        words = f"{tick:g}" if chart.format else f"{100 * tick:g}%"
+        words = _short(tick) if chart.format else f"{100 * tick:g}%"
         canvas.note(place(tick), bottom + 11, words, "middle")
     canvas.line(place(chart.reference), 0, place(chart.reference), bottom, _GREY, 1.5)
     for row, each in enumerate(chart.intervals):
@@ -248,20 +248,30 @@ def _curves(chart: Curves) -> _Canvas:
     canvas = _Canvas(_NARROW, bottom + 40)
     points = [point for line in chart.series.values() for point in line]
     across, highest = [point.x for point in points], max(point.high for point in points)
-    up = list(_ticks(0, max(highest, *across) if chart.diagonal else highest))
+    heights = [0, highest]
+    if not chart.shares:
+        # One very wide interval runs off the chart, or it would flatten the lines.
+        least, most = min(point.y for point in points), max(point.y for point in points)
+        lowest, room = min(point.low for point in points), (most - least) / 2 or abs(most)
+        heights = [max(least - room, lowest), min(most + room, highest)]
+    heights += across * chart.diagonal
+    up = list(_ticks(min(heights), max(heights)))
     along = up if chart.diagonal else list(_ticks(min(across), max(across)))
 
     def place(x: float, y: float) -> tuple[float, float]:
-        share = (x - along[0]) / (along[-1] - along[0])
-        return left + (right - left) * share, bottom - (bottom - top) * y / up[-1]
+        share, height = (x - along[0]) / (along[-1] - along[0]), (y - up[0]) / (up[-1] - up[0])
+        return left + (right - left) * share, bottom - (bottom - top) * min(max(height, 0), 1)
+
+    def spelt(tick: float, is_share: bool) -> str:
+        return f"{100 * tick:g}%" if is_share else _short(tick)
 
     canvas.note(0, top - 16, chart.y)
     canvas.note((left + right) / 2, bottom + 30, chart.x, "middle")
     for tick in up:
         canvas.line(*place(along[0], tick), *place(along[-1], tick), _PALE, 1)
-        canvas.note(left - 6, place(0, tick)[1], f"{100 * tick:g}%", "end")
+        canvas.note(left - 6, place(0, tick)[1], spelt(tick, chart.shares), "end")
     for tick in along:
-        words = f"{100 * tick:g}%" if chart.diagonal else f"{tick:g}"
+        words = spelt(tick, chart.shares and chart.diagonal)
         canvas.note(place(tick, 0)[0], bottom + 12, words, "middle")
     if chart.diagonal:
         canvas.line(left, bottom, right, top, _GREY, 1)
@@ -322,6 +332,14 @@ def _time_series(chart: TimeSeries) -> _Canvas:
             canvas.line(x, place(0, each.low)[1], x, place(0, each.high)[1], colour, 0.7)
             canvas.add("circle", cx=x, cy=y, r=2.5, fill=colour)
     return canvas
+
+
+def _short(tick: float) -> str:
+    """For example "2500", "25k" or "2.5M"."""
+    for least, unit, mark in ((1e9, 1e9, "bn"), (1e6, 1e6, "M"), (1e4, 1e3, "k")):
+        if least <= abs(tick) < 1e13:
+            return f"{tick / unit:g}{mark}"
+    return f"{tick:g}"
 
 
 def _ticks(low: float, high: float) -> Iterator[float]:

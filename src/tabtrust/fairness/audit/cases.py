@@ -11,7 +11,10 @@ from tabtrust.data.labels import Weights
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """The usable `rows` of the input, by rising score. Without one, the decision is the score."""
+    """The usable `rows` of the input, by rising score. Without one, the decision is the score.
+
+    Points that fall as the outcome gets likelier are negated, and their `sign` is -1.
+    """
 
     rows: Ints
     label: Flags
@@ -19,6 +22,7 @@ class Cases:
     decision: Flags | None
     weights: Weights
     has_score: bool
+    sign: int = 1
 
     @classmethod
     def of(
@@ -40,10 +44,12 @@ class Cases:
         values = (kinds > 1).astype(np.float64) if score is None else score.take(rows)
         return cls(rows, (kinds & 1).view(bool), values, made, weights[rows], score is not None)
 
-    @property
+    @cached_property
     def is_probability(self) -> bool:
         """Whether the score can be read as the chance of the outcome."""
-        return self.has_score and bool(self.score[0] >= 0 and self.score[-1] <= 1)
+        return self.has_score and bool(
+            self.sign > 0 and self.score.min() >= 0 and self.score.max() <= 1
+        )
 
     @cached_property
     def residual(self) -> Floats:

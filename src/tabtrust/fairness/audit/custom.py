@@ -4,16 +4,16 @@ import contextlib
 import inspect
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tabtrust.aggregates.proportions import Estimate
 from tabtrust.arrays import Ints
+from tabtrust.data.labels import Weights
 from tabtrust.errors import InputError
-from tabtrust.fairness.audit.cases import Cases
-from tabtrust.fairness.audit.metrics import RATES
 
 Metric = Callable[..., Any]
 
@@ -30,33 +30,38 @@ class CustomMetric:
     decision. It is given `sample_weight` if the rows have weights or counts.
     """
 
-    def __init__(self, name: str, function: Metric, cases: Cases):
-        if name in (*RATES, "auc", "ks", "bias", "log_loss", "brier"):
+    def __init__(
+        self,
+        name: str,
+        function: Metric,
+        taken: Collection[str],
+        weights: Weights,
+        columns: tuple[NDArray[Any], NDArray[Any] | None, NDArray[Any] | None],
+    ):
+        """The `columns` are the outcome, the score and the decision. Some names are `taken`."""
+        self._outcome, score, decision = columns
+        if name in taken:
             raise InputError(f"The audit has its own {name!r}. Give your metric another name.")
         if not callable(function):
             raise InputError(f"The metric {name!r} must be a function of (y_true, y_pred).")
         parameters = inspect.signature(function).parameters
         wants_score = bool(_SCORE_NAMES & {*list(parameters)[1:2]})
-        if wants_score and not cases.has_score:
+        if wants_score and score is None:
             raise InputError(f"The metric {name!r} takes a score, so give one.")
-        self._weighted = cases.weights.sampled or bool(cases.weights.people.max() > 1)
+        self._weighted = weights.sampled or bool(weights.people.max() > 1)
         open_ended = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
         if self._weighted and "sample_weight" not in parameters and not open_ended:
             raise InputError(
                 f"The rows have weights, so the metric {name!r} must take sample_weight."
             )
-        self._function, self._cases = function, cases
-        self._predictions = (
-            cases.score
-            if wants_score or cases.decision is None
-            else cases.decision.astype(np.int64)
-        )
+        self._function, self._weights = function, weights
+        self._predictions = np.asarray(score if wants_score or decision is None else decision)
         # On everyone, an error is a fault of the function and not of a small group, so it shows.
-        self._call(np.arange(len(cases.rows)), cases.weights.total)
+        self._call(np.arange(len(self._outcome)), weights.total)
 
     def of(self, rows: Ints) -> Estimate:
         """A large group gets the m-out-of-n bootstrap: smaller resamples, and a scaled spread."""
-        weights, rng = self._cases.weights[rows], np.random.default_rng(0)
+        weights, rng = self._weights[rows], np.random.default_rng(0)
         value, people = self._attempt(rows, weights.total), weights.people.sum()
         size, each = int(min(people, _MAX_RESAMPLE_SIZE)), weights.total / weights.people
         if math.isnan(value) or size < 2:
@@ -84,9 +89,5 @@ class CustomMetric:
         return math.nan
 
     def _call(self, rows: Ints, weights: Any) -> float:
-        extra = {"sample_weight": weights * self._cases.weights.unit} if self._weighted else {}
-        return float(
-            self._function(
-                self._cases.label[rows].astype(np.int64), self._predictions[rows], **extra
-            )
-        )
+        extra = {"sample_weight": weights * self._weights.unit} if self._weighted else {}
+        return float(self._function(self._outcome[rows], self._predictions[rows], **extra))

@@ -1,36 +1,79 @@
 """What an audit found, in sentences for a reader who is no statistician."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import combinations
 
 from tabtrust.aggregates.proportions import LEVEL, critical_value
 from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import MISSING, in_a_sentence
-from tabtrust.fairness.audit.contrasts import Contrast
-from tabtrust.fairness.audit.figures import AuditFigures
-from tabtrust.fairness.audit.metrics import GroupMetrics
+from tabtrust.fairness.audit import amount_findings, class_findings, comparisons, subgroup_pages
+from tabtrust.fairness.audit.contrasts import ERRORS, Contrast
+from tabtrust.fairness.audit.figures import AuditFigures, InferredMetrics
+from tabtrust.fairness.audit.groupings import rejoined
+from tabtrust.fairness.audit.metrics import RATES, GroupMetrics
 from tabtrust.fairness.audit.parity import MetricTable
-from tabtrust.fairness.audit.search import Subgroup
 from tabtrust.report.content import Finding
-from tabtrust.report.words import chance, counted, listed, people, percent, points
+from tabtrust.report.words import counted, listed, people, percent, points
 
+_Compare = Callable[[AuditFigures, MetricTable, int], Iterable[Finding]]
 _SIMILAR_SCORES, _SIMILAR_DECISIONS = 0.05, 0.075
 """The widest gap in outcomes that counts as alike: at equal scores, and at equal decisions."""
-_MOST_COMPARED = 30
-"""The largest groups of a column, of which every pair is tested."""
+_MOST_IN_PARTS = 5
+"""The warnings about single parts that a summary has room for."""
 _BOTH = "Both can be true at once."
 
 
 def summary(result: AuditFigures) -> list[Finding]:
-    """How the input was read, each named column, and then the search."""
-    found = [_reading(result), *_cautions(result)]
-    if not _runs_backwards(result):
-        for table in result.published.tables:
-            if len(table.columns) == 1:
-                explained = any(each.lead == _BOTH for each in found)
-                told = _by_column(result, table)
-                found += [each for each in told if not (explained and each.lead == _BOTH)]
-    return [*found, *_search(result), *result.notes]
+    """How the input was read, each named column, the parts, and then the search."""
+    kind, published = result.reading.label_type, result.published
+    reading, compare = {
+        "binary": (lambda _: [_reading(result), *_cautions(result)], _by_column),
+        "amount": (amount_findings.reading, amount_findings.by_column),
+        "classes": (class_findings.reading, class_findings.by_column),
+    }[kind]
+    found = [*reading(result)]
+    if kind != "binary" or not _runs_backwards(result):
+        singles = [each for each in published.tables if len(each.columns) == 1]
+        for table in (*singles, *published.inferred[:1], *rejoined(published.parts)[:1]):
+            explained = any(each.lead == _BOTH for each in found)
+            told = compare(result, table, 1)
+            found += [each for each in told if not (explained and each.lead == _BOTH)]
+        found += _in_parts(result, compare)
+    if published.inferred:
+        text = (
+            "Their figures rest on assumptions that the table cannot check; the report lists them."
+        )
+        found.append(Finding(text, lead="The groups are inferred."))
+    searches = *subgroup_pages.findings(result), *amount_findings.uncovered(result)
+    return [*found, *searches, *result.notes]
+
+
+def _in_parts(result: AuditFigures, compare: _Compare) -> Iterator[Finding]:
+    """The warnings that hold within a part, after allowing for the number of parts."""
+    published = result.published
+    tables = [each for each in (*published.parts, *published.inferred) if each.by and each.columns]
+    if not tables:
+        return
+    parts = len({(*each.by.values(),) for each in tables})
+    found = [
+        replace(each, lead=f"{each.lead.removesuffix('.')}, where {_part(table)}.")
+        for table in tables
+        for each in compare(result, table, parts)
+        if each.warning
+    ]
+    yield from found[:_MOST_IN_PARTS]
+    lead = f"Within each {listed([*tables[0].by])}:"
+    if len(found) > _MOST_IN_PARTS:
+        more = counted(len(found) - _MOST_IN_PARTS, "more such difference")
+        yield Finding(f"The report's tables show {more}.", lead=lead)
+    elif not found:
+        text = "No two groups differ beyond chance and by enough to matter. Small parts hide much."
+        yield Finding(text, lead=lead)
+
+
+def _part(table: MetricTable) -> str:
+    return listed([f"{column} is {value}" for column, value in table.by.items()])
 
 
 def _reading(result: AuditFigures) -> Finding:
@@ -40,14 +83,19 @@ def _reading(result: AuditFigures) -> Finding:
         f"outcome ({reading.outcome})."
     )
     text += f" They did not if {reading.otherwise}." * (len(reading.negative) > 1)
-    if reading.reversed:
+    if reading.reversed == (reading.score,) and not reading.is_probability:
+        text += f" The higher {reading.score} is, the rarer the outcome."
+    elif reading.reversed:
         text += (
             f" The outcome goes with the low end of {listed(reading.reversed)}, so that end is "
             "taken to predict it."
         )
     if reading.score is not None:
+        side = (
+            "below" if reading.score in reading.reversed and not reading.is_probability else "above"
+        )
         text += (
-            f" The score ranks one who had it above one who did not {metrics['auc'].value:.0%} "
+            f" The score ranks one who had it {side} one who did not {metrics['auc'].value:.0%} "
             "of the time (AUC)."
         )
     if reading.decision is not None:
@@ -75,8 +123,8 @@ def _cautions(result: AuditFigures) -> Iterator[Finding]:
         yield Finding(text, True, "The score runs backwards.")
     if reading.score is not None and not reading.is_probability:
         text = (
-            "It has values outside 0 to 1, so log loss, the calibration errors and the search for "
-            "subgroups are left out. Give probabilities to get those."
+            "It has values outside 0 to 1, so it is read as points: each group is compared with "
+            "others who have the same points. Log loss and bias need probabilities."
         )
         text += " For error rates, give --cutoff." * (reading.decision is None)
         yield Finding(text, lead=f"{reading.score} is not a probability.")
@@ -91,15 +139,18 @@ def _cautions(result: AuditFigures) -> Iterator[Finding]:
         yield Finding(f"{text} Give the one in use with --cutoff.", warning=True)
 
 
-def _by_column(result: AuditFigures, table: MetricTable) -> Iterator[Finding]:
+def _by_column(result: AuditFigures, table: MetricTable, tables: int) -> Iterator[Finding]:
     """Test every pair of the larger groups, and tell the clearest difference of each kind."""
-    (column,), rows = table.columns, table.largest(_MOST_COMPARED)
+    if table.rows and isinstance(table.rows[0], InferredMetrics):
+        yield from _inferred(result, table, tables)
+        return
+    column, rows = ", ".join(table.columns), table.largest(comparisons.MOST_COMPARED)
     rows = [row for row in rows if row.metrics["outcome_rate"].defined]
     rows.sort(key=lambda row: (row.group == (MISSING,), -row.count))
     pairs = [Contrast.of(*pair) for pair in combinations(rows, 2)]
     if not pairs:
         return
-    level, what = LEVEL / len(pairs), "score" if result.reading.score else "decision"
+    level, what = LEVEL / len(pairs) / tables, "score" if result.reading.score else "decision"
     # A decision has two levels, each of which mixes people of different risk.
     most = _SIMILAR_SCORES if result.reading.score else _SIMILAR_DECISIONS
     unequal = [each for each in pairs if each.error_z > critical_value(level / 4)]
@@ -134,7 +185,10 @@ def _by_column(result: AuditFigures, table: MetricTable) -> Iterator[Finding]:
 
 
 def _names(column: str, pair: Contrast) -> tuple[str, str]:
-    return in_a_sentence([column], pair.first.group), in_a_sentence([column], pair.second.group)
+    first, second = (
+        in_a_sentence([column], [", ".join(row.group)]) for row in (pair.first, pair.second)
+    )
+    return first, second
 
 
 def _at_equal(column: str, pair: Contrast, what: str) -> str:
@@ -180,45 +234,17 @@ def _unequal_errors(column: str, pair: Contrast, alike: bool) -> Iterator[Findin
         )
 
 
-def _search(result: AuditFigures) -> Iterator[Finding]:
-    if (search := result.published.search) is None:
-        return
-    scope = (
-        f"{counted(search.rules, 'rule')} on up to three of "
-        f"{counted(len(search.columns), 'column')}"
-    )
-    if not search.subgroups:
-        lead = "The search found no subgroup where the score is wrong."
-        yield Finding(
-            f"None of {scope} is off by more than chance allows ({chance(search.p_value)}).",
-            lead=lead,
-        )
-        return
-    more = " There are more; these are the strongest." * search.cut_short
-    lead = f"The score is wrong in {counted(len(search.subgroups), 'subgroup')}."
-    yield Finding(
-        f"That holds after allowing for all {scope} ({chance(search.p_value)}).{more}", True, lead
-    )
-    yield from map(_subgroup, search.subgroups)
-    sure = [each for each in search.subgroups if each.count >= 100 and abs(each.gap.value) > 0.1]
-    if telling := [
-        name for each in sure if not 0.005 < each.observed < 0.995 for name in each.columns
-    ]:
-        yield Finding(
-            f"{listed([*dict.fromkeys(telling)])} all but gives the outcome away. If it is only "
-            "known afterwards, leave it out with --ignore.",
-            warning=True,
-        )
-
-
-def _subgroup(found: Subgroup) -> Finding:
-    figures = percent(found.predicted), percent(found.observed), people(found.count)
-    text = "predicted {}, observed {}, {}.".format(
-        *(marked(each, found.approximate) for each in figures)
-    )
-    if not found.approximate and abs(found.observed - found.predicted - found.gap.value) >= 0.005:
-        text += (
-            " Luck helps the worst of many, so the true gap is more likely "
-            f"{points(found.gap.value)}."
-        )
-    return Finding(text, lead=f"{found.rule}:")
+def _inferred(result: AuditFigures, table: MetricTable, tables: int) -> Iterator[Finding]:
+    """Least squares gives no curves, so only the metrics' own intervals are compared."""
+    rate = result.overall.metrics["outcome_rate"].value
+    words = "The rate of the outcome, less everyone's at the same scores,"
+    calibration = {"excess": (words, _SIMILAR_SCORES * min(5 * rate, 5 * (1 - rate), 1))}
+    errors = {name: (f"The {RATES[name].title}", 0.0) for name in ERRORS}
+    found = [
+        *comparisons.unequal(
+            result, table, tables, "The score is not equally calibrated by {}.", calibration
+        ),
+        *comparisons.unequal(result, table, tables, "Error rates by {} are unequal.", errors),
+    ]
+    text = "No two differ beyond chance. Their intervals are wider than recorded groups' would be."
+    yield from found or [Finding(text, lead="Inferred groups:")]

@@ -9,7 +9,17 @@ from tabtrust.aggregates.group_stats import GroupStats, Tally
 from tabtrust.aggregates.proportions import Z95, Estimate, effective_size, normal_tail, wilson
 from tabtrust.arrays import Floats
 from tabtrust.fairness.audit.cases import Cases
-from tabtrust.fairness.audit.sums import BRIER, GAP, LOSS, PEOPLE, SCORE, SQUARES, WEIGHT, Sums
+from tabtrust.fairness.audit.sums import (
+    BRIER,
+    GAP,
+    LOSS,
+    PEOPLE,
+    POINTS,
+    SCORE,
+    SQUARES,
+    WEIGHT,
+    Sums,
+)
 
 TN, FP, FN, TP = range(4)
 
@@ -76,7 +86,8 @@ class Drift:
 class GroupMetrics:
     """`confusion` counts people. `sizes` gives the effective number behind each rate.
 
-    In a report, hidden people can leave each true rate anywhere within its `bounds`.
+    In a report, hidden people can leave each true rate anywhere within its `bounds`. An amount
+    or a class has none, and is `moved` if hidden people are left out of it or taken in.
     """
 
     group: tuple[str, ...]
@@ -88,11 +99,12 @@ class GroupMetrics:
     curve: tuple[Band, ...]
     binless: Drift | None
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    moved: bool = False
 
     @property
     def approximate(self) -> bool:
         """Whether hidden people move its figures."""
-        return bool(self.bounds)
+        return self.moved or bool(self.bounds)
 
     @classmethod
     def of(
@@ -121,6 +133,9 @@ class GroupMetrics:
                 # Where all outcomes are alike, the residuals' own spread would claim too much.
                 _, low, high = outcome.taken_from(sum(scores) / total)
                 metrics["bias"] = Estimate(metrics["bias"].value, low, high)
+        elif cases.has_score:
+            mean = _mean(sums.means[POINTS], total, sum(squares), -math.inf)
+            metrics["mean_score"] = mean if cases.sign > 0 else mean.taken_from(0)
         confusion = dict(zip(("tn", "fp", "fn", "tp"), map(round, people), strict=True))
         return cls(
             group,
@@ -129,7 +144,7 @@ class GroupMetrics:
             metrics,
             sizes,
             None if cases.decision is None else confusion,
-            tuple(curve_of(sums.cells.sum(axis=2), total)),
+            tuple(curve_of(sums.cells.sum(axis=2), total, cases.sign)),
             _drift(sums.drift, total, sum(squares) / sum(people)) if cases.is_probability else None,
         )
 
@@ -186,14 +201,14 @@ def _ks(apart: Floats, classes: Floats) -> Estimate:
     )
 
 
-def curve_of(by_band_and_label: Floats, total: float) -> Iterator[Band]:
-    """The calibration curve of a group whose weight is `total`."""
+def curve_of(by_band_and_label: Floats, total: float, sign: int) -> Iterator[Band]:
+    """The calibration curve of a group whose weight is `total`. Scores get back their `sign`."""
     for band, (no, yes) in enumerate(by_band_and_label.tolist()):
         if weight := no[WEIGHT] + yes[WEIGHT]:
             size = effective_size(yes[WEIGHT], no[WEIGHT], yes[SQUARES], no[SQUARES])
             observed = wilson(yes[WEIGHT] / weight, size)
             count, predicted = round(no[PEOPLE] + yes[PEOPLE]), (no[SCORE] + yes[SCORE]) / weight
-            yield Band(band, count, size, weight / total, predicted, observed)
+            yield Band(band, count, size, weight / total, sign * predicted, observed)
 
 
 def _drift(sums: Floats, total: float, one_square: float) -> Drift:

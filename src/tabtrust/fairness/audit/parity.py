@@ -1,7 +1,7 @@
 """How far apart the groups of one table are, and the two errors of Hebert-Johnson et al. (2018)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,9 +22,10 @@ GAPS = {
 
 @dataclass(frozen=True)
 class MetricTable(GroupTable[GroupMetrics]):
-    """`gaps` are the highest rate less the lowest."""
+    """`gaps` are the highest rate less the lowest. `by` names the part of the rows, if any."""
 
     gaps: dict[str, Estimate]
+    by: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

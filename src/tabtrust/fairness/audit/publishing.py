@@ -163,7 +163,8 @@ class AuditPublisher:
         # The user's own metrics come from the rows, and can only be rounded.
         step = step_for(count, self.min_cell)
         own = {name: estimate_to_step(each, step) for name, each in exact.metrics.items()}
-        curve = curve_of(rescaled(sums.cells.sum(axis=2), score_bins, PEOPLE), row.share * everyone)
+        bands = rescaled(sums.cells.sum(axis=2), score_bins, PEOPLE)
+        curve = curve_of(bands, row.share * everyone, self.terms.cases.sign)
         metrics = own | row.metrics | shown
         return replace(
             row,
@@ -188,7 +189,10 @@ class AuditPublisher:
         if sums.cells[..., WEIGHT].any():
             no, yes = sums.cells.sum(axis=(0, 2))
             observed = float(yes[WEIGHT] / (no + yes)[WEIGHT])
-            predicted = float((no + yes)[SCORE] / (no + yes)[WEIGHT])
+            if self.terms.cases.is_probability:
+                predicted = float((no + yes)[SCORE] / (no + yes)[WEIGHT])
+            else:
+                predicted = float(f"{found.predicted:.2g}")
         # Only the allowance for luck is rounded.
         plain = found.observed - found.predicted
         gap = (observed - predicted + to_step(each - plain, step / 2) for each in found.gap)

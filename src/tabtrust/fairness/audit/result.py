@@ -20,10 +20,12 @@ class Audit(AuditFigures, Result):
 
     Attributes:
         overall: The metrics of everyone.
-        tables: Those of each column of groups, and of each set of them, exactly.
+        tables: Those of each column of groups, and of each set of them, exactly. Then come
+            those of inferred groups, and those of each part, which is named in its `by`.
         table: A row for each group and metric, in the kind of table that came in.
         subgroups: Where the score is significantly wrong, strongest first.
-        search: The search that found them, if it was run.
+        uncovered: The subgroups that prediction intervals cover less than everyone.
+        search: The search for `subgroups`, if it was run.
         multiaccuracy: The largest bias of a named group.
         multicalibration: The least alpha for which each bin of scores in each named group is right.
         figures: All of the above that is said of groups, in one object.
@@ -42,13 +44,17 @@ class Audit(AuditFigures, Result):
     def table(self) -> Any:
         """A row for each group and metric, in the kind of table that came in."""
         groups = [
-            ((), self.overall),
-            *((each.columns, row) for each in self.tables for row in each.rows),
+            ((), self.overall.group, self.overall),
+            *(
+                ((*each.by, *each.columns), (*each.by.values(), *row.group), row)
+                for each in self.tables
+                for row in each.rows
+            ),
         ]
         rows = [
-            {"columns": ", ".join(columns), "group": ", ".join(row.group), "count": row.count}
+            {"columns": ", ".join(columns), "group": ", ".join(group), "count": row.count}
             | {"metric": name, **self.plain(estimate)}
-            for columns, row in groups
+            for columns, group, row in groups
             for name, estimate in row.metrics.items()
         ]
         return from_polars(pl.DataFrame(rows, infer_schema_length=None), self.library)
@@ -76,4 +82,6 @@ class Audit(AuditFigures, Result):
         }
         parts = {"overall": self.overall, "tables": self.tables, "calibration": calibration}
         parts |= {"subgroups": self.subgroups, "reading": self.reading}
+        if self.reading.interval:
+            parts["uncovered"] = self.uncovered
         return {**self.plain(parts), "warnings": self.report().warnings()}

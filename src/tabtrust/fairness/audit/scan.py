@@ -46,10 +46,15 @@ class _Dimension:
 
 
 class Scanner:
-    """Covers every rule that the `axes` allow, for groups of at least `smallest` people."""
+    """Covers every rule that the `axes` allow, for groups of at least `smallest` people.
 
-    def __init__(self, axes: Sequence[ColumnConditions], people: Floats, smallest: int):
-        self._axes, self._people, self._smallest = axes, people, smallest
+    So many `searches` share the chance of a false finding.
+    """
+
+    def __init__(
+        self, axes: Sequence[ColumnConditions], people: Floats, smallest: int, searches: int = 1
+    ):
+        self._axes, self._people, self._smallest, self._searches = axes, people, smallest, searches
         # One more axis, on which all rows are alike, stands in for the columns that a rule lacks.
         self._codes = np.stack([*(axis.codes for axis in axes), np.zeros(len(people), np.uint16)])
         self._sides = [
@@ -118,7 +123,8 @@ class Scanner:
         )
 
     def _set_penalty(self, depth: int) -> float:
-        return math.log((min(len(self._axes), DEPTH) + 1) * math.comb(len(self._axes), depth))
+        sets = (min(len(self._axes), DEPTH) + 1) * math.comb(len(self._axes), depth)
+        return math.log(self._searches * sets)
 
     def _scan(
         self, first: int, second: int, thirds: list[int], delta: tuple[Codes, Floats], weight: float

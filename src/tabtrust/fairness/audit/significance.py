@@ -1,30 +1,31 @@
-"""The test of calibration in one subgroup, and the estimate of its gap."""
+"""The test of a probability's calibration in one subgroup, and the estimate of its gap."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from tabtrust.aggregates.keys import renumber
-from tabtrust.aggregates.proportions import Estimate, critical_value, normal_tail
-from tabtrust.arrays import Codes, Flags, Floats, Ints, expit
+from tabtrust.aggregates.proportions import Estimate, critical_value
+from tabtrust.arrays import Flags, Floats, Ints, expit
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.conditions import ColumnConditions
+from tabtrust.fairness.audit.residuals import Residuals, after_selection, root
 from tabtrust.fairness.audit.scan import Rule
 from tabtrust.kernels import kernel
+from tabtrust.learners.losses import LogisticLoss
+from tabtrust.learners.newton import linear_model, newton
 
 _PEOPLE, _WEIGHT, _SQUARES, _PREDICTED, _OBSERVED, _SQUARED_GAP, _SQUARED_ERROR = range(7)
 
 # These are heuristics. benchmarks/subgroups.py measures the false alarms and gaps that result.
 _STRATA_PER_LOG_ODDS, _STRATA_PER_DOUBLING = 4, 2
 """How finely rows are stratified by score and by weight. Coarser strata give a cautious test."""
-_MAX_ADJUSTED_MARGIN, _MAX_ADJUSTED_CUTOFF = 8, 30
-"""In standard errors: selection does not bias a gap so far out, and the tails nearly underflow."""
-_LIKELIHOOD_GRID_POINTS = 400
-_BISECTIONS = 20
-"""They find a root to a millionth of its bracket."""
+_REFIT_STEPS, _REFIT_TOLERANCE, _REFIT_DAMPING = 30, 0.1, np.array([1e-9, 1.0])
+"""For a row of weight 1. The slope is damped, as all scores in a subgroup may be equal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ class SubgroupSums:
         if excess <= 0:
             return 0.0
         goal, logit = float((trials * step) @ chance) + excess, np.log(chance / (1 - chance))
-        tilt = _root(
+        tilt = root(
             lambda tilt: float((trials * step) @ expit(logit + tilt * step)) - goal,
             excess / self._null_variance,
         )
@@ -94,32 +95,6 @@ class SubgroupSums:
             return False
         further = (self.gap - other.gap) * math.copysign(1, self.gap)
         return further > critical_value(tail / 2) * math.hypot(self.error, other.error)
-
-    def adjusted_gap(self, threshold: float) -> Estimate:
-        """The gap and a 95% interval, given that it was reported only for passing a `threshold`.
-
-        The estimate maximises the conditional likelihood (Ghosh, Zou and Wright 2008).
-        """
-        z = abs(self.gap) / self.error
-        cutoff = z * math.sqrt(min(threshold / self.surprisal, 0.999))
-
-        def passing(mean: float, level: float) -> float:
-            return normal_tail(level - mean) + normal_tail(level + mean)
-
-        def beyond(share: float, mean: float) -> float:
-            return normal_tail(z - mean) / passing(mean, cutoff) - share
-
-        if z - cutoff > _MAX_ADJUSTED_MARGIN or cutoff > _MAX_ADJUSTED_CUTOFF:
-            best, ends = z, [z - critical_value(0.025), z + critical_value(0.025)]
-        else:
-            means = np.linspace(0, z, _LIKELIHOOD_GRID_POINTS).tolist()
-            best = max(
-                means, key=lambda mean: -((z - mean) ** 2) / 2 - math.log(passing(mean, cutoff))
-            )
-            ends = [_root(partial(beyond, share), z) for share in (0.025, 0.975)]
-        low, high = sorted(math.copysign(each * self.error, self.gap) for each in ends)
-        value = math.copysign(best * self.error, self.gap)
-        return Estimate(value, max(min(low, value), -1), min(max(high, value), 1))
 
     @cached_property
     def _binomials(self) -> tuple[Floats, Floats, Floats]:
@@ -144,25 +119,23 @@ class SubgroupSums:
         )
 
 
-class Residuals:
-    """Gives any rule's `SubgroupSums` under one set of `chances`."""
+class BinaryResiduals(Residuals):
+    """The `cases`' outcomes of yes or no, against their scores or other `expected` chances."""
 
-    def __init__(self, cases: Cases, chances: Floats, axes: Sequence[ColumnConditions]):
-        self._cases, self._chances, self._axes = cases, chances, axes
-        weights = cases.weights
+    def __init__(
+        self, cases: Cases, axes: Sequence[ColumnConditions], expected: Floats | None = None
+    ):
+        self._cases, self.axes, self.weights, self.outcome = cases, axes, cases.weights, cases.label
+        self.expected, weights = cases.score if expected is None else expected, cases.weights
+        # A score of 0 or 1 would make one surprise infinite, so it stands for half a case in all.
+        margin = 0.5 / max(weights.people.sum(), 2)
+        self._chances = chances = self.expected.clip(margin, 1 - margin)
         keys = np.rint(_STRATA_PER_LOG_ODDS * np.log(chances / (1 - chances))).astype(np.int64)
         if weights.sampled:
             by_weight = np.rint(_STRATA_PER_DOUBLING * np.log2(weights.total / weights.people))
             keys += 1024 * by_weight.astype(np.int64).clip(-60)
         self._strata, self._size = renumber(keys)
         self._sums: dict[Rule, SubgroupSums] = {}
-
-    def rows(self, rule: Rule) -> Flags:
-        """The cases that the rule holds for."""
-        inside = np.ones(len(self._chances), dtype=bool)
-        for at, condition in rule:
-            _narrow(inside, self._axes[at].codes, *self._axes[at].spans[condition])
-        return inside
 
     def __getitem__(self, rule: Rule) -> SubgroupSums:
         if rule not in self._sums:
@@ -173,24 +146,43 @@ class Residuals:
             self._sums[rule] = SubgroupSums(sums, cases.weights.sampled)
         return self._sums[rule]
 
+    def scanned(self) -> Sequence[tuple[Floats, Floats, float]]:
+        weights, chances = self.weights, self._chances
+        residuals = weights.total * (self._cases.label - chances)
+        variances = weights.squares * chances * (1 - chances)
+        return [(residuals, variances, float(weights.squares.sum() / weights.total.sum()))]
 
-def _root(rising: Callable[[float], float], guess: float) -> float:
-    """Where a rising function crosses zero, at or above 0."""
-    low, high = 0.0, min(guess, 1.0)
-    if rising(low) >= 0:
-        return low
-    while rising(high) < 0 and high < 1e12:
-        low, high = high, 2 * high
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        low, high = (middle, high) if rising(middle) < 0 else (low, middle)
-    return high
+    def surprisal(self, rule: Rule) -> float:
+        return self[rule].surprisal
 
+    def side(self, rule: Rule) -> float:
+        return self[rule].gap
 
-@kernel
-def _narrow(inside: Flags, codes: Codes, start: int, stop: int) -> None:
-    for row in range(codes.size):
-        inside[row] &= np.uint16(codes[row] - start) < np.uint16(stop - start)
+    def stands_out(self, rule: Rule, wider: Rule, tail: float) -> bool:
+        return self[rule].differs_from(self[wider] - self[rule], tail)
+
+    def adjusted_gap(self, rule: Rule, threshold: float) -> Estimate:
+        own = self[rule]
+        value, low, high = after_selection(own.gap, own.error, threshold / own.surprisal)
+        return Estimate(value, max(low, -1), min(high, 1))
+
+    def corrected(self, rows: Flags) -> Self:
+        """With a new intercept and slope of the log odds."""
+        own, weight, label = self._chances[rows], self.weights.total[rows], self.outcome[rows]
+        logits = np.log(own / (1 - own))
+        terms = np.array([np.ones(len(own)), logits - np.average(logits, weights=weight)])
+        typical = np.array([1, 1 + abs(terms[1]).mean()])
+        fit = newton(
+            linear_model(LogisticLoss(), terms, label.astype(np.float64), weight, offset=logits),
+            np.zeros(2),
+            step_length=lambda step: abs(step) @ typical,
+            max_steps=_REFIT_STEPS,
+            tolerance=_REFIT_TOLERANCE * weight.mean(),
+            damping=_REFIT_DAMPING * weight.mean(),
+        )
+        chances = self._chances.copy()
+        chances[rows] = expit(logits + fit.coefficients @ terms)
+        return type(self)(self._cases, self.axes, chances)
 
 
 @kernel

@@ -12,10 +12,10 @@ from tabtrust.kernels import in_threads, kernel
 
 # The first three are in the order of `GroupStats`. numba caches a kernel with its constants.
 WEIGHT, SQUARES, PEOPLE, SCORE = range(4)
-GAP, LOSS, BRIER = range(3)
+GAP, LOSS, BRIER, POINTS = range(4)
 # A walk keeps the tied rows that wait, the classes' weight below them, and the running residual.
 _SCORE, _NO, _NO_SQUARE, _YES, _YES_SQUARE, _NOES, _YESES, _RUNNING, _LOWEST, _HIGHEST = range(10)
-_SMALLEST_CHANCE = float(np.finfo(np.float64).eps)
+SMALLEST_CHANCE = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +29,10 @@ class Terms:
 
     @classmethod
     def of(cls, cases: Cases, cuts: Floats) -> "Terms":
-        """Each cut starts a bin. A certain and wrong score has scikit-learn's loss."""
+        """Each cut starts a bin."""
         ends = np.searchsorted(cases.score, cuts)
         lengths = np.diff(ends, prepend=0, append=len(cases.score))
-        loss = np.zeros(0)
-        if cases.is_probability:
-            loss = -np.log((1 - abs(cases.residual)).clip(_SMALLEST_CHANCE, 1 - _SMALLEST_CHANCE))
+        loss = log_losses(cases) if cases.is_probability else np.zeros(0)
         return cls(
             cases, np.arange(len(lengths), dtype=np.int32).repeat(lengths), len(lengths), loss
         )
@@ -45,7 +43,7 @@ class Sums:
     """By group:
 
     - `cells[band, label, decision]`: sums of `WEIGHT`, `SQUARES`, `PEOPLE` and weighted `SCORE`;
-    - `means[GAP, LOSS or BRIER]`: the sums of w x, of w² x and of w² x²;
+    - `means[GAP, LOSS, BRIER or POINTS]`: the sums of w x, of w² x and of w² x²;
     - `places[label]`: the same three sums of the weight of the other class that scores lower;
     - `apart`: the two classes' distribution functions where they are furthest apart;
     - `drift`: the range of the running sum of residuals, and that sum's variance if calibrated.
@@ -61,7 +59,7 @@ class Sums:
     def of(cls, terms: Terms, finest: Ints, groupings: Sequence[Ints]) -> list["Sums"]:
         """Each of the `groupings` gives the group that each of the cases' `finest` groups is in."""
         cases, weights, size = terms.cases, terms.cases.weights, len(groupings[0])
-        cells, means = np.zeros((size, terms.count, 2, 2, 4)), np.zeros((size, 3, 3))
+        cells, means = np.zeros((size, terms.count, 2, 2, 4)), np.zeros((size, 4, 3))
         made = cases.label if cases.decision is None else cases.decision
         rows = finest, cases.label, cases.score, weights.total, weights.squares
         _add(*rows, weights.people, made, terms.score_bins, terms.loss, cells, means)
@@ -86,6 +84,11 @@ class Sums:
 
     def __getitem__(self, group: int) -> "Sums":
         return Sums(*(each[group] for each in vars(self).values()))
+
+
+def log_losses(cases: Cases) -> Floats:
+    """A certain and wrong score has scikit-learn's loss."""
+    return -np.log((1 - abs(cases.residual)).clip(SMALLEST_CHANCE, 1 - SMALLEST_CHANCE))
 
 
 @kernel
@@ -117,6 +120,10 @@ def _add(
                 means[group, which, 0] += w * x
                 means[group, which, 1] += w2 * x
                 means[group, which, 2] += w2 * x * x
+        else:
+            means[group, POINTS, 0] += w * score[row]
+            means[group, POINTS, 1] += w2 * score[row]
+            means[group, POINTS, 2] += w2 * score[row] * score[row]
 
 
 @kernel

@@ -1,0 +1,312 @@
+"""The test of an amount's mean in one subgroup, under heavy tails and unequal variance.
+
+Residuals are divided by their typical size at their score. A test for a gap on one side then takes
+the two sides of a residual v differently. With f(x) = log(1 + x) above 0 and x below it,
+
+    E exp f(t v) = 1 + E[exp(-t v⁻) - 1 + t v⁻]    whenever E v = 0,
+
+so Chernoff's bound on the sum of f(t v) needs only the distribution of the negative part v⁻. The
+side that is tested normalises itself, as in Waudby-Smith and Ramdas (2024), and one large cost is
+no evidence. The other side is what a subgroup may lack by luck, so its own rows cannot vouch for
+it. It is taken from the worst of several populations: everyone, everyone at the same scores, each
+wider rule, and the subgroup itself, each rescaled to the mean that the score claims.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+
+from tabtrust.aggregates.proportions import Estimate, critical_value
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.data.labels import Weights
+from tabtrust.fairness.audit.amounts import AmountCases
+from tabtrust.fairness.audit.conditions import ColumnConditions
+from tabtrust.fairness.audit.residuals import Residuals, after_selection
+from tabtrust.fairness.audit.scan import Rule
+from tabtrust.kernels import kernel
+
+_PEOPLE, _RESIDUAL, _WEIGHT, _OUTCOME, _CAPPED, _CAPPED_SQUARE = range(6)
+
+# These are heuristics. benchmarks/subgroups.py measures the false alarms and power that result.
+_MOST_STRATA, _ROWS_IN_A_STRATUM, _ROWS_ON_A_SIDE = 30, 300, 30
+"""A stratum of scores needs rows on both sides of its mean, or a rare claim would never be seen."""
+_CAPPED_SHARE = 0.05
+"""The residuals that are capped at each end, where rules are only ranked or compared."""
+_BINS_A_SIDE, _BIN_WIDTH, _FINEST = 120, 0.125, 0.125
+"""The histogram of residuals: even in asinh(residual / `_FINEST`), and so out to 200,000."""
+_TILTS = np.geomspace(1e-5, 30, 80)[:, None]
+_MOST_RESCALING = 5.0
+"""Outcomes that are further below their score say nothing about the shape of the tail."""
+_SKEWED, _FLOOR_SHARE = 1.0, 0.02
+"""Residuals with this skewness are rescaled about their short end, which this share lies beyond."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Scaling:
+    """Each case's stratum of scores and the `factor` that standardises its residual.
+
+    Residuals are capped at the `caps`, and then `shifted` back to their stratum's mean.
+    """
+
+    strata: Ints
+    factor: Floats
+    caps: tuple[float, float]
+    shifted: Floats
+    variances: Floats
+
+    @classmethod
+    def of(cls, outcome: Floats, expected: Floats, weights: Weights) -> "_Scaling":
+        gaps, people = outcome - expected, weights.people
+        strata = _strata(expected, gaps)
+        sizes = sums_by(strata, people)
+
+        def mean(values: Floats) -> Floats:
+            return sums_by(strata, people * values) / sizes
+
+        centred = abs(gaps - mean(gaps)[strata])
+        # One huge cost would otherwise shrink the residuals of its whole stratum.
+        typical = mean(centred)
+        typical = mean(np.minimum(centred, 10 * typical[strata]))
+        least = max(1e-3 * typical.max(), 1e-9 * abs(outcome).mean())
+        scale = np.interp(expected, mean(expected), typical.clip(min=least))
+        own = weights.total / people
+        factor = own / np.average(own, weights=people) / scale
+        values = gaps * factor
+        low, high = np.quantile(values, [_CAPPED_SHARE, 1 - _CAPPED_SHARE])
+        middle = np.average(values, weights=people)
+        caps = min(low, middle - 2), max(high, middle + 2)
+        # A mean that is within the noise of the tail would make every large rule look wrong.
+        beyond = abs(middle) > 3 * values.std() / math.sqrt(people.sum())
+        capped = values.clip(*caps)
+        variances = np.array([mean(each**2) - mean(each) ** 2 for each in (values, capped)])
+        shifted = middle * beyond - np.average(capped, weights=people)
+        return cls(strata, factor, caps, shifted, variances.clip(min=1e-3))
+
+
+@dataclass(frozen=True, eq=False)
+class _Histogram:
+    """A rule's sums in each bin of residuals, and its people in each stratum."""
+
+    bins: Floats
+    strata: Floats
+
+    @cached_property
+    def total(self) -> Floats:
+        total: Floats = self.bins.sum(axis=0)
+        return total
+
+    @cached_property
+    def points(self) -> tuple[Floats, Floats]:
+        """The mean residual of each bin that is in use, and its share of the people."""
+        used = self.bins[self.bins[:, _PEOPLE] > 0]
+        return used[:, _RESIDUAL] / used[:, _PEOPLE], used[:, _PEOPLE] / self.total[_PEOPLE]
+
+    def mean(self, which: int) -> float:
+        return float(self.total[which] / self.total[_PEOPLE])
+
+    def centred(self, skew: int, never_negative: bool) -> Floats:
+        """The `points` with a mean of 0. A long tail grows with the mean; other shapes shift."""
+        values, shares = self.points
+        mean, room = self.mean(_RESIDUAL), math.inf
+        if skew:
+            end = np.searchsorted(shares[::skew].cumsum(), _FLOOR_SHARE)
+            room = abs(mean - values[::skew][end])
+        if never_negative and skew >= 0:
+            room, skew = min(room, self.mean(_OUTCOME)), 1
+        factor = 1 - skew * mean / max(room, 1e-300)
+        centred: Floats = (values - mean) * min(max(factor, 0), _MOST_RESCALING)
+        return centred
+
+
+@dataclass(frozen=True, eq=False)
+class AmountResiduals(Residuals):
+    """The `cases`' outcomes against what is `expected` of them."""
+
+    cases: AmountCases
+    outcome: Floats
+    expected: Floats
+    weights: Weights
+    axes: Sequence[ColumnConditions]
+    scaling: _Scaling
+    _histograms: dict[Rule, _Histogram] = field(default_factory=dict, init=False)
+    _surprisals: dict[Rule, float] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, cases: AmountCases, axes: Sequence[ColumnConditions]) -> Self:
+        """A score on another scale is held to what it means for everyone."""
+        expected = cases.score if cases.on_scale else cases.usual
+        scaling = _Scaling.of(cases.outcome, expected, cases.weights)
+        return cls(cases, cases.outcome, expected, cases.weights, axes, scaling)
+
+    def scanned(self) -> Sequence[tuple[Floats, Floats, float]]:
+        # Capped residuals see a gap sooner, but also see groups that only have another shape.
+        people, scaling = self.weights.people, self.scaling
+        plain, capped = scaling.variances.take(scaling.strata, axis=1) * people
+        return [
+            (people * self._values, (plain + people * self._values**2) / 2, 0.1),
+            (people * (self._values.clip(*scaling.caps) + scaling.shifted), capped, 0.1),
+        ]
+
+    def side(self, rule: Rule) -> float:
+        return self._of(rule).mean(_RESIDUAL)
+
+    def surprisal(self, rule: Rule) -> float:
+        if rule not in self._surprisals:
+            own, sign = self._of(rule), math.copysign(1, self.side(rule))
+            values, shares = own.points
+            tilted = sign * _TILTS * values
+            gain = (np.log1p(tilted.clip(min=0)) + tilted.clip(max=0)) @ shares
+            wider = (each for size in range(len(rule) + 1) for each in combinations(rule, size))
+            lacking = 0.0
+            for other in (self._at_the_same_scores(own), *map(self._of, wider)):
+                centred = other.centred(self._skew, self._never_negative)
+                centred = centred * (own.mean(_WEIGHT) / other.mean(_WEIGHT))
+                against = (-sign * _TILTS * centred).clip(min=0)
+                lacking = np.maximum(lacking, (np.expm1(-against) + against) @ other.points[1])
+            exponent = float((gain - np.log1p(lacking)).max()) * own.total[_PEOPLE]
+            exponent = max(exponent / self._design_effect, 0.0)
+            # Bahadur and Rao's factor for a normal tail, less the logarithm of the two sides.
+            factor = max(math.sqrt(4 * math.pi * exponent), 1) / 2
+            self._surprisals[rule] = max(exponent + math.log(factor), 0.0)
+        return self._surprisals[rule]
+
+    def stands_out(self, rule: Rule, wider: Rule, tail: float) -> bool:
+        own = self._of(rule).total
+        rest = self._of(wider).total - own
+        if rest[_PEOPLE] < 0.5:
+            return False
+        people, sums, squares = np.array([own, rest]).T[[_PEOPLE, _CAPPED, _CAPPED_SQUARE]]
+        means, least = sums / people, self.scaling.variances[1].min()
+        variance = ((squares / people - means**2).clip(min=least) / people).sum()
+        further = (means[0] - means[1]) * math.copysign(1, self.side(rule))
+        return bool(further > critical_value(tail / 2) * math.sqrt(variance * self._design_effect))
+
+    def adjusted_gap(self, rule: Rule, threshold: float) -> Estimate:
+        plain, surprisal = self.cases.gap(self.rows(rule)), self.surprisal(rule)
+        if not plain.value:
+            return plain
+        error = abs(plain.value) / math.sqrt(2 * surprisal)
+        found = after_selection(plain.value, error, threshold / surprisal)
+        # The test says which side the gap is on, and the plain mean how far the tail may take it.
+        low, high = min(found.low, plain.low), max(found.high, plain.high)
+        ends = (max(low, 0), high) if plain.value > 0 else (low, min(high, 0))
+        return Estimate(found.value, *ends)
+
+    def corrected(self, rows: Flags) -> Self:
+        own, root = self.expected[rows], self.scaling.factor[rows]
+        root = root * np.sqrt(self.weights.people[rows] / self._each_weight[rows])
+        middle = np.average(own, weights=root**2)
+        terms = np.array([root, root * (own - middle)])
+        lengths = np.sqrt((terms**2).sum(axis=1))
+        # The two terms are orthogonal. The second is empty if all scores are equal.
+        terms = terms[lengths > 1e-9 * lengths[0] * abs(middle) * np.array([0, 1])]
+        steps = terms @ (root * (self.outcome[rows] - own)) / (terms**2).sum(axis=1)
+        expected = self.expected.copy()
+        expected[rows] += steps @ terms / root
+        if rows.mean() < 0.5:
+            return replace(self, expected=expected)
+        scaling = _Scaling.of(self.outcome, expected, self.weights)
+        return replace(self, expected=expected, scaling=scaling)
+
+    @cached_property
+    def _values(self) -> Floats:
+        return (self.outcome - self.expected) * self.scaling.factor
+
+    @cached_property
+    def _bins(self) -> Ints:
+        places = np.floor(np.arcsinh(self._values / _FINEST) / _BIN_WIDTH) + _BINS_A_SIDE
+        return places.clip(0, 2 * _BINS_A_SIDE - 1).astype(np.uint8)
+
+    @cached_property
+    def _each_weight(self) -> Floats:
+        return self.weights.total / self.weights.people
+
+    @cached_property
+    def _design_effect(self) -> float:
+        """What `clustered` has multiplied the squares by."""
+        return float(self.weights.squares.sum() / (self.weights.total @ self._each_weight))
+
+    @cached_property
+    def _never_negative(self) -> bool:
+        return bool(self.outcome.min() >= 0)
+
+    @cached_property
+    def _skew(self) -> int:
+        """The side of the long tail, or 0."""
+        values, shares = self._of(()).points
+        centred = values - values @ shares
+        skewness = centred**3 @ shares / max(centred**2 @ shares, 1e-100) ** 1.5
+        return int(np.sign(skewness)) * bool(abs(skewness) > _SKEWED)
+
+    @cached_property
+    def _by_stratum(self) -> Floats:
+        """Everyone's bins in each stratum, for one person."""
+        count = len(self.scaling.variances[0])
+        cells = self.scaling.strata * (2 * _BINS_A_SIDE) + self._bins
+        sums = self._summed(np.arange(len(cells)), cells, count * 2 * _BINS_A_SIDE)
+        shares: Floats = sums.bins.reshape(count, 2 * _BINS_A_SIDE, -1) / sums.strata[:, None, None]
+        return shares
+
+    def _at_the_same_scores(self, own: _Histogram) -> _Histogram:
+        return _Histogram(np.tensordot(own.strata, self._by_stratum, 1), own.strata)
+
+    def _of(self, rule: Rule) -> _Histogram:
+        if rule not in self._histograms:
+            rows = np.flatnonzero(self.rows(rule))
+            self._histograms[rule] = self._summed(rows, self._bins, 2 * _BINS_A_SIDE)
+        return self._histograms[rule]
+
+    def _summed(self, rows: Ints, cells: Ints, size: int) -> _Histogram:
+        scaling, weights = self.scaling, self.weights
+        sums = _Histogram(np.zeros((size, 6)), np.zeros(len(scaling.variances[0])))
+        columns = self._values, self.outcome, scaling.factor, weights.people, weights.total
+        _add_rows(rows, cells, scaling.strata, *columns, *scaling.caps, sums.bins, sums.strata)
+        return sums
+
+
+def _strata(expected: Floats, gaps: Floats) -> Ints:
+    count = min(max(len(gaps) // _ROWS_IN_A_STRATUM, 1), _MOST_STRATA)
+    cuts = np.unique(np.quantile(expected, np.arange(1, count) / count, method="lower"))
+    bins = np.searchsorted(cuts, expected)
+    sizes = np.bincount(bins)
+    # A row that is only a little off a score near 0 is not the rare event that sets the spread.
+    centred = gaps - (sums_by(bins, gaps) / sizes.clip(min=1))[bins]
+    far = np.maximum(sums_by(bins, abs(centred)) / sizes.clip(min=1), abs(centred).mean() / 100)
+    seen = sums_by(bins, 1.0 * (abs(centred) > far[bins]))
+    strata, start = np.zeros(len(sizes), dtype=np.int64), 0
+    for stop in range(1, len(sizes)):
+        if min(seen[start:stop].sum(), seen[stop:].sum()) >= _ROWS_ON_A_SIDE:
+            strata[stop:] += 1
+            start = stop
+    return strata.take(bins)
+
+
+@kernel
+def _add_rows(
+    rows: Ints,
+    cells: Ints,
+    strata: Ints,
+    values: Floats,
+    outcome: Floats,
+    factor: Floats,
+    people: Floats,
+    weight: Floats,
+    low: float,
+    high: float,
+    bins: Floats,
+    by_stratum: Floats,
+) -> None:
+    for row in rows:
+        own, count, capped = bins[cells[row]], people[row], min(max(values[row], low), high)
+        own[_PEOPLE] += count
+        own[_RESIDUAL] += count * values[row]
+        own[_WEIGHT] += weight[row]
+        own[_OUTCOME] += count * outcome[row] * factor[row]
+        own[_CAPPED] += count * capped
+        own[_CAPPED_SQUARE] += count * capped * capped
+        by_stratum[strata[row]] += count

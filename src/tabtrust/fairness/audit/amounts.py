@@ -1,0 +1,241 @@
+"""A score that predicts an amount, such as a cost or a price, and its metrics by group."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tabtrust.aggregates.proportions import Estimate
+from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.data.labels import Weights, amounts
+from tabtrust.data.roles import Observations
+from tabtrust.errors import InputError
+from tabtrust.fairness.audit.metrics import Band, GroupMetrics
+from tabtrust.fairness.audit.moments import Moments, Quotient, Tails, clustered
+from tabtrust.fairness.audit.pooled_curve import pooled_curve
+from tabtrust.fairness.audit.pooling import Members
+
+(_ONE, _OUTCOME, _SCORE, _GAP, _SIZE, _SQUARE, _SPREAD, _EXCESS, _EXCESS_SIZE, _COVERED, _WIDTH) = (
+    range(11)
+)
+_MOST_BANDS, _FEWEST_BANDS, _ROWS_IN_A_BAND = 10, 3, 300
+"""Deciles of the score, or fewer bands where those would be mostly noise."""
+_MOST_NEGATIVE = 0.05
+"""A ratio of actual to expected means something if at most this share of outcomes is negative."""
+_OFF_SCALE = 4.0
+"""A score this many times larger or smaller than its outcomes is a rank, or a logarithm."""
+
+
+@dataclass(frozen=True)
+class AmountBand(Band):
+    """`excess` is its mean outcome less that of everyone with the same scores."""
+
+    excess: float
+
+
+@dataclass(frozen=True, eq=False)
+class AmountCases:
+    """The usable `rows` of the input. Their `bounds` are the two ends of a prediction interval."""
+
+    rows: Ints
+    outcome: Floats
+    score: Floats
+    bounds: Floats | None
+    weights: Weights
+
+    @classmethod
+    def of(cls, table: Observations, interval: Sequence[str], kept: Flags | bool) -> "AmountCases":
+        """From the rows that are `kept` and have every figure."""
+        name = str(table.roles.label)
+        if table.scores is None:
+            raise InputError(f"{name!r} is an amount. Give its prediction as --score.")
+        outcome = amounts(table.rows, name, "label")
+        ends = [amounts(table.rows, each, "interval") for each in interval]
+        if ends and (crossed := ends[0] > ends[1]).any():
+            raise InputError(
+                f"--interval takes the low end first, but {interval[0]!r} is above "
+                f"{interval[1]!r} in {table.rows.place(int(crossed.argmax()))}. Check their order."
+            )
+        known = ~np.isnan(outcome + table.scores + sum(ends))
+        rows = np.flatnonzero(known & (table.weights.squares > 0) & kept)
+        if not rows.size:
+            raise InputError("No row has a label, a weight above 0, and a score. Check the file.")
+        outcome, score = outcome[rows], table.scores[rows]
+        if outcome.min() == outcome.max():
+            raise InputError(f"The label {name!r} is the same in every row. Check --label.")
+        persons = None if table.persons is None else table.persons[rows]
+        alike = outcome, outcome - score, abs(outcome - score)
+        weights = clustered(table.weights[rows], persons, alike)
+        return cls(rows, outcome, score, np.array(ends)[:, rows] if ends else None, weights)
+
+    @cached_property
+    def usual(self) -> Floats:
+        """The mean outcome of everyone who has each row's score."""
+        return pooled_curve(self.score, self.outcome, self.weights.total)
+
+    @cached_property
+    def on_scale(self) -> bool:
+        """Whether the score can be read as a prediction in the outcome's own unit."""
+        own, usual, actual = (
+            float(np.average(abs(each), weights=self.weights.total))
+            for each in (self.score, self.usual, self.outcome)
+        )
+        # A weak score of a signed amount is rightly near 0, and so is its curve.
+        centred = self._signed and own < actual
+        return centred or usual / _OFF_SCALE <= own <= actual * _OFF_SCALE
+
+    @cached_property
+    def covered(self) -> Flags | None:
+        """Whether each outcome lies within its interval, ends included."""
+        if self.bounds is None:
+            return None
+        inside: Flags = (self.bounds[0] <= self.outcome) & (self.outcome <= self.bounds[1])
+        return inside
+
+    @cached_property
+    def bands(self) -> Ints:
+        """Each row's band of scores, with about as many rows in each."""
+        count = min(max(len(self.rows) // _ROWS_IN_A_BAND, _FEWEST_BANDS), _MOST_BANDS)
+        cuts = np.unique(np.quantile(self.score, np.arange(1, count) / count, method="lower"))
+        return np.searchsorted(cuts, self.score)
+
+    @cached_property
+    def terms(self) -> Floats:
+        """Shaped (rows, terms), in a unit in which no fourth power overflows."""
+        outcome, score = self.outcome / self._unit, self.score / self._unit
+        more = []
+        if self.bounds is not None:
+            more = [self.covered, (self.bounds[1] - self.bounds[0]) / self._unit]
+        return self._terms(outcome, score, outcome - self.usual / self._unit, more)
+
+    @cached_property
+    def quotients(self) -> dict[str, Quotient]:
+        """The metrics but for R squared, whose divisor depends on the group."""
+        term, unit = np.eye(self.terms.shape[1]), self._unit
+
+        def mean(at: int, positive: bool = False) -> Quotient:
+            kind = "positive" if positive else "signed"
+            return Quotient(term[at], term[_ONE], kind, lambda each: each * unit)  # type: ignore[arg-type]
+
+        found = {
+            "mean_outcome": mean(_OUTCOME, self.outcome.min() >= 0),
+            "mean_score": mean(_SCORE, self.score.min() >= 0),
+            "bias": mean(_GAP),
+            "actual_to_expected": Quotient(
+                term[_OUTCOME], term[_SCORE] * (not self._signed), "positive"
+            ),
+            "excess": mean(_EXCESS),
+            "mae": mean(_SIZE, True),
+            "rmse": Quotient(
+                term[_SQUARE], term[_ONE], "positive", lambda each: np.sqrt(each.clip(0)) * unit
+            ),
+        }
+        if self.bounds is not None:
+            found["coverage"] = Quotient(term[_COVERED], term[_ONE], "share")
+            found["width"] = mean(_WIDTH, True)
+        return found
+
+    def measured(self, members: Members) -> list[list[GroupMetrics]]:
+        """The rows of each table."""
+        count, total = int(self.bands.max()) + 1, float(self.weights.total.sum())
+        cells = members.cells * count + members.bands
+        finest = Moments.of(self.terms, self.weights, cells, members.size * count)
+        tables = []
+        for names, within in zip(members.names, members.within, strict=True):
+            places = (within[:, None] * count + np.arange(count)).ravel()
+            banded = finest.merged(places, len(names) * count)
+            whole = banded.merged(np.arange(len(names)).repeat(count), len(names))
+            metrics, curves = self.metrics(whole), self._curves(banded, count)
+            figures = np.transpose([whole.people, whole.firsts[:, 0] / total, whole.sizes]).tolist()
+            rows = []
+            for at, (people, share, size) in enumerate(figures):
+                sizes = {} if self.bounds is None else {"coverage": size}
+                own = round(people), share, metrics[at], sizes, None, curves[at], None
+                rows.append(GroupMetrics(names[at], *own))
+            tables.append(rows)
+        return tables
+
+    def metrics(self, groups: Moments) -> list[dict[str, Estimate]]:
+        """Those of each group."""
+        term, means, unseen = np.eye(self.terms.shape[1]), groups.means, self._unseen(groups)
+        shift = (means[_OUTCOME] - self._centre)[:, None]
+        spread = term[_SPREAD] - 2 * shift * (term[_OUTCOME] - self._centre * term[_ONE])
+        spread += shift**2 * term[_ONE]
+        # Outcomes that are all alike leave only rounding error to explain.
+        spread *= ((spread * means.T).sum(axis=1) > 1e-9 * means[_SPREAD])[:, None]
+        explained = Quotient(term[_SQUARE], spread, "positive", lambda each: 1 - each)
+        columns = {
+            name: groups.estimates(each, unseen)
+            for name, each in (self.quotients | {"r_squared": explained}).items()
+        }
+        return [dict(zip(columns, own, strict=True)) for own in zip(*columns.values(), strict=True)]
+
+    def gap(self, rows: Flags) -> Estimate:
+        """The outcome less the score in some `rows`; off its scale, less the usual outcome."""
+        at = np.flatnonzero(rows)
+        own = Moments.of(self.terms[at], self.weights[at], np.zeros(len(at), dtype=np.int64), 1)
+        metrics = self.metrics(own)[0]
+        return metrics["bias"].taken_from(0) if self.on_scale else metrics["excess"]
+
+    @cached_property
+    def _signed(self) -> bool:
+        return bool((self.outcome < 0).mean() > _MOST_NEGATIVE)
+
+    @cached_property
+    def _unit(self) -> float:
+        """A power of two, by which division is exact."""
+        return 2.0 ** math.frexp(max(abs(self.outcome).max(), abs(self.score).max()))[1]
+
+    @cached_property
+    def _centre(self) -> float:
+        return float(self.outcome.mean()) / self._unit
+
+    @cached_property
+    def _tails(self) -> tuple[Tails, Tails]:
+        """Of the outcomes around their curve, and of the scores, each over its own spread."""
+        excess, score = self.terms[:, _EXCESS], self.terms[:, _SCORE]
+        return Tails.of(excess / (abs(excess).mean() or 1)), Tails.of(score / (score.std() or 1))
+
+    def _terms(
+        self, outcome: Floats, score: Floats, excess: Floats, more: Sequence[object]
+    ) -> Floats:
+        gap, terms = score - outcome, np.empty((_COVERED + len(more), len(outcome)))
+        own = 1, outcome, score, gap, abs(gap), gap**2, (outcome - self._centre) ** 2
+        for at, each in enumerate((*own, excess, abs(excess), *more)):
+            terms[at] = each
+        return np.ascontiguousarray(terms.T)
+
+    def _unseen(self, groups: Moments) -> list[Floats]:
+        """The table's extreme outcome and score, at either end, on each group's scale."""
+        means, sizes = groups.means, groups.sizes
+        squares = groups.seconds[:, _SCORE, _SCORE] / groups.seconds[:, 0, 0].clip(min=1e-300)
+        deviation = np.sqrt((squares - means[_SCORE] ** 2).clip(min=0))
+        moves = [(each * means[_EXCESS_SIZE], 0) for each in self._tails[0].extremes(sizes)]
+        moves += [(0, each * deviation) for each in self._tails[1].extremes(sizes)]
+        least = [0 if each.min() >= 0 else -np.inf for each in (self.outcome, self.score)]
+        return [
+            self._terms(
+                (means[_OUTCOME] + excess + score * self.on_scale).clip(min=least[0]),
+                (means[_SCORE] + score).clip(min=least[1]),
+                means[_EXCESS] + excess,
+                [*means[_COVERED:]],
+            )
+            for excess, score in moves
+        ]
+
+    def _curves(self, banded: Moments, count: int) -> list[tuple[Band, ...]]:
+        observed = banded.estimates(self.quotients["mean_outcome"], self._unseen(banded)[:2])
+        weights = banded.firsts[:, 0].reshape(-1, count)
+        shares = (weights / weights.sum(axis=1, keepdims=True).clip(min=1e-300)).ravel()
+        predicted, excess = banded.means[[_SCORE, _EXCESS]] * self._unit
+        figures = np.transpose([banded.people, banded.sizes, shares, predicted, excess]).tolist()
+        bands = [
+            AmountBand(at % count, round(people), size, share, score, observed[at], more)
+            for at, (people, size, share, score, more) in enumerate(figures)
+        ]
+        return [
+            tuple(each for each in bands[start : start + count] if each.share)
+            for start in range(0, len(bands), count)
+        ]
