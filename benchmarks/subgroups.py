@@ -10,6 +10,7 @@ import polars as pl
 from harness import HERE, Bench, median_seconds, print_header, print_row, timed
 
 import tabtrust
+from tabtrust.fairness.audit.search import Subgroup
 
 FEATURES = (
     *("age", "workclass", "fnlwgt", "education", "marital-status", "occupation", "relationship"),
@@ -72,15 +73,13 @@ def planted(bench: Bench) -> None:
         hits, gaps = 0, []
         for seed in range(PLANTINGS):
             table = adult.sample(15_000, seed=seed).with_columns(scores.alias("score"))
-            columns, inside = _some_group(table, rng)
+            columns, inside = some_group(table, rng)
             found = tabtrust.audit(
                 drawn(table, rng, 0.15 * inside), label="label", score="score"
             ).subgroups
             if found:
                 rows = table.select(_holds(found[0].conditions)).to_series().to_numpy()
-                hits += (rows & inside).sum() >= 0.8 * (rows | inside).sum() and {
-                    *found[0].columns
-                } <= {*columns}
+                hits += is_found(table, found[0], columns, inside)
                 top = found[0]
                 gaps.append(
                     (0.15 * inside[rows].mean(), top.observed - top.predicted, top.gap.value)
@@ -182,7 +181,7 @@ def _million() -> pl.DataFrame:
     )
 
 
-def _some_group(table: pl.DataFrame, rng: np.random.Generator) -> tuple[list[str], np.ndarray]:
+def some_group(table: pl.DataFrame, rng: np.random.Generator) -> tuple[list[str], np.ndarray]:
     """Two values that each have at least twice as many people, so that both columns matter."""
     coarse = table.select(pl.selectors.string().fill_null("?"), pl.col("age") // 10)
     while True:
@@ -193,6 +192,12 @@ def _some_group(table: pl.DataFrame, rng: np.random.Generator) -> tuple[list[str
         )
         if 450 <= (first & second).sum() <= 550 and min(first.sum(), second.sum()) >= 1_000:
             return columns, first & second
+
+
+def is_found(table: pl.DataFrame, found: Subgroup, columns: list[str], inside: np.ndarray) -> bool:
+    """Whether a rule names no other column, and has nearly the planted people."""
+    rows = table.select(_holds(found.conditions)).to_series().to_numpy()
+    return (rows & inside).sum() >= 0.8 * (rows | inside).sum() and {*found.columns} <= {*columns}
 
 
 def _holds(conditions: tuple[dict, ...]) -> pl.Expr:

@@ -178,6 +178,7 @@ def test_compas_deciles_are_similarly_calibrated_with_unequal_errors():
         "The score is similarly calibrated by race.",
         "Yet error rates by race are unequal.",
         "Both can be true at once.",
+        "The search found no subgroup where the score means something else.",
     ]
 
 

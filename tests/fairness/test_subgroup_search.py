@@ -97,7 +97,7 @@ def test_the_scan_finds_what_trying_every_rule_does(cells_at_once, rng, monkeypa
 
 @pytest.mark.parametrize(
     ("rows", "chance", "hits"),
-    [(15, 0.5, 15), (40, 0.01, 6), (500, 0.3, 210), (500, 0.3, 90), (20_000, 0.001, 55)],
+    [(15, 0.5, 15), (60, 0.01, 6), (500, 0.3, 210), (500, 0.3, 90), (20_000, 0.001, 55)],
 )
 def test_the_tail_is_close_to_the_exact_binomial(rows, chance, hits):
     cases, _ = prepared(pl.DataFrame({"y": np.arange(rows) < hits, "score": chance}), [])

@@ -14,13 +14,13 @@ from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError
 from tabtrust.fairness.audit.metrics import Band, GroupMetrics
 from tabtrust.fairness.audit.moments import Moments, Quotient, Tails, clustered
-from tabtrust.fairness.audit.pooled_curve import pooled_curve
+from tabtrust.fairness.audit.pooled_curve import pooled_curve, quantiles
 from tabtrust.fairness.audit.pooling import Members
 
 (_ONE, _OUTCOME, _SCORE, _GAP, _SIZE, _SQUARE, _SPREAD, _EXCESS, _EXCESS_SIZE, _COVERED, _WIDTH) = (
     range(11)
 )
-_MOST_BANDS, _FEWEST_BANDS, _ROWS_IN_A_BAND = 10, 3, 300
+_MOST_BANDS, _FEWEST_BANDS, _PEOPLE_IN_A_BAND = 10, 3, 300
 """Deciles of the score, or fewer bands where those would be mostly noise."""
 _MOST_NEGATIVE = 0.05
 """A ratio of actual to expected means something if at most this share of outcomes is negative."""
@@ -73,7 +73,7 @@ class AmountCases:
     @cached_property
     def usual(self) -> Floats:
         """The mean outcome of everyone who has each row's score."""
-        return pooled_curve(self.score, self.outcome, self.weights.total)
+        return pooled_curve(self.score, self.outcome, self.weights)
 
     @cached_property
     def on_scale(self) -> bool:
@@ -96,9 +96,10 @@ class AmountCases:
 
     @cached_property
     def bands(self) -> Ints:
-        """Each row's band of scores, with about as many rows in each."""
-        count = min(max(len(self.rows) // _ROWS_IN_A_BAND, _FEWEST_BANDS), _MOST_BANDS)
-        cuts = np.unique(np.quantile(self.score, np.arange(1, count) / count, method="lower"))
+        """Each row's band of scores, with about as many people in each."""
+        people = self.weights.people
+        count = min(max(people.sum() // _PEOPLE_IN_A_BAND, _FEWEST_BANDS), _MOST_BANDS)
+        cuts = np.unique(quantiles(self.score, people, np.arange(1, count) / count))
         return np.searchsorted(cuts, self.score)
 
     @cached_property

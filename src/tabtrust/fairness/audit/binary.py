@@ -43,7 +43,7 @@ def audit_binary(
     if cases.has_score and (
         request.probabilities or (request.searched is not None and not cases.is_probability)
     ):
-        usual = pooled_curve(cases.score, cases.label * 1.0, cases.weights.total, prior=1)
+        usual = pooled_curve(cases.score, cases.label * 1.0, cases.weights, prior=1)
 
     found = shown = None
     if request.searched is not None and cases.has_score:

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
+
 from tabtrust import options
 from tabtrust.aggregates.condensing import Condensed, NeededColumns
 from tabtrust.arrays import bin_cuts
@@ -102,9 +104,11 @@ def audit(
     require_lone_score(cutoff, score, decision)
     declared_signs(favourable)
     records = Dataset.open(data, layout)
+    # Two columns from `predict_proba` are better audited as yes or no, and the refusal says how.
+    is_pair = isinstance(score, np.ndarray) and score.shape[1:] == (2,) and label_type is None
     roles = records.assign(
         groups,
-        plural=["score"],
+        plural=[] if is_pair else ["score"],
         label=label,
         score=score,
         decision=decision,
