@@ -16,7 +16,7 @@ from tabtrust.data.labels import Weights
 
 _COLLINEAR = 1e-10
 """An eigenvalue of a Gram matrix with a unit diagonal that is rounding error."""
-_UNDETERMINED = 1e-6
+UNDETERMINED = 1e-6
 """The share of a coefficient in the null space from which it means nothing."""
 
 
@@ -61,10 +61,12 @@ class InferredMeans:
             )
             persons = None if persons is None else persons[rows]
         scaled = shares * weights.total[:, None]
-        inverse, determined = pseudo_inverse(scaled.T @ shares)
+        gram = scaled.T @ shares
+        inverse, null = pseudo_inverse(gram, np.diag(gram))
+        determined = (null**2).sum(axis=1) < UNDETERMINED
         top_sums, bottom_sums = values @ scaled, bottom @ scaled
         tops, bottoms = inverse @ top_sums, inverse @ bottom_sums
-        determined &= bottoms > _UNDETERMINED * abs(bottoms).max()
+        determined &= bottoms > UNDETERMINED * abs(bottoms).max()
         divisors = np.where(determined, bottoms, np.nan)
         means = tops / divisors
         pulls = shares @ inverse
@@ -114,15 +116,16 @@ def normal_estimate(value: float, variance: float) -> Estimate:
     return Estimate(float(value), float(value - reach), float(value + reach))
 
 
-def pseudo_inverse(gram: Floats) -> tuple[Floats, Flags]:
-    """The inverse of a Gram matrix as far as it has one, and the coefficients that it fixes."""
-    lengths = np.sqrt(np.diag(gram).clip(min=0))
-    lengths[lengths == 0] = 1
+def pseudo_inverse(gram: Floats, squares: Floats) -> tuple[Floats, Floats]:
+    """A generalised inverse of a Gram matrix, and as columns a basis of its null space.
+
+    Both are judged with each term scaled by the root of its sum of `squares`.
+    """
+    lengths = np.sqrt(np.where(squares > 0, squares, 1))
     scale = np.outer(lengths, lengths)
     roots, directions = np.linalg.eigh(gram / scale)
     seen = roots > _COLLINEAR
-    inverse = (directions[:, seen] / roots[seen]) @ directions[:, seen].T / scale
-    return inverse, (directions[:, ~seen] ** 2).sum(axis=1) < _UNDETERMINED
+    return (directions[:, seen] / roots[seen]) @ directions[:, seen].T / scale, directions[:, ~seen]
 
 
 def sandwich(influences: Floats, weights: Weights, terms: int, persons: Ints | None) -> Floats:

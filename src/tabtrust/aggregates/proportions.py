@@ -68,6 +68,14 @@ def wilson(rate: float, size: float, z: float = Z95) -> Estimate:
     return Estimate(rate, low, middle + margin if rate < 1 else 1.0)
 
 
+def difference_of(own: Estimate, base: Estimate) -> Estimate:
+    """One proportion less another, with Newcombe's (1998) interval from their Wilson intervals."""
+    gap = own.value - base.value
+    below = math.hypot(own.value - own.low, base.high - base.value)
+    above = math.hypot(own.high - own.value, base.value - base.low)
+    return Estimate(gap, gap - below, gap + above)
+
+
 def log_normal(value: float, log_variance: float) -> Estimate:
     """A ratio whose logarithm has this variance. If that is NaN, there is no interval."""
     factor = math.exp(min(Z95 * math.sqrt(log_variance), 700)) if log_variance >= 0 else math.nan

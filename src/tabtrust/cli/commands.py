@@ -224,7 +224,7 @@ def impact(
         _writes("--excel", kinds.NEW_FILE, "Also write the tables as a workbook.", "FILE.xlsx"),
     ] = None,
 ) -> Done:
-    """Compare selection rates between groups: impact ratios and their tests."""
+    """Compare selection rates, pay or prices between groups, with any controls."""
     result, screened = job.run(), "threshold" in job.given
     if screened:
         result.require_no_guess()

@@ -50,7 +50,7 @@ class GroupProbabilities:
                 "group's column once."
             )
         given = np.stack([amounts(rows, name, "group-probabilities") for name in columns]).T
-        known = ~np.isnan(given).any(axis=1)
+        known = ~np.isnan(given.sum(axis=1))
         shares = np.where(known[:, None], given, 0.0)
         slack, totals = _ROUNDING * len(columns) + 1e-9, shares.sum(axis=1)
         # One stray 50 among probabilities is an error, and does not make them percentages.

@@ -10,11 +10,14 @@ from tabtrust.aggregates.group_stats import Tally
 from tabtrust.aggregates.group_table import GroupTable
 from tabtrust.aggregates.proportions import LEVEL, Z95, Estimate
 from tabtrust.aggregates.reference_group import firm_size, is_far_ahead
+from tabtrust.fairness.estimates import Adjustment, Inference, ModelSummary
 from tabtrust.fairness.questions import SELECTION
 from tabtrust.fairness.reference import may_be_reference
 from tabtrust.fairness.strata import Stratified
 
 SMALL_SHARE = Fraction(2, 100)
+WHOLE_FUNNEL = "(whole funnel)"
+"""The `stage` of a table of those who passed every stage, among all who entered the first."""
 Interval = tuple[float, float]
 
 
@@ -27,6 +30,8 @@ class Rate:
     of unknown category or, in a report, for hidden people. A report's row is `approximate` if those
     move its counts, and its `below_threshold` is None if the bounds lie on both sides. Under
     privacy noise, the intervals are for that noise and there are no tests.
+
+    `difference` is the rate less the reference's, and `adjusted` the odds ratio with any controls.
     """
 
     group: tuple[str, ...]
@@ -51,6 +56,10 @@ class Rate:
     stratified: Stratified | None = None
     approximate: bool = False
     significant: bool = False
+    difference: Estimate | None = None
+    adjusted: Estimate | None = None
+    adjustment: Adjustment | None = None
+    inferred: Inference | None = None
 
     @classmethod
     def of(cls, group: tuple[str, ...], tally: Tally, excluded: bool = False) -> "Rate":
@@ -68,7 +77,7 @@ class Rate:
     @property
     def unsettled(self) -> bool:
         """Whether hidden people decide which side of the threshold it is on."""
-        return self.ratio is not None and self.below_threshold is None
+        return self.ratio is not None and self.below_threshold is None and not self.excluded
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,7 @@ class RateTable(GroupTable[Rate]):
     """`label` names the class that counts as selected, if each has its own tables.
 
     The audit of a release has a table for each `measure`, and its `rule` says what is counted.
+    A table may be of one `stage` of a funnel, and of the part that has the values in `by`.
     """
 
     label: str | None = None
@@ -91,11 +101,22 @@ class RateTable(GroupTable[Rate]):
     strata: tuple[StratumRates, ...] = ()
     measure: str = SELECTION
     rule: str | None = None
+    by: Mapping[str, str] = field(default_factory=dict)
+    stage: str | None = None
+    model: ModelSummary | None = None
+
+    @property
+    def place(self) -> str:
+        """Any part and stage, as in "job Driver, stage interviewed"."""
+        names = [f"{name} {value}" for name, value in self.by.items()]
+        stage = "whole funnel" if self.stage == WHOLE_FUNNEL else f"stage {self.stage}"
+        return ", ".join([*names, *[stage] * (self.stage is not None)])
 
     @property
     def heading(self) -> str:
-        """With any class."""
-        return super().heading + (f", class {self.label}" if self.label else "")
+        """With any class, part and stage."""
+        label = f"class {self.label}" if self.label else ""
+        return ", ".join(filter(None, [super().heading, label, self.place]))
 
     @property
     def approximate(self) -> bool:
@@ -253,6 +274,7 @@ class Comparison:
             z_p_value=2 * proportions.normal_tail(abs(z)),
             shortfall=float(max(base_rate - rate, Fraction(0)) * size),
             needed=max(math.ceil((screen * base_rate - rate) * size), 0),
+            difference=proportions.difference_of(own.estimate, base.estimate),
             odds_ratio=_odds_ratio(*counts),
             standardised_mean_difference=_standardised_difference(own, base),
         )

@@ -78,6 +78,12 @@ LabelType = Annotated[
     ),
 ]
 Decision = Annotated[Any, _column("--decision", "A column of yes-or-no decisions.", "hired")]
+Decisions = Annotated[
+    Any,
+    _column(
+        "--decision", "A column of yes-or-no decisions, or a funnel's stages as A,B,C.", "hired"
+    ),
+]
 Count = Annotated[Any, _column("--count", "How many people each row stands for.", "people")]
 Weight = Annotated[Any, _column("--weight", "A column of sampling weights.", "survey_weight")]
 _PERSON = _column("--person", "The column that says which rows are one person's.", "applicant_id")
@@ -343,6 +349,9 @@ NYC = Option(
     "Make the tables of NYC Local Law 144.",
     Heading.NYC,
     parts=[
+        _of_nyc("--auditor", kinds.TEXT, "Who made the audit."),
+        _of_nyc("--employer", kinds.TEXT, "The employer or agency that uses the tool."),
+        _of_nyc("--tool", kinds.TEXT, "The tool's name and version."),
         _of_nyc("--audit-date", kinds.TEXT, "The date of the audit."),
         _of_nyc("--first-used", kinds.TEXT, "The date on which the tool was first used."),
         _of_nyc("--source", kinds.TEXT, "Where the data came from."),

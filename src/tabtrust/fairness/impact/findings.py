@@ -1,21 +1,29 @@
 """What the impact ratios say, in sentences."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from tabtrust.aggregates.proportions import LEVEL
 from tabtrust.aggregates.reference_group import FIRM_REFERENCE, firm_size
 from tabtrust.aggregates.suppression import marked
-from tabtrust.data.binning import NAMELESS, describe, in_a_sentence
+from tabtrust.data.binning import NAMELESS, in_a_sentence
 from tabtrust.data.groups import first_few
 from tabtrust.data.values import unfinished
+from tabtrust.fairness.impact import gap_findings, overviews
 from tabtrust.fairness.impact.figures import ImpactFigures
-from tabtrust.fairness.rates import Rate, RateTable, ratio_text, reference_among
+from tabtrust.fairness.impact.wording import (
+    MOST_NAMED,
+    JudgedRow,
+    groups_have,
+    judged_rows,
+    name_of,
+    once_each,
+    plainest_first,
+    points_estimate,
+)
+from tabtrust.fairness.rates import Rate, ratio_text
 from tabtrust.report.content import Finding
 from tabtrust.report.words import chance, counted, listed, people, percent
 
-_MOST_NAMED = 3
-"""The most groups that the summary explains one by one."""
 _DETAILS = {
     "audit_date": "the audit's date (--audit-date)",
     "first_used": "the date of the tool's first use (--first-used)",
@@ -31,7 +39,11 @@ def summary(result: ImpactFigures) -> list[Finding]:
         *(Finding(f"{each}. Check which end is good.", True) for each in result.choices.doubts),
         *[Finding(result.choices.question, True)] * result.rests_on_a_guess,
         *_unfinished(result),
-        *_screen(result),
+        *(_screen if result.choices.amount is None else gap_findings.amounts)(result),
+        *overviews.findings(result),
+        *gap_findings.controls(result),
+        *gap_findings.inferred(result),
+        *overviews.sweep_finding(result),
         *_small_leaders(result),
         *_weak_references(result),
         *_pooling(result),
@@ -43,6 +55,20 @@ def _reading(result: ImpactFigures) -> Finding:
     choices = result.choices
     if choices.rule is None:
         text = "Each class has its own tables, in which being put in that class counts as selected."
+    elif choices.amount is not None:
+        other = "low if it is a price" if choices.sign > 0 else "high if it is pay"
+        text = (
+            f"A {choices.favourable} {choices.amount} is taken to be good for the person; give "
+            f"--favourable {other}."
+            if choices.sign
+            else f"Each group's mean {choices.amount} is compared with the reference's."
+        )
+    elif choices.stages:
+        text = (
+            "Each stage is judged among those who passed the ones before. People pass the whole "
+            f"funnel if {choices.rule}."
+        )
+        text += " If yes is a refusal, give --favourable low." * choices.favourable_assumed
     else:
         high = choices.favourable == "high"
         end = (
@@ -61,6 +87,11 @@ def _reading(result: ImpactFigures) -> Finding:
         text += (
             f"; {choices.without_outcome:,} more have no {choices.outcome_name}, and are left out"
         )
+    if choices.person is not None:
+        each = f" in each {choices.layers}" if choices.layers else ""
+        text += f". Each {choices.person} counts once{each}, from {counted(choices.rows, 'row')}"
+    if choices.median is not None and choices.by:
+        text += f". Within each {choices.layers}, the median is its own"
     return Finding(f"{text}.")
 
 
@@ -75,31 +106,9 @@ def _unfinished(result: ImpactFigures) -> Iterator[Finding]:
         )
 
 
-class _Judged(NamedTuple):
-    """A row, with the rows that it was compared among."""
-
-    table: RateTable
-    stratum: str | None
-    row: Rate
-    reference: Rate
-
-
-def _judged(result: ImpactFigures) -> Iterator[_Judged]:
-    for table in result.published:
-        for stratum, rows in table.judged():
-            if (reference := reference_among(rows)) is not None:
-                yield from (_Judged(table, stratum, row, reference) for row in rows)
-
-
-def _name(result: ImpactFigures, judged: _Judged) -> str:
-    table, stratum, row, _ = judged
-    name = describe(table.columns, row.group) + (f" (class {table.label})" if table.label else "")
-    return name if stratum is None else f"{name}, in {result.choices.strata} {stratum}"
-
-
 def _screen(result: ImpactFigures) -> Iterator[Finding]:
-    threshold, judged = result.choices.threshold, list(_judged(result))
-    compared = [each for each in judged if each.row.z is not None]
+    threshold, judged = result.choices.threshold, list(judged_rows(result))
+    compared = [each for each in judged if each.row.z is not None and not each.row.excluded]
     below = [each for each in compared if each.row.below_threshold]
     unsettled = [each for each in judged if each.row.unsettled]
     # Whether a hidden group is below would say something of its people's outcomes.
@@ -112,21 +121,19 @@ def _screen(result: ImpactFigures) -> Iterator[Finding]:
         yield Finding(text, warning=True, lead="No impact ratio is defined.")
         return
     if below:
+        unit = " such ratios" * (len(once_each(below)) < len(below))
         firm = sum(each.row.significant for each in below)
-        text = f"Statistically significant: {firm} of {len(below)}. {hidden}{law}"
-        lead = (
-            f"{counted(len(below), 'group')} {'has' if len(below) == 1 else 'have'} an impact "
-            f"ratio below {threshold:g}."
-        )
+        text = f"Statistically significant: {firm} of {len(below)}{unit}. {hidden}{law}"
+        lead = groups_have(result, below, f"an impact ratio below {threshold:g}")
         yield Finding(text.strip(), True, lead)
     elif not unsettled:
         lead = f"No group {'shown ' * unseen}has an impact ratio below {threshold:g}."
         yield Finding(f"{hidden}{law}".strip(), lead=lead)
     if unsettled:
         unsettled.sort(key=lambda each: each.row.ratio or 0)
-        names = [f"{_name(result, each)} (~{each.row.ratio:.2f})" for each in unsettled]
+        names = [f"{name_of(result, each)} (~{each.row.ratio:.2f})" for each in unsettled]
         text = (
-            f"{first_few(names, _MOST_NAMED)}. That depends on people in groups too small to be "
+            f"{first_few(names, MOST_NAMED)}. That depends on people in groups too small to be "
             "shown; --min-cell 1 settles it."
         )
         yield Finding(text, True, f"{counted(len(names), 'group')} may be below {threshold:g}:")
@@ -136,64 +143,78 @@ def _screen(result: ImpactFigures) -> Iterator[Finding]:
     behind = [each for each in compared if each.row.significant and (each.row.ratio or 0) < 1]
     named = sorted(
         below or behind,
-        key=lambda each: (not each.row.significant, len(each.table.columns), each.row.ratio),
+        key=lambda each: (not each.row.significant, *plainest_first(each), each.row.ratio),
     )
-    yield from (_gap(result, each) for each in named[:_MOST_NAMED])
+    yield from (_gap(result, each) for each in once_each(named)[:MOST_NAMED])
 
 
-def _gap(result: ImpactFigures, judged: _Judged) -> Finding:
+def _gap(result: ImpactFigures, judged: JudgedRow) -> Finding:
     table, _, row, base = judged
     assert row.ratio is not None and row.ratio_interval is not None and row.p_value is not None
     low, high = row.ratio_interval
     verdict = "is significant" if row.significant else "could be chance"
-    rate, base_rate = (marked(percent(each.rate or 0), each.approximate) for each in (row, base))
+    rate, base_rate = (
+        marked(percent(min(max(each.rate or 0, 0), 1)), each.approximate) for each in (row, base)
+    )
     ratio = marked(
         ratio_text(row.ratio, result.choices.threshold), row.approximate or base.approximate
     )
     weighted = f", as counted by {result.choices.weight}" * bool(result.choices.weight)
+    last = f"At equal rates, about {row.shortfall:,.0f} more would have been selected{weighted}."
+    if row.inferred is not None:
+        last = (
+            f"It is {points_estimate(row.difference)} in points, and weighting by the "
+            f"probabilities gives {100 * (row.inferred.weighted_difference or 0):+.1f}."
+        )
     return Finding(
         f"Its {result.choices.rate_name} is {rate}, which is {ratio} times that of "
         f"{in_a_sentence(table.columns, base.group)} ({base_rate}); the 95% interval is "
-        f"{low:.2f} to {high:.2f}. The gap {verdict} ({chance(row.p_value)}). At equal rates, "
-        f"about {row.shortfall:,.0f} more would have been selected{weighted}.",
-        lead=f"{_name(result, judged)}.",
+        f"{low:.2f} to {high:.2f}. The gap {verdict} ({chance(row.p_value)}). {last}",
+        lead=f"{name_of(result, judged)}.",
     )
 
 
 def _small_leaders(result: ImpactFigures) -> Iterator[Finding]:
     """Groups that are well ahead of the reference, and were too small to be picked as it."""
-    if result.choices.fixed_reference:
+    if result.choices.fixed_reference or not result.choices.sign:
         return
     names = [
-        f"{_name(result, each)} ({each.row.ratio:.2f})"
-        for each in _judged(result)
+        f"{name_of(result, each)} ({each.row.ratio:.2f})"
+        for each in judged_rows(result)
         if each.row.significant
+        and each.row.inferred is None
         and (each.row.ratio or 0) * result.choices.threshold > 1
         and {*each.row.group}.isdisjoint(NAMELESS)
     ]
     if names:
-        text = f"{first_few(names, _MOST_NAMED)}. --min-reference 1 compares the others with it."
+        text = f"{first_few(names, MOST_NAMED)}. --min-reference 1 compares the others with it."
         yield Finding(text, True, "Well ahead, but too small to be the reference:")
 
 
 def _pooling(result: ImpactFigures) -> Iterator[Finding]:
     """Where comparing within strata tells another story than the pooled table."""
-    if (name := result.choices.strata) is None:
+    if (name := result.choices.layers) is None:
         return
-    compared = [each for each in _judged(result) if each.stratum is None and each.row.z is not None]
-    told = [
-        told for each in compared for told in _within_strata(result, _name(result, each), each.row)
+    compared = [
+        each for each in judged_rows(result) if each.stratum is None and each.row.z is not None
     ]
-    alone = [_name(result, each) for each in compared if each.row.stratified is None]
-    yield from told[: 2 * _MOST_NAMED]
+    if result.choices.by:
+        compared = [each for each in compared if each.row.stratified is not None]
+    told = [
+        told
+        for each in compared
+        for told in _within_strata(result, name_of(result, each), each.row)
+    ]
+    alone = [name_of(result, each) for each in compared if each.row.stratified is None]
+    yield from told[: 2 * MOST_NAMED]
     if alone:
         text = (
-            f"No {name} has enough of both the reference and {'; '.join(alone[:_MOST_NAMED])}, "
+            f"No {name} has enough of both the reference and {'; '.join(alone[:MOST_NAMED])}, "
             "so like cannot be compared with like."
         )
         yield Finding(text, warning=True)
-    elif compared and not told:
-        rows = (each.row for each in _judged(result) if each.stratum and each.row.z is not None)
+    elif compared and not told and not result.choices.by:
+        rows = (each.row for each in judged_rows(result) if each.stratum and each.row.z is not None)
         if all(row.below_threshold is False for row in rows):
             yield Finding(f"Comparing within each {name} reverses no finding.")
 
@@ -201,7 +222,7 @@ def _pooling(result: ImpactFigures) -> Iterator[Finding]:
 def _within_strata(result: ImpactFigures, group: str, row: Rate) -> Iterator[Finding]:
     if (within := row.stratified) is None or row.ratio is None:
         return
-    name, firm = result.choices.strata, within.mantel_haenszel.p_value < LEVEL
+    name, firm = result.choices.layers, within.mantel_haenszel.p_value < LEVEL
     ratio = f"{within.ratio.value:.2f}" if within.ratio.defined else "not defined"
     text = (
         f"For {group}, the pooled ratio is {row.ratio:.2f}. Compared within each {name} and then "
@@ -227,7 +248,7 @@ def _within_strata(result: ImpactFigures, group: str, row: Rate) -> Iterator[Fin
 
 def _weak_references(result: ImpactFigures) -> Iterator[Finding]:
     weak = [
-        " and ".join(table.columns)
+        " and ".join(table.columns) + f" in some {result.choices.layers}" * bool(table.by)
         for table in result.published
         if table.reference is not None
         and table.reference.count < firm_size(sum(row.count for row in table.rows))
@@ -247,7 +268,7 @@ def _unknown(result: ImpactFigures) -> Iterator[Finding]:
     if result.nyc is None:
         return
     covered = result.choices.people - result.choices.without_outcome
-    unknown = {table.columns: table.unknown or 0 for table in result.tables}
+    unknown = {table.columns: table.unknown or 0 for table in result.tables if not table.by}
     parts = [f"{count:,} by {' or '.join(columns)}" for columns, count in unknown.items()]
     share = max(unknown.values()) / max(covered, 1)
     text = f"{listed(parts)}. They are left out of the table concerned."

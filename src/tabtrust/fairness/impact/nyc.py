@@ -21,6 +21,9 @@ class NYC:
     A key of `mapping` is a spelling, or COLUMN:SPELLING, and its value is a category.
     """
 
+    auditor: str | None = None
+    employer: str | None = None
+    tool: str | None = None
     audit_date: str | None = None
     first_used: str | None = None
     source: str | None = None

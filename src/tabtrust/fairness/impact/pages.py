@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
-from tabtrust.aggregates.proportions import Estimate
 from tabtrust.aggregates.reference_group import FIRM_REFERENCE
 from tabtrust.aggregates.suppression import marked
-from tabtrust.fairness.impact.figures import ImpactFigures
+from tabtrust.data.binning import describe
+from tabtrust.fairness.impact import gap_pages, overviews
+from tabtrust.fairness.impact.figures import Choices, ImpactFigures
+from tabtrust.fairness.impact.review import INFERRED
+from tabtrust.fairness.impact.wording import between, points_estimate, ratio_estimate, remark
 from tabtrust.fairness.law import legal_note
 from tabtrust.fairness.rates import Rate, RateTable, ratio_text
 from tabtrust.fairness.strata import Stratified
 from tabtrust.report.charts import Interval, Intervals
-from tabtrust.report.content import Finding, Part, Section, Table
+from tabtrust.report.content import Finding, Part, Section, Table, Topic
 from tabtrust.report.words import counted, p_value, people, percent
 
 _MOST_ROWS = 200
@@ -21,40 +25,69 @@ _MOST_IN_A_CHART = 30
 
 
 def sections(result: ImpactFigures) -> list[Section]:
-    """Charts, then tables, then the method."""
-    charts = [chart for table in result.published if (chart := _chart(result, table))]
-    note = Finding(
-        f"Each group's {result.choices.rate_name} over that of the reference, with a 95% interval. "
-        f"The line is at {result.choices.threshold:g}, and a square marks a ratio below it."
-    )
+    """Overviews and charts, then the tables of everyone and of each part, then the method."""
+    pooled, made = [table for table in result.published if not table.by], result.choices
     found = [Section("About this audit", [details(result)])] if result.nyc else []
-    found += [Section("Ratios", [note, *charts])] if charts else []
-    found += [Section(table.heading, list(_parts(result, table))) for table in result.published]
+    if overview := [*overviews.overview(result)]:
+        found.append(Section(_overview_heading(result), overview))
+    if made.amount is None and (charts := [*filter(None, (_chart(result, e) for e in pooled))]):
+        note = Finding(
+            f"Each group's {made.rate_name} over that of the reference, with a 95% interval. "
+            f"The line is at {made.threshold:g}, and a square marks a ratio below it."
+        )
+        found.append(Section("Ratios", [note, *charts]))
+    if gaps := [*filter(None, (gap_pages.chart(result, e, _MOST_IN_A_CHART) for e in pooled))]:
+        figure = "odds ratio of selection" if made.amount is None else f"gap in {made.amount}"
+        after = " after the controls" * bool(made.controls)
+        note = Finding(
+            f"Each group's {figure}, with a 95% interval. Those that are marked are significantly "
+            f"{'worse off' if made.sign else 'different'}{after}."
+        )
+        found.append(Section("Gaps", [note, *gaps]))
+    if result.published_sweep:
+        sweep = [overviews.sweep(result), *overviews.sweep_charts(result)]
+        found.append(Section("By cut-off", sweep))
+    found += [Section(table.heading, list(_parts(result, table))) for table in pooled]
+    found += _each_part(result)
     found.append(Section("Where every row went", [accounts(result)]))
     if result.nyc:
         found.append(Section("How the spellings were read", [readings(result)]))
-    law = legal_note("nyc" if result.nyc else "four_fifths")
+    is_plain = made.amount is None and not made.group_probabilities
+    law = legal_note("nyc" if result.nyc else "four_fifths" if is_plain else "screen")
     return [*found, Section("Choices and method", [*choices(result), law])]
 
 
 def digest(result: ImpactFigures) -> list[Finding | Table]:
     """The main tables, and under the NYC rule all that it leaves open."""
     parts: list[Finding | Table] = []
-    for table in result.published:
+    for table in (each for each in result.published if not each.by):
         parts += [Finding("", lead=f"{table.heading}:"), _rates(result, table, 40)]
         if table.strata and len(table.columns) == 1:
             parts += _each_stratum(result, table, 40)
         parts += _omissions(result, table, 40)
+        if table.model and not table.model.problem:
+            parts += gap_pages.before_and_after(result, table, 40)
+    if overview := [*overviews.overview(result, 40)]:
+        parts += [Finding("", lead=f"{_overview_heading(result)}:"), *overview]
+    if result.published_sweep:
+        parts += [Finding("", lead="By cut-off:"), overviews.sweep(result)]
     return [*parts, accounts(result), readings(result), *choices(result)] if result.nyc else parts
 
 
-def remark(row: Rate, threshold: float) -> str:
-    """What a table says of a row, in a few words."""
-    if row.ratio is None:
-        return "under 2%, left out" if row.excluded else "undefined"
-    if row.unsettled:
-        return f"may be below {threshold:g}"
-    return "reference" if row.reference else f"below {threshold:g}" * bool(row.below_threshold)
+def _overview_heading(result: ImpactFigures) -> str:
+    return f"Each {' and '.join([*result.choices.by, *['stage'] * bool(result.choices.stages)])}"
+
+
+def _each_part(result: ImpactFigures) -> Iterator[Section]:
+    for _, same in groupby((e for e in result.published if e.by), lambda table: table.by):
+        tables, parts = [*same], list[Part]()
+        if tables[0].rule:
+            parts.append(Finding(f"People count as selected if {tables[0].rule}."))
+        for table in tables:
+            parts += [Topic(replace(table, by={}).heading), _rates(result, table, _MOST_ROWS)]
+            parts += _omissions(result, table, _MOST_ROWS)
+            parts += gap_pages.before_and_after(result, table, _MOST_ROWS)
+        yield Section(describe([*tables[0].by], [*tables[0].by.values()]), parts)
 
 
 def details(result: ImpactFigures) -> Table:
@@ -67,7 +100,9 @@ def details(result: ImpactFigures) -> Table:
         "Source of the data": given.source,
         "Explanation of the data": given.explanation,
     }
-    rows = [[name, str(text or "TO BE SUPPLIED")] for name, text in facts.items()]
+    names = {"Auditor": given.auditor, "Employer": given.employer, "Tool": given.tool}
+    rows = [[name, str(text)] for name, text in names.items() if text]
+    rows += [[name, str(text or "TO BE SUPPLIED")] for name, text in facts.items()]
     if reason := result.choices.exclusion_reason:
         rows.append(["Why categories of under 2% are left out of the ratios", reason])
     return Table(["item", "statement"], rows)
@@ -77,7 +112,8 @@ def accounts(result: ImpactFigures) -> Table:
     """For each table, figures that add up to everyone in the input."""
     choices = result.choices
     covered = choices.people - choices.without_outcome
-    unknowns = {table.columns: table.unknown or 0 for table in result.published}
+    # In a funnel the last tables, which take the place of the others here, are of the whole.
+    unknowns = {each.columns: each.unknown or 0 for each in result.published if not each.by}
     cells = []
     for columns, unknown in unknowns.items():
         counts = covered - unknown, unknown, choices.without_outcome, choices.people
@@ -112,13 +148,18 @@ def choices(result: ImpactFigures) -> list[Finding]:
         made.otherwise and f"They count as not selected if {made.otherwise}.",
         None
         if made.median is None
-        else "The median is that of everyone with a score, whatever their category.",
+        else "The median is that of everyone with a score, whatever their category."
+        + f" Each {made.layers} has its own." * bool(made.by),
+        "A stage is judged among those who passed all before it. A blank before a later yes "
+        "counts as passed." * bool(made.stages),
         f"Those with no {made.outcome_name}, or one named by --leave-out, are left out.",
     )
     texts = {
         "Unit.": (
             f"The {counted(made.rows, 'row')} stand for {people(made.people)}, by {made.count}."
             if made.count
+            else _once(made)
+            if made.person
             else "Each row is one person, and repeated applications are not merged."
         )
         + f" Rates are weighted by {made.weight}, and exact tests are not given."
@@ -161,7 +202,19 @@ def choices(result: ImpactFigures) -> list[Finding]:
     ) + (
         " The standardised difference is Cohen's d of the scores." if made.basis == "score" else ""
     )
-    return [Finding(text, lead=lead) for lead, text in texts.items()]
+    if made.amount is not None:
+        del texts["Selected."]
+    if made.group_probabilities and all(INFERRED in each.columns for each in result.published):
+        del texts["Statistics."]
+    return [Finding(text, lead=lead) for lead, text in (texts | gap_pages.methods(result)).items()]
+
+
+def _once(made: Choices) -> str:
+    outcome = {"amount": "their mean amount", "score": "their best score"}.get(
+        made.basis, "their first class" if made.rule is None else "their best outcome"
+    )
+    each = f" in each {made.layers}, also in the tables of everyone" if made.layers else ""
+    return f"Each {made.person} counts once{each}, with {outcome}."
 
 
 def _size_of_reference(result: ImpactFigures) -> str:
@@ -185,7 +238,7 @@ def _chart(result: ImpactFigures, table: RateTable) -> Intervals | None:
             bool(row.below_threshold),
         )
         for row in table.largest(_MOST_IN_A_CHART)
-        if row.ratio is not None
+        if row.ratio is not None and not row.excluded
     ]
     if len(intervals) < 2:
         return None
@@ -195,6 +248,9 @@ def _chart(result: ImpactFigures, table: RateTable) -> Intervals | None:
 def _parts(result: ImpactFigures, table: RateTable) -> Iterator[Part]:
     yield _rates(result, table, _MOST_ROWS)
     yield from _omissions(result, table, _MOST_ROWS)
+    yield from gap_pages.before_and_after(result, table, _MOST_ROWS)
+    if not _is_plain(result, table):
+        return
     compared = replace(
         table, rows=tuple(row for row in table.largest(_MOST_ROWS) if row.z is not None)
     )
@@ -207,7 +263,7 @@ def _parts(result: ImpactFigures, table: RateTable) -> Iterator[Part]:
         yield from _each_stratum(result, table, _MOST_ROWS)
     if stratified := tuple(row for row in compared.rows if row.stratified):
         yield Finding(
-            f"Averaged over {result.choices.strata}, against the pooled reference, by Mantel and "
+            f"Averaged over {result.choices.layers}, against the pooled reference, by Mantel and "
             "Haenszel's method:"
         )
         yield replace(table, rows=stratified).drawn(_WITHIN_STRATA, _MOST_ROWS)
@@ -224,7 +280,14 @@ def _omissions(result: ImpactFigures, table: RateTable, most: int) -> Iterator[F
         )
 
 
+def _is_plain(result: ImpactFigures, table: RateTable) -> bool:
+    """Whether it has the rates of recorded groups."""
+    return result.choices.amount is None and not any(row.inferred for row in table.rows)
+
+
 def _rates(result: ImpactFigures, table: RateTable, most: int) -> Table:
+    if not _is_plain(result, table):
+        return gap_pages.listing(result, table, most)
     rows = table.largest(most)
     return _listing(result, table.columns, [(row.group, row) for row in rows], bool(table.unknown))
 
@@ -255,8 +318,8 @@ def _listing(
         return [
             *(marked(each, row.approximate) for each in own),
             marked(ratio, inexact),
-            _between(row.ratio_interval),
-            *([_between(row.ratio_bounds)] if bounded else []),
+            between(row.ratio_interval),
+            *([between(row.ratio_bounds)] if bounded else []),
             remark(row, choices.threshold),
         ]
 
@@ -264,19 +327,6 @@ def _listing(
     figures += ["bounds"] * bounded
     numeric = range(len(header), len(header) + len(figures))
     return Table([*header, *figures, ""], [[*names, *cells(row)] for names, row in rows], numeric)
-
-
-def _between(ends: tuple[float, float] | None) -> str:
-    return "" if ends is None else f"{ends[0]:.2f} to {ends[1]:.2f}"
-
-
-def _estimate(estimate: Estimate | None) -> str:
-    if estimate is None or not estimate.defined:
-        return ""
-    interval = (
-        f" ({_between((estimate.low, estimate.high))})" if estimate.low == estimate.low else ""
-    )
-    return f"{estimate.value:.2f}{interval}"
 
 
 def _within(figure: Callable[[Stratified], str]) -> Callable[[Rate], str]:
@@ -287,13 +337,14 @@ _TESTS: dict[str, Callable[[Rate], str]] = {
     "z": lambda row: f"{row.z:.2f}",
     "p of z": lambda row: p_value(row.z_p_value),
     "p, Fisher": lambda row: p_value(row.fisher_p_value),
+    "difference, points": lambda row: points_estimate(row.difference),
     "shortfall": lambda row: f"{row.shortfall:,.0f}",
-    "odds ratio": lambda row: _estimate(row.odds_ratio),
-    "standardised difference": lambda row: _estimate(row.standardised_mean_difference),
+    "odds ratio": lambda row: ratio_estimate(row.odds_ratio),
+    "standardised difference": lambda row: ratio_estimate(row.standardised_mean_difference),
 }
 _WITHIN_STRATA = {
-    "ratio": _within(lambda each: _estimate(each.ratio)),
-    "odds ratio": _within(lambda each: _estimate(each.odds_ratio)),
+    "ratio": _within(lambda each: ratio_estimate(each.ratio)),
+    "odds ratio": _within(lambda each: ratio_estimate(each.odds_ratio)),
     "p": _within(lambda each: p_value(each.mantel_haenszel.p_value)),
     "strata with a lower rate": _within(lambda each: f"{each.behind} of {each.strata}"),
     "p, Breslow-Day": _within(

@@ -1,0 +1,236 @@
+"""All the tables of one outcome: for everyone and for each part, and with any controls."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tabtrust.aggregates.condensing import Condensed
+from tabtrust.aggregates.inferred_means import InferredMeans
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.data.binning import NAMELESS
+from tabtrust.data.breakdowns import Breakdown
+from tabtrust.data.group_probabilities import GroupProbabilities
+from tabtrust.data.groups import Grouping
+from tabtrust.fairness.impact.adjusting import Regression
+from tabtrust.fairness.impact.controls import Controls
+from tabtrust.fairness.impact.means import MeanComparison
+from tabtrust.fairness.impact.membership import Membership, hidden_rows, masked, withheld_rows
+from tabtrust.fairness.impact.selection import Selection
+from tabtrust.fairness.impact.tables import Layers, Tabulation, require_few_cells
+from tabtrust.fairness.rates import Comparison, RateTable
+from tabtrust.kernels import in_threads
+
+INFERRED = "inferred group"
+"""Stands for the column of groups, in a table of those that are known as probabilities."""
+EVERYONE = -1
+
+
+class TablePair(NamedTuple):
+    """One table of a `part`, or of `EVERYONE`: exactly, and as a report may give it."""
+
+    part: int
+    exact: RateTable
+    published: RateTable
+    groups: Membership | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """The groups, parts and controls of a `table`.
+
+    Under the NYC rule, each of the `groupings` comes with the places of its known groups.
+    """
+
+    table: Condensed
+    groupings: Sequence[tuple[Grouping, list[int] | None]]
+    comparison: Comparison
+    strata: Layers | None = None
+    parts: Breakdown | None = None
+    controls: Controls | None = None
+    probabilities: GroupProbabilities | None = None
+
+    def rates(self, selection: Selection, in_parts: Selection | None = None) -> list[TablePair]:
+        """Another selection may hold `in_parts`, as when each has its own median."""
+        own, found = in_parts or selection, []
+        tabulations: dict[int, tuple[Tabulation, Tabulation]] = {}
+        for grouping, known in self.groupings:
+            if id(grouping.finest) not in tabulations:
+                layered = Tabulation(
+                    self.table, own, grouping.finest, self._layers, self.comparison
+                )
+                pooled = replace(layered, selection=selection, strata=None) if in_parts else layered
+                tabulations[id(grouping.finest)] = pooled, layered
+            pooled, layered = tabulations[id(grouping.finest)]
+            exact = pooled.exact(grouping, known)
+            groups = (
+                self._members(grouping, selection.known, known) if self.controls else (None,) * 2
+            )
+            published = pooled.published(grouping, exact) if known is None else exact
+            found.append(TablePair(EVERYONE, exact, published, groups[0]))
+            for part, pair in enumerate(layered.parts(grouping, known) if self.parts else ()):
+                found.append(TablePair(part, *pair, groups[1]))
+        overall, apart = (np.where(each.known, each.share, np.nan) for each in (selection, own))
+        if self.probabilities is not None:
+            found += self._inferred(overall, apart, means=MeanComparison(self.comparison, 1, False))
+
+        def labelled(table: RateTable, part: int) -> RateTable:
+            rule = own.rules[part] if own.rules and part != EVERYONE else None
+            return replace(table, label=selection.label, stage=selection.stage, rule=rule)
+
+        found = [
+            TablePair(part, labelled(exact, part), labelled(published, part), groups)
+            for part, exact, published, groups in found
+        ]
+        return self._finished(found, overall, apart, logistic=True)
+
+    def amounts(self, values: Floats, sign: int) -> list[TablePair]:
+        """`values` are NaN where they are missing."""
+        means, found = MeanComparison(self.comparison, sign, True), []
+        if self.groupings:
+            order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+            members: dict[int, Ints] = {EVERYONE: order}
+            if self.parts is not None:
+                in_order = replace(self.parts, ids=self.parts.ids[order])
+                members |= {part: order[rows] for part, rows in enumerate(in_order.members)}
+            for own in in_threads(
+                lambda each: [*self._recorded(each[0], values, members, means)], self.groupings
+            ):
+                found += own
+        if self.probabilities is not None:
+            found += self._inferred(values, values, means=means)
+        return self._finished(found, values, values, logistic=False)
+
+    @cached_property
+    def _layers(self) -> Layers | None:
+        if self.parts is None:
+            return self.strata
+        return Layers([", ".join(each) for each in self.parts.values], self.parts.ids, apart=True)
+
+    @property
+    def _part_ids(self) -> tuple[int, Ints]:
+        if self.parts is None:
+            return 1, np.zeros(len(self.table.weights.people), dtype=np.int64)
+        return len(self.parts), self.parts.ids
+
+    def _hidden(self, finest: Ints, entered: Flags) -> Flags:
+        count, parts = self._part_ids
+        people = self.table.weights.people * entered
+        return hidden_rows(finest * np.int64(count) + parts, people, self.comparison.min_cell)
+
+    def _withholding(self, groups: Membership, ids: Ints, hidden: Flags) -> list[Membership]:
+        """For the table of everyone, and for those of the parts."""
+        (count, parts), table = self._part_ids, self.table
+        rest = table.weights.people, table.persons, self.comparison.min_cell
+        return [
+            replace(groups, withheld=withheld_rows(hidden, cells, *rest))
+            for cells in (ids, ids * np.int64(count) + parts)
+        ]
+
+    def _members(
+        self, grouping: Grouping, entered: Flags, known: Sequence[int] | None = None
+    ) -> list[Membership]:
+        ids, places = grouping.groups().rows[0], np.arange(len(grouping.values))
+        is_named = np.array([{*each}.isdisjoint(NAMELESS) for each in grouping.values])
+        is_named = is_named if known is None else np.isin(places, known)
+        groups = Membership(grouping.columns, grouping.values, ids, is_named)
+        return self._withholding(groups, ids, self._hidden(grouping.finest.rows[0], entered))
+
+    def _recorded(
+        self, grouping: Grouping, values: Floats, members: dict[int, Ints], means: MeanComparison
+    ) -> Iterator[TablePair]:
+        entered, size, least = ~np.isnan(values), len(grouping.values), self.comparison.min_cell
+        hidden = self._hidden(grouping.finest.rows[0], entered)
+        memberships, counts = self._members(grouping, entered), self._counts(grouping, entered)
+        for part, rows in members.items():
+            groups, own, weights = (
+                memberships[part != EVERYONE],
+                values[rows],
+                self.table.weights[rows],
+            )
+            exact = published = RateTable(
+                groups.columns, means.recorded(groups, rows, own, weights)
+            )
+            assert groups.withheld is not None
+            if hidden.any():
+                weights = masked(weights, ~groups.withheld[rows])
+                ids = groups.rows[rows].astype(np.intp)
+                shown = counts[:, part] * (sums_by(ids, weights.people, size) >= least)
+                rounded = sums_by(ids, weights.people * hidden[rows], size) > 0
+                visible = means.recorded(groups, rows, own, weights, shown, rounded)
+                published = replace(exact, rows=visible, hidden=len(exact.rows) - len(visible))
+            yield TablePair(part, exact, published, groups)
+
+    def _counts(self, grouping: Grouping, entered: Flags) -> Floats:
+        """Each group's people as a report may give them, in each part and last in all."""
+        (count, parts), finest = self._part_ids, grouping.finest
+        require_few_cells(len(finest) * count)
+        cells, people = (
+            finest.rows[0] * np.int64(count) + parts,
+            self.table.weights.people * entered,
+        )
+        sizes = sums_by(cells, people, len(finest) * count).reshape(-1, count, 1)
+        suppression = self.table.suppression(finest, sizes.sum(axis=1), self.comparison.min_cell)
+        both = (
+            suppression.publish_strata(sizes, grouping.within),
+            suppression.publish(sizes.sum(axis=1), grouping.within),
+        )
+        size = len(grouping.values)
+        return np.hstack([(each.counts[:, 0] * each.shown).reshape(size, -1) for each in both])
+
+    def _inferred(self, pooled: Floats, apart: Floats, means: MeanComparison) -> list[TablePair]:
+        assert self.probabilities is not None
+        names, shares, table = self.probabilities.names, self.probabilities.shares, self.table
+        groups = Membership((INFERRED,), (*zip(names),), shares, np.ones(len(names), dtype=bool))
+        nobody, least = np.zeros(len(pooled), dtype=np.int64), self.comparison.min_cell
+        hidden = self._hidden(nobody, ~np.isnan(pooled) & self.probabilities.known)
+        everyone, in_part = self._withholding(groups, nobody, hidden)
+
+        def pair(
+            part: int, stats: InferredMeans, public: InferredMeans, rounded: Flags
+        ) -> TablePair:
+            present = stats.expected > 0
+            shown = present & ((public.expected >= least) | (least == 1))
+            exact = RateTable(groups.columns, means.inferred(groups, stats, present))
+            rows = means.inferred(groups, public, shown, rounded)
+            published = replace(exact, rows=rows, hidden=len(exact.rows) - len(rows))
+            return TablePair(part, exact, published, everyone if part == EVERYONE else in_part)
+
+        found, rounded = [], np.zeros(len(names), dtype=bool)
+        for part, rows in enumerate(self.parts.members if self.parts else ()):
+            stats = InferredMeans.of(shares[rows], apart[rows], table.weights[rows])
+            found.append(pair(part, stats, stats, np.zeros_like(rounded)))
+            # With probabilities near 0 and 1, everyone less the other parts would give this one.
+            rounded |= (stats.expected > 0) & (stats.expected < least) & (least > 1)
+        stats = public = InferredMeans.of(shares, pooled, table.weights)
+        if everyone.withheld is not None and everyone.withheld.any():
+            public = InferredMeans.of(shares, pooled, masked(table.weights, ~everyone.withheld))
+        return [pair(EVERYONE, stats, public, rounded), *found]
+
+    def _finished(
+        self, pairs: list[TablePair], pooled: Floats, apart: Floats, logistic: bool
+    ) -> list[TablePair]:
+        """With each part's values in `by`, and with the adjusted figures."""
+        regressions = {}
+        if self.controls is not None:
+            weights = self.table.weights
+            members = [np.arange(len(pooled)), *(self.parts.members if self.parts else ())]
+            for part, rows in enumerate(members, EVERYONE):
+                values = pooled if part == EVERYONE else apart
+                entered = rows[~np.isnan(values[rows]) & (weights.total[rows] > 0)]
+                regressions[part] = Regression(
+                    self.controls, entered, values, weights, logistic, part == EVERYONE
+                )
+            in_threads(lambda each: each.doubts, [*regressions.values()])
+
+        def finished(pair: TablePair) -> TablePair:
+            part, exact, published, groups = pair
+            if regressions and groups is not None:
+                least = self.comparison.min_cell
+                exact, published = regressions[part].adjusted(exact, published, groups, least)
+            by = {} if self.parts is None or part == EVERYONE else self.parts.key(part)
+            return TablePair(part, replace(exact, by=by), replace(published, by=by))
+
+        return in_threads(finished, pairs) if regressions else [*map(finished, pairs)]
