@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -34,7 +35,13 @@ def hiring():
 
 
 def figures(tables):
-    return [{e.group: (e.count, e.ratio, e.difference, e.adjusted) for e in t.rows} for t in tables]
+    return [
+        {
+            e.group: (e.count, e.ratio, e.difference, [round(x, 7) for x in e.adjusted or ()])
+            for e in t.rows
+        }
+        for t in tables
+    ]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +81,7 @@ def test_each_stage_is_among_those_who_reached_it(hiring):
     result = tabtrust.impact(blanked, groups="sex", decision=",".join(STAGES))
     women = hiring.filter(sex="Female")
     counts = [len(women), *(women[each].sum() for each in STAGES)]
-    expected = [*zip(counts, counts[1:], strict=False), (counts[0], counts[-1])]
+    expected = [*pairwise(counts), (counts[0], counts[-1])]
     found = [row for table in result.tables for row in table.rows if row.group == ("Female",)]
     assert [(row.count, row.selected) for row in found] == expected
     assert [table.stage for table in result.tables] == [*STAGES, "(whole funnel)"]

@@ -21,7 +21,7 @@ _OTHER_DECISIONS = "; or give --each-class for tables of each, or --selected if 
 
 
 @dataclass(frozen=True, eq=False)
-class Compared:
+class ComparedOutcome:
     """There are `selections`, a `funnel` or `amounts`; or else scores, to be cut at their median.
 
     The `basis` is the role that they came from. A `high` value of it is good for the person.
@@ -36,7 +36,7 @@ class Compared:
     @classmethod
     def of(
         cls, table: Condensed, cutoff: float | None, each_class: bool, favourable: Favourable
-    ) -> "Compared":
+    ) -> "ComparedOutcome":
         """By the roles of the `table`."""
         table, roles = replace(table, hint=_OTHER_DECISIONS), table.roles
         if roles.stages:
@@ -75,7 +75,7 @@ class Compared:
         return replace(found, selections=(Selection.of(_good(made, found.high, favourable)),))
 
     @classmethod
-    def _of_stages(cls, table: Condensed, favourable: Favourable) -> "Compared":
+    def _of_stages(cls, table: Condensed, favourable: Favourable) -> "ComparedOutcome":
         """Each stage has its own direction, and those of the values named that it holds."""
         names = table.roles.stages
         columns = [Classes.of(table.rows, name, "decision") for name in names]
@@ -97,7 +97,7 @@ class Compared:
         """Whether a high value, or yes, is good for the person."""
         return self.directions.end("decision" if self.basis == "selected" else self.basis) == "high"
 
-    def merged(self, repeats: Repeats, scores: Floats | None) -> tuple["Compared", Ints]:
+    def merged(self, repeats: Repeats, scores: Floats | None) -> tuple["ComparedOutcome", Ints]:
         """With each person's best outcome, or their mean amount; and a row for each person."""
         if self.funnel is not None:
             rows = repeats.best(self.funnel.progress)

@@ -19,7 +19,7 @@ from tabtrust.fairness.impact.categories import Categories
 from tabtrust.fairness.impact.controls import Controls
 from tabtrust.fairness.impact.figures import Choices, ImpactFigures, SweepPoint
 from tabtrust.fairness.impact.nyc import Filing
-from tabtrust.fairness.impact.outcomes import Compared
+from tabtrust.fairness.impact.outcomes import ComparedOutcome
 from tabtrust.fairness.impact.persons import Repeats
 from tabtrust.fairness.impact.requests import ImpactRequest
 from tabtrust.fairness.impact.review import EVERYONE, INFERRED, Review, TablePair
@@ -35,7 +35,7 @@ from tabtrust.parsing.rows import Rows
 def figures_of(records: Dataset, request: ImpactRequest) -> ImpactFigures:
     """Read the outcome, count each person once, form the groups, and make each table."""
     table, roles = _read(records, request), records.roles
-    compared = Compared.of(table, request.cutoff, request.each_class, request.favourable)
+    compared = ComparedOutcome.of(table, request.cutoff, request.each_class, request.favourable)
     controls = Controls.of(table.rows, roles.controls, request.codes) if roles.controls else None
     review = Review(
         table,
@@ -99,7 +99,9 @@ def _strata(table: Condensed) -> Layers | None:
     return Layers(binned.names, binned.rows(0))
 
 
-def _merged(review: Review, compared: Compared, repeats: Repeats) -> tuple[Review, Compared]:
+def _merged(
+    review: Review, compared: ComparedOutcome, repeats: Repeats
+) -> tuple[Review, ComparedOutcome]:
     """With one row for each person in each part."""
     table, controls, own = review.table, review.controls, repeats.rows
     merged, rows = compared.merged(repeats, table.scores)
@@ -169,7 +171,7 @@ def _inferred_reference(
     return left, fixed
 
 
-def _tables(review: Review, compared: Compared) -> tuple[list[TablePair], Selection]:
+def _tables(review: Review, compared: ComparedOutcome) -> tuple[list[TablePair], Selection]:
     """All of them, and the selection that the summary describes."""
     table, name = review.table, review.table.roles.score
     if compared.amounts is not None:
@@ -187,7 +189,7 @@ def _tables(review: Review, compared: Compared) -> tuple[list[TablePair], Select
 
 
 def _choices(
-    review: Review, compared: Compared, main: Selection, request: ImpactRequest
+    review: Review, compared: ComparedOutcome, main: Selection, request: ImpactRequest
 ) -> Choices:
     roles, people = review.table.roles, review.table.weights.people
     unknown = people[~review.probabilities.known & main.known].sum() if review.probabilities else 0
