@@ -47,7 +47,7 @@ class _GroupFit:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class GapRegression:
     """Of the `values` on groups and `controls`, among the rows of one part that are `entered`.
 
     Only in the `whole` table is a control refused for adding nothing: within one job, the job does.

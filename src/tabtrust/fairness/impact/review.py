@@ -14,7 +14,7 @@ from tabtrust.data.binning import NAMELESS
 from tabtrust.data.breakdowns import Breakdown
 from tabtrust.data.group_probabilities import GroupProbabilities
 from tabtrust.data.groups import Grouping
-from tabtrust.fairness.impact.adjusting import Regression
+from tabtrust.fairness.impact.adjusting import GapRegression
 from tabtrust.fairness.impact.controls import Controls
 from tabtrust.fairness.impact.means import MeanComparison
 from tabtrust.fairness.impact.membership import Membership, hidden_rows, masked, withheld_rows
@@ -220,7 +220,7 @@ class Review:
             for part, rows in enumerate(members, EVERYONE):
                 values = pooled if part == EVERYONE else apart
                 entered = rows[~np.isnan(values[rows]) & (weights.total[rows] > 0)]
-                regressions[part] = Regression(
+                regressions[part] = GapRegression(
                     self.controls, entered, values, weights, logistic, part == EVERYONE
                 )
             in_threads(lambda each: each.doubts, [*regressions.values()])
