@@ -143,12 +143,20 @@ def minimising_other_labels(bench: Bench) -> None:
             start = time.process_time()
             result = tabtrust.minimize(fitting, **_roles(fitting))
             seconds, chosen, both = time.process_time() - start, result.chosen, [fitting, test]
-            coarse = [tabtrust.apply(result, each).table for each in both]
+            coarse = [_answers(result, each) for each in both]
             fresh = _independent(*both, result.metric) - _independent(*coarse, result.metric)
             size = chosen.columns, chosen.buckets, result.passes
             lines.append([result.whole.value, *size, chosen.loss, fresh, seconds])
         forms = ".3f", ".0f", ".0f", ".0%", ".4f", ".4f", ".1f"
         print_row(name, label, result.metric, *map(format, np.mean(lines, axis=0), forms))
+
+
+def _answers(result, table: pl.DataFrame) -> pl.DataFrame:
+    """Bands keep their order, as the numbers of the whole table do."""
+    bands = [each for each in result.model.questions if each.binning.ranges]
+    return tabtrust.apply(result, table).table.with_columns(
+        pl.col(each.binning.name).cast(pl.Enum(each.answers)).to_physical() for each in bands
+    )
 
 
 def _independent(fitting: pl.DataFrame, test: pl.DataFrame, metric: str) -> float:

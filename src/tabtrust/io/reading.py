@@ -54,7 +54,10 @@ def open_table(
     With `peek`, the rows may settle what the layout leaves open. A private job must not allow it.
     A job that copies rows for a private one may still `keep_types`, which changes no cell's text.
     If only some columns are `needed`, a database is not asked for the others.
+    A source that is open already is given back as it is.
     """
+    if isinstance(data, Source):
+        return data
     layout = layout or Layout()
     address = input_address(data)
     if address and address.store == "Data Package":

@@ -228,8 +228,8 @@ def _folds(outcome: Target, persons: Ints | None) -> list[tuple[Ints, Ints]]:
         turns = outcome.values[order].argsort(kind="stable").argsort()
     else:
         turns = random.permutation(persons.max() + 1)[persons[order]]
-    # A long tail leaves the loss so uncertain that no row can be spared from testing.
-    short = len(order) < _ENOUGH_FOR_ONE_FOLD or outcome.multiplicative
+    # An amount's loss turns on a few large errors, so no row can be spared from testing.
+    short = len(order) < _ENOUGH_FOR_ONE_FOLD or not outcome.classes
     held = [turns % 4 == each for each in range(4)] if short else [turns % 10 < 3]
     folds = [(order[~each], order[each]) for each in held]
     outcome.require_enough(order, [*chain(*folds)])
