@@ -3,7 +3,7 @@ import pytest
 
 import tabtrust
 from tabtrust.dossiers.figures import FIGURES
-from tabtrust.dossiers.measures import MEASURES
+from tabtrust.dossiers.measures import OVERALL
 
 pytestmark = pytest.mark.usefixtures("loans")
 
@@ -58,7 +58,7 @@ def test_a_threshold_that_cannot_be_measured_exits_1_and_says_why(run, page):
 
 
 def test_every_threshold_has_a_figure():
-    assert [*FIGURES] == [*MEASURES]
+    assert FIGURES.keys() == OVERALL.keys()
 
 
 @pytest.mark.parametrize("key", ["min_impact_ratio", "max_false_positive_gap"])

@@ -13,10 +13,12 @@ from tabtrust.dossiers.statements import STATEMENTS
 
 VERDICTS = "better", "worse"
 _MOVES = "tightened", "loosened"
-_NONE, _RISK = "(none)", "max_release_risk"
+_NONE, _RISK, _BASELINE = "(none)", "max_release_risk", "monitor.baseline_file"
+_RESCUE = "changed, and the same data then met a missed threshold"
 _OF_THE_TEST = (
     *("data.groups", "data.cut", "data.population", "data.min_cell", "data.weight", "data.count"),
     *("data.label", "data.positive", "data.favourable", "data.features", "data.ignore", "data.id"),
+    *("data.label_type", "data.group_probabilities", "data.by", "data.period", "audit.interval"),
 )
 
 
@@ -126,17 +128,24 @@ def _settings(old: Run, new: Run) -> Iterator[RunChange]:
     rescued = {key for key, was, now in statuses if (was, now) == ("missed", "met")}
     of_system = bool(rescued - {_RISK}) and _is_unchanged("data.file", old, new)
     of_release = _RISK in rescued and _is_unchanged("evaluate.synthetic", old, new)
+    if of_system and not _is_unchanged(_BASELINE, old, new):
+        was, now = (_spelt(run.inputs.get(_BASELINE, {}).get("file")) for run in (old, new))
+        yield RunChange("setting", _BASELINE, was, now, _RESCUE, True)
     versions = ({**run.settings, "tabtrust": run.tabtrust} for run in (old, new))
     for key, was, now in _differing(*versions):
-        of_the_test = key.startswith("impact.") or key in _OF_THE_TEST
+        of_the_test = key.startswith(("impact.", "monitor.")) or key in _OF_THE_TEST
         post_hoc = of_system if of_the_test else of_release and key.startswith("evaluate.")
-        remark = "changed, and the same data then met a missed threshold" * post_hoc
+        remark = _RESCUE * post_hoc
         yield RunChange("setting", key, _spelt(was), _spelt(now), remark, post_hoc)
 
 
 def _is_unchanged(file: str, old: Run, new: Run) -> bool:
     """By its content, whatever its name."""
-    return old.inputs[file]["sha256"] == new.inputs[file]["sha256"]
+    return _digest(file, old) == _digest(file, new)
+
+
+def _digest(file: str, run: Run) -> str | None:
+    return run.inputs.get(file, {}).get("sha256")
 
 
 def _statements(old: Run, new: Run) -> Iterator[RunChange]:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tabtrust.dossiers.figures import Figure
 from tabtrust.dossiers.measures import is_beyond
+from tabtrust.dossiers.worst import Figure
 from tabtrust.report.words import counted
 
 Status = Literal["met", "missed", "not measured"]
@@ -54,6 +54,7 @@ class ThresholdCheck:
         close = len({is_beyond(key, end, limit) for end in figure.interval or ()}) > 1
         notes = (
             figure.fault,
+            figure.remark,
             figure.lacks * (status != "missed"),
             _UNSETTLED.format(
                 f"For {figure.undetermined_group}, that" if figure.undetermined_group else "That"

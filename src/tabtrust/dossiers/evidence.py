@@ -7,12 +7,12 @@ from functools import cached_property
 from tabtrust.dossiers import changes
 from tabtrust.dossiers.changes import RunChange
 from tabtrust.dossiers.checks import ThresholdCheck
-from tabtrust.dossiers.figures import Figure
 from tabtrust.dossiers.log import Run
 from tabtrust.dossiers.project import Project
 from tabtrust.dossiers.runner import JobRunner
 from tabtrust.dossiers.statements import STATEMENTS
 from tabtrust.dossiers.tier import Tier
+from tabtrust.dossiers.worst import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +50,6 @@ class Evidence:
         wanted = [("system", key) for key in ("name", "version", "provider", "purpose")]
         wanted += [("statements", key) for key in STATEMENTS]
         if project.nyc:
-            wanted += [
-                ("nyc", key) for key in ("audit_date", "first_used", "source", "explanation")
-            ]
+            keys = "auditor", "employer", "audit_date", "first_used", "source", "explanation"
+            wanted += [("nyc", key) for key in keys + ("tool",) * (not project.system.name)]
         return [f"{name}.{key}" for name, key in wanted if key not in project.given.get(name, {})]

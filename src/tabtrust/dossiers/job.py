@@ -13,7 +13,7 @@ from tabtrust.addresses import Address
 from tabtrust.dossiers import log
 from tabtrust.dossiers.chance import margins
 from tabtrust.dossiers.checks import ThresholdCheck
-from tabtrust.dossiers.figures import FIGURES, Figure
+from tabtrust.dossiers.figures import figures_of
 from tabtrust.dossiers.log import Log, Run
 from tabtrust.dossiers.pages.attachments import EVERY_PAGE, RUNS, page_names
 from tabtrust.dossiers.pages.history import last_digest
@@ -21,6 +21,7 @@ from tabtrust.dossiers.project import Project
 from tabtrust.dossiers.result import Dossier
 from tabtrust.dossiers.runner import JobRunner
 from tabtrust.dossiers.tier import Tier
+from tabtrust.dossiers.worst import Figure
 from tabtrust.errors import InputError
 from tabtrust.files import (
     FilePath,
@@ -94,7 +95,7 @@ def compile_dossier(
     inputs = paths_among(project.path, *project.files.values())
     _check_destination(folder, report, inputs)
     jobs.run()
-    figures = {key: figure(jobs) for key, figure in FIGURES.items()}
+    figures = figures_of(jobs)
     checks = tuple(
         ThresholdCheck.of(key, limit, figures[key])
         for key, limit in project.thresholds.limits.items()

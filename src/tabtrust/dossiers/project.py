@@ -4,7 +4,7 @@ A key means what the option of the same name does in the commands.
 """
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from tabtrust import options
 from tabtrust.addresses import Address
 from tabtrust.dossiers.keys import JobKeys, JobSection, Reader, as_toml, built, keys_of
-from tabtrust.dossiers.measures import MEASURES
+from tabtrust.dossiers.measures import EACH_PERIOD, LATEST, MEASURES, OVERALL, base_of, period_keys
 from tabtrust.dossiers.purposes import purposes
 from tabtrust.dossiers.statements import STATEMENTS
 from tabtrust.errors import Field, InputError, did_you_mean, require_whole, respelt
@@ -29,6 +29,7 @@ Names = tuple[str, ...]
 PLACES = "EU", "US", "NYC"
 EMPLOYMENT = "hiring", "promotion"
 """The purposes that New York City's law covers."""
+_PLURALS = {"score": "class_scores", "decision": "stages"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,13 +60,24 @@ class System:
 
 @dataclass(frozen=True, kw_only=True)
 class Data:
-    """`file` holds the people whom the system is tested on, and `training` those it learnt from."""
+    """`file` holds the people whom the system is tested on, and `training` those it learnt from.
+
+    A list under `score` is held as the `class_scores`, and one under `decision` as the `stages`.
+    """
 
     file: Path
-    groups: Names
+    groups: Names = ()
+    group_probabilities: Names = ()
     label: str | None = None
+    label_type: str | None = None
     score: str | None = None
     decision: str | None = None
+    class_scores: Names = ()
+    stages: Names = ()
+    amount: str | None = None
+    favourable_amount: str | None = None
+    by: Names = ()
+    period: str | None = None
     positive: tuple[CellText, ...] = ()
     cutoff: float | None = None
     favourable: dict[str, str] | str | None = None
@@ -85,10 +97,14 @@ class Data:
         from tabtrust.data.direction import declared_signs
         from tabtrust.data.labels import require_lone_score
 
-        if not self.groups:
+        if not self.groups and not self.group_probabilities:
             raise InputError('[data] groups is empty. Name the columns, as in ["sex", "race"].')
         declared_signs(self.favourable)
-        require_lone_score(self.cutoff, self.score, self.decision)
+        require_lone_score(self.cutoff, self.score, self.decision or self.stages or None)
+        if self.period in {*self.groups, *self.by, *self.roles.values()}:
+            raise InputError(f"[data] period names {self.period!r}, which has another role.")
+        if self.label_type is not None and self.label is None:
+            raise InputError("[data] label_type needs a label. Give one, or remove it.")
         options.MIN_CELL.check(self.min_cell, SMALLEST_CELL)
         for name, shares in self.population.items():
             if name not in self.groups:
@@ -99,16 +115,40 @@ class Data:
                     "Write 51% as 0.51."
                 )
 
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Data":
+        """From the keys of [data]."""
+        keys = dict(given)
+        for key, plural in _PLURALS.items():
+            if isinstance(names := keys.get(key), tuple):
+                keys[key], keys[plural] = (names[0], ()) if len(names) == 1 else (None, names)
+        ends = keys.get("favourable")
+        if isinstance(ends, dict) and "amount" in ends:
+            keys["favourable"] = {
+                role: end for role, end in ends.items() if role != "amount"
+            } or None
+            keys["favourable_amount"] = ends["amount"]
+        elif "amount" in keys and keys.keys().isdisjoint(_PLURALS) and isinstance(ends, str):
+            keys["favourable_amount"] = keys.pop("favourable")
+        data: Data = built(cls, "data", keys)
+        return data
+
+    @property
+    def columns(self) -> list[str]:
+        """All that have a role, but for the groups."""
+        several = *self.class_scores, *self.stages, *self.group_probabilities, *self.by
+        return [*self.roles.values(), *several, *filter(None, [self.period])]
+
     @property
     def roles(self) -> dict[str, str]:
         """The columns that are no features, by their keys."""
-        keys = "label", "score", "decision", "id", "count", "weight"
+        keys = "label", "score", "decision", "amount", "id", "count", "weight"
         return {key: name for key in keys if (name := getattr(self, key)) is not None}
 
     @property
     def decides(self) -> bool:
         """Whether the table says what the system made of each person."""
-        return self.score is not None or self.decision is not None
+        return bool(self.score or self.decision or self.stages)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +164,37 @@ class Thresholds:
             require_whole("[thresholds] groups_of_at_least", self.groups_of_at_least, 1, 10**9)
         for key, limit in self.limits.items():
             MEASURES[key].require_limit(key, limit)
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Thresholds":
+        """From the keys of [thresholds]."""
+        scope = dict(given)
+        for which in (LATEST, EACH_PERIOD):
+            scope |= period_keys(which, scope.pop(which, {}))
+        return cls(limits={key: scope.pop(key) for key in MEASURES if key in scope}, **scope)
+
+    def bounds(self, *keys: str) -> bool:
+        """Whether any of these figures has a limit, overall or in some period."""
+        return any(base_of(key) in keys for key in self.limits)
+
+    def covered(self, tables: Sequence[Any]) -> list[Any]:
+        """Those of some tables of groups that are judged."""
+        return [each for each in tables if len(each.columns) <= 1 or self.intersections]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Monitor:
+    """What the periods are compared with, and how many of the last still await their outcomes."""
+
+    baseline: tuple[CellText, ...] = ()
+    baseline_file: Path | None = None
+    outcome_lag: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.baseline and self.baseline_file:
+            raise InputError("[monitor] has both baseline and baseline_file. Keep one.")
+        if self.outcome_lag is not None:
+            require_whole("[monitor] outcome_lag", self.outcome_lag, 0, 10**3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,12 +267,16 @@ JOB_SECTIONS = {
 }
 """The sections whose keys are a job's options, so that a new option is a key at once."""
 _ALWAYS = "impact", "audit"
+_NO_KEYS = *_PLURALS.values(), "favourable_amount"
 SECTIONS: dict[str, dict[str, Any]] = {
     "system": keys_of(System),
-    "data": keys_of(Data),
+    "data": {key: kind for key, kind in keys_of(Data).items() if key not in _NO_KEYS}
+    | dict.fromkeys(_PLURALS, Names | str),
+    "monitor": keys_of(Monitor),
     **{name: section.types for name, section in JOB_SECTIONS.items()},
     "erasure": keys_of(ErasureKeys),
-    "thresholds": dict.fromkeys(MEASURES, float)
+    "thresholds": dict.fromkeys(OVERALL, float)
+    | dict.fromkeys((LATEST, EACH_PERIOD), dict[str, float])
     | {"groups_of_at_least": int, "intersections": bool},
     "statements": dict.fromkeys(STATEMENTS, str),
 }
@@ -230,17 +305,24 @@ class Project:
     explain: JobKeys | None = None
     evaluate: JobKeys | None = None
     erasure: ErasureKeys | None = None
+    monitor: Monitor | None = None
 
     def __post_init__(self) -> None:
         for name, keys in _NEEDS.items():
             if getattr(self, name) is None:
                 continue
-            for key in (key for key in keys if getattr(self.data, key) is None):
+            given = {
+                *self.data.roles,
+                *["score"] * (name == "calibrate" and bool(self.data.class_scores)),
+            }
+            for key in (key for key in keys if key not in given):
                 raise InputError(f"[{name}] needs {key} under [data]. Give it, or remove [{name}].")
             if self.data.count is not None:
                 raise InputError(f"[{name}] needs a row for each person, not counts. Remove it.")
         if self.explain and (self.explain.cutoff is None) == (self.data.cutoff is None):
             raise InputError("[explain] needs one cutoff: under [data], or else under [explain].")
+        if self.monitor and self.data.period is None and self.monitor.baseline_file is None:
+            raise InputError("[monitor] needs period under [data], or a baseline_file. Give one.")
         if self.nyc and not self.data.decides:
             raise InputError("The NYC tables need a decision or a score under [data]. Give one.")
 
@@ -252,7 +334,7 @@ class Project:
         with in_terms_of(file):
             given = Reader(SECTIONS, file.parent).read(document)
             system = built(System, "system", given.get("system", {}))
-            sections = {"data": built(Data, "data", given.get("data", {}))}
+            sections: dict[str, Any] = {"data": Data.of(given.get("data", {}))}
             asked = {*_ALWAYS, *given}
             if "NYC" in system.used_in and system.purpose in EMPLOYMENT:
                 asked.add("nyc")
@@ -260,13 +342,13 @@ class Project:
                 sections[name] = JOB_SECTIONS[name].filled(name, given.get(name, {}))
             if "erasure" in given:
                 sections["erasure"] = built(ErasureKeys, "erasure", given["erasure"])
-            scope = dict(given.get("thresholds", {}))
-            limits = {key: scope.pop(key) for key in MEASURES if key in scope}
+            if "monitor" in given or sections["data"].period:
+                sections["monitor"] = built(Monitor, "monitor", given.get("monitor", {}))
             return cls(
                 path=file,
                 given=given,
                 system=system,
-                thresholds=Thresholds(limits=limits, **scope),
+                thresholds=Thresholds.of(given.get("thresholds", {})),
                 statements=given.get("statements", {}),
                 **sections,
             )

@@ -95,7 +95,7 @@ class Quality:
     by_id: bool
     columns: tuple[ColumnQuality, ...]
     tables: tuple[RepresentationTable, ...]
-    finest: Groups
+    finest: Groups | None
 
     @classmethod
     def of(cls, data: Data, rows: Rows, training: Rows | None) -> "Quality":
@@ -117,7 +117,7 @@ class Quality:
             )
 
         columns = {each.name: each for each in in_threads(coded, rows.names)}
-        named = {*data.groups, *data.roles.values()}
+        named = {*data.groups, *data.columns}
         used = [
             each
             for name, each in columns.items()
@@ -130,7 +130,7 @@ class Quality:
             lacks += (each.ids[0] == each.missing) / len(others)
         identity = [columns[data.id]] if data.id else list(columns.values())
         repeated, seen = (None, None) if data.count else _repeats(identity, data.id is not None)
-        tables, tested = _representation(
+        tables, finest = _representation(
             data,
             [columns[name] for name in dict.fromkeys(data.groups)],
             weights,
@@ -147,7 +147,7 @@ class Quality:
             data.id is not None,
             tuple(_as_published(each, tables) for each in gaps),
             tables,
-            tested.finest,
+            finest,
         )
 
 
@@ -204,8 +204,10 @@ def _representation(
     lacks: Floats,
     learnt: Floats | None,
     ids: Coded | None,
-) -> tuple[tuple[RepresentationTable, ...], "_Published"]:
+) -> tuple[tuple[RepresentationTable, ...], Groups | None]:
     """Each column alone, and then all together. A group that only trained the system is listed."""
+    if not columns:
+        return (), None
     binned = [*map(with_missing, group_bins(columns, weights.people, data.cut))]
     sets = [[each] for each in binned] + [binned] * (len(binned) > 1)
     learnt_on = [each for each in binned if len(each.column.ids) > 1 and learnt is not None]
@@ -272,7 +274,7 @@ def _representation(
             for group, row in rows.items()
         )
         tables.append(GroupTable(tuple(each.column.name for each in chosen), tuple(listed)))
-    return tuple(tables), tested
+    return tuple(tables), tested.finest
 
 
 class _Published:

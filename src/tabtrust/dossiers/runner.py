@@ -1,39 +1,28 @@
 """Running the jobs that apply to a project. Each is run once, when it is first asked for."""
 
-from contextlib import AbstractContextManager
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from tabtrust.addresses import Address
-from tabtrust.arrays import sums_by
 from tabtrust.data.dataset import Dataset
-from tabtrust.data.direction import Directions, unclear
-from tabtrust.data.labels import Classes, amounts
-from tabtrust.data.roles import Observations
+from tabtrust.data.labels import amounts
 from tabtrust.dossiers.erasure import Erasure, gives_exactly, problem_with_ids
 from tabtrust.dossiers.linked_origin import origin_of_database, origin_of_histories
-from tabtrust.dossiers.project import Project, in_terms_of
-from tabtrust.dossiers.quality import Quality
+from tabtrust.dossiers.monitoring.readings import series_of
+from tabtrust.dossiers.monitoring.series import Series
+from tabtrust.dossiers.project import Project
 from tabtrust.dossiers.release_origin import ReleaseOrigin, filled, origin_of
+from tabtrust.dossiers.scoring_jobs import ScoringJobs
 from tabtrust.errors import InputError, require_column
 from tabtrust.evaluation.job import evaluate
 from tabtrust.evaluation.result import Evaluation
-from tabtrust.fairness.audit.job import audit
-from tabtrust.fairness.audit.result import Audit
-from tabtrust.fairness.calibration.job import calibrate
-from tabtrust.fairness.impact.job import impact
-from tabtrust.fairness.impact.nyc import NYC
-from tabtrust.fairness.impact.result import Impact
 from tabtrust.files import require_file
 from tabtrust.io.linked import digest_of_tables, is_one_table, is_whole_database, open_tables
 from tabtrust.io.reading import digest_of_table, open_release, open_table
 from tabtrust.io.source import Source
 from tabtrust.models import load_model
-from tabtrust.parsing.rows import Rows
 from tabtrust.report.content import Progress, silent
 from tabtrust.report.result import Result
 from tabtrust.rights.identity import distinct_ids
@@ -49,12 +38,16 @@ from tabtrust.synthesis.release import Release, sample
 JOBS = {
     "quality": "Examining the data",
     "directions": "Examining the data",
+    "maturity": "Examining the data",
+    "population": "Comparing the periods with the baseline",
     "impact": "Comparing selection rates",
+    "amounts": "Comparing amounts",
     "nyc": "Making the NYC tables",
     "reasons": "Ranking reasons",
     "erasure": "Looking for forgotten people",
     "receipt": "Reading the receipt",
     "audit": "Auditing",
+    "series": "Measuring each period",
     "repair": "Trying a repair",
     "release": "Judging the release",
     "receipt_problem": "Tracing the release to its model",
@@ -68,13 +61,13 @@ JOBS = {
 _DRIFT, _DRIFT_IN_SPREADS = 0.006, 0.25
 
 
-class JobRunner:
+class JobRunner(ScoringJobs):
     """A job that does not apply gives None. `digests` has the SHA-256 of each file read."""
 
     def __init__(self, project: Project, progress: Progress = silent):
-        self.project, self.progress = project, progress
+        super().__init__(project)
+        self.progress = progress
         self.digests: dict[Path | Address, str] = {}
-        self._data = project.data
         self._read(project.path)
 
     def run(self) -> None:
@@ -90,100 +83,28 @@ class JobRunner:
                 raise InputError(f"{path} changed during the run. Run again once it is finished.")
 
     @cached_property
-    def quality(self) -> Quality:
-        """The data's gaps and its groups."""
-        rows, learnt = self._rows, self._training
-        with self._under("data"):
-            if learnt and not {*learnt.names} & {*rows.names}:
-                raise InputError(
-                    "[data] training has no column in common with [data] file. Check both."
-                )
-            return Quality.of(self._data, rows, learnt)
-
-    @cached_property
-    def directions(self) -> Directions:
-        """Settled once, from all three columns, so that no two jobs can disagree."""
-        with self._under("data"):
-            directions = self._observed.directions(self._data.favourable)
-            if directions.doubts:
-                # A threshold may not pass on a reading that is in doubt.
-                raise unclear(self._observed.variables, directions.doubts[0])
-            return directions
-
-    @cached_property
-    def impact(self) -> Impact | None:
-        """Impact ratios, screened at the project's own threshold if it has one."""
-        if not self._data.decides:
-            return None
-        data = self._data
-        result = self._impact(
-            "impact",
-            person=self._person,
-            groups=data.groups,
-            min_reference=self.project.thresholds.groups_of_at_least,
-            cuts=data.cut,
-            weight=data.weight,
-        )
-        assumed = replace(result.choices, favourable_assumed=self.directions.assumed)
-        result = replace(result, choices=assumed)
-        if "min_impact_ratio" in self.project.thresholds.limits:
-            with self._under("data"):
-                result.require_no_guess()
-        return result
-
-    @cached_property
-    def nyc(self) -> Impact | None:
-        """The tables of Local Law 144, which counts each person once."""
-        if (keys := self.project.nyc) is None:
-            return None
-        details = NYC(**keys.arguments)
-        return self._impact(
-            "nyc", groups=keys.groups or self._data.groups, nyc=details, reference=None
-        )
-
-    @cached_property
-    def audit(self) -> Audit | None:
-        """Accuracy by group, and the search for subgroups."""
-        data = self._data
-        if data.label is None or not data.decides:
-            return None
-        keys, shared = self.project.audit, self._scoring("label", "decision")
-        with self._under("data"):
-            return audit(
-                data.file,
-                decision=data.decision,
-                cutoff=data.cutoff,
-                count=data.count,
-                person=self._person,
-                skip_groups=self._few_outcomes,
-                **keys.arguments,
-                **shared,
-            )
-
-    @cached_property
-    def repair(self) -> Result | None:
-        """What a repair would change, on rows that were held out of it."""
-        if (keys := self.project.calibrate) is None:
-            return None
-        shared = self._scoring("label")
-        shared |= {} if self._data.cutoff is None else {"cutoff": self._data.cutoff}
-        with self._under("calibrate"):
-            return calibrate(self._data.file, **keys.arguments, **shared)
+    def series(self) -> tuple[Series, ...]:
+        """The figures by period, with their trends."""
+        jobs = self.impact_by_period, self.amounts_by_period, self.audit_by_period
+        in_doubt = bool(self.maturity and self.maturity.doubt)
+        return series_of(*jobs, self.period_of_part, in_doubt)
 
     @cached_property
     def minimisation(self) -> Minimisation | None:
         """How little of a table would do to predict the label."""
-        if (keys := self.project.minimize) is None:
+        keys = self.project.minimize
+        if keys is None or not (keys.file or self._has_outcomes):
             return None
         data = self._data
         with self._under("minimize"):
             file = self._read(keys.file or data.file)
             rows = self._rows if file == data.file else Dataset.open(file, data.layout).read()
-            unused = {*data.ignore, *data.roles.values()} - {data.label, data.id}
+            unused = {*data.ignore, *data.columns} - {data.label, data.id, *data.by}
             return minimize(
-                file,
+                self._source if file == data.file else file,
                 label=data.label,
-                positive=self._positive(rows, "label"),
+                label_type=self.label_type and str(self.label_type),
+                positive=self._positive(rows, data.label),
                 features=data.features,
                 ignore=[name for name in rows.names if name in unused],
                 person=data.id if data.id in rows.names else None,
@@ -334,47 +255,6 @@ class JobRunner:
         real = open_table(self._read(keys.real), keys.layout, peek=True)
         return open_release(self._read(keys.synthetic), keys.layout, real.names), real
 
-    @cached_property
-    def _few_outcomes(self) -> list[tuple[str, ...]]:
-        """Groups that other pages show, and in which few have an outcome.
-
-        The audit leaves them out, since those pages would undo its way of hiding them.
-        """
-        data, known = self._data, self._observed.label.known
-        if known.all():
-            return []
-        people, groups = self._observed.weights.people, self.quality.finest
-        whole, labelled = (sums_by(groups.rows[0], each) for each in (people, people * known))
-        few = (whole >= data.min_cell) & (labelled > 0) & (labelled < data.min_cell)
-        return [groups.values[at] for at in few.nonzero()[0]]
-
-    @cached_property
-    def _training(self) -> Rows | None:
-        if (training := self._data.training) is None:
-            return None
-        with self._under("data"):
-            return Dataset.open(self._read(training), self._data.layout).read()
-
-    @cached_property
-    def _observed(self) -> Observations:
-        data = self._data
-        with self._under("data"):
-            dataset = Dataset.open(self._read(data.file), data.layout)
-            roles = dataset.assign(data.groups, **data.roles)
-            dataset.several("features", data.features)
-            dataset.several("ignore", data.ignore)
-            return Observations.of(
-                dataset.read(), roles, data.positive, self.project.impact.leave_out
-            )
-
-    @property
-    def _rows(self) -> Rows:
-        return self._observed.rows
-
-    @property
-    def _person(self) -> str | None:
-        return self._data.id if self.quality.repeated else None
-
     def _problem_with_scores(self, model: Scorecard, file: str) -> str:
         data = self._data
         if data.score is None:
@@ -388,50 +268,6 @@ class JobRunner:
             f"{file} does not give the scores in {data.score!r}, so it is not the audited system. "
             "Score the table again after forgetting, or name the right model."
         )
-
-    def _positive(self, rows: Rows, *roles: str) -> list[str]:
-        """One list serves the label and the decision, and a job refuses a value that it lacks."""
-        named = ((self._data.roles.get(role), role) for role in roles)
-        columns = (Classes.of(rows, name, role) for name, role in named if name in rows.names)
-        return [each for column in columns for each in column.matches(self._data.positive)]
-
-    def _impact(self, section: str, **own: Any) -> Impact:
-        data, keys, positive = (
-            self._data,
-            self.project.impact,
-            self._positive(self._rows, "decision"),
-        )
-        with self._under(section):
-            return impact(
-                data.file,
-                decision=data.decision,
-                score=data.score,
-                positive=positive,
-                cutoff=data.cutoff,
-                favourable=self._favourable("decision", "score"),
-                count=data.count,
-                threshold=self.project.thresholds.limits.get("min_impact_ratio", 0.8),
-                min_cell=data.min_cell,
-                layout=data.layout,
-                **{**keys.arguments, **own},
-            )
-
-    def _scoring(self, *roles: str) -> dict[str, Any]:
-        """The options that an audit and a repair share. `roles` are their yes-or-no columns."""
-        data = self._data
-        names = "label", "score", "groups", "features", "weight", "min_cell", "layout"
-        return {name: getattr(data, name) for name in names} | {
-            "positive": self._positive(self._rows, *roles),
-            "ignore": [*data.ignore, *filter(None, [data.id, data.decision])],
-            "cuts": data.cut,
-            "favourable": self._favourable("score", *roles),
-        }
-
-    def _favourable(self, *roles: str) -> dict[str, str]:
-        return {role: self.directions.end(role) for role in roles if role in self.directions.signs}
-
-    def _under(self, section: str) -> AbstractContextManager[None]:
-        return in_terms_of(self.project.path, section)
 
     def _read(self, path: Path | Address) -> Path | Address:
         if path not in self.digests:

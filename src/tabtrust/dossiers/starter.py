@@ -8,7 +8,7 @@ from string import Template
 
 from tabtrust import options
 from tabtrust.dossiers.keys import as_toml
-from tabtrust.dossiers.measures import MEASURES
+from tabtrust.dossiers.measures import OVERALL
 from tabtrust.dossiers.project import JOB_SECTIONS, with_keys
 from tabtrust.dossiers.purposes import TIERS, purposes
 from tabtrust.dossiers.statements import STATEMENTS
@@ -33,7 +33,7 @@ def init_dossier(project: options.Project = "project.toml") -> Path:
         raise InputError(f"{path} already exists, and is left as it is. Give another name.")
     template = resources.files(__package__).joinpath("starter.toml").read_text("utf-8")
     thresholds = (
-        f"{f'# {key} = {each.example:g}':<33} # {each.title}" for key, each in MEASURES.items()
+        f"{f'# {key} = {each.example:g}':<33} # {each.title}" for key, each in OVERALL.items()
     )
     text = Template(template).substitute(
         {name: _section(name) for name in JOB_SECTIONS},

@@ -7,6 +7,7 @@ from tabtrust.dossiers.evidence import Evidence
 from tabtrust.dossiers.pages.data import data_report
 from tabtrust.dossiers.pages.history import history_report
 from tabtrust.dossiers.pages.legal import job_rules
+from tabtrust.dossiers.pages.monitoring import monitoring_report
 from tabtrust.dossiers.runner import JobRunner
 from tabtrust.fairness.law import with_rule
 from tabtrust.report.content import Attachment, Finding, Report, Section
@@ -22,6 +23,7 @@ class _Job(NamedTuple):
 _JOBS = {
     "audit": _Job("Accuracy", "audit"),
     "impact": _Job("Impact", "impact"),
+    "amounts": _Job("Amounts", "impact --amount"),
     "nyc": _Job("NYC", "impact --nyc"),
     "repair": _Job("Repair", "calibrate"),
     "reasons": _Job("Reasons", "explain"),
@@ -29,13 +31,14 @@ _JOBS = {
     "release": _Job("Release", "evaluate"),
     "receipt": _Job("Receipt", "sample"),
 }
-DATA, RUNS = "data", "runs"
-EVERY_PAGE = (FRONT_PAGE, *(f"{name}.html" for name in (DATA, *_JOBS, RUNS)), WHOLE)
+DATA, MONITORING, RUNS = "data", "monitoring", "runs"
+EVERY_PAGE = (FRONT_PAGE, *(f"{name}.html" for name in (DATA, *_JOBS, MONITORING, RUNS)), WHOLE)
 
 
 def page_names(jobs: JobRunner) -> list[str]:
     """Those of `EVERY_PAGE` that this project has."""
     idle = {f"{name}.html" for name in _JOBS if _result(jobs, name) is None}
+    idle |= set() if jobs.periods else {f"{MONITORING}.html"}
     return [name for name in EVERY_PAGE if name not in idle]
 
 
@@ -48,6 +51,8 @@ def attachments(evidence: Evidence, subtitle: str) -> dict[str, Attachment]:
         if (result := _result(jobs, name)) is not None:
             report = with_rule(result.report(), rules[name]) if name in rules else result.report()
             reports[name] = job.label, _with_origin(report, job.command)
+    if jobs.periods:
+        reports[MONITORING] = "Monitoring", monitoring_report(jobs)
     reports[RUNS] = "Runs", history_report(evidence.runs)
     return {
         name: Attachment(name, label, replace(report, subtitle=subtitle))

@@ -62,7 +62,7 @@ def data_report(quality: Quality, data: Data) -> Report:
         Finding(size),
         *_overlap(quality, data.min_cell),
         *_gaps(quality, data.min_cell),
-        *_representation(quality, data),
+        *(_representation(quality, data) if quality.tables else ()),
     ]
     charts = [_chart(quality, each) for each in quality.tables if len(each.columns) == 1]
     sections = [

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from tabtrust.dossiers.evidence import Evidence
 from tabtrust.dossiers.pages import history, thresholds
-from tabtrust.dossiers.pages.attachments import DATA, RUNS, attachments
+from tabtrust.dossiers.pages.attachments import DATA, MONITORING, RUNS, attachments
 from tabtrust.dossiers.pages.excerpts import Excerpts
 from tabtrust.dossiers.pages.legal import ai_act_rule
 from tabtrust.dossiers.pages.other_rules import other_rules
@@ -52,6 +52,7 @@ def overview(evidence: Evidence) -> Report:
         4: [thresholds.meanings(evidence)],
         5: [*_risks(evidence, excerpts)],
         6: [*_changes(evidence)],
+        **({9: _monitoring(excerpts)} if evidence.jobs.periods else {}),
     }
     sections = [
         Section(
@@ -68,6 +69,7 @@ def overview(evidence: Evidence) -> Report:
     tier = [_tier(evidence)]
     summary = [
         *(tier + verdict if evidence.tier.name == PROHIBITED else verdict + tier),
+        *(each for each in excerpts.findings(MONITORING, 0, False) if isinstance(each, Finding)),
         *_misleading_release(evidence),
         *_unverified(evidence),
         *history.post_hoc_warning(evidence.runs),
@@ -171,6 +173,8 @@ def _accuracy(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:
     yield Topic("Accuracy by group", "audit")
     if (audit := evidence.jobs.audit) is None:
         text = "It needs the true outcome as label under [data], and a decision or a score."
+        if evidence.jobs.maturity and not evidence.jobs.maturity.mature.any():
+            text = "No period is mature."
         yield Finding(text, True, "Accuracy was not measured.")
         return
     if audit.reading.cutoff_assumed:
@@ -184,15 +188,17 @@ def _accuracy(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:
 
 
 def _impact(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:
-    yield Topic("Who gets the good result", "impact")
-    if evidence.jobs.impact is None:
-        text = "It needs a decision or a score under [data]."
-        yield Finding(text, True, "Impact was not measured.")
-    else:
-        yield from (
-            *excerpts.findings("impact", leads=2, opening=False),
-            *excerpts.charts("impact"),
-        )
+    headings = {"impact": "Who gets the good result", "amounts": "Who gets what amount"}
+    if not (names := [name for name in headings if name in excerpts.attached]):
+        text = "It needs a decision, one score or an amount under [data]."
+        yield from (Topic(headings["impact"]), Finding(text, True, "Impact was not measured."))
+    for name in names:
+        yield Topic(headings[name], name)
+        yield from (*excerpts.findings(name, leads=2, opening=False), *excerpts.charts(name))
+
+
+def _monitoring(excerpts: Excerpts) -> list[Part]:
+    return [Topic("By period", MONITORING), *excerpts.findings(MONITORING, leads=6)]
 
 
 def _risks(evidence: Evidence, excerpts: Excerpts) -> Iterator[Part]:

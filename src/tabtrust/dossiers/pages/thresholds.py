@@ -6,7 +6,7 @@ from itertools import takewhile
 from tabtrust.aggregates.suppression import marked
 from tabtrust.dossiers.checks import ThresholdCheck
 from tabtrust.dossiers.evidence import Evidence
-from tabtrust.dossiers.measures import MEASURES
+from tabtrust.dossiers.measures import MEASURES, OVERALL, is_floor
 from tabtrust.report.content import Finding, Table
 from tabtrust.report.words import listed
 
@@ -35,7 +35,7 @@ def verdict(evidence: Evidence) -> Iterator[Finding | Table]:
     ]
     yield Table(["measure", "threshold", "found", "where", "result"], rows, (2,), _unmet(evidence))
     for each in checks:
-        if not each.is_plain:
+        if not each.is_plain or evidence.figures[each.key].remark:
             yield Finding(" ".join(each.notes), lead=f"{MEASURES[each.key].title}:")
 
 
@@ -61,34 +61,38 @@ def in_detail(evidence: Evidence) -> Table:
 
 def meanings(evidence: Evidence) -> Table:
     """Every figure that was measured or has a threshold."""
-    fixed = {each.key for each in evidence.checks}
     rows = [
         [measure.title, _spelt(evidence, key), measure.means]
-        for key, measure in MEASURES.items()
-        if key in fixed or evidence.figures[key].exists
+        for key, measure in OVERALL.items()
+        if evidence.project.thresholds.bounds(key) or evidence.figures[key].exists
     ]
     return Table(["measure", "found", "what it means"], rows, (1,))
 
 
 def _scope(evidence: Evidence) -> str:
     fixed, columns = evidence.project.thresholds, evidence.project.data.groups
-    text = f"Groups are by {listed(columns)}"
+    inferred = evidence.project.data.group_probabilities
+    sources = [f"by {listed(columns)}"] * bool(columns)
+    text = "Groups are " + " and ".join(["inferred from probabilities"] * bool(inferred) + sources)
     if len(columns) > 1:
         text += ", alone and together" if fixed.intersections else ", each alone"
     if fixed.groups_of_at_least:
         text += f"; those under {fixed.groups_of_at_least:,} people are not judged"
     elif any(evidence.figures[each.key].left_out for each in evidence.checks):
         text += "; some are too small to judge"
-    if "min_impact_ratio" in fixed.limits and (impact := evidence.jobs.impact):
+    if fixed.bounds("min_impact_ratio") and (impact := evidence.jobs.impact):
         text += f". It is taken to be good for a person if {impact.choices.rule}"
     if (audit := evidence.jobs.audit) and audit.reading.reversed:
         reading = audit.reading
         text += f". The low end of {listed(reading.reversed)} predicts that {reading.outcome}"
+    periods, maturity = evidence.jobs.periods, evidence.jobs.maturity
+    if periods and maturity and maturity.mature.any() and not maturity.mature.all():
+        text += f". Accuracy is of the mature periods only: {periods.span(maturity.mature)}"
     return f"{text}."
 
 
 def _limit(check: ThresholdCheck) -> str:
-    side = "at least" if check.key.startswith("min_") else "at most"
+    side = "at least" if is_floor(check.key) else "at most"
     return f"{side} {MEASURES[check.key].spelt_limit(check.limit)}"
 
 

@@ -1,0 +1,1 @@
+"""The same figures period by period: their trends, and the stability of the population."""
