@@ -90,6 +90,6 @@ def _alarms(jobs: JobRunner) -> list[bool]:
     return [
         *(ThresholdCheck.of(key, limits[key], figures[key]).status == "missed" for key in _LIMITS),
         any(each.significant for each in jobs.series),
-        bool(jobs.maturity.doubt) or not jobs.maturity.mature.all(),
+        bool(jobs.doubt) or not jobs.maturity.mature.all(),
         any(each.stability.psi > 0.1 for each in shifts),
     ]

@@ -49,7 +49,7 @@ def monitored(dossier):
 def test_the_psi_is_the_textbooks_and_its_test_the_g_test(monitored, book):
     book = book.with_columns(pl.col("debt") + 0.5 * (MONTH == 6))
     result, checks = monitored(book, "[thresholds]\nmax_input_psi = 0.1\nmax_score_psi = 0.1")
-    first, last = (book.filter(MONTH == each)["debt"].to_numpy() for each in (1, 6))
+    first, last = (book.filter(each == MONTH)["debt"].to_numpy() for each in (1, 6))
     edges = [-np.inf, *np.sort(first)[99:-1:100] + 1e-12, np.inf]
     counts = np.array([np.histogram(each, edges)[0] for each in (last, first)])
     psi = stats.entropy(*counts) + stats.entropy(*counts[::-1])

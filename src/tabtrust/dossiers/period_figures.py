@@ -14,9 +14,6 @@ from tabtrust.dossiers.runner import JobRunner
 from tabtrust.dossiers.worst import Figure
 from tabtrust.report.words import counted, listed
 
-STATE_THE_LAG = (
-    "Give [monitor] outcome_lag: how many of the last periods still await outcomes, or 0 if none."
-)
 _NO_PERIOD = Figure(lacks="It needs period under [data].")
 
 
@@ -26,8 +23,8 @@ def with_maturity(jobs: JobRunner, key: str, figure: Figure) -> Figure:
         return figure
     if not jobs.maturity.mature.any():
         return Figure(lacks="No period is mature.")
-    if jobs.maturity.doubt and figure.exists:
-        return replace(figure, lacks="It is in doubt whether the outcomes are complete.")
+    if jobs.doubt and figure.exists:
+        return replace(figure, lacks="The outcomes may be incomplete.")
     return figure
 
 

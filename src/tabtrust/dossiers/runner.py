@@ -1,5 +1,6 @@
 """Running the jobs that apply to a project. Each is run once, when it is first asked for."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -83,11 +84,28 @@ class JobRunner(ScoringJobs):
                 raise InputError(f"{path} changed during the run. Run again once it is finished.")
 
     @cached_property
+    def doubt(self) -> str:
+        """Why the outcomes of the mature periods may be incomplete all the same."""
+        if self.maturity is None:
+            return ""
+        # Late outcomes would move the outcome rate and the bias, and hardly the ranking.
+        levels = (each for each in self._series if each.of_outcomes and each.ideal != "high")
+        return self.maturity.doubt or self.maturity.hint * any(e.significant for e in levels)
+
+    @cached_property
     def series(self) -> tuple[Series, ...]:
-        """The figures by period, with their trends."""
+        """The figures by period, with their trends. Outcomes that are in doubt have none."""
+        return tuple(
+            replace(each, trend=None, significant=False)
+            if each.of_outcomes and self.doubt
+            else each
+            for each in self._series
+        )
+
+    @cached_property
+    def _series(self) -> tuple[Series, ...]:
         jobs = self.impact_by_period, self.amounts_by_period, self.audit_by_period
-        in_doubt = bool(self.maturity and self.maturity.doubt)
-        return series_of(*jobs, self.period_of_part, in_doubt)
+        return series_of(*jobs, self.period_of_part)
 
     @cached_property
     def minimisation(self) -> Minimisation | None:

@@ -34,12 +34,12 @@ def series_of(
     amounts: Impact | None,
     audit: Audit | None,
     periods: Mapping[str, int],
-    in_doubt: bool,
 ) -> tuple[Series, ...]:
-    """From jobs whose parts are these `periods`. Outcomes that are `in_doubt` get no trend."""
+    """From jobs whose parts are these `periods`."""
     found = [each for job in (rates, amounts) if job for each in _of_groups(job, periods)]
-    for each in _of_audit(audit, periods) if audit else ():
-        found.append(replace(each, of_outcomes=True, trend=None if in_doubt else each.trend))
+    found += (
+        [replace(each, of_outcomes=True) for each in _of_audit(audit, periods)] if audit else []
+    )
     return (*tested(found),)
 
 

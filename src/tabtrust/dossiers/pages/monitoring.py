@@ -12,7 +12,6 @@ from tabtrust.dossiers.monitoring.population import Population, Shift
 from tabtrust.dossiers.monitoring.series import Series
 from tabtrust.dossiers.monitoring.stability import CUSTOMARY_LIMIT
 from tabtrust.dossiers.monitoring.trend import FEWEST_PERIODS
-from tabtrust.dossiers.period_figures import STATE_THE_LAG
 from tabtrust.dossiers.runner import JobRunner
 from tabtrust.report.charts import Point, TimeSeries
 from tabtrust.report.content import Finding, Part, Report, Section, Table
@@ -55,7 +54,7 @@ def monitoring_report(jobs: JobRunner) -> Report:
     assert periods is not None and population is not None
     summary: list[Finding | Table] = [
         *_coverage(jobs, periods),
-        *(_maturity(periods, maturity) if maturity else ()),
+        *(_maturity(periods, maturity, jobs.doubt) if maturity else ()),
         *_shifts(periods, population),
         *(_trends(jobs.series) if jobs.project.data.period else ()),
         _by_period(jobs, periods, population),
@@ -81,10 +80,13 @@ def _coverage(jobs: JobRunner, periods: Periods) -> Iterator[Finding]:
         yield Finding(text, True, f"{column} is blank for {people(undated)}.")
 
 
-def _maturity(periods: Periods, maturity: Maturity) -> Iterator[Finding]:
-    if maturity.doubt:
-        text = f"{maturity.doubt} Until that is settled, accuracy meets no threshold and has no "
-        yield Finding(f"{text}trend. {STATE_THE_LAG}", True, "The outcomes may be incomplete.")
+def _maturity(periods: Periods, maturity: Maturity, doubt: str) -> Iterator[Finding]:
+    if doubt:
+        text = (
+            f"{doubt} Until that is settled, accuracy meets no threshold and has no trend. Give "
+            "[monitor] outcome_lag: how many of the last periods still await outcomes, or 0."
+        )
+        yield Finding(text, True, "The outcomes may be incomplete.")
     if maturity.awaited.any():
         text = "Impact and stability are measured there, and accuracy is not."
         yield Finding(text, lead=f"Not mature: {periods.span(maturity.awaited)}.")
@@ -106,7 +108,7 @@ def _shifts(periods: Periods, population: Population) -> Iterator[Finding]:
         notable = sorted(filter(_is_notable, shifts), key=lambda each: -each.stability.net.value)
         if not notable:
             text = f"Against {baseline}, no PSI is over {CUSTOMARY_LIMIT:g} beyond chance."
-            yield Finding(text, lead=f"{noun} {has} no shift to show.")
+            yield Finding(text, lead=f"{noun} {'shows' if has == 'has' else 'show'} no shift.")
             continue
         largest = {each.column: each for each in notable[::-1]}
         last = max(each.period for each in shifts if each.period < len(periods))
@@ -117,8 +119,8 @@ def _shifts(periods: Periods, population: Population) -> Iterator[Finding]:
             for column in dict.fromkeys(each.column for each in notable)
             for each in [largest[column]]
         ]
-        text = f"The net PSI is over {CUSTOMARY_LIMIT:g} for {listed(told, _MOST_NAMED)}."
-        yield Finding(text, True, f"{noun} {has} shifted from {baseline}.")
+        text = f"Against {baseline}, the net PSI is over {CUSTOMARY_LIMIT:g} for "
+        yield Finding(f"{text}{listed(told, _MOST_NAMED)}.", True, f"{noun} {has} shifted.")
     if population.lacking:
         text = f"The baseline table lacks {listed(population.lacking)}."
         yield Finding(text, True, "Not compared:")

@@ -34,9 +34,12 @@ def verdict(evidence: Evidence) -> Iterator[Finding | Table]:
         for each in checks
     ]
     yield Table(["measure", "threshold", "found", "where", "result"], rows, (2,), _unmet(evidence))
+    titles: dict[str, list[str]] = {}
     for each in checks:
         if not each.is_plain or evidence.figures[each.key].remark:
-            yield Finding(" ".join(each.notes), lead=f"{MEASURES[each.key].title}:")
+            titles.setdefault(" ".join(each.notes), []).append(MEASURES[each.key].title)
+    for notes, own in titles.items():
+        yield Finding(notes, lead=f"{'; '.join(own)}:")
 
 
 def in_detail(evidence: Evidence) -> Table:
