@@ -55,12 +55,12 @@ class Inputs:
         if self.project.monitor and not rows.distinct(data.label)[0].is_not_null().any():
             return None
         with self._under("data"):
-            # The decision and its positive values say nothing about a label with its own score.
-            if data.label_type is None and not data.class_scores and data.score is None:
-                return LabelType.of(rows, roles, data.positive)
-            found = LabelType.of(rows, replace(roles, decision=None), None, data.label_type)
-            is_named = data.label_type is None and found != LabelType.AMOUNT and data.positive
-            return LabelType.BINARY if is_named and not data.class_scores else found
+            # The decision, and the positive values that it has, say nothing about a scored label.
+            names = filter(None, [data.decision, *data.stages])
+            decisions = [Classes.of(rows, name, "decision") for name in names]
+            own = [each for each in data.positive if not any(e.matches([each]) for e in decisions)]
+            roles = replace(roles, decision=None if data.score else data.decision)
+            return LabelType.of(rows, roles, own, data.label_type)
 
     @cached_property
     def directions(self) -> Directions:
@@ -89,7 +89,7 @@ class Inputs:
         if keys is None or periods is None or self._data.label is None:
             return None
         with self._under("data"):
-            decided = observed.variables.get("decision") and observed.decision.yes
+            decided = observed.decision.yes if observed.roles.decision else None
             people = observed.weights.people
             return Maturity.of(periods, self._outcomes, people, decided, keys.outcome_lag)
 
@@ -99,7 +99,7 @@ class Inputs:
         if self.periods is None or self.maturity is None or not self.maturity.awaited.any():
             return None
         due = self._observed.weights.people * ~self.periods.rows_of(self.maturity.awaited)
-        return round(due.sum()), round(due @ np.isnan(self._outcomes))
+        return round(due.sum()), round(due[np.isnan(self._outcomes)].sum())
 
     @cached_property
     def population(self) -> Population | None:

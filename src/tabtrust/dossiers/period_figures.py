@@ -76,7 +76,7 @@ def psi(jobs: JobRunner, key: str) -> Figure:
         return Figure(lacks=lacks or f"It needs {needed}, and a period outside the baseline.")
     limit = jobs.project.thresholds.limits.get(key, CUSTOMARY_LIMIT)
     if key.startswith(LATEST):
-        shifts = _latest(shifts, count, limit)
+        shifts = (*_latest(shifts, count, limit),)
     counting = [each for each in shifts if each.significant or each.by_chance <= limit]
     firm = {each.column for each in counting}
     if not counting or (blind := sorted({each.column for each in shifts} - firm)):

@@ -51,6 +51,7 @@ class Dossier(Evidence, Result):
             "thresholds": self.checks,
             "tier": self.tier,
             "figures": run.figures,
+            "monitoring": self._monitoring(),
             "missing": self.missing,
             "changes": changes,
             "run": run.number,
@@ -63,6 +64,35 @@ class Dossier(Evidence, Result):
         }
         return dict(self.plain(parts))
 
+    def _monitoring(self) -> dict[str, Any] | None:
+        """What the page on the periods shows."""
+        jobs = self.jobs
+        if jobs.periods is None or jobs.population is None:
+            return None
+        names, maturity = [*jobs.periods.names, jobs.population.recent], jobs.maturity
+        periods = [
+            {"period": name, "people": round(jobs.periods.people[at])}
+            | {"mature": maturity and bool(maturity.mature[at])}
+            for at, name in enumerate(jobs.periods.names)
+        ]
+        stability = [
+            {"column": each.column, "period": names[each.period], "significant": each.significant}
+            | {"psi": round(each.stability.psi, 3), "net_psi": round(each.stability.net.value, 3)}
+            for each in (*jobs.population.scores, *jobs.population.inputs)
+        ]
+        figures = [
+            {"figure": each.name, "significant": each.significant, "worsens": each.worsens}
+            | {"values": {names[at]: _rough(e.estimate.value) for at, e in each.readings.items()}}
+            for each in jobs.series
+        ]
+        parts = {"periods": periods, "stability": stability, "figures": figures}
+        return {"baseline": jobs.population.baseline, "doubt": jobs.doubt or None, **parts}
+
     @cached_property
     def _report(self) -> Report:
         return overview(self)
+
+
+def _rough(value: float) -> float:
+    """More digits of a rate would give its group's size, which no page does for a period."""
+    return float(f"{value:.3g}")

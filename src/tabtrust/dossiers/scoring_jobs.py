@@ -136,16 +136,16 @@ class ScoringJobs(Inputs):
 
     def _impact(self, section: str, **own: Any) -> Impact:
         data = self._data
-        shared = {"by": data.by or None, "person": self._person, "count": data.count}
+        own = {"by": data.by or None, "person": self._person, "count": data.count, **own}
         with self._under(section):
-            return impact(self._source, min_cell=data.min_cell, layout=data.layout, **shared | own)
+            return impact(self._source, min_cell=data.min_cell, layout=data.layout, **own)
 
     def _audit(self, **own: Any) -> Audit | None:
         data, is_binary = self._data, self.label_type == LabelType.BINARY
         decision = data.decision if is_binary else None
         if not self._has_outcomes or not (data.score or data.class_scores or decision):
             return None
-        shared = self._scoring(decision) | {
+        shared: dict[str, Any] = self._scoring(decision) | {
             "decision": decision,
             "cutoff": data.cutoff if is_binary else None,
             "count": data.count,

@@ -102,7 +102,7 @@ class Population:
             size = int(bins.max()) + 1
             counts = sums_by(places * size + bins.take(ids), people, (count + 2) * size)
             *own, _, base = counts.reshape(-1, size)
-            own.append(recent @ np.array(own))
+            own.append(np.array(own)[recent].sum(axis=0))
             return {
                 at: Stability.of(each, base)
                 for at, each in enumerate(own)
@@ -123,7 +123,7 @@ def first_periods(people: Floats) -> Flags:
 
 
 def _first_to_reach(people: Floats) -> Flags:
-    return people.cumsum() - people < _BASELINE_PEOPLE
+    return np.asarray(people.cumsum() - people < _BASELINE_PEOPLE)
 
 
 def _tested(found: Mapping[str, Mapping[int, Stability]]) -> Iterator[Shift]:

@@ -37,9 +37,7 @@ def series_of(
 ) -> tuple[Series, ...]:
     """From jobs whose parts are these `periods`."""
     found = [each for job in (rates, amounts) if job for each in _of_groups(job, periods)]
-    found += (
-        [replace(each, of_outcomes=True) for each in _of_audit(audit, periods)] if audit else []
-    )
+    found += _of_audit(audit, periods) if audit else []
     return (*tested(found),)
 
 
@@ -63,7 +61,7 @@ def _of_audit(audit: Audit, periods: Mapping[str, int]) -> Iterator[Series]:
                     for at, row in sorted(rows.items())
                 }
                 series = Series.of(title, kind, own, Reading(pooled, overall.count), ideal)
-                yield replace(series, group=of_class and f"class {of_class}")
+                yield replace(series, group=of_class and f"class {of_class}", of_outcomes=True)
 
 
 def _of_groups(job: Impact, periods: Mapping[str, int]) -> Iterator[Series]:

@@ -17,13 +17,13 @@ class Reading(NamedTuple):
     """A figure of so many people. It is `approximate` if hidden people move it."""
 
     estimate: Estimate
-    count: int
+    people: int
     approximate: bool = False
 
     @property
     def variance_of_one(self) -> float:
         """That of a figure from one person, if it shrinks as a mean's does."""
-        return self.count * ((self.estimate.high - self.estimate.low) / 2 / Z95) ** 2
+        return self.people * ((self.estimate.high - self.estimate.low) / 2 / Z95) ** 2
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Series:
         trend = Trend.of(np.array([*pairs]), values, variances)
         readings = {
             at: Reading(
-                _compared(kind, one, other), one.count, one.approximate or other.approximate
+                _compared(kind, one, other), one.people, one.approximate or other.approximate
             )
             for at, (one, other) in pairs.items()
             if kind != "ratio" or other.estimate.value > 0
@@ -119,7 +119,7 @@ def _compared(kind: Kind, own: Reading, base: Reading) -> Estimate:
     if kind != "ratio":
         return difference_of(own.estimate, base.estimate)
     top, bottom = max(own.estimate.value, 0), base.estimate.value
-    spreads = (each.variance_of_one / each.count for each in (own, base))
+    spreads = (each.variance_of_one / each.people for each in (own, base))
     return Estimate(
         top / bottom, *fieller_interval(top, bottom, next(spreads), next(spreads), 0, Z95)
     )
@@ -127,4 +127,4 @@ def _compared(kind: Kind, own: Reading, base: Reading) -> Estimate:
 
 def _columns(readings: Sequence[Reading]) -> Floats:
     """The values and the counts."""
-    return np.array([(each.estimate.value, each.count) for each in readings]).reshape(-1, 2).T
+    return np.array([(each.estimate.value, each.people) for each in readings]).reshape(-1, 2).T

@@ -59,6 +59,8 @@ def monitoring_report(jobs: JobRunner) -> Report:
         *(_trends(jobs.series) if jobs.project.data.period else ()),
         _by_period(jobs, periods, population),
     ]
+    if any(each.significant for each in (*population.scores, *population.inputs)):
+        summary.append(Finding("A PSI with * is beyond chance, which even a slight one can be."))
     of_outcomes = [each for each in jobs.series if each.of_outcomes]
     of_groups = [each for each in jobs.series if not each.of_outcomes]
     sections = [
@@ -108,7 +110,9 @@ def _shifts(periods: Periods, population: Population) -> Iterator[Finding]:
         notable = sorted(filter(_is_notable, shifts), key=lambda each: -each.stability.net.value)
         if not notable:
             text = f"Against {baseline}, no PSI is over {CUSTOMARY_LIMIT:g} beyond chance."
-            yield Finding(text, lead=f"{noun} {'shows' if has == 'has' else 'show'} no shift.")
+            yield Finding(
+                text, lead=f"{noun} {'shows' if has == 'has' else 'show'} no notable shift."
+            )
             continue
         largest = {each.column: each for each in notable[::-1]}
         last = max(each.period for each in shifts if each.period < len(periods))
@@ -176,9 +180,12 @@ def _by_period(jobs: JobRunner, periods: Periods, population: Population) -> Tab
     figures = {"people": [f"{each:,.0f}" for each in periods.people]}
     main = [each for each in jobs.series if not each.group]
     figures |= {_heading(e.title): _cells(periods, e) for e in main if not e.of_outcomes}
-    for title, shifts in ("net PSI of score", population.scores), ("of inputs", population.inputs):
+    for title, shifts in (
+        ("net PSI of score", population.scores),
+        ("worst input's", population.inputs),
+    ):
         found = [_largest(shifts, at) for at in places]
-        figures[title if population.scores else "net PSI of inputs"] = [
+        figures[title if population.scores else "worst input's net PSI"] = [
             _psi(each) if each else "baseline" * bool(shifts and population.in_baseline[at])
             for at, each in enumerate(found)
         ]
@@ -202,7 +209,9 @@ def _in_full(periods: Periods, series: Sequence[Series]) -> list[Part]:
     tables: list[Part] = []
     for title in titles:
         own = [each for each in series if each.title == title and each.readings]
-        own.sort(key=lambda each: (not each.worsens, -sum(e.count for e in each.readings.values())))
+        own.sort(
+            key=lambda each: (not each.worsens, -sum(e.people for e in each.readings.values()))
+        )
         lines = {
             each.group or title: [
                 Point(at, value, *(end if math.isfinite(end) else value for end in ends))
@@ -210,10 +219,11 @@ def _in_full(periods: Periods, series: Sequence[Series]) -> list[Part]:
             ]
             for each in own[:_MOST_LINES]
         }
+        caption = own[0].name if len(own) == 1 else title
         kind, ideal = own[0].kind, own[0].ideal
         form = "" if kind in ("share", "points") else ",g"
         reference = ideal if isinstance(ideal, float) else None
-        charts += [TimeSeries(title, periods.names, lines, reference, form)] * (len(periods) > 1)
+        charts += [TimeSeries(caption, periods.names, lines, reference, form)] * (len(periods) > 1)
         if own[0].group:
             cells = {each.group: _cells(periods, each) for each in own[:_MOST_COLUMNS]}
             tables.append(Table.of_columns([title], [[name] for name in periods.names], cells))
@@ -244,7 +254,7 @@ def _stability(periods: Periods, population: Population) -> Iterator[Part]:
                 TimeSeries(f"Net PSI of {title}", periods.names, shown, CUSTOMARY_LIMIT, "g")
             )
     if rows:
-        yield Finding(f"The baseline is {population.baseline}. A PSI with * is beyond chance.")
+        yield Finding(f"The baseline is {population.baseline}.")
         yield from charts
         header = ["column", "largest in", "net PSI there", "latest net PSI", "latest plain PSI"]
         yield Table(header, rows, (2, 3, 4))
@@ -257,7 +267,7 @@ def _trend_table(series: Sequence[Series]) -> Table:
             each.name,
             str(len(each.readings)),
             _line(each),
-            p_value(each.trend and each.trend.p_value),
+            p_value(each.trend.p_value if each.trend else None),
             "worsening" if each.worsens else "a trend" if each.significant else "within chance",
         ]
         for each in tried
