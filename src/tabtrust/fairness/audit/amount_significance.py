@@ -13,7 +13,7 @@ wider rule, and the subgroup itself, each rescaled to the mean that the score cl
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
@@ -30,11 +30,18 @@ from tabtrust.fairness.audit.residuals import Residuals, after_selection
 from tabtrust.fairness.audit.scan import Rule
 from tabtrust.kernels import kernel
 
-_PEOPLE, _RESIDUAL, _WEIGHT, _OUTCOME, _CAPPED, _CAPPED_SQUARE = range(6)
+_PEOPLE, _RESIDUAL, _WEIGHT, _OUTCOME = range(4)
 
 # These are heuristics. benchmarks/subgroups.py measures the false alarms and power that result.
 _MOST_STRATA, _ROWS_IN_A_STRATUM, _ROWS_ON_A_SIDE = 30, 300, 30
 """A stratum of scores needs rows on both sides of its mean, or a rare claim would never be seen."""
+_SCALE_ROUNDS, _SCALE_CAP = 2, 3.0
+"""The typical residual is a mean of ones that are capped at so many times itself."""
+_UNSEEN = 4.0
+"""The table may lack one residual this many times as large as its largest."""
+_ALSO_Z_THRESHOLD, _ALSO_SHARE = 2.5, 0.5
+"""A standardised gap stands out only if it does so as an amount and as a ratio too: by so many
+standard errors, and by this share of itself. Else one error would be split by the score."""
 _CAPPED_SHARE = 0.05
 """The residuals that are capped at each end, where rules are only ranked or compared."""
 _BINS_A_SIDE, _BIN_WIDTH, _FINEST = 120, 0.125, 0.125
@@ -68,10 +75,10 @@ class _Scaling:
         def mean(values: Floats) -> Floats:
             return sums_by(strata, people * values) / sizes
 
-        centred = abs(gaps - mean(gaps)[strata])
-        # One huge cost would otherwise shrink the residuals of its whole stratum.
-        typical = mean(centred)
-        typical = mean(np.minimum(centred, 10 * typical[strata]))
+        # Were a huge cost to raise its stratum's scale, it would count for too little.
+        typical = mean(abs(gaps))
+        for _ in range(_SCALE_ROUNDS):
+            typical = mean(np.minimum(abs(gaps), _SCALE_CAP * typical[strata]))
         least = max(1e-3 * typical.max(), 1e-9 * abs(outcome).mean())
         scale = np.interp(expected, mean(expected), typical.clip(min=least))
         own = weights.total / people
@@ -90,10 +97,14 @@ class _Scaling:
 
 @dataclass(frozen=True, eq=False)
 class _Histogram:
-    """A rule's sums in each bin of residuals, and its people in each stratum."""
+    """A rule's sums in each bin of residuals, and its people in each stratum.
+
+    `capped` has the people, sum and sum of squares of its capped residuals, in each of three units.
+    """
 
     bins: Floats
     strata: Floats
+    capped: Floats
 
     @cached_property
     def total(self) -> Floats:
@@ -149,7 +160,7 @@ class AmountResiduals(Residuals):
         plain, capped = scaling.variances.take(scaling.strata, axis=1) * people
         return [
             (people * self._values, (plain + people * self._values**2) / 2, 0.1),
-            (people * (self._values.clip(*scaling.caps) + scaling.shifted), capped, 0.1),
+            (people * self._capped, capped, 0.1),
         ]
 
     def side(self, rule: Rule) -> float:
@@ -161,13 +172,7 @@ class AmountResiduals(Residuals):
             values, shares = own.points
             tilted = sign * _TILTS * values
             gain = (np.log1p(tilted.clip(min=0)) + tilted.clip(max=0)) @ shares
-            wider = (each for size in range(len(rule) + 1) for each in combinations(rule, size))
-            lacking = 0.0
-            for other in (self._at_the_same_scores(own), *map(self._of, wider)):
-                centred = other.centred(self._skew, self._never_negative)
-                centred = centred * (own.mean(_WEIGHT) / other.mean(_WEIGHT))
-                against = (-sign * _TILTS * centred).clip(min=0)
-                lacking = np.maximum(lacking, (np.expm1(-against) + against) @ other.points[1])
+            lacking = np.max([_lacking(*each, sign) for each in self._populations(rule)], axis=0)
             exponent = float((gain - np.log1p(lacking)).max()) * own.total[_PEOPLE]
             exponent = max(exponent / self._design_effect, 0.0)
             # Bahadur and Rao's factor for a normal tail, less the logarithm of the two sides.
@@ -176,15 +181,17 @@ class AmountResiduals(Residuals):
         return self._surprisals[rule]
 
     def stands_out(self, rule: Rule, wider: Rule, tail: float) -> bool:
-        own = self._of(rule).total
-        rest = self._of(wider).total - own
-        if rest[_PEOPLE] < 0.5:
+        inside, outside = self._of(rule).capped, self._of(wider).capped - self._of(rule).capped
+        if outside[0, 0] < 0.5:
             return False
-        people, sums, squares = np.array([own, rest]).T[[_PEOPLE, _CAPPED, _CAPPED_SQUARE]]
-        means, least = sums / people, self.scaling.variances[1].min()
-        variance = ((squares / people - means**2).clip(min=least) / people).sum()
-        further = (means[0] - means[1]) * math.copysign(1, self.side(rule))
-        return bool(further > critical_value(tail / 2) * math.sqrt(variance * self._design_effect))
+        people, sums, squares = np.array([inside, outside]).T
+        means = sums / people
+        # Skewed values whose mean is low by luck vary less too, so neither side vouches for itself.
+        variances = (squares / people - means**2).max(axis=1).clip(min=0) * (1 / people).sum(axis=1)
+        further = (means[:, 0] - means[:, 1]) * math.copysign(1, self.side(rule))
+        first, *others = further / np.sqrt(variances * self._design_effect).clip(min=1e-300)
+        larger = (further > _ALSO_SHARE * abs(means[:, 0]))[1:].all()
+        return bool(first > critical_value(tail / 2) and min(others) > _ALSO_Z_THRESHOLD and larger)
 
     def adjusted_gap(self, rule: Rule, threshold: float) -> Estimate:
         plain, surprisal = self.cases.gap(self.rows(rule)), self.surprisal(rule)
@@ -216,6 +223,19 @@ class AmountResiduals(Residuals):
     @cached_property
     def _values(self) -> Floats:
         return (self.outcome - self.expected) * self.scaling.factor
+
+    @cached_property
+    def _capped(self) -> Floats:
+        return self._values.clip(*self.scaling.caps) + self.scaling.shifted
+
+    @cached_property
+    def _columns(self) -> Floats:
+        """What each row adds to its bin; then its capped residual, and as an amount and a ratio."""
+        people, factor = self.weights.people, self.scaling.factor
+        amount = self._capped * self._each_weight / factor
+        ratio = amount / self.expected if self.expected.min() > 0 else amount
+        sums = people, people * self._values, self.weights.total, people * self.outcome * factor
+        return np.column_stack([*sums, self._capped, amount, ratio])
 
     @cached_property
     def _bins(self) -> Ints:
@@ -252,8 +272,24 @@ class AmountResiduals(Residuals):
         shares: Floats = sums.bins.reshape(count, 2 * _BINS_A_SIDE, -1) / sums.strata[:, None, None]
         return shares
 
+    def _populations(self, rule: Rule) -> Iterator[tuple[Floats, Floats]]:
+        """The residuals, and their shares, that the rule's rows might have been drawn from."""
+        own, shape = self._of(rule), (self._skew, self._never_negative)
+        spread = abs(own.centred(*shape)) @ own.points[1]
+        for size in range(1, len(rule) + 1):
+            for wider in map(self._of, combinations(rule, size)):
+                weight = own.mean(_WEIGHT) / wider.mean(_WEIGHT)
+                yield wider.centred(*shape) * weight, wider.points[1]
+        everyone = self._of(())
+        for other in (everyone, self._at_the_same_scores(own)):
+            values, shares = other.centred(*shape), other.points[1]
+            wider_by = spread / max(abs(values) @ shares, 1e-300)
+            values = values * max(own.mean(_WEIGHT) / other.mean(_WEIGHT), wider_by)
+            unseen = _UNSEEN * values[[0, -1]], [1 / everyone.total[_PEOPLE]] * 2
+            yield np.append(values, unseen[0]), np.append(shares, unseen[1])
+
     def _at_the_same_scores(self, own: _Histogram) -> _Histogram:
-        return _Histogram(np.tensordot(own.strata, self._by_stratum, 1), own.strata)
+        return _Histogram(np.tensordot(own.strata, self._by_stratum, 1), own.strata, own.capped)
 
     def _of(self, rule: Rule) -> _Histogram:
         if rule not in self._histograms:
@@ -262,11 +298,19 @@ class AmountResiduals(Residuals):
         return self._histograms[rule]
 
     def _summed(self, rows: Ints, cells: Ints, size: int) -> _Histogram:
-        scaling, weights = self.scaling, self.weights
-        sums = _Histogram(np.zeros((size, 6)), np.zeros(len(scaling.variances[0])))
-        columns = self._values, self.outcome, scaling.factor, weights.people, weights.total
-        _add_rows(rows, cells, scaling.strata, *columns, *scaling.caps, sums.bins, sums.strata)
+        scaling = self.scaling
+        sums = _Histogram(
+            np.zeros((size, 4)), np.zeros(len(scaling.variances[0])), np.zeros((3, 3))
+        )
+        _add_rows(rows, cells, scaling.strata, self._columns, sums.bins, sums.strata, sums.capped)
         return sums
+
+
+def _lacking(values: Floats, shares: Floats, sign: float) -> Floats:
+    """For each tilt, E exp f(t v) less 1, from the residuals that speak against a gap."""
+    against = (-sign * _TILTS * values).clip(min=0)
+    lacking: Floats = (np.expm1(-against) + against) @ shares
+    return lacking
 
 
 def _strata(expected: Floats, gaps: Floats) -> Ints:
@@ -291,22 +335,18 @@ def _add_rows(
     rows: Ints,
     cells: Ints,
     strata: Ints,
-    values: Floats,
-    outcome: Floats,
-    factor: Floats,
-    people: Floats,
-    weight: Floats,
-    low: float,
-    high: float,
+    columns: Floats,
     bins: Floats,
     by_stratum: Floats,
+    capped: Floats,
 ) -> None:
     for row in rows:
-        own, count, capped = bins[cells[row]], people[row], min(max(values[row], low), high)
-        own[_PEOPLE] += count
-        own[_RESIDUAL] += count * values[row]
-        own[_WEIGHT] += weight[row]
-        own[_OUTCOME] += count * outcome[row] * factor[row]
-        own[_CAPPED] += count * capped
-        own[_CAPPED_SQUARE] += count * capped * capped
-        by_stratum[strata[row]] += count
+        people = columns[row, _PEOPLE]
+        by_stratum[strata[row]] += people
+        for at in range(4):
+            bins[cells[row], at] += columns[row, at]
+        for unit in range(3):
+            value = columns[row, 4 + unit]
+            capped[unit, 0] += people
+            capped[unit, 1] += people * value
+            capped[unit, 2] += people * value * value

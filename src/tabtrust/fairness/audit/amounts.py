@@ -20,7 +20,7 @@ from tabtrust.fairness.audit.pooling import Members
 (_ONE, _OUTCOME, _SCORE, _GAP, _SIZE, _SQUARE, _SPREAD, _EXCESS, _EXCESS_SIZE, _COVERED, _WIDTH) = (
     range(11)
 )
-_MOST_BANDS, _FEWEST_BANDS, _PEOPLE_IN_A_BAND = 10, 3, 300
+_MOST_BANDS, _FEWEST_BANDS, _PEOPLE_IN_A_BAND = 10, 3, 100
 """Deciles of the score, or fewer bands where those would be mostly noise."""
 _MOST_NEGATIVE = 0.05
 """A ratio of actual to expected means something if at most this share of outcomes is negative."""
@@ -73,7 +73,8 @@ class AmountCases:
     @cached_property
     def usual(self) -> Floats:
         """The mean outcome of everyone who has each row's score."""
-        return pooled_curve(self.score, self.outcome, self.weights)
+        curve = pooled_curve(self.score, self.outcome, self.weights)
+        return curve + float(np.average(self.outcome - curve, weights=self.weights.total))
 
     @cached_property
     def on_scale(self) -> bool:
@@ -98,7 +99,10 @@ class AmountCases:
     def bands(self) -> Ints:
         """Each row's band of scores, with about as many people in each."""
         people = self.weights.people
-        count = min(max(people.sum() // _PEOPLE_IN_A_BAND, _FEWEST_BANDS), _MOST_BANDS)
+        # About how many standard errors the curve of one group in four rises by.
+        signal = math.sqrt(people.sum()) * self.usual.std() / self.outcome.std() / 2
+        count = min(people.sum() / _PEOPLE_IN_A_BAND, signal, _MOST_BANDS)
+        count = max(int(count), _FEWEST_BANDS)
         cuts = np.unique(quantiles(self.score, people, np.arange(1, count) / count))
         return np.searchsorted(cuts, self.score)
 

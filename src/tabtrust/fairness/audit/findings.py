@@ -1,12 +1,13 @@
 """What an audit found, in sentences for a reader who is no statistician."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import combinations
 
 from tabtrust.aggregates.proportions import LEVEL, critical_value
 from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import MISSING, in_a_sentence
+from tabtrust.data.groups import first_few
 from tabtrust.fairness.audit import amount_findings, class_findings, comparisons, subgroup_pages
 from tabtrust.fairness.audit.contrasts import ERRORS, Contrast
 from tabtrust.fairness.audit.figures import AuditFigures, InferredMetrics
@@ -39,7 +40,7 @@ def summary(result: AuditFigures) -> list[Finding]:
             explained = any(each.lead == _BOTH for each in found)
             told = compare(result, table, 1)
             found += [each for each in told if not (explained and each.lead == _BOTH)]
-        found += _in_parts(result, compare)
+        found += _in_parts(result, compare, {each.lead for each in found})
     if published.inferred:
         text = (
             "Their figures rest on assumptions that the table cannot check; the report lists them."
@@ -49,27 +50,39 @@ def summary(result: AuditFigures) -> list[Finding]:
     return [*found, *searches, *result.notes]
 
 
-def _in_parts(result: AuditFigures, compare: _Compare) -> Iterator[Finding]:
-    """The warnings that hold within a part, after allowing for the number of parts."""
+def _in_parts(result: AuditFigures, compare: _Compare, told: Collection[str]) -> Iterator[Finding]:
+    """The warnings that hold within a part, after allowing for the number of parts.
+
+    Those that were `told` of all rows only have their parts listed.
+    """
     published = result.published
     tables = [each for each in (*published.parts, *published.inferred) if each.by and each.columns]
     if not tables:
         return
     parts = len({(*each.by.values(),) for each in tables})
+    warned = [
+        (table, each) for table in tables for each in compare(result, table, parts) if each.warning
+    ]
     found = [
         replace(each, lead=f"{each.lead.removesuffix('.')}, where {_part(table)}.")
-        for table in tables
-        for each in compare(result, table, parts)
-        if each.warning
+        for table, each in warned
+        if each.lead not in told
     ]
     yield from found[:_MOST_IN_PARTS]
-    lead = f"Within each {listed([*tables[0].by])}:"
+    texts = []
+    for lead in dict.fromkeys(each.lead for _, each in warned if each.lead in told):
+        where = first_few([_part(table) for table, each in warned if each.lead == lead])
+        texts.append(f"{lead.removesuffix('.')}, where {where}.")
     if len(found) > _MOST_IN_PARTS:
-        more = counted(len(found) - _MOST_IN_PARTS, "more such difference")
-        yield Finding(f"The report's tables show {more}.", lead=lead)
-    elif not found:
-        text = "No two groups differ beyond chance and by enough to matter. Small parts hide much."
-        yield Finding(text, lead=lead)
+        texts.append(
+            f"The report's tables show {counted(len(found) - _MOST_IN_PARTS, 'more difference')}."
+        )
+    if not warned:
+        texts.append(
+            "No two groups differ beyond chance and by enough to matter. A small part shows little."
+        )
+    if texts:
+        yield Finding(" ".join(texts), lead=f"Within each {listed([*tables[0].by])}:")
 
 
 def _part(table: MetricTable) -> str:

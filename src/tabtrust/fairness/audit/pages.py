@@ -113,6 +113,8 @@ def _metric_sets(result: AuditFigures) -> list[dict[str, str]]:
 
 def _parts(result: AuditFigures, table: MetricTable) -> Iterator[Part]:
     for metrics in _metric_sets(result):
+        if not table.columns:
+            metrics.pop("excess", None)
         if metrics.keys() & result.overall.metrics.keys():
             yield drawn(result, table, metrics, MOST_ROWS, exact=True)
     if len(table.columns) < 2:
@@ -255,7 +257,12 @@ def _error_charts(result: AuditFigures, tables: Sequence[MetricTable]) -> Sectio
         )
     charts = []
     for table, (name, title) in product(tables, titles(*names).items()):
-        rates = ((", ".join(row.group), row.metrics[name]) for row in table.largest(20))
+        rates = [(", ".join(row.group), row.metrics[name]) for row in table.largest(20)]
+        line = overall[name].value
+        if name == "coverage":
+            # On an axis from 0, coverages would all lie in one corner.
+            rates = [(group, rate.taken_from(1)) for group, rate in rates]
+            title, line = "share of outcomes outside their interval", 1 - line
         intervals = [
             Interval(group, rate.value, rate.low, rate.high)
             for group, rate in rates
@@ -264,7 +271,7 @@ def _error_charts(result: AuditFigures, tables: Sequence[MetricTable]) -> Sectio
         if intervals:
             title = f"{title.capitalize()}, by {' and '.join(table.columns)}"
             amount = number_format(result, name)
-            charts.append(Intervals(title, intervals, overall[name].value, amount))
+            charts.append(Intervals(title, intervals, line, amount))
     return Section("Errors", [Finding(text), *charts]) if charts else None
 
 
