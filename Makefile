@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PEERS ?= dpmm anonymeter mcgrad mostlyai tumult
+PEERS ?= dpmm anonymeter mapie mcgrad mostlyai tumult
 NEEDS_dpmm := dpmm==0.1.9 'pyarrow<18'
 NEEDS_anonymeter := anonymeter==1.1.0 'pyarrow<18'
+NEEDS_mapie := mapie==1.6.0 cvxpy
 NEEDS_mcgrad := torch==2.13.0 mcgrad==0.1.5 pyarrow
 NEEDS_mostlyai := torch==2.13.0 mostlyai-engine==2.7.3
 NEEDS_tumult := tmlt.analytics==0.21.0

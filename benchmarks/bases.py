@@ -1,6 +1,7 @@
 """Tables scored by four kinds of base model, none of which sees the groups."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,10 +40,16 @@ def scored(data: Path, name: str, model: str, most: int = 50_000) -> Scored:
     table = pl.read_parquet(data / f"{name}.parquet").drop(leaks)
     table = table.sample(min(most, table.height), shuffle=True, seed=0)
     table = table.with_columns(label=(pl.col(label) == positive).cast(pl.Int64)).drop(label)
+    learner = classifier(model)
+    return split(table, groups, learner, lambda rows: {"score": learner.predict_proba(rows)[:, 1]})
+
+
+def split(table: pl.DataFrame, groups: list[str], learner, scores: Callable) -> Scored:
+    """Fit the `learner` on the first 40%. `scores` gives its columns for the other rows."""
     matrix, first = one_hot(table.drop("label", *groups)), int(0.4 * table.height)
     with warnings.catch_warnings(action="ignore"):
-        fitted = _model(model).fit(matrix[:first], table["label"][:first])
-    rest = table[first:].with_columns(score=fitted.predict_proba(matrix[first:])[:, 1])
+        learner.fit(matrix[:first], table["label"][:first])
+        rest = table[first:].with_columns(**scores(matrix[first:]))
     return Scored(rest[: rest.height // 2], rest[rest.height // 2 :], groups)
 
 
@@ -62,7 +69,7 @@ def log_loss(table: pl.DataFrame, scores: np.ndarray) -> float:
     return float(-np.log(chances.clip(1e-15)).mean())
 
 
-def _model(name: str):
+def classifier(name: str):
     from lightgbm import LGBMClassifier
     from sklearn import ensemble, linear_model, naive_bayes
 

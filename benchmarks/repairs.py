@@ -41,7 +41,7 @@ def speed(bench: Bench) -> None:
         fit = partial(tabtrust.calibrate, fitting, label="label", score="score")
         score = partial(fit().model.predict, test)
         ours = median_seconds(fit, bench.runs), median_seconds(score, bench.runs), score()
-        theirs = _mcgrad(bench, scored)
+        theirs = mcgrad(bench, scored)
         for who, (fitted, predicted, scores) in {
             "tabtrust": ours,
             "MCGrad": theirs.values(),
@@ -165,7 +165,7 @@ def _beside_mcgrad(bench: Bench, tables: dict, models: tuple[str, ...]) -> None:
             # The peer is slow, so where it is not being timed its output is kept.
             kept = bench.peers / f"{name}-{model}.json"
             if not kept.exists():
-                kept.write_text(json.dumps(_mcgrad(bench, scored)))
+                kept.write_text(json.dumps(mcgrad(bench, scored)))
             theirs = json.loads(kept.read_text())["scores"]
             scores = scored.test["score"], theirs, repair.model.predict(scored.test)
             print_row(
@@ -175,12 +175,12 @@ def _beside_mcgrad(bench: Bench, tables: dict, models: tuple[str, ...]) -> None:
             )
 
 
-def _mcgrad(bench: Bench, scored: bases.Scored) -> dict:
+def mcgrad(bench: Bench, scored: bases.Scored, method: str = "MCGrad") -> dict:
     python = bench.python_of("mcgrad") or sys.exit("MCGrad is not installed.")
     paths = [bench.scratch / name for name in ("fitting.parquet", "test.parquet", "answer.json")]
     scored.fitting.drop(scored.groups).write_parquet(paths[0])
     scored.test.drop(scored.groups).write_parquet(paths[1])
-    subprocess.run([python, HERE / "run_mcgrad_repair.py", *paths], check=True)
+    subprocess.run([python, HERE / "run_mcgrad_repair.py", *paths, method], check=True)
     return json.loads(paths[2].read_text())
 
 

@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import amounts
 import auditable
 import coded
 import commands
@@ -56,6 +57,9 @@ SUITES = {
     "repairs": repairs.accuracy,
     "more-repairs": repairs.further,
     "repair-speed": repairs.speed,
+    "amount-repairs": amounts.errors,
+    "class-repairs": amounts.classes,
+    "intervals": amounts.intervals,
     "kim": repairs.kim,
     "faces": repairs.faces,
     "private-repair": repairs.private,

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
-from mcgrad.methods import MCGrad
+from mcgrad import methods
 
 fitting, test = map(pd.read_parquet, sys.argv[1:3])
 features = fitting.drop(columns=["label", "score"])
@@ -16,7 +16,7 @@ columns = {
     "numerical_feature_column_names": numbers,
 }
 start = time.perf_counter()
-model = MCGrad().fit(fitting, "score", "label", **columns)
+model = getattr(methods, sys.argv[4])().fit(fitting, "score", "label", **columns)
 fitted = time.perf_counter()
 scores = model.predict(test, "score", **columns)
 times = {"fit": fitted - start, "score": time.perf_counter() - fitted}

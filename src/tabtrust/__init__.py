@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tabtrust.fairness.audit.job import audit as audit
     from tabtrust.fairness.audit.result import Audit as Audit
     from tabtrust.fairness.calibration.estimator import SubgroupCalibrator as SubgroupCalibrator
+    from tabtrust.fairness.calibration.estimator import SubgroupRegressor as SubgroupRegressor
     from tabtrust.fairness.calibration.job import calibrate as calibrate
     from tabtrust.fairness.calibration.repair import Repair as Repair
     from tabtrust.fairness.calibration.results import Calibration as Calibration

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -18,7 +18,7 @@ from tabtrust.data.coding import require_portable
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.drift import ModelInput, check_drift, sample_of
 from tabtrust.errors import InputError
-from tabtrust.fairness.calibration.repair import Repair, probabilities
+from tabtrust.fairness.calibration.repair import Repair
 from tabtrust.files import FilePath, paths_among
 from tabtrust.io.frames import from_polars, with_column
 from tabtrust.io.layout import LayoutOption
@@ -89,16 +89,18 @@ def apply(
     if column != "prediction" and isinstance(fitted, Scheme):
         raise InputError("--column names a score, and a minimiser adds none. Leave it out.")
     records = Dataset.open(data, layout)
-    if column in records.names and not isinstance(fitted, Scheme):
+    added, predicates = [] if isinstance(fitted, Scheme) else [column], {}
+    if isinstance(fitted, Repair):
+        added = fitted.outputs(column)
+    for name in (each for each in added if each in records.names):
         raise InputError(
-            f"The table already has a column {column!r}. Name the new one with --column."
+            f"The table already has a column {name!r}. Name the new one with --column."
         )
     if isinstance(fitted, Repair):
-        score, predicates = fitted.score_in(records, score), fitted.predicates
+        fitted, predicates = fitted.on(records, score), dict(fitted.predicates)
     else:
         records.require(fitted.columns)
-        predicates = {}
-    step = _Step(fitted, fitted.inputs, score, column, records.names)
+    step = _Step(fitted, fitted.inputs, added, records.names)
     source, origin, inputs = records.source, TableOrigin.of(records), paths_among(model, data)
     session = source.session if source is not None else None
     if source is not None and records.streams and not predicates:
@@ -152,18 +154,17 @@ class _Step:
 
     model: Fitted
     inputs: Sequence[ModelInput]
-    score: str | None
-    column: str
+    added: Sequence[str]
     names: tuple[str, ...]
 
     def settled(self, source: Source) -> Parts[Rows]:
-        read = [name for name in self.names if name in (*self.model.columns, self.score)]
+        read = [name for name in self.names if name in self.model.columns]
         return _settled(source, read)
 
     def applied(self, rows: Rows) -> _Batch:
         match self.model:
             case Repair():
-                return _Batch(rows, self.model.corrected(rows, probabilities(rows, self.score)))
+                return _Batch(rows, self.model.corrected(rows, self.model.base.read(rows)))
             case Scheme():
                 return _Batch(rows, np.zeros(0), self.model.coarsened(rows))
         return _Batch(rows, self.model.chances(self.model.points(rows)))
@@ -174,8 +175,12 @@ class _Step:
             label = batch.rows.only(name for name in self.names if name == self.model.label)
             return pl.DataFrame([*answers, *label.stored(as_text)])
         own, known = batch.rows.only(self.names).stored(as_text), batch.rows.conventions
-        added = pl.Series(self.column, batch.predictions, nan_to_null=True)
-        return pl.DataFrame([*own, known.written(added) if as_text else added])
+        added = (pl.Series(*each, nan_to_null=True) for each in self.named(batch.predictions))
+        return pl.DataFrame([*own, *(known.written(each) if as_text else each for each in added)])
+
+    def named(self, predictions: Floats) -> Iterator[tuple[str, Floats]]:
+        columns = predictions.reshape(-1, len(self.added)).T
+        return zip(self.added, np.ascontiguousarray(columns), strict=True)
 
     def portable(self, as_text: bool, batch: _Batch) -> pl.DataFrame:
         if not as_text and not isinstance(self.model, Scheme):
@@ -184,7 +189,7 @@ class _Step:
 
     def tally(self, batch: _Batch) -> _Tally:
         blanked = frozenset(each.name for each in batch.answers if each.has_nulls())
-        unscored = int(np.isnan(batch.predictions).sum())
+        unscored = int(np.isnan(batch.predictions).sum()) // max(len(self.added), 1)
         return _Tally(sample_of(self.inputs, batch.rows), unscored, blanked)
 
     def tallied(self, work: Callable[[_Batch], Made], batch: _Batch) -> tuple[Made, _Tally]:
@@ -220,8 +225,9 @@ class Applied(Result):
 
     @cached_property
     def predictions(self) -> Floats:
-        """Each row's score, or NaN where it has none."""
-        return np.concatenate([*self._checked(attrgetter("predictions"))])
+        """Each row's score, or NaN where it has none. Several classes have a column each."""
+        model = self.model
+        return model.predictions(self._outputs) if isinstance(model, Repair) else self._outputs
 
     @cached_property
     def table(self) -> Any:
@@ -232,7 +238,8 @@ class Applied(Result):
                 self.to_dict()
             return to_spark(self._batches.map(typed), self._session)
         if self._origin.frame is not None and not isinstance(self.model, Scheme):
-            return with_column(self._origin.frame, self._step.column, self.predictions)
+            named = self._step.named(self._outputs)
+            return reduce(lambda table, each: with_column(table, *each), named, self._origin.frame)
         return from_polars(pl.concat([*self._checked(typed)]), self._origin.library)
 
     def write(
@@ -254,7 +261,7 @@ class Applied(Result):
             kept = listed(facts["reads"], 40) or "no column"
             text = f"Coarsened {rows} to {kept}. All else but the label is gone."
             return Report("Coarsened table", [*warnings, Finding(text)])
-        text = f"Added {facts['column']} to {rows}."
+        text = f"Added {listed(facts['columns'], 12)} to {rows}."
         text += f" It is empty for {facts['unscored']:,} with no score." * bool(facts["unscored"])
         return Report("Scores", [*warnings, Finding(text), self.model.reading()])
 
@@ -265,7 +272,12 @@ class Applied(Result):
             names = [name for name in self.model.columns if name in tally.blanked]
             text = f"Some values of {listed(names)} fit no answer, and are left blank."
             return facts | {"warnings": drift + [text] * bool(names)}
-        return facts | {"column": self._step.column, "unscored": tally.unscored, "warnings": drift}
+        facts |= {"column": self._step.added[0], "columns": [*self._step.added]}
+        return facts | {"unscored": tally.unscored, "warnings": drift}
+
+    @cached_property
+    def _outputs(self) -> Floats:
+        return np.concatenate([*self._checked(attrgetter("predictions"))])
 
     @cached_property
     def _rows(self) -> Parts[Rows]:

@@ -4,7 +4,13 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import estimator_checks
 
-from tabtrust import Minimizer, ScorecardClassifier, ShardedClassifier, SubgroupCalibrator
+from tabtrust import (
+    Minimizer,
+    ScorecardClassifier,
+    ShardedClassifier,
+    SubgroupCalibrator,
+    SubgroupRegressor,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -13,6 +19,7 @@ ESTIMATORS = [
     ScorecardClassifier(),
     ShardedClassifier(LogisticRegression(), shards=3),
     SubgroupCalibrator(),
+    SubgroupRegressor(),
 ]
 SAMPLING_WEIGHTS = (
     "A correction is kept only if the rows bear it out, and a row with a sampling weight of 3 is "
@@ -21,7 +28,7 @@ SAMPLING_WEIGHTS = (
 
 
 def expected_failures(estimator):
-    if not isinstance(estimator, SubgroupCalibrator):
+    if not isinstance(estimator, SubgroupCalibrator | SubgroupRegressor):
         return {}
     return {
         "check_sample_weight_equivalence_on_dense_data": SAMPLING_WEIGHTS,

@@ -46,6 +46,9 @@ from tabtrust.report.words import counted, listed
 MOST_VALUES = 10_000
 """The most texts of one column that a model tells apart."""
 
+ColumnReader = Callable[[str], Coded]
+"""Codes a column by its name. A job that goes on to bin the columns gives one with a cache."""
+
 _IDENTIFIER, _GROUP = "named like an identifier", "one of the groups"
 # A column that halves the errors in guessing a group is read, but the summary names it.
 _PROXY = 0.5
@@ -133,18 +136,19 @@ class FeatureChoice:
             codes=declared,
         )
 
-    def by_values(self, rows: Rows) -> "FeatureChoice":
+    def by_values(self, rows: Rows, read: ColumnReader | None = None) -> "FeatureChoice":
         """Also bar the identifiers, and the copies and dummies of groups, that the `rows` show.
 
         A `phone` or a `member` that turns out to be yes or no is no identifier, and comes back.
         """
-        groups = GroupColumns.of([coded(rows, name, self.codes) for name in self.protected])
+        read = read or partial(coded, rows, codes=self.codes)
+        groups = GroupColumns.of([*map(read, self.protected)])
 
         def examine(name: str) -> tuple[str | None, str | None]:
             reason = self.barred.get(name)
             if reason and not (reason == _IDENTIFIER and may_be_flag(name)):
                 return reason, None
-            column = coded(rows, name, self.codes)
+            column = read(name)
             if reason := (reason if column.missing > 2 else None) or identifies_rows(column):
                 return reason, None
             likeness, group = groups.likeness(column)
@@ -178,8 +182,11 @@ class FeatureChoice:
                 f"No column is left to learn from.{reasons} Check --features and --ignore."
             )
 
-    def require_no_label_copy(self, rows: Rows, label: YesNo | ClassLabel | Floats) -> None:
+    def require_no_label_copy(
+        self, rows: Rows, label: YesNo | ClassLabel | Floats, read: ColumnReader | None = None
+    ) -> None:
         """Refuse columns that give the `label` away. Of those asked for, only exact copies."""
+        read = read or partial(coded, rows, codes=self.codes)
         differing: Callable[[Coded], int | None]
         match label:
             case YesNo():
@@ -194,7 +201,7 @@ class FeatureChoice:
                 differing = partial(amount_errors, ranks=ranks)
 
         def errors(name: str) -> int | None:
-            column = coded(rows, name, self.codes)
+            column = read(name)
             column = column if len(known) == len(rows) else column.at_rows(known)
             wrong = differing(column)
             is_exact = wrong == 0 and np.count_nonzero(column.counts[0, :-1]) <= values

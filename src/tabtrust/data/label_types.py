@@ -105,6 +105,12 @@ class ClassLabel:
         named = [_class_named(each, column.values) for each in columns]
         classes = column.answers([*filter(None, named), "None"])
         require_one_spelling(name, classes)
+        if len(columns) > len(classes) and sorted(filter(None, named)) == sorted(classes):
+            # A rare class may have a column and no row.
+            column_name, value = next(each for each in zip(columns, named, strict=True) if each[1])
+            prefix, pairs = column_name[: -len(str(value))], zip(named, columns, strict=True)
+            named = [own or each.removeprefix(prefix) for own, each in pairs]
+            classes = [*dict.fromkeys(filter(None, named))]
         if columns and len(columns) != len(classes):
             raise InputError(
                 f"--score names {counted(len(columns), 'column')}, but {name!r} holds "

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
+from tabtrust.data.binning import Bytes
 from tabtrust.kernels import in_threads
 from tabtrust.learners.losses import Loss
 from tabtrust.learners.trees import Forest, TreeGrower
@@ -45,7 +46,8 @@ class BoostingStage(NamedTuple):
 class CrossValidation:
     """Each fold's `training` and `held_out` rows.
 
-    Models are fitted by the rows' `weight`, and compared by their `validation_weight`.
+    Models are fitted by the rows' `weight`, and compared by their `validation_weight`. The
+    weighted loss is `dispersion` times a negative log likelihood.
     """
 
     loss: Loss
@@ -54,6 +56,7 @@ class CrossValidation:
     validation_weight: Floats
     training: Sequence[Ints]
     held_out: Sequence[Ints]
+    dispersion: float = 1.0
 
     @classmethod
     def of(
@@ -71,12 +74,16 @@ class CrossValidation:
             [np.flatnonzero(each) for each in held_out],
         )
 
-    def losses(self, raw: Sequence[Floats]) -> Floats:
-        """Each row's out-of-fold loss, given each fold's raw scores for all rows."""
-        out_of_fold = np.empty(len(self.target))
+    def out_of_fold(self, raw: Sequence[Floats]) -> Floats:
+        """Given each fold's raw scores for all rows, each row's from the fold that holds it out."""
+        own = np.empty(len(self.target))
         for rows, each in zip(self.held_out, raw, strict=True):
-            out_of_fold[rows] = each[rows]
-        return self.loss(self.target, out_of_fold)
+            own[rows] = each[rows]
+        return own
+
+    def losses(self, raw: Sequence[Floats]) -> Floats:
+        """Each row's out-of-fold loss."""
+        return self.loss(self.target, self.out_of_fold(raw))
 
     def improvement(self, after: Floats, before: Floats) -> tuple[float, float]:
         """The mean fall in the rows' losses, and its standard error."""
@@ -129,6 +136,16 @@ def boost(
                 best_predictions = [each.copy() for each in predictions]
     kept = rounds[: round(best_round * _ROUNDS_KEPT_FACTOR) if significant else 0]
     return Forest.joined([trees for each in kept for trees in each], 1 / count)
+
+
+def held_out_sums(forest: Forest, codes: Bytes, folds: CrossValidation) -> Floats:
+    """What `boost`'s trees add to each row, by the one fold's model that did not see it."""
+    count, sums = len(folds.held_out), np.empty(len(folds.target))
+    owners = np.arange(len(forest)) // _TREES_PER_ROUND % count
+    for fold, rows in enumerate(folds.held_out):
+        own = Forest(*(each[owners == fold] for each in vars(forest).values()))
+        sums[rows] = count * own(codes.take(rows, axis=1))
+    return sums
 
 
 def _feature_subsets(features: int, fraction: float, rng: np.random.Generator) -> Ints:

@@ -145,19 +145,19 @@ class TableEstimator(SupervisedEstimator):
         return [name for name in Dataset.open(table, None).names if name not in self._columns]
 
 
-class BinaryClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
-    """Predicts from the probability of the second of its `classes_`."""
+class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
+    """Predicts from `_probabilities`: of each of its `classes_`, or of the second of two."""
 
     def predict_proba(self, X: Any) -> Floats:
-        """The probability of each of the `classes_`, shaped (rows, 2)."""
-        second = self._probabilities(X)
-        return np.stack([1 - second, second], axis=1)
+        """The probability of each of the `classes_`, shaped (rows, classes)."""
+        own = self._probabilities(X)
+        return np.stack([1 - own, own], axis=1) if own.ndim == 1 else own
 
     def predict(self, X: Any) -> Any:
-        """The likelier class of each row."""
-        if np.isnan(second := self._probabilities(X)).any():
+        """The likeliest class of each row."""
+        if np.isnan(probabilities := self.predict_proba(X)).any():
             raise InputError("Some rows have no score, and so no class. Fill or drop them.")
-        return self.classes_[(second > 0.5).astype(int)]
+        return self.classes_[probabilities.argmax(axis=1)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -17,6 +17,8 @@ from tabtrust.fairness.calibration.design_matrix import (
 from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.fairness.calibration.offsets import Offsets, narrowed
 from tabtrust.io.archive import Arrays
+from tabtrust.learners.boosting import CrossValidation
+from tabtrust.learners.losses import LogisticLoss
 from tabtrust.learners.trees import Forest, TreeGrower
 from tabtrust.parsing.rows import Rows
 
@@ -99,7 +101,9 @@ def fit(examples: Examples, auditor: str, alpha: float) -> AuditorCorrection:
     )
     fold = np.flatnonzero(~held_out), np.flatnonzero(held_out)
     start = log_odds(examples.score, _MAX_START_LOG_ODDS)
-    offsets, (logits,) = Offsets.fit(examples, [start], examples.weight, [fold])
+    weights = examples.weight, examples.weight
+    folds = CrossValidation(LogisticLoss(), examples.label, *weights, fold[:1], fold[1:])
+    offsets, (logits,) = Offsets.fit(examples, [start], folds)
     rounds = int(bool(offsets.features))
     # Residuals shrink with a rare outcome, and so must the threshold.
     rate = float(np.average(examples.label, weights=examples.weight))

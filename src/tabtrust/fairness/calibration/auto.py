@@ -5,20 +5,22 @@ is itself a feature, so the subgroups include bins of it, as multicalibration as
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from tabtrust.arrays import Floats, expit
+from tabtrust.arrays import Floats
 from tabtrust.data.binning import Binning, Bytes, byte_codes
 from tabtrust.fairness.calibration.curve import Curve
 from tabtrust.fairness.calibration.examples import Examples
+from tabtrust.fairness.calibration.links import AmountLink, Link, link_in
 from tabtrust.fairness.calibration.offsets import Offsets, narrowed
 from tabtrust.fairness.calibration.trends import Trends
 from tabtrust.io.archive import Arrays
-from tabtrust.learners.boosting import BoostingStage, CrossValidation, boost
-from tabtrust.learners.losses import LogisticLoss
+from tabtrust.learners.boosting import BoostingStage, CrossValidation, boost, held_out_sums
 from tabtrust.learners.trees import Forest, TreeGrower
 from tabtrust.parsing.notation import Numbers
 from tabtrust.parsing.rows import Rows
@@ -28,13 +30,17 @@ _STAGES = (
     BoostingStage(0.25, 3.0, feature_fraction=0.35, min_improvement=0.1, patience=3, max_rounds=80),
     BoostingStage(0.05, 2.0, feature_fraction=0.25, min_improvement=0.0, patience=4, max_rounds=24),
 )
-_FOLDS = 4
+_WIDE_STAGE = BoostingStage(0.4, 3.0, 0.8, min_improvement=0.1, patience=2, max_rounds=60)
+"""Comes between those two for an amount, which has less noise and so shows more interactions."""
+FOLDS = 4
 _Z_THRESHOLD = 1.0
 """The standard errors by which the trends, or else the trees, must lower the held-out loss."""
 _FULL_LEARNING_RATE_ROWS = 15_000
 """A smaller table can afford, and needs, shorter steps: by the root of its share of these rows."""
 _SCORE_BINS = 64
 """The quantile bins in which trees see the score."""
+_AMOUNT_HESSIAN = 0.2
+"""What a row of amounts weighs against the penalties: about as much as a row of yes or no."""
 MIN_ROWS_FOR_FEATURES = 40
 """With fewer, only the score itself is recalibrated."""
 
@@ -49,6 +55,7 @@ class BoostedCorrection:
     score_cuts: Floats
     forest: Forest
     offsets: Offsets
+    link: Link
 
     @classmethod
     def from_parts(cls, features: tuple[Binning, ...], arrays: Arrays) -> "BoostedCorrection":
@@ -56,7 +63,7 @@ class BoostedCorrection:
         curve = Curve(
             *(arrays[name].astype(np.float64) for name in ("limits", "line", "knots", "heights"))
         )
-        curve(np.array([0.5]))
+        curve(np.zeros(1))
         trends = Trends(arrays["trust"].reshape(2), arrays["tables"].reshape(len(features), 256))
         return cls(
             features,
@@ -65,7 +72,14 @@ class BoostedCorrection:
             arrays["score_cuts"],
             Forest.from_parts(arrays, "", len(features) + 1),
             Offsets.from_parts(features, arrays),
+            link_in(arrays),
         )
+
+    @classmethod
+    def none(cls, link: Link) -> "BoostedCorrection":
+        """Changes nothing."""
+        curve = Curve(np.array([-1.0, 1.0]), np.array([0.0, 1.0]), np.zeros(1), np.zeros(1))
+        return cls((), curve, Trends.none(0), np.zeros(0), Forest.empty(), Offsets(), link)
 
     @property
     def updates(self) -> int:
@@ -73,55 +87,86 @@ class BoostedCorrection:
         return len(self.forest) + sum(map(bool, stages))
 
     def apply(self, rows: Rows, scores: Floats) -> Floats:
+        return self.of_codes(rows, scores, byte_codes(narrowed(self.features), rows))
+
+    def of_codes(self, rows: Rows, scores: Floats, codes: Bytes) -> Floats:
+        """For rows whose `features` have been binned."""
         if not self.updates:
-            return scores
-        codes = byte_codes(narrowed(self.features), rows)
-        logits = self.trends(self.curve(scores), codes) + self.offsets(rows)
-        return expit(logits + self.forest(_with_score(self.score_cuts, scores, codes)))
+            return self.link.within(scores, scores)
+        raw = self.trends(self.curve(self.link.raw(scores)), codes) + self.offsets(rows)
+        raw += self.forest(_with_score(self.score_cuts, scores, codes))
+        return self.link.mean(raw, scores)
 
     def parts(self) -> Arrays:
         return (
             vars(self.curve)
             | vars(self.trends)
             | {"score_cuts": self.score_cuts, **self.forest.parts("")}
-            | dict(self.offsets.parts(self.features))
+            | {**self.offsets.parts(self.features), **self.link.parts()}
         )
 
 
-def fit(examples: Examples) -> BoostedCorrection:
+class CrossFit(NamedTuple):
+    """A `correction`, and a way to get each row's score from the one fold that did not see it."""
+
+    correction: BoostedCorrection
+    held_out: Callable[[], Floats]
+
+
+def fit(examples: Examples, link: Link) -> CrossFit:
     """Each stage starts from the last, and is kept only if it lowers the loss beyond chance."""
-    curve = Curve.fit(examples.score, examples.label, examples.weight)
-    cuts = np.unique(np.quantile(examples.score, np.arange(1, _SCORE_BINS) / _SCORE_BINS))
+    scores, target = examples.score, link.target(examples.label)
+    curve = Curve.fit(link, scores, target, examples.weight)
+    start = curve(link.raw(scores))
+    cuts = np.unique(np.quantile(scores, np.arange(1, _SCORE_BINS) / _SCORE_BINS))
     features, codes = examples.binned()
     trends, forest, offsets = Trends.none(len(features)), Forest.empty(), Offsets()
+    held_out: Callable[[], Floats] = start.copy
     if features and len(examples) >= MIN_ROWS_FOR_FEATURES:
-        weights = examples.weight, examples.balanced_weights()
-        folds = CrossValidation.of(LogisticLoss(), examples.label, *weights, examples.folds(_FOLDS))
-        trends, logits = _trends(features, codes, curve(examples.score), folds)
-        pairs = [*zip(folds.training, folds.held_out, strict=True)]
-        offsets, logits = Offsets.fit(examples, logits, folds.weight, pairs)
+        folds = _folds(examples, link, target, start)
+        trends, raw = _trends(features, codes, start, folds)
+        offsets, raw = Offsets.fit(examples, raw, folds)
         grower = TreeGrower.of(
-            [Binning("", Numbers(), cuts, ()), *features], _with_score(cuts, examples.score, codes)
+            [Binning("", Numbers(), cuts, ()), *features], _with_score(cuts, scores, codes)
         )
         scale = math.sqrt(min(len(examples) / _FULL_LEARNING_RATE_ROWS, 1))
-        stages = [each._replace(learning_rate=scale * each.learning_rate) for each in _STAGES]
-        forest = boost(grower, folds, logits, stages, 0 if trends.used().size else _Z_THRESHOLD)
+        stages = [_STAGES[0], *[_WIDE_STAGE] * isinstance(link, AmountLink), _STAGES[1]]
+        stages = [each._replace(learning_rate=scale * each.learning_rate) for each in stages]
+        forest = boost(grower, folds, raw, stages, 0 if trends.used().size else _Z_THRESHOLD)
+        held_out = partial(_held_out, forest, grower.codes, folds, raw)
     kept = np.union1d(forest.used(), [0, *trends.used() + 1, *offsets.places(features) + 1])
     read = kept[1:] - 1
     own = offsets.widened([features[at] for at in read.tolist()])
-    return BoostedCorrection(own, curve, trends.on(read), cuts, forest.on(kept), offsets)
+    found = BoostedCorrection(own, curve, trends.on(read), cuts, forest.on(kept), offsets, link)
+    return CrossFit(found, lambda: link.mean(held_out(), scores) if found.updates else scores)
+
+
+def _folds(examples: Examples, link: Link, target: Floats, start: Floats) -> CrossValidation:
+    weights = examples.weight, examples.balanced_weights()
+    folds = CrossValidation.of(link.loss, target, *weights, examples.folds(FOLDS))
+    if not isinstance(link, AmountLink):
+        return folds
+    dispersion = link.dispersion(target, start, examples.weight)
+    share = _AMOUNT_HESSIAN / max(dispersion if link.logarithmic else 1, 1)
+    return replace(folds, weight=folds.weight * share, dispersion=dispersion * share)
+
+
+def _held_out(
+    forest: Forest, codes: Bytes, folds: CrossValidation, raw: Sequence[Floats]
+) -> Floats:
+    return folds.out_of_fold(raw) + held_out_sums(forest, codes, folds)
 
 
 def _trends(
     features: Sequence[Binning], codes: Bytes, start: Floats, folds: CrossValidation
 ) -> tuple[Trends, list[Floats]]:
-    """The folds' mean, and each fold's new log odds."""
-    each_fold = Trends.fit(features, codes, start, folds.target, folds.weight, folds.training)
-    logits = [each(start, codes) for each in each_fold]
-    fall, error = folds.improvement(folds.losses(logits), folds.loss(folds.target, start))
+    """The folds' mean, and each fold's new raw scores."""
+    each_fold = Trends.fit(features, codes, start, folds)
+    raw = [each(start, codes) for each in each_fold]
+    fall, error = folds.improvement(folds.losses(raw), folds.loss(folds.target, start))
     if fall > _Z_THRESHOLD * error:
-        return Trends.mean(each_fold), logits
-    return Trends.none(len(features)), [start] * _FOLDS
+        return Trends.mean(each_fold), raw
+    return Trends.none(len(features)), [start] * FOLDS
 
 
 def _with_score(cuts: Floats, scores: Floats, codes: Bytes) -> Bytes:

@@ -1,8 +1,8 @@
 """The rows that a repair is fitted on, and what every method gives back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ from tabtrust.arrays import Floats, Ints
 from tabtrust.data.binning import BinnedColumn, Binning, Bytes
 from tabtrust.data.coding import Coded
 from tabtrust.data.edges import midpoint_edges
-from tabtrust.data.features import MOST_VALUES, coded
+from tabtrust.data.features import MOST_VALUES, ColumnReader, coded
 from tabtrust.data.groups import group_bins
 from tabtrust.io.archive import Arrays
 from tabtrust.kernels import in_threads
@@ -33,7 +33,8 @@ class Examples:
     """`features` name the columns that a corrected score may read. Weights have a mean of 1.
 
     `groups` are intersected with each other, and each of the `predicates` is a column of its own.
-    The features among the `codes` are text, even if they are all digits.
+    The features among the `codes` are text, even if they are all digits. For several classes
+    the `label` numbers them, and the `score` has a column for each.
     """
 
     rows: Rows
@@ -58,6 +59,17 @@ class Examples:
             *own, self.features, self.groups, self.predicates, self.cuts, self.codes, persons
         )
 
+    def predicting(self, label: Floats, score: Floats) -> "Examples":
+        """The same rows and folds for another label, without binning them again."""
+        other = replace(self, label=label, score=score)
+        vars(other).update(_fitted=self._fitted, families=self.families, _dealt=self._dealt)
+        return other
+
+    def binned_from(self, read: ColumnReader) -> "Examples":
+        """These, with their features binned now from columns that have been read already."""
+        vars(self)["_fitted"] = in_threads(lambda name: _fitted(read(name)), self.features)
+        return self
+
     def binned(self) -> tuple[list[Binning], Bytes]:
         """The features that vary, and their codes."""
         kept = [(feature, codes) for feature, codes, _ in self._fitted if (codes != codes[0]).any()]
@@ -70,7 +82,7 @@ class Examples:
 
     @cached_property
     def _fitted(self) -> list[tuple[Binning, Bytes, tuple[Binning, Ints] | None]]:
-        return in_threads(lambda name: _fitted(coded(self.rows, name, self.codes)), self.features)
+        return self.binned_from(partial(coded, self.rows, codes=self.codes))._fitted
 
     @cached_property
     def families(self) -> list[list[BinnedColumn]]:
@@ -103,11 +115,14 @@ class Examples:
             people, owners = np.unique(self.persons, return_inverse=True)
             dealt: Ints = (np.random.default_rng(0).permutation(len(people)) % count)[owners]
             return dealt
-        order = np.lexsort((self.score, self.label))
         turns = np.random.default_rng(0).random((len(self) // count + 1, count)).argsort(axis=1)
         folds = np.empty(len(self), dtype=np.int64)
-        folds[order] = turns.ravel()[: len(self)]
+        folds[self._dealt] = turns.ravel()[: len(self)]
         return folds
+
+    @cached_property
+    def _dealt(self) -> Ints:
+        return np.lexsort((*np.atleast_2d(self.score.T)[:1], self.label))
 
 
 class Correction(Protocol):

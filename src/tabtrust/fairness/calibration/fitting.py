@@ -2,28 +2,36 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from tabtrust.data import labels
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import Favourable
-from tabtrust.data.features import FeatureChoice
+from tabtrust.data.features import FeatureChoice, coded
 from tabtrust.data.groups import MOST_NUMBERS
-from tabtrust.data.labels import Weights, require_both
+from tabtrust.data.label_types import LabelType
+from tabtrust.data.labels import Weights
 from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError
-from tabtrust.fairness.calibration import auditors, auto, learner
+from tabtrust.fairness.calibration import amounts, auditors, auto, learner
 from tabtrust.fairness.calibration import multicalibration as listed
+from tabtrust.fairness.calibration.base_score import BaseScore
+from tabtrust.fairness.calibration.classes import ClassCorrection
 from tabtrust.fairness.calibration.examples import Correction, Examples
+from tabtrust.fairness.calibration.intervals import IntervalCorrection
+from tabtrust.fairness.calibration.links import AmountLink, LogitLink
 from tabtrust.fairness.calibration.multicalibration import Definition
-from tabtrust.fairness.calibration.repair import METHODS, Repair, probabilities
+from tabtrust.fairness.calibration.outcomes import Outcomes
+from tabtrust.fairness.calibration.repair import METHODS, Repair
 from tabtrust.report.words import listed as in_words
 
 ALPHAS = {"multiaccuracy": 0.01, "multicalibration": 0.05, "boost": 1e-5, "learner": 0.005}
-_FEWEST_ROWS, _FEWEST_PEOPLE = 8, 40
-"""Two rows for each of four folds, and ten people for each where their rows go together."""
+_FEWEST_PEOPLE = 40
+"""Ten for each of four folds, where a person's rows go together."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +45,7 @@ class RepairMethod:
     auditor: str = "tree"
     learner: Any = None
     read_groups: bool = False
+    interval: float | None = None
 
     def __post_init__(self) -> None:
         if self.name not in METHODS:
@@ -77,15 +86,32 @@ class RepairMethod:
             self.tolerance, self.gamma, self.bin_width if self.name == "multicalibration" else None
         )
 
-    def fit(self, examples: Examples) -> Correction:
+    def require_for(self, label_type: LabelType) -> None:
+        """Refuse what has no meaning for this type of label."""
+        if label_type != LabelType.BINARY and self.name != "auto":
+            raise InputError(
+                f"--method {self.name} is for a label of yes or no. Leave it out, and give "
+                "--read-groups if each group is to get its own correction."
+            )
+        if label_type != LabelType.AMOUNT and self.interval is not None:
+            raise InputError("--interval is for a label that is an amount. Leave it out.")
+
+    def fit(self, examples: Examples, label_type: LabelType) -> Correction:
         """Run it."""
+        if label_type == LabelType.CLASSES:
+            return ClassCorrection.fit(examples)
+        if label_type == LabelType.AMOUNT:
+            link = AmountLink.of(examples.label, examples.score, examples.weight)
+            if self.interval is not None:
+                return IntervalCorrection.fit(examples, link, self.interval)
+            return amounts.fit(examples, link).correction
         if self.learner is not None:
             return learner.fit(examples, self.learner, self.definition)
         if self.lists_groups:
             return listed.fit(examples, self.definition)
         if self.name == "boost":
             return auditors.fit(examples, self.auditor, self.tolerance)
-        return auto.fit(examples)
+        return auto.fit(examples, LogitLink()).correction
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +123,7 @@ class Task:
 
     method: RepairMethod
     examples: Examples
-    score: str | None
+    base: BaseScore
     predicates: Mapping[str, Callable[[Any], Any]]
     outcome: str
     weighted: bool
@@ -119,6 +145,7 @@ class Task:
         ignore: Sequence[str] = (),
         codes: Sequence[str] = (),
         positive: Any = None,
+        label_type: str | None = None,
         weight: Any = None,
         cuts: Mapping[str, Sequence[Any]] | None = None,
         person: Any = None,
@@ -127,8 +154,10 @@ class Task:
         """The roles are as `calibrate` takes them."""
         if label is None:
             raise InputError("A repair learns from outcomes, so give --label.")
-        roles = records.assign(groups, label=label, score=score, weight=weight, person=person)
-        if clash := {*(named := roles.groups)} & {*roles.single.values()}:
+        roles = records.assign(
+            groups, plural=["score"], label=label, score=score, weight=weight, person=person
+        )
+        if clash := {*(named := roles.groups)} & {*roles.taken}:
             raise InputError(
                 f"--groups names {clash.pop()!r}, which has another role. Leave it out."
             )
@@ -143,30 +172,28 @@ class Task:
         masks = records.masks(predicates, rows)
         rows = rows.beside(masks)
 
-        scores = probabilities(rows, roles.score)
-        weights = Weights.read(rows, None, roles.weight)
-        observed = Observations(
-            rows, replace(roles, score=roles.score or ""), weights, scores, positive
+        kind = LabelType.of(rows, roles, positive, label_type)
+        method.require_for(kind)
+        scores = (
+            None if roles.score is None else labels.amounts(rows, roles.score, "score", empty=True)
         )
-        outcome = observed.label
-        kept = np.flatnonzero(outcome.known & ~np.isnan(scores) & (weights.total > 0))
-        if len(kept) < _FEWEST_ROWS:
-            raise InputError(
-                f"A repair needs at least {_FEWEST_ROWS} rows with a label and a score. Give more."
-            )
-        require_both(outcome, kept)
+        weights = Weights.read(rows, None, roles.weight)
+        observed = Observations(rows, roles, weights, scores, positive)
+        outcomes = Outcomes.read(observed, kind, favourable)
+        kept = outcomes.kept
         for name in sorted({*named} & {*choice.codes}):
             if len(Coded.of(name, [rows]).numbers) > MOST_NUMBERS:
                 raise InputError(
                     f"--groups cuts the many numbers of {name!r} into ranges, but --codes says "
                     "that they have no order. Leave it out of one of the two."
                 )
-        choice = FeatureChoice(()) if method.lists_groups else choice.by_values(rows)
-        choice.require_no_label_copy(rows, outcome)
+        read = cache(partial(coded, rows, codes=choice.codes))
+        choice = FeatureChoice(()) if method.lists_groups else choice.by_values(rows, read)
+        choice.require_no_label_copy(rows, outcomes.label, read)
         whole = Examples(
             rows,
-            outcome.yes.astype(np.float64),
-            scores,
+            outcomes.values,
+            outcomes.scores,
             weights.total,
             tuple(sorted(choice.names)),
             named,
@@ -175,25 +202,29 @@ class Task:
             choice.codes,
             observed.persons,
         )
-        examples = whole[kept] if len(kept) < len(rows) or weights.sampled else whole
+        if len(kept) < len(rows):
+            examples = whole[kept]
+        else:
+            examples = replace(whole, weight=whole.weight / whole.weight.mean()).binned_from(read)
         if examples.persons is not None and len(np.unique(examples.persons)) < _FEWEST_PEOPLE:
             raise InputError(f"A repair needs at least {_FEWEST_PEOPLE} people. Check --person.")
         needed = dict(predicates or {}) if method.lists_groups else {}
         return cls(
             method,
             examples,
-            roles.score,
+            outcomes.base,
             needed,
-            outcome.meaning,
+            outcomes.meaning,
             weights.sampled,
             len(rows) - len(kept),
             choice,
-            observed.directions(favourable).end("label"),
+            outcomes.favourable,
         )
 
     def fit(self, examples: Examples | None = None) -> Repair:
         """On all the rows, or on some of them."""
-        correction = self.method.fit(self.examples if examples is None else examples)
+        own = self.examples if examples is None else examples
+        correction = self.method.fit(own, self.base.label_type)
         return Repair(
-            self.method.name, self.score, self.examples.groups, correction, self.predicates
+            self.method.name, self.base, self.examples.groups, correction, self.predicates
         )

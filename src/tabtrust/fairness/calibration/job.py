@@ -7,6 +7,8 @@ import numpy as np
 from tabtrust import options
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.direction import declared_signs
+from tabtrust.data.label_types import LabelType
+from tabtrust.data.labels import require_cutoff
 from tabtrust.errors import InputError, column_names
 from tabtrust.fairness.calibration.fitting import RepairMethod, Task
 from tabtrust.fairness.calibration.private_job import calibrate_privately
@@ -35,7 +37,7 @@ def calibrate(
         Option(
             "--score",
             kinds.COLUMN,
-            "The probabilities to correct. Without them, it starts from 1/2.",
+            "The probabilities, points or amounts to correct. For classes, a column of each.",
             Heading.COLUMNS,
         ),
     ] = None,
@@ -48,6 +50,17 @@ def calibrate(
             "The algorithm: auto by default, and multicalibration for a private repair.",
             shown_as="auto|multiaccuracy|multicalibration|boost",
             example="auto",
+        ),
+    ] = None,
+    interval: Annotated[
+        float | None,
+        Option(
+            "--interval",
+            kinds.NUMBER,
+            "For an amount: add prediction intervals that hold this share in every group.",
+            allowed=Range(0.5, 1, excluded=(1,)),
+            shown_as="LEVEL",
+            example=0.9,
         ),
     ] = None,
     predicates: options.Predicates = None,
@@ -64,6 +77,7 @@ def calibrate(
         ),
     ] = False,
     positive: options.Positive = None,
+    label_type: options.LabelType = None,
     weight: options.Weight = None,
     cuts: options.Cuts = None,
     alpha: Annotated[
@@ -104,9 +118,8 @@ def calibrate(
         Option(
             "--cutoff",
             kinds.NUMBER,
-            "Where the report's impact ratios cut the score.",
+            "Where the report's impact ratios cut the score: a probability, or points.",
             Heading.COLUMNS,
-            allowed=Range(0, 1),
             shown_as="P",
         ),
     ] = 0.5,
@@ -115,9 +128,10 @@ def calibrate(
     min_cell: options.MinCell = SMALLEST_CELL,
     layout: LayoutOption = None,
 ) -> Calibration | PrivateCalibration:
-    """Correct a `score`, the probability of the outcome in `label`, for every subgroup.
+    """Correct a `score` that predicts the outcome in `label`, for every subgroup.
 
-    Each role names a column of `data`, or is an array. Without a score, the repair starts from 1/2.
+    The label is yes or no, an amount, or one of several classes. Each role names a column of
+    `data`, or is an array. Without a score, the repair starts from 1/2, or from the mean amount.
     The default `method` is "auto", or "multicalibration" with an `epsilon` or a `learner`.
     `cutoff`, `favourable` and `reference` only say how the report reckons impact ratios. The rows
     of one `person` are held out together.
@@ -143,6 +157,7 @@ def calibrate(
         auditor=auditor,
         learner=learner,
         read_groups=read_groups,
+        interval=interval,
     )
     if epsilon is not None:
         if name != "multicalibration" or any(
@@ -151,6 +166,10 @@ def calibrate(
             raise InputError(
                 "--epsilon gives private multicalibration of the named groups only. Leave out "
                 "other methods, weights, features, learners and predicates."
+            )
+        if interval is not None or label_type not in (None, LabelType.BINARY):
+            raise InputError(
+                "--epsilon is for a label of yes or no. Leave out --interval and --label-type."
             )
         if not isinstance(label, str) or not isinstance(score, str | None):
             raise InputError("A private repair takes a table, and the names of its columns.")
@@ -185,6 +204,7 @@ def calibrate(
         ignore=ignore,
         codes=codes,
         positive=positive,
+        label_type=label_type,
         weight=weight,
         cuts=cuts,
         person=person,
@@ -197,6 +217,7 @@ def calibrate(
         if reference
         else {}
     )
+    cutoff = task.base.as_probability(require_cutoff(cutoff))
     return Calibration(
         task.fit(),
         task,

@@ -10,53 +10,47 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabtrust.aggregates.metrics import log_losses
-from tabtrust.arrays import Floats, Ints, expit, sums_by
+from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data.binning import Binning
 from tabtrust.fairness.calibration.examples import BYTE_BINS, BYTE_LABELS, Examples
 from tabtrust.io.archive import Arrays
+from tabtrust.learners.boosting import CrossValidation
 from tabtrust.parsing.rows import Rows
 
 # The standard errors by which a column must help, on rows that its offsets did not see.
 # Two is the usual bar of significance.
 _GAIN_Z_THRESHOLD = 2.0
-# Chosen by hand. Each step moves an offset by at most so much of the log odds.
+# Chosen by hand. Each step moves an offset by at most so much of a raw score.
 _NEWTON_STEPS, _LONGEST_STEP = 5, 2
 
 
 @dataclass(frozen=True, eq=False)
 class Offsets:
-    """For each of the `features`, what each of its codes adds to the log odds."""
+    """For each of the `features`, what each of its codes adds to the raw score."""
 
     features: tuple[Binning, ...] = ()
     tables: tuple[Floats, ...] = ()
 
     @classmethod
     def fit(
-        cls,
-        examples: Examples,
-        starts: Sequence[Floats],
-        weight: Floats,
-        folds: Sequence[tuple[Ints, Ints]],
+        cls, examples: Examples, starts: Sequence[Floats], folds: CrossValidation
     ) -> tuple["Offsets", list[Floats]]:
-        """The folds' mean, and each fold's new log odds. A fold is training and held-out rows."""
-        label, logits, features, tables = examples.label, [*starts], [], []
+        """The folds' mean, and each fold's new raw scores."""
+        raw, features, tables = [*starts], [], []
         for feature, codes in examples.wide():
             found, after, gains = [], [], []
-            for start, (rows, held) in zip(logits, folds, strict=True):
-                own = _intercepts(codes[rows], feature.size, start[rows], label[rows], weight[rows])
+            for start, rows, held in zip(raw, folds.training, folds.held_out, strict=True):
+                own = _intercepts(folds, rows, codes[rows], feature.size, start[rows])
                 found.append(own)
                 after.append(start + own[codes])
-                gain = log_losses(label[held], start[held]) - log_losses(
-                    label[held], after[-1][held]
-                )
-                gains.append(weight[held] * gain)
+                old, new = (folds.loss(folds.target[held], e[held]) for e in (start, after[-1]))
+                gains.append(folds.weight[held] * (old - new))
             each_row = np.concatenate(gains)
             if each_row.sum() > _GAIN_Z_THRESHOLD * each_row.std() * math.sqrt(len(each_row)):
-                logits = after
+                raw = after
                 features.append(feature)
                 tables.append(np.mean(found, axis=0))
-        return cls(tuple(features), tuple(tables)), logits
+        return cls(tuple(features), tuple(tables)), raw
 
     @classmethod
     def from_parts(cls, features: Sequence[Binning], arrays: Arrays) -> "Offsets":
@@ -84,7 +78,7 @@ class Offsets:
         return tuple(tables[each.name][0] if each.name in tables else each for each in features)
 
     def __call__(self, rows: Rows) -> Floats | float:
-        """What is added to each row's log odds."""
+        """What is added to each row's raw score."""
         pairs = zip(self.features, self.tables, strict=True)
         return sum((table[feature.codes(rows)] for feature, table in pairs), 0.0)
 
@@ -102,13 +96,15 @@ def narrowed(features: Sequence[Binning]) -> list[Binning]:
     ]
 
 
-def _intercepts(codes: Ints, size: int, start: Floats, label: Floats, weight: Floats) -> Floats:
+def _intercepts(
+    folds: CrossValidation, rows: Ints, codes: Ints, size: int, start: Floats
+) -> Floats:
     """Newton steps under a normal prior, whose variance is estimated by the method of moments."""
     table, variance = np.zeros(size), 0.0
+    loss, target, weight = folds.loss, folds.target[rows], folds.weight[rows] / folds.dispersion
     for step in range(_NEWTON_STEPS):
-        chance = expit(start + table[codes])
-        gradient = sums_by(codes, weight * (label - chance), size)
-        hessian = sums_by(codes, weight * chance * (1 - chance), size)
+        gradients = loss.gradients(target, weight, loss.prediction(start + table[codes]))
+        gradient, hessian = (sums_by(codes, each, size) for each in gradients.T)
         if not step:
             held = hessian > 0
             variance = (gradient[held] ** 2 / hessian[held] - 1).sum() / max(hessian.sum(), 1)

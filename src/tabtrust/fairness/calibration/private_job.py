@@ -8,6 +8,7 @@ from tabtrust.data.groups import read_cuts
 from tabtrust.data.labels import as_list
 from tabtrust.errors import InputError, require_column
 from tabtrust.fairness.calibration import private
+from tabtrust.fairness.calibration.base_score import BaseScore
 from tabtrust.fairness.calibration.fitting import RepairMethod
 from tabtrust.fairness.calibration.readable import LabelKinds
 from tabtrust.fairness.calibration.repair import Repair
@@ -42,7 +43,9 @@ def calibrate_privately(
     correction, checks = private.fit(job, kinds, score, groups, public, method.definition)
     receipt = Receipt.of(job.budget)
     return PrivateCalibration(
-        Repair(method.name, score, groups, correction, receipt=receipt),
+        Repair(
+            method.name, BaseScore((score,) if score else ()), groups, correction, receipt=receipt
+        ),
         receipt,
         f"{label} is {listed(kinds.positive or ['yes'], joint='or')}",
         checks,

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tabtrust.data.label_types import LabelType
 from tabtrust.fairness.calibration import wording
 from tabtrust.fairness.calibration.fitting import Task
 from tabtrust.fairness.calibration.private import NoisyCheck
@@ -150,4 +151,11 @@ class PrivateCalibration(Result):
 
 
 def _facts(model: Repair) -> dict[str, Any]:
-    return {"method": model.method, "reads": model.columns, "updates": model.correction.updates}
+    facts = {"method": model.method, "reads": model.columns, "updates": model.correction.updates}
+    if model.label_type == LabelType.BINARY:
+        return facts
+    return facts | {
+        "label_type": str(model.label_type),
+        "classes": [*model.classes],
+        "interval": model.interval,
+    }

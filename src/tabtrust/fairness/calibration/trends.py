@@ -7,7 +7,8 @@ import numpy as np
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.data.binning import Binning, Bytes
-from tabtrust.learners.losses import LogisticLoss
+from tabtrust.learners.boosting import CrossValidation
+from tabtrust.learners.losses import Loss
 from tabtrust.learners.newton import linear_model, newton
 
 # These were tuned with the rest of the default repair, on the tables of benchmarks/repairs.py.
@@ -19,12 +20,12 @@ _MAX_CELLS = 2**22
 _MAX_RANK_LOG_ODDS = 4
 """Ranks beyond about 2% from either end count alike."""
 _NEWTON_STEPS, _MAX_STEP_STD = 3, 1.5
-"""The fit need not converge, as trees follow. A step is measured in the rows' log odds."""
+"""The fit need not converge, as trees follow. A step is measured in the rows' raw scores."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trends:
-    """New log odds: the line `trust` in the old ones, plus a value for each feature's bin.
+    """New raw scores: the line `trust` in the old ones, plus a value for each feature's bin.
 
     `trust` holds an intercept and a slope. Model files use these two names.
     """
@@ -47,15 +48,10 @@ class Trends:
 
     @classmethod
     def fit(
-        cls,
-        features: Sequence[Binning],
-        codes: Bytes,
-        start: Floats,
-        label: Floats,
-        weight: Floats,
-        parts: Sequence[Ints],
+        cls, features: Sequence[Binning], codes: Bytes, start: Floats, folds: CrossValidation
     ) -> list["Trends"]:
-        """A ridge logistic regression on the columns' ranks, for each part of the rows."""
+        """A ridge regression on the columns' ranks, for each fold."""
+        label, weight, parts = folds.target, folds.weight, folds.training
         numeric = [at for at, each in enumerate(features) if each.ranges > 1]
         if not 0 < len(numeric) <= min(len(label) / _MIN_ROWS_PER_TERM, _MAX_TERMS):
             return [cls.none(len(features))] * len(parts)
@@ -67,7 +63,7 @@ class Trends:
                 scale.take(codes[at].take(rows)) for at, scale in zip(numeric, scales, strict=True)
             )
             terms = np.array([np.ones(len(rows)), start[rows], *ranks])
-            fitted = _ridge(terms, label[rows], weight[rows])
+            fitted = _ridge(folds.loss, terms, label[rows], weight[rows])
             tables = np.zeros((len(features), 256))
             tables[numeric] = fitted[2:, None] * scales
             found.append(cls(fitted[:2] + np.array([0, 1]), tables))
@@ -81,9 +77,9 @@ class Trends:
         """For codes that hold only the `kept` features."""
         return Trends(self.trust, self.tables[kept])
 
-    def __call__(self, logits: Floats, codes: Bytes) -> Floats:
-        """The new log odds."""
-        new: Floats = self.trust[0] + self.trust[1] * logits
+    def __call__(self, raw: Floats, codes: Bytes) -> Floats:
+        """The new raw scores."""
+        new: Floats = self.trust[0] + self.trust[1] * raw
         for at in self.used():
             new += self.tables[at].take(codes[at])
         return new
@@ -100,10 +96,10 @@ def _scale(feature: Binning, codes: Bytes) -> Floats:
     )
 
 
-def _ridge(terms: Floats, label: Floats, weight: Floats) -> Floats:
+def _ridge(loss: Loss, terms: Floats, label: Floats, weight: Floats) -> Floats:
     """The second term is also the offset, so the penalty draws its slope towards 1."""
     return newton(
-        linear_model(LogisticLoss(), terms, label, weight, offset=terms[1]),
+        linear_model(loss, terms, label, weight, offset=terms[1]),
         np.zeros(len(terms)),
         step_length=lambda step: (step @ terms).std() / _MAX_STEP_STD,
         max_steps=_NEWTON_STEPS,

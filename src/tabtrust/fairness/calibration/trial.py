@@ -12,27 +12,32 @@ import polars as pl
 from tabtrust.aggregates.metrics import log_losses
 from tabtrust.aggregates.proportions import LEVEL, Z95, Estimate, critical_value
 from tabtrust.aggregates.suppression import estimate_to_step, step_for
-from tabtrust.arrays import Floats, Ints, log_odds, sums_by
+from tabtrust.arrays import Flags, Floats, Ints, log_odds, sums_by
 from tabtrust.data.binning import BinnedColumn
 from tabtrust.data.groups import intersections, with_missing
+from tabtrust.data.label_types import LabelType
 from tabtrust.fairness.audit.figures import GroupFigures
 from tabtrust.fairness.audit.job import audit
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.result import Audit
+from tabtrust.fairness.calibration.base_score import as_columns
 from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.fairness.calibration.fitting import Task
+from tabtrust.fairness.calibration.intervals import fewest_rows
 from tabtrust.fairness.impact.job import impact
 from tabtrust.fairness.impact.result import Impact
 
 _FEWEST_ROWS = 80
 """A quarter is held out, and under 20 rows would test nothing."""
+_FEWEST_OF_AN_OUTCOME = 8
 
 
 @dataclass(frozen=True)
 class GroupChange:
     """One group. `shift` is the mean move of its scores, and `movement` the mean size of a move.
 
-    `loss` is the change in log loss. It is `worse` if that is above zero beyond chance.
+    `loss` is the change in log loss; for an amount, that in squared error as a share of everyone's
+    before. It is `worse` if that is above zero beyond chance. Several classes have no shift.
     """
 
     columns: tuple[str, ...]
@@ -40,7 +45,7 @@ class GroupChange:
     count: int
     before: GroupMetrics
     after: GroupMetrics
-    shift: float
+    shift: float | None
     movement: float
     loss: Estimate
     worse: bool
@@ -68,30 +73,33 @@ class Trial:
         cls, task: Task, cutoff: float, favourable: str, reference: Mapping[str, str], min_cell: int
     ) -> "Trial | None":
         """None if there are too few rows of either outcome to hold any out."""
-        examples = task.examples
-        if (
-            len(examples) < _FEWEST_ROWS
-            or min(examples.label.sum(), (1 - examples.label).sum()) < 8
-        ):
-            return None
+        examples, label_type = task.examples, task.base.label_type
         apart = examples.folds(4) == 3
+        if not _can_be_tested(task, apart):
+            return None
         held = examples[np.flatnonzero(apart)]
         repair = task.fit(examples[np.flatnonzero(~apart)])
-        scores = held.score, repair.corrected(held.rows, held.score)
+        outputs = repair.corrected(held.rows, held.score)
+        scores = held.score, repair.predictions(outputs)
         weight = held.weight if task.weighted else None
-        shared: dict[str, Any] = {
-            "weight": weight,
-            "cutoff": cutoff,
-            "min_cell": min_cell,
-            "person": held.persons,
-        }
+        shared: dict[str, Any] = {"weight": weight, "min_cell": min_cell, "person": held.persons}
         # The groups go in by name, so that ranges of numbers are cut once for all of these.
         families = [{each.column.name: _names(each) for each in family} for family in held.families]
-        # A score that runs backwards is shown as it is, since the repair is given it as it is.
-        alike = {"score": favourable, "label": favourable}
-        audited = partial(audit, label=held.label, search=False, favourable=alike, **shared)
-        audits = [[audited(score=each, groups=family) for each in scores] for family in families]
-        changes = _changes(held, scores, audits)
+        audited = partial(audit, label=held.label, search=False, label_type=label_type, **shared)
+        if is_binary := label_type == LabelType.BINARY:
+            # A score that runs backwards is shown as it is, since the repair is given it as it is.
+            alike = {"score": favourable, "label": favourable}
+            audited = partial(audited, favourable=alike, cutoff=cutoff)
+        ends = outputs[:, 1:] if repair.interval else None
+        audits = [
+            [
+                audited(score=as_columns(scores[0]), groups=family),
+                audited(score=as_columns(scores[1]), groups=family, interval=ends),
+            ]
+            for family in families
+        ]
+        changes = _changes(held, label_type, scores, audits)
+        shared |= {"cutoff": cutoff}
         # A quarter of a small reference group may be too few to compare with.
         fixed = {
             name: value
@@ -101,7 +109,7 @@ class Trial:
         impacts = [
             impact(groups=families[0], score=each, favourable=favourable, reference=fixed, **shared)
             for each in scores
-            if families[0]
+            if families[0] and is_binary
         ]
         return cls(
             changes,
@@ -109,6 +117,28 @@ class Trial:
             (audits[0][0], audits[0][1]),
             (impacts[0], impacts[1]) if impacts else None,
         )
+
+
+def _can_be_tested(task: Task, apart: Flags) -> bool:
+    label, level = task.examples.label, task.method.interval
+    if len(label) < _FEWEST_ROWS or (level and (~apart).sum() < fewest_rows(level)):
+        return False
+    if task.base.label_type == LabelType.BINARY:
+        return bool(min(label.sum(), (1 - label).sum()) >= _FEWEST_OF_AN_OUTCOME)
+    return all(np.ptp(label[side]) for side in (apart, ~apart))
+
+
+def _harm(held: Examples, label_type: LabelType, scores: tuple[Floats, Floats]) -> Floats:
+    """The rise in each row's loss."""
+    if label_type == LabelType.BINARY:
+        before, after = (log_losses(held.label, log_odds(each)) for each in scores)
+    elif label_type == LabelType.AMOUNT:
+        before, after = ((each - held.label) ** 2 for each in scores)
+        return (after - before) / (np.average(before, weights=held.weight) or 1)
+    else:
+        own = np.arange(len(held)), held.label.astype(np.int64)
+        before, after = (-np.log(each[own].clip(min=np.finfo(float).eps)) for each in scores)
+    return after - before
 
 
 def _published(
@@ -138,7 +168,7 @@ def _names(binned: BinnedColumn) -> pl.Series:
 
 
 def _changes(
-    held: Examples, scores: tuple[Floats, Floats], audits: list[list[Audit]]
+    held: Examples, label_type: LabelType, scores: tuple[Floats, Floats], audits: list[list[Audit]]
 ) -> tuple[GroupChange, ...]:
     before, after = (
         {((), ()): audits[0][side].overall} | _by_group(pair[side].figures for pair in audits)
@@ -152,8 +182,9 @@ def _changes(
             (each.columns, each.values, each.groups().rows[0])
             for each in intersections([*map(with_missing, family)])
         ]
-    moves = scores[1] - scores[0]
-    harm = log_losses(held.label, log_odds(scores[1])) - log_losses(held.label, log_odds(scores[0]))
+    moves, harm = scores[1] - scores[0], _harm(held, label_type, scores)
+    if has_classes := moves.ndim > 1:
+        moves = abs(moves).sum(axis=1) / 2
     bar, weight, changes = critical_value(LEVEL / len(before)), held.weight, []
     for columns, values, rows in tables:
         mass = sums_by(rows, weight)
@@ -166,6 +197,6 @@ def _changes(
             reach = Z95 * error[at] if old.count > 1 else math.nan
             loss = Estimate(float(mean[at]), float(mean[at] - reach), float(mean[at] + reach))
             worse = bool(old.count >= 30 and mean[at] > bar * error[at])
-            moved = float(shift[at]), float(movement[at])
+            moved = None if has_classes else float(shift[at]), float(movement[at])
             changes.append(GroupChange(columns, group, old.count, old, new, *moved, loss, worse))
     return tuple(changes)

@@ -4,27 +4,48 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tabtrust.aggregates.group_table import largest
+from tabtrust.aggregates.proportions import LEVEL, Z95, critical_value
 from tabtrust.aggregates.suppression import marked, table_note
 from tabtrust.data.binning import describe
+from tabtrust.data.groups import first_few
+from tabtrust.data.label_types import LabelType
 from tabtrust.fairness.audit.pages import calibration_chart
 from tabtrust.fairness.calibration.fitting import Task
 from tabtrust.fairness.calibration.repair import Repair
 from tabtrust.fairness.calibration.trial import GroupChange, Trial
+from tabtrust.fairness.calibration.trial_tables import (
+    coverage_table,
+    format_of,
+    groups_table,
+    name_of,
+    size_of,
+    terms_of,
+)
 from tabtrust.fairness.rates import Rate
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
-from tabtrust.report.words import counted, listed, people, percent, points
+from tabtrust.report.words import counted, listed, people, percent
 
 _MOST_ROWS = 40
 """The most groups of a kind that a report lists."""
 _LARGE = 100
 """The fewest held-out people in a group that the summary warns of."""
 _NEGLIGIBLE = 0.002
-"""A rise in log loss up to this is not called harmful."""
-_INSTEAD = "Keep the base score, or use the default method."
-_COLUMNS = (
-    "Bias is the mean score less the outcome. The shift is the mean change in a person's score, "
-    "and the movement its mean size."
+"""A rise in the loss up to this is not called harmful."""
+_SHORTFALL = 0.02
+"""Intervals may cover so much less than their level without a warning."""
+_OF_AMOUNTS = (
+    " A skewed amount that is never negative is corrected by factors, under the Poisson deviance, "
+    "and any other by sums, under squared error."
+)
+_OF_CLASSES = (
+    "Matrix scaling recalibrates the classes together. Small trees then correct each class against "
+    "the rest, for as long as that helps on rows that they have not seen. Each row adds up to 1."
+)
+_OF_INTERVALS = (
+    "A second model learns the size of the errors. A quantile regression on the groups sets how "
+    "many of those sizes each group's intervals must reach (Gibbs, Cherian and Candes 2023). They "
+    "hold for new people who are like these."
 )
 _METHODS = {
     "auto": (
@@ -49,22 +70,32 @@ _METHODS = {
 
 def findings(model: Repair, task: Task, trial: Trial | None) -> Iterator[Finding]:
     """Whether it helped, whom, whom not, and what it reads."""
-    text = f"Fitted on {counted(len(task.examples), 'row')}, to predict that {task.outcome}."
+    text = f"Fitted on {counted(len(task.examples), 'row')}, to predict {task.outcome}."
     text += f" Left out, for a missing value or a weight of 0: {task.left_out:,}." * bool(
         task.left_out
     )
-    text += " No --score was given, so it starts from 1/2 for everyone." * (task.score is None)
+    if not task.base.columns:
+        start = "1/2" if task.base.label_type == LabelType.BINARY else "one score"
+        text += f" No --score was given, so it starts from {start} for everyone."
+    if (scale := task.base.points) is not None:
+        text += (
+            f" The outcome is {'rarer' if scale.falls else 'likelier'} at more points, which are "
+            "first read as probabilities. The corrected score is a probability."
+        )
     yield Finding(text + " All figures are weighted." * task.weighted)
     if not model.correction.updates:
-        text = "No correction held up, so it gives the scores back as they are."
+        text = "No correction held up, so it gives the scores back as "
+        text += "they are." if task.base.points is None else "those probabilities."
         yield Finding(text, lead="The score is left alone.")
     elif trial is None:
         yield Finding("There are too few rows to hold any out, so the repair is untested.", True)
     else:
-        yield _overall(trial.changes[0])
+        yield _overall(trial, task)
         yield from _cautions(model, task, trial)
         yield from _groups(trial)
         yield from _ratios(trial)
+    if model.interval is not None:
+        yield from _coverage(model.interval, trial)
     yield model.reading()
     yield from task.choice.findings(model.reads)
 
@@ -72,21 +103,26 @@ def findings(model: Repair, task: Task, trial: Trial | None) -> Iterator[Finding
 def digest(trial: Trial) -> list[Finding | Table]:
     """Everyone, and the groups of each single column."""
     shown = [each for each in _shown(trial) if len(each.columns) < 2]
-    return [_table(shown), Finding(_COLUMNS)]
+    return [
+        groups_table(trial, shown),
+        Finding(terms_of(trial).explanation),
+        *coverage_table(trial, shown),
+    ]
 
 
 def sections(trial: Trial, smallest: int) -> list[Section]:
     """Charts, then tables."""
-    shown = _shown(trial)
+    shown, terms = _shown(trial), terms_of(trial)
     intervals = [
-        Interval(_name(each), each.loss.value, each.loss.low, each.loss.high, each.worse)
+        Interval(name_of(each), each.loss.value, each.loss.low, each.loss.high, each.worse)
         for each in shown[:_MOST_ROWS]
         if each.count > 1
     ]
     effect = Finding(
-        "Log loss measures how wrong probabilities are. Left of the line, the repair helped the "
-        "group; a square marks one that it harmed beyond chance. The intervals are 95%."
+        f"{terms.loss.capitalize()} measures how wrong the scores are. Left of the line, the repair "
+        "helped the group; a square marks one that it harmed beyond chance. The intervals are 95%."
     )
+    changes = Intervals(f"Change in {terms.loss}", intervals, format=terms.change)
     curves: list[Part] = [
         chart
         for at, table in enumerate(trial.audits[0].published.tables or [None])
@@ -95,13 +131,13 @@ def sections(trial: Trial, smallest: int) -> list[Section]:
         if (chart := calibration_chart(result, table and result.published.tables[at], f", {side}"))
     ]
     diagonal = Finding("For the largest groups. On the diagonal, a score means what it says.")
-    note = Finding(f"On the held-out rows. {_COLUMNS}")
+    note = Finding(f"On the held-out rows. {terms.explanation}")
+    omitted, coverage = _omitted(trial, shown, smallest), coverage_table(trial, shown)
     found = [
-        Section("Who gained", [effect, Intervals("Change in log loss", intervals, format="+.3f")])
-        if intervals
-        else None,
+        Section("Coverage of the intervals", [*coverage, *omitted]) if coverage else None,
+        Section("Who gained", [effect, changes]) if intervals else None,
         Section("Calibration", [diagonal, *curves]) if curves else None,
-        Section("Each group", [note, _table(shown), *_omitted(trial, shown, smallest)]),
+        Section("Each group", [note, groups_table(trial, shown), *omitted]),
         _impact_section(trial),
     ]
     return [each for each in found if each is not None]
@@ -110,7 +146,8 @@ def sections(trial: Trial, smallest: int) -> list[Section]:
 def method(task: Task) -> Section:
     """How it was made and tested."""
     chosen = task.method
-    text = _METHODS[chosen.name]
+    text = _METHODS[chosen.name] + _OF_AMOUNTS * (task.base.label_type == LabelType.AMOUNT)
+    text = _OF_CLASSES if task.base.classes else text
     if chosen.learner is not None:
         text = (
             "Multicalibration by a weak learner (Hébert-Johnson et al. 2018), in each band of "
@@ -124,11 +161,9 @@ def method(task: Task) -> Section:
         "trained on these rows, it looks better here than it is, and the repair learns the "
         "wrong lesson."
     )
-    return Section("Method", [Finding(text, lead="The repair."), Finding(tested, lead="The test.")])
-
-
-def _name(change: GroupChange) -> str:
-    return describe(change.columns, change.group) or "everyone"
+    parts = [Finding(text, lead="The repair."), Finding(tested, lead="The test.")]
+    parts[1:1] = [Finding(_OF_INTERVALS, lead="The intervals.")] * (chosen.interval is not None)
+    return Section("Method", parts)
 
 
 def _shown(trial: Trial) -> list[GroupChange]:
@@ -142,26 +177,71 @@ def _omitted(trial: Trial, shown: Sequence[GroupChange], smallest: int) -> list[
     return table_note(smallest, hidden, approximate, omitted, "--json has every group exactly.")
 
 
-def _overall(everyone: GroupChange) -> Finding:
-    before, after = (each.metrics for each in (everyone.before, everyone.after))
+def _overall(trial: Trial, task: Task) -> Finding:
+    everyone = trial.changes[0]
+
+    def moved(metric: str) -> str:
+        own = ".4f" if metric == "log_loss" else format_of(trial, metric)
+        before, after = (each.metrics[metric].value for each in (everyone.before, everyone.after))
+        return f"from {before:{own}} to {after:{own}}"
+
+    (loss, loss_title), (other, other_title) = terms_of(trial).headline.items()
     text = (
-        f"Tried on {people(everyone.count)} held out of a second fit, log loss goes from "
-        f"{before['log_loss'].value:.4f} to {after['log_loss'].value:.4f}, and AUC from "
-        f"{before['auc'].value:.3f} to {after['auc'].value:.3f}. A score moves by "
-        f"{points(everyone.movement)} on average."
+        f"Tried on {people(everyone.count)} held out of a second fit, {loss_title} goes "
+        f"{moved(loss)}, and {other_title} {moved(other)}. A score moves by "
+        f"{size_of(trial, everyone.movement)} on average."
+    )
+    instead = "Keep the base score" + (
+        ", or use the default method." if task.method.name != "auto" else "."
     )
     if everyone.loss.high < 0:
         return Finding(text, lead="The repair helps.")
     if everyone.loss.low > 0:
-        return Finding(f"{text} {_INSTEAD}", True, "The repair makes the score worse overall.")
+        return Finding(f"{text} {instead}", True, "The repair makes the score worse overall.")
     if everyone.loss.value > _NEGLIGIBLE:
         return Finding(
-            f"{text} {_INSTEAD}", True, "The repair looks harmful, though that could be chance."
+            f"{text} {instead}", True, "The repair looks harmful, though that could be chance."
         )
     return Finding(text, lead="Any overall gain is too small to be sure of.")
 
 
+def _coverage(level: float, trial: Trial | None) -> Iterator[Finding]:
+    if trial is None:
+        yield Finding(
+            "There are too few rows to hold any out, so the intervals are untested.", True
+        )
+        return
+    measured = [each for each in _shown(trial) if each.after.metrics["coverage"].defined]
+    everyone, *groups = trial.changes[0], *(each for each in measured[1:] if each.count >= _LARGE)
+
+    def covered(change: GroupChange) -> float:
+        return change.after.metrics["coverage"].value
+
+    text = (
+        f"Of the held-out people, {percent(covered(everyone))} are inside theirs, which is "
+        f"{size_of(trial, everyone.after.metrics['width'].value)} wide on average."
+    )
+    if groups:
+        least = min(groups, key=covered)
+        text += (
+            f" Among groups of {_LARGE} or more, the lowest share is {percent(covered(least))} "
+            f"({name_of(least)}; {people(least.count)})."
+        )
+    stretch = critical_value(LEVEL / (len(groups) + 1)) / Z95
+    short = [
+        name_of(each)
+        for each in (everyone, *groups)
+        if covered(each) + stretch * (each.after.metrics["coverage"].high - covered(each))
+        < level - _SHORTFALL
+    ]
+    text += f" It is short beyond chance for {first_few(short)}." if short else ""
+    text += " No group is short by more than chance could explain." * bool(groups and not short)
+    yield Finding(text, bool(short), f"{100 * level:g}% intervals.")
+
+
 def _cautions(model: Repair, task: Task, trial: Trial) -> Iterator[Finding]:
+    if task.base.label_type != LabelType.BINARY:
+        return
     before, after = (
         each.metrics["auc"] for each in (trial.changes[0].before, trial.changes[0].after)
     )
@@ -184,34 +264,35 @@ def _cautions(model: Repair, task: Task, trial: Trial) -> Iterator[Finding]:
 
 
 def _groups(trial: Trial) -> Iterator[Finding]:
-    shown = _shown(trial)[1:]
+    shown, terms = _shown(trial)[1:], terms_of(trial)
     if large := [
         each
         for each in shown
         if each.count >= _LARGE
+        and each.shift is not None
         and each.after.metrics["bias"].defined
         and each.before.metrics["bias"].defined
     ]:
         old = max(large, key=lambda each: abs(each.before.metrics["bias"].value))
         new = max(large, key=lambda each: abs(each.after.metrics["bias"].value))
-        moved = max(large, key=lambda each: abs(each.shift))
+        moved = max(large, key=lambda each: abs(each.shift or 0))
+        shift = moved.shift or 0
         yield Finding(
             f"Among groups of {_LARGE} or more, the mean score was furthest off for "
-            f"{_name(old)}, by {points(old.before.metrics['bias'].value)}. Now it is furthest "
-            "off for "
-            f"{_name(new)}, by {points(new.after.metrics['bias'].value)}. Scores moved most for "
-            f"{_name(moved)}: "
-            f"{'up' if moved.shift > 0 else 'down'} {points(moved.shift)}.",
+            f"{name_of(old)}, by {size_of(trial, old.before.metrics['bias'].value)}. Now it is "
+            f"furthest off for {name_of(new)}, by {size_of(trial, new.after.metrics['bias'].value)}"
+            f". Scores moved most for {name_of(moved)}: {'up' if shift > 0 else 'down'} "
+            f"{size_of(trial, shift)}.",
             lead="Groups.",
         )
-    if worse := [f"{_name(each)} ({each.loss.value:+.3f})" for each in shown if each.worse]:
+    if worse := [f"{name_of(e)} ({e.loss.value:{terms.change}})" for e in shown if e.worse]:
         yield Finding(
-            f"The rise in log loss: {'; '.join(worse[:4])}.",
+            f"The rise in {terms.loss}: {'; '.join(worse[:4])}.",
             True,
             f"Worse after the repair: {counted(len(worse), 'group')}.",
         )
     elif shown:
-        yield Finding("No group's log loss rose by more than chance could explain.")
+        yield Finding(f"No group's {terms.loss} rose by more than chance could explain.")
 
 
 def _pairs(trial: Trial) -> Iterator[tuple[tuple[str, ...], Rate, Rate]]:
@@ -253,37 +334,6 @@ def _ratios(trial: Trial) -> Iterator[Finding]:
     yield Finding(
         f"{text} A truer score need not be a more equal one.", bool(fell), "Impact ratios."
     )
-
-
-def _table(changes: Sequence[GroupChange]) -> Table:
-    def cells(change: GroupChange, metric: str, spelling: str) -> Iterator[str]:
-        for side in (change.before, change.after):
-            figure = side.metrics[metric]
-            text = marked(f"{figure.value:{spelling}}", side.approximate)
-            yield text if figure.defined else "hidden"
-
-    rows = [
-        [
-            _name(each) + " (worse)" * each.worse,
-            marked(f"{each.count:,}", each.before.approximate),
-            *cells(each, "bias", "+z.1%"),
-            *cells(each, "log_loss", ".3f"),
-            f"{each.shift:+z.1%}",
-            f"{each.movement:.1%}",
-        ]
-        for each in changes
-    ]
-    header = [
-        "group",
-        "people",
-        "bias before",
-        "after",
-        "log loss before",
-        "after",
-        "shift",
-        "movement",
-    ]
-    return Table(header, rows, range(1, len(header)))
 
 
 def _impact_section(trial: Trial) -> Section | None:

@@ -10,14 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from tabtrust.arrays import Floats, log_odds
 from tabtrust.io.frames import to_series
-from tabtrust.learners.estimator import BinaryClassifier, ColumnKey, as_frame
+from tabtrust.learners.estimator import ColumnKey, TableClassifier, as_frame
 from tabtrust.parsing.rows import spell
 from tabtrust.rights.identity import ids_or_positions
 from tabtrust.rights.scorecard.model import Scorecard
 from tabtrust.rights.scorecard.training import train
 
 
-class ScorecardClassifier(BinaryClassifier):
+class ScorecardClassifier(TableClassifier):
     """An additive model of two classes, from which any person can be removed exactly.
 
     This is `tabtrust.train` as a classifier. X is an array or a table, and may hold text and
