@@ -188,7 +188,7 @@ def _column_names(table: Any) -> tuple[str, ...]:
 def amounts_in(y: Any) -> Floats:
     """For the `_checked_target` of an estimator that learns amounts."""
     values: Floats = check_array(
-        column_or_1d(np.asarray(y), warn=True), dtype=float, ensure_2d=False
+        column_or_1d(np.asarray(y), warn=True), dtype=float, ensure_2d=False, ensure_min_samples=2
     )
     return values
 

@@ -119,7 +119,7 @@ def sections(trial: Trial, smallest: int) -> list[Section]:
         if each.count > 1
     ]
     effect = Finding(
-        f"{terms.loss.capitalize()} measures how wrong the scores are. Left of the line, the repair "
+        f"{terms.loss.capitalize()} measures how wrong scores are. Left of the line, the repair "
         "helped the group; a square marks one that it harmed beyond chance. The intervals are 95%."
     )
     changes = Intervals(f"Change in {terms.loss}", intervals, format=terms.change)
