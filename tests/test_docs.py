@@ -47,9 +47,15 @@ def test_the_python_examples_run(page, folder):
 def test_a_guides_commands_run_in_order(page, cli, rng):
     people = tabtrust.adult().head(3000).select("age", "sex", "race", job="occupation")
     score = rng.random(3000)
-    people.with_columns(score=score, hired=score > 0.6, stayed=rng.random(3000) < score).write_csv(
-        "applicants.csv"
+    applicants = people.with_columns(
+        score=score, hired=score > 0.6, stayed=rng.random(3000) < score
     )
+    if page == "docs/repairing.md":
+        salary = rng.normal(50_000, 8_000, 3000)
+        applicants = applicants.with_columns(
+            expected_salary=salary, salary=salary + rng.normal(0, 5_000, 3000)
+        )
+    applicants.write_csv("applicants.csv")
     tabtrust.adult().select("age", "sex", "income").write_csv("patients.csv")
     people.with_columns(person_weight=50 + 100 * score).write_csv("survey.csv")
     if page == "docs/judging.md":

@@ -28,7 +28,7 @@ SAMPLING_WEIGHTS = (
 
 
 def expected_failures(estimator):
-    if not isinstance(estimator, SubgroupCalibrator | SubgroupRegressor):
+    if not isinstance(estimator, SubgroupCalibrator):
         return {}
     return {
         "check_sample_weight_equivalence_on_dense_data": SAMPLING_WEIGHTS,

@@ -153,7 +153,7 @@ def amount_errors(column: Coded, ranks: Ints) -> int | None:
     ordered = filled[np.argsort(ranks[filled], kind="stable")]
     rises, steps = (np.sign(np.diff(each[ordered].astype(np.int64))) for each in (ranks, ids))
     moves = np.count_nonzero(rises)
-    wrong = min(np.count_nonzero(steps != way * rises) for way in (1, -1))
+    wrong = min(int((steps != way * rises).sum()) for way in (1, -1))
     return wrong if moves >= _FEWEST_WHERE_FILLED and wrong <= _WRONG_OF_ROWS * moves else None
 
 

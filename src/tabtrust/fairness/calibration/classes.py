@@ -14,7 +14,7 @@ from tabtrust.fairness.calibration import auto
 from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.fairness.calibration.links import LogitLink
 from tabtrust.fairness.calibration.matrix_scaling import MatrixScaling
-from tabtrust.fairness.calibration.several import SharedFeatures
+from tabtrust.fairness.calibration.shared_features import SharedFeatures
 from tabtrust.io.archive import Arrays
 from tabtrust.parsing.rows import Rows
 

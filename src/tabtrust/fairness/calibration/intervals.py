@@ -19,7 +19,7 @@ from tabtrust.errors import InputError
 from tabtrust.fairness.calibration import amounts, auto
 from tabtrust.fairness.calibration.examples import Examples
 from tabtrust.fairness.calibration.links import AmountLink
-from tabtrust.fairness.calibration.several import SharedFeatures
+from tabtrust.fairness.calibration.shared_features import SharedFeatures
 from tabtrust.io.archive import Arrays
 from tabtrust.learners.newton import shrunk_newton
 from tabtrust.parsing.rows import Rows
@@ -29,8 +29,10 @@ _FEWEST_IN_GROUP, _MOST_TERMS = 30, 400
 """The largest groups get a term of their own, and the others share those of wider groups."""
 _BANDS = 5
 """The predictions are cut into so many bands, which count as groups too."""
-_TILTS = np.exp(np.linspace(-2, 2, 17))
+_TILTS = np.exp(np.linspace(-2, 2, 21))
 """The ratios that are tried of an interval's reach upward to its reach downward."""
+_LEEWAY = 1.1
+"""Even tails may cost so much width, if that still beats one width for everyone by as much."""
 _BANDWIDTH = 0.05
 """Of the logistic kernel that smooths the pinball loss, in the logarithm of the multiple."""
 _SAMPLED = 50_000
@@ -90,7 +92,7 @@ class IntervalCorrection:
         size_link = replace(AmountLink.of(sizes, inputs, weight, logarithmic=True), knee=0.0)
         size = auto.fit(examples.predicting(sizes, inputs), size_link)
         scales = size.held_out()
-        tilt = _narrowest_tilt(link, examples, means, scales, level)
+        tilt = _tilt(link, examples, means, scales, level)
         groups = tuple(map(_large, examples.families[0]))
         cuts = np.unique(np.quantile(means, np.arange(1, _BANDS) / _BANDS))
         terms = GroupTerms(groups, cuts, np.zeros((0, 0), np.int64), np.zeros(0))
@@ -178,19 +180,21 @@ def _ends(link: AmountLink, means: Floats, reach: Floats, tilt: float) -> tuple[
     return link.within(means - reach, means), link.within(means + tilt * reach, means)
 
 
-def _narrowest_tilt(
+def _tilt(
     link: AmountLink, examples: Examples, means: Floats, scales: Floats, level: float
 ) -> float:
+    """Of those that are about the narrowest, the one whose two tails are most alike."""
     rows = slice(None, None, len(means) // _SAMPLED + 1)
     means, scales, weight = means[rows], scales[rows], examples.weight[rows]
-    errors = (examples.label[rows] - means) / scales
-
-    def width(tilt: float) -> float:
-        reach = scales * _quantile(_multiples(errors, tilt), weight, level)
+    label, widths, imbalances = examples.label[rows], [], []
+    for tilt in _TILTS:
+        reach = scales * _quantile(_multiples((label - means) / scales, tilt), weight, level)
         low, high = _ends(link, means, reach, tilt)
-        return float((high - low) @ weight)
-
-    return float(min(_TILTS, key=width))
+        widths.append(np.average(high - low, weights=weight))
+        imbalances.append(abs(weight[label < low].sum() - weight[label > high].sum()))
+    plain = 2 * _quantile(abs(label - means), weight, level)
+    most = max(min(widths), min(min(widths) * _LEEWAY, plain / _LEEWAY))
+    return float(_TILTS[np.where(np.array(widths) <= most, imbalances, np.inf).argmin()])
 
 
 def _quantile(values: Floats, weight: Floats, level: float) -> float:

@@ -105,7 +105,8 @@ class AmountLink:
         if not self.logarithmic:
             return own
         if self.knee:
-            return math.log(self.knee) + np.arcsinh(own / self.knee / 2)
+            bent: Floats = math.log(self.knee) + np.arcsinh(own / self.knee / 2)
+            return bent
         return np.log(own.clip(min=1 / _NO_LIMIT))
 
     def mean(self, raw: Floats, scores: Floats) -> Floats:

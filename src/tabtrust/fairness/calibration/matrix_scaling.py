@@ -112,7 +112,7 @@ def _floor(scores: Floats, classes: Ints) -> float:
 
 def _logs(scores: Floats, floor: float) -> Floats:
     """With a last column of ones."""
-    return np.c_[np.log(scores.clip(min=floor)), np.ones(len(scores))]
+    return np.column_stack([np.log(scores.clip(min=floor)), np.ones(len(scores))])
 
 
 def _softmax(logits: Floats) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabtrust.arrays import Floats, expit, log_odds
+from tabtrust.arrays import Floats, expit, log_odds, sums_by
 from tabtrust.fairness.calibration.curve import fitted_terms
 from tabtrust.io.archive import Arrays
 from tabtrust.learners.losses import LogisticLoss
@@ -28,7 +28,7 @@ class PointsScale:
     def fit(cls, scores: Floats, label: Floats, weight: Floats) -> "PointsScale":
         """Platt scaling of the ranks, so that a code such as 9999 cannot flatten the line."""
         levels, places = np.unique(scores, return_inverse=True)
-        sizes, hits = (np.bincount(places, each) for each in (weight, weight * label))
+        sizes, hits = (sums_by(places, each) for each in (weight, weight * label))
         ranks = log_odds((sizes.cumsum() - sizes / 2) / sizes.sum())
         terms = np.stack([np.ones(len(levels)), ranks])
         logits = fitted_terms(LogisticLoss(), terms, hits / sizes, sizes, _PENALTIES) @ terms

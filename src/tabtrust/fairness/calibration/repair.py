@@ -51,6 +51,7 @@ class Repair:
         interval: The level of its prediction intervals, if it has any.
         correction: What is done to each score.
         reads: The columns that the corrected score depends on, beside the score itself.
+        score_reads: The same, without those that only an interval reads.
         columns: All that it reads.
         inputs: The columns that are checked for drift.
         groups: The columns of groups that were named.
@@ -89,6 +90,12 @@ class Repair:
     def reads(self) -> tuple[str, ...]:
         """The columns that the corrected score and any interval depend on, beside the score."""
         return _names(self.correction)
+
+    @property
+    def score_reads(self) -> tuple[str, ...]:
+        """Those that the corrected score itself depends on."""
+        own = self.correction
+        return _names(own.mean if isinstance(own, IntervalCorrection) else own)
 
     @property
     def columns(self) -> list[str]:
@@ -169,11 +176,10 @@ class Repair:
         """Which columns the corrected score reads, and which it does not."""
         if isinstance(self.correction, IntervalCorrection):
             own = replace(self, correction=self.correction.mean).reading()
-            more = [name for name in self.reads if name not in _names(self.correction.mean)]
+            more = [name for name in self.reads if name not in self.score_reads]
             text = f" The interval also reads {listed(more, 40)}." * bool(more)
-            text += " So do not decide by its ends where the law bars the use of a group." * bool(
-                self.groups
-            )
+            if self.groups:
+                text += " Where the law bars the use of a group, do not decide by the interval."
             return replace(own, text=own.text + text)
         text = f"The corrected score reads {listed(self.columns, 40) or 'no column'}."
         if read := [name for name in self.groups if name in self.reads]:

@@ -65,7 +65,7 @@ class Calibration(Result):
         impacts = trial and trial.impacts
         return {
             **_facts(self.model),
-            **self._task.choice.to_dict(self.model.reads),
+            **self._task.choice.to_dict(self.model.score_reads),
             "rows": len(self._task.examples),
             "held_out": self.plain(trial.changes) if trial else None,
             "impact": {

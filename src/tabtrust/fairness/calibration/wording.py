@@ -97,7 +97,7 @@ def findings(model: Repair, task: Task, trial: Trial | None) -> Iterator[Finding
     if model.interval is not None:
         yield from _coverage(model.interval, trial)
     yield model.reading()
-    yield from task.choice.findings(model.reads)
+    yield from task.choice.findings(model.score_reads)
 
 
 def digest(trial: Trial) -> list[Finding | Table]:

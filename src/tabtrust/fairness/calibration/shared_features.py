@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tabtrust.arrays import Ints
 from tabtrust.data.binning import Binning, Bytes, byte_codes
 from tabtrust.fairness.calibration.auto import BoostedCorrection
 from tabtrust.fairness.calibration.offsets import narrowed
@@ -22,7 +23,7 @@ class SharedFeatures:
     @classmethod
     def from_parts(cls, features: Sequence[Binning], arrays: Arrays) -> "SharedFeatures":
         """The inverse of `parts`."""
-        found = []
+        found: list[BoostedCorrection] = []
         while own := _under(f"{len(found)}.", arrays):
             read = tuple(features[at] for at in own["reads"].tolist())
             found.append(BoostedCorrection.from_parts(read, own))
@@ -52,7 +53,7 @@ class SharedFeatures:
             for name, array in {"reads": self._places(each), **each.parts()}.items()
         }
 
-    def _places(self, correction: BoostedCorrection) -> np.ndarray:
+    def _places(self, correction: BoostedCorrection) -> Ints:
         keys = [*map(_key, self.features)]
         return np.array([keys.index(_key(each)) for each in correction.features], dtype=np.int64)
 
