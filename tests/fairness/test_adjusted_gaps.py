@@ -224,3 +224,21 @@ def test_one_probability_is_compared_with_the_rest(inferred, refused):
     assert rows_of(result)["p_b"].difference.high < 0
     inferred.write_csv("t.csv")
     assert "forbids" in refused("impact t.csv --nyc --group-probabilities p_b --decision approved")
+
+
+def test_hiding_a_small_part_neither_hides_the_gap_nor_shows_its_people():
+    """Ten of forty women have the worst job, and make most of the gap."""
+    rng = np.random.default_rng(2)
+    table = pl.DataFrame(
+        {
+            "sex": ["f"] * 40 + ["m"] * 300,
+            "job": ["low"] * 10 + ["high"] * 315 + ["low"] * 15,
+            "salary": rng.normal(1e5, 9e3, 340),
+        }
+    ).with_columns(pl.col("salary") - 5e4 * (pl.col("job") == "low"))
+    result = tabtrust.impact(table, groups="sex", amount="salary", by="job", controls="job")
+    exact, shown = (own[0].rows[1] for own in (result.tables, result.published))
+    assert (shown.significant, shown.below_threshold) == (True, True)
+    assert shown.mean == pytest.approx(exact.mean, abs=3e3)
+    assert shown.mean % 5000 == 0 != exact.mean % 5000
+    assert shown.adjusted.value % 1000 == 0 != exact.adjusted.value % 1000

@@ -116,14 +116,23 @@ def test_a_person_counts_once_in_each_job_with_their_best_outcome(hiring, option
     assert figures(found.tables) == figures(tabtrust.impact(hiring, **options).tables)
 
 
-def test_a_person_counts_in_each_job_that_they_apply_for(hiring):
+@pytest.mark.parametrize("options", [{"decision": "hired"}, {"amount": "score"}])
+def test_a_person_counts_in_each_of_their_jobs_and_once_among_everyone(hiring, options):
+    options = {"groups": "sex", "person": "id"} | options
+    alone = figures(tabtrust.impact(hiring, **options).tables)
     twice = pl.concat([hiring, hiring.with_columns(job=pl.lit("porter"))])
+    result = tabtrust.impact(twice, by="job", **options)
+    assert figures(result.tables[:1]) == figures(result.tables[-1:]) == alone
+    # The parts less everyone would be the one person who has two jobs.
+    result = tabtrust.impact(twice.head(6001), by="job", **options)
+    assert figures(result.tables[:1]) == alone
+    sizes = [sum(row.count for row in table.rows) for table in result.published]
+    assert sizes[0] == sum(sizes[1:])
 
-    def people(**options):
-        result = tabtrust.impact(twice, groups="sex", decision="hired", person="id", **options)
-        return result.choices.people
 
-    assert (people(), people(by="job"), people(each_row=True)) == (6000, 12000, 12000)
+def test_each_row_can_count_all_the_same(hiring):
+    options = {"groups": "sex", "decision": "hired", "person": "job", "each_row": True}
+    assert tabtrust.impact(hiring, **options).choices.people == 6000
 
 
 @pytest.mark.parametrize("stages", ["hired", STAGES])

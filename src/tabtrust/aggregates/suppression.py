@@ -328,9 +328,12 @@ def rescaled(sums: Floats, published: Floats, people: int) -> Floats:
     return means * published[..., None]
 
 
-def step_for(people: float, min_cell: int) -> float:
-    """A round step, no finer than what half a hidden group could move a mean of so many by."""
-    rough = min_cell / 2 / max(people, 1)
+def step_for(people: float, min_cell: int, spread: float = 1.0) -> float:
+    """A round step, no finer than what half a hidden group could move a mean of so many by.
+
+    `spread` is the standard deviation of the people's own values.
+    """
+    rough = spread * min_cell / 2 / max(people, 1)
     power = 10.0 ** math.floor(math.log10(rough))
     return next(power * each for each in (1, 2, 5, 10) if power * each >= rough)
 
@@ -338,6 +341,14 @@ def step_for(people: float, min_cell: int) -> float:
 def to_step(value: float, step: float) -> float:
     """For a figure that is no count, and so cannot be computed from published ones."""
     return round(round(value / step) * step, 12) if math.isfinite(value) else value
+
+
+def mean_to_step(mean: float, variance: float, people: float, min_cell: int) -> tuple[float, float]:
+    """A mean of so many `people` and its `variance`, too coarse to give a few of them away."""
+    if not variance > 0:
+        return mean, variance
+    step = step_for(people, min_cell, math.sqrt(variance * max(people, 1)))
+    return round(mean / step) * step, float(f"{math.sqrt(variance):.2g}") ** 2
 
 
 def estimate_to_step(estimate: Estimate, step: float) -> Estimate:

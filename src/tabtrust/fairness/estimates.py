@@ -12,7 +12,8 @@ FEWEST_TESTED = 10
 class Adjustment:
     """`unadjusted` is the same figure without the controls, for the `count` people who have them.
 
-    A report may have `rounded` it. If there is no adjusted figure, the `reason` says why.
+    A report may have `rounded` it, and if it is `approximate` the adjusted figure too. If there is
+    no adjusted figure, the `reason` says why.
     """
 
     count: int
@@ -20,6 +21,7 @@ class Adjustment:
     p_value: float | None = None
     reason: str | None = None
     rounded: bool = False
+    approximate: bool = False
 
     @property
     def significant(self) -> bool:

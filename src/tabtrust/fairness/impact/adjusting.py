@@ -10,7 +10,7 @@ import numpy as np
 from tabtrust.aggregates.group_means import GroupMeans
 from tabtrust.aggregates.inferred_means import normal_estimate
 from tabtrust.aggregates.proportions import Estimate, log_normal, normal_tail
-from tabtrust.aggregates.suppression import step_for, to_step
+from tabtrust.aggregates.suppression import mean_to_step
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.data.labels import Weights
 from tabtrust.fairness.estimates import FEWEST_TESTED, Adjustment, ModelSummary
@@ -175,6 +175,11 @@ class GapRegression:
             problem = f"In the reference, {cause}. Name another with --reference."
             summary = replace(summary, problem=problem)
 
+        keeps_hidden = np.zeros(len(groups.values), dtype=bool)
+        if min_cell > 1 and groups.hidden is not None and groups.withheld is not None:
+            kept = self._rows[groups.hidden[self._rows] & ~groups.withheld[self._rows]]
+            keeps_hidden = groups.people(kept, self.weights.people[kept]) > 0
+
         def filled(row: Rate) -> Rate:
             if row.reference or row.difference is None:
                 return row
@@ -184,11 +189,12 @@ class GapRegression:
                 reason = reason or f"fewer than {min_cell} people have every control"
                 return replace(row, adjustment=Adjustment(0, None, reason=reason))
             before, lacking = self._before(found.raw, at, base), found.lacking[[at, base]]
-            blurred = row.approximate or reference.approximate
+            is_coarse = bool(keeps_hidden[[at, base]].any())
+            blurred = row.approximate or reference.approximate or is_coarse
             # Otherwise the figures with and without a few people would give theirs away.
             rounded = min_cell > 1 and bool(blurred or ((lacking > 0) & (lacking < min_cell)).any())
             if rounded and before is not None:
-                before = _rounded(before, min(count, found.people[base]), min_cell)
+                before = mean_to_step(*before, min(count, found.people[base]), min_cell)
             adjustment = Adjustment(count, self._estimate(before), rounded=rounded)
             if blurred and not lacking.any() and row.inferred is None:
                 adjustment = replace(
@@ -202,6 +208,11 @@ class GapRegression:
             if variance > 0 and count >= FEWEST_TESTED and not (row.inferred and row.excluded):
                 p_value = 2 * normal_tail(abs(value) / math.sqrt(variance))
                 adjustment = replace(adjustment, p_value=p_value)
+            if is_coarse:
+                value, variance = mean_to_step(
+                    value, variance, min(count, found.people[base]), min_cell
+                )
+                adjustment = replace(adjustment, approximate=True)
             return replace(row, adjusted=self._estimate((value, variance)), adjustment=adjustment)
 
         rows = tuple(map(filled, table.rows))
@@ -262,15 +273,6 @@ def _contrast(fit: SparseFit, term: int, other: int) -> _Contrast:
     variances = fit.covariance[term, term] + fit.covariance[other, other]
     value = fit.coefficients[term] - fit.coefficients[other]
     return float(value), float(variances - 2 * fit.covariance[term, other])
-
-
-def _rounded(contrast: _Contrast, people: float, min_cell: int) -> _Contrast:
-    """To a step that a few of so many people could move it by."""
-    value, variance = contrast
-    if not variance > 0:
-        return contrast
-    step = step_for(math.sqrt(people / variance), min_cell)
-    return to_step(value, step), float(f"{math.sqrt(variance):.2g}") ** 2
 
 
 def _informative(categories: Sequence[Ints | Floats], shares: Floats, weights: Weights) -> Weights:

@@ -17,6 +17,7 @@ from tabtrust.fairness.impact.wording import (
     judged_rows,
     name_of,
     once_each,
+    p_words,
     plainest_first,
     points_estimate,
 )
@@ -88,7 +89,7 @@ def _reading(result: ImpactFigures) -> Finding:
             f"; {choices.without_outcome:,} more have no {choices.outcome_name}, and are left out"
         )
     if choices.person is not None:
-        each = f" in each {choices.layers}" if choices.layers else ""
+        each = f"{', and once' * bool(choices.by)} in each {choices.layers}" * bool(choices.layers)
         text += f". Each {choices.person} counts once{each}, from {counted(choices.rows, 'row')}"
     if choices.median is not None and choices.by:
         text += f". Within each {choices.layers}, the median is its own"
@@ -123,7 +124,10 @@ def _screen(result: ImpactFigures) -> Iterator[Finding]:
     if below:
         unit = " such ratios" * (len(once_each(below)) < len(below))
         firm = sum(each.row.significant for each in below)
-        text = f"Statistically significant: {firm} of {len(below)}{unit}. {hidden}{law}"
+        sure = sum((each.row.p_value or 0) * len(compared) < LEVEL for each in below)
+        many = f"; after allowing for all {len(compared):,} comparisons (Bonferroni): {sure}"
+        many *= bool(firm and (result.choices.by or result.choices.stages))
+        text = f"Statistically significant: {firm} of {len(below)}{unit}{many}. {hidden}{law}"
         lead = groups_have(result, below, f"an impact ratio below {threshold:g}")
         yield Finding(text.strip(), True, lead)
     elif not unsettled:
@@ -143,7 +147,11 @@ def _screen(result: ImpactFigures) -> Iterator[Finding]:
     behind = [each for each in compared if each.row.significant and (each.row.ratio or 0) < 1]
     named = sorted(
         below or behind,
-        key=lambda each: (not each.row.significant, *plainest_first(each), each.row.ratio),
+        key=lambda each: (
+            not each.row.significant,
+            *plainest_first(each),
+            (each.row.ratio_interval or (0, 0))[1] if each.table.by else each.row.ratio,
+        ),
     )
     yield from (_gap(result, each) for each in once_each(named)[:MOST_NAMED])
 
@@ -160,6 +168,7 @@ def _gap(result: ImpactFigures, judged: JudgedRow) -> Finding:
         ratio_text(row.ratio, result.choices.threshold), row.approximate or base.approximate
     )
     weighted = f", as counted by {result.choices.weight}" * bool(result.choices.weight)
+    p_value = p_words(row.p_value, bool(row.inferred and row.approximate))
     last = f"At equal rates, about {row.shortfall:,.0f} more would have been selected{weighted}."
     if row.inferred is not None:
         last = (
@@ -169,7 +178,7 @@ def _gap(result: ImpactFigures, judged: JudgedRow) -> Finding:
     return Finding(
         f"Its {result.choices.rate_name} is {rate}, which is {ratio} times that of "
         f"{in_a_sentence(table.columns, base.group)} ({base_rate}); the 95% interval is "
-        f"{low:.2f} to {high:.2f}. The gap {verdict} ({chance(row.p_value)}). {last}",
+        f"{low:.2f} to {high:.2f}. The gap {verdict} ({p_value}). {last}",
         lead=f"{name_of(result, judged)}.",
     )
 
@@ -238,7 +247,12 @@ def _within_strata(result: ImpactFigures, group: str, row: Rate) -> Iterator[Fin
         yield Finding(f"{text} {cause}", True, "Pooling makes most of this gap.")
     elif firm and not row.significant:
         yield Finding(text, True, "Pooling hides a gap.")
-    if within.breslow_day is not None and within.breslow_day.p_value < LEVEL:
+    # Parts have tables of their own, which show how they differ.
+    if (
+        result.choices.strata
+        and within.breslow_day is not None
+        and within.breslow_day.p_value < LEVEL
+    ):
         text = (
             f"For {group}, the gap differs by {name} (Breslow-Day "
             f"{chance(within.breslow_day.p_value)})."
@@ -282,3 +296,8 @@ def _unknown(result: ImpactFigures) -> Iterator[Finding]:
     lacking += [words for name, words in _DETAILS.items() if not getattr(result.nyc.details, name)]
     if lacking:
         yield Finding(f"The summary still needs {listed(lacking)}.", True, "Not ready to publish.")
+    names = [
+        f"--{e}" for e in ("auditor", "employer", "tool") if not getattr(result.nyc.details, e)
+    ]
+    if names:
+        yield Finding(f"A summary usually names its parties: give {listed(names)}.")

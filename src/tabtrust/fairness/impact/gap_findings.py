@@ -14,6 +14,7 @@ from tabtrust.fairness.impact.means import GroupAmount
 from tabtrust.fairness.impact.wording import (
     MOST_NAMED,
     JudgedRow,
+    adjusted_text,
     adversity,
     amount_text,
     decimals_for,
@@ -22,11 +23,12 @@ from tabtrust.fairness.impact.wording import (
     judged_rows,
     name_of,
     once_each,
+    p_words,
     plainest_first,
     ratio_estimate,
 )
 from tabtrust.report.content import Finding
-from tabtrust.report.words import chance, counted, listed, percent
+from tabtrust.report.words import counted, listed, percent
 
 
 def amounts(result: ImpactFigures) -> Iterator[Finding]:
@@ -50,6 +52,8 @@ def amounts(result: ImpactFigures) -> Iterator[Finding]:
         if below
         else f"No ratio of means is below {choices.threshold:g}."
     ) * (bool(choices.sign) and any(each.row.ratio is not None for each in compared))
+    if choices.sign and any(each.row.ratio is None for each in compared):
+        screen += " Where a mean is not positive there is no ratio, and a significant gap fails."
     if firm:
         many = _among_many([each.row.p_value or 0 for each in firm], len(compared))
         yield Finding(f"{many}{screen}{hidden}".strip(), True, groups_have(result, firm, mean))
@@ -94,7 +98,7 @@ def _amount_gap(result: ImpactFigures, judged: JudgedRow) -> Finding:
         f"{in_a_sentence(table.columns, base.group)}: a difference of "
         f"{marked(gap_estimate(row.difference), row.approximate or base.approximate)}{share}. "
         f"The gap {'is significant' if row.significant else 'could be chance'} "
-        f"({chance(row.p_value or 0)})."
+        f"({p_words(row.p_value or 0, row.approximate)})."
     )
     if row.inferred is not None:
         weighted = amount_text(row.inferred.weighted_difference, digits, True)
@@ -155,15 +159,18 @@ def _adjusted_gaps(result: ImpactFigures, rows: list[JudgedRow]) -> Iterator[Fin
         text += " A control that itself reflects the group can hide a real gap."
         yield Finding(text, lead=f"With the controls, no group has {figure}.")
     # A group that the controls put ahead shows that the reference is behind.
+    notable = [each for each in rows if _adjustment(each).significant or each.row.significant]
     named = sorted(
-        (each for each in rows if _adjustment(each).significant or each.row.significant),
+        notable or rows,
         key=lambda each: (
             *plainest_first(each),
             not (_adjustment(each).significant and adversity(result, each.row, True) > 0),
             -adversity(result, each.row, adjusted=True),
         ),
     )
-    yield from (_before_and_after(result, each) for each in once_each(named)[:MOST_NAMED])
+    yield from (
+        _before_and_after(result, each) for each in once_each(named)[: MOST_NAMED if notable else 1]
+    )
 
 
 def _adjustment(judged: JudgedRow) -> Adjustment:
@@ -179,12 +186,12 @@ def _before_and_after(result: ImpactFigures, judged: JudgedRow) -> Finding:
     text = (
         f"Against {in_a_sentence(table.columns, base.group)}, its "
         f"{'difference' if is_amount else 'odds ratio'} is {before} before the controls, and "
-        f"{spelt(row.adjusted)} after them."
+        f"{adjusted_text(row, spelt)} after them."
     )
     if adjustment.p_value is not None:
         verdict = "is significant" if adjustment.significant else "could be chance"
         ahead = adjustment.significant and adversity(result, row, adjusted=True) < 0
-        text += f" That {verdict} ({chance(adjustment.p_value)})"
+        text += f" That {verdict} ({p_words(adjustment.p_value, adjustment.approximate)})"
         text += ", and it is the reference that is worse off." if ahead else "."
     return Finding(text, lead=f"{name_of(result, judged)}.")
 

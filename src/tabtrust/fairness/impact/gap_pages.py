@@ -11,11 +11,13 @@ from tabtrust.fairness.estimates import FEWEST_TESTED
 from tabtrust.fairness.impact.figures import ImpactFigures
 from tabtrust.fairness.impact.means import GroupAmount
 from tabtrust.fairness.impact.wording import (
+    adjusted_text,
     adversity,
     amount_text,
     between,
     decimals_for,
     gap_estimate,
+    p_text,
     points_estimate,
     ratio_estimate,
     remark,
@@ -23,7 +25,7 @@ from tabtrust.fairness.impact.wording import (
 from tabtrust.fairness.rates import Rate, RateTable, ratio_text
 from tabtrust.report.charts import ForestPlot, ForestRow, Interval, Intervals
 from tabtrust.report.content import Finding, Table
-from tabtrust.report.words import listed, p_value, percent
+from tabtrust.report.words import listed, percent
 
 _Columns = dict[str, Callable[[Rate], str]]
 
@@ -54,7 +56,9 @@ def listing(result: ImpactFigures, table: RateTable, most: int) -> Table:
         figures = {
             "mean": lambda row: marked(amount_text(_amount(row).mean, digits), row.approximate),
             "median": lambda row: amount_text(_amount(row).median, digits),
-            "difference (95% interval)": lambda row: gap_estimate(row.difference, digits),
+            "difference (95% interval)": lambda row: marked(
+                gap_estimate(row.difference, digits), row.approximate
+            ),
             "ratio": lambda row: ratio(row.ratio),
         }
         beside = {
@@ -126,13 +130,13 @@ def before_and_after(
         return marked(spelt(own.unadjusted), own.rounded) if own else ""
 
     def after(row: Rate) -> str:
-        return spelt(row.adjusted) or "none"
+        return adjusted_text(row, spelt) or "none"
 
     figure = "difference" if is_amount else "odds ratio"
     columns: _Columns = {
         f"{figure} before controls": before,
         "after controls": after,
-        "p": lambda row: p_value(row.adjustment.p_value if row.adjustment else None),
+        "p": lambda row: p_text(own.p_value, own.approximate) if (own := row.adjustment) else "",
     }
     if rows := _adjusted_rows(table):
         yield replace(table, rows=rows).drawn(columns, most)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from tabtrust.aggregates.group_means import GroupMeans, group_medians
 from tabtrust.aggregates.inferred_means import InferredMeans, normal_estimate
 from tabtrust.aggregates.proportions import LEVEL, Z95, fieller_interval, normal_tail
 from tabtrust.aggregates.reference_group import FIRM_REFERENCE
-from tabtrust.aggregates.suppression import step_for, to_step
+from tabtrust.aggregates.suppression import mean_to_step
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.direction import Favourable, declared_signs
 from tabtrust.data.group_probabilities import REMAINDER
@@ -88,35 +88,39 @@ class MeanComparison:
         stats = GroupMeans.of(ids, size, values, weights).corrected(np.flatnonzero(groups.is_named))
         medians = group_medians(ids, size, values, weights.total)
         counts = stats.people if counts is None else counts
-        everyone, found, variances = counts.sum(), [], []
+        everyone, found = counts.sum(), {}
         for at in np.flatnonzero((counts > 0) & (stats.people > 0)).tolist():
-            mean, variance = float(stats.means[at]), float(stats.variances[at])
-            if blurred := rounded is not None and bool(rounded[at]):
-                mean, variance = self._rounded(mean, variance, stats.people[at])
             small = self.comparison.exclude_small and counts[at] < SMALL_SHARE * everyone
-            row = GroupAmount(
+            found[at] = GroupAmount(
                 groups.values[at],
                 round(counts[at]),
                 0,
                 excluded=bool(small),
-                approximate=blurred or bool(counts[at] != stats.people[at]),
-                mean=mean,
-                mean_interval=_ends(mean, variance),
+                approximate=bool(counts[at] != stats.people[at]),
                 median=float(medians[at]),
             )
-            found.append(row)
-            variances.append(variance)
-        means = [row.mean or 0.0 for row in found]
-        if (base := self._reference(groups.columns, found, means)) is None:
-            return tuple(found)
-        return tuple(
-            _as_reference(row)
-            if at == base
-            else row
-            if row.excluded
-            else self._against(row, means[at], means[base], (variances[at], 0, variances[base]))
-            for at, row in enumerate(found)
-        )
+        base = self._reference(groups.columns, found, stats.means)
+        true = list(zip(stats.means.tolist(), stats.variances.tolist(), strict=True))
+        blurred = () if rounded is None else np.flatnonzero(rounded).tolist()
+        shown = {
+            at: mean_to_step(*true[at], stats.people[at], self.comparison.min_cell)
+            for at in blurred
+        }
+
+        def compared(at: int, row: GroupAmount) -> Rate:
+            mean, variance = shown.get(at, true[at])
+            row = replace(row, mean=mean, mean_interval=_ends(mean, variance))
+            row = replace(row, approximate=True) if at in shown else row
+            if base is None or at == base or row.excluded:
+                return _as_reference(row) if at == base else row
+            other = shown.get(base, true[base])
+            given = self._against(row, mean, other[0], (variance, 0, other[1]))
+            if at not in shown and base not in shown:
+                return given
+            exact = self._against(row, true[at][0], true[base][0], (true[at][1], 0, true[base][1]))
+            return _with_verdicts(given, exact)
+
+        return tuple(compared(at, row) for at, row in found.items())
 
     def inferred(
         self, groups: Membership, stats: InferredMeans, shown: Flags, rounded: Flags | None = None
@@ -125,7 +129,9 @@ class MeanComparison:
         means, weighted = stats.means.copy(), stats.weighted.copy()
         for at in () if rounded is None else np.flatnonzero(rounded & shown).tolist():
             for each in (means, weighted):
-                each[at] = self._rounded(each[at], stats.covariance[at, at], stats.expected[at])[0]
+                each[at] = mean_to_step(
+                    each[at], stats.covariance[at, at], stats.expected[at], self.comparison.min_cell
+                )[0]
         places, rows = np.flatnonzero(shown).tolist(), {}
         for at in places:
             count, mean = round(stats.expected[at]), float(means[at])
@@ -150,9 +156,9 @@ class MeanComparison:
         allowed = [at for at in firm if groups.values[at] == (fixed,)] or [
             at for at in firm if groups.values[at] != (REMAINDER,) or len(groups.values) == 2
         ]
-        merits = self.sign * means - reaches if self.sign else stats.expected
+        merits = self.sign * stats.means - reaches if self.sign else stats.expected
         base = max(allowed, key=merits.__getitem__, default=None)
-        if base is None or (not self.amount and means[base] <= 0):
+        if base is None or (not self.amount and means[base] <= reaches[base]):
             return tuple(rows.values())
 
         def compared(at: int, row: Rate) -> Rate:
@@ -160,6 +166,9 @@ class MeanComparison:
                 return _as_reference(row) if at == base else row
             spreads = stats.covariance[[at, at, base], [at, base, base]].tolist()
             row = self._against(row, float(means[at]), float(means[base]), spreads)
+            if rounded is not None and rounded[[at, base]].any():
+                true = stats.means[[at, base]].tolist()
+                row = _with_verdicts(row, self._against(row, true[0], true[1], spreads))
             ratio = self._ratio(float(weighted[at]), float(weighted[base]))
             gap = float(weighted[at] - weighted[base])
             assert row.inferred is not None
@@ -173,14 +182,14 @@ class MeanComparison:
         return tuple(compared(at, row) for at, row in rows.items())
 
     def _reference(
-        self, columns: Sequence[str], rows: Sequence[Rate], means: Sequence[float]
+        self, columns: Sequence[str], rows: Mapping[int, Rate], means: Floats
     ) -> int | None:
-        large = [row.group for row in rows if row.count >= self.comparison.min_cell]
+        large = [row.group for row in rows.values() if row.count >= self.comparison.min_cell]
         own = self.comparison.in_stratum(columns, large)
-        least = own.fewest_in_reference(columns, sum(row.count for row in rows))
+        least = own.fewest_in_reference(columns, sum(row.count for row in rows.values()))
         allowed = (
             at
-            for at, row in enumerate(rows)
+            for at, row in rows.items()
             if row.count >= least
             and not row.excluded
             and may_be_reference(columns, row.group, own.fixed)
@@ -207,9 +216,7 @@ class MeanComparison:
         )
         if (ratio := self._ratio(own, base)) is None:
             # With no ratio to screen, any real gap counts.
-            return replace(
-                row, below_threshold=True if row.significant and gap * self.sign < 0 else None
-            )
+            return replace(row, below_threshold=row.significant and gap * self.sign < 0)
         pairs = [(own, spreads[0]), (base, spreads[2])][:: -1 if self.sign < 0 else 1]
         (top, top_variance), (bottom, bottom_variance) = pairs
         ends = fieller_interval(top, bottom, top_variance, bottom_variance, spreads[1], Z95)
@@ -220,13 +227,6 @@ class MeanComparison:
             below_threshold=bool(self.sign) and ratio < self.comparison.threshold * (1 - 1e-12),
         )
 
-    def _rounded(self, mean: float, variance: float, people: float) -> tuple[float, float]:
-        """To a step that a few of so many people could move the mean by."""
-        if not variance > 0:
-            return mean, variance
-        step = step_for(math.sqrt(people / variance), self.comparison.min_cell)
-        return to_step(mean, step), float(f"{math.sqrt(variance):.2g}") ** 2
-
 
 def _bears_verdict(row: Rate, effective: float, comparison: Comparison) -> bool:
     """The less exact an inferred group's estimate, the plainer its shortfall must be."""
@@ -234,6 +234,17 @@ def _bears_verdict(row: Rate, effective: float, comparison: Comparison) -> bool:
         is_plain = row.ratio_interval is not None and row.ratio_interval[1] < comparison.threshold
         return is_plain and effective >= FEWEST_TESTED and not comparison.exclude_small
     return not row.excluded and (effective >= _EXACT or row.significant or not row.below_threshold)
+
+
+def _with_verdicts(row: Rate, exact: Rate) -> Rate:
+    """Rounding may not turn a verdict. A report gives the p-value only as a range."""
+    return replace(
+        row,
+        z_p_value=exact.z_p_value,
+        approximate=True,
+        significant=exact.significant,
+        below_threshold=exact.below_threshold,
+    )
 
 
 def _as_reference(row: Rate) -> Rate:

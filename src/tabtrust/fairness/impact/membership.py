@@ -9,18 +9,23 @@ from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.data.labels import Weights
 from tabtrust.data.people import head_count
 
+_NEGLIGIBLE_SHARE = 0.02
+"""Leaving out so few of a group moves its mean by well under a standard error."""
+
 
 @dataclass(frozen=True, eq=False)
 class Membership:
     """`rows` gives each row's place in `values`, or else its probability of each.
 
-    A group `is_named` unless it holds those of unknown group. A report leaves `withheld` rows out.
+    A group `is_named` unless it holds those of unknown group. Of the `hidden` rows, a report leaves
+    out the `withheld` ones, and rounds the figures of groups that keep any.
     """
 
     columns: tuple[str, ...]
     values: tuple[tuple[str, ...], ...]
     rows: Ints | Floats
     is_named: Flags
+    hidden: Flags | None = None
     withheld: Flags | None = None
 
     @cached_property
@@ -65,12 +70,16 @@ def hidden_rows(cells: Ints, people: Floats, min_cell: int) -> Flags:
 def withheld_rows(
     hidden: Flags, cells: Ints, people: Floats, persons: Ints | None, min_cell: int
 ) -> Flags:
-    """The `hidden` rows of those coarser `cells` that have too few of them to hide one another."""
+    """The `hidden` rows of those coarser `cells` in which they are too few to hide one another.
+
+    In a small cell they stay all the same, since without them a real gap could vanish.
+    """
     rows, found = np.flatnonzero(hidden), np.zeros(len(hidden), dtype=bool)
     if rows.size:
         own = cells[rows].astype(np.int64)
         pools = sums_by(own, people[rows])
+        is_negligible = pools[own] <= _NEGLIGIBLE_SHARE * sums_by(cells, people)[own]
         if persons is not None:
             pools = np.minimum(pools, head_count(own, len(pools), persons[rows]))
-        found[rows] = pools[own] < min_cell
+        found[rows] = (pools[own] < min_cell) & is_negligible
     return found

@@ -50,6 +50,8 @@ class ComparedOutcome:
             column = table.classes["decision"].without(table.left_out)
             named = column.answers([*column.matches(wanted), "None"])
             require_one_spelling(column.name, named)
+            if not named:
+                raise InputError(f"The decision column {column.name!r} is empty. Check the file.")
             known = column.where(named)
             selections = (
                 Selection(

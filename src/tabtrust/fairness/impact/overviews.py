@@ -1,5 +1,6 @@
 """The parts, the stages and the cut-offs side by side, and what they say together."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from tabtrust.data.groups import first_few
 from tabtrust.fairness.impact.figures import ImpactFigures, SweepPoint
 from tabtrust.fairness.impact.wording import (
     MOST_NAMED,
+    adjusted_text,
     adversity,
     between,
     gap_estimate,
@@ -49,14 +51,30 @@ def _standing(result: ImpactFigures, tables: list[RateTable]) -> _Standing:
         if row.z is not None and not row.excluded
     ]
 
-    def rank(each: _Standing) -> tuple[bool, bool, bool, float]:
+    def rank(each: _Standing) -> tuple[bool, bool, bool, bool, float]:
         assert each.row is not None
         behind = adversity(result, each.row)
         size = behind if result.choices.amount is not None else -(each.row.ratio or 0)
         firm = each.row.significant and behind > 0
-        return bool(each.row.below_threshold), each.row.unsettled, firm, size
+        size = -_at_most(each.row) if firm and result.choices.amount is None else size
+        return (
+            bool(each.row.below_threshold),
+            each.row.unsettled,
+            _remains(result, each.row),
+            firm,
+            size,
+        )
 
     return max(rows, key=rank, default=_Standing(tables))
+
+
+def _at_most(row: Rate | None) -> float:
+    return row.ratio_interval[1] if row and row.ratio_interval else math.inf
+
+
+def _remains(result: ImpactFigures, row: Rate) -> bool:
+    """Whether the group is significantly worse off after the controls."""
+    return bool(row.adjustment and row.adjustment.significant and adversity(result, row, True) > 0)
 
 
 def _verdict(result: ImpactFigures, row: Rate | None) -> str:
@@ -65,7 +83,10 @@ def _verdict(result: ImpactFigures, row: Rate | None) -> str:
     threshold, firm = result.choices.threshold, row.significant and adversity(result, row) > 0
     screen = f"below {threshold:g}" * bool(row.below_threshold and row.ratio is not None)
     screen = f"may be below {threshold:g}" if row.unsettled else screen
-    return "; ".join(filter(None, [screen, "significant" * firm]))
+    tests = {"before": firm, "after": _remains(result, row)}
+    when = " and ".join(each for each, found in tests.items() if found)
+    test = f"significant {when} controls" if row.adjusted and when else "significant" * firm
+    return "; ".join(filter(None, [screen, test]))
 
 
 def overview(result: ImpactFigures, most: int | None = None) -> Iterator[Table | Finding]:
@@ -91,12 +112,12 @@ def overview(result: ImpactFigures, most: int | None = None) -> Iterator[Table |
             )
             cells["impact ratio"].append(marked(ratio, inexact))
             cells["95% interval"].append(between(row.ratio_interval if row else None))
-            cells["adjusted odds ratio"].append(ratio_estimate(row.adjusted if row else None))
+            cells["adjusted odds ratio"].append(adjusted_text(row, ratio_estimate))
         else:
             cells["difference"].append(
                 marked(gap_estimate(row.difference if row else None), inexact)
             )
-            cells["adjusted"].append(gap_estimate(row.adjusted if row else None))
+            cells["adjusted"].append(adjusted_text(row, gap_estimate))
     header = [*choices.by, *["stage"] * bool(choices.stages), *["class"] * (choices.rule is None)]
     table = Table.of_columns([*header, "furthest behind"], names, cells)
     rows = [[*own, verdicts[at]] for own, at in zip(table.rows, kept, strict=True)]
@@ -150,9 +171,8 @@ def _parts(result: ImpactFigures, standings: list[_Standing]) -> Iterator[Findin
     choices = result.choices
     compared = {(*each.tables[0].by.values(),) for each in standings if each.row}
     failing = [each for each in standings if each.row and each.row.below_threshold]
-    failing.sort(
-        key=lambda each: (not each.row.significant, each.row.ratio or 0) if each.row else ()
-    )
+    # By the interval's upper end, or the worst would always be a few people with none selected.
+    failing.sort(key=lambda each: _at_most(each.row))
     if failing:
         count = len({(*each.tables[0].by.values(),) for each in failing})
         names = [_worst(result, each, each.tables[0].place) for each in failing[:MOST_NAMED]]
@@ -203,11 +223,12 @@ def sweep_finding(result: ImpactFigures) -> Iterator[Finding]:
         for point, row in zip(points, rows, strict=True)
         if row and row.below_threshold is False
     ]
+    failing = sum(bool(row and row.below_threshold) for row in rows)
     lead = (
-        f"At {len(passing)} of {counted(len(points), 'cut-off')}, no group shown has a ratio below "
-        f"{result.choices.threshold:g}."
+        f"A ratio is below {result.choices.threshold:g} at {failing or 'none'} of "
+        f"{counted(len(points), 'cut-off')}."
     )
-    some = f"They are {first_few(passing, 6)}. " * (0 < len(passing) < len(points))
+    some = f"No group shown falls short at {first_few(passing, 6)}. " * bool(failing and passing)
     yield Finding(f"{some}The sweep is over everyone, and has no intersections.", lead=lead)
 
 

@@ -69,6 +69,8 @@ def digest(result: ImpactFigures) -> list[Finding | Table]:
             parts += gap_pages.before_and_after(result, table, 40)
     if overview := [*overviews.overview(result, 40)]:
         parts += [Finding("", lead=f"{_overview_heading(result)}:"), *overview]
+    if result.choices.by:
+        parts.append(Finding("--report, --excel and --json have each part's own tables."))
     if result.published_sweep:
         parts += [Finding("", lead="By cut-off:"), overviews.sweep(result)]
     return [*parts, accounts(result), readings(result), *choices(result)] if result.nyc else parts
@@ -213,7 +215,8 @@ def _once(made: Choices) -> str:
     outcome = {"amount": "their mean amount", "score": "their best score"}.get(
         made.basis, "their first class" if made.rule is None else "their best outcome"
     )
-    each = f" in each {made.layers}, also in the tables of everyone" if made.layers else ""
+    each = f" in each {made.strata}, also in the tables of everyone" * bool(made.strata)
+    each += f" in the tables of everyone, and once in each {made.layers}" * bool(made.by)
     return f"Each {made.person} counts once{each}, with {outcome}."
 
 
@@ -272,6 +275,8 @@ def _parts(result: ImpactFigures, table: RateTable) -> Iterator[Part]:
 def _omissions(result: ImpactFigures, table: RateTable, most: int) -> Iterator[Finding]:
     longer = len(table.rows) > most
     advice = "--json has every group." if longer else "--min-cell 1 shows all, as --json does."
+    if not _is_plain(result, table) and table.approximate:
+        advice = f"Some are rounded for that. {advice}"
     yield from table.notes(most, result.choices.min_cell, advice)
     if table.unknown:
         yield Finding(

@@ -41,7 +41,8 @@ class TablePair(NamedTuple):
 class Review:
     """The groups, parts and controls of a `table`.
 
-    Under the NYC rule, each of the `groupings` comes with the places of its known groups.
+    Under the NYC rule, each of the `groupings` comes with the places of its known groups. Tables
+    are made for everyone if it is `pooled`, and for each part if it is `apart`.
     """
 
     table: Condensed
@@ -51,6 +52,8 @@ class Review:
     parts: Breakdown | None = None
     controls: Controls | None = None
     probabilities: GroupProbabilities | None = None
+    pooled: bool = True
+    apart: bool = True
 
     def rates(self, selection: Selection, in_parts: Selection | None = None) -> list[TablePair]:
         """Another selection may hold `in_parts`, as when each has its own median."""
@@ -70,7 +73,7 @@ class Review:
             )
             published = pooled.published(grouping, exact) if known is None else exact
             found.append(TablePair(EVERYONE, exact, published, groups[0]))
-            for part, pair in enumerate(layered.parts(grouping, known) if self.parts else ()):
+            for part, pair in enumerate(layered.parts(grouping, known) if self._part_rows else ()):
                 found.append(TablePair(part, *pair, groups[1]))
         overall, apart = (np.where(each.known, each.share, np.nan) for each in (selection, own))
         if self.probabilities is not None:
@@ -92,7 +95,7 @@ class Review:
         if self.groupings:
             order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
             members: dict[int, Ints] = {EVERYONE: order}
-            if self.parts is not None:
+            if self.parts is not None and self.apart:
                 in_order = replace(self.parts, ids=self.parts.ids[order])
                 members |= {part: order[rows] for part, rows in enumerate(in_order.members)}
             for own in in_threads(
@@ -103,9 +106,13 @@ class Review:
             found += self._inferred(values, values, means=means)
         return self._finished(found, values, values, logistic=False)
 
+    @property
+    def _part_rows(self) -> list[Ints]:
+        return self.parts.members if self.parts and self.apart else []
+
     @cached_property
     def _layers(self) -> Layers | None:
-        if self.parts is None:
+        if self.parts is None or not self.apart:
             return self.strata
         return Layers([", ".join(each) for each in self.parts.values], self.parts.ids, apart=True)
 
@@ -120,12 +127,14 @@ class Review:
         people = self.table.weights.people * entered
         return hidden_rows(finest * np.int64(count) + parts, people, self.comparison.min_cell)
 
-    def _withholding(self, groups: Membership, ids: Ints, hidden: Flags) -> list[Membership]:
+    def _withholding(
+        self, groups: Membership, ids: Ints, entered: Flags, hidden: Flags
+    ) -> list[Membership]:
         """For the table of everyone, and for those of the parts."""
         (count, parts), table = self._part_ids, self.table
-        rest = table.weights.people, table.persons, self.comparison.min_cell
+        rest = table.weights.people * entered, table.persons, self.comparison.min_cell
         return [
-            replace(groups, withheld=withheld_rows(hidden, cells, *rest))
+            replace(groups, hidden=hidden, withheld=withheld_rows(hidden, cells, *rest))
             for cells in (ids, ids * np.int64(count) + parts)
         ]
 
@@ -136,13 +145,14 @@ class Review:
         is_named = np.array([{*each}.isdisjoint(NAMELESS) for each in grouping.values])
         is_named = is_named if known is None else np.isin(places, known)
         groups = Membership(grouping.columns, grouping.values, ids, is_named)
-        return self._withholding(groups, ids, self._hidden(grouping.finest.rows[0], entered))
+        return self._withholding(
+            groups, ids, entered, self._hidden(grouping.finest.rows[0], entered)
+        )
 
     def _recorded(
         self, grouping: Grouping, values: Floats, members: dict[int, Ints], means: MeanComparison
     ) -> Iterator[TablePair]:
         entered, size, least = ~np.isnan(values), len(grouping.values), self.comparison.min_cell
-        hidden = self._hidden(grouping.finest.rows[0], entered)
         memberships, counts = self._members(grouping, entered), self._counts(grouping, entered)
         for part, rows in members.items():
             groups, own, weights = (
@@ -153,12 +163,12 @@ class Review:
             exact = published = RateTable(
                 groups.columns, means.recorded(groups, rows, own, weights)
             )
-            assert groups.withheld is not None
-            if hidden.any():
+            assert groups.withheld is not None and groups.hidden is not None
+            if groups.hidden.any():
                 weights = masked(weights, ~groups.withheld[rows])
                 ids = groups.rows[rows].astype(np.intp)
                 shown = counts[:, part] * (sums_by(ids, weights.people, size) >= least)
-                rounded = sums_by(ids, weights.people * hidden[rows], size) > 0
+                rounded = sums_by(ids, weights.people * groups.hidden[rows], size) > 0
                 visible = means.recorded(groups, rows, own, weights, shown, rounded)
                 published = replace(exact, rows=visible, hidden=len(exact.rows) - len(visible))
             yield TablePair(part, exact, published, groups)
@@ -185,8 +195,10 @@ class Review:
         names, shares, table = self.probabilities.names, self.probabilities.shares, self.table
         groups = Membership((INFERRED,), (*zip(names),), shares, np.ones(len(names), dtype=bool))
         nobody, least = np.zeros(len(pooled), dtype=np.int64), self.comparison.min_cell
-        hidden = self._hidden(nobody, ~np.isnan(pooled) & self.probabilities.known)
-        everyone, in_part = self._withholding(groups, nobody, hidden)
+        entered = ~np.isnan(pooled) & self.probabilities.known
+        everyone, in_part = self._withholding(
+            groups, nobody, entered, self._hidden(nobody, entered)
+        )
 
         def pair(
             part: int, stats: InferredMeans, public: InferredMeans, rounded: Flags
@@ -198,12 +210,15 @@ class Review:
             published = replace(exact, rows=rows, hidden=len(exact.rows) - len(rows))
             return TablePair(part, exact, published, everyone if part == EVERYONE else in_part)
 
-        found, rounded = [], np.zeros(len(names), dtype=bool)
-        for part, rows in enumerate(self.parts.members if self.parts else ()):
+        found, (count, parts) = [], self._part_ids
+        for part, rows in enumerate(self._part_rows):
             stats = InferredMeans.of(shares[rows], apart[rows], table.weights[rows])
-            found.append(pair(part, stats, stats, np.zeros_like(rounded)))
-            # With probabilities near 0 and 1, everyone less the other parts would give this one.
-            rounded |= (stats.expected > 0) & (stats.expected < least) & (least > 1)
+            found.append(pair(part, stats, stats, np.zeros(len(names), dtype=bool)))
+        # With probabilities near 0 and 1, everyone less the other parts would give a small one.
+        sizes = np.array(
+            [sums_by(parts, each * table.weights.people * entered) for each in shares.T]
+        )
+        rounded = np.asarray(((sizes > 0) & (sizes < least)).any(axis=1)) & (min(count, least) > 1)
         stats = public = InferredMeans.of(shares, pooled, table.weights)
         if everyone.withheld is not None and everyone.withheld.any():
             public = InferredMeans.of(shares, pooled, masked(table.weights, ~everyone.withheld))
@@ -213,10 +228,10 @@ class Review:
         self, pairs: list[TablePair], pooled: Floats, apart: Floats, logistic: bool
     ) -> list[TablePair]:
         """With each part's values in `by`, and with the adjusted figures."""
-        regressions = {}
+        pairs, regressions = [each for each in pairs if self.pooled or each.part != EVERYONE], {}
         if self.controls is not None:
             weights = self.table.weights
-            members = [np.arange(len(pooled)), *(self.parts.members if self.parts else ())]
+            members = [np.arange(len(pooled) * self.pooled), *self._part_rows]
             for part, rows in enumerate(members, EVERYONE):
                 values = pooled if part == EVERYONE else apart
                 entered = rows[~np.isnan(values[rows]) & (weights.total[rows] > 0)]

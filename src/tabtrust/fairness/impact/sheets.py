@@ -6,6 +6,7 @@ from tabtrust.aggregates.proportions import Estimate
 from tabtrust.fairness.impact import findings, gap_pages, overviews, pages
 from tabtrust.fairness.impact.figures import ImpactFigures
 from tabtrust.fairness.impact.means import GroupAmount
+from tabtrust.fairness.impact.wording import p_text
 from tabtrust.fairness.rates import Rate, RateTable
 from tabtrust.report.content import Table
 from tabtrust.report.workbook import Sheet, Value
@@ -92,12 +93,15 @@ def _figures(result: ImpactFigures, row: Rate, adjusted: bool = True) -> _Figure
         found |= {"impact ratio": row.ratio, "95% low": low, "95% high": high}
     if result.nyc:
         found["lower bound"], found["upper bound"] = row.ratio_bounds or (None, None)
-    found |= {"p": row.p_value} | ({} if result.choices.amount else {"shortfall": row.shortfall})
+    coarse = row.approximate and (isinstance(row, GroupAmount) or row.inferred is not None)
+    found["p"] = p_text(row.p_value, coarse) if coarse else row.p_value
+    found |= {} if result.choices.amount else {"shortfall": row.shortfall}
     if result.choices.controls and adjusted:
         figure, own = "difference" if result.choices.amount else "odds ratio", row.adjustment
         found |= _with_ends(f"{figure} before controls", own.unadjusted if own else None)
         found |= _with_ends(f"{figure} after controls", row.adjusted)
-        found["p after controls"] = own.p_value if own else None
+        p_value = own.p_value if own else None
+        found["p after controls"] = p_text(p_value, True) if own and own.approximate else p_value
     if (inferred := row.inferred) is not None:
         found = dict.fromkeys(found) if row.excluded else found
         found["weighted mean" if result.choices.amount else "weighted rate"] = inferred.weighted

@@ -16,10 +16,11 @@ _SHARES = np.array([0.05, *np.arange(1, 10) / 10, 0.95])
 
 
 def swept(
-    review: Review, name: str, high: bool, own: float | None
+    review: Review, high: bool, own: float | None
 ) -> tuple[tuple[SweepPoint, ...], tuple[SweepPoint, ...]]:
     """For everyone, and with any cut-off of the user's `own`: exactly, and as published."""
     scores, weights = review.table.scores, review.table.weights.total
+    name = str(review.table.roles.score)
     assert scores is not None
     single = [each for each in review.groupings if len(each[0].columns) == 1]
     review = replace(review, groupings=single, strata=None, parts=None, controls=None)

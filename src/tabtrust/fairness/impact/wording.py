@@ -1,14 +1,15 @@
 """What the sentences, pages and workbook of `impact` share: names of rows, and spelt figures."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from tabtrust.aggregates.proportions import Estimate
+from tabtrust.aggregates.proportions import LEVEL, Estimate
+from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import describe
 from tabtrust.fairness.impact.figures import ImpactFigures
 from tabtrust.fairness.rates import Rate, RateTable, reference_among
-from tabtrust.report.words import counted
+from tabtrust.report.words import counted, p_value
 
 MOST_NAMED = 3
 """The most groups that the summary explains one by one."""
@@ -59,6 +60,24 @@ def groups_have(result: ImpactFigures, rows: Iterable[JudgedRow], what: str) -> 
     places = [*[str(choices.layers)] * bool(choices.by), *["stage"] * bool(choices.stages)]
     where = f", overall or in some {' or '.join(places)}" * bool(places)
     return f"{counted(count, 'group')} {'has' if count == 1 else 'have'} {what}{where}."
+
+
+def p_text(value: float | None, coarse: bool) -> str:
+    """For a cell. Beside a rounded figure it is `coarse`, or it would give the exact one back."""
+    if value is None or not coarse:
+        return p_value(value)
+    return next((f"<{each:g}" for each in (0.001, 0.01, LEVEL) if value < each), f">{LEVEL:g}")
+
+
+def p_words(value: float, coarse: bool) -> str:
+    """The same for a sentence."""
+    text = p_text(value, coarse)
+    return f"p {text[0]} {text[1:]}" if text[0] in "<>" else f"p = {text}"
+
+
+def adjusted_text(row: Rate | None, spelt: Callable[[Estimate | None], str]) -> str:
+    """The figure after the controls."""
+    return marked(spelt(row.adjusted), row.adjustment.approximate) if row and row.adjustment else ""
 
 
 def between(ends: tuple[float, float] | None) -> str:
