@@ -5,8 +5,9 @@ import pytest
 
 import tabtrust
 from tabtrust.dossiers.keys import keys_of
-from tabtrust.dossiers.project import SECTIONS, Project, System
+from tabtrust.dossiers.project import SECTIONS, Project
 from tabtrust.dossiers.purposes import purposes
+from tabtrust.dossiers.sections import System
 from tabtrust.dossiers.tier import Tier
 
 pytestmark = pytest.mark.usefixtures("loans")

@@ -96,6 +96,16 @@ def test_a_gap_in_one_job_at_one_stage_misses_the_threshold(table, dossier):
     assert check.where.startswith("sex: F, in job driver")
 
 
+def test_inferred_groups_have_gaps_in_errors_and_no_auc(table, dossier):
+    keys = 'group_probabilities = ["p_women"]\nlabel = "approved"\nscore = "income"\ncutoff = 0\n'
+    keys += 'favourable = "high"\n[thresholds]\nmin_group_auc = 0.5\nmax_false_positive_gap = 0.5'
+    missed = smf.ols("I(1 * (~approved & (income >= 0))) ~ p_women", table).fit().params
+    refused = smf.ols("I(1 * ~approved) ~ p_women", table).fit().params
+    gap = abs(missed.sum() / refused.sum() - missed["Intercept"] / refused["Intercept"])
+    found = measured(dossier(keys, FILE.format("")))
+    assert found == pytest.approx({"max_false_positive_gap": gap})
+
+
 def test_groups_may_be_only_inferred(table, dossier):
     keys = 'group_probabilities = ["p_women"]\ndecision = "approved"\n[thresholds]\n'
     result = dossier(f"{keys}min_impact_ratio = 0.5\nmin_group_size = 10", FILE.format(""))

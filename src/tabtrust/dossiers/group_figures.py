@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tabtrust.aggregates.proportions import Estimate
+from tabtrust.aggregates.reference_group import FIRM_REFERENCE
 from tabtrust.data.binning import NAMELESS, describe
 from tabtrust.dossiers.project import Project
 from tabtrust.dossiers.scoring_jobs import ScoringJobs
 from tabtrust.dossiers.worst import Candidate, Figure, stable_size, worst
 from tabtrust.fairness.audit import parity
-from tabtrust.fairness.audit.figures import AuditSettings
+from tabtrust.fairness.audit.figures import AuditSettings, InferredMetrics
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import MetricTable
 from tabtrust.fairness.rates import Rate, RateTable
@@ -151,7 +152,9 @@ def of_metric(
         }
 
         def candidate(table: MetricTable, row: GroupMetrics, name: str) -> Candidate:
-            true = change(exact[_place(table), table.columns, row.group].metrics[name])
+            true = change(
+                exact[_place(table), table.columns, row.group].metrics.get(name, Estimate())
+            )
             shown = change(row.metrics.get(name, Estimate()))
             bounds = (true.value, true.value) if row.approximate and true.defined else None
             where = describe(table.columns, row.group) or "everyone"
@@ -160,14 +163,16 @@ def of_metric(
 
         def rows(table: MetricTable) -> Iterator[tuple[int, Candidate]]:
             for row in table.rows:
-                is_vague = row.sizes.get("effective", math.inf) < tables.smallest
-                found = [candidate(table, row, name) for name in names if not is_vague]
+                found = [candidate(table, row, name) for name in names if not _is_vague(row)]
                 own = [each for each in found if each.estimate.defined or each.bounds]
-                size = row.count if table.columns else max(row.count, 10**9)
+                size = row.count if table.columns or table.by else max(row.count, tables.smallest)
                 yield from ((size, each) for each in own or [Candidate(Estimate(), "")])
 
         chosen = [each for each in tables.metrics if bool(each.columns) == by_group]
-        return _over_groups(tables, chosen, rows, pick)
+        figure = _over_groups(tables, chosen, rows, pick)
+        if by_group and metric == "auc" and tables.project.data.group_probabilities:
+            return replace(figure, lacks="An inferred group has no AUC.")
+        return figure
 
     return figure
 
@@ -198,7 +203,7 @@ def gap(name: str) -> Callable[[Tables], Figure]:
             return Figure(lacks=_NO_ERRORS)
         covered, smallest = tables.project.thresholds.covered(tables.metrics), tables.smallest
         own = [each for each in covered if each.columns]
-        gaps = [parity.gaps(each.rows, smallest, True).get(name, Estimate()) for each in own]
+        gaps = [_gap(each, smallest, name) for each in own]
         found = [
             Candidate(
                 estimate,
@@ -208,17 +213,31 @@ def gap(name: str) -> Callable[[Tables], Figure]:
             for table, estimate in zip(own, gaps, strict=True)
         ]
         unjudged = sum(table.hidden for table in own) + sum(
-            row.count < smallest or not row.sizes.get(parity.GAPS[name])
+            row.count < smallest or _is_vague(row) or not row.sizes.get(parity.GAPS[name], True)
             for table in own
             for row in table.rows
         )
         blind = [table for table, each in zip(own, gaps, strict=True) if not each.defined]
         widest = replace(worst(found, max), left_out=unjudged, lacks=_uncompared(blind))
-        stable = (parity.gaps(each.rows, stable_size(smallest), True).get(name) for each in own)
-        least = max((each.low for each in stable if each and each.defined), default=-math.inf)
+        stable = (_gap(each, stable_size(smallest), name) for each in own)
+        least = max((each.low for each in stable if each.low <= each.high), default=-math.inf)
         return replace(widest, span=widest.span and (least, widest.span[1]))
 
     return figure
+
+
+def _gap(table: MetricTable, smallest: int, name: str) -> Estimate:
+    """That of inferred groups has no interval, since their estimates are not independent."""
+    if not any(isinstance(row, InferredMetrics) for row in table.rows):
+        return parity.gaps(table.rows, smallest, True).get(name, Estimate())
+    rows = (row for row in table.rows if row.count >= smallest and not _is_vague(row))
+    rates = [each.value for row in rows if (each := row.metrics[parity.GAPS[name]]).defined]
+    return Estimate(max(rates) - min(rates)) if len(rates) > 1 else Estimate()
+
+
+def _is_vague(row: GroupMetrics) -> bool:
+    """Whether it is an inferred group whose estimates can bear no verdict."""
+    return isinstance(row, InferredMetrics) and row.sizes["effective"] < FIRM_REFERENCE
 
 
 def _size(own: Estimate) -> Estimate:

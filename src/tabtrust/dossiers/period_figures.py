@@ -14,6 +14,8 @@ from tabtrust.dossiers.runner import JobRunner
 from tabtrust.dossiers.worst import Figure
 from tabtrust.report.words import counted, listed
 
+_FEWEST_IN_A_PERIOD = 100
+"""Unless groups_of_at_least says otherwise. Among fewer, a rate can be off by over 10 points."""
 _NO_PERIOD = Figure(lacks="It needs period under [data].")
 
 
@@ -41,6 +43,12 @@ def of(jobs: JobRunner, key: str) -> Figure:
     if maturity and base in OF_OUTCOMES:
         due, lost = maturity.mature, maturity.lost
     found = {at: GROUP_FIGURES[base](Tables.of(jobs, at)) for at in np.flatnonzero(due).tolist()}
+    limit = jobs.project.thresholds.limits[key]
+    fewest = jobs.project.thresholds.groups_of_at_least or _FEWEST_IN_A_PERIOD
+    for at, each in found.items():
+        is_clear = each.interval and all(is_beyond(key, end, limit) for end in each.interval)
+        if periods.people[at] < fewest and not is_clear:
+            found[at] = Figure(lacks=f"It has under {fewest:,} people; see groups_of_at_least.")
     whole = [at for at, each in found.items() if each.exists and not each.lacks]
     if key.startswith(LATEST):
         # The last period has often only begun, and then must not hide the one before it.
@@ -52,7 +60,6 @@ def of(jobs: JobRunner, key: str) -> Figure:
     if short.sum() == len(found):
         reason = found[max(found)].lacks or "It has too few people."
         return replace(figure, lacks=f"No period could be judged in full. {reason}")
-    limit = jobs.project.thresholds.limits[key]
     sides = {is_beyond(key, end, limit) for end in figure.interval or ()}
     is_near = len(sides) > 1 and figure.value is not None and is_beyond(key, figure.value, limit)
     remarks = (
@@ -100,8 +107,12 @@ def adverse_trends(jobs: JobRunner) -> Figure:
     if not any(each.trend for each in judged):
         return Figure(lacks=f"It needs {counted(FEWEST_PERIODS, 'period')} with figures.")
     worse = [each.name for each in judged if each.worsens]
-    untested = jobs.maturity is not None and not any(e.trend for e in judged if e.of_outcomes)
-    lacks = f"Accuracy needs {FEWEST_PERIODS} periods that are surely mature." * untested
+    data = jobs.project.data
+    is_scored = bool(data.label and (data.score or data.class_scores))
+    untested = is_scored and not any(each.trend for each in judged if each.of_outcomes)
+    lacks = (
+        f"Accuracy needs figures for {FEWEST_PERIODS} periods that are surely mature." * untested
+    )
     return Figure(len(worse), where=listed(worse, 2), lacks=lacks)
 
 

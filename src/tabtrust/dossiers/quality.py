@@ -19,7 +19,7 @@ from tabtrust.data.binning import MISSING, BinnedColumn, Groups, quantile_bins
 from tabtrust.data.coding import Coded
 from tabtrust.data.groups import group_bins, people_with, with_missing
 from tabtrust.data.labels import Weights
-from tabtrust.dossiers.project import Data
+from tabtrust.dossiers.sections import Data
 from tabtrust.errors import InputError, did_you_mean
 from tabtrust.kernels import in_threads
 from tabtrust.parsing.forms import MISSING_WORDS

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tabtrust.dossiers.project import System
 from tabtrust.dossiers.purposes import HIGH_RISK, TIERS, UNDETERMINED, purposes
+from tabtrust.dossiers.sections import System
 
 
 @dataclass(frozen=True)

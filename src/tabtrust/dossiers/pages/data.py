@@ -7,13 +7,13 @@ from dataclasses import replace
 from tabtrust.aggregates.proportions import Z95
 from tabtrust.aggregates.suppression import marked, step_for, to_step
 from tabtrust.data.binning import describe
-from tabtrust.dossiers.project import Data
 from tabtrust.dossiers.quality import (
     ColumnQuality,
     GroupRepresentation,
     Quality,
     RepresentationTable,
 )
+from tabtrust.dossiers.sections import Data
 from tabtrust.report.charts import Bars
 from tabtrust.report.content import Finding, Part, Report, Section, Table
 from tabtrust.report.words import counted, listed, people, percent

@@ -1,7 +1,7 @@
 """Which statement of the law fits a system's purpose and places, as a key of `rules.toml`."""
 
-from tabtrust.dossiers.project import EMPLOYMENT, System
 from tabtrust.dossiers.purposes import purposes
+from tabtrust.dossiers.sections import EMPLOYMENT, System
 
 _AT_WORK = (*EMPLOYMENT, "managing-workers")
 

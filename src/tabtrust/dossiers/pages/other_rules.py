@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tabtrust.data.binning import describe
 from tabtrust.dossiers.evidence import Evidence
 from tabtrust.dossiers.pages.excerpts import Excerpts
-from tabtrust.dossiers.project import EMPLOYMENT
+from tabtrust.dossiers.sections import EMPLOYMENT
 from tabtrust.fairness.law import legal_note
 from tabtrust.report.content import Finding, Part, Section, Topic
 from tabtrust.report.words import counted
