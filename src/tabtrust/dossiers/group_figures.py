@@ -69,7 +69,7 @@ class Tables:
 
     def named(self, metric: str) -> list[str]:
         """The audit's metrics of this name: one, or one for each class, or none."""
-        names = self.exact[0].rows[0].metrics if self.exact else ()
+        names = next((each.rows[0].metrics for each in self.exact if not each.columns), ())
         return [name for name in names if name.partition(".")[0] == metric]
 
     @property

@@ -94,7 +94,8 @@ class ScoringJobs(Inputs):
         if (keys := self.project.calibrate) is None or not self._has_outcomes:
             return None
         data, shared = self._data, self._scoring(None)
-        shared |= {} if data.cutoff is None else {"cutoff": data.cutoff}
+        is_cut = data.cutoff is not None and self.label_type == LabelType.BINARY
+        shared |= {"cutoff": data.cutoff} if is_cut else {}
         unread = [*data.group_probabilities, *(self.project.audit.interval or ())]
         shared["ignore"] += [*filter(None, [data.period, *unread])]
         with self._under("calibrate"):
@@ -161,9 +162,8 @@ class ScoringJobs(Inputs):
         data, roles = self._data, ["label", "score", *["decision"] * bool(decision)]
         names = "label", "features", "weight", "min_cell", "layout"
         is_binary = self.label_type == LabelType.BINARY
-        shared = {name: getattr(data, name) for name in names}
-        shared |= {} if is_binary else {"label_type": str(self.label_type)}
-        return shared | {
+        return {name: getattr(data, name) for name in names} | {
+            "label_type": str(self.label_type),
             "score": [*data.class_scores] or data.score,
             "groups": data.groups or None,
             "positive": self._positive(self._rows, data.label, decision),
