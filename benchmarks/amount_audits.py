@@ -121,7 +121,7 @@ def planted(bench: Bench, runs: int = PLANTINGS) -> None:
 
 
 def intervals(bench: Bench) -> None:
-    """Each table has many groups of each size, all drawn from one population."""
+    """Each table has 6,000 or 12,000 rows, in groups of one size from one population."""
     names = "mean_outcome", "bias", "actual_to_expected", "mae", "rmse", "r_squared"
     print_header("95% intervals cover", "outcomes", "people", *names)
     adult, rng = costed_adult(), np.random.default_rng(0)
@@ -132,8 +132,9 @@ def intervals(bench: Bench) -> None:
         truth = score.mean(), 0, 1, abs(errors).mean(), errors.std(), 1 - errors.var() / label.var()
         for size in (30, 300, 3_000):
             rows = []
-            for start in range(0, SIMULATIONS * size, 10 * size):
-                own, groups = slice(start, start + 10 * size), np.arange(10).repeat(size)
+            count = max(6_000 // size, 4)
+            for start in range(0, max(SIMULATIONS, 20 * count) * size, count * size):
+                own, groups = slice(start, start + count * size), np.arange(count).repeat(size)
                 found = tabtrust.audit(
                     label=label[own],
                     score=score[own],

@@ -9,7 +9,8 @@ so Chernoff's bound on the sum of f(t v) needs only the distribution of the nega
 side that is tested normalises itself, as in Waudby-Smith and Ramdas (2024), and one large cost is
 no evidence. The other side is what a subgroup may lack by luck, so its own rows cannot vouch for
 it. It is taken from the worst of several populations: everyone, everyone at the same scores, each
-wider rule, and the subgroup itself, each rescaled to the mean that the score claims.
+wider rule, and the subgroup itself, each rescaled to the mean that the score claims. The first two
+are stretched to the subgroup's own spread, if that is wider.
 """
 
 import math
@@ -22,28 +23,23 @@ from typing import Self
 import numpy as np
 
 from tabtrust.aggregates.proportions import Estimate, critical_value
-from tabtrust.arrays import Flags, Floats, Ints, sums_by
+from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.labels import Weights
 from tabtrust.fairness.audit.amounts import AmountCases
 from tabtrust.fairness.audit.conditions import ColumnConditions
 from tabtrust.fairness.audit.residuals import Residuals, after_selection
+from tabtrust.fairness.audit.scaling import Scaling
 from tabtrust.fairness.audit.scan import Rule
 from tabtrust.kernels import kernel
 
 _PEOPLE, _RESIDUAL, _WEIGHT, _OUTCOME = range(4)
 
-# These are heuristics. benchmarks/subgroups.py measures the false alarms and power that result.
-_MOST_STRATA, _ROWS_IN_A_STRATUM, _ROWS_ON_A_SIDE = 30, 300, 30
-"""A stratum of scores needs rows on both sides of its mean, or a rare claim would never be seen."""
-_SCALE_ROUNDS, _SCALE_CAP = 2, 3.0
-"""The typical residual is a mean of ones that are capped at so many times itself."""
+# These are heuristics. benchmarks/amount_audits.py measures their false alarms and power.
 _UNSEEN = 4.0
 """The table may lack one residual this many times as large as its largest."""
 _ALSO_Z_THRESHOLD, _ALSO_SHARE = 2.5, 0.5
 """A standardised gap stands out only if it does so as an amount and as a ratio too: by so many
 standard errors, and by this share of itself. Else one error would be split by the score."""
-_CAPPED_SHARE = 0.05
-"""The residuals that are capped at each end, where rules are only ranked or compared."""
 _BINS_A_SIDE, _BIN_WIDTH, _FINEST = 120, 0.125, 0.125
 """The histogram of residuals: even in asinh(residual / `_FINEST`), and so out to 200,000."""
 _TILTS = np.geomspace(1e-5, 30, 80)[:, None]
@@ -51,48 +47,6 @@ _MOST_RESCALING = 5.0
 """Outcomes that are further below their score say nothing about the shape of the tail."""
 _SKEWED, _FLOOR_SHARE = 1.0, 0.02
 """Residuals with this skewness are rescaled about their short end, which this share lies beyond."""
-
-
-@dataclass(frozen=True, eq=False)
-class _Scaling:
-    """Each case's stratum of scores and the `factor` that standardises its residual.
-
-    Residuals are capped at the `caps`, and then `shifted` back to their stratum's mean.
-    """
-
-    strata: Ints
-    factor: Floats
-    caps: tuple[float, float]
-    shifted: Floats
-    variances: Floats
-
-    @classmethod
-    def of(cls, outcome: Floats, expected: Floats, weights: Weights) -> "_Scaling":
-        gaps, people = outcome - expected, weights.people
-        strata = _strata(expected, gaps)
-        sizes = sums_by(strata, people)
-
-        def mean(values: Floats) -> Floats:
-            return sums_by(strata, people * values) / sizes
-
-        # Were a huge cost to raise its stratum's scale, it would count for too little.
-        typical = mean(abs(gaps))
-        for _ in range(_SCALE_ROUNDS):
-            typical = mean(np.minimum(abs(gaps), _SCALE_CAP * typical[strata]))
-        least = max(1e-3 * typical.max(), 1e-9 * abs(outcome).mean())
-        scale = np.interp(expected, mean(expected), typical.clip(min=least))
-        own = weights.total / people
-        factor = own / np.average(own, weights=people) / scale
-        values = gaps * factor
-        low, high = np.quantile(values, [_CAPPED_SHARE, 1 - _CAPPED_SHARE])
-        middle = np.average(values, weights=people)
-        caps = min(low, middle - 2), max(high, middle + 2)
-        # A mean that is within the noise of the tail would make every large rule look wrong.
-        beyond = abs(middle) > 3 * values.std() / math.sqrt(people.sum())
-        capped = values.clip(*caps)
-        variances = np.array([mean(each**2) - mean(each) ** 2 for each in (values, capped)])
-        shifted = middle * beyond - np.average(capped, weights=people)
-        return cls(strata, factor, caps, shifted, variances.clip(min=1e-3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +97,7 @@ class AmountResiduals(Residuals):
     expected: Floats
     weights: Weights
     axes: Sequence[ColumnConditions]
-    scaling: _Scaling
+    scaling: Scaling
     _histograms: dict[Rule, _Histogram] = field(default_factory=dict, init=False)
     _surprisals: dict[Rule, float] = field(default_factory=dict, init=False)
 
@@ -151,7 +105,7 @@ class AmountResiduals(Residuals):
     def of(cls, cases: AmountCases, axes: Sequence[ColumnConditions]) -> Self:
         """A score on another scale is held to what it means for everyone."""
         expected = cases.score if cases.on_scale else cases.usual
-        scaling = _Scaling.of(cases.outcome, expected, cases.weights)
+        scaling = Scaling.of(cases.outcome, expected, cases.weights)
         return cls(cases, cases.outcome, expected, cases.weights, axes, scaling)
 
     def scanned(self) -> Sequence[tuple[Floats, Floats, float]]:
@@ -217,7 +171,7 @@ class AmountResiduals(Residuals):
         expected[rows] += steps @ terms / root
         if rows.mean() < 0.5:
             return replace(self, expected=expected)
-        scaling = _Scaling.of(self.outcome, expected, self.weights)
+        scaling = Scaling.of(self.outcome, expected, self.weights)
         return replace(self, expected=expected, scaling=scaling)
 
     @cached_property
@@ -311,23 +265,6 @@ def _lacking(values: Floats, shares: Floats, sign: float) -> Floats:
     against = (-sign * _TILTS * values).clip(min=0)
     lacking: Floats = (np.expm1(-against) + against) @ shares
     return lacking
-
-
-def _strata(expected: Floats, gaps: Floats) -> Ints:
-    count = min(max(len(gaps) // _ROWS_IN_A_STRATUM, 1), _MOST_STRATA)
-    cuts = np.unique(np.quantile(expected, np.arange(1, count) / count, method="lower"))
-    bins = np.searchsorted(cuts, expected)
-    sizes = np.bincount(bins)
-    # A row that is only a little off a score near 0 is not the rare event that sets the spread.
-    centred = gaps - (sums_by(bins, gaps) / sizes.clip(min=1))[bins]
-    far = np.maximum(sums_by(bins, abs(centred)) / sizes.clip(min=1), abs(centred).mean() / 100)
-    seen = sums_by(bins, 1.0 * (abs(centred) > far[bins]))
-    strata, start = np.zeros(len(sizes), dtype=np.int64), 0
-    for stop in range(1, len(sizes)):
-        if min(seen[start:stop].sum(), seen[stop:].sum()) >= _ROWS_ON_A_SIDE:
-            strata[stop:] += 1
-            start = stop
-    return strata.take(bins)
 
 
 @kernel

@@ -23,7 +23,7 @@ from tabtrust.fairness.audit.pooling import Members
 _MOST_BANDS, _FEWEST_BANDS, _PEOPLE_IN_A_BAND = 10, 3, 100
 """Deciles of the score, or fewer bands where those would be mostly noise."""
 _MOST_NEGATIVE = 0.05
-"""A ratio of actual to expected means something if at most this share of outcomes is negative."""
+"""Amounts are signed if a greater share is negative, and their ratios then mean nothing."""
 _OFF_SCALE = 4.0
 """A score this many times larger or smaller than its outcomes is a rank, or a logarithm."""
 
@@ -84,7 +84,7 @@ class AmountCases:
             for each in (self.score, self.usual, self.outcome)
         )
         # A weak score of a signed amount is rightly near 0, and so is its curve.
-        centred = self._signed and own < actual
+        centred = _is_signed(self.outcome) and own < actual
         return centred or usual / _OFF_SCALE <= own <= actual * _OFF_SCALE
 
     @cached_property
@@ -129,7 +129,7 @@ class AmountCases:
             "mean_score": mean(_SCORE, self.score.min() >= 0),
             "bias": mean(_GAP),
             "actual_to_expected": Quotient(
-                term[_OUTCOME], term[_SCORE] * (not self._signed), "positive"
+                term[_OUTCOME], term[_SCORE] * (not _is_signed(self.score)), "positive"
             ),
             "excess": mean(_EXCESS),
             "mae": mean(_SIZE, True),
@@ -171,8 +171,9 @@ class AmountCases:
         # Outcomes that are all alike leave only rounding error to explain.
         spread *= ((spread * means.T).sum(axis=1) > 1e-9 * means[_SPREAD])[:, None]
         explained = Quotient(term[_SQUARE], spread, "positive", lambda each: 1 - each)
+        far = self._unseen(groups, squared=True)
         columns = {
-            name: groups.estimates(each, unseen)
+            name: groups.estimates(each, far if name in ("rmse", "r_squared") else unseen)
             for name, each in (self.quotients | {"r_squared": explained}).items()
         }
         return [dict(zip(columns, own, strict=True)) for own in zip(*columns.values(), strict=True)]
@@ -183,10 +184,6 @@ class AmountCases:
         own = Moments.of(self.terms[at], self.weights[at], np.zeros(len(at), dtype=np.int64), 1)
         metrics = self.metrics(own)[0]
         return metrics["bias"].taken_from(0) if self.on_scale else metrics["excess"]
-
-    @cached_property
-    def _signed(self) -> bool:
-        return bool((self.outcome < 0).mean() > _MOST_NEGATIVE)
 
     @cached_property
     def _unit(self) -> float:
@@ -212,13 +209,18 @@ class AmountCases:
             terms[at] = each
         return np.ascontiguousarray(terms.T)
 
-    def _unseen(self, groups: Moments) -> list[Floats]:
+    def _unseen(self, groups: Moments, squared: bool = False) -> list[Floats]:
         """The table's extreme outcome and score, at either end, on each group's scale."""
         means, sizes = groups.means, groups.sizes
         squares = groups.seconds[:, _SCORE, _SCORE] / groups.seconds[:, 0, 0].clip(min=1e-300)
         deviation = np.sqrt((squares - means[_SCORE] ** 2).clip(min=0))
-        moves = [(each * means[_EXCESS_SIZE], 0) for each in self._tails[0].extremes(sizes)]
+        moves = [
+            (each * means[_EXCESS_SIZE], 0) for each in self._tails[0].extremes(sizes, squared)
+        ]
         moves += [(0, each * deviation) for each in self._tails[1].extremes(sizes)]
+        if squared:
+            # Both at once are what would raise R squared.
+            moves += [(moves[at][0], moves[at + 2][1]) for at in range(2)]
         least = [0 if each.min() >= 0 else -np.inf for each in (self.outcome, self.score)]
         return [
             self._terms(
@@ -244,3 +246,7 @@ class AmountCases:
             tuple(each for each in bands[start : start + count] if each.share)
             for start in range(0, len(bands), count)
         ]
+
+
+def _is_signed(values: Floats) -> bool:
+    return bool((values < 0).mean() > _MOST_NEGATIVE)

@@ -100,7 +100,7 @@ class ClassCases:
     def measured(self, members: Members) -> list[list[GroupMetrics]]:
         """The rows of each table. Their curves are the top label's."""
         finest = Moments.of(self.terms, self.weights, members.cells, members.size)
-        top, *classes = (self._binary(terms, members) for terms in self._sorted)
+        top, *classes = in_threads(lambda terms: self._binary(terms, members), self._sorted)
         tables = []
         for table, (names, within) in enumerate(zip(members.names, members.within, strict=True)):
             whole = finest.merged(within, len(names))

@@ -67,7 +67,7 @@ def clearest(differences: Iterable[Difference], tests: int, margin: float) -> Di
     """Of those that are wider than the `margin`, and beyond chance among so many `tests`."""
     needed = critical_value(LEVEL / 2 / max(tests, 1))
     clear = (each for each in differences if each.z > needed and abs(each.gap.value) > margin)
-    return max(clear, key=lambda each: each.z, default=None)
+    return max(clear, key=_rank, default=None)
 
 
 def names(table: MetricTable, found: Difference) -> tuple[str, str]:
@@ -102,6 +102,11 @@ def unequal(
         clearest((Difference.of(name, *each) for each in compared), tests, margin)
         for name, (_, margin) in measured.items()
     )
-    if worst := max(filter(None, found), key=lambda each: each.z, default=None):
+    if worst := max(filter(None, found), key=_rank, default=None):
         text = f"{metrics[worst.metric][0]} is {both(result, table, worst)}."
         yield Finding(text, True, lead.format(listed(table.columns)))
+
+
+def _rank(found: Difference) -> tuple[bool, float]:
+    """Two named groups say more than one and the people whose group is missing."""
+    return MISSING not in (*found.first.group, *found.second.group), found.z

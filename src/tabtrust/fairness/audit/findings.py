@@ -97,7 +97,7 @@ def _reading(result: AuditFigures) -> Finding:
     )
     text += f" They did not if {reading.otherwise}." * (len(reading.negative) > 1)
     if reading.reversed == (reading.score,) and not reading.is_probability:
-        text += f" The higher {reading.score} is, the rarer the outcome."
+        text += " The higher the score, the rarer the outcome."
     elif reading.reversed:
         text += (
             f" The outcome goes with the low end of {listed(reading.reversed)}, so that end is "

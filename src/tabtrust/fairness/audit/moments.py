@@ -7,6 +7,7 @@ extreme row, as in Fay and Feuer's (1997) intervals for weighted rates.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -103,22 +104,40 @@ class Moments:
 
 @dataclass(frozen=True, eq=False)
 class Tails:
-    """How far the extremes of some values lie from their mean. `running` sums them in order."""
+    """The extremes of some values, which are `ordered` and less their mean."""
 
-    running: Floats
+    ordered: Floats
 
     @classmethod
     def of(cls, values: Floats) -> "Tails":
         """Every row counts once."""
-        return cls(np.append(0, np.sort(values - values.mean()).cumsum()))
+        return cls(np.sort(values - values.mean()))
 
-    def extremes(self, sizes: Floats) -> tuple[Floats, Floats]:
-        """About the least and the greatest that a group of each size can expect to hold."""
-        rows = len(self.running) - 1
-        counts = (rows / sizes.clip(min=2)).clip(_FEWEST_IN_A_TAIL, None).clip(max=rows).astype(int)
-        return self.running[counts] / counts, (
-            self.running[-1] - self.running[rows - counts]
-        ) / counts
+    def extremes(self, sizes: Floats, squared: bool = False) -> list[Floats]:
+        """About the least and the greatest that a group of each size can expect to hold.
+
+        A mean of squares depends on rarer values than that. Its extremes are those of the tail's
+        squares, and are stretched as far again as the tail grows from a group a third as large.
+        """
+        if not squared:
+            return self._tails(self._sums, sizes)
+        own, nearer = (np.sqrt(self._tails(self._squares, sizes, each)) for each in (1, 3))
+        low, high = own**2 / nearer.clip(min=1e-300)
+        return [-low, high]
+
+    @cached_property
+    def _sums(self) -> Floats:
+        return np.append(0, self.ordered.cumsum())
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return np.append(0, (self.ordered**2).cumsum())
+
+    def _tails(self, running: Floats, sizes: Floats, times: int = 1) -> list[Floats]:
+        rows = len(self.ordered)
+        counts = (rows / sizes.clip(min=2)).clip(min=_FEWEST_IN_A_TAIL) * times
+        counts = counts.clip(max=rows).astype(int)
+        return [running[counts] / counts, (running[-1] - running[rows - counts]) / counts]
 
 
 def clustered(weights: Weights, persons: Ints | None, columns: Iterable[Floats]) -> Weights:

@@ -26,6 +26,8 @@ DEPTH = 3
 # These are heuristics. benchmarks/subgroups.py measures the time and power that result.
 MOST_IN_TRIPLES = 60
 """The columns among which triples are sought. Their number grows with the cube of this."""
+MAX_SCANNED_ROWS, _FEWEST_IN_TRIPLES = 6_000_000, 7
+"""Several searches share passes over so many rows. Past that, fewer columns go into triples."""
 _CELLS_AT_ONCE = 2**17
 """The cells that one pass over the rows adds to: 4 MB."""
 _MAX_CACHED_CELLS = 2**22
@@ -55,6 +57,9 @@ class Scanner:
         self, axes: Sequence[ColumnConditions], people: Floats, smallest: int, searches: int = 1
     ):
         self._axes, self._people, self._smallest, self._searches = axes, people, smallest, searches
+        is_long = searches > 1 and searches * len(people) > MAX_SCANNED_ROWS
+        self._in_triples = _FEWEST_IN_TRIPLES if is_long else MOST_IN_TRIPLES
+        self.exhaustive = len(axes) <= self._in_triples
         # One more axis, on which all rows are alike, stands in for the columns that a rule lacks.
         self._codes = np.stack([*(axis.codes for axis in axes), np.zeros(len(people), np.uint16)])
         self._sides = [
@@ -70,7 +75,7 @@ class Scanner:
         self._sides.append(_Dimension(self._codes[-1], 1, np.array([[0, 1]]), np.zeros(1), [()]))
         # While they are small, the tables are kept, and only rows that change are added again.
         cells = _products([axis.size for axis in axes])
-        keeps = cells <= _MAX_CACHED_CELLS and len(axes) <= MOST_IN_TRIPLES
+        keeps = cells <= _MAX_CACHED_CELLS and self.exhaustive
         self._tables: dict[tuple[int, int, int], Floats] | None = {} if keeps else None
         self._values = np.zeros((len(people), 3))
         self._values[:, 2] = people
@@ -109,11 +114,11 @@ class Scanner:
         found = scan(
             (none, first, [none, *order[place + 1 :]]) for place, first in enumerate(order)
         )
-        if none > MOST_IN_TRIPLES:
+        if not self.exhaustive:
             strength = np.full(none, -np.inf)
             for score, rule in found:
                 np.maximum.at(strength, [at for at, _ in rule], score)
-            kept = set(np.argsort(-strength, kind="stable")[:MOST_IN_TRIPLES].tolist())
+            kept = set(np.argsort(-strength, kind="stable")[: self._in_triples].tolist())
             order = [at for at in order if at in kept]
         pairs = combinations(range(len(order) - 1), 2)
         found += scan((order[first], order[second], order[second + 1 :]) for first, second in pairs)
@@ -158,7 +163,7 @@ class Scanner:
     ) -> tuple[float, Rule]:
         penalty = self._set_penalty(sum(at < len(self._axes) for at in chosen))
         # Pairs are scored in full where they decide which columns go into triples.
-        decides = len(self._axes) > MOST_IN_TRIPLES and len(self._axes) in chosen
+        decides = not self.exhaustive and len(self._axes) in chosen
         floor = -np.inf if decides else _MIN_SCORE
         if not len(sides[0].spans):
             return -np.inf, ()

@@ -13,7 +13,7 @@ from typing import Any
 from tabtrust.aggregates.proportions import LEVEL, Estimate
 from tabtrust.arrays import Flags, Floats
 from tabtrust.fairness.audit.residuals import Residuals
-from tabtrust.fairness.audit.scan import MOST_IN_TRIPLES, Rule, Scanner
+from tabtrust.fairness.audit.scan import MAX_SCANNED_ROWS, Rule, Scanner
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Progress
 from tabtrust.report.words import listed
@@ -26,8 +26,6 @@ _FIRST_PASS_CANDIDATES, _LATER_CANDIDATES = 16, 5
 """How many of the scan's best rules get the full test."""
 _MAX_JACCARD = 0.5
 """A subgroup that overlaps a listed one this much is the same finding."""
-_MAX_SCANNED_ROWS = 8_000_000
-"""Several targets share passes over so many rows, though each has at least one."""
 
 _SIGNIFICANT = -math.log(LEVEL)
 TOP_LABEL = "(top label)"
@@ -85,6 +83,13 @@ def search(
         searches.append(own)
         found += zip((replace(each, target=target) for each in own.subgroups), members, strict=True)
     found.sort(key=lambda each: each[0].p_value)
+    # The top label is wrong wherever a class is, which needs no saying.
+    of_classes = [rows for each, rows in found if each.target != TOP_LABEL]
+    found = [
+        (each, rows)
+        for each, rows in found
+        if each.target != TOP_LABEL or all(own[rows].mean() < _MAX_JACCARD for own in of_classes)
+    ]
     result = Search(
         min(each.p_value for each in searches),
         tuple(each for each, _ in found[:_MAX_FINDINGS]),
@@ -103,8 +108,8 @@ def _search(
     axes, people, scanned = residuals.axes, residuals.weights.people, residuals.scanned()
     scanners = [Scanner(axes, people, smallest, targets) for _ in scanned]
     passes = _MAX_PASSES
-    if targets > 1:
-        passes = min(max(_MAX_SCANNED_ROWS // (targets * len(people)), 1), passes)
+    if (scans := targets * len(scanners)) > 1:
+        passes = min(max(MAX_SCANNED_ROWS // (scans * len(people)), 3 // targets, 1), passes)
     tests = given = _RuleTests(residuals, scanners[0])
     listed_rows: list[Flags] = []
     rules: list[Rule] = []
@@ -145,7 +150,7 @@ def _search(
         tuple(found),
         tuple(axis.name for axis in axes),
         scanners[0].rules(),
-        len(axes) <= MOST_IN_TRIPLES,
+        scanners[0].exhaustive,
         cut_short,
     )
     return result, listed_rows

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from tabtrust.aggregates.proportions import Estimate
 from tabtrust.aggregates.suppression import marked
 from tabtrust.fairness.audit.figures import AuditFigures
 from tabtrust.fairness.audit.metric_tables import number_format, spelt
@@ -85,7 +84,8 @@ def method(result: AuditFigures) -> Iterator[Finding]:
     if (search := result.search) is None:
         return
     reading = result.reading
-    partial = f" Triples were sought among the {MOST_IN_TRIPLES} most suspect columns." * (
+    most = f"{MOST_IN_TRIPLES} " * (not reading.classes)
+    partial = f" Triples were sought among the {most}most suspect columns." * (
         not search.exhaustive
     )
     text = (
@@ -137,6 +137,6 @@ def _sentence(result: AuditFigures, found: Subgroup) -> Finding:
     gap, luck = found.gap.value, abs(found.observed - found.predicted - found.gap.value)
     is_amount = result.reading.label_type == "amount"
     if not found.approximate and luck >= (_NOTABLE_LUCK * abs(gap) if is_amount else 0.005):
-        likelier = spelt(result, "bias", Estimate(abs(gap))) if is_amount else points(gap)
-        text += f" Luck helps the worst of many, so the true gap is more likely {likelier}."
+        likelier = "probably smaller" if is_amount else f"more likely {points(gap)}"
+        text += f" Luck helps the worst of many, so the true gap is {likelier}."
     return Finding(text, lead=f"{_name(found)}:")
