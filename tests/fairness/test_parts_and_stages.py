@@ -1,8 +1,11 @@
 """Tables by job, funnels, people with several rows, and the sweep over cut-offs."""
 
 import json
+import re
+import shlex
 import zipfile
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -184,3 +187,21 @@ def test_one_summary_has_every_job_and_stage_and_names_the_parties(hiring, cli, 
         assert words in page
         assert words in texts
     assert page.count("By sex and race, stage hired") >= 4
+
+
+def test_the_guide_to_reviews_runs(hiring, cli, capsys, rng):
+    page = (Path(__file__).parents[2] / "docs/reviews.md").read_text("utf-8")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
+    exec(blocks["python"], {})
+    assert blocks["text"] in capsys.readouterr().out
+    hiring.write_csv("hiring.csv")
+    white = (hiring["race"] == "White") * 0.6 + rng.uniform(0, 0.3, 6000)
+    hiring.rename({"hired": "approved", "job": "grade", "id": "income"}).with_columns(
+        score=pl.col("score") * 11,
+        apr=pl.col("score") / 9,
+        applied=np.datetime64("2025-01-01") + rng.integers(90, size=6000),
+        p_white=white,
+        p_black=(1 - white) * rng.random(6000),
+    ).write_csv("loans.csv")
+    for line in blocks["sh"].splitlines():
+        assert cli("", *shlex.split(line)[1:]).code == 0, line

@@ -83,7 +83,7 @@ def _among_many(p_values: list[float], tests: int) -> str:
     sure = sum(each * tests < LEVEL for each in p_values)
     return (
         f"Of {tests:,} comparisons, significant: {len(p_values):,}; and after allowing for their "
-        f"number (Bonferroni): {sure:,}. "
+        f"number (Bonferroni): {sure:,}{', so this could be chance' * (not sure)}. "
     )
 
 
