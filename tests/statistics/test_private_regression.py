@@ -267,3 +267,12 @@ def test_the_receipt_names_each_pair_as_measured_or_not(released):
     assert not any({*pair} <= each for pair in facts["unmeasured_pairs"] for each in together)
     assert 0 < facts["effective_rows"] <= len(release) / 2
     assert "multiply a standard error by" in repr(release)
+
+
+def test_an_interval_holds_the_ordinary_slope_of_an_effect_that_levels_off():
+    rng = np.random.default_rng(0)
+    income = rng.lognormal(0, 0.9, 6_000).round(2)
+    table = pl.DataFrame({"income": income, "y": np.log1p(income) + rng.normal(0, 0.5, 6_000)})
+    slope = np.polyfit(income, table["y"], 1)[0]
+    fits = [tabtrust.stats(table, epsilon=1, analysis="y ~ income").analyses[0] for _ in range(6)]
+    assert sum(0 < each["income"].low <= slope <= each["income"].high for each in fits) >= 5

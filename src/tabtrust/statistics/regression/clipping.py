@@ -19,7 +19,7 @@ PULL_EDGE = 1.25
 """From where, in those units, the directions of the scores are summed."""
 _FAR_LEAN, _HEAVY_LEAN = 1.3, 0.25
 """The far tail may lean so many times as much as the near one, and a heavy one by this share."""
-_SKEWS, _UNSEEN_SIGMAS, _UNSEEN_LENGTH = (1.1, 1.45), 1.0, 6.0
+_SKEWS, _UNSEEN_SIGMAS, _UNSEEN_LENGTH = (0.9, 1.5), 1.0, 6.0
 """A response as skewed as wages may have rows too few to count, so many times the tail's start."""
 _CLEAR_Z = 2.8
 _SLOPES, _BENDS = np.geomspace(0.5, 12, 48), np.linspace(0.04, 0.26, 8)

@@ -19,6 +19,10 @@ _SURVIVAL_SLACK = 1.6
 """A row's information in a Cox model also depends on its follow-up, so it gets this much room."""
 _SHORTFALL = 0.6
 """How far the slope among far rows may be from that among the others, as a part of it."""
+_LEVELLING, _MOST_LEVELLING, _SKEWS = 2.5, 0.8, (0.8, 1.6)
+"""A term that is this skewed may lose so many times as much of its slope as of its information."""
+_UNSEEN_LEVELLING = 0.45
+"""And up to this part, for the outliers that such a term has and the guess lacks."""
 _UNSEEN_LOSS = 0.025
 """The guess lacks the farthest rows. A term loses so much more for each unit of its kurtosis."""
 
@@ -99,12 +103,23 @@ class Influence:
         return _Rows(scores, own.roots @ self.whitening, reach, usual, weights)
 
 
-def weighting_losses(at: Influence, guess: ModelRows) -> tuple[float, Floats]:
-    """On made-up rows: the mean weight that is kept, and how far each coefficient may shift.
+class WeightingLosses(NamedTuple):
+    """The mean weight that is `kept`, and what that may do to the coefficients.
 
-    The shifts are shaped (coefficients, slopes), for a unit of each slope.
+    The `shifts` are shaped (coefficients, slopes), for a unit of each slope. The `attenuation` is
+    the part by which a plain fit's slope may be nearer to 0.
+    """
 
-    Where a model is wrong, far rows have a slope of their own, which the weights play down.
+    kept: float
+    shifts: Floats
+    attenuation: Floats
+
+
+def weighting_losses(at: Influence, guess: ModelRows) -> WeightingLosses:
+    """On made-up rows.
+
+    Where a model is wrong, far rows have a slope of their own, which the weights play down. Along
+    a long tail an effect nearly always levels off, so there that slope is the flatter one.
     """
     size = at.coefficients.size
     own = at.likelihood.derivatives(at.coefficients, guess)
@@ -121,7 +136,11 @@ def weighting_losses(at: Influence, guess: ModelRows) -> tuple[float, Floats]:
     if at.likelihood.family is not ModelFamily.COX:
         # A line turns about the middle of its rows, which moves its intercept.
         shifts[0] = np.diag(shifts) * np.average(guess.terms, axis=0, weights=own.curvature)
-    return mean, shifts
+    centred = guess.terms - guess.terms.mean(axis=0)
+    skews = abs((centred**3).mean(axis=0)) / (centred.std(axis=0) ** 3 + 1e-300)
+    flatter = _LEVELLING * lost + _UNSEEN_LEVELLING * (size / at.most_leverage) ** 0.25
+    flatter = flatter.clip(max=_MOST_LEVELLING) * np.interp(skews, _SKEWS, [0, 1]) * (lost > 0)
+    return WeightingLosses(mean, shifts, np.pad(flatter, (size - lost.size, 0)))
 
 
 def _lengths(vectors: Floats) -> Floats:

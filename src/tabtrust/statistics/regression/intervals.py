@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.arrays import Floats
+from tabtrust.statistics.regression.influence import WeightingLosses
 from tabtrust.statistics.regression.information import Information
 from tabtrust.statistics.regression.result import UNBOUNDED
 
@@ -43,16 +44,16 @@ class Score:
 class LastSteps:
     """A Newton step from each of the `scores`, and by coefficient what else is uncertain.
 
-    `sampling` errors are in whitened units, as is the `bias` of the cap. The
-    `shortfalls` are the shifts, for a unit of each slope, that weighting far rows may cause. A term
-    moves the linear predictor by about its coefficient times its `spread`, or 0 if it is linear.
+    `sampling` errors are in whitened units, as is the `bias` of the cap. The `weighting` of far
+    rows may shift the slopes too. A term moves the linear predictor by about its coefficient times
+    its `spread`, or 0 if it is linear.
     """
 
     information: Information
     scores: Sequence[Score]
     sampling: Floats
     bias: Floats
-    shortfalls: Floats
+    weighting: WeightingLosses
     spreads: Floats
 
     def estimates(self) -> tuple[Floats, Floats, Floats]:
@@ -70,7 +71,8 @@ class LastSteps:
         errors = rng.normal(size=(3, count, last.size))
         scores = np.stack([mean + noise * errors[0], errors[1]], axis=2)
         moves = own.whitening @ np.linalg.solve(own.draws(count, rng), scores)
-        bias = np.hypot(self.bias * units, np.linalg.norm(self.shortfalls * (last + step), axis=1))
+        shortfalls = np.linalg.norm(self.weighting.shifts * (last + step), axis=1)
+        bias = np.hypot(self.bias * units, shortfalls)
         steps = shift + moves[..., 0] + self.sampling * moves[..., 1] + bias * errors[2]
         low, high = np.quantile(steps, [_TAIL, 1 - _TAIL], axis=0)
         low, high = (
@@ -79,6 +81,7 @@ class LastSteps:
         )
         ends = (last + np.array([low, high])).clip(-UNBOUNDED, UNBOUNDED)
         value = (last + step).clip(*ends)
+        ends = self._attenuated(value, ends, inverse @ own.whitening.T)
         ends[:, self.spreads * (ends[1] - ends[0]) > _MOST_SPAN] = [[-UNBOUNDED], [UNBOUNDED]]
         return value, ends[0], ends[1]
 
@@ -88,6 +91,17 @@ class LastSteps:
         noise, one_row = last.noise * last.mean.size**0.5, np.linalg.norm(self.sampling) * rows**0.5
         most = max(_UNSETTLED_SIGMAS * noise, _UNSETTLED_SHARE * float(one_row))
         return bool(np.linalg.norm(last.mean) <= most)
+
+    def _attenuated(self, value: Floats, ends: Floats, covariance: Floats) -> Floats:
+        """Widened for a slope that may be flatter, and for the terms that would make up for it."""
+        attenuation = self.weighting.attenuation
+        moves = -attenuation * value * covariance / np.diag(covariance)
+        np.fill_diagonal(moves, 0)
+        sides = np.array([moves.clip(max=0).sum(axis=1), moves.clip(min=0).sum(axis=1)])
+        low, high = value + [[-1], [1]] * np.hypot(ends - value, sides)
+        flatter = (1 - attenuation) * np.array([low, high])
+        ends = np.array([np.minimum(low, flatter[0]), np.maximum(high, flatter[1])])
+        return ends.clip(-UNBOUNDED, UNBOUNDED)
 
     def _variance(self, score: Score) -> float:
         """A long step also has the information's error in it."""

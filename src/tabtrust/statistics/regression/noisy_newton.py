@@ -18,7 +18,7 @@ from tabtrust.statistics.regression.clipping import (
 )
 from tabtrust.statistics.regression.design import Design, ModelRows
 from tabtrust.statistics.regression.formula import ModelFamily
-from tabtrust.statistics.regression.influence import Influence, weighting_losses
+from tabtrust.statistics.regression.influence import Influence, WeightingLosses, weighting_losses
 from tabtrust.statistics.regression.information import Information
 from tabtrust.statistics.regression.intervals import LastSteps, Score
 from tabtrust.statistics.regression.likelihoods import Likelihood
@@ -45,6 +45,8 @@ _LEAST_GAIN, _LEAST_EIGENVALUE = 0.2, 0.6
 """The least part of a step that is taken, and the least curvature that it is divided by."""
 _SCORE_NOISE = 1.3
 """About that of the last scores, over that of a count which took the whole budget."""
+_LEAST_VARIATION = 0.3
+"""A response with a smaller coefficient of variation, such as blood pressure, has no far tail."""
 _MOST_PERIODS = 12
 """Of a Cox model's baseline hazard. There are fewer where events are few."""
 _BOUNDING = "bound a row's part in a model"
@@ -162,7 +164,8 @@ class NoisyNewton:
     def _skew(self) -> float:
         """Of an amount, as far as discovery saw it. A rare event's would tell nothing."""
         response = self._guess.response
-        if self._design.event or np.mean(response == 0) > 0.5:
+        is_measurement = response.std() < _LEAST_VARIATION * abs(response.mean())
+        if self._design.event or np.mean(response == 0) > 0.5 or is_measurement:
             return 0.0
         return float(abs(np.mean(((response - response.mean()) / (response.std() or 1)) ** 3)))
 
@@ -174,7 +177,7 @@ class NoisyNewton:
         """The variance of a row's score along each coefficient, as in the sandwich estimator."""
         own, directions = self._information, self._directions()
         if not self.has_dispersion:
-            kept = (1 + self._weighting[0]) / 2
+            kept = (1 + self._weighting.kept) / 2
             return np.asarray(
                 kept * np.einsum("ij,ik,kj->j", directions, own.matrix, directions).clip(min=0.5)
             )
@@ -193,8 +196,8 @@ class NoisyNewton:
         bias = np.zeros(self.size)
         if self._tail:
             bias = self._tail.allowance(cap, rows * np.hypot(scores[-1].noise, sampling)) / rows
-        moves, shortfalls = _moves(self._design, self._guess, self.size), self._weighting[1]
-        return LastSteps(self._information, scores, sampling, bias, shortfalls, moves)
+        moves = _moves(self._design, self._guess, self.size)
+        return LastSteps(self._information, scores, sampling, bias, self._weighting, moves)
 
     def _directions(self) -> Floats:
         """In columns: the unit vector along which a whitened score moves each coefficient."""
@@ -202,7 +205,7 @@ class NoisyNewton:
         return np.asarray(directions / np.linalg.norm(directions, axis=0))
 
     @cached_property
-    def _weighting(self) -> tuple[float, Floats]:
+    def _weighting(self) -> WeightingLosses:
         return weighting_losses(self._at, self._guess)
 
     def score(self, rho: float) -> Score:
