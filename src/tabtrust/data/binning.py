@@ -147,10 +147,14 @@ class Binning(BinOrder):
     def _values(self, rows: Rows) -> Values:
         codes, numbers = self.read(rows)
         counts = np.bincount(codes, minlength=self.size).astype(np.float64)
-        new = rows.only([self.name]).take(np.flatnonzero(codes == self.other)).distinct(self.name)
+        new: tuple[list[str], Floats] = [], np.zeros(0)
+        if counts[self.other]:
+            others = rows.only([self.name]).take(np.flatnonzero(codes == self.other))
+            spellings, times = others.distinct(self.name)
+            new = spellings.to_list(), times.astype(np.float64)
         dates = counts[: self.ranges].sum() if self.dates else 0.0
         numbers = numbers[:0] if dates else numbers[codes < self.ranges]
-        texts = counts[self.ranges : self.other], new[0].to_list(), new[1].astype(np.float64)
+        texts = counts[self.ranges : self.other], *new
         return Values(numbers, np.ones(len(numbers)), dates, counts[-1], *texts)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tabtrust.aggregates.group_table import largest
-from tabtrust.aggregates.proportions import LEVEL, Z95, critical_value
+from tabtrust.aggregates.proportions import LEVEL, Z95, Estimate, critical_value
 from tabtrust.aggregates.suppression import marked, table_note
 from tabtrust.data.binning import describe
 from tabtrust.data.groups import first_few
@@ -92,7 +92,7 @@ def findings(model: Repair, task: Task, trial: Trial | None) -> Iterator[Finding
     else:
         yield _overall(trial, task)
         yield from _cautions(model, task, trial)
-        yield from _groups(trial)
+        yield from _groups(model, trial)
         yield from _ratios(trial)
     if model.interval is not None:
         yield from _coverage(model.interval, trial)
@@ -122,7 +122,11 @@ def sections(trial: Trial, smallest: int) -> list[Section]:
         f"{terms.loss.capitalize()} measures how wrong scores are. Left of the line, the repair "
         "helped the group; a square marks one that it harmed beyond chance. The intervals are 95%."
     )
-    changes = Intervals(f"Change in {terms.loss}", intervals, format=terms.change)
+    changes = Intervals(
+        f"Change in {terms.loss}",
+        intervals,
+        format="" if terms.change.endswith("%") else terms.change,
+    )
     curves: list[Part] = [
         chart
         for at, table in enumerate(trial.audits[0].published.tables or [None])
@@ -227,16 +231,21 @@ def _coverage(level: float, trial: Trial | None) -> Iterator[Finding]:
             f" Among groups of {_LARGE} or more, the lowest share is {percent(covered(least))} "
             f"({name_of(least)}; {people(least.count)})."
         )
-    stretch = critical_value(LEVEL / (len(groups) + 1)) / Z95
     short = [
         name_of(each)
         for each in (everyone, *groups)
-        if covered(each) + stretch * (each.after.metrics["coverage"].high - covered(each))
-        < level - _SHORTFALL
+        if covered(each) < level - _SHORTFALL
+        and not _reaches(each.after.metrics["coverage"], level - _SHORTFALL, len(groups) + 1)
     ]
     text += f" It is short beyond chance for {first_few(short)}." if short else ""
     text += " No group is short by more than chance could explain." * bool(groups and not short)
     yield Finding(text, bool(short), f"{100 * level:g}% intervals.")
+
+
+def _reaches(estimate: Estimate, value: float, among: int) -> bool:
+    """Whether an interval holds the `value`, once it is widened for being one of so many."""
+    stretch = critical_value(LEVEL / among) / Z95
+    return estimate.low <= estimate.value + (value - estimate.value) / stretch <= estimate.high
 
 
 def _cautions(model: Repair, task: Task, trial: Trial) -> Iterator[Finding]:
@@ -263,7 +272,7 @@ def _cautions(model: Repair, task: Task, trial: Trial) -> Iterator[Finding]:
             )
 
 
-def _groups(trial: Trial) -> Iterator[Finding]:
+def _groups(model: Repair, trial: Trial) -> Iterator[Finding]:
     shown, terms = _shown(trial)[1:], terms_of(trial)
     if large := [
         each
@@ -276,13 +285,19 @@ def _groups(trial: Trial) -> Iterator[Finding]:
         old = max(large, key=lambda each: abs(each.before.metrics["bias"].value))
         new = max(large, key=lambda each: abs(each.after.metrics["bias"].value))
         moved = max(large, key=lambda each: abs(each.shift or 0))
-        shift = moved.shift or 0
+        shift, left = moved.shift or 0, new.after.metrics["bias"]
+        unread = listed([name for name in new.columns if name not in model.score_reads], joint="or")
+        remains = (
+            f" What remains is beyond chance, and the score does not read {unread}."
+            if unread and not _reaches(left, 0, len(large))
+            else ""
+        )
         yield Finding(
             f"Among groups of {_LARGE} or more, the mean score was furthest off for "
             f"{name_of(old)}, by {size_of(trial, old.before.metrics['bias'].value)}. Now it is "
             f"furthest off for {name_of(new)}, by {size_of(trial, new.after.metrics['bias'].value)}"
             f". Scores moved most for {name_of(moved)}: {'up' if shift > 0 else 'down'} "
-            f"{size_of(trial, shift)}.",
+            f"{size_of(trial, shift)}.{remains}",
             lead="Groups.",
         )
     if worse := [f"{name_of(e)} ({e.loss.value:{terms.change}})" for e in shown if e.worse]:
