@@ -126,6 +126,11 @@ def _settings(old: Run, new: Run) -> Iterator[RunChange]:
     """Changing who is compared with whom can pass a threshold as surely as moving it."""
     statuses = _differing(_of_thresholds(old, "status"), _of_thresholds(new, "status"))
     rescued = {key for key, was, now in statuses if (was, now) == ("missed", "met")}
+    # Where only a looser limit passed a figure, that is told on its own.
+    limits = _of_thresholds(old, "limit")
+    rescued -= {
+        key for key in rescued if is_beyond(key, new.figures.get(key, limits[key]), limits[key])
+    }
     of_system = bool(rescued - {_RISK}) and _is_unchanged("data.file", old, new)
     of_release = _RISK in rescued and _is_unchanged("evaluate.synthetic", old, new)
     if of_system and not _is_unchanged(_BASELINE, old, new):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from tabtrust.aggregates.proportions import Estimate, wilson
+from tabtrust.aggregates.reference_group import FIRM_REFERENCE
 from tabtrust.data.binning import NAMELESS
 from tabtrust.dossiers.measures import Kind
 from tabtrust.dossiers.monitoring.series import Reading, Series, tested
@@ -89,6 +90,12 @@ def _against_reference(
         found = ((at, _level(row)) for at, row in rows if row.group == group.group)
         return {at: each for at, each in found if each.estimate.low <= each.estimate.high}
 
+    def shown(series: Series, group: Rate) -> Series:
+        # A rate of fewer people is mostly noise, and its digits would give its counts back. Those
+        # could then be taken from the audit's, which are of the mature periods only.
+        firm = {at: each for at, each in series.readings.items() if each.people >= FIRM_REFERENCE}
+        return replace(series, readings=firm, group=group.group[0])
+
     column, base = pooled.columns[0], pooled.reference
     for row in pooled.rows:
         is_named = bool(row.inferred) or {*row.group}.isdisjoint(NAMELESS)
@@ -96,7 +103,7 @@ def _against_reference(
             continue
         if amount is None:
             series = Series.of(f"Selection rate by {column}", "share", own, _level(row))
-            yield replace(series, group=row.group[0], trend=None)
+            yield shown(replace(series, trend=None), row)
         if base is not None and row is not base:
             theirs = readings(base)
             pairs = {at: (each, theirs[at]) for at, each in own.items() if at in theirs}
@@ -104,7 +111,7 @@ def _against_reference(
             title = f"{figure} by {column}, against {base.group[0]}"
             kind: Kind = "ratio" if amount is None else "amount"
             series = Series.against(title, kind, pairs, (_level(row), _level(base)))
-            yield replace(series, group=row.group[0])
+            yield shown(series, row)
 
 
 def _each(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from tabtrust.aggregates.reference_group import FIRM_REFERENCE
 from tabtrust.aggregates.suppression import marked
 from tabtrust.dossiers.measures import spelt
 from tabtrust.dossiers.monitoring.maturity import Maturity
@@ -41,8 +42,9 @@ _METHOD = (
         lead="Maturity.",
     ),
     Finding(
-        "A period of too few people to show is joined to its neighbour. A group that is too small "
-        "in a period has no figure there, and figures with ~ are off by a few people to hide it.",
+        "A period of too few people to show is joined to its neighbour. A group of under "
+        f"{FIRM_REFERENCE} in a period is not drawn there, though thresholds and trends count it. "
+        "Figures with ~ are off by a few people, to hide the smallest groups.",
         lead="Small cells.",
     ),
 )
@@ -265,12 +267,11 @@ def _trend_table(series: Sequence[Series]) -> Table:
     rows = [
         [
             each.name,
-            str(len(each.readings)),
             _line(each),
             p_value(each.trend.p_value if each.trend else None),
             "worsening" if each.worsens else "a trend" if each.significant else "within chance",
         ]
         for each in tried
     ]
-    header = ["figure", "periods", "fitted line", "p on its own", "among all figures"]
-    return Table(header, rows, (1, 3), [at for at, each in enumerate(tried) if each.worsens])
+    header = ["figure", "fitted line", "p on its own", "among all figures"]
+    return Table(header, rows, (2,), [at for at, each in enumerate(tried) if each.worsens])
