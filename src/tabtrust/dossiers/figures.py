@@ -7,11 +7,11 @@ from dataclasses import replace
 from tabtrust.aggregates.proportions import Z95, Estimate, wilson
 from tabtrust.data.binning import describe
 from tabtrust.dossiers import period_figures
-from tabtrust.dossiers.group_figures import GROUP_FIGURES, Tables
+from tabtrust.dossiers.group_figures import GROUP_FIGURES, JudgedTables
 from tabtrust.dossiers.measures import MEASURES
 from tabtrust.dossiers.quality import ColumnQuality, GroupRepresentation, RepresentationTable
 from tabtrust.dossiers.runner import JobRunner
-from tabtrust.dossiers.worst import Candidate, Figure, worst
+from tabtrust.dossiers.worst import Figure, GroupFigure, worst
 from tabtrust.evaluation.risk.wording import ATTACK_NAMES
 from tabtrust.report.words import counted, listed
 
@@ -29,7 +29,7 @@ def figures_of(jobs: JobRunner) -> dict[str, Figure]:
 
 def of_all_rows(key: str) -> Callable[[JobRunner], Figure]:
     """One of the `GROUP_FIGURES`."""
-    return lambda jobs: GROUP_FIGURES[key](Tables.of(jobs))
+    return lambda jobs: GROUP_FIGURES[key](JudgedTables.of(jobs))
 
 
 def wrong_subgroups(jobs: JobRunner) -> Figure:
@@ -49,7 +49,7 @@ def missing_share(jobs: JobRunner) -> Figure:
     """The largest of any column that is used. An outcome that is awaited is not missing."""
     few = jobs.project.data.min_cell - 1
 
-    def candidate(column: ColumnQuality) -> Candidate:
+    def candidate(column: ColumnQuality) -> GroupFigure:
         people = jobs.quality.people
         if column.name == jobs.project.data.label and jobs.outcomes_due is not None:
             people, column = (
@@ -57,10 +57,10 @@ def missing_share(jobs: JobRunner) -> Figure:
                 replace(column, missing=jobs.outcomes_due[1]),
             )
         if 0 < column.missing <= few:
-            return Candidate(Estimate(), "", (1 / people, few / people))
+            return GroupFigure(Estimate(), "", (1 / people, few / people))
         if 0 < people - column.missing <= few:
-            return Candidate(Estimate(), "", (1 - few / people, 1 - 1 / people))
-        return Candidate(
+            return GroupFigure(Estimate(), "", (1 - few / people, 1 - 1 / people))
+        return GroupFigure(
             wilson(column.missing / people, people), column.name * bool(column.missing)
         )
 
@@ -72,7 +72,7 @@ def group_size(jobs: JobRunner) -> Figure:
     if not jobs.quality.tables:
         return Figure(lacks="It needs recorded groups under [data].")
     found = (
-        Candidate(
+        GroupFigure(
             _count(row.persons) if row.shown else Estimate(),
             describe(table.columns, row.group),
             row.bounds and (row.bounds[0] * row.persons_each, row.bounds[1] * row.persons_each),
@@ -88,10 +88,10 @@ def representation(jobs: JobRunner) -> Figure:
 
     def candidate(
         table: RepresentationTable, row: GroupRepresentation, expected: float
-    ) -> Candidate:
+    ) -> GroupFigure:
         each = (row.share / row.count if row.count else 1 / jobs.quality.people) / expected
         count = _count(row.count) if row.shown else Estimate()
-        return Candidate(
+        return GroupFigure(
             Estimate(count.value * each, count.low * each, count.high * each),
             describe(table.columns, row.group),
             row.bounds and (row.bounds[0] * each, row.bounds[1] * each),
@@ -124,7 +124,7 @@ def release_risk(jobs: JobRunner) -> Figure:
     if jobs.release is None or (risk := jobs.release.risk) is None:
         return Figure(lacks="It needs a holdout under [evaluate].")
     found = (
-        Candidate(Estimate(each.value, each.low, each.high), ATTACK_NAMES[name])
+        GroupFigure(Estimate(each.value, each.low, each.high), ATTACK_NAMES[name])
         for name, each in risk.by_attack.items()
     )
     ignored = f"No attack covered {listed(jobs.unattacked)}, which [evaluate] ignores."

@@ -10,7 +10,7 @@ from tabtrust.aggregates.reference_group import FIRM_REFERENCE
 from tabtrust.data.binning import NAMELESS, describe
 from tabtrust.dossiers.project import Project
 from tabtrust.dossiers.scoring_jobs import ScoringJobs
-from tabtrust.dossiers.worst import Candidate, Figure, stable_size, worst
+from tabtrust.dossiers.worst import Figure, GroupFigure, stable_size, worst
 from tabtrust.fairness.audit import parity
 from tabtrust.fairness.audit.figures import AuditSettings, InferredMetrics
 from tabtrust.fairness.audit.metrics import GroupMetrics
@@ -25,7 +25,7 @@ _NO_AMOUNT = "It needs a label that is an amount, and a score in its unit, under
 
 
 @dataclass(frozen=True)
-class Tables:
+class JudgedTables:
     """The published tables of `rates`, of `amounts` and of `metrics`, and the `exact` metrics.
 
     A table with no columns is of everyone. One with a `by` is of a part, such as a product.
@@ -39,7 +39,7 @@ class Tables:
     reading: AuditSettings | None
 
     @classmethod
-    def of(cls, jobs: ScoringJobs, period: int | None = None) -> "Tables":
+    def of(cls, jobs: ScoringJobs, period: int | None = None) -> "JudgedTables":
         """Of all rows, or of one `period`."""
 
         def own(tables: Iterable[Any]) -> list[Any]:
@@ -78,14 +78,14 @@ class Tables:
         return bool(self.reading and self.reading.decision and not self.reading.cutoff_assumed)
 
 
-def impact_ratio(tables: Tables) -> Figure:
+def impact_ratio(tables: JudgedTables) -> Figure:
     """The lowest of any group that may be shown: pooled, in a part or stratum, or at a stage."""
     if not tables.project.data.decides:
         return Figure(lacks="It needs a decision or a score under [data].")
     return _of_rates(tables, tables.rates, _ratio, min)
 
 
-def amount_ratio(tables: Tables) -> Figure:
+def amount_ratio(tables: JudgedTables) -> Figure:
     """The same for mean amounts."""
     if tables.project.data.amount is None:
         return Figure(lacks="It needs an amount under [data].")
@@ -99,14 +99,14 @@ def amount_ratio(tables: Tables) -> Figure:
     return replace(figure, lacks=figure.lacks or lacks)
 
 
-def adjusted(of_amounts: bool) -> Callable[[Tables], Figure]:
+def adjusted(of_amounts: bool) -> Callable[[JudgedTables], Figure]:
     """The lowest odds ratio, or the largest gap in an amount, with the controls."""
 
     def measure(row: Rate) -> tuple[Estimate, None]:
         own = row.adjusted or Estimate()
         return _size(own) if of_amounts else own, None
 
-    def figure(tables: Tables) -> Figure:
+    def figure(tables: JudgedTables) -> Figure:
         data, own = tables.project.data, tables.amounts if of_amounts else tables.rates
         if not tables.project.impact.controls or not (data.amount if of_amounts else data.decides):
             needed = "an amount" if of_amounts else "a decision or a score"
@@ -135,13 +135,13 @@ def of_metric(
     by_group: bool,
     change: Callable[[Estimate], Estimate] = lambda each: each,
     on_scale: bool = False,
-) -> Callable[[Tables], Figure]:
+) -> Callable[[JudgedTables], Figure]:
     """The worst of one of the audit's metrics after a `change`, for everyone or `by_group`.
 
     These depend on scores, which no count gives away, so the exact figure decides.
     """
 
-    def figure(tables: Tables) -> Figure:
+    def figure(tables: JudgedTables) -> Figure:
         names = tables.named(metric)
         if not names or (on_scale and tables.reading and not tables.reading.on_scale):
             return Figure(lacks=lacks)
@@ -151,7 +151,7 @@ def of_metric(
             for row in table.rows
         }
 
-        def candidate(table: MetricTable, row: GroupMetrics, name: str) -> Candidate:
+        def candidate(table: MetricTable, row: GroupMetrics, name: str) -> GroupFigure:
             true = change(
                 exact[_place(table), table.columns, row.group].metrics.get(name, Estimate())
             )
@@ -159,14 +159,14 @@ def of_metric(
             bounds = (true.value, true.value) if row.approximate and true.defined else None
             where = describe(table.columns, row.group) or "everyone"
             of_class = f", class {name.partition('.')[2]}" * ("." in name)
-            return Candidate(shown, where + of_class + _place(table), bounds)
+            return GroupFigure(shown, where + of_class + _place(table), bounds)
 
-        def rows(table: MetricTable) -> Iterator[tuple[int, Candidate]]:
+        def rows(table: MetricTable) -> Iterator[tuple[int, GroupFigure]]:
             for row in table.rows:
                 found = [candidate(table, row, name) for name in names if not _is_vague(row)]
                 own = [each for each in found if each.estimate.defined or each.bounds]
                 size = row.count if table.columns or table.by else max(row.count, tables.smallest)
-                yield from ((size, each) for each in own or [Candidate(Estimate(), "")])
+                yield from ((size, each) for each in own or [GroupFigure(Estimate(), "")])
 
         chosen = [each for each in tables.metrics if bool(each.columns) == by_group]
         figure = _over_groups(tables, chosen, rows, pick)
@@ -177,7 +177,7 @@ def of_metric(
     return figure
 
 
-def error_rate(tables: Tables) -> Figure:
+def error_rate(tables: JudgedTables) -> Figure:
     """For everyone. With several classes, the likeliest is the decision."""
     if tables.named("accuracy") and tables.reading and tables.reading.classes:
         wrong = of_metric("accuracy", max, "", by_group=False, change=lambda e: e.taken_from(1))
@@ -187,7 +187,7 @@ def error_rate(tables: Tables) -> Figure:
     return of_metric("error_rate", max, _NO_ERRORS, by_group=False)(tables)
 
 
-def bias(tables: Tables) -> Figure:
+def bias(tables: JudgedTables) -> Figure:
     """The largest of any group, whichever its sign. Only a probability's is in points."""
     lacks = "It needs a label, and probabilities as its score, under [data]."
     if tables.named("rmse"):
@@ -195,17 +195,17 @@ def bias(tables: Tables) -> Figure:
     return of_metric("bias", max, lacks, by_group=True, change=_size)(tables)
 
 
-def gap(name: str) -> Callable[[Tables], Figure]:
+def gap(name: str) -> Callable[[JudgedTables], Figure]:
     """The widest of the audit's gaps of this name, over its tables."""
 
-    def figure(tables: Tables) -> Figure:
+    def figure(tables: JudgedTables) -> Figure:
         if not tables.has_errors:
             return Figure(lacks=_NO_ERRORS)
         covered, smallest = tables.project.thresholds.covered(tables.metrics), tables.smallest
         own = [each for each in covered if each.columns]
         gaps = [_gap(each, smallest, name) for each in own]
         found = [
-            Candidate(
+            GroupFigure(
                 estimate,
                 f"by {' and '.join(table.columns)}{_place(table)}",
                 parity.gap_bounds(table.rows, smallest, name),
@@ -245,7 +245,7 @@ def _size(own: Estimate) -> Estimate:
     return Estimate(abs(own.value), 0.0 if own.low < 0 < own.high else low, high)
 
 
-GROUP_FIGURES: Mapping[str, Callable[[Tables], Figure]] = {
+GROUP_FIGURES: Mapping[str, Callable[[JudgedTables], Figure]] = {
     "min_impact_ratio": impact_ratio,
     "min_adjusted_odds_ratio": adjusted(of_amounts=False),
     "min_amount_ratio": amount_ratio,
@@ -291,12 +291,12 @@ def _place(table: RateTable | MetricTable) -> str:
 
 
 def _of_rates(
-    tables: Tables,
+    tables: JudgedTables,
     own: Sequence[RateTable],
     measure: Callable[[Rate], tuple[Estimate, tuple[float, float] | None]],
     pick: Pick,
 ) -> Figure:
-    def rows(table: RateTable) -> Iterator[tuple[int, Candidate]]:
+    def rows(table: RateTable) -> Iterator[tuple[int, GroupFigure]]:
         for stratum, rates in table.judged():
             place = f", in {tables.project.impact.strata} {stratum}" * (stratum is not None)
             for row in rates:
@@ -305,7 +305,7 @@ def _of_rates(
                     where = describe(table.columns, row.group) + _place(table) + place
                     # An inferred group that is excluded is too vague for any verdict.
                     count = 0 if row.inferred and row.excluded else row.count
-                    yield count, Candidate(estimate, where, bounds)
+                    yield count, GroupFigure(estimate, where, bounds)
 
     figure = _over_groups(tables, own, rows, pick)
     # People of unknown group are no second group.
@@ -318,9 +318,9 @@ def _of_rates(
 
 
 def _over_groups(
-    tables: Tables,
+    tables: JudgedTables,
     own: Sequence[Any],
-    rows: Callable[[Any], Iterable[tuple[int, Candidate]]],
+    rows: Callable[[Any], Iterable[tuple[int, GroupFigure]]],
     pick: Pick,
 ) -> Figure:
     """`rows` gives the size and the figure of each of a table's groups that needs judging."""

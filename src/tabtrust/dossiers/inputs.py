@@ -21,7 +21,7 @@ from tabtrust.data.labels import Classes, Weights, amounts
 from tabtrust.data.roles import Observations, Roles
 from tabtrust.dossiers.monitoring.maturity import Maturity
 from tabtrust.dossiers.monitoring.periods import Periods
-from tabtrust.dossiers.monitoring.population import Population, Sample, first_periods
+from tabtrust.dossiers.monitoring.population import PopulationShifts, WeightedRows, first_periods
 from tabtrust.dossiers.project import Project, in_terms_of
 from tabtrust.dossiers.quality import Quality
 from tabtrust.errors import InputError
@@ -102,18 +102,18 @@ class Inputs:
         return round(due.sum()), round(due[np.isnan(self._outcomes)].sum())
 
     @cached_property
-    def population(self) -> Population | None:
+    def population(self) -> PopulationShifts | None:
         """How far the score and the inputs have moved from the baseline."""
         keys, periods, data = self.project.monitor, self.periods, self._data
         if keys is None or periods is None:
             return None
-        sample = Sample(self._rows, self._observed.weights, self._observed.persons)
+        sample = WeightedRows(self._rows, self._observed.weights, self._observed.persons)
         scores = [*filter(None, [data.score]), *data.class_scores]
         with self._under("monitor"):
             if keys.baseline_file is None:
                 chosen = periods.named(keys.baseline, "[monitor] baseline")
                 chosen = chosen if chosen.any() else first_periods(periods.people)
-                return Population.of(sample, periods, chosen, scores, self._inputs)
+                return PopulationShifts.of(sample, periods, chosen, scores, self._inputs)
             rows = Dataset.open(self._read(keys.baseline_file), data.layout).read()
             if {*rows.names}.isdisjoint([*scores, *self._inputs]):
                 raise InputError(
@@ -123,8 +123,8 @@ class Inputs:
             count, weight = (
                 each if each in rows.names else None for each in (data.count, data.weight)
             )
-            other = keys.baseline_file.name, Sample(rows, Weights.read(rows, count, weight))
-            return Population.of(sample, periods, other, scores, self._inputs)
+            other = keys.baseline_file.name, WeightedRows(rows, Weights.read(rows, count, weight))
+            return PopulationShifts.of(sample, periods, other, scores, self._inputs)
 
     @cached_property
     def period_of_part(self) -> dict[str, int]:

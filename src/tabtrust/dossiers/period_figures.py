@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabtrust.dossiers.group_figures import GROUP_FIGURES, OF_OUTCOMES, Tables
+from tabtrust.dossiers.group_figures import GROUP_FIGURES, OF_OUTCOMES, JudgedTables
 from tabtrust.dossiers.measures import LATEST, base_of, is_beyond, is_floor
 from tabtrust.dossiers.monitoring.population import Shift
 from tabtrust.dossiers.monitoring.stability import CUSTOMARY_LIMIT
@@ -37,12 +37,14 @@ def of(jobs: JobRunner, key: str) -> Figure:
         return psi(jobs, key)
     if periods is None or jobs.project.data.period is None:
         return _NO_PERIOD
-    if not (overall := GROUP_FIGURES[base](Tables.of(jobs))).exists:
+    if not (overall := GROUP_FIGURES[base](JudgedTables.of(jobs))).exists:
         return overall
     due, lost = np.ones(len(periods), dtype=bool), np.zeros(len(periods), dtype=bool)
     if maturity and base in OF_OUTCOMES:
         due, lost = maturity.mature, maturity.lost
-    found = {at: GROUP_FIGURES[base](Tables.of(jobs, at)) for at in np.flatnonzero(due).tolist()}
+    found = {
+        at: GROUP_FIGURES[base](JudgedTables.of(jobs, at)) for at in np.flatnonzero(due).tolist()
+    }
     limit = jobs.project.thresholds.limits[key]
     fewest = jobs.project.thresholds.groups_of_at_least or _FEWEST_IN_A_PERIOD
     for at, each in found.items():

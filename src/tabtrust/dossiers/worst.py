@@ -35,7 +35,7 @@ class Figure:
         return self.value is not None or self.bounds is not None
 
 
-class Candidate(NamedTuple):
+class GroupFigure(NamedTuple):
     """One group's figure. It is `stable` if another sample would have enough of the group too."""
 
     estimate: Estimate
@@ -52,7 +52,7 @@ def stable_size(least: int) -> int:
     return math.ceil((math.sqrt(least) + 2) ** 2)
 
 
-def worst(candidates: Iterable[Candidate], pick: Callable[..., Any]) -> Figure:
+def worst(candidates: Iterable[GroupFigure], pick: Callable[..., Any]) -> Figure:
     """A candidate with `bounds` and no estimate is of a small cell."""
     candidates = [each for each in candidates if each.estimate.defined or each.bounds]
     ends = [each.bounds or (each.estimate.value,) * 2 for each in candidates]
@@ -72,7 +72,7 @@ def worst(candidates: Iterable[Candidate], pick: Callable[..., Any]) -> Figure:
     return Figure(estimate.value, interval, where, bounds, span=span, undetermined_group=named)
 
 
-def _span(shown: Sequence[Candidate], pick: Callable[..., Any]) -> tuple[float, float]:
+def _span(shown: Sequence[GroupFigure], pick: Callable[..., Any]) -> tuple[float, float]:
     """Any group may be the worst. One that another sample may leave out cannot keep it so."""
     bounded = [each for each in shown if each.estimate.low <= each.estimate.high]
     every, stable = (

@@ -20,7 +20,7 @@ _BASELINE_PEOPLE = 1_000
 periods are also taken together until they have as many."""
 
 
-class Sample(NamedTuple):
+class WeightedRows(NamedTuple):
     """Rows, their weights, and each one's person if people have several."""
 
     rows: Rows
@@ -53,7 +53,7 @@ class Shift(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Population:
+class PopulationShifts:
     """The shifts of the `scores` and the `inputs` from the `baseline`, which is given in words.
 
     The periods `in_baseline` have none. Nor have the columns that a baseline table is `lacking`.
@@ -70,12 +70,12 @@ class Population:
     @classmethod
     def of(
         cls,
-        sample: Sample,
+        sample: WeightedRows,
         periods: Periods,
-        baseline: Flags | tuple[str, Sample],
+        baseline: Flags | tuple[str, WeightedRows],
         scores: Sequence[str],
         inputs: Sequence[str],
-    ) -> "Population":
+    ) -> "PopulationShifts":
         """The `baseline` is some of the periods, or another table with its name."""
         count, samples = len(periods), [sample]
         if isinstance(baseline, tuple):

@@ -9,7 +9,7 @@ from tabtrust.aggregates.suppression import marked
 from tabtrust.dossiers.measures import spelt
 from tabtrust.dossiers.monitoring.maturity import Maturity
 from tabtrust.dossiers.monitoring.periods import Periods
-from tabtrust.dossiers.monitoring.population import Population, Shift
+from tabtrust.dossiers.monitoring.population import PopulationShifts, Shift
 from tabtrust.dossiers.monitoring.series import Series
 from tabtrust.dossiers.monitoring.stability import CUSTOMARY_LIMIT
 from tabtrust.dossiers.monitoring.trend import FEWEST_PERIODS
@@ -103,7 +103,7 @@ def _is_notable(shift: Shift) -> bool:
     return shift.significant and shift.stability.net.value > CUSTOMARY_LIMIT
 
 
-def _shifts(periods: Periods, population: Population) -> Iterator[Finding]:
+def _shifts(periods: Periods, population: PopulationShifts) -> Iterator[Finding]:
     names = [*periods.names, population.recent]
     for noun, shifts in ("The score", population.scores), ("The inputs", population.inputs):
         if not shifts:
@@ -177,7 +177,7 @@ def _largest(shifts: Sequence[Shift], period: int) -> Shift | None:
     return max(own, key=lambda each: (each.significant, each.stability.net.value), default=None)
 
 
-def _by_period(jobs: JobRunner, periods: Periods, population: Population) -> Table:
+def _by_period(jobs: JobRunner, periods: Periods, population: PopulationShifts) -> Table:
     places, maturity = range(len(periods)), jobs.maturity
     figures = {"people": [f"{each:,.0f}" for each in periods.people]}
     main = [each for each in jobs.series if not each.group]
@@ -232,7 +232,7 @@ def _in_full(periods: Periods, series: Sequence[Series]) -> list[Part]:
     return charts + tables
 
 
-def _stability(periods: Periods, population: Population) -> Iterator[Part]:
+def _stability(periods: Periods, population: PopulationShifts) -> Iterator[Part]:
     names, rows, charts = [*periods.names, population.recent], [], []
     for title, shifts in (
         ("the score", population.scores),

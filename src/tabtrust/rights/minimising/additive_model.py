@@ -16,7 +16,7 @@ _MAX_NEWTON_STEPS, _MAX_COEFFICIENT_STEP, _TOLERANCE = 8, 2, 20
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class BucketDesign:
     """`bins` are (rows, columns), numbered through all columns, and have so many `rows` each.
 
     `bucket_of` gives each bin's coefficient, and `firsts` where each column's begin.
@@ -40,7 +40,7 @@ class AdditiveModel:
     deviance: float
 
     @classmethod
-    def of(cls, design: Design, loss: Loss, target: Floats, start: Floats) -> "AdditiveModel":
+    def of(cls, design: BucketDesign, loss: Loss, target: Floats, start: Floats) -> "AdditiveModel":
         """From the `start`, which has an effect for each bin."""
         bins, bucket_of, firsts = design.bins, design.bucket_of, design.firsts
         one_hot, ones = np.eye(firsts[-1])[bucket_of], np.ones(len(target))

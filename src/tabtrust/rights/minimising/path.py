@@ -11,7 +11,7 @@ import numpy as np
 
 from tabtrust.arrays import Floats, Ints
 from tabtrust.learners.losses import Loss
-from tabtrust.rights.minimising.additive_model import AdditiveModel, Design
+from tabtrust.rights.minimising.additive_model import AdditiveModel, BucketDesign
 from tabtrust.rights.minimising.form_column import in_order
 from tabtrust.rights.minimising.target import on_one_axis
 
@@ -116,7 +116,7 @@ class FloatingSearch:
         bucket_of = np.concatenate(
             [own + first for own, first in zip(self._buckets, self._firsts, strict=False)]
         )
-        design = Design(self._bins, self._rows, bucket_of, self._firsts)
+        design = BucketDesign(self._bins, self._rows, bucket_of, self._firsts)
         self._models = [
             AdditiveModel.of(design, self._loss, target, start)
             for target, start in zip(self._outputs, starts, strict=True)
