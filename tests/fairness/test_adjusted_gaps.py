@@ -242,3 +242,27 @@ def test_hiding_a_small_part_neither_hides_the_gap_nor_shows_its_people():
     assert shown.mean == pytest.approx(exact.mean, abs=3e3)
     assert shown.mean % 5000 == 0 != exact.mean % 5000
     assert shown.adjusted.value % 1000 == 0 != exact.adjusted.value % 1000
+
+
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_a_code_far_beyond_a_controls_values_is_no_separation(loans, outcome):
+    coded = (pl.col("approved") == outcome) & (pl.col("w") > 4.97)
+    table = loans.with_columns(income=pl.when(coded).then(1e10).otherwise("income"))
+    found = rows_of(review(table, decision="approved", controls=["income"]))["b"]
+    # Approval rises with income, so coded approvals say nothing, and coded refusals undo that.
+    rest = table.filter(~coded).drop_nulls().to_pandas()
+    fit = smf.logit(f"approved ~ {TERM}" + " + income" * outcome, rest).fit(disp=0)
+    assert [*found.adjusted] == pytest.approx(np.exp(term(fit, "b")), 1e-3)
+
+
+def test_a_few_outliers_with_both_outcomes_do_not_throw_the_fit(loans):
+    table = loans.with_columns(
+        term=pl.Series(np.where(np.arange(1500) < 4, 1e6, 360 * loans["n"])),
+        approved=pl.Series([1, 0, 0, 0, *(loans["w"][4:] > 1.2).cast(int)]),
+    )
+    found = rows_of(review(table, decision="approved", controls=["term"]))["b"]
+    frame = table.to_pandas().assign(term=lambda own: own.term / 1e6)
+    fit = smf.logit(f"approved ~ {TERM} + term", frame).fit(
+        disp=0, method="bfgs", gtol=1e-9, maxiter=999
+    )
+    assert [*found.adjusted] == pytest.approx(np.exp(term(fit, "b")), 1e-4)

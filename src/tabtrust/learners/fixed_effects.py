@@ -15,16 +15,15 @@ from tabtrust.arrays import Flags, Floats, Ints, expit
 from tabtrust.data.labels import Weights
 from tabtrust.kernels import kernel
 
-_MAX_STEPS = 40
+_MAX_STEPS = 50
 _SETTLED = 1e-4
 """Steps shrink quadratically, so one that moves no log odds by more leaves an error of 1e-8."""
 _MAX_MOVE = 3.0
-"""Of the log odds in one step. A longer one can overshoot in a category with few rows."""
+"""Of the log odds in one step. A longer one can overshoot for an outlier or a rare category."""
 _DIVERGING = 0.1
 """Under separation, each step moves the log odds of the separated rows by 1 or more."""
 _FLAT = 1e-7
 """A fall in deviance so small, from a step that still moves some rows, shows separation."""
-_SAMPLED_MOVES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,10 +146,9 @@ def fit_logistic(
         # Rounding would take the curvature of a row whose chance is nearly 1 to nothing.
         solved = NormalEquations.of(terms, total * (chances * (1 - chances) + 1e-15), scores)
         moves = terms.predict(solved.coefficients, solved.effects) * used
-        # A row that is already certain, as an outlier is, may run on without harm.
-        at_stake = abs(moves) * ((abs(predictor) < 10) | (moves * predictor < 0))
-        typical = np.quantile(at_stake[:: len(moves) // _SAMPLED_MOVES + 1], 0.99)
-        length = max(typical / _MAX_MOVE, _longest_dummy(terms, solved, at_stake) / _MAX_MOVE, 1)
+        # Moves towards a row's own outcome do no harm, and an outlier's may be very long.
+        harmful = np.where(moves > 0, moves * (shares < 1), -moves * (shares > 0))
+        length = max((harmful / np.maximum(abs(predictor) / 2, _MAX_MOVE)).max(), 1)
         coefficients = coefficients + solved.coefficients / length
         predictor = predictor + moves / length
         longest = abs(moves).max()
@@ -164,14 +162,6 @@ def fit_logistic(
         covariance = solved.sandwich(terms, weights.squares * errors) / weights.total.max() ** 2
     fit = SparseFit(coefficients, covariance, predictor, solved)
     return replace(fit, separated=abs(moves) > _DIVERGING) if longest > _DIVERGING else fit
-
-
-def _longest_dummy(terms: SparseTerms, solved: NormalEquations, moves: Floats) -> float:
-    """The longest of the rows' `moves`, as far as their categories account for it."""
-    dummies = solved.coefficients[terms.numbers.shape[1] :]
-    return float(
-        min(moves.max(), np.ptp(solved.effects) + (np.ptp(dummies) if dummies.size else 0))
-    )
 
 
 @kernel

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tabtrust.aggregates.group_means import GroupMeans
-from tabtrust.aggregates.inferred_means import normal_estimate
+from tabtrust.aggregates.inferred_means import UNDETERMINED, normal_estimate
 from tabtrust.aggregates.proportions import Estimate, log_normal, normal_tail
 from tabtrust.aggregates.suppression import mean_to_step
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
@@ -17,12 +17,15 @@ from tabtrust.fairness.estimates import FEWEST_TESTED, Adjustment, ModelSummary
 from tabtrust.fairness.impact.controls import Controls, separation_by
 from tabtrust.fairness.impact.membership import Membership, masked
 from tabtrust.fairness.rates import Rate, RateTable
-from tabtrust.learners.fixed_effects import SparseFit, fit_linear, fit_logistic
+from tabtrust.learners.fixed_effects import SparseFit, SparseTerms, fit_linear, fit_logistic
 
 _FEWEST_EVENTS = 5
 """For each term. With fewer, a logistic fit is biased (Vittinghoff and McCulloch 2007)."""
 _FEW_SEPARATED = 0.05
 """Up to this share of the rows may be left out because rare categories and groups separate them."""
+_MOST_REFITS = 3
+_CERTAIN = 20.0
+"""Log odds against a row's own outcome which show that it could not be left out."""
 _TOO_FEW = "Too few people have every control and each outcome. Name fewer --controls."
 _UNKNOWN = "their group is unknown"
 _NOBODY = "nobody in the group has every control"
@@ -123,16 +126,11 @@ class GapRegression:
                 return replace(found, summary=replace(summary, problem=_TOO_FEW))
             return replace(found, fit=fit, first=first, fitted=people)
         categories = [*self._prepared.categories.values(), *[own] * (own.ndim == 1)]
-        for is_last in (False, False, True):
-            weights = _informative(categories, values, weights)
-            if not weights.total.any():
-                return replace(found, summary=replace(summary, problem=separation_by(None)))
-            fit = fit_logistic(terms, values, weights, start)
-            if fit.separated is None:
-                break
-            if is_last or fit.separated.mean() > _FEW_SEPARATED or self._numbers_separate(fit):
-                return replace(found, summary=replace(summary, problem=separation_by(None)))
-            weights, start = masked(weights, ~fit.separated), None
+        weights = _informative(categories, values, weights)
+        uninformative = summary.people - round(weights.people.sum())
+        if (settled := self._logistic(terms, categories, weights, start)) is None:
+            return replace(found, summary=replace(summary, problem=separation_by(None)))
+        fit, weights = settled
         fitted = groups.people(self._rows, weights.people)
         events = min(weights.people @ values, weights.people @ (1 - values))
         caution = (
@@ -141,13 +139,37 @@ class GapRegression:
         )
         summary = replace(
             summary,
-            uninformative=summary.people - round(fitted.sum()),
+            uninformative=uninformative,
             caution=caution if events < _FEWEST_EVENTS * fit.equations.rank else None,
         )
         return replace(found, summary=summary, fit=fit, first=first, fitted=fitted)
 
-    def _numbers_separate(self, fit: SparseFit) -> bool:
-        return bool((abs(fit.equations.coefficients[: len(self._prepared.numbers)]) > 0.1).any())
+    def _logistic(
+        self,
+        terms: SparseTerms,
+        categories: Sequence[Ints | Floats],
+        weights: Weights,
+        start: SparseFit | None,
+    ) -> tuple[SparseFit, Weights] | None:
+        """With the weights of the rows that bear on it. None if the controls separate the rows.
+
+        A few rows' log odds may run away because rare categories separate them, or because they
+        hold a code such as 999999. Either way the fit tends to that of the other rows. But if those
+        leave a number's coefficient open, that number separates.
+        """
+        values, numbers = self._own[0], len(self._prepared.numbers)
+        dropped = np.zeros(len(values), dtype=bool)
+        for _ in range(_MOST_REFITS):
+            if not weights.total.any() or dropped.mean() > _FEW_SEPARATED:
+                return None
+            fit = fit_logistic(terms, values, weights, None if dropped.any() else start)
+            if fit.separated is None:
+                is_open = ((fit.equations.null[:numbers] ** 2).sum(axis=1) > UNDETERMINED).any()
+                is_wrong = (fit.predictor * (1 - 2 * values))[dropped] > _CERTAIN
+                return None if dropped.any() and (is_open or is_wrong.any()) else (fit, weights)
+            dropped |= fit.separated
+            weights = _informative(categories, values, masked(weights, ~dropped))
+        return None
 
     def _unadjusted(
         self, groups: Ints | Floats, size: int, weights: Weights

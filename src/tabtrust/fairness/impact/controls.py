@@ -30,7 +30,7 @@ of an outcome. Both are set by hand."""
 _EXACT_FIT, _CLOSE_FIT = 1e-9, 0.01
 """The shares of an amount's variance that controls leave if they restate it, or nearly do."""
 _RANKED = 5_000
-"""So many rows show whether a control puts them in the very order of the amount."""
+"""So many rows give a control's median, and show whether it is in the order of the amount."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,8 @@ class Controls:
             if (high | (each == each.min())).all():
                 categories[name] = high.astype(np.int32)
             else:
-                centred = each - each.mean()
+                # One code such as 999999 would take the mean far from all the other rows.
+                centred = each - np.median(each[:: len(each) // _RANKED + 1])
                 numbers[name] = centred / abs(centred).max()
         dense = {
             name: ((np.bincount(ids) > 0).cumsum(dtype=np.int32) - 1).take(ids)
