@@ -19,6 +19,7 @@ from subgroups import (
 
 import tabtrust
 
+FEW_FEATURES = "age", "sex", "race", "occupation", "education", "hours-per-week", "marital-status"
 Draw = Callable[[np.random.Generator, pl.DataFrame], np.ndarray]
 """Gives outcomes whose true mean is the table's `score`."""
 
@@ -82,7 +83,7 @@ def false_alarms(
 ) -> None:
     """How often the search fires on scores that are right."""
     print_header(f"{runs} calibrated scores", "outcomes", *(f"{each:,} rows" for each in sizes))
-    adult, rng = costed_adult(), np.random.default_rng(0)
+    adult, rng = costed_adult().select(*FEW_FEATURES, "score"), np.random.default_rng(0)
     for name, draw in costs(bench).items():
         shares = []
         for rows in sizes:

@@ -7,11 +7,10 @@ from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import in_a_sentence
 from tabtrust.data.groups import first_few
 from tabtrust.fairness.audit import comparisons
-from tabtrust.fairness.audit.amounts import AmountBand
 from tabtrust.fairness.audit.comparisons import Difference
 from tabtrust.fairness.audit.figures import AuditFigures, InferredMetrics
 from tabtrust.fairness.audit.metric_tables import of_group, spelt
-from tabtrust.fairness.audit.metrics import GroupMetrics
+from tabtrust.fairness.audit.metrics import ComparedBand, GroupMetrics
 from tabtrust.fairness.audit.parity import MetricTable
 from tabtrust.report.content import Finding
 from tabtrust.report.words import counted, listed, people, percent
@@ -145,14 +144,14 @@ def _at_equal_scores(one: GroupMetrics, other: GroupMetrics) -> Difference:
     if isinstance(one, InferredMetrics):
         return plain
     first, second = plain.first, plain.second
-    theirs = {band.band: band for band in second.curve if isinstance(band, AmountBand)}
+    theirs = {band.band: band for band in second.curve if isinstance(band, ComparedBand)}
     shared = [
         (
             1 / (1 / (band.share * first.share) + 1 / (theirs[band.band].share * second.share)),
             band.excess - theirs[band.band].excess,
         )
         for band in first.curve
-        if isinstance(band, AmountBand) and band.band in theirs
+        if isinstance(band, ComparedBand) and band.band in theirs
     ]
     if not shared:
         return Difference("excess", first, second, Estimate())

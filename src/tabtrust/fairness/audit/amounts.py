@@ -12,7 +12,7 @@ from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.labels import Weights, amounts
 from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError
-from tabtrust.fairness.audit.metrics import Band, GroupMetrics
+from tabtrust.fairness.audit.metrics import Band, ComparedBand, GroupMetrics
 from tabtrust.fairness.audit.moments import Moments, Quotient, Tails, clustered
 from tabtrust.fairness.audit.pooled_curve import pooled_curve, quantiles
 from tabtrust.fairness.audit.pooling import Members
@@ -26,13 +26,6 @@ _MOST_NEGATIVE = 0.05
 """Amounts are signed if a greater share is negative, and their ratios then mean nothing."""
 _OFF_SCALE = 4.0
 """A score this many times larger or smaller than its outcomes is a rank, or a logarithm."""
-
-
-@dataclass(frozen=True)
-class AmountBand(Band):
-    """`excess` is its mean outcome less that of everyone with the same scores."""
-
-    excess: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,7 +232,7 @@ class AmountCases:
         predicted, excess = banded.means[[_SCORE, _EXCESS]] * self._unit
         figures = np.transpose([banded.people, banded.sizes, shares, predicted, excess]).tolist()
         bands = [
-            AmountBand(at % count, round(people), size, share, score, observed[at], more)
+            ComparedBand(at % count, round(people), size, share, score, observed[at], more)
             for at, (people, size, share, score, more) in enumerate(figures)
         ]
         return [

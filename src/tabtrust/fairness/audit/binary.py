@@ -18,7 +18,6 @@ from tabtrust.fairness.audit.custom import CustomMetric
 from tabtrust.fairness.audit.figures import AuditFigures, AuditSettings, GroupFigures
 from tabtrust.fairness.audit.metrics import RATES, GroupMetrics, rates_of
 from tabtrust.fairness.audit.parity import MetricTable
-from tabtrust.fairness.audit.pooled_curve import pooled_curve
 from tabtrust.fairness.audit.publishing import AuditPublisher
 from tabtrust.fairness.audit.request import Request
 from tabtrust.fairness.audit.search import Search, search
@@ -27,7 +26,7 @@ from tabtrust.fairness.audit.sums import Sums, Terms
 
 _MOST_LEVELS = 20
 """A score with more distinct values is shown by its deciles. Chosen by hand."""
-_TAKEN = *RATES, "auc", "ks", "bias", "log_loss", "brier"
+_TAKEN = *RATES, "auc", "ks", "bias", "log_loss", "brier", "mean_score", "excess"
 
 
 def audit_binary(
@@ -39,22 +38,17 @@ def audit_binary(
     exact, published, publisher = _tables(
         request, Terms.of(cases, _cuts(cases, bin_width)), reading
     )
-    usual = None
-    if cases.has_score and (
-        request.probabilities or (request.searched is not None and not cases.is_probability)
-    ):
-        usual = pooled_curve(cases.score, cases.label * 1.0, cases.weights, prior=1)
 
     found = shown = None
     if request.searched is not None and cases.has_score:
         axes = request.axes(cases.rows, [*request.searched, str(reading.score)])
-        residuals = BinaryResiduals(cases, axes, None if cases.is_probability else usual)
+        residuals = BinaryResiduals(cases, axes, None if cases.is_probability else cases.usual)
         found, members = search({None: lambda: residuals}, request.min_cell, request.progress)
         shown = publisher.search(found, members)
 
     means = inferred.of_yes_or_no(cases) if request.probabilities else {}
-    if means and usual is not None:
-        means["excess"] = inferred.RowMetric(cases.label - usual)
+    if means and cases.has_score:
+        means["excess"] = inferred.RowMetric(cases.label - cases.usual)
     guessed = inferred.tables(request, cases.rows, means)
 
     def figures(everything: Sequence[MetricTable], own: Search | None, at: int) -> GroupFigures:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.labels import Weights
+from tabtrust.fairness.audit.pooled_curve import pooled_curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,11 @@ class Cases:
         return self.has_score and bool(
             self.sign > 0 and self.score.min() >= 0 and self.score.max() <= 1
         )
+
+    @cached_property
+    def usual(self) -> Floats:
+        """The rate of the outcome among everyone with each row's score. It is never 0 or 1."""
+        return pooled_curve(self.score, self.label * 1.0, self.weights, prior=1)
 
     @cached_property
     def residual(self) -> Floats:

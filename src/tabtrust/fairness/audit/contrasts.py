@@ -10,7 +10,7 @@ from tabtrust.aggregates.proportions import (
     normal_tail,
     ratio_score,
 )
-from tabtrust.fairness.audit.metrics import GroupMetrics
+from tabtrust.fairness.audit.metrics import ComparedBand, GroupMetrics
 
 ERRORS = "false_positive_rate", "false_negative_rate"
 _NORMAL_ENOUGH = 0.015
@@ -46,6 +46,8 @@ class Contrast:
                 if first.binless is not None:
                     # Within a bin, one group's probabilities may be the higher.
                     gap -= own.predicted - other.predicted
+                elif isinstance(own, ComparedBand) and isinstance(other, ComparedBand):
+                    gap = own.excess - other.excess
                 hits = own.observed.value * own.size + other.observed.value * other.size
                 rate = (hits + 1) / (own.size + other.size + 2)
                 weight = 1 / (1 / (own.share * first.share) + 1 / (other.share * second.share))

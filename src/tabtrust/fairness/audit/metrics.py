@@ -62,6 +62,13 @@ class Band:
 
 
 @dataclass(frozen=True)
+class ComparedBand(Band):
+    """Of points or an amount. `excess` is its outcome less everyone's at the same scores."""
+
+    excess: float
+
+
+@dataclass(frozen=True)
 class Drift:
     """The binless (Kuiper) statistic: the range of the running sum of residuals, by rising score.
 
@@ -136,6 +143,10 @@ class GroupMetrics:
         elif cases.has_score:
             mean = _mean(sums.means[POINTS], total, sum(squares), -math.inf)
             metrics["mean_score"] = mean if cases.sign > 0 else mean.taken_from(0)
+            metrics["excess"] = _mean(sums.means[GAP], total, sum(squares), -1).taken_from(0)
+            if not 0 < (outcome := metrics["outcome_rate"]).value < 1:
+                usual = float(sums.usual.sum()) / total
+                metrics["excess"] = Estimate(*(each - usual for each in outcome))
         confusion = dict(zip(("tn", "fp", "fn", "tp"), map(round, people), strict=True))
         return cls(
             group,
@@ -144,7 +155,7 @@ class GroupMetrics:
             metrics,
             sizes,
             None if cases.decision is None else confusion,
-            tuple(curve_of(sums.cells.sum(axis=2), total, cases.sign)),
+            tuple(curve_of(sums.cells.sum(axis=2), total, cases.sign, sums)),
             _drift(sums.drift, total, sum(squares) / sum(people)) if cases.is_probability else None,
         )
 
@@ -201,14 +212,21 @@ def _ks(apart: Floats, classes: Floats) -> Estimate:
     )
 
 
-def curve_of(by_band_and_label: Floats, total: float, sign: int) -> Iterator[Band]:
-    """The calibration curve of a group whose weight is `total`. Scores get back their `sign`."""
+def curve_of(by_band_and_label: Floats, total: float, sign: int, sums: Sums) -> Iterator[Band]:
+    """The calibration curve of a group whose weight is `total`. Scores get back their `sign`.
+
+    For points, the group's `sums` say what rate is usual in each band.
+    """
     for band, (no, yes) in enumerate(by_band_and_label.tolist()):
         if weight := no[WEIGHT] + yes[WEIGHT]:
             size = effective_size(yes[WEIGHT], no[WEIGHT], yes[SQUARES], no[SQUARES])
             observed = wilson(yes[WEIGHT] / weight, size)
             count, predicted = round(no[PEOPLE] + yes[PEOPLE]), (no[SCORE] + yes[SCORE]) / weight
-            yield Band(band, count, size, weight / total, sign * predicted, observed)
+            figures = band, count, size, weight / total, sign * predicted, observed
+            if sums.usual.size and (own := sums.cells[band, ..., WEIGHT].sum()):
+                yield ComparedBand(*figures, observed.value - float(sums.usual[band] / own))
+            else:
+                yield Band(*figures)
 
 
 def _drift(sums: Floats, total: float, one_square: float) -> Drift:

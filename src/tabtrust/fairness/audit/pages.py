@@ -6,7 +6,7 @@ from itertools import product
 
 from tabtrust.aggregates.proportions import Estimate
 from tabtrust.aggregates.suppression import marked
-from tabtrust.data.binning import describe
+from tabtrust.data.binning import describe, in_a_sentence
 from tabtrust.data.group_probabilities import ASSUMPTIONS
 from tabtrust.fairness.audit import subgroup_pages
 from tabtrust.fairness.audit.contrasts import ERRORS
@@ -159,7 +159,8 @@ def _by_band(result: AuditFigures, table: MetricTable) -> Iterator[Table]:
             "" if each is None else f"{each:{amount}}" if amount else percent(each)
             for each in cells
         )
-        title = f"{result.reading.outcome if amount else 'had the outcome'}: {row.group[0]}"
+        what = f"mean {result.reading.outcome}" if amount else "had the outcome"
+        title = f"{what} ({in_a_sentence(table.columns, row.group)})"
         figures[title] = [marked(each, row.approximate) for each in texts]
     levels = [[spelt(result, "mean_score", Estimate(band.predicted))] for band in bands]
     if any(map(any, figures.values())):

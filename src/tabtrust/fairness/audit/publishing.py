@@ -164,7 +164,7 @@ class AuditPublisher:
         step = step_for(count, self.min_cell)
         own = {name: estimate_to_step(each, step) for name, each in exact.metrics.items()}
         bands = rescaled(sums.cells.sum(axis=2), score_bins, PEOPLE)
-        curve = curve_of(bands, row.share * everyone, self.terms.cases.sign)
+        curve = curve_of(bands, row.share * everyone, self.terms.cases.sign, sums)
         metrics = own | row.metrics | shown
         return replace(
             row,
@@ -192,7 +192,7 @@ class AuditPublisher:
             if self.terms.cases.is_probability:
                 predicted = float((no + yes)[SCORE] / (no + yes)[WEIGHT])
             else:
-                predicted = float(f"{found.predicted:.2g}")
+                predicted = float(sums.usual.sum() / (no + yes)[WEIGHT])
         # Only the allowance for luck is rounded.
         plain = found.observed - found.predicted
         gap = (observed - predicted + to_step(each - plain, step / 2) for each in found.gap)

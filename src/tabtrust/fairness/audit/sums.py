@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabtrust.aggregates.group_stats import GroupStats
-from tabtrust.arrays import Flags, Floats, Ints
+from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.kernels import in_threads, kernel
 
@@ -20,12 +20,16 @@ SMALLEST_CHANCE = float(np.finfo(np.float64).eps)
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """What is the same for every grouping: each row's bin of scores, and its log loss."""
+    """What is the same for every grouping: each row's bin of scores, and its log loss.
+
+    Points have no loss, and instead the rate of the outcome that is `usual` at those points.
+    """
 
     cases: Cases
     score_bins: Ints
     count: int
     loss: Floats
+    usual: Floats
 
     @classmethod
     def of(cls, cases: Cases, cuts: Floats) -> "Terms":
@@ -33,9 +37,9 @@ class Terms:
         ends = np.searchsorted(cases.score, cuts)
         lengths = np.diff(ends, prepend=0, append=len(cases.score))
         loss = log_losses(cases) if cases.is_probability else np.zeros(0)
-        return cls(
-            cases, np.arange(len(lengths), dtype=np.int32).repeat(lengths), len(lengths), loss
-        )
+        is_points = cases.has_score and not cases.is_probability
+        bins = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+        return cls(cases, bins, len(lengths), loss, cases.usual if is_points else np.zeros(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,7 @@ class Sums:
 
     - `cells[band, label, decision]`: sums of `WEIGHT`, `SQUARES`, `PEOPLE` and weighted `SCORE`;
     - `means[GAP, LOSS, BRIER or POINTS]`: the sums of w x, of w² x and of w² x²;
+    - `usual[band]`: for points, the weighted sum of the rate that is usual at them;
     - `places[label]`: the same three sums of the weight of the other class that scores lower;
     - `apart`: the two classes' distribution functions where they are furthest apart;
     - `drift`: the range of the running sum of residuals, and that sum's variance if calibrated.
@@ -51,6 +56,7 @@ class Sums:
 
     cells: Floats
     means: Floats
+    usual: Floats
     places: Floats
     apart: Floats
     drift: Floats
@@ -62,13 +68,18 @@ class Sums:
         cells, means = np.zeros((size, terms.count, 2, 2, 4)), np.zeros((size, 4, 3))
         made = cases.label if cases.decision is None else cases.decision
         rows = finest, cases.label, cases.score, weights.total, weights.squares
-        _add(*rows, weights.people, made, terms.score_bins, terms.loss, cells, means)
+        _add(*rows, weights.people, made, terms.score_bins, terms.loss, terms.usual, cells, means)
+        usual = np.zeros((size, terms.count if terms.usual.size else 0))
+        if terms.usual.size:
+            places = finest * terms.count + terms.score_bins
+            usual = sums_by(places, weights.total * terms.usual, usual.size).reshape(usual.shape)
 
         def gathered(within: Ints) -> "Sums":
-            shapes = cells.shape[1:], means.shape[1:], (2, 3), (2,), (2,)
+            shapes = cells.shape[1:], means.shape[1:], usual.shape[1:], (2, 3), (2,), (2,)
             sums = cls(*(np.zeros((within.max() + 1, *shape)) for shape in shapes))
             np.add.at(sums.cells, within, cells)
             np.add.at(sums.means, within, means)
+            np.add.at(sums.usual, within, usual)
             if cases.has_score:
                 totals = sums.cells[..., WEIGHT].sum(axis=(1, 3))
                 shares = 1 / np.where(totals, totals, np.inf)
@@ -102,6 +113,7 @@ def _add(
     decision: Flags,
     score_bins: Ints,
     loss: Floats,
+    usual: Floats,
     cells: Floats,
     means: Floats,
 ) -> None:
@@ -120,10 +132,11 @@ def _add(
                 means[group, which, 0] += w * x
                 means[group, which, 1] += w2 * x
                 means[group, which, 2] += w2 * x * x
-        else:
-            means[group, POINTS, 0] += w * score[row]
-            means[group, POINTS, 1] += w2 * score[row]
-            means[group, POINTS, 2] += w2 * score[row] * score[row]
+        elif usual.size:
+            for which, x in ((GAP, usual[row] - label[row]), (POINTS, score[row])):
+                means[group, which, 0] += w * x
+                means[group, which, 1] += w2 * x
+                means[group, which, 2] += w2 * x * x
 
 
 @kernel
