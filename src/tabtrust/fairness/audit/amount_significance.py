@@ -180,7 +180,8 @@ class AmountResiduals(Residuals):
 
     @cached_property
     def _capped(self) -> Floats:
-        return self._values.clip(*self.scaling.caps) + self.scaling.shifted
+        capped: Floats = self._values.clip(*self.scaling.caps) + self.scaling.shifted
+        return capped
 
     @cached_property
     def _columns(self) -> Floats:
@@ -214,7 +215,7 @@ class AmountResiduals(Residuals):
         """The side of the long tail, or 0."""
         values, shares = self._of(()).points
         centred = values - values @ shares
-        skewness = centred**3 @ shares / max(centred**2 @ shares, 1e-100) ** 1.5
+        skewness = centred**3 @ shares / max(float(centred**2 @ shares), 1e-100) ** 1.5
         return int(np.sign(skewness)) * bool(abs(skewness) > _SKEWED)
 
     @cached_property
@@ -229,7 +230,7 @@ class AmountResiduals(Residuals):
     def _populations(self, rule: Rule) -> Iterator[tuple[Floats, Floats]]:
         """The residuals, and their shares, that the rule's rows might have been drawn from."""
         own, shape = self._of(rule), (self._skew, self._never_negative)
-        spread = abs(own.centred(*shape)) @ own.points[1]
+        spread = float(abs(own.centred(*shape)) @ own.points[1])
         for size in range(1, len(rule) + 1):
             for wider in map(self._of, combinations(rule, size)):
                 weight = own.mean(_WEIGHT) / wider.mean(_WEIGHT)
@@ -237,7 +238,7 @@ class AmountResiduals(Residuals):
         everyone = self._of(())
         for other in (everyone, self._at_the_same_scores(own)):
             values, shares = other.centred(*shape), other.points[1]
-            wider_by = spread / max(abs(values) @ shares, 1e-300)
+            wider_by = spread / max(float(abs(values) @ shares), 1e-300)
             values = values * max(own.mean(_WEIGHT) / other.mean(_WEIGHT), wider_by)
             unseen = _UNSEEN * values[[0, -1]], [1 / everyone.total[_PEOPLE]] * 2
             yield np.append(values, unseen[0]), np.append(shares, unseen[1])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tabtrust.data.labels import Weights, amounts
 from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError
 from tabtrust.fairness.audit.metrics import Band, ComparedBand, GroupMetrics
-from tabtrust.fairness.audit.moments import Moments, Quotient, Tails, clustered
+from tabtrust.fairness.audit.moments import Kind, Moments, Quotient, Tails, clustered
 from tabtrust.fairness.audit.pooled_curve import pooled_curve, quantiles
 from tabtrust.fairness.audit.pooling import Members
 
@@ -114,8 +115,8 @@ class AmountCases:
         term, unit = np.eye(self.terms.shape[1]), self._unit
 
         def mean(at: int, positive: bool = False) -> Quotient:
-            kind = "positive" if positive else "signed"
-            return Quotient(term[at], term[_ONE], kind, lambda each: each * unit)  # type: ignore[arg-type]
+            kind: Kind = "positive" if positive else "signed"
+            return Quotient(term[at], term[_ONE], kind, lambda each: each * unit)
 
         found = {
             "mean_outcome": mean(_OUTCOME, self.outcome.min() >= 0),
@@ -193,11 +194,17 @@ class AmountCases:
         excess, score = self.terms[:, _EXCESS], self.terms[:, _SCORE]
         return Tails.of(excess / (abs(excess).mean() or 1)), Tails.of(score / (score.std() or 1))
 
-    def _terms(
-        self, outcome: Floats, score: Floats, excess: Floats, more: Sequence[object]
-    ) -> Floats:
+    def _terms(self, outcome: Floats, score: Floats, excess: Floats, more: Sequence[Any]) -> Floats:
         gap, terms = score - outcome, np.empty((_COVERED + len(more), len(outcome)))
-        own = 1, outcome, score, gap, abs(gap), gap**2, (outcome - self._centre) ** 2
+        own: tuple[Any, ...] = (
+            1,
+            outcome,
+            score,
+            gap,
+            abs(gap),
+            gap**2,
+            (outcome - self._centre) ** 2,
+        )
         for at, each in enumerate((*own, excess, abs(excess), *more)):
             terms[at] = each
         return np.ascontiguousarray(terms.T)

@@ -80,7 +80,7 @@ def audit_classes(request: Request, bin_width: float) -> AuditFigures:
         targets: _Targets = {name: partial(residuals, at) for name, at in places.items()}
         found, shown = _searched(request, pools, targets)
         exact, published = replace(exact, search=found), replace(published, search=shown)
-    means = {}
+    means: dict[str, RowMetric] = {}
     for name, at in places.items() if request.probabilities else ():
         own = inferred.of_yes_or_no(cases.against_the_rest(at))
         names, suffix = (OF_THE_TOP_LABEL, "") if at is None else (OF_A_CLASS, f".{name}")
@@ -212,7 +212,7 @@ def _searched(request: Request, pools: Pools, targets: _Targets) -> tuple[Search
             shown.append(
                 replace(
                     each,
-                    count=round(residuals.weights.people @ rows),
+                    count=residuals.people(rows),
                     observed=observed,
                     predicted=predicted,
                     gap=Estimate(*gap),

@@ -55,7 +55,7 @@ class Cases:
     @cached_property
     def usual(self) -> Floats:
         """The rate of the outcome among everyone with each row's score. It is never 0 or 1."""
-        return pooled_curve(self.score, self.label * 1.0, self.weights, prior=1)
+        return pooled_curve(self.score, self.label.astype(np.float64), self.weights, prior=1)
 
     @cached_property
     def residual(self) -> Floats:

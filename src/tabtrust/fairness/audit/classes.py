@@ -65,7 +65,8 @@ class ClassCases:
     @cached_property
     def predicted(self) -> Ints:
         """Each row's top label: the first of its likeliest classes."""
-        return self.score.argmax(axis=1)
+        likeliest: Ints = self.score.argmax(axis=1)
+        return likeliest
 
     @cached_property
     def bands(self) -> Ints:

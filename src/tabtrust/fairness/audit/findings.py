@@ -28,12 +28,13 @@ _BOTH = "Both can be true at once."
 def summary(result: AuditFigures) -> list[Finding]:
     """How the input was read, each named column, the parts, and then the search."""
     kind, published = result.reading.label_type, result.published
-    reading, compare = {
-        "binary": (lambda _: [_reading(result), *_cautions(result)], _by_column),
-        "amount": (amount_findings.reading, amount_findings.by_column),
-        "classes": (class_findings.reading, class_findings.by_column),
-    }[kind]
-    found = [*reading(result)]
+    compare: _Compare
+    if kind == "amount":
+        found, compare = [*amount_findings.reading(result)], amount_findings.by_column
+    elif kind == "classes":
+        found, compare = [*class_findings.reading(result)], class_findings.by_column
+    else:
+        found, compare = [_reading(result), *_cautions(result)], _by_column
     if kind != "binary" or not _runs_backwards(result):
         singles = [each for each in published.tables if len(each.columns) == 1]
         for table in (*singles, *published.inferred[:1], *rejoined(published.parts)[:1]):

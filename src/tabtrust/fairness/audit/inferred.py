@@ -43,7 +43,7 @@ def of_yes_or_no(cases: Cases) -> dict[str, RowMetric]:
     decision = cases.label if cases.decision is None else cases.decision
     kinds, found = 2 * cases.label.astype(np.uint8) + decision, {}
     for name in RATES if cases.decision is not None else ["outcome_rate"]:
-        hits, misses = (np.isin(np.arange(4), each) * 1.0 for each in RATES[name][:2])
+        hits, misses = (np.isin(np.arange(4), each).astype(np.float64) for each in RATES[name][:2])
         per = None if (hits + misses).all() else (hits + misses).take(kinds)
         found[name] = RowMetric(hits.take(kinds), per, True)
     if cases.is_probability:

@@ -17,6 +17,8 @@ from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data.labels import Weights
 from tabtrust.kernels import kernel
 
+Kind = Literal["signed", "positive", "share"]
+
 _FEWEST_IN_A_TAIL = 3
 """An extreme is the mean of at least so many rows, so that it is nobody's own."""
 
@@ -30,7 +32,7 @@ class Quotient:
 
     top: Floats
     bottom: Floats
-    kind: Literal["signed", "positive", "share"] = "signed"
+    kind: Kind = "signed"
     finish: Callable[[Floats], Floats] = np.asarray
 
     def estimates(self, ends: Floats) -> list[Estimate]:
@@ -71,7 +73,8 @@ class Moments:
     @property
     def means(self) -> Floats:
         """Shaped (terms, groups)."""
-        return self.firsts.T / self.firsts[:, 0].clip(min=1e-300)
+        means: Floats = self.firsts.T / self.firsts[:, 0].clip(min=1e-300)
+        return means
 
     @property
     def sizes(self) -> Floats:
@@ -168,10 +171,8 @@ def _ratio(sums: Floats, squares: Floats, sizes: Floats) -> tuple[Floats, Floats
 def _ends(value: Floats, variance: Floats, kind: str) -> Floats:
     """A positive figure is about normal in its cube root (Wilson and Hilferty 1931)."""
     reach = Z95 * np.sqrt(variance) * np.array([[-1], [1]])
-    if kind != "positive":
-        return value + reach
     skewed = value * (1 + reach / value / 3).clip(min=0) ** 3
-    return np.where(value > 0, skewed, value + reach)
+    return np.where((value > 0) & (kind == "positive"), skewed, value + reach)
 
 
 @kernel

@@ -31,7 +31,9 @@ def pooled_curve(scores: Floats, outcomes: Floats, weights: Weights, prior: floa
     sums = np.array([sums_by(bins, total * each) for each in (1, scores, outcomes - mean)]).T
     fits = (_monotone(sums[sums[:, 0] > 0], sign) for sign in (1, -1))
     mass, across, excess = max(fits, key=lambda each: float((each[2] ** 2 / each[0]).sum()))
-    return np.interp(scores, across / mass, mean + excess / (mass + prior * total.sum() / people))
+    levels = mean + excess / (mass + prior * total.sum() / people)
+    curve: Floats = np.interp(scores, across / mass, levels)
+    return curve
 
 
 def quantiles(values: Floats, people: Floats, shares: Floats) -> Floats:
@@ -40,7 +42,8 @@ def quantiles(values: Floats, people: Floats, shares: Floats) -> Floats:
         return np.sort(values).take((shares * len(values)).astype(int))
     order = values.argsort()
     running = people.take(order).cumsum()
-    return values.take(order.take(np.searchsorted(running, shares * running[-1])))
+    found: Floats = values.take(order.take(np.searchsorted(running, shares * running[-1])))
+    return found
 
 
 def _monotone(sums: Floats, sign: int) -> Floats:

@@ -58,11 +58,12 @@ class Pools:
         """The tables get their pools in this `order`, and so the first lose the fewest people."""
         least, people = suppression.min_cell, sums_by(exact.cells, heads, exact.size)
         # A pool goes by the number of its first cell.
-        pool_of, loose = np.arange(exact.size), suppression.hidden.copy()
+        pool_of: Ints = np.arange(exact.size)
+        loose = suppression.hidden.copy()
         for within in (exact.within[at] for at in order):
             for group in np.flatnonzero(sums_by(within, people * loose) >= least):
-                own = np.flatnonzero(loose & (within == group))
-                pool_of[own], loose[own] = own[0], False
+                pool = np.flatnonzero(loose & (within == group))
+                pool_of[pool], loose[pool] = pool[0], False
         if not loose.all():
             sizes = sums_by(pool_of, people * ~loose)
             holder = sizes.argmax() if suppression.complement is None else suppression.complement

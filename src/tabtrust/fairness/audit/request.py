@@ -48,7 +48,7 @@ class Request:
     def left_out(self, rows: Ints) -> int:
         """The people who are not in these `rows`."""
         people = self.table.weights.people
-        return round(people.sum() - people.take(rows).sum())
+        return round(float(people.sum() - people.take(rows).sum()))
 
     def heads(self, rows: Ints) -> Floats:
         """The people in each of some `rows`, with a person split among theirs."""

@@ -37,6 +37,10 @@ class Residuals(ABC):
             _narrow(inside, self.axes[at].codes, *self.axes[at].spans[condition])
         return inside
 
+    def people(self, rows: Flags) -> int:
+        """How many there are."""
+        return round(float(self.weights.people[rows].sum()))
+
     def means(self, rows: Flags) -> tuple[float, float]:
         """Of the outcome and of what was expected."""
         weights = self.weights.total[rows]

@@ -73,7 +73,8 @@ def search(
 
     Each subgroup's cases come with the result.
     """
-    searches, found = [], []
+    searches = []
+    found: list[tuple[Subgroup, Flags]] = []
     for at, (target, residuals) in enumerate(targets.items()):
 
         def told(done: float, at: int = at) -> None:
@@ -201,7 +202,7 @@ def _subgroup(rule: Rule, rows: Flags, given: _RuleTests) -> Subgroup:
         listed(words) or "everyone",
         tuple(axes[at].name for at, _ in rule),
         conditions,
-        round(residuals.weights.people @ rows),
+        residuals.people(rows),
         *residuals.means(rows),
         residuals.adjusted_gap(rule, given.scanner.penalty(rule) + _SIGNIFICANT),
         math.exp(-given.evidence(rule)),

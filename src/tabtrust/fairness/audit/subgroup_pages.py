@@ -11,6 +11,8 @@ from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Section, Table
 from tabtrust.report.words import chance, counted, listed, p_value, people, percent, points
 
+_TELLING_RATIO = 8.0
+"""An amount so many times its score, or next to nothing, is likelier a part of the outcome."""
 _NOTABLE_LUCK = 0.1
 """An amount's gap is said to be helped by luck if that accounts for this share of it."""
 
@@ -38,12 +40,8 @@ def findings(result: AuditFigures) -> Iterator[Finding]:
         f"That holds after allowing for all {scope} ({chance(search.p_value)}).{more}", True, lead
     )
     yield from (_sentence(result, each) for each in search.subgroups)
-    sure = [each for each in search.subgroups if each.count >= 100 and abs(each.gap.value) > 0.1]
-    if result.reading.label_type != "amount" and (
-        telling := [
-            name for each in sure if not 0.005 < each.observed < 0.995 for name in each.columns
-        ]
-    ):
+    sure = [each for each in search.subgroups if _gives_away(result, each)]
+    if telling := [name for each in sure for name in each.columns]:
         yield Finding(
             f"{listed([*dict.fromkeys(telling)])} all but gives the outcome away. If it is only "
             "known afterwards, leave it out with --ignore.",
@@ -108,6 +106,16 @@ def method(result: AuditFigures) -> Iterator[Finding]:
 
 def _subgroups(result: AuditFigures) -> tuple[Subgroup, ...]:
     return () if result.published.search is None else result.published.search.subgroups
+
+
+def _gives_away(result: AuditFigures, found: Subgroup) -> bool:
+    if found.count < 100:
+        return False
+    if result.reading.label_type != "amount":
+        return abs(found.gap.value) > 0.1 and not 0.005 < found.observed < 0.995
+    if not result.overall.metrics["actual_to_expected"].defined or found.predicted <= 0:
+        return False
+    return not 1 / _TELLING_RATIO**2 < found.observed / found.predicted < _TELLING_RATIO
 
 
 def _name(found: Subgroup) -> str:

@@ -99,7 +99,8 @@ class Sums:
 
 def log_losses(cases: Cases) -> Floats:
     """A certain and wrong score has scikit-learn's loss."""
-    return -np.log((1 - abs(cases.residual)).clip(SMALLEST_CHANCE, 1 - SMALLEST_CHANCE))
+    loss: Floats = -np.log((1 - abs(cases.residual)).clip(SMALLEST_CHANCE, 1 - SMALLEST_CHANCE))
+    return loss
 
 
 @kernel
