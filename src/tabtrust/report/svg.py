@@ -328,9 +328,9 @@ def _time_series(chart: TimeSeries) -> _Canvas:
         path = (f"{x:.1f},{y:.1f}" for x, y in (place(each.x + aside, each.y) for each in line))
         canvas.add("polyline", points=" ".join(path), **pen)
         for each in line:
-            x, y = place(each.x + aside, each.y)
-            canvas.line(x, place(0, each.low)[1], x, place(0, each.high)[1], colour, 0.7)
-            canvas.add("circle", cx=x, cy=y, r=2.5, fill=colour)
+            cx, cy = place(each.x + aside, each.y)
+            canvas.line(cx, place(0, each.low)[1], cx, place(0, each.high)[1], colour, 0.7)
+            canvas.add("circle", cx=cx, cy=cy, r=2.5, fill=colour)
     return canvas
 
 

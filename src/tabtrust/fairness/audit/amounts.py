@@ -25,7 +25,7 @@ _MOST_BANDS, _FEWEST_BANDS, _PEOPLE_IN_A_BAND = 10, 3, 100
 """Deciles of the score, or fewer bands where those would be mostly noise."""
 _MOST_NEGATIVE = 0.05
 """Amounts are signed if a greater share is negative, and their ratios then mean nothing."""
-_OFF_SCALE = 4.0
+_OFF_SCALE, _HUGE_SHARE = 4.0, 0.002
 """A score this many times larger or smaller than its outcomes is a rank, or a logarithm."""
 
 
@@ -73,13 +73,16 @@ class AmountCases:
     @cached_property
     def on_scale(self) -> bool:
         """Whether the score can be read as a prediction in the outcome's own unit."""
-        own, usual, actual = (
+        # A few huge outcomes do not put a score off the scale.
+        sizes = abs(self.outcome)
+        capped = sizes.clip(max=np.quantile(sizes, 1 - _HUGE_SHARE, method="lower"))
+        own, most, least = (
             float(np.average(abs(each), weights=self.weights.total))
-            for each in (self.score, self.usual, self.outcome)
+            for each in (self.score, sizes, capped)
         )
-        # A weak score of a signed amount is rightly near 0, and so is its curve.
-        centred = _is_signed(self.outcome) and own < actual
-        return centred or usual / _OFF_SCALE <= own <= actual * _OFF_SCALE
+        # A weak score of a signed amount is rightly near 0.
+        least = 0 if _is_signed(self.outcome) else least
+        return least / _OFF_SCALE <= own <= most * _OFF_SCALE
 
     @cached_property
     def covered(self) -> Flags | None:

@@ -172,7 +172,8 @@ def _ends(value: Floats, variance: Floats, kind: str) -> Floats:
     """A positive figure is about normal in its cube root (Wilson and Hilferty 1931)."""
     reach = Z95 * np.sqrt(variance) * np.array([[-1], [1]])
     skewed = value * (1 + reach / value / 3).clip(min=0) ** 3
-    return np.where((value > 0) & (kind == "positive"), skewed, value + reach)
+    ends: Floats = np.where((value > 0) & (kind == "positive"), skewed, value + reach)
+    return ends
 
 
 @kernel
