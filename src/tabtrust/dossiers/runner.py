@@ -8,7 +8,9 @@ import polars as pl
 
 from tabtrust.addresses import Address
 from tabtrust.data.dataset import Dataset
-from tabtrust.data.labels import amounts
+from tabtrust.data.label_types import LabelType
+from tabtrust.data.labels import Classes, amounts
+from tabtrust.data.roles import Roles
 from tabtrust.dossiers.erasure import Erasure, gives_exactly, problem_with_ids
 from tabtrust.dossiers.linked_origin import origin_of_database, origin_of_histories
 from tabtrust.dossiers.monitoring.readings import series_of
@@ -116,13 +118,24 @@ class JobRunner(ScoringJobs):
         data = self._data
         with self._under("minimize"):
             file = self._read(keys.file or data.file)
-            rows = self._rows if file == data.file else Dataset.open(file, data.layout).read()
+            if file == data.file:
+                rows, label_type = self._rows, self.label_type
+                positive = self._positive(rows, data.label)
+            else:
+                # This table stands alone, so that of [data] need not be there yet.
+                rows = Dataset.open(file, data.layout).read()
+                require_column(str(data.label), rows.names, "--label")
+                label_type = LabelType.of(rows, Roles(label=data.label), None, data.label_type)
+                positive = []
+                if label_type != LabelType.AMOUNT and data.label_type != LabelType.CLASSES:
+                    positive = Classes.of(rows, str(data.label), "label").matches(data.positive)
+                label_type = LabelType.BINARY if positive else label_type
             unused = {*data.ignore, *data.columns} - {data.label, data.id, *data.by}
             return minimize(
                 self._source if file == data.file else file,
                 label=data.label,
-                label_type=self.label_type and str(self.label_type),
-                positive=self._positive(rows, data.label),
+                label_type=label_type and str(label_type),
+                positive=positive,
                 features=data.features,
                 ignore=[name for name in rows.names if name in unused],
                 person=data.id if data.id in rows.names else None,
