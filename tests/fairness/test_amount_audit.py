@@ -116,10 +116,10 @@ def test_the_search_finds_a_planted_group_on_either_side(rng, factor):
     assert found.gap.low < (factor - 1) * found.predicted < found.gap.high
 
 
-def test_one_huge_cost_is_no_finding(rng):
+def test_one_huge_cost_is_pointed_out_and_is_no_finding(rng):
     table = costs(rng)
     table[7, "cost"] = 1e7
-    assert not audit(table, groups="sex").report().warnings()
+    assert leads(audit(table, groups="sex")) == ["One outcome is over a quarter of the total."]
 
 
 def test_more_illness_at_the_same_score_shows_whatever_the_scale(rng):

@@ -1,6 +1,8 @@
 """`audit` of several classes and of points, by part, and for groups that are inferred."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -172,3 +174,25 @@ def test_one_person_with_no_probabilities_does_not_show(rng):
     assert sum(row.count * row.metrics["mean_outcome"].value for row in shown) == pytest.approx(
         cost.sum()
     )
+
+
+def test_the_examples_of_the_docs_run_and_print_what_they_say(cli, capsys, rng):
+    page = (Path(__file__).parents[2] / "docs/scores.md").read_text("utf-8")
+    commands, code, printed = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    exec(code, {})
+    assert {*printed.splitlines()} <= {*capsys.readouterr().out.splitlines()}
+    table, shares = graded(rng, 300)
+    predicted, white = rng.uniform(50, 150, 300), rng.random(300)
+    table.rename({"job": "site"}).with_columns(
+        **dict(zip(("p_high", "p_low", "p_mid"), shares.T, strict=True)),
+        low=0 * predicted,
+        high=2 * predicted,
+        p_white=white,
+        p_black=1 - white,
+        race=rng.choice(["A", "B"], 300),
+        predicted=predicted,
+        cost=rng.exponential(predicted),
+        points=750 - predicted,
+        defaulted=rng.random(300) < predicted / 300,
+    ).write_csv("people.csv")
+    assert [cli(line.removeprefix("tabtrust")).code for line in commands.splitlines()] == [0] * 4

@@ -47,6 +47,11 @@ def reading(result: AuditFigures) -> Iterator[Finding]:
     if settings.left_out:
         text += f" Left out, for a missing value or a weight of 0: {people(settings.left_out)}."
     yield Finding(text)
+    if settings.dominated:
+        text = (
+            "It sets the means of its groups, which all but show it. Check it for a typing error."
+        )
+        yield Finding(text, True, "One outcome is over a quarter of the total.")
     bias = metrics["bias"]
     if not settings.on_scale:
         yield Finding(

@@ -43,6 +43,8 @@ standard errors, and by this share of itself. Else one error would be split by t
 _BINS_A_SIDE, _BIN_WIDTH, _FINEST = 120, 0.125, 0.125
 """The histogram of residuals: even in asinh(residual / `_FINEST`), and so out to 200,000."""
 _TILTS = np.geomspace(1e-5, 30, 80)[:, None]
+_MOST_OF_A_ROW = 12.0
+"""The cap on t v, which only makes the bound more cautious: a typing error is no finding."""
 _MOST_RESCALING = 5.0
 """Outcomes that are further below their score say nothing about the shape of the tail."""
 _SKEWED, _FLOOR_SHARE = 1.0, 0.02
@@ -125,7 +127,7 @@ class AmountResiduals(Residuals):
             own, sign = self._of(rule), math.copysign(1, self.side(rule))
             values, shares = own.points
             tilted = sign * _TILTS * values
-            gain = (np.log1p(tilted.clip(min=0)) + tilted.clip(max=0)) @ shares
+            gain = (np.log1p(tilted.clip(0, _MOST_OF_A_ROW)) + tilted.clip(max=0)) @ shares
             lacking = np.max([_lacking(*each, sign) for each in self._populations(rule)], axis=0)
             exponent = float((gain - np.log1p(lacking)).max()) * own.total[_PEOPLE]
             exponent = max(exponent / self._design_effect, 0.0)

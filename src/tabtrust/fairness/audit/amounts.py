@@ -25,6 +25,8 @@ _MOST_BANDS, _FEWEST_BANDS, _PEOPLE_IN_A_BAND = 10, 3, 100
 """Deciles of the score, or fewer bands where those would be mostly noise."""
 _MOST_NEGATIVE = 0.05
 """Amounts are signed if a greater share is negative, and their ratios then mean nothing."""
+_DOMINANT_SHARE, _MANY_ROWS = 0.25, 200
+"""In a year of real medical costs, the largest of 5,638 was 3% of the total."""
 _OFF_SCALE, _HUGE_SHARE = 4.0, 0.002
 """A score this many times larger or smaller than its outcomes is a rank, or a logarithm."""
 
@@ -83,6 +85,13 @@ class AmountCases:
         # A weak score of a signed amount is rightly near 0.
         least = 0 if _is_signed(self.outcome) else least
         return least / _OFF_SCALE <= own <= most * _OFF_SCALE
+
+    @property
+    def dominated(self) -> bool:
+        """Whether one row of many has a large share of all outcomes."""
+        sizes = abs(self.outcome) * self.weights.total / self.weights.people
+        total = float(abs(self.outcome) @ self.weights.total)
+        return len(sizes) >= _MANY_ROWS and bool(sizes.max() > _DOMINANT_SHARE * total)
 
     @cached_property
     def covered(self) -> Flags | None:

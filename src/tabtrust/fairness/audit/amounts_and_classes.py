@@ -38,7 +38,9 @@ def audit_amounts(request: Request, interval: Sequence[str]) -> AuditFigures:
     cases = AmountCases.of(request.table, interval, request.kept)
     exact, published, pools = _tables(request, cases, (cases.outcome, cases.score, None))
     reading = _settings(request, cases, LabelType.AMOUNT)
-    reading = replace(reading, on_scale=cases.on_scale, interval=tuple(interval))
+    reading = replace(
+        reading, on_scale=cases.on_scale, interval=tuple(interval), dominated=cases.dominated
+    )
     if request.searched is not None:
         axes = request.axes(cases.rows, [*request.searched, str(reading.score)])
         residuals = AmountResiduals.of(cases, axes)

@@ -15,7 +15,8 @@ class AuditSettings:
 
     The columns that are `reversed` run against the outcome, so their low end predicts it.
     `favourable` is high if the outcome is good for the person. A score that is not `on_scale`,
-    such as points for a default, is searched against what it means for everyone.
+    such as points for a default, is searched against what it means for everyone. An amount is
+    `dominated` if one row has much of its total.
     """
 
     outcome: str
@@ -39,6 +40,7 @@ class AuditSettings:
     classes: tuple[str, ...] = ()
     interval: tuple[str, ...] = ()
     design_effect: float = 1.0
+    dominated: bool = False
 
 
 @dataclass(frozen=True)
