@@ -52,3 +52,15 @@ def group_medians(groups: Ints, size: int, ascending: Floats, weights: Floats) -
     upper = np.searchsorted(below[1:], middle + slack, "right").clip(ends[:-1], ends[1:] - 1)
     medians = ascending[order[lower]] / 2 + ascending[order[upper]] / 2
     return np.where(np.diff(ends) > 0, medians, np.nan)
+
+
+def middle_means(groups: Ints, size: int, ascending: Floats, weights: Weights, few: int) -> Floats:
+    """Medians that are nobody's own: the mean of the middle `few`, or of a small group's half."""
+    order = np.argsort(groups.astype(np.min_scalar_type(size)), kind="stable")
+    mass, squares = (sums_by(groups, each, size) for each in (weights.total, weights.squares))
+    width = np.minimum(few * squares / mass.clip(min=1e-300), mass / 2)
+    own, weight = groups[order], weights.total[order]
+    above = weight.cumsum() - (mass.cumsum() - mass / 2)[own]
+    reach = width[own] / 2
+    inside = (np.minimum(above, reach) - np.maximum(above - weight, -reach)).clip(min=0)
+    return sums_by(own, inside * ascending[order], size) / np.where(width > 0, width, np.nan)

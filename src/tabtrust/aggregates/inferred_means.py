@@ -5,12 +5,13 @@ of the value on all the probabilities does not (McCartan, Fisher, Goldin, Ho and
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tabtrust.aggregates.proportions import Z95, Estimate, fieller_interval
 from tabtrust.aggregates.reference_group import FIRM_REFERENCE
+from tabtrust.aggregates.suppression import mean_to_step
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.data.labels import Weights
 
@@ -86,6 +87,17 @@ class InferredMeans:
     def firm(self) -> Flags:
         """The groups whose estimates are exact enough to bear a verdict, or to be the reference."""
         return self.effective >= FIRM_REFERENCE
+
+    def to_step(self, rounded: Flags, min_cell: int) -> "InferredMeans":
+        """With the figures of the `rounded` groups too coarse to give a few people away."""
+        means, weighted, scales = self.means.copy(), self.weighted.copy(), np.ones(len(rounded))
+        for at in np.flatnonzero(rounded & (np.diag(self.covariance) > 0) & ~np.isnan(means)):
+            rest = self.covariance[at, at], self.expected[at], min_cell
+            means[at], variance = mean_to_step(means[at], *rest)
+            weighted[at] = mean_to_step(weighted[at], *rest)[0]
+            scales[at] = math.sqrt(variance / rest[0])
+        covariance = self.covariance * np.outer(scales, scales)
+        return replace(self, means=means, weighted=weighted, covariance=covariance)
 
     def estimate(self, group: int) -> Estimate:
         """A group's mean. Least squares can put a rate outside 0 to 1."""

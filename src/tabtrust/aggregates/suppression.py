@@ -348,7 +348,10 @@ def mean_to_step(mean: float, variance: float, people: float, min_cell: int) -> 
     if not variance > 0:
         return mean, variance
     step = step_for(people, min_cell, math.sqrt(variance * max(people, 1)))
-    return round(mean / step) * step, float(f"{math.sqrt(variance):.2g}") ** 2
+    # Sums of squares can be subtracted too, so the standard error moves in steps of this ratio.
+    ratio = 1 + min_cell / 2 / max(people, 1)
+    error = ratio ** round(math.log(math.sqrt(variance), ratio))
+    return round(mean / step) * step, float(f"{error:.2g}") ** 2
 
 
 def estimate_to_step(estimate: Estimate, step: float) -> Estimate:

@@ -1,7 +1,7 @@
 """Before and after, on a quarter of the rows, with a repair that was fitted on the others."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -98,7 +98,12 @@ class Trial:
             ]
             for family in families
         ]
-        changes = _changes(held, label_type, scores, audits)
+        effects = _effects(held, label_type, scores)
+        changes = _changes(held, label_type, effects, audits)
+        published = _published(changes, audits, min_cell)
+        if not is_binary and any(each.approximate for each in published):
+            means = partial(audit, search=False, label_type=LabelType.AMOUNT, **shared)
+            published = _from_pools(published, effects, means, families)
         shared |= {"cutoff": cutoff}
         # A quarter of a small reference group may be too few to compare with.
         fixed = {
@@ -113,7 +118,7 @@ class Trial:
         ]
         return cls(
             changes,
-            _published(changes, audits, min_cell),
+            published,
             (audits[0][0], audits[0][1]),
             (impacts[0], impacts[1]) if impacts else None,
         )
@@ -126,6 +131,14 @@ def _can_be_tested(task: Task, apart: Flags) -> bool:
     if task.base.label_type == LabelType.BINARY:
         return bool(min(label.sum(), (1 - label).sum()) >= _FEWEST_OF_AN_OUTCOME)
     return all(np.ptp(label[side]) for side in (apart, ~apart))
+
+
+def _effects(held: Examples, label_type: LabelType, scores: tuple[Floats, Floats]) -> Floats:
+    """Shaped (3, rows): the move of each score, its size, and the rise in the row's loss."""
+    moves = scores[1] - scores[0]
+    if label_type == LabelType.CLASSES:
+        moves = abs(moves).sum(axis=1) / 2
+    return np.array([moves, abs(moves), _harm(held, label_type, scores)])
 
 
 def _harm(held: Examples, label_type: LabelType, scores: tuple[Floats, Floats]) -> Floats:
@@ -158,6 +171,32 @@ def _published(
     return tuple(found)
 
 
+def _from_pools(
+    published: tuple[GroupChange, ...],
+    effects: Floats,
+    audited: Callable[..., Audit],
+    families: list[dict[str, pl.Series]],
+) -> tuple[GroupChange, ...]:
+    """Each effect is audited as an amount, so that its means hide the same people as the bias."""
+    means = [
+        _by_group(audited(label=own, score=own, groups=each).published for each in families)
+        if np.ptp(own)
+        else {}
+        for own in effects
+    ]
+
+    def pooled(change: GroupChange) -> GroupChange:
+        rows = (each.get((change.columns, change.group)) for each in means)
+        shift, movement, loss = (
+            row.metrics["mean_outcome"] if row else Estimate(*[float(own[0])] * 3)
+            for row, own in zip(rows, effects, strict=True)
+        )
+        moved = None if change.shift is None else shift.value
+        return replace(change, shift=moved, movement=movement.value, loss=loss)
+
+    return tuple(pooled(each) if each.approximate else each for each in published)
+
+
 def _by_group(audits: Iterable[GroupFigures]) -> dict[tuple[tuple[str, ...], ...], GroupMetrics]:
     tables = (table for each in audits for table in each.tables)
     return {(table.columns, row.group): row for table in tables for row in table.rows}
@@ -168,7 +207,7 @@ def _names(binned: BinnedColumn) -> pl.Series:
 
 
 def _changes(
-    held: Examples, label_type: LabelType, scores: tuple[Floats, Floats], audits: list[list[Audit]]
+    held: Examples, label_type: LabelType, effects: Floats, audits: list[list[Audit]]
 ) -> tuple[GroupChange, ...]:
     before, after = (
         {((), ()): audits[0][side].overall} | _by_group(pair[side].figures for pair in audits)
@@ -182,15 +221,11 @@ def _changes(
             (each.columns, each.values, each.groups().rows[0])
             for each in intersections([*map(with_missing, family)])
         ]
-    moves, harm = scores[1] - scores[0], _harm(held, label_type, scores)
-    if has_classes := moves.ndim > 1:
-        moves = abs(moves).sum(axis=1) / 2
+    harm, has_classes = effects[-1], label_type == LabelType.CLASSES
     bar, weight, changes = critical_value(LEVEL / len(before)), held.weight, []
     for columns, values, rows in tables:
         mass = sums_by(rows, weight)
-        shift, movement, mean = (
-            sums_by(rows, weight * each) / mass for each in (moves, abs(moves), harm)
-        )
+        shift, movement, mean = (sums_by(rows, weight * each) / mass for each in effects)
         error = np.sqrt(sums_by(rows, (weight * (harm - mean[rows])) ** 2)) / mass
         for at, group in enumerate(values):
             old, new = before[columns, group], after[columns, group]

@@ -83,6 +83,7 @@ def groups_table(trial: Trial, changes: Sequence[GroupChange]) -> Table:
     tabled, moves = terms_of(trial).tabled, number_format(trial.audits[1], "bias") or "z.1%"
 
     def cells(change: GroupChange) -> Iterator[str]:
+        is_pooled = change.approximate and trial.audits[0].reading.label_type != LabelType.BINARY
         yield name_of(change) + " (worse)" * change.worse
         yield marked(f"{change.count:,}", change.approximate)
         for metric in tabled:
@@ -91,8 +92,8 @@ def groups_table(trial: Trial, changes: Sequence[GroupChange]) -> Table:
                 text = marked(f"{figure.value:{format_of(trial, metric)}}", side.approximate)
                 yield text if figure.defined else "hidden"
         if change.shift is not None:
-            yield f"{change.shift:+{moves}}"
-        yield f"{change.movement:{moves}}"
+            yield marked(f"{change.shift:+{moves}}", is_pooled)
+        yield marked(f"{change.movement:{moves}}", is_pooled)
 
     header = ["group", "people"]
     header += [each for title in tabled.values() for each in (f"{title} before", "after")]

@@ -15,6 +15,7 @@ from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.data.labels import Weights
 from tabtrust.fairness.estimates import FEWEST_TESTED, Adjustment, ModelSummary
 from tabtrust.fairness.impact.controls import Controls, separation_by
+from tabtrust.fairness.impact.means import GroupAmount
 from tabtrust.fairness.impact.membership import Membership, masked
 from tabtrust.fairness.rates import Rate, RateTable
 from tabtrust.learners.fixed_effects import SparseFit, SparseTerms, fit_linear, fit_logistic
@@ -54,6 +55,7 @@ class GapRegression:
     """Of the `values` on groups and `controls`, among the rows of one part that are `entered`.
 
     Only in the `whole` table is a control refused for adding nothing: within one job, the job does.
+    A report is fitted on any `capped` values.
     """
 
     controls: Controls
@@ -62,6 +64,7 @@ class GapRegression:
     weights: Weights
     logistic: bool
     whole: bool
+    capped: Floats | None = None
 
     def adjusted(
         self, exact: RateTable, published: RateTable, groups: Membership, min_cell: int
@@ -71,9 +74,18 @@ class GapRegression:
             return exact, published
         found = self._fit(groups, None, None)
         exact = self._filled(exact, groups, found, 1)
-        if groups.withheld is not None and groups.withheld[self.entered].any():
-            found = self._fit(groups, groups.withheld, found.fit)
+        withheld, public = groups.withheld, self._public
+        if public is not self or (withheld is not None and withheld[self.entered].any()):
+            found = public._fit(groups, withheld, found.fit)
         return exact, self._filled(published, groups, found, min_cell)
+
+    @cached_property
+    def _public(self) -> "GapRegression":
+        if self.capped is None or (self.capped[self._rows] == self.values[self._rows]).all():
+            return self
+        found = replace(self, values=self.capped, capped=None)
+        vars(found).update(_rows=self._rows, _prepared=self._prepared, doubts=self.doubts)
+        return found
 
     @cached_property
     def _rows(self) -> Ints:
@@ -202,6 +214,9 @@ class GapRegression:
             kept = self._rows[groups.hidden[self._rows] & ~groups.withheld[self._rows]]
             keeps_hidden = groups.people(kept, self.weights.people[kept]) > 0
 
+        # Through the controls, a capped amount moves every group's figure.
+        is_capped = any(isinstance(row, GroupAmount) and row.capped for row in table.rows)
+
         def filled(row: Rate) -> Rate:
             if row.reference or row.difference is None:
                 return row
@@ -234,7 +249,7 @@ class GapRegression:
                 value, variance = mean_to_step(
                     value, variance, min(count, found.people[base]), min_cell
                 )
-                adjustment = replace(adjustment, approximate=True)
+            adjustment = replace(adjustment, approximate=is_coarse or is_capped)
             return replace(row, adjusted=self._estimate((value, variance)), adjustment=adjustment)
 
         rows = tuple(map(filled, table.rows))

@@ -21,6 +21,7 @@ from tabtrust.fairness.impact.wording import (
     gap_estimate,
     groups_have,
     judged_rows,
+    median_text,
     name_of,
     once_each,
     p_words,
@@ -60,6 +61,7 @@ def amounts(result: ImpactFigures) -> Iterator[Finding]:
     else:
         lead = f"No group {'shown ' * unseen}has {mean}."
         yield Finding(f"{screen}{hidden}".strip(), bool(below), lead)
+    yield from _capped(result)
     named = sorted(
         firm or below or worse,
         key=lambda each: (*plainest_first(each), -adversity(result, each.row)),
@@ -67,6 +69,23 @@ def amounts(result: ImpactFigures) -> Iterator[Finding]:
     yield from (
         _amount_gap(result, each) for each in once_each(named)[: MOST_NAMED if firm or below else 1]
     )
+
+
+def _capped(result: ImpactFigures) -> Iterator[Finding]:
+    shown = {(table.heading, row.group): row for table in result.published for row in table.rows}
+    if not any(isinstance(row, GroupAmount) and row.capped for row in shown.values()):
+        return
+    text = (
+        "A group's mean and interval would give away an amount that is far from the rest, so the "
+        "figures with ~ take it to be nearer. --json and the exit code use it in full."
+    )
+    turned = any(
+        row.below_threshold and not shown.get((table.heading, row.group), row).below_threshold
+        for table in result.tables
+        for row in table.rows
+    )
+    text += f" They have a ratio below {result.choices.threshold:g} that is not so here." * turned
+    yield Finding(text, turned, "Outlying amounts are capped.")
 
 
 def _is_tested(judged: JudgedRow) -> bool:
@@ -104,7 +123,7 @@ def _amount_gap(result: ImpactFigures, judged: JudgedRow) -> Finding:
         weighted = amount_text(row.inferred.weighted_difference, digits, True)
         text += f" Weighting by the probabilities gives {weighted}."
     else:
-        medians = (amount_text(each.median, digits) for each in (row, base))
+        medians = (median_text(result, each, digits) for each in (row, base))
         text += f" The medians are {' and '.join(medians)}."
     return Finding(text, lead=f"{name_of(result, judged)}.")
 

@@ -17,6 +17,7 @@ from tabtrust.fairness.impact.wording import (
     between,
     decimals_for,
     gap_estimate,
+    median_text,
     p_text,
     points_estimate,
     ratio_estimate,
@@ -55,7 +56,7 @@ def listing(result: ImpactFigures, table: RateTable, most: int) -> Table:
         digits = decimals(table)
         figures = {
             "mean": lambda row: marked(amount_text(_amount(row).mean, digits), row.approximate),
-            "median": lambda row: amount_text(_amount(row).median, digits),
+            "median": lambda row: median_text(result, _amount(row), digits),
             "difference (95% interval)": lambda row: marked(
                 gap_estimate(row.difference, digits), row.approximate
             ),
@@ -214,7 +215,10 @@ def methods(result: ImpactFigures) -> dict[str, str]:
             f"squares with robust (HC1) errors. Groups of under {FEWEST_TESTED} are not tested. "
             f"The ratio is {ratio}, and it is screened at {made.threshold:g}. No test allows for a "
             "reference picked as the best."
-        )
+        ) + (
+            f" So that it is nobody's own amount, a median is the mean of the middle "
+            f"{made.min_cell} people, or of the middle half of a small group."
+        ) * (made.min_cell > 1)
     if made.group_probabilities:
         texts["Inferred groups."] = (
             "Intervals are those of least squares with robust (HC1) errors, and Fieller's for "

@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from tabtrust.aggregates.group_means import GroupMeans, group_medians
+from tabtrust.aggregates.group_means import GroupMeans, group_medians, middle_means
 from tabtrust.aggregates.inferred_means import InferredMeans, normal_estimate
 from tabtrust.aggregates.proportions import LEVEL, Z95, fieller_interval, normal_tail
 from tabtrust.aggregates.reference_group import FIRM_REFERENCE
@@ -40,12 +41,21 @@ class GroupAmount(Rate):
     """One group's `mean` and `median`. `difference` and `adjusted` are in the amount's unit.
 
     The `ratio` is that of the means, taken so that under 1 is worse for the group: for a price it
-    is the reference's over the group's.
+    is the reference's over the group's. In a report, one or two of its amounts may be `capped`.
     """
 
     mean: float | None = None
     mean_interval: tuple[float, float] | None = None
     median: float | None = None
+    capped: bool = False
+
+
+class Protection(NamedTuple):
+    """For a report: each group's `counts`, 0 if hidden, and whether it is `rounded` or `capped`."""
+
+    counts: Floats
+    rounded: Flags
+    capped: Flags
 
 
 def good_end(name: str, favourable: Favourable) -> tuple[int, tuple[str, ...]]:
@@ -77,17 +87,22 @@ class MeanComparison:
         rows: Ints,
         values: Floats,
         weights: Weights,
-        counts: Floats | None = None,
-        rounded: Flags | None = None,
+        protection: Protection | None = None,
     ) -> tuple[Rate, ...]:
-        """Of some `rows`, which come by ascending value, with their `values` and `weights`.
-
-        A report gives other `counts`, which are 0 for a hidden group, and has some means `rounded`.
-        """
+        """Of some `rows`, which come by ascending value, with their `values` and `weights`."""
         ids, size = groups.rows[rows].astype(np.intp), len(groups.values)
         stats = GroupMeans.of(ids, size, values, weights).corrected(np.flatnonzero(groups.is_named))
-        medians = group_medians(ids, size, values, weights.total)
-        counts = stats.people if counts is None else counts
+        least, nobody = self.comparison.min_cell, np.zeros(size, dtype=bool)
+        counts, rounded, capped = protection or Protection(stats.people, nobody, nobody)
+        medians = (
+            middle_means(ids, size, values, weights, least)
+            if protection
+            else group_medians(ids, size, values, weights.total)
+        )
+        true, shown = list(zip(stats.means.tolist(), stats.variances.tolist(), strict=True)), {}
+        for at in np.flatnonzero(rounded).tolist():
+            shown[at] = mean_to_step(*true[at], stats.people[at], least)
+            medians[at] = mean_to_step(medians[at], true[at][1], stats.people[at], least)[0]
         everyone, found = counts.sum(), {}
         for at in np.flatnonzero((counts > 0) & (stats.people > 0)).tolist():
             small = self.comparison.exclude_small and counts[at] < SMALL_SHARE * everyone
@@ -96,16 +111,11 @@ class MeanComparison:
                 round(counts[at]),
                 0,
                 excluded=bool(small),
-                approximate=bool(counts[at] != stats.people[at]),
+                approximate=bool(counts[at] != stats.people[at] or capped[at]),
                 median=float(medians[at]),
+                capped=bool(capped[at]),
             )
         base = self._reference(groups.columns, found, stats.means)
-        true = list(zip(stats.means.tolist(), stats.variances.tolist(), strict=True))
-        blurred = () if rounded is None else np.flatnonzero(rounded).tolist()
-        shown = {
-            at: mean_to_step(*true[at], stats.people[at], self.comparison.min_cell)
-            for at in blurred
-        }
 
         def compared(at: int, row: GroupAmount) -> Rate:
             mean, variance = shown.get(at, true[at])
@@ -116,26 +126,24 @@ class MeanComparison:
             other = shown.get(base, true[base])
             given = self._against(row, mean, other[0], (variance, 0, other[1]))
             if at not in shown and base not in shown:
-                return given
+                return replace(given, approximate=True) if capped[base] else given
             exact = self._against(row, true[at][0], true[base][0], (true[at][1], 0, true[base][1]))
             return _with_verdicts(given, exact)
 
         return tuple(compared(at, row) for at, row in found.items())
 
     def inferred(
-        self, groups: Membership, stats: InferredMeans, shown: Flags, rounded: Flags | None = None
+        self, groups: Membership, stats: InferredMeans, protection: Protection | None = None
     ) -> tuple[Rate, ...]:
         """A group is `excluded` if its estimate is too uncertain to bear a verdict."""
-        means, weighted = stats.means.copy(), stats.weighted.copy()
-        for at in () if rounded is None else np.flatnonzero(rounded & shown).tolist():
-            for each in (means, weighted):
-                each[at] = mean_to_step(
-                    each[at], stats.covariance[at, at], stats.expected[at], self.comparison.min_cell
-                )[0]
-        places, rows = np.flatnonzero(shown).tolist(), {}
+        nobody = np.zeros(len(stats.means), dtype=bool)
+        counts, rounded, capped = protection or Protection(stats.expected, nobody, nobody)
+        given = stats.to_step(rounded, self.comparison.min_cell)
+        means, weighted = given.means, given.weighted
+        places, rows = np.flatnonzero(counts).tolist(), {}
         for at in places:
-            count, mean = round(stats.expected[at]), float(means[at])
-            interval = _ends(mean, stats.covariance[at, at])
+            count, mean = round(counts[at]), float(means[at])
+            interval = _ends(mean, given.covariance[at, at])
             figure = None if math.isnan(mean) else mean
             small = self.comparison.exclude_small and count < SMALL_SHARE * stats.expected.sum()
             row = (
@@ -144,9 +152,9 @@ class MeanComparison:
                 else Rate(groups.values[at], count, _selected(figure, count), figure, interval)
             )
             rows[at] = replace(
-                row,
+                replace(row, capped=True) if isinstance(row, GroupAmount) and capped[at] else row,
                 excluded=bool(small or not stats.firm[at]),
-                approximate=rounded is not None and bool(rounded[at]),
+                approximate=bool(rounded[at] or capped[at]),
                 inferred=Inference(float(stats.effective[at]), float(weighted[at])),
             )
         # The highest of several noisy estimates is mostly luck, so the surest to be high is taken.
@@ -164,10 +172,11 @@ class MeanComparison:
         def compared(at: int, row: Rate) -> Rate:
             if at == base or math.isnan(means[at]):
                 return _as_reference(row) if at == base else row
-            spreads = stats.covariance[[at, at, base], [at, base, base]].tolist()
+            pairs = [at, at, base], [at, base, base]
+            spreads = given.covariance[pairs].tolist()
             row = self._against(row, float(means[at]), float(means[base]), spreads)
-            if rounded is not None and rounded[[at, base]].any():
-                true = stats.means[[at, base]].tolist()
+            if (rounded | capped)[[at, base]].any():
+                true, spreads = stats.means[[at, base]].tolist(), stats.covariance[pairs].tolist()
                 row = _with_verdicts(row, self._against(row, true[0], true[1], spreads))
             ratio = self._ratio(float(weighted[at]), float(weighted[base]))
             gap = float(weighted[at] - weighted[base])

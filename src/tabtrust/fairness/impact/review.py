@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabtrust.aggregates.condensing import Condensed
+from tabtrust.aggregates.dominance import capped_amounts
 from tabtrust.aggregates.inferred_means import InferredMeans
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.data.binning import NAMELESS
@@ -16,7 +17,7 @@ from tabtrust.data.group_probabilities import GroupProbabilities
 from tabtrust.data.groups import Grouping
 from tabtrust.fairness.impact.adjusting import GapRegression
 from tabtrust.fairness.impact.controls import Controls
-from tabtrust.fairness.impact.means import MeanComparison
+from tabtrust.fairness.impact.means import MeanComparison, Protection
 from tabtrust.fairness.impact.membership import Membership, hidden_rows, masked, withheld_rows
 from tabtrust.fairness.impact.selection import Selection
 from tabtrust.fairness.impact.tables import Layers, Tabulation, require_few_cells
@@ -77,7 +78,7 @@ class Review:
                 found.append(TablePair(part, *pair, groups[1]))
         overall, apart = (np.where(each.known, each.share, np.nan) for each in (selection, own))
         if self.probabilities is not None:
-            found += self._inferred(overall, apart, means=MeanComparison(self.comparison, 1, False))
+            found += self._inferred(overall, apart, None, MeanComparison(self.comparison, 1, False))
 
         def labelled(table: RateTable, part: int) -> RateTable:
             rule = own.rules[part] if own.rules and part != EVERYONE else None
@@ -87,24 +88,60 @@ class Review:
             TablePair(part, labelled(exact, part), labelled(published, part), groups)
             for part, exact, published, groups in found
         ]
-        return self._finished(found, overall, apart, logistic=True)
+        return self._finished(found, overall, apart, None, logistic=True)
 
     def amounts(self, values: Floats, sign: int) -> list[TablePair]:
         """`values` are NaN where they are missing."""
         means, found = MeanComparison(self.comparison, sign, True), []
+        capped = self._capped(values)
         if self.groupings:
-            order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-            members: dict[int, Ints] = {EVERYONE: order}
-            if self.parts is not None and self.apart:
-                in_order = replace(self.parts, ids=self.parts.ids[order])
-                members |= {part: order[rows] for part, rows in enumerate(in_order.members)}
+            exact = self._ascending(values)
+            sides = (values, exact), (values, exact)
+            sides = sides if capped is None else (sides[0], (capped, self._ascending(capped)))
             for own in in_threads(
-                lambda each: [*self._recorded(each[0], values, members, means)], self.groupings
+                lambda each: [*self._recorded(each[0], sides, means)], self.groupings
             ):
                 found += own
         if self.probabilities is not None:
-            found += self._inferred(values, values, means=means)
-        return self._finished(found, values, values, logistic=False)
+            found += self._inferred(values, values, capped, means)
+        return self._finished(found, values, values, capped, logistic=False)
+
+    def _ascending(self, values: Floats) -> dict[int, Ints]:
+        """The rows of everyone and of each part, by their values."""
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        members: dict[int, Ints] = {EVERYONE: order}
+        if self.parts is not None and self.apart:
+            in_order = replace(self.parts, ids=self.parts.ids[order])
+            members |= {part: order[rows] for part, rows in enumerate(in_order.members)}
+        return members
+
+    def _capped(self, values: Floats) -> Floats | None:
+        """The amounts of a report, if they differ. All tables share them, or two would show one."""
+        (count, parts), least, found = self._part_ids, self.comparison.min_cell, values
+        people, layouts = self.table.weights.people * ~np.isnan(values), []
+        if least == 1:
+            return None
+        if self.groupings:
+            finest = self.groupings[0][0].finest
+            require_few_cells(len(finest) * count)
+            layouts.append((finest.rows[0], [each.within for each, _ in self.groupings]))
+        if self.probabilities is not None:
+            likeliest = self.probabilities.shares.argmax(axis=1)
+            layouts.append((likeliest, [np.arange(len(self.probabilities.names))]))
+        for ids, groupings in layouts:
+            cells = ids * np.int64(count) + parts
+            exposed = hidden_rows(cells, people, least)
+            if self.controls is not None:
+                # The gap before the controls leaves these out, and the plain gap does not.
+                exposed |= hidden_rows(cells, people * ~self.controls.complete, least)
+            groups, part = np.divmod(np.arange(cells.max() + 1), count)
+            tables = (
+                within[groups] * np.int64(count) + part * apart
+                for within in groupings
+                for apart in range(min(count, 2))
+            )
+            found = capped_amounts(found, people, cells, exposed, tables, least)
+        return None if np.array_equal(found, values, equal_nan=True) else found
 
     @property
     def _part_rows(self) -> list[Ints]:
@@ -150,26 +187,30 @@ class Review:
         )
 
     def _recorded(
-        self, grouping: Grouping, values: Floats, members: dict[int, Ints], means: MeanComparison
+        self,
+        grouping: Grouping,
+        sides: Sequence[tuple[Floats, dict[int, Ints]]],
+        means: MeanComparison,
     ) -> Iterator[TablePair]:
-        entered, size, least = ~np.isnan(values), len(grouping.values), self.comparison.min_cell
+        """The `sides` are the exact amounts and a report's, each with its rows in order."""
+        (values, members), (public, public_members) = sides
+        entered, least = ~np.isnan(values), self.comparison.min_cell
         memberships, counts = self._members(grouping, entered), self._counts(grouping, entered)
         for part, rows in members.items():
-            groups, own, weights = (
-                memberships[part != EVERYONE],
-                values[rows],
-                self.table.weights[rows],
-            )
+            groups = memberships[part != EVERYONE]
             exact = published = RateTable(
-                groups.columns, means.recorded(groups, rows, own, weights)
+                groups.columns, means.recorded(groups, rows, values[rows], self.table.weights[rows])
             )
             assert groups.withheld is not None and groups.hidden is not None
-            if groups.hidden.any():
-                weights = masked(weights, ~groups.withheld[rows])
-                ids = groups.rows[rows].astype(np.intp)
-                shown = counts[:, part] * (sums_by(ids, weights.people, size) >= least)
-                rounded = sums_by(ids, weights.people * groups.hidden[rows], size) > 0
-                visible = means.recorded(groups, rows, own, weights, shown, rounded)
+            if least > 1:
+                rows = public_members[part]
+                weights = masked(self.table.weights[rows], ~groups.withheld[rows])
+                protection = Protection(
+                    counts[:, part] * (groups.people(rows, weights.people) >= least),
+                    groups.people(rows, weights.people * groups.hidden[rows]) > 0,
+                    groups.people(rows, weights.people * (public[rows] != values[rows])) > 0,
+                )
+                visible = means.recorded(groups, rows, public[rows], weights, protection)
                 published = replace(exact, rows=visible, hidden=len(exact.rows) - len(visible))
             yield TablePair(part, exact, published, groups)
 
@@ -190,7 +231,9 @@ class Review:
         size = len(grouping.values)
         return np.hstack([(each.counts[:, 0] * each.shown).reshape(size, -1) for each in both])
 
-    def _inferred(self, pooled: Floats, apart: Floats, means: MeanComparison) -> list[TablePair]:
+    def _inferred(
+        self, pooled: Floats, apart: Floats, capped: Floats | None, means: MeanComparison
+    ) -> list[TablePair]:
         assert self.probabilities is not None
         names, shares, table = self.probabilities.names, self.probabilities.shares, self.table
         groups = Membership((INFERRED,), (*zip(names),), shares, np.ones(len(names), dtype=bool))
@@ -200,32 +243,51 @@ class Review:
             groups, nobody, entered, self._hidden(nobody, entered)
         )
 
-        def pair(
-            part: int, stats: InferredMeans, public: InferredMeans, rounded: Flags
-        ) -> TablePair:
-            present = stats.expected > 0
-            shown = present & ((public.expected >= least) | (least == 1))
-            exact = RateTable(groups.columns, means.inferred(groups, stats, present))
-            rows = means.inferred(groups, public, shown, rounded)
-            published = replace(exact, rows=rows, hidden=len(exact.rows) - len(rows))
+        count, parts = self._part_ids
+        people = table.weights.people * ~np.isnan(pooled)
+        sizes = np.array([sums_by(parts, each * people, count) for each in shares.T])
+        is_small = (sizes > 0) & (sizes < least) & (least > 1)
+        # Recorded and inferred groups add up to the same people, but for those whom one hides.
+        differs = np.zeros(count, dtype=bool)
+        for grouping, _ in self.groupings[: least > 1]:
+            few = self._hidden(grouping.finest.rows[0], people > 0)
+            few |= self._hidden(nobody, (people > 0) & ~self.probabilities.known)
+            differs = (sums_by(parts, 1.0 * few, count) > 0) | is_small.any(axis=0)
+
+        def pair(part: int, rows: Ints, values: Floats, rounded: Flags) -> TablePair:
+            own, weights = shares[rows], table.weights[rows]
+            stats = public = InferredMeans.of(own, values[rows], weights)
+            is_capped = np.zeros(len(names), dtype=bool)
+            if part == EVERYONE and everyone.withheld is not None:
+                weights = masked(weights, ~everyone.withheld)
+            if capped is not None:
+                moved = weights.people * (abs(capped[rows] - values[rows]) > 0)
+                is_capped = moved @ own > 0
+            if is_capped.any() or weights.people.sum() < table.weights.people[rows].sum():
+                public = InferredMeans.of(
+                    own, (values if capped is None else capped)[rows], weights
+                )
+            counts = public.expected * ((public.expected >= least) | (least == 1))
+            exact = RateTable(groups.columns, means.inferred(groups, stats))
+            shown = means.inferred(groups, public, Protection(counts, rounded, is_capped))
+            published = replace(exact, rows=shown, hidden=len(exact.rows) - len(shown))
             return TablePair(part, exact, published, everyone if part == EVERYONE else in_part)
 
-        found, (count, parts) = [], self._part_ids
-        for part, rows in enumerate(self._part_rows):
-            stats = InferredMeans.of(shares[rows], apart[rows], table.weights[rows])
-            found.append(pair(part, stats, stats, np.zeros(len(names), dtype=bool)))
+        found = [
+            pair(part, rows, apart, np.full(len(names), differs[part]))
+            for part, rows in enumerate(self._part_rows)
+        ]
         # With probabilities near 0 and 1, everyone less the other parts would give a small one.
-        sizes = np.array(
-            [sums_by(parts, each * table.weights.people * entered) for each in shares.T]
-        )
-        rounded = np.asarray(((sizes > 0) & (sizes < least)).any(axis=1)) & (min(count, least) > 1)
-        stats = public = InferredMeans.of(shares, pooled, table.weights)
-        if everyone.withheld is not None and everyone.withheld.any():
-            public = InferredMeans.of(shares, pooled, masked(table.weights, ~everyone.withheld))
-        return [pair(EVERYONE, stats, public, rounded), *found]
+        rounded = (is_small.any(axis=1) & (count > 1)) | differs.any()
+        return [pair(EVERYONE, np.arange(len(pooled)), pooled, rounded), *found]
 
     def _finished(
-        self, pairs: list[TablePair], pooled: Floats, apart: Floats, logistic: bool
+        self,
+        pairs: list[TablePair],
+        pooled: Floats,
+        apart: Floats,
+        capped: Floats | None,
+        logistic: bool,
     ) -> list[TablePair]:
         """With each part's values in `by`, and with the adjusted figures."""
         pairs, regressions = [each for each in pairs if self.pooled or each.part != EVERYONE], {}
@@ -236,7 +298,7 @@ class Review:
                 values = pooled if part == EVERYONE else apart
                 entered = rows[~np.isnan(values[rows]) & (weights.total[rows] > 0)]
                 regressions[part] = GapRegression(
-                    self.controls, entered, values, weights, logistic, part == EVERYONE
+                    self.controls, entered, values, weights, logistic, part == EVERYONE, capped
                 )
             in_threads(lambda each: each.doubts, [*regressions.values()])
 

@@ -8,6 +8,7 @@ from tabtrust.aggregates.proportions import LEVEL, Estimate
 from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import describe
 from tabtrust.fairness.impact.figures import ImpactFigures
+from tabtrust.fairness.impact.means import GroupAmount
 from tabtrust.fairness.rates import Rate, RateTable, reference_among
 from tabtrust.report.words import counted, p_value
 
@@ -110,6 +111,11 @@ def amount_text(value: float | None, decimals: int, signed: bool = False) -> str
         return ""
     value = round(value, decimals) + 0.0
     return f"{value:{'+' * (signed and value != 0)},.{decimals}f}"
+
+
+def median_text(result: ImpactFigures, row: GroupAmount, decimals: int) -> str:
+    """A report's median is a mean of the middle few."""
+    return marked(amount_text(row.median, decimals), result.choices.min_cell > 1)
 
 
 def gap_estimate(estimate: Estimate | None, decimals: int | None = None, scale: float = 1) -> str:
