@@ -128,8 +128,8 @@ class LocalParts(Parts[Part]):
 
 
 def shares_for(parts: int) -> int:
-    """Into how many shares a shuffle splits so many parts."""
-    return min((parts + 1) // 2, _MOST_SHARES)
+    """Into how many shares a shuffle splits so many parts. A long table gets about one for each."""
+    return min(max((parts + 1) // 2, parts - _PARTS_IN_MEMORY), _MOST_SHARES)
 
 
 @contextmanager
