@@ -196,3 +196,12 @@ def test_the_examples_of_the_docs_run_and_print_what_they_say(cli, capsys, rng):
         defaulted=rng.random(300) < predicted / 300,
     ).write_csv("people.csv")
     assert [cli(line.removeprefix("tabtrust")).code for line in commands.splitlines()] == [0] * 4
+
+
+def test_only_points_get_a_table_of_their_bands(rng):
+    table = borrowers(rng, 2000).with_columns(refused=pl.col("points") < 600)
+    pages = (
+        tabtrust.audit(table, label="y", groups="young", search=False, **given)._repr_html_()
+        for given in ({"score": "points"}, {"decision": "refused"})
+    )
+    assert ["of a band" in each for each in pages] == [True, False]

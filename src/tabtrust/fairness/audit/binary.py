@@ -112,7 +112,7 @@ def _cases(
         reversed=tuple(roles[role] for role in against),
         negative=label.negative,
         fixed_reference=request.reference,
-        on_scale=cases.is_probability,
+        on_scale=cases.is_probability or not cases.has_score,
     )
 
 
