@@ -14,7 +14,7 @@ from tabtrust.data.labels import Weights, amounts
 from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError
 from tabtrust.fairness.audit.metrics import Band, ComparedBand, GroupMetrics
-from tabtrust.fairness.audit.moments import Kind, Moments, Quotient, Tails, clustered
+from tabtrust.fairness.audit.moments import Kind, Quotient, Tails, TermSums, clustered
 from tabtrust.fairness.audit.pooled_curve import pooled_curve, quantiles
 from tabtrust.fairness.audit.pooling import Members
 
@@ -152,7 +152,7 @@ class AmountCases:
         """The rows of each table."""
         count, total = int(self.bands.max()) + 1, float(self.weights.total.sum())
         cells = members.cells * count + members.bands
-        finest = Moments.of(self.terms, self.weights, cells, members.size * count)
+        finest = TermSums.of(self.terms, self.weights, cells, members.size * count)
         tables = []
         for names, within in zip(members.names, members.within, strict=True):
             places = (within[:, None] * count + np.arange(count)).ravel()
@@ -168,7 +168,7 @@ class AmountCases:
             tables.append(rows)
         return tables
 
-    def metrics(self, groups: Moments) -> list[dict[str, Estimate]]:
+    def metrics(self, groups: TermSums) -> list[dict[str, Estimate]]:
         """Those of each group."""
         term, means, unseen = np.eye(self.terms.shape[1]), groups.means, self._unseen(groups)
         shift = (means[_OUTCOME] - self._centre)[:, None]
@@ -187,7 +187,7 @@ class AmountCases:
     def gap(self, rows: Flags) -> Estimate:
         """The outcome less the score in some `rows`; off its scale, less the usual outcome."""
         at = np.flatnonzero(rows)
-        own = Moments.of(self.terms[at], self.weights[at], np.zeros(len(at), dtype=np.int64), 1)
+        own = TermSums.of(self.terms[at], self.weights[at], np.zeros(len(at), dtype=np.int64), 1)
         metrics = self.metrics(own)[0]
         return metrics["bias"].taken_from(0) if self.on_scale else metrics["excess"]
 
@@ -221,7 +221,7 @@ class AmountCases:
             terms[at] = each
         return np.ascontiguousarray(terms.T)
 
-    def _unseen(self, groups: Moments, squared: bool = False) -> list[Floats]:
+    def _unseen(self, groups: TermSums, squared: bool = False) -> list[Floats]:
         """The table's extreme outcome and score, at either end, on each group's scale."""
         means, sizes = groups.means, groups.sizes
         squares = groups.seconds[:, _SCORE, _SCORE] / groups.seconds[:, 0, 0].clip(min=1e-300)
@@ -244,7 +244,7 @@ class AmountCases:
             for excess, score in moves
         ]
 
-    def _curves(self, banded: Moments, count: int) -> list[tuple[Band, ...]]:
+    def _curves(self, banded: TermSums, count: int) -> list[tuple[Band, ...]]:
         observed = banded.estimates(self.quotients["mean_outcome"], self._unseen(banded)[:2])
         weights = banded.firsts[:, 0].reshape(-1, count)
         shares = (weights / weights.sum(axis=1, keepdims=True).clip(min=1e-300)).ravel()

@@ -24,7 +24,7 @@ from tabtrust.fairness.audit.inferred import RowMetric
 from tabtrust.fairness.audit.metrics import GroupMetrics
 from tabtrust.fairness.audit.parity import MetricTable
 from tabtrust.fairness.audit.pooling import Members, Pools
-from tabtrust.fairness.audit.request import Request
+from tabtrust.fairness.audit.request import AuditInput
 from tabtrust.fairness.audit.residuals import Residuals
 from tabtrust.fairness.audit.scan import Rule
 from tabtrust.fairness.audit.search import TOP_LABEL, Search, search
@@ -33,7 +33,7 @@ from tabtrust.fairness.audit.significance import BinaryResiduals
 _Targets = Mapping[str | None, Callable[[], Residuals]]
 
 
-def audit_amounts(request: Request, interval: Sequence[str]) -> AuditFigures:
+def audit_amounts(request: AuditInput, interval: Sequence[str]) -> AuditFigures:
     """With an `interval`, the subgroups that it misses more often are searched for too."""
     cases = AmountCases.of(request.table, interval, request.kept)
     exact, published, pools = _tables(request, cases, (cases.outcome, cases.score, None))
@@ -59,7 +59,7 @@ def audit_amounts(request: Request, interval: Sequence[str]) -> AuditFigures:
     return _figures(request, cases, exact, published, reading, {})
 
 
-def audit_classes(request: Request, bin_width: float) -> AuditFigures:
+def audit_classes(request: AuditInput, bin_width: float) -> AuditFigures:
     """Each class is searched against the rest, and so is the top label."""
     cases = ClassCases.of(request.table, bin_width, request.kept)
     named = np.array(cases.classes if request.metrics else [""] * len(cases.classes))
@@ -97,7 +97,9 @@ class _Uncovered(BinaryResiduals):
         return super().surprisal(rule) if self.side(rule) < 0 else 0.0
 
 
-def _settings(request: Request, cases: AmountCases | ClassCases, kind: LabelType) -> AuditSettings:
+def _settings(
+    request: AuditInput, cases: AmountCases | ClassCases, kind: LabelType
+) -> AuditSettings:
     roles = request.table.roles
     own = request.table.weights.squares.take(cases.rows).sum()
     return AuditSettings(
@@ -118,7 +120,7 @@ def _settings(request: Request, cases: AmountCases | ClassCases, kind: LabelType
 
 
 def _figures(
-    request: Request,
+    request: AuditInput,
     cases: AmountCases | ClassCases,
     exact: GroupFigures,
     published: GroupFigures,
@@ -138,7 +140,7 @@ def _figures(
 
 
 def _tables(
-    request: Request, cases: AmountCases | ClassCases, columns: tuple[Any, Any, Any]
+    request: AuditInput, cases: AmountCases | ClassCases, columns: tuple[Any, Any, Any]
 ) -> tuple[GroupFigures, GroupFigures, Pools]:
     """Exactly, and as published. The user's own metrics are given the `columns`."""
     request.progress("Measuring the groups", 0.1)
@@ -188,7 +190,7 @@ def _with_own(
 
 
 def _split(
-    request: Request, groupings: Sequence[Grouping], rows: Sequence[Sequence[GroupMetrics]]
+    request: AuditInput, groupings: Sequence[Grouping], rows: Sequence[Sequence[GroupMetrics]]
 ) -> GroupFigures:
     everything = [
         MetricTable(each.columns, tuple(own), {}, hidden=len(each.values) - len(own))
@@ -198,7 +200,7 @@ def _split(
     return GroupFigures(tables, None, None, None, parts)
 
 
-def _searched(request: Request, pools: Pools, targets: _Targets) -> tuple[Search, Search]:
+def _searched(request: AuditInput, pools: Pools, targets: _Targets) -> tuple[Search, Search]:
     """Exactly, and as published."""
     found, members = search(targets, request.min_cell, request.progress)
     shown = []

@@ -19,7 +19,7 @@ from tabtrust.fairness.audit.figures import AuditFigures, AuditSettings, GroupFi
 from tabtrust.fairness.audit.metrics import RATES, GroupMetrics, rates_of
 from tabtrust.fairness.audit.parity import MetricTable
 from tabtrust.fairness.audit.publishing import AuditPublisher
-from tabtrust.fairness.audit.request import Request
+from tabtrust.fairness.audit.request import AuditInput
 from tabtrust.fairness.audit.search import Search, search
 from tabtrust.fairness.audit.significance import BinaryResiduals
 from tabtrust.fairness.audit.sums import Sums, Terms
@@ -30,7 +30,11 @@ _TAKEN = *RATES, "auc", "ks", "bias", "log_loss", "brier", "mean_score", "excess
 
 
 def audit_binary(
-    request: Request, cutoff: float | None, favourable: Favourable, bin_width: float, gamma: float
+    request: AuditInput,
+    cutoff: float | None,
+    favourable: Favourable,
+    bin_width: float,
+    gamma: float,
 ) -> AuditFigures:
     """Points are searched against the rate of the outcome that everyone has at those points."""
     cases, reading = _cases(request, cutoff, favourable)
@@ -67,7 +71,7 @@ def audit_binary(
 
 
 def _cases(
-    request: Request, cutoff: float | None, favourable: Favourable
+    request: AuditInput, cutoff: float | None, favourable: Favourable
 ) -> tuple[Cases, AuditSettings]:
     table = request.table
     roles, weights, scores, label = table.roles.single, table.weights, table.scores, table.label
@@ -135,7 +139,7 @@ def _gaps(
 
 
 def _tables(
-    request: Request, terms: Terms, reading: AuditSettings
+    request: AuditInput, terms: Terms, reading: AuditSettings
 ) -> tuple[list[MetricTable], list[MetricTable], AuditPublisher]:
     """Everyone, as a table of one group, and then each grouping: exactly, and as published."""
     cases, total = terms.cases, float(terms.cases.weights.total.sum())

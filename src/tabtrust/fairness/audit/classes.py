@@ -13,7 +13,7 @@ from tabtrust.data.roles import Observations
 from tabtrust.errors import InputError
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.metrics import GroupMetrics, rates_of
-from tabtrust.fairness.audit.moments import Moments, Quotient, clustered
+from tabtrust.fairness.audit.moments import Quotient, TermSums, clustered
 from tabtrust.fairness.audit.pooling import Members
 from tabtrust.fairness.audit.sums import SMALLEST_CHANCE, Sums, Terms
 from tabtrust.kernels import in_threads
@@ -100,7 +100,7 @@ class ClassCases:
 
     def measured(self, members: Members) -> list[list[GroupMetrics]]:
         """The rows of each table. Their curves are the top label's."""
-        finest = Moments.of(self.terms, self.weights, members.cells, members.size)
+        finest = TermSums.of(self.terms, self.weights, members.cells, members.size)
         top, *classes = in_threads(lambda terms: self._binary(terms, members), self._sorted)
         tables = []
         for table, (names, within) in enumerate(zip(members.names, members.within, strict=True)):

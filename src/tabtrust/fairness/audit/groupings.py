@@ -24,7 +24,7 @@ Gaps = Callable[[Sequence[str], Sequence[GroupMetrics]], dict[str, Estimate]]
 
 
 @dataclass(frozen=True, eq=False)
-class GroupColumns:
+class GroupingColumns:
     """The `named` groups, the parts that they are broken down `by`, and the user's `predicates`."""
 
     named: Sequence[BinnedColumn]

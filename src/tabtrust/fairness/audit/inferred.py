@@ -15,7 +15,7 @@ from tabtrust.fairness.audit.figures import InferredMetrics
 from tabtrust.fairness.audit.metrics import RATES
 from tabtrust.fairness.audit.moments import Quotient, Tails
 from tabtrust.fairness.audit.parity import MetricTable
-from tabtrust.fairness.audit.request import Request
+from tabtrust.fairness.audit.request import AuditInput
 from tabtrust.fairness.audit.sums import log_losses
 from tabtrust.kernels import in_threads
 
@@ -55,7 +55,7 @@ def of_yes_or_no(cases: Cases) -> dict[str, RowMetric]:
 
 
 def tables(
-    request: Request, rows: Ints, metrics: Mapping[str, RowMetric]
+    request: AuditInput, rows: Ints, metrics: Mapping[str, RowMetric]
 ) -> tuple[tuple[MetricTable, ...], tuple[MetricTable, ...]]:
     """For the cases in these `rows` and for each part of them: exactly, and as published."""
     if request.probabilities is None:
@@ -86,7 +86,7 @@ def tables(
 
 
 def _table(
-    request: Request,
+    request: AuditInput,
     rows: Ints,
     shares: Floats,
     metrics: Mapping[str, RowMetric],

@@ -20,8 +20,8 @@ from tabtrust.errors import InputError, column_names, require_column
 from tabtrust.fairness.audit.amounts_and_classes import audit_amounts, audit_classes
 from tabtrust.fairness.audit.binary import audit_binary
 from tabtrust.fairness.audit.custom import Metric
-from tabtrust.fairness.audit.groupings import GroupColumns, parts_of
-from tabtrust.fairness.audit.request import Request
+from tabtrust.fairness.audit.groupings import GroupingColumns, parts_of
+from tabtrust.fairness.audit.request import AuditInput
 from tabtrust.fairness.audit.result import Audit
 from tabtrust.fairness.reference import fixed_references
 from tabtrust.files import paths_among
@@ -156,9 +156,9 @@ def audit(
     named = table.binned(cuts)
     marked = [each_value(Coded.of(name, [rows]), people, "predicates", 2) for name in chosen]
     shares = roles.group_probabilities
-    request = Request(
+    request = AuditInput(
         table,
-        GroupColumns(named, parts_of(rows, roles.by, people), marked),
+        GroupingColumns(named, parts_of(rows, roles.by, people), marked),
         GroupProbabilities.of(rows, shares) if shares else None,
         skip_groups,
         [*searched, *chosen] if search else None,

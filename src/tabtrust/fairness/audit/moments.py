@@ -43,7 +43,7 @@ class Quotient:
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class TermSums:
     """By group: its `people`, and the sums of w t and of w² t t' over its rows' terms t.
 
     The first term is 1.
@@ -54,7 +54,7 @@ class Moments:
     seconds: Floats
 
     @classmethod
-    def of(cls, terms: Floats, weights: Weights, groups: Ints, size: int) -> "Moments":
+    def of(cls, terms: Floats, weights: Weights, groups: Ints, size: int) -> "TermSums":
         """`terms` are shaped (rows, terms)."""
         count = terms.shape[1]
         firsts, lower = np.zeros((size, count)), np.zeros((size, count, count))
@@ -62,13 +62,13 @@ class Moments:
         seconds = lower + np.tril(lower, -1).swapaxes(1, 2)
         return cls(sums_by(groups, weights.people, size), firsts, seconds)
 
-    def merged(self, within: Ints, size: int) -> "Moments":
+    def merged(self, within: Ints, size: int) -> "TermSums":
         """Those of `size` coarser groups. What is `within` a later one is dropped."""
         kept, parts = within < size, []
         for each in vars(self).values():
             parts.append(np.zeros((size, *each.shape[1:])))
             np.add.at(parts[-1], within[kept], each[kept])
-        return Moments(*parts)
+        return TermSums(*parts)
 
     @property
     def means(self) -> Floats:

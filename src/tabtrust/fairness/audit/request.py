@@ -14,20 +14,20 @@ from tabtrust.data.coding import Coded
 from tabtrust.data.group_probabilities import GroupProbabilities
 from tabtrust.fairness.audit.conditions import ColumnConditions
 from tabtrust.fairness.audit.custom import Metric
-from tabtrust.fairness.audit.groupings import GroupColumns
+from tabtrust.fairness.audit.groupings import GroupingColumns
 from tabtrust.kernels import in_threads
 from tabtrust.report.content import Progress
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class AuditInput:
     """The `table`, its `columns` of groups, and the groups that are `skipped`.
 
     Rules are made of the `searched` columns. If those are None, there is no search.
     """
 
     table: Condensed
-    columns: GroupColumns
+    columns: GroupingColumns
     probabilities: GroupProbabilities | None
     skipped: Collection[tuple[str, ...]]
     searched: Sequence[str] | None
