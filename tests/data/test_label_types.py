@@ -50,11 +50,13 @@ def test_a_positive_value_makes_any_label_binary():
         ),
         ([1, 11, 2], ["p11", "p1", "p2"], ("11", "1", "2")),
         ([1, 2, 3], ["p0", "p1", "p2"], ("1", "2", "3")),
+        (["low", "medium", "high"], ["p_low", "p_med", "p_high"], ("low", "medium", "high")),
+        (["a", "bb", "cc", "d"], ["p_a", "p_b", "p_c", "p_d"], ("a", "bb", "cc", "d")),
         (["b", "c", "a"], ["first", "second", "third"], ("a", "b", "c")),
     ],
 )
 def test_columns_meet_their_classes_by_name_or_else_in_sorted_order(label, columns, classes):
-    rows, roles = opened(",".join(columns), y=label, **dict.fromkeys(columns, [1 / 3] * 3))
+    rows, roles = opened(",".join(columns), y=label, **dict.fromkeys(columns, [0.0] * len(label)))
     found = ClassLabel.of(rows, "y", roles.class_scores)
     assert found.classes == classes
     assert [found.classes[at] for at in found.ids] == [*map(str, label)]
@@ -69,6 +71,15 @@ def test_columns_in_the_wrong_order_are_refused(order):
     found.require_order(shares, roles.class_scores)
     with pytest.raises(InputError, match="was taken for the probability"):
         found.require_order(class_probabilities(rows, roles.class_scores), roles.class_scores)
+
+
+def test_a_column_is_never_taken_for_another_class_than_it_names():
+    columns = ["p_low", "p_med", "p_hi"]
+    rows, roles = opened(
+        ",".join(columns), y=["low", "medium", "high"], **dict.fromkeys(columns, [1 / 3] * 3)
+    )
+    with pytest.raises(InputError, match="'p_med' and 'p_hi'"):
+        ClassLabel.of(rows, "y", roles.class_scores)
 
 
 def test_probabilities_must_add_up():

@@ -112,3 +112,14 @@ def test_groups_may_be_only_inferred(table, dossier):
     fit = smf.ols("I(1 * approved) ~ p_women", table).fit().params
     assert measured(result) == pytest.approx({"min_impact_ratio": fit.sum() / fit["Intercept"]})
     assert not result.passes
+
+
+def test_amounts_are_judged_in_full_where_a_page_caps_one(folder, dossier):
+    spread = np.tile([-12e3, 12e3], 20)
+    salary = np.concatenate([49.3e3 + spread, [9e6], 50.7e3 + spread])
+    job = ["a"] * 38 + ["b"] * 3 + ["a"] * 40
+    table = pl.DataFrame({"sex": ["F"] * 40 + ["M"] * 41, "job": job, "salary": salary})
+    table.write_csv("t.csv")
+    keys = 'amount = "salary"\nby = ["job"]\n[thresholds]\nmin_amount_ratio = 0.8'
+    (check,) = dossier(keys, BY_SEX).checks
+    assert check.status == "missed"

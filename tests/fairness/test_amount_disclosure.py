@@ -1,5 +1,7 @@
 """No page gives away one person's amount."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -112,3 +114,19 @@ def test_a_repairs_shifts_hide_the_same_people_as_its_biases():
         assert each.movement == pytest.approx(each.shift)
         rise = new["rmse"].value ** 2 - old["rmse"].value ** 2
         assert each.loss.value == pytest.approx(rise / whole)
+
+
+def test_a_gap_that_rounding_takes_to_nothing_is_still_reported():
+    """Both means are rounded to 50,000, and the women's is 7% lower."""
+    spread = np.tile([-12e3, 12e3], 7)
+    table = pl.DataFrame(
+        {
+            "sex": ["f"] * 14 + ["m"] * 14,
+            "job": (["a"] * 12 + ["b"] * 2) * 2,
+            "salary": np.append(48.2e3 + spread, 52e3 + spread),
+        }
+    )
+    result = tabtrust.impact(table, groups="sex", by="job", amount="salary")
+    assert {row.mean for row in result.published[0].rows} == {5e4}
+    pooled = replace(result, published=result.published[:1])
+    assert "1 group has a ratio of means below 0.95" in " ".join(pooled.to_dict()["warnings"])

@@ -98,8 +98,8 @@ class ClassLabel:
     def of(cls, rows: Rows, name: str, columns: Sequence[str] = ()) -> "ClassLabel":
         """With the classes in the order of the `columns` that hold their probabilities.
 
-        A column is a class's if its name ends in that class. If no name does, the columns are in
-        the sorted order of the classes, as scikit-learn gives them.
+        A column is a class's if its name ends in that class, or if no other is left. Otherwise the
+        columns are in the sorted order of the classes, as scikit-learn gives them.
         """
         column = Classes.of(rows, name, "label")
         named = [_class_named(each, column.values) for each in columns]
@@ -118,8 +118,7 @@ class ClassLabel:
             )
         if len(classes) < 2:
             raise InputError(f"The label {name!r} has a single class. Check --label.")
-        if {*named} == {*classes}:
-            classes = [*filter(None, named)]
+        classes = _in_order(classes, columns, named) if columns else classes
         ids = column.without([each for each in column.values if each not in classes])
         places = np.array([*map(classes.index, ids.values), -1]).take(ids.ids)
         return cls(name, tuple(classes), places.clip(min=0), places >= 0)
@@ -141,6 +140,24 @@ class ClassLabel:
                     f"it predicts {self.classes[rises.argmax()]!r}. End each column's name in its "
                     f"class, or give them in the order {listed([*map(repr, self.classes)], 12)}."
                 )
+
+
+def _in_order(classes: list[str], columns: Sequence[str], named: list[str | None]) -> list[str]:
+    """As the columns have them. Digits in only some of the names may count places, not classes."""
+    if {*named} == {*classes}:
+        return [*filter(None, named)]
+    words = [each if each and any(map(str.isalpha, each)) else None for each in named]
+    words = [each if words.count(each) == 1 else None for each in words]
+    if all(each in (None, own) for each, own in zip(words, classes, strict=True)):
+        return classes
+    left = [each for each in classes if each not in words]
+    if len(left) > 1:
+        unclear = [repr(name) for name, each in zip(columns, words, strict=True) if not each]
+        raise InputError(
+            f"The classes of {listed(unclear, 12)} are unclear. End each --score column's name in "
+            f"its class: {listed([*map(repr, left)], 12)}."
+        )
+    return [each or left[0] for each in words]
 
 
 def _class_named(column: str, classes: Sequence[str]) -> str | None:

@@ -28,6 +28,7 @@ _NO_AMOUNT = "It needs a label that is an amount, and a score in its unit, under
 class JudgedTables:
     """The published tables of `rates`, of `amounts` and of `metrics`, and the `exact` metrics.
 
+    `exact_rates` and `exact_amounts` decide where a page rounds or caps a mean or a regression.
     A table with no columns is of everyone. One with a `by` is of a part, such as a product.
     """
 
@@ -37,6 +38,8 @@ class JudgedTables:
     metrics: Sequence[MetricTable]
     exact: Sequence[MetricTable]
     reading: AuditSettings | None
+    exact_rates: Sequence[RateTable] = ()
+    exact_amounts: Sequence[RateTable] = ()
 
     @classmethod
     def of(cls, jobs: ScoringJobs, period: int | None = None) -> "JudgedTables":
@@ -55,12 +58,14 @@ class JudgedTables:
             rates, amounts = jobs.impact_by_period, jobs.amounts_by_period
             audit = jobs.audit_by_period
         published = [own(each.published if each else ()) for each in (rates, amounts)]
+        true = [own(each.tables if each else ()) for each in (rates, amounts)]
+        found = cls(jobs.project, published[0], published[1], (), (), None, true[0], true[1])
         if audit is None:
-            return cls(jobs.project, published[0], published[1], (), (), None)
+            return found
         shown, everyone = audit.published, MetricTable((), (audit.overall,), {})
         metrics = own([everyone, *shown.tables, *shown.inferred, *shown.parts])
         exact = own([everyone, *audit.tables])
-        return cls(jobs.project, published[0], published[1], metrics, exact, audit.reading)
+        return replace(found, metrics=metrics, exact=exact, reading=audit.reading)
 
     @property
     def smallest(self) -> int:
@@ -296,16 +301,31 @@ def _of_rates(
     measure: Callable[[Rate], tuple[Estimate, tuple[float, float] | None]],
     pick: Pick,
 ) -> Figure:
+    exact = {
+        (table.heading, row.group): row
+        for table in (tables.exact_amounts if own is tables.amounts else tables.exact_rates)
+        for row in table.rows
+    }
+
+    def in_full(table: RateTable, row: Rate) -> tuple[float, float] | None:
+        """A ratio of counts has bounds of its own. Means and regressions have none."""
+        true = exact.get((table.heading, row.group))
+        is_count = measure is _ratio and own is tables.rates and not row.inferred
+        if true is None or is_count or not (found := measure(true)[0]).defined:
+            return None
+        return None if found.value == measure(row)[0].value else (found.value, found.value)
+
     def rows(table: RateTable) -> Iterator[tuple[int, GroupFigure]]:
         for stratum, rates in table.judged():
             place = f", in {tables.project.impact.strata} {stratum}" * (stratum is not None)
             for row in rates:
-                if row.count and (not row.reference or row.unsettled):
+                true = None if stratum else in_full(table, row)
+                if row.count and (not row.reference or row.unsettled or true):
                     estimate, bounds = measure(row)
                     where = describe(table.columns, row.group) + _place(table) + place
                     # An inferred group that is excluded is too vague for any verdict.
                     count = 0 if row.inferred and row.excluded else row.count
-                    yield count, GroupFigure(estimate, where, bounds)
+                    yield count, GroupFigure(estimate, where, true or bounds)
 
     figure = _over_groups(tables, own, rows, pick)
     # People of unknown group are no second group.

@@ -149,6 +149,7 @@ def test_points_need_no_inverting_and_a_code_among_them_does_no_harm():
     assert result.cutoff == pytest.approx(expit(-1.6), abs=0.03)
     assert "rarer at more points" in str(result)
     assert "backwards" not in str(result)
+    assert f"about {result.cutoff:.3g}" in repr(result)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A repair's trial in sentences, charts and tables."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -21,6 +22,7 @@ from tabtrust.fairness.calibration.trial_tables import (
     size_of,
     terms_of,
 )
+from tabtrust.fairness.impact.result import Impact
 from tabtrust.fairness.rates import Rate
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
@@ -319,6 +321,12 @@ def _pairs(trial: Trial) -> Iterator[tuple[tuple[str, ...], Rate, Rate]]:
             yield from ((old.columns, row, later[row.group]) for row in shown)
 
 
+def _rule(impact: Impact) -> str:
+    """A cut-off in points is a probability of many digits here."""
+    rule = str(impact.choices.rule)
+    return re.sub(r"0\.\d{10,}", lambda each: f"about {float(each[0]):.3g}", rule)
+
+
 def _ratio(row: Rate) -> str:
     return "undefined" if row.ratio is None else f"{row.ratio:.2f}"
 
@@ -340,7 +348,7 @@ def _ratios(trial: Trial) -> Iterator[Finding]:
         return f"{_ratio(row)} ({describe(columns, row.group)}; {people(row.count)})"
 
     text = (
-        f"If people are selected when {trial.impacts[0].choices.rule}, the lowest is {lowest(0)} "
+        f"If people are selected when {_rule(trial.impacts[0])}, the lowest is {lowest(0)} "
         f"before and {lowest(1)} after."
     )
     if not 0.02 < trial.changes[0].after.metrics["selection_rate"].value < 0.98:
@@ -364,7 +372,7 @@ def _impact_section(trial: Trial) -> Section | None:
     if not rows or trial.impacts is None:
         return None
     note = Finding(
-        f"People count as selected if {trial.impacts[0].choices.rule}; --cutoff and --favourable "
+        f"People count as selected if {_rule(trial.impacts[0])}; --cutoff and --favourable "
         "change that."
     )
     header = ["group", "rate before", "after", "ratio before", "after"]

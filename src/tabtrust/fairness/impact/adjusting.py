@@ -9,7 +9,7 @@ import numpy as np
 
 from tabtrust.aggregates.group_means import GroupMeans
 from tabtrust.aggregates.inferred_means import UNDETERMINED, normal_estimate
-from tabtrust.aggregates.proportions import Estimate, log_normal, normal_tail
+from tabtrust.aggregates.proportions import Z95, Estimate, log_normal, normal_tail
 from tabtrust.aggregates.suppression import mean_to_step
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.data.labels import Weights
@@ -246,9 +246,11 @@ class GapRegression:
                 p_value = 2 * normal_tail(abs(value) / math.sqrt(variance))
                 adjustment = replace(adjustment, p_value=p_value)
             if is_coarse:
-                value, variance = mean_to_step(
-                    value, variance, min(count, found.people[base]), min_cell
-                )
+                side, people = math.copysign(1, value), min(count, found.people[base])
+                value, variance = mean_to_step(value, variance, people, min_cell)
+                if adjustment.significant and not value:
+                    # A real gap must not be rounded away, so it is the least that is significant.
+                    value = side * Z95 * math.sqrt(variance)
             adjustment = replace(adjustment, approximate=is_coarse or is_capped)
             return replace(row, adjusted=self._estimate((value, variance)), adjustment=adjustment)
 

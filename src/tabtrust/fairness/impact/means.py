@@ -249,6 +249,7 @@ def _with_verdicts(row: Rate, exact: Rate) -> Rate:
     """Rounding may not turn a verdict. A report gives the p-value only as a range."""
     return replace(
         row,
+        z=exact.z,
         z_p_value=exact.z_p_value,
         approximate=True,
         significant=exact.significant,

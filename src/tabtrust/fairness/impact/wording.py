@@ -138,6 +138,10 @@ def adversity(result: ImpactFigures, row: Rate, adjusted: bool = False) -> float
     if estimate is None:
         return 0.0
     gap = estimate.value - (adjusted and result.choices.amount is None)
+    is_mean = result.choices.amount is not None or row.inferred is not None
+    if is_mean and not adjusted and row.z and gap * row.z <= 0:
+        # Rounding has closed the gap, and must not turn its verdict.
+        gap = math.copysign(math.ulp(0), row.z)
     return -gap * result.choices.sign if result.choices.sign else abs(gap)
 
 
