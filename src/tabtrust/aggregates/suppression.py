@@ -20,7 +20,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabtrust.aggregates.proportions import Estimate
+from tabtrust.aggregates.proportions import Z95, Estimate
 from tabtrust.aggregates.swapping import Swap, swapped, swaps_of
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.report.content import Finding
@@ -351,7 +351,8 @@ def mean_to_step(mean: float, variance: float, people: float, min_cell: int) -> 
     # Sums of squares can be subtracted too, so the standard error moves in steps of this ratio.
     ratio = 1 + min_cell / 2 / max(people, 1)
     error = ratio ** round(math.log(math.sqrt(variance), ratio))
-    return round(mean / step) * step, float(f"{error:.2g}") ** 2
+    # Widened so that the interval holds the exact one, and so cannot show a gap that is not there.
+    return round(mean / step) * step, float(f"{error + step / 2 / Z95:.2g}") ** 2
 
 
 def estimate_to_step(estimate: Estimate, step: float) -> Estimate:

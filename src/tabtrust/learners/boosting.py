@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tabtrust.arrays import Floats, Ints
-from tabtrust.data.binning import Bytes
 from tabtrust.kernels import in_threads
 from tabtrust.learners.losses import Loss
 from tabtrust.learners.trees import Forest, TreeGrower
@@ -138,14 +137,11 @@ def boost(
     return Forest.joined([trees for each in kept for trees in each], 1 / count)
 
 
-def held_out_sums(forest: Forest, codes: Bytes, folds: CrossValidation) -> Floats:
-    """What `boost`'s trees add to each row, by the one fold's model that did not see it."""
-    count, sums = len(folds.held_out), np.empty(len(folds.target))
-    owners = np.arange(len(forest)) // _TREES_PER_ROUND % count
-    for fold, rows in enumerate(folds.held_out):
-        own = Forest(*(each[owners == fold] for each in vars(forest).values()))
-        sums[rows] = count * own(codes.take(rows, axis=1))
-    return sums
+def fold_forests(forest: Forest, folds: int) -> list[Forest]:
+    """Each fold's own model, of which `boost` gave the average."""
+    owners = np.arange(len(forest)) // _TREES_PER_ROUND % folds
+    parts = (Forest(*(each[owners == at] for each in vars(forest).values())) for at in range(folds))
+    return [Forest.joined([each], folds) for each in parts]
 
 
 def _feature_subsets(features: int, fraction: float, rng: np.random.Generator) -> Ints:

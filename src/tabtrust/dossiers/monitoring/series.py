@@ -26,6 +26,10 @@ class Reading(NamedTuple):
         return self.people * ((self.estimate.high - self.estimate.low) / 2 / Z95) ** 2
 
 
+_OVERSHOOT = 0.3
+"""A line through a gap that closes and then stays closed ends past it by up to this share."""
+
+
 @dataclass(frozen=True)
 class Series:
     """The `readings` are by period. Figures with one `title` share a chart, and differ in `group`.
@@ -99,12 +103,13 @@ class Series:
 
     @property
     def worsens(self) -> bool:
-        """Whether it moves away from its ideal, beyond chance."""
+        """Whether it moves away from its ideal, or through it and well past, beyond chance."""
         if self.trend is None or self.ideal is None or not self.significant:
             return False
         if isinstance(self.ideal, str):
             return (self.trend.slope > 0) == (self.ideal == "low")
-        return abs(self.trend.end - self.ideal) > abs(self.trend.start - self.ideal)
+        start, end = self.trend.start - self.ideal, self.trend.end - self.ideal
+        return abs(end) > abs(start) * (_OVERSHOOT if start * end < 0 else 1)
 
 
 def tested(series: Sequence[Series]) -> Iterator[Series]:

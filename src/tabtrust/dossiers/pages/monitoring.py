@@ -157,7 +157,7 @@ def _trends(series: Sequence[Series]) -> Iterator[Finding]:
 def _line(series: Series) -> str:
     assert series.trend is not None
     start, end = (spelt(series.kind, each) for each in (series.trend.start, series.trend.end))
-    return f"from {start} to {end}"
+    return f"a line from {start} to {end}"
 
 
 def _cells(periods: Periods, series: Series) -> list[str]:

@@ -29,9 +29,8 @@ _UNCAPPED = 0.9
 def fit(examples: Examples, link: AmountLink) -> auto.CrossFit:
     """The `share` of the link that comes back says how much of the correction is made."""
     whole, scores = auto.fit(examples, link), examples.score
-    held_out = whole.held_out()
-    if whole.correction.updates:
-        held_out = held_out + _curve_optimism(examples, link, whole.correction.curve)
+    by_fold = whole.by_fold() + _curve_optimism(examples, link, whole.correction.curve)
+    held_out = auto.held_out(examples, by_fold)
     moves, errors = ((each - scores) / link.unit for each in (held_out, examples.label))
     # Rows that lack their rare large amounts have a low mean and a low spread. If the scores are
     # right, the true spread is higher in proportion.
@@ -45,8 +44,9 @@ def fit(examples: Examples, link: AmountLink) -> auto.CrossFit:
     weights = examples.weight * moves, examples.weight * moves.clip(-cap, cap)
     link = replace(link, share=max(_share(moves, errors, each, inflation) for each in weights))
     kept = replace(whole.correction, link=link) if link.share else auto.BoostedCorrection.none(link)
-    held_out = link.within(scores + link.share * (held_out - scores), scores)
-    return auto.CrossFit(kept, lambda: held_out)
+    return auto.CrossFit(
+        kept, lambda: link.within(scores + link.share * (by_fold - scores), scores)
+    )
 
 
 def _curve_optimism(examples: Examples, link: AmountLink, curve: Curve) -> Floats:

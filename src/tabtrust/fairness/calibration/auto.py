@@ -7,7 +7,6 @@ is itself a feature, so the subgroups include bins of it, as multicalibration as
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from tabtrust.fairness.calibration.links import AmountLink, Link, link_in
 from tabtrust.fairness.calibration.offsets import Offsets, narrowed
 from tabtrust.fairness.calibration.trends import Trends
 from tabtrust.io.archive import Arrays
-from tabtrust.learners.boosting import BoostingStage, CrossValidation, boost, held_out_sums
+from tabtrust.learners.boosting import BoostingStage, CrossValidation, boost, fold_forests
 from tabtrust.learners.trees import Forest, TreeGrower
 from tabtrust.parsing.notation import Numbers
 from tabtrust.parsing.rows import Rows
@@ -107,10 +106,15 @@ class BoostedCorrection:
 
 
 class CrossFit(NamedTuple):
-    """A `correction`, and a way to get each row's score from the one fold that did not see it."""
+    """A `correction`, and a way to get each fold's own scores, shaped (folds, rows)."""
 
     correction: BoostedCorrection
-    held_out: Callable[[], Floats]
+    by_fold: Callable[[], Floats]
+
+
+def held_out(examples: Examples, by_fold: Floats) -> Floats:
+    """Each row's score from the one fold that did not see it."""
+    return by_fold[examples.folds(FOLDS), np.arange(len(examples))]
 
 
 def fit(examples: Examples, link: Link) -> CrossFit:
@@ -121,24 +125,27 @@ def fit(examples: Examples, link: Link) -> CrossFit:
     cuts = np.unique(np.quantile(scores, np.arange(1, _SCORE_BINS) / _SCORE_BINS))
     features, codes = examples.binned()
     trends, forest, offsets = Trends.none(len(features)), Forest.empty(), Offsets()
-    held_out: Callable[[], Floats] = start.copy
+    raw, scored = [start] * FOLDS, _with_score(cuts, scores, codes)
     if features and len(examples) >= MIN_ROWS_FOR_FEATURES:
         folds = _folds(examples, link, target, start)
         trends, raw = _trends(features, codes, start, folds)
         offsets, raw = Offsets.fit(examples, raw, folds)
-        grower = TreeGrower.of(
-            [Binning("", Numbers(), cuts, ()), *features], _with_score(cuts, scores, codes)
-        )
+        grower = TreeGrower.of([Binning("", Numbers(), cuts, ()), *features], scored)
         scale = math.sqrt(min(len(examples) / _FULL_LEARNING_RATE_ROWS, 1))
         stages = [_STAGES[0], *[_WIDE_STAGE] * isinstance(link, AmountLink), _STAGES[1]]
         stages = [each._replace(learning_rate=scale * each.learning_rate) for each in stages]
         forest = boost(grower, folds, raw, stages, 0 if trends.used().size else _Z_THRESHOLD)
-        held_out = partial(_held_out, forest, grower.codes, folds, raw)
     kept = np.union1d(forest.used(), [0, *trends.used() + 1, *offsets.places(features) + 1])
     read = kept[1:] - 1
     own = offsets.widened([features[at] for at in read.tolist()])
     found = BoostedCorrection(own, curve, trends.on(read), cuts, forest.on(kept), offsets, link)
-    return CrossFit(found, lambda: link.mean(held_out(), scores) if found.updates else scores)
+
+    def by_fold() -> Floats:
+        pairs = zip(raw, fold_forests(forest, FOLDS), strict=True)
+        each = (link.mean(own + trees(scored), scores) for own, trees in pairs)
+        return np.array([*each] if found.updates else [scores] * FOLDS)
+
+    return CrossFit(found, by_fold)
 
 
 def _folds(examples: Examples, link: Link, target: Floats, start: Floats) -> CrossValidation:
@@ -149,12 +156,6 @@ def _folds(examples: Examples, link: Link, target: Floats, start: Floats) -> Cro
     dispersion = link.dispersion(target, start, examples.weight)
     share = _AMOUNT_HESSIAN / max(dispersion if link.logarithmic else 1, 1)
     return replace(folds, weight=folds.weight * share, dispersion=dispersion * share)
-
-
-def _held_out(
-    forest: Forest, codes: Bytes, folds: CrossValidation, raw: Sequence[Floats]
-) -> Floats:
-    return folds.out_of_fold(raw) + held_out_sums(forest, codes, folds)
 
 
 def _trends(

@@ -6,6 +6,7 @@ that multiple for each (Jung et al. 2023; Gibbs, Cherian and Candes 2023). Every
 into it is from a fold that did not see the row.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, compress
@@ -18,6 +19,7 @@ from tabtrust.data.binning import BinnedColumn, Binning
 from tabtrust.errors import InputError
 from tabtrust.fairness.calibration import amounts, auto
 from tabtrust.fairness.calibration.examples import Examples
+from tabtrust.fairness.calibration.interval_shape import IntervalShape, conformal_quantile
 from tabtrust.fairness.calibration.links import AmountLink
 from tabtrust.fairness.calibration.shared_features import SharedFeatures
 from tabtrust.io.archive import Arrays
@@ -29,14 +31,12 @@ _FEWEST_IN_GROUP, _MOST_TERMS = 30, 400
 """The largest groups get a term of their own, and the others share those of wider groups."""
 _BANDS = 5
 """The predictions are cut into so many bands, which count as groups too."""
-_TILTS = np.exp(np.linspace(-2, 2, 21))
-"""The ratios that are tried of an interval's reach upward to its reach downward."""
-_LEEWAY = 1.1
-"""Even tails may cost so much width, if that still beats one width for everyone by as much."""
 _BANDWIDTH = 0.05
 """Of the logistic kernel that smooths the pinball loss, in the logarithm of the multiple."""
-_SAMPLED = 50_000
-"""The rows on which the tilt is chosen."""
+_LEAST_MULTIPLE = 0.05
+"""Where nearly all amounts are 0, even this reach covers more than the level."""
+_MOST_SQUARE = 16.0
+"""Of an error in its expected sizes. Those far outside any interval do not bear on its end."""
 _TINY = 1e-12
 _ANY = -1
 
@@ -69,11 +69,11 @@ class GroupTerms:
 
 @dataclass(frozen=True, eq=False)
 class IntervalCorrection:
-    """`models` are of the mean and of the error's size. The upper reach is `tilt` lower ones."""
+    """`models` are of the mean and of the error's size. `terms` give the reach in such sizes."""
 
     level: float
     models: SharedFeatures
-    tilt: float
+    shape: IntervalShape
     terms: GroupTerms
 
     @classmethod
@@ -85,27 +85,31 @@ class IntervalCorrection:
                 "Give more, or a lower level."
             )
         mean = amounts.fit(examples, link)
-        means, weight = mean.held_out(), examples.weight
+        by_fold, weight = mean.by_fold(), examples.weight
+        means = auto.held_out(examples, by_fold)
         errors = examples.label - means
         sizes = abs(errors) + _TINY * link.unit
         inputs = _size_inputs(link, means)
         size_link = replace(AmountLink.of(sizes, inputs, weight, logarithmic=True), knee=0.0)
         size = auto.fit(examples.predicting(sizes, inputs), size_link)
-        scales = size.held_out()
-        tilt = _tilt(link, examples, means, scales, level)
+        scales = auto.held_out(examples, size.by_fold())
+        shape = IntervalShape.fit(link, examples.label, means, scales, weight, level)
         groups = tuple(map(_large, examples.families[0]))
         cuts = np.unique(np.quantile(means, np.arange(1, _BANDS) / _BANDS))
         terms = GroupTerms(groups, cuts, np.zeros((0, 0), np.int64), np.zeros(0))
-        multiples = np.log(_multiples(errors / scales, tilt))
+        multiples = shape.reaches(examples.label, means) / scales
+        multiples = np.log(
+            multiples.clip(min=_LEAST_MULTIPLE) * _averaging_gain(examples, by_fold, scales)
+        )
         terms = _quantile_regression(
             terms, *terms.cells(examples.rows, means), multiples, weight, level
         )
-        return cls(level, SharedFeatures((mean.correction, size.correction)), tilt, terms)
+        return cls(level, SharedFeatures((mean.correction, size.correction)), shape, terms)
 
     @classmethod
     def from_parts(cls, features: tuple[Binning, ...], arrays: Arrays) -> "IntervalCorrection":
         """The inverse of `parts`."""
-        level, tilt = arrays["interval"].tolist()
+        level, *shape = arrays["interval"].tolist()
         values, cuts = (arrays[name].astype(np.float64) for name in ("multiples", "bands"))
         members = arrays["members"].astype(np.int64).reshape(len(values), -1)
         groups = features[len(features) + 1 - members.shape[1] :]
@@ -113,7 +117,8 @@ class IntervalCorrection:
         mean, _ = models.corrections
         if not isinstance(mean.link, AmountLink) or len(groups) + 1 != members.shape[1]:
             raise ValueError("not an interval")
-        return cls(level, models, tilt, GroupTerms(groups, cuts, members, values))
+        terms = GroupTerms(groups, cuts, members, values)
+        return cls(level, models, IntervalShape(mean.link, *shape), terms)
 
     @property
     def mean(self) -> auto.BoostedCorrection:
@@ -131,18 +136,16 @@ class IntervalCorrection:
     def apply(self, rows: Rows, scores: Floats) -> Floats:
         """Shaped (rows, 3): the prediction, and the low and the high end."""
         (mean, mean_codes), (size, size_codes) = self.models.coded(rows)
-        link = mean.link
-        assert isinstance(link, AmountLink)
         means = mean.of_codes(rows, scores, mean_codes)
-        scales = size.of_codes(rows, _size_inputs(link, means), size_codes)
+        scales = size.of_codes(rows, _size_inputs(self.shape.link, means), size_codes)
         reach = scales * np.exp(self.terms(rows, means))
-        return np.stack([means, *_ends(link, means, reach, self.tilt)], axis=1)
+        return np.stack([means, *self.shape.ends(means, reach)], axis=1)
 
     def parts(self) -> Arrays:
-        terms = self.terms
+        terms, shape = self.terms, self.shape
         return {
             **self.models.parts(),
-            "interval": np.array([self.level, self.tilt]),
+            "interval": np.array([self.level, shape.tilt, shape.low_until, shape.high_from]),
             "bands": terms.cuts,
             "members": terms.members,
             "multiples": terms.values,
@@ -163,44 +166,25 @@ def _large(binned: BinnedColumn) -> Binning:
 
 def _size_inputs(link: AmountLink, means: Floats) -> Floats:
     """A positive score that rises with the prediction, for the second repair to start from."""
-    return (
-        link.unit * np.exp(np.arcsinh(link.raw(means) / 2))
-        if not link.logarithmic
-        else means.clip(min=_TINY * link.unit)
+    if link.logarithmic:
+        return means.clip(min=_TINY * link.unit)
+    return link.unit * np.exp(np.arcsinh(link.raw(means) / 2))
+
+
+def _averaging_gain(examples: Examples, by_fold: Floats, scales: Floats) -> float:
+    """The errors of the folds' average, which is what new rows get, over those of one fold.
+
+    Its mean square is less by the folds' disagreement (Krogh and Vedelsby 1995). That is measured
+    among the folds that saw a row, so that the row's own pull does not count.
+    """
+    unseen = auto.held_out(examples, by_fold)
+    seen = by_fold - (by_fold.sum(axis=0) - unseen) / (auto.FOLDS - 1)
+    variances = ((seen**2).sum(axis=0) - auto.held_out(examples, seen) ** 2) / (auto.FOLDS - 2)
+    disagreement, errors = (
+        (each / scales**2).clip(max=_MOST_SQUARE).mean()
+        for each in (variances * (1 - 1 / auto.FOLDS), (examples.label - unseen) ** 2)
     )
-
-
-def _multiples(errors: Floats, tilt: float) -> Floats:
-    """The least reach that would hold each row."""
-    multiples: Floats = np.maximum(-errors, errors / tilt).clip(min=_TINY)
-    return multiples
-
-
-def _ends(link: AmountLink, means: Floats, reach: Floats, tilt: float) -> tuple[Floats, Floats]:
-    return link.within(means - reach, means), link.within(means + tilt * reach, means)
-
-
-def _tilt(
-    link: AmountLink, examples: Examples, means: Floats, scales: Floats, level: float
-) -> float:
-    """Of those that are about the narrowest, the one whose two tails are most alike."""
-    rows = slice(None, None, len(means) // _SAMPLED + 1)
-    means, scales, weight = means[rows], scales[rows], examples.weight[rows]
-    label, widths, imbalances = examples.label[rows], [], []
-    for tilt in _TILTS:
-        reach = scales * _quantile(_multiples((label - means) / scales, tilt), weight, level)
-        low, high = _ends(link, means, reach, tilt)
-        widths.append(np.average(high - low, weights=weight))
-        imbalances.append(abs(weight[label < low].sum() - weight[label > high].sum()))
-    plain = 2 * _quantile(abs(label - means), weight, level)
-    most = max(min(widths), min(min(widths) * _LEEWAY, plain / _LEEWAY))
-    return float(_TILTS[np.where(np.array(widths) <= most, imbalances, np.inf).argmin()])
-
-
-def _quantile(values: Floats, weight: Floats, level: float) -> float:
-    """The conformal one, which counts the new row as lying above all these."""
-    wanted = min(level * (1 + 1 / len(values)), 1)
-    return float(np.quantile(values, wanted, weights=weight, method="inverted_cdf"))
+    return math.sqrt(max(1 - disagreement / max(errors, _TINY), 0.5))
 
 
 def _indicators(members: Ints, cells: Ints) -> Floats:
@@ -236,7 +220,7 @@ def _quantile_regression(
     members, kinds = _large_groups(cells, np.bincount(places).astype(np.float64))
     design = _indicators(members, cells)
     weight = weight / (weight**2).mean()
-    values = values - (start := _quantile(values, weight, level))
+    values = values - (start := conformal_quantile(values, weight, level))
     # The pinball loss is a log likelihood once it is scaled by the density at the quantile.
     near = expit(values / _BANDWIDTH)
     density = np.average(near * (1 - near), weights=weight) / _BANDWIDTH
@@ -258,6 +242,10 @@ def _quantile_regression(
         return design @ gradient, (design * np.maximum(curvature, floor)) @ design.T
 
     found = shrunk_newton(pinball, derivatives, np.zeros(len(members)), kinds)
-    # Smoothing moves the coverage a little, and this puts it back.
-    found[0] += start + _quantile(values - (found @ design).take(places), weight, level)
+    # Smoothing moves the coverage a little, and this puts it back. Rows whose reach is next to the
+    # least are left out, or others would be cut to make up for their being covered more.
+    fitted = (found @ design).take(places)
+    if (free := start + fitted > math.log(2 * _LEAST_MULTIPLE)).any():
+        found[0] += conformal_quantile((values - fitted)[free], weight[free], level)
+    found[0] += start
     return replace(terms, members=members, values=found)

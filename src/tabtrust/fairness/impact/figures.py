@@ -16,6 +16,7 @@ class Choices:
 
     Some `controls` were read as `categories`. The `irregular` people have a yes after a no in the
     `stages`. Each `person` was counted once, and some have `conflicts` between their rows' groups.
+    With no person, a `repeated_id` suggests that there should be one.
     """
 
     rule: str | None
@@ -48,6 +49,7 @@ class Choices:
     without_probabilities: int = 0
     person: str | None = None
     conflicts: int = 0
+    repeated_id: str | None = None
 
     @property
     def outcome_name(self) -> str:

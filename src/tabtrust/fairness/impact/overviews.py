@@ -42,7 +42,9 @@ def _standings(result: ImpactFigures) -> list[_Standing]:
     return [_standing(result, tables) for tables in places.values()]
 
 
-def _standing(result: ImpactFigures, tables: list[RateTable]) -> _Standing:
+def _standing(
+    result: ImpactFigures, tables: list[RateTable], doubts_first: bool = True
+) -> _Standing:
     """A gap that is beyond chance comes before a wider one that is not."""
     rows = [
         _Standing(tables, table.columns, row)
@@ -59,7 +61,7 @@ def _standing(result: ImpactFigures, tables: list[RateTable]) -> _Standing:
         size = -_at_most(each.row) if firm and result.choices.amount is None else size
         return (
             bool(each.row.below_threshold),
-            each.row.unsettled,
+            each.row.unsettled and doubts_first,
             _remains(result, each.row),
             firm,
             size,
@@ -147,6 +149,12 @@ def findings(result: ImpactFigures) -> Iterator[Finding]:
             "as stopped at the no, so check the columns and their order."
         )
         yield Finding(text, warning=True)
+    if choices.repeated_id:
+        text = (
+            f"{choices.repeated_id} repeats, but each row is counted as another person, so the "
+            f"intervals are too narrow. If it names people, give --person {choices.repeated_id!r}."
+        )
+        yield Finding(text, warning=True)
     if choices.conflicts:
         text = (
             f"The rows of {few_people(choices.conflicts, choices.min_cell)} disagree about their "
@@ -196,7 +204,12 @@ def sweep(result: ImpactFigures) -> Table:
     """A row for each cut-off."""
     rows = []
     for point in result.published_sweep:
-        _, columns, row = _standing(result, [*point.tables])
+        _, columns, row = standing = _standing(result, [*point.tables])
+        verdict = _verdict(result, row)
+        if row and row.unsettled and not row.below_threshold:
+            # A small group that may be below is not thereby the one that is furthest behind.
+            _, columns, row = _standing(result, standing.tables, doubts_first=False)
+            verdict = f"a small group {verdict}" if row is not standing.row else verdict
         ratio = (
             ratio_text(row.ratio, result.choices.threshold) if row and row.ratio is not None else ""
         )
@@ -205,9 +218,7 @@ def sweep(result: ImpactFigures) -> Table:
             between(row.ratio_interval if row else None),
         )
         group = describe(columns, row.group) if row else ""
-        rows.append(
-            [spell(point.cutoff), percent(point.rate), group, *figures, _verdict(result, row)]
-        )
+        rows.append([spell(point.cutoff), percent(point.rate), group, *figures, verdict])
     header = ["cut-off", "selected", "furthest behind", "impact ratio", "95% interval", ""]
     flagged = [at for at, row in enumerate(rows) if row[-1].startswith("below")]
     return Table(header, rows, (0, 1, 3, 4), flagged)

@@ -8,6 +8,8 @@ from tabtrust.data.breakdowns import Breakdown
 from tabtrust.data.coding import Coded
 from tabtrust.data.dataset import Dataset
 from tabtrust.data.group_probabilities import GroupProbabilities
+from tabtrust.data.identifiers import named_like_key
+from tabtrust.data.people import repeated_ids
 from tabtrust.errors import InputError
 from tabtrust.fairness.impact.controls import Controls
 from tabtrust.fairness.impact.figures import Choices, ImpactFigures
@@ -47,6 +49,7 @@ def figures_of(records: Dataset, request: ImpactRequest) -> ImpactFigures:
         rows=table.length,
         person=roles.person if once else None,
         conflicts=repeats.conflicts if repeats else 0,
+        repeated_id=_repeated_id(table, request),
     )
     sweeps = exact.sweep(request)
     sweeps = sweeps if public is exact else (sweeps[0], public.sweep(request)[1])
@@ -57,6 +60,15 @@ def figures_of(records: Dataset, request: ImpactRequest) -> ImpactFigures:
     # A part of which no group can be shown is not named.
     published = tuple(each for _, each in tables if each.rows or not each.by)
     return ImpactFigures(tuple(e for e, _ in tables), published, choices, exact.filing, *sweeps)
+
+
+def _repeated_id(table: Condensed, request: ImpactRequest) -> str | None:
+    """Only a review looks for one. A plain decision is streamed, without its other columns."""
+    roles = table.roles
+    is_review = roles.amount or roles.controls or roles.by or roles.stages
+    if not is_review or roles.person or roles.count or request.each_row:
+        return None
+    return next((name for name, _ in repeated_ids(table.rows) if name not in roles.by), None)
 
 
 def _marked(published: RateTable, counted: RateTable, exact: RateTable) -> RateTable:
@@ -86,7 +98,8 @@ def _read(records: Dataset, request: ImpactRequest) -> Condensed:
             "columns in memory. Leave out --spark, and give a file or a local table."
         )
     if source is not None and records.streams:
-        names = [*dict.fromkeys([*roles.groups, *roles.single.values(), *several])]
+        keys = filter(named_like_key, source.names if roles.person is None else ())
+        names = [*dict.fromkeys([*roles.groups, *roles.single.values(), *several, *keys])]
         narrow = replace(source, batches=lambda: (each.only(names) for each in source.batches()))
         records = replace(records, source=narrow)
     return Condensed.of(records.read(), roles, request.positive, request.leave_out)
