@@ -8,11 +8,13 @@ import amounts
 import auditable
 import coded
 import commands
+import gaps
 import k_marginal
 import large
 import laws
 import leaks
 import linked
+import monitoring
 import raw
 import regressions
 import repairs
@@ -54,6 +56,10 @@ SUITES = {
     "planted": subgroups.planted,
     "fairlearn": subgroups.beside_fairlearn,
     "mcgrad": subgroups.beside_mcgrad,
+    "gaps": gaps.beside_statsmodels,
+    "inferred": gaps.inferred,
+    "gap-speed": gaps.speed,
+    "monitoring": monitoring.alarms,
     "repairs": repairs.accuracy,
     "more-repairs": repairs.further,
     "repair-speed": repairs.speed,
@@ -64,6 +70,7 @@ SUITES = {
     "faces": repairs.faces,
     "private-repair": repairs.private,
     "minimising": rights.minimising,
+    "minimising-any-label": rights.minimising_other_labels,
     "scorecard": rights.accuracy,
     "forgetting": rights.forgetting,
     "reasons": rights.reasons,
