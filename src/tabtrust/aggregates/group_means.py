@@ -6,6 +6,7 @@ import numpy as np
 
 from tabtrust.arrays import Floats, Ints, sums_by
 from tabtrust.data.labels import Weights
+from tabtrust.kernels import kernel
 
 _TIE = 1e-12
 """The share of a group's weight within which a running sum is taken to be exactly half of it."""
@@ -56,11 +57,19 @@ def group_medians(groups: Ints, size: int, ascending: Floats, weights: Floats) -
 
 def middle_means(groups: Ints, size: int, ascending: Floats, weights: Weights, few: int) -> Floats:
     """Medians that are nobody's own: the mean of the middle `few`, or of a small group's half."""
-    order = np.argsort(groups.astype(np.min_scalar_type(size)), kind="stable")
     mass, squares = (sums_by(groups, each, size) for each in (weights.total, weights.squares))
-    width = np.minimum(few * squares / mass.clip(min=1e-300), mass / 2)
-    own, weight = groups[order], weights.total[order]
-    above = weight.cumsum() - (mass.cumsum() - mass / 2)[own]
-    reach = width[own] / 2
-    inside = (np.minimum(above, reach) - np.maximum(above - weight, -reach)).clip(min=0)
-    return sums_by(own, inside * ascending[order], size) / np.where(width > 0, width, np.nan)
+    width, sums = np.minimum(few * squares / mass.clip(min=1e-300), mass / 2), np.zeros(size)
+    _add_middles(groups, ascending, weights.total, -mass / 2, width / 2, sums)
+    return sums / np.where(width > 0, width, np.nan)
+
+
+@kernel
+def _add_middles(
+    groups: Ints, values: Floats, weights: Floats, passed: Floats, reach: Floats, sums: Floats
+) -> None:
+    """`passed` is the weight so far, counted from each group's middle."""
+    for row in range(groups.size):
+        group = groups[row]
+        start = max(passed[group], -reach[group])
+        passed[group] += weights[row]
+        sums[group] += max(min(passed[group], reach[group]) - start, 0.0) * values[row]

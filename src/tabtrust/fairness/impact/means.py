@@ -94,6 +94,7 @@ class MeanComparison:
         stats = GroupMeans.of(ids, size, values, weights).corrected(np.flatnonzero(groups.is_named))
         least, nobody = self.comparison.min_cell, np.zeros(size, dtype=bool)
         counts, rounded, capped = protection or Protection(stats.people, nobody, nobody)
+        counts = counts * (stats.people >= least) if protection else counts
         medians = (
             middle_means(ids, size, values, weights, least)
             if protection

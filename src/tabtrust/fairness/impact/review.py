@@ -196,6 +196,7 @@ class Review:
         (values, members), (public, public_members) = sides
         entered, least = ~np.isnan(values), self.comparison.min_cell
         memberships, counts = self._members(grouping, entered), self._counts(grouping, entered)
+        is_capped = public != values
         for part, rows in members.items():
             groups = memberships[part != EVERYONE]
             exact = published = RateTable(
@@ -205,11 +206,11 @@ class Review:
             if least > 1:
                 rows = public_members[part]
                 weights = masked(self.table.weights[rows], ~groups.withheld[rows])
-                protection = Protection(
-                    counts[:, part] * (groups.people(rows, weights.people) >= least),
-                    groups.people(rows, weights.people * groups.hidden[rows]) > 0,
-                    groups.people(rows, weights.people * (public[rows] != values[rows])) > 0,
+                rounded, capped = (
+                    groups.people(rows[own], weights.people[own]) > 0
+                    for own in (groups.hidden.take(rows), is_capped.take(rows))
                 )
+                protection = Protection(counts[:, part], rounded, capped)
                 visible = means.recorded(groups, rows, public[rows], weights, protection)
                 published = replace(exact, rows=visible, hidden=len(exact.rows) - len(visible))
             yield TablePair(part, exact, published, groups)
