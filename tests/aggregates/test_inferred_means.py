@@ -47,7 +47,7 @@ def test_means_and_covariance_are_those_of_weighted_least_squares(persons):
     fit = sm.WLS(VALUES, SHARES, weight).fit(**{"cov_type": "HC1"} if persons is None else kind)
     assert found.means == pytest.approx(fit.params)
     assert found.covariance == pytest.approx(fit.cov_params())
-    assert [*found.difference(1, 0)][1:] == pytest.approx(fit.t_test([-1, 1, 0]).conf_int()[0])
+    assert [*found.estimate(1)][1:] == pytest.approx(fit.conf_int()[1])
     assert found.weighted[2] == pytest.approx(np.average(VALUES, weights=weight * SHARES[:, 2]))
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabtrust.aggregates.proportions import Z95, Estimate, fieller_interval
+from tabtrust.aggregates.proportions import Z95, Estimate
 from tabtrust.aggregates.reference_group import FIRM_REFERENCE
 from tabtrust.aggregates.suppression import mean_to_step
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
@@ -102,24 +102,6 @@ class InferredMeans:
     def estimate(self, group: int) -> Estimate:
         """A group's mean. Least squares can put a rate outside 0 to 1."""
         return normal_estimate(self.means[group], self.covariance[group, group])
-
-    def difference(self, group: int, reference: int) -> Estimate:
-        """One mean less another."""
-        own, shared, _, base = self._pair(group, reference)
-        return normal_estimate(self.means[group] - self.means[reference], own + base - 2 * shared)
-
-    def ratio(self, group: int, reference: int) -> Estimate:
-        """One mean over another that is positive, with Fieller's interval."""
-        top, bottom = float(self.means[group]), float(self.means[reference])
-        if math.isnan(top) or not bottom > 0:
-            return Estimate()
-        own, shared, _, base = self._pair(group, reference)
-        return Estimate(
-            max(top / bottom, 0), *fieller_interval(top, bottom, own, base, shared, Z95)
-        )
-
-    def _pair(self, group: int, reference: int) -> list[float]:
-        return [*map(float, self.covariance[np.ix_(*[[group, reference]] * 2)].ravel())]
 
 
 def normal_estimate(value: float, variance: float) -> Estimate:

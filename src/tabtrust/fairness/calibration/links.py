@@ -107,7 +107,8 @@ class AmountLink:
         if self.knee:
             bent: Floats = math.log(self.knee) + np.arcsinh(own / self.knee / 2)
             return bent
-        return np.log(own.clip(min=1 / _NO_LIMIT))
+        logarithms: Floats = np.log(own.clip(min=1 / _NO_LIMIT))
+        return logarithms
 
     def mean(self, raw: Floats, scores: Floats) -> Floats:
         """Back on the scale of the label, for rows that came with these `scores`."""

@@ -253,7 +253,7 @@ class Review:
         for grouping, _ in self.groupings[: least > 1]:
             few = self._hidden(grouping.finest.rows[0], people > 0)
             few |= self._hidden(nobody, (people > 0) & ~self.probabilities.known)
-            differs = (sums_by(parts, 1.0 * few, count) > 0) | is_small.any(axis=0)
+            differs = (sums_by(parts, people * few, count) > 0) | is_small.any(axis=0)
 
         def pair(part: int, rows: Ints, values: Floats, rounded: Flags) -> TablePair:
             own, weights = shares[rows], table.weights[rows]
@@ -279,7 +279,7 @@ class Review:
             for part, rows in enumerate(self._part_rows)
         ]
         # With probabilities near 0 and 1, everyone less the other parts would give a small one.
-        rounded = (is_small.any(axis=1) & (count > 1)) | differs.any()
+        rounded = np.asarray((is_small.any(axis=1) & (count > 1)) | differs.any())
         return [pair(EVERYONE, np.arange(len(pooled)), pooled, rounded), *found]
 
     def _finished(
