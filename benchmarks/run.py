@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import amount_audits
 import amounts
 import auditable
 import coded
@@ -56,6 +57,11 @@ SUITES = {
     "planted": subgroups.planted,
     "fairlearn": subgroups.beside_fairlearn,
     "mcgrad": subgroups.beside_mcgrad,
+    "amounts-calibrated": amount_audits.false_alarms,
+    "amounts-planted": amount_audits.planted,
+    "amounts-intervals": amount_audits.intervals,
+    "others-calibrated": amount_audits.other_false_alarms,
+    "audit-speed": amount_audits.speed,
     "gaps": gaps.beside_statsmodels,
     "inferred": gaps.inferred,
     "gap-speed": gaps.speed,

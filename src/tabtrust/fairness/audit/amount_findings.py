@@ -7,6 +7,7 @@ from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import in_a_sentence
 from tabtrust.data.groups import first_few
 from tabtrust.fairness.audit import comparisons
+from tabtrust.fairness.audit.amounts import due_coverage
 from tabtrust.fairness.audit.comparisons import Difference
 from tabtrust.fairness.audit.figures import AuditFigures, InferredMetrics
 from tabtrust.fairness.audit.metric_tables import of_group, spelt
@@ -127,7 +128,8 @@ def uncovered(result: AuditFigures) -> Iterator[Finding]:
         return
     overall = percent(result.overall.metrics["coverage"].value)
     if not search.subgroups:
-        text = f"None is under everyone's {overall} by more than chance allows."
+        due = percent(due_coverage(result.overall.metrics["coverage"].value))
+        text = f"None is under {due} by more than chance allows. For everyone they cover {overall}."
         yield Finding(text, lead="The search found no subgroup that the intervals cover less.")
         return
     lead = f"The intervals cover less in {counted(len(search.subgroups), 'subgroup')}."
@@ -186,10 +188,13 @@ def _coverage(result: AuditFigures, table: MetricTable, tables: int) -> Iterator
     rates = [row.metrics["coverage"] for row in table.rows]
     sizes = [row.sizes.get("effective", row.sizes.get("coverage", 0.0)) for row in table.rows]
     hits = [rate.value * size if size else 0.0 for rate, size in zip(rates, sizes, strict=True)]
+    overall = result.overall.metrics["coverage"].value
     needed, short = critical_value(LEVEL / len(rates) / tables), []
     for row, rate, own, size in zip(table.rows, rates, hits, sizes, strict=True):
         others, rest = sum(hits) - own, sum(sizes) - size
         if min(size, rest) < 1 or rate.value > others / rest - _LESS_COVERED:
+            continue
+        if rate.high >= due_coverage(overall) < overall:
             continue
         # The half is Yates's correction, without which a small group's few misses look too sure.
         if ratio_score(own + 0.5, size, others, rest, 1) < -needed:
@@ -205,4 +210,4 @@ def _coverage(result: AuditFigures, table: MetricTable, tables: int) -> Iterator
         )
     else:
         lead = f"Coverage by {column}:"
-        yield Finding("No group is covered 2 points less than the rest, beyond chance.", lead=lead)
+        yield Finding("No group falls 2 points short, beyond chance.", lead=lead)

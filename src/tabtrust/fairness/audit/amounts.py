@@ -29,6 +29,7 @@ _DOMINANT_SHARE, _MANY_ROWS = 0.25, 200
 """In a year of real medical costs, the largest of 5,638 was 3% of the total."""
 _OFF_SCALE, _HUGE_SHARE = 4.0, 0.002
 """A score this many times larger or smaller than its outcomes is a rank, or a logarithm."""
+_USUAL_LEVELS, _OVER_THE_LEVEL = (0.99, 0.95, 0.9, 0.8), 0.045
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,3 +263,11 @@ class AmountCases:
 
 def _is_signed(values: Floats) -> bool:
     return bool((values < 0).mean() > _MOST_NEGATIVE)
+
+
+def due_coverage(overall: float) -> float:
+    """What each group should get: everyone's, or else a usual level that it is a little above.
+
+    The table does not say which level was promised, and a group that has it is not short.
+    """
+    return next((each for each in _USUAL_LEVELS if 0 <= overall - each < _OVER_THE_LEVEL), overall)

@@ -14,7 +14,7 @@ from tabtrust.data.groups import Grouping
 from tabtrust.data.label_types import LabelType
 from tabtrust.fairness.audit import inferred
 from tabtrust.fairness.audit.amount_significance import AmountResiduals
-from tabtrust.fairness.audit.amounts import AmountCases
+from tabtrust.fairness.audit.amounts import AmountCases, due_coverage
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.classes import OF_A_CLASS, OF_THE_TOP_LABEL, ClassCases
 from tabtrust.fairness.audit.conditions import ColumnConditions
@@ -51,7 +51,7 @@ def audit_amounts(request: AuditInput, interval: Sequence[str]) -> AuditFigures:
         )
         if cases.covered is not None and not cases.covered.all():
             overall = exact.tables[0].rows[0].metrics["coverage"].value
-            same = np.full(len(cases.rows), overall)
+            same = np.full(len(cases.rows), due_coverage(overall))
             covered = Cases(cases.rows, cases.covered, same, None, cases.weights, True)
             searched = _searched(request, pools, {None: partial(_Uncovered, covered, axes)})
             exact = replace(exact, uncovered=searched[0])
@@ -91,7 +91,9 @@ def audit_classes(request: AuditInput, bin_width: float) -> AuditFigures:
 
 
 class _Uncovered(BinaryResiduals):
-    """Only a subgroup that is covered less than everyone counts."""
+    """Only a subgroup that is covered too seldom counts."""
+
+    both_sides = False
 
     def surprisal(self, rule: Rule) -> float:
         return super().surprisal(rule) if self.side(rule) < 0 else 0.0

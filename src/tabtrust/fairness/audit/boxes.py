@@ -42,8 +42,12 @@ def best_box(
     smallest: int,
     slope: float,
     floor: float,
+    both_sides: bool,
 ) -> tuple[float, int, int, int]:
-    """The best score above `floor`, and its span on each side, or -1. The table is used up."""
+    """The best score above `floor`, and its span on each side, or -1. The table is used up.
+
+    Unless `both_sides` count, only a negative sum of residuals scores.
+    """
     (spans_a, spans_b, spans_c), (costs_a, costs_b, costs_c) = spans, costs
     height, width, depth = table.shape[:3]
     sums = table.reshape(height, width * depth * 4)
@@ -69,7 +73,7 @@ def best_box(
                 spread = 2 * (variance + slope * abs(residual)) + 1e-9 * slope * slope
                 term = residual * residual / spread
                 above, below = above + term * (residual > 0), below + term * (residual < 0)
-            if max(above, below) - cost - cheapest <= best[0]:
+            if max(above * both_sides, below) - cost - cheapest <= best[0]:
                 continue
             for c in range(depth):
                 for which in range(3):
@@ -83,6 +87,6 @@ def best_box(
                     variance = line[stop, 1] - line[start, 1]
                     bernstein = residual * residual / (2 * (variance + slope * abs(residual)))
                     score = bernstein - cost - costs_c[c]
-                    if score > best[0] + 1e-9:
+                    if score > best[0] + 1e-9 and (both_sides or residual < 0):
                         best = (score, a, b, c)
     return best

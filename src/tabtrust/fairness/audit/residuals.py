@@ -29,6 +29,8 @@ class Residuals(ABC):
     expected: Floats
     weights: Weights
     axes: Sequence[ColumnConditions]
+    both_sides = True
+    """If not, only outcomes below what was expected are sought."""
 
     def rows(self, rule: Rule) -> Flags:
         """The cases that the rule holds for."""

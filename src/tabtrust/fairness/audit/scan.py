@@ -54,9 +54,15 @@ class Scanner:
     """
 
     def __init__(
-        self, axes: Sequence[ColumnConditions], people: Floats, smallest: int, searches: int = 1
+        self,
+        axes: Sequence[ColumnConditions],
+        people: Floats,
+        smallest: int,
+        searches: int = 1,
+        both_sides: bool = True,
     ):
         self._axes, self._people, self._smallest, self._searches = axes, people, smallest, searches
+        self._both_sides = both_sides
         is_long = searches > 1 and searches * len(people) > MAX_SCANNED_ROWS
         self._in_triples = _FEWEST_IN_TRIPLES if is_long else MOST_IN_TRIPLES
         self.exhaustive = len(axes) <= self._in_triples
@@ -168,7 +174,9 @@ class Scanner:
         if not len(sides[0].spans):
             return -np.inf, ()
         spans, costs = tuple(side.spans for side in sides), tuple(side.costs for side in sides)
-        score, *best = best_box(table, spans, costs, self._smallest, weight / 3, floor + penalty)
+        score, *best = best_box(
+            table, spans, costs, self._smallest, weight / 3, floor + penalty, self._both_sides
+        )
         if best[0] < 0:
             return -np.inf, ()
         return score - penalty, tuple(

@@ -107,7 +107,7 @@ def _search(
 ) -> tuple[Search, list[Flags]]:
     """Find the worst rule, correct the scores there, and look again for what is left."""
     axes, people, scanned = residuals.axes, residuals.weights.people, residuals.scanned()
-    scanners = [Scanner(axes, people, smallest, targets) for _ in scanned]
+    scanners = [Scanner(axes, people, smallest, targets, residuals.both_sides) for _ in scanned]
     passes = _MAX_PASSES
     if (scans := targets * len(scanners)) > 1:
         passes = min(max(MAX_SCANNED_ROWS // (scans * len(people)), 3 // targets, 1), passes)
