@@ -10,6 +10,7 @@ from sklearn.isotonic import IsotonicRegression
 
 import tabtrust
 from tabtrust.data.labels import Weights
+from tabtrust.fairness.audit.amounts import AmountCases
 from tabtrust.fairness.audit.pooled_curve import pooled_curve
 
 
@@ -119,7 +120,7 @@ def test_the_search_finds_a_planted_group_on_either_side(rng, factor):
 def test_one_huge_cost_is_pointed_out_and_is_no_finding(rng):
     table = costs(rng)
     table[7, "cost"] = 1e7
-    assert leads(audit(table, groups="sex")) == ["One outcome is over a quarter of the total."]
+    assert leads(audit(table, groups="sex")) == ["Outlying amounts are capped."]
 
 
 def test_more_illness_at_the_same_score_shows_whatever_the_scale(rng):
@@ -170,8 +171,10 @@ def test_groups_that_intervals_cover_less_are_named(cli, rng):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_sum_of_published_means_is_about_a_few_people(seed):
+def test_no_sum_of_published_means_is_about_a_few_people(seed, monkeypatch):
     """Every published total is linear in the costs, so find whose costs each takes in."""
+    # These outcomes only name their people, and a cap would garble them.
+    monkeypatch.setattr(AmountCases, "capped", lambda self, *_: self)
     rng, rows = np.random.default_rng(seed), 70
     groups = {
         "a": rng.choice(list("xyz"), rows, p=[0.65, 0.25, 0.1]),

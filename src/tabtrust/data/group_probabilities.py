@@ -11,6 +11,8 @@ from tabtrust.errors import InputError
 from tabtrust.parsing.rows import Rows
 from tabtrust.report.words import listed
 
+INFERRED = "inferred group"
+"""Stands for the column of groups, in a table of those that are known as probabilities."""
 REMAINDER = "(other)"
 """The group of those who are in none that has a column."""
 MOST_COLUMNS = 20

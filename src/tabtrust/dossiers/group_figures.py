@@ -62,9 +62,9 @@ class JudgedTables:
         found = cls(jobs.project, published[0], published[1], (), (), None, true[0], true[1])
         if audit is None:
             return found
-        shown, everyone = audit.published, MetricTable((), (audit.overall,), {})
+        shown, everyone = audit.published, MetricTable((), (audit.published_overall,), {})
         metrics = own([everyone, *shown.tables, *shown.inferred, *shown.parts])
-        exact = own([everyone, *audit.tables])
+        exact = own([MetricTable((), (audit.overall,), {}), *audit.tables])
         return replace(found, metrics=metrics, exact=exact, reading=audit.reading)
 
     @property

@@ -49,7 +49,7 @@ def _of_audit(audit: Audit, periods: Mapping[str, int]) -> Iterator[Series]:
         for part in table.by.values()
         if not table.columns and part in periods
     }
-    reading, overall = audit.reading, audit.overall
+    reading, overall = audit.reading, audit.published_overall
     unfit = {*_ON_SCALE} if not reading.on_scale else set()
     unfit |= {"bias"} if "mae" in overall.metrics else set()
     unfit |= {"error_rate"} if reading.cutoff_assumed else set()

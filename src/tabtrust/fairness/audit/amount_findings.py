@@ -48,11 +48,12 @@ def reading(result: AuditFigures) -> Iterator[Finding]:
     if settings.left_out:
         text += f" Left out, for a missing value or a weight of 0: {people(settings.left_out)}."
     yield Finding(text)
-    if settings.dominated:
+    if result.published.capped:
         text = (
-            "It sets the means of its groups, which all but show it. Check it for a typing error."
+            "An outcome that is far from the rest of its group would show in the figures, so here "
+            "it is taken to be nearer. Check it for a typing error. --json uses it in full."
         )
-        yield Finding(text, True, "One outcome is over a quarter of the total.")
+        yield Finding(text, True, "Outlying amounts are capped.")
     bias = metrics["bias"]
     if not settings.on_scale:
         yield Finding(

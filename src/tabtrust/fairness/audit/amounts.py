@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from tabtrust.aggregates.dominance import capped_amounts
 from tabtrust.aggregates.proportions import Estimate
 from tabtrust.arrays import Flags, Floats, Ints
 from tabtrust.data.labels import Weights, amounts
@@ -25,8 +26,6 @@ _MOST_BANDS, _FEWEST_BANDS, _PEOPLE_IN_A_BAND = 10, 3, 100
 """Deciles of the score, or fewer bands where those would be mostly noise."""
 _MOST_NEGATIVE = 0.05
 """Amounts are signed if a greater share is negative, and their ratios then mean nothing."""
-_DOMINANT_SHARE, _MANY_ROWS = 0.25, 200
-"""In a year of real medical costs, the largest of 5,638 was 3% of the total."""
 _OFF_SCALE, _HUGE_SHARE = 4.0, 0.002
 """A score this many times larger or smaller than its outcomes is a rank, or a logarithm."""
 _USUAL_LEVELS, _OVER_THE_LEVEL = (0.99, 0.95, 0.9, 0.8), 0.045
@@ -87,12 +86,17 @@ class AmountCases:
         least = 0 if _is_signed(self.outcome) else least
         return least / _OFF_SCALE <= own <= most * _OFF_SCALE
 
-    @property
-    def dominated(self) -> bool:
-        """Whether one row of many has a large share of all outcomes."""
-        sizes = abs(self.outcome) * self.weights.total / self.weights.people
-        total = float(abs(self.outcome) @ self.weights.total)
-        return len(sizes) >= _MANY_ROWS and bool(sizes.max() > _DOMINANT_SHARE * total)
+    def capped(self, cells: Ints, min_cell: int) -> "AmountCases":
+        """For a report: without an outcome that the figures of its cell would give away."""
+        if min_cell == 1:
+            return self
+        nobody = np.zeros(len(cells), dtype=bool)
+        own = capped_amounts(self.outcome, self.weights.people, cells, nobody, (), min_cell)
+        if (own == self.outcome).all() or not np.ptp(own):
+            return self
+        found = replace(self, outcome=own)
+        vars(found).update(covered=self.covered, bands=self.bands, on_scale=self.on_scale)
+        return found
 
     @cached_property
     def covered(self) -> Flags | None:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tabtrust.aggregates.proportions import Estimate
-from tabtrust.arrays import sums_by
+from tabtrust.arrays import Floats, sums_by
 from tabtrust.data.coding import Coded
 from tabtrust.data.groups import Grouping
 from tabtrust.data.label_types import LabelType
@@ -31,20 +31,20 @@ from tabtrust.fairness.audit.search import TOP_LABEL, Search, search
 from tabtrust.fairness.audit.significance import BinaryResiduals
 
 _Targets = Mapping[str | None, Callable[[], Residuals]]
+_Cases = TypeVar("_Cases", AmountCases, ClassCases)
 
 
 def audit_amounts(request: AuditInput, interval: Sequence[str]) -> AuditFigures:
     """With an `interval`, the subgroups that it misses more often are searched for too."""
     cases = AmountCases.of(request.table, interval, request.kept)
-    exact, published, pools = _tables(request, cases, (cases.outcome, cases.score, None))
+    exact, published, pools, shown = _tables(request, cases, (cases.outcome, cases.score, None))
     reading = _settings(request, cases, LabelType.AMOUNT)
-    reading = replace(
-        reading, on_scale=cases.on_scale, interval=tuple(interval), dominated=cases.dominated
-    )
+    reading = replace(reading, on_scale=cases.on_scale, interval=tuple(interval))
     if request.searched is not None:
         axes = request.axes(cases.rows, [*request.searched, str(reading.score)])
         residuals = AmountResiduals.of(cases, axes)
-        searched = _searched(request, pools, {None: lambda: residuals})
+        capped = None if shown is cases else shown.outcome
+        searched = _searched(request, pools, {None: lambda: residuals}, capped)
         exact, published = (
             replace(exact, search=searched[0]),
             replace(published, search=searched[1]),
@@ -56,7 +56,12 @@ def audit_amounts(request: AuditInput, interval: Sequence[str]) -> AuditFigures:
             searched = _searched(request, pools, {None: partial(_Uncovered, covered, axes)})
             exact = replace(exact, uncovered=searched[0])
             published = replace(published, uncovered=searched[1])
-    return _figures(request, cases, exact, published, reading, {})
+    found = _figures(request, cases, exact, published, reading, {})
+    if shown is cases:
+        return found
+    return replace(
+        found, published=_figures(request, shown, exact, published, reading, {}).published
+    )
 
 
 def audit_classes(request: AuditInput, bin_width: float) -> AuditFigures:
@@ -64,7 +69,7 @@ def audit_classes(request: AuditInput, bin_width: float) -> AuditFigures:
     cases = ClassCases.of(request.table, bin_width, request.kept)
     named = np.array(cases.classes if request.metrics else [""] * len(cases.classes))
     columns = named[cases.outcome], cases.score, named[cases.predicted]
-    exact, published, pools = _tables(request, cases, columns)
+    exact, published, pools, _ = _tables(request, cases, columns)
     scores = request.table.roles.class_scores
     reading = _settings(request, cases, LabelType.CLASSES)
     reading = replace(reading, score=", ".join(scores), is_probability=True, classes=cases.classes)
@@ -142,9 +147,9 @@ def _figures(
 
 
 def _tables(
-    request: AuditInput, cases: AmountCases | ClassCases, columns: tuple[Any, Any, Any]
-) -> tuple[GroupFigures, GroupFigures, Pools]:
-    """Exactly, and as published. The user's own metrics are given the `columns`."""
+    request: AuditInput, cases: _Cases, columns: tuple[Any, Any, Any]
+) -> tuple[GroupFigures, GroupFigures, Pools, _Cases]:
+    """Exactly, and as published, with the cases of those. Own metrics are given the `columns`."""
     request.progress("Measuring the groups", 0.1)
     groupings = request.columns.groupings(cases.rows)
     members = Members.of(groupings, cases.bands)
@@ -153,20 +158,26 @@ def _tables(
     named = {each.column.name for each in request.columns.named}
 
     def rank(at: int) -> tuple[int, int, int]:
-        own = groupings[at]
-        return -len(named & {*own.columns}), -len(own.columns), -len(own.values)
+        columns = groupings[at].columns
+        return -len(named & {*columns}), -len(columns), -len(groupings[at].values)
 
     order = sorted(range(1, len(groupings)), key=rank)
-    pools = Pools.of(members, suppression, request.heads(cases.rows), order)
+    pools: Pools = Pools.of(members, suppression, request.heads(cases.rows), order)
     measured = cases.measured(members)
-    own = {
+    own: dict[str, CustomMetric] = {
         name: CustomMetric(name, function, measured[0][0].metrics, cases.weights, columns)
         for name, function in request.metrics.items()
     }
     exact = _with_own(measured, members, own)
-    shown = exact
-    if pools.members is not members:
-        shown = _with_own(cases.measured(pools.members), pools.members, own)
+    shown, safe, moves = exact, cases, [*pools.move]
+    if isinstance(cases, AmountCases):
+        safe = cases.capped(pools.members.cells, request.min_cell)
+    if safe is not cases:
+        cells = pools.members.cells[safe.outcome != cases.outcome]
+        pairs = zip(moves[1:], pools.members.within[1:], strict=True)
+        moves[1:] = [move | np.isin(np.arange(len(move)), within[cells]) for move, within in pairs]
+    if pools.members is not members or safe is not cases:
+        shown = _with_own(safe.measured(pools.members), pools.members, own)
     enough = pools.heads.sum() >= request.min_cell
     shown = [
         [
@@ -174,9 +185,12 @@ def _tables(
             for row, each in zip(rows, move.tolist(), strict=True)
             if row.count and enough
         ]
-        for rows, move in zip(shown, pools.move, strict=True)
+        for rows, move in zip(shown, moves, strict=True)
     ]
-    return _split(request, groupings, exact), _split(request, groupings, shown), pools
+    published = _split(request, groupings, shown)
+    if safe is not cases and shown[0]:
+        published = replace(published, capped=shown[0][0])
+    return _split(request, groupings, exact), published, pools, safe
 
 
 def _with_own(
@@ -202,16 +216,20 @@ def _split(
     return GroupFigures(tables, None, None, None, parts)
 
 
-def _searched(request: AuditInput, pools: Pools, targets: _Targets) -> tuple[Search, Search]:
-    """Exactly, and as published."""
+def _searched(
+    request: AuditInput, pools: Pools, targets: _Targets, capped: Floats | None = None
+) -> tuple[Search, Search]:
+    """Exactly, and as published, with any outcomes that are `capped` for that."""
     found, members = search(targets, request.min_cell, request.progress)
     shown = []
     for each, own, rows in zip(found.subgroups, members, pools.subgroups(members), strict=True):
-        if rows is own:
+        if rows is own and capped is None:
             shown.append(each)
         elif rows is not None:
             residuals = targets[each.target]()
             observed, predicted = residuals.means(rows)
+            if capped is not None:
+                observed = float(np.average(capped[rows], weights=residuals.weights.total[rows]))
             # The interval keeps its width, roughly, so that it does not give the exact mean back.
             plain = each.observed - each.predicted
             gap = (observed - predicted + float(f"{end - plain:.1g}") for end in each.gap)

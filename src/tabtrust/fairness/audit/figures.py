@@ -15,8 +15,7 @@ class AuditSettings:
 
     The columns that are `reversed` run against the outcome, so their low end predicts it.
     `favourable` is high if the outcome is good for the person. A score that is not `on_scale`,
-    such as points for a default, is searched against what it means for everyone. An amount is
-    `dominated` if one row has much of its total.
+    such as points for a default, is searched against what it means for everyone.
     """
 
     outcome: str
@@ -40,7 +39,6 @@ class AuditSettings:
     classes: tuple[str, ...] = ()
     interval: tuple[str, ...] = ()
     design_effect: float = 1.0
-    dominated: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,7 @@ class GroupFigures:
 
     The `parts` are the tables of `--by`, and the `inferred` ones those of `--group-probabilities`.
     The search for `uncovered` subgroups is for those that prediction intervals miss more often.
+    If they take an outlying amount to be nearer, `capped` has everyone's metrics in the same way.
     """
 
     tables: tuple[MetricTable, ...]
@@ -69,6 +68,7 @@ class GroupFigures:
     parts: tuple[MetricTable, ...] = ()
     inferred: tuple[MetricTable, ...] = ()
     uncovered: Search | None = None
+    capped: GroupMetrics | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +80,11 @@ class AuditFigures:
     published: GroupFigures
     reading: AuditSettings
     notes: tuple[Finding, ...]
+
+    @property
+    def published_overall(self) -> GroupMetrics:
+        """Everyone's metrics as the pages show them."""
+        return self.published.capped or self.overall
 
     @property
     def tables(self) -> tuple[MetricTable, ...]:

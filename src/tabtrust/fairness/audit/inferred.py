@@ -10,6 +10,7 @@ from tabtrust.aggregates.inferred_means import InferredMeans
 from tabtrust.aggregates.proportions import Z95, Estimate, wilson
 from tabtrust.arrays import Floats, Ints
 from tabtrust.data.binning import Groups
+from tabtrust.data.group_probabilities import INFERRED
 from tabtrust.fairness.audit.cases import Cases
 from tabtrust.fairness.audit.figures import InferredMetrics
 from tabtrust.fairness.audit.metrics import RATES
@@ -18,8 +19,6 @@ from tabtrust.fairness.audit.parity import MetricTable
 from tabtrust.fairness.audit.request import AuditInput
 from tabtrust.fairness.audit.sums import log_losses
 from tabtrust.kernels import in_threads
-
-COLUMN = "inferred group"
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +118,7 @@ def _table(
         )
         for group, name in enumerate(request.probabilities.names)
     )
-    return MetricTable((COLUMN,), groups, {}, by)
+    return MetricTable((INFERRED,), groups, {}, by)
 
 
 def _shares(found: InferredMeans) -> list[Estimate]:

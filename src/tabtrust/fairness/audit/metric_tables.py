@@ -111,9 +111,10 @@ def notes(result: AuditFigures, table: MetricTable, most: int) -> list[Finding]:
     least = result.reading.min_cell
     if result.reading.label_type == "binary" or not table.approximate:
         return [*table.notes(most, least, ADVICE)]
+    capped = "; or they hold a capped amount" * bool(result.published.capped)
     advice = (
         f"Figures with ~ leave out or take in some people of intersections of fewer than {least}, "
-        f"so that this report hides those. {ADVICE}"
+        f"so that this report hides those{capped}. {ADVICE}"
     )
     return [
         *table_note(least, table.hidden, False, max(len(table.rows) - most, 0)),

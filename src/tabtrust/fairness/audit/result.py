@@ -1,6 +1,6 @@
 """What `audit` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class Audit(AuditFigures, Result):
         multicalibration: The least alpha for which each bin of scores in each named group is right.
         figures: All of the above that is said of groups, in one object.
         published: The same as the pages show it, with small cells hidden.
+        published_overall: Everyone's metrics as the pages show them, with any outlier capped.
         reading: How the columns were read.
         notes: What was left out or approximated.
         subtitle: The table's name, for the report.
@@ -63,8 +64,9 @@ class Audit(AuditFigures, Result):
         title = f"Audit of {'a score' if self.reading.score else 'a decision'}"
         if self.overall.count < self.reading.min_cell:
             return Report(title, [too_few(self.reading.min_cell)], subtitle=self.subtitle)
+        own = replace(self, overall=self.published_overall)
         return Report(
-            title, findings.summary(self), pages.sections(self), self.subtitle, pages.digest(self)
+            title, findings.summary(own), pages.sections(own), self.subtitle, pages.digest(own)
         )
 
     def to_dict(self) -> dict[str, Any]:

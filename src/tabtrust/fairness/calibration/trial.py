@@ -158,7 +158,8 @@ def _published(
     changes: tuple[GroupChange, ...], audits: list[list[Audit]], min_cell: int
 ) -> tuple[GroupChange, ...]:
     before, after = (_by_group(pair[side].published for pair in audits) for side in (0, 1))
-    found = [changes[0]]
+    old_overall, new_overall = (each.published_overall for each in audits[0])
+    found = [replace(changes[0], before=old_overall, after=new_overall)]
     for each in changes[1:]:
         old, new = (side.get((each.columns, each.group)) for side in (before, after))
         if old is not None and new is not None:

@@ -184,7 +184,7 @@ def _omitted(trial: Trial, shown: Sequence[GroupChange], smallest: int) -> list[
 
 
 def _overall(trial: Trial, task: Task) -> Finding:
-    everyone = trial.changes[0]
+    everyone = trial.published[0]
 
     def moved(metric: str) -> str:
         own = ".4f" if metric == "log_loss" else format_of(trial, metric)
@@ -218,7 +218,7 @@ def _coverage(level: float, trial: Trial | None) -> Iterator[Finding]:
         )
         return
     measured = [each for each in _shown(trial) if each.after.metrics["coverage"].defined]
-    everyone, *groups = trial.changes[0], *(each for each in measured[1:] if each.count >= _LARGE)
+    everyone, *groups = trial.published[0], *(each for each in measured[1:] if each.count >= _LARGE)
 
     def covered(change: GroupChange) -> float:
         return change.after.metrics["coverage"].value
@@ -254,7 +254,7 @@ def _cautions(model: Repair, task: Task, trial: Trial) -> Iterator[Finding]:
     if task.base.label_type != LabelType.BINARY:
         return
     before, after = (
-        each.metrics["auc"] for each in (trial.changes[0].before, trial.changes[0].after)
+        each.metrics["auc"] for each in (trial.published[0].before, trial.published[0].after)
     )
     if before.high < 0.5:
         yield Finding(
@@ -351,7 +351,7 @@ def _ratios(trial: Trial) -> Iterator[Finding]:
         f"If people are selected when {_rule(trial.impacts[0])}, the lowest is {lowest(0)} "
         f"before and {lowest(1)} after."
     )
-    if not 0.02 < trial.changes[0].after.metrics["selection_rate"].value < 0.98:
+    if not 0.02 < trial.published[0].after.metrics["selection_rate"].value < 0.98:
         text += " That cut-off treats nearly everyone alike, so give the one in use with --cutoff."
     text += f" Newly below 0.8: {listed(fell)}." * bool(fell)
     yield Finding(

@@ -9,6 +9,7 @@ import numpy as np
 from tabtrust.arrays import sums_by
 from tabtrust.data import groups as grouping
 from tabtrust.data.coding import Coded
+from tabtrust.data.group_probabilities import INFERRED
 from tabtrust.data.groups import Grouping
 from tabtrust.data.labels import as_list
 from tabtrust.errors import InputError
@@ -19,7 +20,7 @@ from tabtrust.fairness.impact.nyc import Filing
 from tabtrust.fairness.impact.outcomes import ComparedOutcome
 from tabtrust.fairness.impact.persons import Repeats
 from tabtrust.fairness.impact.requests import ImpactRequest
-from tabtrust.fairness.impact.review import EVERYONE, INFERRED, Review, TablePair
+from tabtrust.fairness.impact.review import EVERYONE, Review, TablePair
 from tabtrust.fairness.impact.selection import Selection
 from tabtrust.fairness.impact.sweep import swept
 from tabtrust.fairness.rates import Comparison

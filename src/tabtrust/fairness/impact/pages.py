@@ -7,9 +7,9 @@ from itertools import groupby
 from tabtrust.aggregates.reference_group import FIRM_REFERENCE
 from tabtrust.aggregates.suppression import marked
 from tabtrust.data.binning import describe
+from tabtrust.data.group_probabilities import INFERRED
 from tabtrust.fairness.impact import gap_pages, overviews
 from tabtrust.fairness.impact.figures import Choices, ImpactFigures
-from tabtrust.fairness.impact.review import INFERRED
 from tabtrust.fairness.impact.wording import between, points_estimate, ratio_estimate, remark
 from tabtrust.fairness.law import legal_note
 from tabtrust.fairness.rates import Rate, RateTable, ratio_text

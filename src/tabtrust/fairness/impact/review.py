@@ -13,7 +13,7 @@ from tabtrust.aggregates.inferred_means import InferredMeans
 from tabtrust.arrays import Flags, Floats, Ints, sums_by
 from tabtrust.data.binning import NAMELESS
 from tabtrust.data.breakdowns import Breakdown
-from tabtrust.data.group_probabilities import GroupProbabilities
+from tabtrust.data.group_probabilities import INFERRED, GroupProbabilities
 from tabtrust.data.groups import Grouping
 from tabtrust.fairness.impact.adjusting import GapRegression
 from tabtrust.fairness.impact.controls import Controls
@@ -24,8 +24,6 @@ from tabtrust.fairness.impact.tables import Layers, Tabulation, require_few_cell
 from tabtrust.fairness.rates import Comparison, RateTable
 from tabtrust.kernels import in_threads
 
-INFERRED = "inferred group"
-"""Stands for the column of groups, in a table of those that are known as probabilities."""
 EVERYONE = -1
 
 
