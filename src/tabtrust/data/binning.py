@@ -182,16 +182,14 @@ class BinnedColumn:
         commonest = np.argsort(-people[split:-1], kind="stable")[:labels]
         kept = commonest[common[split:-1][commonest]]
         # What `synth` writes in place of a rare value is nobody's own.
-        kept = np.append(
-            kept, np.setdiff1d(np.flatnonzero((column.labels == OTHER).to_numpy()), kept)
-        )
-        kept = kept[~column.labels.gather(kept).is_in([MISSING, REST]).to_numpy()]
+        kept = np.append(kept, np.setdiff1d(np.flatnonzero(_among(column, [OTHER])), kept))
+        kept = kept[~_among(column, [MISSING, REST])[kept]]
         notation = column.notation if split else None
         binning = Binning(column.name, notation, edges, tuple(column.labels.gather(kept)))
         of_id = np.full(column.size, binning.other)
         of_id[:split] = binning.of_numbers(column.numbers)
         of_id[split + kept] = binning.ranges + np.arange(len(kept))
-        of_id[split:][np.append((column.labels == MISSING).to_numpy(), True)] = binning.missing
+        of_id[split:][np.append(_among(column, [MISSING]), True)] = binning.missing
         return cls(binning, column, of_id, common)
 
     @cached_property
@@ -244,7 +242,7 @@ class BinnedColumn:
         """The binning, with the first table as its baseline."""
         column, split = self.column, len(self.column.numbers)
         counts = column.counts[0].astype(np.float64)
-        named = column.labels.is_in([*self.binning.labels]).to_numpy()
+        named = _among(column, [*self.binning.labels])
         amounts = 0 if column.dates else split
         numbers = column.numbers[:amounts], counts[:amounts], counts[amounts:split].sum()
         texts = counts[split:-1]
@@ -346,6 +344,11 @@ def in_a_sentence(columns: Sequence[str], values: Sequence[str]) -> str:
 def describe(columns: Sequence[str], values: Sequence[str]) -> str:
     """For example "sex: Female, age: under 30"."""
     return ", ".join(f"{name}: {value}" for name, value in zip(columns, values, strict=True))
+
+
+def _among(column: Coded, texts: list[str]) -> Flags:
+    """For each label. A column of numbers has none, and is spared the cost of calling polars."""
+    return column.labels.is_in(texts).to_numpy() if len(column.labels) else np.zeros(0, dtype=bool)
 
 
 def _years(low: float, high: float) -> str | None:

@@ -67,7 +67,8 @@ class Coded:
     @classmethod
     def _joined(cls, name: str, spellings: Sequence["_Spelling"]) -> "Coded":
         numbers, ranks = _ranked(np.concatenate([each.numbers for each in spellings]))
-        labels = pl.concat([each.labels for each in spellings]).drop_nulls().unique().sort()
+        labels = pl.concat([each.labels for each in spellings])
+        labels = labels.drop_nulls().unique().sort() if len(labels) else labels
         parts = np.split(ranks, np.cumsum([len(each.numbers) for each in spellings])[:-1])
         ids = tuple(
             each.ids(own, len(numbers), labels) for each, own in zip(spellings, parts, strict=True)

@@ -158,7 +158,7 @@ def _tables(
     named = {each.column.name for each in request.columns.named}
 
     def rank(at: int) -> tuple[int, int, int]:
-        columns = groupings[at].columns
+        columns: tuple[str, ...] = groupings[at].columns
         return -len(named & {*columns}), -len(columns), -len(groupings[at].values)
 
     order = sorted(range(1, len(groupings)), key=rank)
