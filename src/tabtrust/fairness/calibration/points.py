@@ -26,12 +26,15 @@ class PointsScale:
 
     @classmethod
     def fit(cls, scores: Floats, label: Floats, weight: Floats) -> "PointsScale":
-        """Platt scaling of the ranks, so that a code such as 9999 cannot flatten the line."""
+        """Platt scaling of the points or of their ranks, which a code such as 9999 cannot upset."""
         levels, places = np.unique(scores, return_inverse=True)
         sizes, hits = (sums_by(places, each) for each in (weight, weight * label))
         ranks = log_odds((sizes.cumsum() - sizes / 2) / sizes.sum())
-        terms = np.stack([np.ones(len(levels)), ranks])
-        logits = fitted_terms(LogisticLoss(), terms, hits / sizes, sizes, _PENALTIES) @ terms
+        loss, rates = LogisticLoss(), hits / sizes
+        standard = (levels - scores.mean()) / (scores.std() or 1)
+        bases = (np.stack([np.ones(len(levels)), each]) for each in (standard, ranks))
+        fits = (fitted_terms(loss, each, rates, sizes, _PENALTIES) @ each for each in bases)
+        logits = min(fits, key=lambda each: float(sizes @ loss(rates, each)))
         wanted = np.linspace(ranks[0], ranks[-1], _KNOTS)
         kept = np.unique(np.searchsorted(ranks, wanted).clip(max=len(levels) - 1))
         kept = kept if len(levels) > _KNOTS else np.arange(len(levels))
@@ -55,6 +58,12 @@ class PointsScale:
     def __call__(self, scores: Floats) -> Floats:
         """The probabilities, with NaN for NaN."""
         return expit(np.interp(scores, self.points, self.logits) + 0 * scores)
+
+    def at(self, probability: float) -> float:
+        """The points that have it."""
+        way = -1 if self.falls else 1
+        logit = log_odds(np.array(probability))
+        return float(np.interp(logit, self.logits[::way], self.points[::way]))
 
     def parts(self) -> Arrays:
         """For a model file."""

@@ -67,6 +67,7 @@ class Trial:
     published: tuple[GroupChange, ...]
     audits: tuple[Audit, Audit]
     impacts: tuple[Impact, Impact] | None
+    cutoff: float
 
     @classmethod
     def of(
@@ -121,6 +122,7 @@ class Trial:
             published,
             (audits[0][0], audits[0][1]),
             (impacts[0], impacts[1]) if impacts else None,
+            cutoff,
         )
 
 

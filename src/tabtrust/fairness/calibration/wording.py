@@ -26,7 +26,7 @@ from tabtrust.fairness.impact.result import Impact
 from tabtrust.fairness.rates import Rate
 from tabtrust.report.charts import Interval, Intervals
 from tabtrust.report.content import Finding, Part, Section, Table
-from tabtrust.report.words import counted, listed, people, percent
+from tabtrust.report.words import counted, listed, people, percent, points
 
 _MOST_ROWS = 40
 """The most groups of a kind that a report lists."""
@@ -95,7 +95,8 @@ def findings(model: Repair, task: Task, trial: Trial | None) -> Iterator[Finding
         yield _overall(trial, task)
         yield from _cautions(model, task, trial)
         yield from _groups(model, trial)
-        yield from _ratios(trial)
+        yield from _classes(model, trial)
+        yield from _ratios(model, trial)
     if model.interval is not None:
         yield from _coverage(model.interval, trial)
     yield model.reading()
@@ -312,6 +313,24 @@ def _groups(model: Repair, trial: Trial) -> Iterator[Finding]:
         yield Finding(f"No group's {terms.loss} rose by more than chance could explain.")
 
 
+def _classes(model: Repair, trial: Trial) -> Iterator[Finding]:
+    """The class whose probability is still furthest off in a group, if that is beyond chance."""
+    biases = [
+        (each.after.metrics[f"bias.{at}"], each, name)
+        for each in _shown(trial)[1:]
+        for at, name in enumerate(model.classes)
+        if each.count >= _LARGE and each.after.metrics[f"bias.{at}"].defined
+    ]
+    if left := [each for each in biases if not _reaches(each[0], 0, len(biases))]:
+        bias, group, name = max(left, key=lambda each: abs(each[0].value))
+        unread = listed([e for e in group.columns if e not in model.score_reads], joint="or")
+        text = (
+            f"For {name_of(group)}, the probability of {name} is still {points(bias.value)} too "
+            f"{'high' if bias.value > 0 else 'low'}, which is beyond chance."
+        )
+        yield Finding(text + f" The score does not read {unread}." * bool(unread), lead="Groups.")
+
+
 def _pairs(trial: Trial) -> Iterator[tuple[tuple[str, ...], Rate, Rate]]:
     if trial.impacts is not None:
         before, after = trial.impacts
@@ -331,7 +350,7 @@ def _ratio(row: Rate) -> str:
     return "undefined" if row.ratio is None else f"{row.ratio:.2f}"
 
 
-def _ratios(trial: Trial) -> Iterator[Finding]:
+def _ratios(model: Repair, trial: Trial) -> Iterator[Finding]:
     single = [each for each in _pairs(trial) if len(each[0]) == 1]
     single = [each for each in single if each[1].ratio is not None and each[2].ratio is not None]
     if all(old.reference for _, old, _ in single) or trial.impacts is None:
@@ -351,6 +370,8 @@ def _ratios(trial: Trial) -> Iterator[Finding]:
         f"If people are selected when {_rule(trial.impacts[0])}, the lowest is {lowest(0)} "
         f"before and {lowest(1)} after."
     )
+    if model.base.points is not None:
+        text += f" The cut-off is at about {model.base.points.at(trial.cutoff):,.0f} points."
     if not 0.02 < trial.published[0].after.metrics["selection_rate"].value < 0.98:
         text += " That cut-off treats nearly everyone alike, so give the one in use with --cutoff."
     text += f" Newly below 0.8: {listed(fell)}." * bool(fell)

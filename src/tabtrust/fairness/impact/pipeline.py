@@ -20,7 +20,7 @@ from tabtrust.fairness.impact.requests import ImpactRequest
 from tabtrust.fairness.impact.review import EVERYONE, Review
 from tabtrust.fairness.impact.selection import Selection
 from tabtrust.fairness.impact.tables import Layers
-from tabtrust.fairness.rates import Comparison, RateTable
+from tabtrust.fairness.rates import Comparison, Rate, RateTable
 
 
 def figures_of(records: Dataset, request: ImpactRequest) -> ImpactFigures:
@@ -75,12 +75,26 @@ def _marked(published: RateTable, counted: RateTable, exact: RateTable) -> RateT
     """The rows are approximate in which a report has `counted` some people more than once."""
     if counted is exact:
         return published
-    true = {row.group: row.count for row in exact.rows}
-    moved = {row.group for row in counted.rows if row.count != true.get(row.group)}
-    rows = (
-        replace(row, approximate=row.approximate or row.group in moved) for row in published.rows
-    )
-    return replace(published, rows=tuple(rows))
+    true = {row.group: row for row in exact.rows}
+    counts = {group: row.count for group, row in true.items()}
+    moved = {row.group for row in counted.rows if row.count != counts.get(row.group)}
+    bases = [each.reference and each.reference.group for each in (published, exact)]
+
+    def marked(row: Rate) -> Rate:
+        row = replace(row, approximate=row.approximate or row.group in moved)
+        own = true.get(row.group)
+        if own is None or bases[0] != bases[1] or moved.isdisjoint([row.group, bases[0]]):
+            return row
+        # Counting a few people twice may not make a gap significant, or undo that.
+        adjustment = (
+            row.adjustment
+            and own.adjustment
+            and replace(row.adjustment, p_value=own.adjustment.p_value, approximate=True)
+        )
+        row = replace(row, significant=own.significant, z_p_value=own.z_p_value)
+        return replace(row, adjustment=adjustment, approximate=True)
+
+    return replace(published, rows=tuple(map(marked, published.rows)))
 
 
 def _read(records: Dataset, request: ImpactRequest) -> Condensed:
