@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tabtrust.cli.main import run
 from tabtrust.privacy import mechanisms
@@ -19,6 +20,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("repeatable")
+# Hypothesis would also draw the constants of whichever modules a worker happens to have imported.
+providers.is_local_module_file = lambda _: False
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from table_samples import cells
 
@@ -78,6 +78,7 @@ def test_integers_with_gaps_stay_integers_in_pandas():
 
 
 @given(st.lists(st.floats(), min_size=1, max_size=5), st.sampled_from([np.float32, np.float64]))
+@example([9.999999499470112e17], np.float32)
 def test_a_word_among_floats_changes_no_other_cell(numbers, width):
     with np.errstate(over="ignore"):
         values = np.array([*numbers, 1e-7, 2.5e-5, 1e22], dtype=width)

@@ -256,7 +256,9 @@ def spell(cell: object) -> str:
     if isinstance(cell, bool | np.bool_):
         return str(cell).lower()
     if isinstance(cell, float | np.floating):
-        if float(cell).is_integer() and abs(float(cell)) < 1e18:
+        # polars compares in the cell's own precision.
+        limit = np.float32(1e18) if isinstance(cell, np.float32) else 1e18
+        if float(cell).is_integer() and abs(float(cell)) < float(limit):
             return str(int(cell))
         # Python and polars turn to exponents at different sizes, and write them differently.
         return str(as_text(pl.Series([float(str(cell))]))[0]) if "e" in str(cell) else str(cell)

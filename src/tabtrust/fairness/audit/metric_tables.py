@@ -15,7 +15,7 @@ from tabtrust.report.words import p_value
 MOST_ROWS = 100
 """The most rows of a table on a page."""
 ADVICE = "--json has every group exactly."
-_TITLES = {name: each.title for name, each in RATES.items()} | {
+_TITLES = {
     "auc": "AUC",
     "ks": "KS",
     "log_loss": "log loss",
@@ -37,7 +37,8 @@ _AMOUNTS = "mean_outcome", "bias", "excess", "mae", "rmse", "width"
 
 def titles(*names: str) -> dict[str, str]:
     """What a page calls these metrics."""
-    return {name: _TITLES.get(name.partition(".")[0], name.partition(".")[0]) for name in names}
+    known = {name: each.title for name, each in RATES.items()} | _TITLES
+    return {name: known.get(name.partition(".")[0], name.partition(".")[0]) for name in names}
 
 
 def number_format(result: AuditFigures, metric: str) -> str:
