@@ -40,7 +40,7 @@ CLASSES = {
 }
 REGRESSORS = "linear", "forest", "neighbours", "boosted"
 LEVEL, LARGE = 0.9, 1_000
-PEER_ROWS = 2_000
+PEER_ROWS = 1_000
 """MAPIE solves a programme for each row, so it scores only so many."""
 
 
